@@ -1,0 +1,55 @@
+"""The error codes, and the one form in which a failed call reaches a model."""
+
+import json
+from enum import StrEnum
+from typing import Any
+
+
+class Code(StrEnum):
+    UNKNOWN_TOOL = "UNKNOWN_TOOL"
+    PERMISSION_DENIED = "PERMISSION_DENIED"
+    INVALID_ARGUMENT = "INVALID_ARGUMENT"
+    APPROVAL_REQUIRED = "APPROVAL_REQUIRED"
+    NO_DATA = "NO_DATA"
+    CONFLICT = "CONFLICT"
+    TIMEOUT = "TIMEOUT"
+    UNAVAILABLE = "UNAVAILABLE"
+    DOWNSTREAM_ERROR = "DOWNSTREAM_ERROR"
+    OUTCOME_UNKNOWN = "OUTCOME_UNKNOWN"
+
+
+class TrunklineError(Exception):
+    """Something a person can act on. A command prints its message, never a traceback."""
+
+    exit_code = 1
+
+
+class UsageError(TrunklineError):
+    """A wrong flag, argument or setting."""
+
+    exit_code = 2
+
+
+class Failure(TrunklineError):
+    """A call that failed or was refused. The message tells a model what to do next."""
+
+    def __init__(self, code: Code, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.code, self.message, self.details = code, message, details
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"code": self.code.value, "message": self.message, **self.details}
+
+    def as_text(self) -> str:
+        return json.dumps({"error": self.as_dict()}, ensure_ascii=False)
+
+    @classmethod
+    def from_text(cls, text: str) -> "Failure | None":
+        """The failure that `as_text` wrote, or None for any other text."""
+        try:
+            error = dict(json.loads(text)["error"])
+            failure = cls(Code(error.pop("code")), str(error.pop("message")))
+        except (ValueError, KeyError, TypeError, RecursionError):
+            return None
+        failure.details = error
+        return failure

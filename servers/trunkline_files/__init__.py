@@ -1,0 +1,1 @@
+"""Folders as an MCP server."""

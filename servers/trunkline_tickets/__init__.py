@@ -1,0 +1,1 @@
+"""A ticket desk as an MCP server."""
