@@ -1,0 +1,51 @@
+"""How each of our commands starts, and how it ends when something goes wrong."""
+
+import os
+import sys
+
+import typer
+
+from trunkline_common.errors import TrunklineError
+from trunkline_common.terminal import printable
+
+_INTERRUPTED = 130
+
+
+def new_app(help: str) -> typer.Typer:
+    """A group of subcommands with plain help: loading rich would double the time of `--help`."""
+    app = typer.Typer(
+        help=help,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    # Without a callback, typer would drop the name of a lone subcommand.
+    app.callback()(lambda: None)
+    return app
+
+
+def run(app: typer.Typer) -> None:
+    """Run the command and exit. Only a bug leaves a traceback."""
+    try:
+        try:
+            app()
+        finally:
+            sys.stdout.flush()
+    except* TrunklineError as group:
+        error = _first(group)
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except* KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except* BrokenPipeError:
+        # Python flushes stdout once more as it exits, and would report the pipe there.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+
+
+def _first(group: ExceptionGroup[TrunklineError]) -> TrunklineError:
+    """Each task group that an error passes through wraps it once more."""
+    error = group.exceptions[0]
+    return error if isinstance(error, TrunklineError) else _first(error)

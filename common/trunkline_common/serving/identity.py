@@ -1,0 +1,36 @@
+"""The caller of one request: the connection's own, or the principal that it speaks for."""
+
+from typing import Any
+
+from mcp.server.context import ServerRequestContext
+from pydantic import BaseModel, Field, ValidationError
+
+from trunkline_common.errors import Code, Failure
+from trunkline_common.serving.caller import DELEGATE, LOCAL, PRINCIPAL_KEY, Caller
+from trunkline_common.serving.problems import describe
+
+
+class _Principal(BaseModel):
+    name: str = Field(min_length=1)
+    scopes: frozenset[str] = frozenset()
+    attributes: dict[str, Any] = {}
+
+
+def identify(context: ServerRequestContext[Any, Any]) -> Caller:
+    on_http = context.request is not None
+    connected: Caller = context.request.user if context.request is not None else LOCAL
+    meta: dict[str, Any] = dict(context.meta or {})
+    if PRINCIPAL_KEY not in meta:
+        return connected
+    if on_http and not connected.may(DELEGATE):
+        raise Failure(
+            Code.PERMISSION_DENIED,
+            f"{connected.name} may not call for someone else: that takes a token with the "
+            f"'{DELEGATE}' scope. Do not retry; tell the user.",
+        )
+    try:
+        principal = _Principal.model_validate(meta[PRINCIPAL_KEY])
+    except ValidationError as error:
+        message = f"The request's {PRINCIPAL_KEY} is malformed: {describe(error)}"
+        raise Failure(Code.PERMISSION_DENIED, message) from None
+    return Caller(principal.name, principal.scopes, principal.attributes)

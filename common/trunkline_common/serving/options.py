@@ -1,0 +1,27 @@
+"""The flags that every server's `serve` command takes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_HOST = "127.0.0.1"
+
+HttpOption = Annotated[
+    int | None,
+    typer.Option(
+        "--http", metavar="PORT", min=0, max=65535, help="Serve HTTP at /mcp instead of stdio."
+    ),
+]
+HostOption = Annotated[
+    str,
+    typer.Option(
+        "--host", metavar="ADDRESS", help="Where to listen. Beyond loopback it needs --tokens."
+    ),
+]
+TokensOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--tokens", metavar="FILE", help="YAML of HTTP callers: name -> token, scopes, attributes."
+    ),
+]
