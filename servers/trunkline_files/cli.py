@@ -1,0 +1,34 @@
+"""The `trunkline-files` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trunkline_common.command import new_app, run
+from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_files.roots import Roots
+
+app = new_app("An MCP server for the files in folders that you name.")
+
+
+@app.command()
+def serve(
+    roots: Annotated[list[Path], typer.Argument(metavar="ROOT...", help="The folders to serve.")],
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Leave out the tools that change anything.")
+    ] = False,
+    http: HttpOption = None,
+    host: HostOption = DEFAULT_HOST,
+    tokens: TokensOption = None,
+) -> None:
+    """Serve the files under each ROOT, and nothing outside them."""
+    allowed = Roots(roots)
+
+    from trunkline_files.server import build_service
+
+    build_service(allowed, read_only).serve(http, host, tokens)
+
+
+def main() -> None:
+    run(app)

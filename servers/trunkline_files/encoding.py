@@ -1,0 +1,52 @@
+"""How a text file is stored, so that it can be read and then written back the same way."""
+
+import codecs
+import io
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import chardet
+
+from trunkline_common.errors import Code, Failure
+from trunkline_files.names import shown
+
+SAMPLE_BYTES = 1024 * 1024
+_MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+
+
+@dataclass(frozen=True)
+class Encoding:
+    codec: str = "utf-8"
+    mark: bytes = b""
+
+    def decode(self, data: bytes, errors: str = "strict") -> str:
+        return data.removeprefix(self.mark).decode(self.codec, errors)
+
+    def encode(self, text: str) -> bytes:
+        return self.mark + (text.removeprefix("\ufeff") if self.mark else text).encode(self.codec)
+
+    def reader(self, file: BinaryIO, newline: str | None) -> io.TextIOWrapper:
+        file.seek(len(self.mark))
+        return io.TextIOWrapper(file, self.codec, errors="replace", newline=newline)
+
+
+def detect(data: bytes) -> Encoding | None:
+    """The encoding of a file that starts with `data`. None if it is binary."""
+    # Python's own "utf-16" would write this machine's byte order back, not the file's.
+    for codec in _MARKED:
+        if data.startswith(mark := "\ufeff".encode(codec)):
+            return Encoding(codec, mark)
+    # chardet calls a coloured log binary, and some plain ASCII HZ-GB-2312.
+    with suppress(UnicodeDecodeError):
+        if "\0" not in codecs.getincrementaldecoder("utf-8")().decode(data):
+            return Encoding()
+    codec = chardet.detect(data, max_bytes=SAMPLE_BYTES, prefer_superset=True)["encoding"]
+    return Encoding(codec) if codec else None
+
+
+def require_text(path: Path, data: bytes) -> Encoding:
+    if encoding := detect(data):
+        return encoding
+    raise Failure(Code.INVALID_ARGUMENT, f"{shown(path)} is not text. Use read_media_file.")

@@ -1,0 +1,87 @@
+"""Parts of a text file of any size, in bounded memory."""
+
+import io
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from trunkline_common.errors import Code, Failure
+from trunkline_files import limits
+from trunkline_files.disk import open_file
+from trunkline_files.encoding import SAMPLE_BYTES, require_text
+from trunkline_files.output import Output
+
+_PIECE_CHARS = 64 * 1024
+_WIDEST_CHARACTER = 4
+
+
+def read_lines(
+    path: Path, first: int = 1, last: int | None = None, column: int = 1, room: int | None = None
+) -> Output:
+    """Lines `first` to `last` with their own line ends, in at most `room` characters."""
+    room = limits.RESULT_CHARS if room is None else room
+    parts: list[str] = []
+    line = 0
+    with open_file(path) as file:
+        encoding = require_text(path, file.read(SAMPLE_BYTES))
+        with encoding.reader(file, newline="") as stream:
+            for line, start, piece in _pieces(stream):
+                if last is not None and line > last:
+                    break
+                if line < first:
+                    continue
+                skipped = max(column - start, 0) if line == first else 0
+                wanted = piece[skipped:]
+                if len(wanted) > room:
+                    kept = "" if parts else wanted[:room]
+                    return _cut("".join(parts) + kept, line, start + skipped + len(kept))
+                if wanted:
+                    parts.append(wanted)
+                    room -= len(wanted)
+    past_the_end = first > max(line, 1)
+    return Output("".join(parts), f"The file ends at line {line}." if past_the_end else None)
+
+
+def read_head(path: Path, count: int) -> Output:
+    output = read_lines(path, last=count)
+    return output if output.note else Output(_without_line_end(output.text))
+
+
+def read_tail(path: Path, count: int) -> Output:
+    with open_file(path) as file:
+        encoding = require_text(path, file.read(SAMPLE_BYTES))
+        # A little more than a result holds, so a character that the seek splits is never shown.
+        characters = file.seek(0, os.SEEK_END) // _WIDEST_CHARACTER
+        window = limits.RESULT_CHARS + 16
+        file.seek(max(characters - window, 0) * _WIDEST_CHARACTER)
+        text = encoding.decode(file.read((window + 1) * _WIDEST_CHARACTER), errors="replace")
+    lines = io.StringIO(text, newline="").readlines()
+    tail = _without_line_end("".join(lines[max(len(lines) - count, 0) :]))
+    if len(tail) <= limits.RESULT_CHARS:
+        return Output(tail)
+    note = f"Only the last {limits.RESULT_CHARS:,} characters fit. Use startLine for earlier ones."
+    return Output(tail[-limits.RESULT_CHARS :], note)
+
+
+def _pieces(stream: TextIO) -> Iterator[tuple[int, int, str]]:
+    """Each line with its number and column. A very long one comes in several pieces."""
+    deadline = limits.Deadline()
+    line, column, previous = 1, 1, ""
+    while piece := stream.readline(_PIECE_CHARS):
+        if previous.endswith("\n") or (previous.endswith("\r") and piece != "\n"):
+            line, column = line + 1, 1
+        if deadline.passed:
+            message = f"Reached only line {line:,} in {limits.SECONDS} s. Use tail for the end."
+            raise Failure(Code.TIMEOUT, message)
+        yield line, column, piece
+        column, previous = column + len(piece), piece
+
+
+def _cut(text: str, line: int, column: int) -> Output:
+    place = f"startLine={line}" + (f", startColumn={column}" if column > 1 else "")
+    return Output(text, f"There is more. Go on with read_text_file and {place}.")
+
+
+def _without_line_end(text: str) -> str:
+    return text.removesuffix("\n").removesuffix("\r")

@@ -1,0 +1,43 @@
+"""What the tools return, in the shapes that clients of the reference server expect."""
+
+import base64
+from typing import Any
+
+from mcp_types import ContentBlock, TextContent
+from pydantic import Field, TypeAdapter
+
+from trunkline_common.serving.tool import Presented
+from trunkline_files.output import Output
+
+
+class Text(Presented):
+    content: str
+    note: str | None = Field(
+        default=None,
+        description="Present when something was left out: what, and how to get it.",
+        exclude_if=lambda note: note is None,
+    )
+
+    @classmethod
+    def of(cls, output: Output) -> "Text":
+        return cls(content=output.text, note=output.note)
+
+    def blocks(self) -> list[ContentBlock]:
+        note = [TextContent(text=f"[{self.note}]")] if self.note else []
+        return [TextContent(text=self.content), *note]
+
+
+class Media(Presented):
+    content: list[dict[str, Any]] = Field(description="One image, audio or resource block.")
+
+    @classmethod
+    def of(cls, data: bytes, mime_type: str, uri: str) -> "Media":
+        encoded = base64.b64encode(data).decode()
+        kind = mime_type.partition("/")[0]
+        if kind in ("image", "audio"):
+            return cls(content=[{"type": kind, "data": encoded, "mimeType": mime_type}])
+        resource = {"uri": uri, "mimeType": mime_type, "blob": encoded}
+        return cls(content=[{"type": "resource", "resource": resource}])
+
+    def blocks(self) -> list[ContentBlock]:
+        return TypeAdapter(list[ContentBlock]).validate_python(self.content)

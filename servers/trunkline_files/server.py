@@ -1,0 +1,180 @@
+"""The MCP tools. Their names and arguments are those of the reference filesystem server."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from trunkline_common.errors import Code, Failure
+from trunkline_common.serving.service import Service
+from trunkline_files import limits, listing, reading, writing
+from trunkline_files.grep import grep as find_lines
+from trunkline_files.names import shown
+from trunkline_files.patterns import compile_exclusions, compile_glob, compile_regex
+from trunkline_files.results import Media, Text
+from trunkline_files.roots import Roots
+from trunkline_files.workspace import Workspace
+
+_Path = Annotated[
+    str, Field(max_length=limits.PATH_CHARS, description="Absolute, or relative to a root.")
+]
+_Pattern = Annotated[str, Field(min_length=1, max_length=limits.PATTERN_CHARS)]
+_Exclusions = Annotated[
+    tuple[_Pattern, ...],
+    Field(max_length=limits.LIST_ITEMS, description="Globs to leave out: node_modules, **/*.log"),
+]
+_Offset = Annotated[int, Field(ge=0, description="Entries to skip, for the next page.")]
+
+
+class Edit(BaseModel, extra="forbid"):
+    oldText: str = Field(min_length=1, description="A passage that occurs once in the file.")
+    newText: str = Field(description="What takes its place.")
+
+
+def build_service(roots: Roots, read_only: bool = False) -> Service:
+    service = Service(
+        "files",
+        instructions="Files under the folders that list_allowed_directories names. "
+        "A result that had to leave something out ends with a note on how to get the rest.",
+    )
+    workspace = Workspace(roots)
+    _add_reading(service, workspace)
+    _add_listing(service, workspace)
+    _add_searching(service, workspace)
+    if not read_only:
+        _add_writing(service, workspace)
+    return service
+
+
+def _add_reading(service: Service, workspace: Workspace) -> None:
+    @service.tool(effect="read", name="read_file", description="An older name for read_text_file.")
+    @service.tool(effect="read")
+    def read_text_file(
+        path: _Path,
+        head: Annotated[int | None, Field(ge=0, description="Only the first N lines.")] = None,
+        tail: Annotated[int | None, Field(ge=0, description="Only the last N lines.")] = None,
+        startLine: Annotated[int, Field(ge=1, description="First line of a range.")] = 1,
+        endLine: Annotated[int | None, Field(ge=1, description="Its last line, included.")] = None,
+        startColumn: Annotated[int, Field(ge=1, description="To go on in a cut line.")] = 1,
+    ) -> Text:
+        """Read one text file in any common encoding: all of it, its head, its tail or a range."""
+        ranged = (startLine, endLine, startColumn) != (1, None, 1)
+        if bool(head) + bool(tail) + ranged > 1:
+            raise Failure(Code.INVALID_ARGUMENT, "Give only one of head, tail and a line range.")
+        if endLine is not None and endLine < startLine:
+            raise Failure(Code.INVALID_ARGUMENT, "endLine: must not be before startLine.")
+        with workspace.at(path) as file:
+            if head:
+                return Text.of(reading.read_head(file, head))
+            if tail:
+                return Text.of(reading.read_tail(file, tail))
+            return Text.of(reading.read_lines(file, startLine, endLine, startColumn))
+
+    @service.tool(effect="read")
+    def read_multiple_files(
+        paths: Annotated[list[_Path], Field(min_length=1, max_length=limits.LIST_ITEMS)],
+    ) -> Text:
+        """Read several text files in one call. One that fails is reported in its place."""
+        return Text.of(workspace.read_several(paths))
+
+    @service.tool(effect="read")
+    def read_media_file(path: _Path) -> Media:
+        """Fetch an image, a sound or another binary file, with its MIME type."""
+        return Media.of(*workspace.read_media(path))
+
+
+def _add_listing(service: Service, workspace: Workspace) -> None:
+    @service.tool(effect="read")
+    def list_directory(path: _Path, offset: _Offset = 0) -> Text:
+        """List the names directly in one folder, each marked [FILE] or [DIR]."""
+        with workspace.at(path) as folder:
+            return Text.of(listing.list_names(folder, offset))
+
+    @service.tool(effect="read")
+    def list_directory_with_sizes(
+        path: _Path, sortBy: Literal["name", "size"] = "name", offset: _Offset = 0
+    ) -> Text:
+        """List one folder with each file's size, and totals. Sort by size to find the largest."""
+        with workspace.at(path) as folder:
+            return Text.of(listing.list_sizes(folder, sortBy == "size", offset))
+
+    @service.tool(effect="read")
+    def directory_tree(path: _Path, excludePatterns: _Exclusions = ()) -> Text:
+        """Show a folder and all its subfolders as nested JSON: name, type and children."""
+        with workspace.at(path) as folder:
+            return Text.of(listing.tree(folder, compile_exclusions(excludePatterns)))
+
+    @service.tool(effect="read")
+    def get_file_info(path: _Path) -> Text:
+        """Give the size, times and permissions of a file or folder, without its content."""
+        with workspace.at(path) as found:
+            return Text.of(listing.describe(found))
+
+    @service.tool(effect="read")
+    def list_allowed_directories() -> Text:
+        """Name the root folders. Every other tool works only inside them."""
+        return Text(
+            content="\n".join(["Allowed directories:", *map(shown, workspace.roots.folders)])
+        )
+
+
+def _add_searching(service: Service, workspace: Workspace) -> None:
+    @service.tool(effect="read")
+    def search_files(
+        path: _Path,
+        pattern: Annotated[
+            _Pattern, Field(description="A glob: *.md in this folder, **/*.md at any depth.")
+        ],
+        excludePatterns: _Exclusions = (),
+    ) -> Text:
+        """Find files and folders by name, as full paths. To search what is in them, use grep."""
+        matches, excluded = compile_glob(pattern, "pattern"), compile_exclusions(excludePatterns)
+        with workspace.at(path) as folder:
+            return Text.of(listing.find(folder, matches, excluded))
+
+    @service.tool(effect="read")
+    def grep(
+        pattern: Annotated[_Pattern, Field(description="A regular expression, in RE2 syntax.")],
+        path: _Path = ".",
+        glob: Annotated[
+            str, Field(max_length=limits.PATTERN_CHARS, description="Only such files: *.{py,md}")
+        ] = "*",
+        ignoreCase: bool = False,
+    ) -> Text:
+        """Find text inside files, as path:line:text. Skips binary and git-ignored files."""
+        regex = compile_regex(pattern, ignoreCase)
+        wanted = compile_glob(glob if "/" in glob else f"**/{glob or '*'}", "glob")
+        with workspace.at(path) as start:
+            return Text.of(find_lines(workspace.roots.holding(start), start, regex, wanted))
+
+
+def _add_writing(service: Service, workspace: Workspace) -> None:
+    @service.tool(effect="destructive", idempotent=True)
+    def write_file(path: _Path, content: str) -> Text:
+        """Create a text file, or replace all that is in one. To change a part, use edit_file."""
+        with workspace.at(path) as file:
+            note = writing.write_text(file, content)
+        return Text(content=f"Successfully wrote to {path}", note=note)
+
+    @service.tool(effect="destructive")
+    def edit_file(
+        path: _Path,
+        edits: Annotated[list[Edit], Field(max_length=limits.LIST_ITEMS)],
+        dryRun: Annotated[bool, Field(description="Show the diff and change nothing.")] = False,
+    ) -> Text:
+        """Replace passages of a text file, in order, and show the diff. All apply, or none."""
+        pairs = [(edit.oldText, edit.newText) for edit in edits]
+        with workspace.at(path) as file:
+            return Text.of(writing.edit_text(file, pairs, dryRun))
+
+    @service.tool(effect="write", idempotent=True)
+    def create_directory(path: _Path) -> Text:
+        """Make a folder, and any missing above it. One that exists is left as it is."""
+        with workspace.at(path) as folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        return Text(content=f"Successfully created directory {path}")
+
+    @service.tool(effect="destructive")
+    def move_file(source: _Path, destination: _Path) -> Text:
+        """Move or rename a file or folder. The destination is its new path, and must be free."""
+        workspace.move(source, destination)
+        return Text(content=f"Successfully moved {source} to {destination}")
