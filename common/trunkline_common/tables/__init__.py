@@ -1,0 +1,21 @@
+"""Tables as people save them: delimited text, workbooks and JSON records."""
+
+from trunkline_common.tables.columns import Field, parse_map, plain_name
+from trunkline_common.tables.dates import DateOrder, Dates, UnreadableDate
+from trunkline_common.tables.kinds import is_json
+from trunkline_common.tables.records import read_records
+from trunkline_common.tables.table import Row, Table, read_table
+
+__all__ = [
+    "DateOrder",
+    "Dates",
+    "Field",
+    "Row",
+    "Table",
+    "UnreadableDate",
+    "is_json",
+    "parse_map",
+    "plain_name",
+    "read_records",
+    "read_table",
+]

@@ -1,0 +1,137 @@
+"""The `import` and `export` commands. Readers and the store load only when one runs."""
+
+import sys
+from collections.abc import Generator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, tzinfo
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TextIO
+
+import typer
+
+from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.terminal import printable
+from trunkline_tickets.options import DEFAULT_DB, DbOption
+
+if TYPE_CHECKING:
+    from trunkline_tickets.desk import Desk, LoadCounts
+    from trunkline_tickets.formats import ReadOptions, Skipped
+
+SKIPS_SHOWN = 10
+
+
+def import_command(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", show_default=False)],
+    db: DbOption = DEFAULT_DB,
+    pairs: Annotated[
+        list[str] | None,
+        typer.Option("--map", metavar="FIELD=COLUMN", help="The column that holds a field."),
+    ] = None,
+    project: Annotated[str, typer.Option(help="The project of tickets that name none.")] = "",
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None,
+        typer.Option(help="How to read a column of dates such as 01/02/2024."),
+    ] = None,
+    timezone: Annotated[
+        str, typer.Option(help="The zone of times that name none, such as Asia/Shanghai.")
+    ] = "UTC",
+    encoding: Annotated[str | None, typer.Option(help="Default: detected.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="Default: the one with tickets.")] = None,
+    list_skipped: Annotated[
+        bool, typer.Option("--list-skipped", help="List every row that was skipped.")
+    ] = False,
+) -> None:
+    """Import exports of Jira, GitHub, ServiceNow or Zendesk, or any CSV, XLSX or JSON Lines."""
+    from trunkline_common.tables import DateOrder, parse_map
+    from trunkline_tickets.desk import Desk
+    from trunkline_tickets.formats import FIELDS, ReadOptions
+
+    options = ReadOptions(
+        mapping=parse_map(pairs or (), FIELDS),
+        project=project.strip(),
+        date_order=DateOrder(date_order) if date_order else None,
+        zone=_zone(timezone),
+        encoding=encoding,
+        sheet=sheet,
+    )
+    with Desk.open(db) as desk:
+        counts, skipped = _load(desk, files, options, None if list_skipped else SKIPS_SHOWN)
+    print(
+        f"{counts.added:,} added, {counts.updated:,} updated, "
+        f"{counts.unchanged:,} unchanged, {len(skipped):,} skipped"
+    )
+    if skipped.faulty and not counts.added + counts.updated + counts.unchanged:
+        raise TrunklineError("No row could be read as a ticket.")
+
+
+def import_files(desk: "Desk", paths: Sequence[Path]) -> "LoadCounts":
+    """Import with no options. Nothing goes to stdout, which may be a server's wire."""
+    from trunkline_tickets.formats import ReadOptions
+
+    return _load(desk, paths, ReadOptions(), SKIPS_SHOWN)[0]
+
+
+def export_command(
+    file: Annotated[Path | None, typer.Argument(help="Default: stdout.")] = None,
+    db: DbOption = DEFAULT_DB,
+    form: Annotated[
+        Literal["jsonl", "csv"] | None,
+        typer.Option("--format", help="Default: by the file's name, else jsonl."),
+    ] = None,
+) -> None:
+    """Write every ticket, with its comments and links, as JSON Lines or CSV."""
+    from trunkline_common.progress import track
+    from trunkline_tickets.desk import Desk
+    from trunkline_tickets.formats import write_csv, write_json_lines
+
+    if "://" not in db and not Path(db).expanduser().exists():
+        raise UsageError(f"There is no ticket database at {db}. Name it with --db.")
+    suffix = file.suffix.lower() if file else ".jsonl"
+    if form is None and suffix not in (".jsonl", ".ndjson", ".csv"):
+        raise UsageError(f"{file}: end the name in .jsonl or .csv, or give --format.")
+    write = write_csv if (form or suffix[1:]) == "csv" else write_json_lines
+    with Desk.open(db) as desk, _output(file) as stream:
+        count = write(track(desk.dump(), "Exporting") if file else desk.dump(), stream)
+    print(f"Exported {count:,} tickets.", file=sys.stderr)
+
+
+def _load(
+    desk: "Desk", paths: Sequence[Path], options: "ReadOptions", shown: int | None
+) -> "tuple[LoadCounts, Skipped]":
+    from trunkline_common.progress import track
+    from trunkline_tickets.formats import Skipped, read_tickets
+
+    skipped = Skipped()
+    with closing(track(read_tickets(paths, options, skipped), "Importing")) as tickets:
+        counts = desk.load(tickets)
+    for line in skipped.lines(shown):
+        print(printable(line), file=sys.stderr)
+    return counts, skipped
+
+
+def _zone(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+    try:
+        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise UsageError(f"--timezone {name}: give a name such as Europe/Berlin.") from None
+
+
+@contextmanager
+def _output(file: Path | None) -> Generator[TextIO]:
+    """An earlier export stays whole until the new one is."""
+    if file is None:
+        yield typer.get_text_stream("stdout", encoding="utf-8")
+        return
+    partial = file.parent / f"{file.name}.partial"
+    try:
+        stream = partial.open("w", encoding="utf-8", newline="")
+        try:
+            with stream:
+                yield stream
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise TrunklineError(f"{file} cannot be written: {error.strerror}.") from None
