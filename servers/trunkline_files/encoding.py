@@ -2,7 +2,6 @@
 
 import codecs
 import io
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -10,9 +9,11 @@ from typing import BinaryIO
 import chardet
 
 from trunkline_common.errors import Code, Failure
+from trunkline_common.text import ENCODINGS
 from trunkline_files.names import shown
 
 SAMPLE_BYTES = 1024 * 1024
+_GUESSED = (*ENCODINGS, "big5", "cp949", "euc-jp")
 _MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
@@ -39,10 +40,11 @@ def detect(data: bytes) -> Encoding | None:
         if data.startswith(mark := "\ufeff".encode(codec)):
             return Encoding(codec, mark)
     # chardet calls a coloured log binary, and some plain ASCII HZ-GB-2312.
-    with suppress(UnicodeDecodeError):
-        if "\0" not in codecs.getincrementaldecoder("utf-8")().decode(data):
-            return Encoding()
-    codec = chardet.detect(data, max_bytes=SAMPLE_BYTES, prefer_superset=True)["encoding"]
+    if _is_utf8(data):
+        return Encoding()
+    codec = chardet.detect(
+        data, max_bytes=SAMPLE_BYTES, include_encodings=_GUESSED, compat_names=False
+    )["encoding"]
     return Encoding(codec) if codec else None
 
 
@@ -50,3 +52,11 @@ def require_text(path: Path, data: bytes) -> Encoding:
     if encoding := detect(data):
         return encoding
     raise Failure(Code.INVALID_ARGUMENT, f"{shown(path)} is not text. Use read_media_file.")
+
+
+def _is_utf8(data: bytes) -> bool:
+    """A log with one torn character still counts. In another encoding, most would be torn."""
+    text = codecs.getincrementaldecoder("utf-8")("replace").decode(data)
+    torn = text.count("\ufffd") - data.count("\ufffd".encode())
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    return "\0" not in text and torn * 20 <= beyond_ascii

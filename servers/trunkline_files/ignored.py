@@ -56,6 +56,6 @@ def _is_valid(line: str) -> bool:
     """Git passes over a malformed line, where pathspec refuses the whole file."""
     try:
         GitIgnoreSpec.from_lines([line], backend="re2")
-    except (ValueError, re.error, re2.error):
+    except (ValueError, re.error, re2.error):  # pyright: ignore[reportUnknownMemberType]
         return False
     return True

@@ -34,7 +34,7 @@ def read_lines(
                 skipped = max(column - start, 0) if line == first else 0
                 wanted = piece[skipped:]
                 if len(wanted) > room:
-                    kept = "" if parts else wanted[:room]
+                    kept = "" if parts and start == 1 else wanted[:room]
                     return _cut("".join(parts) + kept, line, start + skipped + len(kept))
                 if wanted:
                     parts.append(wanted)

@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from trunkline_common.command import new_app, run
+from trunkline_common.errors import TrunklineError, UsageError
+
+
+def run_raising(error, monkeypatch):
+    app = new_app("A test.")
+
+    @app.command()
+    def go():
+        raise error
+
+    monkeypatch.setattr(sys, "argv", ["test", "go"])
+    monkeypatch.setattr(sys, "excepthook", sys.excepthook)
+    run(app)
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (TrunklineError("no \x1b[2J"), 1, "Error: no \\x1b[2J\n"),
+        (ExceptionGroup("", [ExceptionGroup("", [UsageError("flag")])]), 2, "Error: flag\n"),
+        (KeyboardInterrupt(), 130, ""),
+    ],
+)
+def test_an_expected_error_is_one_message_and_a_status(error, status, message, monkeypatch, capsys):
+    with pytest.raises(SystemExit) as raised:
+        run_raising(error, monkeypatch)
+    assert (raised.value.code, capsys.readouterr().err) == (status, message)
+
+
+def test_a_bug_keeps_its_traceback(monkeypatch):
+    with pytest.raises(KeyError):
+        run_raising(KeyError("bug"), monkeypatch)
+
+
+def test_a_closed_pipe_is_quiet():
+    script = """
+from trunkline_common.command import new_app, run
+app = new_app("A test.")
+app.command("go")(lambda: print("buffered"))
+run(app)
+"""
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing) as pipe:
+        command = [sys.executable, "-c", script, "go"]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, timeout=60)
+    assert (done.returncode, done.stderr) == (1, b"")
