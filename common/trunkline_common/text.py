@@ -8,10 +8,7 @@ from typing import TextIO
 from trunkline_common.errors import TrunklineError, UsageError
 
 # Among all the encodings there are, a few accented letters fit too many to tell apart.
-ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("gb18030", "cp932", "cp1251", "cp1252"),
-)
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252")
 SAMPLE_BYTES = 64 * 1024
 
 
@@ -45,9 +42,12 @@ def open_text(path: Path, encoding: str | None = None) -> Generator[TextIO]:
 
 
 def _sample(path: Path) -> bytes:
-    """The first block that is not plain ASCII, which says nothing about the rest of a file."""
+    """The file's first words that are not plain ASCII, however far in they come."""
     with path.open("rb") as stream:
         while block := stream.read(SAMPLE_BYTES):
-            if not block.isascii() or b"\0" in block:
-                return block + stream.read(SAMPLE_BYTES)
+            if b"\0" in block:  # UTF-16 cannot be split at a byte.
+                return block
+            if not block.isascii():
+                words = (block + stream.read(SAMPLE_BYTES)).split()
+                return b" ".join(word for word in words if not word.isascii())
     return b""

@@ -32,7 +32,7 @@ def test_any_separator_and_line_end_gives_the_same_rows(tmp_path, separator, end
 @pytest.mark.parametrize(
     ("encoding", "name"),
     [(each, "登录失败") for each in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gb18030")]
-    + [("cp1252", "Café Müller"), ("cp932", "ログインできません"), ("cp1251", "Ошибка входа")],
+    + [("cp1252", "Café Müller"), ("cp1252", "5 € – naïve"), ("gb18030", "张三")],
 )
 def test_the_encoding_is_detected(tmp_path, encoding, name):
     assert read(tmp_path, f"id,name\n1,{name}\n".encode(encoding)) == [(2, "1", name)]

@@ -100,7 +100,7 @@ def test_zendesk_comments_find_their_ticket_or_are_reported(tmp_path):
 
 
 def test_flat_json_is_read_with_a_map_and_a_project(tmp_path):
-    record = {"编号": 5, "what": "登录失败\0", "comments": ["已修复"]}
+    record = {"编号": 5, "what": "登录失败\ud83d\0", "comments": ["已修复"]}
     [ticket], _ = read(tmp_path, {"t.jsonl": record}, mapping={"title": "what"}, project="IT")
     assert ticket == ImportedTicket(
         "5", "IT", "登录失败\ufffd", comments=(ImportedComment("已修复"),)

@@ -1,4 +1,4 @@
-"""What kind of file this is, by its content: exports often carry the wrong extension."""
+"""What kind of file this is, mostly by its content: exports often carry the wrong extension."""
 
 import re
 from pathlib import Path
@@ -24,5 +24,7 @@ def is_workbook(path: Path) -> bool:
 def is_json(path: Path, encoding: str | None = None) -> bool:
     if is_workbook(path):
         return False
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") and path.stat().st_size:
+        return True
     with open_text(path, encoding) as stream:
         return bool(_JSON_START.match(stream.read(4096)))

@@ -15,8 +15,7 @@ DATE_FIELDS = ("created", "updated", "resolved")
 
 _KEY_WITH_PROJECT = re.compile(r"([^\W\d]\w*)-\d+")
 _KEY_WITH_LETTERS = re.compile(r"([A-Za-z]+)\d+")
-# JSON can spell half a surrogate pair, and any file can hold NUL. No database stores them.
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 _NAME_KEYS = ("displayName", "display_value", "login", "name", "value", "key", "id")
 
 
@@ -102,7 +101,9 @@ def _project_for(key: str, given: str) -> str:
 
 
 def _storable(text: str) -> str:
-    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
+    """JSON can spell NUL and half a surrogate pair, and databases refuse them."""
+    text = text.replace("\0", "")
+    return text if text.isascii() else _HALF_A_PAIR.sub("\ufffd", text)
 
 
 def _word(text: str) -> str | None:

@@ -11,7 +11,9 @@ _RESOLUTIONS = {"completed": "Fixed", "not_planned": "Won't Fix", "duplicate": "
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    return isinstance(record.get("number"), int) and "title" in record and "state" in record
+    marks = ("body", "url", "html_url", "createdAt")
+    numbered = isinstance(record.get("number"), int)
+    return numbered and {"title", "state"} <= record.keys() and any(m in record for m in marks)
 
 
 def draft(issue: dict[str, Any], project: str) -> Draft:

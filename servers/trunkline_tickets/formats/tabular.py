@@ -24,7 +24,8 @@ FIELDS = (
     ),
     _field(
         "title",
-        "title, summary, short description, subject, ticket subject, 标题, 工单标题, 概要, 主题, 摘要",
+        "title, summary, short description, subject, ticket subject, "
+        "标题, 工单标题, 概要, 主题, 摘要",
         required=True,
     ),
     _field("project", "project key, project, project name, 项目关键字, 项目, 所属项目, 项目名称"),
