@@ -1,0 +1,120 @@
+"""A stored keyword index, ranked by BM25. It changes in the same transaction as its documents."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import sqlalchemy as sa
+
+from trunkline_common.errors import Code, Failure
+from trunkline_common.search import words
+from trunkline_common.search.fts5 import Ids, TermTable, Wanted
+
+MAX_QUERY_CHARS = 20_000
+MAX_QUERY_TERMS = 128
+SHORTLIST = 5_000
+"""About how many documents one search scores, when more than that match."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    id: int
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
+class Hits:
+    page: Sequence[Hit]
+    total: int
+
+
+class KeywordIndex:
+    def __init__(self, name: str, weights: Mapping[str, float]) -> None:
+        """`name` is the table's. `weights` names the fields, and what a word in each counts."""
+        self._fields = tuple(weights)
+        self._table = TermTable(name, weights)
+
+    def create(self, conn: sa.Connection) -> None:
+        """For a store's migration."""
+        self._table.create(conn)
+
+    def put(self, conn: sa.Connection, documents: Mapping[int, Mapping[str, str]]) -> None:
+        """Add or replace a batch of documents, each given as its text by field."""
+        if not documents:
+            return
+        analysed = {
+            id: {field: words.terms(texts.get(field, "")) for field in self._fields}
+            for id, texts in documents.items()
+        }
+        self.remove(conn, list(documents))
+        self._table.insert(conn, analysed)
+
+    def remove(self, conn: sa.Connection, ids: Sequence[int]) -> None:
+        self._table.delete(conn, ids)
+
+    def search(
+        self,
+        conn: sa.Connection,
+        query: str,
+        *,
+        within: Ids | None = None,
+        limit: int,
+        offset: int = 0,
+    ) -> Hits:
+        """The documents that share a term with the query, best first.
+
+        `within` selects the ids that may be found; no other is ranked or counted. A query that is
+        one code finds only the documents with that very code, if there are any.
+        """
+        if len(query) > MAX_QUERY_CHARS:
+            raise Failure(
+                Code.INVALID_ARGUMENT,
+                f"query has {len(query):,} characters. Shorten it to {MAX_QUERY_CHARS:,}.",
+            )
+        asked, codes = Counter(words.query_terms(query)), words.codes(query)
+        is_one_code = len(codes) == 1 and set(asked) <= set(words.terms(codes[0]))
+        if is_one_code and (total := self._table.count(conn, codes, within)):
+            ranked = self._table.rank(conn, codes, within, offset + limit)
+        elif frequencies := self._frequencies(conn, asked):
+            total = self._table.count(conn, list(frequencies), within)
+            # A term counts twice when it is a code, or when the query repeats it.
+            stressed = [term for term in frequencies if term in codes or asked[term] > 1]
+            ranked = self._rank(conn, frequencies, stressed, within, min(offset + limit, total))
+        else:
+            return Hits([], 0)
+        return Hits([Hit(id, score) for id, score in ranked[offset:]], total)
+
+    def _frequencies(self, conn: sa.Connection, asked: Counter[str]) -> dict[str, int]:
+        """The rarest of the terms that some document holds, rarest first."""
+        counts = {term: self._table.frequency(conn, term, SHORTLIST + 1) for term in asked}
+        known = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
+        return {term: counts[term] for term in known[:MAX_QUERY_TERMS]}
+
+    def _rank(
+        self,
+        conn: sa.Connection,
+        frequencies: Mapping[str, int],
+        stressed: list[str],
+        within: Ids | None,
+        limit: int,
+    ) -> list[tuple[int, float]]:
+        """Scoring is what costs, so the rest is scored only for a page past the shortlist."""
+        terms = [*frequencies, *stressed]
+        shortlist = _shortlist(frequencies)
+        ranked = self._table.rank(conn, terms, within, limit, among=shortlist)
+        if shortlist and len(ranked) < limit:
+            ranked += self._table.rank(conn, terms, within, limit - len(ranked), outside=shortlist)
+        return ranked
+
+
+def _shortlist(frequencies: Mapping[str, int]) -> Wanted | None:
+    """The documents with one of the rare terms, or with all the common ones. None for all."""
+    terms = list(frequencies)
+    if len(terms) == 1 or max(frequencies.values()) <= SHORTLIST // 2:
+        return None
+    rare = sum(running <= SHORTLIST for running in accumulate(frequencies.values()))
+    common = terms[rare:]
+    if not common:
+        return None
+    return Wanted(some=terms[:rare], every=common if len(common) > 1 else ())

@@ -1,0 +1,226 @@
+"""The ticket desk and its rules. Every method blocks, and is one transaction."""
+
+import hashlib
+import json
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+import sqlalchemy as sa
+
+from trunkline_common.database import Database
+from trunkline_common.errors import Code, Failure
+from trunkline_common.serving.caller import Caller
+from trunkline_tickets import access, finding, loading
+from trunkline_tickets.finding import Filters
+from trunkline_tickets.imported import ImportedTicket
+from trunkline_tickets.loading import LoadCounts
+from trunkline_tickets.records import Record, next_key, reindex
+from trunkline_tickets.results import Found, Receipt, RequestStatus, Ticket
+from trunkline_tickets.stages import ENDED, MOVES, Stage
+from trunkline_tickets.tables import comments, fold, projects, requests, tickets
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_NO_FILTERS = Filters()
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    project: str
+    title: str
+    description: str = ""
+    priority: str | None = None
+    assignee: str | None = None
+    labels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """None leaves a field as it is. An empty assignee or resolution clears it."""
+
+    status: Stage | None = None
+    resolution: str | None = None
+    title: str | None = None
+    description: str | None = None
+    priority: str | None = None
+    assignee: str | None = None
+    labels: list[str] | None = None
+
+
+class Desk:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    @classmethod
+    @contextmanager
+    def open(cls, db: str | Path) -> Generator[Self]:
+        with closing(Database.open(db, name="tickets", migrations=_MIGRATIONS)) as database:
+            yield cls(database)
+
+    def is_empty(self) -> bool:
+        with self._db.read() as conn:
+            return _is_empty(conn)
+
+    def load(self, tickets: Iterable[ImportedTicket]) -> LoadCounts:
+        """Add or refresh all of these, or none. What was written on the desk stays."""
+        with self._db.write() as conn:
+            return loading.load(conn, tickets)
+
+    def dump(self) -> Iterator[ImportedTicket]:
+        with self._db.read() as conn:
+            yield from loading.dump(conn)
+
+    def get(self, caller: Caller, key: str, cursor: str | None = None) -> Ticket:
+        with self._db.read() as conn:
+            return finding.read(conn, access.ticket(conn, caller, key), cursor)
+
+    def search(
+        self,
+        caller: Caller,
+        query: str = "",
+        filters: Filters = _NO_FILTERS,
+        limit: int = 10,
+        cursor: str | None = None,
+    ) -> Found:
+        with self._db.read() as conn:
+            return finding.search(conn, caller, query, filters, limit, cursor)
+
+    def create(self, caller: Caller, draft: Draft, request_id: str | None = None) -> Receipt:
+        def write(conn: sa.Connection) -> Record:
+            project = _project_for(conn, caller, draft.project)
+            key, now = next_key(conn, project), _now()
+            values = asdict(draft) | _state("open", now)
+            values |= {"key": key, "folded_key": fold(key), "project": project, "links": []}
+            values |= {"reporter": caller.name, "created": now, "updated": now}
+            values |= {"version": 1, "made_here": True, "edited": sorted(values)}
+            conn.execute(tickets.insert(), values)
+            return access.ticket(conn, caller, key)
+
+        return self._once(caller, request_id, ["create", asdict(draft)], write)
+
+    def update(
+        self, caller: Caller, key: str, version: int, edit: Edit, request_id: str | None = None
+    ) -> Receipt:
+        def write(conn: sa.Connection) -> Record:
+            record = access.ticket(conn, caller, key)
+            if version != record["version"]:
+                raise Failure(
+                    Code.CONFLICT,
+                    f"{record['key']} is at version {record['version']}, not {version}. "
+                    "Read it again with get_ticket, and check that the change still fits.",
+                )
+            if not (changes := _changes(record, edit)):
+                return record
+            edited = sorted({*record["edited"], *changes})
+            return _save(conn, record, changes | {"edited": edited, "version": version + 1})
+
+        return self._once(caller, request_id, ["update", fold(key), version, asdict(edit)], write)
+
+    def comment(
+        self, caller: Caller, key: str, body: str, request_id: str | None = None
+    ) -> Receipt:
+        """A comment overwrites nothing, so it leaves the version as it is."""
+
+        def write(conn: sa.Connection) -> Record:
+            record = access.ticket(conn, caller, key)
+            values = {"ticket_id": record["id"], "author": caller.name, "body": body}
+            conn.execute(comments.insert(), values | {"created": _now()})
+            return _save(conn, record, {})
+
+        return self._once(caller, request_id, ["comment", fold(key), body], write)
+
+    def request_status(self, caller: Caller, request_id: str) -> RequestStatus:
+        # The write lock makes this wait for a write that is being committed.
+        with self._db.write() as conn:
+            key = _requested_key(conn, caller, request_id)
+        return RequestStatus(status="applied" if key else "not_found", key=key)
+
+    def _once(
+        self,
+        caller: Caller,
+        request_id: str | None,
+        content: object,
+        write: Callable[[sa.Connection], Record],
+    ) -> Receipt:
+        """Write, or answer as before. The request is recorded in the write's own transaction."""
+        fingerprint = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+        with self._db.write() as conn:
+            if request_id and (earlier := _replay(conn, caller, request_id, fingerprint)):
+                return earlier
+            record = write(conn)
+            reindex(conn, [record])
+            receipt = Receipt.model_validate(record)
+            if request_id:
+                values = {"id": request_id, "fingerprint": fingerprint, "ticket_id": record["id"]}
+                conn.execute(requests.insert(), values | {"receipt": receipt.model_dump_json()})
+            return receipt
+
+
+def _replay(
+    conn: sa.Connection, caller: Caller, request_id: str, fingerprint: str
+) -> Receipt | None:
+    earlier = conn.execute(requests.select().where(requests.c.id == request_id)).first()
+    if earlier is None:
+        return None
+    if earlier.fingerprint != fingerprint or not _requested_key(conn, caller, request_id):
+        raise Failure(
+            Code.CONFLICT,
+            f"request_id {request_id!r} was already used for another write. Nothing was changed. "
+            "If this one is meant as well, give it a new request_id.",
+        )
+    return Receipt.model_validate_json(earlier.receipt)
+
+
+def _requested_key(conn: sa.Connection, caller: Caller, request_id: str) -> str | None:
+    keys = sa.select(tickets.c.key).join_from(requests, tickets)
+    return conn.scalar(keys.where(requests.c.id == request_id, *access.limits(caller)))
+
+
+def _is_empty(conn: sa.Connection) -> bool:
+    return conn.scalar(sa.select(tickets.c.id).limit(1)) is None
+
+
+def _project_for(conn: sa.Connection, caller: Caller, name: str) -> str:
+    if _is_empty(conn) and access.may_use(caller, name):
+        conn.execute(projects.insert().values(folded=fold(name), name=name.strip()))
+    return access.project(conn, caller, name)
+
+
+def _changes(record: Record, edit: Edit) -> Record:
+    asked: Record = {name: value for name, value in asdict(edit).items() if value is not None}
+    if not asked:
+        raise Failure(Code.INVALID_ARGUMENT, "Give at least one field to change, such as status.")
+    asked.pop("status", None)
+    asked |= {name: None for name in ("assignee", "resolution") if asked.get(name) == ""}
+    stage: Stage = record["stage"]
+    if edit.resolution and (edit.status or stage) not in ENDED:
+        message = "resolution: only a resolved or closed ticket has one. Set status as well."
+        raise Failure(Code.INVALID_ARGUMENT, message)
+    if edit.status and edit.status != stage:
+        if edit.status not in MOVES[stage]:
+            raise Failure(
+                Code.CONFLICT,
+                f"{record['key']} is {record['status']} and cannot move to {edit.status}. "
+                f"It can move to: {', '.join(MOVES[stage])}.",
+            )
+        ended = record["resolved"] if stage in ENDED else None
+        asked = _state(edit.status, ended or _now()) | asked
+    return {name: value for name, value in asked.items() if value != record[name]}
+
+
+def _state(stage: Stage, ended: datetime) -> Record:
+    outcome = {"resolved": ended} if stage in ENDED else {"resolved": None, "resolution": None}
+    return {"status": stage, "folded_status": stage, "stage": stage, **outcome}
+
+
+def _save(conn: sa.Connection, record: Record, changes: Record) -> Record:
+    changes = changes | {"updated": _now()}
+    conn.execute(tickets.update().where(tickets.c.id == record["id"]), changes)
+    return record | changes
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

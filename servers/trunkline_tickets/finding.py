@@ -1,0 +1,123 @@
+"""Searching and listing tickets, and reading one, a page at a time."""
+
+import re
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from trunkline_common.errors import Code, Failure
+from trunkline_common.serving.caller import Caller
+from trunkline_tickets import access
+from trunkline_tickets.records import Record, comments_of
+from trunkline_tickets.results import Comment, Found, Listed, Ticket
+from trunkline_tickets.stages import MOVES, Stage, fold_status
+from trunkline_tickets.tables import index, projects, tickets
+
+PAGE_CHARS = 40_000
+PAGE_COMMENTS = 100
+_EXCERPT_CHARS = 200
+
+Conditions = list[sa.ColumnElement[bool]]
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    project: str | None = None
+    status: str | None = None
+    stage: Stage | None = None
+    assignee: str | None = None
+
+
+def search(
+    conn: sa.Connection,
+    caller: Caller,
+    query: str,
+    filters: Filters,
+    limit: int,
+    cursor: str | None,
+) -> Found:
+    [offset] = _position(cursor, 1)
+    if not conn.scalar(sa.select(sa.exists(projects.select()))):
+        return Found(tickets=[], total=0, next_cursor=None)
+    conditions = _conditions(conn, caller, filters)
+    allowed = sa.select(tickets.c.id).where(*conditions)
+    if query.strip():
+        within = allowed if conditions else None
+        hits = index.search(conn, query, within=within, limit=limit, offset=offset)
+        ids, total = [hit.id for hit in hits.page], hits.total
+    else:
+        newest = allowed.order_by(tickets.c.created.desc().nulls_last(), tickets.c.id.desc())
+        ids = list(conn.scalars(newest.limit(limit).offset(offset)))
+        total = conn.execute(allowed.with_only_columns(sa.func.count(tickets.c.id))).scalar_one()
+    following = str(offset + limit) if offset + limit < total else None
+    return Found(tickets=_listed(conn, ids), total=total, next_cursor=following)
+
+
+def read(conn: sa.Connection, record: Record, cursor: str | None) -> Ticket:
+    """The description and then the comments are one run of text, which a page may end inside."""
+    thread = comments_of(conn, [record["id"]])[record["id"]]
+    texts: list[str] = [record["description"], *(comment.body for comment in thread)]
+    place, start = _position(cursor, 2)
+    shown: dict[int, str] = {}
+    room = PAGE_CHARS
+    while place < len(texts) and room and len(shown) < PAGE_COMMENTS:
+        shown[place] = texts[place][start : start + room]
+        room -= len(shown[place])
+        start += len(shown[place])
+        if start >= len(texts[place]):
+            place, start = place + 1, 0
+    page = {
+        "description": shown.pop(0, ""),
+        "comments": [
+            Comment(author=thread[at - 1].author, created=thread[at - 1].created, body=body)
+            for at, body in shown.items()
+        ],
+        "comment_count": len(thread),
+        "next_cursor": f"{place}.{start}" if place < len(texts) else None,
+    }
+    return Ticket.model_validate(record | page)
+
+
+def _conditions(conn: sa.Connection, caller: Caller, filters: Filters) -> Conditions:
+    conditions = access.limits(caller)
+    if filters.project:
+        conditions.append(tickets.c.project == access.project(conn, caller, filters.project))
+    if filters.status:
+        conditions.append(_has_status(conn, caller, filters.status))
+    if filters.stage:
+        conditions.append(tickets.c.stage == filters.stage)
+    if filters.assignee:
+        conditions.append(sa.func.lower(tickets.c.assignee) == sa.func.lower(filters.assignee))
+    return conditions
+
+
+def _has_status(conn: sa.Connection, caller: Caller, status: str) -> sa.ColumnElement[bool]:
+    """Where the tracker says "Done" and never "resolved", `resolved` means the stage."""
+    statuses = sa.select(tickets.c.status).where(*access.limits(caller))
+    exactly = tickets.c.folded_status == fold_status(status)
+    if conn.scalar(statuses.where(exactly).limit(1)):
+        return exactly
+    if fold_status(status) in MOVES:
+        return tickets.c.stage == fold_status(status)
+    raise access.unknown("status", status, list({*conn.scalars(statuses.distinct()), *MOVES}))
+
+
+def _listed(conn: sa.Connection, ids: list[int]) -> list[Listed]:
+    rows = conn.execute(tickets.select().where(tickets.c.id.in_(ids))).mappings()
+    by_id = {row["id"]: {**row, "excerpt": _excerpt(row["description"])} for row in rows}
+    return [Listed.model_validate(by_id[id]) for id in ids]
+
+
+def _excerpt(description: str) -> str:
+    head = " ".join(description[:_EXCERPT_CHARS].split())
+    return head + "…" if len(description) > _EXCERPT_CHARS else head
+
+
+def _position(cursor: str | None, size: int) -> list[int]:
+    if not cursor:
+        return [0] * size
+    numbers = cursor.split(".")
+    if len(numbers) != size or not all(re.fullmatch("[0-9]{1,9}", n) for n in numbers):
+        message = "cursor: pass the next_cursor of this tool's last result, or leave it out."
+        raise Failure(Code.INVALID_ARGUMENT, message)
+    return [int(number) for number in numbers]

@@ -1,0 +1,11 @@
+"""The flag that every tickets command takes."""
+
+from typing import Annotated
+
+import typer
+
+DEFAULT_DB = ".trunkline/tickets.db"
+
+DbOption = Annotated[
+    str, typer.Option("--db", metavar="PATH|URL", help="The desk's SQLite file, made if missing.")
+]

@@ -1,0 +1,65 @@
+"""What the desk answers."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from trunkline_tickets.stages import Stage
+
+
+class Heading(BaseModel):
+    key: str
+    project: str
+    title: str
+    status: str = Field(description="In the tracker's own words, if the ticket was imported.")
+    stage: Stage
+    resolution: str | None
+    priority: str | None
+    assignee: str | None
+    created: datetime | None
+    updated: datetime | None
+    version: int
+
+
+class Listed(Heading):
+    excerpt: str
+
+
+class Found(BaseModel):
+    tickets: list[Listed]
+    total: int = Field(description="All the matches, on every page.")
+    next_cursor: str | None
+
+
+class Comment(BaseModel):
+    author: str | None
+    created: datetime | None
+    body: str
+
+
+class Link(BaseModel):
+    kind: str
+    key: str
+
+
+class Ticket(Heading):
+    description: str
+    reporter: str | None
+    labels: list[str]
+    links: list[Link]
+    resolved: datetime | None
+    comments: list[Comment]
+    comment_count: int
+    next_cursor: str | None = Field(description="Set when the description or comments go on.")
+
+
+class Receipt(BaseModel):
+    key: str
+    status: str
+    version: int
+
+
+class RequestStatus(BaseModel):
+    status: Literal["applied", "not_found"]
+    key: str | None

@@ -1,0 +1,86 @@
+"""The desk's tables as they are now. `migrations/` makes them."""
+
+import unicodedata
+
+import sqlalchemy as sa
+
+from trunkline_common.database import Moment
+from trunkline_common.search.index import KeywordIndex
+
+metadata = sa.MetaData()
+
+projects = sa.Table(
+    "tickets_projects",
+    metadata,
+    sa.Column("folded", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+)
+
+# The highest number so far behind each prefix of a key, imported keys included.
+counters = sa.Table(
+    "tickets_counters",
+    metadata,
+    sa.Column("prefix", sa.Text, primary_key=True),
+    sa.Column("last", sa.BigInteger, nullable=False),
+)
+
+tickets = sa.Table(
+    "tickets_tickets",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("folded_key", sa.Text, nullable=False, unique=True),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Column("title", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("folded_status", sa.Text, nullable=False),
+    sa.Column("stage", sa.Text, nullable=False),
+    sa.Column("resolution", sa.Text),
+    sa.Column("priority", sa.Text),
+    sa.Column("reporter", sa.Text),
+    sa.Column("assignee", sa.Text),
+    sa.Column("labels", sa.JSON, nullable=False),
+    sa.Column("links", sa.JSON, nullable=False),
+    sa.Column("created", Moment),
+    sa.Column("updated", Moment),
+    sa.Column("resolved", Moment),
+    sa.Column("version", sa.Integer, nullable=False),
+    sa.Column("made_here", sa.Boolean, nullable=False),
+    # The fields that were set on the desk. An import leaves them alone.
+    sa.Column("edited", sa.JSON, nullable=False),
+    sa.Column("tracker_updated", Moment),
+    sa.Column("description", sa.Text, nullable=False),
+    sa.Index("tickets_by_project", "project", "stage", "folded_status"),
+    sa.Index("tickets_by_status", "folded_status"),
+    sa.Index("tickets_by_created", "created"),
+)
+
+comments = sa.Table(
+    "tickets_comments",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("ticket_id", sa.ForeignKey(tickets.c.id), nullable=False),
+    sa.Column("author", sa.Text),
+    sa.Column("created", Moment),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Index("tickets_comments_by_ticket", "ticket_id"),
+)
+
+requests = sa.Table(
+    "tickets_requests",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("fingerprint", sa.Text, nullable=False),
+    sa.Column("ticket_id", sa.ForeignKey(tickets.c.id), nullable=False),
+    sa.Column("receipt", sa.Text, nullable=False),
+)
+
+# BM25 levels off, so the key's weight only makes sure that a ticket outranks those that cite it.
+index = KeywordIndex(
+    "tickets_index", {"key": 1000, "title": 4, "labels": 2, "description": 1, "comments": 0.5}
+)
+
+
+def fold(name: str) -> str:
+    """The form in which keys and project names are compared."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
