@@ -14,8 +14,9 @@ from trunkline_common.terminal import printable
 from trunkline_tickets.options import DEFAULT_DB, DbOption
 
 if TYPE_CHECKING:
-    from trunkline_tickets.desk import Desk, LoadCounts
+    from trunkline_tickets.desk import Desk
     from trunkline_tickets.formats import ReadOptions, Skipped
+    from trunkline_tickets.loading import LoadCounts
 
 SKIPS_SHOWN = 10
 

@@ -107,6 +107,13 @@ def test_flat_json_is_read_with_a_map_and_a_project(tmp_path):
     )
 
 
+def test_a_key_comes_again_only_as_a_newer_state_or_in_another_project(tmp_path):
+    rows = ["1,A,old,2024-01-02", "1,A,new,2024-01-03", "1,A,older,2024-01-01", "1,B,other,"]
+    tickets, skipped = read(tmp_path, {"t.csv": "\n".join(["id,project,title,updated", *rows])})
+    assert [ticket.title for ticket in tickets] == ["old", "new", "other"]
+    assert skipped == {"a repeat of an earlier ticket": 1}
+
+
 def test_each_bad_row_is_skipped_with_its_reason(tmp_path):
     text = "key,title,created\nA-1,ok,\n,x,\nA-2,,\nA-3,x,soon\nA-4,x,,extra\na-1,other,\n"
     tickets, skipped = read(tmp_path, {"t.csv": text})

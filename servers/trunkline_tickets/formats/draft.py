@@ -11,6 +11,7 @@ from trunkline_tickets.formats.skipped import Skip
 from trunkline_tickets.imported import ImportedComment, ImportedLink, ImportedTicket
 
 FALLBACK_PROJECT = "IMPORTED"
+MAX_KEY_CHARS = 100
 DATE_FIELDS = ("created", "updated", "resolved")
 
 _KEY_WITH_PROJECT = re.compile(r"([^\W\d]\w*)-\d+")
@@ -54,6 +55,8 @@ class Draft:
         key, title = _storable(self.key).strip(), _storable(self.title).strip()
         if not key:
             raise Skip("no key", title[:60])
+        if len(key) > MAX_KEY_CHARS or not key.isprintable():
+            raise Skip("a key that is too long or holds a control character", repr(key[:60]))
         if not title:
             raise Skip("no title", key[:60])
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from trunkline_tickets.formats import github, jira, native, tabular, zendesk
 from trunkline_tickets.formats.draft import DATE_FIELDS, Draft
 from trunkline_tickets.formats.skipped import Skip, Skipped
 from trunkline_tickets.imported import ImportedTicket
+
+_Seen = dict[tuple[str, str], tuple[int, datetime | None]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +94,7 @@ def _tracker_for(
 def _tickets(
     exports: list[_Export], options: ReadOptions, threads: zendesk.Threads, skipped: Skipped
 ) -> Iterator[ImportedTicket]:
-    seen: dict[str, int] = {}
+    seen: _Seen = {}
     for export in exports:
         dates = Dates(export.path, export.date_cells, options.date_order, options.zone)
         for line, entry in export.entries():
@@ -108,12 +110,14 @@ def _tickets(
         skipped.add(Skip(reason, repr(note.body[:60]), fault=False), path, 1)
 
 
-def _check_new(ticket: ImportedTicket, seen: dict[str, int]) -> None:
-    """The first of a key is kept, so that importing the same files again changes nothing."""
-    key, content = ticket.key.upper(), hash(ticket)
-    if key not in seen:
-        seen[key] = content
-    elif seen[key] == content:
-        raise Skip("a repeat of an earlier ticket", ticket.key, fault=False)
-    else:
-        raise Skip("the key of an earlier ticket, with other content", ticket.key)
+def _check_new(ticket: ImportedTicket, seen: _Seen) -> None:
+    """A key comes again only as a newer state, so that importing twice changes nothing."""
+    name, content = (ticket.project.casefold(), ticket.key.casefold()), hash(ticket)
+    if name in seen:
+        earlier, updated = seen[name]
+        dated = updated and ticket.updated and updated != ticket.updated
+        if not dated and content != earlier:
+            raise Skip("the key of an earlier ticket, with other content", ticket.key)
+        if not (updated and ticket.updated and ticket.updated > updated):
+            raise Skip("a repeat of an earlier ticket", ticket.key, fault=False)
+    seen[name] = content, ticket.updated
