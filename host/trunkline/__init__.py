@@ -1,1 +1,21 @@
-"""An MCP host."""
+"""An MCP host: the right tool out of thousands, no write run twice, every call on record."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
+
+if TYPE_CHECKING:
+    from trunkline.calls.result import Result
+    from trunkline.host import Host
+
+__all__ = ["Code", "Failure", "Host", "Result", "TrunklineError", "UsageError"]
+
+# These bring the MCP SDK, which `trunkline --help` must not wait for.
+_HOMES = {"Host": "trunkline.host", "Result": "trunkline.calls.result"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trunkline' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,73 @@
+"""What a call came to."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json, as_array, as_object, compact, is_object
+
+_MAX_ERROR_CHARS = 8000
+
+
+@dataclass(frozen=True)
+class Result:
+    raw: Json
+    """The MCP `CallToolResult`, as JSON."""
+    error: Failure | None = None
+
+    @classmethod
+    def failed(cls, error: Failure) -> Self:
+        return cls({"content": [text_block(error.as_text())], "isError": True}, error)
+
+    @classmethod
+    def from_server(cls, raw: Json) -> Self:
+        result = cls(raw)
+        if not raw.get("isError"):
+            return result
+        said = result.text
+        failure = Failure.from_text(said) or Failure(
+            Code.DOWNSTREAM_ERROR, f"The tool failed: {said[:_MAX_ERROR_CHARS]}"
+        )
+        return cls.failed(failure)
+
+    @property
+    def content(self) -> list[Json]:
+        """The MCP content blocks. There is always at least one."""
+        blocks = [block for block in as_array(self.raw.get("content")) if is_object(block)]
+        if not any(block.get("text") or block.get("type") != "text" for block in blocks):
+            return [text_block("(no output)" if self.data is None else compact(self.data))]
+        return blocks
+
+    @property
+    def data(self) -> Any:
+        """The structured result, or None if the tool gave none."""
+        return self.raw.get("structuredContent")
+
+    @property
+    def text(self) -> str:
+        """The result for a reader of text alone. Binary content becomes a short note."""
+        return "\n".join(map(block_text, self.content))
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def block_text(block: Json) -> str:
+    match block.get("type"):
+        case "text":
+            return str(block.get("text", ""))
+        case "resource_link":
+            return f"[resource {block.get('name', '')}: {block.get('uri')}]"
+        case "resource":
+            resource = as_object(block.get("resource"))
+            if "text" in resource:
+                return f"[resource {resource.get('uri')}]\n{resource['text']}"
+            return _binary_note(f"resource {resource.get('uri')}", resource, "blob")
+        case kind:
+            return _binary_note(str(kind), block, "data")
+
+
+def _binary_note(what: str, holder: Json, key: str) -> str:
+    size = len(str(holder.get(key, ""))) * 3 // 4
+    return f"[{what}: {holder.get('mimeType', 'binary')}, about {size} bytes, not shown]"

@@ -1,0 +1,1 @@
+"""The tools of all servers: their names, effects and schemas."""

@@ -1,0 +1,107 @@
+"""The table that routes a name to a tool."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from trunkline.catalog.names import could_own, hashed_name, is_valid
+from trunkline.catalog.tool import Tool, read_tools
+from trunkline.registry.loading import Registry
+from trunkline.upstream.faults import CannotStart
+from trunkline.upstream.server import Listing, Server
+
+_RETRY_PATIENCE = 3
+"""Seconds that a list waits for a server that was down before. Its start goes on regardless."""
+
+
+@dataclass(frozen=True)
+class _Shelf:
+    listing: Listing | None
+    tools: list[Tool]
+    set_aside: dict[str, str]
+
+
+class Catalog:
+    def __init__(self, registry: Registry) -> None:
+        self.servers = {
+            name: Server(
+                name,
+                settings,
+                registry.locate(settings.cwd or "."),
+                registry.disabled.get(("servers", name)),
+                self._changed,
+            )
+            for name, settings in registry.settings.servers.items()
+        }
+        self._shelves: dict[str, _Shelf] = {}
+        self._table: dict[str, Tool] | None = None
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        """Every tool that is known so far, by name, in the registry's order."""
+        if self._table is None:
+            found = [tool for server in self.servers.values() for tool in self._shelf(server).tools]
+            uses = Counter(tool.name for tool in found)
+            named = [t if uses[t.name] == 1 and is_valid(t.name) else _renamed(t) for t in found]
+            self._table = {tool.name: tool for tool in named}
+        return self._table
+
+    def set_aside(self, server: Server) -> dict[str, str]:
+        return self._shelf(server).set_aside
+
+    def owners(self, name: str) -> list[Server]:
+        """The servers that could have a tool of this name."""
+        return [server for server in self.servers.values() if could_own(server.prefix, name)]
+
+    async def discover(self) -> None:
+        """Learn the tools of all servers at once. One that is down is left out."""
+
+        async def learn(server: Server) -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_RETRY_PATIENCE if server.error else None):
+                    await start([server])
+
+        await asyncio.gather(*(learn(s) for s in self.servers.values() if not s.ready))
+
+    async def find(self, name: str) -> Tool | None:
+        """Start only the servers that could own the name, and look it up."""
+        if (tool := self.tools.get(name)) and tool.server.ready:
+            return tool
+        await start(owners := self.owners(name))
+        if tool := self.tools.get(name):
+            return tool
+        # A name that was hashed for a clash stays good while the other server is away.
+        shelved = (tool for server in owners for tool in self._shelf(server).tools)
+        return next((self.tools.get(t.name) for t in shelved if _hashed(t) == name), None)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(server.close() for server in self.servers.values()))
+
+    def _changed(self) -> None:
+        self._table = None
+
+    def _shelf(self, server: Server) -> _Shelf:
+        shelf = self._shelves.get(server.name)
+        if shelf is None or shelf.listing is not server.listing:
+            shelf = self._shelves[server.name] = _Shelf(server.listing, *read_tools(server))
+        return shelf
+
+
+async def start(servers: Iterable[Server]) -> None:
+    """Have these running if they can be. Each that cannot keeps the reason in its `error`."""
+
+    async def attempt(server: Server) -> None:
+        with suppress(CannotStart):
+            await server.link()
+
+    await asyncio.gather(*map(attempt, servers))
+
+
+def _hashed(tool: Tool) -> str:
+    return hashed_name(tool.server.name, tool.server.prefix, tool.own_name)
+
+
+def _renamed(tool: Tool) -> Tool:
+    return replace(tool, name=_hashed(tool))

@@ -1,0 +1,112 @@
+"""One tool as the host knows it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from mcp.shared.inbound import find_invalid_x_mcp_header
+
+from trunkline.catalog.names import plain_name
+from trunkline.catalog.portable import MalformedSchema, Portable, make_portable
+from trunkline.registry.schema import Effect, ToolSettings
+from trunkline.upstream.server import Server
+from trunkline_common.json_values import Json, as_object, is_object
+
+if TYPE_CHECKING:
+    from trunkline.catalog.validation import Validator
+
+_NO_SETTINGS = ToolSettings()
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    name: str
+    """The name that models and callers use."""
+    server: Server
+    definition: Json
+    """As the server listed it."""
+    portable: Portable
+
+    @property
+    def own_name(self) -> str:
+        return self.definition["name"]
+
+    @cached_property
+    def spellings(self) -> tuple[str, ...]:
+        """A glob is matched against both, so that no rename takes a tool out of its reach."""
+        return tuple({self.name, plain_name(self.server.prefix, self.own_name)})
+
+    @property
+    def description(self) -> str:
+        return str(self.definition.get("description") or self.definition.get("title") or "")
+
+    @property
+    def input_schema(self) -> Json:
+        return as_object(self.definition.get("inputSchema"))
+
+    @cached_property
+    def settings(self) -> ToolSettings:
+        return self.server.settings.tools.get(self.own_name, _NO_SETTINGS)
+
+    @cached_property
+    def stated_effect(self) -> Effect | None:
+        """The effect by the registry's word or a believable annotation, if there is one."""
+        if self.settings.effect:
+            return self.settings.effect
+        hints = as_object(self.definition.get("annotations"))
+        if hints.get("destructiveHint") is True:
+            return "destructive"
+        if self.server.settings.is_trusted and hints.keys() & {"readOnlyHint", "destructiveHint"}:
+            return "read" if hints.get("readOnlyHint") is True else "write"
+        return None
+
+    @property
+    def effect(self) -> Effect:
+        return self.stated_effect or "write"
+
+    @property
+    def writes(self) -> bool:
+        return self.effect != "read"
+
+    @cached_property
+    def scope(self) -> str:
+        return self.settings.scope or f"{self.server.name}:{'write' if self.writes else 'read'}"
+
+    @property
+    def timeout(self) -> float:
+        return self.settings.timeout or self.server.settings.timeout
+
+    @cached_property
+    def argument_check(self) -> "Validator":
+        from trunkline.catalog.validation import Validator
+
+        return Validator(self.input_schema)
+
+
+def read_tools(server: Server) -> tuple[list[Tool], dict[str, str]]:
+    """The server's usable tools under their plain names, and why any other was set aside."""
+    tools: dict[str, Tool] = {}
+    set_aside: dict[str, str] = {}
+    for index, definition in enumerate(server.listing.tools if server.listing else []):
+        name = as_object(definition).get("name")
+        if not is_object(definition) or not isinstance(name, str) or not name:
+            set_aside[f"#{index + 1}"] = "it has no name"
+        elif name in tools:
+            if definition != tools[name].definition:
+                set_aside[name] = "it is listed twice with different definitions; the first is used"
+        else:
+            try:
+                portable = _read_schema(definition.get("inputSchema"))
+                tools[name] = Tool(plain_name(server.prefix, name), server, definition, portable)
+            except MalformedSchema as error:
+                set_aside[name] = str(error)
+    return list(tools.values()), set_aside
+
+
+def _read_schema(schema: object) -> Portable:
+    if schema is not None and not is_object(schema):
+        raise MalformedSchema("its inputSchema is not an object")
+    portable = make_portable(as_object(schema))
+    if problem := find_invalid_x_mcp_header(schema):
+        raise MalformedSchema(problem)
+    return portable

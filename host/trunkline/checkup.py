@@ -1,0 +1,50 @@
+"""What `doctor` reports: each server's health, and settings that do nothing."""
+
+from collections.abc import Iterator
+
+from trunkline.catalog.table import Catalog
+from trunkline.guard.permissions import Globs
+from trunkline.registry.document import Place, suggestion
+from trunkline.registry.loading import Registry
+from trunkline.upstream.server import Server
+from trunkline_common.json_values import Json
+
+
+def server_row(catalog: Catalog, server: Server) -> Json:
+    listing = None if server.error else server.listing
+    tools = [tool for tool in catalog.tools.values() if listing and tool.server is server]
+    error = server.error
+    if error and server.last_words:
+        error += f". Its stderr ends:\n{server.last_words}"
+    return {
+        "name": server.name,
+        "status": "up" if listing else "down",
+        "protocol": listing.protocol if listing else None,
+        "capabilities": sorted(listing.capabilities) if listing else [],
+        "tools": len(tools),
+        "error": error,
+        "set_aside": catalog.set_aside(server),
+        "assumed_writes": [tool.name for tool in tools if tool.stated_effect is None],
+    }
+
+
+def idle_settings(registry: Registry, catalog: Catalog) -> Iterator[str]:
+    """Settings that match no tool, and so guard nothing, and entries that are switched off."""
+    names = [name for tool in catalog.tools.values() for name in tool.spellings]
+    for place, glob in _tool_globs(registry):
+        unknowable = any(server.error for server in catalog.owners(glob))
+        if not unknowable and not Globs([glob]).match(*names):
+            yield registry.document.problem(place, f"{glob} matches no tool.")
+    for server in catalog.servers.values():
+        own = [tool.own_name for tool in catalog.tools.values() if tool.server is server]
+        for name in server.settings.tools:
+            if own and name not in own:
+                said = f"the server has no such tool. {suggestion(name, own)}"
+                yield registry.document.problem(("servers", server.name, "tools", name), said)
+    yield from (why for place, why in registry.disabled.items() if place[0] != "servers")
+
+
+def _tool_globs(registry: Registry) -> Iterator[tuple[Place, str]]:
+    for name, principal in registry.settings.principals.items():
+        for index, glob in enumerate(principal.deny):
+            yield ("principals", name, "deny", index), glob

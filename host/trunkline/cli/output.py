@@ -1,0 +1,53 @@
+"""Data goes to stdout, and all else to stderr."""
+
+import json
+import sys
+from collections.abc import Sequence
+
+from trunkline_common.json_values import Json, is_array, is_object
+from trunkline_common.terminal import printable
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_text(text: str) -> None:
+    print(printable(text) if sys.stdout.isatty() else text)
+
+
+def print_json(value: object) -> None:
+    unicode = (sys.stdout.encoding or "").lower() == "utf-8"
+    print_text(json.dumps(value, ensure_ascii=not unicode, indent=2))
+
+
+def print_rows(rows: list[Json], columns: Sequence[str], as_json: bool, *, empty: str) -> None:
+    """A table of some columns, the last cut to fit a terminal; or all of each row as JSON."""
+    if as_json:
+        return print_json(rows)
+    if not rows:
+        return say(empty)
+    import shutil
+
+    from rich.cells import cell_len, set_cell_size
+
+    table = [[c.upper() for c in columns], *([_cell(row[c]) for c in columns] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    if sys.stdout.isatty():
+        room = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths)
+        widths[-1] = min(widths[-1], max(room, 20))
+    for line in table:
+        cells = [
+            set_cell_size(text, width - 1) + "…" if cell_len(text) > width else text
+            for text, width in zip(line, widths, strict=True)
+        ]
+        print("  ".join(map(set_cell_size, cells, widths)).rstrip())
+    return None
+
+
+def _cell(value: object) -> str:
+    if is_array(value):
+        value = ", ".join(map(str, value))
+    elif is_object(value):
+        value = json.dumps(value, ensure_ascii=False)
+    return printable(" ".join(str("" if value is None else value).split()))[:200]

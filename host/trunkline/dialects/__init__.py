@@ -1,0 +1,1 @@
+"""OpenAI, Responses and Anthropic messages, to and from calls."""

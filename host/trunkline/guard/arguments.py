@@ -1,0 +1,156 @@
+"""Arguments are read generously and run strictly."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import from_json
+
+from trunkline.catalog.references import follow
+from trunkline.catalog.tool import Tool
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json, as_array, as_object, compact, is_array, is_object
+
+MAX_BYTES = 16 << 20
+MAX_DEPTH = 64
+
+_JSON_TYPES = {
+    type(None): {"null"},
+    bool: {"boolean"},
+    int: {"integer", "number"},
+    float: {"number"},
+    str: {"string"},
+    list: {"array"},
+    dict: {"object"},
+}
+_ANY_TYPE = frozenset[str]().union(*_JSON_TYPES.values())
+
+
+def read_arguments(tool: Tool, given: object) -> Json:
+    """The arguments as the server will get them, valid by its own schema."""
+    arguments: Json = tool.portable.restore(parse_arguments(given))
+    if tool.argument_check.problem(arguments) is None:
+        return arguments
+    schema = tool.input_schema
+    arguments = tool.portable.restore(_mend(arguments, [schema], schema))
+    _check_limits(arguments)
+    if problem := tool.argument_check.problem(arguments):
+        raise _invalid(f"The arguments of {tool.name} are wrong: {problem}.")
+    return arguments
+
+
+def parse_arguments(given: object) -> Json:
+    """An object from what a model sent: JSON text, perhaps encoded twice, or a value."""
+    for _ in range(2):
+        if isinstance(given, str):
+            if len(given) > MAX_BYTES:
+                raise _too_large()
+            try:
+                given = from_json(given.encode(), allow_inf_nan=False) if given.strip() else None
+            except ValueError as error:
+                raise _invalid(f"The arguments are cut off or not JSON ({error}).") from None
+    if given is None:
+        return {}
+    if not is_object(given):
+        raise _invalid("The arguments must be one JSON object, with a key for each.")
+    _check_limits(given)
+    return given
+
+
+def _check_limits(arguments: Json) -> None:
+    try:
+        text = compact(arguments).encode()
+    except (ValueError, TypeError, RecursionError) as error:
+        raise _invalid(f"The arguments hold a value that JSON cannot carry ({error}).") from None
+    if len(text) > MAX_BYTES:
+        raise _too_large()
+    if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _deeper(arguments, MAX_DEPTH):
+        raise _invalid(f"The arguments are nested more than {MAX_DEPTH} deep.")
+
+
+def _deeper(value: object, allowed: int) -> bool:
+    members = value.values() if is_object(value) else as_array(value)
+    return any(allowed == 0 or _deeper(member, allowed - 1) for member in members)
+
+
+def _too_large() -> Failure:
+    return _invalid(f"The arguments are larger than {MAX_BYTES >> 20} MB.")
+
+
+def _invalid(what: str) -> Failure:
+    return Failure(Code.INVALID_ARGUMENT, f"{what} Nothing was run. Correct them and call again.")
+
+
+def _mend(value: Any, schemas: list[Json], root: Json) -> Any:
+    """Decode JSON text where no string may stand, and drop nulls where no null may."""
+    if not schemas:
+        return value
+    if isinstance(value, str) and "string" not in (allowed := _allowed(schemas, root)):
+        with suppress(ValueError):
+            decoded = from_json(value, allow_inf_nan=False)
+            if isinstance(decoded, float) and decoded.is_integer() and "number" not in allowed:
+                decoded = int(decoded)
+            if decoded is not None and _JSON_TYPES[type(decoded)] & allowed:
+                value = decoded
+    if not is_array(value) and not is_object(value):
+        return value
+    parts = [part for schema in schemas for part in _parts(schema, root, set())]
+    if is_array(value):
+        return [_mend(item, _item_schemas(parts, at), root) for at, item in enumerate(value)]
+    mended: Json = {}
+    for key, item in as_object(value).items():
+        fields = _field_schemas(parts, key)
+        if item is not None or not fields or "null" in _allowed(fields, root):
+            mended[key] = _mend(item, fields, root)
+    return mended
+
+
+def _parts(schema: Json, root: Json, seen: set[int]) -> Iterator[Json]:
+    """The schema, and all that it refers to or is combined from."""
+    if id(schema) in seen or not schema:
+        return
+    seen.add(id(schema))
+    yield schema
+    yield from _parts(follow(root, schema.get("$ref")), root, seen)
+    for keyword in ("allOf", "anyOf", "oneOf"):
+        for part in as_array(schema.get(keyword)):
+            yield from _parts(as_object(part), root, seen)
+
+
+def _field_schemas(parts: list[Json], key: str) -> list[Json]:
+    named = [as_object(part.get("properties")).get(key) for part in parts]
+    others = [part.get("additionalProperties") for part in parts]
+    return list(filter(is_object, named)) or list(filter(is_object, others))
+
+
+def _item_schemas(parts: list[Json], index: int) -> list[Json]:
+    found: list[object] = []
+    for part in parts:
+        leading = as_array(part.get("prefixItems")) or as_array(part.get("items"))
+        found.append(leading[index] if index < len(leading) else part.get("items"))
+    return list(filter(is_object, found))
+
+
+def _allowed(options: list[Json], root: Json, trail: tuple[int, ...] = ()) -> frozenset[str]:
+    """The JSON types that at least one of the schemas allows."""
+    return frozenset[str]().union(*(_types(option, root, trail) for option in options))
+
+
+def _types(schema: Json, root: Json, trail: tuple[int, ...]) -> frozenset[str]:
+    allowed = _ANY_TYPE
+    if id(schema) in trail or len(trail) > 8:
+        return allowed
+    trail = (*trail, id(schema))
+    if kind := schema.get("type"):
+        named = set(as_array(kind) or [kind])
+        allowed &= named | ({"integer"} if "number" in named else set())
+    if values := [schema["const"]] if "const" in schema else as_array(schema.get("enum")):
+        allowed &= set[str]().union(*(_JSON_TYPES[type(value)] for value in values))
+    if "$ref" in schema:
+        allowed &= _types(follow(root, schema["$ref"]), root, trail)
+    for part in as_array(schema.get("allOf")):
+        allowed &= _types(as_object(part), root, trail)
+    for keyword in ("anyOf", "oneOf"):
+        if options := as_array(schema.get(keyword)):
+            allowed &= _allowed(list(map(as_object, options)), root, trail)
+    return allowed

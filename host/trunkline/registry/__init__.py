@@ -1,0 +1,1 @@
+"""registry.yaml: its schema, and loading it."""

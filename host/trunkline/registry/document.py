@@ -1,0 +1,133 @@
+"""A YAML file that remembers the line of every key, so that errors can name it."""
+
+import difflib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from trunkline_common.errors import UsageError
+from trunkline_common.json_values import Json, as_object
+
+Place = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+MAX_BYTES = 8 << 20
+MAX_NODES = 1_000_000
+MAX_DEPTH = 50
+_STRING = "tag:yaml.org,2002:str"
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lines: dict[Place, int] = {}
+        try:
+            if path.stat().st_size > MAX_BYTES:
+                raise UsageError(f"{path} is larger than {MAX_BYTES >> 20} MB.")
+            self.data = self._parse(path.read_bytes())
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+        except yaml.MarkedYAMLError as error:
+            raise UsageError(_syntax_problem(path, error)) from None
+        except yaml.YAMLError as error:
+            raise UsageError(f"{path}: {str(error).splitlines()[0]}. Save it as UTF-8.") from None
+        except RecursionError:
+            raise UsageError(f"{path} is nested more than {MAX_DEPTH} deep.") from None
+
+    def problem(self, place: Place, what: str) -> str:
+        known = place
+        while known and known not in self._lines:
+            known = known[:-1]
+        name = ".".join(map(str, place))
+        return f"{self.path}:{self._lines.get(known, 1)}: {name + ': ' if name else ''}{what}"
+
+    def validate(self, model: type[Model], data: object) -> Model:
+        try:
+            return model.model_validate(data)
+        except ValidationError as error:
+            schema = model.model_json_schema()
+            problems = [self.problem(e["loc"], _explain(e, schema)) for e in error.errors()]
+            raise UsageError("\n".join(problems[:20])) from None
+
+    def _parse(self, content: bytes) -> Any:
+        loader: Any = yaml.SafeLoader(content)
+        root: yaml.Node | None = loader.get_single_node()
+        if root is None:
+            return {}
+        self._note(root, ())
+        return loader.construct_document(root)
+
+    def _note(self, node: yaml.Node, place: Place) -> None:
+        if len(place) > MAX_DEPTH or len(self._lines) > MAX_NODES:
+            raise UsageError(self.problem(place[:3], "is nested too deeply, or too large."))
+        if node.tag.endswith(":timestamp"):
+            node.tag = _STRING  # a date in `args` or `attributes` is meant as text
+        if isinstance(node, yaml.SequenceNode):
+            for index, item in enumerate(node.value):
+                self._lines[(*place, index)] = item.start_mark.line + 1
+                self._note(item, (*place, index))
+        elif isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                inner = (*place, str(key.value))
+                first = self._lines.get(inner)
+                self._lines[inner] = key.start_mark.line + 1
+                if first is not None:
+                    raise UsageError(self.problem(inner, f"is already set on line {first}."))
+                if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                    key.tag = _STRING  # `no` and `1` are names here
+                self._note(value, inner)
+
+
+def nearest(word: str, choices: Iterable[str], count: int = 1) -> list[str]:
+    by_folded = {choice.casefold(): choice for choice in choices}
+    found = difflib.get_close_matches(word.casefold()[:200], by_folded, count, 0.6)
+    return [by_folded[match] for match in found]
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    if close := nearest(word, choices):
+        return f"Did you mean `{close[0]}`?"
+    return f"Use one of: {', '.join(choices)}."
+
+
+def _syntax_problem(path: Path, error: yaml.MarkedYAMLError) -> str:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    said = ", ".join(filter(None, [error.context, error.problem]))
+    hint = " Put a value that has * or ${...} in quotes." if "alias" in said or "{" in said else ""
+    return f"{path}:{line}: {said}.{hint}"
+
+
+def _explain(error: ErrorDetails, schema: Json) -> str:
+    place = error["loc"]
+    match error["type"]:
+        case "extra_forbidden":
+            keys = _schema_at(schema, place[:-1]).get("properties", {})
+            return f"is not a key here. {suggestion(str(place[-1]), keys)}"
+        case "missing":
+            return "is missing."
+        case "literal_error" if place == ("version",):
+            return f"this release reads version 1, not {error['input']!r}. Upgrade Trunkline."
+        case "literal_error" if choices := _schema_at(schema, place).get("enum"):
+            return f"{error['input']!r} is not allowed. {suggestion(str(error['input']), choices)}"
+        case "model_type" | "dict_type":
+            return "must be a mapping of keys to values."
+        case _:
+            return error["msg"].removeprefix("Value error, ").replace("Input should", "must") + "."
+
+
+def _schema_at(root: Json, place: Place) -> Json:
+    def settled(node: Json) -> Json:
+        options = cast(list[Json], node.get("anyOf", [node]))
+        node = next((option for option in options if "$ref" in option), options[0])
+        return root["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+
+    node = root
+    for step in place:
+        inner = node.get("properties", {}).get(step) or node.get("items")
+        node = settled(as_object(inner or node.get("additionalProperties")))
+    return node

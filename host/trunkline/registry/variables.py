@@ -1,0 +1,45 @@
+"""`${VAR}` and `${VAR:-default}` in the registry's values."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+
+from trunkline.registry.document import Place
+from trunkline_common.json_values import is_array, is_object
+
+# `$${VAR}` is the text `${VAR}`. `${{ ... }}` is an expression, and does not match.
+_REFERENCE = re.compile(r"(\$?)\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+
+class Variables:
+    """The environment, and under it the `.env` file of a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        from_file = dotenv_values(folder / ".env", interpolate=False, encoding="utf-8-sig")
+        self._values = {**from_file, **os.environ}
+        self.unset: dict[Place, str] = {}
+
+    def expand(self, value: Any, place: Place = ()) -> Any:
+        """A copy with references replaced. Those with no value are noted in `unset`."""
+        if is_object(value):
+            return {key: self.expand(item, (*place, key)) for key, item in value.items()}
+        if is_array(value):
+            return [self.expand(item, (*place, index)) for index, item in enumerate(value)]
+        if isinstance(value, str):
+            return _REFERENCE.sub(lambda match: self._replace(match, place), value)
+        return value
+
+    def _replace(self, match: re.Match[str], place: Place) -> str:
+        escaped, name, default = match.groups()
+        if escaped:
+            return match[0][1:]
+        value = self._values.get(name)
+        if not value and default is not None:
+            return default
+        if value is None:
+            self.unset[place] = name
+            return match[0]
+        return value

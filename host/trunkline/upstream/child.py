@@ -1,0 +1,136 @@
+"""A server as a child process, with all that it starts in turn."""
+
+import asyncio
+import os
+import shutil
+import signal
+import sys
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from mcp.client.stdio import get_default_environment
+
+from trunkline.registry.schema import ServerSettings
+from trunkline.upstream.faults import TOO_LARGE, CannotStart
+from trunkline.upstream.lines import LineReader, LineWriter
+from trunkline.upstream.reaper import reaper
+
+_TAIL_BYTES = 2000
+_GRACE_SECONDS = 2
+
+
+class Child(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.reader, self.writer = LineReader(self._read), LineWriter(self._write)
+        self._output: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self._tail = b""
+        self._exited, self._drained = asyncio.Event(), asyncio.Event()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.SubprocessTransport)
+        stdin = transport.get_pipe_transport(0)
+        assert isinstance(stdin, asyncio.WriteTransport)
+        self._process, self._stdin = transport, stdin
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 1:
+            self._output.put_nowait(data)
+        else:
+            self._tail = (self._tail + data)[-_TAIL_BYTES:]
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._output.put_nowait(None)
+        elif fd == 2:
+            self._drained.set()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        # What it started may still hold its stdout open, so the end of the pipe may never come.
+        asyncio.get_running_loop().call_later(0.5, self._output.put_nowait, None)
+
+    async def epitaph(self) -> str:
+        """Why the link ended, with the end of what the server wrote to stderr."""
+        if self.reader.overflowed:
+            return TOO_LARGE
+        with anyio.move_on_after(0.5):
+            await self._exited.wait()
+            await self._drained.wait()
+        status = self._process.get_returncode()
+        return "it closed its output" if status is None else f"it exited with status {status}"
+
+    @property
+    def last_words(self) -> str:
+        return self._tail.decode(errors="replace").strip()
+
+    async def _read(self) -> bytes:
+        if (data := await self._output.get()) is None:
+            raise anyio.EndOfStream
+        return data
+
+    async def _write(self, data: bytes) -> None:
+        if not self._stdin.is_closing():
+            self._stdin.write(data)
+        if self._stdin.is_closing():  # a write to a dead process closes the pipe at once
+            raise anyio.BrokenResourceError
+
+    async def stop(self, patient: bool) -> None:
+        """Close its input, then ask, then force: the order that the protocol gives."""
+        self._stdin.close()
+        try:
+            with anyio.move_on_after(_GRACE_SECONDS if patient else 0):
+                await self._exited.wait()
+            self._signal(force=False)
+            with anyio.move_on_after(_GRACE_SECONDS):
+                await self._exited.wait()
+        finally:
+            self._signal(force=True)
+        with anyio.move_on_after(_GRACE_SECONDS):
+            await self._exited.wait()
+        self._process.close()
+
+    def _signal(self, force: bool) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                self._process.kill()
+            else:
+                os.killpg(self._process.get_pid(), signal.SIGKILL if force else signal.SIGTERM)
+
+
+@asynccontextmanager
+async def run_child(settings: ServerSettings, folder: Path) -> AsyncGenerator[Child]:
+    env = get_default_environment() | settings.env
+    if not await anyio.Path(folder).is_dir():
+        raise CannotStart(f"its folder {folder} does not exist")
+    program = _find_program(settings.command or "", env.get("PATH", os.defpath), folder)
+    try:
+        process, child = await asyncio.get_running_loop().subprocess_exec(
+            Child, program, *settings.args, env=env, cwd=folder, start_new_session=True
+        )
+    except (OSError, ValueError) as error:
+        raise CannotStart(f"{program} could not be started: {error}") from None
+    reaper.watch(process.get_pid())
+    patient = False
+    try:
+        yield child
+        patient = True
+    finally:
+        with anyio.CancelScope(shield=True):
+            await child.stop(patient)
+        reaper.forget(process.get_pid())
+
+
+def _find_program(command: str, path: str, folder: Path) -> str:
+    if Path(command).name != command:
+        program = folder / Path(command).expanduser()
+        if found := shutil.which(program):
+            return found
+        hint = " Put its arguments in `args`." if " " in command else ""
+        raise CannotStart(f"{program} does not exist, or is not executable.{hint}")
+    path = os.pathsep.join([str(Path(sys.executable).parent), path])
+    if found := shutil.which(command, path=path):
+        return str(Path(found).absolute())
+    hint = " Put its arguments in `args`." if " " in command else ""
+    raise CannotStart(f"the command {command} was not found in {path}.{hint}")

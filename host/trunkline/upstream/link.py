@@ -1,0 +1,176 @@
+"""One live connection to a server. Requests and results are plain JSON, so that they pass whole."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import anyio
+from mcp import ConnectionClosedError, MCPError, SessionNotFoundError, types
+from mcp.shared import inbound
+from mcp.shared.dispatcher import CallOptions, ProgressFnT
+from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from trunkline.registry.schema import ServerSettings
+from trunkline.upstream.child import Child, run_child
+from trunkline.upstream.faults import Fault, Lost, NotSent, SessionGone
+from trunkline.upstream.remote import Exchange, exchange, open_remote
+from trunkline_common.json_values import Json
+
+CLIENT_INFO = {"name": "trunkline", "version": version("trunkline")}
+
+# Errors that the SDK makes up when an answer is missing or unreadable. They look like a
+# server's own, but say nothing of what the request did.
+_NO_ANSWER = (
+    "Connection closed",
+    "SSE stream",
+    "Failed to parse JSON response",
+    "Failed to parse SSE message",
+    "Unexpected content type",
+    "server answered a request with 202",
+)
+
+OnNotice = Callable[[str, Json], None]
+
+
+class Link:
+    def __init__(self, streams: tuple[Any, Any], child: Child | None, on_notice: OnNotice) -> None:
+        self.child = child
+        self.protocol: str | None = None
+        self.capabilities: Json = {}
+        self.instructions: str | None = None
+        self.ended = asyncio.Event()
+        self._dispatcher = JSONRPCDispatcher[Any](*streams)
+        self._on_notice = on_notice
+        self._busy = 0
+        self._retired = False
+
+    @property
+    def modern(self) -> bool:
+        return self.protocol in MODERN_PROTOCOL_VERSIONS
+
+    @property
+    def usable(self) -> bool:
+        return not self._retired and not self.ended.is_set()
+
+    def retire(self) -> None:
+        """Take no new requests, and end when those under way have."""
+        self._retired = True
+        if not self._busy:
+            self.ended.set()
+
+    async def request(
+        self,
+        method: str,
+        params: Json,
+        *,
+        on_progress: ProgressFnT | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Json:
+        """The result. Raises `MCPError` for the server's own error, `Fault` for no answer."""
+        if self.ended.is_set():
+            raise NotSent("the link had closed")
+        options: CallOptions = {"on_progress": on_progress} if on_progress else {}
+        self._busy += 1
+        try:
+            return await self.send(method, params, self.protocol, options, headers)
+        finally:
+            self._busy -= 1
+            if self._retired:
+                self.retire()
+
+    async def send(
+        self,
+        method: str,
+        params: Json,
+        protocol: str | None,
+        options: CallOptions,
+        headers: Mapping[str, str] | None = None,
+    ) -> Json:
+        """A request in a given revision, which does not keep a retired link alive."""
+        if protocol in MODERN_PROTOCOL_VERSIONS:
+            envelope: Json = {
+                types.PROTOCOL_VERSION_META_KEY: protocol,
+                types.CLIENT_INFO_META_KEY: CLIENT_INFO,
+                types.CLIENT_CAPABILITIES_META_KEY: {},
+            }
+            params = {**params, "_meta": envelope | params.get("_meta", {})}
+        if self.child is None:
+            options["headers"] = _headers(method, params, protocol) | dict(headers or {})
+        token = exchange.set(http := Exchange())
+        try:
+            return await self._dispatcher.send_raw_request(method, params, options)
+        except MCPError as error:
+            if fault := await self._fault(error, http):
+                raise fault from None
+            raise
+        except NotSent:
+            self.retire()
+            raise
+        finally:
+            exchange.reset(token)
+
+    async def notify(self, method: str) -> None:
+        headers = _headers(method, {}, self.protocol)
+        await self._dispatcher.notify(method, None, {"headers": headers})
+
+    async def _fault(self, error: MCPError, http: Exchange) -> Fault | None:
+        if isinstance(error, SessionNotFoundError):
+            self.retire()
+            return SessionGone("it no longer knows our session")
+        if fault := http.fault(error.__cause__):
+            return fault
+        if isinstance(error, ConnectionClosedError) and self.child:
+            self.ended.set()
+            return Lost(await self.child.epitaph())
+        if isinstance(error, ConnectionClosedError) or error.message.startswith(_NO_ANSWER):
+            return Lost(f"no readable answer came ({error.message[:200]})")
+        return None
+
+    async def run(self, *, task_status: Any) -> None:
+        try:
+            await self._dispatcher.run(self._asked, _ignore, self._told, task_status=task_status)
+        finally:
+            self.ended.set()
+
+    async def _asked(self, _: object, method: str, params: Mapping[str, Any] | None) -> Json:
+        if method == "ping":
+            return {}
+        raise MCPError(types.METHOD_NOT_FOUND, f"This client does not take {method}.")
+
+    def _told(self, method: str, params: Mapping[str, Any] | None) -> bool:
+        self._on_notice(method, dict(params or {}))
+        return True
+
+
+@asynccontextmanager
+async def open_link(
+    settings: ServerSettings, folder: Path, on_notice: OnNotice
+) -> AsyncGenerator[Link]:
+    """A link that has not negotiated yet."""
+    async with AsyncExitStack() as stack:
+        if settings.command:
+            child = await stack.enter_async_context(run_child(settings, folder))
+            link = Link((child.reader, child.writer), child, on_notice)
+        else:
+            link = Link(await stack.enter_async_context(open_remote(settings)), None, on_notice)
+        tasks = await stack.enter_async_context(anyio.create_task_group())
+        await tasks.start(link.run)
+        yield link
+        tasks.cancel_scope.cancel()
+
+
+async def _ignore(*_: object) -> None:
+    """Notifications are all taken, in order, by the dispatcher's intercept."""
+
+
+def _headers(method: str, params: Json, protocol: str | None) -> dict[str, str]:
+    headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: protocol} if protocol else {}
+    if protocol in MODERN_PROTOCOL_VERSIONS:
+        headers[inbound.MCP_METHOD_HEADER] = method
+        if key := inbound.NAME_BEARING_METHODS.get(method):
+            headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
+    return headers

@@ -1,0 +1,24 @@
+# yaml-language-server: $schema=registry.schema.json
+# Servers for Larkspur Works, a made-up company. Put your own beside them or in their place.
+version: 1
+
+servers:
+  tickets:
+    command: trunkline-tickets
+    args: [serve, --db, .trunkline/tickets.db, --seed, examples/company/tickets.jsonl]
+    forward_principal: true
+  files:
+    command: trunkline-files
+    args: [serve, examples/company/files]
+
+  # A server at a URL:
+  # crm:
+  #   url: https://crm.example.com/mcp
+  #   headers: {Authorization: "Bearer ${CRM_TOKEN}"}
+
+# You are `local`, who may do everything. Try `trunkline tools --as intern`.
+principals:
+  intern:
+    scopes: ["*:read"]
+    deny: ["files__*"]
+    attributes: {projects: [OPS]}

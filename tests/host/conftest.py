@@ -1,0 +1,12 @@
+import pytest
+
+from workspace import Workspace
+
+
+@pytest.fixture
+def space(tmp_path, monkeypatch):
+    monkeypatch.delenv("TRUNKLINE_REGISTRY", raising=False)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    workspace = Workspace(tmp_path)
+    yield workspace
+    workspace.close()
