@@ -1,0 +1,181 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from trunkline_common.errors import Code, Failure
+from trunkline_common.serving.caller import LOCAL, Caller
+from trunkline_tickets import finding
+from trunkline_tickets.desk import Desk, Draft, Edit
+from trunkline_tickets.finding import Filters
+from trunkline_tickets.imported import ImportedComment, ImportedTicket
+from trunkline_tickets.loading import LoadCounts
+from trunkline_tickets.stages import stage_of
+
+MAY, JUNE = (datetime(2025, month, 1, tzinfo=UTC) for month in (5, 6))
+VPN = ImportedTicket(
+    "OPS-7",
+    "OPS",
+    "VPN drops",
+    "Every hour.",
+    status="Done",
+    resolution="Fixed",
+    created=MAY,
+    updated=MAY,
+    comments=(ImportedComment("Restarted the gateway.", "helpdesk", MAY),),
+)
+PAY = ImportedTicket("HR-1", "HR", "Payslip needs VPN, like OPS-7", status="To Do", created=JUNE)
+
+
+@pytest.fixture
+def empty(tmp_path):
+    with Desk.open(tmp_path / "tickets.db") as desk:
+        yield desk
+
+
+@pytest.fixture
+def desk(empty):
+    empty.load([VPN, PAY])
+    return empty
+
+
+def refusal(action, *arguments):
+    with pytest.raises(Failure) as raised:
+        action(*arguments)
+    return raised.value
+
+
+def keys(desk, query="", caller=LOCAL, **filters):
+    return [ticket.key for ticket in desk.search(caller, query, Filters(**filters)).tickets]
+
+
+def test_an_empty_desk_takes_its_first_project_and_then_refuses_others(empty):
+    assert empty.create(LOCAL, Draft("Ops", "First")).key == "OPS-1"
+    assert "Use one of: Ops" in refusal(empty.create, LOCAL, Draft("WEB", "Second")).message
+
+
+def test_a_key_finds_its_ticket_before_those_that_cite_it(desk):
+    assert keys(desk, "ops-7") == ["OPS-7", "HR-1"]
+
+
+def test_filters_take_the_trackers_words_or_a_stage(desk):
+    assert keys(desk) == ["HR-1", "OPS-7"]
+    assert keys(desk, status="done") == keys(desk, status="Resolved") == ["OPS-7"]
+    assert keys(desk, "vpn", stage="open") == keys(desk, "vpn", project="hr") == ["HR-1"]
+    assert "To Do" in refusal(desk.search, LOCAL, "", Filters(status="Dne")).message
+
+
+@pytest.mark.parametrize("query", ["", "vpn"])
+def test_a_cursor_leads_to_the_rest(desk, query):
+    first = desk.search(LOCAL, query, limit=1)
+    second = desk.search(LOCAL, query, limit=1, cursor=first.next_cursor)
+    assert {first.tickets[0].key, second.tickets[0].key} == {"OPS-7", "HR-1"}
+    assert (first.total, second.next_cursor) == (2, None)
+    assert refusal(desk.search, LOCAL, query, Filters(), 1, "-1").code is Code.INVALID_ARGUMENT
+
+
+def test_a_long_ticket_comes_whole_in_pages(desk, monkeypatch):
+    monkeypatch.setattr(finding, "PAGE_CHARS", 8)
+    pages = [desk.get(LOCAL, "OPS-7")]
+    while pages[-1].next_cursor:
+        pages.append(desk.get(LOCAL, "OPS-7", pages[-1].next_cursor))
+    assert len(pages) == 5 and "".join(page.description for page in pages) == VPN.description
+    assert "".join(c.body for page in pages for c in page.comments) == VPN.comments[0].body
+
+
+@pytest.mark.parametrize("granted", [["ops"], "OPS"])
+def test_a_caller_sees_nothing_of_another_project(desk, granted):
+    intern = Caller("intern", attributes={"projects": granted})
+    desk.comment(LOCAL, "HR-1", "Private.", "r1")
+    assert desk.search(intern).total == desk.search(intern, "vpn").total == 1
+    assert refusal(desk.get, intern, "HR-1").code is Code.NO_DATA
+    assert refusal(desk.comment, intern, "HR-1", "Hello").code is Code.NO_DATA
+    assert refusal(desk.create, intern, Draft("HR", "Hello")).message.endswith("one of: OPS.")
+    assert desk.request_status(intern, "r1").status == "not_found"
+    assert keys(desk, caller=Caller("nobody", attributes={"projects": []})) == []
+
+
+def test_an_imported_ticket_moves_by_its_stage_and_reopens(desk):
+    assert refusal(desk.update, LOCAL, "OPS-7", 1, Edit("in_progress")).code is Code.CONFLICT
+    desk.update(LOCAL, "OPS-7", 1, Edit("closed"))
+    assert desk.get(LOCAL, "OPS-7").resolution == "Fixed"
+    desk.update(LOCAL, "OPS-7", 2, Edit("open"))
+    ticket = desk.get(LOCAL, "OPS-7")
+    assert (ticket.status, ticket.resolution, ticket.resolved) == ("open", None, None)
+
+
+@pytest.mark.parametrize(
+    ("status", "stage"),
+    [
+        ("Reopened", "open"),
+        ("UNCONFIRMED", "open"),
+        ("Not Started", "open"),
+        ("Patch Available", "in_progress"),
+        ("On-Hold", "waiting"),
+        ("Under Review", "in_progress"),
+        ("solved", "resolved"),
+        ("已解决", "resolved"),
+        ("Closed Complete", "closed"),
+    ],
+)
+def test_a_trackers_status_has_a_stage(status, stage):
+    assert stage_of(status) == stage
+
+
+def test_a_stale_version_is_refused_but_a_resent_update_is_not(desk):
+    first = desk.update(LOCAL, "HR-1", 1, Edit(assignee="payroll"), "r1")
+    assert desk.update(LOCAL, "HR-1", 1, Edit(assignee="payroll"), "r1") == first
+    assert refusal(desk.update, LOCAL, "HR-1", 1, Edit(assignee="it"), "r2").code is Code.CONFLICT
+    assert desk.request_status(LOCAL, "r2").status == "not_found"
+
+
+def test_one_request_id_is_one_comment(desk):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: desk.comment(LOCAL, "HR-1", "Zebra", "r1"), range(8)))
+    assert desk.get(LOCAL, "HR-1").comment_count == 1 and keys(desk, "zebra") == ["HR-1"]
+    assert refusal(desk.comment, LOCAL, "HR-1", "Other", "r1").code is Code.CONFLICT
+
+
+def test_a_later_import_keeps_what_was_written_on_the_desk(desk):
+    desk.update(LOCAL, "OPS-7", 1, Edit("open", title="VPN drops again"))
+    desk.comment(LOCAL, "OPS-7", "It is back.")
+    later = replace(VPN, status="Closed", description="Hourly.", updated=JUNE)
+    assert desk.load([later, PAY]) == LoadCounts(0, 1, 1)
+    ticket = desk.get(LOCAL, "OPS-7")
+    assert (ticket.title, ticket.status, ticket.resolution) == ("VPN drops again", "open", None)
+    assert (ticket.description, ticket.comment_count) == ("Hourly.", 2)
+
+
+def test_an_older_or_narrower_export_erases_nothing(desk):
+    older = replace(VPN, title="Old", updated=datetime(2025, 1, 1, tzinfo=UTC))
+    for ticket in (older, ImportedTicket("OPS-7", "OPS", VPN.title)):
+        assert desk.load([ticket]) == LoadCounts(0, 0, 1)
+
+
+def test_a_file_that_repeats_a_key_can_be_imported_again(empty):
+    batch = [PAY, replace(PAY, title="Again \ud83d"), VPN, replace(VPN, title="B", updated=JUNE)]
+    assert empty.load(batch) == LoadCounts(2, 1, 1)
+    assert empty.load(batch) == LoadCounts(0, 0, 4)
+
+
+def test_new_keys_follow_imported_ones_and_no_import_overwrites_them(desk):
+    assert desk.create(LOCAL, Draft("ops", "Ours")).key == "OPS-8"
+    theirs = ImportedTicket("OPS-8", "OPS", "Theirs", created=JUNE)
+    assert [desk.load([theirs]).added for _ in range(2)] == [1, 0]
+    assert [desk.get(LOCAL, key).title for key in ("OPS-8", "OPS-8@OPS")] == ["Ours", "Theirs"]
+    assert desk.load(list(desk.dump())) == LoadCounts(0, 0, 4)
+
+
+def test_an_import_that_fails_late_leaves_nothing(empty):
+    def broken():
+        yield from (replace(PAY, key=f"HR-{n}") for n in range(600))
+        raise ValueError("cut off")
+
+    with pytest.raises(ValueError, match="cut off"):
+        empty.load(broken())
+    assert empty.is_empty()
+
+
+def test_a_dump_gives_back_what_was_loaded(desk):
+    assert list(desk.dump()) == [VPN, PAY]
