@@ -16,6 +16,7 @@ from trunkline_tickets.tables import index, projects, tickets
 PAGE_CHARS = 40_000
 PAGE_COMMENTS = 100
 _EXCERPT_CHARS = 200
+_BAD_CURSOR = "cursor: pass the next_cursor of this tool's last result, or leave it out."
 
 Conditions = list[sa.ColumnElement[bool]]
 
@@ -36,21 +37,18 @@ def search(
     limit: int,
     cursor: str | None,
 ) -> Found:
-    [offset] = _position(cursor, 1)
     if not conn.scalar(sa.select(sa.exists(projects.select()))):
         return Found(tickets=[], total=0, next_cursor=None)
     conditions = _conditions(conn, caller, filters)
     allowed = sa.select(tickets.c.id).where(*conditions)
-    if query.strip():
-        within = allowed if conditions else None
-        hits = index.search(conn, query, within=within, limit=limit, offset=offset)
-        ids, total = [hit.id for hit in hits.page], hits.total
-    else:
-        newest = allowed.order_by(tickets.c.created.desc().nulls_last(), tickets.c.id.desc())
-        ids = list(conn.scalars(newest.limit(limit).offset(offset)))
-        total = conn.execute(allowed.with_only_columns(sa.func.count(tickets.c.id))).scalar_one()
-    following = str(offset + limit) if offset + limit < total else None
-    return Found(tickets=_listed(conn, ids), total=total, next_cursor=following)
+    if not query.strip():
+        return _newest(conn, caller, allowed, limit, cursor)
+    [offset] = _position(cursor, 1)
+    within = allowed if conditions else None
+    hits = index.search(conn, query, within=within, limit=limit, offset=offset)
+    following = str(offset + limit) if offset + limit < hits.total else None
+    page = _listed(conn, [hit.id for hit in hits.page])
+    return Found(tickets=page, total=hits.total, next_cursor=following)
 
 
 def read(conn: sa.Connection, record: Record, cursor: str | None) -> Ticket:
@@ -78,12 +76,36 @@ def read(conn: sa.Connection, record: Record, cursor: str | None) -> Ticket:
     return Ticket.model_validate(record | page)
 
 
+def _newest(
+    conn: sa.Connection, caller: Caller, allowed: sa.Select[int], limit: int, cursor: str | None
+) -> Found:
+    """The cursor is the last key shown, so closing one page's tickets hides none of the next."""
+    total = conn.execute(allowed.with_only_columns(sa.func.count(tickets.c.id))).scalar_one()
+    rest = allowed.where(_older_than(conn, caller, cursor)) if cursor else allowed
+    newest = rest.order_by(tickets.c.created.desc().nulls_last(), tickets.c.id.desc())
+    ids = list(conn.scalars(newest.limit(limit + 1)))
+    page = _listed(conn, ids[:limit])
+    return Found(tickets=page, total=total, next_cursor=page[-1].key if ids[limit:] else None)
+
+
+def _older_than(conn: sa.Connection, caller: Caller, key: str) -> sa.ColumnElement[bool]:
+    try:
+        last = access.ticket(conn, caller, key)
+    except Failure:
+        raise Failure(Code.INVALID_ARGUMENT, _BAD_CURSOR) from None
+    created, stored_before = tickets.c.created, tickets.c.id < last["id"]
+    if last["created"] is None:
+        return created.is_(None) & stored_before
+    same_age = created == last["created"]
+    return created.is_(None) | (created < last["created"]) | (same_age & stored_before)
+
+
 def _conditions(conn: sa.Connection, caller: Caller, filters: Filters) -> Conditions:
     conditions = access.limits(caller)
     if filters.project:
         conditions.append(tickets.c.project == access.project(conn, caller, filters.project))
     if filters.status:
-        conditions.append(_has_status(conn, caller, filters.status))
+        conditions.append(_has_status(conn, caller, conditions, filters.status))
     if filters.stage:
         conditions.append(tickets.c.stage == filters.stage)
     if filters.assignee:
@@ -91,15 +113,25 @@ def _conditions(conn: sa.Connection, caller: Caller, filters: Filters) -> Condit
     return conditions
 
 
-def _has_status(conn: sa.Connection, caller: Caller, status: str) -> sa.ColumnElement[bool]:
-    """Where the tracker says "Done" and never "resolved", `resolved` means the stage."""
-    statuses = sa.select(tickets.c.status).where(*access.limits(caller))
-    exactly = tickets.c.folded_status == fold_status(status)
-    if conn.scalar(statuses.where(exactly).limit(1)):
+def _has_status(
+    conn: sa.Connection, caller: Caller, among: Conditions, status: str
+) -> sa.ColumnElement[bool]:
+    """Where the tracker says "Done" and never "resolved", `resolved` means the stage.
+
+    A status that was set on the desk is not the tracker's word, so no write changes the meaning.
+    """
+    folded = fold_status(status)
+    statuses = sa.select(tickets.c.status).where(*among)
+    exactly = tickets.c.folded_status == folded
+    as_imported = ~sa.cast(tickets.c.edited, sa.Text).contains('"status"')
+    if conn.scalar(statuses.where(exactly, as_imported).limit(1)):
         return exactly
-    if fold_status(status) in MOVES:
-        return tickets.c.stage == fold_status(status)
-    raise access.unknown("status", status, list({*conn.scalars(statuses.distinct()), *MOVES}))
+    if folded in MOVES:
+        return tickets.c.stage == folded
+    if conn.scalar(sa.select(tickets.c.id).where(exactly, *access.limits(caller)).limit(1)):
+        return exactly
+    valid = {fold_status(each): each for each in [*conn.scalars(statuses.distinct()), *MOVES]}
+    raise access.unknown("status", status, list(valid.values()))
 
 
 def _listed(conn: sa.Connection, ids: list[int]) -> list[Listed]:
@@ -118,6 +150,5 @@ def _position(cursor: str | None, size: int) -> list[int]:
         return [0] * size
     numbers = cursor.split(".")
     if len(numbers) != size or not all(re.fullmatch("[0-9]{1,9}", n) for n in numbers):
-        message = "cursor: pass the next_cursor of this tool's last result, or leave it out."
-        raise Failure(Code.INVALID_ARGUMENT, message)
+        raise Failure(Code.INVALID_ARGUMENT, _BAD_CURSOR)
     return [int(number) for number in numbers]

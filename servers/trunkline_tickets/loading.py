@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from trunkline_tickets.imported import ImportedComment, ImportedLink, ImportedTicket
 from trunkline_tickets.records import Record, comments_of, reindex, reserve_keys
-from trunkline_tickets.stages import fold_status, stage_of
+from trunkline_tickets.stages import ENDED, fold_status, stage_of
 from trunkline_tickets.tables import comments, fold, projects, tickets
 
 _BATCH = 500
@@ -186,6 +186,8 @@ def _changes(old: Record, new: Record, ticket: ImportedTicket, *, is_repeat: boo
         offered.update(name for name in _STATE if moved or new[name])
     edited = {*old["edited"], *(_STATE if "status" in old["edited"] else ())}
     changes = {name: new[name] for name in offered - edited if new[name] != old[name]}
+    if "stage" in changes and new["stage"] not in ENDED:
+        changes["resolution"] = new["resolution"]  # Also one that was written on the desk.
     if links := [link for link in new["links"] if link not in old["links"]]:
         changes["links"] = old["links"] + links
     if given and is_newer and not old["made_here"]:

@@ -14,16 +14,24 @@ MOVES: dict[Stage, tuple[Stage, ...]] = {
 }
 ENDED: tuple[Stage, ...] = ("resolved", "closed")
 
-# The first that fits decides: "Closed Complete" is closed, and "Not Started" is open.
-_WORDS: dict[Stage, str] = {
-    "open": r"^(re ?)?open|\bnew\b|^to ?do$|backlog|^not (started|done|fixed|resolved)|^un"
-    r"|^待处理|^未|新建|打开",
-    "closed": r"closed|cancel|rejected|declined|deleted|archived|duplicate|won'?t|invalid"
-    r"|关闭|取消|拒绝",
-    "waiting": r"wait|pending|hold|blocked|need.* info|deferred|等待|挂起|暂停",
-    "resolved": r"solved|\bdone\b|fixed|\bcomplete|verified|released|已解决|完成|已修复|已处理",
-    "in_progress": r"progress|active|assigned|review|patch|testing|doing|started|处理中|进行中",
-}
+# The first that fits decides: "Closed Complete" is closed, "Pending Cancellation" is waiting, and
+# "Not Started" and 待完成 are open.
+_WORDS: tuple[tuple[Stage, str], ...] = (
+    ("closed", r"^closed|^已关闭|^not a bug|^无法"),
+    ("resolved", r"^(re)?solved|^已解决"),
+    (
+        "waiting",
+        r"wait|pending|hold|blocked|need.* info|deferred|等待|挂起|暂停|^待.*(回复|反馈|确认)",
+    ),
+    ("in_progress", r"^under|^to be (verified|released)|^待(验|审|测试|发布|关闭)|中$"),
+    ("open", r"^(re ?)?open|\bnew\b|^to ?(do$|be )|backlog|^not (started|done|fixed|resolved)"),
+    ("open", r"^un|^待|^未|新建|打开"),
+    ("closed", r"closed|cancel|rejected|declined|deleted|archived|duplicate|won'?t|invalid"),
+    ("closed", r"关闭|取消|拒绝|驳回|结单"),
+    ("resolved", r"solved|\bdone\b|fixed|\bcomplete|verified|released|完成|已修复|已处理"),
+    ("in_progress", r"progress|^active|assigned|review|patch|testing|doing|started|^in |escalated"),
+    ("in_progress", r"\bqa\b|investigating|已受理|已分配"),
+)
 
 
 def fold_status(status: str) -> str:
@@ -34,7 +42,7 @@ def fold_status(status: str) -> str:
 def stage_of(status: str, *, has_ended: bool = False) -> Stage:
     """`has_ended` decides for a status in words that we do not know."""
     spoken = fold_status(status).replace("_", " ")
-    for stage, pattern in _WORDS.items():
+    for stage, pattern in _WORDS:
         if re.search(pattern, spoken):
             return stage
     return "resolved" if has_ended else "open"

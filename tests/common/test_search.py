@@ -17,6 +17,7 @@ NOTES = {
     3: {"title": "登录失败ERR_TOKEN_EXPIRED", "body": "org.apache.S3AFileSystem.readFile(x)"},
     4: {"title": "Err: token expired", "body": "Café's wifi, see branch fix-OPS-12-login"},
     5: {"title": "记录丢失", "body": "OPS-120 in 3.2.1"},
+    6: {"title": "三楼的网络很慢", "body": "The share won't open: 0x80070035"},
 }
 
 
@@ -48,6 +49,19 @@ def ids(conn, query, limit=10, **options):
         ("登录", [3]),
         ("登", [3]),
         ("CAFÉ", [4]),
+        ("cafe", [4]),
+        ("wi-fi", [4]),
+        ("OPS-13", []),
+        ("ERR_TOKEN_REVOKED", []),
+        ("ERR_TOKEN", [4, 3]),
+        ("OPS-12 OPS-13", [4]),
+        ("OPS-120 怎么办", [5]),
+        ("80070035", [6]),
+        ("网慢", [6]),
+        ("网快", []),
+        ("的 tray", [2, 1]),
+        ("TheTray", [2, 1]),
+        ("can't jam", [1, 2]),
         ("NOT AND ( *", []),
     ],
 )

@@ -75,6 +75,36 @@ def test_a_cursor_leads_to_the_rest(desk, query):
     assert refusal(desk.search, LOCAL, query, Filters(), 1, "-1").code is Code.INVALID_ARGUMENT
 
 
+def test_a_write_does_not_change_what_a_status_filter_means(desk):
+    assert keys(desk, status="open") == ["HR-1"]
+    desk.create(LOCAL, Draft("OPS", "Ours"))
+    assert keys(desk, status="open") == ["OPS-8", "HR-1"]
+
+
+def test_a_status_is_read_in_the_words_of_the_project_asked_for(desk):
+    desk.load([replace(VPN, key="OPS-9", status="Open", resolution=None)])
+    assert keys(desk, status="open", project="HR") == ["HR-1"]
+    assert keys(desk, status="Done", project="HR") == []
+
+
+def test_closing_each_page_of_open_tickets_misses_none(empty):
+    ages = [MAY, JUNE, None] * 3
+    empty.load([replace(PAY, key=f"HR-{n}", created=age) for n, age in enumerate(ages)])
+    pages = [empty.search(LOCAL, "", Filters(stage="open"), 2)]
+    for page in pages:
+        for ticket in page.tickets:
+            empty.update(LOCAL, ticket.key, 1, Edit("closed"))
+        if page.next_cursor:
+            pages.append(empty.search(LOCAL, "", Filters(stage="open"), 2, page.next_cursor))
+    assert "".join(ticket.key[-1] for page in pages for ticket in page.tickets) == "741630852"
+
+
+def test_a_ticket_that_its_tracker_reopens_loses_the_desks_resolution(desk):
+    desk.update(LOCAL, "OPS-7", 1, Edit(resolution="Duplicate"))
+    desk.load([replace(VPN, status="Reopened", resolution=None, updated=JUNE)])
+    assert desk.get(LOCAL, "OPS-7").resolution is None
+
+
 def test_a_long_ticket_comes_whole_in_pages(desk, monkeypatch):
     monkeypatch.setattr(finding, "PAGE_CHARS", 8)
     pages = [desk.get(LOCAL, "OPS-7")]
@@ -114,6 +144,17 @@ def test_an_imported_ticket_moves_by_its_stage_and_reopens(desk):
         ("Patch Available", "in_progress"),
         ("On-Hold", "waiting"),
         ("Under Review", "in_progress"),
+        ("Under Investigation", "in_progress"),
+        ("In Development", "in_progress"),
+        ("Pending New Hardware", "waiting"),
+        ("Awaiting cancellation", "waiting"),
+        ("Closed - New ticket raised", "closed"),
+        ("To be done", "open"),
+        ("待完成", "open"),
+        ("待关闭", "in_progress"),
+        ("修复中", "in_progress"),
+        ("待客户回复", "waiting"),
+        ("已驳回", "closed"),
         ("solved", "resolved"),
         ("已解决", "resolved"),
         ("Closed Complete", "closed"),

@@ -12,7 +12,10 @@ Ids = sa.Select[int]
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
-    """The documents that hold one term of `some`, or else every term of `every`."""
+    """The documents that hold one term of `some`, or else every term of `every`.
+
+    A term with spaces is a phrase: its words, side by side.
+    """
 
     some: Sequence[str]
     every: Sequence[str] = ()
@@ -56,8 +59,8 @@ class TermTable:
             f"SELECT count(*) FROM (SELECT 1 FROM {self._name}(?) LIMIT ?)", (f'"{term}"', at_most)
         ).scalar_one()
 
-    def count(self, conn: sa.Connection, terms: Sequence[str], within: Ids | None) -> int:
-        matching = self._matching(Wanted(terms), within)
+    def count(self, conn: sa.Connection, wanted: Wanted, within: Ids | None) -> int:
+        matching = self._matching(wanted, within)
         return conn.execute(matching.with_only_columns(sa.func.count())).scalar_one()
 
     def rank(

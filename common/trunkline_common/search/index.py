@@ -65,22 +65,28 @@ class KeywordIndex:
         """The documents that share a term with the query, best first.
 
         `within` selects the ids that may be found; no other is ranked or counted. A query that is
-        one code finds only the documents with that very code, if there are any.
+        one code finds only the documents with that very code, if there are any. Chinese that
+        shares no pair of characters with a document finds those that hold all of its characters.
         """
         if len(query) > MAX_QUERY_CHARS:
             raise Failure(
                 Code.INVALID_ARGUMENT,
                 f"query has {len(query):,} characters. Shorten it to {MAX_QUERY_CHARS:,}.",
             )
-        asked, codes = Counter(words.query_terms(query)), words.codes(query)
-        is_one_code = len(codes) == 1 and set(asked) <= set(words.terms(codes[0]))
-        if is_one_code and (total := self._table.count(conn, codes, within)):
+        asked, codes = Counter(words.query_terms(query, phrases=True)), words.codes(query)
+        is_one_code = len(set(codes)) == 1 and words.has_only_codes(query)
+        if is_one_code and (total := self._table.count(conn, Wanted(codes), within)):
             ranked = self._table.rank(conn, codes, within, offset + limit)
-        elif frequencies := self._frequencies(conn, asked):
-            total = self._table.count(conn, list(frequencies), within)
+        elif (frequencies := self._frequencies(conn, asked)) and (
+            total := self._table.count(conn, Wanted(list(frequencies)), within)
+        ):
             # A term counts twice when it is a code, or when the query repeats it.
             stressed = [term for term in frequencies if term in codes or asked[term] > 1]
             ranked = self._rank(conn, frequencies, stressed, within, min(offset + limit, total))
+        elif characters := words.characters(query)[:MAX_QUERY_TERMS]:
+            all_of_them = Wanted((), every=characters)
+            total = self._table.count(conn, all_of_them, within)
+            ranked = self._table.rank(conn, characters, within, offset + limit, among=all_of_them)
         else:
             return Hits([], 0)
         return Hits([Hit(id, score) for id, score in ranked[offset:]], total)
