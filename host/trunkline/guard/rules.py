@@ -1,0 +1,140 @@
+"""The registry's rules, which judge a call by its arguments, and its summary for a person."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from trunkline.catalog.tool import Tool
+from trunkline.guard.expressions import Expression, Template, Unjudgeable, Variables
+from trunkline.guard.permissions import Globs, Principal
+from trunkline.guard.summaries import describe, fill
+from trunkline.registry.document import Document, Place, suggestion
+from trunkline.registry.loading import Registry
+from trunkline.registry.schema import RuleSettings
+from trunkline_common.errors import Code, Failure, UsageError
+from trunkline_common.json_values import Json, as_object
+from trunkline_common.terminal import printable
+
+log = logging.getLogger(__name__)
+
+Compiled = TypeVar("Compiled", Expression, Template)
+
+_NAMES = ("args", "principal", "tool", "now")
+
+
+class _Source(Generic[Compiled]):
+    """Text in the registry that is compiled when it is first needed."""
+
+    def __init__(
+        self, kind: Callable[[str], Compiled], text: str, document: Document, place: Place
+    ) -> None:
+        self._kind: Callable[[str], Compiled] = kind
+        self._text, self._document, self._place = text, document, place
+
+    @cached_property
+    def _outcome(self) -> Compiled | str:
+        try:
+            compiled = self._kind(self._text)
+        except ValueError as error:
+            return f"does not compile: {error}."
+        if unknown := sorted(compiled.names.difference(_NAMES)):
+            return f"there is no variable `{unknown[0]}`. {suggestion(unknown[0], _NAMES)}"
+        return compiled
+
+    def problem(self) -> str | None:
+        outcome = self._outcome
+        return self._document.problem(self._place, outcome) if isinstance(outcome, str) else None
+
+    def compiled(self) -> Compiled:
+        outcome = self._outcome
+        if isinstance(outcome, str):
+            log.warning("%s", self.problem())
+            raise Unjudgeable("it does not compile")
+        return outcome
+
+
+class _Rule:
+    def __init__(self, settings: RuleSettings, document: Document, place: Place) -> None:
+        self.tools = Globs(settings.tools)
+        self.require = _Source(Expression, settings.require, document, (*place, "require"))
+        self.reason = _Source(Template, settings.reason or "", document, (*place, "reason"))
+
+    def objection(self, variables: Variables) -> str | None:
+        try:
+            verdict = self.require.compiled().value(variables)
+            if not isinstance(verdict, bool):
+                raise Unjudgeable("it is neither true nor false")
+        except Unjudgeable as cause:
+            said = f"A rule could not be judged: {printable(str(cause))}."
+            reason = self._explained(variables)
+            return f"{said} Its reason: {reason}" if reason else said
+        if verdict:
+            return None
+        return self._explained(variables) or "A rule does not allow this call. Tell the user."
+
+    def _explained(self, variables: Variables) -> str:
+        try:
+            return fill(self.reason.compiled(), variables)
+        except Unjudgeable:
+            return ""
+
+
+class Rules:
+    """With `lazily`, a mistake is raised by `compile`; until then, a broken rule refuses."""
+
+    def __init__(self, registry: Registry, lazily: bool = False) -> None:
+        document, settings = registry.document, registry.settings
+        self._rules = [_Rule(rule, document, ("rules", n)) for n, rule in enumerate(settings.rules)]
+        self._summaries = {
+            (server, name): _Source(
+                Template, tool.summary, document, ("servers", server, "tools", name, "summary")
+            )
+            for server, entry in settings.servers.items()
+            for name, tool in entry.tools.items()
+            if tool.summary
+        }
+        self._covering: dict[tuple[str, ...], list[_Rule]] = {}
+        if not lazily:
+            self.compile()
+
+    def compile(self) -> None:
+        """Raises UsageError with the line of each mistake. It may be run in a thread."""
+        sources = [source for rule in self._rules for source in (rule.require, rule.reason)]
+        found = (source.problem() for source in (*sources, *self._summaries.values()))
+        if problems := list(filter(None, found)):
+            raise UsageError("\n".join(problems[:20]))
+
+    def check(self, principal: Principal, tool: Tool, arguments: Json) -> None:
+        rules = self._covering.get(tool.spellings)
+        if rules is None:
+            rules = [rule for rule in self._rules if rule.tools.match(*tool.spellings)]
+            self._covering[tool.spellings] = rules
+        if not rules:
+            return
+        variables = _variables(principal, tool, arguments)
+        for rule in rules:
+            if objection := rule.objection(variables):
+                raise Failure(Code.PERMISSION_DENIED, f"{tool.name} was not run. {objection}")
+
+    def summary(self, principal: Principal, tool: Tool, arguments: Json) -> str:
+        if source := self._summaries.get((tool.server.name, tool.own_name)):
+            with suppress(Unjudgeable):
+                if line := fill(source.compiled(), _variables(principal, tool, arguments)):
+                    return line
+        # Declared arguments come first, so that a heap of invented ones cannot hide them.
+        declared = as_object(tool.input_schema.get("properties"))
+        first = {key: value for key, value in arguments.items() if key in declared}
+        return describe(tool.name, first | arguments)
+
+
+def _variables(principal: Principal, tool: Tool, arguments: Json) -> Json:
+    settings = principal.settings
+    return {
+        "args": arguments,
+        "principal": settings.attributes | {"name": principal.name, "scopes": settings.scopes},
+        "tool": {"name": tool.name, "server": tool.server.name, "effect": tool.effect},
+        "now": datetime.now(UTC),
+    }

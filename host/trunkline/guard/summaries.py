@@ -1,0 +1,89 @@
+"""A call's values on one bounded line, for a person who must be able to trust what they see."""
+
+import re
+from typing import Any
+
+from trunkline.guard.expressions import Template, Variables, as_text
+from trunkline_common.json_values import Json, compact, is_array, is_object
+
+ROOM = 800
+"""About how many characters the values of one line share."""
+_LEAST = 40
+_PLAIN_KEY = re.compile(r"[\w-]{1,40}")
+_BREAK = re.compile(r"\s*\n\s*")
+
+
+def fill(template: Template, variables: Variables) -> str:
+    """The template's text, in which each value has its share of the room."""
+    room = max(ROOM // max(len(template.expressions), 1), _LEAST)
+
+    def show(value: Any) -> str:
+        return _clipped(value, room) if isinstance(value, str) else _shown(value, room)
+
+    return _BREAK.sub(" ", template.text(variables, show)).strip()
+
+
+def describe(name: str, arguments: Json) -> str:
+    if not arguments:
+        return f"Run {name} with no arguments"
+    return f"Run {name} with {_shared(arguments, ROOM)}"
+
+
+def _shown(value: Any, room: int) -> str:
+    if is_object(value) or is_array(value):
+        inner = _shared(value, room - 2) if room >= _LEAST // 2 or not value else "…"
+        return f"{{{inner}}}" if is_object(value) else f"[{inner}]"
+    return _clipped(compact(value) if isinstance(value, str) else as_text(value), room)
+
+
+def _shared(values: Json | list[Any], room: int) -> str:
+    """Short values are shown whole, and the long ones share what is left."""
+    items: list[Any] = list(values.values()) if is_object(values) else list(values)
+    keys = list(values)[:room] if is_object(values) else []
+    labels = [f"{_key(str(key))}=" for key in keys] or [""] * min(len(items), room)
+    lengths: list[int] = []
+    for label, item in zip(labels, items, strict=False):
+        length = len(as_text(item)) + 2 * isinstance(item, str)
+        if lengths and room < len(label) + min(length, _LEAST) + 2:
+            break
+        room -= len(label) + min(length, _LEAST) + 2
+        lengths.append(length)
+    parts = [""] * len(lengths)
+    for done, index in enumerate(sorted(range(len(lengths)), key=lengths.__getitem__)):
+        reserved = min(lengths[index], _LEAST)
+        shown = _shown(items[index], reserved + room // (len(lengths) - done))
+        room -= len(shown) - reserved
+        parts[index] = labels[index] + shown
+    if left := len(items) - len(parts):
+        parts.append(f"and {left:,} more not shown")
+    return ", ".join(parts)
+
+
+def _key(key: str) -> str:
+    return key if _PLAIN_KEY.fullmatch(key) else _shown(key, _LEAST)
+
+
+def _clipped(text: str, room: int) -> str:
+    """Both ends of a long text, since the end of a path or an account matters as much."""
+    room = max(room, _LEAST)
+    if len(text) <= room and len(whole := "".join(map(_visible, text))) <= room:
+        return whole
+    half = (room - 20) // 2
+    head, tail = _fitting(text[:half], half), _fitting(text[-half:][::-1], half)
+    return f"{''.join(head)}…({len(text) - len(head) - len(tail):,} more)…{''.join(tail[::-1])}"
+
+
+def _fitting(text: str, room: int) -> list[str]:
+    pieces: list[str] = []
+    for piece in map(_visible, text):
+        if (room := room - len(piece)) < 0:
+            break
+        pieces.append(piece)
+    return pieces
+
+
+def _visible(character: str) -> str:
+    """Line breaks, controls, and marks that reorder text or take no room, as escapes."""
+    if character.isprintable() or character == "\u3000":
+        return character
+    return character.encode("unicode_escape").decode()
