@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import chardet
-
 from trunkline_common.errors import Code, Failure
-from trunkline_common.text import ENCODINGS
+from trunkline_common.text import ENCODINGS, encoding_of
 from trunkline_files.names import shown
 
 SAMPLE_BYTES = 1024 * 1024
@@ -39,12 +37,7 @@ def detect(data: bytes) -> Encoding | None:
     for codec in _MARKED:
         if data.startswith(mark := "\ufeff".encode(codec)):
             return Encoding(codec, mark)
-    # chardet calls a coloured log binary, and some plain ASCII HZ-GB-2312.
-    if _is_utf8(data):
-        return Encoding()
-    codec = chardet.detect(
-        data, max_bytes=SAMPLE_BYTES, include_encodings=_GUESSED, compat_names=False
-    )["encoding"]
+    codec = "utf-8" if _is_utf8(data) else encoding_of(data, _GUESSED)
     return Encoding(codec) if codec else None
 
 

@@ -31,9 +31,15 @@ async def test_unusual_utf8_is_still_text(files, text):
     assert await files.data("read_text_file", path="a.log") == {"content": text}
 
 
+async def test_a_log_in_gbk_may_be_nearly_all_english(files):
+    text = "INFO started\n" * 200 + "\x1b[31mERROR 数据库备份失败\x1b[0m\n"
+    files.put("a.log", text.encode("gbk"))
+    assert await files.text("read_text_file", path="a.log") == text
+
+
 async def test_one_torn_character_does_not_garble_a_file(files):
-    files.put("a.log", CHINESE.encode() + b"\xe6\n")
-    assert await files.text("read_text_file", path="a.log") == CHINESE + "\ufffd\n"
+    files.put("a.log", b"\xe6\n" + CHINESE.encode())
+    assert await files.text("read_text_file", path="a.log") == "\ufffd\n" + CHINESE
 
 
 async def test_a_range_includes_both_ends(files):
