@@ -121,9 +121,9 @@ class _Program:
             return self._compiled.execute(self._context(given, self._functions))
         except KeyError as error:
             raise Unjudgeable(f"there is no `{str(error.args[0])[:80]}`") from None
-        except TypeError:
-            raise Unjudgeable(_MISMATCH) from None
         except Exception as error:
+            if isinstance(error, TypeError) or "TypeError" in str(error):
+                raise Unjudgeable(_MISMATCH) from None
             raise Unjudgeable(re.split(r"\n|\. ", str(error))[0][:120].rstrip(".:")) from None
 
 

@@ -75,11 +75,11 @@ class Mask:
         if not self._patterns and "\\" not in text and not self._secrets_in(text):
             return text
         if _is_json(text):
-            text = _JSON_SCALAR.sub(self._scalar, text)
+            masked = {scalar: self._scalar(scalar) for scalar in set(_JSON_SCALAR.findall(text))}
+            text = _JSON_SCALAR.sub(lambda found: masked[found[0]], text)
         return self.text(text)  # what spans several values is hidden too, valid or not
 
-    def _scalar(self, found: re.Match[str]) -> str:
-        written = found[0]
+    def _scalar(self, written: str) -> str:
         meant = json.loads(written) if "\\" in written else written.strip('"')
         masked = self.text(meant)
         return written if masked == meant else compact(masked)

@@ -9,6 +9,7 @@ from trunkline_common.json_values import Json, compact, is_array, is_object
 ROOM = 800
 """About how many characters the values of one line share."""
 _LEAST = 40
+_DEEPEST = 6
 _PLAIN_KEY = re.compile(r"[\w-]{1,40}")
 _BREAK = re.compile(r"\s*\n\s*")
 
@@ -29,14 +30,14 @@ def describe(name: str, arguments: Json) -> str:
     return f"Run {name} with {_shared(arguments, ROOM)}"
 
 
-def _shown(value: Any, room: int) -> str:
-    if is_object(value) or is_array(value):
-        inner = _shared(value, room - 2) if room >= _LEAST // 2 or not value else "…"
+def _shown(value: Any, room: int, depth: int = 0) -> str:
+    if (is_object(value) or is_array(value)) and room > _LEAST and depth < _DEEPEST:
+        inner = _shared(value, room - 2, depth + 1)
         return f"{{{inner}}}" if is_object(value) else f"[{inner}]"
     return _clipped(compact(value) if isinstance(value, str) else as_text(value), room)
 
 
-def _shared(values: Json | list[Any], room: int) -> str:
+def _shared(values: Json | list[Any], room: int, depth: int = 0) -> str:
     """Short values are shown whole, and the long ones share what is left."""
     items: list[Any] = list(values.values()) if is_object(values) else list(values)
     keys = list(values)[:room] if is_object(values) else []
@@ -51,7 +52,7 @@ def _shared(values: Json | list[Any], room: int) -> str:
     parts = [""] * len(lengths)
     for done, index in enumerate(sorted(range(len(lengths)), key=lengths.__getitem__)):
         reserved = min(lengths[index], _LEAST)
-        shown = _shown(items[index], reserved + room // (len(lengths) - done))
+        shown = _shown(items[index], reserved + room // (len(lengths) - done), depth)
         room -= len(shown) - reserved
         parts[index] = labels[index] + shown
     if left := len(items) - len(parts):
