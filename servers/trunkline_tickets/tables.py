@@ -59,7 +59,7 @@ comments = sa.Table(
     "tickets_comments",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
-    sa.Column("ticket_id", sa.ForeignKey(tickets.c.id), nullable=False),
+    sa.Column("ticket_id", sa.Integer, sa.ForeignKey(tickets.c.id), nullable=False),
     sa.Column("author", sa.Text),
     sa.Column("created", Moment),
     sa.Column("body", sa.Text, nullable=False),
@@ -71,7 +71,7 @@ requests = sa.Table(
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("fingerprint", sa.Text, nullable=False),
-    sa.Column("ticket_id", sa.ForeignKey(tickets.c.id), nullable=False),
+    sa.Column("ticket_id", sa.Integer, sa.ForeignKey(tickets.c.id), nullable=False),
     sa.Column("receipt", sa.Text, nullable=False),
 )
 
