@@ -7,6 +7,11 @@ servers:
     command: trunkline-tickets
     args: [serve, --db, .trunkline/tickets.db, --seed, examples/company/tickets.jsonl]
     forward_principal: true
+    tools:
+      # A write whose answer is lost is sent again under one request id, and runs once.
+      create_ticket: &once {idempotency_key: request_id, status_tool: get_request_status}
+      update_ticket: *once
+      add_comment: *once
   files:
     command: trunkline-files
     args: [serve, examples/company/files]

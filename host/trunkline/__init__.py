@@ -7,12 +7,17 @@ from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 
 if TYPE_CHECKING:
     from trunkline.calls.result import Result
+    from trunkline.guard.approvals import Question
     from trunkline.host import Host
 
-__all__ = ["Code", "Failure", "Host", "Result", "TrunklineError", "UsageError"]
+__all__ = ["Code", "Failure", "Host", "Question", "Result", "TrunklineError", "UsageError"]
 
 # These bring the MCP SDK, which `trunkline --help` must not wait for.
-_HOMES = {"Host": "trunkline.host", "Result": "trunkline.calls.result"}
+_HOMES = {
+    "Host": "trunkline.host",
+    "Question": "trunkline.guard.approvals",
+    "Result": "trunkline.calls.result",
+}
 
 
 def __getattr__(name: str) -> object:

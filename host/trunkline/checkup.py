@@ -1,18 +1,21 @@
 """What `doctor` reports: each server's health, and settings that do nothing."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 from trunkline.catalog.table import Catalog
+from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Globs
 from trunkline.registry.document import Place, suggestion
 from trunkline.registry.loading import Registry
+from trunkline.registry.schema import Effect
 from trunkline.upstream.server import Server
 from trunkline_common.json_values import Json
 
 
 def server_row(catalog: Catalog, server: Server) -> Json:
     listing = None if server.error else server.listing
-    tools = [tool for tool in catalog.tools.values() if listing and tool.server is server]
+    tools = catalog.tools_of(server) if listing else []
     error = server.error
     if error and server.last_words:
         error += f". Its stderr ends:\n{server.last_words}"
@@ -36,15 +39,34 @@ def idle_settings(registry: Registry, catalog: Catalog) -> Iterator[str]:
         if not unknowable and not Globs([glob]).match(*names):
             yield registry.document.problem(place, f"{glob} matches no tool.")
     for server in catalog.servers.values():
-        own = [tool.own_name for tool in catalog.tools.values() if tool.server is server]
+        own = [tool.own_name for tool in catalog.tools_of(server)]
         for name in server.settings.tools:
             if own and name not in own:
                 said = f"the server has no such tool. {suggestion(name, own)}"
                 yield registry.document.problem(("servers", server.name, "tools", name), said)
+        for tool in catalog.tools_of(server):
+            for key, said in _idle_tool_settings(tool):
+                place = ("servers", server.name, "tools", tool.own_name, key)
+                yield registry.document.problem(place, said)
     yield from (why for place, why in registry.disabled.items() if place[0] != "servers")
 
 
+def _idle_tool_settings(tool: Tool) -> Iterator[tuple[str, str]]:
+    if tool.settings.idempotency_key and not tool.idempotency_key:
+        yield "idempotency_key", "the tool has no such argument, so its calls are never retried."
+    if tool.settings.status_tool and not tool.status_tool:
+        yield "status_tool", "the server has no read tool of this name."
+    if tool.settings.cache and tool.writes:
+        yield "cache", "only a read is cached."
+
+
 def _tool_globs(registry: Registry) -> Iterator[tuple[Place, str]]:
+    for index, rule in enumerate(registry.settings.rules):
+        for glob in rule.tools:
+            yield ("rules", index, "tools"), glob
+    for index, glob in enumerate(registry.settings.approve):
+        if glob not in get_args(Effect):
+            yield ("approve", index), glob
     for name, principal in registry.settings.principals.items():
         for index, glob in enumerate(principal.deny):
             yield ("principals", name, "deny", index), glob

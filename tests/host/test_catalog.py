@@ -69,7 +69,7 @@ async def test_renamed_keys_are_mapped_back_at_any_depth(space):
     }
     schema = {"type": "object", "properties": {"$filter": inner}, "required": ["$filter"]}
     async with space.open({"u": space.stdio({"tools": [tool("t", schema)]})}) as host:
-        [offered] = await host.tools(format="anthropic")
+        offered, _read_result = await host.tools(format="anthropic")
         [(outer, field)] = offered["input_schema"]["properties"].items()
         [name] = field["items"]["properties"]
         result = await host.call("u__t", {outer: json.dumps([{name: 1}])})

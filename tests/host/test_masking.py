@@ -129,3 +129,13 @@ def test_a_bad_pattern_is_named_with_its_line(space, capfd):
 def test_no_secret_survives_in_json_text(secret, before, after, ascii_only):
     text = json.dumps([before + secret + after], ensure_ascii=ascii_only)
     assert secret not in json.loads(masked_text(mask_of(KEY=secret), text))[0]
+
+
+async def test_a_model_gets_masked_json_that_still_parses(space, monkeypatch):
+    monkeypatch.setenv("KEY", SECRET)
+    record = {"mask": CARD, "mask_results": True}
+    async with space.open({"u": space.stdio(env={"KEY": "${KEY}"})}, record=record) as host:
+        seen = await host.call("u__inspect")
+        said = await host.call("u__say", {"text": '{"card": 4111111111111111}'})
+    assert json.loads(seen.text)["env"]["KEY"] == "${KEY}"
+    assert json.loads(said.text) == {"card": "***"}

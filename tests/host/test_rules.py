@@ -16,6 +16,7 @@ from trunkline.guard.rules import Rules
 from trunkline.guard.summaries import ROOM, describe
 from trunkline.registry.loading import load_registry
 from trunkline_common.errors import Failure, UsageError
+from workspace import code_of
 
 FRIDAY_NIGHT = datetime(2026, 1, 2, 20, 30, tzinfo=UTC)
 LIMIT = {"tools": "u__pay", "require": "args.amount <= principal.limit", "reason": "Too much."}
@@ -255,3 +256,23 @@ def test_any_summary_is_one_bounded_visible_line(arguments):
     line = describe("tool", arguments)
     assert len(line) < 2 * ROOM
     assert line.replace("\u3000", " ").isprintable()
+
+
+async def test_a_refused_call_reaches_neither_a_person_nor_the_server(space):
+    server = space.stdio(tools={"wipe": {"summary": "Wipe ${{ args.table }} for good"}})
+    rules = [LIMIT, {"tools": "u__wipe", "require": "args.table != 'users'"}]
+    async with space.open({"u": server}, rules=rules, principals={"clerk": CLERK}) as host:
+        paid = [await host.call("u__pay", {"amount": n}, principal="clerk") for n in (100, "5000")]
+        wiped = [await host.call("u__wipe", {"table": table}) for table in ("users", "logs")]
+        waiting = await host.approvals()
+    assert list(map(code_of, paid)) == [None, "PERMISSION_DENIED"]
+    assert paid[1].error.message == "u__pay was not run. Too much."
+    assert list(map(code_of, wiped)) == ["PERMISSION_DENIED", "APPROVAL_REQUIRED"]
+    assert [row["summary"] for row in waiting] == ["Wipe logs for good"]
+    assert [entry["arguments"] for entry in space.noted("call")] == [{"amount": 100}]
+
+
+def test_a_command_names_a_broken_rule_and_runs_nothing(space):
+    space.configure(rules=[LIMIT | {"require": "args.amount <"}])
+    assert "rules.0.require" in space.run("call", "u__pay", "amount=1", status=2).stderr
+    assert not space.noted("call")

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -192,3 +193,23 @@ def test_it_is_off_and_loads_nothing_until_the_program_sets_providers():
         [metric] = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
         assert metric.data.data_points[0].count == 2
     """)
+
+
+async def test_a_hosts_calls_are_traced_into_the_server_without_their_contents(collector, space):
+    async with space.open(rules=[{"tools": "u__pay", "require": "false"}]) as host:
+        meta = json.loads((await host.call("u__inspect")).text)["meta"]
+        await host.call("u__say", {"text": "private words", "acts": ["fail"]})
+        await host.call("u__pay", {"amount": 1})
+        await host.call("u__invented")
+        rows = await host.calls()
+    spans = collector.spans()
+    assert meta["traceparent"].split("-")[1:3] == [spans[0].trace_id.hex(), spans[0].span_id.hex()]
+    seen = list(map(attributes, spans))
+    assert [(one.get("error.type"), one["trunkline.attempts"]) for one in seen] == [
+        (None, 1),
+        ("tool_error", 1),
+        ("PERMISSION_DENIED", 0),
+        ("UNKNOWN_TOOL", 0),
+    ]
+    assert {one["trunkline.call.id"] for one in seen} == {row["id"] for row in rows}
+    assert not any(b"private" in body or b"jammed" in body for _, body in collector.bodies)

@@ -3,37 +3,91 @@
 import asyncio
 from collections.abc import Sequence
 
-from trunkline.calls.call import Call
+from trunkline.calls.cache import Cache
+from trunkline.calls.call import Call, Cleared, Trail
+from trunkline.calls.journal import Journal
+from trunkline.calls.long_results import LongResults
+from trunkline.calls.record import Record
 from trunkline.calls.resolving import resolve
 from trunkline.calls.result import Result
-from trunkline.calls.sending import explain, send
+from trunkline.calls.retries import Sender
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
+from trunkline.guard.approvals import Approvals, Question
 from trunkline.guard.arguments import read_arguments
+from trunkline.guard.masking import Mask
 from trunkline.guard.permissions import permit
-from trunkline.upstream.faults import Fault
-from trunkline_common.errors import Code, Failure
-
-_CUT_OFF = "The reply ended in the middle of this call, so it was not run. Send it again, whole."
+from trunkline.guard.pins import Pins
+from trunkline.guard.rates import limit_rate
+from trunkline.guard.rules import Rules
+from trunkline.registry.loading import Registry
+from trunkline.store.store import Store
+from trunkline_common.errors import Failure
 
 
 class CallPath:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, registry: Registry, catalog: Catalog, store: Store) -> None:
+        settings, mask = registry.settings, Mask(registry)
+        self._catalog, self._store, self._cache = catalog, store, Cache()
+        self._mask = mask
+        self.rules = Rules(registry)
+        self.pins = Pins(settings.pins, store, catalog)
+        self.approvals = Approvals(settings, store, mask)
+        self.record = Record(settings.record, store, mask)
+        self.long_results = LongResults(settings.limits.result_chars, store)
+        self.sender = Sender(settings.limits.retries, self.record.telemetry)
+        self.sender.builtins["read_result"] = self.long_results.read
+        self.journal = Journal(settings.limits, store, self.record, self._question, self.run)
 
     async def run(self, call: Call) -> Result:
-        try:
-            tool = await resolve(self._catalog, call)
-            permit(call.principal, tool)
-            if call.cut_off:
-                raise Failure(Code.INVALID_ARGUMENT, _CUT_OFF)
-            arguments = read_arguments(tool, call.arguments)
+        """Guard, send, record, shape. A failure is a result too."""
+        with self.record.keeping(call) as kept:
             try:
-                return await send(call, tool, arguments)
-            except Fault as fault:
-                raise explain(fault, tool) from None
-        except Failure as failure:
-            return Result.failed(failure)
+                kept.result = await self._steps(call, kept.trail)
+            except Failure as failure:
+                kept.result = Result.failed(failure)
+        result = self.record.masked_for_model(kept.result)
+        return await self.long_results.shorten(kept.trail, result)
+
+    async def _steps(self, asked: Call, trail: Trail) -> Result:
+        tool = trail.tool = await resolve(self._catalog, asked)
+        permit(asked.principal, tool)
+        await self.pins.check(tool)
+        arguments = trail.arguments = read_arguments(tool, asked.arguments, cut_off=asked.cut_off)
+        if not tool.builtin:
+            self.rules.check(asked.principal, tool, arguments)
+        await limit_rate(self._store, asked.principal)
+        call = Cleared(trail, tool, arguments)
+        if not tool.writes:
+            await self._spend_approval(call)
+            return await self._cache.read_through(call, self.sender.read)
+        write = self.journal.identify(call)
+        while True:
+            if earlier := await self.journal.replay_or_hold(write):
+                return earlier
+            # Sending again under the same idempotency value is the write that was approved.
+            approval_id = None if write.resumes else await self._approval(call)
+            if await self.journal.begin(write, approval_id):  # else an identical one got in first
+                with self._cache.dropped(tool.server):
+                    return await self.journal.carry_out(write, self.sender.send)
+
+    async def _approval(self, call: Cleared) -> str | None:
+        if not self.approvals.needed(call.tool):
+            return None
+        who, asker = call.caller.principal, call.caller.approve
+        id_ = await self.approvals.obtain(who, self._question(call), call.fingerprint, asker)
+        call.trail.approval_id = id_
+        return id_
+
+    async def _spend_approval(self, call: Cleared) -> None:
+        while id_ := await self._approval(call):
+            if await self.approvals.spend(id_, call.trail.id):
+                return
+
+    def _question(self, call: Cleared) -> Question:
+        who, tool = call.caller.principal, call.tool
+        summary = self.rules.summary(who, tool, self._mask.secrets_only(call.arguments))
+        return Question(who.name, tool.name, call.arguments, summary)
 
     async def run_all(self, calls: Sequence[Call]) -> list[Result]:
         """Side by side, except that a write keeps its place among the calls to its server."""
@@ -50,6 +104,10 @@ class CallPath:
                 earlier = [t for t, other in zip(tasks, tools, strict=False) if _clash(tool, other)]
                 tasks.append(group.create_task(run_after(earlier, call)))
         return [task.result() for task in tasks]
+
+    async def close(self) -> None:
+        await self.journal.close()
+        await self.record.close()
 
 
 def _clash(one: Tool | None, other: Tool | None) -> bool:

@@ -6,11 +6,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from trunkline.catalog.builtin import DEFINITIONS
 from trunkline.catalog.names import could_own, hashed_name, is_valid
-from trunkline.catalog.tool import Tool, read_tools
+from trunkline.catalog.tool import Tool, read_tool, read_tools
 from trunkline.registry.loading import Registry
+from trunkline.registry.schema import ServerSettings
 from trunkline.upstream.faults import CannotStart
 from trunkline.upstream.server import Listing, Server
+
+_HOME = ServerSettings(command="trunkline", prefix="")
+"""The server that the host's own tools belong to. It is never started."""
 
 _RETRY_PATIENCE = 3
 """Seconds that a list waits for a server that was down before. Its start goes on regardless."""
@@ -35,6 +40,8 @@ class Catalog:
             )
             for name, settings in registry.settings.servers.items()
         }
+        home = Server("trunkline", _HOME, registry.locate("."), None, self._changed)
+        self.builtins = {d["name"]: read_tool(home, d, builtin=True) for d in DEFINITIONS}
         self._shelves: dict[str, _Shelf] = {}
         self._table: dict[str, Tool] | None = None
 
@@ -43,10 +50,15 @@ class Catalog:
         """Every tool that is known so far, by name, in the registry's order."""
         if self._table is None:
             found = [tool for server in self.servers.values() for tool in self._shelf(server).tools]
-            uses = Counter(tool.name for tool in found)
+            uses = Counter([*self.builtins, *(tool.name for tool in found)])
             named = [t if uses[t.name] == 1 and is_valid(t.name) else _renamed(t) for t in found]
             self._table = {tool.name: tool for tool in named}
         return self._table
+
+    def tools_of(self, server: Server) -> list[Tool]:
+        tools = self.tools
+        named = ((t, tools.get(t.name)) for t in self._shelf(server).tools)
+        return [t if same is t else tools[_hashed(t)] for t, same in named]
 
     def set_aside(self, server: Server) -> dict[str, str]:
         return self._shelf(server).set_aside
@@ -69,12 +81,14 @@ class Catalog:
         """Start only the servers that could own the name, and look it up."""
         if (tool := self.tools.get(name)) and tool.server.ready:
             return tool
+        if name in self.builtins:
+            return self.builtins[name]
         await start(owners := self.owners(name))
         if tool := self.tools.get(name):
             return tool
         # A name that was hashed for a clash stays good while the other server is away.
         shelved = (tool for server in owners for tool in self._shelf(server).tools)
-        return next((self.tools.get(t.name) for t in shelved if _hashed(t) == name), None)
+        return next((t for t in shelved if _hashed(t) == name), None)
 
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self.servers.values()))

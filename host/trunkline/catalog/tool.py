@@ -1,5 +1,6 @@
 """One tool as the host knows it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from trunkline.catalog.names import plain_name
 from trunkline.catalog.portable import MalformedSchema, Portable, make_portable
 from trunkline.registry.schema import Effect, ToolSettings
 from trunkline.upstream.server import Server
-from trunkline_common.json_values import Json, as_object, is_object
+from trunkline_common.json_values import Json, as_array, as_object, is_object
 
 if TYPE_CHECKING:
     from trunkline.catalog.validation import Validator
@@ -26,6 +27,8 @@ class Tool:
     definition: Json
     """As the server listed it."""
     portable: Portable
+    builtin: bool = False
+    """One of the host's own, which no server runs."""
 
     @property
     def own_name(self) -> str:
@@ -40,9 +43,26 @@ class Tool:
     def description(self) -> str:
         return str(self.definition.get("description") or self.definition.get("title") or "")
 
-    @property
+    @cached_property
     def input_schema(self) -> Json:
-        return as_object(self.definition.get("inputSchema"))
+        """What a caller's arguments must fit: the server's schema, less the idempotency key."""
+        return _without(self.definition.get("inputSchema"), self.idempotency_key)
+
+    @cached_property
+    def idempotency_key(self) -> str | None:
+        """None unless the tool has that argument: a server that ignored it would write twice."""
+        return _idempotency_key(self.server, self.definition)
+
+    @cached_property
+    def status_tool(self) -> "Tool | None":
+        name = self.settings.status_tool
+        listed = self.server.listing.tools if name and self.server.listing else []
+        found = [as_object(other) for other in listed if as_object(other).get("name") == name]
+        with suppress(MalformedSchema):
+            for definition in found[:1]:
+                tool = read_tool(self.server, definition)
+                return None if tool.writes else tool
+        return None
 
     @cached_property
     def settings(self) -> ToolSettings:
@@ -82,6 +102,13 @@ class Tool:
 
         return Validator(self.input_schema)
 
+    @cached_property
+    def output_check(self) -> "Validator | None":
+        from trunkline.catalog.validation import Validator
+
+        schema = self.definition.get("outputSchema")
+        return Validator(schema) if is_object(schema) else None
+
 
 def read_tools(server: Server) -> tuple[list[Tool], dict[str, str]]:
     """The server's usable tools under their plain names, and why any other was set aside."""
@@ -96,17 +123,36 @@ def read_tools(server: Server) -> tuple[list[Tool], dict[str, str]]:
                 set_aside[name] = "it is listed twice with different definitions; the first is used"
         else:
             try:
-                portable = _read_schema(definition.get("inputSchema"))
-                tools[name] = Tool(plain_name(server.prefix, name), server, definition, portable)
+                tools[name] = read_tool(server, definition)
             except MalformedSchema as error:
                 set_aside[name] = str(error)
     return list(tools.values()), set_aside
 
 
-def _read_schema(schema: object) -> Portable:
+def read_tool(server: Server, definition: Json, *, builtin: bool = False) -> Tool:
+    schema = definition.get("inputSchema")
     if schema is not None and not is_object(schema):
         raise MalformedSchema("its inputSchema is not an object")
-    portable = make_portable(as_object(schema))
+    if as_object(definition.get("execution")).get("taskSupport") == "required":
+        raise MalformedSchema("it runs only as an MCP task, which Trunkline does not start")
+    portable = make_portable(_without(schema, _idempotency_key(server, definition)))
     if problem := find_invalid_x_mcp_header(schema):
         raise MalformedSchema(problem)
-    return portable
+    name = plain_name(server.prefix, definition["name"])
+    return Tool(name, server, definition, portable, builtin)
+
+
+def _idempotency_key(server: Server, definition: Json) -> str | None:
+    key = server.settings.tools.get(definition["name"], _NO_SETTINGS).idempotency_key
+    properties = as_object(as_object(definition.get("inputSchema")).get("properties"))
+    return key if key in properties else None
+
+
+def _without(schema: object, key: str | None) -> Json:
+    whole = as_object(schema)
+    if key is None:
+        return whole
+    return whole | {
+        "properties": {name: rule for name, rule in whole["properties"].items() if name != key},
+        "required": [name for name in as_array(whole.get("required")) if name != key],
+    }

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import Any, cast
 
 import re2
-from jsonschema import Draft202012Validator, validators
-from jsonschema.exceptions import ValidationError, best_match
+from jsonschema import Draft202012Validator, exceptions, validators
+from jsonschema.exceptions import ValidationError
 from referencing import Registry, Resource
 from referencing.jsonschema import DRAFT202012
 
@@ -25,7 +25,7 @@ class Validator:
     def problem(self, value: Any) -> str | None:
         """What is wrong with the value, naming the field; None if nothing is."""
         try:
-            errors = list(islice(self._validator.iter_errors(value), 5))
+            errors = list[Any](islice(self._validator.iter_errors(value), 5))
         except Exception:  # the schema's fault: the server, which has its own checks, decides
             log.debug("a schema could not be applied", exc_info=True)
             return None
@@ -36,7 +36,7 @@ def _describe(error: Any) -> str:
     if error.context and not error.absolute_path:
         return " or ".join(dict.fromkeys(map(_describe, error.context[:4])))
     if error.context:
-        error = cast(Any, best_match)([error])
+        error = cast(Any, exceptions).best_match([error])
     said = error.message
     if len(shown := repr(error.instance)) > 60:
         said = said.replace(shown, shown[:57] + "...")

@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from trunkline.cli.options import As, AsJson, Registry
+from trunkline.cli import asking
+from trunkline.cli.options import As, AsJson, Key, Registry, Yes
 from trunkline.cli.output import print_json, print_rows, print_text, say
 from trunkline.cli.running import with_host
-from trunkline_common.errors import UsageError
+from trunkline_common.errors import Code, UsageError
 from trunkline_common.json_values import Json
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -37,10 +38,16 @@ def route(
     ] = None,
     registry: Registry = None,
     principal: As = "local",
+    key: Key = None,
+    yes: Yes = False,
 ) -> None:
     """Run the tool calls of a model's message, and print each result under its id."""
-    reply = _read_json(file)
-    print_json(with_host(registry, lambda host: host.route(reply, principal=principal)))
+    reply, approve = _read_json(file), asking.agree if yes else None
+    print_json(
+        with_host(
+            registry, lambda host: host.route(reply, principal=principal, key=key, approve=approve)
+        )
+    )
 
 
 def call(
@@ -50,11 +57,19 @@ def call(
     ] = None,
     registry: Registry = None,
     principal: As = "local",
+    key: Key = None,
+    yes: Yes = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole MCP result.")] = False,
 ) -> None:
     """Call one tool."""
     given = _read_pairs(arguments or [])
-    result = with_host(registry, lambda host: host.call(tool, given, principal=principal))
+    approve = asking.agree if yes else asking.approve
+    result = with_host(
+        registry,
+        lambda host: host.call(
+            tool, given, principal=principal, key=key, approve=approve, repeat=asking.repeat
+        ),
+    )
     if as_json:
         print_json(result.raw)
     elif result.error and sys.stdout.isatty():
@@ -63,8 +78,12 @@ def call(
         print_json(result.data)
     else:
         print_text(result.text)
-    if result.error:
-        raise typer.Exit(1)
+    if error := result.error:
+        if id_ := error.details.get("approval_id"):
+            say(f"To approve it: trunkline approvals approve {id_}")
+        if id_ := error.details.get("call_id"):
+            say(f"Once you know: trunkline calls settle {id_} --applied (or --not-applied)")
+        raise typer.Exit(3 if error.code is Code.APPROVAL_REQUIRED else 1)
 
 
 def _read_json(file: Path | None) -> object:

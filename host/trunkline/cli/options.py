@@ -14,4 +14,9 @@ Registry = Annotated[
     ),
 ]
 As = Annotated[str, typer.Option("--as", metavar="PRINCIPAL", help="Whose permissions apply.")]
+Key = Annotated[
+    str | None,
+    typer.Option(help="Run again with the same key, a write returns its first result."),
+]
+Yes = Annotated[bool, typer.Option("--yes", help="Approve your own calls beforehand.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

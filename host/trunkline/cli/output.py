@@ -51,3 +51,15 @@ def _cell(value: object) -> str:
     elif is_object(value):
         value = json.dumps(value, ensure_ascii=False)
     return printable(" ".join(str("" if value is None else value).split()))[:200]
+
+
+def print_fields(row: Json, as_json: bool) -> None:
+    """One row, a field to a line, with nothing cut."""
+    if as_json:
+        return print_json(row)
+    width = max(map(len, row))
+    for key, value in row.items():
+        if value is not None:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            print(f"{key:{width}}  {printable(text)}".replace("\n", "\n  " + " " * width))
+    return None

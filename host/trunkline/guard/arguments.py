@@ -14,6 +14,7 @@ from trunkline_common.json_values import Json, as_array, as_object, compact, is_
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
 
+_CUT_OFF = "The reply ended in the middle of this call, so it was not run. Send it again, whole."
 _JSON_TYPES = {
     type(None): {"null"},
     bool: {"boolean"},
@@ -26,9 +27,13 @@ _JSON_TYPES = {
 _ANY_TYPE = frozenset[str]().union(*_JSON_TYPES.values())
 
 
-def read_arguments(tool: Tool, given: object) -> Json:
+def read_arguments(tool: Tool, given: object, *, cut_off: bool = False) -> Json:
     """The arguments as the server will get them, valid by its own schema."""
+    if cut_off:
+        raise Failure(Code.INVALID_ARGUMENT, _CUT_OFF)
     arguments: Json = tool.portable.restore(parse_arguments(given))
+    if tool.idempotency_key in arguments:  # it is the host's to fill
+        arguments = {k: v for k, v in arguments.items() if k != tool.idempotency_key}
     if tool.argument_check.problem(arguments) is None:
         return arguments
     schema = tool.input_schema

@@ -45,7 +45,7 @@ class Principal:
         return self._scopes.match(scope)
 
     def may_use(self, tool: Tool) -> bool:
-        return self.has(tool.scope) and not self.denied.match(*tool.spellings)
+        return (tool.builtin or self.has(tool.scope)) and not self.denied.match(*tool.spellings)
 
     def as_told_to(self, server: str) -> Json:
         """The caller as a server with `forward_principal` sees them: only its own scopes."""
@@ -74,7 +74,8 @@ class Principals:
 
 def permit(principal: Principal, tool: Tool) -> None:
     if not principal.may_use(tool):
-        why = "it is on their deny list" if principal.has(tool.scope) else f"it needs {tool.scope}"
+        denied = principal.denied.match(*tool.spellings)
+        why = "it is on their deny list" if denied else f"it needs {tool.scope}"
         raise Failure(
             Code.PERMISSION_DENIED,
             f"{principal.name} may not use {tool.name}: {why}. Do not try again; tell the user.",

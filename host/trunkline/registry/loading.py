@@ -25,6 +25,8 @@ class Registry:
     settings: Settings
     disabled: dict[Place, str]
     """Why an entry, such as ("servers", "crm"), cannot be used."""
+    secrets: dict[str, str]
+    """The variables that it read, by name."""
 
     @property
     def path(self) -> Path:
@@ -63,7 +65,7 @@ def load_registry(given: str | Path | None = None) -> Registry:
             raise UsageError(document.problem(place, reason))
         disabled.setdefault(place[:2], document.problem(place, reason))
         _set_aside(data[place[0]][place[1]], place[2])
-    return Registry(document, document.validate(Settings, data), disabled)
+    return Registry(document, document.validate(Settings, data), disabled, variables.used)
 
 
 def _set_aside(entry: Any, key: str | int) -> None:

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
 
 Effect = Literal["read", "write", "destructive"]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_CENTURY = 100 * 365 * 86_400
 
 
 def _as_text(value: object) -> object:
@@ -17,6 +18,11 @@ def _as_text(value: object) -> object:
 
 def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
+
+
+def _off(value: object) -> object:
+    """YAML reads a bare `off` as false."""
+    return "off" if value is False else value
 
 
 Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
@@ -34,6 +40,23 @@ class ToolSettings(Section):
     """The scope that a caller needs. Default: <server>:read or <server>:write."""
     timeout: Seconds | None = None
     """Seconds for a call. Default: the server's."""
+    approve: bool | None = None
+    """Whether a person must approve each call. Overrides the registry's `approve` list."""
+    summary: str | None = None
+    """What a person is asked to approve, such as "Pay ${{ args.amount }}"."""
+    idempotency_key: str | None = None
+    """The argument that the server de-duplicates by. The host hides it, and fills it."""
+    status_tool: str | None = None
+    """A read tool of this server that says whether a write with a lost answer was applied."""
+    cache: Seconds | None = None
+    """Seconds for which a principal's identical read gets the same result."""
+
+
+class BreakerSettings(Section):
+    failures: PositiveInt = 5
+    """After this many calls in a row get no answer, calls fail at once."""
+    seconds: Seconds = 10
+    """How long before one call is let through to try."""
 
 
 class ServerSettings(Section):
@@ -57,6 +80,9 @@ class ServerSettings(Section):
     """Tell this server who is calling."""
     trusted: bool | None = None
     """Believe its annotations. Default: true for a command, false for a URL."""
+    concurrency: PositiveInt = 64
+    """Calls under way at once. Others wait, for as long as their timeout."""
+    breaker: BreakerSettings = BreakerSettings()
     tools: dict[str, ToolSettings] = {}
     """Settings by the server's own name for a tool."""
 
@@ -86,6 +112,39 @@ class PrincipalSettings(Section):
     """Globs of tools that are refused, whatever the scopes."""
     attributes: dict[str, Any] = {}
     """Facts for rules and for servers, such as projects or limit."""
+    self_approve: bool = True
+    """False if someone else must approve this principal's calls."""
+    calls_per_minute: PositiveInt | None = None
+    """A rate limit, shared by all processes that use the store."""
+
+
+class RuleSettings(Section):
+    tools: Words
+    """Globs of the tools that the rule covers."""
+    require: str
+    """A CEL expression over args, principal, tool and now. The call runs only if it is true."""
+    reason: str | None = None
+    """What the model is told when it is not. It may hold ${{ ... }}."""
+
+
+class LimitSettings(Section):
+    retries: Annotated[int, Field(ge=0, le=10)] = 2
+    """Further tries for a read, or for a write with an idempotency_key."""
+    result_chars: Annotated[int, Field(ge=100)] = 20_000
+    """A longer result is stored, and a model gets its head and a handle."""
+    hold_seconds: Annotated[float, Field(ge=0, le=_CENTURY)] = 3600
+    """How long a write with an unknown outcome holds back an identical one."""
+    approval_seconds: Annotated[float, Field(gt=0, le=_CENTURY)] = 86_400
+    """How long a request for approval, and then its answer, is good for."""
+
+
+class RecordSettings(Section):
+    days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+    """Remove calls older than this, except unknown outcomes. Default: keep all."""
+    mask: Words = []
+    """Regular expressions (RE2). What they match is not recorded."""
+    mask_results: bool = False
+    """Also mask secrets and these patterns in results, before a model sees them."""
 
 
 class Settings(Section):
@@ -96,3 +155,12 @@ class Settings(Section):
     servers: dict[str, ServerSettings]
     principals: dict[str, PrincipalSettings] = {}
     """Who may call what. `local` may do everything unless it is listed here."""
+    store: str = ".trunkline/host.db"
+    """The SQLite file that holds the journal, the record, approvals and pins."""
+    rules: list[RuleSettings] = []
+    approve: Words = ["destructive"]
+    """Effects or tool globs whose calls a person must approve."""
+    pins: Annotated[Literal["off", "warn", "enforce"], BeforeValidator(_off)] = "warn"
+    """What happens when a tool's definition changes after it was first seen."""
+    limits: LimitSettings = LimitSettings()
+    record: RecordSettings = RecordSettings()

@@ -21,6 +21,7 @@ class Variables:
         from_file = dotenv_values(folder / ".env", interpolate=False, encoding="utf-8-sig")
         self._values = {**from_file, **os.environ}
         self.unset: dict[Place, str] = {}
+        self.used: dict[str, str] = {}
 
     def expand(self, value: Any, place: Place = ()) -> Any:
         """A copy with references replaced. Those with no value are noted in `unset`."""
@@ -42,4 +43,5 @@ class Variables:
         if value is None:
             self.unset[place] = name
             return match[0]
+        self.used[name] = value
         return value

@@ -187,7 +187,9 @@ class Server:
                     if self._stale:
                         await self._list(link)
         except (Fault, MCPError, TimeoutError) as error:
-            log.warning("%s changed its tools, but listing them failed: %r", self.name, error)
+            if link.usable:  # else it is listed when it is next started
+                why = str(error) or "it took too long"
+                log.warning("%s changed its tools, but listing them failed: %s", self.name, why)
         finally:
             self._relisting = None
 

@@ -1,0 +1,193 @@
+"""Every call goes on record, masked. Writes get there by the journal; the rest in batches."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from trunkline.calls.call import Call, Trail
+from trunkline.calls.result import Result
+from trunkline.calls.telemetry import Telemetry
+from trunkline.guard.arguments import parse_arguments
+from trunkline.guard.masking import Mask
+from trunkline.guard.permissions import Principal
+from trunkline.registry.schema import RecordSettings
+from trunkline.store.rows import CANCELLED, OK, CallFilter, now, storable
+from trunkline.store.store import Store
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json, compact
+
+if TYPE_CHECKING:
+    from trunkline.store.transaction import Transaction
+
+log = logging.getLogger(__name__)
+
+_BATCH_SECONDS = 0.25
+_MOST_WAITING = 100_000
+"""Rows kept in memory while the store cannot be written."""
+_ARGUMENT_CHARS, _ANSWER_CHARS = 100_000, 500
+_RESULT_DAYS = 30
+_PURGE_SECONDS = 3600
+
+
+@dataclass
+class Kept:
+    trail: Trail
+    result: Result | None = None
+
+
+class Record:
+    def __init__(self, settings: RecordSettings, store: Store, mask: Mask) -> None:
+        self._settings, self._store, self._mask = settings, store, mask
+        self.telemetry = Telemetry()
+        self._waiting: list[Json] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._batches: set[asyncio.Task[None]] = set()
+        self._next_purge = 0.0
+
+    @contextmanager
+    def keeping(self, call: Call, method: str = "tools/call") -> Generator[Kept]:
+        """However the block ends, the call is on record."""
+        kept, who = Kept(trail := Trail(call)), call.principal.name
+        with self.telemetry.observe(
+            method, call.name, who, trail.id, call.tool_call_id, call.caller.meta
+        ) as seen:
+            try:
+                yield kept
+            finally:
+                status = _status(kept.result)
+                seen.ended(status, trail.tool and trail.tool.server.name, trail.attempts)
+                if not trail.journalled:
+                    self._waiting.append(self.row(trail, status) | self.outcome(trail, kept.result))
+                self._flush_later()
+
+    def row(self, trail: Trail, status: str) -> Json:
+        call, tool = trail.call, trail.tool
+        return {
+            "id": trail.id,
+            "started": trail.started,
+            "principal": call.principal.name,
+            "tool": tool.name if tool else self._line(call.name, 200),
+            "tool_call_id": call.tool_call_id and self._line(call.tool_call_id, 200),
+            "server": tool and tool.server.name,
+            "effect": tool and tool.effect,
+            "arguments": self._arguments(trail),
+            "status": status,
+            "attempts": trail.attempts,
+            "approval_id": trail.approval_id,
+            "note": trail.note,
+        }
+
+    def outcome(self, trail: Trail, result: Result | None) -> Json:
+        error = result and result.error
+        answer = error.message if error else result and result.text
+        return {
+            "status": _status(result),
+            "duration_ms": round((time.perf_counter() - trail.clock) * 1000, 2),
+            "attempts": trail.attempts,
+            "approval_id": trail.approval_id or _asked_for(error),
+            "note": trail.note,
+            "answer": answer and self._line(answer, _ANSWER_CHARS),
+        }
+
+    def masked_for_model(self, result: Result) -> Result:
+        if not self._settings.mask_results:
+            return result
+        if error := result.error:
+            said = self._mask.text(error.message)
+            return Result.failed(Failure(error.code, said, **error.details))
+        return Result(self._mask.result(result.raw))
+
+    async def find(self, wanted: CallFilter, limit: int) -> list[Json]:
+        await self._catch_up()
+        return await self._store.read(lambda t: t.calls.newest(wanted, limit))
+
+    async def get(self, who: Principal, id_: str) -> Json:
+        await self._catch_up()
+
+        def job(t: "Transaction") -> Json:
+            call = t.calls.get(storable(id_))
+            if call is None or not (call["principal"] == who.name or who.has("audit")):
+                raise Failure(Code.NO_DATA, f"There is no call {id_} that {who.name} may see.")
+            approval = t.approvals.get(call["approval_id"]) if call["approval_id"] else None
+            return call | {"decided_by": approval and approval["decided_by"]}
+
+        return await self._store.read(job)
+
+    async def close(self) -> None:
+        if self._timer:
+            await self._flush()
+        await asyncio.gather(*self._batches)
+        if self._timer:
+            self._timer.cancel()
+            log.warning("%d calls were not recorded.", len(self._waiting))
+        await asyncio.to_thread(self.telemetry.close)
+
+    def _line(self, text: str, most: int) -> str:
+        """Masked well past the cut, so that the cut leaves no half of a secret."""
+        return storable(self._mask.text(text[: most + 10_000])[:most])
+
+    def _arguments(self, trail: Trail) -> object:
+        arguments = trail.arguments
+        if arguments is None:
+            try:
+                arguments = parse_arguments(trail.call.arguments)
+            except Failure:
+                given = trail.call.arguments
+                return self._line(given, _ARGUMENT_CHARS) if isinstance(given, str) else None
+        if len(text := compact(arguments)) > _ARGUMENT_CHARS:
+            return self._line(text, _ARGUMENT_CHARS)
+        return self._mask.value(arguments)
+
+    def _flush_later(self) -> None:
+        def start() -> None:
+            self._batches.add(task := asyncio.create_task(self._flush()))
+            task.add_done_callback(self._batches.discard)
+
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, start)
+
+    async def _flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        rows, self._waiting, self._timer = self._waiting, [], None
+        try:
+            if rows:
+                await self._store.write(lambda t: t.calls.add(rows))
+        except Failure as failure:
+            self._waiting = (rows + self._waiting)[-_MOST_WAITING:]
+            self._flush_later()
+            if time.monotonic() > self._next_purge:
+                self._next_purge = time.monotonic() + 60
+                log.warning("calls are not being recorded: %s", failure)
+        if time.monotonic() > self._next_purge:
+            self._next_purge = time.monotonic() + _PURGE_SECONDS
+            with suppress(Failure):
+                while await self._store.write(self._purge):
+                    pass
+
+    async def _catch_up(self) -> None:
+        await self._flush()
+        await self._store.write(lambda t: t.journal.expire_leases())
+
+    def _purge(self, t: "Transaction") -> bool:
+        days = self._settings.days
+        before = now() - timedelta(days) if days else None
+        t.results.purge(now() - timedelta(min(days or _RESULT_DAYS, _RESULT_DAYS)))
+        t.approvals.purge(before)
+        return before is not None and t.calls.purge(before)
+
+
+def _asked_for(error: Failure | None) -> str | None:
+    id_ = error and error.details.get("approval_id")
+    return storable(id_[:100]) if isinstance(id_, str) else None
+
+
+def _status(result: Result | None) -> str:
+    if result is None:
+        return CANCELLED
+    return result.error.code.value if result.error else OK

@@ -1,0 +1,1 @@
+"""What the host keeps: the record and journal, approvals, pins, long results and rates."""

@@ -1,0 +1,56 @@
+"""The record of calls."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from trunkline.store.rows import RUNNING, UNKNOWN, CallFilter
+from trunkline.store.tables import calls
+from trunkline_common.json_values import Json
+
+_SHOWN = calls.c[
+    *("id", "started", "tool_call_id", "principal", "tool", "server", "effect", "arguments"),
+    *("status", "duration_ms", "attempts", "approval_id", "note", "answer"),
+]
+_PURGE_BATCH = 5000
+
+
+class Calls:
+    def __init__(self, conn: sa.Connection) -> None:
+        self._conn = conn
+
+    def add(self, rows: list[Json]) -> None:
+        self._conn.execute(calls.insert(), rows)
+
+    def get(self, id_: str) -> Json | None:
+        row = self._conn.execute(sa.select(*_SHOWN).where(calls.c.id == id_)).mappings().first()
+        return None if row is None else dict(row)
+
+    def newest(self, wanted: CallFilter, limit: int) -> list[Json]:
+        query = sa.select(*_SHOWN).order_by(calls.c.started.desc()).limit(limit)
+        if wanted.principal:
+            query = query.where(calls.c.principal == wanted.principal)
+        if wanted.tool:
+            query = query.where(_tool_matches(wanted.tool))
+        if wanted.status:
+            query = query.where(calls.c.status == wanted.status)
+        if wanted.since:
+            query = query.where(calls.c.started >= wanted.since)
+        if wanted.until:
+            query = query.where(calls.c.started < wanted.until)
+        return [dict(row) for row in self._conn.execute(query).mappings()]
+
+    def purge(self, before: datetime) -> bool:
+        """Remove some old calls, but never an open outcome. True if more may be left."""
+        old = sa.select(calls.c.id).limit(_PURGE_BATCH)
+        closed = calls.c.status.not_in([RUNNING, UNKNOWN]) | calls.c.lease.is_(None)
+        old = old.where(calls.c.started < before, closed)
+        removed = self._conn.execute(calls.delete().where(calls.c.id.in_(old)))
+        return removed.rowcount == _PURGE_BATCH
+
+
+def _tool_matches(glob: str) -> sa.ColumnElement[bool]:
+    if not {"*", "?"} & set(glob):
+        return calls.c.tool == glob
+    like = {"*": "%", "?": "_", "%": "/%", "_": "/_", "/": "//"}
+    return calls.c.tool.like(glob.translate(str.maketrans(like)), escape="/")

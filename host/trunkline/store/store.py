@@ -1,0 +1,116 @@
+"""The door to the host's database. One thread writes, so that waiting jobs share one sync."""
+
+import asyncio
+import logging
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from trunkline_common.errors import Code, Failure, TrunklineError
+
+if TYPE_CHECKING:
+    from trunkline.store.transaction import Transaction
+    from trunkline_common.database import Database
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_Job = tuple[Callable[["Transaction"], Any], Future[Any]]
+_MOST_JOBS = 200
+
+
+class Store:
+    """Opens on first use. A job may run twice if its first transaction is rolled back."""
+
+    def __init__(self, target: str | Path) -> None:
+        self._target = target
+        self._database: Database | None = None
+        self._opening = threading.Lock()
+        self._jobs = queue.SimpleQueue[_Job | None]()
+        self._writer: threading.Thread | None = None
+        self._closed = False
+
+    async def read(self, job: Callable[["Transaction"], T]) -> T:
+        def run() -> T:
+            from trunkline.store.transaction import Transaction
+
+            with self._open().read() as conn:
+                return job(Transaction(conn))
+
+        return await asyncio.to_thread(run)
+
+    async def write(self, job: Callable[["Transaction"], T]) -> T:
+        """On disk when this returns. Jobs run in order, even if their callers stop waiting."""
+        return await asyncio.wrap_future(self._submit(job))
+
+    def write_soon(self, job: Callable[["Transaction"], object]) -> None:
+        """For a caller that cannot wait, such as one being cancelled."""
+        self._submit(job).add_done_callback(_warn_of_failure)
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._writer:
+            self._jobs.put(None)
+            await asyncio.to_thread(self._writer.join)
+        if self._database:
+            self._database.close()
+
+    def _submit(self, job: Callable[["Transaction"], T]) -> Future[T]:
+        future = Future[T]()
+        future.set_running_or_notify_cancel()
+        if self._closed:
+            future.set_exception(Failure(Code.UNAVAILABLE, "The host has stopped."))
+            return future
+        if self._writer is None:
+            self._writer = threading.Thread(target=self._work, name="store", daemon=True)
+            self._writer.start()
+        self._jobs.put((job, future))
+        return future
+
+    def _open(self) -> "Database":
+        from trunkline_common.database import Database
+
+        with self._opening:
+            if self._database is None:
+                migrations = Path(__file__).with_name("migrations")
+                try:
+                    self._database = Database.open(self._target, name="host", migrations=migrations)
+                except TrunklineError as error:
+                    raise Failure(Code.UNAVAILABLE, str(error)) from error
+            return self._database
+
+    def _work(self) -> None:
+        while True:
+            waiting = [self._jobs.get()]
+            while len(waiting) < _MOST_JOBS and not self._jobs.empty():
+                waiting.append(self._jobs.get())
+            if jobs := [job for job in waiting if job]:
+                self._commit(jobs)
+            if waiting[-1] is None:
+                return
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        from trunkline.store.transaction import Transaction
+
+        begun = False
+        try:
+            with self._open().write() as conn:
+                begun, transaction = True, Transaction(conn)
+                answers = [job(transaction) for job, _ in jobs]
+        except Exception as error:
+            for one in jobs:
+                if begun and len(jobs) > 1:  # one job's failure is not the others'
+                    self._commit([one])
+                else:
+                    one[1].set_exception(error)
+        else:
+            for (_, future), answer in zip(jobs, answers, strict=True):
+                future.set_result(answer)
+
+
+def _warn_of_failure(done: Future[Any]) -> None:
+    if error := done.exception():
+        log.warning("the store was not updated: %s", error)

@@ -1,0 +1,60 @@
+"""The host's tables as they are today. Their history is in `migrations/`."""
+
+import sqlalchemy as sa
+
+from trunkline_common.database import Moment
+
+metadata = sa.MetaData()
+
+
+def _texts(*names: str, key: bool = False) -> list[sa.Column[str]]:
+    return [sa.Column(name, sa.Text, primary_key=key) for name in names]
+
+
+# A write's entry in the journal is its row in the record, so the two cannot disagree.
+calls = sa.Table(
+    "host_calls",
+    metadata,
+    *_texts("id", key=True),
+    sa.Column("started", Moment),
+    *_texts("principal", "tool", "status", "tool_call_id", "server", "effect"),
+    *_texts("answer", "note", "approval_id"),
+    sa.Column("arguments", sa.JSON),
+    sa.Column("duration_ms", sa.Float),
+    sa.Column("attempts", sa.Integer),
+    sa.Column("holds", sa.Text, doc="The write's fingerprint, while its outcome is open."),
+    *_texts("replay_key", "idempotency_value"),
+    sa.Column("lease", Moment),
+    sa.Column("result", sa.JSON(none_as_null=True), doc="Whole, for a replay."),
+)
+
+approvals = sa.Table(
+    "host_approvals",
+    metadata,
+    *_texts("id", key=True),
+    *_texts("fingerprint", "principal", "tool", "summary", "status"),
+    sa.Column("arguments", sa.JSON),
+    *(sa.Column(name, Moment) for name in ("asked", "expires", "decided")),
+    *_texts("decided_by", "reason", "call_id"),
+)
+
+pins = sa.Table(
+    "host_pins",
+    metadata,
+    *_texts("server", "tool", key=True),
+    *_texts("digest", "accepted_by"),
+    sa.Column("definition", sa.JSON),
+    sa.Column("accepted", Moment),
+)
+
+results = sa.Table(
+    "host_results",
+    metadata,
+    *_texts("handle", key=True),
+    sa.Column("stored", Moment),
+    *_texts("principal", "text"),
+)
+
+rates = sa.Table(
+    "host_rates", metadata, *_texts("principal", key=True), sa.Column("full_at", sa.Double)
+)

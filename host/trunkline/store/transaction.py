@@ -1,0 +1,16 @@
+"""What a job of the store can do."""
+
+import sqlalchemy as sa
+
+from trunkline.store.approvals import Approvals
+from trunkline.store.calls import Calls
+from trunkline.store.journal import Journal
+from trunkline.store.pins import Pins
+from trunkline.store.rates import Rates
+from trunkline.store.results import Results
+
+
+class Transaction:
+    def __init__(self, conn: sa.Connection) -> None:
+        self.calls, self.journal, self.approvals = Calls(conn), Journal(conn), Approvals(conn)
+        self.pins, self.results, self.rates = Pins(conn), Results(conn), Rates(conn)
