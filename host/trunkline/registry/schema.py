@@ -20,6 +20,15 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _at_path(value: object) -> object:
+    return {"path": value} if isinstance(value, str) else value
+
+
+def _switch(value: object) -> object:
+    """`true` is a section with its defaults."""
+    return {} if value is True else None if value is False else value
+
+
 def _off(value: object) -> object:
     """YAML reads a bare `off` as false."""
     return "off" if value is False else value
@@ -59,6 +68,16 @@ class BreakerSettings(Section):
     """How long before one call is let through to try."""
 
 
+class OAuthSettings(Section):
+    client_id: Text | None = None
+    """For an authorization server that does not register clients by itself."""
+    client_secret: Text | None = None
+    scopes: Words = []
+    """Default: those that the server asks for."""
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    """The loopback port of the redirect address, if it must be a fixed one."""
+
+
 class ServerSettings(Section):
     command: str | None = None
     """A program that speaks MCP on stdio. Looked up beside Trunkline's Python, then on PATH."""
@@ -70,12 +89,22 @@ class ServerSettings(Section):
     url: str | None = None
     """A streamable HTTP endpoint."""
     headers: dict[str, Text] = {}
+    transport: Literal["http", "sse"] | None = None
+    """`sse` is the old HTTP+SSE transport. Default: try `http`, then `sse`."""
+    oauth: Annotated[
+        OAuthSettings | None, BeforeValidator(_switch, json_schema_input_type=bool | OAuthSettings)
+    ] = None
+    """Sign in with `trunkline login`: true, or a client's details."""
     prefix: str | None = None
     """Stands before each tool's name. Default: the server's key; "" for none."""
     timeout: Seconds = 30
     """Seconds for a call. Progress restarts it, up to ten times its length."""
     start_timeout: Seconds = 60
     """Seconds to start, negotiate and list tools."""
+    idle_seconds: Seconds | None = None
+    """Stop it after this long without a call. Default: keep it running."""
+    per_principal: bool = True
+    """In the gateway, give each principal their own connection if it speaks an old revision."""
     forward_principal: bool = False
     """Tell this server who is calling."""
     trusted: bool | None = None
@@ -90,7 +119,7 @@ class ServerSettings(Section):
     def _one_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("needs either `command` or `url`, and not both")
-        misplaced = ("headers",) if self.command else ("args", "env", "cwd")
+        misplaced = ("headers", "transport", "oauth") if self.command else ("args", "env", "cwd")
         for key in misplaced:
             if getattr(self, key):
                 raise ValueError(f"`{key}` goes with `{'url' if self.command else 'command'}`")
@@ -106,6 +135,8 @@ class ServerSettings(Section):
 class PrincipalSettings(Section):
     token: Text | None = None
     """The bearer token that identifies this principal over HTTP."""
+    claims: dict[str, Words] = {}
+    """A JWT from the gateway's issuer is this principal if each claim has one of these values."""
     scopes: Words = []
     """Scopes or globs, such as tickets:read or "*:read"."""
     deny: Words = []
@@ -147,12 +178,43 @@ class RecordSettings(Section):
     """Also mask secrets and these patterns in results, before a model sees them."""
 
 
+class IncludeSettings(Section):
+    path: str
+    """An IDE's config file."""
+    trust: Words = []
+    """Its remote servers whose annotations are believed."""
+    skip: Words = []
+    """Its servers that are left out."""
+
+
+class IssuerSettings(Section):
+    url: str
+    """An OpenID Connect issuer."""
+    audience: str | None = None
+    """What a token's `aud` must name. Default: the gateway's `url`."""
+
+
+class GatewaySettings(Section):
+    url: str | None = None
+    """The address that callers use, such as https://mcp.example.com/mcp."""
+    origins: Words = []
+    """Web origins, besides its own, whose pages may call it."""
+    issuer: IssuerSettings | None = None
+    """Accept JWTs from here."""
+
+
 class Settings(Section):
     model_config = ConfigDict(title="Trunkline registry")
 
     version: Literal[1] = 1
     """The format of this file."""
     servers: dict[str, ServerSettings]
+    include: list[
+        Annotated[
+            IncludeSettings, BeforeValidator(_at_path, json_schema_input_type=str | IncludeSettings)
+        ]
+    ] = []
+    """IDE config files whose servers are added."""
     principals: dict[str, PrincipalSettings] = {}
     """Who may call what. `local` may do everything unless it is listed here."""
     store: str = ".trunkline/host.db"
@@ -162,5 +224,8 @@ class Settings(Section):
     """Effects or tool globs whose calls a person must approve."""
     pins: Annotated[Literal["off", "warn", "enforce"], BeforeValidator(_off)] = "warn"
     """What happens when a tool's definition changes after it was first seen."""
+    expose: Literal["all"] = "all"
+    """Which tools a model is shown."""
+    gateway: GatewaySettings = GatewaySettings()
     limits: LimitSettings = LimitSettings()
     record: RecordSettings = RecordSettings()
