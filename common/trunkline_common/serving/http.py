@@ -1,13 +1,15 @@
 """A server over streamable HTTP: who gets in, and from where."""
 
+import asyncio
 import ipaddress
 import socket
 import sys
-from typing import Any
+from collections.abc import Generator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
+import anyio
 import uvicorn
-from mcp.server.mcpserver import MCPServer
-from mcp.server.transport_security import TransportSecuritySettings
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -16,26 +18,75 @@ from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 from trunkline_common.serving.caller import LOCAL, Caller
 from trunkline_common.serving.tokens import Tokens
 
+if TYPE_CHECKING:
+    from mcp.server.mcpserver import MCPServer
+    from mcp.server.transport_security import TransportSecuritySettings
+
 MAX_REQUEST_BYTES = 32 * 1024 * 1024
+LOOPBACK_NAMES = frozenset({"127.0.0.1", "localhost", "[::1]"})
 _SHUTDOWN_SECONDS = 5
-_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+_DRAIN_SECONDS = 3
+_PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip"})
 
 
-def serve_http(server: MCPServer[Any], host: str, port: int, tokens: Tokens | None) -> None:
+def serve_http(server: "MCPServer[Any]", host: str, port: int, tokens: Tokens | None) -> None:
     config = uvicorn.Config(
         http_app(server, host, tokens),
         log_config=None,
         ws="none",
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
-    with _listen(host, port) as listener:
-        url = f"http://{_in_url(host)}:{listener.getsockname()[1]}/mcp"
-        print(f"{server.name} is listening at {url}", file=sys.stderr)
+    with _listen(server.name, host, port) as listener:
         uvicorn.Server(config).run([listener])
 
 
-def http_app(server: MCPServer[Any], host: str, tokens: Tokens | None) -> ASGIApp:
-    if tokens is None and not _is_loopback(host):
+async def serve_app(app: ASGIApp, name: str, host: str, port: int) -> None:
+    """Serve in this loop until cancelled. Requests under way then get a moment to finish."""
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        lifespan="on",
+        ws="none",
+        timeout_graceful_shutdown=_DRAIN_SECONDS + 1,
+    )
+    server = _Embedded(config)
+    with _listen(name, host, port) as listener:
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            await asyncio.shield(serving)
+        finally:
+            server.should_exit = True
+            with anyio.CancelScope(shield=True):
+                await asyncio.wait([serving], timeout=_DRAIN_SECONDS)
+                server.hang_up()  # a stream of notifications never ends by itself
+                await asyncio.wait([serving], timeout=_SHUTDOWN_SECONDS - _DRAIN_SECONDS)
+                serving.cancel()
+
+
+class _Embedded(uvicorn.Server):
+    """Leaves signals and the process's exit to the program around it."""
+
+    @contextmanager
+    def capture_signals(self) -> Generator[None]:
+        yield
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        try:
+            await super().startup(sockets)
+        except SystemExit:
+            raise TrunklineError("The HTTP server could not start.") from None
+
+    def hang_up(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+
+
+def http_app(server: "MCPServer[Any]", host: str, tokens: Tokens | None) -> ASGIApp:
+    if tokens is None and not is_loopback(host):
         raise UsageError(f"Other machines can reach {host!r}, so it needs --tokens FILE.")
     # With no sessions, any replica can answer any request, and a restart loses nothing.
     app = server.streamable_http_app(
@@ -58,58 +109,72 @@ class _Door:
             await self._app(scope, receive, send)
         elif scope["path"] == "/health":
             await JSONResponse({"status": "ok"})(scope, receive, send)
-        elif isinstance(admitted := self._admit(Headers(scope=scope)), Caller):
+        elif isinstance(admitted := self._admit(scope), Caller):
             await self._app({**scope, "user": admitted}, receive, send)
         else:
             await admitted(scope, receive, send)
 
-    def _admit(self, headers: Headers) -> Caller | Response:
+    def _admit(self, scope: Scope) -> Caller | Response:
         if self._tokens is None:
-            if any(name in headers for name in _PROXY_HEADERS):
-                return _refusal(403, "Behind a proxy, this server needs --tokens FILE.")
+            if was_forwarded(scope):
+                return refusal(403, "Behind a proxy, this server needs --tokens FILE.")
             return LOCAL
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (caller := self._tokens.caller(token.strip())):
+        token = bearer_token(Headers(scope=scope).get("authorization", ""))
+        if token and (caller := self._tokens.caller(token)):
             return caller
         message = "Send a token from this server's token file as 'Authorization: Bearer TOKEN'."
-        return _refusal(401, message, {"WWW-Authenticate": "Bearer"})
+        return refusal(401, message, {"WWW-Authenticate": "Bearer"})
 
 
-def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+def was_forwarded(scope: Scope) -> bool:
+    return any(name in _PROXY_HEADERS for name, _ in scope["headers"])
+
+
+def bearer_token(authorization: str) -> str:
+    """The token in an Authorization header, or nothing."""
+    scheme, _, token = authorization.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
     text = Failure(Code.PERMISSION_DENIED, message).as_text()
     return Response(text, status, headers, media_type="application/json")
 
 
-def _security(host: str) -> TransportSecuritySettings:
-    names = {"127.0.0.1", "localhost", "[::1]"}
-    if _is_loopback(host):
-        names.add(_in_url(host))
+def _security(host: str) -> "TransportSecuritySettings":
+    from mcp.server.transport_security import TransportSecuritySettings
+
+    names = set(LOOPBACK_NAMES)
+    if is_loopback(host):
+        names.add(in_url(host))
     hosts = [name + port for name in names for port in ("", ":*")]
     return TransportSecuritySettings(
         allowed_hosts=hosts,
         allowed_origins=[f"http://{name}" for name in hosts],
         # Beyond loopback we cannot know our own names; there the token stops a rebound page.
-        validate_host=_is_loopback(host),
+        validate_host=is_loopback(host),
     )
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
 
 
-def _in_url(host: str) -> str:
+def in_url(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(name: str, host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        raise TrunklineError(f"Cannot listen on {_in_url(host)}:{port}: {error}") from None
+        raise TrunklineError(f"Cannot listen on {in_url(host)}:{port}: {error}") from None
     # Connections inherit this. Without it each reply waits 40 ms for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    url = f"http://{in_url(host)}:{listener.getsockname()[1]}/mcp"
+    print(f"{name} is listening at {url}", file=sys.stderr)
     return listener

@@ -45,11 +45,13 @@ exchange: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
 
 
 @asynccontextmanager
-async def open_remote(settings: ServerSettings) -> AsyncGenerator[tuple[Any, Any]]:
+async def open_remote(
+    settings: ServerSettings, name: str = "NAME"
+) -> AsyncGenerator[tuple[Any, Any]]:
     async with (
         httpx2.AsyncClient(
             headers=settings.headers,
-            verify=_trust(),
+            verify=trust(),
             timeout=httpx2.Timeout(None, connect=10),  # a call keeps its own clock
             # Servers drop idle connections after 5 s or so. A write sent on one just as it
             # closes would have an unknown outcome, so we let go first.
@@ -67,7 +69,7 @@ async def open_remote(settings: ServerSettings) -> AsyncGenerator[tuple[Any, Any
 
 
 @cache
-def _trust() -> ssl.SSLContext:
+def trust() -> ssl.SSLContext:
     """Loading the system's certificates takes tens of milliseconds: once, not once a server."""
     return httpx2.create_ssl_context()
 
