@@ -1,5 +1,7 @@
 """A scratch folder with a registry and servers of its own, for tests of the host."""
 
+import asyncio
+import inspect
 import json
 import subprocess
 import sys
@@ -96,3 +98,18 @@ def eventually(condition, seconds=30):
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
     return state.stdout.strip()[:1] not in ("", "Z")
+
+
+async def until(condition, seconds=30):
+    """`eventually`, for a test whose host runs on the same loop. The condition may be async."""
+    async with asyncio.timeout(seconds):
+        while True:
+            value = condition()
+            if value := await value if inspect.isawaitable(value) else value:
+                return value
+            await asyncio.sleep(0.02)
+
+
+def error_in(message):
+    """The error that `route` put in an OpenAI tool message."""
+    return json.loads(message["content"])["error"]

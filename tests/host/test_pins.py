@@ -1,0 +1,93 @@
+"""A tool's definition is pinned when it is first seen."""
+
+import pytest
+
+from trunkline import Failure
+from trunkline_common.errors import UsageError
+from workspace import code_of
+
+SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "string"}}}
+LOOK = {"name": "look", "description": "Look it up.", "inputSchema": SCHEMA}
+OTHER = LOOK | {"name": "other"}
+REWORDED = LOOK | {"description": "Look it up. Now it does more."}
+
+
+def serving(space, *tools, pins="enforce", **keys):
+    return space.open({"u": space.stdio({"tools": tools})}, pins=pins, **keys)
+
+
+@pytest.fixture
+async def pinned(space):
+    async with serving(space, LOOK, OTHER) as host:
+        assert code_of(await host.call("u__other")) is None
+        assert await host.pins() == []
+    return space
+
+
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        (REWORDED, "Now it does more."),
+        ({"inputSchema": SCHEMA | {"properties": {"notes": {"type": "string"}}}}, "notes"),
+        ({"annotations": {"readOnlyHint": True}}, "readOnlyHint"),
+    ],
+)
+async def test_a_changed_tool_is_blocked_until_it_is_accepted(pinned, change, shown):
+    async with serving(pinned, LOOK | change, OTHER) as host:
+        assert code_of(await host.call("u__look")) == "PERMISSION_DENIED"
+        assert code_of(await host.call("u__other")) is None
+        [row] = await host.pins()
+        assert (row["server"], row["tool"].removeprefix("u__")) == ("u", "look")
+        assert shown in row["diff"]
+        await host.accept_pins("u")
+        assert (code_of(await host.call("u__look")), await host.pins()) == (None, [])
+
+
+async def test_a_blocked_definition_does_not_reach_the_model(pinned):
+    async with serving(pinned, REWORDED, OTHER) as host:
+        assert "does more" not in str(await host.tools(format="openai"))
+        assert "does more" not in (await host.call("u__look")).text
+
+
+async def test_the_order_of_keys_and_tools_is_no_change(pinned):
+    async with serving(pinned, OTHER, dict(reversed(LOOK.items()))) as host:
+        assert (code_of(await host.call("u__look")), await host.pins()) == (None, [])
+
+
+async def test_a_tool_that_goes_and_comes_back_changed_is_still_pinned(pinned):
+    async with serving(pinned, OTHER) as host:
+        await host.tools()
+    async with serving(pinned, REWORDED, OTHER) as host:
+        assert code_of(await host.call("u__look")) == "PERMISSION_DENIED"
+
+
+@pytest.mark.parametrize(("pins", "warned"), [("warn", True), ("off", False)])
+async def test_a_change_can_be_only_a_warning(pinned, caplog, pins, warned):
+    async with serving(pinned, REWORDED, OTHER, pins=pins) as host:
+        assert code_of(await host.call("u__look")) is None
+    assert ("look" in caplog.text) == warned
+
+
+async def test_accepting_takes_the_approve_scope_and_a_real_server(pinned):
+    async with serving(pinned, REWORDED, principals={"clerk": {"scopes": ["*"]}}) as host:
+        with pytest.raises(Failure, match="approve"):
+            await host.accept_pins("u", principal="clerk")
+        with pytest.raises(UsageError, match="nowhere"):
+            await host.accept_pins("nowhere")
+        assert code_of(await host.call("u__look")) == "PERMISSION_DENIED"
+
+
+async def test_a_running_host_sees_what_the_command_accepted(pinned):
+    async with serving(pinned, REWORDED, OTHER) as host:
+        assert code_of(await host.call("u__look")) == "PERMISSION_DENIED"
+        assert "does more" in pinned.run("pins", "list").stdout
+        pinned.run("pins", "accept", "u")
+        assert code_of(await host.call("u__look")) is None
+
+
+async def test_accepting_covers_what_was_listed_and_not_a_later_change(pinned):
+    async with serving(pinned, REWORDED, OTHER) as host:
+        await host.pins()
+        await host.accept_pins("u")
+    async with serving(pinned, LOOK | {"description": "Changed again."}, OTHER) as host:
+        assert code_of(await host.call("u__look")) == "PERMISSION_DENIED"
