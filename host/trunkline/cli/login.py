@@ -6,7 +6,7 @@ import typer
 
 from trunkline.cli.options import As, Registry
 from trunkline.cli.output import say
-from trunkline_common.errors import UsageError
+from trunkline_common.errors import TrunklineError, UsageError
 
 
 def login(
@@ -17,10 +17,13 @@ def login(
 ) -> None:
     """Sign in to a server that has `oauth: true`, in your browser."""
     import asyncio
-    import logging
+    import sqlite3
+
+    from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
     from trunkline.registry.loading import load_registry
-    from trunkline.upstream.signin import sign_in, sign_out
+    from trunkline.upstream.oauth import Account
+    from trunkline.upstream.remote import trust
 
     loaded = load_registry(registry)
     servers = loaded.settings.servers
@@ -30,23 +33,26 @@ def login(
         names = ", ".join(name for name, settings in servers.items() if settings.oauth) or "none"
         raise UsageError(f"There is no server {server!r}. Those with `oauth`: {names}.")
     settings = servers[server]
-    if forget and settings.url:
-        removed = asyncio.run(sign_out(settings))
-        say(f"Signed out of {server}." if removed else f"You were not signed in to {server}.")
-        return
-    if not settings.oauth:
+    if not (settings.oauth or (forget and settings.url)):
         raise UsageError(f"To sign in to {server}, give it a `url` and `oauth: true`.")
-    logging.getLogger("mcp").addHandler(logging.NullHandler())  # its tracebacks repeat our error
-    if asyncio.run(sign_in(settings, _show)):
-        say(f"Signed in to {server}.")
-    else:
-        say(f"{server} did not ask for a sign-in.")
-
-
-def _show(url: str) -> None:
-    import threading
-    import webbrowser
-
-    say(f"Sign in at this address, if your browser has not opened it:\n\n{url}\n")
-    # Some browsers return only when they are closed.
-    threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+    try:
+        account = Account(settings, trust())
+        if not forget:
+            asyncio.run(account.sign_in())
+            say(f"Signed in to {server}.")
+        elif asyncio.run(account.sign_out()):
+            say(f"Signed out of {server}.")
+        else:
+            say(f"You were not signed in to {server}.")
+    except PreRegistrationRequiredError as error:
+        raise UsageError(
+            f"{error.issuer} does not register clients by itself. Register one there with the "
+            f"redirect address {error.redirect_uri}, and put its `client_id`, any `client_secret` "
+            f"and that `port` under servers.{server}.oauth."
+        ) from None
+    except (OAuthError, OSError, sqlite3.Error) as error:
+        said = getattr(error, "description", None)
+        reason = f"{error}: {said}" if said else error
+        raise TrunklineError(
+            f"Cannot sign {'out of' if forget else 'in to'} {server}: {reason}"
+        ) from None
