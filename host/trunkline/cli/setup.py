@@ -1,6 +1,7 @@
 """`init`, `doctor` and `schema`: getting a registry, and getting it right."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,11 +28,42 @@ def init(
 
     path = (folder or Path()) / (registry or "registry.yaml")
     write_starter(path)
-    say(f"Wrote {path} and the sample data beside it. Try:\n")
+    say(f"Wrote {path} and the sample data beside it.")
+    _offer_includes(path)
+    say("Try:\n")
     if path.parent != Path():
         say(f"  cd {shlex.quote(str(path.parent))}")
     flag = "" if path.name == "registry.yaml" else f" --registry {shlex.quote(path.name)}"
     say(f"  trunkline doctor{flag}\n  trunkline route examples/calls.json{flag}")
+
+
+def _offer_includes(registry: Path) -> None:
+    from trunkline.registry.starter import ide_servers, include_lines
+
+    found = ide_servers(registry.parent)
+    if found and not (sys.stdin.isatty() and sys.stderr.isatty()):
+        lines = include_lines([{"path": path} for path in found])
+        return say(f"To use the servers that your IDEs have, add this to it:\n\n{lines}")
+    chosen: list[Json] = []
+    for path, entries in found.items():
+        say(f"\n{path} has {', '.join(entry.name for entry in entries)}.")
+        if not _agrees("Include them?"):
+            continue
+        chosen.append({"path": path, "trust": []})
+        for entry in entries:
+            if "url" in entry.settings:
+                say(f"{entry.name} is remote. Unless it is trusted, all its tools count as writes.")
+                if _agrees("Trust what it says of its tools?"):
+                    chosen[-1]["trust"].append(entry.name)
+    if chosen:
+        with registry.open("a", encoding="utf-8") as stream:
+            stream.write(f"\n# Servers from IDE config files.\n{include_lines(chosen)}")
+    return None
+
+
+def _agrees(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes", "是")
 
 
 def doctor(registry: Registry = None, principal: As = "local", as_json: AsJson = False) -> None:

@@ -54,8 +54,13 @@ class Document:
             raise UsageError("\n".join(problems[:20])) from None
 
     def _parse(self, content: bytes) -> Any:
-        loader: Any = yaml.SafeLoader(content)
-        root: yaml.Node | None = loader.get_single_node()
+        loader: Any = yaml.SafeLoader(b"")
+        root: yaml.Node | None
+        try:
+            root = _compose_quickly(loader, content)
+        except yaml.YAMLError:
+            loader = yaml.SafeLoader(content)  # its messages name the character at fault
+            root = loader.get_single_node()
         if root is None:
             return {}
         self._note(root, ())
@@ -80,6 +85,14 @@ class Document:
                 if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                     key.tag = _STRING  # `no` and `1` are names here
                 self._note(value, inner)
+
+
+def _compose_quickly(loader: Any, content: bytes) -> yaml.Node | None:
+    """libyaml parses, and Python builds the tree: libyaml's own builder overflows the C stack."""
+    parser: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(content)
+    for method in ("check_event", "peek_event", "get_event"):
+        setattr(loader, method, getattr(parser, method))
+    return loader.get_single_node()
 
 
 def nearest(word: str, choices: Iterable[str], count: int = 1) -> list[str]:

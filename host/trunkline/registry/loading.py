@@ -1,22 +1,29 @@
 """Finding registry.yaml and turning it into settings."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_config_path
 
 from trunkline.registry.document import Document, Place
 from trunkline.registry.schema import Settings
-from trunkline.registry.variables import Variables
+from trunkline.registry.variables import Variables, unset_reason
 from trunkline_common.errors import UsageError
+from trunkline_common.json_values import Json, as_object, is_object
+
+if TYPE_CHECKING:
+    from trunkline.registry.ide.entries import Entry
+    from trunkline.registry.ide.including import Inclusion
 
 FILE_NAME = "registry.yaml"
 
 # An entry of these sections goes down alone when it needs a variable that is unset.
 _INDEPENDENT = ("servers", "principals")
 _STAND_INS = {"url": "http://unset.invalid", "command": "unset", "token": ""}
+# An included program is told which registries started it, in case it is a gateway in disguise.
+_STARTED_BY = "TRUNKLINE_STARTED_BY"
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,11 @@ class Registry:
     disabled: dict[Place, str]
     """Why an entry, such as ("servers", "crm"), cannot be used."""
     secrets: dict[str, str]
-    """The variables that it read, by name."""
+    """The variables that it read, and the secrets in included entries, by name."""
+    sources: tuple[Path, ...] = ()
+    """Every file whose change should reload it. Some may not exist."""
+    included: "dict[str, Entry]" = field(default_factory=dict[str, Any])
+    """The servers that came from an IDE's file."""
 
     @property
     def path(self) -> Path:
@@ -51,6 +62,11 @@ def find_registry(given: str | Path | None) -> Path:
     )
 
 
+def installs_file(registry: Path) -> Path:
+    """Where `install` keeps the servers that it moved behind this registry."""
+    return registry.parent / ".trunkline" / "ides" / f"{registry.name}.json"
+
+
 def load_registry(given: str | Path | None = None) -> Registry:
     document = Document(find_registry(given))
     try:
@@ -60,12 +76,45 @@ def load_registry(given: str | Path | None = None) -> Registry:
     data = variables.expand(document.data)
     disabled: dict[Place, str] = {}
     for place, name in variables.unset.items():
-        reason = f"the variable {name} is not set. Export it, or put it in .env."
-        if len(place) < 3 or place[0] not in _INDEPENDENT:
-            raise UsageError(document.problem(place, reason))
-        disabled.setdefault(place[:2], document.problem(place, reason))
-        _set_aside(data[place[0]][place[1]], place[2])
-    return Registry(document, document.validate(Settings, data), disabled, variables.used)
+        problem = document.problem(place, unset_reason(name))
+        if len(place) >= 3 and place[0] in _INDEPENDENT:
+            _set_aside(data[place[0]][place[1]], place[2])
+        elif place[:1] != ("include",) or len(place) < 2:
+            raise UsageError(problem)
+        disabled.setdefault(place[:2], problem)
+    moved = installs_file(document.path)
+    sources = [document.path, document.path.with_name(".env"), moved]
+    secrets, included = variables.used, {}
+    if is_object(data) and (data.get("include") or os.path.exists(moved)):  # noqa: PTH110
+        inclusion = _add_included(document, data, variables, disabled)
+        disabled, included = inclusion.disabled | disabled, inclusion.entries
+        sources += inclusion.sources
+        for entry in included.values():
+            secrets = entry.secrets | secrets
+    settings = document.validate(Settings, data)
+    return Registry(document, settings, disabled, secrets, tuple(dict.fromkeys(sources)), included)
+
+
+def _add_included(
+    document: Document, data: Json, variables: Variables, disabled: dict[Place, str]
+) -> "Inclusion":
+    from trunkline.registry.ide.including import Inclusion, real_path
+
+    ancestors = os.environ.get(_STARTED_BY, "").splitlines()
+    if (own := real_path(document.path)) in ancestors:
+        raise UsageError(
+            f"{document.path} includes a server that starts Trunkline on it again. "
+            "Name that server under the include's `skip`."
+        )
+    inclusion = Inclusion(document, variables, as_object(data.get("gateway")).get("url"))
+    includes = document.validate(Settings, {"servers": {}, "include": data.get("include", [])})
+    for index, include in enumerate(includes.include):
+        if ("include", index) not in disabled:
+            inclusion.include(index, include)
+    inclusion.include_moved(installs_file(document.path))
+    if is_object(servers := data.get("servers") or {}):
+        data["servers"] = inclusion.merge(servers, {_STARTED_BY: "\n".join([*ancestors, own])})
+    return inclusion
 
 
 def _set_aside(entry: Any, key: str | int) -> None:

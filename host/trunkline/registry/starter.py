@@ -4,8 +4,16 @@ import json
 import shutil
 from pathlib import Path
 
+import yaml
+
+from trunkline.registry.ide.clients import config_files
+from trunkline.registry.ide.entries import Entry
+from trunkline.registry.ide.files import ConfigFile
+from trunkline.registry.ide.including import entries_in
 from trunkline.registry.schema import Settings
+from trunkline.registry.variables import Variables
 from trunkline_common.errors import TrunklineError
+from trunkline_common.json_values import Json
 
 _FOLDERS = ("examples",)
 
@@ -27,6 +35,32 @@ def write_starter(registry: Path) -> None:
         shutil.copyfile(source / "registry.yaml", registry)
     except OSError as error:
         raise TrunklineError(f"Cannot write {error.filename}: {error.strerror}.") from None
+
+
+def ide_servers(folder: Path) -> dict[str, list[Entry]]:
+    """The servers in each IDE config that has some, by the path that a registry would give."""
+    folder = folder.resolve()
+    found: dict[str, list[Entry]] = {}
+    for path in config_files(folder):
+        try:
+            entries = entries_in(ConfigFile(path), folder, Variables(folder))
+        except (TrunklineError, OSError, UnicodeError):
+            continue
+        if entries:
+            found[_shortened(path, folder)] = entries
+    return found
+
+
+def include_lines(includes: list[Json]) -> str:
+    items = [item if item.get("trust") else item["path"] for item in includes]
+    return yaml.safe_dump({"include": items}, allow_unicode=True, width=1000).replace("${", "$${")
+
+
+def _shortened(path: Path, folder: Path) -> str:
+    for start, root in (("", folder), ("~/", Path.home())):
+        if path.is_relative_to(root):
+            return start + path.relative_to(root).as_posix()
+    return str(path)
 
 
 def _source() -> Path:

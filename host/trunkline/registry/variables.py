@@ -14,6 +14,10 @@ from trunkline_common.json_values import is_array, is_object
 _REFERENCE = re.compile(r"(\$?)\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
+def unset_reason(name: str) -> str:
+    return f"the variable {name} is not set. Export it, or put it in .env."
+
+
 class Variables:
     """The environment, and under it the `.env` file of a folder."""
 
@@ -22,6 +26,9 @@ class Variables:
         self._values = {**from_file, **os.environ}
         self.unset: dict[Place, str] = {}
         self.used: dict[str, str] = {}
+
+    def get(self, name: str) -> str | None:
+        return self._values.get(name)
 
     def expand(self, value: Any, place: Place = ()) -> Any:
         """A copy with references replaced. Those with no value are noted in `unset`."""

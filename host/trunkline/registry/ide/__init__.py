@@ -1,0 +1,1 @@
+"""The config files of IDEs: including their servers, and adding the gateway to them."""

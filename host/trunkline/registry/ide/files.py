@@ -1,0 +1,130 @@
+"""A client's config file on disk: read as it was saved, and replaced in one step."""
+
+import itertools
+import json
+import os
+import stat
+import tempfile
+from pathlib import Path
+
+from trunkline.registry.ide import jsonc, toml
+from trunkline_common.errors import TrunklineError
+from trunkline_common.json_values import Json, as_object, is_object
+
+MAX_BYTES = 128 << 20  # ~/.claude.json also holds history
+PRIVATE = 0o600
+
+
+class ConfigFile:
+    """Edits change `text` and `data`; only `save` writes."""
+
+    def __init__(self, path: Path, *, is_toml: bool = False, missing_ok: bool = False) -> None:
+        self.path = path
+        self._syntax = toml if is_toml or path.suffix.lower() == ".toml" else jsonc
+        try:
+            self.original = None if missing_ok and not path.exists() else read_bytes(path)
+            self._encoding = json.detect_encoding(self.original or b"")
+            self.text = (self.original or b"").decode(self._encoding)
+            data = self._syntax.parse(self.text)
+        except OSError as error:
+            raise TrunklineError(f"Cannot read {path}: {error.strerror}.") from None
+        except UnicodeError:
+            raise TrunklineError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        except json.JSONDecodeError as error:
+            raise TrunklineError(f"{path}:{error.lineno}: not JSON: {error.msg}.") from None
+        except ValueError as error:
+            raise TrunklineError(f"{path}: {error}.") from None
+        except RecursionError:
+            raise TrunklineError(f"{path} is nested too deeply.") from None
+        if not is_object(data):
+            raise TrunklineError(f"{path} must hold an object of settings.")
+        self.data = data
+
+    @property
+    def content(self) -> bytes:
+        return self.text.encode(self._encoding)
+
+    def servers(self, key: str) -> Json:
+        if not is_object(section := self.data.get(key)) and section is not None:
+            raise TrunklineError(f"{self.path}: `{key}` must map names to servers.")
+        return as_object(section)
+
+    def spell(self, key: str, name: str, entry: Json) -> str:
+        return self._syntax.spell(self.text, key, name, entry)
+
+    def add(self, key: str, name: str, written: str) -> None:
+        self._become(self._syntax.add(self.text, key, written), key, name, present=True)
+
+    def take(self, key: str, name: str) -> str:
+        """Remove an entry, and return it as it was written."""
+        text, written = self._syntax.take(self.text, key, name)
+        self._become(text, key, name, present=False)
+        return written
+
+    def _become(self, text: str, key: str, name: str, *, present: bool) -> None:
+        """Accept an edit only if it changed that entry and nothing else."""
+
+        def others(data: Json) -> Json:
+            return data | {key: {k: v for k, v in as_object(data.get(key)).items() if k != name}}
+
+        try:
+            data = self._syntax.parse(text)
+        except ValueError:
+            data = None
+        if not (
+            data is not None
+            and (name in as_object(data.get(key))) == present
+            and others(data) == others(self.data)
+        ):
+            raise TrunklineError(
+                f"{self.path}: `{key}` is written in a form that cannot be edited in place, "
+                "such as one inline table. Give each server its own section. Nothing was changed."
+            )
+        self.text, self.data = text, data
+
+    def back_up(self) -> Path | None:
+        """A copy of the file as it was read, for its owner alone. No backup replaces another."""
+        if self.original is None:
+            return None
+        for n in itertools.count(1):
+            backup = self.path.with_name(f"{self.path.name}.trunkline{n if n > 1 else ''}.bak")
+            if not backup.exists():
+                write_whole(backup, self.original, PRIVATE)
+            if backup.read_bytes() == self.original:
+                return backup
+        return None
+
+    def save(self, content: bytes) -> None:
+        target = self.path.resolve()
+        if (read_bytes(target) if target.exists() else None) != self.original:
+            raise TrunklineError(f"{self.path} changed just now. Run the command again.")
+        if self.original is None:
+            return write_whole(target, content, PRIVATE)
+        if not os.access(target, os.W_OK):
+            raise TrunklineError(f"{target} is read-only.")
+        return write_whole(target, content, stat.S_IMODE(target.stat().st_mode))
+
+
+def read_bytes(path: Path) -> bytes:
+    found = path.stat()
+    if not stat.S_ISREG(found.st_mode):
+        raise TrunklineError(f"{path} is not a file.")
+    if found.st_size > MAX_BYTES:
+        raise TrunklineError(f"{path} is larger than {MAX_BYTES >> 20} MB.")
+    return path.read_bytes()
+
+
+def write_whole(path: Path, content: bytes, mode: int) -> None:
+    """A reader sees the old content or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    draft = Path(name)
+    try:
+        with os.fdopen(handle, "wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(handle)
+        draft.chmod(mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
