@@ -1,28 +1,23 @@
-"""`Host` wires the parts together. Every face calls this, and nothing deeper."""
+"""`Host` is the public face of the parts: the command and other programs call this."""
 
-import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Self, get_args
 
-import anyio
-
 from trunkline import checkup
 from trunkline.calls.call import Call, Caller
-from trunkline.calls.path import CallPath
 from trunkline.calls.result import Result
 from trunkline.calls.settling import settle
-from trunkline.catalog.table import Catalog, start
+from trunkline.catalog.table import start
 from trunkline.dialects.reading import Dialect, read_calls
 from trunkline.dialects.writing import Format, write_results, write_tool
 from trunkline.guard.approvals import Asker
 from trunkline.guard.permissions import LOCAL, Principals
+from trunkline.parts import Parts
 from trunkline.registry.document import suggestion
-from trunkline.registry.loading import Registry, load_registry
 from trunkline.store.rows import STATUSES, CallFilter, as_json
-from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json
 
@@ -32,25 +27,19 @@ _FORMATS = (*get_args(Dialect), "mcp")
 class Host:
     """All the servers of a registry, behind one guarded path. Get one from `Host.open`."""
 
-    def __init__(self, registry: Registry) -> None:
-        self._registry = registry
-        self._principals = Principals(registry)
-        self._catalog = Catalog(registry)
-        store = registry.settings.store
-        self._store = Store(store if "://" in store else registry.locate(store))
-        self._path = CallPath(registry, self._catalog, self._store)
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._catalog, self._path = parts, parts.catalog, parts.path
+
+    @property
+    def _principals(self) -> Principals:
+        return self._parts.principals
 
     @classmethod
     @asynccontextmanager
     async def open(cls, registry: str | Path | None = None) -> AsyncGenerator[Self]:
         """Servers start when they are first needed, and all have stopped when the block ends."""
-        host = cls(load_registry(registry))
-        try:
-            yield host
-        finally:
-            with anyio.CancelScope(shield=True):
-                await host._path.close()
-                await asyncio.gather(host._store.close(), host._catalog.close())
+        async with Parts.open(registry) as parts:
+            yield cls(parts)
 
     async def tools(self, *, principal: str = LOCAL, format: Format | None = None) -> list[Json]:
         """The tools that a principal may use: a row each, or in the format that an API takes."""
@@ -137,7 +126,7 @@ class Host:
 
     async def settle(self, id: str, *, applied: bool, principal: str = LOCAL) -> None:
         """Say what became of a write whose outcome is unknown."""
-        await settle(self._store, id, self._principals.named(principal), applied=applied)
+        await settle(self._parts.store, id, self._principals.named(principal), applied=applied)
 
     async def approvals(self, *, principal: str = LOCAL, all: bool = False) -> list[Json]:
         """The calls that wait for a person, newest first; with `all`, those decided too."""
@@ -176,7 +165,7 @@ class Host:
     async def warnings(self) -> list[str]:
         """Settings of the registry that have no effect, such as a glob that matches no tool."""
         await self._catalog.discover()
-        return list(checkup.idle_settings(self._registry, self._catalog))
+        return list(checkup.idle_settings(self._parts.registry, self._catalog))
 
 
 def _checked(key: str | None) -> str | None:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -9,7 +10,8 @@ from trunkline.catalog.portable import make_portable
 from trunkline.catalog.tool import Tool
 from trunkline.guard.arguments import read_arguments
 from trunkline.registry.schema import ServerSettings
-from trunkline.upstream.server import Server
+from trunkline.upstream.listing import Notes
+from trunkline.upstream.server import Server, Surroundings
 
 SCHEMA = {
     "type": "object",
@@ -25,7 +27,7 @@ SCHEMA = {
         "row": {"type": "object", "properties": {"x": {"type": "number"}}, "required": ["x"]}
     },
 }
-SERVER = Server("u", ServerSettings(command="x"), None, None, None)
+SERVER = Server("u", ServerSettings(command="x"), Path(), None, Surroundings(Notes(Path()), print))
 TOOL = Tool("t", SERVER, {"name": "t", "inputSchema": SCHEMA}, make_portable(SCHEMA))
 
 

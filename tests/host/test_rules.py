@@ -15,6 +15,7 @@ from trunkline.guard.permissions import Principals
 from trunkline.guard.rules import Rules
 from trunkline.guard.summaries import ROOM, describe
 from trunkline.registry.loading import load_registry
+from trunkline.upstream.listing import Notes
 from trunkline_common.errors import Failure, UsageError
 from workspace import code_of
 
@@ -32,7 +33,7 @@ class Desk:
         registry = load_registry(space.registry)
         schema = {"type": "object", "properties": {"to": {}, "amount": {}}}
         definition = {"name": "pay", "inputSchema": schema}
-        self.tool = Tool(name, Catalog(registry).servers["u"], definition, make_portable(schema))
+        self.tool = Tool(name, Catalog(registry, Notes(space.folder)).servers["u"], definition, make_portable(schema))
         self.rules, self.principals = Rules(registry, lazily), Principals(registry)
 
     def refusal(self, who="clerk", **arguments):

@@ -11,6 +11,7 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.approvals import Asker
 from trunkline.guard.permissions import Principal
 from trunkline.store.rows import new_id, now
+from trunkline.upstream.channel import Channel
 from trunkline_common.json_values import Json, digest, is_array, is_object
 
 
@@ -26,6 +27,8 @@ class Caller:
     shorten: bool = False
     """A long result becomes its head and a handle."""
     meta: Json | None = None
+    """The `_meta` of a gateway client's request."""
+    channel: Channel | None = None
     twins: Counter[str] = field(default_factory=Counter[str])
     """How many identical writes of the message have been seen, by fingerprint."""
 
@@ -39,6 +42,10 @@ class Call:
     tool_call_id: str | None = None
     cut_off: bool = False
     """The model ran out of tokens while writing this call."""
+    target: Tool | None = None
+    """The resource or prompt, for a call that reads one."""
+    responses: Json | None = None
+    """Input that the client sent before it was asked."""
 
     @property
     def principal(self) -> Principal:

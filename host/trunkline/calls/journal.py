@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from mcp import MCPError
+
 from trunkline.calls.call import Call, Cleared
 from trunkline.calls.record import Record
 from trunkline.calls.result import Result
+from trunkline.calls.rounds import WANTS_THE_CLIENT
 from trunkline.calls.sending import Delivery, explain
 from trunkline.calls.settling import ask_status, held, outcome_unknown
 from trunkline.guard.approvals import Question, ask
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
 log = logging.getLogger(__name__)
+
+_Job = Callable[["Transaction"], object]
 
 _LATE_SECONDS = 600
 """How long a write that timed out stays open for its answer."""
@@ -65,7 +70,7 @@ class Journal:
         question: Callable[[Cleared], Question],
         run: Callable[[Call], Awaitable[Result]],
     ) -> None:
-        self._hold = timedelta(seconds=limits.hold_seconds)
+        self.limits = limits
         self._store, self._record, self._question, self._run = store, record, question, run
         self._under_way: dict[str, asyncio.Event] = {}
         self._listening: set[asyncio.Task[None]] = set()
@@ -75,8 +80,9 @@ class Journal:
         if caller.key is not None:
             replay_key = digest([fingerprint, caller.key, caller.twins[fingerprint]])
             caller.twins[fingerprint] += 1
+        hold = timedelta(seconds=self.limits.hold_seconds)
         value = str(uuid.uuid4()) if call.tool.idempotency_key else None
-        return Write(call, Identity(fingerprint, replay_key, self._hold), value)
+        return Write(call, Identity(fingerprint, replay_key, hold), value)
 
     async def replay_or_hold(self, write: Write) -> Result | None:
         """The result of the write that this one repeats, or None if this one may be sent."""
@@ -85,14 +91,12 @@ class Journal:
             if earlier.status == RUNNING:
                 await self._wait_for(earlier.id)
             elif earlier.status != UNKNOWN:
-                write.call.trail.note = f"a replay of {earlier.id}"
-                return Result.from_server(earlier.result or {})
+                return await self._replay(write, earlier, Result.from_server(earlier.result or {}))
             elif earlier.idempotency_value and write.idempotency_value:
                 write.resumes = earlier
                 break
             elif result := await self._confirm(write, earlier.id):
-                write.call.trail.note = f"a replay of {earlier.id}"
-                return result
+                return await self._replay(write, earlier, result)
             else:
                 await self._ask_to_repeat(write, earlier)
         return None
@@ -148,9 +152,24 @@ class Journal:
             task.cancel()
         await asyncio.gather(*self._listening, return_exceptions=True)
 
+    async def _replay(self, write: Write, earlier: Earlier, result: Result) -> Result:
+        trail = write.call.trail
+        trail.note = f"a replay of {earlier.id}"
+        if earlier.holds:
+            row = self._record.row(trail, RUNNING) | self._record.outcome(trail, result)
+            kept = self._kept(write, result)
+            trail.journalled = True
+            await self._store.write(
+                lambda t: t.journal.hand_over(earlier.id, row, write.identity, kept)
+            )
+        return result
+
+    def _kept(self, write: Write, result: Result) -> Json:
+        return self._record.masked_for_model(write.call.trail.call, result).raw
+
     async def _send(
         self, write: Write, delivery: Delivery, send: Callable[[Delivery], Awaitable[Result]]
-    ) -> tuple[Result, Callable[["Transaction"], object]]:
+    ) -> tuple[Result, _Job]:
         """The result, and the job that closes the entry."""
         try:
             result = await send(delivery)
@@ -165,9 +184,7 @@ class Journal:
             return self._unanswered(write, delivery, lost)
         return result, self._answered(write, result)
 
-    def _unanswered(
-        self, write: Write, delivery: Delivery, fault: Fault
-    ) -> tuple[Result, Callable[["Transaction"], object]]:
+    def _unanswered(self, write: Write, delivery: Delivery, fault: Fault) -> tuple[Result, _Job]:
         tool, unknown = write.call.tool, delivery.doubts > 0
         error = outcome_unknown(tool, write.id, str(fault)) if unknown else explain(fault, tool)
         result = Result.failed(error)
@@ -181,19 +198,21 @@ class Journal:
 
         return result, job
 
-    def _answered(self, write: Write, result: Result) -> Callable[["Transaction"], object]:
-        outcome = self._record.outcome(write.call.trail, result)
+    def _answered(self, write: Write, result: Result, *, late: bool = False) -> _Job:
+        outcome, kept = self._record.outcome(write.call.trail, result), self._kept(write, result)
 
         def job(t: "Transaction") -> None:
             tries = t.journal.tries_of(write.id) if write.idempotency_value else [write.id]
             for id_ in tries:
                 theirs = {"status": outcome["status"], "note": f"settled by {write.id}"}
                 values = outcome if id_ == write.id else theirs | {"answer": outcome["answer"]}
-                if result.error and result.error.code in _NOT_RUN:
+                if _did_not_run(result.error):
                     t.journal.void(id_, values)
+                elif late and id_ == write.id and not result.error:
+                    t.journal.answer_late(id_, values, kept, write.identity)
                 else:
                     replayable = write.identity.replay_key or id_ != write.id
-                    t.journal.answer(id_, values, result.raw if replayable else None)
+                    t.journal.answer(id_, values, kept if replayable else None)
 
         return job
 
@@ -226,7 +245,7 @@ class Journal:
                         result = await late
                         if not result.error or not delivery.doubts:
                             write.call.trail.note = "its answer came late"
-                            return self._store.write_soon(self._answered(write, result))
+                            return self._store.write_soon(self._answered(write, result, late=True))
             return None
 
         if attempts:
@@ -237,8 +256,9 @@ class Journal:
     async def _confirm(self, write: Write, id_: str) -> Result | None:
         if result := await ask_status(write.call, write.arguments, self._run):
             note = f"confirmed by {write.call.tool.settings.status_tool}"
+            kept = self._kept(write, result)
             with suppress(Failure):
-                await self._store.write(lambda t: t.journal.confirm(id_, note, result.raw))
+                await self._store.write(lambda t: t.journal.confirm(id_, note, kept))
         return result
 
     async def _ask_to_repeat(self, write: Write, earlier: Earlier) -> None:
@@ -250,6 +270,12 @@ class Journal:
             raise held(write.call.tool, earlier.id)
         note = f"{who.name} chose to run it again"
         await self._store.write(lambda t: t.journal.release(earlier.id, note))
+
+
+def _did_not_run(error: Failure | None) -> bool:
+    if error and isinstance(error.__cause__, MCPError):
+        return error.__cause__.code in WANTS_THE_CLIENT or error.code in _NOT_RUN
+    return error is not None and error.code in _NOT_RUN
 
 
 def _abandon(attempts: Sequence[asyncio.Task[Result]]) -> None:

@@ -8,7 +8,7 @@ from trunkline.calls.call import Call, Cleared, Trail
 from trunkline.calls.journal import Journal
 from trunkline.calls.long_results import LongResults
 from trunkline.calls.record import Record
-from trunkline.calls.resolving import resolve
+from trunkline.calls.resolving import check_up, resolve
 from trunkline.calls.result import Result
 from trunkline.calls.retries import Sender
 from trunkline.catalog.table import Catalog
@@ -26,18 +26,25 @@ from trunkline_common.errors import Failure
 
 
 class CallPath:
-    def __init__(self, registry: Registry, catalog: Catalog, store: Store) -> None:
+    def __init__(self, registry: Registry, rules: Rules, catalog: Catalog, store: Store) -> None:
         settings, mask = registry.settings, Mask(registry)
-        self._catalog, self._store, self._cache = catalog, store, Cache()
-        self._mask = mask
-        self.rules = Rules(registry)
-        self.pins = Pins(settings.pins, store, catalog)
-        self.approvals = Approvals(settings, store, mask)
+        self._catalog, self._store = catalog, store
         self.record = Record(settings.record, store, mask)
-        self.long_results = LongResults(settings.limits.result_chars, store)
-        self.sender = Sender(settings.limits.retries, self.record.telemetry)
-        self.sender.builtins["read_result"] = self.long_results.read
         self.journal = Journal(settings.limits, store, self.record, self._question, self.run)
+        self.sender = Sender(settings.limits.retries, self.record.telemetry)
+        self.configure(registry, rules, mask)
+
+    def configure(self, registry: Registry, rules: Rules, mask: Mask) -> None:
+        """Take a registry's policy. Calls under way go on, and meet it at their next step."""
+        settings, store = registry.settings, self._store
+        self.rules, self._mask, self._cache = rules, mask, Cache()
+        self.pins = Pins(settings.pins, store, self._catalog)
+        self.approvals = Approvals(settings, store, mask)
+        self.long_results = LongResults(settings.limits.result_chars, store)
+        self.record.configure(settings.record, mask)
+        self.journal.limits = settings.limits
+        self.sender.configure(settings.limits.retries)
+        self.sender.builtins["read_result"] = self.long_results.read
 
     async def run(self, call: Call) -> Result:
         """Guard, send, record, shape. A failure is a result too."""
@@ -46,15 +53,15 @@ class CallPath:
                 kept.result = await self._steps(call, kept.trail)
             except Failure as failure:
                 kept.result = Result.failed(failure)
-        result = self.record.masked_for_model(kept.result)
+        result = self.record.masked_for_model(call, kept.result)
         return await self.long_results.shorten(kept.trail, result)
 
     async def _steps(self, asked: Call, trail: Trail) -> Result:
-        tool = trail.tool = await resolve(self._catalog, asked)
+        tool = trail.tool = asked.target or await resolve(self._catalog, asked)
         permit(asked.principal, tool)
         await self.pins.check(tool)
         arguments = trail.arguments = read_arguments(tool, asked.arguments, cut_off=asked.cut_off)
-        if not tool.builtin:
+        if tool.served:
             self.rules.check(asked.principal, tool, arguments)
         await limit_rate(self._store, asked.principal)
         call = Cleared(trail, tool, arguments)
@@ -65,6 +72,7 @@ class CallPath:
         while True:
             if earlier := await self.journal.replay_or_hold(write):
                 return earlier
+            check_up(tool)
             # Sending again under the same idempotency value is the write that was approved.
             approval_id = None if write.resumes else await self._approval(call)
             if await self.journal.begin(write, approval_id):  # else an identical one got in first

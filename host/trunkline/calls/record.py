@@ -7,11 +7,12 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from trunkline.calls.call import Call, Trail
 from trunkline.calls.result import Result
 from trunkline.calls.telemetry import Telemetry
+from trunkline.catalog.tool import CALL
 from trunkline.guard.arguments import parse_arguments
 from trunkline.guard.masking import Mask
 from trunkline.guard.permissions import Principal
@@ -19,7 +20,7 @@ from trunkline.registry.schema import RecordSettings
 from trunkline.store.rows import CANCELLED, OK, CallFilter, now, storable
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, compact
+from trunkline_common.json_values import Json, compact, is_array, is_object
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
@@ -44,21 +45,28 @@ class Record:
     def __init__(self, settings: RecordSettings, store: Store, mask: Mask) -> None:
         self._settings, self._store, self._mask = settings, store, mask
         self.telemetry = Telemetry()
+        self.under_way: dict[str, Trail] = {}
         self._waiting: list[Json] = []
         self._timer: asyncio.TimerHandle | None = None
         self._batches: set[asyncio.Task[None]] = set()
         self._next_purge = 0.0
 
+    def configure(self, settings: RecordSettings, mask: Mask) -> None:
+        self._settings, self._mask = settings, mask
+
     @contextmanager
-    def keeping(self, call: Call, method: str = "tools/call") -> Generator[Kept]:
+    def keeping(self, call: Call) -> Generator[Kept]:
         """However the block ends, the call is on record."""
         kept, who = Kept(trail := Trail(call)), call.principal.name
+        method = call.target.method if call.target else CALL
+        self.under_way[trail.id] = trail
         with self.telemetry.observe(
             method, call.name, who, trail.id, call.tool_call_id, call.caller.meta
         ) as seen:
             try:
                 yield kept
             finally:
+                del self.under_way[trail.id]
                 status = _status(kept.result)
                 seen.ended(status, trail.tool and trail.tool.server.name, trail.attempts)
                 if not trail.journalled:
@@ -84,23 +92,36 @@ class Record:
 
     def outcome(self, trail: Trail, result: Result | None) -> Json:
         error = result and result.error
-        answer = error.message if error else result and result.text
+        answer = error.message if error else not trail.call.target and result and result.text
         return {
             "status": _status(result),
             "duration_ms": round((time.perf_counter() - trail.clock) * 1000, 2),
             "attempts": trail.attempts,
             "approval_id": trail.approval_id or _asked_for(error),
             "note": trail.note,
-            "answer": answer and self._line(answer, _ANSWER_CHARS),
+            "answer": self._line(answer, _ANSWER_CHARS) if answer else None,
         }
 
-    def masked_for_model(self, result: Result) -> Result:
+    def masked_for_model(self, call: Call, result: Result) -> Result:
         if not self._settings.mask_results:
             return result
         if error := result.error:
             said = self._mask.text(error.message)
             return Result.failed(Failure(error.code, said, **error.details))
-        return Result(self._mask.result(result.raw))
+        if call.target is None:
+            return Result(self._mask.result(result.raw))
+        return Result(self._texts_masked(result.raw))
+
+    def _texts_masked(self, value: Any) -> Any:
+        """A resource or a prompt: its blobs stay as they are."""
+        if is_array(value):
+            return [self._texts_masked(item) for item in value]
+        if is_object(value):
+            return {
+                key: self._mask.value(item) if key == "text" else self._texts_masked(item)
+                for key, item in value.items()
+            }
+        return value
 
     async def find(self, wanted: CallFilter, limit: int) -> list[Json]:
         await self._catch_up()

@@ -8,10 +8,15 @@ from trunkline.registry.document import nearest
 from trunkline_common.errors import Code, Failure
 
 
+def check_up(tool: Tool) -> None:
+    if tool.server.error:
+        raise unavailable(tool.server.name, tool.server.error)
+
+
 async def resolve(catalog: Catalog, call: Call) -> Tool:
     if tool := await catalog.find(call.name):
-        if tool.server.error:
-            raise unavailable(tool.server.name, tool.server.error)
+        if not tool.writes:  # a write may yet be answered from the journal
+            check_up(tool)
         return tool
     owners = catalog.owners(call.name)
     for server in owners:

@@ -22,9 +22,12 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 60
 
 class Sender:
     def __init__(self, retries: int, telemetry: Telemetry) -> None:
-        self._retries, self._telemetry = retries, telemetry
-        self._flows: dict[Server, Flow] = {}
+        self._telemetry = telemetry
+        self.configure(retries)
         self.builtins: dict[str, Callable[[Cleared], Awaitable[Result]]] = {}
+
+    def configure(self, retries: int) -> None:
+        self._retries, self._flows = retries, dict[Server, Flow]()
 
     async def read(self, call: Cleared) -> Result:
         if call.tool.builtin:
@@ -37,18 +40,18 @@ class Sender:
     async def send(self, delivery: Delivery) -> Result:
         """The server's answer, checked against its schema. Raises the last `Fault`."""
         tool = delivery.call.tool
-        last = anyio.current_time() + tool.timeout * _BUDGET
-        result = await self._persist(delivery, last)
+        delivery.last = anyio.current_time() + tool.timeout * _BUDGET
+        result = await self._persist(delivery)
         problem = output_problem(tool, result)
         if problem and tool.writes:
             return with_warning(result, problem)
         if problem:
-            result = await self._persist(delivery, last)
+            result = await self._persist(delivery)
             if problem := output_problem(tool, result):
                 raise unavailable(tool.server.name, f"its output broke its own schema ({problem})")
         return result
 
-    async def _persist(self, delivery: Delivery, last: float) -> Result:
+    async def _persist(self, delivery: Delivery) -> Result:
         tool, server = delivery.call.tool, delivery.call.tool.server
         retries = self._retries if not tool.writes or tool.idempotency_key else 0
         flow = self._flows.get(server) or self._flows.setdefault(
@@ -59,14 +62,13 @@ class Sender:
             while True:
                 try:
                     async with flow.slot(tool.timeout):
-                        if not server.ready:  # starting has a timeout of its own
-                            before = anyio.current_time()
-                            await server.link()
-                            last += anyio.current_time() - before
-                        result = await attempt(delivery, self._telemetry.carrier(), last)
+                        before = anyio.current_time()  # starting has a timeout of its own
+                        await server.link(delivery.call.caller.channel)
+                        delivery.last += anyio.current_time() - before
+                        result = await attempt(delivery, self._telemetry.carrier())
                 except Fault as fault:
                     pause = _pause(fault, tried) if tried < retries else None
-                    if pause is None or anyio.current_time() + pause >= last:
+                    if pause is None or anyio.current_time() + pause >= delivery.last:
                         if delivery.call.trail.attempts and not isinstance(
                             fault, Rejected | Crowded
                         ):

@@ -1,6 +1,9 @@
 """One attempt at a call: the request, its clock, and what its failure means."""
 
 import asyncio
+import math
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import anyio
@@ -9,11 +12,17 @@ from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 
 from trunkline.calls.call import Cleared
 from trunkline.calls.result import Result
+from trunkline.calls.rounds import Paused, complete
 from trunkline.catalog.tool import Tool
+from trunkline.guard.permissions import Principal
+from trunkline.upstream.channel import PROGRESS
 from trunkline.upstream.faults import Fault, NotSent, Rejected, TimedOut
+from trunkline.upstream.server import Server
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
 from trunkline_common.serving.caller import PRINCIPAL_KEY
+
+_ONE_HOP = ("io.modelcontextprotocol/", "trunkline/", "progressToken")
 
 
 @dataclass
@@ -23,60 +32,103 @@ class Delivery:
     call: Cleared
     arguments: Json
     """With the idempotency key, if the tool has one."""
+    last: float = math.inf
+    """When the time for the whole call ends."""
     doubts: int = 0
     """Attempts that left and have no answer."""
     unanswered: list[asyncio.Task[Result]] = field(default_factory=list[asyncio.Task[Result]])
     """Attempts at a write that timed out. They stay open, for a late answer."""
 
 
-async def attempt(delivery: Delivery, meta: Json, last: float) -> Result:
-    """The server's answer, be it a failure. Raises `Fault` if there was none by `last`."""
-    call, tool = delivery.call, delivery.call.tool
-    seconds = min(tool.timeout, last - anyio.current_time())
+class _Clock:
+    """An attempt's timeout. Progress restarts it, and a question to a person stops it."""
 
-    async def progressed(progress: float, total: float | None, message: str | None) -> None:
-        clock.deadline = min(anyio.current_time() + tool.timeout, last)
+    def __init__(self, delivery: Delivery) -> None:
+        self._delivery, self._questions = delivery, 0
+        self.scope = anyio.CancelScope()
+        self.restart()
 
-    async def request() -> Result:
-        server = tool.server
-        if server.settings.forward_principal:
-            meta[PRINCIPAL_KEY] = call.caller.principal.as_told_to(server.name)
-        params = {"name": tool.own_name, "arguments": delivery.arguments, "_meta": meta}
-        headers = None
-        if server.settings.url:
-            mirrored = x_mcp_header_map(tool.definition.get("inputSchema"))
-            headers = mcp_param_headers(mirrored, delivery.arguments)
-        call.trail.attempts += 1
-        delivery.doubts += 1
+    def restart(self) -> None:
+        deadline = min(anyio.current_time() + self._delivery.call.tool.timeout, self._delivery.last)
+        self.scope.deadline = math.inf if self._questions else deadline
+
+    @contextmanager
+    def stopped(self) -> Generator[None]:
+        self._questions += 1
+        self.restart()
+        since = anyio.current_time()
         try:
-            raw = await server.request(
-                "tools/call", params, on_progress=progressed, headers=headers
-            )
-            result = _read_answer(tool, raw)
-        except MCPError as error:
-            result = Result.failed(_refusal(error))
-        except NotSent:
-            delivery.doubts -= 1
-            raise
-        if not (result.error and result.error.code is Code.OUTCOME_UNKNOWN):  # from another host
-            delivery.doubts -= 1
-        return result
+            yield
+        finally:
+            self._questions -= 1
+            self._delivery.last += anyio.current_time() - since
+            self.restart()
 
-    with anyio.move_on_after(seconds) as clock:
+
+async def attempt(delivery: Delivery, meta: Json) -> Result:
+    """The server's answer, be it a failure. Raises `Fault` if there was none in time."""
+    tool, clock = delivery.call.tool, _Clock(delivery)
+    with clock.scope:
         if not tool.writes:
-            return await request()
-        delivery.unanswered.append(task := asyncio.create_task(request()))
+            return await _exchange(delivery, meta, clock)
+        delivery.unanswered.append(task := asyncio.create_task(_exchange(delivery, meta, clock)))
         await asyncio.wait([task])
         delivery.unanswered.remove(task)
         return task.result()
     raise TimedOut(f"no answer came within {tool.timeout:g} s")
 
 
-def _read_answer(tool: Tool, raw: Json) -> Result:
-    if raw.get("resultType") == "input_required":
-        said = f"{tool.name} needs input from a person, which cannot be asked for here."
-        return Result.failed(Failure(Code.DOWNSTREAM_ERROR, said))
-    return Result.from_server(raw)
+async def _exchange(delivery: Delivery, meta: Json, clock: _Clock) -> Result:
+    call, tool, server = delivery.call, delivery.call.tool, delivery.call.tool.server
+    channel = call.caller.channel and Paused(call.caller.channel, clock.stopped)
+    headers = None
+    if server.settings.url:
+        mirrored = x_mcp_header_map(tool.definition.get("inputSchema"))
+        headers = mcp_param_headers(mirrored, delivery.arguments)
+
+    async def progressed(progress: float, total: float | None, message: str | None) -> None:
+        clock.restart()
+        if channel:
+            channel.tell(PROGRESS, {"progress": progress, "total": total, "message": message})
+
+    async def request(params: Json) -> Json:
+        delivery.doubts += 1
+        try:
+            raw = await server.request(
+                tool.method, params, channel=channel, on_progress=progressed, headers=headers
+            )
+        except (MCPError, NotSent):
+            delivery.doubts -= 1
+            raise
+        delivery.doubts -= 1
+        return raw
+
+    call.trail.attempts += 1
+    try:
+        result = Result.from_server(await complete(request, _params(delivery, meta), channel))
+    except MCPError as error:
+        failure = _refusal(error)
+        failure.__cause__ = error
+        result = Result.failed(failure)
+    if result.error and result.error.code is Code.OUTCOME_UNKNOWN:  # the server is a host too
+        delivery.doubts += 1
+    return result
+
+
+def _params(delivery: Delivery, meta: Json) -> Json:
+    call, tool = delivery.call, delivery.call.tool
+    # A client's own keys pass through. The protocol's and ours are for one hop.
+    theirs = {k: v for k, v in (call.caller.meta or {}).items() if not k.startswith(_ONE_HOP)}
+    params: Json = {"_meta": theirs | meta | identity_meta(call.caller.principal, tool.server)}
+    if responses := call.trail.call.responses:
+        params["inputResponses"] = responses
+    if tool.method == "resources/read":
+        return params | delivery.arguments
+    return params | {"name": tool.own_name, "arguments": delivery.arguments}
+
+
+def identity_meta(who: Principal, server: Server) -> Json:
+    return {PRINCIPAL_KEY: who.as_told_to(server.name)} if server.settings.forward_principal else {}
 
 
 def _refusal(error: MCPError) -> Failure:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,8 @@ from trunkline.catalog.tool import Tool, read_tool, read_tools
 from trunkline.registry.loading import Registry
 from trunkline.registry.schema import ServerSettings
 from trunkline.upstream.faults import CannotStart
-from trunkline.upstream.server import Listing, Server
+from trunkline.upstream.listing import Listing, Notes
+from trunkline.upstream.server import Server, Surroundings, connection_of
 
 _HOME = ServerSettings(command="trunkline", prefix="")
 """The server that the host's own tools belong to. It is never started."""
@@ -29,21 +30,34 @@ class _Shelf:
 
 
 class Catalog:
-    def __init__(self, registry: Registry) -> None:
-        self.servers = {
-            name: Server(
-                name,
-                settings,
-                registry.locate(settings.cwd or "."),
-                registry.disabled.get(("servers", name)),
-                self._changed,
-            )
-            for name, settings in registry.settings.servers.items()
-        }
-        home = Server("trunkline", _HOME, registry.locate("."), None, self._changed)
+    def __init__(self, registry: Registry, notes: Notes, *, lazy: bool = False) -> None:
+        """If `lazy`, a server that was listed in an earlier run is not started to list it."""
+        self._lazy = lazy
+        self.around = Surroundings(notes, self._changed)
+        self.listeners: list[Callable[[Server, str], None]] = []
+        self.servers: dict[str, Server] = {}
+        home = Server("trunkline", _HOME, registry.locate("."), None, self.around)
         self.builtins = {d["name"]: read_tool(home, d, builtin=True) for d in DEFINITIONS}
-        self._shelves: dict[str, _Shelf] = {}
+        self._shelves: dict[Server, _Shelf] = {}
         self._table: dict[str, Tool] | None = None
+        self.configure(registry)
+
+    def configure(self, registry: Registry) -> list[Server]:
+        """Keep each server that is reached as before. Give the others, for the caller to close."""
+        old, self.servers = dict(self.servers), {}
+        for name, settings in registry.settings.servers.items():
+            folder, server = registry.locate(settings.cwd or "."), old.get(name)
+            disabled = registry.disabled.get(("servers", name))
+            if server and not disabled and server.connection == connection_of(settings, folder):
+                server.settings, server.disabled = settings, None
+                del old[name]
+            else:
+                server = Server(name, settings, folder, disabled, self.around)
+            if self._lazy:
+                server.recall()
+            self.servers[name] = server
+        self._shelves, self._table = {}, None
+        return list(old.values())
 
     @property
     def tools(self) -> dict[str, Tool]:
@@ -56,6 +70,8 @@ class Catalog:
         return self._table
 
     def tools_of(self, server: Server) -> list[Tool]:
+        if self.servers.get(server.name) is not server:  # a reload replaced it
+            return self._shelf(server).tools
         tools = self.tools
         named = ((t, tools.get(t.name)) for t in self._shelf(server).tools)
         return [t if same is t else tools[_hashed(t)] for t, same in named]
@@ -67,15 +83,16 @@ class Catalog:
         """The servers that could have a tool of this name."""
         return [server for server in self.servers.values() if could_own(server.prefix, name)]
 
-    async def discover(self) -> None:
+    async def discover(self, patience: float | None = None) -> None:
         """Learn the tools of all servers at once. One that is down is left out."""
 
         async def learn(server: Server) -> None:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_RETRY_PATIENCE if server.error else None):
+                async with asyncio.timeout(_RETRY_PATIENCE if server.error else patience):
                     await start([server])
 
-        await asyncio.gather(*(learn(s) for s in self.servers.values() if not s.ready))
+        unknown = (s for s in self.servers.values() if not s.ready)
+        await asyncio.gather(*(learn(s) for s in unknown if not (self._lazy and s.resting)))
 
     async def find(self, name: str) -> Tool | None:
         """Start only the servers that could own the name, and look it up."""
@@ -83,7 +100,15 @@ class Catalog:
             return tool
         if name in self.builtins:
             return self.builtins[name]
+        if tool:  # known from before: its server lists it again, and the others are left alone
+            await start([tool.server])
+            if tool := self.tools.get(name):
+                return tool
         await start(owners := self.owners(name))
+        for server in owners:
+            if server.listing is None:  # down: an old listing still lets a write be replayed
+                server.recall()
+                self._table = None
         if tool := self.tools.get(name):
             return tool
         # A name that was hashed for a clash stays good while the other server is away.
@@ -93,13 +118,17 @@ class Catalog:
     async def close(self) -> None:
         await asyncio.gather(*(server.close() for server in self.servers.values()))
 
-    def _changed(self) -> None:
-        self._table = None
+    def _changed(self, server: Server, kind: str) -> None:
+        shelf = self._shelves.get(server)
+        if shelf is None or shelf.listing is not server.listing:
+            self._table = None
+        for listener in self.listeners:
+            listener(server, kind)
 
     def _shelf(self, server: Server) -> _Shelf:
-        shelf = self._shelves.get(server.name)
+        shelf = self._shelves.get(server)
         if shelf is None or shelf.listing is not server.listing:
-            shelf = self._shelves[server.name] = _Shelf(server.listing, *read_tools(server))
+            shelf = self._shelves[server] = _Shelf(server.listing, *read_tools(server))
         return shelf
 
 

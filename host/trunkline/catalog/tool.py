@@ -16,7 +16,8 @@ from trunkline_common.json_values import Json, as_array, as_object, is_object
 if TYPE_CHECKING:
     from trunkline.catalog.validation import Validator
 
-_NO_SETTINGS = ToolSettings()
+CALL = "tools/call"
+_NO_SETTINGS, _A_READ = ToolSettings(), ToolSettings(effect="read")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,13 @@ class Tool:
     portable: Portable
     builtin: bool = False
     """One of the host's own, which no server runs."""
+    method: str = CALL
+    """A resource or a prompt is read down the same path, as a tool with another method."""
+
+    @property
+    def served(self) -> bool:
+        """Whether it is a server's tool: what rules, pins and approvals are about."""
+        return not self.builtin and self.method == CALL
 
     @property
     def own_name(self) -> str:
@@ -66,6 +74,8 @@ class Tool:
 
     @cached_property
     def settings(self) -> ToolSettings:
+        if self.method != CALL:
+            return _A_READ
         return self.server.settings.tools.get(self.own_name, _NO_SETTINGS)
 
     @cached_property

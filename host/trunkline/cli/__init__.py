@@ -1,10 +1,21 @@
 """The `trunkline` command. Modules here import the host only when a command runs."""
 
-from trunkline.cli import calling, records, setup
+from trunkline.cli import calling, ides, login, records, serving, setup
 from trunkline_common.command import new_app, run
 
 app = new_app("Put all your MCP servers behind one guarded line.")
-for command in (setup.init, setup.doctor, calling.tools, calling.route, calling.call, setup.schema):
+for command in (
+    setup.init,
+    setup.doctor,
+    calling.tools,
+    calling.route,
+    calling.call,
+    serving.serve,
+    ides.install,
+    ides.uninstall,
+    login.login,
+    setup.schema,
+):
     app.command()(command)
 for name in ("approvals", "calls", "pins"):
     app.add_typer(getattr(records, name), name=name)

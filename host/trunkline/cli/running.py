@@ -16,9 +16,17 @@ T = TypeVar("T")
 
 
 def with_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
-    import asyncio
-
     from trunkline.host import Host
+
+    async def hosted() -> T:
+        async with Host.open(registry) as host:
+            return await work(host)
+
+    return until_signal(hosted)
+
+
+def until_signal(work: Callable[[], Awaitable[T]]) -> T:
+    import asyncio
 
     _show_warnings()
     received: list[int] = []
@@ -34,8 +42,7 @@ def with_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> 
         if sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, stop, number)
-        async with Host.open(registry) as host:
-            return await work(host)
+        return await work()
 
     try:
         return asyncio.run(main())

@@ -1,5 +1,6 @@
 """A person's approval, which covers one principal, tool and exact arguments, once."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -34,7 +35,10 @@ Asker = Callable[[Question], bool | Awaitable[bool | None] | None]
 
 
 async def ask(asker: Asker, question: Question) -> bool | None:
-    answer = asker(question)
+    if inspect.iscoroutinefunction(asker):
+        answer: object = asker(question)
+    else:  # it may wait for a person, while other calls are under way
+        answer = await asyncio.to_thread(asker, question)
     if inspect.isawaitable(answer):
         answer = await answer
     return None if answer is None else answer is True
@@ -61,18 +65,15 @@ class Approvals:
     def needed(self, tool: Tool) -> bool:
         if tool.settings.approve is not None:
             return tool.settings.approve
-        return not tool.builtin and (
-            tool.effect in self._effects or self._globs.match(*tool.spellings)
-        )
+        return tool.served and (tool.effect in self._effects or self._globs.match(*tool.spellings))
 
     async def obtain(
         self, who: Principal, question: Question, fingerprint: str, asker: Asker | None
     ) -> str:
         """The id of an approval that is yet to be spent. Raises if there is none."""
         request = await self._store.write(lambda t: self._request(t, question, fingerprint))
-        id_, undecided = request["id"], request["status"] == "pending"
-        may_rethink = request["status"] == "rejected" and request["decided_by"] == who.name
-        if asker and who.settings.self_approve and (undecided or may_rethink):
+        id_ = request["id"]
+        if asker and who.settings.self_approve and request["status"] == "pending":
             answer = await ask(asker, question)
             if answer is not None:
                 request = await self._store.write(lambda t: self._answer(t, id_, who, answer))
@@ -134,9 +135,12 @@ class Approvals:
         request = t.approvals.get(id_)
         if request is None or request["expires"] <= now():
             raise Failure(Code.PERMISSION_DENIED, "The request for approval expired. Ask again.")
-        if _obstacle(request, who, approved):
+        if request["status"] == "rejected" or _obstacle(request, who, approved):
             return request
-        return self._decide(t, request, who, approved, "")
+        decided = self._decide(t, request, who, approved, "")
+        if not approved:  # a no at the prompt is about this call, and the next one asks again
+            t.approvals.change(id_, {"expires": now()})
+        return decided
 
     def _decide(
         self, t: "Transaction", request: Json, who: Principal, approved: bool, reason: str

@@ -10,7 +10,8 @@ from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Principal
 from trunkline.store.store import Store
-from trunkline.upstream.server import Listing, Server
+from trunkline.upstream.listing import Listing
+from trunkline.upstream.server import Server
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
 
@@ -19,21 +20,21 @@ log = logging.getLogger(__name__)
 
 class Pins:
     def __init__(self, mode: str, store: Store, catalog: Catalog) -> None:
-        self._mode, self._store, self._catalog = mode, store, catalog
+        self.mode, self._store, self._catalog = mode, store, catalog
         self._compared: dict[str, tuple[Listing | None, dict[str, Json]]] = {}
 
     async def check(self, tool: Tool) -> None:
-        if self._mode == "off" or tool.builtin:
+        if self.mode == "off" or not tool.served:
             return
         try:
             changed = await self._changed(tool.server)
-            if tool.own_name in changed and self._mode == "enforce":
+            if tool.own_name in changed and self.mode == "enforce":
                 changed = await self._compare(tool.server)  # another process may have accepted it
         except Failure:
-            if self._mode == "enforce":
+            if self.mode == "enforce":
                 raise
             return
-        if tool.own_name in changed and self._mode == "enforce":
+        if tool.own_name in changed and self.mode == "enforce":
             raise Failure(
                 Code.PERMISSION_DENIED,
                 f"The definition of {tool.name} changed, and a person must review it before it "
@@ -42,15 +43,17 @@ class Pins:
 
     async def offered(self, tools: list[Tool]) -> list[Tool]:
         """Under `enforce` a changed tool is not shown either: its description may be the harm."""
-        if self._mode == "off":
+        if self.mode == "off":
             return tools
+        # A warning can wait until a server is started. A refusal cannot.
+        judged = [tool for tool in tools if self.mode == "enforce" or tool.server.ready]
         try:
-            blocked = {tool.name for tool, _ in await self._changes(tools, afresh=False)}
+            blocked = {tool.name for tool, _ in await self._changes(judged, afresh=False)}
         except Failure:
-            if self._mode == "enforce":
+            if self.mode == "enforce":
                 raise
             return tools
-        return [tool for tool in tools if self._mode == "warn" or tool.name not in blocked]
+        return [tool for tool in tools if self.mode == "warn" or tool.name not in blocked]
 
     async def changes(self, who: Principal) -> list[Json]:
         everything = who.has("approve") or who.has("audit")

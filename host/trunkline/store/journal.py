@@ -8,7 +8,7 @@ from trunkline_common.json_values import Json
 
 _c = calls.c
 _EARLIER = sa.select(
-    *_c["id", "status", "started", "lease", "replay_key", "idempotency_value", "result"]
+    *_c["id", "status", "holds", "lease", "replay_key", "idempotency_value", "result"]
 ).where((_c.holds == sa.bindparam("fingerprint")) | (_c.replay_key == sa.bindparam("key")))
 _INSERT = calls.insert()
 _UPDATE_OPEN = calls.update().where(
@@ -28,8 +28,10 @@ class Journal:
         for row in self._conn.execute(_EARLIER, wanted):
             status = UNKNOWN if row.status == RUNNING and row.lease < moment else row.status
             same_key = write.replay_key is not None and row.replay_key == write.replay_key
-            if same_key or status == RUNNING or row.started + write.hold > moment:
-                found.append(Earlier(row.id, status, same_key, row.idempotency_value, row.result))
+            # Once an outcome is unknown, the lease says since when.
+            if same_key or status == RUNNING or row.lease + write.hold > moment:
+                holds, value = row.holds is not None, row.idempotency_value
+                found.append(Earlier(row.id, status, same_key, holds, value, row.result))
         order = {RUNNING: 1, UNKNOWN: 2}
         return min(found, key=lambda e: (order.get(e.status, 0), not e.same_key), default=None)
 
@@ -54,11 +56,25 @@ class Journal:
         self._update(id_, {"lease": now() + LEASE})
 
     def doubt(self, id_: str, outcome: Json) -> None:
-        self._update(id_, outcome | {"status": UNKNOWN})
+        self._update(id_, outcome | {"status": UNKNOWN, "lease": now()})
 
     def answer(self, id_: str, outcome: Json, result: Json | None) -> bool:
         """Close an open entry, with the result that its key replays."""
         return self._update(id_, outcome | {"holds": None, "result": result})
+
+    def answer_late(self, id_: str, outcome: Json, result: Json, write: Identity) -> None:
+        """Its caller was told "unknown" and may try again, so it keeps the result for them.
+
+        The server's word outweighs a person's guess that it was not applied.
+        """
+        kept = {"holds": write.fingerprint, "replay_key": write.replay_key, "result": result}
+        unconfirmed = calls.update().where(_c.id == id_, _c.status != OK)
+        self._conn.execute(unconfirmed, outcome | kept)
+
+    def hand_over(self, id_: str, row: Json, write: Identity, result: Json) -> None:
+        """A repeat took an earlier write's result. Its own key now replays that too."""
+        self._conn.execute(calls.update().where(_c.id == id_).values(holds=None))
+        self._conn.execute(_INSERT, row | {"replay_key": write.replay_key, "result": result})
 
     def void(self, id_: str, outcome: Json) -> bool:
         """Close an entry whose write did not happen, so that its key is free again."""

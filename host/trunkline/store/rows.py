@@ -57,6 +57,7 @@ class Earlier:
     id: str
     status: str
     same_key: bool
+    holds: bool
     idempotency_value: str | None
     result: Json | None
 

@@ -1,8 +1,10 @@
 """One live connection to a server. Requests and results are plain JSON, so that they pass whole."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+import time
+from collections.abc import AsyncGenerator, Generator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,9 +17,11 @@ from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from trunkline.registry.schema import ServerSettings
+from trunkline.upstream.channel import Channel
 from trunkline.upstream.child import Child, run_child
 from trunkline.upstream.faults import Fault, Lost, NotSent, SessionGone
 from trunkline.upstream.remote import Exchange, exchange, open_remote
+from trunkline.upstream.switchboard import Switchboard
 from trunkline_common.json_values import Json
 
 CLIENT_INFO = {"name": "trunkline", "version": version("trunkline")}
@@ -33,18 +37,20 @@ _NO_ANSWER = (
     "server answered a request with 202",
 )
 
-OnNotice = Callable[[str, Json], None]
-
 
 class Link:
-    def __init__(self, streams: tuple[Any, Any], child: Child | None, on_notice: OnNotice) -> None:
-        self.child = child
+    def __init__(self, streams: tuple[Any, Any], child: Child | None, board: Switchboard) -> None:
+        self.child, self.board = child, board
+        self.declared: Json = board.owner.capabilities if board.owner else {}
+        """The client capabilities that an old server is told of."""
+        self.shuns_probe = False
         self.protocol: str | None = None
         self.capabilities: Json = {}
         self.instructions: str | None = None
         self.ended = asyncio.Event()
         self._dispatcher = JSONRPCDispatcher[Any](*streams)
-        self._on_notice = on_notice
+        self._log_level: str | None = None
+        self._last_used = time.monotonic()
         self._busy = 0
         self._retired = False
 
@@ -55,6 +61,21 @@ class Link:
     @property
     def usable(self) -> bool:
         return not self._retired and not self.ended.is_set()
+
+    @property
+    def idle_for(self) -> float:
+        return 0 if self._busy else time.monotonic() - self._last_used
+
+    @contextmanager
+    def in_use(self) -> Generator[None]:
+        self._busy += 1
+        try:
+            yield
+        finally:
+            self._busy -= 1
+            self._last_used = time.monotonic()
+            if self._retired:
+                self.retire()
 
     def retire(self) -> None:
         """Take no new requests, and end when those under way have."""
@@ -67,6 +88,7 @@ class Link:
         method: str,
         params: Json,
         *,
+        channel: Channel | None = None,
         on_progress: ProgressFnT | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Json:
@@ -74,13 +96,21 @@ class Link:
         if self.ended.is_set():
             raise NotSent("the link had closed")
         options: CallOptions = {"on_progress": on_progress} if on_progress else {}
-        self._busy += 1
-        try:
+        with self.in_use(), self.board.serving(channel):
+            if channel and self.modern:
+                meta: Json = {types.CLIENT_CAPABILITIES_META_KEY: channel.capabilities}
+                if channel.log_level:
+                    meta[types.LOG_LEVEL_META_KEY] = channel.log_level
+                params = params | {"_meta": params.get("_meta", {}) | meta}
+            elif channel and channel.log_level not in (None, self._log_level):
+                await self._set_log_level(channel.log_level)
             return await self.send(method, params, self.protocol, options, headers)
-        finally:
-            self._busy -= 1
-            if self._retired:
-                self.retire()
+
+    async def _set_log_level(self, level: str | None) -> None:
+        self._log_level = level
+        if "logging" in self.capabilities:
+            with anyio.move_on_after(2), suppress(MCPError, Fault):
+                await self.send("logging/setLevel", {"level": level}, self.protocol, {})
 
     async def send(
         self,
@@ -132,39 +162,27 @@ class Link:
 
     async def run(self, *, task_status: Any) -> None:
         try:
-            await self._dispatcher.run(self._asked, _ignore, self._told, task_status=task_status)
+            board, intercept = self.board, partial(self.board.intercept, self)
+            await self._dispatcher.run(board.asked, board.told, intercept, task_status=task_status)
         finally:
             self.ended.set()
-
-    async def _asked(self, _: object, method: str, params: Mapping[str, Any] | None) -> Json:
-        if method == "ping":
-            return {}
-        raise MCPError(types.METHOD_NOT_FOUND, f"This client does not take {method}.")
-
-    def _told(self, method: str, params: Mapping[str, Any] | None) -> bool:
-        self._on_notice(method, dict(params or {}))
-        return True
 
 
 @asynccontextmanager
 async def open_link(
-    settings: ServerSettings, folder: Path, on_notice: OnNotice
+    name: str, settings: ServerSettings, folder: Path, board: Switchboard
 ) -> AsyncGenerator[Link]:
     """A link that has not negotiated yet."""
     async with AsyncExitStack() as stack:
         if settings.command:
             child = await stack.enter_async_context(run_child(settings, folder))
-            link = Link((child.reader, child.writer), child, on_notice)
+            link = Link((child.reader, child.writer), child, board)
         else:
-            link = Link(await stack.enter_async_context(open_remote(settings)), None, on_notice)
+            link = Link(await stack.enter_async_context(open_remote(settings, name)), None, board)
         tasks = await stack.enter_async_context(anyio.create_task_group())
         await tasks.start(link.run)
         yield link
         tasks.cancel_scope.cancel()
-
-
-async def _ignore(*_: object) -> None:
-    """Notifications are all taken, in order, by the dispatcher's intercept."""
 
 
 def _headers(method: str, params: Json, protocol: str | None) -> dict[str, str]:

@@ -28,6 +28,7 @@ class DiedOnProbe(Fault):
 
 async def negotiate(link: Link, *, probe: bool) -> None:
     if not probe:
+        link.shuns_probe = True
         return await _adopt_handshake(link, await _initialize(link))
     discovery = asyncio.create_task(_discover(link))
     tasks = [discovery]
@@ -38,11 +39,12 @@ async def negotiate(link: Link, *, probe: bool) -> None:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             if not (discovery.done() and discovery.result()):
                 try:
+                    link.shuns_probe = not discovery.done()
                     return await _adopt_handshake(link, await handshake)
                 except MCPError as refusal:
                     if refusal.code != types.UNSUPPORTED_PROTOCOL_VERSION or not await discovery:
                         raise
-        offer = await discovery
+        offer, link.shuns_probe = await discovery, False
         _adopt(link, _shared_version(offer), offer)
     except Fault as fault:
         raise DiedOnProbe(str(fault)) if link.child else fault from None
@@ -52,13 +54,13 @@ async def negotiate(link: Link, *, probe: bool) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def list_all(link: Link, method: str, key: str) -> list[object]:
+async def list_all(link: Link, method: str, key: str, meta: Json | None = None) -> list[object]:
     """Every page of a list. A cursor is opaque, so even an empty one leads on."""
     items: list[object] = []
     cursors: set[str] = set()
     params: Json = {}
     while len(cursors) < MAX_PAGES and len(items) <= MAX_ITEMS:
-        page = await link.request(method, params)
+        page = await link.request(method, params | {"_meta": meta or {}})
         items += as_array(page.get(key))
         cursor = page.get("nextCursor")
         if not isinstance(cursor, str) or cursor in cursors:
@@ -91,7 +93,7 @@ def _shared_version(offer: Json) -> str | None:
 async def _initialize(link: Link) -> Json:
     params: Json = {
         "protocolVersion": LATEST_HANDSHAKE_VERSION,
-        "capabilities": {},
+        "capabilities": link.declared,
         "clientInfo": CLIENT_INFO,
     }
     return await link.send("initialize", params, None, {"cancel_on_abandon": False})

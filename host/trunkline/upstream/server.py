@@ -1,39 +1,50 @@
-"""One server of the registry: started when it is needed, and again after it dies."""
+"""One server of the registry: what it offers, and which link serves which caller."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
 
 import anyio
 from mcp import MCPError
 from mcp.shared.dispatcher import ProgressFnT
 
 from trunkline.registry.schema import ServerSettings
+from trunkline.upstream.channel import Channel
 from trunkline.upstream.faults import CannotStart, Fault, SessionGone
+from trunkline.upstream.line import Line, Plan
 from trunkline.upstream.link import Link, open_link
-from trunkline.upstream.negotiation import DiedOnProbe, list_all, negotiate
-from trunkline_common.json_values import Json, as_object
+from trunkline.upstream.listing import Listing, Notes
+from trunkline.upstream.negotiation import list_all
+from trunkline.upstream.switchboard import Switchboard
+from trunkline.upstream.watching import listen_for_changes
+from trunkline_common.json_values import Json, compact
 
 log = logging.getLogger(__name__)
 
-_REST_SECONDS = 5
-"""How long a server that hung while starting is left alone, so that its calls fail at once."""
 _SESSION_TRIES = 10
+_OLD_FOR_SECONDS = 86_400
+"""How long a server that fell over the probe, or ignored it, is not probed again."""
+_CONNECTION = {"command", "args", "env", "url", "headers", "transport", "oauth"}
 
 
-@dataclass(frozen=True)
-class Listing:
-    """What a server said of itself when it was last asked."""
+@dataclass
+class Surroundings:
+    """What all servers of one host share."""
 
-    protocol: str
-    capabilities: Json
-    instructions: str | None
-    tools: list[object]
+    notes: Notes
+    on_change: Callable[["Server", str], None]
+    """Told "tools", "prompts" or "resources"."""
+    client: Channel | None = None
+    """The gateway's one client, on stdio. Servers start with its capabilities."""
+
+
+def connection_of(settings: ServerSettings, folder: Path) -> object:
+    """Equal for settings that reach the same server in the same way."""
+    return [settings.model_dump(include=_CONNECTION, mode="json"), str(folder)]
 
 
 class Server:
@@ -43,123 +54,121 @@ class Server:
         settings: ServerSettings,
         folder: Path,
         disabled: str | None,
-        on_listing: Callable[[], None],
+        around: Surroundings,
     ) -> None:
-        self.name, self.settings = name, settings
-        self.prefix = name if settings.prefix is None else settings.prefix
+        self.name, self.settings, self.disabled = name, settings, disabled
+        self.connection = connection_of(settings, folder)
+        self.notes = around.notes.about([name, self.connection])
         self.listing: Listing | None = None
-        self.error = disabled
-        """Why it last failed to start, in a sentence fit for a model."""
-        self.last_words = ""
-        """The end of its stderr at that time, which is for a person."""
-        self._folder, self._disabled, self._on_listing = folder, disabled, on_listing
-        self._link: Link | None = None
-        self._starting: asyncio.Future[Link | None] | None = None
+        self._folder, self._around = folder, around
+        self._home = Line(self._plan(None))
+        """The line that lists the tools. All callers share it unless the server is an old one."""
+        self._home_taken = False
+        self._own_lines: dict[tuple[str, str], Line] = {}
         self._relisting: asyncio.Task[None] | None = None
         self._stale = False
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._links: set[Link] = set()
-        self._probe = True
-        self._rest_until = 0.0
+
+    @property
+    def prefix(self) -> str:
+        return self.name if self.settings.prefix is None else self.settings.prefix
+
+    @property
+    def error(self) -> str | None:
+        return self.disabled or self._home.error
+
+    @property
+    def last_words(self) -> str:
+        return self._home.last_words
 
     @property
     def ready(self) -> bool:
         """Whether it is running, and its listing is the current one."""
-        return self._link is not None and self._link.usable and self._relisting is None
+        return self._home.live is not None and self._relisting is None
 
-    async def link(self) -> Link:
-        """The live link, with `listing` up to date. Raises `CannotStart`."""
+    @property
+    def resting(self) -> bool:
+        """Whether it is not running, and what it last listed is known."""
+        return self.listing is not None and self._home.live is None
+
+    def recall(self) -> None:
+        """Take the listing of an earlier run, until the server is started and says otherwise."""
+        if self.listing is None and not self.disabled:
+            with suppress(TypeError):
+                self.listing = Listing(**self.notes.get("listing"))
+
+    async def link(self, channel: Channel | None = None) -> Link:
+        """The live link for a caller, with `listing` up to date. Raises `CannotStart`."""
         if self._relisting:
             await asyncio.wait([self._relisting])
-        if self._link and self._link.usable:
-            return self._link
-        if self._disabled or time.monotonic() < self._rest_until:
-            raise CannotStart(self._disabled or self.error or "")
-        if self._starting is None or self._starting.done():
-            self._starting = asyncio.get_running_loop().create_future()
-            self._spawn(self._run(self._starting))
-        if link := await asyncio.shield(self._starting):
-            return link
-        raise CannotStart(self.error or "the host is stopping")
+        if self.disabled:
+            raise CannotStart(self.disabled)
+        home = self._home.live or await self._home.link()
+        if channel is None or home.modern or not self.settings.per_principal:
+            return home
+        link = await self._line_of(channel).link()
+        link.board.owner = channel
+        return link
 
     async def request(
         self,
         method: str,
         params: Json,
         *,
+        channel: Channel | None = None,
         on_progress: ProgressFnT | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> Json:
         for _ in range(_SESSION_TRIES):
-            link = await self.link()
+            link = await self.link(channel)
             with suppress(SessionGone):  # nothing ran, so even a write may be sent again
-                return await link.request(method, params, on_progress=on_progress, headers=headers)
+                return await link.request(
+                    method, params, channel=channel, on_progress=on_progress, headers=headers
+                )
         raise SessionGone("it keeps forgetting our session")
 
+    async def roots_changed(self, principal: str) -> None:
+        own = [line for (owner, _), line in self._own_lines.items() if owner == principal]
+        for line in {*own, *[self._home] * (self._around.client is not None)}:
+            if (link := line.live) and not link.modern and "roots" in link.declared:
+                await link.notify("notifications/roots/list_changed")
+
     async def close(self) -> None:
-        self._disabled = "the host has stopped"
-        for link in self._links:
-            link.ended.set()
-        if self._tasks:
-            starting = self._starting is not None and not self._starting.done()
-            await asyncio.wait(self._tasks, timeout=0 if starting else 8)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self._relisting:
+            self._relisting.cancel()
+        await asyncio.gather(*(line.close() for line in {self._home, *self._own_lines.values()}))
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-        return task
+    def _line_of(self, channel: Channel) -> Line:
+        """An old server keeps state by session, and cannot say whose request it asks about."""
+        key = (channel.principal, compact(channel.capabilities))
+        if key not in self._own_lines:
+            home = self._home.live
+            fits = not self._home_taken and home and home.declared == channel.capabilities
+            self._own_lines[key] = self._home if fits else Line(self._plan(channel))
+            self._home_taken |= bool(fits)
+        return self._own_lines[key]
 
-    async def _run(self, started: asyncio.Future[Link | None]) -> None:
-        """Own one link from start to end, in a task of its own, so that no caller does."""
-        deadline = anyio.current_time() + self.settings.start_timeout
-        try:
-            try:
-                await self._hold(started, deadline, probe=self._probe)
-            except* DiedOnProbe:
-                await self._hold(started, deadline, probe=False)
-        except Exception as error:
-            if started.done():
-                log.debug("the link to %s ended badly", self.name, exc_info=True)
-            else:
-                self.error = self._explain(error)
-        finally:
-            if not started.done():
-                started.set_result(None)
+    def _plan(self, owner: Channel | None) -> Plan:
+        def open_() -> AbstractAsyncContextManager[Link]:
+            board = Switchboard(owner or self._around.client, self._noticed)
+            return open_link(self.name, self.settings, self._folder, board)
 
-    async def _hold(
-        self, started: asyncio.Future[Link | None], deadline: float, *, probe: bool
-    ) -> None:
-        async with open_link(self.settings, self._folder, self._noticed) as link:
-            try:
-                with anyio.fail_after(deadline - anyio.current_time()):
-                    await negotiate(link, probe=probe)
-                    await self._list(link)
-            finally:
-                self.last_words = link.child.last_words if link.child else ""
-            self._link, self._probe, self.error = link, probe, None
-            self._links.add(link)
-            started.set_result(link)
-            listening = self._spawn(self._listen(link))
+        async def prepare(link: Link) -> None:
+            if owner is None:
+                await self._list(link)
+                if link.shuns_probe and self._probes():
+                    self.notes.put({"until": time.time() + _OLD_FOR_SECONDS}, "old")
+
+        async def attend(link: Link) -> None:
             if self._stale:
-                self._noticed("notifications/tools/list_changed", {})
-            try:
-                await link.ended.wait()
-            finally:
-                listening.cancel()
-                self._links.discard(link)
+                self._noticed(link, "tools")
+            await listen_for_changes(link, lambda kind: self._noticed(link, kind))
 
-    def _explain(self, error: BaseException) -> str:
-        if isinstance(error, ExceptionGroup):
-            return self._explain(cast(ExceptionGroup[Exception], error).exceptions[0])
-        if isinstance(error, TimeoutError):
-            self._rest_until = time.monotonic() + _REST_SECONDS
-            return f"it was not ready within {self.settings.start_timeout:g} s (start_timeout)"
-        if isinstance(error, MCPError):
-            return f"it refused to start a session: {error.message}"
-        return str(error) if isinstance(error, Fault) else f"{type(error).__name__}: {error}"
+        return Plan(
+            lambda: self.settings, open_, lambda: not owner and self._probes(), prepare, attend
+        )
+
+    def _probes(self) -> bool:
+        return self.notes.get("old").get("until", 0) < time.time()
 
     async def _list(self, link: Link) -> None:
         self._stale = False
@@ -172,15 +181,19 @@ class Server:
         listing = Listing(link.protocol or "", link.capabilities, link.instructions, tools)
         if listing != self.listing:
             self.listing = listing
-            self._on_listing()
+            self._around.on_change(self, "tools")
+            await asyncio.to_thread(self.notes.put, vars(listing), "listing")
 
-    def _noticed(self, method: str, params: Json) -> None:
-        if method == "notifications/tools/list_changed":
-            self._stale = True
-            if self._link and self.ready:
-                self._relisting = self._spawn(self._relist(self._link))
+    def _noticed(self, link: Link, kind: str) -> None:
+        if kind != "tools":
+            return self._around.on_change(self, kind)
+        self._stale = True
+        if self.ready:
+            self._relisting = asyncio.create_task(self._relist(link))
+        return None
 
     async def _relist(self, link: Link) -> None:
+        before = self.listing
         try:
             with anyio.fail_after(self.settings.timeout):
                 for _ in range(3):  # a server may announce a change every time that it is listed
@@ -192,19 +205,5 @@ class Server:
                 log.warning("%s changed its tools, but listing them failed: %s", self.name, why)
         finally:
             self._relisting = None
-
-    async def _listen(self, link: Link) -> None:
-        """A server of the stateless era tells of changes only on a stream that we hold open."""
-        if not link.modern or not as_object(link.capabilities.get("tools")).get("listChanged"):
-            return
-        wanted = {"notifications": {"toolsListChanged": True}}
-        pause = 1
-        while True:
-            try:
-                await link.send("subscriptions/listen", wanted, link.protocol, {})
-            except MCPError:
-                return
-            except Fault:
-                log.debug("%s dropped its stream of changes", self.name)
-            await asyncio.sleep(pause := min(pause * 2, 30))
-            self._noticed("notifications/tools/list_changed", {})  # we may have missed one
+        if self.listing is before:  # its word passes through, even if we see no change
+            self._around.on_change(self, "tools")

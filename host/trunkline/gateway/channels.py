@@ -1,0 +1,112 @@
+"""The way back to a client, during one of its requests."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import anyio
+from mcp import MCPError, types
+from mcp.server.context import ServerRequestContext
+from mcp.shared.message import ServerMessageMetadata
+from pydantic import RootModel, ValidationError
+
+from trunkline.gateway.sessions import Session, notification, passed_on
+from trunkline.upstream.channel import LOG_LEVELS, PROGRESS, QUESTIONS
+from trunkline_common.json_values import Json, as_object
+
+Context = ServerRequestContext[Any, Any]
+
+THINKING_SECONDS = 600
+"""How long a question waits for its answer."""
+_MOST_UNSENT = 1000
+
+
+class Outbox:
+    """Sends in order, without holding up the sender. A client that lags loses the oldest."""
+
+    def __init__(self) -> None:
+        self._unsent = deque[Callable[[], Awaitable[None]]](maxlen=_MOST_UNSENT)
+        self._sending: asyncio.Task[None] | None = None
+
+    def put(self, send: Callable[[], Awaitable[None]]) -> None:
+        self._unsent.append(send)
+        self._sending = self._sending or asyncio.create_task(self._send())
+
+    async def flush(self) -> None:
+        if self._sending:
+            await asyncio.wait([self._sending])
+
+    async def _send(self) -> None:
+        try:
+            while self._unsent:
+                with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                    await self._unsent.popleft()()
+        finally:
+            self._sending = None
+
+
+class ClientChannel:
+    """For the handshake era, where a server asks by a request of its own."""
+
+    def __init__(self, principal: str, ctx: Context, session: Session | None) -> None:
+        self.principal, self.session, self.outbox = principal, session, Outbox()
+        self.ctx: Context | None = ctx
+        """The request that is open, if one is."""
+        self.meta = as_object((ctx.params or {}).get("_meta"))
+        declared = as_object(self.meta.get(types.CLIENT_CAPABILITIES_META_KEY))
+        self.capabilities = session.capabilities if session else passed_on(declared)
+
+    @property
+    def log_level(self) -> str | None:
+        if self.session:
+            return self.session.log_level or "info"
+        level = self.meta.get(types.LOG_LEVEL_META_KEY)
+        return level if level in LOG_LEVELS else None
+
+    @property
+    def can_elicit(self) -> bool:
+        return "form" in self.capabilities.get("elicitation", {})
+
+    async def ask(self, questions: dict[str, Json]) -> dict[str, Json]:
+        self.check_able(questions)
+        answers = await asyncio.gather(*map(self._ask, questions.values()))
+        return dict(zip(questions, answers, strict=True))
+
+    def check_able(self, questions: dict[str, Json]) -> None:
+        needed = {QUESTIONS.get(str(as_object(q).get("method"))) for q in questions.values()}
+        if None in needed:
+            raise MCPError(types.INTERNAL_ERROR, "it asked for input of an unknown kind")
+        if missing := [name for name in needed if name and name not in self.capabilities]:
+            data = {"requiredCapabilities": {name: dict[str, Any]() for name in missing}}
+            said = f"it needs a client that supports {' and '.join(missing)}"
+            raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, said, data)
+
+    def tell(self, method: str, params: Json) -> None:
+        if method == "notifications/message":
+            level, floor = params.get("level"), self.log_level
+            if not floor or level not in LOG_LEVELS[LOG_LEVELS.index(floor) :]:
+                return
+        ctx, message = self.ctx, notification(method, params)
+        if ctx and method == PROGRESS:
+            self.outbox.put(lambda: ctx.session.report_progress(**params))
+        elif ctx:
+            self.outbox.put(lambda: ctx.session.send_notification(message, ctx.request_id))
+        elif (session := self.session) and method != PROGRESS:
+            self.outbox.put(lambda: session.peer.send_notification(message))
+
+    async def _ask(self, question: Json) -> Json:
+        if self.session is None:
+            raise MCPError(types.INTERNAL_ERROR, "The client has no request open to be asked in.")
+        request: Any = types.Request[Json | None, str](
+            method=question["method"], params=question.get("params") or None
+        )
+        peer, related = self.session.peer, None
+        if self.ctx:
+            peer, related = self.ctx.session, ServerMessageMetadata(self.ctx.request_id)
+        try:
+            answer = await peer.send_request(request, RootModel[Json], THINKING_SECONDS, related)
+        except ValidationError:
+            raise MCPError(types.INVALID_PARAMS, "The client's answer is malformed.") from None
+        return answer.root

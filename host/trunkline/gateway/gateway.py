@@ -1,0 +1,182 @@
+"""The MCP methods. They work on plain JSON, as one middleware of the SDK's low-level server."""
+
+from collections.abc import Callable, Coroutine
+from functools import partial
+from importlib.metadata import version
+from typing import Any, cast
+
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp.server.context import CallNext, HandlerResult
+from mcp.types.methods import validate_client_request
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from trunkline.calls.call import Caller
+from trunkline.gateway import asking
+from trunkline.gateway.changes import Changes
+from trunkline.gateway.channels import ClientChannel, Context
+from trunkline.gateway.parking import Parking, Rounds
+from trunkline.gateway.results import as_error, finished, tool_result
+from trunkline.gateway.sessions import Session, passed_on
+from trunkline.guard.permissions import Principal
+from trunkline.relay.lists import PROMPTS, RESOURCES, TEMPLATES, Kind
+from trunkline.relay.relay import Relay
+from trunkline_common.errors import Failure, UsageError
+from trunkline_common.json_values import Json, as_object
+
+Method = Callable[[Context, ClientChannel], Coroutine[Any, Any, Json]]
+
+KEY = "trunkline/key"
+# Servers start after the client has been told this, and an edit may add any.
+_CAPABILITIES: Json = {
+    "tools": {"listChanged": True},
+    "prompts": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "completions": {},
+    "logging": {},
+}
+_WITH_ROUNDS = ("tools/call", "prompts/get", "resources/read")
+
+
+class Gateway:
+    def __init__(self, relay: Relay, principal: str | None) -> None:
+        """`principal` is the one client's, on stdio. Over HTTP, each request brings its own."""
+        self._relay, self._principal = relay, principal
+        self._changes, self._parking = Changes(relay), Parking()
+        self.sessions: dict[str | None, Session] = {}
+        self.server = Server[Any](
+            "trunkline", version=version("trunkline"), get_tool_input_schema=relay.input_schema
+        )
+        self.server.middleware[:] = [self._handle]
+        self._methods: dict[str, Method] = {
+            "server/discover": self._discover,
+            "tools/list": self._list_tools,
+            "tools/call": self._call,
+            **{kind.method: partial(self._list, kind) for kind in (PROMPTS, RESOURCES, TEMPLATES)},
+            **{kind.read_by: partial(self._read, kind) for kind in (PROMPTS, RESOURCES)},
+            "completion/complete": self._complete,
+            "logging/setLevel": self._set_level,
+            "resources/subscribe": self._subscribe,
+            "resources/unsubscribe": self._unsubscribe,
+            "subscriptions/listen": self._changes.listen,
+        }
+
+    def end_session(self, id_: str | None) -> None:
+        if session := self.sessions.pop(id_, None):
+            self._changes.part(session)
+
+    async def close(self) -> None:
+        for id_ in list(self.sessions):
+            self.end_session(id_)
+        await self._parking.close()
+
+    async def _handle(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        principal: str = self._principal or cast(Any, ctx.request).scope["trunkline.principal"]
+        modern = ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
+        if ctx.method == "initialize":
+            return as_object(await call_next(ctx)) | self._offer(principal)
+        session = None if modern else self._session(ctx, principal)
+        if ctx.method == "notifications/roots/list_changed":
+            return await self._relay.roots_changed(principal)
+        method = self._methods.get(ctx.method)
+        if method is None or ctx.request_id is None:
+            return await call_next(ctx)
+        try:
+            validate_client_request(ctx.method, ctx.protocol_version, ctx.params)
+        except KeyError:  # not a method of this era
+            return await call_next(ctx)
+        if not modern and session is None:
+            raise MCPError(types.INVALID_PARAMS, "Send initialize first.")
+        channel = ClientChannel(principal, ctx, session) if session else Rounds(principal, ctx)
+        if self._principal and ctx.method != "server/discover":
+            self._relay.parts.catalog.around.client = channel
+        try:
+            if isinstance(channel, Rounds) and ctx.method in _WITH_ROUNDS:
+                result = await self._parking.serve(channel, ctx, lambda: method(ctx, channel))
+            else:
+                result = await method(ctx, channel)
+            await channel.outbox.flush()
+        except Failure as failure:
+            raise as_error(failure, ctx, modern=modern) from None
+        except UsageError as error:
+            raise MCPError(types.INVALID_REQUEST, str(error)) from None
+        finally:
+            channel.ctx = None
+        return finished(result, ctx.method, self.server.server_info_stamp if modern else None)
+
+    def _session(self, ctx: Context, principal: str) -> Session | None:
+        id_ = None if self._principal else cast(Any, ctx.request).headers.get("mcp-session-id")
+        if id_ not in self.sessions and (client := ctx.session.client_capabilities):
+            declared = passed_on(client.model_dump(by_alias=True))
+            self.sessions[id_] = Session(principal, declared, ctx.session)
+            self._changes.greet(self.sessions[id_])
+        return self.sessions.get(id_)
+
+    def _offer(self, principal: str) -> Json:
+        instructions = self._relay.instructions(self._relay.parts.principals.named(principal))
+        return {"capabilities": _CAPABILITIES} | (
+            {"instructions": instructions} if instructions else {}
+        )
+
+    def _who(self, channel: ClientChannel) -> Principal:
+        return self._relay.parts.principals.named(channel.principal)
+
+    def _caller(self, channel: ClientChannel) -> Caller:
+        key = channel.meta.get(KEY)
+        if key is not None and not (isinstance(key, str) and 0 < len(key) <= 1000):
+            raise MCPError(types.INVALID_PARAMS, f"{KEY} must be text of 1 to 1,000 characters.")
+        approve = asking.approver(channel) if channel.can_elicit else None
+        repeat = asking.repeater(channel) if channel.can_elicit else None
+        return Caller(self._who(channel), key, approve, repeat, meta=channel.meta, channel=channel)
+
+    async def _discover(self, _: Context, channel: ClientChannel) -> Json:
+        return self._offer(channel.principal) | {
+            "supportedVersions": list(MODERN_PROTOCOL_VERSIONS)
+        }
+
+    async def _list_tools(self, ctx: Context, channel: ClientChannel) -> Json:
+        _refuse_cursor(ctx)
+        return {"tools": await self._relay.tools(self._who(channel), modern=not channel.session)}
+
+    async def _call(self, ctx: Context, channel: ClientChannel) -> Json:
+        params = dict(ctx.params or {})
+        if self._relay.writes(params["name"]):
+            self._parking.abandon_twin(channel.principal, ctx)
+        result = await self._relay.call(params, self._caller(channel))
+        return tool_result(result, modern=not channel.session)
+
+    async def _list(self, kind: Kind, ctx: Context, channel: ClientChannel) -> Json:
+        _refuse_cursor(ctx)
+        return {kind.key: await self._relay.library.entries(kind, channel)}
+
+    async def _read(self, kind: Kind, ctx: Context, channel: ClientChannel) -> Json:
+        params, caller = dict(ctx.params or {}), self._caller(channel)
+        result = await self._relay.library.read(kind, params, caller, channel)
+        if result.error:
+            raise result.error
+        return result.raw
+
+    async def _complete(self, ctx: Context, channel: ClientChannel) -> Json:
+        return await self._relay.library.complete(dict(ctx.params or {}), channel)
+
+    async def _set_level(self, ctx: Context, channel: ClientChannel) -> Json:
+        assert channel.session and ctx.params
+        channel.session.log_level = ctx.params["level"]
+        return {}
+
+    async def _subscribe(self, ctx: Context, channel: ClientChannel) -> Json:
+        assert channel.session and ctx.params
+        await self._changes.subscribe(channel.session, channel, ctx.params["uri"])
+        return {}
+
+    async def _unsubscribe(self, ctx: Context, channel: ClientChannel) -> Json:
+        assert channel.session and ctx.params
+        if watch := channel.session.watches.pop(ctx.params["uri"], None):
+            watch.cancel()
+        return {}
+
+
+def _refuse_cursor(ctx: Context) -> None:
+    """Lists come whole, because many clients read only the first page."""
+    if (ctx.params or {}).get("cursor"):
+        raise MCPError(types.INVALID_PARAMS, "This cursor did not come from this gateway.")

@@ -1,0 +1,1 @@
+"""What a gateway needs beyond `Host`: whole results, resources, prompts and changes."""
