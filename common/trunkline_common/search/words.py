@@ -88,6 +88,19 @@ def characters(text: str) -> list[str]:
     return list(dict.fromkeys("".join(runs)))
 
 
+def pieces(text: str) -> list[str]:
+    """Stemmed words and Chinese characters in their order, for finding a phrase in a text."""
+    found: list[str] = []
+    for run, word in _tokens(unicodedata.normalize("NFKC", text)):
+        found += run or map(_stem, _JOINER.split(word))
+    return found
+
+
+def spelled_out(name: str) -> str:
+    """An identifier as words: "get user ID" for getUser_ID."""
+    return " ".join(_HUMP.sub(" ", _JOINER.sub(" ", name)).split())
+
+
 def _is_code(word: str) -> bool:
     return bool(re.search(r"[_\d]", word))
 

@@ -1,0 +1,167 @@
+"""Text as vectors of length 1, so that a dot product is a cosine."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from trunkline_common.search import model_files
+from trunkline_common.search.model_files import NoModel
+from trunkline_common.search.settings import OFF, Embeddings, Endpoint
+from trunkline_common.search.vector_cache import Vector, VectorCache, rounded
+from trunkline_common.terminal import printable
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+MAX_CHARS = 2000
+"""Only the start of a text is embedded."""
+
+_BATCH = 32
+_REST_SECONDS = 30
+
+
+class _Model(Protocol):
+    identity: str
+
+    def reads(self, text: str) -> bool: ...
+    def query(self, text: str) -> Vector: ...
+    def documents(self, texts: Sequence[str]) -> list[Vector]: ...
+
+
+class Embedder:
+    """Safe to share between threads. Making one costs nothing: `load` does the work.
+
+    A model that is missing or fails raises nothing. One warning is logged, the methods return
+    None, and the caller searches by keywords.
+    """
+
+    def __init__(self, setting: Embeddings) -> None:
+        self._setting = setting
+        self._loaded: tuple[_Model, VectorCache] | None = None
+        self._loading = threading.Lock()
+        self._closed = threading.Event()
+        self._release: Callable[[], None] = lambda: None
+        self._tried = setting == OFF
+        self._warned = False
+        self._resting_until = 0.0
+        self._size: int | None = None
+
+    def load(self) -> bool:
+        """Whether there is a model. The first call blocks, and downloads it if it is not cached."""
+        with self._loading:
+            if not self._tried:
+                self._tried = True
+                if model := self._attempt(self._open):
+                    self._loaded = model, VectorCache(model.identity)
+        return self._loaded is not None
+
+    def reads(self, text: str) -> bool:
+        """False before `load`, and for a script the model does not know, such as Chinese."""
+        start = _start(text)
+        return bool(self._loaded and start and self._loaded[0].reads(start))
+
+    def query(self, text: str) -> Vector | None:
+        """None if the model is not loaded, cannot read the text, or failed a moment ago."""
+        if not (self._loaded and self.reads(text)) or time.monotonic() < self._resting_until:
+            return None
+        try:
+            return self._unit(self._loaded[0].query(_start(text)))
+        except Exception as error:
+            self._fail(error)
+            return None
+
+    def documents(self, texts: Sequence[str]) -> list[Vector | None] | None:
+        """A vector for each text, cached by content, or None in its place if it cannot be read.
+
+        The whole answer is None if there is no model, it failed, or `close` was called. What was
+        done until then is in the cache.
+        """
+        if not self._loaded or time.monotonic() < self._resting_until:
+            return None
+        model, cache = self._loaded
+        starts = [_start(text) for text in texts]
+        readable = [start for start in dict.fromkeys(starts) if start and model.reads(start)]
+        known = cache.get(readable)
+        missing = [start for start in readable if start not in known]
+        for at in range(0, len(missing), _BATCH):
+            batch = missing[at : at + _BATCH]
+            made = self._attempt(lambda batch=batch: list(map(self._unit, model.documents(batch))))
+            if made is None:
+                return None
+            fresh = dict(zip(batch, map(rounded, made), strict=True))
+            cache.put(fresh)
+            known |= fresh
+        if known and self._size is None:
+            self._size = len(next(iter(known.values())))
+        return [known.get(start) for start in starts]
+
+    def close(self) -> None:
+        """Makes a running `load` or `documents` return soon."""
+        self._closed.set()
+        self._release()
+
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
+    def _open(self) -> _Model:
+        if isinstance(self._setting, Endpoint):
+            from trunkline_common.search.remote_model import RemoteModel
+
+            remote = RemoteModel(self._setting)
+            self._release = remote.close
+            return remote
+        from trunkline_common.search.onnx_model import OnnxModel
+
+        folder = model_files.on_disk(self._setting) or model_files.download(str(self._setting))
+        return OnnxModel(folder)
+
+    def _attempt(self, work: Callable[[], T]) -> T | None:
+        """A download or a request cannot be interrupted, so it gets a thread that may be left."""
+        outcome: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        if self.closed:
+            return None
+        worker = threading.Thread(target=run, name="embedder", daemon=True)
+        worker.start()
+        while not wait([outcome], timeout=0.1).done:
+            if self.closed:
+                # Native code must not be running while the interpreter shuts down.
+                worker.join(2)
+                return None
+        if error := outcome.exception():
+            self._fail(error)
+            return None
+        return outcome.result()
+
+    def _unit(self, vector: Vector) -> Vector:
+        self._size = self._size or len(vector)
+        if len(vector) != self._size:
+            raise NoModel(f"its vectors changed size, from {self._size} to {len(vector)}")
+        return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
+
+    def _fail(self, error: BaseException) -> None:
+        self._resting_until = time.monotonic() + _REST_SECONDS
+        if not self._warned and not self.closed:
+            self._warned = True
+            name = self._setting.model if isinstance(self._setting, Endpoint) else self._setting
+            reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+            message = f"Searching by keywords only. The embedding model {name} failed: {reason}."
+            logger.warning("%s", printable(message))
+
+
+def _start(text: str) -> str:
+    """Half a surrogate pair, which JSON can carry, would stop a tokenizer."""
+    return text.strip()[:MAX_CHARS].encode(errors="replace").decode()

@@ -1,0 +1,28 @@
+"""How a user chooses the embedding model and the fusion. Cheap to import."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+OFF = "off"
+
+
+class Endpoint(BaseModel):
+    """An OpenAI-compatible service. Requests go to `<base_url>/embeddings`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    base_url: str
+    model: str
+    api_key: str | None = Field(default=None, repr=False)
+
+
+Embeddings = str | Path | Endpoint
+"""`OFF`, an `Endpoint`, a folder, or a name on the Hugging Face hub.
+
+A string is a folder if one exists by that name. A `Path` always is.
+"""
+
+Fusion = Literal["score", "rrf"]

@@ -1,0 +1,72 @@
+"""Vectors by the text they stand for, in the user's cache folder, shared by all processes."""
+
+import hashlib
+import logging
+import os
+import sqlite3
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+from numpy.typing import NDArray
+
+logger = logging.getLogger(__name__)
+
+Vector = NDArray[np.float32]
+
+_FORMAT = 1
+_STORED = np.dtype("<f2")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("TRUNKLINE_CACHE") or platformdirs.user_cache_path("trunkline"))
+
+
+def rounded(vector: Vector) -> Vector:
+    """The vector as the cache would return it, so that a first run ranks like a second."""
+    return vector.astype(_STORED).astype(np.float32)
+
+
+class VectorCache:
+    """One file for each model. It holds hashes, never text. If it fails, search is only slower."""
+
+    def __init__(self, model: str) -> None:
+        self._path = cache_folder() / f"vectors-{_FORMAT}-{_digest(model).hex()}.db"
+        self._complained = False
+
+    def get(self, texts: Sequence[str]) -> dict[str, Vector]:
+        found: dict[str, Vector] = {}
+        with self._tolerating(), self._connect() as conn:
+            conn.execute("BEGIN")
+            for text in texts:
+                rows = conn.execute("SELECT vector FROM vectors WHERE key = ?", (_digest(text),))
+                if row := rows.fetchone():
+                    found[text] = np.frombuffer(row[0], _STORED).astype(np.float32)
+        return found
+
+    def put(self, vectors: Mapping[str, Vector]) -> None:
+        rows = [(_digest(text), row.astype(_STORED).tobytes()) for text, row in vectors.items()]
+        with self._tolerating(), self._connect() as conn, conn:
+            conn.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+
+    @contextmanager
+    def _connect(self) -> Generator[sqlite3.Connection]:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self._path, timeout=10)) as conn:
+            conn.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+            yield conn
+
+    @contextmanager
+    def _tolerating(self) -> Generator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            if not self._complained:
+                logger.warning("Vectors cannot be cached in %s: %s", self._path, error)
+            self._complained = True
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode(errors="replace")).digest()[:16]

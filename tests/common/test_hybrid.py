@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+import sqlalchemy as sa
+from embeddings_service import serve_embeddings
+
+from trunkline_common.database import Database
+from trunkline_common.search.changes import ChangeLog
+from trunkline_common.search.embedder import Embedder
+from trunkline_common.search.fusion import Fused, Vote, best
+from trunkline_common.search.glossary import Glossary
+from trunkline_common.search.hybrid import HybridSearch
+from trunkline_common.search.index import KeywordIndex
+
+notes = sa.Table(
+    "notes",
+    sa.MetaData(),
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("text", sa.Text),
+)
+index, changes = KeywordIndex("notes_index", {"text": 1}), ChangeLog("notes_changes")
+NOTES = {1: "the car will not start", 2: "invoice is overdue", 3: "RBAC roles", 4: "see OPS-12"}
+
+
+def texts(conn, ids):
+    return {row.id: row.text for row in conn.execute(notes.select().where(notes.c.id.in_(ids)))}
+
+
+class Shelf:
+    def __init__(self, database, search):
+        self.database, self.search = database, search
+
+    def write(self, documents):
+        kept = {id: {"text": text} for id, text in documents.items() if text}
+        with self.database.write() as conn:
+            conn.execute(notes.delete().where(notes.c.id.in_(documents)))
+            for id, fields in kept.items():
+                conn.execute(notes.insert().values(id=id, **fields))
+            index.remove(conn, list(documents))
+            index.put(conn, kept)
+            changes.note(conn, documents)
+
+    def rank(self, *queries, **options):
+        with self.database.read() as conn:
+            return self.search.search(conn, queries, limit=10, **options)
+
+    def ids(self, *queries, **options):
+        return [match.id for match in self.rank(*queries, **options).matches]
+
+
+@pytest.fixture
+def shelf(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRUNKLINE_CACHE", str(tmp_path / "cache"))
+    database = Database(tmp_path / "notes.db")
+    with database.write() as conn:
+        notes.create(conn)
+        index.create(conn)
+        changes.create(conn, sa.select(notes.c.id))
+    with serve_embeddings() as service:
+        search = HybridSearch(database, index, changes, texts, Embedder(service.endpoint))
+        shelf = Shelf(database, search)
+        shelf.write(NOTES)
+        yield shelf
+        search.close()
+    database.close()
+
+
+def test_keywords_answer_until_vectors_have_caught_up(shelf):
+    assert shelf.ids("invoice") == [2]
+    assert shelf.ids("automobile") == []
+    shelf.search.start()
+    assert shelf.search.wait(30)
+    assert shelf.ids("automobile")[0] == 1
+
+
+def test_what_is_filtered_out_is_not_found_by_meaning(shelf):
+    shelf.search.catch_up()
+    ranking = shelf.rank("automobile", within=sa.select(notes.c.id).where(notes.c.id != 1))
+    assert 1 not in [match.id for match in ranking.matches]
+    assert ranking.cosine < 0.3
+    assert shelf.ids("automobile", within=sa.select(notes.c.id).where(sa.false())) == []
+
+
+@pytest.mark.parametrize("text", [None, "printer jam"])
+def test_the_vector_of_a_deleted_or_changed_document_finds_nothing(shelf, text):
+    shelf.search.catch_up()
+    shelf.write({1: text})
+    assert 1 not in shelf.ids("automobile")
+    shelf.search.catch_up()
+    assert shelf.rank("automobile").cosine < 0.3
+
+
+def test_a_new_document_competes_before_it_has_a_vector(shelf):
+    shelf.search.catch_up()
+    shelf.write({5: "toner invoice"})
+    assert shelf.ids("toner invoice")[:2] == [5, 2]
+
+
+def test_a_code_finds_only_the_documents_that_hold_it(shelf):
+    shelf.search.catch_up()
+    assert shelf.ids("OPS-12") == [4]
+
+
+def test_each_phrasing_and_ranker_explains_its_share(shelf):
+    shelf.search.catch_up()
+    first = shelf.rank("automobile", "car").matches[0]
+    assert [(part.ranker, part.rank) for part in first.contributions] == [
+        ("keywords", None),
+        ("meaning", 1),
+        ("keywords", 1),
+        ("meaning", 1),
+    ]
+    assert sum(part.share for part in first.contributions) == pytest.approx(first.score)
+
+
+def test_the_glossary_bridges_two_names_in_both_directions(shelf):
+    glossary = Glossary({"数据权限": ["RBAC"], "purchase order": ["PO"]})
+    assert shelf.ids("怎么配置数据权限", glossary=glossary) == [3]
+    assert glossary.additions("rbac for Purchase-Orders") == ["数据权限", "PO"]
+    assert glossary.additions("order a purchase report 权限") == []
+
+
+def test_rank_fusion_adds_reciprocal_ranks():
+    votes = [Vote("a", np.float32([3, 9, 0])), Vote("b", np.float32([0.9, 0.1, 0.5]))]
+    assert Fused(votes, "rrf").scores == pytest.approx([1 / 62 + 1 / 61, 1 / 61 + 1 / 63, 1 / 62])
+
+
+def test_score_fusion_lets_a_clear_lead_beat_a_narrow_one():
+    votes = [Vote("a", np.float32([1, 20, 0])), Vote("b", np.float32([0.51, 0.5, 0.1]))]
+    assert best(Fused(votes).scores, 2).tolist() == [1, 0]
