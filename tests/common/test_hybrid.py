@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import sqlalchemy as sa
-from embeddings_service import serve_embeddings
 
+from embeddings_service import serve_embeddings
 from trunkline_common.database import Database
 from trunkline_common.search.changes import ChangeLog
 from trunkline_common.search.embedder import Embedder

@@ -36,7 +36,7 @@ class ChangeLog:
         """The next changes, as serials by id."""
         log = self._table.c
         later = sa.select(log.id, log.serial).where(log.serial > serial).order_by(log.serial)
-        return {id: serial for id, serial in conn.execute(later.limit(limit))}
+        return {row.id: row.serial for row in conn.execute(later.limit(limit))}
 
     def count_after(self, conn: sa.Connection, serial: int) -> int:
         later = sa.select(sa.func.count()).where(self._table.c.serial > serial)
@@ -45,4 +45,4 @@ class ChangeLog:
     def serials(self, conn: sa.Connection, ids: Collection[int]) -> dict[int, int]:
         log = self._table.c
         rows = conn.execute(sa.select(log.id, log.serial).where(log.id.in_(ids)))
-        return {id: serial for id, serial in rows}
+        return {row.id: row.serial for row in rows}
