@@ -33,7 +33,12 @@ class Desk:
         registry = load_registry(space.registry)
         schema = {"type": "object", "properties": {"to": {}, "amount": {}}}
         definition = {"name": "pay", "inputSchema": schema}
-        self.tool = Tool(name, Catalog(registry, Notes(space.folder)).servers["u"], definition, make_portable(schema))
+        self.tool = Tool(
+            name,
+            Catalog(registry, Notes(space.folder)).servers["u"],
+            definition,
+            make_portable(schema),
+        )
         self.rules, self.principals = Rules(registry, lazily), Principals(registry)
 
     def refusal(self, who="clerk", **arguments):
