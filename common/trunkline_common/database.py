@@ -6,15 +6,17 @@ revisions that sort in order (`0001_tickets.py`). The folder needs no `env.py`.
 
 import sqlite3
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
+
+T = TypeVar("T")
 
 BUSY_SECONDS = 30
 
@@ -82,6 +84,9 @@ class Database:
             yield conn
             conn.commit()
 
+    def prompt_writer(self) -> "PromptWriter":
+        return PromptWriter(self._engine.connect())
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -91,8 +96,8 @@ class Database:
             with self._engine.connect() as conn:
                 conn.exec_driver_sql(begin)
                 yield conn
-        except sa.exc.DBAPIError as error:
-            if trouble := _TROUBLE.get(_primary_code(error.orig)):
+        except (sa.exc.DBAPIError, sqlite3.Error) as error:
+            if trouble := _TROUBLE.get(_primary_code(getattr(error, "orig", error))):
                 raise Failure(Code.UNAVAILABLE, f"The store {self._path} {trouble}.") from error
             raise
 
@@ -111,6 +116,35 @@ class Database:
         # Alembic reads the revision again under the lock, so of several processes one upgrades.
         with self.write() as conn:
             _upgrade(conn, table, migrations)
+
+
+class PromptWriter:
+    """A connection for one thread that must never wait for a lock."""
+
+    def __init__(self, conn: sa.Connection) -> None:
+        self.conn = conn
+        self._driver: Any = conn.connection.driver_connection
+        self._driver.execute("PRAGMA busy_timeout = 0")
+
+    def write(self, job: Callable[[], T], *, sync: bool) -> tuple[T] | None:
+        """The job's answer, or None if the database was busy or failed, and nothing is changed.
+
+        Without `sync`, the change outlives the process, but perhaps not the machine.
+        """
+        try:
+            self._driver.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._driver.execute("BEGIN IMMEDIATE")
+            answer = job()
+            self._driver.commit()
+            return (answer,)
+        except (sqlite3.Error, sa.exc.DBAPIError):
+            return None
+        finally:
+            self._driver.rollback()
+
+    def close(self) -> None:
+        self.conn.invalidate()  # its settings are not for the pool
+        self.conn.close()
 
 
 def _path_of(target: str | Path) -> Path:

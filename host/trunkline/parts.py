@@ -23,6 +23,7 @@ from trunkline_common.errors import TrunklineError, UsageError
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.3
+_MEANING = ("settings", "disabled", "secrets", "sources")
 
 
 class Parts:
@@ -62,16 +63,18 @@ class Parts:
             if seen != self._stamps and seen == before:  # else an editor may be half way through
                 self._stamps = seen
                 try:
-                    await self._reload(check)
-                    then()
+                    if await self._reload(check):
+                        then()
                 except TrunklineError as error:
                     log.warning(
                         "the edit is ignored, and the old registry stays in force: %s", error
                     )
             await self._close_drained()
 
-    async def _reload(self, check: Callable[[Registry], object]) -> None:
+    async def _reload(self, check: Callable[[Registry], object]) -> bool:
         registry = await asyncio.to_thread(load_registry, self.registry.path)
+        if all(getattr(registry, k) == getattr(self.registry, k) for k in _MEANING):
+            return False  # some IDEs rewrite their file all the time
         if registry.settings.store != self.registry.settings.store:
             raise UsageError(registry.document.problem(("store",), "a new store needs a restart."))
         rules = await asyncio.to_thread(self._rules, registry)
@@ -81,6 +84,7 @@ class Parts:
         self._retired.update(self.catalog.configure(registry))
         self.path.configure(registry, rules, mask)
         log.info("the registry was reloaded")
+        return True
 
     async def _close_drained(self) -> None:
         """A server that an edit removed or changed first finishes the calls that it has."""

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from mcp import MCPError
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 _Job = Callable[["Transaction"], object]
 
 _LATE_SECONDS = 600
@@ -47,6 +48,8 @@ class Write:
     call: Cleared
     identity: Identity
     idempotency_value: str | None
+    look_first: bool
+    """Otherwise `begin`, which looks too, is tried at once."""
     resumes: Earlier | None = None
     """The unknown write that this one sends again, under the same idempotency value."""
 
@@ -71,22 +74,26 @@ class Journal:
         run: Callable[[Call], Awaitable[Result]],
     ) -> None:
         self.limits = limits
+        self.owns_loop = False
+        """Whether the event loop runs nothing but calls, as a gateway's does."""
         self._store, self._record, self._question, self._run = store, record, question, run
         self._under_way: dict[str, asyncio.Event] = {}
         self._listening: set[asyncio.Task[None]] = set()
 
-    def identify(self, call: Cleared) -> Write:
+    def identify(self, call: Cleared, *, look_first: bool) -> Write:
         caller, fingerprint, replay_key = call.caller, call.fingerprint, None
         if caller.key is not None:
             replay_key = digest([fingerprint, caller.key, caller.twins[fingerprint]])
             caller.twins[fingerprint] += 1
         hold = timedelta(seconds=self.limits.hold_seconds)
         value = str(uuid.uuid4()) if call.tool.idempotency_key else None
-        return Write(call, Identity(fingerprint, replay_key, hold), value)
+        return Write(call, Identity(fingerprint, replay_key, hold), value, look_first)
 
     async def replay_or_hold(self, write: Write) -> Result | None:
         """The result of the write that this one repeats, or None if this one may be sent."""
-        write.resumes = None
+        write.resumes, look, write.look_first = None, write.look_first, True
+        if not look:
+            return None
         while earlier := await self._store.read(lambda t: t.journal.earlier(write.identity)):
             if earlier.status == RUNNING:
                 await self._wait_for(earlier.id)
@@ -118,7 +125,7 @@ class Journal:
             return True
 
         try:
-            trail.journalled = await self._store.write(job)
+            trail.journalled = await self._write(job, sync=True)
         except asyncio.CancelledError:  # the job runs all the same
             self._store.write_soon(lambda t: t.journal.withdraw(write.id))
             self._store.write_soon(lambda t: self._refund(t, write))
@@ -135,7 +142,8 @@ class Journal:
         try:
             result, closing = await self._send(write, delivery, send)
             try:
-                await self._store.write(closing)
+                # If the machine dies before the next sync, the outcome is unknown, which is safe.
+                await self._write(closing, sync=False)
             except Failure as failure:  # its lease will end, and the entry be unknown
                 log.warning("the outcome of %s was not stored: %s", write.id, failure)
             if result.error and result.error.code is Code.OUTCOME_UNKNOWN:
@@ -151,6 +159,11 @@ class Journal:
         for task in self._listening:
             task.cancel()
         await asyncio.gather(*self._listening, return_exceptions=True)
+
+    async def _write(self, job: Callable[["Transaction"], T], *, sync: bool) -> T:
+        if self.owns_loop and len(self._record.under_way) == 1:
+            return await self._store.write_here(job, sync=sync)
+        return await self._store.write(job)
 
     async def _replay(self, write: Write, earlier: Earlier, result: Result) -> Result:
         trail = write.call.trail

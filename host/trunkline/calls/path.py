@@ -68,7 +68,9 @@ class CallPath:
         if not tool.writes:
             await self._spend_approval(call)
             return await self._cache.read_through(call, self.sender.read)
-        write = self.journal.identify(call)
+        write = self.journal.identify(
+            call, look_first=self.approvals.needed(tool) or bool(tool.server.error)
+        )
         while True:
             if earlier := await self.journal.replay_or_hold(write):
                 return earlier

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 from trunkline.cli.output import say
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
     from trunkline.host import Host
 
 T = TypeVar("T")
@@ -25,7 +27,9 @@ def with_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> 
     return until_signal(hosted)
 
 
-def until_signal(work: Callable[[], Awaitable[T]]) -> T:
+def until_signal(
+    work: Callable[[], Awaitable[T]], loop_factory: "Callable[[], AbstractEventLoop] | None" = None
+) -> T:
     import asyncio
 
     _show_warnings()
@@ -45,7 +49,8 @@ def until_signal(work: Callable[[], Awaitable[T]]) -> T:
         return await work()
 
     try:
-        return asyncio.run(main())
+        with asyncio.Runner(loop_factory=loop_factory) as runner:
+            return runner.run(main())
     except asyncio.CancelledError:
         sys.exit(128 + received[0])
 

@@ -31,4 +31,7 @@ def serve(
     gc.disable()  # until it serves: collecting garbage during imports finds none, slowly
     from trunkline.gateway import serving
 
-    until_signal(lambda: serving.serve(registry, principal or "local", host, http))
+    loop_factory = None
+    if sys.platform != "win32":
+        from uvloop import new_event_loop as loop_factory
+    until_signal(lambda: serving.serve(registry, principal or "local", host, http), loop_factory)

@@ -8,6 +8,7 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from trunkline.gateway.express import Express
 from trunkline.gateway.gateway import Gateway
 from trunkline.upstream.faults import MAX_MESSAGE_BYTES
 
@@ -27,6 +28,7 @@ class Endpoint:
             session_idle_timeout=_IDLE_SECONDS,
             max_request_body_size=MAX_MESSAGE_BYTES,
         )
+        self._express = Express(gateway.server, self._transport.asgi_app)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -40,7 +42,7 @@ class Endpoint:
         elif id_ := Headers(scope=scope).get("mcp-session-id"):
             await self._in_session(id_, scope, receive, send)
         else:
-            await self._transport.asgi_app(scope, receive, send)
+            await self._express(scope, receive, send)
 
     async def _in_session(self, id_: str, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_and_notice(message: Message) -> None:

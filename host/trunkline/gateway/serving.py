@@ -13,6 +13,7 @@ from trunkline.relay.relay import Relay
 
 async def serve(registry: Path | None, principal: str, host: str, port: int | None) -> None:
     async with Parts.open(registry, lazy=True) as parts:
+        parts.path.journal.owns_loop = True
         relay = Relay(parts)
         gateway = Gateway(relay, principal if port is None else None)
         if port is None:
@@ -22,18 +23,17 @@ async def serve(registry: Path | None, principal: str, host: str, port: int | No
                 return Principals(edited).named(principal)
 
             check(parts.registry)
-            serving = serve_stdio(gateway)
+            serving = serve_stdio(gateway.server)
         else:
             from trunkline.gateway.door import Door
             from trunkline.gateway.http import Endpoint
             from trunkline_common.serving.http import serve_app
 
-            endpoint = Endpoint(gateway)
+            door = Door(Endpoint(gateway), lambda: parts.registry, host, port)
 
             def check(edited: Registry) -> object:
-                return Door(endpoint, lambda: edited, host, port)
+                return door.check(edited)
 
-            door = Door(endpoint, lambda: parts.registry, host, port)
             serving = serve_app(door, "trunkline", host, port)
         following = asyncio.create_task(parts.follow_edits(check, relay.reloaded))
         gc.freeze()  # the SDK's many classes need not be walked again in the middle of a call

@@ -4,51 +4,73 @@ import asyncio
 import os
 import stat
 import sys
-from contextlib import suppress
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any
 
-import anyio
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp.server.connection import Connection
+from mcp.server.runner import ServerRunner, modern_on_request
 from mcp.server.stdio import stdio_server
+from mcp.shared.dispatcher import DispatchContext
+from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 
-from trunkline.gateway.gateway import Gateway
-from trunkline.upstream.lines import LineReader, LineWriter
+from trunkline.upstream.pipes import Pipes
 from trunkline_common.errors import TrunklineError
+from trunkline_common.json_values import Json, as_object
+
+_Params = Mapping[str, Any] | None
 
 
-async def serve_stdio(gateway: Gateway) -> None:
-    server, options = gateway.server, gateway.server.create_initialization_options()
+async def serve_stdio(server: Server[Any]) -> None:
     if not all(map(_can_poll, (0, 1))):
         async with stdio_server() as streams:  # slower: it uses threads
-            return await server.run(*streams, options)
-    loop, incoming = asyncio.get_running_loop(), asyncio.StreamReader(limit=1 << 20)
+            return await server.run(*streams, server.create_initialization_options())
     # Copies, so that a stray print goes to stderr and not among the messages.
     stdin, stdout = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
     os.dup2(2, 1)
-    reading, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(incoming), stdin)
-    writing, _ = await loop.connect_write_pipe(asyncio.Protocol, stdout)
 
-    async def read() -> bytes:
-        with suppress(ConnectionError):
-            if data := await incoming.read(1 << 20):
-                return data
-        raise anyio.EndOfStream
-
-    async def write(data: bytes) -> None:
-        while writing.get_write_buffer_size() > 1 << 20 and not writing.is_closing():  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
+    def write(data: bytes) -> bool:
         if writing.is_closing():
-            raise anyio.BrokenResourceError
+            return False
         writing.write(data)
+        return True
 
-    reader = LineReader(read)
+    class Incoming(asyncio.Protocol):
+        def data_received(self, data: bytes) -> None:
+            pipes.feed(data)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            pipes.end()
+
+    loop, pipes = asyncio.get_running_loop(), Pipes(write)
+    writing, _ = await loop.connect_write_pipe(asyncio.Protocol, stdout)
+    reading, _ = await loop.connect_read_pipe(Incoming, stdin)
     try:
-        await server.run(cast(Any, reader), cast(Any, LineWriter(write)), options)
+        await _serve_both_eras(server, pipes)
     finally:
         reading.close()
         writing.close()
-    if reader.overflowed:
+    if pipes.lines.overflowed:
         raise TrunklineError("The client sent a message of more than 64 MB.")
     return None
+
+
+async def _serve_both_eras(server: Server[Any], pipes: Pipes) -> None:
+    """Each request says which era it is of, so a client may probe and then shake hands."""
+    old = ServerRunner(server, Connection.for_loop(pipes), None)
+    new = modern_on_request(server, None)
+
+    async def on_request(ctx: DispatchContext[Any], method: str, params: _Params) -> Json:
+        meta = as_object((params or {}).get("_meta"))
+        if method == "initialize" or types.PROTOCOL_VERSION_META_KEY not in meta:
+            return await old.on_request(ctx, method, params)
+        verdict = classify_inbound_request({"method": method, "params": params})
+        if isinstance(verdict, InboundLadderRejection):
+            raise MCPError(verdict.code, verdict.message, verdict.data)
+        return await new(ctx, method, params)
+
+    await pipes.run(on_request, old.on_notify)
 
 
 def _can_poll(descriptor: int) -> bool:

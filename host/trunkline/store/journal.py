@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from trunkline.store.prepared import Prepared
 from trunkline.store.rows import LEASE, OK, RUNNING, UNKNOWN, Earlier, Identity, now
 from trunkline.store.tables import calls
 from trunkline_common.json_values import Json
@@ -10,9 +11,12 @@ _c = calls.c
 _EARLIER = sa.select(
     *_c["id", "status", "holds", "lease", "replay_key", "idempotency_value", "result"]
 ).where((_c.holds == sa.bindparam("fingerprint")) | (_c.replay_key == sa.bindparam("key")))
-_INSERT = calls.insert()
-_UPDATE_OPEN = calls.update().where(
-    _c.id == sa.bindparam("which"), (_c.status == RUNNING) | (_c.status == UNKNOWN)
+_ANY_EARLIER = Prepared(_EARLIER)
+_INSERT = Prepared(calls.insert())
+_UPDATE_OPEN = Prepared(
+    calls.update().where(
+        _c.id == sa.bindparam("which"), (_c.status == RUNNING) | (_c.status == UNKNOWN)
+    )
 )
 _DEAD_HOST = "its host stopped before an answer came"
 
@@ -25,6 +29,8 @@ class Journal:
         """The entry that decides a write's fate: an answer, else one under way, else a doubt."""
         moment, found = now(), list[Earlier]()
         wanted = {"fingerprint": write.fingerprint, "key": write.replay_key}
+        if not _ANY_EARLIER.run(self._conn, wanted).fetchall():
+            return None
         for row in self._conn.execute(_EARLIER, wanted):
             status = UNKNOWN if row.status == RUNNING and row.lease < moment else row.status
             same_key = write.replay_key is not None and row.replay_key == write.replay_key
@@ -42,7 +48,7 @@ class Journal:
             "idempotency_value": idempotency_value,
             "lease": now() + LEASE,
         }
-        self._conn.execute(_INSERT, row | entry)
+        _INSERT.run(self._conn, row | entry)
 
     def has(self, id_: str) -> bool:
         """False for a call that is only on record, such as one that was held."""
@@ -74,7 +80,7 @@ class Journal:
     def hand_over(self, id_: str, row: Json, write: Identity, result: Json) -> None:
         """A repeat took an earlier write's result. Its own key now replays that too."""
         self._conn.execute(calls.update().where(_c.id == id_).values(holds=None))
-        self._conn.execute(_INSERT, row | {"replay_key": write.replay_key, "result": result})
+        _INSERT.run(self._conn, row | {"replay_key": write.replay_key, "result": result})
 
     def void(self, id_: str, outcome: Json) -> bool:
         """Close an entry whose write did not happen, so that its key is free again."""
@@ -104,4 +110,4 @@ class Journal:
         self._conn.execute(lapsed.values(status=UNKNOWN, note=_DEAD_HOST))
 
     def _update(self, id_: str, values: Json) -> bool:
-        return self._conn.execute(_UPDATE_OPEN, values | {"which": id_}).rowcount == 1
+        return _UPDATE_OPEN.run(self._conn, values | {"which": id_}).rowcount == 1

@@ -13,7 +13,7 @@ from trunkline_common.errors import Code, Failure, TrunklineError
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
-    from trunkline_common.database import Database
+    from trunkline_common.database import Database, PromptWriter
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,8 @@ class Store:
         self._jobs = queue.SimpleQueue[_Job | None]()
         self._writer: threading.Thread | None = None
         self._closed = False
+        self._last: Future[Any] | None = None
+        self._prompt: tuple[PromptWriter, Transaction] | None = None
 
     async def read(self, job: Callable[["Transaction"], T]) -> T:
         def run() -> T:
@@ -46,6 +48,23 @@ class Store:
         """On disk when this returns. Jobs run in order, even if their callers stop waiting."""
         return await asyncio.wrap_future(self._submit(job))
 
+    async def write_here(self, job: Callable[["Transaction"], T], *, sync: bool) -> T:
+        """For a caller who knows that the event loop has nothing else to do.
+
+        Two hops to a thread cost more than the write. So it runs in this thread, unless it would
+        have to wait for anything but the disk.
+        """
+        if self._database and not self._closed and (self._last is None or self._last.done()):
+            if self._prompt is None:
+                from trunkline.store.transaction import Transaction
+
+                writer = self._database.prompt_writer()
+                self._prompt = writer, Transaction(writer.conn)
+            writer, transaction = self._prompt
+            if answer := writer.write(lambda: job(transaction), sync=sync):
+                return answer[0]
+        return await self.write(job)
+
     def write_soon(self, job: Callable[["Transaction"], object]) -> None:
         """For a caller that cannot wait, such as one being cancelled."""
         self._submit(job).add_done_callback(_warn_of_failure)
@@ -55,6 +74,8 @@ class Store:
         if self._writer:
             self._jobs.put(None)
             await asyncio.to_thread(self._writer.join)
+        if self._prompt:
+            self._prompt[0].close()
         if self._database:
             self._database.close()
 
@@ -68,6 +89,7 @@ class Store:
             self._writer = threading.Thread(target=self._work, name="store", daemon=True)
             self._writer.start()
         self._jobs.put((job, future))
+        self._last = future
         return future
 
     def _open(self) -> "Database":

@@ -8,13 +8,14 @@ import sys
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 import anyio
 from mcp.client.stdio import get_default_environment
 
 from trunkline.registry.schema import ServerSettings
 from trunkline.upstream.faults import TOO_LARGE, CannotStart
-from trunkline.upstream.lines import LineReader, LineWriter
+from trunkline.upstream.pipes import Pipes
 from trunkline.upstream.reaper import reaper
 
 _TAIL_BYTES = 2000
@@ -23,37 +24,34 @@ _GRACE_SECONDS = 2
 
 class Child(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
-        self.reader, self.writer = LineReader(self._read), LineWriter(self._write)
-        self._output: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self.pipes = Pipes(self._write)
         self._tail = b""
         self._exited, self._drained = asyncio.Event(), asyncio.Event()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.SubprocessTransport)
-        stdin = transport.get_pipe_transport(0)
-        assert isinstance(stdin, asyncio.WriteTransport)
-        self._process, self._stdin = transport, stdin
+        self._process = cast(asyncio.SubprocessTransport, transport)
+        self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 1:
-            self._output.put_nowait(data)
+            self.pipes.feed(data)
         else:
             self._tail = (self._tail + data)[-_TAIL_BYTES:]
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
-            self._output.put_nowait(None)
+            self.pipes.end()
         elif fd == 2:
             self._drained.set()
 
     def process_exited(self) -> None:
         self._exited.set()
         # What it started may still hold its stdout open, so the end of the pipe may never come.
-        asyncio.get_running_loop().call_later(0.5, self._output.put_nowait, None)
+        asyncio.get_running_loop().call_later(0.5, self.pipes.end)
 
     async def epitaph(self) -> str:
         """Why the link ended, with the end of what the server wrote to stderr."""
-        if self.reader.overflowed:
+        if self.pipes.lines.overflowed:
             return TOO_LARGE
         with anyio.move_on_after(0.5):
             await self._exited.wait()
@@ -65,16 +63,10 @@ class Child(asyncio.SubprocessProtocol):
     def last_words(self) -> str:
         return self._tail.decode(errors="replace").strip()
 
-    async def _read(self) -> bytes:
-        if (data := await self._output.get()) is None:
-            raise anyio.EndOfStream
-        return data
-
-    async def _write(self, data: bytes) -> None:
+    def _write(self, data: bytes) -> bool:
         if not self._stdin.is_closing():
             self._stdin.write(data)
-        if self._stdin.is_closing():  # a write to a dead process closes the pipe at once
-            raise anyio.BrokenResourceError
+        return not self._stdin.is_closing()  # a write to a dead process closes the pipe at once
 
     async def stop(self, patient: bool) -> None:
         """Close its input, then ask, then force: the order that the protocol gives."""

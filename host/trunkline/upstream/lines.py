@@ -1,40 +1,81 @@
-"""JSON-RPC messages, one a line, over a pair of byte streams: what the SDK's dispatcher runs on."""
+"""JSON-RPC messages, one a line, from a stream of bytes that may hold other things too."""
 
 import json
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Self
 
 import anyio
 from mcp.shared.message import SessionMessage
-from mcp.types import JSONRPCRequest, jsonrpc_message_adapter
+from mcp.types import jsonrpc_message_adapter
 from pydantic import ValidationError
+from pydantic_core import from_json
 
-from trunkline.upstream.faults import MAX_MESSAGE_BYTES, NotSent
+from trunkline.upstream.faults import MAX_MESSAGE_BYTES
+from trunkline_common.json_values import Json, is_object
 
 log = logging.getLogger(__name__)
 
 
-class _Stream:
+class Lines:
+    def __init__(self) -> None:
+        self._partial = bytearray()
+        self.overflowed = False
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """The lines that this completes."""
+        first, *rest = data.split(b"\n")
+        self._partial += first
+        if self.overflowed or len(self._partial) > MAX_MESSAGE_BYTES:
+            self.overflowed, self._partial = True, bytearray()
+            return []
+        if not rest:
+            return []
+        lines, self._partial = [bytes(self._partial), *rest[:-1]], bytearray(rest[-1])
+        return lines
+
+
+def parse_line(line: bytes) -> Json | None:
+    """None for a line that is no message, such as a server's logging."""
+    try:
+        message = from_json(line)
+    except ValueError:
+        message = _mended(line)
+    if is_object(message) and message.get("jsonrpc") == "2.0":
+        return message
+    log.debug("skipped a line that is no JSON-RPC message: %r", line[:200])
+    return None
+
+
+def _mended(line: bytes) -> object:
+    """An answer is worth more than its few broken characters.
+
+    JavaScript cuts text in the middle of a surrogate pair, and a progress bar may leave its last
+    state before the message.
+    """
+    try:
+        text = line[line.index(b'{"') :].decode(errors="replace")
+        return from_json(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+class LineReader:
+    """The lines as the stream that the SDK's own dispatcher reads."""
+
+    def __init__(self, read: Callable[[], Awaitable[bytes]]) -> None:
+        self._read, self._lines, self._ready = read, Lines(), deque[bytes]()
+
     async def aclose(self) -> None:
-        """The pipes belong to whoever opened them."""
+        """The source belongs to whoever opened it."""
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         return None
-
-
-class LineReader(_Stream):
-    """Lines that are no message, such as a server's logging, are skipped."""
-
-    def __init__(self, read: Callable[[], Awaitable[bytes]]) -> None:
-        self._read = read
-        self._lines: deque[bytes] = deque()
-        self._partial = bytearray()
-        self.overflowed = False
 
     def __aiter__(self) -> Self:
         return self
@@ -46,45 +87,12 @@ class LineReader(_Stream):
             raise StopAsyncIteration from None
 
     async def receive(self) -> SessionMessage:
-        while True:
-            while self._lines:
-                if message := _parse(self._lines.popleft()):
-                    return message
-            first, *rest = (await self._read()).split(b"\n")
-            self._partial += first
-            if len(self._partial) > MAX_MESSAGE_BYTES:
-                self.overflowed = True
-                raise anyio.EndOfStream
-            if rest:
-                self._lines.extend([bytes(self._partial), *rest[:-1]])
-                self._partial = bytearray(rest[-1])
-
-
-class LineWriter(_Stream):
-    def __init__(self, write: Callable[[bytes], Awaitable[None]]) -> None:
-        self._write = write
-
-    async def send(self, item: SessionMessage, /) -> None:
-        line = item.message.model_dump_json(by_alias=True, exclude_unset=True)
-        try:
-            await self._write(line.encode() + b"\n")
-        except (anyio.BrokenResourceError, anyio.ClosedResourceError):
-            if isinstance(item.message, JSONRPCRequest):
-                raise NotSent("its input was closed") from None
-            raise
-
-
-def _parse(line: bytes) -> SessionMessage | None:
-    try:
-        return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
-    except ValidationError:
-        pass
-    try:
-        # An answer is worth more than its few broken characters: JavaScript cuts text in the
-        # middle of a surrogate pair, and a progress bar may leave its last state before it.
-        text = line[line.index(b'{"') :].decode(errors="replace")
-        mended = json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace")
-        return SessionMessage(jsonrpc_message_adapter.validate_json(mended, by_name=False))
-    except (ValueError, RecursionError):
-        log.debug("skipped a line that is no JSON-RPC message: %r", line[:200])
-        return None
+        while not self._lines.overflowed:
+            while self._ready:
+                with suppress(ValidationError):
+                    message = parse_line(self._ready.popleft())
+                    return SessionMessage(
+                        jsonrpc_message_adapter.validate_python(message, by_name=False)
+                    )
+            self._ready += self._lines.feed(await self._read())
+        raise anyio.EndOfStream

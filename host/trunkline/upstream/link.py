@@ -12,7 +12,7 @@ from typing import Any
 import anyio
 from mcp import ConnectionClosedError, MCPError, SessionNotFoundError, types
 from mcp.shared import inbound
-from mcp.shared.dispatcher import CallOptions, ProgressFnT
+from mcp.shared.dispatcher import CallOptions, Dispatcher, ProgressFnT
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -39,7 +39,9 @@ _NO_ANSWER = (
 
 
 class Link:
-    def __init__(self, streams: tuple[Any, Any], child: Child | None, board: Switchboard) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher[Any], child: Child | None, board: Switchboard
+    ) -> None:
         self.child, self.board = child, board
         self.declared: Json = board.owner.capabilities if board.owner else {}
         """The client capabilities that an old server is told of."""
@@ -48,7 +50,7 @@ class Link:
         self.capabilities: Json = {}
         self.instructions: str | None = None
         self.ended = asyncio.Event()
-        self._dispatcher = JSONRPCDispatcher[Any](*streams)
+        self._dispatcher = dispatcher
         self._log_level: str | None = None
         self._last_used = time.monotonic()
         self._busy = 0
@@ -176,9 +178,10 @@ async def open_link(
     async with AsyncExitStack() as stack:
         if settings.command:
             child = await stack.enter_async_context(run_child(settings, folder))
-            link = Link((child.reader, child.writer), child, board)
+            link = Link(child.pipes, child, board)
         else:
-            link = Link(await stack.enter_async_context(open_remote(settings, name)), None, board)
+            streams = await stack.enter_async_context(open_remote(settings, name))
+            link = Link(JSONRPCDispatcher[Any](*streams), None, board)
         tasks = await stack.enter_async_context(anyio.create_task_group())
         await tasks.start(link.run)
         yield link

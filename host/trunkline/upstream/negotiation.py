@@ -70,13 +70,22 @@ async def list_all(link: Link, method: str, key: str, meta: Json | None = None) 
     raise CannotStart(f"its {method} goes on past {MAX_PAGES} pages or {MAX_ITEMS} entries")
 
 
-async def _discover(link: Link) -> Json:
+async def _discover(link: Link, *, again: bool = True) -> Json:
     """The server's offer, or nothing if it is from before `server/discover`."""
     try:
         offer = await link.send(
             "server/discover", {}, LATEST_MODERN_VERSION, {"cancel_on_abandon": False}
         )
-    except MCPError:
+    except MCPError as error:
+        theirs = as_array(as_object(error.data).get("supported"))
+        if (
+            again
+            and error.code == types.UNSUPPORTED_PROTOCOL_VERSION
+            and LATEST_MODERN_VERSION in theirs
+        ):
+            return await _discover(
+                link, again=False
+            )  # a replica of another release may have answered
         return {}
     except Lost:
         if link.child:
