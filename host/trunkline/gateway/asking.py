@@ -1,5 +1,7 @@
 """Approval, and "run it again?", as a question in the IDE."""
 
+from collections.abc import Callable
+
 from mcp import MCPError
 
 from trunkline.guard.approvals import Asker, Question
@@ -7,17 +9,23 @@ from trunkline.upstream.channel import Channel
 from trunkline_common.json_values import as_object
 
 
-def approver(channel: Channel) -> Asker:
+def approver(channel: Channel, check: Callable[[Question], None]) -> Asker:
+    """`check` raises if the call is no longer allowed, after the time that the answer took."""
+
     async def ask(question: Question) -> bool | None:
-        return await _confirm(channel, question.summary, "Approve this call")
+        answer = await _confirm(channel, question.summary, "Approve this call")
+        check(question)
+        return answer
 
     return ask
 
 
-def repeater(channel: Channel) -> Asker:
+def repeater(channel: Channel, check: Callable[[Question], None]) -> Asker:
     async def ask(question: Question) -> bool | None:
         doubt = "This was sent before, got no answer, and may have happened. Run it again?"
-        return await _confirm(channel, f"{doubt} {question.summary}", "Run it again")
+        answer = await _confirm(channel, f"{doubt} {question.summary}", "Run it again")
+        check(question)
+        return answer
 
     return ask
 

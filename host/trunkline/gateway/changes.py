@@ -10,6 +10,7 @@ from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from trunkline.gateway.channels import ClientChannel, Context, Outbox
 from trunkline.gateway.sessions import Session, notification
 from trunkline.relay.relay import Relay
+from trunkline.upstream.server import Server
 from trunkline_common.errors import Failure
 from trunkline_common.json_values import Json, as_array
 
@@ -23,6 +24,8 @@ class Changes:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
         self._stops: dict[Session, Callable[[], None]] = {}
+        self._listeners: dict[Callable[[str], None], str] = {}
+        relay.parts.catalog.around.own_listeners.append(self._own_change)
 
     def greet(self, session: Session) -> None:
         outbox = Outbox()
@@ -31,7 +34,7 @@ class Changes:
             message = notification(f"notifications/{kind}/list_changed")
             outbox.put(lambda: session.peer.send_notification(message))
 
-        self._stops[session] = self._relay.on_change(session.principal, changed)
+        self._stops[session] = self._follow(session.principal, changed)
 
     def part(self, session: Session) -> None:
         self._stops.pop(session)()
@@ -68,7 +71,7 @@ class Changes:
             if f"{kind}ListChanged" in honoured:
                 tell(f"notifications/{kind}/list_changed", {})
 
-        stop = self._relay.on_change(channel.principal, changed)
+        stop = self._follow(channel.principal, changed)
         try:
             for uri in uris:
                 with suppress(Failure, MCPError):  # left out of the acknowledgement
@@ -85,6 +88,23 @@ class Changes:
             stop()
             for watch in watches.values():
                 watch.cancel()
+
+    def _follow(self, principal: str, changed: Callable[[str], None]) -> Callable[[], None]:
+        stop_shared = self._relay.on_change(principal, changed)
+        self._listeners[changed] = principal
+
+        def stop() -> None:
+            stop_shared()
+            del self._listeners[changed]
+
+        return stop
+
+    def _own_change(self, server: Server, owner: str, kind: str) -> None:
+        self._relay.library.lists.forget(server)
+        who = self._relay.parts.principals.all.get(owner)
+        for changed, principal in self._listeners.items():
+            if principal == owner and who and who.has(f"{server.name}:read"):
+                changed(kind)
 
     async def _watch(
         self, uri: str, channel: ClientChannel, updated: Callable[[str], None]

@@ -1,5 +1,6 @@
 """The MCP methods. They work on plain JSON, as one middleware of the SDK's low-level server."""
 
+import logging
 from collections.abc import Callable, Coroutine
 from functools import partial
 from importlib.metadata import version
@@ -18,11 +19,14 @@ from trunkline.gateway.channels import ClientChannel, Context
 from trunkline.gateway.parking import Parking, Rounds
 from trunkline.gateway.results import as_error, finished, tool_result
 from trunkline.gateway.sessions import Session, passed_on
-from trunkline.guard.permissions import Principal
+from trunkline.guard.approvals import Question
+from trunkline.guard.permissions import Principal, permit
 from trunkline.relay.lists import PROMPTS, RESOURCES, TEMPLATES, Kind
 from trunkline.relay.relay import Relay
-from trunkline_common.errors import Failure, UsageError
+from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json, as_object
+
+log = logging.getLogger(__name__)
 
 Method = Callable[[Context, ClientChannel], Coroutine[Any, Any, Json]]
 
@@ -44,6 +48,7 @@ class Gateway:
         self._relay, self._principal = relay, principal
         self._changes, self._parking = Changes(relay), Parking()
         self.sessions: dict[str | None, Session] = {}
+        self._reported: dict[str, str | None] = {}
         self.server = Server[Any](
             "trunkline", version=version("trunkline"), get_tool_input_schema=relay.input_schema
         )
@@ -125,9 +130,30 @@ class Gateway:
         key = channel.meta.get(KEY)
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= 1000):
             raise MCPError(types.INVALID_PARAMS, f"{KEY} must be text of 1 to 1,000 characters.")
-        approve = asking.approver(channel) if channel.can_elicit else None
-        repeat = asking.repeater(channel) if channel.can_elicit else None
+        approve = asking.approver(channel, self._still_allowed) if channel.can_elicit else None
+        repeat = asking.repeater(channel, self._still_allowed) if channel.can_elicit else None
         return Caller(self._who(channel), key, approve, repeat, meta=channel.meta, channel=channel)
+
+    def _still_allowed(self, question: Question) -> None:
+        parts = self._relay.parts
+        who, tool = (
+            parts.principals.all.get(question.principal),
+            parts.catalog.tools.get(question.tool),
+        )
+        if who is None or tool is None:
+            said = f"{question.tool} was withdrawn while it waited for an answer. It was not run."
+            raise Failure(Code.PERMISSION_DENIED, said)
+        permit(who, tool)
+        parts.path.rules.check(who, tool, question.arguments)
+
+    def _report_down(self) -> None:
+        """A client shows only that tools are missing. Its log of our stderr can say why."""
+        for name, server in self._relay.parts.catalog.servers.items():
+            if server.error and server.error != self._reported.get(name):
+                log.warning(
+                    "%s is down: %s. `trunkline doctor` says more.", name, server.error.rstrip(".")
+                )
+            self._reported[name] = server.error
 
     async def _discover(self, _: Context, channel: ClientChannel) -> Json:
         return self._offer(channel.principal) | {
@@ -136,7 +162,9 @@ class Gateway:
 
     async def _list_tools(self, ctx: Context, channel: ClientChannel) -> Json:
         _refuse_cursor(ctx)
-        return {"tools": await self._relay.tools(self._who(channel), modern=not channel.session)}
+        tools = await self._relay.tools(self._who(channel), modern=not channel.session)
+        self._report_down()
+        return {"tools": tools}
 
     async def _call(self, ctx: Context, channel: ClientChannel) -> Json:
         params = dict(ctx.params or {})

@@ -76,7 +76,10 @@ class Parking:
             raise
         finally:
             channel.ctx = None
-        return task.result() if task.done() else self._park(channel, ctx)
+        # An old server's question may be for another call of this principal's, which still waits.
+        if task.done() and not channel.unanswered():
+            return task.result()
+        return self._park(channel, ctx)
 
     def abandon_twin(self, principal: str, ctx: Context) -> None:
         """A client that starts a write afresh has left its earlier rounds, which would block it."""

@@ -10,7 +10,8 @@ from mcp import MCPError, types
 
 from trunkline.calls.call import Call, Caller
 from trunkline.calls.result import Result
-from trunkline.calls.sending import identity_meta
+from trunkline.calls.sending import identity_meta, unavailable
+from trunkline.catalog.names import could_own
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Principal, permit
 from trunkline.parts import Parts
@@ -100,7 +101,13 @@ class Library:
         """Until cancelled, across restarts and reloads. Raises `Failure` if it may not be read."""
         pause = 0.5
         while True:
-            found = await self.find(RESOURCES, uri, channel)
+            try:
+                found = await self.find(RESOURCES, uri, channel)
+            except Failure as failure:
+                if failure.code is not Code.UNAVAILABLE or not begun.is_set():
+                    raise
+                await asyncio.sleep(pause := min(pause * 2, 30))
+                continue
             who, server = self._who(channel), found.target.server
             permit(who, found.target)
 
@@ -128,10 +135,13 @@ class Library:
         await self._parts.catalog.discover(PATIENCE)
         who = self._who(channel)
         readable = self._readable(kind, who)
-        for fresh in (False, True):
-            if found := await self._listed(kind, address, readable, channel, fresh):
-                return found
-        if kind is RESOURCES and (found := await self._unlisted(address, readable, channel)):
+        found = await self._listed(kind, address, readable, channel, False)
+        found = found or await self._listed(kind, address, readable, channel, True)
+        if not found and kind is RESOURCES:
+            found = await self._unlisted(address, readable, channel)
+        if found:
+            if kind is RESOURCES and who.settings.deny:  # only its lists say which name a URI has
+                self._check_known(found.target.server, kind, who)
             return found
         for server in self.lists.servers(kind):
             if (
@@ -140,10 +150,19 @@ class Library:
                 and address.startswith(f"{server.prefix}__")
             ):
                 permit(who, Entry(server, kind, {"name": address.partition("__")[2]}).target)
+        for server in self._parts.catalog.servers.values():
+            if who.has(f"{server.name}:read") and (
+                kind is RESOURCES or could_own(server.prefix, address)
+            ):
+                self._check_known(server, kind, who)
         what = "prompt" if kind is PROMPTS else "resource"
         raise Failure(
             Code.NO_DATA, f"There is no {what} {address[:200]!r} that {who.name} may read."
         )
+
+    def _check_known(self, server: Server, kind: Kind, who: Principal) -> None:
+        if reason := self.lists.trouble(server, kind, who):
+            raise unavailable(server.name, reason)
 
     async def _listed(
         self, kind: Kind, address: str, servers: list[Server], channel: Channel, fresh: bool
@@ -151,15 +170,15 @@ class Library:
         who = self._who(channel)
         if kind is PROMPTS:
             entries = await self.lists.of(servers, kind, who, channel, fresh=fresh)
-            named = (entry for entry in entries if address in (entry.usual, entry.distinct))
-            return next((Found(entry.target, entry.address) for entry in named), None)
+            entry = _meant([e for e in entries if address in (e.usual, e.distinct)], who)
+            return entry and Found(entry.target, entry.address)
         servers, mark = self._narrowed(address, servers, who)
         uri = address.removeprefix(mark)
         listed = await self.lists.of(servers, RESOURCES, who, channel, fresh=fresh)
-        entry = next((entry for entry in listed if entry.address == uri), None)
+        entry = _meant([entry for entry in listed if entry.address == uri], who)
         if entry is None:
             templates = await self.lists.of(servers, TEMPLATES, who, channel, fresh=fresh)
-            entry = next((t for t in templates if t.address == uri or t.covers(uri)), None)
+            entry = _meant([t for t in templates if t.address == uri or t.covers(uri)], who)
         return entry and Found(entry.target, uri, mark)
 
     async def _unlisted(
@@ -191,3 +210,10 @@ class Library:
 
     def _who(self, channel: Channel) -> Principal:
         return self._parts.principals.named(channel.principal)
+
+
+def _meant(matches: list[Entry], who: Principal) -> Entry | None:
+    """The one that the principal's list showed. Within one server, a denial wins."""
+    denied = [entry for entry in matches if not who.may_use(entry.target)]
+    closed = {entry.server for entry in denied}
+    return next(iter([entry for entry in matches if entry.server not in closed] + denied), None)

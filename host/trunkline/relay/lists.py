@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import anyio
-from mcp import MCPError
+from mcp import MCPError, types
 from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
 
 from trunkline.calls.sending import identity_meta
@@ -17,7 +17,7 @@ from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Principal
 from trunkline.upstream.channel import Channel
-from trunkline.upstream.faults import Fault
+from trunkline.upstream.faults import Fault, SessionGone
 from trunkline.upstream.negotiation import list_all
 from trunkline.upstream.server import Server
 from trunkline_common.json_values import Json, digest, is_object
@@ -88,9 +88,19 @@ class Lists:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._known: dict[tuple[Server, str, Kind], list[Entry]] = {}
+        self._failed: dict[tuple[Server, str, Kind], str] = {}
 
     def forget(self, server: Server | None = None) -> None:
         self._known = {k: v for k, v in self._known.items() if server and k[0] is not server}
+        if server is None:
+            self._failed.clear()
+
+    def trouble(self, server: Server, kind: Kind, who: Principal) -> str | None:
+        """Why the server may have more of this kind than is known."""
+        if server.listing is None:
+            return server.error or "it is still starting"
+        kinds = (PROMPTS,) if kind is PROMPTS else (RESOURCES, TEMPLATES)
+        return next(filter(None, (self._failed.get((server, who.name, k)) for k in kinds)), None)
 
     def servers(self, kind: Kind) -> list[Server]:
         servers = self._catalog.servers.values()
@@ -112,15 +122,14 @@ class Lists:
         noted = server.notes.get(kind.key, who.name, meta) if server.resting else {}
         if not noted:
             try:
-                link = await server.link(channel)
-                with anyio.fail_after(server.settings.timeout):
-                    noted = {"listed": await list_all(link, kind.method, kind.key, meta)}
-            except MCPError:
-                noted = {"listed": list[object]()}
-            except (Fault, TimeoutError) as error:
-                log.warning("%s did not list its %s: %s", server.name, kind.key, error)
+                noted = {"listed": await _ask(server, kind, meta, channel)}
+            except (Fault, MCPError, TimeoutError) as error:
+                why = f"it did not list its {kind.key} ({str(error)[:200] or 'it took too long'})"
+                log.warning("%s: %s", server.name, why)
+                self._failed[key] = why
                 return self._known.get(key, [])
             await asyncio.to_thread(server.notes.put, noted, kind.key, who.name, meta)
+        self._failed.pop(key, None)
         self._known[key] = entries = [
             Entry(server, kind, listed)
             for listed in noted["listed"]
@@ -128,3 +137,17 @@ class Lists:
             and all(isinstance(listed.get(k), str) for k in ("name", kind.address))
         ]
         return entries
+
+
+async def _ask(server: Server, kind: Kind, meta: Json, channel: Channel) -> list[object]:
+    with anyio.fail_after(server.settings.start_timeout + server.settings.timeout) as clock:
+        try:
+            link = await server.link(channel)
+            clock.deadline = anyio.current_time() + server.settings.timeout
+            return await list_all(link, kind.method, kind.key, meta)
+        except SessionGone:
+            return await list_all(await server.link(channel), kind.method, kind.key, meta)
+        except MCPError as error:
+            if error.code != types.METHOD_NOT_FOUND:
+                raise
+            return []

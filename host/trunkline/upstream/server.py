@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
@@ -21,7 +21,7 @@ from trunkline.upstream.listing import Listing, Notes
 from trunkline.upstream.negotiation import list_all
 from trunkline.upstream.switchboard import Switchboard
 from trunkline.upstream.watching import listen_for_changes
-from trunkline_common.json_values import Json, compact
+from trunkline_common.json_values import Json, as_object, compact
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,10 @@ class Surroundings:
     """Told "tools", "prompts" or "resources"."""
     client: Channel | None = None
     """The gateway's one client, on stdio. Servers start with its capabilities."""
+    own_listeners: list[Callable[["Server", str, str], None]] = field(
+        default_factory=list[Callable[["Server", str, str], None]]
+    )
+    """Told a principal, and "prompts" or "resources", of a change in that principal's session."""
 
 
 def connection_of(settings: ServerSettings, folder: Path) -> object:
@@ -66,7 +70,9 @@ class Server:
         self._home_taken = False
         self._own_lines: dict[tuple[str, str], Line] = {}
         self._relisting: asyncio.Task[None] | None = None
-        self._stale = False
+        self._stale: set[Link] = set()
+        self._own_tools: dict[Link, list[object]] = {}
+        """An old server may offer more in one session, such as to a client that can elicit."""
 
     @property
     def prefix(self) -> str:
@@ -171,25 +177,38 @@ class Server:
         return self.notes.get("old").get("until", 0) < time.time()
 
     async def _list(self, link: Link) -> None:
-        self._stale = False
+        self._stale.discard(link)
         try:
             tools = await list_all(link, "tools/list", "tools")
         except MCPError:
             if "tools" in link.capabilities:
                 raise
             tools = []
+        self._own_tools = {own: more for own, more in self._own_tools.items() if own.usable}
+        for more in self._own_tools.values():
+            names = {str(as_object(tool).get("name")) for tool in tools}
+            tools += [tool for tool in more if str(as_object(tool).get("name")) not in names]
         listing = Listing(link.protocol or "", link.capabilities, link.instructions, tools)
         if listing != self.listing:
             self.listing = listing
             self._around.on_change(self, "tools")
             await asyncio.to_thread(self.notes.put, vars(listing), "listing")
 
+    async def _list_own(self, link: Link) -> None:
+        with suppress(Fault, MCPError):
+            self._own_tools[link] = await list_all(link, "tools/list", "tools")
+
     def _noticed(self, link: Link, kind: str) -> None:
         if kind != "tools":
-            return self._around.on_change(self, kind)
-        self._stale = True
-        if self.ready:
-            self._relisting = asyncio.create_task(self._relist(link))
+            owner = link.board.owner
+            if owner is None or link.modern or not self.settings.per_principal:
+                return self._around.on_change(self, kind)
+            for listener in self._around.own_listeners:
+                listener(self, owner.principal, kind)
+            return None
+        self._stale.add(link)
+        if (home := self._home.live) and self.ready:
+            self._relisting = asyncio.create_task(self._relist(home))
         return None
 
     async def _relist(self, link: Link) -> None:
@@ -198,6 +217,8 @@ class Server:
             with anyio.fail_after(self.settings.timeout):
                 for _ in range(3):  # a server may announce a change every time that it is listed
                     if self._stale:
+                        stale, self._stale = self._stale - {link}, set[Link]()
+                        await asyncio.gather(*map(self._list_own, stale))
                         await self._list(link)
         except (Fault, MCPError, TimeoutError) as error:
             if link.usable:  # else it is listed when it is next started

@@ -1,5 +1,7 @@
 """Who gets what a server sends unasked. When that is in doubt, nobody does."""
 
+import asyncio
+import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 CHANGES = {f"notifications/{kind}/list_changed": kind for kind in ("tools", "prompts", "resources")}
 UPDATED = "notifications/resources/updated"
+_ECHO_SECONDS = 600
+"""How long a server may still be at work on a request that was given up."""
 
 # Over HTTP, what comes on a request's own stream is handled in that request's context.
 _sender: ContextVar[Channel | None] = ContextVar("sender", default=None)
@@ -31,6 +35,8 @@ class Switchboard:
         """By each URI that an old server was asked to watch."""
         self._on_change = on_change
         self._waiting: list[Channel | None] = []
+        self._gave_up: dict[str, float] = {}
+        """When each principal last gave up a request."""
 
     @contextmanager
     def serving(self, channel: Channel | None) -> Generator[None]:
@@ -38,6 +44,10 @@ class Switchboard:
         token = _sender.set(channel)
         try:
             yield
+        except asyncio.CancelledError:
+            if channel:
+                self._gave_up[channel.principal] = time.monotonic()
+            raise
         finally:
             _sender.reset(token)
             self._waiting.remove(channel)
@@ -75,4 +85,6 @@ class Switchboard:
         callers = [c for c in self._waiting if c or not self.owner]
         if not callers:
             return self.owner
-        return callers[-1] if len({c and c.principal for c in callers}) == 1 else None
+        since = time.monotonic() - _ECHO_SECONDS
+        lately = {principal for principal, when in self._gave_up.items() if when > since}
+        return callers[-1] if len(lately | {c and c.principal for c in callers}) == 1 else None
