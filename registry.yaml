@@ -4,6 +4,7 @@ version: 1
 
 servers:
   tickets:
+    description: IT support tickets and incidents (工单)
     command: trunkline-tickets
     args: [serve, --db, .trunkline/tickets.db, --seed, examples/company/tickets.jsonl]
     forward_principal: true
@@ -13,6 +14,7 @@ servers:
       update_ticket: *once
       add_comment: *once
   files:
+    description: Logs, configuration and notes (日志, 文件)
     command: trunkline-files
     args: [serve, examples/company/files]
 

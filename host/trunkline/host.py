@@ -42,17 +42,18 @@ class Host:
             yield cls(parts)
 
     async def tools(self, *, principal: str = LOCAL, format: Format | None = None) -> list[Json]:
-        """The tools that a principal may use: a row each, or in the format that an API takes."""
+        """The tools that a principal may use: a row each.
+
+        With a `format`, those that `expose` shows a model, as that API takes them.
+        """
         who = self._principals.named(principal)
         if format is not None and format not in _FORMATS:
             raise UsageError(f"There is no format {format!r}. {suggestion(format, _FORMATS)}")
         await self._catalog.discover()
-        tools = [tool for tool in self._catalog.tools.values() if who.may_use(tool)]
-        tools = await self._path.pins.offered(tools)
         if format:
-            if tools and format != "mcp":  # `route` may hand a model a handle
-                tools += filter(who.may_use, self._catalog.builtins.values())
-            return [write_tool(tool, format) for tool in tools]
+            shown = await self._path.offer.shown(who, shortens=format != "mcp")
+            return [write_tool(tool, format) for tool in shown]
+        tools = await self._path.offer.permitted(who)
         return [
             {
                 "name": tool.name,
@@ -64,6 +65,13 @@ class Host:
             }
             for tool in tools
         ]
+
+    async def search(self, query: str, *, limit: int = 5, principal: str = LOCAL) -> Json:
+        """The `tools` that best fit a task, and whether it is `confident` that any does."""
+        who = self._principals.named(principal)
+        if not 0 < len(query.strip()) <= 20_000 or limit < 1:
+            raise UsageError("A query has 1 to 20,000 characters, and a limit is at least 1.")
+        return await self._path.offer.search(who, query, limit, wait=True)
 
     async def route(
         self,

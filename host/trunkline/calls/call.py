@@ -44,6 +44,8 @@ class Call:
     """The model ran out of tokens while writing this call."""
     target: Tool | None = None
     """The resource or prompt, for a call that reads one."""
+    reads_only: bool = False
+    """It came through `call_read_tool`."""
     responses: Json | None = None
     """Input that the client sent before it was asked."""
 

@@ -7,10 +7,12 @@ from trunkline.calls.cache import Cache
 from trunkline.calls.call import Call, Cleared, Trail
 from trunkline.calls.journal import Journal
 from trunkline.calls.long_results import LongResults
+from trunkline.calls.offer import Offer
 from trunkline.calls.record import Record
-from trunkline.calls.resolving import check_up, resolve
+from trunkline.calls.resolving import check_up, resolve, unwrap
 from trunkline.calls.result import Result
 from trunkline.calls.retries import Sender
+from trunkline.catalog.builtin import DESCRIBE, READ_RESULT, SEARCH
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.approvals import Approvals, Question
@@ -32,6 +34,7 @@ class CallPath:
         self.record = Record(settings.record, store, mask)
         self.journal = Journal(settings.limits, store, self.record, self._question, self.run)
         self.sender = Sender(settings.limits.retries, self.record.telemetry)
+        self.offer = Offer(catalog)
         self.configure(registry, rules, mask)
 
     def configure(self, registry: Registry, rules: Rules, mask: Mask) -> None:
@@ -44,10 +47,16 @@ class CallPath:
         self.record.configure(settings.record, mask)
         self.journal.limits = settings.limits
         self.sender.configure(settings.limits.retries)
-        self.sender.builtins["read_result"] = self.long_results.read
+        self.offer.configure(registry, self.pins)
+        self.sender.builtins |= {
+            READ_RESULT: self.long_results.read,
+            SEARCH: self.offer.search_tools,
+            DESCRIBE: self.offer.describe_tools,
+        }
 
     async def run(self, call: Call) -> Result:
         """Guard, send, record, shape. A failure is a result too."""
+        call = unwrap(self._catalog, call)
         with self.record.keeping(call) as kept:
             try:
                 kept.result = await self._steps(call, kept.trail)
@@ -107,6 +116,7 @@ class CallPath:
                 await asyncio.wait(earlier)
             return await self.run(call)
 
+        calls = [unwrap(self._catalog, call) for call in calls]
         tools = await asyncio.gather(*(self._catalog.find(call.name) for call in calls))
         tasks: list[asyncio.Task[Result]] = []
         async with asyncio.TaskGroup() as group:
@@ -116,6 +126,7 @@ class CallPath:
         return [task.result() for task in tasks]
 
     async def close(self) -> None:
+        await self.offer.close()
         await self.journal.close()
         await self.record.close()
 

@@ -1,11 +1,38 @@
 """From the name that a model wrote to a tool, or to the reason that there is none."""
 
+from dataclasses import replace
+
 from trunkline.calls.call import Call
 from trunkline.calls.sending import unavailable
+from trunkline.catalog.builtin import CALL_ANY, CALL_READ
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
+from trunkline.guard.arguments import read_arguments
+from trunkline.guard.permissions import permit
 from trunkline.registry.document import nearest
 from trunkline_common.errors import Code, Failure
+
+
+def unwrap(catalog: Catalog, call: Call) -> Call:
+    """A call through `call_tool` is a call of the tool that it names.
+
+    One that cannot be unwrapped stays as it is, and the path refuses it for the same reason.
+    """
+    while call.name in (CALL_ANY, CALL_READ) and call.target is None:
+        wrapper = catalog.builtins[call.name]
+        try:
+            permit(call.principal, wrapper)
+            given = read_arguments(wrapper, call.arguments, cut_off=call.cut_off)
+        except Failure:
+            break
+        call = replace(
+            call,
+            caller=replace(call.caller, shorten=True),
+            name=given["name"],
+            arguments=given.get("arguments"),
+            reads_only=call.reads_only or call.name == CALL_READ,
+        )
+    return call
 
 
 def check_up(tool: Tool) -> None:
@@ -15,6 +42,9 @@ def check_up(tool: Tool) -> None:
 
 async def resolve(catalog: Catalog, call: Call) -> Tool:
     if tool := await catalog.find(call.name):
+        if call.reads_only and tool.writes and call.principal.may_use(tool):
+            said = f"{tool.name} is not a read, so it was not run. Use {CALL_ANY}."
+            raise Failure(Code.PERMISSION_DENIED, said)
         if not tool.writes:  # a write may yet be answered from the journal
             check_up(tool)
         return tool

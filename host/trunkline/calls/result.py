@@ -20,6 +20,10 @@ class Result:
         return cls({"content": [text_block(error.as_text())], "isError": True}, error)
 
     @classmethod
+    def of(cls, data: Json) -> Self:
+        return cls({"content": [text_block(compact(data))], "structuredContent": data})
+
+    @classmethod
     def from_server(cls, raw: Json) -> Self:
         result = cls(raw)
         if not raw.get("isError"):

@@ -2,16 +2,39 @@
 
 from trunkline_common.json_values import Json
 
+SEARCH, DESCRIBE, READ_RESULT = "search_tools", "describe_tools", "read_result"
+CALL_ANY, CALL_READ = "call_tool", "call_read_tool"
+
+_NAME = {"name": {"type": "string"}}
+_ARGUMENTS = {"arguments": {"type": "object", "description": "As its definition says."}}
+
 
 def _define(name: str, description: str, required: Json, optional: Json) -> Json:
-    schema = {"type": "object", "properties": required | optional, "required": list(required)}
-    hints = {"readOnlyHint": True}
+    schema: Json = {"type": "object", "properties": required | optional, "required": list(required)}
+    if name in (CALL_ANY, CALL_READ):  # an argument put beside `name` must not be lost unnoticed
+        schema["additionalProperties"] = False
+    hints = {"readOnlyHint": name != CALL_ANY}
     return {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
 
 
 DEFINITIONS = [
     _define(
-        "read_result",
+        SEARCH,
+        "Find tools for a task, in any words. For a task of several steps, search for each step. "
+        "If `confident` is false, none may fit: ask the user, and never invent a tool.",
+        {"query": {"type": "string", "minLength": 1, "maxLength": 20_000}},
+        {"limit": {"type": "integer", "minimum": 1, "maximum": 100, "default": 5}},
+    ),
+    _define(
+        DESCRIBE,
+        "Get the full definitions of tools that you found, before you call them.",
+        {"names": {"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": 50}},
+        {},
+    ),
+    _define(CALL_ANY, "Run any tool that you found, by name.", _NAME, _ARGUMENTS),
+    _define(CALL_READ, "Run a tool whose effect is `read`. It changes nothing.", _NAME, _ARGUMENTS),
+    _define(
+        READ_RESULT,
         "Read more of a long result that was cut, by its handle.",
         {"handle": {"type": "string", "description": "res_..."}},
         {

@@ -83,15 +83,15 @@ class Catalog:
         """The servers that could have a tool of this name."""
         return [server for server in self.servers.values() if could_own(server.prefix, name)]
 
-    async def discover(self, patience: float | None = None) -> None:
-        """Learn the tools of all servers at once. One that is down is left out."""
+    async def discover(self, patience: float | None = None, *, retry: bool = True) -> None:
+        """Learn the tools of all servers at once. One that is down is tried again if `retry`."""
 
         async def learn(server: Server) -> None:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RETRY_PATIENCE if server.error else patience):
                     await start([server])
 
-        unknown = (s for s in self.servers.values() if not s.ready)
+        unknown = (s for s in self.servers.values() if not s.ready and (retry or not s.error))
         await asyncio.gather(*(learn(s) for s in unknown if not (self._lazy and s.resting)))
 
     async def find(self, name: str) -> Tool | None:

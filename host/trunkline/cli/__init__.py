@@ -1,6 +1,6 @@
 """The `trunkline` command. Modules here import the host only when a command runs."""
 
-from trunkline.cli import calling, ides, login, records, serving, setup
+from trunkline.cli import calling, evaluating, finding, ides, login, records, serving, setup
 from trunkline_common.command import new_app, run
 
 app = new_app("Put all your MCP servers behind one guarded line.")
@@ -8,6 +8,7 @@ for command in (
     setup.init,
     setup.doctor,
     calling.tools,
+    finding.search,
     calling.route,
     calling.call,
     serving.serve,
@@ -19,6 +20,7 @@ for command in (
     app.command()(command)
 for name in ("approvals", "calls", "pins"):
     app.add_typer(getattr(records, name), name=name)
+app.add_typer(evaluating.app, name="eval")
 
 
 def main() -> None:

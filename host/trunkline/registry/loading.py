@@ -79,6 +79,8 @@ def load_registry(given: str | Path | None = None) -> Registry:
         problem = document.problem(place, unset_reason(name))
         if len(place) >= 3 and place[0] in _INDEPENDENT:
             _set_aside(data[place[0]][place[1]], place[2])
+        elif place[:1] == ("embeddings",):
+            data["embeddings"], problem = "off", f"{problem} Search uses keywords alone."
         elif place[:1] != ("include",) or len(place) < 2:
             raise UsageError(problem)
         disabled.setdefault(place[:2], problem)

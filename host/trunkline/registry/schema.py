@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
 
+from trunkline_common.search.settings import DEFAULT_MODEL, Endpoint, Fusion
+
 Effect = Literal["read", "write", "destructive"]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _CENTURY = 100 * 365 * 86_400
@@ -59,6 +61,10 @@ class ToolSettings(Section):
     """A read tool of this server that says whether a write with a lost answer was applied."""
     cache: Seconds | None = None
     """Seconds for which a principal's identical read gets the same result."""
+    keywords: Words = []
+    """More words by which a search finds it."""
+    always: bool = False
+    """Show it to a model even when the other tools must be searched for."""
 
 
 class BreakerSettings(Section):
@@ -95,6 +101,8 @@ class ServerSettings(Section):
         OAuthSettings | None, BeforeValidator(_switch, json_schema_input_type=bool | OAuthSettings)
     ] = None
     """Sign in with `trunkline login`: true, or a client's details."""
+    description: str = ""
+    """What it is for. It helps a search find its tools."""
     prefix: str | None = None
     """Stands before each tool's name. Default: the server's key; "" for none."""
     timeout: Seconds = 30
@@ -187,6 +195,13 @@ class IncludeSettings(Section):
     """Its servers that are left out."""
 
 
+class SearchSettings(Section):
+    fusion: Fusion = "score"
+    """How the keyword and embedding rankings are joined."""
+    glossary: dict[str, Words] = {}
+    """Each term, and others that mean the same."""
+
+
 class IssuerSettings(Section):
     url: str
     """An OpenID Connect issuer."""
@@ -224,8 +239,11 @@ class Settings(Section):
     """Effects or tool globs whose calls a person must approve."""
     pins: Annotated[Literal["off", "warn", "enforce"], BeforeValidator(_off)] = "warn"
     """What happens when a tool's definition changes after it was first seen."""
-    expose: Literal["all"] = "all"
-    """Which tools a model is shown."""
+    expose: Literal["all", "search", "auto"] = "auto"
+    """Show a model all its tools, or tools that search them. `auto` goes by how many there are."""
+    embeddings: Annotated[Endpoint | str, BeforeValidator(_off)] = DEFAULT_MODEL
+    """For search by meaning: a hub name, a folder, an OpenAI-compatible endpoint, or off."""
+    search: SearchSettings = SearchSettings()
     gateway: GatewaySettings = GatewaySettings()
     limits: LimitSettings = LimitSettings()
     record: RecordSettings = RecordSettings()

@@ -34,9 +34,7 @@ class Relay:
         finally:
             for server in unknown:
                 self._awaited.remove(server)
-        tools = await self.parts.path.pins.offered(
-            list(filter(who.may_use, catalog.tools.values()))
-        )
+        tools = await self.parts.path.offer.shown(who, shortens=False, prepare=True)
         known = self._definitions[modern]
         return [known.get(t) or known.setdefault(t, definition_of(t, modern=modern)) for t in tools]
 

@@ -1,0 +1,1 @@
+"""Scores on a user's own labelled cases."""

@@ -1,0 +1,154 @@
+"""How well tool search does on labelled queries."""
+
+import re
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from trunkline.host import Host
+from trunkline.registry.document import nearest
+from trunkline_common.errors import UsageError
+from trunkline_common.json_values import Json, as_array, compact, is_object
+from trunkline_common.progress import track
+from trunkline_common.tables import Field, is_json, plain_name, read_records, read_table
+
+DEPTH = 10
+_FIELDS = (
+    Field("query", ("question", "request", "task", "查询", "问题"), required=True),
+    Field("relevant", ("tools", "tool", "expected", "工具"), required=True, gathers=True),
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    line: int
+    query: str
+    relevant: frozenset[str]
+    """Empty if no tool fits."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    case: Case
+    found: list[str]
+    confident: bool
+    ms: float
+    tokens: int
+
+    def recall(self, depth: int) -> float:
+        return len(self.case.relevant.intersection(self.found[:depth])) / len(self.case.relevant)
+
+    @property
+    def reciprocal_rank(self) -> float:
+        return next(
+            (1 / n for n, name in enumerate(self.found, 1) if name in self.case.relevant), 0
+        )
+
+    @property
+    def missed(self) -> bool:
+        return self.recall(DEPTH) < 1 if self.case.relevant else self.confident
+
+
+async def evaluate(host: Host, path: Path, principal: str) -> Json:
+    cases = read_cases(path, await host.tools(principal=principal))
+    await host.search(cases[0].query, principal=principal)  # the index is built, and not timed
+    trials: list[Trial] = []
+    for case in track(cases, "Searching"):
+        started = time.perf_counter()
+        answer = await host.search(case.query, limit=DEPTH, principal=principal)
+        ms, names = (time.perf_counter() - started) * 1000, [t["name"] for t in answer["tools"]]
+        tokens = len(compact(answer | {"tools": answer["tools"][:5]}).encode()) // 4
+        trials.append(Trial(case, names, answer["confident"], ms, tokens))
+    return _scores(trials)
+
+
+def _scores(trials: list[Trial]) -> Json:
+    fitting = [trial for trial in trials if trial.case.relevant]
+    times = sorted(trial.ms for trial in trials)
+    return {
+        "queries": len(trials),
+        **{f"recall_at_{k}": _mean([t.recall(k) for t in fitting]) for k in (1, 5, DEPTH)},
+        "mrr": _mean([t.reciprocal_rank for t in fitting]),
+        "all_found": _mean([not t.missed for t in fitting]),
+        "confident_when_one_fits": _mean([t.confident for t in fitting]),
+        "unsure_when_none_fits": _mean([not t.confident for t in trials if not t.case.relevant]),
+        "median_ms": round(statistics.median(times), 1),
+        "p95_ms": round(times[int(len(times) * 0.95)], 1),
+        "tokens": round(statistics.mean(trial.tokens for trial in trials)),
+        "misses": [
+            {
+                "line": t.case.line,
+                "query": t.case.query,
+                "missing": sorted(t.case.relevant.difference(t.found)),
+                "found": t.found[:3],
+            }
+            for t in trials
+            if t.missed
+        ],
+    }
+
+
+def _mean(values: list[float]) -> float | None:
+    return round(statistics.fmean(values), 3) if values else None
+
+
+def read_cases(path: Path, tools: list[Json]) -> list[Case]:
+    """All or nothing: a label that names no tool would count as a miss unnoticed."""
+    names: dict[str, set[str]] = {}
+    for tool in tools:
+        for spelling in (tool["tool"], f"{tool['server']}__{tool['tool']}"):
+            names.setdefault(spelling, set()).add(tool["name"])
+    names |= {tool["name"]: {tool["name"]} for tool in tools}
+    cases: list[Case] = []
+    problems: list[str] = []
+    for line, query, labels in _rows(path):
+        if not isinstance(query, str) or not query.strip():
+            problems.append(f"{path}, line {line}: there is no query.")
+        for label in labels:
+            if len(meant := names.get(label, ())) != 1:
+                hint = ", ".join(sorted(meant) or nearest(label, names))
+                what = "could be several tools" if meant else "is no permitted tool"
+                problems.append(f"{path}, line {line}: {label} {what}. {hint and f'Try: {hint}'}")
+        if len(problems) >= 20:
+            break
+        if not problems:
+            relevant = frozenset(name for label in labels for name in names[label])
+            cases.append(Case(line, str(query)[:20_000], relevant))
+    if problems or not cases:
+        raise UsageError("\n".join(problems) or f"{path} has no cases.")
+    return cases
+
+
+def _rows(path: Path) -> Iterator[tuple[int, object, list[str]]]:
+    if not is_json(path):
+        for row in read_table(path, _FIELDS):
+            if row.overflows:
+                raise UsageError(f"{path}, line {row.line}: it has more cells than the header.")
+            yield row.line, row.get("query"), _split(" ".join(row.all("relevant")))
+        return
+    for line, record in read_records(path):
+        given = {plain_name(key): value for key, value in record.items()}
+        query, labels = (
+            next((given[key] for key in (field.name, *field.aliases) if key in given), None)
+            for field in _FIELDS
+        )
+        if labels is None:
+            raise UsageError(
+                f"{path}, line {line}: there is no `relevant`. If no tool fits, give []."
+            )
+        labels = (
+            _split(labels)
+            if isinstance(labels, str)
+            else as_array(labels) or [labels] * bool(labels)
+        )
+        yield line, query, [_label(label) for label in labels]
+
+
+def _label(label: object) -> str:
+    return f"{label.get('server')}__{label.get('name')}" if is_object(label) else str(label)
+
+
+def _split(text: str) -> list[str]:
+    return re.findall(r"[^\s,;|，；、]+", text)
