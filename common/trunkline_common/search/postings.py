@@ -11,7 +11,7 @@ from trunkline_common.search.fusion import Scores
 
 Mask = NDArray[np.bool_]
 
-K1, B = 1.2, 0.75
+K1, B = 1.2, 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Postings:
 
     def scores(self, terms: Mapping[str, float], among: Mask) -> Scores:
         """A score for each document of `among`. The others count for nothing, not even rarity."""
-        size = int(among.sum())
+        size = int(np.count_nonzero(among))
         totals = np.zeros(len(among), np.float32)
         usual = float(self._lengths[among].sum()) / max(size, 1) or 1
         hashes = np.array([hash(term) for term in terms], np.int64)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
+from trunkline.catalog.gloss import translations
 from trunkline_common.search import words
 
 _MAX_CHARS = 4000
@@ -28,12 +29,13 @@ def weighted_terms(card: Card) -> dict[str, float]:
     fields = (
         (card.own_name, 2),
         (" ".join(card.keywords), 3),
-        (card.server, 1),
+        (card.server, 2),
         (card.server_description, 0.5),
         (card.description, 1),
-        (names, 0.5),
-        (notes, 0.5),
-        (choices, 0.5),
+        (translations(card.description[:_MAX_CHARS]), 0.7),
+        (names, 0.7),
+        (notes, 0.35),
+        (choices, 1),
     )
     counts: defaultdict[str, float] = defaultdict(float)
     for text, weight in fields:
@@ -43,8 +45,18 @@ def weighted_terms(card: Card) -> dict[str, float]:
 
 
 def summary(card: Card) -> str:
-    """The text to embed."""
-    return f"{words.spelled_out(card.own_name)}: {card.description}"
+    """The text to embed: what the tool does, then a little of what it takes."""
+    names, notes, choices = _arguments(card.schema)
+    parts = (
+        f"{words.spelled_out(card.own_name)}:",
+        ", ".join(card.keywords)[:200],
+        card.description[:400],
+        card.server_description[:150],
+        words.spelled_out(names[:_MAX_CHARS])[:150],
+        choices[:100],
+        notes[:250],
+    )
+    return " ".join(part for part in parts if part)
 
 
 def _arguments(schema: Mapping[str, Any]) -> tuple[str, str, str]:
@@ -66,8 +78,8 @@ def _schemas(schema: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
         if not waiting:
             return
         yield (part := _mapping(waiting.popleft()))
-        for key in part.keys() & {"items"}:
-            waiting.append(part[key])
+        if "items" in part:
+            waiting.append(part["items"])
         for key in ("properties", "$defs", "definitions"):
             waiting += _mapping(part.get(key)).values()
         for key in ("anyOf", "oneOf", "allOf"):

@@ -1,68 +1,146 @@
-"""Finds the few tools that a request needs."""
+"""Finds the few tools that a request needs. docs/ranking.md gives the reasons for the numbers."""
 
 import threading
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import numpy as np
 
-from trunkline.catalog.card import Card, summary, weighted_terms
-from trunkline_common.search import words
-from trunkline_common.search.embedder import Embedder
-from trunkline_common.search.fusion import Fused, Vote, best
+from trunkline.catalog import wording
+from trunkline.catalog.card import Card
+from trunkline.catalog.gloss import gloss
+from trunkline.catalog.shelf import Shelf, View
+from trunkline_common.progress import track
+from trunkline_common.search.embedder import MAX_CHARS, Embedder
+from trunkline_common.search.fusion import Fused, Scores, Vote, best
 from trunkline_common.search.glossary import Glossary
-from trunkline_common.search.postings import Bag, Postings
 from trunkline_common.search.settings import Embeddings, Fusion
+from trunkline_common.search.vector_cache import Vector
+from trunkline_common.search.vector_table import cosines
 
 __all__ = ["Card", "Finder", "Found"]
+
+_MAX_QUERY_CHARS = 20_000
+_BATCH = 128
+
+# What meaning counts where keywords count 1: for the request itself, and for a gloss of it.
+_MEANING, _GLOSSED_MEANING = 2.5, 0.7
+_SERVER = 0.5
+_BEFORE_FILE_STEPS = 3
+_CLOSE = 0.3
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
     names: list[str]
     confident: bool
+    """False when no tool seems to fit."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Ranking:
+    """Each array has a value for each tool of a view."""
+
+    scores: Scores
+    keywords: Scores
+    meaning: Scores | None
+    confident: bool
 
 
 class Finder:
+    """Safe to share between threads. A search never waits for `update` or `embed`."""
+
     def __init__(
         self,
         embeddings: Embeddings,
         *,
         fusion: Fusion = "score",
-        glossary: Mapping[str, list[str]] = {},
+        glossary: Mapping[str, Sequence[str]] = MappingProxyType({}),
     ) -> None:
         self._embedder, self._glossary = Embedder(embeddings), Glossary(glossary)
         self._fusion: Fusion = fusion
-        self._lock = threading.Lock()
-        self.update([])
+        self._shelf = Shelf()
+        self._changing, self._embedding = threading.Lock(), threading.Lock()
 
     def update(self, cards: Iterable[Card]) -> None:
-        listed = list(cards)
-        self._state = listed, Postings([Bag.of(weighted_terms(card)) for card in listed]), None
+        """Make this whole list searchable by keywords. Only what changed is indexed again."""
+        with self._changing:
+            self._shelf = self._shelf.listing(cards)
 
     def embed(self, progress: bool = False) -> None:
-        state = cards, postings, _ = self._state
-        if self._embedder.load() and (made := self._embedder.documents([*map(summary, cards)])):
-            size = max((len(row) for row in made if row is not None), default=0)
-            if size and self._state is state:
-                rows = [np.full(size, np.nan, np.float32) if row is None else row for row in made]
-                self._state = cards, postings, np.stack(rows)
+        """Block until every tool has its vector, or the model has failed, or `close` is called."""
+        if not self._embedder.load():
+            return
+        with self._embedding:
+            while waiting := sorted(self._shelf.waiting):
+                pairs = self._vectors_of(waiting)
+                made = dict(track(pairs, "Indexing tools", len(waiting)) if progress else pairs)
+                with self._changing:
+                    self._shelf = self._shelf.with_vectors(made)
+                if len(made) < len(waiting):
+                    return
 
     def search(self, query: str, limit: int, allowed: frozenset[str] | None = None) -> Found:
-        cards, postings, vectors = self._state
-        mask = np.array([allowed is None or card.name in allowed for card in cards], bool)
-        cards = [card for card, kept in zip(cards, mask, strict=True) if kept]
-        if not cards:
+        """The best of the `allowed` tools, ranked as if there were no others."""
+        shelf, query = self._shelf, query[:_MAX_QUERY_CHARS]
+        view = shelf.keywords.view(allowed)
+        if not len(view.places):
             return Found([], False)
-        asked = self._glossary.expand(query)
-        votes = [Vote("keywords", postings.scores(Counter(words.query_terms(asked)), mask))]
-        if vectors is not None and (vector := self._embedder.query(asked)) is not None:
-            votes.append(Vote("meaning", np.vecdot(vectors, vector)[mask]))
-        order = best(Fused(votes, self._fusion).scores, limit)
-        names = [card.name for card in cards if query.strip() in (card.name, card.own_name)]
-        names += [cards[at].name for at in order if len(votes) > 1 or votes[0].scores[at] > 0]
-        return Found(list(dict.fromkeys(names))[:limit], bool(names))
+        ranking = self._rank(shelf, view, self._glossary.expand(query))
+        order: list[int] = view.places[best(_with_servers(ranking.scores, view), limit)].tolist()
+        for step in wording.file_steps(query[:MAX_CHARS]):
+            if (for_step := self._rank(shelf, view, step)).confident:
+                order.insert(_BEFORE_FILE_STEPS, int(view.places[best(for_step.scores, 1)[0]]))
+        named = _named(shelf, view, query)
+        names = [shelf.keywords.entries[at].card.name for at in dict.fromkeys(named + order)]
+        return Found(names[:limit], bool(named) or ranking.confident)
 
     def close(self) -> None:
         self._embedder.close()
+
+    def _rank(self, shelf: Shelf, view: View, query: str) -> _Ranking:
+        terms = wording.weighted_terms(query)
+        keywords = shelf.keywords.postings.scores(terms, view.mask)
+        votes = [Vote("keywords", keywords)]
+        readable = self._readable(query)
+        meaning = self._cosines(shelf, view, readable)
+        if meaning is not None:
+            weight = _MEANING if readable == query else _GLOSSED_MEANING
+            votes.append(Vote("meaning", meaning, weight if self._fusion == "score" else 1))
+        scores = Fused(votes, self._fusion).scores
+        if meaning is None:
+            scores[keywords == 0] = np.nan
+        return _Ranking(scores, keywords, meaning, bool(keywords.any()))
+
+    def _cosines(self, shelf: Shelf, view: View, query: str) -> Scores | None:
+        if shelf.vectors is None or (vector := self._embedder.query(query)) is None:
+            return None
+        found = cosines(shelf.vectors, vector)[view.mask]
+        return None if np.isnan(found).all() else found
+
+    def _readable(self, text: str) -> str:
+        return text if self._embedder.reads(text) else gloss(text[:MAX_CHARS])
+
+    def _vectors_of(self, summaries: Sequence[str]) -> Iterator[tuple[str, Vector | None]]:
+        for at in range(0, len(summaries), _BATCH):
+            batch = summaries[at : at + _BATCH]
+            vectors = self._embedder.documents([self._readable(text) for text in batch])
+            if vectors is None or self._embedder.closed:
+                return
+            yield from zip(batch, vectors, strict=True)
+
+
+def _with_servers(scores: Scores, view: View) -> Scores:
+    """A task tends to need several tools of one server, so each gains from its server's best."""
+    tops = np.zeros(len(scores), np.float32)
+    np.maximum.at(tops, view.servers, np.nan_to_num(scores))
+    return scores + _SERVER * tops[view.servers]
+
+
+def _named(shelf: Shelf, view: View, query: str) -> list[int]:
+    """The tools whose name is the whole query; first those that are spelled just so."""
+    name = query.strip().strip("`'\"")
+    places = [at for at in shelf.keywords.by_name.get(name.casefold(), ()) if view.mask[at]]
+    cards = {at: shelf.keywords.entries[at].card for at in places}
+    return sorted(places, key=lambda at: (cards[at].name != name, cards[at].own_name != name))
