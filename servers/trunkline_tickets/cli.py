@@ -19,15 +19,19 @@ def serve(
     seed: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Import this first, if the desk is empty.")
     ] = None,
+    embeddings: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="A hub name, a folder, or off.")
+    ] = None,
     http: HttpOption = None,
     host: HostOption = DEFAULT_HOST,
     tokens: TokensOption = None,
 ) -> None:
     """Serve the desk, on stdio unless --http is given."""
+    from trunkline_common.search.settings import DEFAULT_MODEL
     from trunkline_tickets.desk import Desk
     from trunkline_tickets.server import service_for
 
-    with Desk.open(db) as desk:
+    with Desk.open(db, embeddings or DEFAULT_MODEL) as desk:
         # Several processes may all find it empty. Imports take turns, and a repeat changes nothing.
         if seed and desk.is_empty():
             import_files(desk, [seed])

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from trunkline_common.database import Database
 from trunkline_common.errors import Code, Failure
+from trunkline_common.search.settings import DEFAULT_MODEL, Embeddings
 from trunkline_common.serving.caller import Caller
 from trunkline_tickets import access, finding, loading
 from trunkline_tickets.finding import Filters
@@ -20,6 +21,7 @@ from trunkline_tickets.imported import ImportedTicket
 from trunkline_tickets.loading import LoadCounts
 from trunkline_tickets.records import Record, next_key, reindex
 from trunkline_tickets.results import Found, Receipt, RequestStatus, Ticket
+from trunkline_tickets.similar import Similarity
 from trunkline_tickets.stages import ENDED, MOVES, Stage
 from trunkline_tickets.tables import comments, fold, projects, requests, tickets
 
@@ -51,14 +53,16 @@ class Edit:
 
 
 class Desk:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    def __init__(self, database: Database, embeddings: Embeddings) -> None:
+        self._db, self.similarity = database, Similarity(database, embeddings)
 
     @classmethod
     @contextmanager
-    def open(cls, db: str | Path) -> Generator[Self]:
+    def open(cls, db: str | Path, embeddings: Embeddings = DEFAULT_MODEL) -> Generator[Self]:
         with closing(Database.open(db, name="tickets", migrations=_MIGRATIONS)) as database:
-            yield cls(database)
+            desk = cls(database, embeddings)
+            with closing(desk.similarity):
+                yield desk
 
     def is_empty(self) -> bool:
         with self._db.read() as conn:

@@ -39,6 +39,7 @@ def reindex(conn: sa.Connection, records: Sequence[Record]) -> None:
         for record in records
     }
     tables.index.put(conn, documents)
+    tables.changes.note(conn, documents)
 
 
 def next_key(conn: sa.Connection, project: str) -> str:

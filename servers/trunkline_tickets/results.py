@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from trunkline_tickets.endings import Outcome
 from trunkline_tickets.stages import Stage
 
 
@@ -52,6 +53,27 @@ class Ticket(Heading):
     comments: list[Comment]
     comment_count: int
     next_cursor: str | None = Field(description="Set when the description or comments go on.")
+
+
+class Ending(BaseModel):
+    key: str
+    title: str
+    status: str
+    resolution: str | None
+    outcome: Outcome = Field(description="Only `fixed` is a fix. `closed`: it does not say how.")
+    created: datetime | None
+    resolved: datetime | None
+    comments: list[Comment] = Field(description="The last ones that tell how it ended.")
+
+
+class Similar(Ending):
+    close: bool = Field(description="False if it may be about something else.")
+    answered_in: Ending | None = Field(description="The ticket that this one points to.")
+
+
+class SimilarTickets(BaseModel):
+    tickets: list[Similar]
+    confident: bool = Field(description="False if no ticket is close.")
 
 
 class Receipt(BaseModel):

@@ -5,6 +5,7 @@ import unicodedata
 import sqlalchemy as sa
 
 from trunkline_common.database import Moment
+from trunkline_common.search.changes import ChangeLog
 from trunkline_common.search.index import KeywordIndex
 
 metadata = sa.MetaData()
@@ -79,6 +80,7 @@ requests = sa.Table(
 index = KeywordIndex(
     "tickets_index", {"key": 1000, "title": 4, "labels": 2, "description": 1, "comments": 0.5}
 )
+changes = ChangeLog("tickets_changes")
 
 
 def fold(name: str) -> str:

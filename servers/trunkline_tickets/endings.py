@@ -1,0 +1,106 @@
+"""How a ticket ended, from its resolution, its links and its last comments."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from trunkline_tickets.imported import ImportedComment
+from trunkline_tickets.records import Record
+from trunkline_tickets.stages import ENDED
+
+Outcome = Literal["fixed", "duplicate", "not_fixed", "closed", "open"]
+
+_SHOWN = 3
+_NOTICE_CHARS = 400
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_DUPLICATE = _any_of(r"\bdup", "supersed", "重复")
+_NOT_FIXED = _any_of(
+    r"won.?t.?(fix|do)|will not (be )?(fix|do)|not.?(a.?)?(problem|bug|planned|fixed|solved)",
+    r"(can.?t|cannot|not|unable to).?reproduc|works.?(for.?me|as (designed|intended))",
+    "不(予|再)?(修复|处理|解决)|无法(复现|重现)|未解决",
+)
+_DISMISSED = _any_of(
+    "invalid|incomplete|abandon|declin|reject|cancel|withdrawn|later|expired|obsolete|stale",
+    "unresolved|inactive|auto.?closed|驳回|拒绝|取消|无效|作废",
+)
+_FIXED = _any_of(r"fixed|done|solved|implemented|completed|delivered|已?(修复|解决|完成)")
+
+# What trackers, bots and clean-ups write on many tickets alike.
+_NOTICE = _any_of(
+    r"\b(bulk|mass|batch)[ -]?(clos|progress|transition|updat|mov|resolv|edit|chang)",
+    r"\bclos\w+ (all|out|old|stale|legacy|resolved|fixed)\b.{0,30}\b(issues|tickets|bugs|jiras)",
+    r"\bclos\w+ (issues|tickets|bugs|jiras)\b|\bclos\w+ (after|for|with) (the )?(\S+ )?releas",
+    r"automatically (been )?(closed|marked|locked)|auto-?clos|due to inactivity|marked as stale",
+    "批量(关闭|更新|处理)|自动关闭|统一关闭",
+)
+_BUILD = _any_of(r"^\W*((success|failure|unstable|aborted): )?integrated in ", r"^\W*[+-]1 overall")
+_APPLAUSE = _any_of(r"^\W*(\+?1|lgtm|thanks?( you)?|ok|谢谢|收到)?\W*$")
+
+_KEY = r"(?P<key>[A-Z][A-Z0-9_]*-[0-9]+|#[0-9]+|(?:INC|PRB|bug )[0-9]+)"
+_LEAD = r"[^\w#]{0,4}(?:https?://\S*/)?"
+_SAME_AS = [
+    re.compile(rf"(?i:\bdup(?:e|licates?)?(?: of)?|\bsame (?:\w+ )?as|重复于|同){_LEAD}{_KEY}"),
+    re.compile(rf"[与和跟]{_LEAD}{_KEY}\s*(?:重复|是同一)"),
+]
+_SOLVED_BY = re.compile(
+    r"(?i:\b(?:fixed|(?:re)?solved|superseded|addressed|covered) (?:as part of|by|in|via|with))"
+    rf"{_LEAD}{_KEY}"
+)
+_DENIED = _any_of(r"(\bnot|n't|\bno|\bmay|\bmight|\bmaybe|\bperhaps|不)\W*(\w+ ){0,3}$")
+_TO_THE_ORIGINAL = _any_of(r"^(is (a )?)?duplicates?( of)?$|^is (superseded|fixed|resolved) by$")
+
+
+def outcome_of(record: Record, thread: Sequence[ImportedComment]) -> Outcome:
+    """Only the resolution can say "fixed". With none, the comments may say that it was not."""
+    if record["stage"] not in ENDED:
+        return "open"
+    for said in filter(None, (record["resolution"], record["status"])):
+        if _DUPLICATE.search(said) and (len(said) < 40 or _same_as(said)):
+            return "duplicate"
+        if _NOT_FIXED.search(said) or (len(said) < 40 and _DISMISSED.search(said)):
+            return "not_fixed"
+    if record["resolution"] and _FIXED.search(record["resolution"]):
+        return "fixed"
+    last = [comment.body for comment in closing_comments(thread)]
+    if _linked(record) or any(map(_same_as, last)):
+        return "duplicate"
+    return "not_fixed" if any(map(_NOT_FIXED.search, last[-1:])) else "closed"
+
+
+def closing_comments(thread: Sequence[ImportedComment]) -> list[ImportedComment]:
+    return [comment for comment in thread if _tells(comment.body)][-_SHOWN:]
+
+
+def pointer(record: Record, thread: Sequence[ImportedComment]) -> str | None:
+    """The key of the ticket that this one says has the answer."""
+    texts = [record["resolution"] or "", *(c.body for c in reversed(closing_comments(thread)))]
+    keys = (_same_as(text) or _cited(_SOLVED_BY, text) for text in texts)
+    key = _linked(record) or next(filter(None, keys), None)
+    if key and key.startswith("#"):
+        return record["key"].partition("#")[0] + key if "#" in record["key"] else key[1:]
+    return key and key.removeprefix("bug ")
+
+
+def _tells(body: str) -> bool:
+    head = body[:_NOTICE_CHARS]
+    return not (_APPLAUSE.match(head) or _BUILD.match(head) or _NOTICE.search(head[:160]))
+
+
+def _linked(record: Record) -> str | None:
+    return next((ln["key"] for ln in record["links"] if _TO_THE_ORIGINAL.match(ln["kind"])), None)
+
+
+def _same_as(text: str) -> str | None:
+    return next(filter(None, (_cited(pattern, text) for pattern in _SAME_AS)), None)
+
+
+def _cited(pattern: re.Pattern[str], text: str) -> str | None:
+    for found in pattern.finditer(text[:2000]):
+        if not _DENIED.search(text[max(found.start() - 30, 0) : found.start()]):
+            return found["key"]
+    return None

@@ -1,0 +1,79 @@
+import pytest
+
+from trunkline_common.serving.caller import LOCAL, Caller
+from trunkline_tickets.desk import Desk, Draft
+from trunkline_tickets.imported import ImportedComment, ImportedLink, ImportedTicket
+
+
+def ticket(key, title, *comments, resolution=None, status="Closed", links=()):
+    return ImportedTicket(
+        key,
+        key.partition("-")[0],
+        title,
+        status=status,
+        resolution=resolution,
+        comments=tuple(map(ImportedComment, comments)),
+        links=tuple(ImportedLink(*link) for link in links),
+    )
+
+
+@pytest.fixture
+def desk(tmp_path):
+    with Desk.open(tmp_path / "t.db", "off") as desk:
+        yield desk
+
+
+def best(desk, text, caller=LOCAL):
+    return desk.similarity.find(caller, text, 5).tickets[0]
+
+
+@pytest.mark.parametrize(
+    ("resolution", "comment", "outcome"),
+    [
+        ("Fixed", "Upgraded the driver.", "fixed"),
+        ("已解决", "换了硒鼓。", "fixed"),
+        ("Won't Fix", "Fixed nothing.", "not_fixed"),
+        ("WONTFIX", "", "not_fixed"),
+        ("Not Solved (Too Costly)", "", "not_fixed"),
+        ("not_planned", "", "not_fixed"),
+        ("无法复现", "", "not_fixed"),
+        ("Duplicate", "", "duplicate"),
+        ("Fixed the duplicate rows that the nightly job had written", "", "fixed"),
+        (None, "Duplicate of A-7", "duplicate"),
+        (None, "This is not a duplicate of A-7", "closed"),
+        (None, "Closing as won't fix.", "not_fixed"),
+    ],
+)
+def test_only_a_fix_is_shown_as_one(desk, resolution, comment, outcome):
+    desk.load([ticket("A-1", "Printer jams", *filter(None, [comment]), resolution=resolution)])
+    assert best(desk, "printer").outcome == outcome
+
+
+def test_pointers_lead_to_the_answer_and_notices_are_left_out(desk):
+    notices = ("Bulk close of resolved issues.", "Closing issues for released version", "+1")
+    desk.load(
+        [
+            ticket("A-1", "Parser crashes on Word files", "与 A-2 重复", *notices),
+            ticket("A-2", "Crash", resolution="Duplicate", links=[("duplicates", "B-3")]),
+            ticket("B-3", "Upgrade the library", "Now on 3.5.", resolution="Fixed"),
+        ]
+    )
+    hit = best(desk, "parser crashes")
+    assert [comment.body for comment in hit.comments] == ["与 A-2 重复"]
+    assert (hit.answered_in.key, hit.answered_in.comments[0].body) == ("B-3", "Now on 3.5.")
+    limited = Caller("intern", frozenset(["read"]), {"projects": ["A"]})
+    assert best(desk, "parser crashes", limited).answered_in.key == "A-2"
+    assert not desk.similarity.find(limited, "upgrade library", 5).tickets
+
+
+def test_a_circle_of_pointers_ends(desk):
+    desk.load([ticket("A-1", "Slow", "dup of A-2"), ticket("A-2", "Lag", "dup of A-1")])
+    assert best(desk, "slow").answered_in.key == "A-2"
+
+
+def test_a_new_ticket_is_found_at_once_and_a_stray_word_is_not_close(desk):
+    assert not desk.similarity.find(LOCAL, "anything", 5).confident
+    key = desk.create(LOCAL, Draft("A", "Sync stops with ERR_LEDGER_LOCK")).key
+    trace = "Traceback\n" + "  at some.other.Frame(line)\n" * 500 + "ERR_LEDGER_LOCK"
+    assert (best(desk, trace).key, best(desk, trace).close) == (key, True)
+    assert not desk.similarity.find(LOCAL, "the coffee machine stops grinding beans", 5).confident
