@@ -89,6 +89,18 @@ def test_the_vector_of_a_deleted_or_changed_document_finds_nothing(shelf, text):
     assert shelf.rank("automobile").cosine < 0.3
 
 
+@pytest.mark.parametrize("first", [5, 2100])
+def test_wide_and_narrow_filters_both_yield_the_best_that_is_permitted(shelf, monkeypatch, first):
+    monkeypatch.setattr("trunkline_common.search.index.FEW", 100)
+    shelf.write(dict.fromkeys(range(1000, 2100), "car") | {2100: "car wash", 2101: "tea"})
+    shelf.search.catch_up()
+    within = sa.select(notes.c.id).where(notes.c.id >= first, notes.c.id != 2099)
+    for query in "car", "automobile":
+        ids = shelf.ids(query, within=within)
+        assert not {1, 2099} & set(ids)
+        assert ids == [2100, 2101] if first == 2100 else len(ids) == 10 and max(ids) < 2099
+
+
 def test_a_new_document_competes_before_it_has_a_vector(shelf):
     shelf.search.catch_up()
     shelf.write({5: "toner invoice"})

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
+from itertools import combinations
+from statistics import median
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -24,6 +26,13 @@ MAX_CHARS = 2000
 
 _BATCH = 32
 _REST_SECONDS = 30
+_UNRELATED = (
+    "Simmer the onions until they are soft.",
+    "The court dismissed the appeal.",
+    "Replace the bicycle's rear tyre.",
+    "Glaciers carved this valley.",
+    "She tuned the violin before the concert.",
+)
 
 
 class _Model(Protocol):
@@ -51,6 +60,7 @@ class Embedder:
         self._warned = False
         self._resting_until = 0.0
         self._size: int | None = None
+        self._unrelated: float | None = None
 
     def load(self) -> bool:
         """Whether there is a model. The first call blocks, and downloads it if it is not cached."""
@@ -100,6 +110,17 @@ class Embedder:
         if known and self._size is None:
             self._size = len(next(iter(known.values())))
         return [known.get(start) for start in starts]
+
+    def calibrate(self) -> None:
+        """Learn, once, what cosine the model gives texts that have nothing in common."""
+        if self._unrelated is None:
+            vectors = [row for row in self.documents(_UNRELATED) or () if row is not None]
+            if pairs := [float(a @ b) for a, b in combinations(vectors, 2)]:
+                self._unrelated = min(max(median(pairs), 0), 0.95)
+
+    def closeness(self, cosine: float) -> float:
+        """After `calibrate`: 0 for unrelated texts, 1 for the same. Some models start at 0.7."""
+        return (cosine - (self._unrelated or 0)) / (1 - (self._unrelated or 0))
 
     def close(self) -> None:
         """Makes a running `load` or `documents` return soon."""

@@ -10,6 +10,11 @@ from trunkline_common.search.words import JOINERS
 Ids = sa.Select[int]
 
 
+def count(conn: sa.Connection, ids: Ids, at_most: int | None) -> int:
+    counted = ids if at_most is None else ids.limit(at_most)
+    return conn.execute(sa.select(sa.func.count()).select_from(counted.subquery())).scalar_one()
+
+
 @dataclass(frozen=True, slots=True)
 class Wanted:
     """The documents that hold one term of `some`, or else every term of `every`.
@@ -59,9 +64,15 @@ class TermTable:
             f"SELECT count(*) FROM (SELECT 1 FROM {self._name}(?) LIMIT ?)", (f'"{term}"', at_most)
         ).scalar_one()
 
-    def count(self, conn: sa.Connection, wanted: Wanted, within: Ids | None) -> int:
-        matching = self._matching(wanted, within)
-        return conn.execute(matching.with_only_columns(sa.func.count())).scalar_one()
+    def count(
+        self, conn: sa.Connection, wanted: Wanted, within: Ids | None, at_most: int | None = None
+    ) -> int:
+        return count(conn, self._matching(wanted, within), at_most)
+
+    def one_by_one(self, ids: Ids) -> Ids:
+        """The same filter, asked for each match instead of being listed first."""
+        column = ids.subquery().c[0]
+        return sa.select(column).where(column == sa.literal_column(f"{self._name}.rowid"))
 
     def rank(
         self,
@@ -74,11 +85,14 @@ class TermTable:
         outside: Wanted | None = None,
     ) -> list[tuple[int, float]]:
         """The best ids with their BM25 scores; of equals, the newest first."""
-        matching = self._matching(Wanted(terms), within)
+        matching = self._matching(Wanted(terms), None)
         if among:
             matching = matching.where(self._is_in(self._matching(among, None)))
         if outside:
             matching = matching.where(~self._is_in(self._matching(outside, None)))
+        # Last, because it may be the dearest test and SQLite keeps their order.
+        if within is not None:
+            matching = matching.where(self._is_in(within))
         cost = sa.func.bm25(sa.literal_column(self._name), *self._weights.values(), type_=sa.Float)
         labelled = cost.label("cost")
         best = matching.add_columns(labelled).order_by(labelled, self._table.c.rowid.desc())

@@ -65,11 +65,12 @@ class Match:
 class Ranking:
     matches: Sequence[Match]
     keyword_total: int
-    """How many documents share a term with the best phrasing."""
+    """How many documents share a term with the best phrasing. Counting stops past `DEPTH`."""
     cosine: float | None
     """The highest among the candidates, or None if meaning had no vote.
 
-    Meaning always finds something. With the default model, under 0.3 is rarely on the subject.
+    It is scaled so that unrelated texts get 0 from any model. Meaning always finds something,
+    but what is under 0.3 is rarely on the subject.
     """
 
 
@@ -103,6 +104,7 @@ class HybridSearch:
         if not self._embedder.load():
             return
         with self._catching_up:
+            self._embedder.calibrate()
             with self._database.read() as conn:
                 behind = self._changes.count_after(conn, self._serial)
             done = self._embed_changes()
@@ -146,14 +148,18 @@ class HybridSearch:
         asked = [_expanded(query, glossary) for query in queries]
         with ThreadPoolExecutor(1) as beside:
             scans = [beside.submit(self._scan, query) for query in asked]
-            found = [self._index.search(conn, query, within=within, limit=depth) for query in asked]
-            permitted = _numbers(conn, within) if within is not None and self._vectors else None
+            found = [self._index.top(conn, query, within=within, limit=depth) for query in asked]
         near = [
-            None if hits.total and words.has_only_codes(query) else _among(scan.result(), permitted)
+            None if hits.total and words.has_only_codes(query) else scan.result()
             for query, hits, scan in zip(asked, found, scans, strict=True)
         ]
         by_words = {hit.id for hits in found for hit in hits.page}
-        ids, serials = self._candidates(conn, by_words, [scan for scan in near if scan], depth)
+        nearest = {
+            int(scan.ids[row]): int(scan.serials[row])
+            for scan in filter(None, near)
+            for row in _nearest(conn, scan, within, depth)
+        }
+        ids, serials = self._candidates(conn, by_words, nearest)
         if not ids:
             return Ranking([], 0, None)
         votes: list[Vote] = []
@@ -163,15 +169,13 @@ class HybridSearch:
             cut = hits.total > len(hits.page) and self._fusion == "score"
             rest = hits.page[-1].score if cut else 0
             votes.append(Vote(KEYWORDS, np.array([scores.get(id, rest) for id in ids], np.float32)))
-            if scan:
+            if scan and nearest:
                 votes.append(Vote(MEANING, _current(scan, serials), self._meaning_weight))
         fused = Fused(votes, self._fusion)
-        matches = [
-            Match(ids[at], float(fused.scores[at]), fused.explain(at))
-            for at in best(fused.scores, limit).tolist()
-        ]
+        places: list[int] = best(fused.scores, limit).tolist()
+        matches = [Match(ids[at], float(fused.scores[at]), fused.explain(at)) for at in places]
         tops = [v.scores[at] for v in votes if v.ranker == MEANING for at in best(v.scores, 1)]
-        cosine = float(max(tops)) if tops else None
+        cosine = self._embedder.closeness(float(max(tops))) if tops else None
         return Ranking(matches, max(hits.total for hits in found), cosine)
 
     def _scan(self, query: str) -> Cosines | None:
@@ -179,15 +183,10 @@ class HybridSearch:
         return None if vector is None else self._vectors.cosines(vector)
 
     def _candidates(
-        self, conn: sa.Connection, by_words: set[int], scans: Sequence[Cosines], depth: int
+        self, conn: sa.Connection, by_words: set[int], nearest: Mapping[int, int]
     ) -> tuple[list[int], list[int]]:
         """Ids, newest first, and their serials. An outdated vector brings no candidate."""
-        nearest = {
-            int(scan.ids[at]): int(scan.serials[at])
-            for scan in scans
-            for at in best(scan.scores, depth)
-        }
-        now = self._changes.serials(conn, by_words | set(nearest)) if scans else {}
+        now = self._changes.serials(conn, by_words | set(nearest)) if nearest else {}
         current = {id for id, serial in nearest.items() if now.get(id) == serial}
         ids = sorted(by_words | current, reverse=True)
         return ids, [now.get(id, -1) for id in ids]
@@ -196,9 +195,9 @@ class HybridSearch:
         while not self._closed.is_set():
             with self._database.read() as conn:
                 serials = self._changes.after(conn, self._serial, _BATCH)
-                texts = self._texts(conn, list(serials)) if serials else {}
-            if not serials:
-                return
+                if not serials:
+                    return
+                texts = self._texts(conn, list(serials))
             vectors = self._embedder.documents([texts.get(id, "") for id in serials])
             if vectors is None:
                 return
@@ -227,20 +226,24 @@ def _expanded(query: str, glossary: Glossary | None) -> str:
     return glossary.expand(query)[:MAX_QUERY_CHARS]
 
 
+def _nearest(conn: sa.Connection, scan: Cosines, within: Ids | None, depth: int) -> list[int]:
+    """The rows of the best permitted vectors. A wide filter is asked only about the closest."""
+    if within is None:
+        return best(scan.scores, depth).tolist()
+    column, rows = within.subquery().c[0], best(scan.scores, depth * 10)
+    asked: list[int] = scan.ids[rows].tolist()
+    rows = rows[np.isin(asked, _numbers(conn, sa.select(column).where(column.in_(asked))))]
+    if len(rows) < depth and len(asked) < len(scan.ids):
+        rows = np.flatnonzero(np.isin(scan.ids, _numbers(conn, within)))
+        rows = rows[best(scan.scores[rows], depth)]
+    return rows[:depth].tolist()
+
+
 def _numbers(conn: sa.Connection, ids: Ids) -> Numbers:
-    """As one string: 100,000 rows would take several times as long to fetch."""
+    """As one string: many rows would take several times as long to fetch."""
     column = ids.subquery().c[0]
     joined = conn.scalar(sa.select(sa.func.aggregate_strings(column.cast(sa.Text), ",")))
     return np.fromstring(joined or "", np.int64, sep=",")
-
-
-def _among(scan: Cosines | None, permitted: Numbers | None) -> Cosines | None:
-    if scan is None:
-        return None
-    kept = scan.serials > 0
-    if permitted is not None:
-        kept &= np.isin(scan.ids, permitted)
-    return Cosines(scan.ids[kept], scan.serials[kept], scan.scores[kept]) if kept.any() else None
 
 
 def _current(scan: Cosines, serials: Sequence[int]) -> Scores:

@@ -9,12 +9,14 @@ import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.search import words
-from trunkline_common.search.fts5 import Ids, TermTable, Wanted
+from trunkline_common.search.fts5 import Ids, TermTable, Wanted, count
 
 MAX_QUERY_CHARS = 20_000
 MAX_QUERY_TERMS = 128
 SHORTLIST = 5_000
 """About how many documents one search scores, when more than that match."""
+FEW = 10_000
+"""Up to this many permitted documents, listing them costs less than asking about each match."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,12 @@ class KeywordIndex:
     def remove(self, conn: sa.Connection, ids: Sequence[int]) -> None:
         self._table.delete(conn, ids)
 
+    def top(self, conn: sa.Connection, query: str, *, within: Ids | None, limit: int) -> Hits:
+        """The first page of `search`, sooner: `total` stops at one more than the limit."""
+        if within is not None and count(conn, within, FEW + 1) > FEW:
+            within = self._table.one_by_one(within)
+        return self.search(conn, query, within=within, limit=limit, count_to=limit + 1)
+
     def search(
         self,
         conn: sa.Connection,
@@ -61,6 +69,7 @@ class KeywordIndex:
         within: Ids | None = None,
         limit: int,
         offset: int = 0,
+        count_to: int | None = None,
     ) -> Hits:
         """The documents that share a term with the query, best first.
 
@@ -75,17 +84,17 @@ class KeywordIndex:
             )
         asked, codes = Counter(words.query_terms(query, phrases=True)), words.codes(query)
         is_one_code = len(set(codes)) == 1 and words.has_only_codes(query)
-        if is_one_code and (total := self._table.count(conn, Wanted(codes), within)):
+        if is_one_code and (total := self._table.count(conn, Wanted(codes), within, count_to)):
             ranked = self._table.rank(conn, codes, within, offset + limit)
         elif (frequencies := self._frequencies(conn, asked)) and (
-            total := self._table.count(conn, Wanted(list(frequencies)), within)
+            total := self._table.count(conn, Wanted(list(frequencies)), within, count_to)
         ):
             # A term counts twice when it is a code, or when the query repeats it.
             stressed = [term for term in frequencies if term in codes or asked[term] > 1]
             ranked = self._rank(conn, frequencies, stressed, within, min(offset + limit, total))
         elif characters := words.characters(query)[:MAX_QUERY_TERMS]:
             all_of_them = Wanted((), every=characters)
-            total = self._table.count(conn, all_of_them, within)
+            total = self._table.count(conn, all_of_them, within, count_to)
             ranked = self._table.rank(conn, characters, within, offset + limit, among=all_of_them)
         else:
             return Hits([], 0)

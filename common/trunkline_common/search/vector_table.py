@@ -17,7 +17,7 @@ _BLOCK = 4096
 
 @dataclass(frozen=True, slots=True)
 class Cosines:
-    """Three arrays side by side. A serial of 0 marks a row that holds nothing."""
+    """Three arrays side by side."""
 
     ids: Numbers
     serials: Numbers
@@ -33,6 +33,7 @@ class VectorTable:
         self._free: list[int] = []
         self._blocks: list[Vector] = []
         self._ids: Numbers = np.zeros(0, np.int64)
+        # 0 marks a row that holds nothing.
         self._serials: Numbers = np.zeros(0, np.int64)
 
     def __len__(self) -> int:
@@ -55,8 +56,8 @@ class VectorTable:
             ids, serials, blocks = self._ids.copy(), self._serials.copy(), list(self._blocks)
         scores = np.concatenate([cosines(block, query) for block in blocks])
         with self._lock:
-            serials[serials != self._serials[: len(serials)]] = 0
-        return Cosines(ids, serials, scores)
+            held = (serials > 0) & (serials == self._serials[: len(serials)])
+        return Cosines(ids[held], serials[held], scores[held])
 
     def _free_row(self, size: int) -> int:
         if not self._free:

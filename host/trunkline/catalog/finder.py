@@ -1,5 +1,6 @@
 """Finds the few tools that a request needs. docs/ranking.md gives the reasons for the numbers."""
 
+import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,7 +29,6 @@ _BATCH = 128
 _MEANING, _GLOSSED_MEANING = 2.5, 0.7
 _SERVER = 0.5
 _BEFORE_FILE_STEPS = 3
-_CLOSE = 0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +40,8 @@ class Found:
 
 @dataclass(frozen=True, slots=True)
 class _Ranking:
-    """Each array has a value for each tool of a view."""
-
     scores: Scores
-    keywords: Scores
-    meaning: Scores | None
+    """For each tool of a view. NaN for one that no ranker found."""
     confident: bool
 
 
@@ -73,6 +70,7 @@ class Finder:
         if not self._embedder.load():
             return
         with self._embedding:
+            self._embedder.calibrate()
             while waiting := sorted(self._shelf.waiting):
                 pairs = self._vectors_of(waiting)
                 made = dict(track(pairs, "Indexing tools", len(waiting)) if progress else pairs)
@@ -109,9 +107,14 @@ class Finder:
             weight = _MEANING if readable == query else _GLOSSED_MEANING
             votes.append(Vote("meaning", meaning, weight if self._fusion == "score" else 1))
         scores = Fused(votes, self._fusion).scores
+        overlap = _overlap(keywords, terms)
         if meaning is None:
             scores[keywords == 0] = np.nan
-        return _Ranking(scores, keywords, meaning, bool(keywords.any()))
+            return _Ranking(scores, overlap > 0.45)
+        closeness = self._embedder.closeness(float(np.nanmax(meaning)))
+        if readable == query:
+            return _Ranking(scores, closeness + 0.3 * overlap > 0.47)
+        return _Ranking(scores, closeness > 0.45 or overlap > 0.7)
 
     def _cosines(self, shelf: Shelf, view: View, query: str) -> Scores | None:
         if shelf.vectors is None or (vector := self._embedder.query(query)) is None:
@@ -131,11 +134,17 @@ class Finder:
             yield from zip(batch, vectors, strict=True)
 
 
+def _overlap(keywords: Scores, terms: Mapping[str, float]) -> float:
+    """The best keyword score, on a scale that holds for any size of list and length of request."""
+    rarest = math.log1p((len(keywords) - 0.5) / 1.5)
+    return float(keywords.max()) / rarest / math.sqrt(max(sum(terms.values()), 1))
+
+
 def _with_servers(scores: Scores, view: View) -> Scores:
     """A task tends to need several tools of one server, so each gains from its server's best."""
     tops = np.zeros(len(scores), np.float32)
     np.maximum.at(tops, view.servers, np.nan_to_num(scores))
-    return scores + _SERVER * tops[view.servers]
+    return (scores + _SERVER * tops[view.servers]).astype(np.float32)
 
 
 def _named(shelf: Shelf, view: View, query: str) -> list[int]:

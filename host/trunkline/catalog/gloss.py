@@ -5,7 +5,7 @@ from importlib.resources import files
 
 
 def _english_by_chinese() -> dict[str, str]:
-    listed = files(__package__).joinpath("chinese_words.txt").read_text("utf-8")
+    listed = files("trunkline.catalog").joinpath("chinese_words.txt").read_text("utf-8")
     found: dict[str, str] = {}
     for entry in re.split(r"[|\n]", listed.partition("\n")[2]):
         english = " ".join(word for word in entry.split() if word.isascii())

@@ -1,0 +1,132 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from embeddings_service import serve_embeddings
+from trunkline_common.search import model_files
+from trunkline_common.search.embedder import Embedder
+from trunkline_common.search.settings import DEFAULT_MODEL
+from trunkline_common.search.vector_cache import VectorCache
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRUNKLINE_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def service():
+    with serve_embeddings() as service:
+        yield service
+
+
+@pytest.fixture
+def model():
+    embedder = Embedder(DEFAULT_MODEL)
+    embedder.load()
+    if model_files.on_disk(DEFAULT_MODEL) is None:
+        pytest.skip("The default model cannot be downloaded here.")
+    return embedder
+
+
+def loaded(setting):
+    embedder = Embedder(setting)
+    assert embedder.load()
+    return closing(embedder)
+
+
+def test_the_default_model_knows_synonyms_but_not_chinese_or_russian(model):
+    car, soup, chinese, empty = model.documents(["a car", "onion soup", "查询供应商的 API", " "])
+    query = model.query("automobile \ud83d")
+    assert query @ car > 0.6 > 0.3 > query @ soup
+    assert chinese is empty is model.query("где мой заказ") is None
+    assert model.reads("What are the 八字 of a boy born in the café?")
+
+
+def test_a_cached_model_loads_without_the_hub(model, monkeypatch):
+    monkeypatch.delattr(model_files, "download")
+    assert Embedder(DEFAULT_MODEL).load()
+
+
+def test_a_folder_is_used_with_the_pooling_and_prefixes_that_it_states(model, tmp_path):
+    source = model_files.on_disk(DEFAULT_MODEL)
+    (tmp_path / "model.onnx").symlink_to(model_files.graph_in(source))
+    (tmp_path / "tokenizer.json").symlink_to(source / "tokenizer.json")
+    prompts = {"prompts": {"query": "query: ", "passage": "passage: "}}
+    (tmp_path / model_files.PROMPTS).write_text(json.dumps(prompts))
+    with loaded(tmp_path) as prefixed:
+        assert prefixed.query("car") == pytest.approx(model.query("query: car"))
+        [mean] = prefixed.documents(["car"])
+        assert mean == pytest.approx(model.query("passage: car"), abs=1e-3)
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / model_files.POOLING).write_text('{"pooling_mode_cls_token": true}')
+    with loaded(str(tmp_path)) as first_token:
+        assert first_token.documents(["car"])[0] @ mean < 0.9
+
+
+@pytest.mark.parametrize(("folder", "reason"), [("none", "no such folder"), ("", "model.onnx")])
+def test_a_missing_model_is_said_once(tmp_path, caplog, folder, reason):
+    embedder = Embedder(tmp_path / folder)
+    assert not embedder.load() and not embedder.load()
+    assert embedder.query("car") is embedder.documents(["car"]) is None
+    [said] = caplog.messages
+    assert "keywords only" in said and reason in said
+
+
+def test_off_says_nothing(caplog):
+    assert not Embedder("off").load()
+    assert not caplog.messages
+
+
+def test_a_hub_that_was_slow_to_fail_is_not_asked_at_the_next_start(monkeypatch, caplog):
+    asked = []
+
+    def unreachable(name):
+        asked.append(name)
+        raise TimeoutError
+
+    monkeypatch.setattr(model_files, "_fetch", unreachable)
+    monkeypatch.setattr(model_files, "_SLOW_SECONDS", -1)
+    assert not Embedder("example/model").load() and not Embedder("example/model").load()
+    assert asked == ["example/model"]
+    assert "to try again" in caplog.messages[1]
+
+
+def test_an_endpoint_gets_the_key_and_each_text_once(service):
+    for _ in range(2):
+        with loaded(service.endpoint) as embedder:
+            car, bill, again = embedder.documents(["car", "bill", "car"])
+    assert (car @ again, car @ bill) == (1, 0)
+    assert (service.texts, service.keys) == (["car", "bill"], {"Bearer sesame"})
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "reason"),
+    [(401, None, "HTTP 401"), (200, b"<html>", "not a list"), (200, b'{"data": []}', "one vector")],
+)
+def test_a_failing_endpoint_is_said_once_and_left_to_rest(service, caplog, status, body, reason):
+    service.status, service.body = status, body
+    with loaded(service.endpoint) as embedder:
+        assert embedder.query("car") is embedder.query("bill") is embedder.documents(["x"]) is None
+    [said] = caplog.messages
+    assert reason in said and service.texts == ["car"]
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(service, cache, caplog):
+    cache.write_text("a file in the way")
+    with loaded(service.endpoint) as embedder:
+        assert embedder.documents(["car"])[0] @ embedder.query("automobile") == 1
+    [said] = caplog.messages
+    assert "cannot be cached" in said
+
+
+def test_several_writers_share_one_cache():
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: VectorCache("m").put({str(n): np.float32([n])}), range(20)))
+    found = VectorCache("m").get([str(n) for n in range(20)])
+    assert [row[0] for row in found.values()] == list(range(20))
+    assert VectorCache("another").get(["1"]) == {}
