@@ -1,0 +1,13 @@
+# A term and its other names all find each other.
+数据权限: [RBAC, data access]
+登录失败: [sign-in fails, login fails]
+令牌过期: [token expired]
+供应商准入: [supplier admission, supplier onboarding]
+供应商评审: [supplier review, 供应商复评]
+合同风险: [contract risk]
+付款审批: [payment approval]
+制裁名单: [watchlist, sanctions list, 黑名单]
+三单匹配: [three-way match]
+连接池: [connection pool]
+磁盘已满: [disk full]
+多因素认证: [MFA, two-factor, authenticator]

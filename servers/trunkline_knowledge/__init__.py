@@ -1,0 +1,1 @@
+"""Documents, searched and cited, as an MCP server."""

@@ -1,0 +1,29 @@
+"""Which collections a caller may read. The others do not exist for them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import sqlalchemy as sa
+
+from trunkline_common.errors import Code, Failure
+from trunkline_common.serving.caller import Caller
+from trunkline_knowledge.tables import collections
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    names: list[str]
+    is_everything: bool
+
+    @classmethod
+    def of(cls, conn: sa.Connection, caller: Caller, only: str | None = None) -> Self:
+        rows = conn.execute(collections.select().order_by(collections.c.name)).all()
+        names: list[str] = [row.name for row in rows if caller.may(row.scope)]
+        if only:
+            listed = ", ".join(names) or "none"
+            if not (names := [name for name in names if name.casefold() == only.casefold()]):
+                raise Failure(Code.NO_DATA, f"No collection is named {only!r}. Yours: {listed}.")
+        return cls(names, len(names) == len(rows))
+
+    def covers(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return sa.true() if self.is_everything else table.c.collection.in_(self.names)

@@ -1,0 +1,116 @@
+"""The `trunkline-knowledge` command."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trunkline_common.command import new_app, run
+from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.terminal import printable
+from trunkline_knowledge.options import (
+    DEFAULT_DB,
+    DbOption,
+    EmbeddingsOption,
+    EmbeddingsUrlOption,
+    embeddings_from,
+)
+
+if TYPE_CHECKING:
+    from trunkline_knowledge.indexing import Report
+
+app = new_app("Documents that models search and cite over MCP.")
+
+
+@app.command()
+def serve(
+    db: DbOption = DEFAULT_DB,
+    seed: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Index this first, if the index is empty.")
+    ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Follow edits to everything that was indexed.")
+    ] = False,
+    embeddings: EmbeddingsOption = None,
+    embeddings_url: EmbeddingsUrlOption = None,
+    http: HttpOption = None,
+    host: HostOption = DEFAULT_HOST,
+    tokens: TokensOption = None,
+) -> None:
+    """Serve the index, on stdio unless --http is given."""
+    from trunkline_knowledge.library import Library
+
+    with Library.open(db, embeddings_from(embeddings, embeddings_url)) as library:
+        # Several processes may all find it empty. Writes take turns, and a repeat changes nothing.
+        if seed and library.is_empty():
+            _tell_problems(library.indexer.sync(library.indexer.add([seed])))
+        library.start()
+        from trunkline_knowledge.server import service_for
+
+        with library.indexer.watching() if watch else nullcontext():
+            service_for(library).serve(http, host, tokens)
+
+
+@app.command()
+def index(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="Default: all that was indexed before."),
+    ] = None,
+    db: DbOption = DEFAULT_DB,
+    collection: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Default: the one they are already in, or general."),
+    ] = None,
+    scope: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Only holders of knowledge:NAME see the collection."),
+    ] = None,
+    embeddings: EmbeddingsOption = None,
+    embeddings_url: EmbeddingsUrlOption = None,
+) -> None:
+    """Index folders and files. Run again, it follows edits and deletions."""
+    from trunkline_knowledge.library import Library
+
+    if not paths and (collection or scope):
+        raise UsageError("Name the folders or files that belong to the collection.")
+    with Library.open(db, embeddings_from(embeddings, embeddings_url)) as library:
+        indexer = library.indexer
+        if not (sources := indexer.add(paths, collection, scope) if paths else indexer.sources()):
+            raise UsageError("Nothing was indexed before. Name a folder or file.")
+        report = indexer.sync(sources)
+        _tell_problems(report)
+        documents, passages = library.size()
+        print(
+            f"Files: {report.read:,} read, {report.unchanged:,} unchanged, "
+            f"{report.unreadable:,} unreadable, {report.removed:,} removed. "
+            f"The index has {documents:,} documents in {passages:,} passages.",
+            flush=True,
+        )
+        if report.unreadable and not report.read + report.unchanged:
+            raise TrunklineError("No file could be read.")
+        library.embed()
+
+
+@app.command()
+def forget(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", show_default=False)],
+    db: DbOption = DEFAULT_DB,
+) -> None:
+    """Take folders or files that were indexed out of the index. They stay on disk."""
+    from trunkline_knowledge.library import Library
+
+    with Library.open(db) as library:
+        print(f"Files: {library.indexer.forget(paths):,} removed.")
+
+
+def _tell_problems(report: "Report") -> None:
+    for problem in report.problems:
+        print(printable(problem), file=sys.stderr)
+
+
+def main() -> None:
+    run(app)

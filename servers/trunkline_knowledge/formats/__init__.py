@@ -1,0 +1,60 @@
+"""Reading a file by its extension. A format's library loads when the first such file comes."""
+
+import zipfile
+from importlib import import_module
+from pathlib import Path
+
+from trunkline_common.errors import TrunklineError
+from trunkline_knowledge.documents import Contents
+
+MAX_FILE_BYTES = 250_000_000
+MAX_UNPACKED_BYTES = 1_000_000_000
+
+_READERS = {
+    "markdown": (".md", ".markdown", ".mdx"),
+    "plain": (".txt", ".text", ".rst", ".log"),
+    "web": (".html", ".htm", ".xhtml"),
+    "pdf": (".pdf",),
+    "word": (".docx",),
+    "slides": (".pptx",),
+    "sheets": (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"),
+    "records": (".jsonl", ".ndjson"),
+}
+_BY_EXTENSION = {extension: name for name, known in _READERS.items() for extension in known}
+
+
+def reader_for(path: Path) -> str | None:
+    if path.name.lower() in ("glossary.yaml", "glossary.yml"):
+        return "glossary"
+    return _BY_EXTENSION.get(path.suffix.lower())
+
+
+def read(path: Path) -> Contents:
+    """A file that cannot be read gives only problems."""
+    if (name := reader_for(path)) is None:
+        return Contents(problems=["this kind of file is not read; save it as PDF, DOCX or text"])
+    reader = import_module(f"{__name__}.{name}")
+    try:
+        _check_size(path)
+        return reader.read(path)
+    except TrunklineError as error:
+        problem = str(error).removeprefix(str(path)).lstrip(":, ")
+        # The shared readers advise a flag that only imports have.
+        problem = problem.replace("Name its encoding with --encoding, or save", "Save")
+        problem = problem.removesuffix(" If it is, name its --encoding.")
+    except OSError as error:
+        problem = error.strerror or str(error)
+    except Exception as error:
+        # A damaged file can fail anywhere in a parser, and must not stop the other files.
+        kind = path.suffix[1:].upper()
+        problem = f"is damaged, encrypted or not {kind} ({type(error).__name__}: {error!s:.200})"
+    return Contents(problems=[problem.rstrip(".")])
+
+
+def _check_size(path: Path) -> None:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise TrunklineError(f"is larger than {MAX_FILE_BYTES:,} bytes; split it")
+    if path.suffix.lower() in (".docx", ".pptx"):
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise TrunklineError(f"unpacks to more than {MAX_UNPACKED_BYTES:,} bytes; split it")

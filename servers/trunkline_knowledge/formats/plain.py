@@ -1,0 +1,15 @@
+"""Plain text."""
+
+from pathlib import Path
+
+from trunkline_common.text import open_text
+from trunkline_knowledge.documents import Contents, Document, Section
+
+
+def read(path: Path) -> Contents:
+    return Contents([Document("", [Section("", text_of(path))])])
+
+
+def text_of(path: Path) -> str:
+    with open_text(path) as stream:
+        return stream.read().replace("\r\n", "\n").replace("\r", "\n")

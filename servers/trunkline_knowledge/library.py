@@ -1,0 +1,104 @@
+"""The documents, as callers may search and read them. No MCP here."""
+
+import time
+from collections.abc import Generator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Self
+
+import sqlalchemy as sa
+
+from trunkline_common.database import Database
+from trunkline_common.search import model_files
+from trunkline_common.search.embedder import Embedder
+from trunkline_common.search.hybrid import HybridSearch
+from trunkline_common.search.settings import OFF, Embeddings, Endpoint
+from trunkline_common.serving.caller import Caller
+from trunkline_knowledge import reading, tables
+from trunkline_knowledge.access import Access
+from trunkline_knowledge.finding import Finder, texts_to_embed
+from trunkline_knowledge.indexing import Indexer
+from trunkline_knowledge.results import Found, Listing, Page
+
+WARM_UP_SECONDS = 8
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+
+
+class Library:
+    def __init__(self, database: Database, embeddings: Embeddings) -> None:
+        self.indexer = Indexer(database)
+        self._db, self._embeddings = database, embeddings
+        self._engine = HybridSearch(
+            database, tables.index, tables.changes, texts_to_embed, Embedder(embeddings)
+        )
+        self._finder = Finder(self._engine)
+        self._patient_until = 0.0
+
+    @classmethod
+    @contextmanager
+    def open(cls, db: str | Path, embeddings: Embeddings = OFF) -> Generator[Self]:
+        database = Database.open(db, name="knowledge", migrations=_MIGRATIONS)
+        with closing(database), closing(cls(database, embeddings)) as library:
+            yield library
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def is_empty(self) -> bool:
+        with self._db.read() as conn:
+            return conn.scalar(sa.select(tables.documents.c.key).limit(1)) is None
+
+    def size(self) -> tuple[int, int]:
+        """How many documents and passages there are."""
+        count = sa.select(sa.func.count())
+        with self._db.read() as conn:
+            documents = conn.execute(count.select_from(tables.documents)).scalar_one()
+            return documents, conn.execute(count.select_from(tables.passages)).scalar_one()
+
+    def embed(self) -> None:
+        """Make the vectors that are missing now, so that a server finds them in the cache."""
+        self._engine.catch_up(progress=True)
+
+    def start(self) -> None:
+        """Follow the store with vectors. Early searches wait briefly, but never for a download."""
+        if _is_at_hand(self._embeddings):
+            self._patient_until = time.monotonic() + WARM_UP_SECONDS
+        self._engine.start()
+
+    def search(
+        self,
+        caller: Caller,
+        queries: Sequence[str],
+        limit: int = 5,
+        collection: str | None = None,
+        explain: bool = False,
+    ) -> Found:
+        self._engine.wait(max(0, self._patient_until - time.monotonic()))
+        with self._db.read() as conn:
+            access = Access.of(conn, caller, collection)
+            return self._finder.find(conn, access, list(dict.fromkeys(queries)), limit, explain)
+
+    def read(self, caller: Caller, reference: str) -> Page:
+        with self._db.read() as conn:
+            return reading.read(conn, Access.of(conn, caller), reference)
+
+    def documents(
+        self,
+        caller: Caller,
+        name: str = "",
+        collection: str | None = None,
+        limit: int = 50,
+        cursor: str = "",
+    ) -> Listing:
+        with self._db.read() as conn:
+            return reading.listing(conn, Access.of(conn, caller, collection), name, limit, cursor)
+
+
+def _is_at_hand(embeddings: Embeddings) -> bool:
+    if embeddings == OFF:
+        return False
+    try:
+        return isinstance(embeddings, Endpoint) or model_files.on_disk(embeddings) is not None
+    except (model_files.NoModel, ValueError):
+        return False

@@ -1,0 +1,62 @@
+"""The library over MCP: its tools and its resource."""
+
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from trunkline_common.search.index import MAX_QUERY_CHARS
+from trunkline_common.serving.caller import Caller
+from trunkline_common.serving.service import Service
+from trunkline_knowledge.library import Library
+from trunkline_knowledge.results import Found, Listing, Page
+
+Query = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_QUERY_CHARS)
+]
+Phrasings = Annotated[
+    list[Query],
+    Field(max_length=4, description="The same question in other words or another language."),
+]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)]
+
+
+def service_for(library: Library) -> Service:
+    service = Service("knowledge", "Runbooks, policies and manuals. Cite document and location.")
+
+    @service.tool(effect="read")
+    def search_knowledge(
+        caller: Caller,
+        query: Annotated[Query, Field(description="A question, an error code or a stack trace.")],
+        limit: Annotated[int, Field(ge=1, le=50)] = 5,
+        phrasings: Phrasings | None = None,
+        collection: Name | None = None,
+        explain: Annotated[bool, Field(description="Say why each hit ranked there.")] = False,
+    ) -> Found:
+        """Search the knowledge base (runbooks, policies, manuals) for passages to cite."""
+        return library.search(caller, [query, *(phrasings or ())], limit, collection, explain)
+
+    @service.tool(effect="read")
+    def read_document(
+        caller: Caller,
+        document: Annotated[Name, Field(description="A hit's uri, a next_uri, or its name.")],
+    ) -> Page:
+        """Read on in a knowledge base document from a search hit, one page at a time."""
+        return library.read(caller, document)
+
+    @service.tool(effect="read")
+    def list_documents(
+        caller: Caller,
+        name: Annotated[Name, Field(description="Part of a path or title.")] = "",
+        collection: Name | None = None,
+        limit: Annotated[int, Field(ge=1, le=200)] = 50,
+        cursor: Name | None = None,
+    ) -> Listing:
+        """List the knowledge base's documents and collections, without their text."""
+        return library.documents(caller, name, collection, limit, cursor or "")
+
+    @service.resource("knowledge:///{document}/{passage}", mime_type="application/json")
+    def page(caller: Caller, document: str, passage: str) -> str:
+        """A document from one passage on, as read_document gives it."""
+        return library.read(caller, f"knowledge:///{document}/{passage}").model_dump_json()
+
+    return service

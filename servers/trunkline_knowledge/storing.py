@@ -1,0 +1,170 @@
+"""Writing what was read from files. A document that did not change is left as it is."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import sqlalchemy as sa
+
+from trunkline_common.progress import track
+from trunkline_knowledge.documents import Contents, Document
+from trunkline_knowledge.passages import Passage, passages_of
+from trunkline_knowledge.tables import changes, documents, files, glossaries, index, passages
+from trunkline_knowledge.tidying import label
+
+T = TypeVar("T")
+
+_BATCH = 500
+_SLOW = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    path: Path
+    collection: str
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A document, ready to store."""
+
+    key: str
+    name: str
+    title: str
+    passages: Sequence[Passage]
+
+    @classmethod
+    def of(cls, source: Source, path: Path, document: Document) -> Self:
+        name = document.id or path.relative_to(source.path.parent).as_posix()
+        title = label(document.title) or ("" if document.id else path.stem)
+        return cls(_digest([str(path), document.id]), name, title, passages_of(document))
+
+
+@dataclass(frozen=True, slots=True)
+class ReadFile:
+    path: str
+    stamp: str
+    entries: Sequence[Entry]
+    glossary: dict[str, list[str]] | None
+    problems: Sequence[str]
+
+    @property
+    def is_readable(self) -> bool:
+        return bool(self.entries) or self.glossary is not None
+
+    @classmethod
+    def of(cls, source: Source, path: Path, stamp: str, contents: Contents) -> Self:
+        entries = (Entry.of(source, path, document) for document in contents.documents)
+        filled = [entry for entry in entries if entry.passages]
+        glossary = None if contents.glossary is None else dict(contents.glossary)
+        is_blank = not (filled or contents.problems) and glossary is None
+        problems = ["has no text"] if is_blank else list(contents.problems)
+        return cls(str(path), stamp, filled, glossary, problems)
+
+
+def store(conn: sa.Connection, source: Source, read: Sequence[ReadFile]) -> None:
+    paths = [file.path for file in read]
+    _drop_files(conn, paths)
+    _insert(conn, files, [_file_row(source, file) for file in read])
+    _insert(conn, glossaries, [_glossary_row(source, file) for file in read if file.glossary])
+    held = sa.select(documents.c.key, documents.c.digest).where(documents.c.file.in_(paths))
+    stale = {row.key: row.digest for row in conn.execute(held)}
+    fresh: list[tuple[dict[str, str], Entry]] = []
+    for file in read:
+        for entry in file.entries:
+            row = _document_row(source, file, entry)
+            if stale.get(entry.key) == row["digest"]:
+                del stale[entry.key]
+            else:
+                fresh.append((row, entry))
+    _drop_documents(conn, list(stale))
+    _insert(conn, documents, [row for row, _ in fresh])
+    _add_passages(conn, source, [entry for _, entry in fresh])
+
+
+def drop(conn: sa.Connection, paths: Sequence[str]) -> None:
+    for batch in _batches(paths):
+        _drop_files(conn, batch)
+        keys = conn.scalars(sa.select(documents.c.key).where(documents.c.file.in_(batch)))
+        _drop_documents(conn, keys.all())
+
+
+def _add_passages(conn: sa.Connection, source: Source, entries: Sequence[Entry]) -> None:
+    last: int = conn.scalar(sa.select(sa.func.max(passages.c.id))) or 0
+    numbered = ((entry, *each) for entry in entries for each in enumerate(entry.passages, 1))
+    listed = list(enumerate(numbered, last + 1))
+    pending = track(listed, "Storing", len(listed)) if len(listed) > _SLOW else iter(listed)
+    while batch := list(islice(pending, _BATCH)):
+        rows = [
+            {
+                "id": id,
+                "document": entry.key,
+                "number": number,
+                "collection": source.collection,
+                "location": passage.location,
+                "heading": passage.heading,
+                "overlap": passage.overlap,
+                "text": passage.text,
+            }
+            for id, (entry, number, passage) in batch
+        ]
+        fields = {
+            id: {"title": entry.title, "heading": passage.heading, "text": passage.text}
+            for id, (entry, _, passage) in batch
+        }
+        _insert(conn, passages, rows)
+        index.put(conn, fields)
+        changes.note(conn, fields)
+
+
+def _drop_files(conn: sa.Connection, paths: Sequence[str]) -> None:
+    conn.execute(files.delete().where(files.c.path.in_(paths)))
+    conn.execute(glossaries.delete().where(glossaries.c.file.in_(paths)))
+
+
+def _drop_documents(conn: sa.Connection, keys: Sequence[str]) -> None:
+    for batch in _batches(keys):
+        theirs = passages.c.document.in_(batch)
+        for ids in _batches(conn.scalars(sa.select(passages.c.id).where(theirs)).all()):
+            index.remove(conn, ids)
+            changes.note(conn, ids)
+        conn.execute(passages.delete().where(theirs))
+        conn.execute(documents.delete().where(documents.c.key.in_(batch)))
+
+
+def _file_row(source: Source, file: ReadFile) -> dict[str, Any]:
+    place = {"path": file.path, "source": str(source.path)}
+    return {
+        **place,
+        "stamp": file.stamp,
+        "is_readable": file.is_readable,
+        "problems": file.problems,
+    }
+
+
+def _glossary_row(source: Source, file: ReadFile) -> dict[str, Any]:
+    place = {"file": file.path, "collection": source.collection}
+    return {**place, "digest": _digest(file.glossary), "entries": file.glossary}
+
+
+def _document_row(source: Source, file: ReadFile, entry: Entry) -> dict[str, str]:
+    row = {"collection": source.collection, "name": entry.name, "title": entry.title}
+    texts = [(passage.location, passage.heading, passage.text) for passage in entry.passages]
+    return {**row, "key": entry.key, "file": file.path, "digest": _digest([row, texts])}
+
+
+def _insert(conn: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
+    if rows:
+        conn.execute(table.insert(), rows)
+
+
+def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[at : at + _BATCH] for at in range(0, len(items), _BATCH))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

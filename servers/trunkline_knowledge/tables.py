@@ -1,0 +1,75 @@
+"""The library's tables as they are now. `migrations/` makes them."""
+
+import sqlalchemy as sa
+
+from trunkline_common.search.changes import ChangeLog
+from trunkline_common.search.index import KeywordIndex
+
+metadata = sa.MetaData()
+
+collections = sa.Table(
+    "knowledge_collections",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("scope", sa.Text, nullable=False),
+)
+
+# The folders and files that were named to `index`.
+sources = sa.Table(
+    "knowledge_sources",
+    metadata,
+    sa.Column("path", sa.Text, primary_key=True),
+    sa.Column("collection", sa.Text, nullable=False),
+)
+
+files = sa.Table(
+    "knowledge_files",
+    metadata,
+    sa.Column("path", sa.Text, primary_key=True),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("stamp", sa.Text, nullable=False),
+    sa.Column("is_readable", sa.Boolean, nullable=False),
+    sa.Column("problems", sa.JSON, nullable=False),
+    sa.Index("knowledge_files_by_source", "source"),
+)
+
+glossaries = sa.Table(
+    "knowledge_glossaries",
+    metadata,
+    sa.Column("file", sa.Text, primary_key=True),
+    sa.Column("collection", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Column("entries", sa.JSON, nullable=False),
+)
+
+documents = sa.Table(
+    "knowledge_documents",
+    metadata,
+    # A hash of the file's path and the record's id, so that a URI outlives an edit.
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("file", sa.Text, nullable=False),
+    sa.Column("collection", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("title", sa.Text, nullable=False),
+    sa.Column("digest", sa.Text, nullable=False),
+    sa.Index("knowledge_documents_by_file", "file"),
+    sa.Index("knowledge_documents_by_name", "name", "key"),
+)
+
+passages = sa.Table(
+    "knowledge_passages",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("document", sa.Text, nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("collection", sa.Text, nullable=False),
+    sa.Column("location", sa.Text, nullable=False),
+    sa.Column("heading", sa.Text, nullable=False),
+    sa.Column("overlap", sa.Integer, nullable=False),
+    sa.Column("text", sa.Text, nullable=False),
+    sa.Index("knowledge_passages_by_document", "document", "number"),
+    sa.Index("knowledge_passages_by_collection", "collection"),
+)
+
+index = KeywordIndex("knowledge_index", {"title": 2, "heading": 1, "text": 1})
+changes = ChangeLog("knowledge_changes")

@@ -1,0 +1,40 @@
+"""Extracted text, put back the way its author typed it."""
+
+import re
+import unicodedata
+
+_HAN = "\u3041-\u30ff\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
+_WRAP = re.compile(rf"(?<=[{_HAN}，、])[ \t]*\n[ \t]*(?=[{_HAN}，、。])")
+# Radicals, compatibility ideographs, ligatures, and full-width letters and digits. NFKC on the
+# whole text would also turn Chinese commas into Latin ones, and m² into m2.
+_COMPATIBLE = re.compile("[\u2e80-\u2fdf\uf900-\ufb06\U0002f800-\U0002fa1f０-９Ａ-Ｚａ-ｚ\xa0]")
+# PDFs give these radicals for the characters that look the same, and NFKC leaves them.
+_RADICALS = {
+    chr(code): character
+    for code, character in {
+        0x2EA0: "民", 0x2EC1: "虎", 0x2EC4: "西", 0x2EC5: "见", 0x2EC6: "角", 0x2EC9: "贝",
+        0x2ECB: "车", 0x2ED1: "長", 0x2ED3: "长", 0x2ED4: "门", 0x2ED8: "青", 0x2ED9: "韦",
+        0x2EDA: "页", 0x2EDB: "风", 0x2EDC: "飞", 0x2EDD: "食", 0x2EE2: "马", 0x2EE3: "骨",
+        0x2EE4: "鬼", 0x2EE5: "鱼", 0x2EE6: "鸟", 0x2EE7: "卤", 0x2EE8: "麦", 0x2EE9: "黄",
+        0x2EEC: "齐", 0x2EEE: "齿", 0x2EF0: "龙", 0x2EF3: "龟",
+    }.items()
+}  # fmt: skip
+_LINE_END = re.compile("\r\n?|[\x0b\x0c\x85\u2028\u2029]")
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ufffe\ud800-\udfff]")
+_BLANK_LINES = re.compile(r"\n{3,}")
+
+
+def tidy(text: str) -> str:
+    """Chinese wraps anywhere, so a single line break between two characters is removed."""
+    text = _COMPATIBLE.sub(_usual, _INVISIBLE.sub("", _LINE_END.sub("\n", text)))
+    text = "\n".join(line.rstrip() for line in text.split("\n"))
+    return _BLANK_LINES.sub("\n\n", _WRAP.sub("", text)).strip()
+
+
+def label(text: str, most: int = 200) -> str:
+    """A title or heading: one line of bounded length."""
+    return " ".join(tidy(text).split())[:most]
+
+
+def _usual(found: re.Match[str]) -> str:
+    return _RADICALS.get(found[0]) or unicodedata.normalize("NFKC", found[0])

@@ -1,0 +1,55 @@
+"""The files under a path, each with a stamp that changes when the file does."""
+
+import os
+import stat
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trunkline_knowledge.formats import reader_for
+
+_IGNORED_STARTS = (".", "~$")
+_IGNORED = frozenset({"node_modules", "__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"})
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    stamps: dict[str, str] = field(default_factory=dict[str, str])
+    skipped: dict[str, str] = field(default_factory=dict[str, str])
+    """Why, by path."""
+    closed: list[str] = field(default_factory=list[str])
+    """What could not be looked into. Its files are not taken for deleted."""
+
+
+def walk(top: Path, others: Collection[str]) -> Listing:
+    """`others` are indexed in their own right, perhaps under another scope, and are left out."""
+    listing, pending = Listing(), [str(top)]
+    while pending:
+        path = pending.pop()
+        try:
+            pending += (child for child in _visit(Path(path), listing) if child not in others)
+        except OSError as error:
+            listing.skipped[path] = error.strerror or str(error)
+            listing.closed.append(path)
+    return listing
+
+
+def _visit(path: Path, listing: Listing) -> list[str]:
+    name, status = str(path), path.lstat()
+    if name.encode(errors="replace").decode() != name:
+        listing.skipped[name] = "its name is not UTF-8; rename it"
+    elif stat.S_ISDIR(status.st_mode):
+        with os.scandir(path) as entries:
+            return sorted((each.path for each in entries if _is_shown(each.name)), reverse=True)
+    elif not stat.S_ISREG(status.st_mode):
+        # A link could bring in what the collection's readers may not see.
+        listing.skipped[name] = "is a link or a special file; to index a link, name it"
+    elif reader_for(path):
+        listing.stamps[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    else:
+        listing.stamps[name] = ""
+    return []
+
+
+def _is_shown(name: str) -> bool:
+    return not name.startswith(_IGNORED_STARTS) and name not in _IGNORED
