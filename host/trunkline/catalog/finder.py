@@ -26,7 +26,7 @@ _MAX_QUERY_CHARS = 20_000
 _BATCH = 128
 
 # What meaning counts where keywords count 1: for the request itself, and for a gloss of it.
-_MEANING, _GLOSSED_MEANING = 2.5, 0.7
+_WEIGHTS = {"score": (2.5, 0.7), "rrf": (1.0, 0.02)}
 _SERVER = 0.5
 _BEFORE_FILE_STEPS = 3
 
@@ -104,8 +104,8 @@ class Finder:
         readable = self._readable(query)
         meaning = self._cosines(shelf, view, readable)
         if meaning is not None:
-            weight = _MEANING if readable == query else _GLOSSED_MEANING
-            votes.append(Vote("meaning", meaning, weight if self._fusion == "score" else 1))
+            weight = _WEIGHTS[self._fusion][readable != query]
+            votes.append(Vote("meaning", meaning, weight))
         scores = Fused(votes, self._fusion).scores
         overlap = _overlap(keywords, terms)
         if meaning is None:
@@ -113,8 +113,8 @@ class Finder:
             return _Ranking(scores, overlap > 0.45)
         closeness = self._embedder.closeness(float(np.nanmax(meaning)))
         if readable == query:
-            return _Ranking(scores, closeness + 0.3 * overlap > 0.47)
-        return _Ranking(scores, closeness > 0.45 or overlap > 0.7)
+            return _Ranking(scores, closeness + 0.3 * overlap > 0.43)
+        return _Ranking(scores, closeness > 0.4 or overlap > 0.7)
 
     def _cosines(self, shelf: Shelf, view: View, query: str) -> Scores | None:
         if shelf.vectors is None or (vector := self._embedder.query(query)) is None:
