@@ -1,15 +1,19 @@
 """Searching the passages, and wording the hits."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, repeat
 from typing import Any
 
 import sqlalchemy as sa
 
 from trunkline_common.search import words
 from trunkline_common.search.glossary import Glossary
-from trunkline_common.search.hybrid import KEYWORDS, MEANING, HybridSearch, Match
+from trunkline_common.search.hybrid import KEYWORDS, HybridSearch, Match
+from trunkline_knowledge import feedback
 from trunkline_knowledge.access import Access
-from trunkline_knowledge.closeness import is_close
+from trunkline_knowledge.closeness import holds_code, is_close
 from trunkline_knowledge.reading import uri_of
 from trunkline_knowledge.results import Found, Hit
 from trunkline_knowledge.tables import documents, glossaries, passages
@@ -24,6 +28,18 @@ _NOT_CLOSE = (
 )
 
 
+@dataclass(frozen=True, slots=True)
+class _Candidate:
+    match: Match
+    row: sa.Row[Any]
+    terms: Counter[str]
+    bonus: float
+
+    @property
+    def score(self) -> float:
+        return self.match.score + self.bonus
+
+
 class Finder:
     def __init__(self, engine: HybridSearch) -> None:
         self._engine = engine
@@ -35,19 +51,16 @@ class Finder:
         glossary = self._glossary(conn, access)
         permitted = sa.select(passages.c.id).where(access.covers(passages))
         within = None if access.is_everything else permitted
-        matches = self._engine.search(
-            conn, queries, within=within, limit=max(limit, _JUDGED), glossary=glossary
-        ).matches
-        rows = _rows(conn, [match.id for match in matches])
+        depth = max(limit, feedback.DEPTH)
+        ranking = self._engine.search(conn, queries, within=within, limit=depth, glossary=glossary)
+        best = _reranked(conn, ranking.matches, queries)[:limit]
         synonyms = {query: glossary.additions(query) for query in queries}
         confident = any(
-            is_close(query, synonyms[query], _searched(rows[match.id]), _cosine(match))
-            for match in matches[: min(limit, _JUDGED)]
+            is_close(query, synonyms[query], candidate.terms, ranking.cosine)
+            for candidate in best[:_JUDGED]
             for query in queries
         )
-        hits = [_hit(rows[match.id]) for match in matches[:limit]]
-        for hit, match in zip(hits, matches, strict=False) if explain else ():
-            hit.why = _why(match, synonyms, _searched(rows[match.id]))
+        hits = [_hit(each.row, _why(each, synonyms) if explain else None) for each in best]
         note = None if confident else _NOT_CLOSE if hits else _NOTHING
         return Found(hits=hits, confident=confident, note=note)
 
@@ -67,6 +80,22 @@ def texts_to_embed(conn: sa.Connection, ids: Sequence[int]) -> dict[int, str]:
     return {id: _searched(row) for id, row in _rows(conn, ids).items()}
 
 
+def _reranked(
+    conn: sa.Connection, matches: Sequence[Match], queries: Sequence[str]
+) -> list[_Candidate]:
+    """A passage with the very error code that was asked about needs no second opinion."""
+    rows = _rows(conn, [match.id for match in matches])
+    bags = [Counter(words.terms(_searched(rows[match.id]))) for match in matches]
+    is_exact = bool(bags) and any(holds_code(query, bags[0]) for query in queries)
+    depth = 0 if is_exact else feedback.DEPTH
+    bonuses = feedback.bonuses([match.score for match in matches[:depth]], bags[:depth])
+    candidates = (
+        _Candidate(match, rows[match.id], bag, bonus)
+        for match, bag, bonus in zip(matches, bags, chain(bonuses, repeat(0.0)), strict=False)
+    )
+    return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
 def _rows(conn: sa.Connection, ids: Sequence[int]) -> dict[int, sa.Row[Any]]:
     joined = sa.select(passages, documents.c.name, documents.c.title).join_from(
         passages, documents, passages.c.document == documents.c.key
@@ -80,27 +109,24 @@ def _searched(row: sa.Row[Any]) -> str:
     return "\n".join([*(name for name in above if not row.text.startswith(name)), row.text])
 
 
-def _hit(row: sa.Row[Any]) -> Hit:
-    uri = uri_of(row.document, row.number)
-    text = row.text.strip()
-    return Hit(document=row.name, title=row.title, location=row.location, text=text, uri=uri)
+def _hit(row: sa.Row[Any], why: str | None) -> Hit:
+    uri, text = uri_of(row.document, row.number), row.text.strip()
+    return Hit(
+        document=row.name, title=row.title, location=row.location, text=text, uri=uri, why=why
+    )
 
 
-def _cosine(match: Match) -> float | None:
-    cosines = (part.score for part in match.contributions if part.ranker == MEANING)
-    return max((cosine for cosine in cosines if cosine is not None), default=None)
-
-
-def _why(match: Match, synonyms: Mapping[str, Sequence[str]], text: str) -> str:
-    reasons = [f"score {match.score:.2f}"]
+def _why(candidate: _Candidate, synonyms: Mapping[str, Sequence[str]]) -> str:
+    reasons, held = [f"score {candidate.score:.2f}"], set(candidate.terms)
     phrasing = 0
-    for part in match.contributions:
+    for part in candidate.match.contributions:
         phrasing += part.ranker == KEYWORDS
         name = f"{part.ranker} of phrasing {phrasing}" if len(synonyms) > 1 else part.ranker
         measure = "BM25" if part.ranker == KEYWORDS else "cosine"
         own = f"rank {part.rank}, {measure} {part.score:.2f}" if part.rank else "no match"
         reasons.append(f"{part.share:+.2f} from {name} ({own})")
-    held = set(words.terms(text))
+    if candidate.bonus:
+        reasons.append(f"{candidate.bonus:+.2f} from likeness to the best hits")
     asked = dict.fromkeys(term for query in synonyms for term in words.query_terms(query))
     if shared := [term for term in asked if term in held]:
         reasons.append(f"shares {', '.join(shared[:_TERMS_SHOWN])}")

@@ -21,6 +21,7 @@ from trunkline_knowledge.indexing import Indexer
 from trunkline_knowledge.results import Found, Listing, Page
 
 WARM_UP_SECONDS = 8
+MEANING_WEIGHT = 1.3
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -30,7 +31,12 @@ class Library:
         self.indexer = Indexer(database)
         self._db, self._embeddings = database, embeddings
         self._engine = HybridSearch(
-            database, tables.index, tables.changes, texts_to_embed, Embedder(embeddings)
+            database,
+            tables.index,
+            tables.changes,
+            texts_to_embed,
+            Embedder(embeddings),
+            meaning_weight=MEANING_WEIGHT,
         )
         self._finder = Finder(self._engine)
         self._patient_until = 0.0

@@ -71,5 +71,5 @@ passages = sa.Table(
     sa.Index("knowledge_passages_by_collection", "collection"),
 )
 
-index = KeywordIndex("knowledge_index", {"title": 2, "heading": 1, "text": 1})
+index = KeywordIndex("knowledge_index", {"title": 1, "heading": 1, "text": 1})
 changes = ChangeLog("knowledge_changes")

@@ -1,0 +1,54 @@
+"""Score the knowledge search on labelled questions.
+
+    python benchmarks/knowledge_quality.py CORPUS QUESTIONS [--embeddings MODEL] [--unrelated FILE]
+
+CORPUS is anything that `index` reads. QUESTIONS is JSON Lines of `query` and `relevant`, a list
+of document ids. `--unrelated` gives questions on another subject, which should not be `confident`.
+"""
+
+import argparse
+import json
+import math
+import tempfile
+from pathlib import Path
+from statistics import mean
+
+from trunkline_common.search.settings import DEFAULT_MODEL
+from trunkline_common.serving.caller import LOCAL
+from trunkline_knowledge.library import Library
+
+
+def ndcg(found, relevant):
+    names = list(dict.fromkeys(hit.document for hit in found.hits))[:10]
+    gain = sum(1 / math.log2(at + 2) for at, name in enumerate(names) if name in relevant)
+    return gain / sum(1 / math.log2(at + 2) for at in range(min(10, len(relevant))))
+
+
+def ask(library, path):
+    cases = map(json.loads, path.read_bytes().splitlines())
+    return [(library.search(LOCAL, [case["query"]], 20), case["relevant"]) for case in cases]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("questions", type=Path)
+    parser.add_argument("--embeddings", default=DEFAULT_MODEL)
+    parser.add_argument("--unrelated", type=Path)
+    given = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Library.open(Path(folder, "knowledge.db"), given.embeddings) as library,
+    ):
+        library.indexer.sync(library.indexer.add([given.corpus]))
+        library.embed()
+        answers = ask(library, given.questions)
+        print(f"{len(answers)} questions: nDCG@10 {mean(ndcg(*each) for each in answers):.3f}")
+        print(f"confident: {mean(found.confident for found, _ in answers):.0%}")
+        if given.unrelated:
+            answers = ask(library, given.unrelated)
+            print(f"confident on unrelated: {mean(found.confident for found, _ in answers):.0%}")
+
+
+if __name__ == "__main__":
+    main()
