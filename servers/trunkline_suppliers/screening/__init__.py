@@ -1,0 +1,1 @@
+"""Watchlists, and the matching of names against them."""

@@ -1,0 +1,65 @@
+"""The UN Security Council's consolidated list, in XML."""
+
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from xml.etree import ElementTree
+
+from trunkline_common.errors import TrunklineError
+from trunkline_common.tables.kinds import is_workbook
+from trunkline_common.text import open_text
+from trunkline_suppliers.screening.entries import Entry, Kind, Watchlist, details
+
+MAX_XML_CHARS = 50_000_000
+
+_KINDS: dict[str, Kind] = {"INDIVIDUAL": "person", "ENTITY": "company"}
+_NAME_PARTS = ("FIRST_NAME", "SECOND_NAME", "THIRD_NAME", "FOURTH_NAME")
+
+
+def is_xml(path: Path, encoding: str | None) -> bool:
+    if is_workbook(path):
+        return False
+    with open_text(path, encoding) as stream:
+        return stream.read(4096).lstrip().startswith("<")
+
+
+def read(path: Path, encoding: str | None) -> Watchlist:
+    root = _parse(path, encoding)
+    if root.tag != "CONSOLIDATED_LIST":
+        raise TrunklineError(
+            f"{path} is not the UN's consolidated list, the only XML that is read. "
+            "Download this list as CSV."
+        )
+    entries = [_entry(each, kind) for tag, kind in _KINDS.items() for each in root.iter(tag)]
+    edition = None
+    with suppress(ValueError):
+        edition = date.fromisoformat(root.get("dateGenerated", "")[:10])
+    return Watchlist("UN consolidated", entries, edition=edition)
+
+
+def _parse(path: Path, encoding: str | None) -> ElementTree.Element:
+    with open_text(path, encoding) as stream:
+        text = stream.read(MAX_XML_CHARS + 1)
+    if len(text) > MAX_XML_CHARS:
+        raise TrunklineError(f"{path}: XML may have at most {MAX_XML_CHARS:,} characters.")
+    if "<!ENTITY" in text:
+        raise TrunklineError(f"{path} declares XML entities, which the UN's list never does.")
+    try:
+        return ElementTree.fromstring(text.lstrip())
+    except ElementTree.ParseError as error:
+        raise TrunklineError(f"{path}: the XML cannot be read ({error}).") from None
+
+
+def _entry(element: ElementTree.Element, kind: Kind) -> Entry:
+    name = " ".join(filter(None, (_text(element, part) for part in _NAME_PARTS)))
+    aliases = [_text(element, "NAME_ORIGINAL_SCRIPT")]
+    for alias in element.findall(f"{element.tag}_ALIAS"):
+        # The UN marks as "Low" the nicknames that cannot identify anyone.
+        if _text(alias, "QUALITY").lower() != "low":
+            aliases += map(str.strip, _text(alias, "ALIAS_NAME").split(";"))
+    about = details(_text(element, "REFERENCE_NUMBER"), _text(element, "UN_LIST_TYPE"))
+    return Entry(name, kind, tuple(filter(None, aliases)), about)
+
+
+def _text(element: ElementTree.Element, tag: str) -> str:
+    return " ".join(element.findtext(tag, "").split())
