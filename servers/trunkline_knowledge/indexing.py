@@ -9,7 +9,6 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -68,6 +67,8 @@ class Indexer:
                 conn.execute(sources.delete().where(sources.c.path == str(path)))
                 conn.execute(sources.insert().values(path=str(path), collection=name))
                 added.append(Source(path, name))
+                if nearest and nearest.collection != name:
+                    _drop_under(conn, nearest, path)
         return added
 
     def forget(self, paths: Sequence[Path]) -> int:
@@ -88,9 +89,9 @@ class Indexer:
     def sync(self, chosen: Sequence[Source], stop: threading.Event | None = None) -> Report:
         """Read what changed, and drop what is gone. Work that was cut short is kept."""
         report = Report()
-        others = {str(source.path) for source in self.sources()}
+        known = self.sources()
         for source in chosen:
-            self._sync(source, others, report, stop or threading.Event())
+            self._sync(source, known, report, stop or threading.Event())
         return report
 
     @contextmanager
@@ -121,15 +122,14 @@ class Indexer:
             stop.wait(max(seconds, min(60, 10 * (time.monotonic() - started))))
 
     def _sync(
-        self, source: Source, others: set[str], report: Report, stop: threading.Event
+        self, source: Source, known: Sequence[Source], report: Report, stop: threading.Event
     ) -> None:
         with self._db.read() as conn:
             held = conn.execute(files.select().where(files.c.source == str(source.path))).all()
-        listing = walk(source.path, others)
+        listing = walk(source.path, {str(each.path) for each in known})
         report.problems += (f"{path}: {why}" for path, why in listing.skipped.items())
         report.unreadable += len(listing.skipped)
-        # With the collection in the stamp, a move to another one counts as a change.
-        due = {path: f"{source.collection} {stamp}" for path, stamp in listing.stamps.items()}
+        due = dict(listing.stamps)
         gone: list[str] = []
         for row in held:
             if due.get(row.path) == row.stamp:
@@ -137,7 +137,7 @@ class Indexer:
                 report.unchanged += row.is_readable
                 report.unreadable += not row.is_readable
                 report.problems += (f"{row.path}: {problem}" for problem in row.problems)
-            elif row.path not in due and not _is_only_out_of_reach(row, source, listing.closed):
+            elif row.path not in due and not _is_under(row.path, listing.closed):
                 gone.append(row.path)
         if gone:
             with self._db.write() as conn:
@@ -146,6 +146,9 @@ class Indexer:
         if due:
             for batch in _batches(_read(source, due, stop)):
                 with self._db.write() as conn:
+                    # Another process may have moved these files to a collection with a scope.
+                    if _differ(_sources(conn), known, source):
+                        raise TrunklineError(f"{source.path} was moved meanwhile. Index it again.")
                     storing.store(conn, source, batch)
                 report.read += sum(file.is_readable for file in batch)
                 report.unreadable += sum(not file.is_readable for file in batch)
@@ -172,10 +175,18 @@ def _batches(read: Iterable[ReadFile]) -> Iterator[list[ReadFile]]:
         yield batch
 
 
-def _is_only_out_of_reach(row: sa.Row[Any], source: Source, closed: Sequence[str]) -> bool:
-    """A drive that is not mounted deleted nothing. But no file may stay under a former scope."""
-    is_closed = any(f"{row.path}{os.sep}".startswith(f"{path}{os.sep}") for path in closed)
-    return is_closed and row.stamp.startswith(f"{source.collection} ")
+def _differ(now: Sequence[Source], before: Sequence[Source], within: Source) -> bool:
+    return any(each.path.is_relative_to(within.path) for each in set(now) ^ set(before))
+
+
+def _is_under(path: str, tops: Sequence[str]) -> bool:
+    return any(Path(path).is_relative_to(top) for top in tops)
+
+
+def _drop_under(conn: sa.Connection, source: Source, top: Path) -> None:
+    """Files that move to another collection lose their former readers at once."""
+    held = conn.scalars(sa.select(files.c.path).where(files.c.source == str(source.path)))
+    storing.drop(conn, [path for path in held if _is_under(path, [str(top)])])
 
 
 def _check(paths: Sequence[Path], collection: str | None, scope: str | None) -> None:

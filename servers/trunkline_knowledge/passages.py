@@ -56,5 +56,7 @@ def _fitting(text: str, size: int) -> int:
 
 def _breaks(text: str, start: int, end: int) -> list[int]:
     """The places of the strongest kind of break in that range."""
-    kinds = ([found.end() for found in kind.finditer(text, start, end)] for kind in _BREAKS)
-    return next(filter(None, kinds), [])
+    for kind in _BREAKS:
+        if places := [found.end() for found in kind.finditer(text, start, end)]:
+            return places
+    return []

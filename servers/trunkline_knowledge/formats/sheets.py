@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice, zip_longest
 from pathlib import Path
+from statistics import median_high
 
 from trunkline_common.errors import TrunklineError
 from trunkline_common.tables.grids import Grid, grids
@@ -57,9 +58,9 @@ def _sections(grid: Grid) -> Iterator[Section]:
 
 
 def _worded(rows: Sequence[_Row]) -> Iterator[tuple[int, str]]:
-    """The header is the first row that is more than half as wide as the widest near the top."""
+    """The header is the first row that is about as full as most rows near the top."""
     widths = [sum(map(bool, cells)) for _, cells in rows[:_SAMPLE_ROWS]]
-    top = next((at for at, width in enumerate(widths) if width > max(widths) / 2), 0)
+    top = next((at for at, width in enumerate(widths) if width >= 0.75 * median_high(widths)), 0)
     names: list[str] = []
     for at, (number, cells) in enumerate(rows):
         pairs = zip_longest(names, cells, fillvalue="")
