@@ -1,0 +1,1 @@
+"""Supplier risk, from purchasing records and watchlists, as an MCP server."""

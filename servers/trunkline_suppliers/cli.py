@@ -1,0 +1,46 @@
+"""The `trunkline-suppliers` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trunkline_common.command import new_app, run
+from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_suppliers.importing.command import import_command
+from trunkline_suppliers.options import DEFAULT_DB, DbOption
+
+app = new_app("Supplier risk, contracts and payments, for models to use over MCP.")
+
+
+@app.command()
+def serve(
+    db: DbOption = DEFAULT_DB,
+    seed: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Import its KIND.csv files, if the store is empty."),
+    ] = None,
+    thresholds: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="YAML: where a risk is medium or high.")
+    ] = None,
+    http: HttpOption = None,
+    host: HostOption = DEFAULT_HOST,
+    tokens: TokensOption = None,
+) -> None:
+    """Serve the records, on stdio unless --http is given."""
+    from trunkline_suppliers.importing import seeding
+    from trunkline_suppliers.purchasing import Purchasing
+    from trunkline_suppliers.server import service_for
+    from trunkline_suppliers.thresholds import Thresholds
+
+    with Purchasing.open(db, Thresholds.load(thresholds) if thresholds else None) as purchasing:
+        if seed:
+            seeding.seed(purchasing.database, seed)
+        service_for(purchasing).serve(http, host, tokens)
+
+
+app.command("import")(import_command)
+
+
+def main() -> None:
+    run(app)

@@ -1,0 +1,111 @@
+"""The two writes: approving a payment, and setting a supplier's status. Each runs once."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import TypeVar
+from uuid import uuid4
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from trunkline_common.errors import Code, Failure
+from trunkline_common.serving.caller import Caller
+from trunkline_suppliers import access, approvals, tables
+from trunkline_suppliers.ledger import Ledger
+from trunkline_suppliers.results import Approval, Status, StatusChange, sums
+from trunkline_suppliers.tables import Record, fold, requests, suppliers
+from trunkline_suppliers.thresholds import Thresholds
+from trunkline_suppliers.wording import amounts
+
+Receipt = TypeVar("Receipt", bound=BaseModel)
+
+
+def once(
+    conn: sa.Connection,
+    caller: Caller,
+    supplier: Record,
+    request_id: str | None,
+    content: list[str | None],
+    receipt_type: type[Receipt],
+    write: Callable[[], Receipt],
+) -> Receipt:
+    """Write, or answer as before. Every write is recorded, in its own transaction."""
+    asked = json.dumps([caller.name, supplier.key, receipt_type.__name__, *content])
+    fingerprint = hashlib.sha256(asked.encode()).hexdigest()
+    if earlier := conn.execute(requests.select().filter_by(id=request_id)).first():
+        if earlier.fingerprint != fingerprint:
+            raise _conflict(
+                f"request_id {request_id!r} was already used for another write. "
+                "If this one is meant as well, give it a new request_id"
+            )
+        return receipt_type.model_validate_json(earlier.receipt)
+    receipt = write()
+    values = {"id": request_id or uuid4().hex, "supplier": supplier.key, "caller": caller.name}
+    values |= {"fingerprint": fingerprint, "receipt": receipt.model_dump_json()}
+    conn.execute(requests.insert().values(**values, made=datetime.now(UTC)))
+    return receipt
+
+
+def was_applied(conn: sa.Connection, caller: Caller, request_id: str) -> bool:
+    query = sa.select(requests.c.id).join_from(requests, suppliers)
+    return bool(conn.scalar(query.where(requests.c.id == request_id, *access.limits(caller))))
+
+
+def approve(
+    conn: sa.Connection,
+    caller: Caller,
+    supplier: Record,
+    invoice: str,
+    amount: Decimal,
+    currency: str | None,
+    comment: str | None,
+    thresholds: Thresholds,
+) -> Approval:
+    """The amount must be the invoice's own, or a smaller one could slip past a rule."""
+    whose, today = [suppliers.c.key == supplier.key], date.today()
+    ledger = Ledger(conn, whose, date.max, thresholds)
+    lines = [each for each in ledger.invoices if fold(each.number or "") == fold(invoice)]
+    if not lines:
+        message = f"{supplier.name} has no invoice {invoice!r}. Find it with list_payments."
+        raise Failure(Code.NO_DATA, message)
+    if not (unpaid := [line for line in lines if not line.paid]):
+        raise _conflict(f"Invoice {invoice} was paid on {lines[-1].paid}")
+    owed = sums(unpaid)
+    stated = currency.upper() if currency else None
+    if len(owed) > 1 or owed[0].amount != amount or owed[0].currency not in (stated, None):
+        raise _conflict(
+            f"Invoice {invoice} is for {amounts(owed, 'en')}. Give that amount and currency"
+        )
+    access.require_limit(caller, amount, owed[0].currency)
+    if supplier.status != "active":
+        raise _conflict(f"{supplier.name} is {supplier.status}, so its payments are stopped")
+    if approvals.approved(approvals.of(conn, whose, invoice)):
+        raise _conflict(f"Invoice {invoice} is already approved")
+    for flag in ledger.flags_of(unpaid):
+        if flag.type == "duplicate" and flag.level == "high":
+            raise _conflict(flag.shown("en").summary.removesuffix("."))
+    values = {"reference": lines[0].number, "decision": "approved", "approver": caller.name}
+    values |= {"amount": owed[0].amount, "currency": owed[0].currency, "comment": comment}
+    conn.execute(tables.approvals.insert().values(**values, supplier=supplier.key, day=today))
+    return Approval.model_validate({**values, "supplier_id": supplier.id, "decided": today})
+
+
+def set_status(
+    conn: sa.Connection, caller: Caller, supplier: Record, status: Status, reason: str
+) -> StatusChange:
+    change = suppliers.update().filter_by(key=supplier.key)
+    conn.execute(change.values(status=status, status_reason=reason, status_by=caller.name))
+    return StatusChange(
+        supplier_id=supplier.id,
+        name=supplier.name,
+        status=status,
+        previous=supplier.status,
+        reason=reason,
+    )
+
+
+def _conflict(why: str) -> Failure:
+    return Failure(Code.CONFLICT, f"{why}. Nothing was changed.")

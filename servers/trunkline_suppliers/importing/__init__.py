@@ -1,0 +1,1 @@
+"""Purchasing records, from the files that an ERP exports into the store."""

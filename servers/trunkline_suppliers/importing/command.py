@@ -1,0 +1,147 @@
+"""The `import` command. Readers and the store load only when it runs."""
+
+import sys
+from collections.abc import Generator, Iterable
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TextIO
+
+import typer
+
+from trunkline_common.errors import UsageError
+from trunkline_common.terminal import printable
+from trunkline_suppliers.options import DEFAULT_DB, DbOption
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from trunkline_suppliers.importing.reading import Options
+
+KindName = Literal[
+    "suppliers",
+    "qualifications",
+    "deliveries",
+    "invoices",
+    "contracts",
+    "breaches",
+    "approvals",
+    "watchlist",
+]
+
+
+def import_command(
+    kind: Annotated[KindName, typer.Argument(metavar="KIND", show_default=False)],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", show_default=False)],
+    db: DbOption = DEFAULT_DB,
+    pairs: Annotated[
+        list[str] | None,
+        typer.Option("--map", metavar="FIELD=COLUMN", help="The column that holds a field."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how each column is read, and store nothing.")
+    ] = False,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None,
+        typer.Option(help="How to read a column of dates such as 01/02/2024."),
+    ] = None,
+    decimal_mark: Annotated[
+        Literal["point", "comma"] | None,
+        typer.Option(help="How to read a column of amounts such as 1.234."),
+    ] = None,
+    currency: Annotated[str, typer.Option(help="The currency of amounts that name none.")] = "",
+    tenant: Annotated[str, typer.Option(help="The company whose records these are.")] = "",
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="List unreadable rows, and import the rest.")
+    ] = False,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="First remove the tenant's imported rows of this kind."),
+    ] = False,
+    encoding: Annotated[str | None, typer.Option(help="Default: detected.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="Default: the one that fits.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--list", metavar="NAME", help="A watchlist's name.")
+    ] = None,
+    edition: Annotated[
+        datetime | None,
+        typer.Option("--date", formats=["%Y-%m-%d"], help="The date of a watchlist's edition."),
+    ] = None,
+) -> None:
+    """Import CSV or XLSX files of one KIND: suppliers, qualifications, deliveries, invoices,
+    contracts, breaches, approvals or watchlist."""
+    from trunkline_common.tables import DateOrder, DecimalMark, parse_map
+    from trunkline_suppliers.importing.kinds import KINDS
+    from trunkline_suppliers.importing.reading import Options
+    from trunkline_suppliers.tables import fold
+
+    if kind == "watchlist":
+        from trunkline_suppliers.screening import lists, tabular
+
+        _refuse(kind, date_order=date_order, decimal_mark=decimal_mark, currency=currency)
+        _refuse(kind, tenant=tenant, skip_bad_rows=skip_bad_rows, replace=replace, sheet=sheet)
+        mapping = parse_map(pairs or (), tabular.FIELDS)
+        day = edition.date() if edition else None
+        with _transaction(db, dry_run) as conn:
+            lines = lists.load(
+                conn, files, mapping, name=name, edition=day, encoding=encoding, dry_run=dry_run
+            )
+        _show(lines, sys.stdout)
+        return
+    _refuse(kind, list=name, date=edition, replace=replace and kind == "suppliers")
+    options = Options(
+        mapping=parse_map(pairs or (), KINDS[kind].fields),
+        tenant=fold(tenant),
+        currency=_currency(currency),
+        date_order=DateOrder(date_order) if date_order else None,
+        decimal_mark=DecimalMark(decimal_mark) if decimal_mark else None,
+        encoding=encoding,
+        sheet=sheet,
+        skip_bad_rows=skip_bad_rows,
+        replace=replace,
+        dry_run=dry_run,
+    )
+    _import_records(db, kind, files, options)
+
+
+def _import_records(db: str, kind: str, files: list[Path], options: "Options") -> None:
+    from trunkline_suppliers.importing.kinds import KINDS
+    from trunkline_suppliers.importing.loading import Account, load
+
+    account = Account()
+    try:
+        with _transaction(db, options.dry_run) as conn:
+            load(conn, KINDS[kind], files, options, account)
+    finally:
+        _show(account.columns, sys.stdout)
+    _show(account.notes, sys.stderr)
+    print(f"{account} (a dry run: nothing was stored)" if options.dry_run else account)
+
+
+@contextmanager
+def _transaction(db: str, dry_run: bool) -> Generator["sa.Connection"]:
+    from trunkline_suppliers.purchasing import Purchasing
+
+    with Purchasing.open(db) as purchasing, purchasing.database.write() as conn:
+        yield conn
+        if dry_run:
+            conn.rollback()
+
+
+def _currency(text: str) -> str:
+    from trunkline_common.tables.money import read_unit
+
+    if (unit := read_unit(text)) is None or unit[0] != 1:
+        raise UsageError(f"--currency {text}: give a code such as USD or CNY.")
+    return unit[1]
+
+
+def _refuse(kind: str, **flags: object) -> None:
+    for flag, value in flags.items():
+        if value:
+            raise UsageError(f"--{flag.replace('_', '-')} does not apply to {kind}.")
+
+
+def _show(lines: Iterable[str], stream: TextIO) -> None:
+    for line in lines:
+        print(printable(line), file=stream)

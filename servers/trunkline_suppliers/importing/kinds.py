@@ -1,0 +1,278 @@
+"""The kinds of file: their fields, the headers that mean each, and what identifies a row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+
+from trunkline_common.tables import Field, plain_name
+from trunkline_suppliers import tables
+
+Form = Literal["text", "date", "money", "currency", "count"] | Mapping[str, object]
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    field: Field
+    form: Form
+    stored_as: str
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    name: str
+    table: sa.Table
+    columns: tuple[Column, ...]
+    identity: tuple[str, ...] = ()
+    """With the supplier, these say which stored row a file's row is. The others may change."""
+    filled: tuple[str, ...] = ()
+    """Fields that no row may leave empty."""
+    dated_by: tuple[str, ...] = ()
+    """A row needs one of these dates. The first that it has places it in a period."""
+
+    @property
+    def fields(self) -> list[Field]:
+        return [column.field for column in self.columns]
+
+
+def _column(
+    name: str, headers: str, form: Form = "text", *, required: bool = False, stored_as: str = ""
+) -> Column:
+    aliases = [header.strip() for header in headers.split(",")]
+    if form == "money":
+        aliases += [f"{alias} ({unit})" for alias in aliases for unit in _UNITS.split()]
+    return Column(Field(name, tuple(aliases), required), form, stored_as or name)
+
+
+def _words(*meanings: tuple[object, str]) -> dict[str, object]:
+    return {plain_name(word): meaning for meaning, words in meanings for word in words.split(",")}
+
+
+_UNITS = "USD EUR GBP CNY RMB JPY HKD CAD AUD CHF INR SGD 元 千元 万元 人民币 美元 欧元"
+_NAME = (
+    "supplier name, vendor name, supplier, vendor, creditor, payee, counterparty, "
+    "供应商名称, 供应商全称, 供应商, 供货商, 供货单位, 供方, 厂商, 乙方, "
+    "销方名称, 销售方名称, 收款单位"
+)
+_CODE = (
+    "supplier id, vendor id, supplier code, vendor code, supplier no, vendor no, supplier number, "
+    "vendor number, vendor account, lifnr, 供应商编码, 供应商编号, 供应商代码"
+)
+_CONTRACT = "contract number, contract no, contract id, contract #, contract, 合同编号, 合同号"
+_INVOICE = "invoice number, invoice no, invoice #, invoice id, invoice, 发票号码, 发票号, 发票编号"
+_SUPPLIER = (_column("supplier", _NAME), _column("supplier_id", _CODE))
+_CURRENCY = _column(
+    "currency", "currency, currency code, curr, ccy, waers, 币种, 币别, 货币", "currency"
+)
+
+_STATUSES = _words(
+    ("active", "active, approved, qualified, enabled, preferred, 正常, 启用, 合格, 合作中, 有效"),
+    ("on_hold", "on hold, hold, suspended, inactive, pending, 暂停, 停用, 冻结, 待审核, 审核中"),
+    ("blocked", "blocked, blacklisted, banned, terminated, 黑名单, 拉黑, 禁用, 淘汰, 不合格"),
+)
+_WITHDRAWN = _words(
+    (False, "valid, active, current, approved, expiring, 有效, 正常, 即将到期"),
+    (True, "revoked, suspended, withdrawn, invalid, expired, 吊销, 撤销, 注销, 暂停, 失效, 过期"),
+    (True, "已吊销, 已撤销, 已注销, 已失效, 已过期"),
+)
+_DECISIONS = _words(
+    ("approved", "approved, approve, accepted, yes, 通过, 已通过, 审批通过, 同意, 批准, 已批准"),
+    ("rejected", "rejected, reject, denied, declined, no, 驳回, 已驳回, 拒绝, 已拒绝, 不同意"),
+    ("rejected", "cancelled, canceled, withdrawn, 不通过, 未通过, 已撤销, 已撤回"),
+    ("pending", "pending, submitted, in review, waiting, open, 待审批, 审批中, 待审核, 审核中"),
+)
+_MAJOR = _words(
+    (True, "major, material, serious, severe, critical, high, 重大, 严重, 高"),
+    (False, "minor, low, medium, moderate, 轻微, 一般, 低, 中"),
+)
+
+_SUPPLIERS = (
+    _column(
+        "name", f"{_NAME}, name, company name, company, 名称, 公司名称, 企业名称", required=True
+    ),
+    _column("id", f"{_CODE}, code, id, 编码, 编号"),
+    _column("alias", "alias, other name, english name, short name, 英文名称, 简称, 别名"),
+    _column("country", "country, country code, 国家, 国家/地区"),
+    _column("category", "category, commodity, 类别, 品类, 供应商类别"),
+    _column("status", "supplier status, vendor status, status, 合作状态, 状态", _STATUSES),
+    _column("bank_account", "bank account, bank account number, iban, 银行账号, 银行账户, 账号"),
+)
+_QUALIFICATIONS = (
+    _column(
+        "name",
+        "qualification, certificate, certification, certificate name, certificate type, licence, "
+        "license, type, 资质名称, 证书名称, 资质类型, 资质, 证书",
+        required=True,
+    ),
+    _column("number", "certificate number, certificate no, number, 证书编号, 资质编号"),
+    _column("issued", "issue date, issued on, valid from, 发证日期, 颁发日期, 生效日期", "date"),
+    _column(
+        "expires",
+        "expiry date, expiration date, expiry, expires on, valid until, valid to, "
+        "有效期至, 到期日期, 到期日, 截止日期, 失效日期, 有效期",
+        "date",
+    ),
+    _column("status", "status, 证书状态, 状态", _WITHDRAWN, stored_as="withdrawn"),
+)
+_DELIVERIES = (
+    _column(
+        "reference",
+        "po number, po no, po #, po / so #, po, purchase order, order number, order no, order id, "
+        "order, delivery number, delivery no, 采购订单号, 采购单号, 订单号, 订单编号, "
+        "送货单号, 单号",
+    ),
+    _column(
+        "due",
+        "promised date, promised delivery date, scheduled delivery date, due date, scheduled date, "
+        "planned delivery date, expected delivery date, expected date, promised, 承诺交期, "
+        "约定交货日期, 计划交货日期, 要求交货日期, 应交日期, 计划到货日期, 预计到货日期, 交期",
+        "date",
+        required=True,
+    ),
+    _column(
+        "delivered",
+        "actual delivery date, delivered date, delivered to client date, delivered on, "
+        "received date, receipt date, goods receipt date, received, delivered, delivery date, "
+        "实际交货日期, 实际到货日期, 实际交期, 到货日期, 收货日期, 入库日期",
+        "date",
+        required=True,
+    ),
+    _column(
+        "amount",
+        "amount, line item value, line amount, line total, net value, order value, total amount, "
+        "value, total, 金额, 订单金额, 采购金额, 价税合计, 含税金额, 总金额",
+        "money",
+    ),
+    _CURRENCY,
+)
+_INVOICES = (
+    _column("number", f"{_INVOICE}, bill number, document number, document no, 单据编号"),
+    _column("contract", _CONTRACT),
+    _column(
+        "amount",
+        "invoice amount, gross amount, total amount, amount, invoice total, total, "
+        "价税合计, 发票金额, 含税金额, 应付金额, 金额",
+        "money",
+        required=True,
+    ),
+    _CURRENCY,
+    _column(
+        "issued",
+        "invoice date, issue date, bill date, document date, issued, date, "
+        "开票日期, 发票日期, 日期",
+        "date",
+    ),
+    _column(
+        "due",
+        "due date, payment due date, net due date, "
+        "到期日, 到期日期, 付款到期日, 应付日期, 付款期限",
+        "date",
+    ),
+    _column(
+        "paid",
+        "paid date, payment date, date paid, paid on, settled date, clearing date, "
+        "实际付款日期, 付款日期, 支付日期, 实付日期, 结清日期",
+        "date",
+    ),
+    _column("type", "document type, invoice type, type, 单据类型, 发票类型, 类型"),
+)
+_CONTRACTS = (
+    _column("number", f"{_CONTRACT}, agreement number", required=True),
+    _column("title", "title, contract name, contract title, subject, description, 合同名称, 标的"),
+    _column(
+        "start",
+        "start date, effective date, valid from, 开始日期, 生效日期, 起始日期",
+        "date",
+        stored_as="starts",
+    ),
+    _column(
+        "end",
+        "end date, expiry date, expiration date, valid to, 结束日期, 到期日期, 终止日期, 到期日",
+        "date",
+        stored_as="ends",
+    ),
+    _column(
+        "amount",
+        "contract value, contract amount, total value, value, amount, 合同金额, 合同总额, 金额",
+        "money",
+    ),
+    _CURRENCY,
+    _column("terms", "terms, key terms, payment terms, 主要条款, 付款条件, 条款"),
+    _column("breach_count", "breach count, breaches, 违约次数", "count"),
+)
+_BREACHES = (
+    _column("contract", _CONTRACT),
+    _column("date", "breach date, date, 违约日期, 发生日期, 日期", "date", required=True),
+    _column("description", "description, breach, details, 违约事项, 违约内容, 描述, 说明"),
+    _column("severity", "severity, level, 严重程度, 程度, 等级", _MAJOR, stored_as="major"),
+)
+_APPROVALS = (
+    _column(
+        "reference",
+        f"reference, document number, document, {_INVOICE}, {_CONTRACT}, 单据编号, 关联单据, 单号",
+        required=True,
+    ),
+    _column(
+        "decision",
+        "decision, approval status, result, status, 审批结果, 审批状态, 结果, 状态",
+        _DECISIONS,
+        required=True,
+    ),
+    _column("date", "approval date, decision date, approved on, 审批日期, 审批时间, 日期", "date"),
+    _column("approver", "approver, approved by, 审批人, 审核人"),
+    _column("amount", "approved amount, amount, 审批金额, 金额", "money"),
+    _CURRENCY,
+    _column("comment", "comment, comments, note, notes, 审批意见, 备注"),
+)
+
+# In the order in which they can refer to each other.
+KINDS = {
+    kind.name: kind
+    for kind in (
+        Kind("suppliers", tables.suppliers, _SUPPLIERS, filled=("name",)),
+        Kind(
+            "qualifications",
+            tables.qualifications,
+            _SUPPLIER + _QUALIFICATIONS,
+            identity=("name", "number", "issued", "expires"),
+            filled=("name",),
+        ),
+        Kind(
+            "contracts",
+            tables.contracts,
+            _SUPPLIER + _CONTRACTS,
+            identity=("folded_number",),
+            filled=("number",),
+        ),
+        Kind(
+            "breaches",
+            tables.breaches,
+            _SUPPLIER + _BREACHES,
+            identity=("contract", "day", "description"),
+            dated_by=("date",),
+        ),
+        Kind(
+            "deliveries",
+            tables.deliveries,
+            _SUPPLIER + _DELIVERIES,
+            identity=("reference", "due", "amount"),
+            dated_by=("due", "delivered"),
+        ),
+        Kind(
+            "invoices",
+            tables.invoices,
+            _SUPPLIER + _INVOICES,
+            identity=("number", "day", "amount"),
+            filled=("amount",),
+            dated_by=("issued", "due", "paid"),
+        ),
+        Kind(
+            "approvals",
+            tables.approvals,
+            _SUPPLIER + _APPROVALS,
+            identity=("reference", "decision", "approver", "day"),
+            filled=("reference", "decision"),
+        ),
+    )
+}

@@ -1,0 +1,38 @@
+"""Filling an empty store from a folder."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from trunkline_common.database import Database
+from trunkline_common.errors import UsageError
+from trunkline_suppliers.tables import suppliers
+
+
+def seed(database: Database, folder: Path) -> None:
+    """All of the folder's KIND.csv files, or none. It prints nothing: stdout may be a wire."""
+    with database.read() as conn:
+        if not _is_empty(conn):
+            return
+    from trunkline_suppliers.importing.kinds import KINDS
+    from trunkline_suppliers.importing.loading import Account, load
+    from trunkline_suppliers.importing.reading import Options
+
+    names = (*KINDS, "watchlist")
+    if not (files := {n: path for n in names if (path := folder / f"{n}.csv").is_file()}):
+        raise UsageError(f"--seed {folder}: it has none of {'.csv, '.join(names)}.csv.")
+    with database.write() as conn:
+        # Another process may have been first.
+        if not _is_empty(conn):
+            return
+        for name, path in files.items():
+            if name in KINDS:
+                load(conn, KINDS[name], [path], Options(), Account())
+            else:
+                from trunkline_suppliers.screening import lists
+
+                lists.load(conn, [path], {})
+
+
+def _is_empty(conn: sa.Connection) -> bool:
+    return conn.scalar(sa.select(suppliers.c.key).limit(1)) is None

@@ -1,0 +1,11 @@
+"""The flag that every suppliers command takes."""
+
+from typing import Annotated
+
+import typer
+
+DEFAULT_DB = ".trunkline/suppliers.db"
+
+DbOption = Annotated[
+    str, typer.Option("--db", metavar="PATH|URL", help="The store's SQLite file, made if missing.")
+]

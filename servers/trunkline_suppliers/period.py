@@ -1,0 +1,26 @@
+"""The days that a question is about."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from trunkline_common.errors import Code, Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    start: date | None
+    end: date | None
+    as_of: date
+    """What is late, overdue or expired is judged on this day, which is never in the future."""
+
+    @classmethod
+    def of(cls, start: date | None = None, end: date | None = None) -> Self:
+        if start and end and start > end:
+            raise Failure(Code.INVALID_ARGUMENT, f"start_date: {start} is after {end}.")
+        return cls(start, end, min(end or date.max, date.today()))
+
+    def holds(self, day: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+        return day.between(self.start or date.min, self.end or date.max)

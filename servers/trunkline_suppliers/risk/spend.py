@@ -1,0 +1,92 @@
+"""The change in spend: some days against the same days a year before, one currency at a time."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from decimal import Decimal
+
+import sqlalchemy as sa
+from dateutil.relativedelta import relativedelta
+
+from trunkline_suppliers.contracts import imported
+from trunkline_suppliers.results import Finding, Numbers, Sum, source, sums
+from trunkline_suppliers.risk.inquiry import MOST_SOURCES, Inquiry
+from trunkline_suppliers.tables import deliveries, delivery_days, invoices
+from trunkline_suppliers.wording import money
+
+FEWEST_DAYS = 90
+
+_YEAR = relativedelta(years=1)
+_NOTHING = Decimal("0.00")
+# Each kind's rows, the table to sum, and what a row is called. Invoices are preferred.
+_BASES = {
+    "invoices": (invoices, invoices, "number"),
+    "deliveries": (deliveries, delivery_days, "reference"),
+}
+
+
+def spend_change(ask: Inquiry) -> Finding:
+    for basis in _BASES:
+        if (span := _span(ask, basis)) and (finding := _compare(ask, basis, *span)):
+            return finding
+    return ask.finding("spend_change", "unknown", "none")
+
+
+def _span(ask: Inquiry, basis: str) -> tuple[date, date] | None:
+    """Up to a year, cut so that the records cover both it and the same days a year before."""
+    table = _BASES[basis][1]
+    priced = (table.c.supplier == ask.supplier.key, table.c.amount.is_not(None))
+    first = ask.conn.scalar(sa.select(table.c.day).where(*priced).order_by(table.c.day).limit(1))
+    covered = imported(ask.conn, ask.supplier, basis)
+    if first is None or covered is None or covered.last_day is None or first > ask.period.as_of:
+        return None
+    end = min(ask.period.as_of, covered.last_day)
+    start = max(ask.period.start or date.min, end - _YEAR + timedelta(1), first + _YEAR)
+    # A short span is compared only if it is the one that was asked for.
+    asked = (start, end) == (ask.period.start, ask.period.as_of)
+    return (start, end) if (end - start).days + 1 >= (1 if asked else FEWEST_DAYS) else None
+
+
+def _compare(ask: Inquiry, basis: str, start: date, end: date) -> Finding | None:
+    earlier_start, earlier_end = start - _YEAR, end + timedelta(1) - _YEAR - timedelta(1)
+    current = _spent(ask, basis, start, end)
+    now = {each.currency: each.amount for each in current}
+    before = {e.currency: e.amount for e in _spent(ask, basis, earlier_start, earlier_end)}
+    changes = {c: (now.get(c, _NOTHING) - was) / was * 100 for c, was in before.items() if was > 0}
+    if not changes:
+        return None
+    # A fall cannot pass 100%, and is no sign of wrongdoing, so it is medium at most.
+    steps = ask.thresholds.spend_percent
+    weights = {c: float(p) if p > 0 else min(-float(p), steps.medium) for c, p in changes.items()}
+    currency = max(weights, key=lambda each: (weights[each], before[each]))
+    numbers: Numbers = {
+        "basis": basis,
+        "currency": currency,
+        "current": f"{now.get(currency, _NOTHING):f}",
+        "previous": f"{before[currency]:f}",
+        "change_percent": round(float(changes[currency]), 1),
+        "start": str(start),
+        "end": str(end),
+        "previous_start": str(earlier_start),
+        "previous_end": str(earlier_end),
+        "spent": money(now.get(currency, _NOTHING), currency),
+        "spent_before": money(before[currency], currency),
+    }
+    rows, _, called = _BASES[basis]
+    query = rows.select().filter_by(supplier=ask.supplier.key).order_by(rows.c.day.desc())
+    latest = ask.conn.execute(query.where(rows.c.day <= end).limit(MOST_SOURCES))
+    return ask.finding(
+        "spend_change",
+        steps.level(weights[currency]),
+        "found",
+        numbers,
+        [source(row, getattr(row, called)) for row in latest],
+        current,
+        complete=now.keys() <= changes.keys(),
+    )
+
+
+def _spent(ask: Inquiry, basis: str, start: date, end: date) -> Sequence[Sum]:
+    table = _BASES[basis][1]
+    query = sa.select(table.c.currency, sa.func.sum(table.c.amount).label("amount"))
+    query = query.where(table.c.supplier == ask.supplier.key, table.c.day.between(start, end))
+    return sums(ask.conn.execute(query.group_by(table.c.currency)))

@@ -1,0 +1,159 @@
+"""The purchasing records over MCP."""
+
+from datetime import date
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import Field, StringConstraints, WithJsonSchema
+
+from trunkline_common.errors import Code, Failure
+from trunkline_common.serving.caller import Caller
+from trunkline_common.serving.service import Service
+from trunkline_suppliers import results
+from trunkline_suppliers.period import Period
+from trunkline_suppliers.purchasing import NameKind, Purchasing
+from trunkline_suppliers.results import Language, RiskType, Status
+from trunkline_suppliers.screening.results import Screening
+from trunkline_suppliers.tables import MAX_AMOUNT
+
+# Lengths are checked, but left out of the schemas: every model call would pay for them.
+_STRING = WithJsonSchema({"type": "string"})
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000), _STRING]
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000), _STRING
+]
+MaybeText = Annotated[Text | None, _STRING]
+Day = Annotated[
+    Annotated[date, Field(ge=date(1900, 1, 1))] | None,
+    WithJsonSchema({"type": "string", "format": "date"}),
+]
+Limit = Annotated[int, Field(ge=1, le=100)]
+# A number, so that a rule in the host can compare it.
+Amount = Annotated[Decimal, Field(gt=0, lt=MAX_AMOUNT), WithJsonSchema({"type": "number"})]
+
+
+def service_for(purchasing: Purchasing) -> Service:
+    service = Service("suppliers", "Supplier risk and payments. find_supplier gives a supplier_id.")
+    _serve_risk(service, purchasing)
+    _serve_records(service, purchasing)
+    _serve_writes(service, purchasing)
+    return service
+
+
+def _serve_risk(service: Service, purchasing: Purchasing) -> None:
+    @service.tool(effect="read")
+    def find_supplier(caller: Caller, name: Text, limit: Limit = 10) -> results.Matches:
+        """Find a supplier's (vendor's) id and status by its name or part of it. "" lists all."""
+        return purchasing.find(caller, name, limit)
+
+    @service.tool(effect="read")
+    def query_supplier_risk(
+        caller: Caller,
+        supplier_id: Name,
+        risk_types: list[RiskType] | None = None,
+        start_date: Day = None,
+        end_date: Day = None,
+        language: Language = "en",
+    ) -> results.Risk:
+        """Judge whether to keep working with a supplier: its risk level, with evidence.
+
+        By default all types and all records, as of today. `unknown` means missing data, not safe.
+        """
+        period = Period.of(start_date, end_date)
+        return purchasing.risk(caller, supplier_id, period, risk_types, language)
+
+    @service.tool(effect="read")
+    def screen_name(name: Name, kind: NameKind | None = None, limit: Limit = 10) -> Screening:
+        """Screen any person's or company's name against sanctions lists and the blacklist."""
+        return purchasing.screen(name, kind, limit)
+
+
+def _serve_records(service: Service, purchasing: Purchasing) -> None:
+    @service.tool(effect="read")
+    def list_deliveries(
+        caller: Caller,
+        supplier_id: Name,
+        start_date: Day = None,
+        end_date: Day = None,
+        late_only: bool = False,
+        limit: Limit = 10,
+        cursor: MaybeText = None,
+    ) -> results.Deliveries:
+        """List a supplier's deliveries, with their count, how many were late, and their value."""
+        period = Period.of(start_date, end_date)
+        return purchasing.deliveries(caller, supplier_id, period, late_only, limit, cursor)
+
+    @service.tool(effect="read")
+    def get_contract(
+        caller: Caller,
+        number: MaybeText = None,
+        supplier_id: MaybeText = None,
+        as_of: Day = None,
+        language: Language = "en",
+    ) -> results.Contract:
+        """Audit a contract, by number or supplier: terms, value against invoices, breaches."""
+        if not (number or supplier_id):
+            raise Failure(Code.INVALID_ARGUMENT, "Give the contract's number, or a supplier_id.")
+        return purchasing.contract(caller, number, supplier_id, as_of or date.today(), language)
+
+    @service.tool(effect="read")
+    def list_payments(
+        caller: Caller,
+        supplier_id: MaybeText = None,
+        contract: MaybeText = None,
+        start_date: Day = None,
+        as_of: Day = None,
+        anomalies_only: bool = False,
+        language: Language = "en",
+        limit: Limit = 20,
+        cursor: MaybeText = None,
+    ) -> results.Payments:
+        """List invoices and payments, flagging duplicate, overdue, above contract, no approval."""
+        period = Period(start_date, as_of, as_of or date.today())
+        return purchasing.payments(
+            caller, supplier_id, contract, period, anomalies_only, language, limit, cursor
+        )
+
+    @service.tool(effect="read")
+    def list_approvals(
+        caller: Caller,
+        supplier_id: MaybeText = None,
+        reference: MaybeText = None,
+        limit: Limit = 20,
+        cursor: MaybeText = None,
+    ) -> results.Approvals:
+        """List who approved or rejected what. `reference` is an invoice or contract number."""
+        return purchasing.approvals(caller, supplier_id, reference or None, limit, cursor)
+
+
+def _serve_writes(service: Service, purchasing: Purchasing) -> None:
+    @service.tool(effect="write")
+    def approve_payment(
+        caller: Caller,
+        supplier_id: Name,
+        invoice: Name,
+        amount: Amount,
+        currency: Text,
+        comment: MaybeText = None,
+        request_id: MaybeText = None,
+    ) -> results.Approval:
+        """Approve an unpaid invoice for payment. Amount and currency must be the invoice's."""
+        return purchasing.approve(
+            caller, supplier_id, invoice, amount, currency, comment, request_id
+        )
+
+    @service.tool(effect="write")
+    def set_supplier_status(
+        caller: Caller,
+        supplier_id: Name,
+        status: Status,
+        reason: Name,
+        request_id: MaybeText = None,
+    ) -> results.StatusChange:
+        """Block, suspend or reinstate a supplier. Only an active one can be paid."""
+        return purchasing.set_status(caller, supplier_id, status, reason, request_id)
+
+    @service.tool(effect="read")
+    def get_request_status(caller: Caller, request_id: Name) -> results.RequestStatus:
+        """Tell whether a payment approval or supplier status change was applied, by request_id."""
+        return purchasing.request_status(caller, request_id)

@@ -1,0 +1,173 @@
+"""The sentences in results, in English and Chinese."""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+from trunkline_suppliers.results import Language, Sum
+
+_SENTENCES = {
+    "type.qualification": ("qualifications", "资质"),
+    "type.delivery": ("deliveries", "交付"),
+    "type.blacklist": ("blacklists", "黑名单"),
+    "type.overdue_payment": ("overdue payments", "逾期付款"),
+    "type.contract_breach": ("contract breaches", "合同违约"),
+    "type.spend_change": ("change in spend", "采购额变化"),
+    "risk.high": (
+        "As of {as_of}, {name} is a high risk, because of {types}.",
+        "截至 {as_of}，{name} 为高风险，原因：{types}。",
+    ),
+    "risk.medium": (
+        "As of {as_of}, {name} is a medium risk, because of {types}.",
+        "截至 {as_of}，{name} 为中风险，原因：{types}。",
+    ),
+    "risk.low": (
+        "As of {as_of}, {name} is a low risk on {types}.",
+        "截至 {as_of}，{name} 在{types}方面均为低风险。",
+    ),
+    "risk.unknown": (
+        "As of {as_of}, the risk of {name} is unknown, for lack of data on {types}.",
+        "截至 {as_of}，{name} 的风险无法判断，缺少数据：{types}。",
+    ),
+    "rule.qualification": (
+        "High if one has expired or was withdrawn; medium if one expires within "
+        "{expiring_days} days.",
+        "有资质过期或被撤销为高；{expiring_days} 天内到期为中。",
+    ),
+    "qualification.none": (
+        "No qualification is on file whose validity is known.",
+        "没有可判断有效期的资质记录。",
+    ),
+    "qualification.high": (
+        "Expired or withdrawn as of {as_of}: {names}.",
+        "截至 {as_of} 已过期或被撤销：{names}。",
+    ),
+    "qualification.medium": ("About to expire: {names}.", "即将到期：{names}。"),
+    "qualification.low": ("Valid on {as_of}: {names}.", "截至 {as_of} 均有效：{names}。"),
+    "rule.delivery": (
+        "Medium from {late_percent.medium:g}% late; high from {late_percent.high:g}%.",
+        "延误率达 {late_percent.medium:g}% 为中，达 {late_percent.high:g}% 为高。",
+    ),
+    "delivery.none": ("No delivery on file was due in this period.", "该期间没有到期的交付记录。"),
+    "delivery.found": (
+        "Late deliveries from {first} to {last}: {late} of {judged} ({late_percent}%).",
+        "{first} 至 {last} 的 {judged} 次交付中有 {late} 次延误（{late_percent}%）。",
+    ),
+    "rule.blacklist": (
+        "High if blocked, or matched with a score from {match_score:g}; medium for a weaker match.",
+        "已被禁用或名单匹配度达 {match_score:g} 为高；较弱的匹配为中。",
+    ),
+    "blacklist.none": ("No watchlist is loaded.", "尚未导入任何名单。"),
+    "blacklist.clear": ("No match on: {lists}.", "未命中名单：{lists}。"),
+    "blacklist.stale": (
+        "No match on: {lists}, but not every list is up to date.",
+        "未命中名单：{lists}，但有名单已过时。",
+    ),
+    "blacklist.found": (
+        'The name matches "{listed_name}" on the list {list} (score {score:.2f}).',
+        "名称与名单 {list} 中的“{listed_name}”匹配（匹配度 {score:.2f}）。",
+    ),
+    "blacklist.blocked": ("The company has blocked this supplier.", "该供应商已被本公司禁用。"),
+    "rule.overdue_payment": (
+        "Days that an invoice is overdue: medium from {overdue_days.medium:g}; "
+        "high from {overdue_days.high:g}.",
+        "发票逾期达 {overdue_days.medium:g} 天为中，达 {overdue_days.high:g} 天为高。",
+    ),
+    "overdue_payment.none": (
+        "No invoice is on file whose due date and payment are known.",
+        "没有含到期日和付款情况的发票记录。",
+    ),
+    "overdue_payment.clear": (
+        "No invoice is overdue on {as_of} ({invoices} checked).",
+        "截至 {as_of}，{invoices} 张发票均未逾期。",
+    ),
+    "overdue_payment.found": (
+        "Invoices overdue on {as_of}: {overdue}, for {amounts}; the oldest by {longest_days} days.",
+        "截至 {as_of}，有 {overdue} 张发票逾期未付，共 {amounts}，最长 {longest_days} 天。",
+    ),
+    "rule.contract_breach": (
+        "Breaches: medium from {breaches.medium:g}; high from {breaches.high:g}, or any major one.",
+        "违约达 {breaches.medium:g} 次为中；达 {breaches.high:g} 次或有重大违约为高。",
+    ),
+    "contract_breach.none": (
+        "No contract with a record of breaches is on file for this period.",
+        "该期间没有合同或违约情况的记录。",
+    ),
+    "contract_breach.clear": (
+        "No breach is on record (contracts checked: {contracts}).",
+        "{contracts} 份合同均无违约记录。",
+    ),
+    "contract_breach.found": (
+        "Breaches on record: {breaches}, of which {major} major.",
+        "有 {breaches} 次违约记录，其中重大违约 {major} 次。",
+    ),
+    "rule.spend_change": (
+        "Against the same days a year before: medium from {spend_percent.medium:g}% up or down; "
+        "high from {spend_percent.high:g}% up.",
+        "与上年同期相比，增减达 {spend_percent.medium:g}% 为中，"
+        "增长达 {spend_percent.high:g}% 为高。",
+    ),
+    "spend_change.none": (
+        "The records hold no spend for the same days a year before.",
+        "没有可比较的上年同期采购额。",
+    ),
+    "spend_change.found": (
+        "Spend from {start} to {end} was {spent}, against {spent_before} a year before "
+        "({change_percent:+}%).",
+        "{start} 至 {end} 的采购额为 {spent}，上年同期为 {spent_before}（{change_percent:+}%）。",
+    ),
+    "anomaly.duplicate": (
+        "Invoice {invoice} for {amount} looks like a duplicate of {original}.",
+        "发票 {invoice}（{amount}）疑似与 {original} 重复。",
+    ),
+    "anomaly.overdue": (
+        "Invoice {invoice} for {amount} was due on {due}, and is {days} days overdue.",
+        "发票 {invoice}（{amount}）于 {due} 到期，已逾期 {days} 天。",
+    ),
+    "anomaly.above_contract": (
+        "Invoice {invoice} for {amount} takes contract {contract} to {excess} above its value.",
+        "发票 {invoice}（{amount}）使合同 {contract} 的累计开票额超出合同金额 {excess}。",
+    ),
+    "anomaly.outside_contract_dates": (
+        "Invoice {invoice} for {amount} is dated {days} days outside the term of {contract}.",
+        "发票 {invoice}（{amount}）的日期在合同 {contract} 的期限之外 {days} 天。",
+    ),
+    "anomaly.no_approval": (
+        "Invoice {invoice} for {amount} was paid on {paid} with no approval on record.",
+        "发票 {invoice}（{amount}）已于 {paid} 付款，但没有审批通过的记录。",
+    ),
+    "payments": (
+        "Invoices as of {as_of}: {count}, for {amounts}; {flagged} with anomalies.",
+        "截至 {as_of} 共 {count} 张发票，合计 {amounts}，其中 {flagged} 张有异常。",
+    ),
+    "payments.none": ("No such invoice is on file as of {as_of}.", "截至 {as_of} 没有相应的发票。"),
+    "unchecked": (" Some checks lacked data.", "部分检查缺少数据。"),
+    "contract": (
+        "As of {as_of}, {invoiced} of the {value} in {number} is invoiced; {difference} remains.",
+        "截至 {as_of}，合同 {number} 金额 {value}，已开票 {invoiced}，剩余 {difference}。",
+    ),
+    "contract.over": (
+        "As of {as_of}, {invoiced} is invoiced under {number}: {difference} above its {value}.",
+        "截至 {as_of}，合同 {number} 金额 {value}，已开票 {invoiced}，超出 {difference}。",
+    ),
+    "contract.unknown": (
+        "As of {as_of}, the records do not allow the value of {number} to be set against invoices.",
+        "截至 {as_of}，现有记录不足以比较合同 {number} 的金额与开票额。",
+    ),
+}
+
+
+def say(language: Language, sentence: str, /, **values: object) -> str:
+    english, chinese = _SENTENCES[sentence]
+    return (chinese if language == "zh" else english).format(**values)
+
+
+def listed(items: Iterable[str], language: Language) -> str:
+    return ("、" if language == "zh" else ", ").join(items)
+
+
+def money(amount: Decimal | int, currency: str | None) -> str:
+    return f"{Decimal(amount):,f} {currency or ''}".strip()
+
+
+def amounts(sums: Sequence[Sum], language: Language) -> str:
+    return listed((money(each.amount, each.currency) for each in sums), language) or "0"
