@@ -11,10 +11,10 @@ from trunkline_suppliers.screening.entries import Entry, Watchlist
 
 _BATCH = 5000
 
-_metadata = sa.MetaData()
+metadata = sa.MetaData()
 _lists = sa.Table(
     "suppliers_watchlists",
-    _metadata,
+    metadata,
     sa.Column("folded", sa.Text, primary_key=True),
     sa.Column("name", sa.Text),
     sa.Column("edition", sa.Date),
@@ -23,7 +23,7 @@ _lists = sa.Table(
 )
 _entries = sa.Table(
     "suppliers_watchlist_entries",
-    _metadata,
+    metadata,
     sa.Column("list", sa.Text, primary_key=True),
     sa.Column("position", sa.Integer, primary_key=True),
     sa.Column("name", sa.Text),

@@ -1,0 +1,111 @@
+"""How well and how quickly names are screened.
+
+    python benchmarks/screening.py --pairs PAIRS.jsonl --lists sdn.csv alt.csv --clean NAMES.txt
+
+A pair has `a`, `b`, `kind` and `match`. NAMES.txt has companies that are on no list, one a line.
+"""
+
+import argparse
+import csv
+import json
+import random
+import statistics
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from trunkline_suppliers.screening import lists, store
+from trunkline_suppliers.screening.screener import Screener
+
+
+@contextmanager
+def loaded(paths):
+    engine = sa.create_engine("sqlite://")
+    store.metadata.create_all(engine)
+    with engine.begin() as conn:
+        lists.load(conn, paths, {})
+        yield conn
+
+
+def quality(path, verbose):
+    """Every `b` goes on one list. A pair is flagged if screening `a` returns its `b`."""
+    pairs = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder, "list.csv")
+        with table.open("w", encoding="utf-8", newline="") as stream:
+            csv.writer(stream).writerows([("name", "kind"), *((p["b"], p["kind"]) for p in pairs)])
+        with loaded([table]) as conn:
+            screener = Screener()
+            for pair in pairs:
+                matches = screener.screen(conn, pair["a"], pair["kind"]).matches
+                pair["flagged"] = pair["b"].strip() in [match.name for match in matches]
+                if verbose and pair["flagged"] != pair["match"]:
+                    print("missed" if pair["match"] else "false ", pair["a"], "|", pair["b"])
+    for kind in ("person", "company", None):
+        some = [pair for pair in pairs if kind in (None, pair["kind"])]
+        right = sum(pair["flagged"] and pair["match"] for pair in some)
+        flagged, true = (sum(pair[key] for pair in some) for key in ("flagged", "match"))
+        print(
+            f"{kind or 'all'}: {len(some)} pairs, precision {right / flagged:.3f}, "
+            f"recall {right / true:.3f}, F1 {2 * right / (flagged + true):.3f}"
+        )
+
+
+def mistyped(name, chance):
+    """With a letter left out of its longest word."""
+    longest = max(name.split(), key=len)
+    at = chance.randrange(len(longest))
+    return name.replace(longest, longest[:at] + longest[at + 1 :], 1)
+
+
+def speed(conn, screener):
+    started = time.process_time()
+    screener.screen(conn, "first", None)
+    print(f"first call, which builds the index: {time.process_time() - started:.2f} s of CPU")
+    entries = [e for each in store.stored(conn) for e in store.entries(conn, each.name)]
+    chance = random.Random(0)
+    sample = chance.sample([e for e in entries if e.kind != "other"], min(1000, len(entries) // 2))
+    for label, change in (("as listed", lambda name, _: name), ("a letter missing", mistyped)):
+        wall, cpu, found = [], [], 0
+        for entry in sample:
+            name = change(entry.name, chance)
+            clock, used = time.perf_counter(), time.process_time()
+            matches = screener.screen(conn, name, entry.kind).matches
+            wall.append(1000 * (time.perf_counter() - clock))
+            cpu.append(1000 * (time.process_time() - used))
+            found += entry.name in [match.name for match in matches]
+        print(f"{label}: found {found} of {len(sample)} among {len(entries):,} entries")
+        for clock, times in (("wall", wall), ("CPU", cpu)):
+            cuts = statistics.quantiles(times, n=100)
+            print(f"  {clock}: median {cuts[49]:.1f} ms, p95 {cuts[94]:.1f}, p99 {cuts[98]:.1f}")
+
+
+def false_alarms(conn, screener, path):
+    names = path.read_text(encoding="utf-8").splitlines()
+    alarms = {name: m[0] for name in names if (m := screener.screen(conn, name, "company").matches)}
+    print(f"false alarms: {len(alarms)} of {len(names)}")
+    for name, match in alarms.items():
+        print(f"  {name} | {match.name} | {match.score} | {match.explanation}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pairs", type=Path)
+    parser.add_argument("--lists", type=Path, nargs="+")
+    parser.add_argument("--clean", type=Path)
+    parser.add_argument("--verbose", action="store_true", help="print the pairs judged wrongly")
+    args = parser.parse_args()
+    if args.lists:
+        with loaded(args.lists) as conn:
+            speed(conn, screener := Screener())
+            if args.clean:
+                false_alarms(conn, screener, args.clean)
+    if args.pairs:
+        quality(args.pairs, args.verbose)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,159 @@
+"""Whether two names may be one, how surely, and why.
+
+Words are paired in any order. One name may have more words than the other. If each has a word
+that the other lacks, they are different names.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from trunkline_suppliers.screening.names import Name, is_generic
+from trunkline_suppliers.screening.vocabulary import PARTICLES
+from trunkline_suppliers.screening.words import Word, likeness, word
+
+THRESHOLD = 0.8
+MAX_JOINED_WORDS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    asked: Word
+    listed: Word
+    likeness: float
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    score: float
+    pairs: Sequence[Pair] = ()
+    only_asked: Sequence[Word] = ()
+    only_listed: Sequence[Word] = ()
+
+    def reasons(self) -> list[str]:
+        same = [pair.listed.shown for pair in self.pairs if pair.likeness == 1]
+        alike = [
+            f"{pair.asked.shown} ~ {pair.listed.shown} ({pair.likeness:.2f})"
+            for pair in self.pairs
+            if pair.likeness < 1
+        ]
+        groups = {
+            "same": same,
+            "alike": alike,
+            "only in the name given": [each.shown for each in self.only_asked],
+            "only on the list": [each.shown for each in self.only_listed],
+        }
+        return [f"{label}: {', '.join(words)}" for label, words in groups.items() if words]
+
+
+_DIFFERENT = Comparison(0)
+
+
+def compare_people(asked: Name, listed: Name) -> Comparison:
+    pairs, only_asked, only_listed = _aligned(asked, listed, _likeness_in_people)
+    spare = [[w for w in side if w.text not in PARTICLES] for side in (only_asked, only_listed)]
+    telling = [pair for pair in pairs if pair.listed.text not in PARTICLES] or pairs
+    if not telling or all(spare):
+        return _DIFFERENT
+    extra = len(spare[0]) + len(spare[1])
+    best = max(pair.likeness for pair in telling)
+    # One name that many bear is no match, nor are names that are only roughly alike throughout.
+    if (extra and len(telling) < 2) or best < 0.88 or all(len(p.asked.text) < 2 for p in telling):
+        return _DIFFERENT
+    score = sum(pair.likeness for pair in telling) / len(telling)
+    score -= min(0.12, 0.04 * extra) + 0.01 * (len(only_asked) + len(only_listed) > extra)
+    return Comparison(score, pairs, only_asked, only_listed)
+
+
+def compare_companies(asked: Name, listed: Name) -> Comparison:
+    pairs, only_asked, only_listed = _aligned(asked, listed, likeness)
+    if not pairs:
+        return _DIFFERENT
+    extra = [*only_asked, *only_listed]
+    evidence = sum(min(_weight(pair.asked), _weight(pair.listed)) for pair in pairs)
+    doubt = sum(1 - pair.likeness for pair in pairs)
+    if only_asked and only_listed:
+        # Numbered sisters, such as Fund II and Fund III, usually have one owner.
+        if len(pairs) < 3 or not all(w.is_number or len(w.text) == 1 for w in extra):
+            return _DIFFERENT
+        doubt += 0.15
+    else:
+        doubt += sum(_cost_of_extra(each) for each in extra)
+    if extra and all(is_generic(pair.listed) or pair.listed.is_number for pair in pairs):
+        return _DIFFERENT
+    if evidence < 0.5 and _forms_differ(asked, listed):
+        doubt += 0.05 if len(pairs) > 1 or not is_generic(pairs[0].listed) else 1
+    # The less that is shared, the more each difference counts.
+    score = 1 - doubt / min(evidence, 2.5) ** 1.5 * 1.3
+    return Comparison(score, pairs, only_asked, only_listed)
+
+
+def _weight(each: Word) -> float:
+    """How much sharing this word says."""
+    if is_generic(each):
+        return 0.35
+    if each.characters:
+        return min(1.2, 0.45 * len(each.characters))
+    return min(1.2, 0.14 * len(each.text))
+
+
+def _cost_of_extra(each: Word) -> float:
+    return 0.14 if is_generic(each) else 0.4
+
+
+def _forms_differ(a: Name, b: Name) -> bool:
+    return a.legal_form != b.legal_form
+
+
+def _likeness_in_people(a: Word, b: Word) -> float:
+    if found := likeness(a, b):
+        return found
+    if a.characters or b.characters:
+        return 0
+    short, long = sorted((a.text, b.text), key=len)
+    is_cut = len(short) != 2 and long.startswith(short) and short not in PARTICLES
+    return 0.75 if is_cut else 0
+
+
+def _aligned(
+    asked: Name, listed: Name, measure: Callable[[Word, Word], float]
+) -> tuple[list[Pair], list[Word], list[Word]]:
+    """The pairs of words, and what is left of each name."""
+    left = _joined_as_in(asked.words, listed.words)
+    right = _joined_as_in(listed.words, left)
+    options = [
+        (-found, i, j)
+        for i, a in enumerate(left)
+        for j, b in enumerate(right)
+        if (found := measure(a, b))
+    ]
+    pairs: dict[int, Pair] = {}
+    taken: set[int] = set()
+    for negated, i, j in sorted(options):
+        if i not in pairs and j not in taken:
+            pairs[i] = Pair(left[i], right[j], -negated)
+            taken.add(j)
+    return (
+        [pairs[i] for i in sorted(pairs)],
+        [each for i, each in enumerate(left) if i not in pairs],
+        [each for j, each in enumerate(right) if j not in taken],
+    )
+
+
+def _joined_as_in(words: Sequence[Word], other: Sequence[Word]) -> list[Word]:
+    """Abdul Rahman as one word, where the other name has Abdulrahman."""
+    sounds = {each.sound for each in other}
+    joined: list[Word] = []
+    at = 0
+    while at < len(words):
+        found, end = words[at], at + 1
+        for stop in range(at + 2, min(at + MAX_JOINED_WORDS, len(words)) + 1):
+            if (whole := join(words[at:stop])).sound in sounds and whole.sound != found.sound:
+                found, end = whole, stop
+        joined.append(found)
+        at = end
+    return joined
+
+
+def join(words: Sequence[Word]) -> Word:
+    characters = "".join(w.characters for w in words) if all(w.characters for w in words) else ""
+    return word("".join(each.text for each in words), characters, words[0].vowelless)

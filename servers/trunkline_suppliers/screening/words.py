@@ -1,0 +1,83 @@
+"""One word of a name, and how alike two words are."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from rapidfuzz.distance import OSA
+
+# Spellings that one sound gets in English, French, German and the usual romanisations.
+_SOUNDS = {
+    "shch": "s", "tsch": "s", "sch": "s", "tch": "s", "sh": "s", "ch": "s", "hs": "s",
+    "dzh": "j", "dj": "j", "zh": "j", "kh": "h", "gh": "k", "ph": "f", "th": "t", "dh": "d",
+    "ck": "k", "ce": "se", "ci": "si", "c": "k", "q": "k", "g": "k", "x": "ks", "tz": "s",
+    "ts": "s", "z": "s", "w": "v", "ou": "u", "oo": "u", "ee": "i", "y": "i",
+}  # fmt: skip
+_SPELLING = re.compile("|".join(sorted(_SOUNDS, key=len, reverse=True)))
+_ENDINGS = re.compile(r"(?<=[aeiy])j$|(?<=[oe])ff$|^x(?=[aeiou])")
+_DOUBLED = re.compile(r"([a-z])\1+")
+_VOWELS = re.compile("[aeiou]")
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    text: str
+    """In lower-case ASCII."""
+    sound: str
+    consonants: str
+    characters: str = ""
+    """As written, in Chinese or Korean, where one character makes another name."""
+    vowelless: bool = False
+    """From a script that leaves vowels out, such as Arabic."""
+
+    @property
+    def shown(self) -> str:
+        return self.characters or self.text
+
+    @property
+    def is_number(self) -> bool:
+        return not self.text.isalpha()
+
+    @property
+    def outline(self) -> str:
+        """The consonants, without those that Arabic and Hebrew also write for vowels."""
+        return self.consonants.replace("v", "").replace("p", "b")
+
+
+@lru_cache(maxsize=65536)
+def word(text: str, characters: str = "", vowelless: bool = False) -> Word:
+    sound = _ENDINGS.sub(lambda found: {"j": "i", "ff": "v", "x": "s"}[found[0]], text)
+    sound = _DOUBLED.sub(r"\1", _SPELLING.sub(lambda found: _SOUNDS[found[0]], sound))
+    return Word(text, sound, _VOWELS.sub("", sound), characters, vowelless)
+
+
+def likeness(a: Word, b: Word) -> float:
+    """From 0.75 to 1 for two spellings of a word, and 0 for different words."""
+    if a.characters and b.characters:
+        return _likeness_of_characters(a, b)
+    if a.text == b.text:
+        return 1
+    if a.is_number or b.is_number:
+        return 0
+    if a.vowelless != b.vowelless:
+        return 0.9 if len(a.outline) > 1 and a.outline == b.outline else 0
+    longest = max(len(a.text), len(b.text))
+    if a.sound == b.sound and longest > 2:
+        return 0.95
+    slips = OSA.distance(a.text, b.text, score_cutoff=2)
+    if slips == 1 and longest > 2:
+        return max(0.75, 1 - 0.8 / longest)
+    if longest > 4 and OSA.distance(a.sound, b.sound, score_cutoff=1) == 1:
+        return 1 - 1 / longest
+    if len(a.consonants) > 2 and a.consonants == b.consonants:
+        return 0.8
+    return 0.8 if slips == 2 and longest > 7 else 0
+
+
+def _likeness_of_characters(a: Word, b: Word) -> float:
+    if a.characters == b.characters:
+        return 1
+    if a.text == b.text:  # Simplified and traditional, or a slip in typing by sound.
+        return 0.9
+    long = min(len(a.characters), len(b.characters)) > 4
+    return 0.85 if long and OSA.distance(a.characters, b.characters) == 1 else 0
