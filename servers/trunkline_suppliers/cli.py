@@ -42,5 +42,15 @@ def serve(
 app.command("import")(import_command)
 
 
+@app.command()
+def remove_watchlist(name: str, db: DbOption = DEFAULT_DB) -> None:
+    """Stop screening against a list."""
+    from trunkline_suppliers.purchasing import Purchasing
+    from trunkline_suppliers.screening import lists
+
+    with Purchasing.open(db) as purchasing, purchasing.database.write() as conn:
+        lists.remove(conn, name)
+
+
 def main() -> None:
     run(app)

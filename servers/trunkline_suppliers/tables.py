@@ -24,7 +24,7 @@ class Money(sa.TypeDecorator[Decimal]):
     cache_ok = True
 
     def process_bind_param(self, value: Decimal | None, dialect: sa.Dialect) -> int | None:
-        return None if value is None else round(value.scaleb(PLACES))
+        return None if value is None else round(value * 10**PLACES)
 
     def process_result_value(self, value: Any, dialect: sa.Dialect) -> Decimal | None:
         if value is None:

@@ -76,7 +76,8 @@ def _rows(
             if kind.name == "suppliers":
                 account.counts[roster.enter(values)] += 1
             else:
-                values["supplier"] = roster.supplier_of(values)
+                document = values["reference"] if "decision" in values else values.get("contract")
+                values["supplier"] = roster.supplier_of(values, document)
                 values["fingerprint"] = _fingerprint(kind, values, seen)
                 values["file"], values["line"] = file, row.line
         except BadRow as error:

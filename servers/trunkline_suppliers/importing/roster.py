@@ -11,7 +11,7 @@ from trunkline_suppliers.tables import contracts, fold, invoices, suppliers
 
 MAX_NAME_CHARS = 500
 
-_DETAILS = ("name", "alias", "country", "category", "bank_account", "status")
+_DETAILS = ("alias", "country", "category", "bank_account", "status")
 
 
 class Roster:
@@ -31,22 +31,24 @@ class Roster:
     def names(self) -> list[str]:
         return [record["name"] for record in self._records.values()]
 
-    def supplier_of(self, values: Values) -> int:
+    def supplier_of(self, values: Values, document: str | None) -> int:
+        """A row that names no supplier belongs to that of the invoice or contract `document`."""
         name, code = said = values["supplier"], values["supplier_id"]
         if not (name or code):
-            return self._owner(values.get("reference") or values.get("contract") or "")
+            return self._owner(document or "")
         if said not in self._resolved:
             key = self._resolved[said] = self._find(name, code) or self._add(name or code, code)
-            known = self._records[key]["name"]
-            if name and not code and name != known and fold(name) == fold(known):
-                self.respelled[name] = known
+            self._note_spelling(name, code, key)
         return self._resolved[said]
 
     def enter(self, values: Values) -> Literal["added", "updated", "unchanged"]:
         """A row of a suppliers file. An empty cell leaves what is on file."""
         found = self._find(values["name"], values["id"])
         record = self._records[found or self._add(values["name"], values["id"])]
+        self._note_spelling(values["name"], values["id"], record["key"])
         changes = {name: values[name] for name in _DETAILS if values[name]}
+        if values["id"]:
+            changes["name"] = values["name"]
         # A status that someone set here outlives an import, unless the file blocks the supplier.
         if record["status_by"] and values["status"] != "blocked":
             changes.pop("status", None)
@@ -54,6 +56,11 @@ class Roster:
             reset = {"status_by": None, "status_reason": None} if "status" in changes else {}
             self._change(record, changes | reset)
         return "added" if not found else "updated" if changes else "unchanged"
+
+    def _note_spelling(self, name: str | None, code: str | None, key: int) -> None:
+        known = self._records[key]["name"]
+        if name and not code and name != known and fold(name) == fold(known):
+            self.respelled[name] = known
 
     def _find(self, name: str | None, code: str | None) -> int | None:
         if len(name or "") > MAX_NAME_CHARS or len(code or "") > MAX_NAME_CHARS:
@@ -86,7 +93,6 @@ class Roster:
         return key
 
     def _owner(self, number: str) -> int:
-        """The supplier of an invoice or contract, for a row that names only that."""
         if self._documents is None:
             self._documents = {}
             for table in (invoices, contracts):
