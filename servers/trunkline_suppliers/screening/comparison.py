@@ -7,12 +7,17 @@ that the other lacks, they are different names.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from rapidfuzz.distance import OSA
+
 from trunkline_suppliers.screening.names import Name, is_generic
 from trunkline_suppliers.screening.vocabulary import PARTICLES
 from trunkline_suppliers.screening.words import Word, likeness, word
 
 THRESHOLD = 0.8
 MAX_JOINED_WORDS = 4
+
+# Arabic and Persian have one vowel for each of these pairs: Osama, Usama.
+_NEAR_VOWELS = str.maketrans("oe", "ui")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +62,8 @@ def compare_people(asked: Name, listed: Name) -> Comparison:
     extra = len(spare[0]) + len(spare[1])
     best = max(pair.likeness for pair in telling)
     # One name that many bear is no match, nor are names that are only roughly alike throughout.
-    if (extra and len(telling) < 2) or best < 0.88 or all(len(p.asked.text) < 2 for p in telling):
+    initials = all(len(pair.asked.text) < 2 for pair in telling)
+    if (extra and (len(telling) < 2 or initials)) or best < 0.88:
         return _DIFFERENT
     score = sum(pair.likeness for pair in telling) / len(telling)
     score -= min(0.12, 0.04 * extra) + 0.01 * (len(only_asked) + len(only_listed) > extra)
@@ -65,7 +71,7 @@ def compare_people(asked: Name, listed: Name) -> Comparison:
 
 
 def compare_companies(asked: Name, listed: Name) -> Comparison:
-    pairs, only_asked, only_listed = _aligned(asked, listed, likeness)
+    pairs, only_asked, only_listed = _aligned(asked, listed, _likeness_in_companies)
     if not pairs:
         return _DIFFERENT
     extra = [*only_asked, *only_listed]
@@ -77,14 +83,23 @@ def compare_companies(asked: Name, listed: Name) -> Comparison:
             return _DIFFERENT
         doubt += 0.15
     else:
-        doubt += sum(_cost_of_extra(each) for each in extra)
+        doubt += sum(0.14 if is_generic(each) else 0.4 for each in only_asked)
+        doubt += sum(0.11 if is_generic(each) else 0.4 for each in only_listed)
     if extra and all(is_generic(pair.listed) or pair.listed.is_number for pair in pairs):
         return _DIFFERENT
-    if evidence < 0.5 and _forms_differ(asked, listed):
-        doubt += 0.05 if len(pairs) > 1 or not is_generic(pairs[0].listed) else 1
+    if is_slight(listed) and _forms_differ(asked, listed):
+        both_have_one = asked.legal_form and listed.legal_form
+        if both_have_one or is_generic(listed.words[0]):
+            return _DIFFERENT
+        doubt += 0.01
     # The less that is shared, the more each difference counts.
     score = 1 - doubt / min(evidence, 2.5) ** 1.5 * 1.3
     return Comparison(score, pairs, only_asked, only_listed)
+
+
+def is_slight(name: Name) -> bool:
+    """One short or generic word, which many companies bear."""
+    return len(name.words) == 1 and _weight(name.words[0]) < 0.6
 
 
 def _weight(each: Word) -> float:
@@ -92,21 +107,27 @@ def _weight(each: Word) -> float:
     if is_generic(each):
         return 0.35
     if each.characters:
-        return min(1.2, 0.45 * len(each.characters))
-    return min(1.2, 0.14 * len(each.text))
+        return min(1.2, 0.5 * len(each.characters))
+    return min(1.2, 0.17 * len(each.text))
 
 
-def _cost_of_extra(each: Word) -> float:
-    return 0.14 if is_generic(each) else 0.4
+def _likeness_in_companies(a: Word, b: Word) -> float:
+    found = likeness(a, b)
+    if 0 < found < 1 and (is_generic(a) or is_generic(b)):
+        # Iran is not Iraq, and China is not Sina, but Tradng is Trading.
+        is_slip = is_generic(a) != is_generic(b) and OSA.distance(a.text, b.text) == 1
+        return found if is_slip or a.text.removesuffix("s") == b.text.removesuffix("s") else 0
+    return found
 
 
 def _forms_differ(a: Name, b: Name) -> bool:
-    return a.legal_form != b.legal_form
+    return a.legal_form != b.legal_form and set(a.legal_form).isdisjoint(b.legal_form)
 
 
 def _likeness_in_people(a: Word, b: Word) -> float:
     if found := likeness(a, b):
-        return found
+        same_vowels = a.sound.translate(_NEAR_VOWELS) == b.sound.translate(_NEAR_VOWELS)
+        return max(found, 0.9) if same_vowels and not a.characters else found
     if a.characters or b.characters:
         return 0
     short, long = sorted((a.text, b.text), key=len)
@@ -142,12 +163,15 @@ def _aligned(
 def _joined_as_in(words: Sequence[Word], other: Sequence[Word]) -> list[Word]:
     """Abdul Rahman as one word, where the other name has Abdulrahman."""
     sounds = {each.sound for each in other}
+    longest = {sound[0]: len(sound) for sound in sorted(sounds, key=len)}
     joined: list[Word] = []
     at = 0
     while at < len(words):
         found, end = words[at], at + 1
-        for stop in range(at + 2, min(at + MAX_JOINED_WORDS, len(words)) + 1):
-            if (whole := join(words[at:stop])).sound in sounds and whole.sound != found.sound:
+        most = MAX_JOINED_WORDS if longest.get(found.sound[0], 0) > len(found.sound) else 1
+        for stop in range(at + 2, min(at + most, len(words)) + 1):
+            whole = join(run := words[at:stop])
+            if whole.sound in sounds and all(whole.sound != each.sound for each in run):
                 found, end = whole, stop
         joined.append(found)
         at = end

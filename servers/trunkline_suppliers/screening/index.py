@@ -1,7 +1,7 @@
 """One watchlist in memory: finds the few names worth comparing, and compares them."""
 
 import heapq
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,13 +15,14 @@ from trunkline_suppliers.screening.comparison import (
     Comparison,
     compare_companies,
     compare_people,
+    is_slight,
     join,
 )
 from trunkline_suppliers.screening.entries import Entry, Kind
 from trunkline_suppliers.screening.names import Name
 from trunkline_suppliers.screening.words import Word
 
-CANDIDATES = 60
+CANDIDATES = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,15 +91,23 @@ class _Shelf:
         asked = self._parse(text)
         for number in self._candidates(asked.words, candidates):
             listed, spelling, entry = self._names[number]
+            # A bare acronym among a party's aliases is not the company ABC Ltd.
+            if (
+                spelling != entry.name
+                and is_slight(listed)
+                and asked.legal_form
+                and not listed.legal_form
+            ):
+                continue
             if (found := self._compare(asked, listed)).score >= THRESHOLD:
                 alias = [] if spelling == entry.name else [f"listed also as {spelling.strip()!r}"]
-                forms = [name.legal_form or "none" for name in (asked, listed)]
+                forms = [" ".join(name.legal_form) or "none" for name in (asked, listed)]
                 form = [] if forms[0] == forms[1] else [f"legal form: {' and '.join(forms)}"]
                 yield Hit(entry, found.score, "; ".join([*alias, *found.reasons(), *form]))
 
     def _candidates(self, words: Sequence[Word], limit: int) -> list[int]:
         """The names that share most with these words, for their length."""
-        shared: dict[int, float] = Counter()
+        shared: dict[int, float] = defaultdict(float)
         for each in dict.fromkeys(words):
             near = self._near(each)
             # Among equals, a rare word decides.

@@ -9,13 +9,15 @@ from itertools import groupby
 
 from anyascii import anyascii
 from cleanco.termdata import terms_by_country, terms_by_type
+from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from trunkline_suppliers.screening import vocabulary
 from trunkline_suppliers.screening.words import Word, word
 
 _HAN = "\u3400-\u9fff"
-_RUNS = re.compile(f"([{_HAN}\uac00-\ud7af]+)")
+_FIRST_HANGUL = "\uac00"
+_RUNS = re.compile(f"([{_HAN}{_FIRST_HANGUL}-\ud7af]+)")
 _ARABIC_OR_HEBREW = re.compile("[\u0590-\u06ff]")
 _KNOWN_CHINESE = re.compile(
     f"{vocabulary.CHINESE_LEGAL_FORMS}|({'|'.join(sorted(vocabulary.CHINESE_PLACES))})[省市]?"
@@ -34,7 +36,7 @@ _ACRONYM_AFTER = re.compile(r"^(\w)(.* .*)\(\1[A-Z]{1,5}\)\s*$")
 @dataclass(frozen=True, slots=True)
 class Name:
     words: tuple[Word, ...]
-    legal_form: str = ""
+    legal_form: tuple[str, ...] = ()
 
 
 def names_within(text: str) -> list[str]:
@@ -89,7 +91,10 @@ def _spelled(text: str) -> list[Word]:
 
 
 def _from_characters(characters: str) -> Word:
-    return word("".join(_tokens(characters)) or characters, characters)
+    text = "".join(_tokens(characters)) or characters
+    if characters >= _FIRST_HANGUL:  # Names keep the older romanisation: Jong, not Jeong.
+        text = text.replace("eo", "o").replace("eu", "u")
+    return word(text, characters)
 
 
 def _chinese_company(run: str) -> Iterator[Word]:
@@ -103,7 +108,8 @@ def _initials_joined(words: list[Word]) -> list[Word]:
     """L.L.C. as LLC."""
     joined: list[Word] = []
     for single, group in groupby(words, lambda w: len(w.text) == 1 and not w.is_number):
-        joined += [word("".join(each.text for each in group))] if single else group
+        run = list(group)
+        joined += [word("".join(each.text for each in run))] if single else run
     return joined
 
 
@@ -123,11 +129,22 @@ def _tens_joined(words: list[Word]) -> Iterator[Word]:
 
 
 def _usual(each: Word) -> Word:
-    meaning = None if each.characters else vocabulary.SYNONYMS.get(each.text)
+    meaning = None if each.characters else _meaning(each.text)
     return word(meaning) if meaning else each
 
 
-def _without_legal_form(words: list[Word]) -> tuple[list[Word], str]:
+@lru_cache(maxsize=65536)
+def _meaning(text: str) -> str | None:
+    """The usual form of a word. A long one may have a slip in it."""
+    if text not in vocabulary.SYNONYMS and len(text) > 7 and text not in vocabulary.GENERIC:
+        near = process.extractOne(
+            text, list(vocabulary.SYNONYMS), scorer=OSA.distance, score_cutoff=1
+        )
+        text = near[0] if near else text
+    return vocabulary.SYNONYMS.get(text)
+
+
+def _without_legal_form(words: list[Word]) -> tuple[list[Word], tuple[str, ...]]:
     core: list[Word] = []
     form: list[Word] = []
     at = 0
@@ -137,7 +154,7 @@ def _without_legal_form(words: list[Word]) -> tuple[list[Word], str]:
         at += length or 1
     while length := next((n for n in (4, 3, 2, 1) if _ends_in_form(core, n)), 0):
         core, form = core[:-length], core[-length:] + form
-    return core, "".join(each.text for each in form)
+    return core, tuple(vocabulary.SHORT_FORMS.get(each.text, each.text) for each in form)
 
 
 def _form_at(words: list[Word], at: int) -> int:

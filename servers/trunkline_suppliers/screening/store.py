@@ -43,13 +43,15 @@ class Stored:
 
 
 def stored(conn: sa.Connection) -> list[Stored]:
-    query = sa.select(_lists.c["name", "edition", "published", "digest"]).order_by(_lists.c.folded)
+    query = sa.select(
+        _lists.c.name, _lists.c.edition, _lists.c.published, _lists.c.digest
+    ).order_by(_lists.c.folded)
     return [Stored(*row) for row in conn.execute(query)]
 
 
 def entries(conn: sa.Connection, name: str) -> list[Entry]:
     query = (
-        sa.select(_entries.c["name", "kind", "aliases", "details"])
+        sa.select(_entries.c.name, _entries.c.kind, _entries.c.aliases, _entries.c.details)
         .where(_entries.c.list == name.casefold())
         .order_by(_entries.c.position)
     )

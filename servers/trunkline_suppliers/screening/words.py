@@ -41,7 +41,7 @@ class Word:
     @property
     def outline(self) -> str:
         """The consonants, without those that Arabic and Hebrew also write for vowels."""
-        return self.consonants.replace("v", "").replace("p", "b")
+        return _DOUBLED.sub(r"\1", self.consonants.replace("v", "").replace("p", "b"))
 
 
 @lru_cache(maxsize=65536)
@@ -61,6 +61,8 @@ def likeness(a: Word, b: Word) -> float:
         return 0
     if a.vowelless != b.vowelless:
         return 0.9 if len(a.outline) > 1 and a.outline == b.outline else 0
+    if abs(len(a.sound) - len(b.sound)) > 3:
+        return 0
     longest = max(len(a.text), len(b.text))
     if a.sound == b.sound and longest > 2:
         return 0.95
