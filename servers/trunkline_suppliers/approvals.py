@@ -6,7 +6,7 @@ from datetime import date
 import sqlalchemy as sa
 
 from trunkline_suppliers.results import Approval
-from trunkline_suppliers.tables import Record, approvals, fold, suppliers
+from trunkline_suppliers.tables import Record, approvals, as_dict, fold, suppliers
 
 
 def of(
@@ -29,4 +29,4 @@ def approved(newest_first: list[Record]) -> set[tuple[int, str]]:
 
 
 def shown(row: Record) -> Approval:
-    return Approval.model_validate({**row._asdict(), "supplier_id": row.id, "decided": row.day})
+    return Approval.model_validate({**as_dict(row), "supplier_id": row.id, "decided": row.day})

@@ -84,8 +84,12 @@ def approve(
         raise _conflict(f"{supplier.name} is {supplier.status}, so its payments are stopped")
     if approvals.approved(approvals.of(conn, whose, invoice)):
         raise _conflict(f"Invoice {invoice} is already approved")
-    for flag in ledger.flags_of(unpaid):
-        if flag.type == "duplicate" and flag.level == "high":
+    for flag in ledger.flags_of(ledger.invoices):
+        # Of two copies only the first may be approved, and not if the second was paid instead.
+        paid_instead = flag.invoice.paid and flag.numbers.get("original") == lines[0].number
+        if (flag.type, flag.level) == ("duplicate", "high") and (
+            flag.invoice in unpaid or paid_instead
+        ):
             raise _conflict(flag.shown("en").summary.removesuffix("."))
     values = {"reference": lines[0].number, "decision": "approved", "approver": caller.name}
     values |= {"amount": owed[0].amount, "currency": owed[0].currency, "comment": comment}

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.results import Deliveries, Delivery, Sum, offset, sums
-from trunkline_suppliers.tables import Record, deliveries, delivery_days, suppliers
+from trunkline_suppliers.tables import Record, as_dict, deliveries, delivery_days, suppliers
 
 _row, _day = deliveries.c, delivery_days.c
 
@@ -103,4 +103,4 @@ def listing(
 
 def _shown(row: Record, as_of: date) -> Delivery:
     days_late = max(0, ((row.delivered or as_of) - row.due).days) if row.due else None
-    return Delivery.model_validate({**row._asdict(), "days_late": days_late})
+    return Delivery.model_validate({**as_dict(row), "days_late": days_late})

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from trunkline_suppliers.ledger import Ledger, is_paid
 from trunkline_suppliers.results import Language, Payment, Payments, page, sums
-from trunkline_suppliers.tables import Record
+from trunkline_suppliers.tables import Record, as_dict
 from trunkline_suppliers.wording import amounts, say
 
 
@@ -49,7 +49,7 @@ def listing(
 def _shown(ledger: Ledger, invoice: Record, language: Language) -> Payment:
     return Payment.model_validate(
         {
-            **invoice._asdict(),
+            **as_dict(invoice),
             "supplier_id": invoice.id,
             "invoice": invoice.number,
             "paid": invoice.paid if is_paid(invoice, ledger.as_of) else None,

@@ -38,6 +38,10 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def as_dict(record: Record) -> dict[str, Any]:
+    return record._asdict()  # pyright: ignore[reportPrivateUsage]  # public, as on a named tuple
+
+
 def _columns(type_: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, type_) for name in names]
 

@@ -57,6 +57,10 @@ _SENTENCES = {
         "已被禁用或名单匹配度达 {match_score:g} 为高；较弱的匹配为中。",
     ),
     "blacklist.none": ("No watchlist is loaded.", "尚未导入任何名单。"),
+    "blacklist.nameless": (
+        "Only the supplier's id is on file, so its name could not be screened.",
+        "只有供应商编号而没有名称，无法筛查。",
+    ),
     "blacklist.clear": ("No match on: {lists}.", "未命中名单：{lists}。"),
     "blacklist.stale": (
         "No match on: {lists}, but not every list is up to date.",

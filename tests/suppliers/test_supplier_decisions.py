@@ -88,3 +88,8 @@ def test_another_tenants_records_do_not_exist(approve, purchasing, bring, tenant
         code_of(purchasing.contract, other, "C1", None, period.as_of),
         code_of(purchasing.set_status, other, "east/V1", "blocked", "No reason"),
     } == {"NO_DATA"}
+
+
+def test_an_invoice_whose_copy_was_paid_is_not_approved(approve, bring):
+    bring("invoices", INVOICES.replace("2024-01-09,", "2024-01-09,2024-01-20"), tenant="east")
+    assert code_of(approve) == "CONFLICT"

@@ -6,6 +6,7 @@ from trunkline_common.errors import UsageError
 from trunkline_common.serving.caller import LOCAL
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.purchasing import Purchasing
+from trunkline_suppliers.screening import lists
 from trunkline_suppliers.thresholds import Thresholds
 
 DAY = date(2024, 6, 30)
@@ -120,3 +121,13 @@ def test_thresholds_come_from_a_file_and_show_in_the_rule(bring, purchasing, acm
     file.write_text("late: 5")
     with pytest.raises(UsageError, match="late_percent"):
         Thresholds.load(file)
+
+
+def test_a_supplier_known_only_by_its_id_is_not_cleared_by_a_watchlist(bring, purchasing, tmp_path):
+    bring("deliveries", "Supplier ID,Due Date,Received\nV1,2024-03-01,2024-03-01\n")
+    (tmp_path / "list.csv").write_text("name\nGreymarsh Surplus\n")
+    with purchasing.database.write() as conn:
+        lists.load(conn, [tmp_path / "list.csv"], {})
+    assert purchasing.risk(LOCAL, "V1", Period.of(), ["blacklist"]).risk_level == "unknown"
+    bring("suppliers", "ID,Name\nV1,Acme\n")
+    assert purchasing.risk(LOCAL, "V1", Period.of(), ["blacklist"]).risk_level == "low"

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from enum import StrEnum
 from functools import lru_cache
@@ -121,11 +121,10 @@ def _currencies() -> dict[str, str]:
     from babel.numbers import list_currencies
 
     english, chinese = Locale("en"), Locale("zh")
-    tables = (english.currencies, english.currency_symbols, chinese.currency_symbols)
+    tables: list[Mapping[str, str]] = [chinese.currencies, english.currencies]
+    tables += [english.currency_symbols, chinese.currency_symbols]
     names = {
-        "".join(str(name).upper().split()): str(code)
-        for table in (chinese.currencies, *tables)
-        for code, name in table.items()
+        "".join(name.upper().split()): code for table in tables for code, name in table.items()
     }
     return names | {code: code for code in list_currencies()}
 

@@ -1,11 +1,10 @@
 """The `import` command. Readers and the store load only when it runs."""
 
-import sys
 from collections.abc import Generator, Iterable
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TextIO
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -86,7 +85,7 @@ def import_command(
             lines = lists.load(
                 conn, files, mapping, name=name, edition=day, encoding=encoding, dry_run=dry_run
             )
-        _show(lines, sys.stdout)
+        _show(lines)
         return
     _refuse(kind, list=name, date=edition, replace=replace and kind == "suppliers")
     options = Options(
@@ -113,8 +112,8 @@ def _import_records(db: str, kind: str, files: list[Path], options: "Options") -
         with _transaction(db, options.dry_run) as conn:
             load(conn, KINDS[kind], files, options, account)
     finally:
-        _show(account.columns, sys.stdout)
-    _show(account.notes, sys.stderr)
+        _show(account.columns)
+    _show(account.notes, err=True)
     print(f"{account} (a dry run: nothing was stored)" if options.dry_run else account)
 
 
@@ -142,6 +141,6 @@ def _refuse(kind: str, **flags: object) -> None:
             raise UsageError(f"--{flag.replace('_', '-')} does not apply to {kind}.")
 
 
-def _show(lines: Iterable[str], stream: TextIO) -> None:
+def _show(lines: Iterable[str], *, err: bool = False) -> None:
     for line in lines:
-        print(printable(line), file=stream)
+        typer.echo(printable(line), err=err)

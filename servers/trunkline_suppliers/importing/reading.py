@@ -171,13 +171,14 @@ class Sheet:
 
     def _settle_money(self, values: Values) -> None:
         amount: Amount | None = values["amount"]
-        currency: str | None = values["currency"] or self._currency
+        currency: str = values["currency"] or self._currency
         if amount is not None:
             value = amount.value * self._scale
             if abs(value) >= MAX_AMOUNT:
                 raise BadRow(f"an amount must be below {MAX_AMOUNT:,}", "amount")
-            if amount.currency and not (currency := one_currency(currency, amount.currency)):
+            if (agreed := one_currency(currency, amount.currency)) is None:
                 raise BadRow(f"its amount is in {amount.currency}, unlike its currency", "currency")
+            currency = agreed
             if values.get("type") and _CREDIT.search(values["type"]):
                 value = -abs(value)
             # Adding zero turns -0 into 0.
@@ -228,6 +229,6 @@ def _count(name: str, header: str, text: str) -> int:
 
 def _word(name: str, header: str, words: Mapping[str, object], text: str) -> object:
     if (meaning := words.get(plain_name(text))) is None:
-        known = ", ".join({meaning: word for word, meaning in reversed(words.items())}.values())
+        known = ", ".join({words[word]: word for word in reversed(list(words))}.values())
         raise BadRow(f"{header} is {text[:60]!r}, not a word such as {known}", name)
     return meaning

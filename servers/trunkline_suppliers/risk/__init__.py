@@ -23,7 +23,7 @@ _WORST_FIRST: tuple[Level, ...] = ("high", "medium", "unknown", "low")
 
 def assess(inquiry: Inquiry, types: Collection[RiskType] | None) -> Risk:
     findings = [rule(inquiry) for name, rule in _RULES.items() if not types or name in types]
-    level: Level = min((finding.level for finding in findings), key=_WORST_FIRST.index)
+    level = _WORST_FIRST[min(_WORST_FIRST.index(finding.level) for finding in findings)]
     language = inquiry.language
     causes = [say(language, f"type.{each.type}") for each in findings if each.level == level]
     summary = say(

@@ -70,6 +70,8 @@ def blacklist(ask: Inquiry) -> Finding:
         best = matches[0]
         numbers |= {"listed_name": best.name, "list": best.list, "score": best.score}
         level, case = "high" if best.score >= ask.thresholds.match_score else "medium", "found"
+    elif editions and _is_nameless(supplier):
+        level, case = "unknown", "nameless"
     elif editions:
         level, case = "low", "stale" if stale else "clear"
     else:
@@ -79,6 +81,11 @@ def blacklist(ask: Inquiry) -> Finding:
     sources = (Source(file=match.list, line=None, reference=match.name) for match in matches)
     complete = bool(editions) and not stale
     return ask.finding("blacklist", level, case, numbers, sources, complete=complete)
+
+
+def _is_nameless(supplier: Record) -> bool:
+    """Files gave only its id, which stands in for the name."""
+    return supplier.name == supplier.id.removeprefix(f"{supplier.tenant}/")
 
 
 def overdue_payment(ask: Inquiry) -> Finding:
