@@ -5,6 +5,7 @@ A question has few words. Its best answers have many more, which the other answe
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,15 +29,18 @@ def bonuses(scores: Sequence[float], bags: Sequence[Counter[str]]) -> list[float
 
 def _likeness(bags: Sequence[Counter[str]]) -> NDArray[np.float64]:
     """Cosines of TF-IDF vectors. A term is rare if few of these passages hold it."""
-    places: dict[str, int] = {}
-    columns = [[places.setdefault(term, len(places)) for term in bag] for bag in bags]
-    counts = np.zeros((len(bags), len(places)), np.float32)
-    for row, bag in enumerate(bags):
-        counts[row, columns[row]] = list(bag.values())
-    holders = np.count_nonzero(counts, axis=0)
-    vectors = np.log1p(counts) * np.log((len(bags) + 1) / holders)
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
-    shared = vectors[:, holders > 1]
+    terms = list(chain.from_iterable(bags))
+    columns = np.unique(np.fromiter(map(hash, terms), np.int64), return_inverse=True)[1]
+    rows = np.repeat(np.arange(len(bags)), [len(bag) for bag in bags])
+    counts = np.fromiter(chain.from_iterable(bag.values() for bag in bags), np.float64)
+    holders = np.bincount(columns)[columns]
+    weights = np.log1p(counts) * np.log((len(bags) + 1) / holders)
+    weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
+    # Most terms are in one passage only, and add nothing to a product.
+    kept = holders > 1
+    common, places = np.unique(columns[kept], return_inverse=True)
+    shared = np.zeros((len(bags), len(common)))
+    shared[rows[kept], places] = weights[kept]
     # Not a matrix product, which would wake BLAS threads that then spin on every core.
     likeness: NDArray[np.float64] = np.einsum("ik,jk->ij", shared, shared)
     np.fill_diagonal(likeness, 1)

@@ -39,7 +39,7 @@ class Library:
             meaning_weight=MEANING_WEIGHT,
         )
         self._finder = Finder(self._engine)
-        self._patient_until = 0.0
+        self._started, self._patient_until = False, 0.0
 
     @classmethod
     @contextmanager
@@ -71,6 +71,7 @@ class Library:
         if _is_at_hand(self._embeddings):
             self._patient_until = time.monotonic() + WARM_UP_SECONDS
         self._engine.start()
+        self._started = self._embeddings != OFF
 
     def search(
         self,
@@ -80,10 +81,14 @@ class Library:
         collection: str | None = None,
         explain: bool = False,
     ) -> Found:
-        self._engine.wait(max(0, self._patient_until - time.monotonic()))
+        patience = max(0, self._patient_until - time.monotonic())
+        is_warming = self._started and not self._engine.wait(patience)
         with self._db.read() as conn:
             access = Access.of(conn, caller, collection)
-            return self._finder.find(conn, access, list(dict.fromkeys(queries)), limit, explain)
+            found = self._finder.find(conn, access, list(dict.fromkeys(queries)), limit, explain)
+        if is_warming and found.note:
+            found.note += " Search by meaning is still starting, so a later try may find more."
+        return found
 
     def read(self, caller: Caller, reference: str) -> Page:
         with self._db.read() as conn:

@@ -146,3 +146,19 @@ def test_a_passage_like_the_best_one_passes_an_unrelated_one():
     scores = [3.0, 1.1, 1.0, 0.0]
     best, unrelated, alike, _ = map(sum, zip(scores, feedback.bonuses(scores, bags), strict=True))
     assert best > alike > unrelated
+
+
+def test_a_miss_says_so_when_vectors_are_still_coming(shelf, tmp_path, monkeypatch):
+    monkeypatch.setattr("trunkline_knowledge.library.WARM_UP_SECONDS", 0)
+    shelf.put("a.md", "car")
+    shelf.index()
+    with (
+        serve_embeddings() as service,
+        Library.open(tmp_path / "knowledge.db", service.endpoint) as library,
+    ):
+        service.answering.clear()
+        library.start()
+        note = library.search(LOCAL, ["automobile"]).note
+        service.answering.set()
+        library.embed()
+    assert "still starting" in note
