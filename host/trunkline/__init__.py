@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 
 if TYPE_CHECKING:
+    from trunkline.agent.runs import Run
     from trunkline.calls.result import Result
     from trunkline.guard.approvals import Question
     from trunkline.host import Host
 
-__all__ = ["Code", "Failure", "Host", "Question", "Result", "TrunklineError", "UsageError"]
+__all__ = ["Code", "Failure", "Host", "Question", "Result", "Run", "TrunklineError", "UsageError"]
 
 # These bring the MCP SDK, which `trunkline --help` must not wait for.
 _HOMES = {
     "Host": "trunkline.host",
     "Question": "trunkline.guard.approvals",
+    "Run": "trunkline.agent.runs",
     "Result": "trunkline.calls.result",
 }
 

@@ -6,9 +6,10 @@ from typing import get_args
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Globs
-from trunkline.registry.document import Place, suggestion
+from trunkline.registry.document import Place, nearest, suggestion
 from trunkline.registry.loading import Registry
 from trunkline.registry.schema import Effect
+from trunkline.skills.shelf import Shelf
 from trunkline.upstream.server import Server
 from trunkline_common.json_values import Json
 
@@ -49,6 +50,24 @@ def idle_settings(registry: Registry, catalog: Catalog) -> Iterator[str]:
                 place = ("servers", server.name, "tools", tool.own_name, key)
                 yield registry.document.problem(place, said)
     yield from (why for place, why in registry.disabled.items() if place[0] != "servers")
+
+
+def skill_faults(shelf: Shelf, catalog: Catalog) -> Iterator[str]:
+    yield from shelf.set_aside
+    for skill in shelf.skills.values():
+        yield from skill.faults
+        for place, step in enumerate(skill.workflow.steps if skill.workflow else []):
+            known = not step.tool or step.tool in catalog.tools or step.tool in catalog.builtins
+            if (
+                skill.document
+                and not known
+                and not any(s.error for s in catalog.owners(step.tool or ""))
+            ):
+                close = nearest(step.tool or "", catalog.tools)
+                said = f"there is no tool {step.tool}." + "".join(
+                    f" Did you mean `{n}`?" for n in close
+                )
+                yield skill.document.problem(("steps", place, "tool"), said)
 
 
 def _idle_tool_settings(tool: Tool) -> Iterator[tuple[str, str]]:

@@ -1,12 +1,17 @@
 """`Host` is the public face of the parts: the command and other programs call this."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Self, get_args
 
 from trunkline import checkup
+from trunkline.agent.data import Mode
+from trunkline.agent.drive import Hooks
+from trunkline.agent.memory import MOST_CHARS
+from trunkline.agent.runs import Run, Task
+from trunkline.agent.states import State
 from trunkline.calls.call import Call, Caller
 from trunkline.calls.result import Result
 from trunkline.calls.settling import settle
@@ -106,6 +111,94 @@ class Host:
         caller = Caller(self._principals.named(principal), _checked(key), approve, repeat)
         return await self._path.run(Call(caller, tool, arguments))
 
+    async def ask(
+        self,
+        text: str,
+        *,
+        principal: str = LOCAL,
+        mode: Mode = "auto",
+        conversation: str | None = None,
+        constraints: Sequence[str] = (),
+        require: Sequence[str] = (),
+        expect: Sequence[str] = (),
+        document: str | None = None,
+        project: str | None = None,
+        approve: Asker | None = None,
+        on_event: Callable[[Json], None] | None = None,
+    ) -> Run:
+        """Have the agent do a task, until it has an answer, fails, or must wait for a person."""
+        who = self._principals.named(principal)
+        task = Task(text, mode, conversation, constraints, require, expect, project, document)
+        id_, reply = await self._parts.runs.begin(who, task)
+        if on_event:
+            on_event({"type": "start", "run": id_})
+        return await self._parts.runs.resume(who, id_, Hooks(approve, on_event), reply)
+
+    async def resume(
+        self,
+        id: str,
+        reply: str | None = None,
+        *,
+        principal: str = LOCAL,
+        approve: Asker | None = None,
+        on_event: Callable[[Json], None] | None = None,
+    ) -> Run:
+        """Go on with a run that waits, or whose process died."""
+        who = self._principals.named(principal)
+        return await self._parts.runs.resume(who, id, Hooks(approve, on_event), reply)
+
+    async def runs(
+        self,
+        *,
+        principal: str = LOCAL,
+        by: str | None = None,
+        state: str | None = None,
+        conversation: str | None = None,
+        until: datetime | None = None,
+        limit: int = 100,
+    ) -> list[Json]:
+        """A row for each run, newest first. Runs `by` others need the scope `audit`."""
+        if state and state.upper() not in State.__members__:
+            raise UsageError(f"There is no state {state!r}. {suggestion(state, State.__members__)}")
+        wanted = {"principal": self._whose(principal, by), "conversation": conversation}
+        return await self._parts.runs.newest(
+            wanted | {"state": state and state.upper()}, until, limit
+        )
+
+    async def run_record(self, id: str, *, principal: str = LOCAL) -> Run:
+        return await self._parts.runs.show(self._principals.named(principal), id)
+
+    async def memories(self, *, principal: str = LOCAL) -> list[Json]:
+        who = self._principals.named(principal).name
+        return list(map(as_json, await self._parts.store.read(lambda t: t.memories.of(who))))
+
+    async def remember(
+        self, text: str, *, project: str | None = None, principal: str = LOCAL
+    ) -> str:
+        """The id of the memory."""
+        who, kept = self._principals.named(principal).name, text.strip()
+        if not 0 < len(kept) <= MOST_CHARS:
+            raise UsageError(f"A memory has 1 to {MOST_CHARS} characters.")
+        return await self._parts.store.write(lambda t: t.memories.add(who, project, kept, "user"))
+
+    async def forget(self, id: str, *, principal: str = LOCAL) -> None:
+        who = self._principals.named(principal).name
+        if not await self._parts.store.write(lambda t: t.memories.forget(who, id)):
+            raise Failure(Code.NO_DATA, f"{who} has no memory {id}.")
+
+    async def skills(self, *, principal: str = LOCAL) -> list[Json]:
+        """A row for each skill. `tool` is None for one that is only guidance."""
+        who = self._principals.named(principal)
+        return [
+            {
+                "name": skill.name,
+                "description": skill.description,
+                "tool": skill.workflow and skill.tool,
+                "examples": skill.workflow.examples if skill.workflow else [],
+            }
+            for skill in self._parts.skills.visible(who)
+        ]
+
     async def calls(
         self,
         *,
@@ -115,18 +208,20 @@ class Host:
         status: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        unsettled: bool = False,
         limit: int = 100,
     ) -> list[Json]:
-        """The record, newest first. Calls `by` others need the scope `audit`."""
-        if not self._principals.named(principal).has("audit"):
-            if by not in (None, principal):
-                said = f"{principal} needs the scope `audit` to see the calls of others."
-                raise Failure(Code.PERMISSION_DENIED, said)
-            by = principal
+        """The record, newest first. Calls `by` others need the scope `audit`.
+
+        With `unsettled`, only the writes that `settle` is for.
+        """
+        by = self._whose(principal, by)
         spelt = next((known for known in STATUSES if known.lower() == str(status).lower()), None)
         if status and not spelt:
             raise UsageError(f"There is no status {status!r}. {suggestion(status, STATUSES)}")
-        rows = await self._path.record.find(CallFilter(by, tool, spelt, since, until), limit)
+        rows = await self._path.record.find(
+            CallFilter(by, tool, spelt, since, until, unsettled), limit
+        )
         return [as_json(row) for row in rows]
 
     async def call_record(self, id: str, *, principal: str = LOCAL) -> Json:
@@ -173,7 +268,16 @@ class Host:
     async def warnings(self) -> list[str]:
         """Settings of the registry that have no effect, such as a glob that matches no tool."""
         await self._catalog.discover()
-        return list(checkup.idle_settings(self._parts.registry, self._catalog))
+        idle = checkup.idle_settings(self._parts.registry, self._catalog)
+        return [*idle, *checkup.skill_faults(self._parts.skills, self._catalog)]
+
+    def _whose(self, principal: str, by: str | None) -> str | None:
+        if self._principals.named(principal).has("audit"):
+            return by
+        if by not in (None, principal):
+            said = f"{principal} needs the scope `audit` to see the records of others."
+            raise Failure(Code.PERMISSION_DENIED, said)
+        return principal
 
 
 def _checked(key: str | None) -> str | None:

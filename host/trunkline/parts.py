@@ -2,23 +2,34 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import anyio
 
+from trunkline.calls.call import Caller
 from trunkline.calls.path import CallPath
+from trunkline.catalog.builtin import LOAD_SKILL
 from trunkline.catalog.table import Catalog
 from trunkline.guard.masking import Mask
 from trunkline.guard.permissions import Principals
 from trunkline.guard.rules import Rules
 from trunkline.registry.loading import Registry, load_registry
+from trunkline.skills.shelf import Shelf
+from trunkline.skills.steps import Outcome
+from trunkline.skills.workflows import Workflows
 from trunkline.store.store import Store
 from trunkline.upstream.listing import Notes
 from trunkline.upstream.server import Server
 from trunkline_common.errors import TrunklineError, UsageError
+
+if TYPE_CHECKING:
+    from trunkline.agent.drive import Tools
+    from trunkline.agent.models import Models
+    from trunkline.agent.runs import Runs
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +48,17 @@ class Parts:
         self._notes = Notes(self.folder / "cache")
         self.catalog = Catalog(registry, self._notes, lazy=lazy)
         self.path = CallPath(registry, self._rules(registry), self.catalog, self.store)
-        self._stamps = _stamps(registry)
+        self._models: list[Models] = []
+        self._shelve(Shelf(registry))
+        self._stamps = self._stamps_now()
         self._retired: set[Server] = set()
+
+    @cached_property
+    def runs(self) -> "Runs":
+        """The agent loads when it is first used."""
+        from trunkline.agent.runs import Runs
+
+        return Runs(self._agent_tools, lambda name: self.principals.named(name))
 
     @classmethod
     @asynccontextmanager
@@ -49,6 +69,8 @@ class Parts:
         finally:
             with anyio.CancelScope(shield=True):
                 await parts.path.close()
+                for models in parts._models:
+                    await models.close()
                 retired = (server.close() for server in parts._retired)
                 await asyncio.gather(parts.store.close(), parts.catalog.close(), *retired)
 
@@ -59,7 +81,7 @@ class Parts:
         seen = self._stamps
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            before, seen = seen, _stamps(self.registry)
+            before, seen = seen, self._stamps_now()
             if seen != self._stamps and seen == before:  # else an editor may be half way through
                 self._stamps = seen
                 try:
@@ -73,7 +95,9 @@ class Parts:
 
     async def _reload(self, check: Callable[[Registry], object]) -> bool:
         registry = await asyncio.to_thread(load_registry, self.registry.path)
-        if all(getattr(registry, k) == getattr(self.registry, k) for k in _MEANING):
+        shelf = await asyncio.to_thread(Shelf, registry)
+        same = all(getattr(registry, k) == getattr(self.registry, k) for k in _MEANING)
+        if same and _stamps(shelf.sources) == self._shelf_stamps:
             return False  # some IDEs rewrite their file all the time
         if registry.settings.store != self.registry.settings.store:
             raise UsageError(registry.document.problem(("store",), "a new store needs a restart."))
@@ -83,8 +107,34 @@ class Parts:
         self.registry, self.principals = registry, principals
         self._retired.update(self.catalog.configure(registry))
         self.path.configure(registry, rules, mask)
+        self._shelve(shelf)
         log.info("the registry was reloaded")
         return True
+
+    def _shelve(self, shelf: Shelf) -> None:
+        self.skills, self._shelf_stamps = shelf, _stamps(shelf.sources)
+        self.catalog.compose(shelf.composites())
+        workflows = Workflows(shelf, self.catalog, self.path, self.store, self._delegate)
+        self.path.run_workflow = workflows.run
+        self.path.sender.builtins[LOAD_SKILL] = workflows.load_skill
+
+    def _agent_tools(self) -> "Tools":
+        from trunkline.agent.drive import Tools
+        from trunkline.agent.models import Models
+
+        if not self._models or self._models[-1].registry is not self.registry:
+            self._models.append(Models(self.registry))  # a run under way keeps the old ones
+        return Tools(
+            self.registry, self.catalog, self.path, self.store, self._models[-1], self.skills
+        )
+
+    async def _delegate(self, caller: Caller, name: str, goal: str) -> Outcome:
+        from trunkline.agent.goals import delegate_for
+
+        return await delegate_for(self.runs, self._agent_tools(), caller, name, goal)
+
+    def _stamps_now(self) -> list[object]:
+        return _stamps([*self.registry.sources, *self.skills.sources])
 
     async def _close_drained(self) -> None:
         """A server that an edit removed or changed first finishes the calls that it has."""
@@ -104,7 +154,7 @@ class Parts:
         return rules
 
 
-def _stamps(registry: Registry) -> list[object]:
+def _stamps(paths: Sequence[Path]) -> list[object]:
     def stamp(path: Path) -> object:
         try:
             status = path.stat()
@@ -112,4 +162,4 @@ def _stamps(registry: Registry) -> list[object]:
             return None
         return status.st_mtime_ns, status.st_size, status.st_ino
 
-    return [stamp(path) for path in registry.sources]
+    return [stamp(path) for path in paths]

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -29,6 +30,9 @@ class Caller:
     meta: Json | None = None
     """The `_meta` of a gateway client's request."""
     channel: Channel | None = None
+    run_id: str | None = None
+    objection: Callable[[Tool, Json], str | None] | None = None
+    """A run's own rules."""
     twins: Counter[str] = field(default_factory=Counter[str])
     """How many identical writes of the message have been seen, by fingerprint."""
 
@@ -67,6 +71,8 @@ class Trail:
     attempts: int = 0
     approval_id: str | None = None
     note: str | None = None
+    repeats: bool = False
+    """It only met an earlier call with its key, so its run lists that one."""
     journalled: bool = False
     """The journal keeps its row, so the record adds none."""
 

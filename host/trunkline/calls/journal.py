@@ -95,6 +95,7 @@ class Journal:
         if not look:
             return None
         while earlier := await self._store.read(lambda t: t.journal.earlier(write.identity)):
+            write.call.trail.repeats = earlier.same_key and not write.idempotency_value
             if earlier.status == RUNNING:
                 await self._wait_for(earlier.id)
             elif earlier.status != UNKNOWN:
@@ -106,6 +107,7 @@ class Journal:
                 return await self._replay(write, earlier, result)
             else:
                 await self._ask_to_repeat(write, earlier)
+        write.call.trail.repeats = False
         return None
 
     async def begin(self, write: Write, approval_id: str | None) -> bool:

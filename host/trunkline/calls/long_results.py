@@ -17,15 +17,19 @@ class LongResults:
     def __init__(self, most_chars: int, store: Store) -> None:
         self._most, self._store = most_chars, store
 
+    async def keep(self, principal: str, text: str) -> str:
+        handle = f"res_{secrets.token_hex(8)}"
+        await self._store.write(lambda t: t.results.add(handle, principal, text))
+        return handle
+
     async def shorten(self, trail: Trail, result: Result) -> Result:
         if not trail.call.caller.shorten or result.error or (trail.tool and trail.tool.builtin):
             return result
         text = result.text
         if len(text) <= self._most:
             return result
-        handle, who = f"res_{secrets.token_hex(8)}", trail.call.principal.name
         try:
-            await self._store.write(lambda t: t.results.add(handle, who, text))
+            handle = await self.keep(trail.call.principal.name, text)
             rest = f'Read on with read_result(handle="{handle}", offset={self._most}), or grep.'
         except Failure:
             rest = "The rest could not be stored."

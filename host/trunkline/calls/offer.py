@@ -9,7 +9,7 @@ from typing import Any
 
 from trunkline.calls.call import Cleared
 from trunkline.calls.result import Result
-from trunkline.catalog.builtin import READ_RESULT, SEARCH
+from trunkline.catalog.builtin import FOR_SEARCH, READ_RESULT, SEARCH
 from trunkline.catalog.index import Index
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
@@ -59,18 +59,33 @@ class Offer:
             return self._expose == "search"
         return len(tools) > MOST_TOOLS or sum(map(tokens_of, tools)) > MOST_TOKENS
 
-    async def shown(self, who: Principal, *, shortens: bool, prepare: bool = False) -> list[Tool]:
-        """`shortens` is for a face that cuts long results. `prepare` starts on the index."""
+    async def shown(
+        self,
+        who: Principal,
+        *,
+        shortens: bool,
+        prepare: bool = False,
+        chosen: list[str] | None = None,
+    ) -> list[Tool]:
+        """`shortens` is for a face that cuts long results. `prepare` starts on the index.
+
+        With `chosen`, those are shown and the others must be searched for.
+        """
         tools, builtins = await self.permitted(who), self._catalog.builtins
-        if not self.searches(tools):
+        if chosen is None and not self.searches(tools):
             extra = [builtins[READ_RESULT]] if tools and shortens else []
             if shortens and len(tools) >= _PROVIDERS_MOST:
                 log.warning("providers take %d tools at most. Set `expose: auto`.", _PROVIDERS_MOST)
             return [*tools, *filter(who.may_use, extra)]
         if prepare:
             self._spawn(self._prepare())
-        ours = builtins | {SEARCH: _naming_servers(builtins[SEARCH], tools)}
-        return [*filter(who.may_use, ours.values()), *(t for t in tools if t.settings.always)]
+        ours = {name: builtins[name] for name in FOR_SEARCH} | {
+            SEARCH: _naming_servers(builtins[SEARCH], tools)
+        }
+        return [
+            *filter(who.may_use, ours.values()),
+            *(t for t in tools if t.settings.always or t.name in (chosen or ())),
+        ]
 
     async def search(self, who: Principal, query: str, limit: int, *, wait: bool) -> Json:
         assert self._index

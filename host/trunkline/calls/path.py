@@ -1,10 +1,10 @@
 """The one path. Every call takes it, whoever makes the call."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from trunkline.calls.cache import Cache
-from trunkline.calls.call import Call, Cleared, Trail
+from trunkline.calls.call import Call, Caller, Cleared, Trail
 from trunkline.calls.journal import Journal
 from trunkline.calls.long_results import LongResults
 from trunkline.calls.offer import Offer
@@ -24,10 +24,14 @@ from trunkline.guard.rates import limit_rate
 from trunkline.guard.rules import Rules
 from trunkline.registry.loading import Registry
 from trunkline.store.store import Store
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json
 
 
 class CallPath:
+    run_workflow: Callable[[Cleared], Awaitable[Result]]
+    """Handed in from above."""
+
     def __init__(self, registry: Registry, rules: Rules, catalog: Catalog, store: Store) -> None:
         settings, mask = registry.settings, Mask(registry)
         self._catalog, self._store = catalog, store
@@ -70,10 +74,11 @@ class CallPath:
         permit(asked.principal, tool)
         await self.pins.check(tool)
         arguments = trail.arguments = read_arguments(tool, asked.arguments, cut_off=asked.cut_off)
-        if tool.served:
-            self.rules.check(asked.principal, tool, arguments)
+        self._check_rules(asked.caller, tool, arguments)
         await limit_rate(self._store, asked.principal)
         call = Cleared(trail, tool, arguments)
+        if tool.parts is not None:  # a workflow: each of its steps comes down this path
+            return await self.run_workflow(call)
         if not tool.writes:
             await self._spend_approval(call)
             return await self._cache.read_through(call, self.sender.read)
@@ -89,6 +94,12 @@ class CallPath:
             if await self.journal.begin(write, approval_id):  # else an identical one got in first
                 with self._cache.dropped(tool.server):
                     return await self.journal.carry_out(write, self.sender.send)
+
+    def _check_rules(self, caller: Caller, tool: Tool, arguments: Json) -> None:
+        if tool.served or tool.parts is not None:
+            self.rules.check(caller.principal, tool, arguments)
+            if objection := caller.objection and caller.objection(tool, arguments):
+                raise Failure(Code.PERMISSION_DENIED, objection)
 
     async def _approval(self, call: Cleared) -> str | None:
         if not self.approvals.needed(call.tool):

@@ -43,7 +43,7 @@ class Kept:
 
 class Record:
     def __init__(self, settings: RecordSettings, store: Store, mask: Mask) -> None:
-        self._settings, self._store, self._mask = settings, store, mask
+        self._settings, self._store, self.mask = settings, store, mask
         self.telemetry = Telemetry()
         self.under_way: dict[str, Trail] = {}
         self._waiting: list[Json] = []
@@ -52,7 +52,7 @@ class Record:
         self._next_purge = 0.0
 
     def configure(self, settings: RecordSettings, mask: Mask) -> None:
-        self._settings, self._mask = settings, mask
+        self._settings, self.mask = settings, mask
 
     @contextmanager
     def keeping(self, call: Call) -> Generator[Kept]:
@@ -88,6 +88,7 @@ class Record:
             "attempts": trail.attempts,
             "approval_id": trail.approval_id,
             "note": trail.note,
+            "run_id": None if trail.repeats else call.caller.run_id,
         }
 
     def outcome(self, trail: Trail, result: Result | None) -> Json:
@@ -106,10 +107,10 @@ class Record:
         if not self._settings.mask_results:
             return result
         if error := result.error:
-            said = self._mask.text(error.message)
+            said = self.mask.text(error.message)
             return Result.failed(Failure(error.code, said, **error.details))
         if call.target is None:
-            return Result(self._mask.result(result.raw))
+            return Result(self.mask.result(result.raw))
         return Result(self._texts_masked(result.raw))
 
     def _texts_masked(self, value: Any) -> Any:
@@ -118,7 +119,7 @@ class Record:
             return [self._texts_masked(item) for item in value]
         if is_object(value):
             return {
-                key: self._mask.value(item) if key == "text" else self._texts_masked(item)
+                key: self.mask.value(item) if key == "text" else self._texts_masked(item)
                 for key, item in value.items()
             }
         return value
@@ -126,6 +127,10 @@ class Record:
     async def find(self, wanted: CallFilter, limit: int) -> list[Json]:
         await self._catch_up()
         return await self._store.read(lambda t: t.calls.newest(wanted, limit))
+
+    async def of_run(self, run_id: str) -> list[Json]:
+        await self._catch_up()
+        return await self._store.read(lambda t: t.calls.of_run(run_id))
 
     async def get(self, who: Principal, id_: str) -> Json:
         await self._catch_up()
@@ -150,7 +155,7 @@ class Record:
 
     def _line(self, text: str, most: int) -> str:
         """Masked well past the cut, so that the cut leaves no half of a secret."""
-        return storable(self._mask.text(text[: most + 10_000])[:most])
+        return storable(self.mask.text(text[: most + 10_000])[:most])
 
     def _arguments(self, trail: Trail) -> object:
         arguments = trail.arguments
@@ -162,7 +167,7 @@ class Record:
                 return self._line(given, _ARGUMENT_CHARS) if isinstance(given, str) else None
         if len(text := compact(arguments)) > _ARGUMENT_CHARS:
             return self._line(text, _ARGUMENT_CHARS)
-        return self._mask.value(arguments)
+        return self.mask.value(arguments)
 
     def _flush_later(self) -> None:
         def start() -> None:
@@ -200,6 +205,9 @@ class Record:
         before = now() - timedelta(days) if days else None
         t.results.purge(now() - timedelta(min(days or _RESULT_DAYS, _RESULT_DAYS)))
         t.approvals.purge(before)
+        if before:
+            t.runs.purge(before)
+            t.workflows.purge(before)
         return before is not None and t.calls.purge(before)
 
 

@@ -4,6 +4,8 @@ from trunkline_common.json_values import Json
 
 SEARCH, DESCRIBE, READ_RESULT = "search_tools", "describe_tools", "read_result"
 CALL_ANY, CALL_READ = "call_tool", "call_read_tool"
+FOR_SEARCH = (SEARCH, DESCRIBE, CALL_ANY, CALL_READ, READ_RESULT)
+LOAD_SKILL = "load_skill"
 
 _NAME = {"name": {"type": "string"}}
 _ARGUMENTS = {"arguments": {"type": "object", "description": "As its definition says."}}
@@ -33,6 +35,12 @@ DEFINITIONS = [
     ),
     _define(CALL_ANY, "Run any tool that you found, by name.", _NAME, _ARGUMENTS),
     _define(CALL_READ, "Run a tool whose effect is `read`. It changes nothing.", _NAME, _ARGUMENTS),
+    _define(
+        LOAD_SKILL,
+        "Read a skill's instructions, or one of the files that they mention.",
+        _NAME,
+        {"file": {"type": "string", "description": "A path inside the skill."}},
+    ),
     _define(
         READ_RESULT,
         "Read more of a long result that was cut, by its handle.",

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from trunkline.catalog.builtin import DEFINITIONS
+from trunkline.catalog.composites import Composite, composite_tools
 from trunkline.catalog.names import could_own, hashed_name, is_valid
 from trunkline.catalog.tool import Tool, read_tool, read_tools
 from trunkline.registry.loading import Registry
@@ -40,6 +41,7 @@ class Catalog:
         self.builtins = {d["name"]: read_tool(home, d, builtin=True) for d in DEFINITIONS}
         self._shelves: dict[Server, _Shelf] = {}
         self._table: dict[str, Tool] | None = None
+        self._composites: Sequence[Composite] = ()
         self.configure(registry)
 
     def configure(self, registry: Registry) -> list[Server]:
@@ -59,6 +61,9 @@ class Catalog:
         self._shelves, self._table = {}, None
         return list(old.values())
 
+    def compose(self, composites: Sequence[Composite]) -> None:
+        self._composites, self._table = composites, None
+
     @property
     def tools(self) -> dict[str, Tool]:
         """Every tool that is known so far, by name, in the registry's order."""
@@ -67,6 +72,8 @@ class Catalog:
             uses = Counter([*self.builtins, *(tool.name for tool in found)])
             named = [t if uses[t.name] == 1 and is_valid(t.name) else _renamed(t) for t in found]
             self._table = {tool.name: tool for tool in named}
+            if self._composites:
+                self._table |= composite_tools(self._composites, self._table, self.around)
         return self._table
 
     def tools_of(self, server: Server) -> list[Tool]:
@@ -100,6 +107,15 @@ class Catalog:
             return tool
         if name in self.builtins:
             return self.builtins[name]
+        if tool and tool.parts is not None:  # its effect is known once its steps' are
+            steps = [
+                step
+                for one in self._composites
+                if one.definition["name"] == tool.own_name
+                for step in one.needed + one.optional
+            ]
+            await start({server for step in steps for server in self.owners(step)})
+            return self.tools.get(name)
         if tool:  # known from before: its server lists it again, and the others are left alone
             await start([tool.server])
             if tool := self.tools.get(name):

@@ -32,11 +32,13 @@ class Tool:
     """One of the host's own, which no server runs."""
     method: str = CALL
     """A resource or a prompt is read down the same path, as a tool with another method."""
+    parts: "tuple[Tool, ...] | None" = None
+    """For a workflow, the tools that it cannot do without."""
 
     @property
     def served(self) -> bool:
-        """Whether it is a server's tool: what rules, pins and approvals are about."""
-        return not self.builtin and self.method == CALL
+        """Whether it is a server's tool: what pins and approvals are about."""
+        return not self.builtin and self.method == CALL and self.parts is None
 
     @property
     def own_name(self) -> str:

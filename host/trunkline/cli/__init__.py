@@ -1,6 +1,17 @@
 """The `trunkline` command. Modules here import the host only when a command runs."""
 
-from trunkline.cli import calling, evaluating, finding, ides, login, records, serving, setup
+from trunkline.cli import (
+    agent,
+    calling,
+    evaluating,
+    finding,
+    ides,
+    login,
+    records,
+    runs,
+    serving,
+    setup,
+)
 from trunkline_common.command import new_app, run
 
 app = new_app("Put all your MCP servers behind one guarded line.")
@@ -11,6 +22,8 @@ for command in (
     finding.search,
     calling.route,
     calling.call,
+    agent.ask,
+    agent.chat,
     serving.serve,
     ides.install,
     ides.uninstall,
@@ -20,6 +33,8 @@ for command in (
     app.command()(command)
 for name in ("approvals", "calls", "pins"):
     app.add_typer(getattr(records, name), name=name)
+for name in ("runs", "memory", "skills"):
+    app.add_typer(getattr(runs, name), name=name)
 app.add_typer(evaluating.app, name="eval")
 
 

@@ -19,4 +19,5 @@ Key = Annotated[
     typer.Option(help="Run again with the same key, a write returns its first result."),
 ]
 Yes = Annotated[bool, typer.Option("--yes", help="Approve your own calls beforehand.")]
+Project = Annotated[str | None, typer.Option(help="Memories of a project hold only in it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

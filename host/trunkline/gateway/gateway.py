@@ -21,6 +21,7 @@ from trunkline.gateway.results import as_error, finished, tool_result
 from trunkline.gateway.sessions import Session, passed_on
 from trunkline.guard.approvals import Question
 from trunkline.guard.permissions import Principal, permit
+from trunkline.relay import skills
 from trunkline.relay.lists import PROMPTS, RESOURCES, TEMPLATES, Kind
 from trunkline.relay.relay import Relay
 from trunkline_common.errors import Code, Failure, UsageError
@@ -64,6 +65,7 @@ class Gateway:
             "resources/subscribe": self._subscribe,
             "resources/unsubscribe": self._unsubscribe,
             "subscriptions/listen": self._changes.listen,
+            **dict.fromkeys(skills.METHODS, self._skills),
         }
 
     def end_session(self, id_: str | None) -> None:
@@ -89,7 +91,8 @@ class Gateway:
         try:
             validate_client_request(ctx.method, ctx.protocol_version, ctx.params)
         except KeyError:  # not a method of this era
-            return await call_next(ctx)
+            if ctx.method not in skills.METHODS:
+                return await call_next(ctx)
         if not modern and session is None:
             raise MCPError(types.INVALID_PARAMS, "Send initialize first.")
         channel = ClientChannel(principal, ctx, session) if session else Rounds(principal, ctx)
@@ -118,10 +121,11 @@ class Gateway:
         return self.sessions.get(id_)
 
     def _offer(self, principal: str) -> Json:
-        instructions = self._relay.instructions(self._relay.parts.principals.named(principal))
-        return {"capabilities": _CAPABILITIES} | (
-            {"instructions": instructions} if instructions else {}
-        )
+        parts = self._relay.parts
+        extensions = {"extensions": skills.EXTENSION} if parts.skills.skills else {}
+        offer: Json = {"capabilities": _CAPABILITIES | extensions}
+        instructions = self._relay.instructions(parts.principals.named(principal))
+        return offer | {"instructions": instructions} if instructions else offer
 
     def _who(self, channel: ClientChannel) -> Principal:
         return self._relay.parts.principals.named(channel.principal)
@@ -175,10 +179,20 @@ class Gateway:
 
     async def _list(self, kind: Kind, ctx: Context, channel: ClientChannel) -> Json:
         _refuse_cursor(ctx)
-        return {kind.key: await self._relay.library.entries(kind, channel)}
+        entries, who = await self._relay.library.entries(kind, channel), self._who(channel)
+        if kind is PROMPTS:
+            entries += self._relay.skills.prompts(who)
+        elif kind is RESOURCES:
+            entries += await self._relay.skills.resources(who)
+        return {kind.key: entries}
+
+    async def _skills(self, ctx: Context, channel: ClientChannel) -> Json:
+        return await self._relay.skills.answer(ctx.method, dict(ctx.params or {}), self._who(channel))
 
     async def _read(self, kind: Kind, ctx: Context, channel: ClientChannel) -> Json:
         params, caller = dict(ctx.params or {}), self._caller(channel)
+        if of_a_skill := await self._relay.skills.read(params, caller):
+            return of_a_skill
         result = await self._relay.library.read(kind, params, caller, channel)
         if result.error:
             raise result.error

@@ -9,7 +9,7 @@ from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_object, is_object
 
 _CACHEABLE = (
-    *("server/discover", "tools/list", "prompts/list"),
+    *("server/discover", "tools/list", "prompts/list", "skills/list", "skills/get"),
     *("resources/list", "resources/templates/list", "resources/read"),
 )
 _OF_ONE_HOP = ("resultType", "ttlMs", "cacheScope", "_meta")

@@ -45,6 +45,8 @@ class Principal:
         return self._scopes.match(scope)
 
     def may_use(self, tool: Tool) -> bool:
+        if tool.parts and not all(map(self.may_use, tool.parts)):
+            return False
         return (tool.builtin or self.has(tool.scope)) and not self.denied.match(*tool.spellings)
 
     def as_told_to(self, server: str) -> Json:
@@ -73,6 +75,8 @@ class Principals:
 
 
 def permit(principal: Principal, tool: Tool) -> None:
+    for part in tool.parts or ():
+        permit(principal, part)
     if not principal.may_use(tool):
         denied = principal.denied.match(*tool.spellings)
         why = "it is on their deny list" if denied else f"it needs {tool.scope}"

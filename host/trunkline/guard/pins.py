@@ -76,7 +76,7 @@ class Pins:
             known = self._known(server)
             return await self._compare(server) if afresh or known != {} else {}
 
-        tools = [tool for tool in tools if not tool.builtin]
+        tools = [tool for tool in tools if tool.served]
         servers = list({tool.server for tool in tools})
         changed = dict(zip(servers, await asyncio.gather(*map(of, servers)), strict=True))
         return [(t, old) for t in tools if (old := changed[t.server].get(t.own_name))]

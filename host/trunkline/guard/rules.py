@@ -114,7 +114,7 @@ class Rules:
             self._covering[tool.spellings] = rules
         if not rules:
             return
-        variables = _variables(principal, tool, arguments)
+        variables = variables_of(principal, tool, arguments)
         for rule in rules:
             if objection := rule.objection(variables):
                 raise Failure(Code.PERMISSION_DENIED, f"{tool.name} was not run. {objection}")
@@ -122,7 +122,7 @@ class Rules:
     def summary(self, principal: Principal, tool: Tool, arguments: Json) -> str:
         if source := self._summaries.get((tool.server.name, tool.own_name)):
             with suppress(Unjudgeable):
-                if line := fill(source.compiled(), _variables(principal, tool, arguments)):
+                if line := fill(source.compiled(), variables_of(principal, tool, arguments)):
                     return line
         # Declared arguments come first, so that a heap of invented ones cannot hide them.
         declared = as_object(tool.input_schema.get("properties"))
@@ -130,7 +130,7 @@ class Rules:
         return describe(tool.name, first | arguments)
 
 
-def _variables(principal: Principal, tool: Tool, arguments: Json) -> Json:
+def variables_of(principal: Principal, tool: Tool, arguments: Json) -> Json:
     settings = principal.settings
     return {
         "args": arguments,

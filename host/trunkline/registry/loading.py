@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 FILE_NAME = "registry.yaml"
 
 # An entry of these sections goes down alone when it needs a variable that is unset.
-_INDEPENDENT = ("servers", "principals")
-_STAND_INS = {"url": "http://unset.invalid", "command": "unset", "token": ""}
+_INDEPENDENT = ("servers", "principals", "models")
+_STAND_INS = {"url": "http://unset.invalid", "command": "unset", "token": "", "model": "unset"}
 # An included program is told which registries started it, in case it is a gateway in disguise.
 _STARTED_BY = "TRUNKLINE_STARTED_BY"
 

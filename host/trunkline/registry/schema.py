@@ -175,6 +175,13 @@ class LimitSettings(Section):
     """How long a write with an unknown outcome holds back an identical one."""
     approval_seconds: Annotated[float, Field(gt=0, le=_CENTURY)] = 86_400
     """How long a request for approval, and then its answer, is good for."""
+    steps: PositiveInt = 30
+    """Rounds of calls in one run of the agent."""
+    seconds: Seconds = 600
+    """A run's working time. Waiting for a person does not count."""
+    tokens: PositiveInt = 500_000
+    """A run's tokens, in and out, with those of its sub-agents."""
+    replans: Annotated[int, Field(ge=0)] = 3
 
 
 class RecordSettings(Section):
@@ -193,6 +200,18 @@ class IncludeSettings(Section):
     """Its remote servers whose annotations are believed."""
     skip: Words = []
     """Its servers that are left out."""
+
+
+class ModelSettings(Section):
+    provider: Literal["openai", "openai-responses", "anthropic", "google"] = "openai"
+    """`openai` is Chat Completions, at any compatible endpoint."""
+    model: Text
+    base_url: str | None = None
+    api_key: Text | None = None
+    """Default, with no base_url: the provider's usual environment variable."""
+    context_window: Annotated[int, Field(ge=1000)] = 128_000
+    options: dict[str, Any] = {}
+    """Settings for each request, by pydantic-ai's names: temperature, max_tokens, thinking."""
 
 
 class SearchSettings(Section):
@@ -243,6 +262,10 @@ class Settings(Section):
     """Show a model all its tools, or tools that search them. `auto` goes by how many there are."""
     embeddings: Annotated[Endpoint | str, BeforeValidator(_off)] = DEFAULT_MODEL
     """For search by meaning: a hub name, a folder, an OpenAI-compatible endpoint, or off."""
+    skills: Words = []
+    """Folders of skills."""
+    models: dict[Literal["main", "planner", "helper"], ModelSettings] = {}
+    """`planner` and `helper` default to `main`."""
     search: SearchSettings = SearchSettings()
     gateway: GatewaySettings = GatewaySettings()
     limits: LimitSettings = LimitSettings()

@@ -15,7 +15,7 @@ from trunkline.registry.variables import Variables
 from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import Json
 
-_FOLDERS = ("examples",)
+_FOLDERS = ("examples", "skills")
 
 
 def write_starter(registry: Path) -> None:

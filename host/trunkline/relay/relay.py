@@ -11,6 +11,7 @@ from trunkline.guard.permissions import Principal
 from trunkline.parts import Parts
 from trunkline.relay.definitions import definition_of
 from trunkline.relay.library import PATIENCE, Library
+from trunkline.relay.skills import SkillDesk
 from trunkline.upstream.server import Server
 from trunkline_common.json_values import Json
 
@@ -20,6 +21,7 @@ _INSTRUCTION_CHARS = 2000
 class Relay:
     def __init__(self, parts: Parts) -> None:
         self.parts, self.library = parts, Library(parts)
+        self.skills = SkillDesk(parts)
         self._listeners: dict[object, tuple[str, Callable[[str], None]]] = {}
         self._definitions = {era: WeakKeyDictionary[Tool, Json]() for era in (True, False)}
         self._awaited: list[Server] = []

@@ -10,8 +10,9 @@ from trunkline_common.json_values import Json
 
 _SHOWN = calls.c[
     *("id", "started", "tool_call_id", "principal", "tool", "server", "effect", "arguments"),
-    *("status", "duration_ms", "attempts", "approval_id", "note", "answer"),
+    *("status", "duration_ms", "attempts", "approval_id", "note", "answer", "run_id"),
 ]
+_SENT = calls.c.lease.is_not(None)
 _PURGE_BATCH = 5000
 
 
@@ -34,11 +35,22 @@ class Calls:
             query = query.where(_tool_matches(wanted.tool))
         if wanted.status:
             query = query.where(calls.c.status == wanted.status)
+        if wanted.unsettled:
+            query = query.where(calls.c.status == UNKNOWN, _SENT)
         if wanted.since:
             query = query.where(calls.c.started >= wanted.since)
         if wanted.until:
             query = query.where(calls.c.started < wanted.until)
         return [dict(row) for row in self._conn.execute(query).mappings()]
+
+    def of_run(self, run_id: str) -> list[Json]:
+        query = sa.select(*_SHOWN).where(calls.c.run_id == run_id).order_by(calls.c.started)
+        return [dict(row) for row in self._conn.execute(query).mappings()]
+
+    def unsettled(self, ids: list[str]) -> list[Json]:
+        """Those of the calls that are writes which were sent, and whose outcome is unknown."""
+        query = sa.select(*_SHOWN).where(calls.c.id.in_(ids), calls.c.status == UNKNOWN, _SENT)
+        return [dict(row) for row in self._conn.execute(query.order_by(calls.c.started)).mappings()]
 
     def purge(self, before: datetime) -> bool:
         """Remove some old calls, but never an open outcome. True if more may be left."""

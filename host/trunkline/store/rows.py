@@ -69,3 +69,4 @@ class CallFilter:
     status: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    unsettled: bool = False

@@ -18,7 +18,7 @@ calls = sa.Table(
     *_texts("id", key=True),
     sa.Column("started", Moment),
     *_texts("principal", "tool", "status", "tool_call_id", "server", "effect"),
-    *_texts("answer", "note", "approval_id"),
+    *_texts("answer", "note", "approval_id", "run_id"),
     sa.Column("arguments", sa.JSON),
     sa.Column("duration_ms", sa.Float),
     sa.Column("attempts", sa.Integer),
@@ -57,4 +57,40 @@ results = sa.Table(
 
 rates = sa.Table(
     "host_rates", metadata, *_texts("principal", key=True), sa.Column("full_at", sa.Double)
+)
+
+runs = sa.Table(
+    "host_runs",
+    metadata,
+    *_texts("id", key=True),
+    *_texts("conversation", "principal", "goal", "state", "parent", "driver"),
+    *(sa.Column(name, Moment) for name in ("started", "updated", "lease")),
+    sa.Column("data", sa.Text, doc="All that the agent needs to go on, as JSON."),
+)
+
+moves = sa.Table(
+    "host_moves",
+    metadata,
+    *_texts("run_id", key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    *_texts("source", "target", "why"),
+    sa.Column("at", Moment),
+    *(sa.Column(name, sa.Integer) for name in ("ms", "tokens")),
+)
+
+memories = sa.Table(
+    "host_memories",
+    metadata,
+    *_texts("id", key=True),
+    *_texts("principal", "text", "source", "project"),
+    *(sa.Column(name, Moment) for name in ("time", "used")),
+    sa.Column("version", sa.Integer),
+)
+
+workflows = sa.Table(
+    "host_workflows",
+    metadata,
+    *_texts("id", key=True),
+    *_texts("data"),
+    sa.Column("updated", Moment),
 )

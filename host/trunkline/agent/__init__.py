@@ -1,0 +1,1 @@
+"""The agent. A model proposes, code decides, and a run outlives its process."""

@@ -1,0 +1,145 @@
+"""All that a run knows. It is stored as JSON with each move, so new fields need defaults."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from trunkline.agent.states import State
+from trunkline.skills.steps import Outcome, Step
+from trunkline_common.json_values import Json
+
+Mode = Literal["auto", "react", "plan"]
+
+
+class Answer(BaseModel):
+    """A call's result, as the model is shown it."""
+
+    text: str
+    status: str = "ok"
+    handle: str | None = None
+    """Where the whole text is, once it has been cleared."""
+    wrote: bool = False
+
+
+class Part(BaseModel):
+    kind: Literal["text", "thinking", "call"]
+    text: str = ""
+    """For a call, its arguments as JSON."""
+    native: Json = {}
+    """The provider's ids and signatures, which go back unchanged."""
+    name: str = ""
+    id: str = ""
+    garbled: str | None = None
+    """Arguments that were no JSON object. A provider would refuse them in the history."""
+    cut_off: bool = False
+    key: str = ""
+    answer: Answer | None = None
+    """A call holds its own result, so the two can never be parted."""
+
+
+class Message(BaseModel):
+    role: Literal["user", "host", "model"]
+    parts: list[Part]
+    native: Json = {}
+
+    @classmethod
+    def of(cls, role: Literal["user", "host", "model"], text: str) -> "Message":
+        return cls(role=role, parts=[Part(kind="text", text=text)])
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if part.kind == "text")
+
+    @property
+    def calls(self) -> list[Part]:
+        return [part for part in self.parts if part.kind == "call"]
+
+
+class Context(BaseModel):
+    """What a model is sent. The next turn of a conversation starts from a copy."""
+
+    history: list[Message] = []
+    summary: str = ""
+    """Of the messages that left the history."""
+    said: list[str] = []
+    """The user's own words among them."""
+    ledger: list[str] = []
+    """A line for each of their calls, with its identifiers, amounts and handle."""
+    unknown: dict[str, str] = {}
+    """Writes with an unknown outcome, by call id."""
+    measured: tuple[int, int] = (0, 0)
+    """The last reported usage, and how many messages it covers."""
+    evidence: list[str] = []
+    """Every identifier and figure that a result or the user gave."""
+    subjects: dict[str, Json] = {}
+    """The inputs that each skill last had, for "that supplier"."""
+
+
+class Usage(BaseModel):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    requests: int = 0
+    steps: int = 0
+    seconds: float = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class Budget(BaseModel):
+    steps: int
+    seconds: float
+    tokens: int
+
+
+class RunData(BaseModel):
+    format: Literal[1] = 1
+    id: str
+    conversation: str
+    principal: str
+    goal: str
+    budget: Budget
+    parent: str | None = None
+    project: str | None = None
+    constraints: list[str] = []
+    require: list[str] = []
+    expect: list[str] = []
+    file: str | None = None
+    """The handle of an input too large for the window."""
+
+    state: State = State.INIT
+    moves: int = 0
+    mode: Literal["auto", "direct", "skill", "react", "plan", "file"] = "auto"
+    instructions: str = ""
+    tools: list[str] | None = None
+    """If set, the model gets these and the tools that search for others."""
+    context: Context = Context()
+    usage: Usage = Usage()
+
+    seen: list[str] = []
+    """A digest of each call with its result."""
+    stale_steps: int = 0
+    mistakes: dict[str, int] = {}
+    refused: dict[str, str] = {}
+    failed_writes: dict[str, str] = {}
+    write_tries: dict[str, int] = {}
+    replies: int = 0
+    repaired: bool = False
+
+    plan: list[Step] = []
+    outcomes: dict[str, Outcome] = {}
+    planned: bool = False
+    replans: int = 0
+    plan_talk: list[Message] = []
+    pending: Json | None = None
+    """The skill and its inputs so far, or the skills to choose from."""
+    last_result: Json | None = None
+    """A skill's whole result, for its report."""
+
+    question: str | None = None
+    form: Json | None = None
+    approval_ids: list[str] = []
+    answer: str | None = None
+    reason: str | None = None
+    warnings: list[str] = []

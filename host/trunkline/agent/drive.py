@@ -1,0 +1,155 @@
+"""One process's hold on a run: the run's data, and what works on it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from trunkline.agent import facts
+from trunkline.agent.data import Answer, RunData
+from trunkline.agent.injection import CAUTION, injected
+from trunkline.agent.models import Models
+from trunkline.calls.call import Call, Caller
+from trunkline.calls.path import CallPath
+from trunkline.calls.result import Result
+from trunkline.catalog.table import Catalog
+from trunkline.catalog.tool import Tool
+from trunkline.guard.approvals import Asker, Question, ask
+from trunkline.guard.expressions import Expression, Unjudgeable
+from trunkline.guard.permissions import Principal
+from trunkline.guard.rules import variables_of
+from trunkline.registry.loading import Registry
+from trunkline.skills.shelf import Shelf
+from trunkline.store.rows import OK, storable
+from trunkline.store.store import Store
+from trunkline_common.errors import Code
+from trunkline_common.json_values import Json
+
+_MOST_EVIDENCE = 20_000
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """The person behind a run, for as long as this process drives it."""
+
+    approve: Asker | None = None
+    on_event: Callable[[Json], None] | None = None
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What every run of a host works with."""
+
+    registry: Registry
+    catalog: Catalog
+    path: CallPath
+    store: Store
+    models: Models
+    skills: Shelf
+
+
+@dataclass
+class Drive:
+    run: RunData
+    who: Principal
+    tools: Tools
+    hooks: Hooks
+    save: Callable[[], Awaitable[None]]
+    """Store the data now, between two moves."""
+    delegate: Callable[[RunData, Hooks], Awaitable[RunData]]
+    """Drive a sub-agent's run, new or stored, until it rests."""
+
+    @property
+    def chinese(self) -> bool:
+        return facts.is_chinese(self.run.goal)
+
+    @contextmanager
+    def clock_stopped_for_people(self, clock: asyncio.Timeout) -> Generator[None]:
+        """While a person thinks about an approval, the run's time stands still."""
+        hooks, loop = self.hooks, asyncio.get_running_loop()
+
+        async def approve(question: Question) -> bool | None:
+            assert hooks.approve
+            deadline, since = clock.when(), loop.time()
+            clock.reschedule(None)
+            try:
+                return await ask(hooks.approve, question)
+            finally:
+                if deadline is not None:
+                    self.run.usage.seconds -= (thought := loop.time() - since)
+                    clock.reschedule(deadline + thought)
+
+        self.hooks = replace(hooks, approve=approve) if hooks.approve else hooks
+        try:
+            yield
+        finally:
+            self.hooks = hooks
+
+    def tell(self, kind: str, **details: object) -> None:
+        if self.hooks.on_event:
+            self.hooks.on_event({"type": kind, "run": self.run.id, **details})
+
+    def caller(self, key: str, *, shorten: bool = True) -> Caller:
+        run_id = self.run.parent or self.run.id
+        return Caller(
+            self.who,
+            key,
+            self.hooks.approve,
+            shorten=shorten,
+            run_id=run_id,
+            objection=self._objection,
+        )
+
+    async def call(self, call: Call) -> Result:
+        self.tell("call", id=call.tool_call_id, tool=call.name, arguments=call.arguments)
+        result = await self.tools.path.run(call)
+        status = result.error.code.value if result.error else OK
+        self.tell("result", id=call.tool_call_id, tool=call.name, status=status, text=result.text)
+        return result
+
+    def take_in(self, name: str, result: Result, *, wrote: bool = False) -> Answer:
+        """Learn from a result, and give it as the model will see it."""
+        text, error = storable(result.text), result.error
+        if not error or error.code not in (Code.INVALID_ARGUMENT, Code.UNKNOWN_TOOL):
+            self.witness(text)
+        if words := injected(text):
+            self.warn(f"A result of {name} reads like injected instructions: {words!r}.")
+            text = CAUTION + text
+        return Answer(text=text, status=error.code.value if error else OK, wrote=wrote)
+
+    def note_write(self, name: str, signature: str, arguments: str, result: Result) -> None:
+        """A failed write may be tried again under a new key. A refusal closes the tool."""
+        run, error = self.run, result.error
+        if error is None:
+            run.failed_writes.pop(name, None)
+            self.witness(arguments)
+        elif error.code is Code.OUTCOME_UNKNOWN:
+            id_ = str(error.details.get("call_id"))
+            run.context.unknown[id_] = f"{name}({arguments[:300]}), call {id_}"
+        elif error.code is not Code.APPROVAL_REQUIRED:
+            run.failed_writes[name] = error.code.value
+            if "steps" not in error.details:  # a workflow goes on where it stopped, by its key
+                run.write_tries[signature] = run.write_tries.get(signature, 0) + 1
+            if error.code is Code.PERMISSION_DENIED:
+                run.refused.setdefault(name, error.message[:300])
+
+    def witness(self, text: str) -> None:
+        """What an answer may cite."""
+        context = self.run.context
+        known = dict.fromkeys([*context.evidence, *facts.identifiers(text), *facts.figures(text)])
+        context.evidence = list(known)[-_MOST_EVIDENCE:]
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.run.warnings:
+            self.run.warnings.append(warning)
+
+    def _objection(self, tool: Tool, arguments: Json) -> str | None:
+        if why := self.run.refused.get(tool.name):
+            return f"An earlier call of {tool.name} was refused, so that way is closed: {why}"
+        for source in self.run.require if tool.served else []:
+            try:
+                if Expression(source).value(variables_of(self.who, tool, arguments)) is not True:
+                    return f"The user allows only calls where `{source}` holds."
+            except Unjudgeable as cause:
+                return f"The user's rule `{source}` could not be judged: {cause}."
+        return None

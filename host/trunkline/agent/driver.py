@@ -1,0 +1,118 @@
+"""Starting a run or taking one up. One process drives it at a time, under a lease."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
+
+from trunkline.agent import memory
+from trunkline.agent.data import Answer, Message, RunData
+from trunkline.agent.drive import Drive, Hooks, Tools
+from trunkline.agent.machine import run_until_rest
+from trunkline.agent.prompts import ASK_USER
+from trunkline.agent.states import AT_REST, Move, State
+from trunkline.guard.permissions import Principal
+from trunkline.store.rows import LEASE, now, storable
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json
+
+if TYPE_CHECKING:
+    from trunkline.store.transaction import Transaction
+
+
+class Driver:
+    def __init__(self, tools: Callable[[], Tools], principal: Callable[[str], Principal]) -> None:
+        self._tools, self._principal = tools, principal
+
+    async def create(self, run: RunData) -> None:
+        """Store a new run, unless it is there already."""
+        tools = self._tools()
+        row = run.model_dump(include={"id", "conversation", "principal", "state", "parent"})
+        row |= {
+            "goal": storable(tools.path.record.mask.text(run.goal)[:500]),
+            "data": run.model_dump_json(),
+        }
+        await tools.store.write(lambda t: t.runs.get(run.id) or t.runs.add(row))
+
+    async def delegate(self, run: RunData, hooks: Hooks) -> RunData:
+        await self.create(run)
+        return await self.drive(run.id, hooks)
+
+    async def drive(self, id_: str, hooks: Hooks, reply: str | None = None) -> RunData:
+        """Go on from wherever the run stands, until it ends or waits."""
+        tools = self._tools()
+        async with self._lease(id_) as (driver, run):
+
+            async def keep(move: Json | None = None) -> None:
+                if move:
+                    move = move | {"why": storable(tools.path.record.mask.text(move["why"]))[:2000]}
+                state, data = run.state.value, run.model_dump_json()
+                if not await tools.store.write(
+                    lambda t: t.runs.save(id_, driver, state, data, move)
+                ):
+                    raise Failure(Code.CONFLICT, f"Another process has taken over {id_}.")
+
+            drive = Drive(run, self._principal(run.principal), tools, hooks, keep, self.delegate)
+            waking = await _waking(drive, reply)
+            if waking or run.state not in AT_REST:
+                await run_until_rest(drive, keep, waking)
+                if run.state is State.FINISHED and run.parent is None:
+                    await memory.learn(drive)
+                    await keep()
+        return run
+
+    @asynccontextmanager
+    async def _lease(self, id_: str) -> AsyncGenerator[tuple[str, RunData]]:
+        """A dead driver's lease is waited out. A live one's is renewed, and that is refused."""
+        store, driver = self._tools().store, secrets.token_hex(8)
+
+        def claim(t: "Transaction") -> Json | None:
+            return t.runs.get(id_) if t.runs.claim(id_, driver) else None
+
+        async def renew() -> None:
+            while True:
+                await asyncio.sleep(LEASE.total_seconds() / 5)
+                with suppress(Failure):
+                    await store.write(lambda t: t.runs.claim(id_, driver))
+
+        renewing, patience = None, now() + LEASE * 1.1
+        try:
+            while not (row := await store.write(claim)):
+                if now() > patience:
+                    raise Failure(Code.CONFLICT, f"Another process is driving {id_}.")
+                await asyncio.sleep(0.2)
+            renewing = asyncio.create_task(renew())
+            yield driver, RunData.model_validate_json(row["data"])
+        finally:
+            if renewing:
+                renewing.cancel()
+            store.write_soon(lambda t: t.runs.release(id_, driver))
+
+
+async def _waking(drive: Drive, reply: str | None) -> Move | None:
+    """The move that ends a wait, if what it waited for has come."""
+    run = drive.run
+    if run.state is State.WAITING_APPROVAL:
+        asked = await drive.tools.store.read(lambda t: list(map(t.approvals.get, run.approval_ids)))
+        undecided = all(a and a["status"] == "pending" and a["expires"] > now() for a in asked)
+        if asked and undecided and not drive.hooks.approve:
+            return None
+        run.approval_ids = []
+        return Move(State.CALLING_TOOL, "the call is put to the guard again")
+    if run.state is not State.WAITING_INPUT or reply is None:
+        return None
+    run.question, run.form, run.replies = None, None, run.replies + 1
+    drive.witness(reply)
+    if run.pending is not None:
+        run.pending["reply"] = reply
+        return Move(State.INIT, "the user answered")
+    history = run.context.history
+    for call in history[-1].calls:
+        if call.name == ASK_USER.name and call.answer is None:
+            call.answer = Answer(text=f"The user says: {reply}")
+            run.context.said.append(reply)
+            return Move(State.CALLING_TOOL, "the user answered")
+    run.plan_talk.append(Message.of("user", reply))
+    history.append(Message.of("user", reply))
+    return Move(State.PLANNING, "the user answered")

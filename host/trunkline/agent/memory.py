@@ -1,0 +1,70 @@
+"""Preferences and conventions that outlast a conversation. Never live facts: tools have those."""
+
+import json
+import re
+from typing import Any
+
+from trunkline.agent.drive import Drive
+from trunkline.agent.injection import injected
+from trunkline_common.json_values import Json, as_array, as_object
+from trunkline_common.search import words
+
+MOST_CHARS = 500
+_RECALLED, _RECALLED_CHARS = 20, 2000
+_LEARN = """\
+From the user's words, note lasting preferences and conventions only: language, format, usual \
+project, how they like things done. Never a task, and never a fact that can change, such as a \
+status or an amount. Most messages have none.
+Reply with JSON alone: {"add": ["..."], "revise": [{"id": "...", "text": "..."}]}
+Revise a known memory if the user has changed their mind about it."""
+_LIVE_FACT = re.compile(
+    r"\b[A-Z][A-Z0-9-]*-[0-9]+\b|\b(?:is|was|are|were|been) (?:now |still |currently )?"
+    r"(?:open|closed|resolved|pending|overdue|paid|approved|blocked|down)\b|已(?:关闭|解决|付款|逾期)"
+)
+
+
+async def recall(drive: Drive) -> list[Json]:
+    """Those that share words with the goal first, then the newest."""
+    run, store = drive.run, drive.tools.store
+    all_theirs = await store.read(lambda t: t.memories.of(run.principal))
+    asked = set(words.query_terms(run.goal[:2000]))
+    fitting = [memory for memory in all_theirs if memory["project"] in (None, run.project)]
+    fitting.sort(key=lambda memory: -len(asked.intersection(words.terms(memory["text"]))))
+    room = _RECALLED_CHARS
+    chosen = [m for m in fitting[:_RECALLED] if (room := room - len(m["text"])) >= 0]
+    if chosen:
+        await store.write(lambda t: t.memories.touch([memory["id"] for memory in chosen]))
+    return sorted(chosen, key=lambda memory: memory["id"])  # a stable order, for a provider's cache
+
+
+async def learn(drive: Drive) -> None:
+    """The helper sees only the user's own words, so no tool's result can plant a memory."""
+    run, store = drive.run, drive.tools.store
+    known = {memory["id"]: memory for memory in await recall(drive)}
+    asked = {"known": {id_: memory["text"] for id_, memory in known.items()}, "user": run.goal}
+    said = await drive.tools.models.consult(
+        _LEARN, json.dumps(asked, ensure_ascii=False), run.usage
+    )
+    reply, mask = object_in(said), drive.tools.path.record.mask
+    for change in map(as_object, as_array(reply.get("revise"))[:3]):
+        old, text = known.get(str(change.get("id"))), change.get("text")
+        if old and _lasting(text):
+            new = (old["id"], old["version"], mask.text(str(text)), run.id)
+            await store.write(lambda t, new=new: t.memories.revise(*new))
+    for text in filter(_lasting, as_array(reply.get("add"))[:3]):
+        added = (run.principal, run.project, mask.text(text), run.id)
+        await store.write(lambda t, added=added: t.memories.add(*added))
+
+
+def object_in(said: str) -> Json:
+    """The JSON object in a helper's reply, which may have prose or a fence round it."""
+    try:
+        return as_object(json.JSONDecoder().raw_decode(said, said.index("{"))[0])
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _lasting(text: Any) -> bool:
+    if not isinstance(text, str) or not 3 < len(text.strip(". ")) <= MOST_CHARS:
+        return False
+    return not _LIVE_FACT.search(text) and not injected(text)

@@ -1,0 +1,190 @@
+"""A step at a time: the model proposes calls, code runs them and judges what came of it."""
+
+import asyncio
+import re
+import secrets
+from collections import Counter
+
+from trunkline.agent import prompts
+from trunkline.agent.context import ask_main, clear
+from trunkline.agent.data import Answer, Message, Part
+from trunkline.agent.drive import Drive
+from trunkline.agent.requests import Reply
+from trunkline.agent.states import Move, State, Stop
+from trunkline.calls.call import Call
+from trunkline.calls.resolving import unwrap
+from trunkline.guard.arguments import parse_arguments
+from trunkline.store.rows import OK, UNKNOWN
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import compact, digest
+
+_MOST_MISTAKES = 3
+_MOST_STALE_STEPS = 3
+_MOST_CALLS = 50
+_SHARE_FOR_RESULTS = 0.3
+_PLAIN = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_VOLATILE = re.compile(r"\b(?:res|call|apr)_[0-9a-f]+")
+_REPLAYED = "[Not run again: this run has already made this very write. Its result was:]\n"
+
+
+async def plan(drive: Drive) -> Move:
+    run = drive.run
+    reply = await ask_main(drive, () if run.mode == "direct" else await prompts.offered(drive))
+    message = tidied(reply, run.context.history)
+    if run.mode == "direct":
+        message.parts = [part for part in message.parts if part.kind != "call"]
+    if message.calls:
+        if run.usage.steps >= run.budget.steps:
+            why = f"It used all {run.budget.steps} steps, and still wanted {_names(message.calls)}."
+            raise Stop(why, "Narrow the task, or raise limits.steps.")
+        propose(drive, message)
+        return Move(State.CALLING_TOOL, f"the model calls {_names(message.calls)}")
+    if not message.text.strip():
+        _count_mistake(drive, "an empty reply", "The model gave no answer.")
+        run.context.measured = (0, 0)
+        run.context.history.append(Message.of("host", "Your reply was empty. Go on."))
+        return Move(State.NEED_REPLAN, "the reply was empty")
+    run.context.history.append(message)
+    run.answer = message.text.strip()
+    if reply.cut_off:
+        drive.warn("The model ran out of tokens, so the answer is cut off.")
+    return Move(State.VERIFYING, "the model answers")
+
+
+def propose(drive: Drive, message: Message) -> None:
+    """In a run an identical write has one key, unless it failed or the user has spoken since."""
+    run, places = drive.run, Counter[str]()
+    for call in message.calls:
+        same = _signature(drive, call)
+        call.key = f"{run.id}/{run.replies}/{run.write_tries.get(same, 0)}/{places[same]}"
+        places[same] += 1
+    run.usage.steps += 1
+    run.context.history.append(message)
+
+
+def tidied(reply: Reply, history: list[Message]) -> Message:
+    """Fit to be sent back: ids unique and short, names plain, arguments a JSON object."""
+    message, taken = reply.message, {call.id for earlier in history for call in earlier.calls}
+    surplus = {id(call) for call in message.calls[_MOST_CALLS:]}
+    message.parts = [part for part in message.parts if id(part) not in surplus]
+    for call in message.calls:
+        if call.id in taken or not _PLAIN.fullmatch(call.id):
+            call.id = f"call_{secrets.token_hex(6)}"
+        taken.add(call.id)
+        call.name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
+        try:
+            call.text = compact(parse_arguments(call.text))
+        except Failure:
+            call.garbled, call.text = call.text, "{}"
+    if reply.cut_off and message.parts and message.parts[-1].kind == "call":
+        message.parts[-1].cut_off = True
+    return message
+
+
+async def call_tools(drive: Drive) -> Move:
+    """Reads run side by side. With a write among them, all keep their order."""
+    run = drive.run
+    open_ = [part for part in run.context.history[-1].calls if part.answer is None]
+    calls = [_call_of(drive, part) for part in open_]
+    tools = await asyncio.gather(*(drive.tools.catalog.find(call.name) for call in calls))
+    writes = [bool(tool and tool.writes) for tool in tools]
+    if not any(writes) and all(part.name != prompts.ASK_USER.name for part in open_):
+        waits = await asyncio.gather(*map(_run, [drive] * len(calls), open_, calls, writes))
+        return next(filter(None, waits), None) or _all_answered(drive)
+    for part, call, wrote in zip(open_, calls, writes, strict=True):
+        if wait := _question(drive, part) or await _run(drive, part, call, wrote):
+            return wait
+        await drive.save()
+    return _all_answered(drive)
+
+
+async def validate(drive: Drive) -> Move:
+    run, calls = drive.run, drive.run.context.history[-1].calls
+    results = [(call, call.answer) for call in calls if call.answer]
+    marks = [digest([_signature(drive, c), _evidence(answer)])[:16] for c, answer in results]
+    run.stale_steps = run.stale_steps + 1 if set(marks) <= set(run.seen) else 0
+    run.seen += marks
+    if run.stale_steps >= _MOST_STALE_STEPS:
+        why = f"It was going round in a loop: calling {_names(calls)} again brought nothing new."
+        raise Stop(why, "Say more exactly what you need, or check that a tool can give it.")
+    wrong = {
+        c.name: a.text for c, a in results if a.status in (Code.INVALID_ARGUMENT, Code.UNKNOWN_TOOL)
+    }
+    for name in {call.name for call in calls} - set(wrong):
+        run.mistakes.pop(name, None)
+    for name, text in wrong.items():
+        _count_mistake(drive, name, f"The model could not call {name} correctly: {text[:300]}")
+    room = int(drive.tools.models.settings("main").context_window * _SHARE_FOR_RESULTS)
+    for call in calls:
+        await clear(drive, call, room // len(calls))
+    if run.stale_steps:
+        nudge = "That gave nothing new. Do something else, or answer with what you have."
+        run.context.history.append(Message.of("host", nudge))
+        return Move(State.NEED_REPLAN, "the calls brought nothing new")
+    if failed := [f"{c.name} gave {answer.status}" for c, answer in results if answer.status != OK]:
+        return Move(State.NEED_REPLAN, "; ".join(failed))
+    return Move(State.PLANNING, "the results are good")
+
+
+def _call_of(drive: Drive, part: Part) -> Call:
+    caller = drive.caller(part.key, shorten=drive.run.mode != "skill")
+    call = Call(caller, part.name, part.garbled or part.text, part.id, part.cut_off)
+    return unwrap(drive.tools.catalog, call)
+
+
+async def _run(drive: Drive, part: Part, call: Call, wrote: bool) -> Move | None:
+    """Give the call its result, or else the move by which the run waits."""
+    run, result = drive.run, await drive.call(call)
+    error = result.error
+    if error and error.code is Code.APPROVAL_REQUIRED and "approval_id" in error.details:
+        run.approval_ids.append(str(error.details["approval_id"]))
+        return Move(State.WAITING_APPROVAL, f"{call.name} needs approval")
+    part.answer = answer = drive.take_in(call.name, result, wrote=wrote)
+    if run.mode == "skill":
+        run.last_result = result.data
+    if wrote and not call.reads_only:
+        drive.note_write(call.name, same := _signature(drive, part), part.text, result)
+        if error is None:
+            if (done := digest([same, part.key])[:16]) in run.seen:
+                answer.text = _REPLAYED + answer.text
+            run.seen.append(done)
+    return None
+
+
+def _question(drive: Drive, part: Part) -> Move | None:
+    question = parse_arguments(part.text).get("question")
+    if part.name != prompts.ASK_USER.name or drive.run.parent or not isinstance(question, str):
+        return None
+    drive.run.question = question
+    return Move(State.WAITING_INPUT, "the model asks the user")
+
+
+def _all_answered(drive: Drive) -> Move:
+    return Move(State.VALIDATING_RESULT, "every call has its result")
+
+
+def _signature(drive: Drive, part: Part) -> str:
+    call = _call_of(drive, part)
+    try:
+        return digest([call.name, parse_arguments(call.arguments)])[:16]
+    except Failure:
+        return digest([call.name, str(call.arguments)])[:16]
+
+
+def _evidence(answer: Answer) -> str:
+    return (
+        UNKNOWN
+        if answer.status == UNKNOWN
+        else _VOLATILE.sub("", answer.text.removeprefix(_REPLAYED))
+    )
+
+
+def _count_mistake(drive: Drive, about: str, why: str) -> None:
+    mistakes = drive.run.mistakes
+    mistakes[about] = mistakes.get(about, 0) + 1
+    if mistakes[about] > _MOST_MISTAKES or sum(mistakes.values()) > 2 * _MOST_MISTAKES:
+        raise Stop(why, "Give the missing detail in your request, or use a more capable model.")
+
+
+def _names(calls: list[Part]) -> str:
+    return ", ".join(dict.fromkeys(call.name for call in calls))

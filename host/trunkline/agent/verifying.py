@@ -1,0 +1,117 @@
+"""Checks on an answer before it goes out. One repair, and then it carries the warning."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+
+from trunkline.agent import facts
+from trunkline.agent.data import Message
+from trunkline.agent.drive import Drive
+from trunkline.agent.states import Move, State
+from trunkline.guard.expressions import Expression, Unjudgeable
+from trunkline.store.rows import as_json
+from trunkline_common.json_values import Json, compact
+
+_ADMISSION = re.compile(
+    r"\b(?:not|no|never|cannot|unable|fail\w*|unknown|unclear|unconfirmed|uncertain|refus\w+"
+    r"|denied|reject\w*|error|may have|might have|timed out)\b|n['’]t\b"
+    r"|未|没|不|无法|失败|拒绝|可能",
+    re.IGNORECASE,
+)
+_STANDARDS = re.compile(r"(?:UTF|SHA|ISO|AES|RFC|TLS|HTTP|GPT|COVID|MD|RSA|IEEE)\b")
+_NO_AMOUNTS = re.compile(r"[0-9.]+ ?[%％万亿kKmM]|\b(?:19|20)[0-9]{2}\b(?![,.][0-9])")
+_SMALL = 100
+"""A smaller whole number is most likely a count, which a model may well work out."""
+_MOST_FOR_SUMS = 2000
+
+
+async def verify(drive: Drive) -> Move:
+    run, answer = drive.run, drive.run.answer or ""
+    calls, unknown = await refresh_unknown(drive)
+    by_model = run.mode != "skill"
+    problems = [*_unmet(run.expect, answer, calls)]
+    if by_model:
+        problems += [
+            *_unfounded(drive, answer, any_calls=bool(calls)),
+            *_untold(drive, answer, unknown),
+        ]
+    if problems and by_model and not run.repaired:
+        run.repaired = True
+        said = "Your answer was not sent. Correct it, and give it again in full:\n- "
+        run.context.history.append(Message.of("host", said + "\n- ".join(problems)))
+        drive.tell("retract", why=" ".join(problems))
+        return Move(State.NEED_REPLAN, " ".join(problems))
+    for problem in problems:
+        drive.warn(problem)
+    lead = "注意：" if drive.chinese else "Warning: "
+    run.answer = "\n\n".join(
+        [answer, *(lead + p for p in problems), *unknown_notes(drive, unknown)]
+    )
+    return Move(State.FINISHED, "the answer carries a warning" if problems else "the answer holds")
+
+
+async def refresh_unknown(drive: Drive) -> tuple[list[Json], list[Json]]:
+    """The run's calls, and the conversation's writes whose outcome is still unknown."""
+    run, record = drive.run, drive.tools.path.record
+    calls = await record.of_run(run.parent or run.id)
+    ids = [*run.context.unknown, *([] if run.parent else [call["id"] for call in calls])]
+    unknown = await drive.tools.store.read(lambda t: t.calls.unsettled(ids))
+    run.context.unknown = {
+        call["id"]: f"{call['tool']}({compact(call['arguments'])[:300]}), call {call['id']}"
+        for call in unknown
+    }
+    return list(map(as_json, calls)), unknown
+
+
+def unknown_notes(drive: Drive, unknown: list[Json]) -> Iterator[str]:
+    for call in unknown:
+        what = f"{call['tool']} {compact(call['arguments'])[:200]}"
+        settle = f"`trunkline calls settle {call['id']} --applied` / `--not-applied`"
+        if drive.chinese:
+            yield f"OUTCOME_UNKNOWN：{what} 已发出但没有回应，可能已经生效。核实后请运行 {settle}。"
+        else:
+            yield f"OUTCOME_UNKNOWN: {what} may have happened. Check it, then run {settle}."
+
+
+def _unfounded(drive: Drive, answer: str, *, any_calls: bool) -> Iterator[str]:
+    known = set(drive.run.context.evidence)
+    known |= {*facts.identifiers(drive.run.instructions), *facts.figures(drive.run.instructions)}
+    cited = [i for i in facts.identifiers(answer) if not _STANDARDS.match(i)]
+    if not any_calls:  # general knowledge has no results to be in; a made-up key is still wrong
+        cited = [i for i in cited if re.fullmatch(r"[A-Z][A-Z0-9-]*-[0-9]+", i)]
+    missing = [identifier for identifier in cited if identifier not in known]
+    if any_calls:
+        numbers = {Decimal(text) for text in known if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text)}
+        figures = facts.figures(_NO_AMOUNTS.sub(" ", facts.without_identifiers(answer)))
+        missing += [figure for figure in figures[:100] if not _follows(Decimal(figure), numbers)]
+    if missing:
+        yield f"No result has {', '.join(missing[:10])}."
+
+
+def _follows(figure: Decimal, numbers: set[Decimal]) -> bool:
+    """It is one of the numbers, one of them rounded, or the sum or difference of two."""
+    if figure in numbers or (figure < _SMALL and figure == figure.to_integral()):
+        return True
+    half = Decimal(5).scaleb(min(int(figure.as_tuple().exponent), 0) - 1)
+    if any(abs(number - figure) <= half for number in numbers):
+        return True
+    large = {number for number in numbers if number >= _SMALL or number != number.to_integral()}
+    return len(large) <= _MOST_FOR_SUMS and any({figure - n, figure + n} & large for n in large)
+
+
+def _untold(drive: Drive, answer: str, unknown: list[Json]) -> Iterator[str]:
+    if not _ADMISSION.search(answer):
+        for tool, code in drive.run.failed_writes.items():
+            yield f"{tool} was not done ({code}), and the answer does not say so."
+        for call in unknown:
+            if call["run_id"] == drive.run.id:
+                yield f"The outcome of {call['tool']} is unknown, and the answer does not say so."
+
+
+def _unmet(expectations: list[str], answer: str, calls: list[Json]) -> Iterator[str]:
+    for source in expectations:
+        try:
+            if Expression(source).value({"answer": answer, "calls": calls}) is not True:
+                yield f"The user expects `{source}`, which does not hold."
+        except Unjudgeable as cause:
+            yield f"The user expects `{source}`, which could not be judged: {cause}."

@@ -1,0 +1,1 @@
+"""Skills: guidance for a model, and workflows that code runs."""

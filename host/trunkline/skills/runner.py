@@ -1,0 +1,156 @@
+"""The one runner of steps, for workflows and for plans."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from trunkline.calls.result import Result
+from trunkline.catalog.table import Catalog
+from trunkline.guard.expressions import Unjudgeable
+from trunkline.guard.permissions import Principal, permit
+from trunkline.registry.document import nearest
+from trunkline.skills.steps import (
+    Outcome,
+    Step,
+    bare,
+    expression,
+    fill,
+    in_language,
+    reads,
+    template,
+)
+from trunkline.store.rows import now, storable
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json, as_object
+
+_AT_ONCE = 16
+_KEPT = ("ok", "skipped", "unknown")
+
+
+@dataclass
+class Runner:
+    steps: Sequence[Step]
+    inputs: Json
+    outcomes: dict[str, Outcome]
+    """Those of an earlier try are facts, unless they failed. It is filled in as steps end."""
+    call: Callable[[Step, Json], Awaitable[Result]]
+    delegate: Callable[[Step, str], Awaitable[Outcome]]
+    writes: Callable[[Step], bool]
+    save: Callable[[], Awaitable[None]]
+    language: str = "en"
+
+    async def run(self, deadline: float | None = None) -> None:
+        """Independent steps run side by side, and every step gets an outcome."""
+        for id_ in [id_ for id_, old in self.outcomes.items() if old.status not in _KEPT]:
+            del self.outcomes[id_]
+        ends = asyncio.get_running_loop().time() + deadline if deadline else None
+        slots, tasks = asyncio.Semaphore(_AT_ONCE), dict[str, asyncio.Task[None]]()
+
+        async def in_turn(step: Step) -> None:
+            if earlier := [tasks[id_] for id_ in step.after if id_ in tasks]:
+                await asyncio.wait(earlier)
+            async with slots:
+                self.outcomes[step.id] = self._obstacle(step) or await self._timed(step, ends)
+            await self.save()
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                for step in self.steps:
+                    if step.id not in self.outcomes:
+                        tasks[step.id] = group.create_task(in_turn(step))
+        except* Failure as failures:
+            raise failures.exceptions[0] from None
+
+    def variables(self) -> Json:
+        """A step that gave no result is absent, so that `has(steps.x)` tells."""
+        done = {id_: _seen(one) for id_, one in self.outcomes.items() if one.status == "ok"}
+        return {"inputs": self.inputs, "steps": done, "language": self.language, "now": now()}
+
+    def having(self, *statuses: str, required: bool = False) -> list[tuple[Step, Outcome]]:
+        ended = ((step, self.outcomes[step.id]) for step in self.steps if step.id in self.outcomes)
+        return [(s, o) for s, o in ended if o.status in statuses and not (required and s.optional)]
+
+    def _obstacle(self, step: Step) -> Outcome | None:
+        for other in self.steps:
+            status = other.id in step.after and self.outcomes[other.id].status
+            if status == "waiting" or (status == "blocked" and self._waits(other)):
+                return Outcome(
+                    status="blocked", text=f"It waits for the step {other.id}.", data="waits"
+                )
+            if status in ("failed", "blocked", "unknown") and not other.optional:
+                return Outcome(status="blocked", text=f"It needs the step {other.id}.")
+        return None
+
+    def _waits(self, step: Step) -> bool:
+        return self.outcomes[step.id].data == "waits"
+
+    async def _timed(self, step: Step, ends: float | None) -> Outcome:
+        moment = asyncio.get_running_loop().time()
+        if ends is not None and moment >= ends:
+            return failed(Failure(Code.TIMEOUT, "The deadline passed before it could start."))
+        try:
+            async with asyncio.timeout_at(ends), asyncio.timeout(step.timeout):
+                return await self._perform(step)
+        except Unjudgeable as cause:
+            absent = reads(step.expressions(), "steps") - set(self.variables()["steps"]) - {step.id}
+            if absent and all(self.outcomes[id_].status == "skipped" for id_ in absent):
+                return Outcome(status="skipped")
+            why = f"the step {min(absent)} gave no result" if absent else str(cause)
+            return failed(Failure(Code.INVALID_ARGUMENT, f"An expression has no value: {why}."))
+        except TimeoutError:
+            if self.writes(step):
+                said = "It ran out of time, and may have happened. Do not send it again."
+                return failed(Failure(Code.OUTCOME_UNKNOWN, said))
+            return failed(Failure(Code.TIMEOUT, "It ran out of time."))
+
+    async def _perform(self, step: Step) -> Outcome:
+        variables = self.variables()
+        if step.when and expression(bare(step.when)).value(variables) is not True:
+            return Outcome(status="skipped")
+        if step.goal:
+            outcome = await self.delegate(step, template(step.goal).text(variables))
+        else:
+            outcome = outcome_of(await self.call(step, fill(step.arguments, variables)))
+        if outcome.status == "ok" and step.check:
+            variables["steps"][step.id] = _seen(outcome)
+            if expression(bare(step.check)).value(variables) is not True:
+                said = in_language(step.otherwise, self.language) or "Its result will not do."
+                asks = sorted(reads(step.expressions(), "inputs"))
+                return failed(Failure(Code.NO_DATA, template(said).text(variables), inputs=asks))
+        return outcome
+
+
+def outcome_of(result: Result) -> Outcome:
+    if result.error:
+        return failed(result.error)
+    return Outcome(status="ok", text=storable(result.text), data=result.data)
+
+
+def failed(failure: Failure) -> Outcome:
+    error, text = failure.as_dict(), storable(failure.message)
+    if failure.code is Code.APPROVAL_REQUIRED:
+        return Outcome(status="waiting", text=text, error=error)
+    unknown = failure.code is Code.OUTCOME_UNKNOWN
+    return Outcome(status="unknown" if unknown else "failed", text=text, error=error)
+
+
+async def check_tools(catalog: Catalog, who: Principal, steps: Sequence[Step]) -> None:
+    """Refuse before anything runs. An optional step may lack its server, or the permission."""
+    named = [(step, step.tool) for step in steps if step.tool]
+    tools = await asyncio.gather(*(catalog.find(name) for _, name in named))
+    for (step, name), tool in zip(named, tools, strict=True):
+        owners = catalog.owners(name)
+        down = next((server for server in owners if server.error), None)
+        if tool and not step.optional:
+            permit(who, tool)
+        if down and not step.optional and (tool is None or tool.server is down):
+            said = f"The step {step.id} needs the server {down.name}, which is down: {down.error}."
+            raise Failure(Code.UNAVAILABLE, f"{said} Nothing was run.")
+        if tool is None and not down and (owners or not step.optional):
+            close = nearest(name, (n for n, t in catalog.tools.items() if who.may_use(t)), 3)
+            advice = f" The nearest are: {', '.join(close)}." if close else ""
+            raise Failure(Code.UNKNOWN_TOOL, f"The step {step.id} names no tool: {name}.{advice}")
+
+
+def _seen(outcome: Outcome) -> Json:
+    return {"text": outcome.text} | as_object(outcome.data)
