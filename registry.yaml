@@ -23,6 +23,13 @@ servers:
   #   url: https://crm.example.com/mcp
   #   headers: {Authorization: "Bearer ${CRM_TOKEN}"}
 
+skills: [skills]
+
+# With a model, `ask` can do more than the skills do:
+# models:
+#   main: {provider: anthropic, model: MODEL, api_key: "${ANTHROPIC_API_KEY}"}
+#   main: {model: MODEL, base_url: "http://127.0.0.1:11434/v1", context_window: 32000}
+
 # You are `local`, who may do everything. Try `trunkline tools --as intern`.
 principals:
   intern:

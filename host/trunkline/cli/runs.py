@@ -75,6 +75,20 @@ def resume(
     conclude(run, as_json)
 
 
+@runs.command()
+def case(
+    id: Id,
+    tag: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
+    registry: Registry = None,
+    principal: As = "local",
+) -> None:
+    """Print a run as a case for `eval tasks`. Append it to your file."""
+    from trunkline.evaluation.tasks import case_of
+
+    run = with_host(registry, lambda host: host.run_record(id, principal=principal))
+    print_text(case_of(run, tag or []).model_dump_json(exclude_defaults=True))
+
+
 @memory.command("list")
 def list_memories(
     registry: Registry = None, principal: As = "local", as_json: AsJson = False

@@ -187,7 +187,9 @@ class Gateway:
         return {kind.key: entries}
 
     async def _skills(self, ctx: Context, channel: ClientChannel) -> Json:
-        return await self._relay.skills.answer(ctx.method, dict(ctx.params or {}), self._who(channel))
+        return await self._relay.skills.answer(
+            ctx.method, dict(ctx.params or {}), self._who(channel)
+        )
 
     async def _read(self, kind: Kind, ctx: Context, channel: ClientChannel) -> Json:
         params, caller = dict(ctx.params or {}), self._caller(channel)
