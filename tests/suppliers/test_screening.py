@@ -1,6 +1,7 @@
 """Matching names. All parties are made up."""
 
 import pytest
+from anyascii import anyascii
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -67,6 +68,7 @@ def test_short_or_generic_company_names_raise_no_alarm(asked, listed):
         ("Abdul Karim Tarnawi", "Abdulkarim al-Tarnawi"),
         ("Osama Tarnawe", "Usama Tarnawi"),
         ("كريم ترناوي", "Karim Tarnawi"),
+        ("كريم بن سالم الترناوي", "Karim bin Salim al-Tarnawi"),
         ("Lanchi Wen", "温岚驰"),
         ("Kim Sol-dong", "김설동"),
     ],
@@ -80,6 +82,7 @@ def test_a_person_is_found_under_another_spelling(asked, listed):
     [
         ("Anna Velmorov", "Viktor Velmorov"),
         ("Viktor", "Viktor Velmorov"),
+        ("Kim Sol-dong", "Kim Tong"),
         ("V. V.", "Viktor Velmorov"),
         ("Viktor Petrovich Velmorov", "Viktor Ivanovich Velmorov"),
         ("温岚峰", "温岚驰"),
@@ -124,4 +127,4 @@ def test_the_exact_name_comes_first_among_hundreds_like_it():
 )
 def test_any_name_with_a_letter_finds_itself(name, kind):
     scores = [hit.score for hit in hits(name, name, kind)]
-    assert scores == [1] or not any(each.isalpha() for each in name)
+    assert scores == [1] or not any(each.isalpha() for each in anyascii(name))

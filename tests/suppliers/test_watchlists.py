@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import trunkline_suppliers
@@ -149,6 +150,7 @@ def test_a_published_list_goes_stale_sooner_than_ones_own(site):
         ({"own.csv": "name\n"}, "lists no names"),
         ({"own.csv": "name\nKelbin, Anton\n"}, "line 2.*more cells"),
         ({"own.csv": "name\n" + "x" * 1001}, "1,000 characters"),
+        ({"own.csv": "Wer,Art\nKelbin,company\nOstrel,company\n"}, "is a kind, not a name"),
         ({"own.csv": "Wer\nKelbin\n"}, "--map name="),
     ],
 )
@@ -162,3 +164,15 @@ def test_a_bad_file_is_refused_and_the_old_edition_stays(site, files, cause):
 def test_an_overlong_name_is_refused(site):
     with pytest.raises(Failure, match="1,000"):
         site.screen("x" * 1001)
+
+
+def test_one_sheet_of_a_workbook_can_be_chosen(site):
+    book = openpyxl.Workbook()
+    for title, name in (("old", "Velmora"), ("new", "Kelbin")):
+        sheet = book.create_sheet(title)
+        sheet.append(["name"])
+        sheet.append([name])
+    book.save(site.folder / "own.xlsx")
+    with site.db.write() as conn:
+        lists.load(conn, [site.folder / "own.xlsx"], {}, sheet="new")
+    assert site.found("Kelbin") and not site.found("Velmora")

@@ -57,7 +57,7 @@ def compare_people(asked: Name, listed: Name) -> Comparison:
     pairs, only_asked, only_listed = _aligned(asked, listed, _likeness_in_people)
     spare = [[w for w in side if w.text not in PARTICLES] for side in (only_asked, only_listed)]
     telling = [pair for pair in pairs if pair.listed.text not in PARTICLES] or pairs
-    if not telling or all(spare):
+    if not telling or all(spare) or max(map(len, spare)) > len(telling) + 2:
         return _DIFFERENT
     extra = len(spare[0]) + len(spare[1])
     best = max(pair.likeness for pair in telling)
@@ -66,6 +66,8 @@ def compare_people(asked: Name, listed: Name) -> Comparison:
     if (extra and (len(telling) < 2 or initials)) or best < 0.88:
         return _DIFFERENT
     score = sum(pair.likeness for pair in telling) / len(telling)
+    if extra and len(telling) == 2 and any(_is_rough(pair) for pair in telling):
+        score -= 0.08
     score -= min(0.12, 0.04 * extra) + 0.01 * (len(only_asked) + len(only_listed) > extra)
     return Comparison(score, pairs, only_asked, only_listed)
 
@@ -95,6 +97,10 @@ def compare_companies(asked: Name, listed: Name) -> Comparison:
     # The less that is shared, the more each difference counts.
     score = 1 - doubt / min(evidence, 2.5) ** 1.5 * 1.3
     return Comparison(score, pairs, only_asked, only_listed)
+
+
+def _is_rough(pair: Pair) -> bool:
+    return pair.likeness <= 0.8 and min(len(pair.asked.text), len(pair.listed.text)) > 1
 
 
 def is_slight(name: Name) -> bool:

@@ -11,9 +11,6 @@ from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.terminal import printable
 from trunkline_suppliers.screening import ofac, store, tabular, un
 from trunkline_suppliers.screening.entries import MAX_NAME_CHARS, Watchlist
-from trunkline_suppliers.screening.tabular import FIELDS
-
-__all__ = ["FIELDS", "load", "remove"]
 
 
 def load(
@@ -24,13 +21,14 @@ def load(
     name: str | None = None,
     edition: date | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     dry_run: bool = False,
 ) -> list[str]:
     """Reads every file before it stores any, and returns the lines to print."""
     if edition and edition > date.today():
-        raise UsageError(f"--edition {edition} is in the future.")
+        raise UsageError(f"--date {edition} is in the future.")
     parts: dict[str, list[tuple[Path, Watchlist]]] = {}
-    for path, watchlist in _read(paths, mapping, encoding):
+    for path, watchlist in _read(paths, mapping, encoding, sheet):
         _check(path, watchlist)
         watchlist = replace(watchlist, name=(name or "").strip() or watchlist.name)
         parts.setdefault(watchlist.name.casefold(), []).append((path, watchlist))
@@ -44,7 +42,7 @@ def load(
         aliases = sum(len(entry.aliases) for entry in entries)
         lines.append(f"{watchlist.name}, {dated}: {len(entries):,} entries, {aliases:,} aliases.")
         if not edition and not all(part.edition for _, part in files):
-            lines.append("That date is when the file was saved. Give --edition for another.")
+            lines.append("That date is when the file was saved. Give --date for another.")
         if old := before.pop(folded, None):
             lines.append(_changes(conn, old, watchlist, dated))
         if not dry_run:
@@ -62,7 +60,7 @@ def remove(conn: sa.Connection, name: str) -> None:
 
 
 def _read(
-    paths: Sequence[Path], mapping: Mapping[str, str], encoding: str | None
+    paths: Sequence[Path], mapping: Mapping[str, str], encoding: str | None, sheet: str | None
 ) -> list[tuple[Path, Watchlist]]:
     found: list[tuple[Path, Watchlist]] = []
     of_ofac: list[ofac.File] = []
@@ -72,7 +70,7 @@ def _read(
         elif not mapping and (file := ofac.recognise(path, encoding)):
             of_ofac.append(file)
         else:
-            found.append((path, tabular.read(path, mapping, encoding)))
+            found.append((path, tabular.read(path, mapping, encoding, sheet)))
     if of_ofac:
         found.append((of_ofac[0].path, ofac.read(of_ofac)))
     return found

@@ -15,9 +15,9 @@ from rapidfuzz.distance import OSA
 from trunkline_suppliers.screening import vocabulary
 from trunkline_suppliers.screening.words import Word, word
 
-_HAN = "\u3400-\u9fff"
-_FIRST_HANGUL = "\uac00"
-_RUNS = re.compile(f"([{_HAN}{_FIRST_HANGUL}-\ud7af]+)")
+_HAN = "\u3400-\u9fff\U00020000-\U000323af"
+_HANGUL = "\uac00-\ud7af"
+_RUNS = re.compile(f"([{_HAN}{_HANGUL}]+)")
 _ARABIC_OR_HEBREW = re.compile("[\u0590-\u06ff]")
 _KNOWN_CHINESE = re.compile(
     f"{vocabulary.CHINESE_LEGAL_FORMS}|({'|'.join(sorted(vocabulary.CHINESE_PLACES))})[省市]?"
@@ -87,12 +87,14 @@ def _tokens(text: str) -> list[str]:
 
 def _spelled(text: str) -> list[Word]:
     vowelless = bool(_ARABIC_OR_HEBREW.search(text))
+    if vowelless:
+        text = re.sub(r"\bا?بن\b", "bin", re.sub(r"\bال(?=\w{3})", "al ", text))
     return [word(token, "", vowelless) for token in _tokens(text)]
 
 
 def _from_characters(characters: str) -> Word:
     text = "".join(_tokens(characters)) or characters
-    if characters >= _FIRST_HANGUL:  # Names keep the older romanisation: Jong, not Jeong.
+    if re.match(f"[{_HANGUL}]", characters):  # Names keep the older romanisation: Jong, not Jeong.
         text = text.replace("eo", "o").replace("eu", "u")
     return word(text, characters)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from trunkline_common.errors import TrunklineError
+from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.tables import Field, Row, Table, plain_name, read_table
 from trunkline_suppliers.screening.entries import Entry, Kind, Watchlist, details
 
@@ -44,8 +44,10 @@ _EDITION_MARK = re.compile(
 )
 
 
-def read(path: Path, mapping: Mapping[str, str], encoding: str | None) -> Watchlist:
-    table = read_table(path, FIELDS, mapping, encoding=encoding)
+def read(
+    path: Path, mapping: Mapping[str, str], encoding: str | None, sheet: str | None
+) -> Watchlist:
+    table = read_table(path, FIELDS, mapping, encoding=encoding, sheet=sheet)
     read_as = ", ".join(f"{field} from {table.column_name(field)!r}" for field in table.columns)
     notes = [f"{path.name}: {read_as}."]
     entries: list[Entry] = []
@@ -57,9 +59,15 @@ def read(path: Path, mapping: Mapping[str, str], encoding: str | None) -> Watchl
                 f"{path}, line {row.line}: the row has more cells than the header. "
                 "Put quotes around a name that holds a comma."
             )
-        if not row.get("name"):
+        if not any(map(str.isalnum, row.get("name"))):
             notes.append(f"{path.name}, line {row.line}: skipped, it has no name.")
             continue
+        if plain_name(row.get("name")) in _KINDS:
+            # A cell such as "Company" in a column of kinds was taken for the header.
+            raise UsageError(
+                f"{path}, line {row.line}: {row.get('name')!r} is a kind, not a name. "
+                "Name the column of names with --map name=COLUMN."
+            )
         entries.append(entry := _entry(row))
         sources.add(row.get("source"))
         if entry.kind is None and row.get("kind"):
@@ -77,7 +85,7 @@ def _entry(row: Row) -> Entry:
     aliases = (each.strip() for cell in row.all("aliases") for each in _ALIAS_BREAK.split(cell))
     until = row.get("until") and f"until {row.get('until')}"
     return Entry(
-        row.get("name"),
+        row.get("name").replace("\0", ""),
         _KINDS.get(plain_name(row.get("kind"))),
         tuple(filter(None, aliases)),
         details(row.get("reference"), until, row.get("source"), row.get("reason")),

@@ -95,13 +95,16 @@ CHINESE_PLACES = _words("""
 
 # With their meanings, so that a Chinese name finds its usual English form.
 CHINESE_WORDS = _pairs("""
-    china=中国,中國 international=国际,國際 group=集团,集團 holding=控股 bank=银行,銀行
-    technology=科技,技术,技術 trading=贸易,貿易,商贸 electronic=电子,電子 industry=实业,工业,實業,工業
-    engineering=工程 construction=建设,建筑 investment=投资,投資 development=发展,开发
-    service=服务 logistic=物流 machinery=机械 equipment=设备 chemical=化工 pharma=制药,药业,医药
-    medical=医疗 information=信息 network=网络 software=软件 material=材料 energy=能源 food=食品
-    manufacturing=制造 consulting=咨询 management=管理 communication=通信,通讯 electric=电气,电器
-    shipping=航运,海运 petroleum=石油 steel=钢铁 precision=精密 export=进出口 system=系统 textile=纺织
+    china=中国,中國 international=国际,國際 group=集团,集團 holding=控股
+    bank=银行,銀行 technology=科技,技术,技術 trading=贸易,貿易,商贸 electronic=电子,電子
+    industry=实业,工业,實業,工業 engineering=工程 construction=建设,建筑 investment=投资,投資
+    development=发展,开发 service=服务 logistic=物流 machinery=机械
+    equipment=设备 chemical=化工 pharma=制药,药业,医药 medical=医疗
+    information=信息 network=网络 software=软件 material=材料
+    energy=能源 food=食品 manufacturing=制造 consulting=咨询
+    management=管理 communication=通信,通讯 electric=电气,电器 shipping=航运,海运
+    petroleum=石油 steel=钢铁 precision=精密 export=进出口
+    system=系统 textile=纺织
 """)
 
 CHINESE_LEGAL_FORMS = "股份|有限|责任|責任|公司|合伙企业|株式会社|주식회사"

@@ -73,7 +73,7 @@ def likeness(a: Word, b: Word) -> float:
         return 1 - 1 / longest
     if len(a.consonants) > 2 and a.consonants == b.consonants:
         return 0.8
-    return 0.8 if slips == 2 and longest > 7 else 0
+    return 1 - 2 / longest if slips == 2 and longest > 7 else 0
 
 
 def _likeness_of_characters(a: Word, b: Word) -> float:
