@@ -13,6 +13,21 @@ servers:
       create_ticket: &once {idempotency_key: request_id, status_tool: get_request_status}
       update_ticket: *once
       add_comment: *once
+  knowledge:
+    description: Runbooks and company policies (知识库, 制度, 手册)
+    command: trunkline-knowledge
+    args: [serve, --db, .trunkline/knowledge.db, --seed, examples/company/knowledge]
+    forward_principal: true
+  suppliers:
+    description: Suppliers, their risk, contracts and payments (供应商, 合同, 付款)
+    command: trunkline-suppliers
+    args: [serve, --db, .trunkline/suppliers.db, --seed, examples/company/purchasing]
+    forward_principal: true
+    tools:
+      approve_payment:
+        <<: *once
+        summary: "Pay ${{ args.amount }} ${{ args.currency }} to ${{ args.supplier_id }} for ${{ args.invoice }}"
+      set_supplier_status: *once
   files:
     description: Logs, configuration and notes (日志, 文件)
     command: trunkline-files
@@ -36,3 +51,13 @@ principals:
     scopes: ["*:read"]
     deny: ["files__*"]
     attributes: {projects: [OPS]}
+  clerk:
+    scopes: ["*:read", "suppliers:write"]
+    attributes: {limit: 5000}
+    self_approve: false
+
+rules:
+  - tools: suppliers__approve_payment
+    require: principal.name == "local" || args.amount <= principal.limit
+    reason: The amount is above your limit.
+approve: [destructive, "suppliers__approve_*"]

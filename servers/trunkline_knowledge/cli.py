@@ -9,15 +9,10 @@ import typer
 
 from trunkline_common.command import new_app, run
 from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
 from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_common.terminal import printable
-from trunkline_knowledge.options import (
-    DEFAULT_DB,
-    DbOption,
-    EmbeddingsOption,
-    EmbeddingsUrlOption,
-    embeddings_from,
-)
+from trunkline_knowledge.options import DEFAULT_DB, DbOption
 
 if TYPE_CHECKING:
     from trunkline_knowledge.indexing import Report

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from trunkline_common.command import new_app, run
+from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
 from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_tickets.options import DEFAULT_DB, DbOption
 from trunkline_tickets.transfer import export_command, import_command, import_files
@@ -19,19 +20,17 @@ def serve(
     seed: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Import this first, if the desk is empty.")
     ] = None,
-    embeddings: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="A hub name, a folder, or off.")
-    ] = None,
+    embeddings: EmbeddingsOption = None,
+    embeddings_url: EmbeddingsUrlOption = None,
     http: HttpOption = None,
     host: HostOption = DEFAULT_HOST,
     tokens: TokensOption = None,
 ) -> None:
     """Serve the desk, on stdio unless --http is given."""
-    from trunkline_common.search.settings import DEFAULT_MODEL
     from trunkline_tickets.desk import Desk
     from trunkline_tickets.server import service_for
 
-    with Desk.open(db, embeddings or DEFAULT_MODEL) as desk:
+    with Desk.open(db, embeddings_from(embeddings, embeddings_url)) as desk:
         # Several processes may all find it empty. Imports take turns, and a repeat changes nothing.
         if seed and desk.is_empty():
             import_files(desk, [seed])
