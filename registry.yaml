@@ -27,7 +27,9 @@ servers:
       approve_payment:
         <<: *once
         summary: "Pay ${{ args.amount }} ${{ args.currency }} to ${{ args.supplier_id }} for ${{ args.invoice }}"
-      set_supplier_status: *once
+      set_supplier_status:
+        <<: *once
+        summary: "Set ${{ args.supplier_id }} to ${{ args.status }}: ${{ args.reason }}"
   files:
     description: Logs, configuration and notes (日志, 文件)
     command: trunkline-files
@@ -53,7 +55,7 @@ principals:
     attributes: {projects: [OPS]}
   clerk:
     scopes: ["*:read", "suppliers:write"]
-    attributes: {limit: 5000}
+    attributes: {limit: 5000, limit_currency: USD}
     self_approve: false
 
 rules:

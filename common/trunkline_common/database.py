@@ -4,31 +4,17 @@ A store keeps its Alembic revisions in one folder, each named `<revision>_<what>
 revisions that sort in order (`0001_tickets.py`). The folder needs no `env.py`.
 """
 
-import sqlite3
-import time
-from collections.abc import Callable, Generator
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import sqlalchemy as sa
 
-from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
-
-T = TypeVar("T")
-
-BUSY_SECONDS = 30
-
-# What the surroundings can cause. Any other error from the driver is a bug in our SQL.
-_TROUBLE = {
-    sqlite3.SQLITE_BUSY: "is busy with another process's write; try again shortly",
-    sqlite3.SQLITE_CANTOPEN: "cannot be opened; check the path and its permissions",
-    sqlite3.SQLITE_CORRUPT: "is damaged; restore it from a backup",
-    sqlite3.SQLITE_FULL: "is on a full disk",
-    sqlite3.SQLITE_NOTADB: "is not a SQLite database; check the path",
-    sqlite3.SQLITE_READONLY: "is read-only for this user",
-}
+from trunkline_common.errors import TrunklineError
+from trunkline_common.sqlite import PromptWriter, Sqlite
 
 
 class Moment(sa.TypeDecorator[datetime]):
@@ -44,26 +30,35 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+class Backend(Protocol):
+    """Its `str` names the store, with no password."""
+
+    def read(self) -> AbstractContextManager[sa.Connection]: ...
+    def write(self) -> AbstractContextManager[sa.Connection]: ...
+    def announce(self, conn: sa.Connection, news: str) -> None: ...
+    def listen(self, heard: Callable[[str | None], None], stop: threading.Event) -> None: ...
+    def close(self) -> None: ...
+
+
+def is_postgres(target: str | Path) -> bool:
+    return str(target).startswith(("postgresql://", "postgres://", "postgresql+psycopg://"))
+
+
 class Database:
     """Safe to share between threads. Every method blocks."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)),
-            # The driver's own transaction handling is off: it cannot BEGIN IMMEDIATE on demand.
-            connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
-            # Readers must not queue behind connections that wait for the write lock.
-            max_overflow=-1,
-        )
-        sa.event.listen(self._engine, "connect", _configure)
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
 
     @classmethod
     def open(cls, target: str | Path, *, name: str, migrations: Path) -> Self:
-        """Open the store `name` at a path or `sqlite:///` URL, creating or upgrading it."""
-        path = _path_of(target)
-        _create_privately(path)
-        database = cls(path)
+        """Open the store `name` at a path or URL, creating or upgrading it."""
+        if is_postgres(target):
+            from trunkline_common.postgres import Postgres
+
+            database = cls(Postgres(str(target), name))
+        else:
+            database = cls(Sqlite(target))
         try:
             database._migrate(name, migrations)
         except BaseException:
@@ -71,35 +66,31 @@ class Database:
             raise
         return database
 
-    @contextmanager
-    def read(self) -> Generator[sa.Connection]:
+    def read(self) -> AbstractContextManager[sa.Connection]:
         """One consistent view. It never waits for a writer."""
-        with self._transaction("BEGIN") as conn:
-            yield conn
+        return self._backend.read()
 
-    @contextmanager
-    def write(self) -> Generator[sa.Connection]:
-        """The one writer, across processes. All is on disk when the block ends, or nothing is."""
-        with self._transaction("BEGIN IMMEDIATE") as conn:
-            yield conn
-            conn.commit()
+    def write(self) -> AbstractContextManager[sa.Connection]:
+        """The one writer, across processes. All is on disk when the block ends, or nothing is.
 
-    def prompt_writer(self) -> "PromptWriter":
-        return PromptWriter(self._engine.connect())
+        If the link to a database server breaks during the commit, that is `OUTCOME_UNKNOWN`.
+        """
+        return self._backend.write()
+
+    def prompt_writer(self) -> PromptWriter | None:
+        """Only a file can be written without waiting for a network."""
+        return self._backend.prompt_writer() if isinstance(self._backend, Sqlite) else None
+
+    def announce(self, conn: sa.Connection, news: str) -> None:
+        """Tell the store's listeners, when this write commits. SQLite has none."""
+        self._backend.announce(conn, news)
+
+    def listen(self, heard: Callable[[str | None], None], stop: threading.Event) -> None:
+        """Until `stop`. None is heard after a break, in which news may have been missed."""
+        self._backend.listen(heard, stop)
 
     def close(self) -> None:
-        self._engine.dispose()
-
-    @contextmanager
-    def _transaction(self, begin: str) -> Generator[sa.Connection]:
-        try:
-            with self._engine.connect() as conn:
-                conn.exec_driver_sql(begin)
-                yield conn
-        except (sa.exc.DBAPIError, sqlite3.Error) as error:
-            if trouble := _TROUBLE.get(_primary_code(getattr(error, "orig", error))):
-                raise Failure(Code.UNAVAILABLE, f"The store {self._path} {trouble}.") from error
-            raise
+        self._backend.close()
 
     def _migrate(self, name: str, migrations: Path) -> None:
         known = sorted(file.name.partition("_")[0] for file in migrations.glob("[0-9]*_*.py"))
@@ -110,91 +101,12 @@ class Database:
             return
         if revision is not None and revision not in known:
             raise TrunklineError(
-                f"The store {self._path} was written by a newer Trunkline (its {name} schema is "
+                f"The store {self._backend} was written by a newer Trunkline (its {name} schema is "
                 f"{revision}; this release knows up to {known[-1]}). Upgrade Trunkline."
             )
         # Alembic reads the revision again under the lock, so of several processes one upgrades.
         with self.write() as conn:
             _upgrade(conn, table, migrations)
-
-
-class PromptWriter:
-    """A connection for one thread that must never wait for a lock."""
-
-    def __init__(self, conn: sa.Connection) -> None:
-        self.conn = conn
-        self._driver: Any = conn.connection.driver_connection
-        self._driver.execute("PRAGMA busy_timeout = 0")
-
-    def write(self, job: Callable[[], T], *, sync: bool) -> tuple[T] | None:
-        """The job's answer, or None if the database was busy or failed, and nothing is changed.
-
-        Without `sync`, the change outlives the process, but perhaps not the machine.
-        """
-        try:
-            self._driver.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-            self._driver.execute("BEGIN IMMEDIATE")
-            answer = job()
-            self._driver.commit()
-            return (answer,)
-        except (sqlite3.Error, sa.exc.DBAPIError):
-            return None
-        finally:
-            self._driver.rollback()
-
-    def close(self) -> None:
-        self.conn.invalidate()  # its settings are not for the pool
-        self.conn.close()
-
-
-def _path_of(target: str | Path) -> Path:
-    if isinstance(target, str) and "://" in target:
-        scheme, _, rest = target.partition("://")
-        if scheme != "sqlite":
-            # Only the scheme is repeated: the rest may hold a password.
-            raise UsageError(f"A {scheme}:// store is not supported. Give a SQLite file's path.")
-        target = rest.removeprefix("/")
-    if str(target) in ("", ":memory:"):
-        raise UsageError("A store needs a file. Give its path.")
-    return Path(target).expanduser().absolute()
-
-
-def _create_privately(path: Path) -> None:
-    """SQLite gives its journal files the mode of the main file."""
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            path.touch(mode=0o600, exist_ok=False)
-    except OSError as error:
-        raise TrunklineError(f"The store {path} cannot be created: {error}.") from error
-
-
-def _configure(connection: sqlite3.Connection, _record: object) -> None:
-    try:
-        _switch_to_wal(connection)
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
-    except sqlite3.Error:
-        connection.close()
-        raise
-
-
-def _switch_to_wal(connection: sqlite3.Connection) -> None:
-    """When two processes switch a new file at once, SQLite fails one without waiting."""
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
-
-
-def _primary_code(error: BaseException | None) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _revision(conn: sa.Connection, table: str) -> str | None:

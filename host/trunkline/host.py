@@ -134,6 +134,25 @@ class Host:
             on_event({"type": "start", "run": id_})
         return await self._parts.runs.resume(who, id_, Hooks(approve, on_event), reply)
 
+    async def detach(
+        self,
+        text: str,
+        *,
+        principal: str = LOCAL,
+        mode: Mode = "auto",
+        conversation: str | None = None,
+        constraints: Sequence[str] = (),
+        require: Sequence[str] = (),
+        expect: Sequence[str] = (),
+        document: str | None = None,
+        project: str | None = None,
+    ) -> Run:
+        """Hand a task to the workers, and return at once."""
+        from trunkline.cluster.workers import detach
+
+        task = Task(text, mode, conversation, constraints, require, expect, project, document)
+        return await detach(self._parts, principal, task)
+
     async def resume(
         self,
         id: str,

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from trunkline_common import database
+from trunkline_common import sqlite
 from trunkline_common.database import Database
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 
@@ -87,7 +87,7 @@ def test_writers_take_turns(opened):
 
 
 def test_a_busy_store_refuses_a_write_and_still_reads(opened, monkeypatch):
-    monkeypatch.setattr(database, "BUSY_SECONDS", 0.05)
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
     with opened() as db, db.write():
         with pytest.raises(Failure, match="busy") as refusal, db.write():
             pass

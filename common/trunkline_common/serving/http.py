@@ -4,7 +4,7 @@ import asyncio
 import ipaddress
 import socket
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 MAX_REQUEST_BYTES = 32 * 1024 * 1024
 LOOPBACK_NAMES = frozenset({"127.0.0.1", "localhost", "[::1]"})
 _SHUTDOWN_SECONDS = 5
+_BUSY_SECONDS = 22
 _DRAIN_SECONDS = 3
 _PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip"})
 
@@ -40,8 +41,13 @@ def serve_http(server: "MCPServer[Any]", host: str, port: int, tokens: Tokens | 
         uvicorn.Server(config).run([listener])
 
 
-async def serve_app(app: ASGIApp, name: str, host: str, port: int) -> None:
-    """Serve in this loop until cancelled. Requests under way then get a moment to finish."""
+async def serve_app(
+    app: ASGIApp, name: str, host: str, port: int, busy: Callable[[], bool] = bool
+) -> None:
+    """Serve in this loop until cancelled.
+
+    It then takes no new connection. Requests under way get a moment, and longer while `busy`.
+    """
     config = uvicorn.Config(
         app,
         interface="asgi3",
@@ -51,7 +57,7 @@ async def serve_app(app: ASGIApp, name: str, host: str, port: int) -> None:
         server_header=False,
         lifespan="on",
         ws="none",
-        timeout_graceful_shutdown=_DRAIN_SECONDS + 1,
+        timeout_graceful_shutdown=_BUSY_SECONDS + _DRAIN_SECONDS + 1,
     )
     server = _Embedded(config)
     with _listen(name, host, port) as listener:
@@ -61,6 +67,9 @@ async def serve_app(app: ASGIApp, name: str, host: str, port: int) -> None:
         finally:
             server.should_exit = True
             with anyio.CancelScope(shield=True):
+                with anyio.move_on_after(_BUSY_SECONDS):
+                    while busy() and not serving.done():
+                        await asyncio.wait([serving], timeout=0.1)
                 await asyncio.wait([serving], timeout=_DRAIN_SECONDS)
                 server.hang_up()  # a stream of notifications never ends by itself
                 await asyncio.wait([serving], timeout=_SHUTDOWN_SECONDS - _DRAIN_SECONDS)

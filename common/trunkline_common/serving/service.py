@@ -26,6 +26,7 @@ from mcp_types import (
 from pydantic import AnyUrl, BaseModel
 
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
+from trunkline_common.logs import json_handler
 from trunkline_common.serving.caller import LOCAL, Caller
 from trunkline_common.serving.http import serve_http
 from trunkline_common.serving.identity import identify
@@ -201,4 +202,7 @@ def _start_logging() -> None:
     level = os.environ.get("LOG_LEVEL") or "warning"
     if level.upper() not in logging.getLevelNamesMapping():
         raise UsageError(f"LOG_LEVEL is {level!r}. Use debug, info, warning or error.")
-    logging.basicConfig(level=level.upper(), format="%(levelname)s %(name)s: %(message)s")
+    handlers = [json_handler() or logging.StreamHandler()]
+    logging.basicConfig(
+        level=level.upper(), handlers=handlers, format="%(levelname)s %(name)s: %(message)s"
+    )

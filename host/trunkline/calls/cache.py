@@ -38,6 +38,11 @@ class Cache:
                 del shelf[next(iter(shelf))]
         return result
 
+    def drop(self, server: str | None) -> None:
+        """For a write that another replica made. None is every server."""
+        for known in [s for s in self._shelves if server in (None, s.name)]:
+            del self._shelves[known]
+
     @contextmanager
     def dropped(self, server: Server) -> Generator[None]:
         self._shelves.pop(server, None)

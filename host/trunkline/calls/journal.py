@@ -19,7 +19,7 @@ from trunkline.calls.sending import Delivery, explain
 from trunkline.calls.settling import ask_status, held, outcome_unknown
 from trunkline.guard.approvals import Question, ask
 from trunkline.registry.schema import LimitSettings
-from trunkline.store.rows import LEASE, RUNNING, UNKNOWN, Earlier, Identity
+from trunkline.store.rows import LEASE, RUNNING, UNKNOWN, Earlier, Identity, new_id
 from trunkline.store.store import Store
 from trunkline.upstream.faults import Fault
 from trunkline_common.errors import Code, Failure
@@ -78,6 +78,7 @@ class Journal:
         """Whether the event loop runs nothing but calls, as a gateway's does."""
         self._store, self._record, self._question, self._run = store, record, question, run
         self._under_way: dict[str, asyncio.Event] = {}
+        self._owed: list[_Job] = []
         self._listening: set[asyncio.Task[None]] = set()
 
     def identify(self, call: Cleared, *, look_first: bool) -> Write:
@@ -132,6 +133,13 @@ class Journal:
             self._store.write_soon(lambda t: t.journal.withdraw(write.id))
             self._store.write_soon(lambda t: self._refund(t, write))
             raise
+        except Failure as failure:
+            if failure.details.get("in_doubt"):  # a commit that broke off may have been saved
+                trail.id, id_ = new_id("call"), trail.id
+                self._insist(
+                    lambda t: (t.journal.withdraw(id_), t.approvals.refund(approval_id or "", id_))
+                )
+            raise
         return trail.journalled
 
     async def carry_out(
@@ -146,8 +154,9 @@ class Journal:
             try:
                 # If the machine dies before the next sync, the outcome is unknown, which is safe.
                 await self._write(closing, sync=False)
-            except Failure as failure:  # its lease will end, and the entry be unknown
-                log.warning("the outcome of %s was not stored: %s", write.id, failure)
+            except Failure as failure:  # until then the entry reads as unknown, which is safe
+                log.warning("the outcome of %s is not stored yet: %s", write.id, failure)
+                self._insist(closing)
             if result.error and result.error.code is Code.OUTCOME_UNKNOWN:
                 self._listen(write, delivery)
                 return await self._confirm(write, write.id) or result
@@ -234,6 +243,22 @@ class Journal:
     def _refund(self, t: "Transaction", write: Write) -> None:
         if approval_id := write.call.trail.approval_id:
             t.approvals.refund(approval_id, write.id)
+
+    def _insist(self, job: _Job) -> None:
+        """Keep trying while the store is away."""
+        self._owed.append(job)
+
+        async def insist() -> None:
+            while self._owed:
+                await asyncio.sleep(1)
+                with suppress(Failure):
+                    jobs = self._owed[:1000]
+                    await self._store.write(lambda t, jobs=jobs: [one(t) for one in jobs])
+                    del self._owed[: len(jobs)]
+
+        if len(self._owed) == 1:
+            self._listening.add(task := asyncio.create_task(insist()))
+            task.add_done_callback(self._listening.discard)
 
     def _renew_later(self, id_: str) -> None:
         def renew() -> None:

@@ -1,7 +1,8 @@
 """The one path. Every call takes it, whoever makes the call."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Generator, Sequence
+from contextlib import contextmanager
 
 from trunkline.calls.cache import Cache
 from trunkline.calls.call import Call, Caller, Cleared, Trail
@@ -92,8 +93,22 @@ class CallPath:
             # Sending again under the same idempotency value is the write that was approved.
             approval_id = None if write.resumes else await self._approval(call)
             if await self.journal.begin(write, approval_id):  # else an identical one got in first
-                with self._cache.dropped(tool.server):
+                with self._reads_dropped(tool):
                     return await self.journal.carry_out(write, self.sender.send)
+
+    def hear(self, kind: str, subject: str) -> None:
+        """News from the replicas that share the store."""
+        if kind in ("wrote", "missed"):
+            self._cache.drop(subject or None)
+
+    @contextmanager
+    def _reads_dropped(self, tool: Tool) -> Generator[None]:
+        try:
+            with self._cache.dropped(tool.server):
+                yield
+        finally:
+            if self._store.shared and any(t.cache for t in tool.server.settings.tools.values()):
+                self._store.announce("wrote", tool.server.name)
 
     def _check_rules(self, caller: Caller, tool: Tool, arguments: Json) -> None:
         if tool.served or tool.parts is not None:

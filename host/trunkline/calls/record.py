@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -49,7 +49,9 @@ class Record:
         self._waiting: list[Json] = []
         self._timer: asyncio.TimerHandle | None = None
         self._batches: set[asyncio.Task[None]] = set()
-        self._next_purge = 0.0
+        self._next_purge, self._behind = 0.0, False
+        self.on_end: Callable[[str, str, float], None] | None = None
+        """Told the server, the status and the seconds of each call."""
 
     def configure(self, settings: RecordSettings, mask: Mask) -> None:
         self._settings, self.mask = settings, mask
@@ -69,6 +71,7 @@ class Record:
                 del self.under_way[trail.id]
                 status = _status(kept.result)
                 seen.ended(status, trail.tool and trail.tool.server.name, trail.attempts)
+                self._tell(trail, status)
                 if not trail.journalled:
                     self._waiting.append(self.row(trail, status) | self.outcome(trail, kept.result))
                 self._flush_later()
@@ -153,6 +156,21 @@ class Record:
             log.warning("%d calls were not recorded.", len(self._waiting))
         await asyncio.to_thread(self.telemetry.close)
 
+    def _tell(self, trail: Trail, status: str) -> None:
+        tool, seconds = trail.tool, time.perf_counter() - trail.clock
+        if self.on_end:
+            self.on_end(tool.server.name if tool else "", status, seconds)
+        if log.isEnabledFor(logging.INFO):
+            who, name = trail.call.principal.name, tool and tool.name
+            fields = {"call_id": trail.id, "principal": who, "tool": name, "status": status}
+            log.info(
+                "%s called %s: %s",
+                who,
+                name,
+                status,
+                extra={"fields": fields | {"ms": round(seconds * 1000, 1)}},
+            )
+
     def _line(self, text: str, most: int) -> str:
         """Masked well past the cut, so that the cut leaves no half of a secret."""
         return storable(self.mask.text(text[: most + 10_000])[:most])
@@ -180,11 +198,13 @@ class Record:
     async def _flush(self) -> None:
         if self._timer:
             self._timer.cancel()
-        rows, self._waiting, self._timer = self._waiting, [], None
+        rows, self._waiting, self._timer, again = self._waiting, [], None, self._behind
         try:
             if rows:
-                await self._store.write(lambda t: t.calls.add(rows))
+                await self._store.write(lambda t: t.calls.add(rows, again=again))
+                self._behind = False
         except Failure as failure:
+            self._behind = True
             self._waiting = (rows + self._waiting)[-_MOST_WAITING:]
             self._flush_later()
             if time.monotonic() > self._next_purge:

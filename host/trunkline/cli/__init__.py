@@ -3,6 +3,7 @@
 from trunkline.cli import (
     agent,
     calling,
+    cluster,
     evaluating,
     finding,
     ides,
@@ -24,6 +25,7 @@ for command in (
     calling.call,
     agent.ask,
     agent.chat,
+    cluster.worker,
     serving.serve,
     ides.install,
     ides.uninstall,

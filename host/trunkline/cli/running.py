@@ -59,13 +59,17 @@ def _show_warnings() -> None:
     """Ours in a line each. The SDK's tracebacks repeat what a result says, so they are opt-in."""
     import logging
 
+    from trunkline_common.logs import json_handler
+
     class Line(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             if record.name.startswith("trunkline"):
                 say(f"{record.levelname.capitalize()}: {record.getMessage()}")
 
     level = logging.getLevelNamesMapping().get(os.environ.get("LOG_LEVEL", "").upper())
-    if level == logging.DEBUG:
+    if handler := json_handler():
+        logging.basicConfig(level=level or logging.WARNING, handlers=[handler])
+    elif level == logging.DEBUG:
         logging.basicConfig(level=level)
     else:
         logging.basicConfig(level=level or logging.WARNING, handlers=[Line()])

@@ -6,41 +6,45 @@ from mcp import MCPError
 
 from trunkline.guard.approvals import Asker, Question
 from trunkline.upstream.channel import Channel
-from trunkline_common.json_values import as_object
+from trunkline_common.json_values import Json, as_object
+
+Form = Callable[[Question], dict[str, Json]]
 
 
-def approver(channel: Channel, check: Callable[[Question], None]) -> Asker:
+def approval(question: Question) -> dict[str, Json]:
+    return _form(question.summary, "Approve this call")
+
+
+def repetition(question: Question) -> dict[str, Json]:
+    doubt = "This was sent before, got no answer, and may have happened. Run it again?"
+    return _form(f"{doubt} {question.summary}", "Run it again")
+
+
+def asker(channel: Channel, form: Form, check: Callable[[Question], None]) -> Asker:
     """`check` raises if the call is no longer allowed, after the time that the answer took."""
 
     async def ask(question: Question) -> bool | None:
-        answer = await _confirm(channel, question.summary, "Approve this call")
+        try:
+            answer = read_answer(await channel.ask(form(question)))
+        except MCPError:
+            answer = None
         check(question)
         return answer
 
     return ask
 
 
-def repeater(channel: Channel, check: Callable[[Question], None]) -> Asker:
-    async def ask(question: Question) -> bool | None:
-        doubt = "This was sent before, got no answer, and may have happened. Run it again?"
-        answer = await _confirm(channel, f"{doubt} {question.summary}", "Run it again")
-        check(question)
-        return answer
-
-    return ask
-
-
-async def _confirm(channel: Channel, message: str, title: str) -> bool | None:
-    # Some clients accept a form with no fields by themselves, so a yes takes a field.
-    field = {"type": "boolean", "title": title}
-    schema = {"type": "object", "properties": {"confirm": field}, "required": ["confirm"]}
-    params = {"mode": "form", "message": message, "requestedSchema": schema}
-    try:
-        answers = await channel.ask({"confirm": {"method": "elicitation/create", "params": params}})
-    except MCPError:
-        return None
-    answer = answers["confirm"]
+def read_answer(answers: Json) -> bool | None:
+    answer = as_object(answers.get("confirm"))
     if answer.get("action") == "accept":
         said = as_object(answer.get("content")).get("confirm")
         return said if isinstance(said, bool) else None
     return False if answer.get("action") == "decline" else None
+
+
+def _form(message: str, title: str) -> dict[str, Json]:
+    # Some clients accept a form with no fields by themselves, so a yes takes a field.
+    field = {"type": "boolean", "title": title}
+    schema = {"type": "object", "properties": {"confirm": field}, "required": ["confirm"]}
+    params = {"mode": "form", "message": message, "requestedSchema": schema}
+    return {"confirm": {"method": "elicitation/create", "params": params}}

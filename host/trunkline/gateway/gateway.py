@@ -13,7 +13,7 @@ from mcp.types.methods import validate_client_request
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from trunkline.calls.call import Caller
-from trunkline.gateway import asking
+from trunkline.gateway import asking, replicas
 from trunkline.gateway.changes import Changes
 from trunkline.gateway.channels import ClientChannel, Context
 from trunkline.gateway.parking import Parking, Rounds
@@ -49,6 +49,8 @@ class Gateway:
         self._relay, self._principal = relay, principal
         self._changes, self._parking = Changes(relay), Parking()
         self.sessions: dict[str | None, Session] = {}
+        wish = relay.parts.registry.settings.gateway.replicated
+        self.replicated = not principal and (relay.parts.store.shared if wish is None else wish)
         self._reported: dict[str, str | None] = {}
         self.server = Server[Any](
             "trunkline", version=version("trunkline"), get_tool_input_schema=relay.input_schema
@@ -100,7 +102,9 @@ class Gateway:
             self._relay.parts.catalog.around.client = channel
         try:
             if isinstance(channel, Rounds) and ctx.method in _WITH_ROUNDS:
-                result = await self._parking.serve(channel, ctx, lambda: method(ctx, channel))
+                result = await self._parking.serve(
+                    channel, ctx, lambda: method(ctx, channel), self._parked_state(ctx)
+                )
             else:
                 result = await method(ctx, channel)
             await channel.outbox.flush()
@@ -112,7 +116,14 @@ class Gateway:
             channel.ctx = None
         return finished(result, ctx.method, self.server.server_info_stamp if modern else None)
 
+    def _parked_state(self, ctx: Context) -> str | None:
+        state = (ctx.params or {}).get("requestState")
+        shared = self.replicated and ctx.method == "tools/call"
+        return None if shared and str(state).startswith(replicas.PREFIX) else state
+
     def _session(self, ctx: Context, principal: str) -> Session | None:
+        if self.replicated:  # its `initialize` may have gone to another replica
+            return Session(principal, {}, ctx.session)
         id_ = None if self._principal else cast(Any, ctx.request).headers.get("mcp-session-id")
         if id_ not in self.sessions and (client := ctx.session.client_capabilities):
             declared = passed_on(client.model_dump(by_alias=True))
@@ -134,8 +145,10 @@ class Gateway:
         key = channel.meta.get(KEY)
         if key is not None and not (isinstance(key, str) and 0 < len(key) <= 1000):
             raise MCPError(types.INVALID_PARAMS, f"{KEY} must be text of 1 to 1,000 characters.")
-        approve = asking.approver(channel, self._still_allowed) if channel.can_elicit else None
-        repeat = asking.repeater(channel, self._still_allowed) if channel.can_elicit else None
+        approve = repeat = None
+        if channel.can_elicit:
+            approve = asking.asker(channel, asking.approval, self._still_allowed)
+            repeat = asking.asker(channel, asking.repetition, self._still_allowed)
         return Caller(self._who(channel), key, approve, repeat, meta=channel.meta, channel=channel)
 
     def _still_allowed(self, question: Question) -> None:
@@ -174,8 +187,14 @@ class Gateway:
         params = dict(ctx.params or {})
         if self._relay.writes(params["name"]):
             self._parking.abandon_twin(channel.principal, ctx)
-        result = await self._relay.call(params, self._caller(channel))
-        return tool_result(result, modern=not channel.session)
+        caller, run = self._caller(channel), self._relay.call
+        if self.replicated and channel.can_elicit:
+            result = await replicas.call_in_rounds(params, caller, self._relay.parts.store, run)
+        else:
+            result = await run(params, caller)
+        return (
+            result if isinstance(result, dict) else tool_result(result, modern=not channel.session)
+        )
 
     async def _list(self, kind: Kind, ctx: Context, channel: ClientChannel) -> Json:
         _refuse_cursor(ctx)
@@ -210,6 +229,8 @@ class Gateway:
 
     async def _subscribe(self, ctx: Context, channel: ClientChannel) -> Json:
         assert channel.session and ctx.params
+        if self.replicated:
+            raise MCPError(types.METHOD_NOT_FOUND, "Replicas keep no sessions to send updates in.")
         await self._changes.subscribe(channel.session, channel, ctx.params["uri"])
         return {}
 

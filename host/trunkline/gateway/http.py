@@ -25,7 +25,8 @@ class Endpoint:
             gateway.server,
             # The door has checked Host and Origin.
             security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
-            session_idle_timeout=_IDLE_SECONDS,
+            stateless=gateway.replicated,
+            session_idle_timeout=None if gateway.replicated else _IDLE_SECONDS,
             max_request_body_size=MAX_MESSAGE_BYTES,
         )
         self._express = Express(gateway.server, self._transport.asgi_app)

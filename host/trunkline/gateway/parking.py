@@ -53,11 +53,14 @@ class Parking:
         self._parked: dict[str, tuple[str, Rounds, asyncio.TimerHandle]] = {}
 
     async def serve(
-        self, channel: Rounds, ctx: Context, work: Callable[[], Coroutine[Any, Any, Json]]
+        self,
+        channel: Rounds,
+        ctx: Context,
+        work: Callable[[], Coroutine[Any, Any, Json]],
+        state: str | None,
     ) -> Json:
         """Start the work, or go on with that which the request's state names."""
-        params = ctx.params or {}
-        if (state := params.get("requestState")) is not None:
+        if state is not None:
             channel = self._resume(state, channel, ctx)
         elif not channel.capabilities:
             return await work()

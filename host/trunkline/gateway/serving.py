@@ -2,13 +2,18 @@
 
 import asyncio
 import gc
+from collections.abc import Callable, Coroutine
 from pathlib import Path
+from typing import Any
 
 from trunkline.gateway.gateway import Gateway
 from trunkline.guard.permissions import Principals
 from trunkline.parts import Parts
 from trunkline.registry.loading import Registry
 from trunkline.relay.relay import Relay
+
+_Serving = tuple[Coroutine[Any, Any, None], Callable[[Registry], object]]
+"""What serves, and what refuses an edit to the registry that it could not serve under."""
 
 
 async def serve(registry: Path | None, principal: str, host: str, port: int | None) -> None:
@@ -17,25 +22,11 @@ async def serve(registry: Path | None, principal: str, host: str, port: int | No
         relay = Relay(parts)
         gateway = Gateway(relay, principal if port is None else None)
         if port is None:
-            from trunkline.gateway.stdio import serve_stdio
-
-            def check(edited: Registry) -> object:
-                return Principals(edited).named(principal)
-
-            check(parts.registry)
-            serving = serve_stdio(gateway.server)
+            serving, check = _on_stdio(gateway, parts, principal)
         else:
-            from trunkline.gateway.door import Door
-            from trunkline.gateway.http import Endpoint
-            from trunkline_common.serving.http import serve_app
-
-            door = Door(Endpoint(gateway), lambda: parts.registry, host, port)
-
-            def check(edited: Registry) -> object:
-                return door.check(edited)
-
-            serving = serve_app(door, "trunkline", host, port)
+            serving, check = _on_http(gateway, parts, host, port)
         following = asyncio.create_task(parts.follow_edits(check, relay.reloaded))
+        parts.store.listen(relay.hear)
         gc.freeze()  # the SDK's many classes need not be walked again in the middle of a call
         gc.enable()
         try:
@@ -43,3 +34,23 @@ async def serve(registry: Path | None, principal: str, host: str, port: int | No
         finally:
             following.cancel()
             await gateway.close()
+
+
+def _on_stdio(gateway: Gateway, parts: Parts, principal: str) -> _Serving:
+    from trunkline.gateway.stdio import serve_stdio
+
+    parts.principals.named(principal)
+    return serve_stdio(gateway.server), lambda edited: Principals(edited).named(principal)
+
+
+def _on_http(gateway: Gateway, parts: Parts, host: str, port: int) -> _Serving:
+    from trunkline.gateway.door import Door
+    from trunkline.gateway.http import Endpoint
+    from trunkline.gateway.operations import Metrics, Readiness
+    from trunkline_common.serving.http import serve_app
+
+    door = Door(Metrics(Endpoint(gateway), parts), lambda: parts.registry, host, port)
+    under_way = parts.path.record.under_way
+    return serve_app(
+        Readiness(door, parts), "trunkline", host, port, lambda: bool(under_way)
+    ), door.check

@@ -111,7 +111,9 @@ class Approvals:
                 raise Failure(Code.CONFLICT, f"The approval {id_} {obstacle}.")
             return self._decide(t, request, who, approved, reason)
 
-        return await self._store.write(job)
+        decided = await self._store.write(job)
+        self._store.announce("decided", id_)
+        return decided
 
     def _request(self, t: "Transaction", question: Question, fingerprint: str) -> Json:
         if request := t.approvals.standing(fingerprint):

@@ -69,6 +69,7 @@ class Pins:
             lambda t: [t.pins.accept(server.name, tool.definition, who.name) for tool, _ in changes]
         )
         self._compared.pop(server.name, None)
+        self._store.announce("accepted", server.name)
         return [_row(tool, old) for tool, old in changes]
 
     async def _changes(self, tools: Iterable[Tool], *, afresh: bool) -> list[tuple[Tool, Json]]:

@@ -235,6 +235,17 @@ class GatewaySettings(Section):
     """Web origins, besides its own, whose pages may call it."""
     issuer: IssuerSettings | None = None
     """Accept JWTs from here."""
+    replicated: bool | None = None
+    """Keep nothing in memory between requests. Default: true if the store is PostgreSQL."""
+
+
+class TemporalSettings(Section):
+    address: str = "127.0.0.1:7233"
+    namespace: str = "default"
+    task_queue: str = "trunkline"
+    """Workers of one queue must share the store and the registry."""
+    api_key: Text | None = None
+    tls: bool = False
 
 
 class Settings(Section):
@@ -252,7 +263,7 @@ class Settings(Section):
     principals: dict[str, PrincipalSettings] = {}
     """Who may call what. `local` may do everything unless it is listed here."""
     store: str = ".trunkline/host.db"
-    """The SQLite file that holds the journal, the record, approvals and pins."""
+    """A SQLite file or a postgresql:// URL, for the journal, the record and runs."""
     rules: list[RuleSettings] = []
     approve: Words = ["destructive"]
     """Effects or tool globs whose calls a person must approve."""
@@ -268,5 +279,6 @@ class Settings(Section):
     """`planner` and `helper` default to `main`."""
     search: SearchSettings = SearchSettings()
     gateway: GatewaySettings = GatewaySettings()
+    temporal: TemporalSettings = TemporalSettings()
     limits: LimitSettings = LimitSettings()
     record: RecordSettings = RecordSettings()

@@ -77,6 +77,12 @@ class Relay:
         self._listeners[key := object()] = (principal, listener)
         return lambda: self._listeners.__delitem__(key)
 
+    def hear(self, kind: str, subject: str) -> None:
+        """News from the replicas that share the store."""
+        self.parts.path.hear(kind, subject)
+        if kind == "accepted" and (server := self.parts.catalog.servers.get(subject)):
+            self._changed(server, "tools")
+
     def reloaded(self) -> None:
         self.library.lists.forget()
         for _, listener in self._listeners.values():

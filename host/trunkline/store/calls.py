@@ -20,8 +20,13 @@ class Calls:
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def add(self, rows: list[Json]) -> None:
-        self._conn.execute(calls.insert(), rows)
+    def add(self, rows: list[Json], *, again: bool = False) -> None:
+        """`again` is for rows whose first try may have been saved after all."""
+        for start in range(0, len(rows), _PURGE_BATCH):
+            batch = rows[start : start + _PURGE_BATCH]
+            if again:
+                self._conn.execute(calls.delete().where(calls.c.id.in_([r["id"] for r in batch])))
+            self._conn.execute(calls.insert(), batch)
 
     def get(self, id_: str) -> Json | None:
         row = self._conn.execute(sa.select(*_SHOWN).where(calls.c.id == id_)).mappings().first()

@@ -54,9 +54,12 @@ class Journal:
         """False for a call that is only on record, such as one that was held."""
         return self._conn.scalar(sa.select(_c.lease).where(_c.id == id_)) is not None
 
+    def holding(self, id_: str) -> bool:
+        return self._conn.scalar(sa.select(_c.holds).where(_c.id == id_)) is not None
+
     def withdraw(self, id_: str) -> None:
         """Undo `begin`, for a caller who left before it returned."""
-        self._conn.execute(calls.delete().where(_c.id == id_, _c.status == RUNNING))
+        self._conn.execute(calls.delete().where(_c.id == id_, _c.holds.is_not(None)))
 
     def renew(self, id_: str) -> None:
         self._update(id_, {"lease": now() + LEASE})

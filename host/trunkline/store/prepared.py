@@ -1,7 +1,7 @@
 """A statement that every write runs. Its SQL is made once, and goes straight to the driver."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 from sqlalchemy.engine.interfaces import DBAPICursor
@@ -21,7 +21,9 @@ class Prepared:
         self._forms: dict[tuple[str, ...], tuple[str, list[_Slot]]] = {}
 
     def run(self, conn: sa.Connection, values: Json) -> DBAPICursor:
-        key = (conn.dialect.name, *values)
+        if not conn.dialect.positional:  # over a network, the saving would not show
+            return cast(DBAPICursor, conn.execute(cast(sa.Executable, self._statement), values))
+        key = tuple(values)
         sql, slots = self._forms.get(key) or self._forms.setdefault(key, self._form(conn, values))
         given = [(values.get(name, constant), convert) for name, constant, convert in slots]
         cursor = conn.connection.cursor()

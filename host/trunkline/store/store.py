@@ -6,6 +6,7 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,7 +14,8 @@ from trunkline_common.errors import Code, Failure, TrunklineError
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
-    from trunkline_common.database import Database, PromptWriter
+    from trunkline_common.database import Database
+    from trunkline_common.sqlite import PromptWriter
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,9 @@ class Store:
 
     def __init__(self, target: str | Path) -> None:
         self._target = target
+        self.shared = str(target).startswith("postgres")
+        """Whether it is a database server, which replicas on other machines may use too."""
+        self._stop, self._listeners = threading.Event(), list[threading.Thread]()
         self._database: Database | None = None
         self._opening = threading.Lock()
         self._jobs = queue.SimpleQueue[_Job | None]()
@@ -54,12 +59,11 @@ class Store:
         Two hops to a thread cost more than the write. So it runs in this thread, unless it would
         have to wait for anything but the disk.
         """
-        if self._database and not self._closed and (self._last is None or self._last.done()):
-            if self._prompt is None:
-                from trunkline.store.transaction import Transaction
+        if self._prompt is None and self._database and (writer := self._database.prompt_writer()):
+            from trunkline.store.transaction import Transaction
 
-                writer = self._database.prompt_writer()
-                self._prompt = writer, Transaction(writer.conn)
+            self._prompt = writer, Transaction(writer.conn)
+        if self._prompt and not self._closed and (self._last is None or self._last.done()):
             writer, transaction = self._prompt
             if answer := writer.write(lambda: job(transaction), sync=sync):
                 return answer[0]
@@ -69,8 +73,34 @@ class Store:
         """For a caller that cannot wait, such as one being cancelled."""
         self._submit(job).add_done_callback(_warn_of_failure)
 
+    def announce(self, kind: str, subject: str) -> None:
+        """Tell every process that listens to a shared store, this one too."""
+        if self.shared:
+            self.write_soon(lambda t: self._open().announce(t.conn, f"{kind} {subject}"))
+
+    def listen(self, hear: Callable[[str, str], None]) -> None:
+        """`hear` runs in this event loop. The kind "missed" means that any news may have been."""
+        loop = asyncio.get_running_loop()
+
+        def heard(news: str | None) -> None:
+            kind, _, subject = (news or "missed").partition(" ")
+            loop.call_soon_threadsafe(hear, kind, subject)
+
+        def keep_listening() -> None:
+            while not self._stop.is_set():
+                with suppress(Failure):
+                    self._open().listen(heard, self._stop)
+                self._stop.wait(1)
+
+        if self.shared:
+            self._listeners.append(threading.Thread(target=keep_listening, daemon=True))
+            self._listeners[-1].start()
+
     async def close(self) -> None:
         self._closed = True
+        self._stop.set()
+        for listener in self._listeners:
+            await asyncio.to_thread(listener.join)
         if self._writer:
             self._jobs.put(None)
             await asyncio.to_thread(self._writer.join)
@@ -117,14 +147,19 @@ class Store:
     def _commit(self, jobs: list[_Job]) -> None:
         from trunkline.store.transaction import Transaction
 
-        begun = False
+        in_a_job = False
         try:
             with self._open().write() as conn:
-                begun, transaction = True, Transaction(conn)
+                in_a_job, transaction = True, Transaction(conn)
                 answers = [job(transaction) for job, _ in jobs]
+                in_a_job = False
         except Exception as error:
+            if isinstance(error, Failure) and error.code is Code.OUTCOME_UNKNOWN:
+                error = Failure(
+                    Code.UNAVAILABLE, error.message, in_doubt=True
+                )  # no tool was called
             for one in jobs:
-                if begun and len(jobs) > 1:  # one job's failure is not the others'
+                if in_a_job and len(jobs) > 1:  # one job's failure is not the others'
                     self._commit([one])
                 else:
                     one[1].set_exception(error)

@@ -15,6 +15,7 @@ from trunkline.store.workflows import Workflows
 
 class Transaction:
     def __init__(self, conn: sa.Connection) -> None:
+        self.conn = conn
         self.calls, self.journal, self.approvals = Calls(conn), Journal(conn), Approvals(conn)
         self.pins, self.results, self.rates = Pins(conn), Results(conn), Rates(conn)
         self.runs, self.memories, self.workflows = Runs(conn), Memories(conn), Workflows(conn)

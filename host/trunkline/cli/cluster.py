@@ -1,0 +1,19 @@
+"""`worker`."""
+
+from typing import Annotated
+
+import typer
+
+from trunkline.cli.options import As, Registry
+from trunkline.cli.running import until_signal
+
+
+def worker(
+    runs: Annotated[int, typer.Option(min=1, help="The most runs at once.")] = 20,
+    registry: Registry = None,
+    principal: As = "local",
+) -> None:
+    """Drive the runs that `ask --detach` hands over, each as its own principal."""
+    from trunkline.cluster.workers import work
+
+    until_signal(lambda: work(registry, runs))

@@ -1,0 +1,1 @@
+"""Runs that workers drive, by way of Temporal."""

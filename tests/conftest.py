@@ -1,0 +1,18 @@
+import os
+import secrets
+
+import pytest
+
+
+@pytest.fixture
+def postgres():
+    """The URL of an empty schema of its own, in the database that TEST_POSTGRES names."""
+    if not (url := os.environ.get("TEST_POSTGRES")):
+        pytest.skip("TEST_POSTGRES is not set")
+    import psycopg
+
+    schema = f"test_{secrets.token_hex(6)}"
+    with psycopg.connect(url, autocommit=True) as conn:
+        conn.execute(f"CREATE SCHEMA {schema}")
+        yield f"{url}?options=-csearch_path%3D{schema},public"
+        conn.execute(f"DROP SCHEMA {schema} CASCADE")

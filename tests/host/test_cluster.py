@@ -1,0 +1,160 @@
+"""Replicas and workers. `scripts/services start` provides what they need."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+
+import httpx2
+import pytest
+
+from trunkline import Host
+from workspace import code_of, eventually
+
+TOKEN = "made-up-token-0123456789"
+PRINCIPALS = {"local": {"token": TOKEN, "scopes": ["*", "approve", "audit"]}}
+
+
+class Replica:
+    def __init__(self, space, **options):
+        self.process = space.start(
+            "serve", "--http", 0, stderr=subprocess.PIPE, text=True, **options
+        )
+        self.url = self.process.stderr.readline().split()[-1]
+
+    def get(self, path, token=TOKEN):
+        return httpx2.get(
+            self.url.replace("/mcp", path), headers={"Authorization": f"Bearer {token}"}
+        )
+
+    def post(self, method, params, revision, **headers):
+        headers |= {"Authorization": f"Bearer {TOKEN}", "MCP-Protocol-Version": revision}
+        headers |= {"Accept": "application/json, text/event-stream", "Mcp-Method": method}
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        text = httpx2.post(self.url, json=body, headers=headers, timeout=60).text
+        return json.loads(text.rpartition("data: ")[2])
+
+    def call(self, name, arguments, **more):
+        meta = {
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {"elicitation": {"form": {}}},
+        }
+        params = {"name": name, "arguments": arguments, "_meta": meta, **more}
+        reply = self.post("tools/call", params, "2026-07-28", **{"Mcp-Name": name})
+        return reply.get("result") or reply["error"]
+
+
+def yes(asked):
+    answer = {"confirm": {"action": "accept", "content": {"confirm": True}}}
+    return {"requestState": asked["requestState"], "inputResponses": answer}
+
+
+def test_any_replica_takes_the_answer_to_a_question_once(space):
+    space.configure(principals=PRINCIPALS, gateway={"replicated": True})
+    one, two = Replica(space), Replica(space)
+    asked = one.call("u__wipe", {"table": "a"})
+    assert "requestState" in two.call("u__wipe", {"table": "b"}, **yes(asked))["message"]
+    assert two.call("u__wipe", {"table": "a"}, **yes(asked))["content"][0]["text"] == "done"
+    assert one.call("u__wipe", {"table": "a"}, **yes(asked))["resultType"] == "input_required"
+    assert len(space.noted("effect")) == 1
+
+    lost = {"amount": 1, "acts": ["die", "die"]}
+    assert one.call("u__pay", lost)["isError"]
+    asked = two.call("u__pay", lost)
+    assert one.call("u__pay", lost, **yes(asked))["isError"]
+    assert two.call("u__pay", lost, **yes(asked))["resultType"] == "input_required"
+    assert len(space.noted("effect")) == 3
+
+    old = {"name": "u__say", "arguments": {"text": "no session"}}
+    assert two.post("tools/call", old, "2025-11-25")["result"]["content"][0]["text"] == "no session"
+
+
+async def test_a_gateway_tells_its_state_and_finishes_its_calls_on_sigterm(space):
+    intern = {"intern": {"token": "another-made-up-token", "scopes": ["*:read"]}}
+    space.configure(principals=PRINCIPALS | intern)
+    replica = Replica(space, env=os.environ | {"LOG_FORMAT": "json", "LOG_LEVEL": "warning"})
+    replica.call("u__say", {"text": "x"})
+    assert replica.get("/ready", token="none").status_code == 200
+    assert 'trunkline_calls_total{server="u",status="ok"} 1.0' in replica.get("/metrics").text
+    assert replica.get("/metrics", token="another-made-up-token").status_code == 403
+    slow = {"amount": 1, "acts": ["await release"]}
+    paying = asyncio.create_task(asyncio.to_thread(replica.call, "u__pay", slow))
+    await asyncio.to_thread(eventually, lambda: space.noted("effect"))
+    replica.process.send_signal(signal.SIGTERM)
+    await asyncio.sleep(4)  # longer than an idle connection is given
+    space.release()
+    assert (await paying)["content"][0]["text"] == "done"
+    assert replica.process.wait(30) == 128 + signal.SIGTERM
+
+
+def test_logs_can_be_json(space, monkeypatch):
+    space.configure()
+    monkeypatch.setenv("LOG_FORMAT", "json")
+    monkeypatch.setenv("LOG_LEVEL", "info")
+    lines = map(json.loads, space.run("call", "u__say", "text=x").stderr.splitlines())
+    assert [line["status"] for line in lines if line.get("tool") == "u__say"] == ["ok"]
+
+
+async def test_a_write_on_one_replica_drops_the_cached_reads_of_another(space, postgres):
+    server = space.stdio(tools={"count": {"cache": 600}})
+    space.configure({"u": server}, store=postgres, principals=PRINCIPALS)
+    reader = Replica(space)
+
+    def counts_sent():
+        reader.call("u__count", {})
+        return sum(call["name"] == "count" for call in space.noted("call"))
+
+    assert (counts_sent(), counts_sent()) == (1, 1)
+    async with Host.open(space.registry) as host:
+        assert code_of(await host.call("u__pay", {"amount": 1})) is None
+    eventually(lambda: counts_sent() == 2)
+
+
+async def test_writes_are_refused_while_the_store_is_away(space):
+    async with space.open(store="postgresql://nobody:secret@127.0.0.1:1/none") as host:
+        refused = await host.call("u__pay", {"amount": 1})
+        assert code_of(refused) == "UNAVAILABLE" and "secret" not in refused.text
+        assert code_of(await host.call("u__say", {"text": "x"})) is None
+    assert not space.noted("effect")
+
+
+@pytest.mark.skipif(not os.environ.get("TEST_TEMPORAL"), reason="TEST_TEMPORAL is not set")
+async def test_a_detached_run_waits_for_approval_and_outlives_its_worker(space, postgres):
+    (skill := space.folder / "skills/tidy").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: tidy\ndescription: Tidy the tables.\n---\n")
+    steps = [
+        {"id": "pay", "tool": "u__pay", "arguments": {"amount": 1}},
+        {"id": "wipe", "tool": "u__wipe", "arguments": {"table": "t"}, "needs": ["pay"]},
+        {
+            "id": "say",
+            "tool": "u__say",
+            "arguments": {"text": "x", "acts": ["hang"]},
+            "needs": ["wipe"],
+        },
+    ]
+    (skill / "workflow.yaml").write_text(
+        json.dumps({"examples": ["Tidy the tables"], "steps": steps})
+    )
+    temporal = {
+        "address": os.environ["TEST_TEMPORAL"],
+        "task_queue": space.folder.name + str(os.getpid()),
+    }
+
+    async def until(state):
+        async with asyncio.timeout(90):
+            while (now := await host.run_record(run.id)).state != state:
+                await asyncio.sleep(0.2)
+        return now
+
+    async with space.open(
+        store=postgres, skills=["skills"], temporal=temporal, embeddings="off"
+    ) as host:
+        run = await host.detach("Tidy the tables")
+        first = space.start("worker")
+        await host.approve((await until("WAITING_APPROVAL")).approval_ids[0])
+        await asyncio.to_thread(eventually, lambda: len(space.noted("call")) == 3)
+        first.kill()
+        space.start("worker")
+        await until("FINISHED")
+    assert [effect["name"] for effect in space.noted("effect")] == ["pay", "wipe"]
