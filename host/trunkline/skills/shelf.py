@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BeforeValidator, Field
@@ -26,11 +26,14 @@ _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)", re.DOT
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,55}")
 _LANGUAGE = {"type": "string", "enum": ["en", "zh"], "description": "Of the report."}
 
+Entity = Literal["name", "error", "key", "amount", "date", "text"]
+
 
 def _passages(value: object) -> object:
     """Plain text, or text by language, is a passage with no more to it."""
     given = value if is_array(value) else [value]
-    return [one if is_object(one) and "text" in one else {"text": one} for one in given]
+    keys = Passage.model_fields.keys()
+    return [one if is_object(one) and keys & one.keys() else {"text": one} for one in given]
 
 
 class Workflow(Section):
@@ -41,6 +44,13 @@ class Workflow(Section):
     domain: str | None = None
     """Skills of one domain are told from the others first."""
     keywords: Words = []
+    """What it is about. They decide between skills that both fit, and help tool search."""
+    cues: Words = []
+    """Words that together mean this skill, as `fix|solve + before|last time`."""
+    entities: dict[str, Entity] = {}
+    """What kind of thing an input is, where its schema does not say."""
+    needs_one_of: Words = []
+    """Inputs with a default, of which `ask` must have at least one."""
     deadline: Seconds | None = None
     steps: Annotated[list[Step], Field(min_length=1)]
     report: Annotated[list[Passage], BeforeValidator(_passages)] = []
@@ -48,7 +58,7 @@ class Workflow(Section):
     @property
     def schema_(self) -> Json:
         needed = [name for name, schema in self.inputs.items() if "default" not in schema]
-        bilingual = any(is_object(passage.text) for passage in self.report)
+        bilingual = any(is_object(one) for passage in self.report for one in passage.wordings)
         properties = self.inputs | ({"language": _LANGUAGE} if bilingual else {})
         return {
             "type": "object",
@@ -188,12 +198,19 @@ def _faults(workflow: Workflow) -> Iterator[tuple[Place, str]]:
         (("steps", at), f"{said}.") for at, said in problems(workflow.steps, workflow.inputs)
     )
     ids = [step.id for step in workflow.steps]
+    names = ["item"]
     for at, passage in enumerate(workflow.report):
+        names += passage.let
         try:
-            wrong = list(bad_references(passage.expressions(), ids, workflow.inputs, "item"))
+            wrong = list(bad_references(passage.expressions(), ids, workflow.inputs, *names))
         except ValueError as error:
             wrong = [f"an expression does not compile: {error}"]
         yield from ((("report", at), f"{said}.") for said in wrong)
-    for at, example in enumerate(workflow.examples):
-        for name in set(re.findall(r"\{(\w+)\}", example)).difference(workflow.inputs):
-            yield ("examples", at), f"there is no input {name}."
+    for key, texts in (("examples", workflow.examples), ("cues", workflow.cues)):
+        for at, text in enumerate(texts):
+            for name in set(re.findall(r"\{(\w+)\}", text)).difference(workflow.inputs):
+                yield (key, at), f"there is no input {name}."
+    for name in workflow.entities.keys() - workflow.inputs.keys():
+        yield ("entities", name), f"there is no input {name}."
+    for name in set(workflow.needs_one_of).difference(workflow.inputs):
+        yield ("needs_one_of",), f"there is no input {name}."

@@ -1,0 +1,100 @@
+domain: support
+inputs:
+  error:
+    type: string
+    title: Error (错误)
+    description: An error code, or the symptom in a few words.
+    minLength: 2
+    maxLength: 20000
+entities: {error: error}
+keywords: [error, fix, incident, 报错, 故障, 解决]
+examples:
+  - How was {error} fixed before?
+  - Have we seen {error} before?
+  - Is there a known fix for {error}?
+  - What solved {error} last time?
+  - Find earlier tickets about {error} and how they ended
+  - "{error}以前是怎么解决的？"
+  - 之前有人遇到过{error}吗？
+  - 查一下{error}的历史处理办法
+
+deadline: 60
+steps:
+  - id: similar
+    tool: tickets__find_similar_tickets
+    arguments: {text: "${{ inputs.error }}", limit: 10}
+    optional: true
+  - id: mentions
+    tool: tickets__search_tickets
+    arguments: {query: "${{ inputs.error }}", limit: 30}
+    when: inputs.error.matches("^[!-~]+$")
+    optional: true
+  - id: documents
+    tool: knowledge__search_knowledge
+    arguments: {query: "${{ inputs.error }}", limit: 5}
+    optional: true
+
+report:
+  # Codes that differ by one word are different errors, so a code must itself be in the ticket.
+  - let:
+      code: 'inputs.error.matches("^[!-~]+$") ? inputs.error.lowerAscii() : ""'
+  - let:
+      naming: >-
+        has(steps.mentions)
+        ? steps.mentions.tickets.filter(t, t.excerpt.lowerAscii().contains(code)).map(t, t.key) : []
+  - let:
+      close: >-
+        steps.similar.tickets.filter(t, t.close && (t.key in naming
+          || (t.key + " " + t.title).lowerAscii().contains(code)
+          || t.comments.exists(c, c.body.lowerAscii().contains(code))))
+      fixes: >-
+        close.map(t, t.answered_in == null ? t : t.answered_in).filter(t, t.outcome == "fixed")
+  - when: size(fixes) > 0
+    text:
+      en: "Fixed before: ${{ inputs.error }}"
+      zh: "以前解决过：${{ inputs.error }}"
+    otherwise:
+      en: "No ticket records a fix for ${{ inputs.error }}."
+      zh: "工单中没有 ${{ inputs.error }} 的解决记录。"
+  - each: fixes
+    unique: true
+    limit: 3
+    text: |
+
+      ${{ item.key }}  ${{ item.title }} (${{ language == "zh" ? "已解决" : "fixed" }}${{
+        item.resolved == null ? "" : " " + item.resolved.substring(0, 10) }})
+        ${{ size(item.comments) > 0
+          ? item.comments.map(c, (c.author == null ? "" : c.author + ": ") + c.body).join("\n")
+          : language == "zh" ? "工单没有写明解决办法。" : "The ticket does not say how." }}
+
+  - let:
+      passages: >-
+        !steps.documents.confident ? []
+        : code == "" ? [steps.documents.hits[0]]
+        : steps.documents.hits.filter(h, h.text.lowerAscii().contains(code))
+    each: >-
+      passages.filter(h, h.location.matches("\\p{Han}") == (language == "zh")) + passages
+    limit: 1
+    heading: {en: "In the documents:", zh: 文档中的说明：}
+    text: |2
+        ${{ item.document }}${{ item.location == "" ? "" : ", " + item.location }}
+
+          ${{ item.text.split("\n\n").filter(p, !item.location.contains(p)).join("\n\n") }}
+    otherwise: {en: "  Nothing close.", zh: "  没有相关内容。"}
+
+  - each: close.filter(t, t.outcome != "fixed")
+    limit: 5
+    heading: {en: "Related, but not fixes:", zh: 相关工单（不是解决办法）：}
+    text:
+      en: |-
+        - ${{ item.key }}  ${{ item.title }} (${{ {"open": "still open", "duplicate": "duplicate",
+          "not_fixed": "closed without a fix", "closed": "closed, no fix recorded"}[item.outcome] }}${{
+          item.answered_in == null ? "" : ", see " + item.answered_in.key }})${{
+          item.answered_in != null || size(item.comments) == 0 ? ""
+          : "\n" + item.comments[size(item.comments) - 1].body }}
+      zh: |-
+        - ${{ item.key }}  ${{ item.title }}（${{ {"open": "尚未解决", "duplicate": "重复工单",
+          "not_fixed": "已关闭，未修复", "closed": "已关闭，未记录解决办法"}[item.outcome] }}${{
+          item.answered_in == null ? "" : "，见 " + item.answered_in.key }}）${{
+          item.answered_in != null || size(item.comments) == 0 ? ""
+          : "\n" + item.comments[size(item.comments) - 1].body }}

@@ -1,0 +1,119 @@
+domain: purchasing
+inputs:
+  supplier: {type: string, title: Supplier (供应商), description: Its full name or id., minLength: 1, examples: [SUP-001]}
+entities: {supplier: name}
+keywords: [admission, admit, onboard, new supplier, new vendor, 准入, 新供应商, 引入, 入库]
+examples:
+  - Can we admit {supplier} as a new supplier?
+  - Run the admission checks on {supplier}
+  - Is {supplier} fit to be onboarded as a vendor?
+  - Screen {supplier} before our first order
+  - "{supplier}能否通过供应商准入？"
+  - 对新供应商{supplier}做准入审核
+  - 我们想引入{supplier}，符合条件吗？
+
+deadline: 60
+steps:
+  # Its id, its whole name, or words that only one name has. A new company may not be on file.
+  - id: found
+    tool: suppliers__find_supplier
+    arguments: {name: '${{ inputs.supplier.replace("有限公司", "").replace("公司", "") }}', limit: 5}
+    check: >-
+      steps.found.total < 2 || [steps.found.matches[0]].all(s,
+        [s.id, s.name, s.alias].exists(n, n != null && n.lowerAscii() == inputs.supplier.lowerAscii()))
+    otherwise:
+      en: >-
+        Several are on file: ${{ steps.found.matches.map(s, s.name + " (" + s.id + ")") }}.
+        Which supplier do you mean? Give its full name or id.
+      zh: >-
+        有多家相近：${{ steps.found.matches.map(s, s.name + "（" + s.id + "）").join("、")
+        }}。您指的是哪一家？请给出全称或编号。
+  # Another company's records must not vouch for a new one with a name like it.
+  - id: records
+    tool: suppliers__query_supplier_risk
+    when: >-
+      steps.found.total > 0 && [steps.found.matches[0]].all(s,
+        [s.id, s.name, s.alias].exists(n, n != null && inputs.supplier.lowerAscii()
+          .replace("有限公司", "").replace("公司", "").replace(",", " ").replace(".", " ").split(" ")
+          .all(word, n.lowerAscii().contains(word))))
+    arguments:
+      supplier_id: ${{ steps.found.matches[0].id }}
+      risk_types: [qualification, blacklist]
+      language: ${{ language }}
+  - id: screening
+    tool: suppliers__screen_name
+    arguments:
+      name: "${{ has(steps.records) ? steps.records.supplier.name : inputs.supplier }}"
+      limit: 5
+  - id: policy
+    tool: knowledge__search_knowledge
+    arguments:
+      query: '${{ language == "zh" ? "供应商准入条件" : "Requirements for admission of a new supplier" }}'
+      limit: 1
+    optional: true
+
+report:
+  - let:
+      levels: >-
+        language == "zh" ? {"high": "高", "medium": "中", "low": "低", "unknown": "未知"}
+        : {"high": "HIGH", "medium": "MEDIUM", "low": "low", "unknown": "unknown"}
+      evidence: "has(steps.records) ? steps.records.evidence : []"
+      verdict: >-
+        size(steps.screening.matches) > 0 ? "match"
+        : evidence.exists(e, e.level == "high") ? "fails"
+        : size(steps.screening.lists) == 0 || steps.screening.lists.exists(l, l.stale)
+          || size(evidence) == 0 || evidence.exists(e, e.level != "low") ? "open" : "clear"
+      name: >-
+        has(steps.records) ? steps.records.supplier.name + " (" + steps.records.supplier.id + ")"
+        : inputs.supplier
+  - en: |
+      Supplier admission: ${{ name }}
+      ${{ {"match": "Stop: the name is like one on a watchlist. A person must confirm or clear the match.",
+           "fails": "Not ready: a check below failed.",
+           "open": "Not ready: some checks are still open.",
+           "clear": "Nothing on file stands in the way. The rest is to be checked by hand."}[verdict] }}
+    zh: |
+      供应商准入：${{ name }}
+      ${{ {"match": "暂停准入：名称与名单中的条目相近，须由人工确认或排除。",
+           "fails": "暂不符合条件：以下有检查未通过。",
+           "open": "暂不能下结论：还有检查没有完成。",
+           "clear": "现有记录中没有障碍，其余事项须人工核对。"}[verdict] }}
+  - each: steps.screening.matches
+    heading: {en: "Watchlists:", zh: 名单筛查：}
+    text:
+      en: "- ${{ item.name }}, on ${{ item.list }} (likeness ${{ item.score }}) ${{ item.details }}"
+      zh: "- ${{ item.name }}，见 ${{ item.list }}（相似度 ${{ item.score }}）${{ item.details }}"
+    otherwise:
+      en: >-
+        - ${{ size(steps.screening.lists) == 0 ? "Could not be checked: no watchlist is loaded."
+          : "No match on " + steps.screening.lists.map(l,
+            l.name + " (" + l.date + (l.stale ? ", out of date" : "") + ")").join(", ") + "." }}
+      zh: >-
+        - ${{ size(steps.screening.lists) == 0 ? "未能核查：尚未导入任何名单。"
+          : "未命中：" + steps.screening.lists.map(l,
+            l.name + "（" + l.date + (l.stale ? "，已过时" : "") + "）").join("、") + "。" }}
+  - each: evidence.filter(e, e.type == "qualification" || e.level in ["high", "medium"])
+    heading: {en: "On file:", zh: 档案记录：}
+    text: |-
+      - [${{ levels[item.level] }}] ${{ item.summary }}${{ size(item.sources) == 0 ? "" : "\n" + item.sources.map(s,
+          (s.reference == null ? "" : s.reference + " ")
+          + (s.file == null ? "" : "(" + s.file + (s.line == null ? "" : ":" + string(s.line)) + ")")).join(", ") }}
+    otherwise:
+      en: >-
+        - It is not on file, so its certificates could not be checked.${{ steps.found.total == 0 ? ""
+          : " A similar name is: " + steps.found.matches[0].name + " (" + steps.found.matches[0].id + ")." }}
+      zh: >-
+        - 尚未建档，未能核查其资质。${{ steps.found.total == 0 ? ""
+          : "名称相近的有：" + steps.found.matches[0].name + "（" + steps.found.matches[0].id + "）。" }}
+  - heading: {en: "To check by hand:", zh: 须人工核对：}
+    text:
+      en: "- Its owners and legal representative, samples, bank details, and that its certificates are genuine."
+      zh: "- 股东和法定代表人、样品、银行账户，以及证书的真伪。"
+  - when: steps.policy.confident
+    each: steps.policy.hits
+    heading: {en: "What the policy says:", zh: 制度规定：}
+    text: |2
+        ${{ item.document }}${{ item.location == "" ? "" : ", " + item.location }}
+
+          ${{ item.text.split("\n\n").filter(p, !item.location.contains(p)).join("\n\n") }}
+    otherwise: {en: "  No policy on this was found.", zh: "  没有找到相关制度。"}
