@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import exc
+from sqlalchemy import event, exc
 
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.sqlite import BUSY_SECONDS
@@ -53,7 +53,7 @@ class Postgres:
             max_overflow=6,
             pool_timeout=BUSY_SECONDS,
         )
-        sa.event.listen(self._engine, "connect", _configure)
+        event.listen(self._engine, "connect", _configure)
         self._reader = self._engine.execution_options(isolation_level="REPEATABLE READ")
         # Writers of this process queue here, where they hold no connection that a reader needs.
         self._writing = threading.Lock()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy import exc
+from sqlalchemy import event, exc
 
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 
@@ -39,7 +39,7 @@ class Sqlite:
             # Readers must not queue behind connections that wait for the write lock.
             max_overflow=-1,
         )
-        sa.event.listen(self._engine, "connect", _configure)
+        event.listen(self._engine, "connect", _configure)
 
     def __str__(self) -> str:
         return str(self._path)

@@ -65,4 +65,5 @@ async def _answer_in(params: Json, subject: str, store: Store) -> tuple[str | No
         waits = request is not None and request["status"] == "pending"
     else:
         waits = await store.read(lambda t: t.journal.holding(id_))
-    return kind, asking.read_answer(as_object(params.get("inputResponses"))) if waits else None
+    answer = asking.read_answer(as_object(params.get("inputResponses")))
+    return (kind, answer) if waits else (None, None)
