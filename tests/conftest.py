@@ -4,6 +4,14 @@ import secrets
 import pytest
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request, tmp_path):
+    """Where a store is to be made, in each database."""
+    return (
+        tmp_path / "store.db" if request.param == "sqlite" else request.getfixturevalue("postgres")
+    )
+
+
 @pytest.fixture
 def postgres():
     """The URL of an empty schema of its own, in the database that TEST_POSTGRES names."""

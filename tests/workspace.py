@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 class Workspace:
     def __init__(self, folder):
         self.folder, self.diary, self.processes = folder, folder / "diary", []
-        self.registry = folder / "registry.yaml"
+        self.registry, self.defaults = folder / "registry.yaml", {}
 
     def stdio(self, script=None, **settings):
         """A registry entry for the unruly server."""
@@ -33,7 +33,11 @@ class Workspace:
         return {"url": url, "trusted": True, **settings}
 
     def configure(self, servers=None, **keys):
-        settings = {"servers": {"u": self.stdio()} if servers is None else servers, **keys}
+        settings = {
+            "servers": {"u": self.stdio()} if servers is None else servers,
+            **self.defaults,
+            **keys,
+        }
         self.registry.write_text(yaml.safe_dump(settings, sort_keys=False))
 
     def open(self, servers=None, **keys):

@@ -49,9 +49,10 @@ class Database:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self.is_shared = not isinstance(backend, Sqlite)
 
     @classmethod
-    def open(cls, target: str | Path, *, name: str, migrations: Path) -> Self:
+    def open(cls, target: str | Path, *, name: str, migrations: Path, create: bool = True) -> Self:
         """Open the store `name` at a path or URL, creating or upgrading it."""
         if is_postgres(target):
             from trunkline_common.postgres import Postgres
@@ -60,7 +61,7 @@ class Database:
         else:
             database = cls(Sqlite(target))
         try:
-            database._migrate(name, migrations)
+            database._migrate(name, migrations, create)
         except BaseException:
             database.close()
             raise
@@ -92,13 +93,15 @@ class Database:
     def close(self) -> None:
         self._backend.close()
 
-    def _migrate(self, name: str, migrations: Path) -> None:
+    def _migrate(self, name: str, migrations: Path, create: bool) -> None:
         known = sorted(file.name.partition("_")[0] for file in migrations.glob("[0-9]*_*.py"))
         table = f"{name}_version"
         with self.read() as conn:
             revision = _revision(conn, table)
         if revision == known[-1]:
             return
+        if revision is None and not create:
+            raise TrunklineError(f"{self._backend} holds no {name} store.")
         if revision is not None and revision not in known:
             raise TrunklineError(
                 f"The store {self._backend} was written by a newer Trunkline (its {name} schema is "

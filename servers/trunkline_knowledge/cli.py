@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trunkline_common.command import new_app, run
+from trunkline_common.copying import copy_command
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
 from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
@@ -15,6 +16,7 @@ from trunkline_common.terminal import printable
 from trunkline_knowledge.options import DEFAULT_DB, DbOption
 
 if TYPE_CHECKING:
+    from trunkline_common.search.index import KeywordIndex
     from trunkline_knowledge.indexing import Report
 
 app = new_app("Documents that models search and cite over MCP.")
@@ -105,6 +107,15 @@ def forget(
 def _tell_problems(report: "Report") -> None:
     for problem in report.problems:
         print(printable(problem), file=sys.stderr)
+
+
+def _index() -> "KeywordIndex":
+    from trunkline_knowledge.tables import index
+
+    return index
+
+
+app.command()(copy_command("knowledge", __file__, _index))
 
 
 def main() -> None:

@@ -7,5 +7,5 @@ import typer
 DEFAULT_DB = ".trunkline/knowledge.db"
 
 DbOption = Annotated[
-    str, typer.Option("--db", metavar="PATH|URL", help="The index's SQLite file, made if missing.")
+    str, typer.Option("--db", metavar="PATH|URL", help="A SQLite file, or a postgresql:// URL.")
 ]

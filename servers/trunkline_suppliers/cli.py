@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from trunkline_common.command import new_app, run
+from trunkline_common.copying import copy_command
 from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_suppliers.importing.command import import_command
 from trunkline_suppliers.options import DEFAULT_DB, DbOption
@@ -50,6 +51,9 @@ def remove_watchlist(name: str, db: DbOption = DEFAULT_DB) -> None:
 
     with Purchasing.open(db) as purchasing, purchasing.database.write() as conn:
         lists.remove(conn, name)
+
+
+app.command()(copy_command("suppliers", __file__))
 
 
 def main() -> None:

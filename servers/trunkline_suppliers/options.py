@@ -7,5 +7,5 @@ import typer
 DEFAULT_DB = ".trunkline/suppliers.db"
 
 DbOption = Annotated[
-    str, typer.Option("--db", metavar="PATH|URL", help="The store's SQLite file, made if missing.")
+    str, typer.Option("--db", metavar="PATH|URL", help="A SQLite file, or a postgresql:// URL.")
 ]

@@ -1,15 +1,19 @@
 """The `trunkline-tickets` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from trunkline_common.command import new_app, run
+from trunkline_common.copying import copy_command
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
 from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_tickets.options import DEFAULT_DB, DbOption
 from trunkline_tickets.transfer import export_command, import_command, import_files
+
+if TYPE_CHECKING:
+    from trunkline_common.search.index import KeywordIndex
 
 app = new_app("A ticket desk that models use over MCP.")
 
@@ -39,6 +43,15 @@ def serve(
 
 app.command("import")(import_command)
 app.command("export")(export_command)
+
+
+def _index() -> "KeywordIndex":
+    from trunkline_tickets.tables import index
+
+    return index
+
+
+app.command()(copy_command("tickets", __file__, _index))
 
 
 def main() -> None:

@@ -22,8 +22,9 @@ NOTES = {
 
 
 @pytest.fixture
-def conn():
-    engine = sa.create_engine("sqlite://")
+def conn(db):
+    shared = isinstance(db, str)
+    engine = sa.create_engine(db.replace(":", "+psycopg:", 1) if shared else "sqlite://")
     with engine.connect() as conn:
         INDEX.create(conn)
         INDEX.put(conn, NOTES)

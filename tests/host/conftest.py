@@ -10,3 +10,9 @@ def space(tmp_path, monkeypatch):
     workspace = Workspace(tmp_path)
     yield workspace
     workspace.close()
+
+
+@pytest.fixture
+def both_stores(space, db):
+    if isinstance(db, str):
+        space.defaults["store"] = db

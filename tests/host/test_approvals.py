@@ -13,6 +13,8 @@ from trunkline import Failure
 from trunkline_common.errors import UsageError
 from workspace import chat, code_of, error_in, until
 
+pytestmark = pytest.mark.usefixtures("both_stores")
+
 WIPE = {"table": "orders"}
 PEOPLE = {
     "clerk": {"scopes": ["*"], "attributes": {"limit": 100}},

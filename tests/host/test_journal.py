@@ -10,6 +10,8 @@ import pytest
 from trunkline import Failure
 from workspace import chat, code_of, error_in, eventually, until
 
+pytestmark = pytest.mark.usefixtures("both_stores")
+
 PAY = {"amount": 5}
 LOST = PAY | {"acts": ["die"]}
 SLOW = PAY | {"acts": ["await release"]}

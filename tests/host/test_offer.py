@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from workspace import chat, code_of
 
 from trunkline import UsageError
 from trunkline.evaluation.search import evaluate
+from workspace import chat, code_of
 
 OURS = ["search_tools", "describe_tools", "call_tool", "call_read_tool", "read_result"]
 INTERN = {"intern": {"scopes": ["*:read"], "deny": ["u__inspect"]}}

@@ -28,8 +28,8 @@ class Shelf:
 
 
 @pytest.fixture
-def shelf(tmp_path, monkeypatch):
+def shelf(tmp_path, db, monkeypatch):
     monkeypatch.setenv("TRUNKLINE_CACHE", str(tmp_path / "cache"))
     (tmp_path / "docs").mkdir()
-    with Library.open(tmp_path / "knowledge.db") as library:
+    with Library.open(db) as library:
         yield Shelf(tmp_path / "docs", library)

@@ -127,13 +127,13 @@ def test_a_result_says_when_nothing_is_close(shelf):
     assert near.confident and near.note is None
 
 
-def test_meaning_finds_what_shares_no_word(shelf, tmp_path):
+def test_meaning_finds_what_shares_no_word(db, shelf, tmp_path):
     shelf.put("a.md", "car")
     shelf.put("b.md", "invoice")
     shelf.index()
     with (
         serve_embeddings() as service,
-        Library.open(tmp_path / "knowledge.db", service.endpoint) as library,
+        Library.open(db, service.endpoint) as library,
     ):
         library.embed()
         found = library.search(LOCAL, ["automobile"], explain=True)
@@ -148,13 +148,13 @@ def test_a_passage_like_the_best_one_passes_an_unrelated_one():
     assert best > alike > unrelated
 
 
-def test_a_miss_says_so_when_vectors_are_still_coming(shelf, tmp_path, monkeypatch):
+def test_a_miss_says_so_when_vectors_are_still_coming(db, shelf, tmp_path, monkeypatch):
     monkeypatch.setattr("trunkline_knowledge.library.WARM_UP_SECONDS", 0)
     shelf.put("a.md", "car")
     shelf.index()
     with (
         serve_embeddings() as service,
-        Library.open(tmp_path / "knowledge.db", service.endpoint) as library,
+        Library.open(db, service.endpoint) as library,
     ):
         service.answering.clear()
         library.start()

@@ -8,8 +8,8 @@ from trunkline_suppliers.purchasing import Purchasing
 
 
 @pytest.fixture
-def purchasing(tmp_path):
-    with Purchasing.open(tmp_path / "suppliers.db") as purchasing:
+def purchasing(db):
+    with Purchasing.open(db) as purchasing:
         yield purchasing
 
 

@@ -30,10 +30,10 @@ UN = """<?xml version="1.0" encoding="UTF-8"?>
 
 
 class Site:
-    def __init__(self, folder):
+    def __init__(self, folder, db):
         self.folder, self.screener = folder, Screener()
         migrations = Path(trunkline_suppliers.__path__[0], "migrations")
-        self.db = Database.open(folder / "s.db", name="suppliers", migrations=migrations)
+        self.db = Database.open(db, name="suppliers", migrations=migrations)
 
     def load(self, files, mapping=None, saved_as="utf-8", **options):
         for name, text in files.items():
@@ -51,8 +51,8 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path):
-    site = Site(tmp_path)
+def site(tmp_path, db):
+    site = Site(tmp_path, db)
     yield site
     site.db.close()
 

@@ -29,8 +29,8 @@ PAY = ImportedTicket("HR-1", "HR", "Payslip needs VPN, like OPS-7", status="To D
 
 
 @pytest.fixture
-def empty(tmp_path):
-    with Desk.open(tmp_path / "tickets.db") as desk:
+def empty(db):
+    with Desk.open(db) as desk:
         yield desk
 
 

@@ -18,8 +18,8 @@ def ticket(key, title, *comments, resolution=None, status="Closed", links=()):
 
 
 @pytest.fixture
-def desk(tmp_path):
-    with Desk.open(tmp_path / "t.db", "off") as desk:
+def desk(db):
+    with Desk.open(db, "off") as desk:
         yield desk
 
 

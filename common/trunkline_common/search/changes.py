@@ -12,6 +12,7 @@ class ChangeLog:
 
     def __init__(self, name: str) -> None:
         """`name` is the table's."""
+        self.name = name
         self._table = sa.Table(
             name,
             sa.MetaData(),

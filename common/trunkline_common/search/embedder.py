@@ -71,6 +71,11 @@ class Embedder:
                     self._loaded = model, VectorCache(model.identity)
         return self._loaded is not None
 
+    @property
+    def identity(self) -> str:
+        """Of the loaded model: equal for two that give the same vectors."""
+        return self._loaded[0].identity if self._loaded else ""
+
     def reads(self, text: str) -> bool:
         """False before `load`, and for a script the model does not know, such as Chinese."""
         start = _start(text)

@@ -58,11 +58,12 @@ class TermTable:
     def delete(self, conn: sa.Connection, ids: Sequence[int]) -> None:
         conn.execute(self._table.delete().where(self._table.c.rowid.in_(ids)))
 
-    def frequency(self, conn: sa.Connection, term: str, at_most: int) -> int:
-        """How many documents hold the term. Counting stops at `at_most`."""
-        return conn.exec_driver_sql(
-            f"SELECT count(*) FROM (SELECT 1 FROM {self._name}(?) LIMIT ?)", (f'"{term}"', at_most)
-        ).scalar_one()
+    def frequencies(
+        self, conn: sa.Connection, terms: Sequence[str], at_most: int
+    ) -> dict[str, int]:
+        """How many documents hold each term. Counting stops at `at_most`."""
+        counting = f"SELECT count(*) FROM (SELECT 1 FROM {self._name}(?) LIMIT ?)"
+        return {t: conn.exec_driver_sql(counting, (f'"{t}"', at_most)).scalar_one() for t in terms}
 
     def count(
         self, conn: sa.Connection, wanted: Wanted, within: Ids | None, at_most: int | None = None

@@ -14,7 +14,8 @@
         ranking = search.search(conn, ["disk full"], within=permitted_ids, limit=10)
 
 Vectors are not in the store. They are in the user's cache by content, and in memory once caught
-up, so a read-only store or another model needs no migration.
+up, so a read-only store or another model needs no migration. With PostgreSQL they are in
+pgvector instead of in memory.
 """
 
 import logging
@@ -36,7 +37,9 @@ from trunkline_common.search.fts5 import Ids
 from trunkline_common.search.fusion import Contribution, Fused, Scores, Vote, best
 from trunkline_common.search.glossary import Glossary
 from trunkline_common.search.index import MAX_QUERY_CHARS, KeywordIndex
+from trunkline_common.search.pgvector import SharedVectors
 from trunkline_common.search.settings import Fusion
+from trunkline_common.search.vector_cache import Vector
 from trunkline_common.search.vector_table import Cosines, Numbers, VectorTable
 
 logger = logging.getLogger(__name__)
@@ -94,6 +97,8 @@ class HybridSearch:
         self._fusion: Fusion = fusion
         self._meaning_weight = meaning_weight
         self._vectors = VectorTable()
+        self._shared: SharedVectors | None = None
+        self._may_share = database.is_shared
         self._serial = 0
         self._catching_up = threading.Lock()
         self._settled, self._closed = threading.Event(), threading.Event()
@@ -105,7 +110,12 @@ class HybridSearch:
             return
         with self._catching_up:
             self._embedder.calibrate()
+            if self._may_share:
+                name, model = f"{self._changes.name}_vectors", self._embedder.identity
+                shared = SharedVectors(self._database, name, model)
+                self._shared, self._may_share = shared if shared.prepare() else None, False
             with self._database.read() as conn:
+                self._serial = self._shared.last_serial(conn) if self._shared else self._serial
                 behind = self._changes.count_after(conn, self._serial)
             done = self._embed_changes()
             for _ in track(done, "Embedding", behind) if progress and behind else done:
@@ -149,11 +159,12 @@ class HybridSearch:
         with ThreadPoolExecutor(1) as beside:
             scans = [beside.submit(self._scan, query) for query in asked]
             found = [self._index.top(conn, query, within=within, limit=depth) for query in asked]
-        near = [
+        by_words = {hit.id for hits in found for hit in hits.page}
+        wanted = [
             None if hits.total and words.has_only_codes(query) else scan.result()
             for query, hits, scan in zip(asked, found, scans, strict=True)
         ]
-        by_words = {hit.id for hits in found for hit in hits.page}
+        near = self._completed(conn, wanted, within, depth, by_words)
         nearest = {
             int(scan.ids[row]): int(scan.serials[row])
             for scan in filter(None, near)
@@ -178,9 +189,33 @@ class HybridSearch:
         cosine = self._embedder.closeness(float(max(tops))) if tops else None
         return Ranking(matches, max(hits.total for hits in found), cosine)
 
-    def _scan(self, query: str) -> Cosines | None:
-        vector = self._embedder.query(query) if self._vectors else None
-        return None if vector is None else self._vectors.cosines(vector)
+    def _scan(self, query: str) -> Cosines | Vector | None:
+        """Shared vectors are scanned by the database, so for those this stops at the query's."""
+        vector = self._embedder.query(query) if self._vectors or self._shared else None
+        return vector if vector is None or self._shared else self._vectors.cosines(vector)
+
+    def _completed(
+        self,
+        conn: sa.Connection,
+        scans: Sequence[Cosines | Vector | None],
+        within: Ids | None,
+        depth: int,
+        by_words: set[int],
+    ) -> list[Cosines | None]:
+        """Each phrasing's cosines cover the candidates of all."""
+
+        def asked(also: set[int], most: int) -> list[Cosines | None]:
+            return [
+                scan
+                if scan is None or isinstance(scan, Cosines)
+                else self._shared and self._shared.cosines(conn, scan, within, most, also)
+                for scan in scans
+            ]
+
+        near = asked(by_words, depth)
+        if self._shared and len(scans) > 1:
+            return asked({id_ for scan in near if scan for id_ in scan.ids.tolist()}, 0)
+        return near
 
     def _candidates(
         self, conn: sa.Connection, by_words: set[int], nearest: Mapping[int, int]
@@ -201,7 +236,9 @@ class HybridSearch:
             vectors = self._embedder.documents([texts.get(id, "") for id in serials])
             if vectors is None:
                 return
-            self._vectors.set(zip(serials, serials.values(), vectors, strict=True))
+            (self._shared or self._vectors).set(
+                zip(serials, serials.values(), vectors, strict=True)
+            )
             self._serial = max(serials.values())
             yield from serials
 

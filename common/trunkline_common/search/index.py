@@ -3,13 +3,18 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.search import words
 from trunkline_common.search.fts5 import Ids, TermTable, Wanted, count
+
+if TYPE_CHECKING:
+    from trunkline_common.search import tsvector
 
 MAX_QUERY_CHARS = 20_000
 MAX_QUERY_TERMS = 128
@@ -34,12 +39,12 @@ class Hits:
 class KeywordIndex:
     def __init__(self, name: str, weights: Mapping[str, float]) -> None:
         """`name` is the table's. `weights` names the fields, and what a word in each counts."""
-        self._fields = tuple(weights)
-        self._table = TermTable(name, weights)
+        self.name, self._weights, self._fields = name, weights, tuple(weights)
+        self._in_sqlite = TermTable(name, weights)
 
     def create(self, conn: sa.Connection) -> None:
         """For a store's migration."""
-        self._table.create(conn)
+        self._table(conn).create(conn)
 
     def put(self, conn: sa.Connection, documents: Mapping[int, Mapping[str, str]]) -> None:
         """Add or replace a batch of documents, each given as its text by field."""
@@ -50,15 +55,15 @@ class KeywordIndex:
             for id, texts in documents.items()
         }
         self.remove(conn, list(documents))
-        self._table.insert(conn, analysed)
+        self._table(conn).insert(conn, analysed)
 
     def remove(self, conn: sa.Connection, ids: Sequence[int]) -> None:
-        self._table.delete(conn, ids)
+        self._table(conn).delete(conn, ids)
 
     def top(self, conn: sa.Connection, query: str, *, within: Ids | None, limit: int) -> Hits:
         """The first page of `search`, sooner: `total` stops at one more than the limit."""
         if within is not None and count(conn, within, FEW + 1) > FEW:
-            within = self._table.one_by_one(within)
+            within = self._table(conn).one_by_one(within)
         return self.search(conn, query, within=within, limit=limit, count_to=limit + 1)
 
     def search(
@@ -84,25 +89,46 @@ class KeywordIndex:
             )
         asked, codes = Counter(words.query_terms(query, phrases=True)), words.codes(query)
         is_one_code = len(set(codes)) == 1 and words.has_only_codes(query)
-        if is_one_code and (total := self._table.count(conn, Wanted(codes), within, count_to)):
-            ranked = self._table.rank(conn, codes, within, offset + limit)
+        if is_one_code and (
+            total := self._table(conn).count(conn, Wanted(codes), within, count_to)
+        ):
+            ranked = self._table(conn).rank(conn, codes, within, offset + limit)
         elif (frequencies := self._frequencies(conn, asked)) and (
-            total := self._table.count(conn, Wanted(list(frequencies)), within, count_to)
+            total := self._table(conn).count(conn, Wanted(list(frequencies)), within, count_to)
         ):
             # A term counts twice when it is a code, or when the query repeats it.
             stressed = [term for term in frequencies if term in codes or asked[term] > 1]
             ranked = self._rank(conn, frequencies, stressed, within, min(offset + limit, total))
         elif characters := words.characters(query)[:MAX_QUERY_TERMS]:
             all_of_them = Wanted((), every=characters)
-            total = self._table.count(conn, all_of_them, within, count_to)
-            ranked = self._table.rank(conn, characters, within, offset + limit, among=all_of_them)
+            total = self._table(conn).count(conn, all_of_them, within, count_to)
+            ranked = self._table(conn).rank(
+                conn, characters, within, offset + limit, among=all_of_them
+            )
         else:
             return Hits([], 0)
         return Hits([Hit(id, score) for id, score in ranked[offset:]], total)
 
+    def copy(self, source: sa.Connection, target: sa.Connection) -> None:
+        """Both databases keep the terms as they were given."""
+        stored = sa.table(self.name, sa.column("rowid"), *map(sa.column, self._fields))
+        rows = source.execute(stored.select(), execution_options={"yield_per": 1000}).mappings()
+        for batch in rows.partitions(1000):
+            terms = {row["rowid"]: {f: row[f].split() for f in self._fields} for row in batch}
+            self._table(target).insert(target, terms)
+
+    def _table(self, conn: sa.Connection) -> "TermTable | tsvector.TermTable":
+        return self._in_sqlite if conn.dialect.name == "sqlite" else self._in_postgres
+
+    @cached_property
+    def _in_postgres(self) -> "tsvector.TermTable":
+        from trunkline_common.search import tsvector
+
+        return tsvector.TermTable(self.name, self._weights)
+
     def _frequencies(self, conn: sa.Connection, asked: Counter[str]) -> dict[str, int]:
         """The rarest of the terms that some document holds, rarest first."""
-        counts = {term: self._table.frequency(conn, term, SHORTLIST + 1) for term in asked}
+        counts = self._table(conn).frequencies(conn, list(asked), SHORTLIST + 1)
         known = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
         return {term: counts[term] for term in known[:MAX_QUERY_TERMS]}
 
@@ -117,9 +143,11 @@ class KeywordIndex:
         """Scoring is what costs, so the rest is scored only for a page past the shortlist."""
         terms = [*frequencies, *stressed]
         shortlist = _shortlist(frequencies)
-        ranked = self._table.rank(conn, terms, within, limit, among=shortlist)
+        ranked = self._table(conn).rank(conn, terms, within, limit, among=shortlist)
         if shortlist and len(ranked) < limit:
-            ranked += self._table.rank(conn, terms, within, limit - len(ranked), outside=shortlist)
+            ranked += self._table(conn).rank(
+                conn, terms, within, limit - len(ranked), outside=shortlist
+            )
         return ranked
 
 

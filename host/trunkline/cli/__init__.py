@@ -26,6 +26,7 @@ for command in (
     agent.ask,
     agent.chat,
     cluster.worker,
+    cluster.copy,
     serving.serve,
     ides.install,
     ides.uninstall,

@@ -1,11 +1,15 @@
-"""`worker`."""
+"""`worker` and `copy`."""
 
 from typing import Annotated
 
 import typer
 
+from trunkline import store
 from trunkline.cli.options import As, Registry
 from trunkline.cli.running import until_signal
+from trunkline_common.copying import copy_command
+
+copy = copy_command("host", store.__file__)
 
 
 def worker(
