@@ -1,0 +1,411 @@
+"""A scripted model on loopback that speaks four providers' streams, and refuses what they refuse.
+
+    with ScriptedModel(main=[calls(("u__say", {"text": "hi"})), says("Hi.")]) as model:
+        async with space.open(models=model.settings()) as host: ...
+
+A role's turns are played in order, and the last one repeats. A turn may be a function of the
+`Request`. The helper says nothing unless it has a script. It proves plumbing, never quality.
+"""
+
+import json
+import re
+import threading
+from collections import Counter
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+PROVIDERS = ("openai", "openai-responses", "anthropic", "google")
+
+
+@dataclass
+class Turn:
+    text: str = ""
+    calls: tuple = ()
+    """(name, arguments) pairs. Arguments that are text are sent as they are."""
+    thought: str = ""
+    """It is signed, and must come back with its calls."""
+    ending: str = "whole"
+    """Or `length` (out of tokens), or `dropped` (the stream stops before its last events)."""
+    status: int = 200
+    raw: str | None = None
+    """The whole body, in place of a stream."""
+
+
+def says(text, **more):
+    return Turn(text, **more)
+
+
+def calls(*pairs, **more):
+    return Turn(calls=pairs, **more)
+
+
+def plans(*steps):
+    return calls(("submit_plan", {"steps": list(steps)}))
+
+
+@dataclass
+class Message:
+    role: str
+    text: str = ""
+    calls: list = field(default_factory=list)
+    """Their ids."""
+    results: list = field(default_factory=list)
+    """(id, text) pairs."""
+    thoughts: list = field(default_factory=list)
+    """(text, signature) pairs."""
+
+
+@dataclass
+class Request:
+    """The same for every provider."""
+
+    role: str
+    body: dict
+    instructions: str
+    messages: list
+    tools: dict
+
+    @property
+    def results(self):
+        return [text for message in self.messages for _, text in message.results]
+
+    @property
+    def text(self):
+        return "\n".join([self.instructions, *(m.text for m in self.messages), *self.results])
+
+    @property
+    def tokens(self):
+        return len(json.dumps(self.body, ensure_ascii=False).encode()) // 4
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    """Leaving the block fails the test if any request was malformed."""
+
+    def __init__(self, window=10**6, **scripts):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.window, self.lock = window, threading.Lock()
+        self.complaints, self.signed, self.count = [], {}, 0
+        self.play(**scripts)
+
+    def play(self, **scripts):
+        """Start again with other scripts."""
+        self.scripts = {"helper": [says("{}")], **scripts}
+        self.played, self.requests, self.too_long = Counter(), [], 0
+
+    def settings(self, provider="openai", **more):
+        """For the registry's `models`."""
+        path = "/v1" if provider.startswith("openai") else ""
+        url = f"http://127.0.0.1:{self.server_port}{path}"
+        family = "gpt-5-" * (provider == "openai-responses")  # one that encrypts its reasoning
+        return {
+            role: {"provider": provider, "model": family + role, "base_url": url, **more}
+            for role in ("main", "planner", "helper")
+        }
+
+    def sent(self, role="main"):
+        return [request for request in self.requests if request.role == role]
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+        assert not self.complaints, self.complaints
+
+    def fault_in(self, request):
+        for name, schema in request.tools.items():
+            if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) or schema["type"] != "object":
+                return f"the tool {name!r} is malformed"
+        if not request.messages or "model" in (request.messages[0].role, request.messages[-1].role):
+            return "the user must speak first and last"
+        open_, used = set(), set()
+        for message in request.messages:
+            for id_, _ in message.results:
+                if id_ not in open_:
+                    return f"the result {id_} has no call"
+                open_.remove(id_)
+            if open_ and not message.results:
+                break
+            if not (message.text.strip() or message.calls or message.results or message.thoughts):
+                return "a message is empty"
+            for id_ in message.calls:
+                if id_ in used:
+                    return f"the id {id_} is used twice"
+                if id_ in self.signed and self.signed[id_] not in message.thoughts:
+                    return f"the thought before {id_} came back as {message.thoughts}"
+                used.add(id_)
+                open_.add(id_)
+        return f"{sorted(open_)} have no result" if open_ else None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        model, sent = self.server, self.rfile.read(int(self.headers["content-length"]))
+        try:
+            body = json.loads(sent)
+        except ValueError:  # its sender was killed
+            return None
+        read, write = next(pair for sign, pair in _WIRES.items() if sign in self.path)
+        role = re.search("main|planner|helper", body.get("model", self.path))[0]
+        request = Request(role, body, *read(body))
+        with model.lock:
+            if fault := model.fault_in(request):
+                model.complaints.append(fault)
+                return self.refuse(400, fault)
+            if request.tokens > model.window:
+                model.too_long += 1
+                return self.refuse(400, _TOO_LONG[write].format(request.tokens, model.window))
+            model.requests.append(request)
+            script, number = model.scripts[role], model.count
+            turn = script[min(model.played[role], len(script) - 1)]
+            model.played[role] += 1
+            model.count += 1
+        turn = turn(request) if callable(turn) else turn
+        if turn.status != 200:
+            return self.refuse(turn.status, "scripted")
+        if turn.raw is not None:
+            return self.reply(200, "text/event-stream", turn.raw)
+        made = [
+            (f"call_{number}_{n}", name, given if isinstance(given, str) else json.dumps(given))
+            for n, (name, given) in enumerate(turn.calls)
+        ]
+        signature = f"sig{number:05}"  # Google's is base64
+        if turn.thought and made and write is not _write_chat:
+            model.signed[made[0][0]] = (turn.thought, signature)
+        events = write(turn, made, signature, request.tokens)
+        return self.reply(200, "text/event-stream", "".join(map(_frame, events)))
+
+    def refuse(self, status, why):
+        error = {"type": "error", "error": {"type": "error", "code": status, "message": why}}
+        self.reply(status, "application/json", json.dumps(error))
+
+    def reply(self, status, kind, text):
+        try:
+            self.send_response(status)
+            self.send_header("content-type", kind)
+            self.end_headers()
+            self.wfile.write(text.encode())
+        except ConnectionError:
+            pass
+
+    def log_message(self, *_):
+        pass
+
+
+def _frame(event):
+    if isinstance(event, str):
+        return f"data: {event}\n\n"
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
+
+
+def _halves(text):
+    return [half for half in (text[: len(text) // 2], text[len(text) // 2 :]) if half]
+
+
+def _text(content):
+    if isinstance(content, list):
+        return "\n".join(block["text"] for block in content if "text" in block)
+    return content or ""
+
+
+def _read_chat(body):
+    instructions, messages = "", []
+    for one in body["messages"]:
+        text = _text(one.get("content"))
+        if one["role"] in ("system", "developer"):
+            instructions += text
+        elif one["role"] == "tool":
+            messages.append(Message("user", results=[(one["tool_call_id"], text)]))
+        else:
+            ids = [call["id"] for call in one.get("tool_calls", [])]
+            messages.append(Message("user" if one["role"] == "user" else "model", text, ids))
+    tools = [tool["function"] for tool in body.get("tools", [])]
+    return instructions, messages, {tool["name"]: tool["parameters"] for tool in tools}
+
+
+def _write_chat(turn, made, _, tokens):
+    head = {"id": "chat", "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
+
+    def chunk(delta, reason=None):
+        return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+
+    yield chunk({"role": "assistant"})
+    yield from (chunk({"reasoning_content": half}) for half in _halves(turn.thought))
+    yield from (chunk({"content": half}) for half in _halves(turn.text))
+    for index, (id_, name, arguments) in enumerate(made):
+        opening = {"index": index, "id": id_, "type": "function", "function": {"name": name}}
+        yield chunk({"tool_calls": [opening]})
+        for half in _halves(arguments):
+            yield chunk({"tool_calls": [{"index": index, "function": {"arguments": half}}]})
+    if turn.ending != "dropped":
+        yield chunk({}, "length" if turn.ending == "length" else "tool_calls" if made else "stop")
+        usage = {"prompt_tokens": tokens, "completion_tokens": 10, "total_tokens": tokens + 10}
+        yield head | {"choices": [], "usage": usage}
+        yield "[DONE]"
+
+
+def _read_responses(body):
+    messages = []
+    for item in body["input"]:
+        kind = item.get("type", "message")
+        if kind == "function_call_output":
+            messages.append(Message("user", results=[(item["call_id"], _text(item["output"]))]))
+        elif item.get("role") == "user":
+            messages.append(Message("user", _text(item["content"])))
+        else:
+            if not messages or messages[-1].role != "model":
+                messages.append(Message("model"))
+            if kind == "reasoning":
+                messages[-1].thoughts.append((_text(item["summary"]), item["encrypted_content"]))
+            elif kind == "function_call":
+                messages[-1].calls.append(item["call_id"])
+            else:
+                messages[-1].text += _text(item["content"])
+    tools = {tool["name"]: tool["parameters"] for tool in body.get("tools", [])}
+    return body.get("instructions", ""), messages, tools
+
+
+def _write_responses(turn, made, signature, tokens):
+    response = {"id": "resp", "object": "response", "created_at": 1, "model": "scripted"}
+    items = []
+    if turn.thought:
+        summary = [{"type": "summary_text", "text": turn.thought}]
+        item = {"type": "reasoning", "id": f"rs_{signature}", "summary": []}
+        part = {"summary_index": 0, "part": {"type": "summary_text", "text": ""}}
+        deltas = [("reasoning_summary_part.added", part)] + [
+            ("reasoning_summary_text.delta", {"summary_index": 0, "delta": half})
+            for half in _halves(turn.thought)
+        ]
+        items.append((item, deltas, {"summary": summary, "encrypted_content": signature}))
+    if turn.text:
+        item = {"type": "message", "id": f"msg_{signature}", "role": "assistant", "content": []}
+        deltas = [
+            ("output_text.delta", {"content_index": 0, "delta": half, "logprobs": []})
+            for half in _halves(turn.text)
+        ]
+        content = [{"type": "output_text", "text": turn.text, "annotations": []}]
+        items.append((item, deltas, {"content": content}))
+    for id_, name, arguments in made:
+        item = {"type": "function_call", "id": f"fc_{id_}", "call_id": id_, "name": name}
+        deltas = [("function_call_arguments.delta", {"delta": half}) for half in _halves(arguments)]
+        items.append((item | {"arguments": ""}, deltas, {"arguments": arguments}))
+    events = [("created", {"response": response | {"status": "in_progress", "output": []}})]
+    for index, (item, deltas, whole) in enumerate(items):
+        where = {"output_index": index}
+        events.append(("output_item.added", where | {"item": item}))
+        events += [(kind, where | {"item_id": item["id"]} | delta) for kind, delta in deltas]
+        events.append(("output_item.done", where | {"item": item | whole}))
+    if turn.ending != "dropped":
+        status = "incomplete" if turn.ending == "length" else "completed"
+        response |= {
+            "status": status,
+            "incomplete_details": {"reason": "max_output_tokens"}
+            if status != "completed"
+            else None,
+            "output": [item | whole for item, _, whole in items],
+            "usage": {"input_tokens": tokens, "output_tokens": 10, "total_tokens": tokens + 10},
+        }
+        events.append((status, {"response": response}))
+    for number, (kind, event) in enumerate(events):
+        yield {"type": f"response.{kind}", "sequence_number": number, **event}
+
+
+def _read_anthropic(body):
+    messages = []
+    for one in body["messages"]:
+        message = Message("user" if one["role"] == "user" else "model", _text(one["content"]))
+        for block in one["content"] if isinstance(one["content"], list) else []:
+            if block["type"] == "tool_use":
+                message.calls.append(block["id"])
+            elif block["type"] == "tool_result":
+                message.results.append((block["tool_use_id"], _text(block["content"])))
+            elif block["type"] == "thinking":
+                message.thoughts.append((block["thinking"], block["signature"]))
+        messages.append(message)
+    tools = {tool["name"]: tool["input_schema"] for tool in body.get("tools", [])}
+    return _text(body.get("system")), messages, tools
+
+
+def _write_anthropic(turn, made, signature, tokens):
+    blocks = []
+    if turn.thought:
+        deltas = [{"type": "thinking_delta", "thinking": half} for half in _halves(turn.thought)]
+        deltas.append({"type": "signature_delta", "signature": signature})
+        blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
+    if turn.text:
+        deltas = [{"type": "text_delta", "text": half} for half in _halves(turn.text)]
+        blocks.append(({"type": "text", "text": ""}, deltas))
+    for id_, name, arguments in made:
+        deltas = [{"type": "input_json_delta", "partial_json": half} for half in _halves(arguments)]
+        blocks.append(({"type": "tool_use", "id": id_, "name": name, "input": {}}, deltas))
+    message = {"id": "msg", "type": "message", "role": "assistant", "model": "scripted"}
+    usage = {"input_tokens": tokens, "output_tokens": 1}
+    yield {"type": "message_start", "message": message | {"content": [], "usage": usage}}
+    for index, (block, deltas) in enumerate(blocks):
+        yield {"type": "content_block_start", "index": index, "content_block": block}
+        yield from ({"type": "content_block_delta", "index": index, "delta": d} for d in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    if turn.ending != "dropped":
+        reason = "max_tokens" if turn.ending == "length" else "tool_use" if made else "end_turn"
+        delta = {"stop_reason": reason, "stop_sequence": None}
+        yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": 10}}
+        yield {"type": "message_stop"}
+
+
+def _read_google(body):
+    messages = []
+    for one in body["contents"]:
+        message, thought = Message(one["role"]), ""
+        for part in one["parts"]:
+            if part.get("thought"):
+                thought += part["text"]
+            elif "functionCall" in part:
+                message.calls.append(part["functionCall"]["id"])
+            elif result := part.get("functionResponse"):
+                message.results.append((result["id"], str(*result["response"].values())))
+            else:
+                message.text += part["text"]
+            if "thoughtSignature" in part:
+                message.thoughts.append((thought, part["thoughtSignature"]))
+        messages.append(message)
+    declared = [one for tool in body.get("tools", []) for one in tool["functionDeclarations"]]
+    tools = {
+        one["name"]: one.get("parametersJsonSchema") or one["parameters_json_schema"]
+        for one in declared
+    }
+    return _text(body.get("systemInstruction", {}).get("parts")), messages, tools
+
+
+def _write_google(turn, made, signature, tokens):
+    """Its calls come whole, and the signature is on the first part after the thought."""
+    parts = [{"text": half} for half in _halves(turn.text)]
+    parts += [
+        {"functionCall": {"id": id_, "name": name, "args": json.loads(arguments or "{}")}}
+        for id_, name, arguments in made
+    ]
+    if turn.thought:
+        parts[-len(made)]["thoughtSignature"] = signature
+        parts.insert(0, {"text": turn.thought, "thought": True})
+    usage = {"promptTokenCount": tokens, "candidatesTokenCount": 10}
+    for number, part in enumerate(parts or [{"text": ""}], 1):
+        candidate = {"content": {"role": "model", "parts": [part]}}
+        if number >= len(parts) and turn.ending != "dropped":
+            candidate["finishReason"] = "MAX_TOKENS" if turn.ending == "length" else "STOP"
+        yield {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "scripted"}
+
+
+_WIRES = {
+    "/chat/completions": (_read_chat, _write_chat),
+    "/responses": (_read_responses, _write_responses),
+    "/v1/messages": (_read_anthropic, _write_anthropic),
+    ":streamGenerateContent": (_read_google, _write_google),
+}
+_TOO_LONG = {
+    _write_chat: "This model's maximum context length is {1} tokens. You sent {0}.",
+    _write_responses: "Your input exceeds the context window of this model.",
+    _write_anthropic: "prompt is too long: {0} tokens > {1} maximum",
+    _write_google: "The input token count ({0}) exceeds the maximum number of tokens allowed ({1}).",
+}
