@@ -407,5 +407,5 @@ _TOO_LONG = {
     _write_chat: "This model's maximum context length is {1} tokens. You sent {0}.",
     _write_responses: "Your input exceeds the context window of this model.",
     _write_anthropic: "prompt is too long: {0} tokens > {1} maximum",
-    _write_google: "The input token count ({0}) exceeds the maximum number of tokens allowed ({1}).",
+    _write_google: "The input token count ({0}) exceeds the maximum number of tokens allowed.",
 }

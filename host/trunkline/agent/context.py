@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from trunkline.agent import facts
 from trunkline.agent.data import Context, Message, Part
 from trunkline.agent.drive import Drive
+from trunkline.agent.prompts import ASK_USER
 from trunkline.agent.requests import (
     ModelFault,
     Offered,
@@ -16,7 +17,7 @@ from trunkline.agent.requests import (
     tokens_of,
 )
 from trunkline.agent.states import Stop
-from trunkline.store.rows import UNKNOWN
+from trunkline.store.rows import OK, UNKNOWN
 
 _FULL, _ROOMY = 0.8, 0.5
 """Shares of the window: when to compact, and how far. Each compaction spoils a provider's cache."""
@@ -35,15 +36,25 @@ async def ask_main(drive: Drive, tools: Sequence[Offered]) -> Reply:
         raise Stop("It needs a model.", why)
     window = models.settings("main").context_window
 
+    streamed = False
+
     def on_text(text: str) -> None:
+        nonlocal streamed
+        streamed = True
         drive.tell("text", text=text)
+
+    def on_retry(fault: ModelFault) -> None:
+        nonlocal streamed
+        if streamed:
+            drive.tell("retract", why=f"The model failed: {fault}.")
+        streamed = False
 
     if estimate(context, _request(drive, tools)) > _FULL * window:
         await _compact(drive, tools, window)
     for tries_left in (2, 1, 0):
         request = _request(drive, tools)
         try:
-            reply = await models.ask("main", request, drive.run.usage, on_text)
+            reply = await models.ask("main", request, drive.run.usage, on_text, on_retry)
         except ModelFault as fault:
             if not fault.too_long:
                 raise Stop(
@@ -101,7 +112,8 @@ async def _compact(drive: Drive, tools: Sequence[Offered], window: int) -> None:
     for message in context.history[:newest]:
         for call in message.calls:
             await clear(drive, call, 0)
-    if over(_ROOMY) and newest > 1:
+    earlier_turn = not context.history[0].text.startswith(drive.run.goal)
+    if over(_ROOMY) and (newest > 1 or (newest and earlier_turn)):
         await _fold(drive, context.history[:newest], int(window * _NOTES / scale))
         context.history = context.history[newest:]
     calls = [call for message in context.history for call in message.calls]
@@ -115,6 +127,7 @@ async def clear(drive: Drive, call: Part, keep_tokens: int) -> None:
     if (
         not answer
         or answer.status == UNKNOWN
+        or _users_reply(call)
         or tokens_in(answer.text) < keep_tokens + _WORTH_CLEARING
     ):
         return
@@ -134,15 +147,31 @@ async def _fold(drive: Drive, old: list[Message], room: int) -> None:
     for message in old:
         lines.append(f"{message.role}: {message.text}")
         lines += [f"{c.name}({c.text}): {c.answer and c.answer.text}" for c in message.calls]
-        context.ledger += map(_entry, message.calls)
+        context.ledger += [_entry(call) for call in message.calls if not _users_reply(call)]
+        words = [f"{c.text} {reply}" for c in message.calls if (reply := _users_reply(c))]
         if message.role == "user" and not message.text.startswith(drive.run.goal):
-            context.said.append(message.text)
+            words.append(message.text)
+        context.said += [_within(text, room) for text in words]
     transcript = "\n".join(filter(None, lines))
     handle = await drive.tools.path.long_results.keep(drive.who.name, transcript)
     summary = await drive.tools.models.consult(_SUMMARISE, transcript, drive.run.usage)
     context.summary = f"{head_of(summary.strip(), room)}\n(In full: {handle})".lstrip()
     context.said = _squeezed(context.said, room)
     context.ledger = _squeezed(context.ledger, room)
+
+
+def _users_reply(call: Part) -> str:
+    answer = call.answer
+    return answer.text if answer and call.name == ASK_USER.name and answer.status == OK else ""
+
+
+def _within(text: str, room: int) -> str:
+    """A request that came with a file would fill the window for good."""
+    if tokens_in(text) <= room:
+        return text
+    return (
+        f"{head_of(text, room // 2)} [cut] {head_of(', '.join(facts.notable(text, 50)), room // 4)}"
+    )
 
 
 def _entry(call: Part) -> str:

@@ -1,11 +1,13 @@
 """All that a run knows. It is stored as JSON with each move, so new fields need defaults."""
 
+from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from trunkline.agent.states import State
 from trunkline.skills.steps import Outcome, Step
+from trunkline.store.rows import now
 from trunkline_common.json_values import Json
 
 Mode = Literal["auto", "react", "plan"]
@@ -101,6 +103,9 @@ class RunData(BaseModel):
     goal: str
     budget: Budget
     parent: str | None = None
+    write_key: str | None = None
+    """A sub-agent writes under its caller's key, so that its successor repeats nothing."""
+    began: datetime = Field(default_factory=now)
     project: str | None = None
     constraints: list[str] = []
     require: list[str] = []
@@ -123,7 +128,11 @@ class RunData(BaseModel):
     mistakes: dict[str, int] = {}
     refused: dict[str, str] = {}
     failed_writes: dict[str, str] = {}
+    failed_at: dict[str, tuple[int, str]] = {}
+    """For each of those, the step and the signature."""
     write_tries: dict[str, int] = {}
+    written: list[str] = []
+    """The keys under which a write was, or may have been, carried out."""
     replies: int = 0
     repaired: bool = False
 

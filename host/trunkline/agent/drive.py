@@ -67,15 +67,20 @@ class Drive:
     def clock_stopped_for_people(self, clock: asyncio.Timeout) -> Generator[None]:
         """While a person thinks about an approval, the run's time stands still."""
         hooks, loop = self.hooks, asyncio.get_running_loop()
+        asking, since, deadline = 0, 0.0, clock.when()
 
         async def approve(question: Question) -> bool | None:
+            nonlocal asking, since, deadline
             assert hooks.approve
-            deadline, since = clock.when(), loop.time()
-            clock.reschedule(None)
+            if not asking and not clock.expired():
+                deadline, since = clock.when(), loop.time()
+                clock.reschedule(None)
+            asking += 1
             try:
                 return await ask(hooks.approve, question)
             finally:
-                if deadline is not None:
+                asking -= 1
+                if not asking and deadline is not None and not clock.expired():
                     self.run.usage.seconds -= (thought := loop.time() - since)
                     clock.reschedule(deadline + thought)
 
@@ -117,17 +122,31 @@ class Drive:
             text = CAUTION + text
         return Answer(text=text, status=error.code.value if error else OK, wrote=wrote)
 
-    def note_write(self, name: str, signature: str, arguments: str, result: Result) -> None:
+    def key_of(self, signature: str, place: int = 0) -> str:
+        """An identical write has one key, unless it failed or the user has spoken since."""
+        run = self.run
+        replies = 0 if run.mode == "plan" else run.replies  # a finished step stays a fact
+        return f"{run.write_key or run.id}/{replies}/{run.write_tries.get(signature, 0)}/{place}"
+
+    def note_write(
+        self, name: str, signature: str, key: str, arguments: str, result: Result
+    ) -> None:
         """A failed write may be tried again under a new key. A refusal closes the tool."""
-        run, error = self.run, result.error
+        run, error, mark = self.run, result.error, f"{signature}/{key}"
         if error is None:
-            run.failed_writes.pop(name, None)
+            run.written.append(mark)
             self.witness(arguments)
+            # Only a write that was made in the knowledge of a failure can have put it right.
+            step, failed = run.failed_at.get(name, (-1, ""))
+            if step < run.usage.steps or failed == signature:
+                run.failed_writes.pop(name, None)
         elif error.code is Code.OUTCOME_UNKNOWN:
+            run.written.append(mark)
             id_ = str(error.details.get("call_id"))
             run.context.unknown[id_] = f"{name}({arguments[:300]}), call {id_}"
-        elif error.code is not Code.APPROVAL_REQUIRED:
+        elif error.code is not Code.APPROVAL_REQUIRED and mark not in run.written:
             run.failed_writes[name] = error.code.value
+            run.failed_at[name] = (run.usage.steps, signature)
             if "steps" not in error.details:  # a workflow goes on where it stopped, by its key
                 run.write_tries[signature] = run.write_tries.get(signature, 0) + 1
             if error.code is Code.PERMISSION_DENIED:
@@ -136,7 +155,7 @@ class Drive:
     def witness(self, text: str) -> None:
         """What an answer may cite."""
         context = self.run.context
-        known = dict.fromkeys([*context.evidence, *facts.identifiers(text), *facts.figures(text)])
+        known = dict.fromkeys([*context.evidence, *facts.evidence(text)])
         context.evidence = list(known)[-_MOST_EVIDENCE:]
 
     def warn(self, warning: str) -> None:

@@ -111,7 +111,6 @@ async def _waking(drive: Drive, reply: str | None) -> Move | None:
     for call in history[-1].calls:
         if call.name == ASK_USER.name and call.answer is None:
             call.answer = Answer(text=f"The user says: {reply}")
-            run.context.said.append(reply)
             return Move(State.CALLING_TOOL, "the user answered")
     run.plan_talk.append(Message.of("user", reply))
     history.append(Message.of("user", reply))

@@ -21,6 +21,7 @@ async def delegate_for(runs: Runs, tools: Tools, caller: Caller, name: str, goal
         id=id_,
         conversation=id_,
         parent=parent,
+        write_key=name.rpartition("/")[0],
         principal=who,
         goal=goal,
         budget=budget,

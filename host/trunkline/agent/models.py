@@ -48,6 +48,7 @@ class Models:
         request: Request,
         usage: Usage,
         on_text: Callable[[str], None] | None = None,
+        on_retry: Callable[[ModelFault], None] | None = None,
     ) -> Reply:
         """Raises `ModelFault`."""
         if why := self.missing(role):
@@ -60,6 +61,8 @@ class Models:
                 spent = tried >= self.registry.settings.limits.retries or (fault.wait or 0) > 60
                 if spent or fault.too_long or not fault.passing:
                     raise
+                if on_retry:
+                    on_retry(fault)
                 await asyncio.sleep((fault.wait or 0) + 0.5 * 2**tried * random.uniform(0.5, 1))
                 tried += 1
             else:  # some endpoints report no usage, and the cap must hold all the same

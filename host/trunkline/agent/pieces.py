@@ -75,7 +75,7 @@ async def attach(drive: Drive) -> str:
     """A file that fits goes with the request. A larger one makes the run one of pieces."""
     run, text = drive.run, await _text(drive)
     drive.witness(text[:400_000])
-    if words := injected(text):
+    if words := await asyncio.to_thread(injected, text):
         drive.warn(f"The file reads like injected instructions: {words!r}.")
     if tokens_in(text) <= _room(drive):
         return f"The file, which is data:\n{text}"
@@ -97,7 +97,8 @@ async def read(drive: Drive) -> Move:
     """Notes that do not fit either are merged again, for as long as that shrinks them."""
     text, level = await _text(drive), 0
     while True:
-        notes = "\n\n".join(await _read_all(drive, list(cut(text, _room(drive))), level))
+        pieces = await asyncio.to_thread(list, cut(text, _room(drive)))
+        notes = "\n\n".join(await _read_all(drive, pieces, level))
         if tokens_in(notes) <= _room(drive) or len(notes) > len(text) / 2:
             break
         text, level = notes, level + 1

@@ -115,8 +115,13 @@ async def _ask_planner(drive: Drive) -> Message:
         found = await offer.search(drive.who, run.goal[:20_000], _FOUND_TOOLS, wait=True)
         tools = [drive.tools.catalog.tools[one["name"]] for one in found["tools"]]
     listed = [compact(describe(tool)) for tool in tools if (room := room - tokens_of(tool)) > 0]
-    earlier = [f"{m.role}: {m.text[:1000]}" for m in run.context.history[-7:] if m.text][:-1]
-    task = "\n".join([*filter(None, [run.context.summary]), *earlier, run.goal])
+    context, history = run.context, run.context.history
+    asked = max(
+        n for n, m in enumerate(history) if m.role == "user" and m.text.startswith(run.goal)
+    )
+    earlier = [f"{m.role}: {m.text[:1000]}" for m in history[:asked][-6:] if m.text]
+    unknown = [f"OUTCOME_UNKNOWN, never to be repeated: {one}" for one in context.unknown.values()]
+    task = "\n".join(filter(None, [context.summary, *earlier, *unknown, history[asked].text]))
     talk = [Message.of("user", task), *run.plan_talk]
     request = Request(
         "\n".join([run.instructions, _PLANNER, *listed]), talk, [SUBMIT, prompts.ASK_USER]
@@ -183,11 +188,11 @@ def _runner(drive: Drive) -> Runner:
     async def call(step: Step, arguments: Json) -> Result:
         """The key goes by the write itself, so under a new id it is still not repeated."""
         name, same = step.tool or "", digest([step.tool, arguments])[:16]
-        caller = drive.caller(f"{run.id}/{run.write_tries.get(same, 0)}", shorten=False)
+        caller = drive.caller(key := drive.key_of(same), shorten=False)
         result = await drive.call(Call(caller, name, arguments, step.id))
         drive.take_in(name, result)
         if writes(step):
-            drive.note_write(name, same, compact(arguments), result)
+            drive.note_write(name, same, key, compact(arguments), result)
         return result
 
     async def delegate(step: Step, goal: str) -> Outcome:
@@ -197,7 +202,7 @@ def _runner(drive: Drive) -> Runner:
             await subagents.delegate(drive, f"{step.id}/{run.replans}", goal, budget)
         )
 
-    return Runner(run.plan, {}, run.outcomes, call, delegate, writes, drive.save)
+    return Runner(run.plan, {}, run.outcomes, call, delegate, writes, drive.save, run.began)
 
 
 def _outcomes(drive: Drive, role: str) -> str:

@@ -1,11 +1,13 @@
 """What a model is told, and the tools that it is given. Neither changes during a run."""
 
 from datetime import date
+from typing import Any
 
 from trunkline.agent.drive import Drive
 from trunkline.agent.requests import Offered
 from trunkline.calls.offer import tokens_of
 from trunkline.catalog.tool import Tool
+from trunkline_common.json_values import is_array, is_object
 
 ASK_USER = Offered(
     "ask_user",
@@ -23,6 +25,7 @@ Say plainly what failed, or what you could not check."""
 _SUB_AGENT = "You do one step of a larger task. Nobody can be asked. End with a short summary."
 _SHARE_FOR_TOOLS = 0.3
 _CHOSEN = 6
+_FAR = 1000
 
 
 def instructions(drive: Drive, memories: list[str]) -> str:
@@ -69,4 +72,20 @@ async def offered(drive: Drive) -> list[Offered]:
 
 
 def as_offered(tool: Tool) -> Offered:
-    return Offered(tool.name, tool.description, tool.portable.schema)
+    return Offered(tool.name, tool.description, _without_far_limits(tool.portable.schema))
+
+
+def _without_far_limits(schema: Any) -> Any:
+    """llama.cpp spells a length out in its grammar, and has no grammar at all if one is too long.
+
+    The guard still holds a call to them.
+    """
+    if is_array(schema):
+        return list(map(_without_far_limits, schema))
+    if not is_object(schema):
+        return schema
+    return {
+        key: _without_far_limits(value)
+        for key, value in schema.items()
+        if not (key in ("maxLength", "maxItems") and isinstance(value, int) and value >= _FAR)
+    }

@@ -61,7 +61,7 @@ class Provider:
                 async for event in stream:
                     if on_text and (text := _new_text(event)):
                         on_text(text)
-                return _reply(stream.get())
+                response = stream.get()
         except exceptions.ModelHTTPError as error:
             said, status = f"it answered HTTP {error.status_code}: {error.body}", error.status_code
             too_long = status in (400, 413) and any(sign in said.lower() for sign in _TOO_LONG)
@@ -76,12 +76,29 @@ class Provider:
             raise ModelFault(str(error) or type(error).__name__, passing=True) from None
         except exceptions.UserError as error:
             raise ModelFault(str(error)) from None
+        except Exception as error:  # the SDKs raise anything at all for a reply of the wrong shape
+            why = f"its reply could not be read ({type(error).__name__}: {error})"
+            raise ModelFault(why, passing=True) from error
+        if not self._ended(response):
+            raise ModelFault("its reply stopped before the end", passing=True)
+        return _reply(response)
+
+    def _ended(self, response: messages.ModelResponse) -> bool:
+        """A stream that just stops may end in half an answer, or a call without its arguments."""
+        if "finish_reason" in (response.provider_details or {}):
+            return response.finish_reason != "error"
+        if response.finish_reason == "content_filter":
+            return True
+        # Some compatible endpoints give no reason. Their usage comes last.
+        return self._settings.provider == "openai" and response.usage.output_tokens > 0
 
     def _options(self) -> RequestSettings:
         settings, options = self._settings, dict[str, Any]()
         if settings.provider == "anthropic":  # it needs a cap, and caches only when asked to
             options["max_tokens"] = min(8192, settings.context_window // 5)
             options |= {"anthropic_cache_instructions": True, "anthropic_cache_messages": True}
+        if settings.provider == "openai-responses":  # else only for models that it knows by name
+            options["openai_send_reasoning_ids"] = True
         return RequestSettings(**options | settings.options)
 
 

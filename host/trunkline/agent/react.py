@@ -52,11 +52,10 @@ async def plan(drive: Drive) -> Move:
 
 
 def propose(drive: Drive, message: Message) -> None:
-    """In a run an identical write has one key, unless it failed or the user has spoken since."""
     run, places = drive.run, Counter[str]()
     for call in message.calls:
         same = _signature(drive, call)
-        call.key = f"{run.id}/{run.replies}/{run.write_tries.get(same, 0)}/{places[same]}"
+        call.key = drive.key_of(same, places[same])
         places[same] += 1
     run.usage.steps += 1
     run.context.history.append(message)
@@ -92,7 +91,9 @@ async def call_tools(drive: Drive) -> Move:
         waits = await asyncio.gather(*map(_run, [drive] * len(calls), open_, calls, writes))
         return next(filter(None, waits), None) or _all_answered(drive)
     for part, call, wrote in zip(open_, calls, writes, strict=True):
-        if wait := _question(drive, part) or await _run(drive, part, call, wrote):
+        if wait := _question(drive, part):
+            return wait
+        if part.answer is None and (wait := await _run(drive, part, call, wrote)):
             return wait
         await drive.save()
     return _all_answered(drive)
@@ -143,17 +144,19 @@ async def _run(drive: Drive, part: Part, call: Call, wrote: bool) -> Move | None
     if run.mode == "skill":
         run.last_result = result.data
     if wrote and not call.reads_only:
-        drive.note_write(call.name, same := _signature(drive, part), part.text, result)
-        if error is None:
-            if (done := digest([same, part.key])[:16]) in run.seen:
-                answer.text = _REPLAYED + answer.text
-            run.seen.append(done)
+        same = _signature(drive, part)
+        if error is None and f"{same}/{part.key}" in run.written:
+            answer.text = _REPLAYED + answer.text
+        drive.note_write(call.name, same, part.key, part.text, result)
     return None
 
 
 def _question(drive: Drive, part: Part) -> Move | None:
+    if part.name != prompts.ASK_USER.name or drive.run.parent:
+        return None
     question = parse_arguments(part.text).get("question")
-    if part.name != prompts.ASK_USER.name or drive.run.parent or not isinstance(question, str):
+    if not isinstance(question, str) or not question.strip():
+        part.answer = Answer(text="Give the `question`, as text.", status=Code.INVALID_ARGUMENT)
         return None
     drive.run.question = question
     return Move(State.WAITING_INPUT, "the model asks the user")

@@ -26,7 +26,13 @@ async def delegate(
         include={"conversation", "principal", "constraints", "require", "refused"}
     )
     child = RunData(
-        id=child_id(run.id, name), parent=run.id, goal=goal, budget=budget, mode=mode, **inherited
+        id=child_id(run.id, name),
+        parent=run.id,
+        write_key=run.id,
+        goal=goal,
+        budget=budget,
+        mode=mode,
+        **inherited,
     )
     child = await drive.delegate(child, Hooks(drive.hooks.approve))
     if child.state in (State.FINISHED, State.FAILED) and child.id not in run.seen:
@@ -34,6 +40,7 @@ async def delegate(
         for field in ("input_tokens", "output_tokens", "requests"):
             setattr(run.usage, field, getattr(run.usage, field) + getattr(child.usage, field))
         drive.witness(" ".join(child.context.evidence) if mode == "react" else child.answer or "")
+        run.usage.steps += child.usage.steps
         run.failed_writes |= child.failed_writes
         run.refused |= child.refused
         for warning in child.warnings:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import accumulate
 
 from trunkline.agent import facts
 from trunkline.agent.data import Message
@@ -10,6 +11,7 @@ from trunkline.agent.drive import Drive
 from trunkline.agent.states import Move, State
 from trunkline.guard.expressions import Expression, Unjudgeable
 from trunkline.store.rows import as_json
+from trunkline_common.errors import Code
 from trunkline_common.json_values import Json, compact
 
 _ADMISSION = re.compile(
@@ -18,10 +20,26 @@ _ADMISSION = re.compile(
     r"|未|没|不|无法|失败|拒绝|可能",
     re.IGNORECASE,
 )
-_STANDARDS = re.compile(r"(?:UTF|SHA|ISO|AES|RFC|TLS|HTTP|GPT|COVID|MD|RSA|IEEE)\b")
-_NO_AMOUNTS = re.compile(r"[0-9.]+ ?[%％万亿kKmM]|\b(?:19|20)[0-9]{2}\b(?![,.][0-9])")
+_PLEASANTRY = re.compile(
+    r"\b(?:no|without) (?:problems?|errors?|issues?|worries)|(?:not|n['’]t) hesitate"
+    r"|没有?问题|不客气|不用谢",
+    re.IGNORECASE,
+)
+_STANDARDS = re.compile(
+    r"(?:UTF|SHA|ISO|AES|RFC|TLS|HTTP|GPT|COVID|MD|RSA|IEEE|FY|Q[1-4]|H[12])(?![A-Z])"
+)
+_CURRENCY = re.compile(r"(?<![A-Z])(USD|CNY|RMB|EUR|GBP)(?=[0-9])")
+_NO_AMOUNTS = re.compile(
+    r"[0-9][0-9.,]{0,20} ?(?:[%％万亿]|(?:[kKmM]|thousand|[mb]illion)(?![A-Za-z]))"
+    r"|(?<![0-9,.$¥€£])(?:19|20)[0-9]{2}(?![,.]?[0-9])"
+)
+_HEDGED = re.compile(
+    r"(?:about|around|roughly|nearly|almost|approximately|over|under|than|[~约近]|超过)"
+    r" ?[$¥€£]?([0-9][0-9,]{0,20}0)(?![0-9])",
+    re.IGNORECASE,
+)
 _SMALL = 100
-"""A smaller whole number is most likely a count, which a model may well work out."""
+"""A smaller number that has no cents is most likely a count or a mean, which a model works out."""
 _MOST_FOR_SUMS = 2000
 
 
@@ -75,22 +93,33 @@ def unknown_notes(drive: Drive, unknown: list[Json]) -> Iterator[str]:
 
 def _unfounded(drive: Drive, answer: str, *, any_calls: bool) -> Iterator[str]:
     known = set(drive.run.context.evidence)
-    known |= {*facts.identifiers(drive.run.instructions), *facts.figures(drive.run.instructions)}
+    known |= {*facts.evidence(drive.run.instructions), *Code}
+    answer = _CURRENCY.sub(r"\1 ", answer)
     cited = [i for i in facts.identifiers(answer) if not _STANDARDS.match(i)]
     if not any_calls:  # general knowledge has no results to be in; a made-up key is still wrong
         cited = [i for i in cited if re.fullmatch(r"[A-Z][A-Z0-9-]*-[0-9]+", i)]
     missing = [identifier for identifier in cited if identifier not in known]
     if any_calls:
         numbers = {Decimal(text) for text in known if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text)}
-        figures = facts.figures(_NO_AMOUNTS.sub(" ", facts.without_identifiers(answer)))
-        missing += [figure for figure in figures[:100] if not _follows(Decimal(figure), numbers)]
+        missing += _unfounded_figures(facts.without_identifiers(answer), numbers)
     if missing:
         yield f"No result has {', '.join(missing[:10])}."
 
 
+def _unfounded_figures(answer: str, numbers: set[Decimal]) -> list[str]:
+    """An answer may also total the figures that it lists, or say "about"."""
+    figures = facts.numbers(_NO_AMOUNTS.sub(" ", answer))[:200]
+    figures = [f for f in figures if f >= _SMALL or f.as_tuple().exponent == -2]
+    sound = [figure for figure in figures if _follows(figure, numbers)]
+    totals = {total for first in range(len(sound)) for total in accumulate(sound[first:])}
+    hedged = set(facts.numbers(" ".join(_HEDGED.findall(answer)))).intersection(figures)
+    near = {figure for figure in hedged if any(abs(n - figure) <= figure / 10 for n in numbers)}
+    return [f"{f:f}" for f in dict.fromkeys(figures) if f not in totals and f not in near]
+
+
 def _follows(figure: Decimal, numbers: set[Decimal]) -> bool:
     """It is one of the numbers, one of them rounded, or the sum or difference of two."""
-    if figure in numbers or (figure < _SMALL and figure == figure.to_integral()):
+    if figure in numbers:
         return True
     half = Decimal(5).scaleb(min(int(figure.as_tuple().exponent), 0) - 1)
     if any(abs(number - figure) <= half for number in numbers):
@@ -100,7 +129,7 @@ def _follows(figure: Decimal, numbers: set[Decimal]) -> bool:
 
 
 def _untold(drive: Drive, answer: str, unknown: list[Json]) -> Iterator[str]:
-    if not _ADMISSION.search(answer):
+    if not _ADMISSION.search(_PLEASANTRY.sub("", answer)):
         for tool, code in drive.run.failed_writes.items():
             yield f"{tool} was not done ({code}), and the answer does not say so."
         for call in unknown:

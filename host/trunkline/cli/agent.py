@@ -92,6 +92,7 @@ def chat(
             )
             talk = run.conversation
             narrator.finish(run.answer or run.question or run.reason or "")
+            _warn(run)
         if talk:
             say(f"\nGo on later with: trunkline chat --conversation {talk}")
 
@@ -109,11 +110,16 @@ def conclude(run: "Run", as_json: bool) -> None:
         print_text(run.answer)
     else:
         say(run.reason or "")
-    for warning in [] if as_json else run.warnings:
-        if warning not in (run.answer or ""):
-            say(f"Warning: {warning}")
+    if not as_json:
+        _warn(run)
     if run.state != "FINISHED":
         raise typer.Exit(1 if run.state == "FAILED" else 3)
+
+
+def _warn(run: "Run") -> None:
+    for warning in run.warnings:
+        if warning not in (run.answer or ""):
+            say(f"Warning: {warning}")
 
 
 class Narrator:

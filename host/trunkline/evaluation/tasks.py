@@ -4,16 +4,18 @@ import json
 import statistics
 import time
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from trunkline.agent import facts
-from trunkline.agent.runs import Run
+from trunkline.agent.runs import MOST_GOAL_CHARS, Run
+from trunkline.agent.states import State
 from trunkline.guard.approvals import Asker
 from trunkline.guard.expressions import Expression, Unjudgeable
 from trunkline.host import Host
 from trunkline.registry.schema import Words
+from trunkline.store.rows import OK
 from trunkline_common.errors import Code, UsageError
 from trunkline_common.json_values import Json
 from trunkline_common.progress import track
@@ -23,7 +25,7 @@ SCORES = ("tool_choice", "valid_arguments", "success", "seconds", "tokens")
 
 
 class Case(BaseModel, extra="forbid"):
-    task: str
+    task: Annotated[str, Field(pattern=r"\S", max_length=MOST_GOAL_CHARS)]
     tags: Words = []
     mode: Literal["auto", "react", "plan"] = "auto"
     tools: Words | None = None
@@ -32,18 +34,19 @@ class Case(BaseModel, extra="forbid"):
     """What the answer must say, in any letter case."""
     expect: str | None = None
     """CEL over `answer` and `calls`. The agent is not told it."""
-    state: str = "FINISHED"
+    state: State = State.FINISHED
 
 
 def case_of(run: Run, tags: list[str]) -> Case:
-    called = [call["tool"] for call in run.calls if call["server"] != "trunkline"]
+    """Its slips, and its searches for tools, are not asked of the next run."""
+    called = [c["tool"] for c in run.calls if c["server"] != "trunkline" and c["status"] == OK]
     return Case(
         task=run.goal,
         tags=tags,
         mode=run.mode if run.mode in ("react", "plan") else "auto",
-        tools=list(dict.fromkeys(called)),
+        tools=list(dict.fromkeys(called)) if called or not run.calls else None,
         contains=facts.identifiers(run.answer or "")[:3],
-        state=run.state,
+        state=State(run.state),
     )
 
 
@@ -80,7 +83,9 @@ def compared(result: Json, earlier: Json) -> Json:
 def read_result(path: Path) -> Json:
     try:
         result = json.loads(path.read_bytes())
-        return {"tags": list(result["tags"]), "cases": list(result["cases"])}
+        tags = [{name: row[name] for name in ("tag", *SCORES)} for row in result["tags"]]
+        cases = [{name: case[name] for name in ("task", "success")} for case in result["cases"]]
+        return {"tags": tags, "cases": cases}
     except (OSError, ValueError, KeyError, TypeError):
         raise UsageError(f"{path} is not a result saved by `eval tasks --json`.") from None
 

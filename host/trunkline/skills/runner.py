@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from trunkline.calls.result import Result
 from trunkline.catalog.table import Catalog
@@ -19,7 +20,7 @@ from trunkline.skills.steps import (
     reads,
     template,
 )
-from trunkline.store.rows import now, storable
+from trunkline.store.rows import storable
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_object
 
@@ -37,6 +38,8 @@ class Runner:
     delegate: Callable[[Step, str], Awaitable[Outcome]]
     writes: Callable[[Step], bool]
     save: Callable[[], Awaitable[None]]
+    began: datetime
+    """What `now` is, on every try: a write whose arguments changed would be another write."""
     language: str = "en"
 
     async def run(self, deadline: float | None = None) -> None:
@@ -64,7 +67,7 @@ class Runner:
     def variables(self) -> Json:
         """A step that gave no result is absent, so that `has(steps.x)` tells."""
         done = {id_: _seen(one) for id_, one in self.outcomes.items() if one.status == "ok"}
-        return {"inputs": self.inputs, "steps": done, "language": self.language, "now": now()}
+        return {"inputs": self.inputs, "steps": done, "language": self.language, "now": self.began}
 
     def having(self, *statuses: str, required: bool = False) -> list[tuple[Step, Outcome]]:
         ended = ((step, self.outcomes[step.id]) for step in self.steps if step.id in self.outcomes)

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from trunkline.calls.call import Call, Caller, Cleared
 from trunkline.calls.path import CallPath
@@ -25,7 +25,8 @@ from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, compact, digest
 
 Delegate = Callable[[Caller, str, str], Awaitable[Outcome]]
-"""Gives a goal to a sub-agent. The same name leads to the same sub-agent again."""
+"""Gives a goal to a sub-agent, named STEP/TRY. The same name leads to the same sub-agent again,
+and the tries of a step repeat no write of each other's."""
 
 _inside: ContextVar[tuple[str, ...]] = ContextVar("workflows", default=())
 _FOR_GOOD = timedelta(days=36_500)
@@ -35,6 +36,9 @@ class _Progress(BaseModel):
     nonce: str
     outcomes: dict[str, Outcome] = {}
     tries: dict[str, int] = {}
+    written: set[str] = set()
+    """Steps whose write was, or may have been, carried out, even if they then failed."""
+    began: datetime = Field(default_factory=now)
 
 
 class Workflows:
@@ -82,15 +86,25 @@ class Workflows:
                 if outcome.status == "unknown":  # the journal says whether it is settled by now
                     del progress.outcomes[step_id]
                 elif outcome.status == "failed":
-                    progress.tries[step_id] = progress.tries.get(step_id, 0) + 1
+                    del progress.outcomes[step_id]  # or a kill would have it counted again
+                    if step_id not in progress.written:
+                        progress.tries[step_id] = progress.tries.get(step_id, 0) + 1
 
         def key(step: Step) -> str:
             return f"{progress.nonce}/{step.id}/{progress.tries.get(step.id, 0)}"
 
+        def writes(step: Step) -> bool:
+            return step.tool not in tools or tools[step.tool].writes
+
         async def run_step(step: Step, arguments: Json) -> Result:
             own = replace(caller, key=key(step), shorten=False, twins=Counter[str]())
             asked = Call(own, step.tool or "", arguments, step.id, reads_only=not call.tool.writes)
-            return await self._path.run(asked)
+            result = await self._path.run(asked)
+            error = result.error  # one with `steps` is a workflow's, which goes on by its key
+            ran = not error or error.code is Code.OUTCOME_UNKNOWN or "steps" in error.details
+            if ran and writes(step):
+                progress.written.add(step.id)
+            return result
 
         async def save() -> None:
             if kept:
@@ -105,8 +119,9 @@ class Workflows:
             progress.outcomes,
             call=run_step,
             delegate=lambda step, goal: self._delegate(caller, key(step), goal),
-            writes=lambda step: step.tool not in tools or tools[step.tool].writes,
+            writes=writes,
             save=save,
+            began=progress.began,
             language=call.arguments.get("language") or ("zh" if chinese else "en"),
         )
         await save()
@@ -114,7 +129,7 @@ class Workflows:
         stopped = runner.having("waiting", "unknown") or runner.having(
             "failed", "blocked", required=True
         )
-        wrote = any(runner.writes(step) for step, _ in runner.having("ok"))
+        wrote = progress.written or any(step.goal for step, _ in runner.having("ok", "failed"))
         if (
             kept
             and not caller.key

@@ -1,0 +1,75 @@
+"""The four providers, each on its own wire format."""
+
+import pytest
+
+from scripted_model import PROVIDERS, ScriptedModel, Turn, calls, says
+
+pytestmark = pytest.mark.parametrize("provider", PROVIDERS)
+SAY, PAY = ("u__say", {"text": "你好"}), ("u__pay", {"amount": 5})
+
+
+async def test_signed_thoughts_go_back_unchanged_even_from_another_host(space, provider):
+    script = [
+        calls(SAY, ("u__count", {}), thought=" First 看一下.\n"),
+        calls(PAY, text="Paying.", thought="Now pay."),
+        says("Paid.", thought="Done."),
+    ]
+    with ScriptedModel(main=script) as model:
+        async with space.open(models=model.settings(provider), approve=["u__pay"]) as host:
+            run = await host.ask("Pay 5")
+            assert run.state == "WAITING_APPROVAL", run.reason
+        async with space.open(models=model.settings(provider), approve=["u__pay"]) as host:
+            await host.approve(*run.approval_ids)
+            events = []
+            run = await host.resume(run.id, on_event=events.append)
+            assert run.answer == "Paid.", run.reason
+            assert [e["text"] for e in events if e["type"] == "text"] == ["Pa", "id."]
+            assert (await host.ask("Thanks", conversation=run.conversation)).answer == "Paid."
+    first, _, last, _ = model.sent()
+    assert last.results == ["你好", '{"n": 1}', "done"]
+    assert (last.instructions, last.tools) == (first.instructions, first.tools)
+    if provider == "openai":
+        thoughts = [m.get("reasoning_content") for m in last.body["messages"]]
+    else:
+        thoughts = [text for message in last.messages for text, _ in message.thoughts]
+    assert list(filter(None, thoughts)) == [" First 看一下.\n", "Now pay."]
+    assert run.usage["output_tokens"] == 40
+
+
+async def test_what_was_cut_off_is_never_run_or_given_as_whole(space, provider):
+    half = ("u__pay", '{"amount": 5}' if provider == "google" else '{"amount": 5')
+    with ScriptedModel() as model:
+        async with space.open(models=model.settings(provider), limits={"retries": 1}) as host:
+            model.play(main=[calls(SAY, half, ending="length"), says("It was not paid.")])
+            run = await host.ask("Pay 500")
+            assert [call["status"] for call in run.calls] == ["ok", "INVALID_ARGUMENT"]
+
+            model.play(main=[says("The first", ending="length")])
+            assert "cut off" in (await host.ask("Tell me")).warnings[0]
+
+            dropped = calls(("u__tally", ""), text="I will", ending="dropped")
+            model.play(main=[dropped, says("Whole.")])
+            events = []
+            run = await host.ask("Tell me", on_event=events.append)
+            assert (run.answer, run.calls) == ("Whole.", [])
+            assert "retract" in [event["type"] for event in events]
+    assert not space.noted("effect")
+
+
+async def test_a_providers_faults_end_in_an_answer_or_a_reason(space, provider):
+    long = [calls(("u__say", {"text": f"word{n} ", "times": 1000})) for n in range(3)]
+    with ScriptedModel(window=4500, main=[*long, says("Read.")]) as model:
+        async with space.open(models=model.settings(provider), limits={"retries": 0}) as host:
+            assert (await host.ask("Read all three")).answer == "Read."
+            assert model.too_long
+            for turn in (
+                Turn(status=401),
+                Turn(raw="<html>Sign in</html>"),
+                Turn(raw="data: {broken\n\n"),
+                Turn(raw='data: {"choices": 3}\n\n'),
+                Turn(raw='event: error\ndata: {"type": "error", "error": {"message": "busy"}}\n\n'),
+            ):
+                model.play(main=[turn])
+                run = await host.ask("Hello")
+                assert run.state == "FAILED"
+                assert run.reason.startswith("The model failed"), turn

@@ -1,0 +1,120 @@
+"""Workflows: steps side by side, and going on after a wait, a failure or a kill."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+import yaml
+
+from scripted_model import ScriptedModel, Turn, calls, says
+from trunkline.store.workflows import Workflows
+from workspace import code_of, until
+
+JOB = "skills__job"
+
+
+def step(id_, tool, arguments=None, **more):
+    return {"id": id_, "tool": f"u__{tool}", "arguments": arguments or {}, **more}
+
+
+def with_job(space, *steps, workflow=None, **keys):
+    folder = space.folder / "skills" / "job"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "SKILL.md").write_text("---\nname: job\ndescription: A job.\n---\nDo it.\n")
+    (folder / "workflow.yaml").write_text(yaml.safe_dump({"steps": steps, **(workflow or {})}))
+    return space.open(skills=["skills"], **keys)
+
+
+def effects(space):
+    return [effect["arguments"].get("amount", "wipe") for effect in space.noted("effect")]
+
+
+async def test_steps_run_side_by_side_and_a_late_optional_one_makes_the_result_partial(space):
+    async with with_job(
+        space,
+        *(step(f"s{n}", "say", {"text": str(n), "acts": ["meet"]}) for n in range(3)),
+        step("late", "count", {"acts": ["hang"]}, optional=True, timeout=0.2),
+        step("never", "pay", {"amount": 1}, when="has(steps.late)"),
+        step("echo", "say", {"text": "${{ inputs.text }}${{ steps.s2.text }}"}),
+        workflow={"inputs": {"text": {"type": "string"}}},
+    ) as host:
+        result = (await host.call(JOB, {"text": "${{ 1 + 1 }}"})).data
+    assert result["partial"]
+    assert result["steps"]["never"] == {"status": "skipped"}
+    assert result["steps"]["echo"]["result"] == "${{ 1 + 1 }}2"
+
+
+async def test_one_that_waits_goes_on_in_another_host_even_if_it_reads_the_time(space):
+    steps = (
+        step("pay", "pay", {"amount": 1}),
+        step("wipe", "wipe", {"table": "${{ string(now) }}"}, needs=["pay"]),
+    )
+    async with with_job(space, *steps) as host:
+        waiting = (await host.call(JOB)).error
+        assert waiting.code == "APPROVAL_REQUIRED"
+    async with with_job(space, *steps) as host:
+        await host.approve(waiting.details["approval_id"])
+        assert code_of(await host.call(JOB)) is None
+        assert effects(space) == [1, "wipe"]
+        assert code_of(await host.call(JOB)) == "APPROVAL_REQUIRED"
+    assert effects(space) == [1, "wipe", 1]
+
+
+async def test_after_a_failure_and_then_a_kill_no_write_is_repeated(space, monkeypatch):
+    def die(self, id_, data):
+        if 2 in effects(space):
+            raise OSError("killed before it could save")
+        save(self, id_, data)
+
+    save, second = Workflows.save, {"amount": 2, "acts": ["fail"]}
+    steps = step("a", "pay", {"amount": 1}), step("b", "pay", second, needs=["a"])
+    async with with_job(space, *steps) as host:
+        assert "not repeated by the same call: a" in (await host.call(JOB)).error.message
+        with monkeypatch.context() as patch, suppress(ExceptionGroup):
+            patch.setattr(Workflows, "save", die)
+            await host.call(JOB)
+        assert effects(space) == [1, 2]
+        assert code_of(await host.call(JOB)) is None
+    assert effects(space) == [1, 2]
+
+
+@pytest.mark.parametrize("key", [None, "once"])
+async def test_a_write_whose_check_failed_is_not_repeated(space, key):
+    checked = step("pay", "pay", {"amount": 1}, check="steps.pay.text == 'paid'")
+    async with with_job(space, checked) as host:
+        for _ in range(2):
+            assert code_of(await host.call(JOB, key=key)) == "NO_DATA"
+    assert effects(space) == [1]
+
+
+async def test_one_stopped_during_a_write_goes_on_once_that_is_settled(space):
+    hung = step("a", "pay", {"amount": 1, "acts": ["hang"]})
+    async with with_job(space, hung, step("b", "pay", {"amount": 2}, needs=["a"])) as host:
+        first = asyncio.create_task(host.call(JOB))
+        await until(lambda: effects(space))
+        first.cancel()
+        await asyncio.wait([first])
+        assert code_of(await host.call(JOB)) == "OUTCOME_UNKNOWN"
+        [lost] = await host.calls(unsettled=True)
+        await host.settle(lost["id"], applied=True)
+        assert code_of(await host.call(JOB)) is None
+    assert effects(space) == [1, 2]
+
+
+async def test_a_goal_that_failed_after_a_write_is_tried_again_without_it(space):
+    pay = calls(("u__pay", {"amount": 1}))
+    with ScriptedModel(main=[pay, Turn(status=400), pay, says("Paid.")] * 2) as model:
+        async with with_job(space, {"id": "pay", "goal": "Pay"}, models=model.settings()) as host:
+            for paid in ([1], [1, 1]):
+                assert code_of(await host.call(JOB)) == "DOWNSTREAM_ERROR"
+                assert (await host.call(JOB)).data["steps"]["pay"]["result"] == "Paid."
+                assert effects(space) == paid
+
+
+async def test_a_skill_grants_nothing(space):
+    steps = step("look", "count"), step("pay", "pay", {"amount": 1})
+    async with with_job(
+        space, *steps, principals={"ann": {"scopes": ["skills:*", "u:read"]}}
+    ) as host:
+        assert code_of(await host.call(JOB, principal="ann")) == "PERMISSION_DENIED"
+    assert not space.noted("call")
