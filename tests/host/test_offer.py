@@ -96,5 +96,5 @@ async def test_eval_scores_labelled_queries_and_lists_the_misses(space, content)
         assert scores["unsure_when_none_fits"] == 1
         assert [miss["missing"] for miss in scores["misses"]] == [["u__say"]]
         cases.write_text(content.replace("u__wipe", "u__wype"))
-        with pytest.raises(UsageError, match="u__wype is no permitted tool. Try: u__wipe"):
+        with pytest.raises(UsageError, match=r"u__wype is no permitted tool. Try: u__wipe"):
             await evaluate(host, cases, "local")

@@ -1,7 +1,7 @@
 """Handing a run to workers, and being one. It is the same machine that `ask` drives."""
 
 import asyncio
-import logging
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,8 +20,6 @@ except ImportError:
     raise UsageError("Workers need an extra: install trunkline[temporal].") from None
 
 from trunkline.cluster.workflow import DRIVE, HEARTBEAT, NAME, DetachedRun
-
-log = logging.getLogger(__name__)
 
 
 async def detach(parts: Parts, principal: str, task: Task) -> Run:
@@ -78,7 +76,7 @@ async def work(registry: Path | None, at_once: int) -> None:
             max_cached_workflows=0,
             graceful_shutdown_timeout=2 * HEARTBEAT,
         )
-        log.warning("a worker is taking runs from the queue %s", queue)
+        print(f"trunkline is taking runs from the queue {queue}", file=sys.stderr)
         async with worker:
             await parts.follow_edits(lambda _: None, lambda: None)
 
