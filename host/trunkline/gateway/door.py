@@ -31,19 +31,33 @@ log = logging.getLogger(__name__)
 PRINCIPAL = "trunkline.principal"
 """The key of the ASGI scope that names an admitted request's principal."""
 
+IDENTIFY = "trunkline.identify"
+"""For pages: the key of what takes an Authorization header, and gives a name or a refusal."""
+
+PAGES = "/console"
+
 _METADATA = "/.well-known/oauth-protected-resource"
 
 
 class Door:
-    """An ASGI wrapper. Raises `UsageError` if the registry does not fit the address."""
+    """An ASGI wrapper. Raises `UsageError` if the registry does not fit the address.
+
+    `pages` answers under /console. It is reached only by our own names, and signs people in itself.
+    """
 
     def __init__(
-        self, app: ASGIApp, current: Callable[[], Registry], bind_host: str, port: int
+        self,
+        app: ASGIApp,
+        current: Callable[[], Registry],
+        bind_host: str,
+        port: int,
+        pages: ASGIApp | None = None,
     ) -> None:
+        self._pages = pages
         self._app, self._current, self._bind_host, self._port = app, current, bind_host, port
         self._issuer: Issuer | None = None
         self._registry = current()
-        self._entry: ASGIApp = _Entry(app, self._registry, bind_host, port, self._issuer_at)
+        self._entry: ASGIApp = _Entry(app, self._registry, bind_host, port, self._issuer_at, pages)
 
     def check(self, registry: Registry) -> None:
         """Raise `UsageError` if this registry would make the door refuse everyone."""
@@ -60,7 +74,9 @@ class Door:
     def _adopt(self, registry: Registry) -> None:
         self._registry = registry
         try:
-            self._entry = _Entry(self._app, registry, self._bind_host, self._port, self._issuer_at)
+            self._entry = _Entry(
+                self._app, registry, self._bind_host, self._port, self._issuer_at, self._pages
+            )
         except UsageError as error:
             log.error("Every HTTP request is refused until this is put right: %s", error)
             self._entry = refusal(503, "The gateway's settings are wrong. Its log says why.")
@@ -84,12 +100,13 @@ class _Entry:
         bind_host: str,
         port: int,
         issuer_at: Callable[[str], "Issuer | None"],
+        pages: ASGIApp | None = None,
     ) -> None:
         gateway, self._principals = registry.settings.gateway, registry.settings.principals
         tokens = [principal.token for principal in self._principals.values()]
         self._open = gateway.issuer is None and all(token is None for token in tokens)
         _check_settings(registry, bind_host, is_open=self._open)
-        self._app = app
+        self._app, self._pages = app, pages
         self._tokens = _tokens(registry)
         self._disabled = {place[1] for place in registry.disabled if place[0] == "principals"}
         # The SDK lets only the user who opened a session use it.
@@ -132,6 +149,8 @@ class _Entry:
             answer = refusal(403, "Behind a proxy, the gateway needs tokens or an issuer.")
         elif self._names and _without_port(_header(scope, b"host")) not in self._names:
             answer = refusal(421, "The gateway does not go by this name. See gateway.url.")
+        elif self._pages and f"{scope['path']}/".startswith(f"{PAGES}/"):
+            answer, scope = self._pages, {**scope, IDENTIFY: self._identify}
         elif origin := _header(scope, b"origin"):
             answer = self._for_pages
             if origin.lower() not in self._origins:

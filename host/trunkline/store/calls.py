@@ -4,8 +4,9 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from trunkline.store.rows import RUNNING, UNKNOWN, CallFilter
+from trunkline.store.rows import OK, RUNNING, STATUSES, UNKNOWN, CallFilter
 from trunkline.store.tables import calls
+from trunkline_common.errors import Code
 from trunkline_common.json_values import Json
 
 _SHOWN = calls.c[
@@ -14,6 +15,8 @@ _SHOWN = calls.c[
 ]
 _SENT = calls.c.lease.is_not(None)
 _PURGE_BATCH = 5000
+_ERRORS = [s for s in STATUSES if s not in (OK, RUNNING, Code.APPROVAL_REQUIRED)]
+_TIMED = 200
 
 
 class Calls:
@@ -56,6 +59,21 @@ class Calls:
         """Those of the calls that are writes which were sent, and whose outcome is unknown."""
         query = sa.select(*_SHOWN).where(calls.c.id.in_(ids), calls.c.status == UNKNOWN, _SENT)
         return [dict(row) for row in self._conn.execute(query.order_by(calls.c.started)).mappings()]
+
+    def activity(self, principal: str | None, start: datetime, end: datetime) -> Json:
+        """The counts are exact. The times are those of the period's newest calls."""
+        within = [calls.c.started >= start, calls.c.started < end]
+        within += [calls.c.principal == principal] if principal else []
+        count = sa.select(sa.func.count()).select_from(calls).where(*within)
+        newest = sa.select(calls.c.duration_ms).where(*within).order_by(calls.c.started.desc())
+        times = sorted(ms for ms in self._conn.scalars(newest.limit(_TIMED)) if ms is not None)
+        return {
+            "start": start,
+            "calls": self._conn.scalar(count),
+            "errors": self._conn.scalar(count.where(calls.c.status.in_(_ERRORS))),
+            "median_ms": times[len(times) // 2] if times else None,
+            "p95_ms": times[len(times) * 95 // 100] if times else None,
+        }
 
     def purge(self, before: datetime) -> bool:
         """Remove some old calls, but never an open outcome. True if more may be left."""

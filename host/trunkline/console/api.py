@@ -1,0 +1,261 @@
+"""The JSON API. One table gives both its routes and its OpenAPI document."""
+
+import asyncio
+import json
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from trunkline.agent.data import Mode
+from trunkline.agent.runs import Run
+from trunkline.console.visit import Services, status_of
+from trunkline.gateway.door import IDENTIFY, PAGES
+from trunkline.store.rows import storable
+from trunkline_common.errors import Code, Failure, TrunklineError
+from trunkline_common.json_values import Json
+
+
+class Given(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Ask(Given):
+    text: str
+    conversation: str | None = Field(None, max_length=200)
+    """Builds on earlier turns, or answers the question that its run waits on."""
+    mode: Mode = "auto"
+    constraints: list[str] = []
+    wait: float = Field(60, ge=0, le=600)
+    """Seconds to wait for the run to rest. After that it is given as it stands, and goes on."""
+
+
+class Resume(Given):
+    reply: str | None = None
+    wait: float = Field(60, ge=0, le=600)
+
+
+class Page(Given):
+    by: str | None = None
+    """A principal. Others' records need the scope `audit`."""
+    until: AwareDatetime | None = None
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class RunFilter(Page):
+    state: str | None = None
+    conversation: str | None = None
+
+
+class CallFilter(Page):
+    tool: str | None = None
+    status: str | None = None
+    unsettled: bool = False
+
+
+class Rejection(Given):
+    reason: str = ""
+
+
+class Outcome(Given):
+    applied: bool
+
+
+@dataclass(frozen=True)
+class Api:
+    """One caller's operations. A method's docstring is its summary."""
+
+    services: Services
+    who: str
+    id: str
+
+    async def ask(self, given: Ask) -> Json:
+        """Have the agent do a task"""
+        host, started = self.services.host, asyncio.Queue[str]()
+
+        def note(event: Json) -> None:
+            if event["type"] == "start":
+                started.put_nowait(event["run"])
+
+        asked = given.model_dump(exclude={"wait"})
+        task = self.services.attendant.keep_going(
+            self.who, lambda: host.ask(**asked, principal=self.who, on_event=note)
+        )
+        task.add_done_callback(lambda _: started.put_nowait(""))
+        return await self._after(task, await started.get(), given.wait)
+
+    async def resume(self, given: Resume) -> Json:
+        """Go on with a run that waits, or whose process died"""
+        task = self.services.attendant.keep_going(
+            self.who, lambda: self.services.host.resume(self.id, given.reply, principal=self.who)
+        )
+        return await self._after(task, self.id, given.wait)
+
+    async def list_runs(self, given: RunFilter) -> list[Json]:
+        """Runs, newest first"""
+        return await self.services.host.runs(principal=self.who, **given.model_dump())
+
+    async def get_run(self, _: Given) -> Json:
+        """A run, with its moves and calls"""
+        return (await self.services.host.run_record(self.id, principal=self.who)).as_json()
+
+    async def list_approvals(self, _: Given) -> list[Json]:
+        """The calls that wait for a person"""
+        return await self.services.host.approvals(principal=self.who)
+
+    async def approve(self, _: Given) -> Json:
+        """Approve a call. A run that waits for it goes on"""
+        decided = await self.services.host.approve(self.id, principal=self.who)
+        await self.services.attendant.wake(self.id)
+        return decided
+
+    async def reject(self, given: Rejection) -> Json:
+        """Reject a call. A run that waits for it is told why"""
+        decided = await self.services.host.reject(self.id, reason=given.reason, principal=self.who)
+        await self.services.attendant.wake(self.id)
+        return decided
+
+    async def list_calls(self, given: CallFilter) -> list[Json]:
+        """The record, newest first"""
+        return await self.services.host.calls(principal=self.who, **given.model_dump())
+
+    async def get_call(self, _: Given) -> Json:
+        """One call"""
+        return await self.services.host.call_record(self.id, principal=self.who)
+
+    async def settle(self, given: Outcome) -> Json:
+        """Say what became of a write whose outcome is unknown"""
+        await self.services.host.settle(self.id, applied=given.applied, principal=self.who)
+        return {"id": self.id, "applied": given.applied}
+
+    async def _after(self, task: asyncio.Task[Run], id_: str, seconds: float) -> Json:
+        await asyncio.wait([task], timeout=seconds)
+        if task.done():
+            return task.result().as_json()
+        return (await self.services.host.run_record(id_, principal=self.who)).as_json()
+
+
+_Answer = Callable[[Api, Any], Awaitable[object]]
+_OPERATIONS: list[tuple[str, str, _Answer, type[Given], str]] = [
+    ("post", "/runs", Api.ask, Ask, "Run"),
+    ("get", "/runs", Api.list_runs, RunFilter, "RunRow[]"),
+    ("get", "/runs/{id}", Api.get_run, Given, "Run"),
+    ("post", "/runs/{id}/resume", Api.resume, Resume, "Run"),
+    ("get", "/approvals", Api.list_approvals, Given, "Approval[]"),
+    ("post", "/approvals/{id}/approve", Api.approve, Given, "Approval"),
+    ("post", "/approvals/{id}/reject", Api.reject, Rejection, "Approval"),
+    ("get", "/calls", Api.list_calls, CallFilter, "Call[]"),
+    ("get", "/calls/{id}", Api.get_call, Given, "Call"),
+    ("post", "/calls/{id}/settle", Api.settle, Outcome, "Settled"),
+]
+_BASE = "/api/v1"
+
+
+def failed(failure: Failure, status: int) -> Response:
+    return _json({"error": failure.as_dict()}, status)
+
+
+def _route(method: str, path: str, answer: _Answer, model: type[Given]) -> Route:
+    async def endpoint(request: Request) -> Response:
+        """By token alone. A cookie counts for nothing here, so no other page can ride on one."""
+        who = await request.scope[IDENTIFY](request.headers.get("authorization", ""))
+        if isinstance(who, Response):
+            return who
+        api = Api(request.app.state.services, who, storable(request.path_params.get("id", "")))
+        try:
+            if method == "get":
+                given = model.model_validate(
+                    {k: storable(v) for k, v in request.query_params.items()}
+                )
+            else:
+                given = model.model_validate_json(await request.body() or "{}")
+        except ValidationError as error:
+            wrong = (
+                f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()[:5]
+            )
+            return failed(Failure(Code.INVALID_ARGUMENT, "; ".join(wrong)), 400)
+        try:
+            return _json(await answer(api, given))
+        except TrunklineError as error:
+            failure = (
+                error if isinstance(error, Failure) else Failure(Code.INVALID_ARGUMENT, str(error))
+            )
+            return failed(failure, status_of(error))
+
+    return Route(_BASE + path, endpoint, methods=[method.upper()])
+
+
+async def _openapi(_: Request) -> Response:
+    paths: dict[str, Json] = {}
+    for method, path, answer, model, gives in _OPERATIONS:
+        schema = model.model_json_schema()
+        places = [(name, "path", {"type": "string"}) for name in re.findall(r"{(\w+)}", path)]
+        if method == "get":
+            places += [(name, "query", one) for name, one in schema["properties"].items()]
+        operation: Json = {
+            "operationId": answer.__name__,
+            "summary": answer.__doc__,
+            "parameters": [
+                {"name": name, "in": place, "required": place == "path", "schema": one}
+                for name, place, one in places
+            ],
+            "responses": {
+                "200": _response("Done", gives),
+                "default": _response("Refused", "Error"),
+            },
+        }
+        if method == "post" and schema["properties"]:
+            content = {"application/json": {"schema": schema}}
+            operation["requestBody"] = {"required": "required" in schema, "content": content}
+        paths.setdefault(path, {})[method] = operation
+    schemas = {
+        "Run": TypeAdapter(Run).json_schema(),
+        "RunRow": _texts("id conversation principal goal state started updated"),
+        "Approval": _texts(
+            "id principal tool summary status asked expires", arguments={"type": "object"}
+        ),
+        "Call": _texts(
+            "id started principal tool status",
+            arguments={},
+            duration_ms={"type": ["number", "null"]},
+        ),
+        "Settled": _texts("id", applied={"type": "boolean"}),
+        "Error": _texts("", error=_texts("code message")),
+    }
+    return _json(
+        {
+            "openapi": "3.1.0",
+            "info": {"title": "Trunkline", "version": version("trunkline")},
+            "servers": [{"url": PAGES + _BASE}],
+            "security": [{"token": list[str]()}],
+            "paths": paths,
+            "components": {
+                "schemas": schemas,
+                "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            },
+        }
+    )
+
+
+def _texts(names: str, **others: Json) -> Json:
+    properties = {name: {"type": "string"} for name in names.split()} | others
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _response(description: str, name: str) -> Json:
+    one = {"$ref": f"#/components/schemas/{name.removesuffix('[]')}"}
+    schema = {"type": "array", "items": one} if name.endswith("[]") else one
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(json.dumps(value), status, media_type="application/json")
+
+
+ROUTES = [Route(f"{_BASE}/openapi.json", _openapi), *(_route(*one[:4]) for one in _OPERATIONS)]

@@ -1,0 +1,84 @@
+"""The console as an ASGI app: its routes, and the headers of every answer."""
+
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
+from starlette.types import Message, Receive, Scope, Send
+
+from trunkline.attendant import Attendant
+from trunkline.console import api
+from trunkline.console.pages import chat, entrance, inbox, records, servers, tools
+from trunkline.console.rendering import render
+from trunkline.console.sessions import Sessions
+from trunkline.console.visit import MOST_BYTES, Services
+from trunkline.gateway.door import PAGES
+from trunkline.host import Host
+from trunkline.parts import Parts
+from trunkline_common.errors import Code, Failure
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Opener-Policy": "same-origin",
+}
+
+
+class Console:
+    """It must stand behind a `Door`, which knows the tokens."""
+
+    def __init__(self, parts: Parts) -> None:
+        self.sessions, self._attendant = Sessions(parts), Attendant(parts)
+        routes = [
+            *(r for m in (entrance, chat, tools, inbox, records, servers, api) for r in m.ROUTES),
+            Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+        ]
+        self._app = Starlette(
+            routes=[Mount(PAGES, routes=routes)],
+            exception_handlers={HTTPException: _refused},
+            max_body_size=MOST_BYTES,
+        )
+        self._app.state.services = Services(Host(parts), self._attendant, self.sessions)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                headers["Cache-Control"] = "no-cache" if "etag" in headers else "no-store"
+            await send(message)
+
+        if scope.get("path") == PAGES:
+            scope = {**scope, "path": f"{PAGES}/"}
+        await self._app(scope, receive, send_with_headers)
+
+    def busy(self) -> bool:
+        return self._attendant.busy()
+
+    async def close(self) -> None:
+        await self._attendant.close()
+
+
+def _refused(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    status = error.status_code
+    said = {
+        404: "There is nothing at this address.",
+        413: f"A request may have {MOST_BYTES >> 20} MB at most. Nothing was run.",
+    }.get(status, error.detail)
+    if request.url.path.startswith(f"{PAGES}/api/"):
+        return api.failed(
+            Failure(Code.NO_DATA if status == 404 else Code.INVALID_ARGUMENT, said), status
+        )
+    return HTMLResponse(
+        render("problem.html", visit=None, code=status, message=said), status, error.headers
+    )

@@ -1,0 +1,63 @@
+"""What waits for a person: approvals, and writes whose outcome is unknown."""
+
+from starlette.responses import JSONResponse, Response
+
+from trunkline.agent.runs import Run
+from trunkline.console.visit import Visit, go_back, page_route
+from trunkline_common.errors import UsageError
+from trunkline_common.json_values import Json
+
+_MOST_WAITING, _MOST_DECIDED = 100, 15
+
+
+async def show(visit: Visit) -> Response:
+    host, who = visit.host, visit.who
+    pending = await host.approvals(principal=who)
+    return await visit.page(
+        "inbox.html",
+        pending=pending[::-1][:_MOST_WAITING],
+        total=len(pending),
+        unknown=await host.calls(principal=who, unsettled=True, limit=_MOST_WAITING),
+        decided=await visit.attendant.decisions(who, _MOST_DECIDED),
+    )
+
+
+async def status(visit: Visit) -> Response:
+    """For a form that waits to be sent again."""
+    approval = await visit.attendant.approval(visit.who, visit.part("id"))
+    return JSONResponse({"status": approval and approval["status"]})
+
+
+async def decide(visit: Visit) -> Response:
+    id_ = visit.part("id")
+    if _chose(visit, "approve", "reject"):
+        await visit.host.approve(id_, principal=visit.who)
+    else:
+        await visit.host.reject(id_, reason=visit.sent("reason"), principal=visit.who)
+    await visit.attendant.wake(id_)
+    return go_back(visit.sent("next"), "/inbox")
+
+
+async def settle(visit: Visit) -> Response:
+    applied = _chose(visit, "applied", "not-applied")
+    await visit.host.settle(visit.part("id"), applied=applied, principal=visit.who)
+    return go_back(visit.sent("next"), "/inbox")
+
+
+async def approvals_of(visit: Visit, run: Run) -> list[Json]:
+    ids = run.approval_ids if run.state == "WAITING_APPROVAL" else []
+    return list(filter(None, [await visit.attendant.approval(visit.who, id_) for id_ in ids]))
+
+
+def _chose(visit: Visit, yes: str, no: str) -> bool:
+    if (choice := visit.sent("choice")) not in (yes, no):
+        raise UsageError(f"The choice must be {yes} or {no}.")
+    return choice == yes
+
+
+ROUTES = [
+    page_route("/inbox", show),
+    page_route("/approvals/{id}", status),
+    page_route("/approvals/{id}", decide, "POST"),
+    page_route("/calls/{id}/settle", settle, "POST"),
+]

@@ -1,0 +1,122 @@
+"""Templates and their filters. All is escaped; only `prose` makes markup, and from few rules."""
+
+import json
+import re
+from datetime import datetime
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from trunkline.gateway.door import PAGES
+from trunkline_common.json_values import as_array, is_object
+
+# No HTML, links or images: a tool's or a model's text must not load or hide anything.
+_MARKDOWN = MarkdownIt("zero", {"breaks": True}).enable(
+    ["heading", "list", "table", "fence", "backticks", "emphasis", "newline", "blockquote"]
+)
+_UNSEEN = re.compile(
+    "[\x7f-\x9f\u00ad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
+)
+_TONES = {
+    "good": "ok finished up approved spent",
+    "wait": (
+        "approval_required waiting_approval waiting_input waiting pending "
+        "outcome_unknown unknown write"
+    ),
+    "busy": "running init planning calling_tool validating_result verifying need_replan",
+    "plain": "read open skipped cancelled expired no_data blocked not_run",
+}
+_WORDS = {
+    "ok": "OK",
+    "waiting_approval": "Needs approval",
+    "waiting_input": "Needs input",
+    "spent": "Approved and run",
+    "init": "Starting",
+}
+
+
+def render(template: str, **values: object) -> str:
+    text = _TEMPLATES.get_template(template).render(values)
+    return text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair
+
+
+def words(name: object) -> str:
+    """`supplier_id` and `dryRun` as a person would write them."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]+", " ", str(name)).strip().capitalize()
+    return _WORDS.get(str(name).lower()) or re.sub(
+        r"\b(id|ur[il])\b", lambda m: m[0].upper(), text, flags=re.I
+    )
+
+
+def tone(status: str) -> str:
+    spelt = status.lower().replace(" ", "_")
+    return next((name for name, all_ in _TONES.items() if spelt in all_.split()), "bad")
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return "–"
+    if ms < 1000:
+        return f"{ms:.{int(0 < ms < 10)}f} ms"
+    return f"{ms / 1000:.1f} s" if ms < 120_000 else f"{ms / 60_000:,.0f} min"
+
+
+def _visible(text: str) -> str:
+    """Characters that would hide or reorder what a person approves are spelt out."""
+    return _UNSEEN.sub(lambda found: json.dumps(found[0])[1:-1], text)
+
+
+def _moment(iso: str) -> Markup:
+    """The script puts it in the reader's time zone."""
+    shown = f"{datetime.fromisoformat(iso):%b %d, %H:%M} UTC"
+    return Markup('<time datetime="{}">{}</time>').format(iso, shown)
+
+
+def _columns(value: object) -> list[str]:
+    """The keys of a list of objects, if it would make a readable table."""
+    rows = as_array(value)
+    if not all(map(is_object, rows)):
+        return []
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    short = all(len(str(cell)) <= 80 for row in rows for cell in row.values())
+    return keys if short and len(keys) <= 8 else []
+
+
+def _for_people(message: str) -> str:
+    """Without the last words, which are advice to a model."""
+    return re.sub(r" Do not (try again;|send it again:)[^.]* tell the user\.$", "", message)
+
+
+def _prose(text: str) -> Markup:
+    return Markup(_MARKDOWN.render(text))
+
+
+def _exact(value: object, indent: int | None = 2) -> str:
+    return _visible(json.dumps(value, indent=indent, ensure_ascii=False))
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("trunkline.console"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_FILTERS: dict[str, Any] = {
+    "words": words,
+    "tone": tone,
+    "duration": duration,
+    "visible": _visible,
+    "moment": _moment,
+    "columns": _columns,
+    "prose": _prose,
+    "for_people": _for_people,
+    "exact": _exact,
+    "number": "{:,}".format,
+}
+_GLOBALS: dict[str, Any] = {"root": PAGES}
+_TEMPLATES.filters.update(_FILTERS)
+_TEMPLATES.globals.update(_GLOBALS)

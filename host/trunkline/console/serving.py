@@ -1,0 +1,65 @@
+"""The console on a port of its own, or beside the gateway."""
+
+import asyncio
+import io
+from collections.abc import Callable
+from contextlib import redirect_stderr
+from pathlib import Path
+
+from starlette.responses import RedirectResponse
+from starlette.types import Receive, Scope, Send
+
+from trunkline.console.app import Console
+from trunkline.gateway.door import PAGES, Door
+from trunkline.gateway.operations import Readiness
+from trunkline.guard.permissions import LOCAL
+from trunkline.parts import Parts
+from trunkline_common.serving.http import in_url, is_loopback, serve_app
+
+Say = Callable[[str], None]
+
+
+async def serve(registry: Path | None, principal: str, host: str, port: int, say: Say) -> None:
+    async with Parts.open(registry) as parts:
+        parts.principals.named(principal)
+        console = Console(parts)
+        door = Door(console, lambda: parts.registry, host, port, console)
+        guarded = Readiness(door, parts)
+
+        async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            answer = RedirectResponse(f"{PAGES}/") if scope.get("path") == "/" else guarded
+            await answer(scope, receive, send)
+
+        parts.store.listen(parts.path.hear)
+        # `serve_app` tells its address only by printing it, and as an MCP endpoint.
+        with redirect_stderr(io.StringIO()) as said:
+            serving = asyncio.create_task(serve_app(app, "console", host, port, console.busy))
+            await asyncio.sleep(0)
+        for address in said.getvalue().split()[-1:]:
+            _announce(console, address.removesuffix("/mcp"), is_loopback(host) and principal, say)
+        following = asyncio.create_task(parts.follow_edits(door.check, lambda: None))
+        try:
+            await serving
+        finally:
+            following.cancel()
+            await console.close()
+
+
+def beside_gateway(host: str, port: int, say: Say) -> Callable[[Parts], Console]:
+    """A gateway's log may be read by many, so it gets a link only if nobody has a token."""
+
+    def mount(parts: Parts) -> Console:
+        console, settings = Console(parts), parts.registry.settings
+        tokens = any(one.token is not None for one in settings.principals.values())
+        is_open = is_loopback(host) and not tokens and settings.gateway.issuer is None
+        _announce(console, f"http://{in_url(host)}:{port}" if port else "", is_open and LOCAL, say)
+        return console
+
+    return mount
+
+
+def _announce(console: Console, origin: str, linked: str | bool, say: Say) -> None:
+    say(f"The console is at {origin}{PAGES}/")
+    if isinstance(linked, str):
+        code = console.sessions.invite(linked)
+        say(f"This link signs you in as {linked}, once: {origin}{PAGES}/enter?code={code}")

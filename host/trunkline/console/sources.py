@@ -1,0 +1,26 @@
+"""The documents and tickets that a run's calls found."""
+
+from collections.abc import Iterable
+
+from pydantic_core import from_json
+
+from trunkline_common.json_values import Json, as_array, as_object
+
+_MOST = 12
+
+
+def sources_in(results: Iterable[str]) -> list[Json]:
+    """Whatever has a `title` and a `document`, `key` or `url`. A result may be cut short."""
+    found: dict[tuple[str, str], Json] = {}
+    for text in results:
+        try:
+            result = as_object(from_json(text, allow_partial=True))
+        except ValueError:
+            continue
+        listed = [item for value in result.values() for item in as_array(value)]
+        for item in map(as_object, [result, *listed]):
+            name = item.get("document") or item.get("key") or item.get("url")
+            if name and item.get("title"):
+                title = str(item.get("location") or item["title"])
+                found.setdefault((str(name), title), {"name": name, "title": title})
+    return list(found.values())[:_MOST]

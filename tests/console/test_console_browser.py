@@ -1,0 +1,207 @@
+"""The sample company's console in a real Chromium. The tests share one server and one browser."""
+
+import os
+import re
+import shutil
+import subprocess
+import threading
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from playwright.sync_api import expect, sync_playwright
+
+from scripted_model import ScriptedModel, calls, says
+from workspace import Workspace, eventually
+
+pytestmark = pytest.mark.xdist_group("console_browser")
+
+PRINCIPALS = {
+    "ada": {"token": "ada-token", "scopes": ["*"]},
+    "clerk": {"token": "clerk-token", "scopes": ["*"], "self_approve": False},
+    "manager": {"token": "manager-token", "scopes": ["approve"]},
+    "intern": {"token": "intern-token", "scopes": ["*:read"]},
+}
+SCRIPT = "<script>document.title='run'</script><img src=x onerror=alert(1)> 登录失败"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
+    space = Workspace(tmp_path_factory.mktemp("console"))
+    space.run("init")
+    servers = yaml.safe_load(space.registry.read_text())["servers"]
+    del servers["files"]
+    for name, server in servers.items():
+        server["args"] += ["--embeddings", "off"] * (name != "suppliers")
+    with ScriptedModel() as model, sync_playwright() as playwright:
+        space.configure(
+            servers | {"u": space.stdio()},
+            skills=["skills"],
+            embeddings="off",
+            principals=PRINCIPALS,
+            models=model.settings(),
+        )
+        process = space.start("console", "--port", 0, stderr=subprocess.PIPE, text=True)
+        try:
+            browser = playwright.chromium.launch(executable_path=chromium)
+            url, link = (process.stderr.readline().split()[-1] for _ in range(2))
+            expect.set_options(timeout=30_000)
+            yield SimpleNamespace(url=url, link=link, browser=browser, model=model, space=space)
+        finally:
+            process.terminate()
+            process.communicate(timeout=40)
+
+
+@pytest.fixture
+def visit(site):
+    """Opens a page as a principal. A script's error or a breach of the policy fails the test."""
+    contexts, complaints = [], []
+
+    def open_page(principal, path="", **options):
+        contexts.append(site.browser.new_context(base_url=site.url, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", complaints.append)
+        page.on("console", lambda m: "Security Policy" in m.text and complaints.append(m.text))
+        if principal is None:
+            page.goto(site.link)
+            return page
+        page.goto(path or "./")
+        page.get_by_label("Your token").fill(f"{principal}-token")
+        page.keyboard.press("Enter")
+        expect(page.locator("header")).to_contain_text(principal)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not complaints
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def say(page, text):
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+
+
+def effects(site, **arguments):
+    return [one for one in site.space.noted("effect") if one["arguments"] == arguments]
+
+
+def test_a_form_shows_errors_beside_fields_and_a_double_click_and_reload_make_one_ticket(visit):
+    page = visit("ada", "tools/tickets__create_ticket", java_script_enabled=False)
+    page.get_by_label("Project").fill("OPS")
+    press(page, "Submit")
+    expect(page.get_by_label("Title")).to_have_accessible_description("This is required.")
+    expect(page.get_by_label("Project")).to_have_value("OPS")
+    page.get_by_label("Title").fill("Zeppelin printer 打印机卡纸")
+    page.get_by_label("Priority").select_option("high")
+    page.get_by_role("button", name="Submit").dblclick()
+    expect(page.locator("#result")).to_contain_text(re.compile(r"OPS-\d+"))
+    first = page.locator("#result").inner_text()
+    page.reload()
+    assert page.locator("#result").inner_text() == first
+    page.goto("tools/tickets__search_tickets")
+    page.get_by_label("Query").fill("Zeppelin")
+    press(page, "Run")
+    expect(
+        page.locator("#result").get_by_text("Zeppelin printer 打印机卡纸", exact=True)
+    ).to_have_count(1)
+
+
+def test_a_ticket_whose_title_is_a_script_tag_stays_text(site, visit):
+    page = visit("ada", "tools/tickets__create_ticket")
+    page.get_by_label("Project").fill("OPS")
+    page.get_by_label("Title").fill(SCRIPT)
+    press(page, "Submit")
+    expect(page.locator("#result")).to_contain_text("OPS-")
+    key = re.search(r"OPS-\d+", page.locator("#result").inner_text())[0]
+
+    def check():
+        expect(page.locator("main")).to_contain_text(SCRIPT)
+        expect(page.locator("main :is(script, img)")).to_have_count(0)
+
+    page.goto("calls?tool=tickets__create_ticket")
+    check()
+    page.goto("tools/tickets__get_ticket")
+    page.get_by_label("Key").fill(key)
+    press(page, "Run")
+    check()
+    site.model.play(main=[calls(("tickets__get_ticket", {"key": key})), says(f"{SCRIPT} ![x](y)")])
+    page.goto("chat")
+    say(page, f"Quote {key}")
+    expect(page.locator(".prose")).to_contain_text(SCRIPT)
+    check()
+
+
+def test_chat_asks_for_a_missing_input_with_a_form_and_answers(visit):
+    page = visit("ada")
+    say(page, "Can we keep working with Qqqzzz?")
+    page.locator(".turn").get_by_label("Supplier").fill("SUP-001")
+    press(page, "Continue")
+    expect(page.locator(".prose")).to_contain_text("SUP-001")
+    expect(page.get_by_role("list", name="Calls")).to_contain_text("suppliers__query_supplier_risk")
+    page.get_by_role("link", name="Timeline").click()
+    expect(page.locator(".graph")).to_contain_text("suppliers__find_supplier")
+
+
+def test_calls_and_sources_show_as_they_come_and_the_run_outlives_its_tab(site, visit):
+    go_on = threading.Event()
+    search = calls(("knowledge__search_knowledge", {"query": "ERR_TOKEN_EXPIRED"}))
+    site.model.play(main=[search, lambda _: go_on.wait(60) and says("网关时钟偏快。")])
+    page = visit("ada")
+    say(page, "Tell me about the clock")
+    expect(page.get_by_role("list", name="Calls")).to_contain_text("knowledge__search_knowledge")
+    expect(page.locator(".sources")).to_contain_text("登录故障.md")
+    address, later = page.url, page.context.new_page()
+    page.close()
+    later.goto(address)
+    go_on.set()
+    expect(later.locator(".prose")).to_have_text("网关时钟偏快。")
+
+
+def test_a_second_principal_approves_from_a_phone_and_the_run_goes_on(site, visit):
+    site.model.play(main=[calls(("u__wipe", {"table": "drafts"})), says("It is wiped.")])
+    clerk = visit("clerk")
+    say(clerk, "Wipe the table drafts")
+    expect(clerk.locator(".turn")).to_contain_text("Someone else must")
+    expect(clerk.get_by_role("button", name="Approve")).to_have_count(0)
+    assert not effects(site, table="drafts")
+    manager = visit("manager", "inbox", viewport={"width": 360, "height": 700})
+    expect(manager.locator("article pre")).to_contain_text('"table": "drafts"')
+    assert manager.evaluate("document.documentElement.scrollWidth") == 360
+    press(manager, "Approve")
+    expect(clerk.locator(".prose")).to_have_text("It is wiped.")
+    assert len(effects(site, table="drafts")) == 1
+
+
+def test_a_form_that_waits_for_approval_sends_itself(site, visit):
+    clerk = visit("clerk", "tools/u__wipe")
+    clerk.get_by_label("Table").fill("notes")
+    press(clerk, "Submit")
+    expect(clerk.locator("main")).to_contain_text("Someone else must approve")
+    press(visit("manager", "inbox"), "Approve")
+    expect(clerk.locator("#result")).to_contain_text("Done")
+    assert len(eventually(lambda: effects(site, table="notes"))) == 1
+
+
+def test_a_principal_is_refused_what_their_scopes_do_not_cover(visit):
+    page = visit("intern", "tools")
+    expect(page.get_by_role("link", name="Get ticket")).to_be_visible()
+    expect(page.get_by_role("link", name="Create ticket")).to_have_count(0)
+    assert page.goto("tools/tickets__create_ticket").status == 403
+    expect(page.get_by_role("alert")).to_contain_text("it needs tickets:write")
+    assert page.goto("calls?by=ada").status == 403
+    press(page, "Sign out")
+    page.goto("calls")
+    expect(page.get_by_label("Your token")).to_be_visible()
+
+
+def test_the_printed_link_works_once(visit):
+    expect(visit(None).locator("header")).to_contain_text("local")
+    expect(visit(None).get_by_role("alert")).to_contain_text("used up")
