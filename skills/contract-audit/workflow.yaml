@@ -13,6 +13,23 @@ examples:
   - 审查合同{contract}的风险
   - "{contract}这份协议有没有问题？"
   - 审计我们和{supplier}的合同
+cues:
+  - >-
+    {contract}|contract|agreement|msa
+    + risk|risky|audit|review|check|assess|evaluate|examine|inspect|analyse|analyze|look|go over
+    |go through|vet|problem|issue|wrong|concern|worry|red flags|exposed|exposure|breach|violate
+    |violation|comply|compliance|compliant|overspent|overspend|overrun|over budget|exceed|ceiling
+    |cap|limit|safe|healthy|health|sound|in order|ok|okay|fine|trouble|pitfall|liability|on track
+    |stand|shape|expire|lapse|gone over|within
+  - >-
+    {contract}
+    + renew|renewal|terms|clause|value|budget|续签|续约|条款|金额
+    + should|can|before|能|该|前
+  - >-
+    {contract}|合同|协议|合约
+    + 风险|审查|审计|审核|审阅|审一下|审审|检查|核查|排查|评估|评审|分析|体检|把关|过一遍|看看
+    |看一下|看下|查一下|查查|问题|隐患|漏洞|坑|毛病|违约|违规|合规|超支|超额|超预算|超出|超了|超过
+    |履行|履约|执行|正常|安全|到期|过期|靠谱|不妥|注意
 
 deadline: 60
 steps:

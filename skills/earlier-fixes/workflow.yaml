@@ -17,6 +17,40 @@ examples:
   - "{error}以前是怎么解决的？"
   - 之前有人遇到过{error}吗？
   - 查一下{error}的历史处理办法
+cues:
+  - >-
+    {error}
+    + fix|solve|resolve|resolution|solution|workaround|work around|remedy|remediation|repair|cure
+    |troubleshoot|sort out|sorted|deal with|dealt with|handle|address|get rid of|get past
+    |get around|before|previous|earlier|last time|past|ever|prior|history|historical|already|known
+    |similar|old tickets|precedent|seen|run into|ran into|come across|came across|encounter
+    |root cause|cause|runbook|what do i do|what should i do|what to do|what did we do|what worked
+    |what helped|again|is back|familiar|any idea|keep getting
+  - >-
+    fix|solve|resolve|resolution|solution|workaround|work around|remedy|remediation|repair|cure
+    |troubleshoot|sort out|sorted|deal with|dealt with|handle|address|get rid of|get past
+    |get around|what did we do|what worked
+    + before|previous|earlier|last time|past|ever|prior|history|historical|already|known|similar
+    |old tickets|precedent|did we|did they
+  - >-
+    seen|happen|occur|encounter|hit|run into|come up|ticket|incident|case
+    + error|issue|problem|bug|fault
+    + before|previous|earlier|last time|past|ever|prior|history|historical|already|known|similar
+    |old tickets|precedent
+  - >-
+    {error}
+    + 解决|处理|修复|修好|修的|搞定|排除|排查|办法|方案|方法|处置|应对|怎么办|咋办|怎么弄|怎么修
+    |咋整|怎么搞|恢复|以前|之前|上次|上回|以往|过去|过往|历史|曾经|当时|先前|此前|从前|类似|先例
+    |遇到过|碰到过|出现过|发生过|见过|出过|报过|原因|根因|怎么回事|案例|经验|又报|又出现|又来了
+  - >-
+    解决|处理|修复|修好|修的|搞定|排除|排查|办法|方案|方法|处置|应对|怎么办|咋办|怎么弄|怎么修
+    |咋整|怎么搞|恢复|案例|工单|遇到过|碰到过|出现过|发生过
+    + 以前|之前|上次|上回|以往|过去|过往|历史|曾经|当时|先前|此前|从前|类似|先例
+  - >-
+    error|issue|problem|message|code|log|login|sign in|user|get|hit|see|show|throw|say|错误|错
+    |问题|提示|登录|弹出|显示|报
+    + {error}
+    + how|help|why|怎么|如何|为什么|求助
 
 deadline: 60
 steps:

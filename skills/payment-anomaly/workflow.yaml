@@ -17,6 +17,28 @@ examples:
   - 排查{supplier}的付款异常
   - 发票{invoice}是不是重复支付了？
   - 合同{contract}下的付款有异常吗？
+cues:
+  - >-
+    {invoice}|payment|pay|paid|invoice|bill|payable|charge|payout|transaction|disbursement
+    |remittance
+    + anomaly|anomalous|abnormal|irregular|irregularity|unusual|odd|strange|weird|fishy|suspicious
+    |suspect|dodgy|questionable|wrong|amiss|look off|looks off|anything off|something off|error
+    |mistake|problem|issue|discrepancy|mismatch|outlier|fraud|fraudulent|flag|duplicate|double
+    |twice|two times|more than once|repeat|overdue|past due|late|unpaid|unapproved|unauthorized
+    |unauthorised|without approval|no approval|without sign off|never approved|not approved
+    |too much|exceed|above|over the|audit|check|review|reconcile|investigate|verify|scan|examine
+    |look into|go through|legit|in order|look right|add up|out of the ordinary|stand out|correct
+    |clean|ok|okay|normal|risk
+  - >-
+    overpay|overpaid|overpayment|overbilled|overcharged|overinvoiced
+  - >-
+    {invoice}|付款|支付|付过|付了|付出|付的|付钱|给钱|发票|开票|账单|账款|货款|款项|打款|汇款|转账
+    |应付|结算|笔款|的款|的钱|的账|流水
+    + 异常|可疑|反常|奇怪|蹊跷|猫腻|不对|不正常|问题|毛病|差错|错误|出错|有误|重复|两次|两遍|两回
+    |逾期|超期|拖欠|未审批|没审批|未经审批|没有审批|没批|未批|无审批|超额|超出|超过|超合同|违规
+    |合规|风险|排查|核对|核查|审计|审查|检查|稽核|查一下|查查|正常|对不上
+  - >-
+    多付|付多了|重付|错付|付错|付重了|超付|多打|多收
 
 deadline: 60
 steps:

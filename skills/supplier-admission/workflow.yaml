@@ -11,6 +11,42 @@ examples:
   - "{supplier}能否通过供应商准入？"
   - 对新供应商{supplier}做准入审核
   - 我们想引入{supplier}，符合条件吗？
+cues:
+  - >-
+    admit|admission|onboard|onboarding|on board|prequalify|pre-qualify|prequalification
+    |pre-qualification|qualify|eligible|eligibility|vet|screen|sanction|watchlist|watch list
+    |blacklist|denied party|ofac|kyc|background check|sign up|sign them up|bring on|bring in
+    |take on|first order|first time|entry requirements
+    + {supplier}|supplier|vendor
+  - >-
+    {supplier}
+    + new|prospective|potential|candidate|proposed|approved|become|add|added|accept|register
+    |set up|list
+    + supplier|vendor|source|partner
+  - >-
+    {supplier}
+    + start|begin|never|before we|cleared to
+    + buy|bought|work|order|purchase|source|business|use|sign|engage
+  - >-
+    {supplier}
+    + meet|pass|satisfy|clear
+    + requirement|criteria|checks|standards|bar
+  - >-
+    {supplier}
+    + 准入|引入|引进|入库|入围|入驻|纳入|导入|新供应商|新的供应商|新来的供应商|新厂家|候选|潜在
+    |备选|合格供应商|供应商库|供应商名录|供应商名单|资格|资质|背景调查|背调|筛查|制裁|黑名单|门槛
+    |建档
+  - >-
+    {supplier}
+    + 成为|作为|当|新增|加入|加为|列为|发展|接纳|吸纳|新
+    + 供应商|供货商|供方
+  - >-
+    {supplier}
+    + 第一次|首次|初次|开始|没合作过|建立|之前先
+    + 合作|采购|下单
+  - >-
+    准入
+    + 审核|审查|检查|评估|做
 
 deadline: 60
 steps:

@@ -13,6 +13,38 @@ examples:
   - 还能和{supplier}继续合作吗？
   - 评审供应商{supplier}
   - "{supplier}这家供应商的风险高不高？"
+cues:
+  - >-
+    {supplier}
+    + review|assess|assessment|evaluate|evaluation|appraise|appraisal|rate|rating|score|scorecard
+    |audit|health|risk|risky|safe|reliable|reliability|unreliable|dependable|trust|trustworthy
+    |rely|count on|red flags|warning signs|worry|concern|track record|perform|performance|standing
+    |doing lately|been doing|holding up|any good|good supplier|good vendor|good partner|problem
+    |issue|trouble|due diligence|verdict|check up|checkup|check on|look into|rundown|lowdown
+    |exposure
+  - >-
+    {supplier}
+    + keep|continue|carry on|go on|still|stay|stick|retain|more|another|again|stop
+    + work|buy|order|purchase|source|use|business|deal|trade|partner|relationship|cooperate
+    |supplier|vendor|with
+  - >-
+    {supplier}
+    + should|whether|time to|worth
+    + keep|retain|drop|replace|ditch|suspend|switch|cut ties|part ways|move away|renew
+  - >-
+    {supplier}
+    + how is|how are|how has|how have|how good
+    + doing|going|been|supplier|vendor
+  - >-
+    {supplier}
+    + 评审|评估|评价|评级|考核|考评|复评|复审|审查|审核|打分|体检|风险|风控|靠谱|可靠|靠得住
+    |靠不住|可信|信得过|信任|信誉|信用|放心|稳不稳|稳定|安全|表现|绩效|履约|隐患|问题|怎么样|咋样
+    |行不行|好不好|状况|尽调|尽职调查
+  - >-
+    {supplier}
+    + 继续|还能|还要|还该|还可以|还值得|还从|还跟|还和|还敢|接着|要不要|该不该|是否|能不能
+    |值不值得|长期
+    + 合作|采购|下单|订货|进货|供货|拿货|生意|用|买|换掉|更换|淘汰|停掉|停止|保留|留着|下去
 
 deadline: 60
 steps:
@@ -87,7 +119,8 @@ report:
     heading:
       en: "Could not be checked in full, which does not mean safe:"
       zh: 记录不全，未能核查（不代表没有风险）：
-    text: "- ${{ types[item.type] }}${{ language == "zh" ? "：" : ": " }}${{ item.summary }}"
+    text: |-
+      - ${{ types[item.type] }}${{ language == "zh" ? "：" : ": " }}${{ item.summary }}
   - when: steps.policy.confident
     each: steps.policy.hits
     heading: {en: "What the policy says:", zh: 制度规定：}

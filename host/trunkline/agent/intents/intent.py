@@ -1,0 +1,23 @@
+"""What a request was taken to be for."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from trunkline.skills.shelf import Skill
+from trunkline_common.json_values import Json
+
+
+@dataclass(frozen=True)
+class Intent:
+    kind: Literal["skill", "unsure", "direct", "react", "plan"]
+    """`unsure`: the likely skills would act differently, so the user chooses."""
+    why: str
+    confidence: float = 0
+    skills: list[Skill] = field(default_factory=list[Skill])
+    """The likeliest first. For `react` and `plan`, their tools are offered first."""
+    inputs: Json = field(default_factory=dict[str, object])
+    """Those of the first skill that the request gives. None for one that it only points at."""
+    phrasings: list[str] = field(default_factory=list[str])
+    """Other ways to search for the same thing."""
+    exact: bool = False
+    """The request is one of the skill's examples, or the user has chosen the skill."""
