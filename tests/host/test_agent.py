@@ -190,7 +190,7 @@ async def test_the_helper_keeps_preferences_and_never_live_facts_or_results(spac
         [memory] = await host.memories()
         assert (memory["text"], memory["project"]) == ("Prefers tables", "OPS")
         assert memory["source"] == run.id
-        assert "Mallory" not in model.sent("helper")[0].text
+        assert not any("Mallory" in sent.text for sent in model.sent("helper"))
 
         revised = {"revise": [{"id": memory["id"], "text": "Prefers lists"}]}
         model.play(main=[says("Fine.")], helper=[says(json.dumps(revised))])

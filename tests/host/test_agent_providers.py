@@ -16,7 +16,7 @@ async def test_signed_thoughts_go_back_unchanged_even_from_another_host(space, p
     ]
     with ScriptedModel(main=script) as model:
         async with space.open(models=model.settings(provider), approve=["u__pay"]) as host:
-            run = await host.ask("Pay 5")
+            run = await host.ask("Pay 5", mode="react")
             assert run.state == "WAITING_APPROVAL", run.reason
         async with space.open(models=model.settings(provider), approve=["u__pay"]) as host:
             await host.approve(*run.approval_ids)
