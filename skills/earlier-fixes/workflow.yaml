@@ -21,7 +21,7 @@ cues:
   - >-
     {error}
     + fix|solve|resolve|resolution|solution|workaround|work around|remedy|remediation|repair|cure
-    |troubleshoot|sort out|sorted|deal with|dealt with|handle|address|get rid of|get past
+    |troubleshoot|sort out|sorted|deal with|dealt with|handle|address|get rid of|got rid of|get past
     |get around|before|previous|earlier|last time|past|ever|prior|history|historical|already|known
     |similar|old tickets|precedent|seen|run into|ran into|come across|came across|encounter
     |root cause|cause|runbook|what do i do|what should i do|what to do|what did we do|what worked

@@ -19,7 +19,7 @@ examples:
   - 合同{contract}下的付款有异常吗？
 cues:
   - >-
-    {invoice}|payment|pay|paid|invoice|bill|payable|charge|payout|transaction|disbursement
+    {invoice}|payment|pay|paid|invoice|bill|money|payable|charge|payout|transaction|disbursement
     |remittance
     + anomaly|anomalous|abnormal|irregular|irregularity|unusual|odd|strange|weird|fishy|suspicious
     |suspect|dodgy|questionable|wrong|amiss|look off|looks off|anything off|something off|error
@@ -38,7 +38,7 @@ cues:
     |逾期|超期|拖欠|未审批|没审批|未经审批|没有审批|没批|未批|无审批|超额|超出|超过|超合同|违规
     |合规|风险|排查|核对|核查|审计|审查|检查|稽核|查一下|查查|正常|对不上
   - >-
-    多付|付多了|重付|错付|付错|付重了|超付|多打|多收
+    多付|付多了|重付|错付|付错|付重|超付|多打|多收
 
 deadline: 60
 steps:

@@ -2,7 +2,7 @@ domain: purchasing
 inputs:
   supplier: {type: string, title: Supplier (供应商), description: Its full name or id., minLength: 1, examples: [SUP-001]}
 entities: {supplier: name}
-keywords: [admission, admit, onboard, new supplier, new vendor, 准入, 新供应商, 引入, 入库]
+keywords: [admission, admit, onboard, new supplier, new vendor, prospective, 准入, 新供应商, 引入, 入库]
 examples:
   - Can we admit {supplier} as a new supplier?
   - Run the admission checks on {supplier}

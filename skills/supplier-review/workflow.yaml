@@ -16,10 +16,10 @@ examples:
 cues:
   - >-
     {supplier}
-    + review|assess|assessment|evaluate|evaluation|appraise|appraisal|rate|rating|score|scorecard
+    + review|assess|assessment|evaluate|evaluation|appraise|appraisal|rating|score|scorecard
     |audit|health|risk|risky|safe|reliable|reliability|unreliable|dependable|trust|trustworthy
-    |rely|count on|red flags|warning signs|worry|concern|track record|perform|performance|standing
-    |doing lately|been doing|holding up|any good|good supplier|good vendor|good partner|problem
+    |rely|count on|red flags|warning signs|worry|concern|track record|perform|performance|good standing
+    |is doing|are doing|doing lately|been doing|holding up|any good|good supplier|good vendor|good partner|problem
     |issue|trouble|due diligence|verdict|check up|checkup|check on|look into|rundown|lowdown
     |exposure
   - >-

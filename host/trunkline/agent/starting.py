@@ -1,5 +1,6 @@
 """The start of a run: which way it goes, what must be asked first, and a skill's own steps."""
 
+import asyncio
 import re
 import secrets
 from dataclasses import replace
@@ -38,7 +39,7 @@ async def start(drive: Drive) -> Move:
     if intent.kind == "unsure":
         return _ask_which(drive, intent)
     if intent.kind == "skill":
-        return _take_skill(drive, intent)
+        return await _take_skill(drive, intent)
     if why := drive.tools.models.missing():
         skills = await _runnable(drive) if run.mode in ("auto", "skill") else []
         ways = [_example(drive, s.workflow.examples) for s in skills if s.workflow]
@@ -157,7 +158,17 @@ async def _runnable(drive: Drive) -> list[Skill]:
     ]
 
 
-def _take_skill(drive: Drive, intent: Intent) -> Move:
+async def _writes(drive: Drive, skill: Skill) -> bool:
+    """A skill's effect is known only once the servers of its steps are."""
+    assert skill.workflow
+    catalog, named = drive.tools.catalog, {step.tool for step in skill.workflow.steps if step.tool}
+    if any(other.tool in named for other in drive.tools.skills.skills.values()):
+        await catalog.discover()
+    await asyncio.gather(*map(catalog.find, named))
+    return catalog.tools[skill.tool].writes
+
+
+async def _take_skill(drive: Drive, intent: Intent) -> Move:
     run, skill = drive.run, intent.skills[0]
     assert skill.workflow
     schema, inputs = skill.workflow.schema_, dict(intent.inputs)
@@ -168,7 +179,7 @@ def _take_skill(drive: Drive, intent: Intent) -> Move:
     if (either := skill.workflow.needs_one_of) and not any(map(inputs.get, either)):
         question = _which(drive, skill, either, either=True)
         return _ask_for(drive, skill, inputs, either, question, either=True)
-    if drive.tools.catalog.tools[skill.tool].writes and not intent.exact:
+    if not intent.exact and await _writes(drive, skill):
         return _confirm(drive, skill, inputs, f"{skill.name} changes things, and {intent.why}")
     if "language" in schema["properties"]:
         inputs.setdefault("language", "zh" if drive.chinese else "en")

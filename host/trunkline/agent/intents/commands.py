@@ -12,19 +12,22 @@ _ACTIONS = {
     "allow": "unblock|reinstate|enable|activate|reopen|解冻|解封|启用",
     "approve": "approve|authori[sz]e|sign|accept|批准|审批通过|批了|批一下|同意|签署",
     "reject": "reject|decline|dispute|驳回|拒绝",
-    "pay": "pay|refund|transfer|wire|settle|reverse|退款|转账|付[掉清]|[支打]?[付款]一下|^支付(?!记录|异常)",
+    "pay": "pay|refund|transfer|wire|settle|reverse|退款|转账|付[掉清]"
+    "|[支打]?[付款]一下|^支付(?!记录|异常)",
     "close": "close|cancel|terminate|end|void|archive|关闭|关掉|取消|终止|解除|作废",
     "change": "change|update|edit|set|mark|rename|assign|reassign|move|renew|extend|amend|escalate"
     "|merge|修改|更新|更改|改[成为]|标记|设[为置成]|指派|分配|续签|延长",
     "send": "send(?! me)|e-?mail|mail|forward|notify|remind|call|post|share|reply|comment|contact"
     "|发送|发给|转发|发[个一封]*邮件|通知|提醒|回复|评论|备注|联系|催",
-    "convert": "translate|export|download|print|upload|import|convert|grep|翻译|导出|导入|下载|上传",
+    "convert": "translate|export|download|print|upload|import|convert|grep|翻译|导出"
+    "|导入|下载|上传",
     "restart": "restart|reboot|reset|deploy|install|重启|重置|部署|安装",
     "compare": "compare|rank|count|对比|比较一下|排名|统计",
 }
 _POLITE = (
     r"(?:(?:please|pls|kindly|just|now|also|then|and|so|ok|okay|hi|hey|go ahead and|let'?s|help me"
-    r"|(?:can|could|would|will) (?:you|u)|(?:i|we)(?:'d| would)? (?:want|need|like|have)(?: you)? to)\s+)*"
+    r"|(?:can|could|would|will) (?:you|u)|(?:i|we)(?:'d| would)? (?:want|need|like"
+    r"|have)(?: you)? to)\s+)*"
 )
 _ENGLISH, _CHINESE = (
     {
@@ -43,11 +46,13 @@ _ACCOUNT = re.compile(r"\b(?:report|review|assessment|summary|audit|scorecard)\b
 _NEGATION = re.compile(
     rf"^\W*{_POLITE}(?:don.?t|do not|never|stop|skip|forget|not)\b|\bno need\b"
     r"|\b(?:don.?t|do not|no longer) (?:need|want|have to)\b"
-    r"|(?<!要)不要|(?<![识分区特级类性个告])别(?![的人名])|(?<![用能])不用|无需|不必|(?<!需)不需要|先不|暂不|不想",
+    r"|(?<!要)不要|(?<![识分区特级类性个告])别(?![的人名])|(?<![用能])不用|无需|不必"
+    r"|(?<!需)不需要|先不|暂不|不想",
     re.IGNORECASE,
 )
 _ABOUT = re.compile(
-    r"\b(?:polic(?:y|ies)|procedures?|process|template|definition|define|explain|criteria|guidelines?"
+    r"\b(?:polic(?:y|ies)|procedures?|process|template|definition|define|explain"
+    r"|criteria|guidelines?"
     r"|best practices?|tips|what(?:'s| is) an?|how (?:to|do|does|should|can))\b"
     "|制度|流程|政策|规定|模板|什么是|是什么意思|定义|步骤|标准是|条件是|如何|怎么(?!样)",
     re.IGNORECASE,
@@ -69,7 +74,10 @@ def actions(text: str) -> set[str]:
                 if name in ("create", "write") and _ACCOUNT.search(part) and "ticket" not in part:
                     continue
                 english = rf"\W*{_POLITE}(?:{_ENGLISH[name]})(?:\s|$)(?!of\b)"
-                chinese = rf"(?<![未没已经被无该])(?<!没有)(?:{_CHINESE[name]})(?![的前过后时]|之前|记录|失败|不)"
+                chinese = (
+                    rf"(?<![未没已经被无该])(?<!没有)(?:{_CHINESE[name]})"
+                    rf"(?![的前过后时]|之前|记录|失败|不)"
+                )
                 if (re.match(english, part, re.I) and not (at and wonders)) or (
                     not asks and re.search(chinese, part.strip())
                 ):

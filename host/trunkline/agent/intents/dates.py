@@ -5,18 +5,23 @@ from calendar import monthrange
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import partial
 
 Period = tuple[date | None, date | None]
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+_MONTHS: str = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTH = (
     r"\b(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b\.?"
 )
 _YEAR = r"(?<![0-9A-Za-z_#-])((?:19|20)[0-9]{2})"
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve"
-_COUNTS = {word: n for n, word in enumerate(_NUMBERS.split(), 1)}
-_COUNTS |= {word: n for n, word in enumerate("一二三四五六七八九十", 1)} | {"两": 2, "半": 0.5}
+_COUNTS: dict[str, float] = {
+    **{word: n for n, word in enumerate(_NUMBERS.split(), 1)},
+    **{word: n for n, word in enumerate("一二三四五六七八九十", 1)},
+    "两": 2,
+    "半": 0.5,
+}
 _DAYS = {"day": 1, "week": 7, "month": 30.5, "year": 365, "天": 1, "周": 7, "月": 30.5, "年": 365}
 _SINCE = re.compile(r"(?:\b(?:since|after|from)\s+|自从?|从)$", re.IGNORECASE)
 _UNTIL = re.compile(r"(?:\b(?:until|till|before|to|through|as of)\s+|截[至止]到?|[到至])$", re.I)
@@ -57,6 +62,12 @@ def _forms(today: date) -> list[tuple[str, Callable[..., Period]]]:
             (int(year) if year else today.year - (number > today.month)) * 12 + number - 1, 1
         )
 
+    def latest(name: str) -> Period:
+        return month(None, name)
+
+    def year(number: str) -> Period:
+        return months(int(number) * 12, 12)
+
     def quarter(year: str | None, number: str) -> Period:
         return months(int(year or today.year) * 12 + 3 * int(_COUNTS.get(number) or number) - 3, 3)
 
@@ -79,22 +90,23 @@ def _forms(today: date) -> list[tuple[str, Callable[..., Period]]]:
         (rf"{_YEAR}[-年](1[0-2]|0?[1-9])(?:月份?|\b(?!-))", month),
         (rf"\bQ([1-4])(?: (?:of )?{_YEAR})?\b", _reordered(quarter, 1, 0)),
         (rf"(?:{_YEAR}年)?第?([一二三四1-4])季度", quarter),
-        (rf"(?:(?<=\bin )|(?<=since )|(?<=until )){_MONTH}", lambda name: month(None, name)),
-        (r"(?:今年)?(?<![0-9])(1[0-2]|[1-9])月份?(?![0-9])", lambda name: month(None, name)),
+        (rf"(?:(?<=\bin )|(?<=since )|(?<=until )){_MONTH}", latest),
+        (r"(?:今年)?(?<![0-9])(1[0-2]|[1-9])月份?(?![0-9])", latest),
         (rf"\b(?:the )?(?:last|past) ({count}) (day|week|month|year)s?\b", past),
         (r"\bthe (?:last|past) ()(week|month|year)\b", past),
         (rf"(?:最近|过去|近)({count})个?([天周月年])", past),
-        (r"\b(?:(last)|this) year\b", lambda back: recent(12, back)),
-        (r"\b(?:(last)|this) quarter\b", lambda back: recent(3, back)),
-        (r"\b(?:(last)|this) month\b", lambda back: recent(1, back)),
-        (r"(?:(去)|今)年", lambda back: recent(12, back)),
-        (r"(?:(上)|本|这)个?季度", lambda back: recent(3, back)),
-        (r"(?:(上)|本|这)个?月", lambda back: recent(1, back)),
+        (r"\b(?:(last)|this) year\b", partial(recent, 12)),
+        (r"\b(?:(last)|this) quarter\b", partial(recent, 3)),
+        (r"\b(?:(last)|this) month\b", partial(recent, 1)),
+        (r"(?:(去)|今)年", partial(recent, 12)),
+        (r"(?:(上)|本|这)个?季度", partial(recent, 3)),
+        (r"(?:(上)|本|这)个?月", partial(recent, 1)),
         (r"\b(?:(yesterday)|today)\b", near),
         (r"(?:(昨)|今)天", near),
         (
-            rf"(?:(?<=\bin )|(?<=\bfor )|(?<=since )|(?<=during )|(?=....年)){_YEAR}(?:年度?|\b(?![-.,][0-9]))",
-            lambda year: months(int(year) * 12, 12),
+            rf"(?:(?<=\bin )|(?<=\bfor )|(?<=since )|(?<=during )"
+            rf"|(?=....年)){_YEAR}(?:年度?|\b(?![-.,][0-9]))",
+            year,
         ),
     ]
     return forms
@@ -108,4 +120,4 @@ def _reordered(read: Callable[..., Period], *order: int) -> Callable[..., Period
 
 
 def _month(name: str) -> int:
-    return int(name) if name.isdigit() else _MONTHS.split().index(name[:3].lower()) + 1
+    return int(name) if name.isdigit() else _MONTHS.index(name[:3].lower()) // 4 + 1

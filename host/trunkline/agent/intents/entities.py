@@ -15,16 +15,20 @@ _QUOTE = re.compile(
 )
 _CODE = re.compile(
     rf"{_EDGE}(?:[A-Za-z][A-Za-z0-9]*(?:_[A-Za-z0-9]+)+|0[xX][0-9A-Fa-f]{{4,}}"
-    r"|(?:[a-z]+\.)*[A-Z][A-Za-z]+(?:Exception|Error|BackOff)|E(?:CONN|ADDR|HOST|NET|NO|TIMED|ACC)[A-Z]+"
+    r"|(?:[a-z]+\.)*[A-Z][A-Za-z]+(?:Exception|Error|BackOff)|E(?:CONN|ADDR|HOST|NET|NO"
+    r"|TIMED|ACC)[A-Z]+"
     rf"|SIG[A-Z]{{3,4}}|OOM[A-Za-z]*|(?i:http) ?[45][0-9]{{2}}"
-    rf"|(?:(?<=[Ee]rror )|(?<=code )|(?<=错误码)|(?<=报错))[0-9]{{3,}}|[45][0-9]{{2}}(?= error| ?错误)){_END}"
+    rf"|(?:(?<=[Ee]rror )|(?<=code )|(?<=错误码)|(?<=报错))[0-9]{{3,}}"
+    rf"|[45][0-9]{{2}}(?= error| ?错误)){_END}"
 )
 _KEY = re.compile(
-    rf"{_EDGE}(?:[A-Za-z]+(?:[-/][A-Za-z]+)*(?:[-/#][0-9]|[0-9]{{3}})[A-Za-z0-9]*(?:[-/][A-Za-z0-9]+)*"
+    rf"{_EDGE}(?:[A-Za-z]+(?:[-/][A-Za-z]+)*(?:[-/#][0-9]"
+    rf"|[0-9]{{3}})[A-Za-z0-9]*(?:[-/][A-Za-z0-9]+)*"
     rf"|#[0-9]+|[0-9]{{2,}}(?:[-/][A-Za-z0-9]+)+){_END}"
 )
 _AMOUNT = re.compile(
-    rf"(?:[$¥€£] ?)?{_EDGE}(-?(?:[0-9]{{1,3}}(?:,[0-9]{{3}}){{1,5}}|[0-9]{{1,18}})(?:\.[0-9]{{1,8}})?)"
+    rf"(?:[$¥€£] ?)?{_EDGE}(-?(?:[0-9]{{1,3}}(?:,[0-9]{{3}}){{1,5}}"
+    rf"|[0-9]{{1,18}})(?:\.[0-9]{{1,8}})?)"
     rf"(?: ?(k|万|千|million))?(?: ?(?:USD|CNY|RMB|EUR|GBP|dollars?|euros?|美?元|块))?{_END}",
     re.IGNORECASE,
 )

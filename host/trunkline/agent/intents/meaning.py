@@ -1,9 +1,10 @@
 """The nearest examples by meaning, for a request that words alone leave open."""
 
 import asyncio
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from trunkline.agent.intents.tree import SURE, Fit
 from trunkline.agent.intents.vocabulary import SLOT
@@ -27,7 +28,7 @@ async def with_meaning(registry: Registry, fits: list[Fit]) -> list[Fit]:
     if isinstance(setting, str):
         folder = registry.locate(setting)
         setting = folder if folder.is_dir() or setting.startswith((".", "/", "~")) else setting
-    embedder = await asyncio.to_thread(_embedder, setting)
+    embedder = await asyncio.to_thread(_embedder, cast(Hashable, setting))
     try:
         async with asyncio.timeout(_SECONDS):
             return await asyncio.to_thread(_weigh, embedder, fits)

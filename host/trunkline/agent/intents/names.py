@@ -32,12 +32,15 @@ _NO_NAME = re.compile(
     r".{3,}(?:ing|ly|ed|tions?|able|ous|ful|ness|ments?|ive|est)|.{1,2}|[0-9.]+", re.I
 )
 _OWNED = re.compile(
-    r"(?:\b(?:my|your|a|an|this|these|some|any|the|our)\s+(?:new\s+|old\s+|last\s+|own\s+)?|[这那该我][个的篇本份]?|一[个份])$",
+    r"(?:\b(?:my|your|a|an|this|these|some|any|the|our)\s+(?:new\s+|old\s+|last\s+"
+    r"|own\s+)?|[这那该我][个的篇本份]?|一[个份])$",
     re.I,
 )
 _ENDING = re.compile(
-    "(?:股份|有限|责任|公司|集团|控股|工厂|科技|技术|电子|电气|电器|电机|包装|精密|制造|[铝实工纸钢塑药矿木]业|模具|物流"
-    "|货运|快递|[商经]贸|贸易|新?材料|建材|机械|机电|设备|五金|化工|塑[料胶]|钢铁|金属|光[电学]|能源|食品|纺织|印刷|软件"
+    "(?:股份|有限|责任|公司|集团|控股|工厂|科技|技术|电子|电气|电器|电机|包装|精密|制造"
+    "|[铝实工纸钢塑药矿木]业|模具|物流"
+    "|货运|快递|[商经]贸|贸易|新?材料|建材|机械|机电|设备|五金|化工|塑[料胶]|钢铁|金属"
+    "|光[电学]|能源|食品|纺织|印刷|软件"
     "|通信|仪器|办公|用品|半导体|供应链|自动化|紧固件|零部件|重工|国际|咨询|工程|厂(?![商家]))+"
 )
 
@@ -108,16 +111,24 @@ def _latin(text: str, known: Lexicon) -> Iterator[tuple[int, Span]]:
             re.search(rf"(?:{COMPANY.pattern})(?: called| named)?:? ?$", before, re.I)
         )
         whole = bool(ends) and len(run) > 1
-        owned = _OWNED.search(before) and not known.has(
-            " ".join(text[run[-1].end() :].split()[:1]) or "?x"
-        )
+        following = "".join(text[run[-1].end() :].split()[:1])
+        owned = _OWNED.search(before) and (FILLER.has(following) or not known.has(following))
         inner = bool(re.search(r"[\w,]\s*$", before))
         unlikely = _NO_NAME.fullmatch(run[0][0]) and not (capital and (inner or len(run) > 1))
+        # Any word that opens a sentence has a capital: "Book a room", "Sanity check this".
+        verb = following in ("a", "an", "the", "my", "our", "this") or LOOKING.has(
+            following or "?x"
+        )
+        unlikely = unlikely or (not inner and len(run) == 1 and verb and following.isascii())
+        acronym = value.isupper() and len(value) < 5
         if not whole and (unlikely or (owned and not capital)):
             continue
         rank = 4 * whole + 2 * capital + (len(run) > 1) + (capital and inner) + 2 * introduced
-        rank -= 2 * (value.isupper() and len(value) < 5)
-        yield rank, Span(start, start + len(value), "name", value, whole or capital)
+        rank -= 2 * acronym
+        yield (
+            rank,
+            Span(start, start + len(value), "name", value, whole or (capital and not acronym)),
+        )
 
 
 def _role(word: str) -> bool:
@@ -144,7 +155,8 @@ def _chinese(text: str, known: Lexicon) -> Iterator[tuple[int, Span]]:
                 6,
                 Span(offset + start, offset + ending.end(), "name", chars[start : ending.end()]),
             )
-        for free, group in groupby(range(len(chars)), lambda at: not (plain[at] or at in taken)):
+        frees = [not (plain[at] or at in taken) for at in range(len(chars))]
+        for free, group in groupby(range(len(chars)), frees.__getitem__):
             start, end = (places := list(group))[0], places[-1] + 1
             if free and 2 <= end - start <= 8 and not _OWNED.search(chars[:start]):
                 introduced = bool(re.search(f"(?:{COMPANY.pattern})$", chars[:start]))

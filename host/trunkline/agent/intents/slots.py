@@ -13,7 +13,8 @@ from trunkline.skills.shelf import Entity, Workflow
 from trunkline_common.json_values import Json, as_array
 
 _POLITE = re.compile(
-    r"^(?:\W*(?:please|pls|kindly|hi|hello|hey|(?:can|could|would) you)\b|\W*(?:请问|请|麻烦你?|帮我|帮忙))*\W*?\s*"
+    r"^(?:\W*(?:please|pls|kindly|hi|hello|hey|(?:can|could|would) you)\b|\W*(?:请问|请"
+    r"|麻烦你?|帮我|帮忙))*\W*?\s*"
     r"|(?:[\s,]*(?:\bplease|\bfor me|\bthanks|\bthank you|谢谢|[吧呢啊]|[.?!。]))*\s*$",
     re.IGNORECASE,
 )
@@ -80,7 +81,7 @@ def slots_of(workflow: Workflow) -> list[Slot]:
         heads = (one.partition(f"{{{name}}}") for one in workflow.examples)
         leads = frozenset(word for head, there, _ in heads if there for word in pieces(head)[-1:])
         keys = (str(one) for one in as_array(schema.get("examples")))
-        prefixes = frozenset(filter(None, map(_prefix, keys)))
+        prefixes = frozenset(_prefix(key) for key in keys) - {""}
         found.append(Slot(name, kind, schema, "|".join(nouns) or re.escape(name), leads, prefixes))
     return found
 
@@ -211,9 +212,9 @@ def _candidates(request: Request, slot: Slot) -> Iterator[Span]:
         return
     for span in spans:
         prefix, called = _prefix(str(span.value)), _called(request, slot, span)
-        if span.shape == "code" and (called or slot.kind in ("error", "text")):
-            yield span
-        elif span.shape == "key" and prefix in slot.prefixes:
+        if (span.shape == "code" and (called or slot.kind in ("error", "text"))) or (
+            span.shape == "key" and prefix in slot.prefixes
+        ):
             yield span
         elif span.shape == "key" and (called or prefix not in request.claimed):
             named = slot.kind == "key" and (not slot.prefixes or re.search(slot.nouns, text, re.I))
@@ -254,8 +255,7 @@ def _may_be_optional(request: Request, slot: Slot, span: Span, own: Lexicon) -> 
     return (span.firm and not opens) or bool(
         re.search(r"(?:\b(?:to|for|from|with|of|by|pay|paid|the)\s+|[给跟和与对])$", before, re.I)
         or re.match(r"['’]s|:|的|这家|有没有|\s+ha[sd]\b", after)
-        or own.has(" ".join(after.split()[:1]) or "?x")
-        and span.firm
+        or (own.has(" ".join(after.split()[:1]) or "?x") and span.firm)
         or _called(request, slot, span)
     )
 

@@ -117,7 +117,7 @@ class Tree:
         return Request.of(_normal(text[:MOST_CHARS]), self._words, self._claimed)
 
     def fits(self, text: str, subjects: Mapping[str, Json]) -> list[Fit]:
-        """The best first. A skill is left out if the request orders something else, or forbids it."""
+        """The best first. A skill is left out if the request orders another thing or forbids it."""
         if len(text) > MOST_CHARS:
             return []
         whole = self.read(text)
@@ -174,7 +174,7 @@ class Tree:
         inputs, doubt = filling.inputs, _doubt(leaf, request, filling, covered, keyword)
         given = {name: span for name, span in filling.spans.items() if span.value}
         if given and not terms - {"{look}"} - _terms(pieces("same too instead 换成 同样")):
-            last = next(reversed(subjects.keys()), None)
+            last = next(reversed(list(subjects)), "")
             follows = any(span.firm for span in given.values()) or len(pieces(masked)) > 1
             if last == leaf.skill.name and follows:
                 kept = {slot.name for slot in leaf.slots if slot.kind not in ("name", "key")}
