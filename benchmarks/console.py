@@ -22,7 +22,7 @@ from trunkline.store import tables
 from trunkline.store.rows import now
 from trunkline_common.database import Database
 
-TRIES = 15
+TRIES = 9
 PRINCIPALS = {
     "auditor": {"token": "auditor", "scopes": ["*", "audit", "approve"]},
     "user0": {"token": "user0", "scopes": ["*"]},

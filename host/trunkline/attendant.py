@@ -94,13 +94,17 @@ class Attendant:
         return _aged(row) if row and self._asker(principal) in (None, row["principal"]) else None
 
     async def decisions(self, principal: str, limit: int) -> list[Json]:
-        """The latest, among the newest requests that this principal may see."""
+        """The latest, among the newest requests that one may see. Own `runs` may wait for each."""
         only = self._asker(principal)
         rows = await self._parts.store.read(
             lambda t: t.approvals.newest(only, pending=False, limit=300)
         )
         decided = sorted((r for r in rows if r["decided"]), key=lambda r: r["decided"])
-        return list(map(_aged, decided[::-1][:limit]))
+        latest = list(map(_aged, decided[::-1][:limit]))
+        for one in latest:
+            unused = one["status"] == "approved" and one["principal"] == principal
+            one["runs"] = await self._parts.runs.waiting_for(one["id"]) if unused else []
+        return latest
 
     async def tool(self, principal: str, name: str) -> Json:
         """Its description and schema. Raises as a call of it would."""

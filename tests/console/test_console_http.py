@@ -1,5 +1,6 @@
 """The console's guards, its API and its lists, with no browser."""
 
+import json
 import re
 import subprocess
 from contextlib import asynccontextmanager
@@ -151,6 +152,18 @@ async def test_a_chat_message_that_is_sent_twice_makes_one_run(space):
             sent = [await post(web, "chat/one", text="Pay one", seen="") for _ in range(2)]
             assert [response.status_code for response in sent] == [303, 409]
             assert len(await Host(web.parts).runs()) == 1
+
+
+async def test_the_models_text_is_streamed_and_keeps_its_characters(space):
+    said = "See __init__.py for 2*3*4, **twice**."
+    with ScriptedModel(main=[says(said)]) as model:
+        space.configure(principals=PRINCIPALS, models=model.settings())
+        async with console(space, "ada") as web:
+            web.headers["Accept"] = "application/x-ndjson"
+            lines = (await post(web, "chat/one", text="Where is it?")).text.splitlines()
+            assert "".join(json.loads(line).get("text", "") for line in lines) == said
+            page = await web.get("chat/one")
+            assert "See __init__.py for 2*3*4, <strong>twice</strong>." in page.text
 
 
 async def test_paging_and_the_chart_count_each_call_once_and_only_those_one_may_see(space):

@@ -14,13 +14,15 @@ def timeline(run: Run) -> list[Json]:
     """Each state and each call, with its `left` and `width` in percent. Waits are cut out."""
     rows: list[Json] = []
     spans: list[tuple[float, float]] = []
+    entered = 0.0
     for move in run.transitions:
         end = _ms(move["at"])
-        spans.append((end - move["ms"], end))
-        rows.append({"move": move, "call": None, "start": end - move["ms"], "ms": move["ms"]})
+        spans.append((start := end - move["ms"], end))
+        rows.append({"move": move, "call": None, "start": start, "ms": move["ms"], "turn": entered})
+        entered = end
     for call in run.calls:
         start, ms = _ms(call["started"]), call["duration_ms"] or 0
-        rows.append({"move": None, "call": call, "start": start + 1, "ms": ms})
+        rows.append({"move": None, "call": call, "start": start, "ms": ms, "turn": start})
 
     def worked_until(moment: float) -> float:
         return sum(max(0, min(moment, end) - start) for start, end in spans)
@@ -29,7 +31,7 @@ def timeline(run: Run) -> list[Json]:
     for row in rows:
         row["width"] = round(max(0.8, 100 * row["ms"] / total), 2)
         row["left"] = round(min(100 * worked_until(row["start"]) / total, 100 - row["width"]), 2)
-    return sorted(rows, key=lambda row: row["start"])
+    return sorted(rows, key=lambda row: row["turn"])
 
 
 def graph(steps: list[Json]) -> Json | None:

@@ -69,7 +69,7 @@ def place_errors(fields: list[Field], message: str, named: list[str]) -> bool:
     for part in re.split(rf"; (?=(?:{starts})[:.\[]|'[^']*' is a required)", said):
         if (found := re.fullmatch(r"'(.+)' is a required property", part)) and found[1] in by_name:
             by_name[found[1]].error = "This is required."
-        elif found := by_name and re.match(rf"({starts})(?:: |(?=[.\[]\S*: ))(.+)", part, re.S):
+        elif fields and (found := re.match(rf"(?s)({starts})(?:: |(?=[.\[]\S*: ))(.+)", part)):
             by_name[found[1]].error = found[2].rstrip(".") + "."
         elif wrong := [by_name[name] for name in named if name in by_name]:
             for field in wrong:

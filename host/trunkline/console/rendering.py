@@ -90,7 +90,12 @@ def _for_people(message: str) -> str:
 
 
 def _prose(text: str) -> Markup:
-    return Markup(_MARKDOWN.render(text))
+    """Of emphasis, only `**` counts: `__init__.py` and `2*3*4` must keep their characters."""
+    tokens = _MARKDOWN.parse(text)
+    for token in (child for block in tokens for child in block.children or []):
+        if token.tag in ("em", "strong") and token.markup != "**":
+            token.type, token.content = "text", token.markup
+    return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
 
 
 def _exact(value: object, indent: int | None = 2) -> str:

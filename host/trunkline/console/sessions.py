@@ -42,8 +42,12 @@ class Sessions:
         return principal
 
     def begin(self, request: Request, response: Response, principal: str, *, link: bool) -> None:
-        claims = {"sub": principal, "link": link, "csrf": secrets.token_urlsafe(18)}
-        claims["exp"] = int(time.time()) + _SECONDS
+        claims = {
+            "sub": principal,
+            "link": link,
+            "csrf": secrets.token_urlsafe(18),
+            "exp": int(time.time()) + _SECONDS,
+        }
         signed = jwt.encode(claims, self._key(principal, link=link), "HS256")
         self.set_cookie(request, response, "session", signed)
 

@@ -88,4 +88,10 @@ def _tool_matches(glob: str) -> sa.ColumnElement[bool]:
     if not {"*", "?"} & set(glob):
         return calls.c.tool == glob
     like = {"*": "%", "?": "_", "%": "/%", "_": "/_", "/": "//"}
-    return calls.c.tool.like(glob.translate(str.maketrans(like)), escape="/")
+    # Hopping from name to name in the index spares reading every call for a glob that few match.
+    each = calls.alias("each_call")
+    names = sa.select(sa.func.min(each.c.tool).label("tool")).cte("names", recursive=True)
+    following = sa.select(sa.func.min(each.c.tool)).where(each.c.tool > names.c.tool)
+    names = names.union_all(sa.select(following.scalar_subquery()).where(names.c.tool.is_not(None)))
+    fits = names.c.tool.like(glob.translate(str.maketrans(like)), escape="/")
+    return calls.c.tool.in_(sa.select(names.c.tool).where(fits))
