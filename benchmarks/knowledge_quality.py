@@ -35,10 +35,11 @@ def main():
     parser.add_argument("questions", type=Path)
     parser.add_argument("--embeddings", default=DEFAULT_MODEL)
     parser.add_argument("--unrelated", type=Path)
+    parser.add_argument("--db", help="An empty store. Default: a scratch SQLite file.")
     given = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
-        Library.open(Path(folder, "knowledge.db"), given.embeddings) as library,
+        Library.open(given.db or Path(folder, "knowledge.db"), given.embeddings) as library,
     ):
         library.indexer.sync(library.indexer.add([given.corpus]))
         library.embed()
