@@ -143,14 +143,14 @@ async def test_a_detached_run_waits_for_approval_and_outlives_its_worker(space, 
 
     async def until(state):
         async with asyncio.timeout(90):
-            while (now := await host.run_record(run.id)).state != state:
+            while (now := await host.run_record(id_)).state != state:
                 await asyncio.sleep(0.2)
         return now
 
     async with space.open(
         store=postgres, skills=["skills"], temporal=temporal, embeddings="off"
     ) as host:
-        run = await host.detach("Tidy the tables")
+        id_ = space.run("ask", "Tidy the tables", "--detach").stdout.strip()
         first = space.start("worker")
         await host.approve((await until("WAITING_APPROVAL")).approval_ids[0])
         await asyncio.to_thread(eventually, lambda: len(space.noted("call")) == 3)

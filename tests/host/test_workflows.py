@@ -118,3 +118,17 @@ async def test_a_skill_grants_nothing(space):
     ) as host:
         assert code_of(await host.call(JOB, principal="ann")) == "PERMISSION_DENIED"
     assert not space.noted("call")
+
+
+async def test_a_persons_thinking_counts_against_no_time_limit(space):
+    async def slowly(question):
+        await asyncio.sleep(2.5)
+        return True
+
+    steps = [
+        step("wipe", "wipe", {"table": "t"}, timeout=2),
+        step("then", "pay", {"amount": 1}, needs="wipe"),
+    ]
+    async with with_job(space, *steps, workflow={"deadline": 2}) as host:
+        await host.call("u__tally")  # the store and the server are started
+        assert code_of(await host.call(JOB, approve=slowly)) is None

@@ -1,9 +1,7 @@
 """One process's hold on a run: the run's data, and what works on it."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Generator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from trunkline.agent import facts
 from trunkline.agent.data import Answer, RunData
@@ -14,7 +12,7 @@ from trunkline.calls.path import CallPath
 from trunkline.calls.result import Result
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
-from trunkline.guard.approvals import Asker, Question, ask
+from trunkline.guard.approvals import Asker
 from trunkline.guard.expressions import Expression, Unjudgeable
 from trunkline.guard.permissions import Principal
 from trunkline.guard.rules import variables_of
@@ -62,33 +60,6 @@ class Drive:
     @property
     def chinese(self) -> bool:
         return facts.is_chinese(self.run.goal)
-
-    @contextmanager
-    def clock_stopped_for_people(self, clock: asyncio.Timeout) -> Generator[None]:
-        """While a person thinks about an approval, the run's time stands still."""
-        hooks, loop = self.hooks, asyncio.get_running_loop()
-        asking, since, deadline = 0, 0.0, clock.when()
-
-        async def approve(question: Question) -> bool | None:
-            nonlocal asking, since, deadline
-            assert hooks.approve
-            if not asking and not clock.expired():
-                deadline, since = clock.when(), loop.time()
-                clock.reschedule(None)
-            asking += 1
-            try:
-                return await ask(hooks.approve, question)
-            finally:
-                asking -= 1
-                if not asking and deadline is not None and not clock.expired():
-                    self.run.usage.seconds -= (thought := loop.time() - since)
-                    clock.reschedule(deadline + thought)
-
-        self.hooks = replace(hooks, approve=approve) if hooks.approve else hooks
-        try:
-            yield
-        finally:
-            self.hooks = hooks
 
     def tell(self, kind: str, **details: object) -> None:
         if self.hooks.on_event:

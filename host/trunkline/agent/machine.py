@@ -1,6 +1,5 @@
 """The loop. A state's step says where to go; the move is checked, stored, and only then made."""
 
-import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -10,6 +9,7 @@ from trunkline.agent.data import Answer
 from trunkline.agent.drive import Drive
 from trunkline.agent.states import AT_REST, MOVES, Move, State, Stop
 from trunkline.agent.verifying import refresh_unknown, unknown_notes, verify
+from trunkline.guard.clocks import Clock
 from trunkline_common.json_values import Json
 
 Step = Callable[[Drive], Awaitable[Move]]
@@ -78,13 +78,15 @@ async def _within_budget(drive: Drive) -> Move:
         raise Stop(
             f"It used all {budget.tokens:,} tokens.", "Narrow the task, or raise limits.tokens."
         )
+    clock = Clock(budget.seconds - run.usage.seconds)
     try:
-        async with asyncio.timeout(budget.seconds - run.usage.seconds) as clock:
-            with drive.clock_stopped_for_people(clock):
-                return await _STEPS[run.mode][run.state](drive)
+        async with clock.running():
+            return await _STEPS[run.mode][run.state](drive)
     except TimeoutError:
         why = f"It used all {budget.seconds:g} seconds."
         raise Stop(why, "Narrow the task, or raise limits.seconds.") from None
+    finally:
+        run.usage.seconds -= clock.stood
 
 
 async def _give_up(drive: Drive, stop: Stop) -> Move:

@@ -1,6 +1,7 @@
 """`ask` and `chat`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -40,15 +41,20 @@ def ask(
     file: Annotated[Path | None, typer.Option(help="A text file of any length.")] = None,
     project: Project = None,
     yes: Yes = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Hand it to the workers.")] = False,
     registry: Registry = None,
     principal: As = "local",
     as_json: AsJson = False,
 ) -> None:
     """Have the agent do a task. A known one needs no model."""
+    if detach and yes:
+        raise UsageError("--yes is for a person who stays. A detached run waits for approval.")
     document = file and _read(file)
+    narrator = Narrator(streams=False) if sys.stderr.isatty() else None
 
     async def work(host: "Host") -> "Run":
-        return await host.ask(
+        here = partial(host.ask, approve=approver(yes), on_event=narrator)
+        return await (host.detach if detach else here)(
             " ".join(text),
             principal=principal,
             mode=mode,
@@ -58,11 +64,16 @@ def ask(
             expect=expect or (),
             document=document,
             project=project,
-            approve=approver(yes),
-            on_event=Narrator(streams=False) if sys.stderr.isatty() else None,
         )
 
-    conclude(with_host(registry, work), as_json)
+    run = with_host(registry, work)
+    if not detach:
+        conclude(run, as_json)
+    elif as_json:
+        print_json(run.as_json())
+    else:
+        print(run.id)
+        say(f"Follow it with: trunkline runs show {run.id}")
 
 
 def chat(

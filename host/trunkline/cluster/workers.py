@@ -27,7 +27,9 @@ async def detach(parts: Parts, principal: str, task: Task) -> Run:
     id_, reply = await parts.runs.begin(who, task)
     try:
         queue = parts.registry.settings.temporal.task_queue
-        await client.start_workflow(NAME, id_, id=id_, task_queue=queue, start_signal="wake", start_signal_args=[reply])  # pyright: ignore[reportUnknownMemberType]
+        await client.start_workflow(
+            NAME, id_, id=id_, task_queue=queue, start_signal="wake", start_signal_args=[reply]
+        )  # pyright: ignore[reportUnknownMemberType]
     except RPCError as error:
         said = (
             f"Temporal did not take the run: {error}. `trunkline runs resume {id_}` drives it here."

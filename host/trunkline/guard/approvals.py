@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from trunkline.catalog.tool import Tool
+from trunkline.guard.clocks import clocks_stopped
 from trunkline.guard.masking import Mask
 from trunkline.guard.permissions import Globs, Principal
 from trunkline.registry.schema import Settings
@@ -35,12 +36,13 @@ Asker = Callable[[Question], bool | Awaitable[bool | None] | None]
 
 
 async def ask(asker: Asker, question: Question) -> bool | None:
-    if inspect.iscoroutinefunction(asker):
-        answer: object = asker(question)
-    else:  # it may wait for a person, while other calls are under way
-        answer = await asyncio.to_thread(asker, question)
-    if inspect.isawaitable(answer):
-        answer = await answer
+    with clocks_stopped():
+        if inspect.iscoroutinefunction(asker):
+            answer: object = asker(question)
+        else:  # it may wait for a person, while other calls are under way
+            answer = await asyncio.to_thread(asker, question)
+        if inspect.isawaitable(answer):
+            answer = await answer
     return None if answer is None else answer is True
 
 

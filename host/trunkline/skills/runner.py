@@ -7,6 +7,7 @@ from datetime import datetime
 
 from trunkline.calls.result import Result
 from trunkline.catalog.table import Catalog
+from trunkline.guard.clocks import Clock
 from trunkline.guard.expressions import Unjudgeable
 from trunkline.guard.permissions import Principal, permit
 from trunkline.registry.document import nearest
@@ -46,14 +47,14 @@ class Runner:
         """Independent steps run side by side, and every step gets an outcome."""
         for id_ in [id_ for id_, old in self.outcomes.items() if old.status not in _KEPT]:
             del self.outcomes[id_]
-        ends = asyncio.get_running_loop().time() + deadline if deadline else None
+        overall = Clock(deadline)
         slots, tasks = asyncio.Semaphore(_AT_ONCE), dict[str, asyncio.Task[None]]()
 
         async def in_turn(step: Step) -> None:
             if earlier := [tasks[id_] for id_ in step.after if id_ in tasks]:
                 await asyncio.wait(earlier)
             async with slots:
-                self.outcomes[step.id] = self._obstacle(step) or await self._timed(step, ends)
+                self.outcomes[step.id] = self._obstacle(step) or await self._timed(step, overall)
             await self.save()
 
         try:
@@ -87,12 +88,11 @@ class Runner:
     def _waits(self, step: Step) -> bool:
         return self.outcomes[step.id].data == "waits"
 
-    async def _timed(self, step: Step, ends: float | None) -> Outcome:
-        moment = asyncio.get_running_loop().time()
-        if ends is not None and moment >= ends:
+    async def _timed(self, step: Step, overall: Clock) -> Outcome:
+        if overall.is_up:
             return failed(Failure(Code.TIMEOUT, "The deadline passed before it could start."))
         try:
-            async with asyncio.timeout_at(ends), asyncio.timeout(step.timeout):
+            async with overall.running(), Clock(step.timeout).running():
                 return await self._perform(step)
         except Unjudgeable as cause:
             absent = reads(step.expressions(), "steps") - set(self.variables()["steps"]) - {step.id}
