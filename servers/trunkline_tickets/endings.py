@@ -18,17 +18,21 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
+_DONE = "fixed|done|(re)?solved|implemented|completed|delivered"
 _DUPLICATE = _any_of(r"\bdup", "supersed", "重复")
+_CALLED_DUPLICATE = _any_of(r"(^\W*|\b(as|is) (an? )?)dup(e|licate)?\s*(of\b|[^\w\s]|$)")
 _NOT_FIXED = _any_of(
-    r"won.?t.?(fix|do)|will not (be )?(fix|do)|not.?(a.?)?(problem|bug|planned|fixed|solved)",
+    r"(won.?t|can(no|.)?t|(will|could) not|unable to).?(be )?(fix|do(ne)?\b|(re)?solve|implement)",
+    r"\bnot.?(a.?|an.?)?(problem|bug|issue|planned)",
+    rf"\b(not.?|never |un)((yet|fully|be|been) )?({_DONE})",
     r"(can.?t|cannot|not|unable to).?reproduc|works.?(for.?me|as (designed|intended))",
-    "不(予|再)?(修复|处理|解决)|无法(复现|重现)|未解决",
+    "(不(予|再|能)?|未能?|没有?|无法|无需)(修复|处理|解决|完成)|(无法|不能|未能?)(复现|重现)",
 )
 _DISMISSED = _any_of(
     "invalid|incomplete|abandon|declin|reject|cancel|withdrawn|later|expired|obsolete|stale",
     "unresolved|inactive|auto.?closed|驳回|拒绝|取消|无效|作废",
 )
-_FIXED = _any_of(r"fixed|done|solved|implemented|completed|delivered|已?(修复|解决|完成)")
+_FIXED = _any_of(rf"(?<![a-z])({_DONE})", "修复|解决|完成")
 
 # What trackers, bots and clean-ups write on many tickets alike.
 _NOTICE = _any_of(
@@ -60,7 +64,9 @@ def outcome_of(record: Record, thread: Sequence[ImportedComment]) -> Outcome:
     if record["stage"] not in ENDED:
         return "open"
     for said in filter(None, (record["resolution"], record["status"])):
-        if _DUPLICATE.search(said) and (len(said) < 40 or _same_as(said)):
+        if _DUPLICATE.search(said) and (
+            len(said) < 40 or _same_as(said) or _CALLED_DUPLICATE.search(said)
+        ):
             return "duplicate"
         if _NOT_FIXED.search(said) or (len(said) < 40 and _DISMISSED.search(said)):
             return "not_fixed"
