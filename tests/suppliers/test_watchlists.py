@@ -6,10 +6,12 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from typer.testing import CliRunner
 
 import trunkline_suppliers
 from trunkline_common.database import Database
 from trunkline_common.errors import Failure, TrunklineError
+from trunkline_suppliers.cli import app
 from trunkline_suppliers.screening import lists
 from trunkline_suppliers.screening.screener import Screener
 
@@ -166,13 +168,13 @@ def test_an_overlong_name_is_refused(site):
         site.screen("x" * 1001)
 
 
-def test_one_sheet_of_a_workbook_can_be_chosen(site):
+def test_one_sheet_of_a_workbook_can_be_chosen(site, db):
     book = openpyxl.Workbook()
     for title, name in (("old", "Velmora"), ("new", "Kelbin")):
         sheet = book.create_sheet(title)
         sheet.append(["name"])
         sheet.append([name])
     book.save(site.folder / "own.xlsx")
-    with site.db.write() as conn:
-        lists.load(conn, [site.folder / "own.xlsx"], {}, sheet="new")
+    command = ["import", "watchlist", str(site.folder / "own.xlsx"), "--sheet", "new"]
+    assert CliRunner().invoke(app, [*command, "--db", str(db)]).exit_code == 0
     assert site.found("Kelbin") and not site.found("Velmora")

@@ -78,12 +78,19 @@ def import_command(
         from trunkline_suppliers.screening import lists, tabular
 
         _refuse(kind, date_order=date_order, decimal_mark=decimal_mark, currency=currency)
-        _refuse(kind, tenant=tenant, skip_bad_rows=skip_bad_rows, replace=replace, sheet=sheet)
+        _refuse(kind, tenant=tenant, skip_bad_rows=skip_bad_rows, replace=replace)
         mapping = parse_map(pairs or (), tabular.FIELDS)
         day = edition.date() if edition else None
         with _transaction(db, dry_run) as conn:
             lines = lists.load(
-                conn, files, mapping, name=name, edition=day, encoding=encoding, dry_run=dry_run
+                conn,
+                files,
+                mapping,
+                name=name,
+                edition=day,
+                encoding=encoding,
+                sheet=sheet,
+                dry_run=dry_run,
             )
         _show(lines)
         return

@@ -67,7 +67,7 @@ def _read(
     for path in paths:
         if un.is_xml(path, encoding):
             found.append((path, un.read(path, encoding)))
-        elif not mapping and (file := ofac.recognise(path, encoding)):
+        elif not mapping and (file := ofac.recognise(path, encoding, sheet)):
             of_ofac.append(file)
         else:
             found.append((path, tabular.read(path, mapping, encoding, sheet)))

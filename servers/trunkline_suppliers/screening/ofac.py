@@ -44,8 +44,8 @@ class File:
             yield cells
 
 
-def recognise(path: Path, encoding: str | None) -> File | None:
-    for grid in grids(path, encoding, None):
+def recognise(path: Path, encoding: str | None, sheet: str | None) -> File | None:
+    for grid in grids(path, encoding, sheet):
         # The wrong separator trips over quotes.
         with suppress(TrunklineError):
             for line, cells in islice(_filled(grid), MAX_ROWS_ABOVE_HEADER + 1):
