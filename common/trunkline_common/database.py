@@ -13,7 +13,7 @@ from typing import Any, Protocol, Self
 
 import sqlalchemy as sa
 
-from trunkline_common.errors import TrunklineError
+from trunkline_common.errors import Code, Failure, TrunklineError
 from trunkline_common.sqlite import PromptWriter, Sqlite
 
 
@@ -47,8 +47,8 @@ def is_postgres(target: str | Path) -> bool:
 class Database:
     """Safe to share between threads. Every method blocks."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, name: str) -> None:
+        self._backend, self._name = backend, name
         self.is_shared = not isinstance(backend, Sqlite)
 
     @classmethod
@@ -57,9 +57,9 @@ class Database:
         if is_postgres(target):
             from trunkline_common.postgres import Postgres
 
-            database = cls(Postgres(str(target), name))
+            database = cls(Postgres(str(target), name), name)
         else:
-            database = cls(Sqlite(target))
+            database = cls(Sqlite(target), name)
         try:
             database._migrate(name, migrations, create)
         except BaseException:
@@ -77,6 +77,12 @@ class Database:
         If the link to a database server breaks during the commit, that is `OUTCOME_UNKNOWN`.
         """
         return self._backend.write()
+
+    def ping(self) -> None:
+        """`UNAVAILABLE` if the store cannot be reached, or its tables are gone."""
+        with self.read() as conn:
+            if _revision(conn, f"{self._name}_version") is None:
+                raise Failure(Code.UNAVAILABLE, f"{self._backend} holds no {self._name} store.")
 
     def prompt_writer(self) -> PromptWriter | None:
         """Only a file can be written without waiting for a network."""

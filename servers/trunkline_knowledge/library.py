@@ -51,6 +51,9 @@ class Library:
     def close(self) -> None:
         self._engine.close()
 
+    def ping(self) -> None:
+        self._db.ping()
+
     def is_empty(self) -> bool:
         with self._db.read() as conn:
             return conn.scalar(sa.select(tables.documents.c.key).limit(1)) is None

@@ -21,7 +21,9 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)]
 
 
 def service_for(library: Library) -> Service:
-    service = Service("knowledge", "Runbooks, policies and manuals. Cite document and location.")
+    service = Service(
+        "knowledge", "Runbooks, policies and manuals. Cite document and location.", library.ping
+    )
 
     @service.tool(effect="read")
     def search_knowledge(

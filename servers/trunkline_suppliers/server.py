@@ -33,7 +33,11 @@ Amount = Annotated[Decimal, Field(gt=0, lt=MAX_AMOUNT), WithJsonSchema({"type": 
 
 
 def service_for(purchasing: Purchasing) -> Service:
-    service = Service("suppliers", "Supplier risk and payments. find_supplier gives a supplier_id.")
+    service = Service(
+        "suppliers",
+        "Supplier risk and payments. find_supplier gives a supplier_id.",
+        purchasing.database.ping,
+    )
     _serve_risk(service, purchasing)
     _serve_records(service, purchasing)
     _serve_writes(service, purchasing)

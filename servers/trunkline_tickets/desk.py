@@ -64,6 +64,9 @@ class Desk:
             with closing(desk.similarity):
                 yield desk
 
+    def ping(self) -> None:
+        self._db.ping()
+
     def is_empty(self) -> bool:
         with self._db.read() as conn:
             return _is_empty(conn)

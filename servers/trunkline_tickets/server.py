@@ -45,7 +45,7 @@ Change nothing until I agree.
 
 
 def service_for(desk: Desk) -> Service:
-    service = Service("tickets", "A ticket desk. Search it before you create a ticket.")
+    service = Service("tickets", "A ticket desk. Search it before you create a ticket.", desk.ping)
     _serve_reads(service, desk)
     _serve_writes(service, desk)
     _serve_context(service, desk)

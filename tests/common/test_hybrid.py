@@ -3,13 +3,14 @@ import pytest
 import sqlalchemy as sa
 
 from embeddings_service import serve_embeddings
-from trunkline_common.database import Database
+from trunkline_common.database import Database, is_postgres
 from trunkline_common.search.changes import ChangeLog
 from trunkline_common.search.embedder import Embedder
 from trunkline_common.search.fusion import Fused, Vote, best
 from trunkline_common.search.glossary import Glossary
 from trunkline_common.search.hybrid import HybridSearch
 from trunkline_common.search.index import KeywordIndex
+from trunkline_common.sqlite import Sqlite
 
 notes = sa.Table(
     "notes",
@@ -48,9 +49,14 @@ class Shelf:
 
 
 @pytest.fixture
-def shelf(tmp_path, monkeypatch):
+def shelf(tmp_path, monkeypatch, db):
     monkeypatch.setenv("TRUNKLINE_CACHE", str(tmp_path / "cache"))
-    database = Database(tmp_path / "notes.db")
+    if is_postgres(db):
+        from trunkline_common.postgres import Postgres
+
+        database = Database(Postgres(db, "notes"), "notes")
+    else:
+        database = Database(Sqlite(db), "notes")
     with database.write() as conn:
         notes.create(conn)
         index.create(conn)

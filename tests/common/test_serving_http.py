@@ -5,7 +5,7 @@ import sys
 import httpx2
 import pytest
 
-from trunkline_common.errors import Failure, TrunklineError, UsageError
+from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 from trunkline_common.serving.caller import PRINCIPAL_KEY
 from trunkline_common.serving.http import MAX_REQUEST_BYTES, http_app, serve_http
 from trunkline_common.serving.service import Service
@@ -102,6 +102,22 @@ def test_a_token_gives_the_caller_and_only_a_delegate_names_another(
 
 def test_health_needs_no_token(guarded):
     assert guarded.get("/health").json() == {"status": "ok"}
+
+
+def test_ready_needs_no_token(guarded):
+    assert guarded.get("/ready").json() == {"status": "ok"}
+
+
+async def test_a_server_is_alive_but_not_ready_while_its_store_is_away():
+    def ping():
+        raise Failure(Code.UNAVAILABLE, "The store db.example cannot be used now.")
+
+    app = http_app(Service("notes").server, "127.0.0.1", None, ping)
+    transport = httpx2.ASGITransport(app)
+    async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as client:
+        assert (await client.get("/health")).status_code == 200
+        answer = await client.get("/ready")
+    assert (answer.status_code, answer.json()) == (503, {"status": "the store is away"})
 
 
 def test_without_tokens_only_a_direct_caller_is_local(unguarded):

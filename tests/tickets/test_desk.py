@@ -220,3 +220,12 @@ def test_an_import_that_fails_late_leaves_nothing(empty):
 
 def test_a_dump_gives_back_what_was_loaded(desk):
     assert list(desk.dump()) == [VPN, PAY]
+
+
+def test_a_desk_whose_tables_are_gone_is_not_ready(db):
+    with Desk.open(db) as desk:
+        desk.ping()
+        with desk._db.write() as conn:
+            conn.exec_driver_sql("DROP TABLE tickets_version")
+        with pytest.raises(Failure, match="holds no tickets store"):
+            desk.ping()

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import anyio
+import anyio.to_thread
 import uvicorn
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse, Response
@@ -27,12 +28,19 @@ LOOPBACK_NAMES = frozenset({"127.0.0.1", "localhost", "[::1]"})
 _SHUTDOWN_SECONDS = 5
 _BUSY_SECONDS = 22
 _DRAIN_SECONDS = 3
+_PROBE_SECONDS = 5
 _PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip"})
 
 
-def serve_http(server: "MCPServer[Any]", host: str, port: int, tokens: Tokens | None) -> None:
+Ping = Callable[[], None]
+"""Blocks, and raises a `Failure` while the server's store is away."""
+
+
+def serve_http(
+    server: "MCPServer[Any]", host: str, port: int, tokens: Tokens | None, ping: Ping | None = None
+) -> None:
     config = uvicorn.Config(
-        http_app(server, host, tokens),
+        http_app(server, host, tokens, ping),
         log_config=None,
         ws="none",
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
@@ -94,7 +102,9 @@ class _Embedded(uvicorn.Server):
             connection.transport.abort()
 
 
-def http_app(server: "MCPServer[Any]", host: str, tokens: Tokens | None) -> ASGIApp:
+def http_app(
+    server: "MCPServer[Any]", host: str, tokens: Tokens | None, ping: Ping | None = None
+) -> ASGIApp:
     if tokens is None and not is_loopback(host):
         raise UsageError(f"Other machines can reach {host!r}, so it needs --tokens FILE.")
     # With no sessions, any replica can answer any request, and a restart loses nothing.
@@ -104,24 +114,35 @@ def http_app(server: "MCPServer[Any]", host: str, tokens: Tokens | None) -> ASGI
         max_request_body_size=MAX_REQUEST_BYTES,
         transport_security=_security(host),
     )
-    return _Door(app, tokens)
+    return _Door(app, tokens, ping)
 
 
 class _Door:
-    """Answers /health. Any other request gets in only with a caller, who becomes its `user`."""
+    """Answers the probes. Another request gets in only with a caller, who becomes its `user`."""
 
-    def __init__(self, app: ASGIApp, tokens: Tokens | None) -> None:
-        self._app, self._tokens = app, tokens
+    def __init__(self, app: ASGIApp, tokens: Tokens | None, ping: Ping | None) -> None:
+        self._app, self._tokens, self._ping = app, tokens, ping
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
         elif scope["path"] == "/health":
             await JSONResponse({"status": "ok"})(scope, receive, send)
+        elif scope["path"] == "/ready":
+            await (await self._readiness())(scope, receive, send)
         elif isinstance(admitted := self._admit(scope), Caller):
             await self._app({**scope, "user": admitted}, receive, send)
         else:
             await admitted(scope, receive, send)
+
+    async def _readiness(self) -> Response:
+        try:
+            if self._ping:
+                with anyio.fail_after(_PROBE_SECONDS):
+                    await anyio.to_thread.run_sync(self._ping, abandon_on_cancel=True)
+        except (Failure, TimeoutError):
+            return JSONResponse({"status": "the store is away"}, 503)
+        return JSONResponse({"status": "ok"})
 
     def _admit(self, scope: Scope) -> Caller | Response:
         if self._tokens is None:

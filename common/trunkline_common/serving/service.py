@@ -28,7 +28,7 @@ from pydantic import AnyUrl, BaseModel
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 from trunkline_common.logs import json_handler
 from trunkline_common.serving.caller import LOCAL, Caller
-from trunkline_common.serving.http import serve_http
+from trunkline_common.serving.http import Ping, serve_http
 from trunkline_common.serving.identity import identify
 from trunkline_common.serving.options import DEFAULT_HOST
 from trunkline_common.serving.tokens import Tokens
@@ -46,8 +46,10 @@ _reader: ContextVar[Caller] = ContextVar("reader")
 class Service:
     """A function's parameter named `caller` is filled with the `Caller`, and is in no schema."""
 
-    def __init__(self, name: str, instructions: str | None = None) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, instructions: str | None = None, ping: Ping | None = None
+    ) -> None:
+        self.name, self._ping = name, ping
         self._tools: dict[str, ServedTool] = {}
         self.server: MCPServer[Any] = _Server(name, instructions, self._tools)
 
@@ -99,7 +101,8 @@ class Service:
         """Answer on stdio, or on the port `http`, until the client leaves or a signal comes."""
         _start_logging()
         if http is not None:
-            serve_http(self.server, host, http, Tokens.load(tokens, self.name) if tokens else None)
+            known = Tokens.load(tokens, self.name) if tokens else None
+            serve_http(self.server, host, http, known, self._ping)
         elif tokens or host != DEFAULT_HOST:
             raise UsageError("--tokens and --host apply to HTTP only. Add --http PORT.")
         else:
