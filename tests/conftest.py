@@ -22,5 +22,5 @@ def postgres():
     schema = f"test_{secrets.token_hex(6)}"
     with psycopg.connect(url, autocommit=True) as conn:
         conn.execute(f"CREATE SCHEMA {schema}")
-        yield f"{url}?options=-csearch_path%3D{schema},public"
+        yield f"{url}?options=-csearch_path%3D{schema}"
         conn.execute(f"DROP SCHEMA {schema} CASCADE")

@@ -37,7 +37,7 @@ from trunkline_common.search.fts5 import Ids
 from trunkline_common.search.fusion import Contribution, Fused, Scores, Vote, best
 from trunkline_common.search.glossary import Glossary
 from trunkline_common.search.index import MAX_QUERY_CHARS, KeywordIndex
-from trunkline_common.search.pgvector import SharedVectors
+from trunkline_common.search.pgvector import SharedVectors, shared_vectors
 from trunkline_common.search.settings import Fusion
 from trunkline_common.search.vector_cache import Vector
 from trunkline_common.search.vector_table import Cosines, Numbers, VectorTable
@@ -112,8 +112,7 @@ class HybridSearch:
             self._embedder.calibrate()
             if self._may_share:
                 name, model = f"{self._changes.name}_vectors", self._embedder.identity
-                shared = SharedVectors(self._database, name, model)
-                self._shared, self._may_share = shared if shared.prepare() else None, False
+                self._shared, self._may_share = shared_vectors(self._database, name, model), False
             with self._database.read() as conn:
                 self._serial = self._shared.last_serial(conn) if self._shared else self._serial
                 behind = self._changes.count_after(conn, self._serial)

@@ -14,47 +14,58 @@ from trunkline_common.search.vector_table import Cosines
 
 log = logging.getLogger(__name__)
 
+_HOME = sa.text("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname='vector'")
+"""The extension's schema, which need not be on the search path."""
+
 
 class _VectorType(sa.types.UserDefinedType[str]):
     cache_ok = True
 
+    def __init__(self, home: str) -> None:
+        self.home = home
+
     def get_col_spec(self, **_: object) -> str:
-        return "vector"
+        return f"{self.home}.vector"
+
+
+def shared_vectors(database: Database, name: str, model: str) -> "SharedVectors | None":
+    """None if the database has no pgvector for us."""
+    with database.read() as conn:
+        if sa.inspect(conn).has_table(name) and (home := conn.scalar(_HOME)):
+            return SharedVectors(database, name, model, home)
+        offered = "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"
+        why = None if conn.exec_driver_sql(offered).first() else "it is not installed"
+    try:
+        if why is None:
+            with database.write() as conn:
+                conn.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('pgvector'))")
+                conn.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
+                vectors = SharedVectors(database, name, model, conn.execute(_HOME).scalar_one())
+                vectors.create(conn)
+            return vectors
+    except Failure as failure:
+        why = failure.message
+    log.warning("Vectors stay in this process's memory, for want of pgvector: %s", why)
+    return None
 
 
 class SharedVectors:
     """They can be worked out again, so their table is no part of the store's schema."""
 
-    def __init__(self, database: Database, name: str, model: str) -> None:
-        self._database, self._model = database, model
+    def __init__(self, database: Database, name: str, model: str, home: str) -> None:
+        self._database, self._model, self._type = database, model, _VectorType(home)
         self._table = sa.Table(
             name,
             sa.MetaData(),
             sa.Column("model", sa.Text, primary_key=True),
             sa.Column("id", sa.Integer, primary_key=True),
             sa.Column("serial", sa.Integer, nullable=False),
-            sa.Column("vector", _VectorType()),
+            sa.Column("vector", self._type),
             sa.Index(f"{name}_serial", "model", "serial"),
         )
 
-    def prepare(self) -> bool:
-        """False if the database has no pgvector for us."""
-        with self._database.read() as conn:
-            if sa.inspect(conn).has_table(self._table.name):
-                return True
-            offered = "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"
-            why = None if conn.exec_driver_sql(offered).first() else "it is not installed"
-        try:
-            if why is None:
-                with self._database.write() as conn:
-                    conn.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('pgvector'))")
-                    conn.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
-                    self._table.create(conn, checkfirst=True)
-                return True
-        except Failure as failure:
-            why = failure.message
-        log.warning("Vectors stay in this process's memory, for want of pgvector: %s", why)
-        return False
+    def create(self, conn: sa.Connection) -> None:
+        self._table.create(conn, checkfirst=True)
 
     def last_serial(self, conn: sa.Connection) -> int:
         c = self._table.c
@@ -86,8 +97,8 @@ class SharedVectors:
     ) -> Cosines | None:
         """Exact, for the nearest of those permitted, and for `also`."""
         c = self._table.c
-        apart = c.vector.op("<#>", return_type=sa.Float[float]())(
-            sa.cast(_text(query), _VectorType())
+        apart = c.vector.op(f"OPERATOR({self._type.home}.<#>)", return_type=sa.Float[float]())(
+            sa.cast(_text(query), self._type)
         )
         ours = sa.select(c.id, c.serial, -apart).where(
             c.model == self._model, c.vector.is_not(None)
