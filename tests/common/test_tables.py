@@ -18,7 +18,7 @@ QUICK = settings(derandomize=True, deadline=None, max_examples=60)
 def read(tmp_path, content, mapping=None, **options):
     path = tmp_path / "table"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    table = read_table(path, FIELDS, mapping, **options)
+    table = read_table(path, FIELDS, mapping or {}, **options)
     return [(row.line, row.get("id"), row.get("name")) for row in table]
 
 

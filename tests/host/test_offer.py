@@ -3,7 +3,7 @@ import json
 import pytest
 
 from trunkline import UsageError
-from trunkline.evaluation.search import evaluate
+from trunkline.evaluation.search import evaluate, read_cases
 from workspace import chat, code_of
 
 OURS = ["search_tools", "describe_tools", "call_tool", "call_read_tool", "read_result"]
@@ -86,6 +86,7 @@ async def test_a_tool_that_a_server_adds_is_found(space):
         '{"query": "wipe", "relevant": ["u__wipe"]}\n{"query": "zzz", "relevant": []}\n'
         '{"query": "tally", "relevant": [{"server": "u", "name": "tally"}, "say"]}',
         "My cases\n\nQuery;Tools\nwipe;u__wipe\nzzz;\ntally;tally, say\n",
+        "query,relevant\nwipe,['u__wipe']\nzzz,[]\ntally,\"['tally', 'say']\"\n",
     ],
 )
 async def test_eval_scores_labelled_queries_and_lists_the_misses(space, content):
@@ -98,3 +99,13 @@ async def test_eval_scores_labelled_queries_and_lists_the_misses(space, content)
         cases.write_text(content.replace("u__wipe", "u__wype"))
         with pytest.raises(UsageError, match=r"u__wype is no permitted tool. Try: u__wipe"):
             await evaluate(host, cases, "local")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("query,tools\n```\n", "line 2: there is no query"), ("tools\nsay\n", "query. Its columns")],
+)
+def test_eval_names_what_a_file_lacks(tmp_path, content, message):
+    (tmp_path / "cases.csv").write_text(content)
+    with pytest.raises(UsageError, match=message):
+        read_cases(tmp_path / "cases.csv", [])

@@ -71,8 +71,11 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Table:
-    """The table whose header best fits `fields`, among the file's sheets and separators."""
-    mapping = mapping or {}
+    """The table whose header best fits `fields`, among the file's sheets and separators.
+
+    `mapping` is None for a command that has no --map.
+    """
+    may_map, mapping = mapping is not None, mapping or {}
     tables: list[Table] = []
     errors: list[TrunklineError] = []
     for grid in grids(path, encoding, sheet):
@@ -84,7 +87,7 @@ def read_table(
     usable = [table for table in tables if not missing(table.columns, fields, mapping)]
     if not usable:
         if tables and not (errors and all(len(table.header) == 1 for table in tables)):
-            raise _lacking(path, max(tables, key=_fit), fields, mapping)
+            raise _lacking(path, max(tables, key=_fit), fields, mapping, may_map)
         raise errors[0] if errors else TrunklineError(f"{path} is empty.")
     sheets = list(dict.fromkeys(table.sheet for table in usable if table.sheet))
     if len(sheets) > 1:
@@ -111,14 +114,12 @@ def _fit(table: Table) -> tuple[int, int]:
 
 
 def _lacking(
-    path: Path, table: Table, fields: Sequence[Field], mapping: Mapping[str, str]
+    path: Path, table: Table, fields: Sequence[Field], mapping: Mapping[str, str], may_map: bool
 ) -> UsageError:
     field = missing(table.columns, fields, mapping)[0]
     names = [name[:40] for name in dict.fromkeys(table.header) if name]
     listed = ", ".join(names[:60]) + (", ..." if len(names) > 60 else "")
     if field in mapping:
         return UsageError(f"{path} has no column {mapping[field]!r}. Its columns are: {listed}.")
-    return UsageError(
-        f"{path} has no column for {field}. Name it with --map {field}=COLUMN. "
-        f"Its columns are: {listed}."
-    )
+    advice = f"Name it with --map {field}=COLUMN. " if may_map else ""
+    return UsageError(f"{path} has no column for {field}. {advice}Its columns are: {listed}.")

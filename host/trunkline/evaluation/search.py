@@ -104,7 +104,7 @@ def read_cases(path: Path, tools: list[Json]) -> list[Case]:
     cases: list[Case] = []
     problems: list[str] = []
     for line, query, labels in _rows(path):
-        if not isinstance(query, str) or not query.strip():
+        if not isinstance(query, str) or not any(map(str.isalnum, query)):
             problems.append(f"{path}, line {line}: there is no query.")
         for label in labels:
             if len(meant := names.get(label, ())) != 1:
@@ -151,4 +151,5 @@ def _label(label: object) -> str:
 
 
 def _split(text: str) -> list[str]:
-    return re.findall(r"[^\s,;|，；、]+", text)
+    """Also a list as a data frame writes it into a cell."""
+    return re.findall(r"""[^\s,;|，；、\[\]'"]+""", text)
