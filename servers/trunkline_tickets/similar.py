@@ -1,6 +1,7 @@
 """Earlier tickets about the same trouble, and where the answer to each is."""
 
 import threading
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -32,14 +33,16 @@ class Similarity:
     def __init__(self, database: Database, embeddings: Embeddings) -> None:
         self._database, self._embeddings = database, embeddings
         self._search: HybridSearch | None = None
-        self._starting = threading.Lock()
+        self._starting, self._patient_until = threading.Lock(), 0.0
 
     def find(self, caller: Caller, text: str, limit: int) -> SimilarTickets:
         with self._starting:
             if self._search is None:
                 self._search = self._new_search()
                 self._search.start()
-                self._search.wait(_FIRST_WAIT_SECONDS)
+                self._patient_until = time.monotonic() + _FIRST_WAIT_SECONDS
+        if not words.has_only_codes(text):  # those are left to the keywords anyway
+            self._search.wait(max(self._patient_until - time.monotonic(), 0))
         with self._database.read() as conn:
             limits = access.limits(caller)
             within = sa.select(tickets.c.id).where(*limits) if limits else None

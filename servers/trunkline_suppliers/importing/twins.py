@@ -3,9 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any, cast
 
+import cleanco
 from rapidfuzz import fuzz, process
-from rigour.names import remove_org_types
 
 from trunkline_suppliers.tables import fold
 
@@ -36,7 +37,7 @@ def _core(name: str) -> str:
     """A name without its legal form, spacing or punctuation."""
     folded = _CHINESE_FORM.sub("", fold(name).replace(".", ""))
     words = re.sub(r"[\W_]+", " ", folded)
-    return remove_org_types(words).replace(" ", "") or folded
+    return cast(Any, cleanco).basename(words).replace(" ", "") or folded
 
 
 def _group(core: str) -> str:
