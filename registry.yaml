@@ -24,6 +24,7 @@ servers:
     args: [serve, --db, .trunkline/suppliers.db, --seed, examples/company/purchasing]
     forward_principal: true
     tools:
+      query_supplier_risk: {keywords: [供应商风险]}
       approve_payment:
         <<: *once
         summary: "Pay ${{ args.amount }} ${{ args.currency }} to ${{ args.supplier_id }} for ${{ args.invoice }}"

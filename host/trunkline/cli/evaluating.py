@@ -17,6 +17,7 @@ app = new_app("Score the host on your own labelled cases.")
 @app.command()
 def search(
     file: Annotated[Path, typer.Argument(help="JSON Lines, CSV or XLSX of query and relevant.")],
+    sheet: Annotated[str | None, typer.Option(help="Of a workbook with several.")] = None,
     registry: Registry = None,
     principal: As = "local",
     as_json: AsJson = False,
@@ -24,7 +25,7 @@ def search(
     """Score tool search, and list its misses."""
     from trunkline.evaluation.search import evaluate
 
-    scores = with_host(registry, lambda host: evaluate(host, file, principal))
+    scores = with_host(registry, lambda host: evaluate(host, file, principal, sheet))
     if as_json:
         return print_json(scores)
     misses = scores.pop("misses")

@@ -51,8 +51,8 @@ class Trial:
         return self.recall(DEPTH) < 1 if self.case.relevant else self.confident
 
 
-async def evaluate(host: Host, path: Path, principal: str) -> Json:
-    cases = read_cases(path, await host.tools(principal=principal))
+async def evaluate(host: Host, path: Path, principal: str, sheet: str | None = None) -> Json:
+    cases = read_cases(path, await host.tools(principal=principal), sheet)
     await host.search(cases[0].query, principal=principal)  # the index is built, and not timed
     trials: list[Trial] = []
     for case in track(cases, "Searching"):
@@ -94,7 +94,7 @@ def _mean(values: list[float]) -> float | None:
     return round(statistics.fmean(values), 3) if values else None
 
 
-def read_cases(path: Path, tools: list[Json]) -> list[Case]:
+def read_cases(path: Path, tools: list[Json], sheet: str | None) -> list[Case]:
     """All or nothing: a label that names no tool would count as a miss unnoticed."""
     names: dict[str, set[str]] = {}
     for tool in tools:
@@ -103,7 +103,7 @@ def read_cases(path: Path, tools: list[Json]) -> list[Case]:
     names |= {tool["name"]: {tool["name"]} for tool in tools}
     cases: list[Case] = []
     problems: list[str] = []
-    for line, query, labels in _rows(path):
+    for line, query, labels in _rows(path, sheet):
         if not isinstance(query, str) or not any(map(str.isalnum, query)):
             problems.append(f"{path}, line {line}: there is no query.")
         for label in labels:
@@ -121,9 +121,9 @@ def read_cases(path: Path, tools: list[Json]) -> list[Case]:
     return cases
 
 
-def _rows(path: Path) -> Iterator[tuple[int, object, list[str]]]:
+def _rows(path: Path, sheet: str | None) -> Iterator[tuple[int, object, list[str]]]:
     if not is_json(path):
-        for row in read_table(path, _FIELDS):
+        for row in read_table(path, _FIELDS, sheet=sheet):
             if row.overflows:
                 raise UsageError(f"{path}, line {row.line}: it has more cells than the header.")
             yield row.line, row.get("query"), _split(" ".join(row.all("relevant")))
