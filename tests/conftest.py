@@ -1,7 +1,12 @@
 import os
 import secrets
+import signal
 
 import pytest
+
+# A shell's background job ignores SIGINT, and so would the hosts to which tests send Ctrl-C.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -35,11 +35,11 @@ async def test_a_tool_marked_always_is_shown_to_those_who_may_use_it(space):
 
 
 async def test_search_and_describe_keep_to_what_is_permitted(space):
-    server = space.stdio(tools={"pay": {"keywords": ["付款"]}, "inspect": {"keywords": ["付款"]}})
+    server = space.stdio(tools={"pay": {"keywords": ["斑马"]}, "inspect": {"keywords": ["斑马"]}})
     async with space.open({"u": server}, embeddings="off", principals=INTERN) as host:
-        found = (await host.call("search_tools", {"query": "付款"})).data
+        found = (await host.call("search_tools", {"query": "斑马"})).data
         assert {tool["name"] for tool in found["tools"][:2]} == {"u__pay", "u__inspect"}
-        found = await host.search("付款", principal="intern")
+        found = await host.search("斑马", principal="intern")
         assert not found["confident"] and "u__pay" not in json.dumps(found)
         asked = {"names": ["u__say", "u__pay"]}
         described = (await host.call("describe_tools", asked, principal="intern")).data

@@ -3,14 +3,11 @@
 import asyncio
 import re
 from contextlib import asynccontextmanager
-from unittest.mock import Mock
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scripted_model import ScriptedModel, Turn, calls, plans, says
-from trunkline.agent.data import Usage
-from trunkline.agent.drive import Drive, Hooks
 from trunkline.agent.pieces import cut
 
 PAY = ("u__pay", {"amount": 5})
@@ -70,16 +67,15 @@ async def test_the_clock_stands_still_until_the_last_approval_is_decided():
     async def approve(name):
         return await decisions[name].wait()
 
-    drive = Drive(Mock(usage=Usage()), None, None, Hooks(approve), None, None)
-    async with asyncio.timeout(60) as clock:
-        with drive.clock_stopped_for_people(clock):
-            asked = [asyncio.create_task(drive.hooks.approve(name)) for name in decisions]
-            for decision, task in zip(decisions.values(), asked, strict=True):
-                await asyncio.sleep(0)
-                assert clock.when() is None
-                decision.set()
-                await task
-        assert clock.when() is not None
+    clock = Clock(60)
+    async with clock.running():
+        asked = [asyncio.create_task(ask(approve, name)) for name in decisions]
+        for decision, task in zip(decisions.values(), asked, strict=True):
+            await asyncio.sleep(0)
+            assert clock.deadline is None
+            decision.set()
+            await task
+        assert clock.deadline is not None
 
 
 async def test_a_sub_agent_has_its_callers_rights_and_only_its_summary_comes_back(space):
