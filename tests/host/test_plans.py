@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from scripted_model import ScriptedModel, Turn, calls, plans, says
 from trunkline.agent.pieces import cut
+from trunkline.guard.approvals import ask
+from trunkline.guard.clocks import Clock
 
 PAY = ("u__pay", {"amount": 5})
 
