@@ -289,3 +289,22 @@ async def test_a_stopped_host_leaves_its_write_unknown(space, how):
         for key in (None, "k"):
             assert code_of(await host.call("u__pay", SLOW, key=key)) == "OUTCOME_UNKNOWN"
     assert effects(space) == 1
+
+
+async def test_a_write_cancelled_just_as_its_answer_comes_is_not_sent_again(space, monkeypatch):
+    from trunkline.calls import sending
+
+    exchange = sending._exchange
+
+    async def answer_and_cancel(*arguments):
+        result = await exchange(*arguments)
+        paying.cancel()
+        return result
+
+    async with space.open() as host:
+        with monkeypatch.context() as patch:
+            patch.setattr(sending, "_exchange", answer_and_cancel)
+            paying = asyncio.create_task(host.call("u__pay", {"amount": 1}, key="k"))
+            await asyncio.wait([paying])
+        assert code_of(await host.call("u__pay", {"amount": 1}, key="k")) == "OUTCOME_UNKNOWN"
+    assert len(space.noted("effect")) == 1

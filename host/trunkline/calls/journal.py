@@ -203,13 +203,13 @@ class Journal:
             self._store.write_soon(self._unanswered(write, delivery, Fault("it was cancelled"))[1])
             raise
         error = result.error
-        if error and delivery.doubts and error.code not in _FINAL:
+        if error and delivery.may_have_run and error.code not in _FINAL:
             lost = Fault(f"its answer was lost, and then the server said: {error.message}")
             return self._unanswered(write, delivery, lost)
         return result, self._answered(write, result)
 
     def _unanswered(self, write: Write, delivery: Delivery, fault: Fault) -> tuple[Result, _Job]:
-        tool, unknown = write.call.tool, delivery.doubts > 0
+        tool, unknown = write.call.tool, delivery.may_have_run
         error = outcome_unknown(tool, write.id, str(fault)) if unknown else explain(fault, tool)
         result = Result.failed(error)
         outcome = self._record.outcome(write.call.trail, result)

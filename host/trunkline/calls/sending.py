@@ -39,6 +39,12 @@ class Delivery:
     unanswered: list[asyncio.Task[Result]] = field(default_factory=list[asyncio.Task[Result]])
     """Attempts at a write that timed out. They stay open, for a late answer."""
 
+    @property
+    def may_have_run(self) -> bool:
+        """An answer that came just as its caller stopped waiting has not been acted on either."""
+        ended = (task for task in self.unanswered if task.done() and not task.cancelled())
+        return self.doubts > 0 or any(task.exception() is None for task in ended)
+
 
 class _Clock:
     """An attempt's timeout. Progress restarts it, and a question to a person stops it."""
