@@ -5,6 +5,7 @@
 The suite's own `--requirements` starts them all at once, which a small machine cannot bear.
 """
 
+import os
 import re
 import shlex
 import subprocess
@@ -22,6 +23,8 @@ def main(modules, revision, *chosen):
     required = yaml.safe_load((suite / "requirements" / f"{revision}.yaml").read_text())["client"]
     exceptions = HERE / "client-exceptions.yaml"
     excepted = {entry.split(":")[0] for entry in yaml.safe_load(exceptions.read_text())["client"]}
+    if skipped := os.environ.get("SKIP_PREFIX"):
+        required = [scenario for scenario in required if not scenario.startswith(skipped)]
     failed = 0
     for scenario in chosen or required:
         command = ["node", suite / "dist" / "index.js", "client", "--scenario", scenario]

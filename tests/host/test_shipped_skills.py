@@ -42,6 +42,10 @@ async def test_each_skill_answers_with_its_sources_or_asks_back(company):
         assert "登录故障.md" in await answer(host, "ERR_TOKEN_EXPIRED 以前是怎么解决的？")
         assert "OPS-" not in await answer(host, "How was ERR_TOKEN_REVOKED fixed before?")
 
+        asked = await host.ask("Audit a contract")
+        assert set(asked.form["properties"]) > {"supplier"}
+        assert "CT-2025-014" in (await host.resume(asked.id, "supplier: northwind")).answer
+
         assert "deliveries.csv:68" in await answer(host, "Can we keep working with Northwind?")
         assert "未能核查" in await answer(host, "还能和远川精密继续合作吗？")
         assert "Stop:" in await answer(host, "Can we admit Vantorre as a new supplier?")

@@ -141,6 +141,12 @@ async def _intent(drive: Drive) -> Intent:
             return replace(anew, inputs=first | anew.inputs)
         run.goal = reply if anew.kind == "skill" else f"{run.goal}\n{reply}"
         return anew
+    fields = [line.partition(": ") for line in reply.splitlines()]
+    if fields and all(name in pending["asked"] and value for name, _, value in fields):
+        inputs = dict(pending["inputs"])
+        for name, _, value in fields:
+            inputs |= intents.inputs_in(drive, skill, value, [name])
+        return Intent("skill", "the user filled in the form", 1, [skill], inputs)
     anew, _ = await intents.without_a_model(drive.tools.registry, skills, reply, {})
     if anew.kind == "skill" and anew.inputs and len(reply.split()) + anew.exact > 1:
         run.goal = reply

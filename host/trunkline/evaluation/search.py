@@ -94,7 +94,7 @@ def _mean(values: list[float]) -> float | None:
     return round(statistics.fmean(values), 3) if values else None
 
 
-def read_cases(path: Path, tools: list[Json], sheet: str | None) -> list[Case]:
+def read_cases(path: Path, tools: list[Json], sheet: str | None = None) -> list[Case]:
     """All or nothing: a label that names no tool would count as a miss unnoticed."""
     names: dict[str, set[str]] = {}
     for tool in tools:

@@ -10,6 +10,8 @@ from trunkline.console.visit import Visit, page_route
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json, as_array, as_object
 
+# Under a rate limit, say, the key may be that of a write which has run.
+_KEEP_THE_KEY = (Code.OUTCOME_UNKNOWN, Code.UNAVAILABLE)
 _PAGE = 120
 _MOST_DRAWN = 200_000
 """A longer result is shown as text, not laid out."""
@@ -43,6 +45,9 @@ async def show(visit: Visit) -> Response:
     id_ = visit.asked("approval")
     approval = await visit.attendant.approval(visit.who, id_) if id_ else None
     fields = forms.fields_of(tool["inputSchema"], approval and approval["arguments"])
+    for field in fields:
+        if "***" in "".join(field.entered):
+            field.entered, field.error = [], "This is masked on record. Enter it again as it was."
     return await _page(visit, tool, fields, secrets.token_urlsafe(18))
 
 
@@ -60,7 +65,7 @@ async def call(visit: Visit) -> Response:
     error, approval = result.error, None
     if error and error.code is Code.APPROVAL_REQUIRED:
         approval = await visit.attendant.approval(visit.who, str(error.details.get("approval_id")))
-    elif error and error.code is not Code.OUTCOME_UNKNOWN and "steps" not in error.details:
+    elif error and error.code not in _KEEP_THE_KEY and "steps" not in error.details:
         key = secrets.token_urlsafe(18)  # else the next try would be given this failure again
     named = as_array(error.details.get("inputs")) if error else []
     if (
