@@ -45,7 +45,7 @@ class CallPath:
     def configure(self, registry: Registry, rules: Rules, mask: Mask) -> None:
         """Take a registry's policy. Calls under way go on, and meet it at their next step."""
         settings, store = registry.settings, self._store
-        self.rules, self._mask, self._cache = rules, mask, Cache()
+        self.rules, self._cache = rules, Cache()
         self.pins = Pins(settings.pins, store, self._catalog)
         self.approvals = Approvals(settings, store, mask)
         self.long_results = LongResults(settings.limits.result_chars, store)
@@ -131,7 +131,7 @@ class CallPath:
 
     def _question(self, call: Cleared) -> Question:
         who, tool = call.caller.principal, call.tool
-        summary = self.rules.summary(who, tool, self._mask.secrets_only(call.arguments))
+        summary = self.rules.summary(who, tool, self.record.mask.secrets_only(call.arguments))
         return Question(who.name, tool.name, call.arguments, summary)
 
     async def run_all(self, calls: Sequence[Call]) -> list[Result]:

@@ -46,10 +46,7 @@ class Index:
     def _update(self, tools: list[Tool]) -> "Finder":
         from trunkline.catalog.finder import Card, Finder
 
-        model, search = self.settings
-        if isinstance(model, str) and model != "off":
-            folder = self._registry.locate(model)
-            model = folder if folder.is_dir() or model.startswith((".", "/", "~")) else model
+        model, search = self._registry.embeddings(), self._registry.settings.search
         self._finder = self._finder or Finder(model, fusion=search.fusion, glossary=search.glossary)
         self._finder.update(
             Card(

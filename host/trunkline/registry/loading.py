@@ -12,6 +12,7 @@ from trunkline.registry.schema import Settings
 from trunkline.registry.variables import Variables, unset_reason
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json, as_object, is_object
+from trunkline_common.search.settings import OFF, Embeddings
 
 if TYPE_CHECKING:
     from trunkline.registry.ide.entries import Entry
@@ -46,6 +47,14 @@ class Registry:
     def locate(self, path: str) -> Path:
         """A path in the registry, which starts at the registry's folder."""
         return self.path.parent / Path(path).expanduser()
+
+    def embeddings(self) -> Embeddings:
+        """The setting, with a model's folder located."""
+        setting = self.settings.embeddings
+        if not isinstance(setting, str) or setting == OFF:
+            return setting
+        folder = self.locate(setting)
+        return folder if folder.is_dir() or setting.startswith((".", "/", "~")) else setting
 
 
 def find_registry(given: str | Path | None) -> Path:

@@ -20,15 +20,11 @@ _SAME, _ALIKE = 0.75, 0.6
 
 async def with_meaning(registry: Registry, fits: list[Fit]) -> list[Fit]:
     """As they were, if there is no model in time, or it cannot read the request."""
-    setting: Embeddings = registry.settings.embeddings
-    if setting == OFF or not any(
+    if registry.settings.embeddings == OFF or not any(
         fit.doubt >= SURE and (fit.inputs or fit.evidence) for fit in fits
     ):
         return fits
-    if isinstance(setting, str):
-        folder = registry.locate(setting)
-        setting = folder if folder.is_dir() or setting.startswith((".", "/", "~")) else setting
-    embedder = await asyncio.to_thread(_embedder, cast(Hashable, setting))
+    embedder = await asyncio.to_thread(_embedder, cast(Hashable, registry.embeddings()))
     try:
         async with asyncio.timeout(_SECONDS):
             return await asyncio.to_thread(_weigh, embedder, fits)
