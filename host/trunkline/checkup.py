@@ -11,7 +11,7 @@ from trunkline.registry.loading import Registry
 from trunkline.registry.schema import Effect
 from trunkline.skills.shelf import Shelf
 from trunkline.upstream.server import Server
-from trunkline_common.json_values import Json
+from trunkline_common.json_values import Json, as_object
 
 
 def server_row(catalog: Catalog, server: Server) -> Json:
@@ -40,7 +40,8 @@ def idle_settings(registry: Registry, catalog: Catalog) -> Iterator[str]:
         if not unknowable and not Globs([glob]).match(*names):
             yield registry.document.problem(place, f"{glob} matches no tool.")
     for server in catalog.servers.values():
-        own = [tool.own_name for tool in catalog.tools_of(server)]
+        listed = server.listing.tools if server.listing else []
+        own = [str(as_object(definition).get("name")) for definition in listed]
         for name in server.settings.tools:
             if own and name not in own:
                 said = f"the server has no such tool. {suggestion(name, own)}"

@@ -47,7 +47,8 @@ class Parts:
         self.store = Store(store if "://" in store else registry.locate(store))
         self._notes = Notes(self.folder / "cache")
         self.catalog = Catalog(registry, self._notes, lazy=lazy)
-        self.path = CallPath(registry, self._rules(registry), self.catalog, self.store)
+        rules = self._rules(registry)
+        self.path = CallPath(registry, self.principals, rules, self.catalog, self.store)
         self._models: list[Models] = []
         self._shelve(Shelf(registry))
         self._stamps = self._stamps_now()
@@ -106,7 +107,7 @@ class Parts:
         check(registry)
         self.registry, self.principals = registry, principals
         self._retired.update(self.catalog.configure(registry))
-        self.path.configure(registry, rules, mask)
+        self.path.configure(registry, principals, rules, mask)
         self._shelve(shelf)
         log.info("the registry was reloaded")
         return True

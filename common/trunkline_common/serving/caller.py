@@ -8,6 +8,7 @@ from typing import Any
 from trunkline_common.errors import Code, Failure
 
 PRINCIPAL_KEY = "trunkline/principal"
+"""The key of a request's `_meta`, and of the capability that a server declares if it reads it."""
 DELEGATE = "delegate"
 
 

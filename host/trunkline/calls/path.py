@@ -19,7 +19,7 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.approvals import Approvals, Question
 from trunkline.guard.arguments import read_arguments
 from trunkline.guard.masking import Mask
-from trunkline.guard.permissions import permit
+from trunkline.guard.permissions import Principals, permit
 from trunkline.guard.pins import Pins
 from trunkline.guard.rates import limit_rate
 from trunkline.guard.rules import Rules
@@ -33,19 +33,28 @@ class CallPath:
     run_workflow: Callable[[Cleared], Awaitable[Result]]
     """Handed in from above."""
 
-    def __init__(self, registry: Registry, rules: Rules, catalog: Catalog, store: Store) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        principals: Principals,
+        rules: Rules,
+        catalog: Catalog,
+        store: Store,
+    ) -> None:
         settings, mask = registry.settings, Mask(registry)
         self._catalog, self._store = catalog, store
         self.record = Record(settings.record, store, mask)
         self.journal = Journal(settings.limits, store, self.record, self._question, self.run)
         self.sender = Sender(settings.limits.retries, self.record.telemetry)
         self.offer = Offer(catalog)
-        self.configure(registry, rules, mask)
+        self.configure(registry, principals, rules, mask)
 
-    def configure(self, registry: Registry, rules: Rules, mask: Mask) -> None:
+    def configure(
+        self, registry: Registry, principals: Principals, rules: Rules, mask: Mask
+    ) -> None:
         """Take a registry's policy. Calls under way go on, and meet it at their next step."""
         settings, store = registry.settings, self._store
-        self.rules, self._cache = rules, Cache()
+        self._principals, self.rules, self._cache = principals, rules, Cache()
         self.pins = Pins(settings.pins, store, self._catalog)
         self.approvals = Approvals(settings, store, mask)
         self.long_results = LongResults(settings.limits.result_chars, store)

@@ -130,6 +130,8 @@ def read_tools(server: Server) -> tuple[list[Tool], dict[str, str]]:
         name = as_object(definition).get("name")
         if not is_object(definition) or not isinstance(name, str) or not name:
             set_aside[f"#{index + 1}"] = "it has no name"
+        elif not server.settings.offers(name):
+            continue
         elif name in tools:
             if definition != tools[name].definition:
                 set_aside[name] = "it is listed twice with different definitions; the first is used"

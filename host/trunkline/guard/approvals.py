@@ -67,6 +67,8 @@ class Approvals:
     def needed(self, tool: Tool) -> bool:
         if tool.settings.approve is not None:
             return tool.settings.approve
+        if tool.served and tool.server.settings.approve is not None:
+            return tool.server.settings.approve
         return tool.served and (tool.effect in self._effects or self._globs.match(*tool.spellings))
 
     async def obtain(

@@ -1,5 +1,7 @@
 """The keys of registry.yaml. Editors get these models as a JSON Schema."""
 
+from datetime import date
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
@@ -7,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt,
 from trunkline_common.search.settings import DEFAULT_MODEL, Endpoint, Fusion
 
 Effect = Literal["read", "write", "destructive"]
+Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _CENTURY = 100 * 365 * 86_400
 
@@ -16,6 +19,11 @@ def _as_text(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float) else value
+
+
+def _date_as_text(value: object) -> object:
+    """YAML reads 2025-11-25 as a date."""
+    return value.isoformat() if isinstance(value, date) else value
 
 
 def _as_list(value: object) -> object:
@@ -45,6 +53,8 @@ class Section(BaseModel):
 
 
 class ToolSettings(Section):
+    enabled: bool = True
+    """False leaves the tool out: nobody is shown it, and nobody can call it."""
     effect: Effect | None = None
     """What a call does. Default: a trusted server's annotations, else write."""
     scope: str | None = None
@@ -59,6 +69,8 @@ class ToolSettings(Section):
     """The argument that the server de-duplicates by. The host hides it, and fills it."""
     status_tool: str | None = None
     """A read tool of this server that says whether a write with a lost answer was applied."""
+    repeatable: bool = False
+    """Identical calls are meant as separate writes, so one is never taken for another's retry."""
     cache: Seconds | None = None
     """Seconds for which a principal's identical read gets the same result."""
     keywords: Words = []
@@ -113,8 +125,16 @@ class ServerSettings(Section):
     """Stop it after this long without a call. Default: keep it running."""
     per_principal: bool = True
     """In the gateway, give each principal their own connection if it speaks an old revision."""
-    forward_principal: bool = False
-    """Tell this server who is calling."""
+    forward_principal: bool | None = None
+    """Tell this server who is calling. Default: only a command that declares that it reads it."""
+    roots: Literal["client"] | list[str] | None = None
+    """Folders that it is given as its roots, or `client`. Default: a stdio client's, else none."""
+    protocol: Annotated[Revision | None, BeforeValidator(_date_as_text)] = None
+    """The revision of MCP that is spoken to it. Default: the newest that both sides know."""
+    only: Words | None = None
+    """Globs of the server's own names for its tools. The others are left out. Default: all."""
+    approve: bool | None = None
+    """Whether a person must approve each call of its tools. A tool's own `approve` overrides it."""
     trusted: bool | None = None
     """Believe its annotations. Default: true for a command, false for a URL."""
     concurrency: PositiveInt = 64
@@ -134,6 +154,12 @@ class ServerSettings(Section):
         if self.url and not self.url.lower().startswith(("http://", "https://")):
             raise ValueError("`url` must start with http:// or https://")
         return self
+
+    def offers(self, tool: str) -> bool:
+        """Whether `only` and `enabled` keep the tool that the server lists under this name."""
+        if tool in self.tools and not self.tools[tool].enabled:
+            return False
+        return self.only is None or any(fnmatchcase(tool, glob) for glob in self.only)
 
     @property
     def is_trusted(self) -> bool:
@@ -266,7 +292,7 @@ class Settings(Section):
     """A SQLite file or a postgresql:// URL, for the journal, the record and runs."""
     rules: list[RuleSettings] = []
     approve: Words = ["destructive"]
-    """Effects or tool globs whose calls a person must approve."""
+    """Effects or tool globs whose calls a person must approve. `assumed` is any unknown effect."""
     pins: Annotated[Literal["off", "warn", "enforce"], BeforeValidator(_off)] = "warn"
     """What happens when a tool's definition changes after it was first seen."""
     expose: Literal["all", "search", "auto"] = "auto"
