@@ -68,6 +68,12 @@ async def test_a_result_is_structured_and_the_same_json_as_text(service, mode):
     assert result.structured_content == json.loads(result.content[0].text)
 
 
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_server_declares_that_it_reads_the_caller(service, mode):
+    async with Client(service.server, mode=mode) as client:
+        assert client.server_capabilities.extensions == {PRINCIPAL_KEY: {}}
+
+
 async def test_a_definition_has_schemas_and_annotations_and_no_caller(service):
     async with Client(service.server) as client:
         echo, erase = (await client.list_tools()).tools

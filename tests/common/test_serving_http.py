@@ -172,3 +172,13 @@ def test_a_bad_token_file_is_explained_without_showing_a_token(tmp_path, text, c
     with pytest.raises(UsageError, match=cause) as raised:
         Tokens.load(path, "notes")
     assert "s3cret" not in str(raised.value).replace(str(path), "")
+
+
+@pytest.mark.parametrize("revision", ["2024-11-05", "2025-11-25"])
+def test_the_handshake_of_an_older_revision_declares_the_principal_extension(unguarded, revision):
+    client = {"name": "test", "version": "1"}
+    params = {"protocolVersion": revision, "capabilities": {}, "clientInfo": client}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}
+    accept = {"Accept": "application/json, text/event-stream"}
+    result = unguarded.post("/mcp", json=body, headers=accept).json()["result"]
+    assert result["capabilities"]["extensions"] == {PRINCIPAL_KEY: {}}

@@ -3,11 +3,18 @@
 from typing import Any
 
 from mcp.server.context import ServerRequestContext
+from mcp.server.extension import Extension
 from pydantic import BaseModel, Field, ValidationError
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.serving.caller import DELEGATE, LOCAL, PRINCIPAL_KEY, Caller
 from trunkline_common.serving.problems import describe
+
+
+class PrincipalExtension(Extension):
+    """The capability that asks a host to say who is calling."""
+
+    identifier = PRINCIPAL_KEY
 
 
 class _Principal(BaseModel):

@@ -29,7 +29,7 @@ from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 from trunkline_common.logs import json_handler
 from trunkline_common.serving.caller import LOCAL, Caller
 from trunkline_common.serving.http import Ping, serve_http
-from trunkline_common.serving.identity import identify
+from trunkline_common.serving.identity import PrincipalExtension, identify
 from trunkline_common.serving.options import DEFAULT_HOST
 from trunkline_common.serving.tokens import Tokens
 from trunkline_common.serving.tool import Effect, ServedTool
@@ -118,6 +118,7 @@ class _Server(MCPServer[Any]):
             instructions=instructions,
             version=version("trunkline"),
             log_level=None,
+            extensions=[PrincipalExtension()],
         )
         self._served = tools
 
