@@ -125,7 +125,7 @@ def test_a_server_that_would_not_work_the_same_is_not_moved(space):
         "own": {"command": "another"},
         "asks": {"command": "x", "args": ["${input:key}"]},
         "here": {"command": "x", "args": ["${workspaceFolder}"]},
-        "filtered": {"command": "x", "disabledTools": ["drop"]},
+        "sandboxed": {"command": "x", "sandboxEnabled": True},
     }
     config("cursor", json.dumps({"mcpServers": staying | {"shared": {"command": "x"}}}))
     config("gemini", json.dumps({"mcpServers": {"shared": {"command": "y"}}}))

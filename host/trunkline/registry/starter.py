@@ -46,7 +46,7 @@ def ide_servers(folder: Path) -> dict[str, list[Entry]]:
             entries = entries_in(ConfigFile(path), folder, Variables(folder))
         except (TrunklineError, OSError, UnicodeError):
             continue
-        if entries:
+        if entries := [e for e in entries if not (e.limits.off or e.limits.unsupported)]:
             found[_shortened(path, folder)] = entries
     return found
 

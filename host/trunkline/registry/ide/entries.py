@@ -3,7 +3,8 @@
 import io
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,11 @@ from dotenv import dotenv_values
 from pydantic import ValidationError
 
 from trunkline.registry.document import Place
-from trunkline.registry.ide.clients import Client
+from trunkline.registry.ide.clients import CLIENTS, Client
 from trunkline.registry.ide.files import read_bytes
+from trunkline.registry.ide.limits.model import Limits
+from trunkline.registry.ide.limits.readers import read_limits
+from trunkline.registry.ide.limits.settings import ClientServer, Setting, SettingsFiles
 from trunkline.registry.schema import ServerSettings
 from trunkline.registry.variables import Variables, unset_reason
 from trunkline_common.errors import TrunklineError
@@ -33,7 +37,6 @@ _SERVE = re.compile(
     r"(?<![\w-])trunkline(\.exe|\.cli|[/\\]__main__\.py|[@:=<>~\[]\S*)?[\"']?(\s+--)?\s+[\"']?serve\b",
     re.IGNORECASE,
 )
-_TOOL_FILTERS = ("includeTools", "excludeTools", "disabledTools", "enabled_tools", "disabled_tools")
 _PER_SECOND = {
     "timeout": (("tool_timeout_sec", 1), ("timeout", 1000)),
     "start_timeout": (("startup_timeout_sec", 1), ("startup_timeout_ms", 1000)),
@@ -49,9 +52,14 @@ class Origin:
     project: Path | None
     registry_folder: Path
     variables: Variables
+    has_gateway: bool = False
+    """The client can reach these servers through the gateway, under the gateway's name."""
+    files: SettingsFiles = field(default_factory=SettingsFiles)
 
 
 class Entry:
+    """A server in a client's file: how it is reached, and how the client limits it."""
+
     def __init__(self, name: str, written: Any, origin: Origin) -> None:
         self.name, self.origin, self._written = name, origin, as_object(written)
         self.secrets: dict[str, str] = {}
@@ -64,9 +72,35 @@ class Entry:
         self.settings = self._translate()
         self._note_secrets()
 
+    @cached_property
+    def limits(self) -> Limits:
+        """The gateway is not told which project a call is from, so it keeps the limits of all."""
+        return self.limits_in(every_project=self.origin.has_gateway)
+
+    def limits_in(self, *, every_project: bool) -> Limits:
+        """Its limits in its own project, or else in the registry's folder or in every project."""
+        origin, client = self.origin, self.origin.client
+        server = ClientServer(
+            name=self.name,
+            launch=self.launch,
+            path=origin.path,
+            project=origin.project,
+            projects=tuple(dict.fromkeys([self._project, self._project.resolve()])),
+            user_file=client.user_file if client.name in CLIENTS else None,
+            files=origin.files,
+        )
+        written = Setting(self._written, origin.path, (client.key, self.name))
+        every_project = every_project and origin.project is None
+        return read_limits(client.name, server, written, every_project=every_project)
+
     @property
-    def is_off(self) -> bool:
-        return self._written.get("disabled") is True or self._written.get("enabled") is False
+    def launch(self) -> Json:
+        """What tells one server from another."""
+        return {k: v for k, v in self.settings.items() if k in ("command", "args", "url")}
+
+    @property
+    def _project(self) -> Path:
+        return self.origin.project or self.origin.registry_folder
 
     @property
     def is_extension(self) -> bool:
@@ -77,10 +111,6 @@ class Entry:
     def is_gateway(self) -> bool:
         words = [self.settings.get("command"), *as_array(self.settings.get("args"))]
         return self.name == GATEWAY or bool(_SERVE.search(" ".join(map(str, words))))
-
-    @property
-    def tool_filter(self) -> str | None:
-        return next((key for key in _TOOL_FILTERS if self._written.get(key)), None)
 
     def problem(self, additions: Json) -> str | None:
         """Why it cannot be used. A value that the registry gives anew is no problem."""
@@ -136,11 +166,14 @@ class Entry:
                 headers["Authorization"] = f"Bearer {token}"
         if "headersHelper" in written:
             self._problems["headers",] = "`headersHelper` is not run. Give it `headers` instead."
+        oauth = written.get("oauth", written.get("auth"))
+        if written.get("scopes") and "Authorization" not in as_object(headers):  # Codex's place
+            oauth = {"scopes": written["scopes"]} | as_object(oauth)
         return {
             "url": self._expand(url, ("url",)),
             "headers": headers,
             "transport": "sse" if kind == "sse" else None,
-            "oauth": self._oauth(written.get("oauth", written.get("auth"))),
+            "oauth": self._oauth(oauth),
         }
 
     def _oauth(self, written: Any) -> Json | bool | None:
@@ -222,7 +255,7 @@ class Entry:
 
     def _workspace(self) -> Path:
         self.follows_workspace = self.origin.project is None
-        return self.origin.project or self.origin.registry_folder
+        return self._project
 
     def _optional(self, name: str) -> str | None:
         self.variables.add(name)

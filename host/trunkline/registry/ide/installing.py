@@ -13,8 +13,10 @@ from trunkline.registry.document import suggestion
 from trunkline.registry.ide.clients import Client, client_named
 from trunkline.registry.ide.entries import GATEWAY, Entry, Origin
 from trunkline.registry.ide.files import ConfigFile
-from trunkline.registry.ide.including import entries_in, is_whole, real_path
+from trunkline.registry.ide.including import is_whole, real_path
 from trunkline.registry.ide.installs import Install, Moved, read_installs, write_installs
+from trunkline.registry.ide.limits.model import Limits
+from trunkline.registry.ide.limits.settings import SettingsFiles
 from trunkline.registry.loading import Registry, find_registry, installs_file, load_registry
 from trunkline.registry.schema import ServerSettings
 from trunkline.registry.variables import Variables
@@ -37,7 +39,14 @@ def install(
     record = installs.configs.get(real_path(file.path))
     first = record is None
     record = record or Install(client=client.name, path=str(file.path))
-    said = _move(file, client, registry, record) if move else []
+    origin = _origin(file, client, registry)
+    gateway = Entry(GATEWAY, _gateway_entry(client, registry, principal, present, record), origin)
+    blocked = _why_blocked(gateway.limits_in(every_project=False))
+    said = [f"{client.name} will not use the gateway: {blocked}"] if blocked else []
+    if move and blocked:
+        said.append("No server was moved. Allow `trunkline` there, and run this command again.")
+    elif move:
+        said += _move(file, origin, registry, record)
     entry = _gateway_entry(client, registry, principal, present, record)
     if entry != present:
         if GATEWAY in file.servers(client.key):
@@ -124,17 +133,26 @@ def _gateway_entry(
     return entry
 
 
-def _move(file: ConfigFile, client: Client, registry: Registry, record: Install) -> list[str]:
-    folder = registry.path.parent
-    variables = Variables(folder)
-    origin = Origin(client, file.path, client.project_of(file.path), folder, variables)
-    running = {entry.name for entry in entries_in(file, folder, variables)}
+def _origin(file: ConfigFile, client: Client, registry: Registry) -> Origin:
+    folder, project = registry.path.parent, client.project_of(file.path)
+    variables, files = Variables(folder), SettingsFiles(file)
+    return Origin(client, file.path, project, folder, variables, has_gateway=True, files=files)
+
+
+def _why_blocked(gateway: Limits) -> str | None:
+    if gateway.only == set():
+        return gateway.off or "its settings allow only the tools that they list."
+    return gateway.off
+
+
+def _move(file: ConfigFile, origin: Origin, registry: Registry, record: Install) -> list[str]:
+    client = origin.client
     said: list[str] = []
     for name, written in file.servers(client.key).items():
         entry = Entry(name, written, origin)
         if entry.is_gateway:
             continue
-        if why := _must_stay(entry, registry) if name in running else "it is off, or an extension.":
+        if why := _limit_in_the_way(entry, registry) or _must_stay(entry, registry):
             said.append(f"Left {name} in {client.name}: {why}")
             continue
         plain = json.loads(json.dumps(written, default=str))
@@ -148,14 +166,27 @@ def _move(file: ConfigFile, client: Client, registry: Registry, record: Install)
     return said
 
 
+def _limit_in_the_way(entry: Entry, registry: Registry) -> str | None:
+    """Why the gateway would not limit a server exactly as the IDE does."""
+    limits = entry.limits
+    if why := limits.off or limits.unsupported or limits.inexact:
+        return why
+    if limits != entry.limits_in(every_project=False):
+        return "another project has its own limits for it, and the gateway serves all alike."
+    first = registry.included.get(entry.name)
+    if first and first.launch == entry.launch and first.limits.joined(limits) != limits:
+        return f"{first.origin.path} has more limits for it, which the gateway would apply too."
+    return None
+
+
 def _must_stay(entry: Entry, registry: Registry) -> str | None:
     """Why a server would not work behind the gateway as it does in the IDE."""
     name, path = entry.name, real_path(entry.origin.path)
     own = as_object(registry.document.data.get("servers")).get(name, {})
+    if entry.is_extension:
+        return "it is an extension."
     if problem := entry.problem({} if is_whole(own) else own):
         return problem
-    if entry.tool_filter:
-        return f"the gateway would not apply its `{entry.tool_filter}`."
     if entry.follows_workspace:
         return "it works on the open project, which only the IDE knows."
     if entry.settings.get("url", "").rstrip("/") == str(registry.settings.gateway.url).rstrip("/"):
