@@ -1,18 +1,20 @@
 """Copying a store, between SQLite and PostgreSQL in any direction. A backup is such a copy."""
 
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from trunkline_common.errors import UsageError
+from trunkline_common.errors import Code, Failure, UsageError
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
+    from trunkline_common.database import Database
     from trunkline_common.search.index import KeywordIndex
 
 _BATCH = 2000
@@ -47,30 +49,43 @@ def copy_store(
 
     from trunkline_common.database import Database
 
-    if "://" not in str(source) and not Path(source).expanduser().is_file():
-        raise UsageError(f"There is no store at {source}.")
+    # Path's own methods raise for a closed folder, and for an unknown ~user.
+    if "://" not in str(source) and not os.path.isfile(os.path.expanduser(source)):  # noqa: PTH111, PTH113
+        raise UsageError(f"There is no store at {source}, or this user may not read it.")
     with (
         closing(Database.open(source, name=name, migrations=migrations, create=False)) as old,
         closing(Database.open(target, name=name, migrations=migrations)) as new,
         old.read() as reading,
         new.write() as writing,
     ):
-        theirs, ours = (_tables(conn, name, index) for conn in (reading, writing))
+        with old.explaining_errors():
+            theirs = _tables(reading, name, index)
+        ours = _tables(writing, name, index)
+        if missing := ", ".join(sorted(ours.keys() - theirs.keys())):
+            raise Failure(Code.UNAVAILABLE, f"The source has lost its tables {missing}.")
         if any(
             writing.execute(sa.select(1).select_from(t).limit(1)).first() for t in ours.values()
         ):
             raise UsageError(f"The target already holds {name} data. Nothing was copied.")
         count = 0
         for table in ours.values():
-            query = theirs[table.name].select().order_by(*theirs[table.name].primary_key)
-            rows = reading.execute(query, execution_options={"yield_per": _BATCH})
-            for batch in rows.mappings().partitions(_BATCH):
-                writing.execute(table.insert(), [dict(row) for row in batch])
+            for batch in _batches(old, reading, theirs[table.name]):
+                writing.execute(table.insert(), batch)
                 count += len(batch)
             _continue_numbering(writing, table)
         if index:
             index.copy(reading, writing)
     return count
+
+
+def _batches(
+    source: "Database", conn: "sa.Connection", table: "sa.Table"
+) -> Iterator[list[dict[str, Any]]]:
+    query = table.select().order_by(*table.primary_key)
+    with source.explaining_errors():
+        rows = conn.execute(query, execution_options={"yield_per": _BATCH})
+        for batch in rows.mappings().partitions(_BATCH):
+            yield [dict(row) for row in batch]
 
 
 def _tables(

@@ -37,6 +37,7 @@ class Backend(Protocol):
     def write(self) -> AbstractContextManager[sa.Connection]: ...
     def announce(self, conn: sa.Connection, news: str) -> None: ...
     def listen(self, heard: Callable[[str | None], None], stop: threading.Event) -> None: ...
+    def explaining_errors(self) -> AbstractContextManager[None]: ...
     def close(self) -> None: ...
 
 
@@ -45,7 +46,11 @@ def is_postgres(target: str | Path) -> bool:
 
 
 class Database:
-    """Safe to share between threads. Every method blocks."""
+    """An open store. It is safe to share between threads, and every method blocks.
+
+    An error that the disk, the database server or a person caused is `UNAVAILABLE`, and names
+    its cause. So is any use of a SQLite file that was deleted or replaced since it was opened.
+    """
 
     def __init__(self, backend: Backend, name: str) -> None:
         self._backend, self._name = backend, name
@@ -74,9 +79,13 @@ class Database:
     def write(self) -> AbstractContextManager[sa.Connection]:
         """The one writer, across processes. All is on disk when the block ends, or nothing is.
 
-        If the link to a database server breaks during the commit, that is `OUTCOME_UNKNOWN`.
+        A commit that failed but may have been saved is `OUTCOME_UNKNOWN`.
         """
         return self._backend.write()
+
+    def explaining_errors(self) -> AbstractContextManager[None]:
+        """For a use of this store inside another's transaction, which would take the blame."""
+        return self._backend.explaining_errors()
 
     def ping(self) -> None:
         """`UNAVAILABLE` if the store cannot be reached, or its tables are gone."""
@@ -114,8 +123,11 @@ class Database:
                 f"{revision}; this release knows up to {known[-1]}). Upgrade Trunkline."
             )
         # Alembic reads the revision again under the lock, so of several processes one upgrades.
-        with self.write() as conn:
-            _upgrade(conn, table, migrations)
+        try:
+            with self.write() as conn:
+                _upgrade(conn, table, migrations)
+        except Failure as failure:  # an upgrade that may have been saved is safe to repeat
+            raise Failure(Code.UNAVAILABLE, failure.message) from failure
 
 
 def _revision(conn: sa.Connection, table: str) -> str | None:

@@ -15,6 +15,7 @@ from trunkline_common.sqlite import BUSY_SECONDS
 
 try:
     import psycopg
+    from psycopg import errors
     from psycopg.types.string import StrDumperUnknown
 except ImportError:
     raise UsageError("PostgreSQL needs an extra: install trunkline[postgres].") from None
@@ -27,7 +28,49 @@ _LINK = {
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "tcp_user_timeout": 15_000,
+    "client_encoding": "utf8",
 }
+
+# Defaults of the server, database or role that would change what is stored or read back.
+_SESSION = """
+    SET lock_timeout = '{busy_seconds}s';
+    SET tcp_keepalives_idle = 5;
+    SET tcp_keepalives_interval = 2;
+    SET TimeZone = 'UTC';
+    SET DateStyle = 'ISO';
+    SET extra_float_digits = 3;
+    SELECT set_config('synchronous_commit', CASE chosen WHEN 'off' THEN 'on' ELSE chosen END, false)
+    FROM current_setting('synchronous_commit') AS chosen
+"""
+
+# Each schema has stores of its own, and so locks of its own. Roles with different search paths
+# can share a store, so the schema is the one that holds its tables, once they exist.
+_LOCK = """
+    SELECT pg_advisory_xact_lock({key}, hashtext(coalesce(
+        (SELECT nspname FROM pg_namespace JOIN pg_class ON relnamespace = pg_namespace.oid
+         WHERE pg_class.oid = to_regclass('{name}_version')),
+        current_schema()
+    )))
+"""
+
+# What the surroundings can cause. Any other error from the driver is a bug in our SQL.
+_CHANGED_TABLES = (
+    errors.UndefinedTable,
+    errors.UndefinedColumn,
+    errors.UndefinedObject,
+    errors.DuplicateTable,
+    errors.InvalidSchemaName,
+)
+_CAUSES = (
+    *_CHANGED_TABLES,
+    exc.TimeoutError,
+    psycopg.OperationalError,  # the link, the disk, memory, locks, time limits and shutdowns
+    psycopg.InternalError,  # damaged data, and a read-only database
+    errors.InsufficientPrivilege,
+    errors.InvalidCatalogName,
+    errors.RaiseException,
+    errors.UntranslatableCharacter,
+)
 
 
 class _WithoutNul(StrDumperUnknown):
@@ -38,22 +81,29 @@ class _WithoutNul(StrDumperUnknown):
 
 
 class Postgres:
+    """The backend of a store on a database server."""
+
     def __init__(self, target: str, name: str) -> None:
         try:
             url = sa.make_url(target).set(drivername="postgresql+psycopg")
         except (exc.ArgumentError, ValueError):
             raise UsageError("The store's URL is not postgresql://USER@HOST:PORT/NAME.") from None
-        self._name, self._channel = name, f"trunkline_{name}"
+        self._channel = f"trunkline_{name}"
+        self._lock_sql = _LOCK.format(key=zlib.crc32(name.encode()) >> 1, name=name)
         self._shown = f"{url.host or url.query.get('host', '')}/{url.database or ''}"
         self._engine = sa.create_engine(
             url,
             connect_args={key: value for key, value in _LINK.items() if key not in url.query},
+            # A stricter level takes its snapshot before the wait for the lock ends, and so a writer
+            # would not see what the one before it wrote.
+            isolation_level="READ COMMITTED",
             pool_pre_ping=True,
             pool_size=4,
             max_overflow=6,
             pool_timeout=BUSY_SECONDS,
         )
         event.listen(self._engine, "connect", _configure)
+        event.listen(self._engine, "handle_error", _reconnect_if_read_only)
         self._reader = self._engine.execution_options(isolation_level="REPEATABLE READ")
         # Writers of this process queue here, where they hold no connection that a reader needs.
         self._writing = threading.Lock()
@@ -63,7 +113,7 @@ class Postgres:
 
     @contextmanager
     def read(self) -> Generator[sa.Connection]:
-        with self._explained(), self._reader.connect() as conn:
+        with self.explaining_errors(), self._connect(self._reader) as conn:
             yield conn
 
     @contextmanager
@@ -71,16 +121,10 @@ class Postgres:
         if not self._writing.acquire(timeout=BUSY_SECONDS):
             raise Failure(Code.UNAVAILABLE, f"The store {self} is busy; try again shortly.")
         try:
-            with self._explained(), self._engine.connect() as conn:
-                # Each schema has stores of its own, and so locks of its own.
-                lock = f"{zlib.crc32(self._name.encode()) >> 1}, hashtext(current_schema())"
-                conn.exec_driver_sql(f"SELECT pg_advisory_xact_lock({lock})")
+            with self.explaining_errors(), self._connect(self._engine) as conn:
+                conn.exec_driver_sql(self._lock_sql)
                 yield conn
-                try:
-                    conn.commit()
-                except exc.OperationalError as error:
-                    said = f"The link to the store {self} broke as it saved. It may have."
-                    raise Failure(Code.OUTCOME_UNKNOWN, said) from error
+                self._commit(conn)
         finally:
             self._writing.release()
 
@@ -91,7 +135,7 @@ class Postgres:
         missed = False
         while not stop.is_set():
             try:
-                with self._explained(), self._engine.connect() as conn:
+                with self.explaining_errors(), self._connect(self._engine) as conn:
                     driver: Any = conn.connection.driver_connection
                     conn.detach()
                     conn.exec_driver_sql(f"LISTEN {self._channel}")
@@ -110,25 +154,49 @@ class Postgres:
         self._engine.dispose()
 
     @contextmanager
-    def _explained(self) -> Generator[None]:
+    def explaining_errors(self) -> Generator[None]:
         try:
             yield
-        except (exc.DBAPIError, exc.TimeoutError, psycopg.OperationalError) as error:
+        except (exc.DBAPIError, exc.TimeoutError, psycopg.Error) as error:
             cause = getattr(error, "orig", error)
-            refused = psycopg.errors.InsufficientPrivilege | psycopg.errors.ReadOnlySqlTransaction
-            broken = getattr(error, "connection_invalidated", False)
-            if not (
-                broken or isinstance(cause, psycopg.OperationalError | exc.TimeoutError | refused)
-            ):
-                raise  # a bug in our SQL
-            why = " ".join(str(cause).split())[:200].rstrip(".")
-            raise Failure(
-                Code.UNAVAILABLE, f"The store {self} cannot be used now: {why}."
-            ) from error
+            is_broken = getattr(error, "connection_invalidated", False)
+            if is_broken or isinstance(cause, _CAUSES):
+                raise self._unavailable(cause) from error
+            raise
+
+    def _connect(self, engine: sa.Engine) -> sa.Connection:
+        try:
+            return engine.connect()
+        except exc.DBAPIError as error:  # of any class, such as for an unknown option in the URL
+            raise self._unavailable(error.orig or error) from error
+
+    def _commit(self, conn: sa.Connection) -> None:
+        try:
+            conn.commit()
+        except exc.DBAPIError as error:
+            if error.connection_invalidated or isinstance(error, exc.OperationalError):
+                said = f"The link to the store {self} broke as it saved. It may have."
+                raise Failure(Code.OUTCOME_UNKNOWN, said) from error
+            raise
+
+    def _unavailable(self, cause: BaseException) -> Failure:
+        # The server's whole message would quote our SQL and its values.
+        text = cause.diag.message_primary if isinstance(cause, psycopg.Error) else None
+        why = " ".join((text or str(cause)).split())[:200].rstrip(".")
+        if isinstance(cause, _CHANGED_TABLES):
+            said = f"The store {self} does not have the tables that this release expects ({why})."
+        else:
+            said = f"The store {self} cannot be used now: {why}."
+        return Failure(Code.UNAVAILABLE, said)
 
 
 def _configure(connection: Any, _record: object) -> None:
     connection.adapters.register_dumper(str, _WithoutNul)
-    connection.execute(f"SET lock_timeout = '{BUSY_SECONDS}s'")
-    connection.execute("SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2")
+    connection.execute(_SESSION.format(busy_seconds=BUSY_SECONDS))
     connection.commit()
+
+
+def _reconnect_if_read_only(context: sa.engine.ExceptionContext) -> None:
+    """Only a new session reaches the new primary, or sees that writes are allowed again."""
+    if isinstance(context.original_exception, errors.ReadOnlySqlTransaction):
+        context.is_disconnect = True

@@ -4,57 +4,80 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy import event, exc
+from sqlalchemy import exc
 
-from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
+from trunkline_common.errors import Code, Failure, UsageError
+from trunkline_common.sqlite_files import StoreFiles
 
 T = TypeVar("T")
 
 BUSY_SECONDS = 30
 
 # What the surroundings can cause. Any other error from the driver is a bug in our SQL.
-_TROUBLE = {
+_CAUSES = {
     sqlite3.SQLITE_BUSY: "is busy with another process's write; try again shortly",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened; check the path and its permissions",
     sqlite3.SQLITE_CORRUPT: "is damaged; restore it from a backup",
     sqlite3.SQLITE_FULL: "is on a full disk",
+    sqlite3.SQLITE_IOERR: "had an I/O error; check the disk, its quota and the file size limit",
+    sqlite3.SQLITE_NOLFS: "is larger than its file system allows",
     sqlite3.SQLITE_NOTADB: "is not a SQLite database; check the path",
+    sqlite3.SQLITE_PERM: "may not be used by this user; check its permissions",
+    sqlite3.SQLITE_PROTOCOL: "cannot be locked; try again, and keep it on a local disk",
     sqlite3.SQLITE_READONLY: "is read-only for this user",
 }
+# These share one code with mistakes in SQL, so only their text tells them apart.
+_CHANGED_TABLES = ("no such table", "no such column", "has no column named", "already exists")
 
 
 class Sqlite:
+    """The backend of a store that is one file."""
+
     def __init__(self, target: str | Path) -> None:
-        self._path = _path_of(target)
-        _create_privately(self._path)
+        try:
+            self._path = _path_of(target)
+            _create_privately(self._path)
+            self._files = StoreFiles(self._path, self._connect)
+        except (OSError, RuntimeError) as error:  # the second: an unknown ~user, or a link loop
+            said = f"The store {target} cannot be created: {str(error).rstrip('.')}."
+            raise Failure(Code.UNAVAILABLE, said) from error
         self._engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(self._path)),
-            # The driver's own transaction handling is off: it cannot BEGIN IMMEDIATE on demand.
-            connect_args={"timeout": BUSY_SECONDS, "isolation_level": None},
+            creator=self._connect,
             # Readers must not queue behind connections that wait for the write lock.
             max_overflow=-1,
         )
-        event.listen(self._engine, "connect", _configure)
 
     def __str__(self) -> str:
         return str(self._path)
 
-    def read(self) -> AbstractContextManager[sa.Connection]:
-        return self._transaction("BEGIN")
+    @contextmanager
+    def read(self) -> Generator[sa.Connection]:
+        with self.explaining_errors(), self._connection() as conn:
+            conn.exec_driver_sql("BEGIN")
+            yield conn
 
     @contextmanager
     def write(self) -> Generator[sa.Connection]:
-        with self._transaction("BEGIN IMMEDIATE") as conn:
+        with self.explaining_errors(), self._connection() as conn:
+            conn.exec_driver_sql("BEGIN IMMEDIATE")
             yield conn
-            conn.commit()
+            self._check_files()  # again, since the wait and the work may have been long
+            try:
+                _commit(conn.commit, self._path)
+            except Exception:
+                conn.invalidate()  # or the pool would get it back with the write lock held
+                raise
 
     def prompt_writer(self) -> "PromptWriter":
-        return PromptWriter(self._engine.connect())
+        with self.explaining_errors():
+            self._check_files()
+            return PromptWriter(self._engine.connect(), self._files, self._path)
 
     def announce(self, conn: sa.Connection, news: str) -> None:
         """A file has no way to tell other processes."""
@@ -64,46 +87,123 @@ class Sqlite:
 
     def close(self) -> None:
         self._engine.dispose()
+        self._files.release()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Generator[sa.Connection]:
+    def explaining_errors(self) -> Generator[None]:
         try:
-            with self._engine.connect() as conn:
-                conn.exec_driver_sql(begin)
-                yield conn
+            yield
         except (exc.DBAPIError, sqlite3.Error) as error:
-            if trouble := _TROUBLE.get(_primary_code(getattr(error, "orig", error))):
-                raise Failure(Code.UNAVAILABLE, f"The store {self._path} {trouble}.") from error
+            if cause := _cause_of(error):
+                raise Failure(Code.UNAVAILABLE, f"The store {self} {cause}.") from error
             raise
+
+    @contextmanager
+    def _connection(self) -> Generator[sa.Connection]:
+        self._check_files()
+        with self._engine.connect() as conn:
+            try:
+                yield conn
+            except (exc.DBAPIError, sqlite3.Error) as error:
+                # Files that were opened read-only stay so until their last connection closes.
+                if _primary_code(error) == sqlite3.SQLITE_READONLY:
+                    conn.invalidate()
+                    self._engine.pool.dispose()
+                    self._files.release()
+                raise
+
+    def _check_files(self) -> None:
+        try:
+            self._files.check()
+        except OSError as error:
+            said = f"The store {self} cannot be reached: {error.strerror}."
+            raise Failure(Code.UNAVAILABLE, said) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            f"{self._path.as_uri()}?mode=rw",  # a deleted file must not come back empty
+            uri=True,
+            timeout=BUSY_SECONDS,
+            # The driver's own transaction handling is off: it cannot BEGIN IMMEDIATE on demand.
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        try:
+            _switch_to_wal(connection)
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+            connection.execute("PRAGMA schema_version").fetchall()  # a read opens the journal
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
 
 
 class PromptWriter:
     """A connection for one thread that must never wait for a lock."""
 
-    def __init__(self, conn: sa.Connection) -> None:
-        self.conn = conn
-        self._driver: Any = conn.connection.driver_connection
-        self._driver.execute("PRAGMA busy_timeout = 0")
+    def __init__(self, conn: sa.Connection, files: StoreFiles, path: Path) -> None:
+        self.conn, self._files, self._path = conn, files, path
+        self._driver: Any = None
 
     def write(self, job: Callable[[], T], *, sync: bool) -> tuple[T] | None:
-        """The job's answer, or None if the database was busy or failed, and nothing is changed.
+        """The job's answer, or None if nothing was changed and `Database.write` must take the job.
 
-        Without `sync`, the change outlives the process, but perhaps not the machine.
+        That one waits for a busy store, and says what is wrong with a failed or deleted one.
+        A commit that may have been saved is `OUTCOME_UNKNOWN`. Without `sync`, the change outlives
+        the process, but perhaps not the machine.
         """
+        if not self._files.is_surely_unchanged():
+            return None
+        try:
+            return (self._run(job, sync),)
+        except (sqlite3.Error, exc.DBAPIError) as error:
+            if _primary_code(error) != sqlite3.SQLITE_BUSY:
+                self._disconnect()
+            return None
+
+    def close(self) -> None:
+        self._disconnect()
+        self.conn.close()
+
+    def _run(self, job: Callable[[], T], sync: bool) -> T:
+        if self._driver is None:
+            self._driver = self.conn.connection.driver_connection
+            self._driver.execute("PRAGMA busy_timeout = 0")
         try:
             self._driver.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._driver.execute("BEGIN IMMEDIATE")
             answer = job()
-            self._driver.commit()
-            return (answer,)
-        except (sqlite3.Error, exc.DBAPIError):
-            return None
+            _commit(self._driver.commit, self._path)
+            return answer
         finally:
             self._driver.rollback()
 
-    def close(self) -> None:
-        self.conn.invalidate()  # its settings are not for the pool
-        self.conn.close()
+    def _disconnect(self) -> None:
+        """Its settings are not for the pool. `conn` connects again when it is next used."""
+        self._driver = None
+        self.conn.invalidate()
+        self.conn.rollback()
+
+
+def _commit(commit: Callable[[], None], path: Path) -> None:
+    """A commit counts once its last page is in the journal, even if the sync after it fails."""
+    try:
+        commit()
+    except (exc.DBAPIError, sqlite3.Error) as error:
+        is_io_error = _primary_code(error) == sqlite3.SQLITE_IOERR
+        if is_io_error and _extended_code(error) != sqlite3.SQLITE_IOERR_WRITE:
+            said = f"The store {path} had an I/O error as it saved. The change may have been saved."
+            raise Failure(Code.OUTCOME_UNKNOWN, said) from error
+        raise
+
+
+def _cause_of(error: Exception) -> str | None:
+    code, text = _primary_code(error), str(getattr(error, "orig", error))
+    if code == sqlite3.SQLITE_ERROR and any(sign in text for sign in _CHANGED_TABLES):
+        return f"does not have the tables that this release expects ({text})"
+    return _CAUSES.get(code)
 
 
 def _path_of(target: str | Path) -> Path:
@@ -120,23 +220,9 @@ def _path_of(target: str | Path) -> Path:
 
 def _create_privately(path: Path) -> None:
     """SQLite gives its journal files the mode of the main file."""
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            path.touch(mode=0o600, exist_ok=False)
-    except OSError as error:
-        raise TrunklineError(f"The store {path} cannot be created: {error}.") from error
-
-
-def _configure(connection: sqlite3.Connection, _record: object) -> None:
-    try:
-        _switch_to_wal(connection)
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
-    except sqlite3.Error:
-        connection.close()
-        raise
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        path.resolve().touch(mode=0o600, exist_ok=False)
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:
@@ -152,5 +238,9 @@ def _switch_to_wal(connection: sqlite3.Connection) -> None:
             time.sleep(0.02)
 
 
-def _primary_code(error: BaseException | None) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+def _extended_code(error: Exception) -> int:
+    return getattr(getattr(error, "orig", error), "sqlite_errorcode", 0)
+
+
+def _primary_code(error: Exception) -> int:
+    return _extended_code(error) & 0xFF

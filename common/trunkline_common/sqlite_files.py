@@ -1,0 +1,112 @@
+"""Noticing that the files of an open SQLite store were deleted or replaced.
+
+SQLite goes on writing to a deleted file with no error, and nobody can read those writes later.
+"""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from trunkline_common.errors import Code, Failure
+
+_FileId = tuple[int, int]
+_FolderStamp = tuple[int, int, int]
+
+_SECOND_NS = 10**9
+_CLOCK_TICK_NS = 20 * 10**6
+
+
+class StoreFiles:
+    """The database file and its `-wal` and `-shm` files, as they were when the store was opened.
+
+    It keeps one idle connection. While that is open, SQLite deletes none of the three files, and
+    the system gives their inode numbers to no other file.
+    """
+
+    def __init__(self, path: Path, connect: Callable[[], sqlite3.Connection]) -> None:
+        self._path, self._connect = path, connect
+        self._is_link = path.is_symlink()
+        self._journals = [Path(f"{path.resolve()}-{kind}") for kind in ("wal", "shm")]
+        self._database_id = _file_id(path)
+        self._journal_ids: list[_FileId | None] = []
+        self._idle: sqlite3.Connection | None = None
+        self._checked_folder: _FolderStamp | None = None
+        self._lock = threading.Lock()
+
+    def check(self) -> None:
+        """`UNAVAILABLE` unless the path still leads to the files that were opened."""
+        with self._lock:
+            folder = self._folder_stamp()
+            can_trust_folder = folder is not None and _is_past(folder[2]) and not self._is_link
+            if _file_id(self._path) != self._database_id:
+                self._remove_old_journals()
+                raise self._replaced()
+            if self._idle is None:
+                self._idle = self._connect()
+                self._journal_ids = self._current_journal_ids()
+            elif self._current_journal_ids() != self._journal_ids:
+                raise self._replaced()
+            if can_trust_folder:
+                self._checked_folder = folder
+
+    def is_surely_unchanged(self) -> bool:
+        """One stat: deleting or replacing a file changes its folder. If False, `check` decides."""
+        checked = self._checked_folder
+        return checked is not None and checked == self._folder_stamp()
+
+    def release(self) -> None:
+        """Close the idle connection. The next `check` opens another."""
+        with self._lock:
+            self._checked_folder = None
+            if self._idle is None:
+                return
+            with suppress(OSError):
+                if _file_id(self._path) != self._database_id:
+                    self._remove_old_journals()
+            self._idle.close()
+            self._idle = None
+
+    def _remove_old_journals(self) -> None:
+        """SQLite would apply the old file's journal to the file that took its place."""
+        if self._idle is None or self._current_journal_ids() != self._journal_ids:
+            return
+        # The old file may only have been moved, so it first gets all that the journal holds.
+        with suppress(sqlite3.Error, OSError):
+            busy, pages, saved = self._idle.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+            if not busy and pages == saved:
+                for journal in self._journals:
+                    journal.unlink()
+
+    def _current_journal_ids(self) -> list[_FileId | None]:
+        return [_file_id(journal) for journal in self._journals]
+
+    def _folder_stamp(self) -> _FolderStamp | None:
+        try:
+            status = self._path.parent.stat()
+        except OSError:
+            return None
+        return status.st_dev, status.st_ino, status.st_ctime_ns
+
+    def _replaced(self) -> Failure:
+        return Failure(
+            Code.UNAVAILABLE,
+            f"The store {self._path} was deleted or replaced while in use, so its journal is "
+            "gone. Restart this process.",
+        )
+
+
+def _file_id(path: Path) -> _FileId | None:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _is_past(changed_ns: int) -> bool:
+    """Two changes in one tick of the file system's clock get the same time."""
+    has_whole_seconds = changed_ns % _SECOND_NS == 0
+    return time.time_ns() - changed_ns > (2 * _SECOND_NS if has_whole_seconds else _CLOCK_TICK_NS)
