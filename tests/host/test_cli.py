@@ -30,6 +30,13 @@ def test_route_reads_stdin_and_names_bad_input(space):
     assert "stdin is not JSON" in space.run("route", stdin="{", status=2).stderr
 
 
+def test_an_approval_is_listed_whole_and_a_cut_cell_has_a_mark(space):
+    space.configure()
+    space.run("call", "u__wipe", f"table={'orders ' * 40}payroll", status=3)
+    assert "payroll" in space.run("approvals", "list").stdout
+    assert space.run("calls", "list").stdout.rstrip().endswith("…")
+
+
 def test_doctor_fails_when_a_server_is_down_and_keeps_its_words_as_text(space):
     shout = {"command": sys.executable, "args": ["-c", r"exit('\x1b[2Jgone')"]}
     space.configure({"u": space.stdio(), "loud": shout})

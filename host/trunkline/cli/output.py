@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from trunkline_common.json_values import Json, is_array, is_object
 from trunkline_common.terminal import printable
 
+_MAX_CELL_CHARS = 200
+
 
 def say(text: str) -> None:
     print(printable(text), file=sys.stderr)
@@ -21,8 +23,18 @@ def print_json(value: object) -> None:
     print_text(json.dumps(value, ensure_ascii=not unicode, indent=2))
 
 
-def print_rows(rows: list[Json], columns: Sequence[str], as_json: bool, *, empty: str) -> None:
-    """A table of some columns, the last cut to fit a terminal; or all of each row as JSON."""
+def shortened(text: str, length: int) -> str:
+    """With a mark if it was cut."""
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def print_rows(
+    rows: list[Json], columns: Sequence[str], as_json: bool, *, empty: str, whole: bool = False
+) -> None:
+    """A table of some columns, or all of each row as JSON.
+
+    Unless `whole`, long cells are cut with a mark, and the last column is cut to fit a terminal.
+    """
     if as_json:
         return print_json(rows)
     if not rows:
@@ -32,8 +44,10 @@ def print_rows(rows: list[Json], columns: Sequence[str], as_json: bool, *, empty
     from rich.cells import cell_len, set_cell_size
 
     table = [[c.upper() for c in columns], *([_cell(row[c]) for c in columns] for row in rows)]
+    if not whole:
+        table = [[shortened(text, _MAX_CELL_CHARS) for text in line] for line in table]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    if sys.stdout.isatty():
+    if sys.stdout.isatty() and not whole:
         room = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths)
         widths[-1] = min(widths[-1], max(room, 20))
     for line in table:
@@ -50,7 +64,7 @@ def _cell(value: object) -> str:
         value = ", ".join(map(str, value))
     elif is_object(value):
         value = json.dumps(value, ensure_ascii=False)
-    return printable(" ".join(str("" if value is None else value).split()))[:200]
+    return printable(" ".join(str("" if value is None else value).split()))
 
 
 def print_fields(row: Json, as_json: bool) -> None:

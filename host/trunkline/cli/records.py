@@ -33,7 +33,7 @@ def list_approvals(
     """List the calls that wait for approval."""
     rows = with_host(registry, lambda host: host.approvals(principal=principal, all=all))
     columns = ["id", "principal", "tool", *["status", "decided_by"] * all, "summary"]
-    print_rows(rows, columns, as_json, empty="Nothing waits for approval.")
+    print_rows(rows, columns, as_json, empty="Nothing waits for approval.", whole=True)
 
 
 @approvals.command("show")

@@ -13,11 +13,13 @@ _MOST_WAITING, _MOST_DECIDED = 100, 15
 async def show(visit: Visit) -> Response:
     host, who = visit.host, visit.who
     pending = await host.approvals(principal=who)
+    unknown = await host.calls(principal=who, unsettled=True, limit=_MOST_WAITING + 1)
     return await visit.page(
         "inbox.html",
         pending=pending[::-1][:_MOST_WAITING],
         total=len(pending),
-        unknown=await host.calls(principal=who, unsettled=True, limit=_MOST_WAITING),
+        unknown=unknown[:_MOST_WAITING],
+        more_unknown=len(unknown) > _MOST_WAITING,
         decided=await visit.attendant.decisions(who, _MOST_DECIDED),
     )
 
