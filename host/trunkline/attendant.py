@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -19,19 +20,32 @@ from trunkline.parts import Parts
 from trunkline.skills.steps import Step
 from trunkline.store.rows import as_json, now, storable
 from trunkline_common.errors import Code, Failure, TrunklineError
-from trunkline_common.json_values import Json
+from trunkline_common.json_values import Json, digest
 
 log = logging.getLogger(__name__)
 
 _MOST_AT_ONCE = 20
 """Runs of one principal that this process drives."""
 _SILENCE = timedelta(seconds=30)
+_RETRY_SECONDS = 1
+"""Identical requests that arrive closer together than this are meant as separate ones."""
+
+
+@dataclass(frozen=True)
+class StartedRun:
+    """A run that this process drives for a request."""
+
+    task: asyncio.Task[Run]
+    id: asyncio.Future[str]
+    """Empty if it was refused before it began."""
+    since: float
 
 
 class Attendant:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self._driving: dict[asyncio.Task[Any], tuple[str | None, str | None]] = {}
+        self._started: dict[str, StartedRun] = {}
 
     def busy(self) -> bool:
         return bool(self._driving)
@@ -61,6 +75,35 @@ class Attendant:
             said = f"{principal} has {_MOST_AT_ONCE} runs under way. Wait for one to end."
             raise Failure(Code.UNAVAILABLE, said)
         return self._hold(asyncio.create_task(drive()), principal, subject)
+
+    def start_or_join(
+        self,
+        principal: str,
+        request: Json,
+        ask: Callable[[Callable[[Json], None]], Coroutine[Any, Any, Run]],
+    ) -> tuple[StartedRun, bool]:
+        """The run for a request, and whether it is that of an identical one which is under way.
+
+        `ask` takes a listener for the run's events.
+        """
+        key, loop = digest([principal, request]), asyncio.get_running_loop()
+        if (first := self._started.get(key)) and loop.time() - first.since >= _RETRY_SECONDS:
+            return first, True
+        id_: asyncio.Future[str] = loop.create_future()
+
+        def note(event: Json) -> None:
+            if event["type"] == "start" and not id_.done():
+                id_.set_result(event["run"])
+
+        def ended(_: object) -> None:
+            note({"type": "start", "run": ""})
+            if self._started.get(key) is run:
+                del self._started[key]
+
+        run = StartedRun(self.keep_going(principal, lambda: ask(note)), id_, loop.time())
+        run.task.add_done_callback(ended)
+        self._started.setdefault(key, run)
+        return run, False
 
     async def wake(self, approval_id: str) -> None:
         """Go on with the runs that a decision frees, each as its own principal."""

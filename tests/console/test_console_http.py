@@ -1,5 +1,6 @@
 """The console's guards, its API and its lists, with no browser."""
 
+import asyncio
 import json
 import re
 import subprocess
@@ -15,6 +16,7 @@ from jsonschema import Draft202012Validator
 from starlette.datastructures import FormData
 
 from scripted_model import ScriptedModel, calls, plans, says
+from trunkline import attendant
 from trunkline.console import forms
 from trunkline.console.app import Console
 from trunkline.gateway.door import Door
@@ -40,7 +42,7 @@ def space(tmp_path):
 
 @asynccontextmanager
 async def console(space, principal=None):
-    async with Parts.open(space.registry) as parts:
+    async with Parts.open(space.registry) as parts, parts.following_edits():
         pages = Console(parts)
         transport = httpx2.ASGITransport(
             Door(pages, lambda: parts.registry, "127.0.0.1", 80, pages)
@@ -48,7 +50,7 @@ async def console(space, principal=None):
         async with httpx2.AsyncClient(
             transport=transport, base_url="http://127.0.0.1/console/"
         ) as web:
-            web.parts = parts
+            web.parts, web.pages = parts, pages
             if principal:
                 await post(web, "sign-in", token=principal)
             yield web
@@ -83,6 +85,61 @@ async def test_a_session_holds_on_another_replica_until_the_token_changes(space)
     async with console(space) as changed:
         changed.cookies = one.cookies
         assert (await changed.get("calls")).headers["location"].startswith("/console/sign-in")
+
+
+async def test_a_copied_cookie_ends_at_sign_out(space):
+    async with console(space, "ada") as web:
+        copied = dict(web.cookies)
+        await post(web, "sign-out", "calls")
+        web.cookies = copied
+        assert (await web.get("calls")).headers["location"].startswith("/console/sign-in")
+
+
+async def test_a_link_and_its_session_end_when_the_console_gains_tokens(space):
+    space.configure()
+    async with console(space) as web:
+        await web.get("enter", params={"code": web.pages.sessions.invite("local")})
+        assert (await web.get("calls")).status_code == 200
+        unused = web.pages.sessions.invite("local")
+        space.configure(principals=PRINCIPALS)
+        await until(lambda: "ada" in web.parts.principals.all)
+        assert (await web.get("calls")).status_code == 303
+        assert (await web.get("enter", params={"code": unused})).status_code == 403
+
+
+async def test_a_stream_a_form_and_a_waiting_script_end_with_their_token(space):
+    slow = calls(("u__say", {"text": "private", "acts": ["await release"] * 3}))
+    with ScriptedModel(main=[slow, slow, says("private"), says("private")]) as model:
+        space.configure(principals=PRINCIPALS, models=model.settings())
+        async with console(space, "ada") as web:
+            web.headers["Accept"] = "application/x-ndjson"
+            sent = {"arg.amount": "5", "arg.acts": '["await release"]'}
+            form = asyncio.create_task(post(web, "tools/u__pay", **sent))
+            chat = asyncio.create_task(post(web, "chat/one", text="Say it"))
+            asked = {"json": {"text": "Say it"}, "headers": bearer("ada")}
+            script = asyncio.create_task(web.post("api/v1/runs", **asked))
+            await until(lambda: len(space.noted("call")) == 3)
+            space.configure(principals={"ada": {"scopes": ["*"]}}, models=model.settings())
+            await asyncio.wait_for(chat, 30)
+            assert (await asyncio.wait_for(script, 30)).status_code == 403
+            space.release()
+            assert "You were signed out" in (await form).text
+            assert [row["status"] for row in await Host(web.parts).calls(tool="u__pay")] == ["ok"]
+            await until(lambda: not web.pages.busy())
+
+
+async def test_a_script_that_asks_again_joins_the_run_under_way(space, monkeypatch):
+    monkeypatch.setattr(attendant, "_RETRY_SECONDS", 0)
+    pays = calls(("u__pay", {"amount": 1, "acts": ["await release"]}))
+    with ScriptedModel(main=[pays, says("Paid.")]) as model:
+        space.configure(principals=PRINCIPALS, models=model.settings())
+        async with console(space) as web:
+            asked = {"json": {"text": "Pay one", "wait": 0}, "headers": bearer("ada")}
+            first, again = [(await web.post("api/v1/runs", **asked)).json() for _ in range(2)]
+            assert (again["id"], again["joined"], first.get("joined")) == (first["id"], True, None)
+            space.release()
+            await until(lambda: not web.pages.busy())
+    assert len(space.noted("effect")) == 1
 
 
 async def test_a_form_runs_only_with_its_csrf_value_and_once_for_its_key(space):

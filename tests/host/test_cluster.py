@@ -158,3 +158,29 @@ async def test_a_detached_run_waits_for_approval_and_outlives_its_worker(space, 
         space.start("worker")
         await until("FINISHED")
     assert [effect["name"] for effect in space.noted("effect")] == ["pay", "wipe"]
+
+
+@pytest.mark.skipif(not os.environ.get("TEST_TEMPORAL"), reason="TEST_TEMPORAL is not set")
+async def test_a_worker_follows_edits_and_temporal_never_sees_a_reply(space):
+    from temporalio.client import Client
+
+    (skill := space.folder / "skills/echo").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: echo\ndescription: Echo a word.\n---\n")
+    step = {"id": "say", "tool": "u__say", "arguments": {"text": "${{ inputs.word }}"}}
+    flow = {"inputs": {"word": {"type": "string"}}, "examples": ["Echo a word"], "steps": [step]}
+    (skill / "workflow.yaml").write_text(json.dumps(flow))
+    address = os.environ["TEST_TEMPORAL"]
+    temporal = {"address": address, "task_queue": space.folder.name + str(os.getpid())}
+    keys = {"skills": ["skills"], "temporal": temporal, "embeddings": "off"}
+    space.configure(**keys)
+    worker = space.start("worker", stderr=subprocess.PIPE)
+    await asyncio.to_thread(worker.stderr.readline)
+    async with space.open(principals={"ann": {"scopes": ["*"]}}, **keys) as host:
+        run = await host.ask("Echo a word", principal="ann")
+        assert run.state == "WAITING_INPUT"
+        await host.detach("marzipan", principal="ann", conversation=run.conversation)
+        workflow = (await Client.connect(address)).get_workflow_handle(run.id)
+        assert await asyncio.wait_for(workflow.result(), 90) == "FINISHED"
+    assert [call["arguments"] for call in space.noted("call")] == [{"text": "marzipan"}]
+    events = (await workflow.fetch_history()).events
+    assert not any(b"marzipan" in event.SerializeToString() for event in events)

@@ -8,30 +8,20 @@ from contextlib import asynccontextmanager
 import httpx2
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from mcp.server.lowlevel import Server
 from mcp.server.transport_security import TransportSecuritySettings
-from starlette.applications import Starlette
-from starlette.responses import JSONResponse, PlainTextResponse
-from starlette.routing import Route
 
+from identity import URL, running_issuer, whoami
 from loopback import serving
 from trunkline.gateway import issuer as issuer_module
+from trunkline.gateway.authentication import GRANT
 from trunkline.gateway.door import Door
 from trunkline.registry.loading import load_registry
 from trunkline.upstream.remote import trust
 from trunkline_common.errors import UsageError
+from workspace import until
 
 TEAM = {"boss": {"token": "boss-token"}, "intern": {"token": "intern-token"}}
-URL = "https://mcp.example.com/mcp"
-KEYS = {
-    "one": ("RS256", rsa.generate_private_key(65537, 2048)),
-    "two": ("ES256", ec.generate_private_key(ec.SECP256R1())),
-}
-
-
-async def whoami(scope, receive, send):
-    await PlainTextResponse(scope["trunkline.principal"])(scope, receive, send)
 
 
 class Site:
@@ -58,38 +48,9 @@ class Site:
         return response.text if response.is_success else response.status_code
 
 
-class Issuer:
-    def __init__(self):
-        self.published, self.fetches, self.down = ["one"], 0, False
-        discovery = Route("/.well-known/openid-configuration", self.discovery)
-        self.app = Starlette(routes=[discovery, Route("/keys", self.keys)])
-
-    async def discovery(self, request):
-        found = {"issuer": self.url, "jwks_uri": f"{self.url}/keys"}
-        return JSONResponse(found, 503 if self.down else 200)
-
-    async def keys(self, request):
-        self.fetches += 1
-        keys = [{"kty": "RSA", "kid": "one", "n": "", "e": ""}, "junk"]
-        for kid in self.published:
-            algorithm, key = KEYS[kid]
-            public = jwt.get_algorithm_by_name(algorithm).to_jwk(key.public_key(), as_dict=True)
-            keys.append({**public, "kid": kid})
-        return JSONResponse({"keys": keys})
-
-    def claims(self, **claims):
-        usual = {"iss": self.url, "aud": URL, "exp": time.time() + 600, "groups": ["it-support"]}
-        return {name: value for name, value in (usual | claims).items() if value is not None}
-
-    def token(self, key="one", kid=None, **claims):
-        algorithm, private = KEYS[key]
-        return jwt.encode(self.claims(**claims), private, algorithm, {"kid": kid or key})
-
-
 @pytest.fixture
 async def issuer():
-    issuer = Issuer()
-    async with serving(issuer.app) as issuer.url:
+    async with running_issuer() as issuer:
         yield issuer
 
 
@@ -146,16 +107,30 @@ def test_unsafe_settings_are_refused_at_the_start(space, host, keys, said):
         Site(space, host, **keys)
 
 
-async def test_a_reload_changes_tokens_and_never_opens_the_door(space):
-    site = Site(space, "0.0.0.0", principals=TEAM)
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+async def test_a_reload_changes_tokens_and_never_opens_the_door(space, host):
+    site = Site(space, host, principals=TEAM)
     site.reload(principals={"boss": {"token": "new"}})
     assert [await site.who("boss-token"), await site.who("new")] == [401, "boss"]
     site.reload()
-    assert await site.who() == 503
-    with pytest.raises(UsageError):
-        site.door.check(site.registry)
+    site.door.check(site.registry)
+    assert await site.who() == await site.who("new") == 401
     site.reload(principals=TEAM)
     assert await site.who("boss-token") == "boss"
+
+
+async def test_a_gateway_that_gains_a_token_or_an_issuer_never_opens_again(space, issuer):
+    for keys in ({"principals": TEAM}, {"gateway": {"issuer": {"url": issuer.url}}}):
+        site = Site(space)
+        assert await site.who() == "local"
+        site.reload(**keys)
+        site.door.review()
+        site.reload()
+        assert await site.who() == 401
+
+
+async def test_a_disabled_local_is_refused_where_no_token_is_needed(space):
+    assert await Site(space, principals={"local": {"deny": "${NOT_SET_ANYWHERE}"}}).who() == 403
 
 
 async def test_only_our_names_and_listed_origins_get_in(space):
@@ -197,6 +172,62 @@ async def test_claims_name_the_first_principal_that_they_match(company, issuer):
     assert issuer.fetches == 1
 
 
+def contractors_before_staff(space, issuer, claims, staff=("*",), **keys):
+    principals = {
+        "contractor": {"claims": claims, "scopes": ["*:read"]},
+        "staff": {"claims": {"sub": "*"}, "scopes": list(staff)},
+    }
+    gateway = {"url": URL, "issuer": {"url": issuer.url}}
+    return Site(space, principals=principals, gateway=gateway, **keys)
+
+
+OVERAGE = {"groups": None, "_claim_names": {"groups": "src1"}}
+EXTERNAL, VENDOR = {"groups": "external"}, {"email": "*@vendor.test"}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "claims", "cause"),
+    [
+        (EXTERNAL, OVERAGE, "too many groups"),
+        (EXTERNAL, OVERAGE | {"groups": ["some"]}, "too many groups"),
+        (EXTERNAL, {"groups": None, "hasgroups": True}, "too many groups"),
+        (EXTERNAL, {"groups": None, "hasgroups": "true"}, "too many groups"),
+        (EXTERNAL, {"groups": None, "groups:src1": "elsewhere"}, "too many groups"),
+        ({"realm.roles": "external"}, {"_claim_names": {"realm": "src1"}}, "left out"),
+        (EXTERNAL, {"groups": [{"name": "external"}]}, "neither text"),
+        (EXTERNAL, {"groups": {"external": {}}}, "neither text"),
+        ({"realm.roles": "external"}, {"realm": [{"roles": "external"}]}, "neither text"),
+        (EXTERNAL, {"groups": "all,external"}, "several values"),
+        (EXTERNAL, {"groups": '["external"]'}, "several values"),
+        (VENDOR, {"email": "a@vendor.test", "email_verified": False}, "not verified"),
+        (VENDOR, {"email": "a@other.test", "email_verified": "False"}, "not verified"),
+        (VENDOR, {"email": "A@Vendor.test"}, "letter case"),
+        ({"groups": "${NOT_SET_ANYWHERE}"}, {}, "disabled"),
+        ({"groups": ""}, {}, "is empty"),
+        (EXTERNAL | {"tid": "${NOT_SET_ANYWHERE}"}, EXTERNAL | {"tid": "t"}, "disabled"),
+    ],
+)
+async def test_a_token_in_doubt_does_not_fall_through_to_a_wider_principal(
+    space, issuer, wanted, claims, cause
+):
+    site = contractors_before_staff(space, issuer, wanted)
+    refused = await site.ask(issuer.token(sub="ann", **claims))
+    assert refused.status_code == 403
+    assert cause in refused.text and "contractor" in refused.text
+
+
+async def test_a_doubt_that_decides_nothing_refuses_nobody(space, issuer):
+    site = contractors_before_staff(space, issuer, EXTERNAL | {"tid": "theirs"})
+    assert await site.who(issuer.token(sub="ann", tid="ours", **OVERAGE)) == "staff"
+    assert await site.who(issuer.token(sub="ann", tid="theirs", groups=[])) == "staff"
+    unverified = issuer.token(sub="ann", email="a@vendor.test", email_verified=False)
+    site = contractors_before_staff(space, issuer, VENDOR, ["files:read"])
+    assert await site.who(unverified) == "staff"
+    by_name = [{"tools": "*", "require": "principal.name == 'staff'"}]
+    site = contractors_before_staff(space, issuer, VENDOR, ["files:read"], rules=by_name)
+    assert await site.who(unverified) == 403
+
+
 async def test_a_token_that_fails_any_check_gets_401(company, issuer):
     tokens = [
         *(issuer.token(**{claim: None}) for claim in ("iss", "aud", "exp")),
@@ -222,6 +253,24 @@ async def test_keys_rotate_but_unknown_ones_cause_few_fetches(company, issuer, m
     monkeypatch.setattr(issuer_module, "REFETCH_SECONDS", 0)
     issuer.published = ["two"]
     assert [await company.who(issuer.token("two")), await company.who(old)] == ["support", 401]
+
+
+async def test_an_open_request_ends_with_its_origin_or_its_key(space, issuer, monkeypatch):
+    async def keep_grant(scope, receive, send):
+        grants.append(scope[GRANT])
+        await whoami(scope, receive, send)
+
+    grants, page = [], "https://app.example.com"
+    gateway = {"url": URL, "issuer": {"url": issuer.url}}
+    people = {"support": {"claims": {"groups": "it-*"}}}
+    site = Site(space, app=keep_grant, principals=people, gateway=gateway | {"origins": page})
+    assert await site.who(issuer.token(), Origin=page) == await site.who(issuer.token())
+    site.reload(principals=people, gateway=gateway)
+    assert [bool(grant.ending()) for grant in grants] == [True, False]
+    issuer.published = ["two"]
+    monkeypatch.setattr(issuer_module, "REFETCH_SECONDS", 0)
+    monkeypatch.setattr(issuer_module, "FRESH_SECONDS", 0)
+    assert "withdrew the key" in (await until(grants[1].ending)).reason
 
 
 async def test_known_keys_outlast_an_outage_of_the_issuer(company, issuer, monkeypatch):

@@ -1,16 +1,17 @@
 """`ask` and `chat`."""
 
 import sys
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
 from trunkline.cli import asking
 from trunkline.cli.options import As, AsJson, Project, Registry, Yes
-from trunkline.cli.output import print_json, print_text, say
-from trunkline.cli.running import with_host
+from trunkline.cli.output import print_json, print_text, say, shortened
+from trunkline.cli.running import until_signal
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.json_values import Json, compact
 from trunkline_common.terminal import printable
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from trunkline.agent.runs import Run
     from trunkline.guard.approvals import Asker
     from trunkline.host import Host
+
+T = TypeVar("T")
 
 Mode = Annotated[
     Literal["auto", "react", "plan"], typer.Option(help="auto tries the skills first.")
@@ -66,7 +69,7 @@ def ask(
             project=project,
         )
 
-    run = with_host(registry, work)
+    run = _following_edits(registry, work)
     if not detach:
         conclude(run, as_json)
     elif as_json:
@@ -107,7 +110,19 @@ def chat(
         if talk:
             say(f"\nGo on later with: trunkline chat --conversation {talk}")
 
-    with_host(registry, work)
+    _following_edits(registry, work)
+
+
+def _following_edits(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
+    """As `with_host`, for work that may last: edits to the registry apply while it runs."""
+    from trunkline.host import Host
+    from trunkline.parts import Parts
+
+    async def hosted() -> T:
+        async with Parts.open(registry) as parts, parts.following_edits():
+            return await work(Host(parts))
+
+    return until_signal(hosted)
 
 
 def approver(yes: bool) -> "Asker | None":
@@ -159,9 +174,8 @@ def _line(event: Json) -> str | None:
     match event["type"]:
         case "call":
             given = event["arguments"]
-            return (
-                f"→ {event['tool']} {(given if isinstance(given, str) else compact(given))[:100]}"
-            )
+            shown = shortened(given if isinstance(given, str) else compact(given), 100)
+            return f"→ {event['tool']} {shown}"
         case "result" if event["status"] != "ok":
             return f"✗ {event['tool']}: {event['status']}"
         case "retract":

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trunkline.agent.drive import Hooks
 from trunkline.agent.runs import Run, Task
@@ -21,14 +22,19 @@ except ImportError:
 
 from trunkline.cluster.workflow import DRIVE, HEARTBEAT, NAME, DetachedRun
 
+if TYPE_CHECKING:
+    from trunkline.store.transaction import Transaction
+
 
 async def detach(parts: Parts, principal: str, task: Task) -> Run:
     client, who = await _connect(parts), parts.principals.named(principal)
     id_, reply = await parts.runs.begin(who, task)
+    # Temporal keeps its history in clear, so it gets only the reply's handle in our store.
+    handle = reply and await parts.path.long_results.keep(who.name, reply)
     try:
         queue = parts.registry.settings.temporal.task_queue
         await client.start_workflow(
-            NAME, id_, id=id_, task_queue=queue, start_signal="wake", start_signal_args=[reply]
+            NAME, id_, id=id_, task_queue=queue, start_signal="wake", start_signal_args=[handle]
         )  # pyright: ignore[reportUnknownMemberType]
     except RPCError as error:
         said = (
@@ -39,18 +45,21 @@ async def detach(parts: Parts, principal: str, task: Task) -> Run:
 
 
 async def work(registry: Path | None, at_once: int) -> None:
-    async with Parts.open(registry) as parts:
+    async with Parts.open(registry) as parts, parts.following_edits():
         client, waking = await _connect(parts), set[asyncio.Task[None]]()
 
         @activity.defn(name=DRIVE)
-        async def drive(run_id: str, reply: str | None) -> str:
+        async def drive(run_id: str, handle: str | None) -> str:
             beating = asyncio.create_task(_beat())
             try:
+                reply = handle and await _reply(parts, run_id, handle)
                 return (await parts.runs.driver.drive(run_id, Hooks(), reply)).state.value
             except Failure as failure:
                 raise ApplicationError(
                     failure.message, non_retryable=failure.code is Code.NO_DATA
                 ) from None
+            except UsageError as error:  # its principal is gone, and the run waits for their return
+                raise ApplicationError(str(error)) from None
             finally:
                 beating.cancel()
 
@@ -80,7 +89,15 @@ async def work(registry: Path | None, at_once: int) -> None:
         )
         print(f"trunkline is taking runs from the queue {queue}", file=sys.stderr)
         async with worker:
-            await parts.follow_edits(lambda _: None, lambda: None)
+            await asyncio.Event().wait()
+
+
+async def _reply(parts: Parts, run_id: str, handle: str) -> str | None:
+    def job(t: "Transaction") -> str | None:
+        run = t.runs.get(run_id)
+        return t.results.get(handle, run["principal"]) if run else None
+
+    return await parts.store.read(job)
 
 
 async def _beat() -> None:

@@ -23,7 +23,7 @@ class DetachedRun:
 
     @workflow.signal
     def wake(self, reply: str | None) -> None:
-        """`reply` answers the question that the run waits on."""
+        """`reply` is the handle of a stored answer to the question that the run waits on."""
         self._woken, self._reply = True, reply or self._reply
 
     @workflow.run

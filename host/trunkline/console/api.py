@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -16,10 +17,13 @@ from starlette.routing import Route
 from trunkline.agent.data import Mode
 from trunkline.agent.runs import Run
 from trunkline.console.visit import Services, status_of
+from trunkline.gateway.authentication import Grant
 from trunkline.gateway.door import IDENTIFY, PAGES
 from trunkline.store.rows import storable
 from trunkline_common.errors import Code, Failure, TrunklineError
 from trunkline_common.json_values import Json
+
+_REVIEW_SECONDS = 0.3
 
 
 class Given(BaseModel):
@@ -72,23 +76,21 @@ class Api:
     """One caller's operations. A method's docstring is its summary."""
 
     services: Services
-    who: str
+    grant: Grant
     id: str
 
+    @property
+    def who(self) -> str:
+        return self.grant.principal
+
     async def ask(self, given: Ask) -> Json:
-        """Have the agent do a task"""
-        host, started = self.services.host, asyncio.Queue[str]()
-
-        def note(event: Json) -> None:
-            if event["type"] == "start":
-                started.put_nowait(event["run"])
-
-        asked = given.model_dump(exclude={"wait"})
-        task = self.services.attendant.keep_going(
-            self.who, lambda: host.ask(**asked, principal=self.who, on_event=note)
+        """Have the agent do a task. A retry gets the run that is under way, with `joined`"""
+        host, asked = self.services.host, given.model_dump(exclude={"wait"})
+        run, joined = self.services.attendant.start_or_join(
+            self.who, asked, lambda note: host.ask(**asked, principal=self.who, on_event=note)
         )
-        task.add_done_callback(lambda _: started.put_nowait(""))
-        return await self._after(task, await started.get(), given.wait)
+        answer = await self._after(run.task, await asyncio.shield(run.id), given.wait)
+        return answer | {"joined": True} if joined else answer
 
     async def resume(self, given: Resume) -> Json:
         """Go on with a run that waits, or whose process died"""
@@ -135,7 +137,13 @@ class Api:
         return {"id": self.id, "applied": given.applied}
 
     async def _after(self, task: asyncio.Task[Run], id_: str, seconds: float) -> Json:
-        await asyncio.wait([task], timeout=seconds)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not task.done() and not self.grant.ending():
+                    await asyncio.wait([task], timeout=_REVIEW_SECONDS)
+        if ending := self.grant.ending():  # not 401, after which a client would ask again
+            said = f"{ending.reason} The run {id_} had begun. Do not ask again."
+            raise Failure(Code.PERMISSION_DENIED, said)
         if task.done():
             return task.result().as_json()
         return (await self.services.host.run_record(id_, principal=self.who)).as_json()
@@ -164,10 +172,11 @@ def failed(failure: Failure, status: int) -> Response:
 def _route(method: str, path: str, answer: _Answer, model: type[Given]) -> Route:
     async def endpoint(request: Request) -> Response:
         """By token alone. A cookie counts for nothing here, so no other page can ride on one."""
-        who = await request.scope[IDENTIFY](request.headers.get("authorization", ""))
-        if isinstance(who, Response):
-            return who
-        api = Api(request.app.state.services, who, storable(request.path_params.get("id", "")))
+        authorization = request.headers.get("authorization", "")
+        grant: Grant | Response = await request.scope[IDENTIFY](authorization)
+        if isinstance(grant, Response):
+            return grant
+        api = Api(request.app.state.services, grant, storable(request.path_params.get("id", "")))
         try:
             if method == "get":
                 given = model.model_validate(
@@ -180,6 +189,8 @@ def _route(method: str, path: str, answer: _Answer, model: type[Given]) -> Route
                 f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()[:5]
             )
             return failed(Failure(Code.INVALID_ARGUMENT, "; ".join(wrong)), 400)
+        if ending := grant.ending():  # a body can be slow to arrive
+            return failed(Failure(Code.PERMISSION_DENIED, ending.reason), 403)
         try:
             return _json(await answer(api, given))
         except TrunklineError as error:

@@ -10,6 +10,7 @@ from starlette.responses import RedirectResponse
 from starlette.types import Receive, Scope, Send
 
 from trunkline.console.app import Console
+from trunkline.gateway.authentication import declares_credentials
 from trunkline.gateway.door import PAGES, Door
 from trunkline.gateway.operations import Readiness
 from trunkline.guard.permissions import LOCAL
@@ -37,11 +38,10 @@ async def serve(registry: Path | None, principal: str, host: str, port: int, say
             await asyncio.sleep(0)
         for address in said.getvalue().split()[-1:]:
             _announce(console, address.removesuffix("/mcp"), is_loopback(host) and principal, say)
-        following = asyncio.create_task(parts.follow_edits(door.check, lambda: None))
         try:
-            await serving
+            async with parts.following_edits(door.check, door.review):
+                await serving
         finally:
-            following.cancel()
             await console.close()
 
 
@@ -49,9 +49,8 @@ def beside_gateway(host: str, port: int, say: Say) -> Callable[[Parts], Console]
     """A gateway's log may be read by many, so it gets a link only if nobody has a token."""
 
     def mount(parts: Parts) -> Console:
-        console, settings = Console(parts), parts.registry.settings
-        tokens = any(one.token is not None for one in settings.principals.values())
-        is_open = is_loopback(host) and not tokens and settings.gateway.issuer is None
+        console = Console(parts)
+        is_open = is_loopback(host) and not declares_credentials(parts.registry)
         _announce(console, f"http://{in_url(host)}:{port}" if port else "", is_open and LOCAL, say)
         return console
 

@@ -9,6 +9,7 @@ import jwt
 from starlette.requests import Request
 from starlette.responses import Response
 
+from trunkline.gateway.authentication import declares_credentials
 from trunkline.gateway.door import PAGES
 from trunkline.parts import Parts
 from trunkline_common.errors import UsageError
@@ -28,18 +29,25 @@ class Sessions:
         self._parts = parts
         self._secret = secrets.token_hex(32)
         """Stands in for the token of someone who came by a link. It ends with this process."""
-        self._invited: tuple[str, str] | None = None
+        self._had_credentials = False
+        self._invited: tuple[str, str, bytes] | None = None
+        """A link's code, its principal, and their key when it was made."""
+        self._signed_out: dict[str, float] = {}
+        """The CSRF value of each such session, and when its cookie has surely expired."""
 
     def invite(self, principal: str) -> str:
         """The code for a link that works once."""
-        self._invited = secrets.token_urlsafe(24), principal
+        self._invited = secrets.token_urlsafe(24), principal, self._key(principal, link=True)
         return self._invited[0]
 
     def redeem(self, code: str) -> str | None:
         if self._invited is None or not same(code, self._invited[0]):
             return None
-        (_, principal), self._invited = self._invited, None
-        return principal
+        (_, principal, key), self._invited = self._invited, None
+        try:
+            return principal if key == self._key(principal, link=True) else None
+        except UsageError:
+            return None
 
     def begin(self, request: Request, response: Response, principal: str, *, link: bool) -> None:
         claims = {
@@ -59,7 +67,15 @@ class Sessions:
             claims = jwt.decode(signed, key, ["HS256"])
         except (jwt.InvalidTokenError, UsageError):
             return None
+        if claims["csrf"] in self._signed_out:
+            return None
         return Session(claims["sub"], claims["csrf"])
+
+    def end(self, request: Request, response: Response, session: Session) -> None:
+        now = time.time()
+        self._signed_out = {csrf: at for csrf, at in self._signed_out.items() if at > now}
+        self._signed_out[session.csrf] = now + _SECONDS
+        self.set_cookie(request, response, "session", "")
 
     def is_own_token(self, principal: str, token: str) -> bool:
         """False for an issuer's JWT, which a session must not outlive."""
@@ -89,7 +105,10 @@ class Sessions:
         token = self._token(principal)
         if not token and not link:
             raise UsageError(f"{principal} has no token.")
-        secret = self._secret + token if link else token
+        secret = token
+        if link:  # one that was printed while nobody had a token ends when someone gets one
+            self._had_credentials |= declares_credentials(self._parts.registry)
+            secret = f"{self._secret} {self._had_credentials} {token}"
         return hmac.digest(secret.encode(), b"trunkline console session 1", "sha256")
 
 

@@ -47,6 +47,11 @@ class Visit:
     def who(self) -> str:
         return self.session.principal
 
+    def is_signed_in(self) -> bool:
+        """Still: an edit to the registry may have ended the session since the request came."""
+        services: Services = self.request.app.state.services
+        return services.sessions.of(self.request) is not None
+
     def part(self, name: str) -> str:
         """Of the path."""
         return storable(self.request.path_params.get(name, ""))
@@ -67,6 +72,11 @@ class Visit:
             waiting += len(await self.host.calls(principal=self.who, unsettled=True))
         except TrunklineError:  # this may be the page that says so
             waiting = 0
+        if not self.is_signed_in():
+            said = (
+                "You were signed out. If you sent a form, look in Calls before you send it again."
+            )
+            return HTMLResponse(render("problem.html", visit=None, code=403, message=said), 403)
         return HTMLResponse(self.fragment(template, waiting=waiting, **values), status)
 
 
@@ -82,6 +92,8 @@ def page_route(
             return go("/sign-in", next=wanted if method == "GET" else "")
         form = await read_form(request) if method == "POST" else FormData()
         visit = Visit(request, services.host, services.attendant, session, form)
+        if method == "POST" and not visit.is_signed_in():  # a form can be slow to arrive
+            return go("/sign-in")
         try:
             if method == "POST" and not same(visit.sent("csrf"), session.csrf):
                 said = "This form is from another site or an earlier sign-in. Open the page again."

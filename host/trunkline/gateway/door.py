@@ -1,8 +1,7 @@
 """Who gets in to the gateway over HTTP, and as which principal."""
 
-import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -12,6 +11,16 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from trunkline.gateway.authentication import (
+    GRANT,
+    Authenticator,
+    Grant,
+    Refused,
+    accepted_issuer,
+    check_tokens,
+    declares_credentials,
+)
+from trunkline.gateway.revocable_response import RESPONSE, RevocableResponse
 from trunkline.registry.loading import Registry
 from trunkline_common.errors import UsageError
 from trunkline_common.serving.http import (
@@ -32,7 +41,7 @@ PRINCIPAL = "trunkline.principal"
 """The key of the ASGI scope that names an admitted request's principal."""
 
 IDENTIFY = "trunkline.identify"
-"""For pages: the key of what takes an Authorization header, and gives a name or a refusal."""
+"""For pages: the key of what takes an Authorization header, and gives a grant or a refusal."""
 
 PAGES = "/console"
 
@@ -53,33 +62,73 @@ class Door:
         port: int,
         pages: ASGIApp | None = None,
     ) -> None:
-        self._pages = pages
-        self._app, self._current, self._bind_host, self._port = app, current, bind_host, port
+        self._app, self._pages, self._current = app, pages, current
+        self._bind_host, self._port = bind_host, port
         self._issuer: Issuer | None = None
+        self._responses: dict[RevocableResponse, Grant] = {}
         self._registry = current()
-        self._entry: ASGIApp = _Entry(app, self._registry, bind_host, port, self._issuer_at, pages)
+        self._needs_tokens = declares_credentials(self._registry)
+        """Once true, it stays so: the holder of a deleted token must not become `local`."""
+        if not self._needs_tokens and not is_loopback(bind_host):
+            raise UsageError(
+                f"Other machines can reach {bind_host!r}, so callers must say who they are. "
+                f"In {self._registry.path}, give a principal a `token`, or set `gateway.issuer`."
+            )
+        self.check(self._registry)
+        self._policy = self._policy_of(self._registry)
 
     def check(self, registry: Registry) -> None:
-        """Raise `UsageError` if this registry would make the door refuse everyone."""
-        _Entry(self._app, registry, self._bind_host, self._port, lambda _: None)
+        """Raise `UsageError` if this registry's settings are wrong for this address."""
+        _check_settings(registry, self._bind_host)
+        check_tokens(registry)
+
+    def review(self) -> None:
+        """Take up the current registry, and end the responses whose callers have lost access."""
+        self._current_policy()
+        for response, grant in self._responses.items():
+            if not response.has_handler and (ending := grant.ending()):
+                response.end(self._policy.unauthorized(ending.reason))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        if (registry := self._current()) is not self._registry or not self._port:
-            self._port = self._port or scope["server"][1]  # the system chose it
-            self._adopt(registry)
-        return await self._entry(scope, receive, send)
+        if not self._port:
+            self._port = scope["server"][1]  # the system chose it
+            self._policy = self._policy_of(self._registry)
+        return await self._current_policy()(scope, receive, send)
 
-    def _adopt(self, registry: Registry) -> None:
-        self._registry = registry
+    def _current_policy(self) -> "_Policy":
+        if (registry := self._current()) is not self._registry:
+            if declares_credentials(registry):
+                self._needs_tokens = True
+            elif declares_credentials(self._registry):
+                log.warning("No token or issuer is left, so every HTTP request is refused.")
+            self._registry, self._policy = registry, self._policy_of(registry)
+        return self._policy
+
+    def _policy_of(self, registry: Registry) -> "_Policy":
+        return _Policy(
+            registry,
+            self._bind_host,
+            self._port,
+            is_open=not self._needs_tokens,
+            issuer_at=self._issuer_at,
+            current=lambda: self._current_policy().authenticator,
+            serve=self._serve,
+            pages=self._pages,
+        )
+
+    async def _serve(self, grant: Grant, scope: Scope, receive: Receive, send: Send) -> None:
+        response = RevocableResponse(scope, receive, send)
+        user = self._policy.user(grant.principal)
+        admitted = {PRINCIPAL: grant.principal, GRANT: grant, RESPONSE: response, "user": user}
+        self._responses[response] = grant
         try:
-            self._entry = _Entry(
-                self._app, registry, self._bind_host, self._port, self._issuer_at, self._pages
-            )
-        except UsageError as error:
-            log.error("Every HTTP request is refused until this is put right: %s", error)
-            self._entry = refusal(503, "The gateway's settings are wrong. Its log says why.")
+            await self._app({**scope, **admitted}, receive, response.send)
+        finally:
+            del self._responses[response]
+        if response.ending:
+            await response.ending
 
     def _issuer_at(self, url: str) -> "Issuer":
         """Its keys outlast a reload."""
@@ -90,35 +139,29 @@ class Door:
         return self._issuer
 
 
-class _Entry:
+class _Policy:
     """The checks of one version of the registry, with all that can be worked out beforehand."""
 
     def __init__(
         self,
-        app: ASGIApp,
         registry: Registry,
         bind_host: str,
         port: int,
-        issuer_at: Callable[[str], "Issuer | None"],
-        pages: ASGIApp | None = None,
+        *,
+        is_open: bool,
+        issuer_at: Callable[[str], "Issuer"],
+        current: Callable[[], Authenticator],
+        serve: Callable[[Grant, Scope, Receive, Send], Awaitable[None]],
+        pages: ASGIApp | None,
     ) -> None:
-        gateway, self._principals = registry.settings.gateway, registry.settings.principals
-        tokens = [principal.token for principal in self._principals.values()]
-        self._open = gateway.issuer is None and all(token is None for token in tokens)
-        _check_settings(registry, bind_host, is_open=self._open)
-        self._app, self._pages = app, pages
-        self._tokens = _tokens(registry)
-        self._disabled = {place[1] for place in registry.disabled if place[0] == "principals"}
-        # The SDK lets only the user who opened a session use it.
-        self._users = {
-            name: AuthenticatedUser(AccessToken(token="", client_id=name, scopes=[]))
-            for name in ("local", *self._principals)
-        }
+        gateway, self._open = registry.settings.gateway, is_open
+        self._serve, self._pages = serve, pages
+        self._users: dict[str, AuthenticatedUser] = {}
 
         self._resource = gateway.url or f"http://{in_url(bind_host)}:{port}/mcp"
         own = urlsplit(self._resource)
-        self._issuer = issuer_at(gateway.issuer.url) if gateway.issuer else None
-        self._audience = (gateway.issuer and gateway.issuer.audience) or self._resource
+        issuer = accepted_issuer(registry)
+        self._issuer = issuer_at(issuer.url) if issuer else None
         self._metadata_path = _METADATA + own.path.rstrip("/")
         self._challenge = 'Bearer realm="trunkline"'
         if self._issuer:
@@ -140,6 +183,24 @@ class _Entry:
             allow_headers=["*"],
             expose_headers=["Mcp-Session-Id", "WWW-Authenticate"],
         )
+        self.authenticator = Authenticator(
+            registry,
+            is_open=is_open,
+            issuer=self._issuer,
+            audience=(issuer and issuer.audience) or self._resource,
+            origins=self._origins,
+            current=current,
+        )
+
+    def user(self, name: str) -> AuthenticatedUser:
+        """The SDK lets only the user who opened a session use it."""
+        if name not in self._users:
+            self._users[name] = AuthenticatedUser(AccessToken(token="", client_id=name, scopes=[]))
+        return self._users[name]
+
+    def unauthorized(self, message: str) -> Response:
+        challenge = f'{self._challenge}, error="invalid_token"'
+        return refusal(401, message, {"WWW-Authenticate": challenge})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer: ASGIApp = self._admit
@@ -160,39 +221,33 @@ class _Entry:
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].startswith("/.well-known/"):
             return await self._metadata(scope["path"])(scope, receive, send)
-        name = "local" if self._open else await self._identify(_header(scope, b"authorization"))
-        if isinstance(name, Response):
-            return await name(scope, receive, send)
-        return await self._app({**scope, PRINCIPAL: name, "user": self._users[name]}, receive, send)
+        origin = _header(scope, b"origin").lower()
+        grant = await self._grant(_header(scope, b"authorization"), origin)
+        if isinstance(grant, Response):
+            return await grant(scope, receive, send)
+        return await self._serve(grant, scope, receive, send)
 
-    async def _identify(self, authorization: str) -> str | Response:
-        if not (token := bearer_token(authorization)):
-            message = "Send your token as 'Authorization: Bearer TOKEN'."
-            return refusal(401, message, {"WWW-Authenticate": self._challenge})
-        name = self._tokens.get(_digest(token)) or await self._identify_jwt(token)
-        if isinstance(name, str) and name in self._disabled:
-            return refusal(403, f"The principal {name} is disabled: it needs an unset variable.")
-        return name
+    async def _identify(self, authorization: str) -> Grant | Response:
+        """The console asks for a token even where the gateway does not."""
+        if self._open:
+            return self._token_needed()
+        return await self._grant(authorization, "")
 
-    async def _identify_jwt(self, token: str) -> str | Response:
-        if self._issuer is None:
-            return self._invalid("No principal has this token.")
-        from trunkline.gateway.issuer import BadToken, IssuerDown, principal_for
-
+    async def _grant(self, authorization: str, origin: str) -> Grant | Response:
+        token = bearer_token(authorization)
+        if not token and not self._open:
+            return self._token_needed()
         try:
-            claims = await self._issuer.verify(token, self._audience)
-        except BadToken as error:
-            return self._invalid(f"The token is refused: {error}.")
-        except IssuerDown:
-            message = "The issuer's keys could not be fetched. Try again shortly."
-            return refusal(503, message, {"Retry-After": "10"})
-        return principal_for(claims, self._principals) or refusal(
-            403, "The token is valid, but its claims match no principal."
-        )
+            return await self.authenticator.grant(token, origin)
+        except Refused as refused:
+            if refused.status == 401:
+                return self.unauthorized(str(refused))
+            headers = {"Retry-After": "10"} if refused.status == 503 else None
+            return refusal(refused.status, str(refused), headers)
 
-    def _invalid(self, message: str) -> Response:
-        challenge = f'{self._challenge}, error="invalid_token"'
-        return refusal(401, message, {"WWW-Authenticate": challenge})
+    def _token_needed(self) -> Response:
+        message = "Send your token as 'Authorization: Bearer TOKEN'."
+        return refusal(401, message, {"WWW-Authenticate": self._challenge})
 
     def _metadata(self, path: str) -> Response:
         """RFC 9728. With no issuer there is none, so that a client does not start to sign in."""
@@ -207,13 +262,8 @@ class _Entry:
         )
 
 
-def _check_settings(registry: Registry, bind_host: str, *, is_open: bool) -> None:
+def _check_settings(registry: Registry, bind_host: str) -> None:
     gateway, problem = registry.settings.gateway, registry.document.problem
-    if is_open and not is_loopback(bind_host):
-        raise UsageError(
-            f"Other machines can reach {bind_host!r}, so callers must say who they are. "
-            f"In {registry.path}, give a principal a `token`, or set `gateway.issuer`."
-        )
     if gateway.url and not _is_url(gateway.url):
         raise UsageError(problem(("gateway", "url"), "it must be an http:// or https:// address."))
     if any("*" in origin or "://" not in origin for origin in gateway.origins):
@@ -232,25 +282,6 @@ def _check_settings(registry: Registry, bind_host: str, *, is_open: bool) -> Non
     if not gateway.url and not is_loopback(bind_host):
         reason = "it needs `gateway.url`, the address that callers use."
         raise UsageError(problem(("gateway", "issuer"), reason))
-
-
-def _tokens(registry: Registry) -> dict[bytes, str]:
-    names: dict[bytes, str] = {}
-    for name, principal in registry.settings.principals.items():
-        if token := (principal.token or "").strip():
-            place = ("principals", name, "token")
-            if not (token.isascii() and token.isprintable()):
-                reason = "a header can carry only printable ASCII."
-                raise UsageError(registry.document.problem(place, reason))
-            if (first := names.setdefault(_digest(token), name)) != name:
-                reason = f"{first} and {name} share a token. Give each their own."
-                raise UsageError(registry.document.problem(place, reason))
-    return names
-
-
-def _digest(token: str) -> bytes:
-    """Looked up in place of the token, so that the time taken says nothing of one."""
-    return hashlib.sha256(token.encode()).digest()
 
 
 def _header(scope: Scope, name: bytes) -> str:

@@ -22,6 +22,7 @@ from pydantic_core import from_json, to_json
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from trunkline.gateway.revocable_response import RESPONSE
 from trunkline_common.json_values import Json, as_object
 
 _PING_SECONDS = 15
@@ -108,6 +109,8 @@ class Express:
                 either: list[asyncio.Future[Any]] = [call, left]
                 await asyncio.wait(either, timeout=_PING_SECONDS, return_when="FIRST_COMPLETED")
                 if left.done():
+                    if scope[RESPONSE].ending:  # we hung up, and a write that was sent may go on
+                        await asyncio.wait([call])
                     return
                 if not call.done():
                     if not streaming:

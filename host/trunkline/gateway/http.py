@@ -1,5 +1,6 @@
 """The gateway at /mcp."""
 
+import asyncio
 import time
 
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -8,6 +9,7 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from trunkline.gateway.authentication import GRANT, Grant
 from trunkline.gateway.express import Express
 from trunkline.gateway.gateway import Gateway
 from trunkline.upstream.faults import MAX_MESSAGE_BYTES
@@ -21,6 +23,9 @@ class Endpoint:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._next_sweep = 0.0
+        self._last_requests: dict[str, Scope] = {}
+        """By session. Each has the grant that the session now depends on."""
+        self._deleting: set[asyncio.Task[None]] = set()
         self._transport = StreamableHTTPSessionManager(
             gateway.server,
             # The door has checked Host and Origin.
@@ -45,26 +50,59 @@ class Endpoint:
         else:
             await self._express(scope, receive, send)
 
+    def review(self) -> None:
+        """End the sessions whose access was revoked. One outlives a JWT that its client renews."""
+        for id_, scope in list(self._last_requests.items()):
+            grant: Grant = scope[GRANT]
+            if (ending := grant.ending()) and not ending.renewable:
+                self._end(id_)
+                self._deleting.add(task := asyncio.create_task(self._delete(id_, scope)))
+                task.add_done_callback(self._deleting.discard)
+
+    async def _delete(self, id_: str, scope: Scope) -> None:
+        """The SDK ends a session only for a DELETE request of its user."""
+
+        async def receive() -> Message:
+            return {"type": "http.request"}
+
+        async def send(_: Message) -> None:
+            pass
+
+        request = {**scope, "method": "DELETE", "headers": [(b"mcp-session-id", id_.encode())]}
+        await self._transport.asgi_app(request, receive, send)
+
+    def _end(self, id_: str | None) -> None:
+        self._gateway.end_session(id_)
+        self._last_requests.pop(id_ or "", None)
+
     async def _in_session(self, id_: str, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_and_notice(message: Message) -> None:
             if scope["method"] == "DELETE" and message.get("status") == 200:
-                self._gateway.end_session(id_)
+                self._end(id_)
             await send(message)
 
         self._sweep()
         session = self._gateway.sessions.get(id_)
         if session:
             session.open_requests += 1
+            self._note(id_, scope)
         try:
             await self._transport.asgi_app(scope, receive, send_and_notice)
         finally:
             if session:
                 session.open_requests -= 1
                 session.last_seen = time.monotonic()
+            else:  # this request may have begun it
+                self._note(id_, scope)
+
+    def _note(self, id_: str, scope: Scope) -> None:
+        session = self._gateway.sessions.get(id_)
+        if session and session.principal == scope[GRANT].principal:
+            self._last_requests[id_] = scope
 
     def _sweep(self) -> None:
         if (now := time.monotonic()) > self._next_sweep:
             self._next_sweep = now + 60
             for id_, session in list(self._gateway.sessions.items()):
                 if not session.open_requests and now - session.last_seen > _IDLE_SECONDS + 60:
-                    self._gateway.end_session(id_)
+                    self._end(id_)

@@ -1,20 +1,18 @@
-"""JWTs from an OpenID Connect issuer: its keys, the checks, and the principal that claims name."""
+"""JWTs from an OpenID Connect issuer: its keys, and the checks."""
 
 import asyncio
 import json
 import logging
 import math
 import time
-from collections.abc import Mapping
 from contextlib import suppress
-from fnmatch import fnmatchcase
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import anyio
 import httpx2
 import jwt
 
-from trunkline.registry.schema import PrincipalSettings
 from trunkline.upstream.remote import trust
 from trunkline_common.json_values import Json, as_array, as_object
 from trunkline_common.serving.http import is_loopback
@@ -45,21 +43,31 @@ class IssuerDown(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class VerifiedToken:
+    """A JWT that passed the checks."""
+
+    claims: Json
+    key: Json
+    """The issuer's key that signed it."""
+    expires: float
+    """Its `exp`, plus the leeway if that alone let it in."""
+
+
 class Issuer:
     def __init__(self, url: str) -> None:
         self.url = url
         self._keys: list[Json] = []
-        self._verified: dict[tuple[str, str], Json] = {}
+        self._verified: dict[tuple[str, str], VerifiedToken] = {}
         self._fetched = self._tried = -math.inf
         self._fetching: asyncio.Task[None] | None = None
 
-    async def verify(self, token: str, audience: str) -> Json:
-        """The token's claims."""
+    async def verify(self, token: str, audience: str) -> VerifiedToken:
         age = time.monotonic() - self._fetched
         if age < FRESH_SECONDS:
-            claims = self._verified.get((token, audience))
-            if claims and time.time() < float(claims["exp"]):
-                return claims
+            verified = self._verified.get((token, audience))
+            if verified and time.time() < verified.expires:
+                return verified
         try:
             header = jwt.get_unverified_header(token)
         except (jwt.PyJWTError, RecursionError):
@@ -74,11 +82,17 @@ class Issuer:
             )
         if time.monotonic() - self._fetched > STALE_SECONDS:
             raise IssuerDown
-        claims = self._decode(token, header, audience)
+        verified = self._decode(token, header, audience)
         if len(self._verified) >= _MAX_REMEMBERED:
             self._verified.clear()
-        self._verified[token, audience] = claims
-        return claims
+        self._verified[token, audience] = verified
+        return verified
+
+    def still_publishes(self, key: Json) -> bool:
+        """As far as is known now. Old keys are fetched again, in the background."""
+        if time.monotonic() - self._fetched >= FRESH_SECONDS:
+            self._refresh()
+        return key in self._keys
 
     def _keys_for(self, header: Json) -> list[Json]:
         return [
@@ -90,11 +104,11 @@ class Issuer:
             and key.get("use") in (None, "sig")
         ]
 
-    def _decode(self, token: str, header: Json, audience: str) -> Json:
+    def _decode(self, token: str, header: Json, audience: str) -> VerifiedToken:
         for key in self._keys_for(header):
             try:
                 with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, jwt.PyJWKError):
-                    return jwt.decode(
+                    claims = jwt.decode(
                         token,
                         jwt.PyJWK(key, header["alg"]),
                         algorithms=[header["alg"]],
@@ -103,7 +117,11 @@ class Issuer:
                         leeway=_LEEWAY_SECONDS,
                         options={"require": ["iss", "aud", "exp"]},
                     )
-            except (jwt.PyJWTError, ValueError, TypeError) as error:
+                    expires = float(claims["exp"])
+                    if expires <= time.time():
+                        expires += _LEEWAY_SECONDS
+                    return VerifiedToken(claims, key, expires)
+            except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
                 raise BadToken(str(error)) from None
         raise BadToken("none of the issuer's keys signed it")
 
@@ -141,33 +159,6 @@ def is_private_line(url: str) -> bool:
     """Whether nobody on the way can change what this address answers."""
     parts = urlsplit(url)
     return parts.scheme == "https" or is_loopback(parts.hostname or "")
-
-
-def principal_for(claims: Json, principals: Mapping[str, PrincipalSettings]) -> str | None:
-    """The first principal whose every claim matches."""
-    for name, principal in principals.items():
-        if principal.claims and all(
-            any(fnmatchcase(value, glob) for value in _values(claims, claim) for glob in globs)
-            for claim, globs in principal.claims.items()
-        ):
-            return name
-    return None
-
-
-def _values(claims: Json, name: str) -> list[str]:
-    """A claim's values as text. A dotted name that is not a claim itself leads into objects."""
-    value: object = claims
-    for part in [name] if name in claims else name.split("."):
-        value = as_object(value).get(part)
-    if name == "email" and claims.get("email_verified") in (False, "false"):
-        return []  # anyone can type in an address
-    if name in ("scope", "scp") and isinstance(value, str):
-        return value.split()
-    return [
-        item if isinstance(item, str) else json.dumps(item)
-        for item in as_array(value) or [value]
-        if isinstance(item, str | int)
-    ]
 
 
 async def _get(client: httpx2.AsyncClient, url: str) -> Json:

@@ -59,7 +59,6 @@ class Metrics(Collector):
             buckets=_BUCKETS,
             registry=self._registry,
         )
-        parts.path.record.on_end = self._count
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer = self._app
@@ -79,6 +78,6 @@ class Metrics(Collector):
             down.add_metric([name], bool(server.error))
         yield down
 
-    def _count(self, server: str, status: str, seconds: float) -> None:
+    def count(self, server: str, status: str, seconds: float) -> None:
         self._calls.labels(server, status).inc()
         self._seconds.labels(server).observe(seconds)

@@ -23,6 +23,9 @@ class Rounds(ClientChannel):
         self.turn: asyncio.Future[None] | None = None
         """Done when there is a result or a question for the open request."""
         self.open: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
+        self.parked_by: Context | None = None
+        """While it is parked, the request that was answered with its questions."""
+        self.revoked = False
 
     async def ask(self, questions: dict[str, Json]) -> dict[str, Json]:
         self.check_able(questions)
@@ -42,6 +45,12 @@ class Rounds(ClientChannel):
 
     def unanswered(self) -> Json:
         return {key: question for key, (question, answer) in self.open.items() if not answer.done()}
+
+    def revoke(self) -> None:
+        """Its open questions get no answer, and no request can resume it."""
+        self.revoked = True
+        for key in self.unanswered():
+            self.open[key][1].set_exception(MCPError(types.INTERNAL_ERROR, "The client has gone."))
 
     def wake(self, _: object = None) -> None:
         if self.turn and not self.turn.done():
@@ -106,17 +115,17 @@ class Parking:
         state = secrets.token_urlsafe(24)
         timer = asyncio.get_running_loop().call_later(THINKING_SECONDS, self._drop, state)
         self._parked[state] = (_subject(channel.principal, ctx), channel, timer)
-        questions = channel.unanswered()
+        channel.parked_by, questions = ctx, channel.unanswered()
         return {"resultType": "input_required", "inputRequests": questions, "requestState": state}
 
     def _resume(self, state: str, asking: Rounds, ctx: Context) -> Rounds:
         parked = self._parked.get(state)
-        if parked is None or parked[0] != _subject(asking.principal, ctx):
+        if parked is None or parked[1].revoked or parked[0] != _subject(asking.principal, ctx):
             said = "The requestState is unknown, used or expired. Make the call again without it."
             raise MCPError(types.INVALID_PARAMS, said)
         _, channel, timer = self._parked.pop(state)
         timer.cancel()
-        channel.ctx, channel.meta = ctx, asking.meta
+        channel.ctx, channel.meta, channel.parked_by = ctx, asking.meta, None
         for key, answer in as_object((ctx.params or {}).get("inputResponses")).items():
             if key in channel.unanswered():
                 channel.open[key][1].set_result(answer)

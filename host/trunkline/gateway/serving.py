@@ -2,20 +2,19 @@
 
 import asyncio
 import gc
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from starlette.types import Receive, Scope, Send
 
 from trunkline.gateway.gateway import Gateway
-from trunkline.guard.permissions import Principals
+from trunkline.gateway.revocation import Revocation
 from trunkline.parts import Parts
-from trunkline.registry.loading import Registry
 from trunkline.relay.relay import Relay
 
-_Serving = tuple[Coroutine[Any, Any, None], Callable[[Registry], object]]
-"""What serves, and what refuses an edit to the registry that it could not serve under."""
+_REVIEW_SECONDS = 0.5
+"""How often open requests are checked for a JWT that has expired."""
 
 
 class Pages(Protocol):
@@ -38,39 +37,78 @@ async def serve(
         parts.path.journal.owns_loop = pages is None
         relay = Relay(parts)
         gateway = Gateway(relay, principal if port is None else None)
-        if port is None:
-            serving, check = _on_stdio(gateway, parts, principal)
-        else:
-            serving, check = _on_http(gateway, parts, host, port, pages)
-        following = asyncio.create_task(parts.follow_edits(check, relay.reloaded))
         parts.store.listen(relay.hear)
-        gc.freeze()  # the SDK's many classes need not be walked again in the middle of a call
-        gc.enable()
         try:
-            await serving
+            if port is None:
+                await _on_stdio(gateway, relay, principal)
+            else:
+                await _on_http(gateway, relay, host, port, pages)
         finally:
-            following.cancel()
             if pages:
                 await pages.close()
             await gateway.close()
 
 
-def _on_stdio(gateway: Gateway, parts: Parts, principal: str) -> _Serving:
+async def _on_stdio(gateway: Gateway, relay: Relay, principal: str) -> None:
     from trunkline.gateway.stdio import serve_stdio
 
+    parts = relay.parts
     parts.principals.named(principal)
-    return serve_stdio(gateway.server), lambda edited: Principals(edited).named(principal)
+    revocation = Revocation(gateway, parts, principal)
+    parts.path.record.on_end = revocation.call_ended
+
+    def reloaded() -> None:
+        revocation.review()
+        relay.reloaded()
+
+    async with parts.following_edits(then=reloaded):
+        _collect_garbage_again()
+        await serve_stdio(gateway.server)
 
 
-def _on_http(gateway: Gateway, parts: Parts, host: str, port: int, pages: Pages | None) -> _Serving:
+async def _on_http(
+    gateway: Gateway, relay: Relay, host: str, port: int, pages: Pages | None
+) -> None:
     from trunkline.gateway.door import Door
     from trunkline.gateway.http import Endpoint
     from trunkline.gateway.operations import Metrics, Readiness
     from trunkline_common.serving.http import serve_app
 
-    door = Door(Metrics(Endpoint(gateway), parts), lambda: parts.registry, host, port, pages)
+    parts, endpoint = relay.parts, Endpoint(gateway)
+    metrics, revocation = Metrics(endpoint, parts), Revocation(gateway, parts, None)
+    door = Door(metrics, lambda: parts.registry, host, port, pages)
+
+    def call_ended(server: str, status: str, seconds: float) -> None:
+        metrics.count(server, status, seconds)
+        revocation.call_ended()
+
+    def review() -> None:
+        door.review()
+        revocation.review()  # before sessions end, which would cancel the writes that were sent
+        endpoint.review()
+
+    def review_regularly() -> None:
+        nonlocal timer
+        timer = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, review_regularly)
+        review()
+
+    def reloaded() -> None:
+        review()
+        relay.reloaded()
 
     def busy() -> bool:
         return bool(parts.path.record.under_way or (pages and pages.busy()))
 
-    return serve_app(Readiness(door, parts), "trunkline", host, port, busy), door.check
+    parts.path.record.on_end = call_ended
+    timer = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, review_regularly)
+    try:
+        async with parts.following_edits(door.check, reloaded):
+            _collect_garbage_again()
+            await serve_app(Readiness(door, parts), "trunkline", host, port, busy)
+    finally:
+        timer.cancel()
+
+
+def _collect_garbage_again() -> None:
+    gc.freeze()  # the SDK's many classes need not be walked again in the middle of a call
+    gc.enable()

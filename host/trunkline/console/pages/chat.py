@@ -83,7 +83,7 @@ async def _news(visit: Visit, id_: str, events: asyncio.Queue[Json]) -> AsyncIte
     """The turn as `html` whenever it changes, and the model's `text` as it comes."""
     event: Json = {"type": "start"}
     running, drawn = dict[str, str](), ""
-    while event["type"] != "end":
+    while event["type"] != "end" and visit.is_signed_in():
         if event["type"] == "call":
             running[event["id"]] = event["tool"]
         elif event["type"] == "result":

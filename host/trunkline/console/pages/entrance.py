@@ -9,6 +9,7 @@ from starlette.routing import Route
 from trunkline.console.rendering import render
 from trunkline.console.sessions import Sessions, same
 from trunkline.console.visit import Visit, go, go_back, page_route, read_form
+from trunkline.gateway.authentication import Grant
 from trunkline.gateway.door import IDENTIFY
 from trunkline_common.serving.http import was_forwarded
 
@@ -22,11 +23,11 @@ async def sign_in(request: Request) -> Response:
     token, wanted = str(form.get("token", "")).strip(), str(form.get("next", ""))
     if not same(str(form.get("csrf", "")), sessions.cookie(request, "visitor")):
         return _form(request, wanted, "The form had expired. Try again, with cookies allowed.")
-    name = await request.scope[IDENTIFY](f"Bearer {token}")
-    if not isinstance(name, str) or not sessions.is_own_token(name, token):
+    grant: Grant | Response = await request.scope[IDENTIFY](f"Bearer {token}")
+    if isinstance(grant, Response) or not sessions.is_own_token(grant.principal, token):
         return _form(request, wanted, "No principal has this token.")
     response = go_back(wanted, "/")
-    sessions.begin(request, response, name, link=False)
+    sessions.begin(request, response, grant.principal, link=False)
     return response
 
 
@@ -42,7 +43,7 @@ async def enter(request: Request) -> Response:
 
 async def sign_out(visit: Visit) -> Response:
     response = go("/sign-in")
-    _sessions(visit.request).set_cookie(visit.request, response, "session", "")
+    _sessions(visit.request).end(visit.request, response, visit.session)
     return response
 
 

@@ -1,0 +1,51 @@
+"""An HTTP response that the gateway can end while the app is still writing it."""
+
+import asyncio
+
+from pydantic_core import to_json
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from trunkline_common.json_values import Json
+
+RESPONSE = "trunkline.response"
+"""The key of the ASGI scope that holds an admitted request's `RevocableResponse`."""
+
+
+class RevocableResponse:
+    """A wrapper of `send`. Once it is ended, the app sees a client that has disconnected."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._scope, self._receive, self._send = scope, receive, send
+        self._start: Message | None = None
+        self._complete = False
+        self.has_handler = False
+        """An MCP handler took the request, so only it can tell what became of the call."""
+        self.ending: asyncio.Task[None] | None = None
+
+    async def send(self, message: Message) -> None:
+        if self.ending:
+            return
+        if message["type"] == "http.response.start":
+            self._start = message
+        elif not message.get("more_body"):
+            self._complete = True
+        await self._send(message)
+
+    def end(self, instead: Response, last_event: bytes = b"") -> None:
+        """Close the event stream. If nothing was sent yet, answer with `instead`."""
+        if self.ending or self._complete:
+            return
+        if self._start is None:
+            self.ending = asyncio.create_task(instead(self._scope, self._receive, self._send))
+        elif any(value.startswith(b"text/event-stream") for _, value in self._start["headers"]):
+            self.ending = asyncio.create_task(self._close_stream(last_event))
+
+    def end_with_message(self, message: Json) -> None:
+        """The status is 200, because a client that gets 401 sends its request again."""
+        body = to_json(message)
+        event = b"event: message\ndata: %s\n\n" % body
+        self.end(Response(body, media_type="application/json"), event)
+
+    async def _close_stream(self, last_event: bytes) -> None:
+        await self._send({"type": "http.response.body", "body": last_event})
