@@ -43,7 +43,7 @@ def serve(
     with Library.open(db, embeddings_from(embeddings, embeddings_url)) as library:
         # Several processes may all find it empty. Writes take turns, and a repeat changes nothing.
         if seed and library.is_empty():
-            _tell_problems(library.indexer.sync(library.indexer.add([seed])))
+            _tell(library.indexer.sync(library.indexer.add([seed])))
         library.start()
         from trunkline_knowledge.server import service_for
 
@@ -64,7 +64,10 @@ def index(
     ] = None,
     scope: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Only holders of knowledge:NAME see the collection."),
+        typer.Option(
+            metavar="NAME",
+            help="Only holders of knowledge:NAME see the collection. With read, every reader does.",
+        ),
     ] = None,
     embeddings: EmbeddingsOption = None,
     embeddings_url: EmbeddingsUrlOption = None,
@@ -79,7 +82,7 @@ def index(
         if not (sources := indexer.add(paths, collection, scope) if paths else indexer.sources()):
             raise UsageError("Nothing was indexed before. Name a folder or file.")
         report = indexer.sync(sources)
-        _tell_problems(report)
+        _tell(report)
         documents, passages = library.size()
         print(
             f"Files: {report.read:,} read, {report.unchanged:,} unchanged, "
@@ -97,16 +100,24 @@ def forget(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", show_default=False)],
     db: DbOption = DEFAULT_DB,
 ) -> None:
-    """Take folders or files that were indexed out of the index. They stay on disk."""
+    """Take folders or files that were indexed out of the index.
+
+    They stay on disk. What was restricted is restricted again if it is indexed again.
+    """
     from trunkline_knowledge.library import Library
 
     with Library.open(db) as library:
-        print(f"Files: {library.indexer.forget(paths):,} removed.")
+        report = library.indexer.forget(paths)
+    _tell(report)
+    print(f"Files: {report.removed:,} removed.")
 
 
-def _tell_problems(report: "Report") -> None:
-    for problem in report.problems:
-        print(printable(problem), file=sys.stderr)
+def _tell(report: "Report") -> None:
+    for line in (*report.problems, *report.notes, *report.kept):
+        print(printable(line), file=sys.stderr)
+    if report.kept:
+        widen = "trunkline-knowledge index PATH --collection general --scope read"
+        print(f"To open one to every reader: {widen}", file=sys.stderr)
 
 
 def _index() -> "KeywordIndex":

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import threading
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -13,21 +12,21 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from trunkline_common.database import Database
-from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.errors import TrunklineError
 from trunkline_common.progress import track
-from trunkline_common.serving.caller import DELEGATE
 from trunkline_common.terminal import printable
-from trunkline_knowledge import formats, storing
+from trunkline_knowledge import formats, marks, sources, storing
+from trunkline_knowledge.marks import PUBLIC_SCOPE, Kind, Mark
+from trunkline_knowledge.placement import Placement
+from trunkline_knowledge.sources import Named
 from trunkline_knowledge.storing import ReadFile, Source
-from trunkline_knowledge.tables import collections, files, sources
-from trunkline_knowledge.walk import walk
+from trunkline_knowledge.tables import files
+from trunkline_knowledge.walk import Listing, walk, without_change_time
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_COLLECTION, DEFAULT_SCOPE = "general", "read"
 WATCH_SECONDS = 2.0
 
-_NAME = re.compile(r"[\w.-]{1,64}")
 _FILES_AT_ONCE, _PASSAGES_AT_ONCE = 200, 2000
 
 
@@ -40,58 +39,43 @@ class Report:
     unreadable: int = 0
     removed: int = 0
     problems: list[str] = field(default_factory=list[str])
+    notes: list[str] = field(default_factory=list[str])
+    """Who may read what was named."""
+    kept: list[str] = field(default_factory=list[str])
+    """What has another scope than its source, and why."""
 
 
 class Indexer:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[Named]:
         with self._db.read() as conn:
-            return _sources(conn)
+            return [Named(source) for source in sources.load(conn)]
 
     def add(
         self, paths: Sequence[Path], collection: str | None = None, scope: str | None = None
-    ) -> list[Source]:
+    ) -> list[Named]:
         """Remember these paths. Unless told, each stays in the collection that it is already in."""
-        scope = scope and scope.removeprefix("knowledge:")
-        _check(paths, collection, scope)
-        added: list[Source] = []
         with self._db.write() as conn:
-            known = _sources(conn)
-            for path in dict.fromkeys(path.resolve() for path in paths):
-                around = [each for each in known if path.is_relative_to(each.path)]
-                nearest = max(around, key=lambda each: len(each.path.parts), default=None)
-                name = collection or (nearest.collection if nearest else DEFAULT_COLLECTION)
-                _set_scope(conn, name, scope)
-                conn.execute(sources.delete().where(sources.c.path == str(path)))
-                conn.execute(sources.insert().values(path=str(path), collection=name))
-                added.append(Source(path, name))
-                if nearest and nearest.collection != name:
-                    _drop_under(conn, nearest, path)
-        return added
+            return sources.add(conn, paths, collection, scope)
 
-    def forget(self, paths: Sequence[Path]) -> int:
-        """Remove sources and all that came from them. Returns how many files that was."""
-        count = 0
+    def forget(self, paths: Sequence[Path]) -> Report:
+        """Remove sources and all that came from them. What was restricted stays so."""
         with self._db.write() as conn:
-            known = [str(source.path) for source in _sources(conn)]
-            for path in (str(path.resolve()) for path in paths):
-                if path not in known:
-                    listed = ", ".join(known) or "nothing"
-                    raise UsageError(f"{path} was not given to index. These were: {listed}.")
-                held = conn.scalars(sa.select(files.c.path).where(files.c.source == path)).all()
-                storing.drop(conn, held)
-                conn.execute(sources.delete().where(sources.c.path == path))
-                count += len(held)
-        return count
+            report = Report(removed=sources.forget(conn, paths))
+            named = {str(path.resolve()) for path in paths}
+            report.kept += (_kept(m) for m in marks.load(conn, Kind.PATH) if m.path in named)
+        return report
 
-    def sync(self, chosen: Sequence[Source], stop: threading.Event | None = None) -> Report:
+    def sync(self, chosen: Sequence[Named], stop: threading.Event | None = None) -> Report:
         """Read what changed, and drop what is gone. Work that was cut short is kept."""
-        report = Report()
-        known = self.sources()
-        for source in chosen:
-            self._sync(source, known, report, stop or threading.Event())
+        report = Report(notes=[note for named in chosen for note in named.notes])
+        with self._db.read() as conn:
+            known, scopes = sources.load(conn), marks.scopes(conn)
+        # Restricted sources go first, so that a copy of a new file of theirs is recognised.
+        for named in sorted(chosen, key=lambda n: scopes[n.source.collection] == PUBLIC_SCOPE):
+            self._sync(named, known, report, stop or threading.Event())
         return report
 
     @contextmanager
@@ -111,7 +95,8 @@ class Indexer:
         while not stop.is_set():
             started = time.monotonic()
             try:
-                problems = self.sync(self.sources(), stop).problems
+                report = self.sync(self.sources(), stop)
+                problems = report.problems + report.kept
             except TrunklineError as error:
                 problems = [str(error)]
             for problem in problems:
@@ -122,8 +107,9 @@ class Indexer:
             stop.wait(max(seconds, min(60, 10 * (time.monotonic() - started))))
 
     def _sync(
-        self, source: Source, known: Sequence[Source], report: Report, stop: threading.Event
+        self, named: Named, known: Sequence[Source], report: Report, stop: threading.Event
     ) -> None:
+        source = named.source
         with self._db.read() as conn:
             held = conn.execute(files.select().where(files.c.source == str(source.path))).all()
         listing = walk(source.path, {str(each.path) for each in known})
@@ -139,23 +125,79 @@ class Indexer:
                 report.problems += (f"{row.path}: {problem}" for problem in row.problems)
             elif row.path not in due and not _is_under(row.path, listing.closed):
                 gone.append(row.path)
-        if gone:
+        if gone or due:
+            self._apply(named, known, gone, due, [row.path for row in held], report, stop)
+        with self._db.read() as conn:
+            report.kept += _kept_in(conn, source, listing)
+
+    def _apply(
+        self,
+        named: Named,
+        known: Sequence[Source],
+        gone: list[str],
+        due: dict[str, str],
+        held: list[str],
+        report: Report,
+        stop: threading.Event,
+    ) -> None:
+        with self._db.write() as conn:
+            marks.save_missing(conn)
+        placement = Placement(self._db, named.source, named.lifted)
+        with self._db.write() as conn:
+            placement.note_dropped(conn, gone if due else [])
+            storing.drop(conn, gone)
+        report.removed += len(gone)
+        placement.find_copied_folders(due, held)
+        restricted: set[str] = set()
+        for batch in _batches(map(placement.place, _read(named.source, due, stop))):
+            self._store(named.source, known, placement, batch)
+            readable = [file for file in batch if file.is_readable]
+            report.read += len(readable)
+            report.unreadable += len(batch) - len(readable)
+            report.problems += (f"{file.path}: {why}" for file in batch for why in file.problems)
+            for file in readable:
+                if placement.scopes[file.collection] != PUBLIC_SCOPE:
+                    restricted.add(without_change_time(file.stamp))
+        if restricted:
             with self._db.write() as conn:
-                storing.drop(conn, gone)
-            report.removed += len(gone)
-        if due:
-            for batch in _batches(_read(source, due, stop)):
-                with self._db.write() as conn:
-                    # Another process may have moved these files to a collection with a scope.
-                    if _differ(_sources(conn), known, source):
-                        raise TrunklineError(f"{source.path} was moved meanwhile. Index it again.")
-                    storing.store(conn, source, batch)
-                report.read += sum(file.is_readable for file in batch)
-                report.unreadable += sum(not file.is_readable for file in batch)
-                report.problems += (f"{f.path}: {why}" for f in batch for why in f.problems)
+                report.removed += _drop_former_paths(conn, restricted)
+
+    def _store(
+        self, source: Source, known: Sequence[Source], placement: Placement, batch: list[ReadFile]
+    ) -> None:
+        with self._db.write() as conn:
+            # Another process may have given these files another collection or scope.
+            now, scopes = sources.load(conn), marks.scopes(conn)
+            is_rescoped = not placement.scopes.items() <= scopes.items()
+            if is_rescoped or source not in now or _differ(now, known, source):
+                raise TrunklineError(f"{source.path} was moved meanwhile. Index it again.")
+            storing.store(conn, source, batch)
+            marks.save(conn, placement.take_marks())
+
+
+def _drop_former_paths(conn: sa.Connection, stamps: set[str]) -> int:
+    """A file that was moved to a restricted folder must not stay public under its old path."""
+    rows = conn.execute(sa.select(files.c.path, files.c.stamp))
+    alike = [row.path for row in rows if without_change_time(row.stamp) in stamps]
+    moved = [path for path in alike if not os.path.lexists(path)]
+    storing.drop(conn, moved)
+    return len(moved)
+
+
+def _kept_in(conn: sa.Connection, source: Source, listing: Listing) -> Iterator[str]:
+    scope = marks.scopes(conn)[source.collection]
+    for mark in marks.load(conn, Kind.PATH):
+        if mark.scope != scope and (mark.path in listing.stamps or mark.path in listing.folders):
+            yield _kept(mark)
+
+
+def _kept(mark: Mark) -> str:
+    return f"{mark.path} stays restricted to knowledge:{mark.scope}, because {mark.value}."
 
 
 def _read(source: Source, due: dict[str, str], stop: threading.Event) -> Iterator[ReadFile]:
+    if not due:
+        return
     for name in track(due, "Reading", len(due)):
         if stop.is_set():
             return
@@ -181,33 +223,3 @@ def _differ(now: Sequence[Source], before: Sequence[Source], within: Source) -> 
 
 def _is_under(path: str, tops: Sequence[str]) -> bool:
     return any(Path(path).is_relative_to(top) for top in tops)
-
-
-def _drop_under(conn: sa.Connection, source: Source, top: Path) -> None:
-    """Files that move to another collection lose their former readers at once."""
-    held = conn.scalars(sa.select(files.c.path).where(files.c.source == str(source.path)))
-    storing.drop(conn, [path for path in held if _is_under(path, [str(top)])])
-
-
-def _check(paths: Sequence[Path], collection: str | None, scope: str | None) -> None:
-    for flag, name in (("--collection", collection), ("--scope", scope)):
-        if name is not None and (not _NAME.fullmatch(name) or name == DELEGATE):
-            raise UsageError(f"{flag} {name!r} will not do. Give one word, such as finance.")
-    if scope and not collection:
-        raise UsageError("A scope belongs to a collection. Add --collection NAME.")
-    for path in paths:
-        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a closed folder)
-            raise UsageError(f"{path} does not exist. If it is gone for good, use `forget`.")
-
-
-def _sources(conn: sa.Connection) -> list[Source]:
-    rows = conn.execute(sources.select().order_by(sources.c.path))
-    return [Source(Path(row.path), row.collection) for row in rows]
-
-
-def _set_scope(conn: sa.Connection, name: str, scope: str | None) -> None:
-    named = collections.c.name == name
-    if conn.scalar(sa.select(collections.c.name).where(named)) is None:
-        conn.execute(collections.insert().values(name=name, scope=scope or DEFAULT_SCOPE))
-    elif scope:
-        conn.execute(collections.update().where(named).values(scope=scope))

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -48,6 +48,7 @@ class Entry:
 class ReadFile:
     path: str
     stamp: str
+    collection: str
     entries: Sequence[Entry]
     glossary: dict[str, list[str]] | None
     problems: Sequence[str]
@@ -56,6 +57,13 @@ class ReadFile:
     def is_readable(self) -> bool:
         return bool(self.entries) or self.glossary is not None
 
+    @property
+    def texts(self) -> list[str]:
+        """What `texts_by_file` gives for this file once it is stored."""
+        if self.glossary:
+            return _glossary_texts(self.glossary)
+        return [passage.text for entry in self.entries for passage in entry.passages]
+
     @classmethod
     def of(cls, source: Source, path: Path, stamp: str, contents: Contents) -> Self:
         entries = (Entry.of(source, path, document) for document in contents.documents)
@@ -63,37 +71,67 @@ class ReadFile:
         glossary = None if contents.glossary is None else dict(contents.glossary)
         is_blank = not (filled or contents.problems) and glossary is None
         problems = ["has no text"] if is_blank else list(contents.problems)
-        return cls(str(path), stamp, filled, glossary, problems)
+        return cls(str(path), stamp, source.collection, filled, glossary, problems)
 
 
 def store(conn: sa.Connection, source: Source, read: Sequence[ReadFile]) -> None:
     paths = [file.path for file in read]
     _drop_files(conn, paths)
     _insert(conn, files, [_file_row(source, file) for file in read])
-    _insert(conn, glossaries, [_glossary_row(source, file) for file in read if file.glossary])
+    _insert(conn, glossaries, [_glossary_row(file) for file in read if file.glossary])
     held = sa.select(documents.c.key, documents.c.digest).where(documents.c.file.in_(paths))
     stale = {row.key: row.digest for row in conn.execute(held)}
     fresh: list[tuple[dict[str, str], Entry]] = []
     for file in read:
         for entry in file.entries:
-            row = _document_row(source, file, entry)
+            row = _document_row(file, entry)
             if stale.get(entry.key) == row["digest"]:
                 del stale[entry.key]
             else:
                 fresh.append((row, entry))
     _drop_documents(conn, list(stale))
     _insert(conn, documents, [row for row, _ in fresh])
-    _add_passages(conn, source, [entry for _, entry in fresh])
+    _add_passages(
+        conn, [entry for _, entry in fresh], {row["key"]: row["collection"] for row, _ in fresh}
+    )
 
 
 def drop(conn: sa.Connection, paths: Sequence[str]) -> None:
-    for batch in _batches(paths):
+    for batch in batches(paths):
         _drop_files(conn, batch)
         keys = conn.scalars(sa.select(documents.c.key).where(documents.c.file.in_(batch)))
         _drop_documents(conn, keys.all())
 
 
-def _add_passages(conn: sa.Connection, source: Source, entries: Sequence[Entry]) -> None:
+def texts_by_file(
+    conn: sa.Connection, paths: Sequence[str] | None, collections: Sequence[str] | None = None
+) -> Iterator[tuple[str, list[str]]]:
+    """The stored texts of these files, in these collections. None stands for all."""
+
+    def chosen(table: sa.Table) -> Iterator[sa.ColumnElement[bool]]:
+        if paths is not None:
+            yield table.c.file.in_(paths)
+        if collections is not None:
+            yield table.c.collection.in_(collections)
+
+    for row in conn.execute(glossaries.select().where(*chosen(glossaries))).all():
+        yield row.file, _glossary_texts(row.entries)
+    joined = sa.select(documents.c.file, passages.c.text).join_from(
+        documents, passages, passages.c.document == documents.c.key
+    )
+    query = joined.where(*chosen(documents)).order_by(documents.c.file)
+    with conn.execute(query, execution_options={"yield_per": _BATCH}) as rows:
+        for file, its in groupby(rows, key=lambda row: row.file):
+            yield file, [row.text for row in its]
+
+
+def _glossary_texts(glossary: dict[str, list[str]]) -> list[str]:
+    return [" ".join([term, *others]) for term, others in glossary.items()]
+
+
+def _add_passages(
+    conn: sa.Connection, entries: Sequence[Entry], collection_of: dict[str, str]
+) -> None:
     last: int = conn.scalar(sa.select(sa.func.max(passages.c.id))) or 0
     numbered = ((entry, *each) for entry in entries for each in enumerate(entry.passages, 1))
     listed = list(enumerate(numbered, last + 1))
@@ -104,7 +142,7 @@ def _add_passages(conn: sa.Connection, source: Source, entries: Sequence[Entry])
                 "id": id,
                 "document": entry.key,
                 "number": number,
-                "collection": source.collection,
+                "collection": collection_of[entry.key],
                 "location": passage.location,
                 "heading": passage.heading,
                 "overlap": passage.overlap,
@@ -127,9 +165,9 @@ def _drop_files(conn: sa.Connection, paths: Sequence[str]) -> None:
 
 
 def _drop_documents(conn: sa.Connection, keys: Sequence[str]) -> None:
-    for batch in _batches(keys):
+    for batch in batches(keys):
         theirs = passages.c.document.in_(batch)
-        for ids in _batches(conn.scalars(sa.select(passages.c.id).where(theirs)).all()):
+        for ids in batches(conn.scalars(sa.select(passages.c.id).where(theirs)).all()):
             index.remove(conn, ids)
             changes.note(conn, ids)
         conn.execute(passages.delete().where(theirs))
@@ -146,13 +184,13 @@ def _file_row(source: Source, file: ReadFile) -> dict[str, Any]:
     }
 
 
-def _glossary_row(source: Source, file: ReadFile) -> dict[str, Any]:
-    place = {"file": file.path, "collection": source.collection}
+def _glossary_row(file: ReadFile) -> dict[str, Any]:
+    place = {"file": file.path, "collection": file.collection}
     return {**place, "digest": _digest(file.glossary), "entries": file.glossary}
 
 
-def _document_row(source: Source, file: ReadFile, entry: Entry) -> dict[str, str]:
-    row = {"collection": source.collection, "name": entry.name, "title": entry.title}
+def _document_row(file: ReadFile, entry: Entry) -> dict[str, str]:
+    row = {"collection": file.collection, "name": entry.name, "title": entry.title}
     texts = [(passage.location, passage.heading, passage.text) for passage in entry.passages]
     return {**row, "key": entry.key, "file": file.path, "digest": _digest([row, texts])}
 
@@ -162,7 +200,7 @@ def _insert(conn: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]
         conn.execute(table.insert(), rows)
 
 
-def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
     return (items[at : at + _BATCH] for at in range(0, len(items), _BATCH))
 
 

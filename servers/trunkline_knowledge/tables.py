@@ -71,5 +71,18 @@ passages = sa.Table(
     sa.Index("knowledge_passages_by_collection", "collection"),
 )
 
+# Not deleted with a file or a source, so that a restriction outlives both. See marks.py.
+marks = sa.Table(
+    "knowledge_marks",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("value", sa.Text, nullable=False),
+    sa.Column("path", sa.Text, nullable=False),
+    sa.Column("collection", sa.Text, nullable=False),
+    sa.Column("scope", sa.Text, nullable=False),
+    sa.Index("knowledge_marks_by_path", "path"),
+)
+
 index = KeywordIndex("knowledge_index", {"title": 1, "heading": 1, "text": 1})
 changes = ChangeLog("knowledge_changes")

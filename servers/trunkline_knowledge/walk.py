@@ -15,6 +15,7 @@ _IGNORED = frozenset({"node_modules", "__pycache__", "__MACOSX", "Thumbs.db", "d
 @dataclass(frozen=True, slots=True)
 class Listing:
     stamps: dict[str, str] = field(default_factory=dict[str, str])
+    folders: set[str] = field(default_factory=set[str])
     skipped: dict[str, str] = field(default_factory=dict[str, str])
     """Why, by path."""
     closed: list[str] = field(default_factory=list[str])
@@ -39,6 +40,7 @@ def _visit(path: Path, listing: Listing) -> list[str]:
     if name.encode(errors="replace").decode() != name:
         listing.skipped[name] = "its name is not UTF-8; rename it"
     elif stat.S_ISDIR(status.st_mode):
+        listing.folders.add(name)
         with os.scandir(path) as entries:
             return sorted((each.path for each in entries if _is_shown(each.name)), reverse=True)
     elif not stat.S_ISREG(status.st_mode):
@@ -49,6 +51,11 @@ def _visit(path: Path, listing: Listing) -> list[str]:
     else:
         listing.stamps[name] = ""
     return []
+
+
+def without_change_time(stamp: str) -> str:
+    """The part of a stamp that stays the same when the file is moved."""
+    return stamp.rpartition(" ")[0]
 
 
 def _is_shown(name: str) -> bool:

@@ -36,7 +36,7 @@ def test_a_folder_that_is_out_of_reach_stays_until_it_is_forgotten(shelf):
     assert indexer.sync(indexer.sources()).problems and shelf.names("printer") == ["docs/a.md"]
     with pytest.raises(UsageError, match="forget"):
         shelf.index()
-    assert indexer.forget([shelf.folder]) == 1
+    assert indexer.forget([shelf.folder]).removed == 1
     assert shelf.library.size() == (0, 0)
 
 
