@@ -48,6 +48,7 @@ class Report:
 class Indexer:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._has_marks = False
 
     def sources(self) -> list[Named]:
         with self._db.read() as conn:
@@ -71,6 +72,10 @@ class Indexer:
     def sync(self, chosen: Sequence[Named], stop: threading.Event | None = None) -> Report:
         """Read what changed, and drop what is gone. Work that was cut short is kept."""
         report = Report(notes=[note for named in chosen for note in named.notes])
+        if not self._has_marks:  # a store from an earlier release gets them here
+            with self._db.write() as conn:
+                marks.save_missing(conn)
+            self._has_marks = True
         with self._db.read() as conn:
             known, scopes = sources.load(conn), marks.scopes(conn)
         # Restricted sources go first, so that a copy of a new file of theirs is recognised.
@@ -140,8 +145,6 @@ class Indexer:
         report: Report,
         stop: threading.Event,
     ) -> None:
-        with self._db.write() as conn:
-            marks.save_missing(conn)
         placement = Placement(self._db, named.source, named.lifted)
         with self._db.write() as conn:
             placement.note_dropped(conn, gone if due else [])
@@ -186,8 +189,8 @@ def _drop_former_paths(conn: sa.Connection, stamps: set[str]) -> int:
 
 def _kept_in(conn: sa.Connection, source: Source, listing: Listing) -> Iterator[str]:
     scope = marks.scopes(conn)[source.collection]
-    for mark in marks.load(conn, Kind.PATH):
-        if mark.scope != scope and (mark.path in listing.stamps or mark.path in listing.folders):
+    for mark in marks.load(conn, Kind.PATH, except_scope=scope):
+        if mark.path in listing.stamps or mark.path in listing.folders:
             yield _kept(mark)
 
 

@@ -60,8 +60,9 @@ class Mark:
         return hashlib.sha256(parts.encode()).hexdigest()[:32]
 
 
-def load(conn: sa.Connection, *kinds: Kind) -> list[Mark]:
-    rows = conn.execute(marks.select().where(marks.c.kind.in_(kinds)).order_by(marks.c.path))
+def load(conn: sa.Connection, *kinds: Kind, except_scope: str = PUBLIC_SCOPE) -> list[Mark]:
+    chosen = marks.select().where(marks.c.kind.in_(kinds), marks.c.scope != except_scope)
+    rows = conn.execute(chosen.order_by(marks.c.path))
     return [Mark(Kind(row.kind), row.value, row.path, row.collection, row.scope) for row in rows]
 
 

@@ -22,7 +22,7 @@ class Placement:
         self._db, self._source = database, source
         with database.read() as conn:
             self.scopes = marks.scopes(conn)
-            known = marks.load(conn, *Kind)
+            known = marks.load(conn, *Kind, except_scope=self.scopes[source.collection])
         self._index = MarkIndex(
             mark for mark in known if mark.kind is not Kind.TEXT or mark.restriction not in lifted
         )
