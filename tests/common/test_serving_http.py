@@ -100,6 +100,22 @@ def test_a_token_gives_the_caller_and_only_a_delegate_names_another(
     assert outcome(post(guarded, token, tool, meta)) == expected
 
 
+def test_an_edit_to_the_token_file_applies_to_the_next_request(tmp_path):
+    path = tmp_path / "tokens.yaml"
+    path.write_text(TOKENS)
+    for client in started(str(path)):
+        assert outcome(post(client, "t-reader")) == "reader"
+        path.write_text(TOKENS.replace("t-reader", "t-newone"))
+        assert post(client, "t-reader").status_code == 401
+        path.write_text(TOKENS.replace("notes:read", "notes:none"))
+        assert outcome(post(client, "t-reader")) == "PERMISSION_DENIED"
+        for spoil in (lambda: path.write_text(""), lambda: path.write_text("a: ["), path.unlink):
+            spoil()
+            assert post(client, "t-admin").status_code == post(client).status_code == 401
+            path.write_text(TOKENS)
+            assert outcome(post(client, "t-admin")) == "admin"
+
+
 def test_health_needs_no_token(guarded):
     assert guarded.get("/health").json() == {"status": "ok"}
 
@@ -170,7 +186,7 @@ def test_a_bad_token_file_is_explained_without_showing_a_token(tmp_path, text, c
     path = tmp_path / "tokens.yaml"
     path.write_text(text)
     with pytest.raises(UsageError, match=cause) as raised:
-        Tokens.load(path, "notes")
+        Tokens(path, "notes")
     assert "s3cret" not in str(raised.value).replace(str(path), "")
 
 

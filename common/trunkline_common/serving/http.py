@@ -130,7 +130,7 @@ class _Door:
             await JSONResponse({"status": "ok"})(scope, receive, send)
         elif scope["path"] == "/ready":
             await (await self._readiness())(scope, receive, send)
-        elif isinstance(admitted := self._admit(scope), Caller):
+        elif isinstance(admitted := await self._admit(scope), Caller):
             await self._app({**scope, "user": admitted}, receive, send)
         else:
             await admitted(scope, receive, send)
@@ -144,13 +144,13 @@ class _Door:
             return JSONResponse({"status": "the store is away"}, 503)
         return JSONResponse({"status": "ok"})
 
-    def _admit(self, scope: Scope) -> Caller | Response:
+    async def _admit(self, scope: Scope) -> Caller | Response:
         if self._tokens is None:
             if was_forwarded(scope):
                 return refusal(403, "Behind a proxy, this server needs --tokens FILE.")
             return LOCAL
         token = bearer_token(Headers(scope=scope).get("authorization", ""))
-        if token and (caller := self._tokens.caller(token)):
+        if token and (caller := await asyncio.to_thread(self._tokens.caller, token)):
             return caller
         message = "Send a token from this server's token file as 'Authorization: Bearer TOKEN'."
         return refusal(401, message, {"WWW-Authenticate": "Bearer"})

@@ -101,7 +101,7 @@ class Service:
         """Answer on stdio, or on the port `http`, until the client leaves or a signal comes."""
         _start_logging()
         if http is not None:
-            known = Tokens.load(tokens, self.name) if tokens else None
+            known = Tokens(tokens, self.name) if tokens else None
             serve_http(self.server, host, http, known, self._ping)
         elif tokens or host != DEFAULT_HOST:
             raise UsageError("--tokens and --host apply to HTTP only. Add --http PORT.")

@@ -2,7 +2,9 @@
 
 import hashlib
 import hmac
-from collections.abc import Iterator, Mapping
+import logging
+import threading
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,8 @@ from trunkline_common.errors import UsageError
 from trunkline_common.serving.caller import DELEGATE, Caller
 from trunkline_common.serving.problems import describe
 
+_log = logging.getLogger(__name__)
+
 
 class _Entry(BaseModel, extra="forbid"):
     token: str = Field(pattern=r"^[!-~]+$")
@@ -22,41 +26,70 @@ class _Entry(BaseModel, extra="forbid"):
 
 
 class Tokens:
-    def __init__(self, callers: Mapping[str, Caller]) -> None:
-        self._callers = [(_digest(token), caller) for token, caller in callers.items()]
+    """A token file's callers. An edit applies from the next request."""
 
-    @classmethod
-    def load(cls, path: Path, server: str) -> "Tokens":
-        """The callers in a token file, each with their scopes for `server`."""
-        callers: dict[str, Caller] = {}
-        for name, entry in _read(path).items():
-            if entry.token in callers:
-                raise UsageError(f"{path}: {callers[entry.token].name} and {name} share a token.")
-            if "${" in entry.token:
-                raise UsageError(f"{path}: {name}.token: variables are not read here.")
-            scopes = frozenset(_scopes_for(server, entry.scopes))
-            callers[entry.token] = Caller(name, scopes, entry.attributes)
-        return cls(callers)
+    def __init__(self, path: Path, server: str) -> None:
+        self._path, self._server = path, server
+        self._text: bytes | None = _read(path)
+        self._callers = _callers(path, self._text, server)
+        self._problem = ""
+        self._lock = threading.Lock()
+        # A pipe, as in `--tokens <(command)`, can be read only once.
+        self._is_file = path.is_file()
 
     def caller(self, token: str) -> Caller | None:
         """Compares digests, and all of them, so that the time taken says nothing of a token."""
+        with self._lock:
+            if self._is_file:
+                self._reload()
+            callers = self._callers
         given = _digest(token)
-        found = [caller for known, caller in self._callers if hmac.compare_digest(known, given)]
+        found = [caller for known, caller in callers.items() if hmac.compare_digest(known, given)]
         return found[0] if found else None
+
+    def _reload(self) -> None:
+        """A faulty file admits nobody, because the edit may have been meant to remove someone."""
+        try:
+            if (text := _read(self._path)) != self._text:
+                self._callers = _callers(self._path, text, self._server)
+                self._text, self._problem = text, ""
+        except UsageError as error:
+            if str(error) != self._problem:
+                _log.error("Every token is refused until this is fixed. %s", error)
+            self._callers, self._text, self._problem = {}, None, str(error)
+
+
+def _callers(path: Path, text: bytes, server: str) -> dict[bytes, Caller]:
+    """By the digest of their token, each with their scopes for `server`."""
+    callers: dict[bytes, Caller] = {}
+    for name, entry in _parse(path, text).items():
+        digest = _digest(entry.token)
+        if digest in callers:
+            raise UsageError(f"{path}: {callers[digest].name} and {name} share a token.")
+        if "${" in entry.token:
+            raise UsageError(f"{path}: {name}.token: variables are not read here.")
+        scopes = frozenset(_scopes_for(server, entry.scopes))
+        callers[digest] = Caller(name, scopes, entry.attributes)
+    return callers
 
 
 def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode()).digest()
 
 
-def _read(path: Path) -> dict[str, _Entry]:
+def _read(path: Path) -> bytes:
     try:
-        document = yaml.safe_load(path.read_bytes())
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read the token file {path}: {error.strerror}.") from None
+
+
+def _parse(path: Path, text: bytes) -> dict[str, _Entry]:
+    try:
+        document = yaml.safe_load(text)
         if not document:
             raise UsageError(f"{path} is empty. It maps each caller to a token and scopes.")
         return TypeAdapter(dict[str, _Entry]).validate_python(document)
-    except OSError as error:
-        raise UsageError(f"Cannot read the token file {path}: {error.strerror}.") from None
     except yaml.YAMLError as error:
         # The parser's own message quotes the line, which may hold a token.
         mark = getattr(error, "problem_mark", None)
