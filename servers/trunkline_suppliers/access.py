@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from trunkline_common.errors import Code, Failure
 from trunkline_common.serving.caller import LOCAL, Caller
 from trunkline_suppliers.results import Supplier
-from trunkline_suppliers.tables import Record, fold, suppliers
+from trunkline_suppliers.tables import Record, fold, invoices, suppliers
 
 
 def limits(caller: Caller) -> list[sa.ColumnElement[bool]]:
@@ -32,7 +32,9 @@ def shown(record: Record) -> Supplier:
     return Supplier.model_validate(record, from_attributes=True)
 
 
-def require_limit(caller: Caller, amount: Decimal, currency: str | None) -> None:
+def require_limit(
+    conn: sa.Connection, caller: Caller, amount: Decimal, currency: str | None
+) -> None:
     """Only `local` approves without a limit. There are no exchange rates here."""
     if caller.name == LOCAL.name and "limit" not in caller.attributes:
         return
@@ -43,8 +45,19 @@ def require_limit(caller: Caller, amount: Decimal, currency: str | None) -> None
     stated = caller.attributes.get("limit_currency")
     if stated is not None and str(stated).upper() != currency:
         raise _denied(f"{caller.name} may approve only payments in {stated}")
+    if stated is None and len(used := _currencies(conn, caller)) > 1:
+        raise _denied(
+            f"{caller.name}'s limit has no currency, and the invoices are in {', '.join(used)}. "
+            "An administrator must set the attribute limit_currency"
+        )
     if not within:
         raise _denied(f"{amount:f} is above {caller.name}'s limit of {caller.attributes['limit']}")
+
+
+def _currencies(conn: sa.Connection, caller: Caller) -> list[str]:
+    theirs = invoices.c.supplier.in_(sa.select(suppliers.c.key).where(*limits(caller)))
+    used = sa.select(invoices.c.currency).where(theirs, invoices.c.currency.is_not(None))
+    return sorted(conn.scalars(used.distinct()))
 
 
 def _denied(why: str) -> Failure:

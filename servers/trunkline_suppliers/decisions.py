@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.serving.caller import Caller
+from trunkline_common.serving.request_ids import earlier_ids, stored_id
 from trunkline_suppliers import access, approvals, tables
 from trunkline_suppliers.ledger import Ledger
 from trunkline_suppliers.results import Approval, Status, StatusChange, sums
@@ -35,7 +36,8 @@ def once(
     """Write, or answer as before. Every write is recorded, in its own transaction."""
     asked = json.dumps([caller.name, supplier.key, receipt_type.__name__, *content])
     fingerprint = hashlib.sha256(asked.encode()).hexdigest()
-    if earlier := conn.execute(requests.select().filter_by(id=request_id)).first():
+    request_id = request_id or uuid4().hex
+    if earlier := conn.execute(requests.select().where(_has_id(caller, request_id))).first():
         if earlier.fingerprint != fingerprint:
             raise _conflict(
                 f"request_id {request_id!r} was already used for another write. "
@@ -43,7 +45,7 @@ def once(
             )
         return receipt_type.model_validate_json(earlier.receipt)
     receipt = write()
-    values = {"id": request_id or uuid4().hex, "supplier": supplier.key, "caller": caller.name}
+    values = {"id": stored_id(caller, request_id), "supplier": supplier.key, "caller": caller.name}
     values |= {"fingerprint": fingerprint, "receipt": receipt.model_dump_json()}
     conn.execute(requests.insert().values(**values, made=datetime.now(UTC)))
     return receipt
@@ -51,7 +53,11 @@ def once(
 
 def was_applied(conn: sa.Connection, caller: Caller, request_id: str) -> bool:
     query = sa.select(requests.c.id).join_from(requests, suppliers)
-    return bool(conn.scalar(query.where(requests.c.id == request_id, *access.limits(caller))))
+    return bool(conn.scalar(query.where(_has_id(caller, request_id), *access.limits(caller))))
+
+
+def _has_id(caller: Caller, request_id: str) -> sa.ColumnElement[bool]:
+    return requests.c.id.in_(earlier_ids(caller, request_id))
 
 
 def approve(
@@ -79,7 +85,7 @@ def approve(
         raise _conflict(
             f"Invoice {invoice} is for {amounts(owed, 'en')}. Give that amount and currency"
         )
-    access.require_limit(caller, amount, owed[0].currency)
+    access.require_limit(conn, caller, amount, owed[0].currency)
     if supplier.status != "active":
         raise _conflict(f"{supplier.name} is {supplier.status}, so its payments are stopped")
     if approvals.approved(approvals.of(conn, whose, invoice)):

@@ -15,6 +15,7 @@ from trunkline_common.database import Database
 from trunkline_common.errors import Code, Failure
 from trunkline_common.search.settings import DEFAULT_MODEL, Embeddings
 from trunkline_common.serving.caller import Caller
+from trunkline_common.serving.request_ids import earlier_ids, stored_id
 from trunkline_tickets import access, finding, loading
 from trunkline_tickets.finding import Filters
 from trunkline_tickets.imported import ImportedTicket
@@ -161,15 +162,16 @@ class Desk:
             reindex(conn, [record])
             receipt = Receipt.model_validate(record)
             if request_id:
-                values = {"id": request_id, "fingerprint": fingerprint, "ticket_id": record["id"]}
-                conn.execute(requests.insert(), values | {"receipt": receipt.model_dump_json()})
+                values = {"id": stored_id(caller, request_id), "fingerprint": fingerprint}
+                values |= {"ticket_id": record["id"], "receipt": receipt.model_dump_json()}
+                conn.execute(requests.insert(), values)
             return receipt
 
 
 def _replay(
     conn: sa.Connection, caller: Caller, request_id: str, fingerprint: str
 ) -> Receipt | None:
-    earlier = conn.execute(requests.select().where(requests.c.id == request_id)).first()
+    earlier = conn.execute(requests.select().where(_has_id(caller, request_id))).first()
     if earlier is None:
         return None
     if earlier.fingerprint != fingerprint or not _requested_key(conn, caller, request_id):
@@ -183,7 +185,11 @@ def _replay(
 
 def _requested_key(conn: sa.Connection, caller: Caller, request_id: str) -> str | None:
     keys = sa.select(tickets.c.key).join_from(requests, tickets)
-    return conn.scalar(keys.where(requests.c.id == request_id, *access.limits(caller)))
+    return conn.scalar(keys.where(_has_id(caller, request_id), *access.limits(caller)))
+
+
+def _has_id(caller: Caller, request_id: str) -> sa.ColumnElement[bool]:
+    return requests.c.id.in_(earlier_ids(caller, request_id))
 
 
 def _is_empty(conn: sa.Connection) -> bool:

@@ -65,6 +65,19 @@ def test_a_misstated_duplicate_or_paid_invoice_is_not_approved(approve, asked):
     assert code_of(approve, **asked) == "CONFLICT"
 
 
+def test_a_limit_without_a_currency_holds_only_among_invoices_in_one(approve, bring):
+    bring("invoices", INVOICES.replace("USD", "JPY"), tenant="west")
+    with pytest.raises(Failure, match=r"JPY, USD.*limit_currency"):
+        approve(clerk(limit=10_000))
+    assert approve(clerk(limit=10_000, tenant="east")).approver == "clerk"
+
+
+def test_a_request_id_belongs_to_its_caller(approve, purchasing):
+    approve(request_id="r1")
+    assert purchasing.request_status(clerk(), "r1").status == "not_found"
+    assert purchasing.set_status(clerk(), "east/V1", "on_hold", "Audit", "r1").status == "on_hold"
+
+
 def test_a_blocked_supplier_stays_blocked_through_an_import(approve, purchasing, bring):
     purchasing.set_status(LOCAL, "east/V1", "blocked", "Forged certificate")
     bring("suppliers", "ID,Name,Status\nV1,Acme,active\n", tenant="east")

@@ -1,11 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
+from uuid import uuid4
 
 import pytest
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.serving.caller import LOCAL, Caller
+from trunkline_common.serving.request_ids import stored_id
 from trunkline_tickets import finding
 from trunkline_tickets.desk import Desk, Draft, Edit
 from trunkline_tickets.finding import Filters
@@ -176,6 +178,28 @@ def test_one_request_id_is_one_comment(desk):
         list(pool.map(lambda _: desk.comment(LOCAL, "HR-1", "Zebra", "r1"), range(8)))
     assert desk.get(LOCAL, "HR-1").comment_count == 1 and keys(desk, "zebra") == ["HR-1"]
     assert refusal(desk.comment, LOCAL, "HR-1", "Other", "r1").code is Code.CONFLICT
+
+
+def test_two_callers_who_choose_the_same_request_id_each_get_their_write(desk):
+    ann, bob = Caller("ann"), Caller("bob")
+    desk.comment(ann, "HR-1", "Approved", "r1")
+    assert desk.request_status(bob, "r1").status == "not_found"
+    assert desk.request_status(bob, stored_id(ann, "r1")).status == "not_found"
+    for caller in (bob, ann, bob):
+        desk.comment(caller, "HR-1", "Approved", "r1")
+    assert [comment.author for comment in desk.get(LOCAL, "HR-1").comments] == ["ann", "bob"]
+
+
+def test_a_uuid_and_an_id_stored_without_its_caller_match_whoever_retries(desk, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("trunkline_tickets.desk.stored_id", lambda _, id: id)
+        desk.comment(LOCAL, "HR-1", "Zebra", "r1")
+    unique = str(uuid4())
+    desk.comment(LOCAL, "HR-1", "Zebra", unique)
+    for request_id in ("r1", unique):
+        assert desk.request_status(Caller("ann"), request_id).status == "applied"
+        desk.comment(Caller("ann"), "HR-1", "Zebra", request_id)
+    assert desk.get(LOCAL, "HR-1").comment_count == 2
 
 
 def test_a_later_import_keeps_what_was_written_on_the_desk(desk):
