@@ -154,7 +154,7 @@ class Attendant:
         who = self._parts.principals.named(principal)
         tool = await resolve(self._parts.catalog, Call(Caller(who), name, None))
         permit(who, tool)
-        await self._parts.path.pins.check(tool)
+        self._parts.path.pins.check(tool)
         more = {"server": tool.server.name, "tool": tool.own_name}
         return describe(tool) | more | {"needs_approval": self._parts.path.approvals.needed(tool)}
 

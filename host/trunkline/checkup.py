@@ -5,6 +5,7 @@ from typing import get_args
 
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
+from trunkline.guard.approvals import ASSUMED
 from trunkline.guard.permissions import Globs
 from trunkline.registry.document import Place, nearest, suggestion
 from trunkline.registry.loading import Registry
@@ -42,7 +43,15 @@ def idle_settings(registry: Registry, catalog: Catalog) -> Iterator[str]:
     for server in catalog.servers.values():
         listed = server.listing.tools if server.listing else []
         own = [str(as_object(definition).get("name")) for definition in listed]
-        for name in server.settings.tools:
+        # Settings that came from an IDE's file may name a tool in several spellings.
+        written = as_object(as_object(registry.document.data).get("servers")).get(server.name)
+        if server.reads_caller and server.settings.url and _has_other_principals(registry, server):
+            said = (
+                "it is not told who calls, so each principal has the rights of the host's token "
+                "there. Set `forward_principal`."
+            )
+            yield registry.document.problem(("servers", server.name), said)
+        for name in as_object(as_object(written).get("tools")):
             if own and name not in own:
                 said = f"the server has no such tool. {suggestion(name, own)}"
                 yield registry.document.problem(("servers", server.name, "tools", name), said)
@@ -51,6 +60,10 @@ def idle_settings(registry: Registry, catalog: Catalog) -> Iterator[str]:
                 place = ("servers", server.name, "tools", tool.own_name, key)
                 yield registry.document.problem(place, said)
     yield from (why for place, why in registry.disabled.items() if place[0] != "servers")
+
+
+def _has_other_principals(registry: Registry, server: Server) -> bool:
+    return server.settings.forward_principal is None and bool(registry.settings.principals)
 
 
 def skill_faults(shelf: Shelf, catalog: Catalog) -> Iterator[str]:
@@ -85,7 +98,7 @@ def _tool_globs(registry: Registry) -> Iterator[tuple[Place, str]]:
         for glob in rule.tools:
             yield ("rules", index, "tools"), glob
     for index, glob in enumerate(registry.settings.approve):
-        if glob not in get_args(Effect):
+        if glob not in (*get_args(Effect), ASSUMED):
             yield ("approve", index), glob
     for name, principal in registry.settings.principals.items():
         for index, glob in enumerate(principal.deny):

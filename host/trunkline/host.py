@@ -1,7 +1,9 @@
 """`Host` is the public face of the parts: the command and other programs call this."""
 
+import logging
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Self, get_args
@@ -25,6 +27,8 @@ from trunkline.registry.document import suggestion
 from trunkline.store.rows import STATUSES, CallFilter, as_json
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json
+
+log = logging.getLogger(__name__)
 
 _FORMATS = (*get_args(Dialect), "mcp")
 
@@ -93,8 +97,15 @@ class Host:
         """
         caller = Caller(self._principals.named(principal), _checked(key), approve, shorten=True)
         dialect, asked = read_calls(reply)
-        calls = [Call(caller, one.name, one.arguments, one.id, one.cut_off) for one in asked]
+        calls = [
+            Call(caller, one.name, one.arguments, one.id, one.cut_off, one.refused) for one in asked
+        ]
         results = await self._path.run_all(calls)
+        for one, result in zip(asked, results, strict=True):
+            if result.earlier_call:  # a provider's message has no field for it
+                log.warning(
+                    "%s was not run again: it has the result of %s.", one.id, result.earlier_call
+                )
         return write_results(dialect, [(a.id, r) for a, r in zip(asked, results, strict=True)])
 
     async def call(
@@ -151,7 +162,7 @@ class Host:
         from trunkline.cluster.workers import detach
 
         task = Task(text, mode, conversation, constraints, require, expect, project, document)
-        return await detach(self._parts, principal, task)
+        return await detach(self._parts, principal, replace(task, detached=True))
 
     async def resume(
         self,
@@ -189,7 +200,9 @@ class Host:
 
     async def memories(self, *, principal: str = LOCAL) -> list[Json]:
         who = self._principals.named(principal).name
-        return list(map(as_json, await self._parts.store.read(lambda t: t.memories.of(who))))
+        rows = await self._parts.store.read(lambda t: t.memories.of(who))
+        mask = self._path.record.mask_for_model
+        return [as_json(row) | {"text": mask.text(row["text"])} for row in rows]
 
     async def remember(
         self, text: str, *, project: str | None = None, principal: str = LOCAL
@@ -198,6 +211,7 @@ class Host:
         who, kept = self._principals.named(principal).name, text.strip()
         if not 0 < len(kept) <= MOST_CHARS:
             raise UsageError(f"A memory has 1 to {MOST_CHARS} characters.")
+        kept = self._path.record.mask_for_model.text(kept)
         return await self._parts.store.write(lambda t: t.memories.add(who, project, kept, "user"))
 
     async def forget(self, id: str, *, principal: str = LOCAL) -> None:

@@ -38,7 +38,8 @@ def gateway(folder, servers):
 
 def run(modules, revision, era, folder):
     suite = modules / "@modelcontextprotocol" / "conformance" / "dist" / "index.js"
-    fixture = {"command": sys.executable, "args": [str(HERE / "fixture.py"), era], "prefix": ""}
+    fixture = {"command": sys.executable, "args": [str(HERE / "fixture.py"), era]}
+    fixture |= {"prefix": "", "roots": "client"}
     with gateway(folder, {"fixture": fixture}) as url:
         # For a server, `--requirements` runs the scenarios one after another.
         command = ["node", suite, "server", "--url", url, "--requirements", revision]

@@ -46,7 +46,8 @@ async def test_a_loop_or_a_spent_limit_stops_the_run_and_says_how_far_it_got(spa
 async def test_a_write_that_ran_is_not_run_again_after_a_refused_copy_of_it(space):
     script = calls(PAY), calls(PAY, ending="length"), calls(PAY), says("Paid.")
     async with agent(space, *script) as (host, model):
-        assert (await host.ask("Pay 5")).answer == "Paid."
+        answer = (await host.ask("Pay 5")).answer
+    assert answer.endswith("- Done once, and its repeat was not sent: u__pay(amount=5)")
     assert len(space.noted("effect")) == 1
     assert model.sent()[-1].results[-1].startswith("[Not run again")
 
@@ -171,15 +172,53 @@ async def test_a_failed_write_is_not_told_as_done(space):
         return ("u__pay", {"amount": amount, "acts": ["fail"]})
 
     async with agent(space) as (host, model):
-        for script, warned in [
-            ([calls(failing(1)), says("Paid, with no problems.")], True),
-            ([calls(failing(2), PAY), says("Both are paid.")], True),
-            ([calls(failing(3)), says("付款失败。")], False),
-            ([calls(failing(4)), calls(failing(4)), says("Paid.")], False),
-            ([calls(("u__pay", {})), calls(PAY), says("Paid.")], False),
+        for script, stated in [
+            ([calls(failing(1)), says("Paid. No further action is needed.")], ["Not done"]),
+            ([calls(failing(2), PAY), says("Both are paid.")], ["Not done", "Done"]),
+            ([calls(failing(3)), calls(PAY), says("Paid, not late.")], ["Not done", "Done"]),
+            ([calls(failing(4), failing(4)), says("Both are paid.")], ["Not done", "Done"]),
+            ([calls(("pay", {"amount": 5})), says("Paid.")], ["Not done"]),
+            ([calls(failing(5)), calls(failing(5)), says("Paid.")], []),
+            ([calls(failing(6), failing(6)), calls(failing(6)), says("Both are paid.")], []),
+            ([calls(PAY), says("Paid.")], []),
         ]:
             model.play(main=script)
-            assert ("u__pay was not done" in (await host.ask("Pay")).answer) == warned, script
+            run = await host.ask("Pay")
+            lines = run.answer.split("\n- ")[1:]
+            assert [line.partition(":")[0] for line in lines] == stated, script
+            assert len(run.warnings) == stated.count("Not done")
+        model.play(main=[calls(failing(7)), says("已付款，不需要其他操作。")])
+        assert "- 未完成: u__pay(amount=7" in (await host.ask("请付款")).answer
+    assert [effect["arguments"]["amount"] for effect in space.noted("effect")].count(6) == 2
+
+
+async def test_a_write_spelt_another_way_is_the_same_write(space):
+    spellings = [{"amount": 5, "acts": ["fail"]}] * 2
+    spellings += [
+        {"amount": 5.0, "acts": ["fail"]},
+        {"acts": '["fail"]', "amount": "5", "to": None},
+    ]
+    script = [calls(("u__pay", arguments)) for arguments in spellings]
+    async with agent(space, *script, says("Paid.")) as (host, _):
+        await host.ask("Pay 5")
+    assert len(space.noted("effect")) == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "state"),
+    [
+        ({}, "WAITING_APPROVAL"),
+        ({"approve": False}, "FINISHED"),
+        ({"tools": {"pay": {"approve": False}}}, "FINISHED"),
+        ({"tools": {"pay": {"effect": "write"}}}, "FINISHED"),
+    ],
+)
+async def test_it_asks_before_a_tool_of_unknown_effect(space, settings, state):
+    servers = {"u": space.stdio(trusted=False, **settings)}
+    async with agent(space, calls(PAY), says("Paid."), servers=servers) as (host, _):
+        assert (await host.ask("Pay")).state == state
+        assert len(space.noted("effect")) == (state == "FINISHED")
+        assert (await host.call(*PAY)).text == "done"
 
 
 async def test_the_helper_keeps_preferences_and_never_live_facts_or_results(space):

@@ -50,6 +50,11 @@ def for_payee(value, payee):
     return value
 
 
+def meant(steps, arguments, payee):
+    """How many steps of one plan may each make this write."""
+    return sum("goal" in s or str(for_payee(s["arguments"], payee)) == arguments for s in steps)
+
+
 def test_every_run_ends_by_allowed_moves_with_valid_histories_and_no_write_twice(
     space, monkeypatch
 ):
@@ -119,8 +124,10 @@ def test_every_run_ends_by_allowed_moves_with_valid_histories_and_no_write_twice
         assert [move["from"] for move in run.transitions] == states[:-1]
         assert all(to in MOVES[source] for source, to in itertools.pairwise(states))
         assert not model.complaints
-        effects = Counter(str(effect["arguments"]) for effect in space.noted("effect"))
-        assert set(effects.values()) <= {1}
+        made = [effect["arguments"] for effect in space.noted("effect")]
+        effects = Counter(str(one) for one in made if payee in one.values())
+        for arguments, count in effects.items():
+            assert count <= max([1, *(meant(steps, arguments, payee) for steps in planned or [])])
         seen.update({*states, "writes" * bool(effects)})
 
     monkeypatch.setattr(Runs, "save", save_or_die)

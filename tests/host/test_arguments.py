@@ -27,7 +27,9 @@ SCHEMA = {
         "row": {"type": "object", "properties": {"x": {"type": "number"}}, "required": ["x"]}
     },
 }
-SERVER = Server("u", ServerSettings(command="x"), Path(), None, Surroundings(Notes(Path()), print))
+SERVER = Server(
+    "u", ServerSettings(command="x"), Path(), None, Surroundings(Notes(Path()), print, None)
+)
 TOOL = Tool("t", SERVER, {"name": "t", "inputSchema": SCHEMA}, make_portable(SCHEMA))
 
 

@@ -45,8 +45,14 @@ def on_http(era, *middleware):
 def team(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("team"))
     with on_http("old") as oldweb, on_http("new") as newweb:
+        servers = {
+            "old": on_stdio("old"),
+            "new": on_stdio("new"),
+            "oldweb": oldweb,
+            "newweb": newweb,
+        }
         space.configure(
-            {"old": on_stdio("old"), "new": on_stdio("new"), "oldweb": oldweb, "newweb": newweb},
+            {name: server | {"roots": "client"} for name, server in servers.items()},
             principals=principal("ann")
             | principal("bob", deny=["*__secret*"])
             | principal("cat", "oldweb:read", "newweb:read", deny=["oldweb__readme"]),

@@ -8,6 +8,7 @@ import pytest
 
 from trunkline import UsageError
 from trunkline.registry.loading import load_registry
+from trunkline.registry.secrets import Secrets
 
 
 @pytest.fixture(autouse=True)
@@ -123,7 +124,7 @@ def test_a_projects_file_runs_its_servers_in_that_project(space):
     server = registry.settings.servers["a"]
     assert [server.cwd] == server.args == [str(env_file.parent)]
     assert (server.env["API_KEY"], server.env["LEVEL"]) == ("in-the-file", "high")
-    assert env_file in registry.sources and registry.secrets == {"a.API_KEY": "in-the-file"}
+    assert env_file in registry.sources and Secrets(registry).all.text("in-the-file") == "***"
 
 
 def test_only_the_project_around_the_registry_is_read_from_claude_json(space):
@@ -183,13 +184,14 @@ def test_the_registry_wins_a_name_or_adds_to_it(space):
 
 
 def test_secrets_are_known_by_their_names_and_variables(space):
-    env = {"GH_PAT": "one", "PATH": "/bin", "AUTHOR": "x", "DB": "pg://me:two@db", "A": "${TOKEN}"}
+    env = {"GH_PAT": "value-1", "AUTHOR": "value-2", "DB": "pg://me:value-3@db", "A": "${TOKEN}"}
     servers = {
-        "a": {"command": "x", "env": env},
-        "b": {"url": URL, "headers": {"Authorization": "Bearer three", "X-Api-Key": "four"}},
+        "a": {"command": "x", "env": env, "args": ["--api-key", "value-4"]},
+        "b": {"url": URL, "headers": {"Authorization": "Bearer value-5", "X-Api-Key": "value-6"}},
     }
-    secrets = including(space, "a.json", {"mcpServers": servers}).secrets
-    assert set(secrets.values()) == {"one", "two", "three", "four", "from-the-shell"}
+    mask = Secrets(including(space, "a.json", {"mcpServers": servers})).credentials
+    said = mask.text("value-1 value-2 value-3 value-4 value-5 value-6 from-the-shell")
+    assert said == "*** value-2 *** *** *** *** ${TOKEN}"
 
 
 @pytest.mark.parametrize(

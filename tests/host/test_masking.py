@@ -18,7 +18,9 @@ CARD = r"\b\d{16}\b"
 
 def mask_of(*patterns, token=None, **secrets):
     keys = {"servers": {}, "record": {"mask": patterns}, "principals": {"p": {"token": token}}}
-    return Mask(SimpleNamespace(settings=Settings.model_validate(keys), secrets=secrets))
+    return Mask(
+        SimpleNamespace(settings=Settings.model_validate(keys), secrets=secrets, defaults={})
+    )
 
 
 def test_the_secrets_are_those_that_the_registry_read(space, monkeypatch):
@@ -63,7 +65,7 @@ def test_values_are_masked_deeply_with_their_keys_and_numbers():
     before = copy.deepcopy(value)
     masked = {"${KEY}": [{"n": "***"}, 5, 1.5, True, None], "***": 1, "*** (3)": 2}
     assert mask.value(value) == masked
-    assert mask.secrets_only([SECRET, "1" * 16]) == ["${KEY}", "1" * 16]
+    assert mask.secrets.value([SECRET, "1" * 16]) == ["${KEY}", "1" * 16]
     assert value == before
 
 
@@ -94,12 +96,12 @@ def test_a_result_is_masked_except_for_its_binary_data():
         }
 
     raw = result(card)
-    assert mask_of(CARD).result(raw) == result("***")
+    assert mask_of(CARD).answer(raw) == result("***")
     assert raw == result(card)
 
 
 def masked_text(mask, text):
-    return mask.result({"content": [{"type": "text", "text": text}]})["content"][0]["text"]
+    return mask.answer({"content": [{"type": "text", "text": text}]})["content"][0]["text"]
 
 
 def test_json_text_stays_valid_and_keeps_its_layout():
@@ -114,7 +116,7 @@ def test_a_pattern_that_spans_json_values_is_masked_even_so():
 
 def test_nothing_is_copied_when_there_is_nothing_to_mask():
     mask, value = mask_of(SHORT="debug"), {"content": [{"type": "text", "text": "debug"}]}
-    assert mask.value(value) is mask.secrets_only(value) is mask.result(value) is value
+    assert mask.value(value) is mask.secrets.value(value) is mask.answer(value) is value
 
 
 def test_a_bad_pattern_is_named_with_its_line(space, capfd):

@@ -108,7 +108,7 @@ async def test_others_rows_take_the_audit_scope(space):
 async def test_secrets_and_patterns_are_nowhere_in_the_store(space, secretive):
     words = f"use {SECRET} for {CARD}"
     async with space.open(secretive, record={"mask": r"\d{4}(-\d{4}){3}"}) as host:
-        assert (await host.call("u__say", {"text": words})).text == words
+        assert (await host.call("u__say", {"text": words})).text.endswith(CARD)
         await host.call("u__say", f'{{"text": "{words}')
         await host.call("u__say", {"text": "x", "times": words})
         await host.call("u__say", {"text": "x", "acts": [{words: [words]}]})

@@ -61,10 +61,10 @@ async def test_one_that_waits_goes_on_in_another_host_even_if_it_reads_the_time(
 
 
 async def test_after_a_failure_and_then_a_kill_no_write_is_repeated(space, monkeypatch):
-    def die(self, id_, data):
+    def die(self, *arguments):
         if 2 in effects(space):
             raise OSError("killed before it could save")
-        save(self, id_, data)
+        return save(self, *arguments)
 
     save, second = Workflows.save, {"amount": 2, "acts": ["fail"]}
     steps = step("a", "pay", {"amount": 1}), step("b", "pay", second, needs=["a"])

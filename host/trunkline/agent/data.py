@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from trunkline.agent.states import State
-from trunkline.skills.steps import Outcome, Step
+from trunkline.skills.steps import Outcome, SentStep, Step
 from trunkline.store.rows import now
 from trunkline_common.json_values import Json
 
@@ -35,6 +35,10 @@ class Part(BaseModel):
     """Arguments that were no JSON object. A provider would refuse them in the history."""
     cut_off: bool = False
     key: str = ""
+    signature: str = ""
+    """The same for identical calls. For a write it is the journal's fingerprint."""
+    place: int = 0
+    """Among the identical calls of its message."""
     answer: Answer | None = None
     """A call holds its own result, so the two can never be parted."""
 
@@ -127,10 +131,13 @@ class RunData(BaseModel):
     stale_steps: int = 0
     mistakes: dict[str, int] = {}
     refused: dict[str, str] = {}
-    failed_writes: dict[str, str] = {}
-    failed_at: dict[str, tuple[int, str]] = {}
-    """For each of those, the step and the signature."""
     write_tries: dict[str, int] = {}
+    """How often a server has failed each write, by its signature and place."""
+    failed_places: dict[str, list[int]] = {}
+    places: dict[str, int] = {}
+    """The place of each call or step among identical writes, by its id."""
+    skipped_repeats: list[str] = []
+    """The calls whose results were given to a repeat that was not sent."""
     written: list[str] = []
     """The keys under which a write was, or may have been, carried out."""
     replies: int = 0
@@ -138,6 +145,11 @@ class RunData(BaseModel):
 
     plan: list[Step] = []
     outcomes: dict[str, Outcome] = {}
+    sent: dict[str, SentStep] = {}
+    place_owners: dict[str, list[tuple[str, int]]] = {}
+    """By signature, the step that has each place."""
+    may_repeat: dict[str, list[str]] = {}
+    """For a step of a later plan, the finished steps that it may be a repeat of."""
     planned: bool = False
     replans: int = 0
     plan_talk: list[Message] = []
@@ -152,3 +164,5 @@ class RunData(BaseModel):
     answer: str | None = None
     reason: str | None = None
     warnings: list[str] = []
+    work_is_masked: bool = False
+    """It was stored with `***` in work that is still to be done, so it cannot go on."""

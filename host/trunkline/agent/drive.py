@@ -4,15 +4,18 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from trunkline.agent import facts
-from trunkline.agent.data import Answer, RunData
+from trunkline.agent.data import Answer, Part, RunData
 from trunkline.agent.injection import CAUTION, injected
 from trunkline.agent.models import Models
 from trunkline.calls.call import Call, Caller
 from trunkline.calls.path import CallPath
+from trunkline.calls.resolving import unwrap
 from trunkline.calls.result import Result
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
+from trunkline.catalog.values import canonical
 from trunkline.guard.approvals import Asker
+from trunkline.guard.arguments import parse_arguments
 from trunkline.guard.expressions import Expression, Unjudgeable
 from trunkline.guard.permissions import Principal
 from trunkline.guard.rules import variables_of
@@ -20,10 +23,11 @@ from trunkline.registry.loading import Registry
 from trunkline.skills.shelf import Shelf
 from trunkline.store.rows import OK, storable
 from trunkline.store.store import Store
-from trunkline_common.errors import Code
-from trunkline_common.json_values import Json
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json, digest
 
 _MOST_EVIDENCE = 20_000
+_NO_WRITE = "other:"
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Hooks:
 
     approve: Asker | None = None
     on_event: Callable[[Json], None] | None = None
+    place: Callable[[str, int], Awaitable[int]] | None = None
+    """For a plan's sub-agent: from a write's signature and place, its place in the whole plan."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,8 @@ class Drive:
             shorten=shorten,
             run_id=run_id,
             objection=self._objection,
+            batch=self._batch,
+            is_agent=True,
         )
 
     async def call(self, call: Call) -> Result:
@@ -93,35 +101,56 @@ class Drive:
             text = CAUTION + text
         return Answer(text=text, status=error.code.value if error else OK, wrote=wrote)
 
-    def key_of(self, signature: str, place: int = 0) -> str:
-        """An identical write has one key, unless it failed or the user has spoken since."""
-        run = self.run
-        replies = 0 if run.mode == "plan" else run.replies  # a finished step stays a fact
-        return f"{run.write_key or run.id}/{replies}/{run.write_tries.get(signature, 0)}/{place}"
+    async def signature_of(self, name: str, arguments: object) -> str:
+        """The same for identical calls. For a write, the journal says what is identical."""
+        call = Call(self.caller(""), name, arguments)
+        if fingerprint := await self.tools.path.fingerprint_of(call):
+            return fingerprint[:16]
+        call = unwrap(self.tools.catalog, call)
+        try:
+            read = canonical(parse_arguments(call.arguments))
+        except Failure:
+            read = str(call.arguments)
+        return _NO_WRITE + digest([call.name, read])[:16]
 
-    def note_write(
-        self, name: str, signature: str, key: str, arguments: str, result: Result
-    ) -> None:
-        """A failed write may be tried again under a new key. A refusal closes the tool."""
-        run, error, mark = self.run, result.error, f"{signature}/{key}"
+    async def assign_key(self, call: Part) -> None:
+        """An identical write has one key, unless it failed or the user has spoken since."""
+        run, place = self.run, call.place
+        if self.hooks.place and not call.signature.startswith(_NO_WRITE):
+            place = await self.hooks.place(call.signature, place)
+        tries = run.write_tries.get(f"{call.signature}/{call.place}", 0)
+        call.key, run.places[call.id] = f"{self._batch}/{tries}/{place}", place
+
+    def note_write(self, name: str, call: Part, result: Result) -> None:
+        """A write that its server failed gets a new key. A refusal closes the tool."""
+        run, error, mark = self.run, result.error, f"{call.signature}/{call.key}"
+        failed = run.failed_places.setdefault(call.signature, [])
+        failed[:] = [place for place in failed if place != call.place]
         if error is None:
+            # A replay that this run has no note of is its own call, made again after a kill.
+            if result.earlier_call and mark in run.written:
+                run.skipped_repeats.append(result.earlier_call)
             run.written.append(mark)
-            self.witness(arguments)
-            # Only a write that was made in the knowledge of a failure can have put it right.
-            step, failed = run.failed_at.get(name, (-1, ""))
-            if step < run.usage.steps or failed == signature:
-                run.failed_writes.pop(name, None)
-        elif error.code is Code.OUTCOME_UNKNOWN:
+            self.witness(call.text)
+            return
+        if error.code is Code.OUTCOME_UNKNOWN:
             run.written.append(mark)
             id_ = str(error.details.get("call_id"))
-            run.context.unknown[id_] = f"{name}({arguments[:300]}), call {id_}"
-        elif error.code is not Code.APPROVAL_REQUIRED and mark not in run.written:
-            run.failed_writes[name] = error.code.value
-            run.failed_at[name] = (run.usage.steps, signature)
-            if "steps" not in error.details:  # a workflow goes on where it stopped, by its key
-                run.write_tries[signature] = run.write_tries.get(signature, 0) + 1
-            if error.code is Code.PERMISSION_DENIED:
-                run.refused.setdefault(name, error.message[:300])
+            run.context.unknown[id_] = f"{name}({call.text[:300]}), call {id_}"
+        elif result.spends_key:
+            failed.append(call.place)
+            tried = f"{call.signature}/{call.place}"
+            run.write_tries[tried] = run.write_tries.get(tried, 0) + 1
+        elif mark not in run.written:
+            failed.append(call.place)
+        if error.code is Code.PERMISSION_DENIED:
+            run.refused.setdefault(name, error.message[:300])
+
+    @property
+    def _batch(self) -> str:
+        run = self.run
+        replies = 0 if run.mode == "plan" else run.replies  # a finished step stays a fact
+        return f"{run.write_key or run.id}/{replies}"
 
     def witness(self, text: str) -> None:
         """What an answer may cite."""

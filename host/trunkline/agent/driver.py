@@ -10,6 +10,7 @@ from trunkline.agent import memory
 from trunkline.agent.data import Answer, Message, RunData
 from trunkline.agent.drive import Drive, Hooks, Tools
 from trunkline.agent.machine import run_until_rest
+from trunkline.agent.masking import masked
 from trunkline.agent.prompts import ASK_USER
 from trunkline.agent.states import AT_REST, Move, State
 from trunkline.guard.permissions import Principal
@@ -24,16 +25,20 @@ if TYPE_CHECKING:
 class Driver:
     def __init__(self, tools: Callable[[], Tools], principal: Callable[[str], Principal]) -> None:
         self._tools, self._principal = tools, principal
+        self._unmasked: dict[str, RunData] = {}
+        """New runs that are stored masked, until this process starts to drive them."""
 
-    async def create(self, run: RunData) -> None:
-        """Store a new run, unless it is there already."""
+    async def create(self, run: RunData, *, detached: bool = False) -> None:
+        """Store a new run, unless it is there already. A worker needs the request unmasked."""
         tools = self._tools()
         row = run.model_dump(include={"id", "conversation", "principal", "state", "parent"})
         row |= {
             "goal": storable(tools.path.record.mask.text(run.goal)[:500]),
-            "data": run.model_dump_json(),
+            "data": run.model_dump_json() if detached else _stored(run, tools),
         }
-        await tools.store.write(lambda t: t.runs.get(run.id) or t.runs.add(row))
+        stored = await tools.store.write(lambda t: t.runs.get(run.id) or t.runs.add(row))
+        if tools.path.record.masks_results and not (stored or detached):
+            self._unmasked[run.id] = run
 
     async def delegate(self, run: RunData, hooks: Hooks) -> RunData:
         await self.create(run)
@@ -47,7 +52,7 @@ class Driver:
             async def keep(move: Json | None = None) -> None:
                 if move:
                     move = move | {"why": storable(tools.path.record.mask.text(move["why"]))[:2000]}
-                state, data = run.state.value, run.model_dump_json()
+                state, data = run.state.value, _stored(run, tools)
                 if not await tools.store.write(
                     lambda t: t.runs.save(id_, driver, state, data, move)
                 ):
@@ -83,11 +88,16 @@ class Driver:
                     raise Failure(Code.CONFLICT, f"Another process is driving {id_}.")
                 await asyncio.sleep(0.2)
             renewing = asyncio.create_task(renew())
-            yield driver, RunData.model_validate_json(row["data"])
+            yield driver, self._unmasked.pop(id_, None) or RunData.model_validate_json(row["data"])
         finally:
             if renewing:
                 renewing.cancel()
             store.write_soon(lambda t: t.runs.release(id_, driver))
+
+
+def _stored(run: RunData, tools: Tools) -> str:
+    record = tools.path.record
+    return (masked(run, record.mask) if record.masks_results else run).model_dump_json()
 
 
 async def _waking(drive: Drive, reply: str | None) -> Move | None:

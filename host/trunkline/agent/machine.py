@@ -8,7 +8,7 @@ from trunkline.agent import pieces, planning, react, starting
 from trunkline.agent.data import Answer
 from trunkline.agent.drive import Drive
 from trunkline.agent.states import AT_REST, MOVES, Move, State, Stop
-from trunkline.agent.verifying import refresh_unknown, unknown_notes, verify
+from trunkline.agent.verifying import refresh_unknown, state_writes, verify
 from trunkline.guard.clocks import Clock
 from trunkline_common.json_values import Json
 
@@ -74,6 +74,9 @@ async def run_until_rest(drive: Drive, keep: Keep, waking: Move | None = None) -
 
 async def _within_budget(drive: Drive) -> Move:
     run, budget = drive.run, drive.run.budget
+    if run.work_is_masked:
+        why = "It stopped in work that is stored masked (`record.mask_results`), and cannot go on."
+        raise Stop(why, "Check what was done, and ask again.")
     if run.state is State.PLANNING and run.usage.tokens >= budget.tokens:
         raise Stop(
             f"It used all {budget.tokens:,} tokens.", "Narrow the task, or raise limits.tokens."
@@ -104,5 +107,6 @@ async def _give_up(drive: Drive, stop: Stop) -> Move:
     if unknown and not got:
         progress = "No call is known to have succeeded."
     run.answer = None
-    run.reason = "\n".join([f"{stop.why} {progress}", *unknown_notes(drive, unknown), stop.advice])
+    writes = state_writes(drive, calls, unknown)
+    run.reason = "\n".join([f"{stop.why} {progress}", *writes, stop.advice])
     return Move(State.FAILED, stop.why)

@@ -10,6 +10,7 @@ from trunkline.agent.data import Message, Usage
 from trunkline.agent.requests import ModelFault, Reply, Request, head_of, tokens_of
 from trunkline.registry.loading import Registry
 from trunkline.registry.schema import ModelSettings
+from trunkline.registry.secrets import Secrets
 
 if TYPE_CHECKING:
     from trunkline.agent.providers import Provider
@@ -97,7 +98,7 @@ class Models:
         def connect() -> "Provider":
             from trunkline.agent.providers import Provider
 
-            return Provider(self.settings(role))
+            return Provider(self.settings(role), Secrets(self.registry).credentials.text)
 
         async with self._connecting:
             if (name := self._name(role)) not in self._providers:

@@ -1,11 +1,14 @@
 """A plan: the planner submits steps, code runs them, and only what failed is planned again."""
 
+from functools import partial
+
 from pydantic import TypeAdapter, ValidationError
 
 from trunkline.agent import prompts, react, subagents
 from trunkline.agent.context import ask_main
 from trunkline.agent.data import Answer, Message, Part
 from trunkline.agent.drive import Drive
+from trunkline.agent.places import note_replan, place_in_plan, work_of
 from trunkline.agent.requests import ModelFault, Offered, Request, head_of
 from trunkline.agent.states import Move, State, Stop
 from trunkline.calls.call import Call
@@ -15,7 +18,7 @@ from trunkline.guard.arguments import parse_arguments
 from trunkline.skills.runner import Runner, check_tools
 from trunkline.skills.steps import Outcome, Step, problems
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, as_object, compact, digest
+from trunkline_common.json_values import Json, as_object, compact
 
 _TEXT = {"type": "string"}
 _STEP = {
@@ -151,7 +154,7 @@ async def _accepted(drive: Drive, submitted: Part) -> list[Step]:
         if s.id in run.outcomes and run.outcomes[s.id].status in ("ok", "unknown")
     }
     for step in steps:
-        if (old := done.get(step.id)) and _work(old) != _work(step):
+        if (old := done.get(step.id)) and work_of(old) != work_of(step):
             raise Failure(Code.CONFLICT, f"The step {step.id} has run, and cannot be changed.")
     new = [step for step in steps if step.id not in done]
     merged = [*done.values(), *new]
@@ -164,7 +167,8 @@ async def _accepted(drive: Drive, submitted: Part) -> list[Step]:
         )
     await check_tools(drive.tools.catalog, drive.who, new)
     run.usage.steps += len(new)
-    run.outcomes = {id_: run.outcomes[id_] for id_ in done}
+    note_replan(run, list(done), steps)
+    run.outcomes, run.sent = {id_: run.outcomes[id_] for id_ in done}, {}
     return merged
 
 
@@ -187,22 +191,33 @@ def _runner(drive: Drive) -> Runner:
 
     async def call(step: Step, arguments: Json) -> Result:
         """The key goes by the write itself, so under a new id it is still not repeated."""
-        name, same = step.tool or "", digest([step.tool, arguments])[:16]
-        caller = drive.caller(key := drive.key_of(same), shorten=False)
-        result = await drive.call(Call(caller, name, arguments, step.id))
-        drive.take_in(name, result)
+        part = Part(kind="call", name=step.tool or "", id=step.id, text=compact(arguments))
         if writes(step):
-            drive.note_write(name, same, key, compact(arguments), result)
+            part.signature = await drive.signature_of(part.name, arguments)
+            part.place = await place(step, part.signature, 0)
+        await drive.assign_key(part)
+        caller = drive.caller(part.key, shorten=False)
+        result = await drive.call(Call(caller, part.name, arguments, step.id))
+        drive.take_in(part.name, result)
+        if writes(step):
+            drive.note_write(part.name, part, result)
         return result
+
+    async def place(step: Step, signature: str, nth: int) -> int:
+        found = place_in_plan(run, signature, step.id, nth)
+        await drive.save()
+        return found
 
     async def delegate(step: Step, goal: str) -> Outcome:
         open_ = sum(bool(s.goal) for s in run.plan if s.id not in run.outcomes)
         budget = subagents.share(run, max(open_, 1))
-        return subagents.outcome_of(
-            await subagents.delegate(drive, f"{step.id}/{run.replans}", goal, budget)
-        )
+        name = f"{step.id}/{run.replans}"
+        child = await subagents.delegate(drive, name, goal, budget, place=partial(place, step))
+        return subagents.outcome_of(child)
 
-    return Runner(run.plan, {}, run.outcomes, call, delegate, writes, drive.save, run.began)
+    return Runner(
+        run.plan, {}, run.outcomes, run.sent, call, delegate, writes, drive.save, run.began
+    )
 
 
 def _outcomes(drive: Drive, role: str) -> str:
@@ -215,9 +230,6 @@ def _outcomes(drive: Drive, role: str) -> str:
         head = head_of(outcome.text, room)
         cut = " [cut]" * (len(head) < len(outcome.text))
         code = as_object(outcome.error).get("code", outcome.status)
-        lines.append(f"{step.id} ({step.tool or 'sub-agent'}): {code}: {head}{cut}")
+        mark = react.REPLAYED if outcome.earlier_call else ""
+        lines.append(f"{step.id} ({step.tool or 'sub-agent'}): {code}: {mark}{head}{cut}")
     return "\n".join(lines)
-
-
-def _work(step: Step) -> object:
-    return step.tool, step.arguments, step.goal

@@ -28,8 +28,9 @@ _PASSING = (408, 409, 429)
 
 
 class Provider:
-    def __init__(self, settings: ModelSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: ModelSettings, mask: Callable[[str], str]) -> None:
+        """`mask` is for errors, in which a provider may repeat its key."""
+        self._settings, self._mask = settings, mask
         self._http = httpx2.AsyncClient(timeout=httpx2.Timeout(600, connect=10))
         try:
             self._model = _connect(settings, self._http)
@@ -68,20 +69,23 @@ class Provider:
             too_long |= isinstance(error, exceptions.ModelContextWindowExceededError)
             passing = status in _PASSING or status >= 500
             raise ModelFault(
-                said, passing=passing, too_long=too_long, wait=error.retry_after
+                self._mask(said), passing=passing, too_long=too_long, wait=error.retry_after
             ) from None
         except exceptions.ModelContextWindowExceededError as error:
-            raise ModelFault(str(error), too_long=True) from None
+            raise ModelFault(self._mask(str(error)), too_long=True) from None
         except (exceptions.AgentRunError, httpx2.HTTPError) as error:
-            raise ModelFault(str(error) or type(error).__name__, passing=True) from None
+            raise ModelFault(self._mask(str(error)) or type(error).__name__, passing=True) from None
         except exceptions.UserError as error:
-            raise ModelFault(str(error)) from None
+            raise ModelFault(self._mask(str(error))) from None
         except Exception as error:  # the SDKs raise anything at all for a reply of the wrong shape
             why = f"its reply could not be read ({type(error).__name__}: {error})"
-            raise ModelFault(why, passing=True) from error
+            raise ModelFault(self._mask(why), passing=True) from error
         if not self._ended(response):
             raise ModelFault("its reply stopped before the end", passing=True)
-        return _reply(response)
+        reply = _reply(response)
+        if reply.refused and reply.message.calls:
+            raise ModelFault("its reply ended in a refusal, so none of its calls was run.")
+        return reply
 
     def _ended(self, response: messages.ModelResponse) -> bool:
         """A stream that just stops may end in half an answer, or a call without its arguments."""
@@ -180,10 +184,9 @@ def _reply(response: messages.ModelResponse) -> Reply:
         ):
             parts.append(Part(kind="text", text=storable(part.content), native=native))
     message = Message(role="model", parts=parts, native=_fields(response, _OF_A_REPLY))
-    usage = response.usage
-    return Reply(
-        message, usage.input_tokens, usage.output_tokens, response.finish_reason == "length"
-    )
+    usage, ending = response.usage, response.finish_reason
+    refused = ending == "content_filter" or bool((response.provider_details or {}).get("refusal"))
+    return Reply(message, usage.input_tokens, usage.output_tokens, ending == "length", refused)
 
 
 def _fields(holder: object, names: Sequence[str]) -> Json:

@@ -3,12 +3,13 @@
 import asyncio
 import re
 import secrets
-from collections import Counter
+from collections import defaultdict
 
 from trunkline.agent import prompts
 from trunkline.agent.context import ask_main, clear
 from trunkline.agent.data import Answer, Message, Part
 from trunkline.agent.drive import Drive
+from trunkline.agent.places import place_in_message
 from trunkline.agent.requests import Reply
 from trunkline.agent.states import Move, State, Stop
 from trunkline.calls.call import Call
@@ -24,7 +25,7 @@ _MOST_CALLS = 50
 _SHARE_FOR_RESULTS = 0.3
 _PLAIN = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _VOLATILE = re.compile(r"\b(?:res|call|apr)_[0-9a-f]+")
-_REPLAYED = "[Not run again: this run has already made this very write. Its result was:]\n"
+REPLAYED = "[Not run again: this very write was already made. Its result was:]\n"
 
 
 async def plan(drive: Drive) -> Move:
@@ -37,7 +38,7 @@ async def plan(drive: Drive) -> Move:
         if run.usage.steps >= run.budget.steps:
             why = f"It used all {run.budget.steps} steps, and still wanted {_names(message.calls)}."
             raise Stop(why, "Narrow the task, or raise limits.steps.")
-        propose(drive, message)
+        await propose(drive, message)
         return Move(State.CALLING_TOOL, f"the model calls {_names(message.calls)}")
     if not message.text.strip():
         _count_mistake(drive, "an empty reply", "The model gave no answer.")
@@ -48,15 +49,18 @@ async def plan(drive: Drive) -> Move:
     run.answer = message.text.strip()
     if reply.cut_off:
         drive.warn("The model ran out of tokens, so the answer is cut off.")
+    if reply.refused:
+        drive.warn("The model's reply ended in a refusal, so the answer may be cut off.")
     return Move(State.VERIFYING, "the model answers")
 
 
-def propose(drive: Drive, message: Message) -> None:
-    run, places = drive.run, Counter[str]()
+async def propose(drive: Drive, message: Message) -> None:
+    run, taken = drive.run, defaultdict[str, list[int]](list)
+    await _sign(drive, message.calls)
     for call in message.calls:
-        same = _signature(drive, call)
-        call.key = drive.key_of(same, places[same])
-        places[same] += 1
+        call.place = place_in_message(run, call.signature, taken[call.signature])
+        taken[call.signature].append(call.place)
+        await drive.assign_key(call)
     run.usage.steps += 1
     run.context.history.append(message)
 
@@ -84,6 +88,7 @@ async def call_tools(drive: Drive) -> Move:
     """Reads run side by side. With a write among them, all keep their order."""
     run = drive.run
     open_ = [part for part in run.context.history[-1].calls if part.answer is None]
+    await _sign(drive, open_)
     calls = [_call_of(drive, part) for part in open_]
     tools = await asyncio.gather(*(drive.tools.catalog.find(call.name) for call in calls))
     writes = [bool(tool and tool.writes) for tool in tools]
@@ -102,7 +107,7 @@ async def call_tools(drive: Drive) -> Move:
 async def validate(drive: Drive) -> Move:
     run, calls = drive.run, drive.run.context.history[-1].calls
     results = [(call, call.answer) for call in calls if call.answer]
-    marks = [digest([_signature(drive, c), _evidence(answer)])[:16] for c, answer in results]
+    marks = [digest([c.signature, _evidence(answer)])[:16] for c, answer in results]
     run.stale_steps = run.stale_steps + 1 if set(marks) <= set(run.seen) else 0
     run.seen += marks
     if run.stale_steps >= _MOST_STALE_STEPS:
@@ -144,10 +149,9 @@ async def _run(drive: Drive, part: Part, call: Call, wrote: bool) -> Move | None
     if run.mode == "skill":
         run.last_result = result.data
     if wrote and not call.reads_only:
-        same = _signature(drive, part)
-        if error is None and f"{same}/{part.key}" in run.written:
-            answer.text = _REPLAYED + answer.text
-        drive.note_write(call.name, same, part.key, part.text, result)
+        drive.note_write(call.name, part, result)
+        if error is None and result.earlier_call:
+            answer.text = REPLAYED + answer.text
     return None
 
 
@@ -166,19 +170,18 @@ def _all_answered(drive: Drive) -> Move:
     return Move(State.VALIDATING_RESULT, "every call has its result")
 
 
-def _signature(drive: Drive, part: Part) -> str:
-    call = _call_of(drive, part)
-    try:
-        return digest([call.name, parse_arguments(call.arguments)])[:16]
-    except Failure:
-        return digest([call.name, str(call.arguments)])[:16]
+async def _sign(drive: Drive, calls: list[Part]) -> None:
+    async def sign(call: Part) -> None:
+        call.signature = await drive.signature_of(call.name, call.garbled or call.text)
+
+    await asyncio.gather(*(sign(call) for call in calls if not call.signature))
 
 
 def _evidence(answer: Answer) -> str:
     return (
         UNKNOWN
         if answer.status == UNKNOWN
-        else _VOLATILE.sub("", answer.text.removeprefix(_REPLAYED))
+        else _VOLATILE.sub("", answer.text.removeprefix(REPLAYED))
     )
 
 

@@ -32,6 +32,7 @@ class Reply:
     input_tokens: int
     output_tokens: int
     cut_off: bool = False
+    refused: bool = False
 
 
 class ModelFault(Exception):

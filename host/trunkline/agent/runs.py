@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
 MOST_GOAL_CHARS = 200_000
+_TEXTS = ("goal", "answer", "reason", "question", "form", "warnings", "plan")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Task:
     expect: Sequence[str] = ()
     project: str | None = None
     document: str | None = None
+    detached: bool = False
 
 
 class Runs:
@@ -92,7 +94,7 @@ class Runs:
             _carry_over(last, run)
         if task.document is not None:
             run.file = await tools.path.long_results.keep(who.name, task.document)
-        await self.driver.create(run)
+        await self.driver.create(run, detached=task.detached)
         return run.id, None
 
     async def resume(self, who: Principal, id_: str, hooks: Hooks, reply: str | None) -> Run:
@@ -135,8 +137,9 @@ class Runs:
                 for step in run.plan
             ],
         }
-        if row["principal"] != who.name:  # an auditor sees what the record would show
-            shown = tools.path.record.mask.value(shown)
+        record = tools.path.record  # an auditor sees what the record would show
+        mask = record.mask_for_model if row["principal"] == who.name else record.mask
+        shown |= {name: mask.value(shown[name]) for name in _TEXTS}
         calls = list(map(as_json, await tools.path.record.of_run(run.id)))
         return Run(**shown, transitions=list(map(as_json, moves)), calls=calls)
 

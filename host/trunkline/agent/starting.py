@@ -77,7 +77,7 @@ async def call_skill(drive: Drive) -> Move:
         text=compact(run.pending["inputs"]),
     )
     run.context.history.append(Message.of("user", run.goal))
-    react.propose(drive, Message(role="model", parts=[call]))
+    await react.propose(drive, Message(role="model", parts=[call]))
     return Move(State.CALLING_TOOL, f"code calls {skill.tool}")
 
 

@@ -1,5 +1,6 @@
 """A sub-agent: its own context, a share of the budget, and its caller's rights and rules."""
 
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from trunkline.agent.data import Budget, RunData
@@ -18,7 +19,12 @@ def child_id(parent: str, name: str) -> str:
 
 
 async def delegate(
-    drive: Drive, name: str, goal: str, budget: Budget, mode: Literal["react", "direct"] = "react"
+    drive: Drive,
+    name: str,
+    goal: str,
+    budget: Budget,
+    mode: Literal["react", "direct"] = "react",
+    place: Callable[[str, int], Awaitable[int]] | None = None,
 ) -> RunData:
     """The same name leads to the same sub-agent, so one that has ended is not run again."""
     run = drive.run
@@ -34,14 +40,15 @@ async def delegate(
         mode=mode,
         **inherited,
     )
-    child = await drive.delegate(child, Hooks(drive.hooks.approve))
+    child = await drive.delegate(child, Hooks(drive.hooks.approve, place=place))
     if child.state in (State.FINISHED, State.FAILED) and child.id not in run.seen:
         run.seen.append(child.id)
         for field in ("input_tokens", "output_tokens", "requests"):
             setattr(run.usage, field, getattr(run.usage, field) + getattr(child.usage, field))
         drive.witness(" ".join(child.context.evidence) if mode == "react" else child.answer or "")
         run.usage.steps += child.usage.steps
-        run.failed_writes |= child.failed_writes
+        run.places |= child.places
+        run.skipped_repeats += child.skipped_repeats
         run.refused |= child.refused
         for warning in child.warnings:
             drive.warn(warning)

@@ -8,23 +8,13 @@ from itertools import accumulate
 from trunkline.agent import facts
 from trunkline.agent.data import Message
 from trunkline.agent.drive import Drive
+from trunkline.agent.outcomes import statement, write_outcomes
 from trunkline.agent.states import Move, State
 from trunkline.guard.expressions import Expression, Unjudgeable
 from trunkline.store.rows import as_json
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json, compact
 
-_ADMISSION = re.compile(
-    r"\b(?:not|no|never|cannot|unable|fail\w*|unknown|unclear|unconfirmed|uncertain|refus\w+"
-    r"|denied|reject\w*|error|may have|might have|timed out)\b|n['’]t\b"
-    r"|未|没|不|无法|失败|拒绝|可能",
-    re.IGNORECASE,
-)
-_PLEASANTRY = re.compile(
-    r"\b(?:no|without) (?:problems?|errors?|issues?|worries)|(?:not|n['’]t) hesitate"
-    r"|没有?问题|不客气|不用谢",
-    re.IGNORECASE,
-)
 _STANDARDS = re.compile(
     r"(?:UTF|SHA|ISO|AES|RFC|TLS|HTTP|GPT|COVID|MD|RSA|IEEE|FY|Q[1-4]|H[12])(?![A-Z])"
 )
@@ -49,10 +39,7 @@ async def verify(drive: Drive) -> Move:
     by_model = run.mode != "skill"
     problems = [*_unmet(run.expect, answer, calls)]
     if by_model:
-        problems += [
-            *_unfounded(drive, answer, any_calls=bool(calls)),
-            *_untold(drive, answer, unknown),
-        ]
+        problems += _unfounded(drive, answer, any_calls=bool(calls))
     if problems and by_model and not run.repaired:
         run.repaired = True
         said = "Your answer was not sent. Correct it, and give it again in full:\n- "
@@ -62,9 +49,8 @@ async def verify(drive: Drive) -> Move:
     for problem in problems:
         drive.warn(problem)
     lead = "注意：" if drive.chinese else "Warning: "
-    run.answer = "\n\n".join(
-        [answer, *(lead + p for p in problems), *unknown_notes(drive, unknown)]
-    )
+    notes = [*(lead + problem for problem in problems), *state_writes(drive, calls, unknown)]
+    run.answer = "\n\n".join([answer, *notes])
     return Move(State.FINISHED, "the answer carries a warning" if problems else "the answer holds")
 
 
@@ -81,7 +67,14 @@ async def refresh_unknown(drive: Drive) -> tuple[list[Json], list[Json]]:
     return list(map(as_json, calls)), unknown
 
 
-def unknown_notes(drive: Drive, unknown: list[Json]) -> Iterator[str]:
+def state_writes(drive: Drive, calls: list[Json], unknown: list[Json]) -> Iterator[str]:
+    """No check can tell whether a model's words admit a failure, so code says it each time."""
+    outcomes = write_outcomes(drive, calls, unknown)
+    for outcome in outcomes:
+        if outcome.kind in ("failed", "held") and not drive.run.parent:
+            drive.warn(outcome.line(drive.chinese))
+    if said := statement(outcomes, drive.chinese):
+        yield said
     for call in unknown:
         what = f"{call['tool']} {compact(call['arguments'])[:200]}"
         settle = f"`trunkline calls settle {call['id']} --applied` / `--not-applied`"
@@ -126,15 +119,6 @@ def _follows(figure: Decimal, numbers: set[Decimal]) -> bool:
         return True
     large = {number for number in numbers if number >= _SMALL or number != number.to_integral()}
     return len(large) <= _MOST_FOR_SUMS and any({figure - n, figure + n} & large for n in large)
-
-
-def _untold(drive: Drive, answer: str, unknown: list[Json]) -> Iterator[str]:
-    if not _ADMISSION.search(_PLEASANTRY.sub("", answer)):
-        for tool, code in drive.run.failed_writes.items():
-            yield f"{tool} was not done ({code}), and the answer does not say so."
-        for call in unknown:
-            if call["run_id"] == drive.run.id:
-                yield f"The outcome of {call['tool']} is unknown, and the answer does not say so."
 
 
 def _unmet(expectations: list[str], answer: str, calls: list[Json]) -> Iterator[str]:

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any
 
+from trunkline.calls.identity import fingerprint
 from trunkline.catalog.tool import Tool
-from trunkline.guard.approvals import Asker
+from trunkline.guard.approvals import Asker, Question, ask
 from trunkline.guard.permissions import Principal
 from trunkline.store.rows import new_id, now
 from trunkline.upstream.channel import Channel
-from trunkline_common.json_values import Json, digest, is_array, is_object
+from trunkline_common.json_values import Json
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,13 @@ class Caller:
     """A run's own rules."""
     twins: Counter[str] = field(default_factory=Counter[str])
     """How many identical writes of the message have been seen, by fingerprint."""
+    repeated: set[str] = field(default_factory=set[str])
+    """The unknown writes that calls of the message were found to repeat."""
+    arrived: datetime = field(default_factory=now)
+    batch: str | None = None
+    """Names the plan or workflow, whose identical writes are separate. Default: the key."""
+    is_agent: bool = False
+    """No IDE or program stands between the model and the call."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,8 @@ class Call:
     tool_call_id: str | None = None
     cut_off: bool = False
     """The model ran out of tokens while writing this call."""
+    refused: bool = False
+    """The model's reply ended in a refusal or an error."""
     target: Tool | None = None
     """The resource or prompt, for a call that reads one."""
     reads_only: bool = False
@@ -84,6 +93,8 @@ class Cleared:
     trail: Trail
     tool: Tool
     arguments: Json
+    check_again: Callable[[], None] = lambda: None
+    """Raises `Failure` if an edit or a new list of tools has since taken the permission away."""
 
     @property
     def caller(self) -> Caller:
@@ -91,17 +102,21 @@ class Cleared:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for identical calls of one principal, whatever the tool is now named."""
-        tool = self.tool
-        return digest(
-            [self.caller.principal.name, tool.server.name, tool.own_name, _plain(self.arguments)]
-        )
+        return fingerprint(self.caller.principal.name, self.tool, self.arguments)
 
+    def checking_again(self, asker: Asker | None) -> Asker | None:
+        """A person's answer takes time, and counts only if they may still make the call."""
+        if asker is None:
+            return None
 
-def _plain(value: Any) -> Any:
-    """A model that tries again may write 5 as 5.0."""
-    if is_object(value):
-        return {key: _plain(item) for key, item in value.items()}
-    if is_array(value):
-        return [_plain(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+        async def ask_and_check(question: Question) -> bool | None:
+            answer = await ask(asker, question)
+            self.check_again()
+            return answer
+
+        return ask_and_check
+
+    def take_place(self) -> int:
+        """How many identical calls of its message came before it. Ask once for each call."""
+        self.caller.twins[self.fingerprint] += 1
+        return self.caller.twins[self.fingerprint] - 1

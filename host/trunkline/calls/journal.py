@@ -2,28 +2,26 @@
 
 import asyncio
 import logging
-import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING, TypeVar
 
 from mcp import MCPError
 
-from trunkline.calls.call import Call, Cleared
+from trunkline.calls.call import Call
 from trunkline.calls.record import Record
 from trunkline.calls.result import Result
 from trunkline.calls.rounds import WANTS_THE_CLIENT
 from trunkline.calls.sending import Delivery, explain
-from trunkline.calls.settling import ask_status, held, outcome_unknown
-from trunkline.guard.approvals import Question, ask
-from trunkline.registry.schema import LimitSettings
-from trunkline.store.rows import LEASE, RUNNING, UNKNOWN, Earlier, Identity, new_id
+from trunkline.calls.settling import ask_status, outcome_unknown
+from trunkline.calls.writes import Write
+from trunkline.store.rows import LEASE, RUNNING, new_id, now
 from trunkline.store.store import Store
 from trunkline.upstream.faults import Fault
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, digest
+from trunkline_common.json_values import Json
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
@@ -43,88 +41,32 @@ _FINAL = (Code.INVALID_ARGUMENT, Code.NO_DATA)
 _NOT_RUN = (Code.UNAVAILABLE, Code.APPROVAL_REQUIRED)
 
 
-@dataclass
-class Write:
-    call: Cleared
-    identity: Identity
-    idempotency_value: str | None
-    look_first: bool
-    """Otherwise `begin`, which looks too, is tried at once."""
-    resumes: Earlier | None = None
-    """The unknown write that this one sends again, under the same idempotency value."""
-
-    @property
-    def id(self) -> str:
-        return self.call.trail.id
-
-    @property
-    def arguments(self) -> Json:
-        name = self.call.tool.idempotency_key
-        value = self.resumes.idempotency_value if self.resumes else self.idempotency_value
-        return self.call.arguments | ({name: value} if name else {})
-
-
 class Journal:
+    """Enters a write before it is sent, and closes the entry with its outcome."""
+
     def __init__(
-        self,
-        limits: LimitSettings,
-        store: Store,
-        record: Record,
-        question: Callable[[Cleared], Question],
-        run: Callable[[Call], Awaitable[Result]],
+        self, store: Store, record: Record, run: Callable[[Call], Awaitable[Result]]
     ) -> None:
-        self.limits = limits
         self.owns_loop = False
         """Whether the event loop runs nothing but calls, as a gateway's does."""
-        self._store, self._record, self._question, self._run = store, record, question, run
+        self._store, self._record, self._run = store, record, run
         self._under_way: dict[str, asyncio.Event] = {}
         self._owed: list[_Job] = []
         self._listening: set[asyncio.Task[None]] = set()
-
-    def identify(self, call: Cleared, *, look_first: bool) -> Write:
-        caller, fingerprint, replay_key = call.caller, call.fingerprint, None
-        if caller.key is not None:
-            replay_key = digest([fingerprint, caller.key, caller.twins[fingerprint]])
-            caller.twins[fingerprint] += 1
-        hold = timedelta(seconds=self.limits.hold_seconds)
-        value = str(uuid.uuid4()) if call.tool.idempotency_key else None
-        return Write(call, Identity(fingerprint, replay_key, hold), value, look_first)
-
-    async def replay_or_hold(self, write: Write) -> Result | None:
-        """The result of the write that this one repeats, or None if this one may be sent."""
-        write.resumes, look, write.look_first = None, write.look_first, True
-        if not look:
-            return None
-        while earlier := await self._store.read(lambda t: t.journal.earlier(write.identity)):
-            write.call.trail.repeats = earlier.same_key and not write.idempotency_value
-            if earlier.status == RUNNING:
-                await self._wait_for(earlier.id)
-            elif earlier.status != UNKNOWN:
-                return await self._replay(write, earlier, Result.from_server(earlier.result or {}))
-            elif earlier.idempotency_value and write.idempotency_value:
-                write.resumes = earlier
-                break
-            elif result := await self._confirm(write, earlier.id):
-                return await self._replay(write, earlier, result)
-            else:
-                await self._ask_to_repeat(write, earlier)
-        write.call.trail.repeats = False
-        return None
 
     async def begin(self, write: Write, approval_id: str | None) -> bool:
         """Sync the entry and spend its approval as one. False if the journal changed meanwhile."""
         trail = write.call.trail
         if write.resumes:
             trail.note = f"{write.resumes.id} sent again, under its idempotency key"
-        row = self._record.row(trail, RUNNING)
-        value = write.resumes.idempotency_value if write.resumes else write.idempotency_value
+        row, resends = self._record.row(trail, RUNNING), write.resumes.id if write.resumes else None
 
         def job(t: "Transaction") -> bool:
             if t.journal.earlier(write.identity) != write.resumes:
                 return False
             if approval_id and not t.approvals.spend(approval_id, write.id):
                 return False
-            t.journal.begin(row, write.identity, value)
+            t.journal.begin(row, write.identity, write.sent_value, resends)
             return True
 
         try:
@@ -151,45 +93,61 @@ class Journal:
         self._renew_later(write.id)
         try:
             result, closing = await self._send(write, delivery, send)
-            try:
-                # If the machine dies before the next sync, the outcome is unknown, which is safe.
-                await self._write(closing, sync=False)
-            except Failure as failure:  # until then the entry reads as unknown, which is safe
-                log.warning("the outcome of %s is not stored yet: %s", write.id, failure)
-                self._insist(closing)
+            # Until it is stored and synced, the entry reads as unknown, which is safe.
+            await self.store_surely(closing, sync=False)
             if result.error and result.error.code is Code.OUTCOME_UNKNOWN:
                 self._listen(write, delivery)
-                return await self._confirm(write, write.id) or result
+                if confirmed := await self.ask_status(write):
+                    await self.store_surely(self.confirmation(write, write.id, confirmed))
+                    return confirmed
             return result
         finally:
             del self._under_way[write.id]
             ended.set()
             _abandon(delivery.unanswered)
 
+    async def wait_for(self, id_: str) -> None:
+        """Until a write of this host's has ended, or a short while for another host's."""
+        if ended := self._under_way.get(id_):
+            await ended.wait()
+        else:
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def ask_status(self, write: Write) -> Result | None:
+        return await ask_status(write.call, write.arguments, self._run)
+
+    def confirmation(self, write: Write, id_: str, result: Result) -> _Job:
+        """The job that settles an entry by what the write's status tool said."""
+        note = f"confirmed by {write.call.tool.settings.status_tool}"
+        kept = self._kept(result)
+        return lambda t: t.journal.confirm(id_, note, kept)
+
+    async def store_surely(self, job: _Job, *, sync: bool = True) -> None:
+        """Run the job now, or else as soon as the store is back."""
+        try:
+            await self._write(job, sync=sync)
+        except Failure as failure:
+            log.warning("the outcome of a write is not stored yet: %s", failure)
+            self._insist(job)
+
     async def close(self) -> None:
         for task in self._listening:
             task.cancel()
         await asyncio.gather(*self._listening, return_exceptions=True)
+        if self._owed:
+            with suppress(Failure):
+                await self._store.write(lambda t: [job(t) for job in self._owed])
 
     async def _write(self, job: Callable[["Transaction"], T], *, sync: bool) -> T:
         if self.owns_loop and len(self._record.under_way) == 1:
             return await self._store.write_here(job, sync=sync)
         return await self._store.write(job)
 
-    async def _replay(self, write: Write, earlier: Earlier, result: Result) -> Result:
-        trail = write.call.trail
-        trail.note = f"a replay of {earlier.id}"
-        if earlier.holds:
-            row = self._record.row(trail, RUNNING) | self._record.outcome(trail, result)
-            kept = self._kept(write, result)
-            trail.journalled = True
-            await self._store.write(
-                lambda t: t.journal.hand_over(earlier.id, row, write.identity, kept)
-            )
-        return result
-
-    def _kept(self, write: Write, result: Result) -> Json:
-        return self._record.masked_for_model(write.call.trail.call, result).raw
+    def _kept(self, result: Result, *, for_key: bool = True) -> Json:
+        """What only a retry could ask for is masked like the rest of the record."""
+        if for_key:
+            return self._record.masked_for_model(result).raw
+        return self._record.mask_for_retry.answer(result.raw)
 
     async def _send(
         self, write: Write, delivery: Delivery, send: Callable[[Delivery], Awaitable[Result]]
@@ -198,17 +156,21 @@ class Journal:
         try:
             result = await send(delivery)
         except Fault as fault:
-            return self._unanswered(write, delivery, fault)
+            return self._unanswered(write, delivery, fault, now())
         except BaseException:
-            self._store.write_soon(self._unanswered(write, delivery, Fault("it was cancelled"))[1])
+            delivery.doubts += delivery.answered  # it was stopped while its answer was checked
+            _, closing = self._unanswered(write, delivery, Fault("it was cancelled"), None)
+            self._store.write_soon(closing)
             raise
         error = result.error
         if error and delivery.may_have_run and error.code not in _FINAL:
             lost = Fault(f"its answer was lost, and then the server said: {error.message}")
-            return self._unanswered(write, delivery, lost)
-        return result, self._answered(write, result)
+            return self._unanswered(write, delivery, lost, now())
+        return replace(result, spends_key=not _did_not_run(error)), self._answered(write, result)
 
-    def _unanswered(self, write: Write, delivery: Delivery, fault: Fault) -> tuple[Result, _Job]:
+    def _unanswered(
+        self, write: Write, delivery: Delivery, fault: Fault, told: datetime | None
+    ) -> tuple[Result, _Job]:
         tool, unknown = write.call.tool, delivery.may_have_run
         error = outcome_unknown(tool, write.id, str(fault)) if unknown else explain(fault, tool)
         result = Result.failed(error)
@@ -216,14 +178,16 @@ class Journal:
 
         def job(t: "Transaction") -> None:
             if unknown:
-                t.journal.doubt(write.id, outcome)
+                t.journal.doubt(write.id, outcome, told)
             elif t.journal.void(write.id, outcome):
                 self._refund(t, write)
 
         return result, job
 
     def _answered(self, write: Write, result: Result, *, late: bool = False) -> _Job:
-        outcome, kept = self._record.outcome(write.call.trail, result), self._kept(write, result)
+        outcome, ended = self._record.outcome(write.call.trail, result), now()
+        for_key = bool(write.identity.replay_key or write.resumes or late)
+        kept = self._kept(result, for_key=for_key)
 
         def job(t: "Transaction") -> None:
             tries = t.journal.tries_of(write.id) if write.idempotency_value else [write.id]
@@ -234,9 +198,9 @@ class Journal:
                     t.journal.void(id_, values)
                 elif late and id_ == write.id and not result.error:
                     t.journal.answer_late(id_, values, kept, write.identity)
-                else:
-                    replayable = write.identity.replay_key or id_ != write.id
-                    t.journal.answer(id_, values, kept if replayable else None)
+                elif not t.journal.answer(id_, values, kept, ended) and not result.error:
+                    # This host was taken for dead, and a person guessed that it was not applied.
+                    t.journal.answer_late(id_, values, kept, write.identity)
 
         return job
 
@@ -268,12 +232,6 @@ class Journal:
 
         asyncio.get_running_loop().call_later(LEASE.total_seconds() / 5, renew)
 
-    async def _wait_for(self, id_: str) -> None:
-        if ended := self._under_way.get(id_):
-            await ended.wait()
-        else:
-            await asyncio.sleep(_POLL_SECONDS)
-
     def _listen(self, write: Write, delivery: Delivery) -> None:
         """An answer that comes late settles the call."""
         attempts, delivery.unanswered = delivery.unanswered, []
@@ -292,24 +250,6 @@ class Journal:
             self._listening.add(task := asyncio.create_task(listen()))
             task.add_done_callback(self._listening.discard)
             task.add_done_callback(lambda _: _abandon(attempts))
-
-    async def _confirm(self, write: Write, id_: str) -> Result | None:
-        if result := await ask_status(write.call, write.arguments, self._run):
-            note = f"confirmed by {write.call.tool.settings.status_tool}"
-            kept = self._kept(write, result)
-            with suppress(Failure):
-                await self._store.write(lambda t: t.journal.confirm(id_, note, kept))
-        return result
-
-    async def _ask_to_repeat(self, write: Write, earlier: Earlier) -> None:
-        caller = write.call.caller
-        who, question = caller.principal, self._question(write.call)
-        may_ask = who.settings.self_approve and not earlier.same_key
-        if not (caller.repeat and may_ask and await ask(caller.repeat, question)):
-            write.call.trail.note = f"held behind {earlier.id}"
-            raise held(write.call.tool, earlier.id)
-        note = f"{who.name} chose to run it again"
-        await self._store.write(lambda t: t.journal.release(earlier.id, note))
 
 
 def _did_not_run(error: Failure | None) -> bool:

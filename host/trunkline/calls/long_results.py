@@ -6,6 +6,7 @@ from typing import Any
 
 from trunkline.calls.call import Cleared, Trail
 from trunkline.calls.result import Result, text_block
+from trunkline.guard.masking import Mask
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 
@@ -14,11 +15,14 @@ _AROUND = 200
 
 
 class LongResults:
-    def __init__(self, most_chars: int, store: Store) -> None:
-        self._most, self._store = most_chars, store
+    def __init__(self, most_chars: int, store: Store, mask: Mask | None) -> None:
+        """`mask` is given with `mask_results`."""
+        self._most, self._store, self._mask = most_chars, store, mask
 
     async def keep(self, principal: str, text: str) -> str:
         handle = f"res_{secrets.token_hex(8)}"
+        if self._mask:
+            text = await asyncio.to_thread(self._mask.text, text)
         await self._store.write(lambda t: t.results.add(handle, principal, text))
         return handle
 
@@ -35,7 +39,7 @@ class LongResults:
             rest = "The rest could not be stored."
         head = f"{text[: self._most]}\n[Cut after {self._most} of {len(text)} characters. {rest}]"
         images = [block for block in result.content if block.get("type") == "image"]
-        return Result({"content": [text_block(head), *images]})
+        return Result({"content": [text_block(head), *images]}).with_meta_of(result)
 
     async def read(self, call: Cleared) -> Result:
         asked, who = call.arguments, call.caller.principal.name

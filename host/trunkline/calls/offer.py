@@ -52,7 +52,8 @@ class Offer:
             self._index = index
 
     async def permitted(self, who: Principal) -> list[Tool]:
-        return await self._pins.offered(self._view(who).tools)
+        await self._pins.catch_up()
+        return self._view(who).tools
 
     def searches(self, tools: list[Tool]) -> bool:
         if self._expose != "auto":
@@ -90,12 +91,10 @@ class Offer:
     async def search(self, who: Principal, query: str, limit: int, *, wait: bool) -> Json:
         assert self._index
         await self._catalog.discover(None if wait else _PATIENCE, retry=False)
+        await self._pins.catch_up()
         index, view = self._index, self._view(who)
         await index.catch_up(wait=wait)
-        allowed = view.names
-        if self._pins.mode == "enforce" and len(kept := await self.permitted(who)) < len(allowed):
-            allowed = frozenset(tool.name for tool in kept)
-        found = await index.search(query, limit, allowed)
+        found = await index.search(query, limit, view.names)
         tools = [_brief(view.table[name]) for name in found.names]
         return {"tools": tools, "confident": found.confident}
 
@@ -106,8 +105,9 @@ class Offer:
     async def describe_tools(self, call: Cleared) -> Result:
         """A tool that may not be used is answered for as one that does not exist."""
         await self._catalog.discover(_PATIENCE, retry=False)
+        await self._pins.catch_up()
         view, names = self._view(call.caller.principal), dict.fromkeys(call.arguments["names"])
-        tools = await self._pins.offered([view.table[n] for n in names if n in view.names])
+        tools = [view.table[name] for name in names if name in view.names]
         unknown = [name for name in names if name not in {tool.name for tool in tools}]
         if not tools:
             close = nearest(unknown[0], view.names.difference(names), 3)
@@ -134,7 +134,7 @@ class Offer:
     def _view(self, who: Principal) -> _View:
         table, view = self._catalog.tools, self._views.get(who)
         if view is None or view.table is not table:
-            tools = list(filter(who.may_use, table.values()))
+            tools = [t for t in table.values() if who.may_use(t) and self._pins.offers(t)]
             view = self._views[who] = _View(table, tools, frozenset(tool.name for tool in tools))
         return view
 

@@ -1,15 +1,20 @@
 """A result against the output schema that its tool promised."""
 
 from trunkline.calls.result import Result, text_block
+from trunkline.catalog.effort import TooSlow, checked
 from trunkline.catalog.tool import Tool
 
 
-def output_problem(tool: Tool, result: Result) -> str | None:
-    if result.error or tool.output_check is None:
+async def output_problem(tool: Tool, result: Result) -> str | None:
+    check = tool.output_check
+    if result.error or check is None:
         return None
     if result.data is None:
         return "it has no structured content"
-    return tool.output_check.problem(result.data)
+    try:
+        return await checked(lambda: check.problem(result.data))
+    except TooSlow:
+        return None
 
 
 def with_warning(result: Result, problem: str) -> Result:

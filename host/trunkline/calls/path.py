@@ -3,29 +3,34 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from trunkline.calls.cache import Cache
 from trunkline.calls.call import Call, Caller, Cleared, Trail
+from trunkline.calls.identity import fingerprint
 from trunkline.calls.journal import Journal
 from trunkline.calls.long_results import LongResults
 from trunkline.calls.offer import Offer
 from trunkline.calls.record import Record
-from trunkline.calls.resolving import check_up, resolve, unwrap
+from trunkline.calls.repeats import Repeats
+from trunkline.calls.resolving import check_up, check_whole, resolve, unwrap
 from trunkline.calls.result import Result
 from trunkline.calls.retries import Sender
+from trunkline.calls.writes import new_write
 from trunkline.catalog.builtin import DESCRIBE, READ_RESULT, SEARCH
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.approvals import Approvals, Question
-from trunkline.guard.arguments import read_arguments
+from trunkline.guard.arguments import check_arguments
 from trunkline.guard.masking import Mask
-from trunkline.guard.permissions import Principals, permit
+from trunkline.guard.permissions import Principal, Principals, permit
 from trunkline.guard.pins import Pins
 from trunkline.guard.rates import limit_rate
 from trunkline.guard.rules import Rules
+from trunkline.guard.server_ids import identify_server
 from trunkline.registry.loading import Registry
 from trunkline.store.store import Store
-from trunkline_common.errors import Code, Failure
+from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json
 
 
@@ -44,7 +49,8 @@ class CallPath:
         settings, mask = registry.settings, Mask(registry)
         self._catalog, self._store = catalog, store
         self.record = Record(settings.record, store, mask)
-        self.journal = Journal(settings.limits, store, self.record, self._question, self.run)
+        self.journal = Journal(store, self.record, self.run)
+        self._repeats = Repeats(self.journal, store, self.record, self._question)
         self.sender = Sender(settings.limits.retries, self.record.telemetry)
         self.offer = Offer(catalog)
         self.configure(registry, principals, rules, mask)
@@ -52,14 +58,15 @@ class CallPath:
     def configure(
         self, registry: Registry, principals: Principals, rules: Rules, mask: Mask
     ) -> None:
-        """Take a registry's policy. Calls under way go on, and meet it at their next step."""
+        """Take a registry's policy. A call under way meets it before it is sent."""
         settings, store = registry.settings, self._store
         self._principals, self.rules, self._cache = principals, rules, Cache()
         self.pins = Pins(settings.pins, store, self._catalog)
         self.approvals = Approvals(settings, store, mask)
-        self.long_results = LongResults(settings.limits.result_chars, store)
+        stored_mask = mask if settings.record.mask_results else None
+        self.long_results = LongResults(settings.limits.result_chars, store, stored_mask)
         self.record.configure(settings.record, mask)
-        self.journal.limits = settings.limits
+        self.limits = settings.limits
         self.sender.configure(settings.limits.retries)
         self.offer.configure(registry, self.pins)
         self.sender.builtins |= {
@@ -73,37 +80,102 @@ class CallPath:
         call = unwrap(self._catalog, call)
         with self.record.keeping(call) as kept:
             try:
-                kept.result = await self._steps(call, kept.trail)
+                kept.result = await self._steps(kept.trail)
             except Failure as failure:
                 kept.result = Result.failed(failure)
-        result = self.record.masked_for_model(call, kept.result)
+        result = self.record.masked_for_model(kept.result)
         return await self.long_results.shorten(kept.trail, result)
 
-    async def _steps(self, asked: Call, trail: Trail) -> Result:
-        tool = trail.tool = asked.target or await resolve(self._catalog, asked)
-        permit(asked.principal, tool)
-        await self.pins.check(tool)
-        arguments = trail.arguments = read_arguments(tool, asked.arguments, cut_off=asked.cut_off)
-        self._check_rules(asked.caller, tool, arguments)
-        await limit_rate(self._store, asked.principal)
-        call = Cleared(trail, tool, arguments)
-        if tool.parts is not None:  # a workflow: each of its steps comes down this path
+    async def fingerprint_of(self, call: Call) -> str | None:
+        """What the journal will know a write by. None for a read, or a call that cannot be read."""
+        call = unwrap(self._catalog, call)
+        try:
+            tool = await self._catalog.find(call.name)
+            if tool is None or not tool.writes or not call.principal.may_use(tool):
+                return None
+            arguments = await check_arguments(tool, call.arguments)
+            await identify_server(tool.server, self._catalog, self._store)
+        except Failure:
+            return None
+        return fingerprint(call.principal.name, tool, arguments)
+
+    async def _steps(self, trail: Trail) -> Result:
+        call = await self._clear(trail)
+        if call.tool.parts is not None:  # a workflow: each of its steps comes down this path
             return await self.run_workflow(call)
-        if not tool.writes:
-            await self._spend_approval(call)
+        if not call.tool.writes:
+            await self.spend_approval(call)
             return await self._cache.read_through(call, self.sender.read)
-        write = self.journal.identify(
-            call, look_first=self.approvals.needed(tool) or bool(tool.server.error)
+        return await self._write(call)
+
+    async def _clear(self, trail: Trail) -> Cleared:
+        """The guards that need no person."""
+        self.record.check_able_to_record()
+        asked = trail.call
+        tool = trail.tool = asked.target or await resolve(self._catalog, asked)
+        if not self.pins.is_settled(tool):
+            await tool.server.review()
+            tool = trail.tool = await resolve(self._catalog, asked)
+        principals, listing = self._principals, tool.server.listing
+        needs_approval = self.approvals.needed(tool, asked.caller.is_agent)
+        if (who := self._present(asked.principal)) is not asked.principal:
+            asked = trail.call = replace(asked, caller=replace(asked.caller, principal=who))
+        permit(who, tool)
+        self.pins.check(tool)
+        check_whole(asked)
+        arguments = trail.arguments = await check_arguments(tool, asked.arguments)
+        self._check_rules(asked.caller, tool, arguments)
+        await limit_rate(self._store, who)
+
+        def check_again() -> None:
+            if (channel := asked.caller.channel) and channel.revoked:
+                raise Failure(Code.PERMISSION_DENIED, "The caller's access has ended.")
+            if self._principals is not principals or tool.server.listing is not listing:
+                self._check_again(call, needs_approval)
+
+        call = Cleared(trail, tool, arguments, check_again)
+        return call
+
+    async def _write(self, call: Cleared) -> Result:
+        tool = call.tool
+        await identify_server(tool.server, self._catalog, self._store)
+        look_first = self.approvals.needed(tool, call.caller.is_agent) or bool(tool.server.error)
+        write = new_write(
+            call, self.limits.hold_seconds, replicated=self._store.shared, look_first=look_first
         )
         while True:
-            if earlier := await self.journal.replay_or_hold(write):
+            if earlier := await self._repeats.replay_or_hold(write):
                 return earlier
             check_up(tool)
             # Sending again under the same idempotency value is the write that was approved.
             approval_id = None if write.resumes else await self._approval(call)
+            call.check_again()
             if await self.journal.begin(write, approval_id):  # else an identical one got in first
                 with self._reads_dropped(tool):
                     return await self.journal.carry_out(write, self.sender.send)
+
+    def _present(self, who: Principal) -> Principal:
+        """The principal as the registry has them now. A run or a workflow may outlast an edit."""
+        try:
+            return self._principals.named(who.name)
+        except UsageError:
+            said = f"{who.name} no longer has access. Do not try again; tell the user."
+            raise Failure(Code.PERMISSION_DENIED, said) from None
+
+    def _check_again(self, call: Cleared, needed_approval: bool) -> None:
+        """A call that waited for a person, a server or its turn meets the policy of today."""
+        caller = replace(call.caller, principal=self._present(call.caller.principal))
+        tool = self._catalog.present_form(call.tool)
+        if tool is None:
+            said = f"{call.tool.name} was withdrawn while this call waited. It was not run."
+            raise Failure(Code.PERMISSION_DENIED, said)
+        permit(caller.principal, tool)
+        self.pins.check(tool)
+        self._check_rules(caller, tool, call.arguments)
+        unapproved = self.approvals.needed(tool, caller.is_agent) and not needed_approval
+        if unapproved or (tool.writes and not call.tool.writes):
+            said = f"The guards of {tool.name} changed while this call waited. It was not run."
+            raise Failure(Code.UNAVAILABLE, f"{said} Make the call again.")
 
     def hear(self, kind: str, subject: str) -> None:
         """News from the replicas that share the store."""
@@ -120,27 +192,29 @@ class CallPath:
                 self._store.announce("wrote", tool.server.name)
 
     def _check_rules(self, caller: Caller, tool: Tool, arguments: Json) -> None:
-        if tool.served or tool.parts is not None:
+        if not tool.builtin:
             self.rules.check(caller.principal, tool, arguments)
             if objection := caller.objection and caller.objection(tool, arguments):
                 raise Failure(Code.PERMISSION_DENIED, objection)
 
     async def _approval(self, call: Cleared) -> str | None:
-        if not self.approvals.needed(call.tool):
+        if not self.approvals.needed(call.tool, call.caller.is_agent):
             return None
-        who, asker = call.caller.principal, call.caller.approve
+        await identify_server(call.tool.server, self._catalog, self._store)
+        who, asker = call.caller.principal, call.checking_again(call.caller.approve)
         id_ = await self.approvals.obtain(who, self._question(call), call.fingerprint, asker)
         call.trail.approval_id = id_
         return id_
 
-    async def _spend_approval(self, call: Cleared) -> None:
+    async def spend_approval(self, call: Cleared) -> None:
+        """For a call that the journal does not take. Raises if it needs one and has none."""
         while id_ := await self._approval(call):
             if await self.approvals.spend(id_, call.trail.id):
                 return
 
     def _question(self, call: Cleared) -> Question:
         who, tool = call.caller.principal, call.tool
-        summary = self.rules.summary(who, tool, self.record.mask.secrets_only(call.arguments))
+        summary = self.rules.summary(who, tool, self.record.mask.credentials.value(call.arguments))
         return Question(who.name, tool.name, call.arguments, summary)
 
     async def run_all(self, calls: Sequence[Call]) -> list[Result]:

@@ -7,9 +7,12 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mcp import MCPError
 
 from trunkline.calls.call import Call, Trail
+from trunkline.calls.cuts import cut_text, cut_value
 from trunkline.calls.result import Result
 from trunkline.calls.telemetry import Telemetry
 from trunkline.catalog.tool import CALL
@@ -20,7 +23,7 @@ from trunkline.registry.schema import RecordSettings
 from trunkline.store.rows import CANCELLED, OK, CallFilter, now, storable
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, compact, is_array, is_object
+from trunkline_common.json_values import Json
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
@@ -32,7 +35,10 @@ _MOST_WAITING = 100_000
 """Rows kept in memory while the store cannot be written."""
 _ARGUMENT_CHARS, _ANSWER_CHARS = 100_000, 500
 _RESULT_DAYS = 30
+_RETRY_LIFE = timedelta(hours=1)
+"""How long an outcome is kept for a retry that arrived before it, and waits for a person."""
 _PURGE_SECONDS = 3600
+_IDS = ("call_id", "approval_id", "retry_after", "steps", "inputs")
 
 
 @dataclass
@@ -43,7 +49,8 @@ class Kept:
 
 class Record:
     def __init__(self, settings: RecordSettings, store: Store, mask: Mask) -> None:
-        self._settings, self._store, self.mask = settings, store, mask
+        self._store = store
+        self.configure(settings, mask)
         self.telemetry = Telemetry()
         self.under_way: dict[str, Trail] = {}
         self._waiting: list[Json] = []
@@ -55,6 +62,17 @@ class Record:
 
     def configure(self, settings: RecordSettings, mask: Mask) -> None:
         self._settings, self.mask = settings, mask
+        self.masks_results = settings.mask_results
+        self.mask_for_model = mask if settings.mask_results else mask.credentials
+        self.mask_for_retry = mask if settings.mask_results else mask.patterns
+        """For the result of a write with no key, which is kept a short while."""
+
+    def check_able_to_record(self) -> None:
+        """Reads go on while the store is away, unless they could never reach the record."""
+        self._store.check_present()
+        if len(self._waiting) >= _MOST_WAITING:
+            said = f"{_MOST_WAITING:,} calls wait for the store to take their record."
+            raise Failure(Code.UNAVAILABLE, f"{said} Nothing was run. Tell the user.")
 
     @contextmanager
     def keeping(self, call: Call) -> Generator[Kept]:
@@ -72,7 +90,8 @@ class Record:
                 status = _status(kept.result)
                 seen.ended(status, trail.tool and trail.tool.server.name, trail.attempts)
                 self._tell(trail, status)
-                if not trail.journalled:
+                # Past the limit, no call runs. Only refusals are left out.
+                if not trail.journalled and (trail.attempts or len(self._waiting) < _MOST_WAITING):
                     self._waiting.append(self.row(trail, status) | self.outcome(trail, kept.result))
                 self._flush_later()
 
@@ -106,34 +125,32 @@ class Record:
             "answer": self._line(answer, _ANSWER_CHARS) if answer else None,
         }
 
-    def masked_for_model(self, call: Call, result: Result) -> Result:
-        if not self._settings.mask_results:
-            return result
+    def masked_for_model(self, result: Result) -> Result:
+        """What a server said has lost its credentials already. The host's own errors have not."""
         if error := result.error:
-            said = self.mask.text(error.message)
-            return Result.failed(Failure(error.code, said, **error.details))
-        if call.target is None:
-            return Result(self.mask.result(result.raw))
-        return Result(self._texts_masked(result.raw))
-
-    def _texts_masked(self, value: Any) -> Any:
-        """A resource or a prompt: its blobs stay as they are."""
-        if is_array(value):
-            return [self._texts_masked(item) for item in value]
-        if is_object(value):
-            return {
-                key: self.mask.value(item) if key == "text" else self._texts_masked(item)
-                for key, item in value.items()
-            }
-        return value
+            mask = self.mask_for_model
+            details = {k: v if k in _IDS else mask.value(v) for k, v in error.details.items()}
+            masked = Failure(error.code, mask.text(error.message), **details)
+            if isinstance(cause := error.__cause__, MCPError):  # a gateway may pass it on
+                masked.__cause__ = MCPError(
+                    cause.code, mask.text(cause.message), mask.value(cause.data)
+                )
+            return Result.failed(masked).with_meta_of(result)
+        if self._settings.mask_results:
+            return Result(self.mask.answer(result.raw)).with_meta_of(result)
+        return result
 
     async def find(self, wanted: CallFilter, limit: int) -> list[Json]:
         await self._catch_up()
-        return await self._store.read(lambda t: t.calls.newest(wanted, limit))
+        return await self._store.read(lambda t: [*map(self._shown, t.calls.newest(wanted, limit))])
 
     async def of_run(self, run_id: str) -> list[Json]:
         await self._catch_up()
-        return await self._store.read(lambda t: t.calls.of_run(run_id))
+        return await self._store.read(lambda t: [*map(self._shown, t.calls.of_run(run_id))])
+
+    def _shown(self, row: Json) -> Json:
+        """It may be older than the registry's knowledge of a credential."""
+        return row | {key: self.mask.credentials.value(row[key]) for key in ("arguments", "answer")}
 
     async def get(self, who: Principal, id_: str) -> Json:
         await self._catch_up()
@@ -143,7 +160,7 @@ class Record:
             if call is None or not (call["principal"] == who.name or who.has("audit")):
                 raise Failure(Code.NO_DATA, f"There is no call {id_} that {who.name} may see.")
             approval = t.approvals.get(call["approval_id"]) if call["approval_id"] else None
-            return call | {"decided_by": approval and approval["decided_by"]}
+            return self._shown(call) | {"decided_by": approval and approval["decided_by"]}
 
         return await self._store.read(job)
 
@@ -172,8 +189,7 @@ class Record:
             )
 
     def _line(self, text: str, most: int) -> str:
-        """Masked well past the cut, so that the cut leaves no half of a secret."""
-        return storable(self.mask.text(text[: most + 10_000])[:most])
+        return storable(cut_text(text, most, self.mask.text))
 
     def _arguments(self, trail: Trail) -> object:
         arguments = trail.arguments
@@ -183,9 +199,7 @@ class Record:
             except Failure:
                 given = trail.call.arguments
                 return self._line(given, _ARGUMENT_CHARS) if isinstance(given, str) else None
-        if len(text := compact(arguments)) > _ARGUMENT_CHARS:
-            return self._line(text, _ARGUMENT_CHARS)
-        return self.mask.value(arguments)
+        return cut_value(arguments, _ARGUMENT_CHARS, self.mask.value)
 
     def _flush_later(self) -> None:
         def start() -> None:
@@ -205,7 +219,7 @@ class Record:
                 self._behind = False
         except Failure as failure:
             self._behind = True
-            self._waiting = (rows + self._waiting)[-_MOST_WAITING:]
+            self._waiting = rows + self._waiting
             self._flush_later()
             if time.monotonic() > self._next_purge:
                 self._next_purge = time.monotonic() + 60
@@ -225,6 +239,8 @@ class Record:
         before = now() - timedelta(days) if days else None
         t.results.purge(now() - timedelta(min(days or _RESULT_DAYS, _RESULT_DAYS)))
         t.approvals.purge(before)
+        t.journal.forget_retries(now() - _RETRY_LIFE)
+        t.workflows.purge_finished(now() - _RETRY_LIFE)
         if before:
             t.runs.purge(before)
             t.workflows.purge(before)

@@ -22,7 +22,8 @@ def unwrap(catalog: Catalog, call: Call) -> Call:
         wrapper = catalog.builtins[call.name]
         try:
             permit(call.principal, wrapper)
-            given = read_arguments(wrapper, call.arguments, cut_off=call.cut_off)
+            check_whole(call)
+            given = read_arguments(wrapper, call.arguments)
         except Failure:
             break
         call = replace(
@@ -33,6 +34,15 @@ def unwrap(catalog: Catalog, call: Call) -> Call:
             reads_only=call.reads_only or call.name == CALL_READ,
         )
     return call
+
+
+def check_whole(call: Call) -> None:
+    if call.refused:
+        said = "The reply ended in a refusal or an error, so none of its calls was run."
+        raise Failure(Code.INVALID_ARGUMENT, said)
+    if call.cut_off:
+        said = "The reply ended in the middle of this call, so it was not run."
+        raise Failure(Code.INVALID_ARGUMENT, f"{said} Send it again, whole.")
 
 
 def check_up(tool: Tool) -> None:

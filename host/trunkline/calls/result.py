@@ -1,11 +1,13 @@
 """What a call came to."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_array, as_object, compact, is_object
 
+NOT_RUN_AGAIN = "trunkline/not_run_again"
+"""The key of a result's `_meta` which says that it is the result of an earlier call."""
 _MAX_ERROR_CHARS = 8000
 
 
@@ -14,6 +16,8 @@ class Result:
     raw: Json
     """The MCP `CallToolResult`, as JSON."""
     error: Failure | None = None
+    spends_key: bool = field(default=False, compare=False)
+    """The journal has it as a write's answer, so its key gets it again, even if it is a failure."""
 
     @classmethod
     def failed(cls, error: Failure) -> Self:
@@ -33,6 +37,21 @@ class Result:
             Code.DOWNSTREAM_ERROR, f"The tool failed: {said[:_MAX_ERROR_CHARS]}"
         )
         return cls.failed(failure)
+
+    def not_run_again(self, how: Literal["replayed", "joined"], call_id: str) -> Self:
+        meta = as_object(self.raw.get("_meta")) | {NOT_RUN_AGAIN: {"how": how, "call_id": call_id}}
+        return replace(self, raw=self.raw | {"_meta": meta})
+
+    @property
+    def earlier_call(self) -> str | None:
+        """If this write was not run again, the id of the call whose result this is."""
+        return as_object(as_object(self.raw.get("_meta")).get(NOT_RUN_AGAIN)).get("call_id")
+
+    def with_meta_of(self, other: "Result") -> Self:
+        """For a result that is rebuilt from another, and must still say that it was replayed."""
+        mark = as_object(other.raw.get("_meta")).get(NOT_RUN_AGAIN)
+        meta = {"_meta": as_object(self.raw.get("_meta")) | {NOT_RUN_AGAIN: mark}} if mark else {}
+        return replace(self, raw=self.raw | meta, spends_key=other.spends_key)
 
     @property
     def content(self) -> list[Json]:

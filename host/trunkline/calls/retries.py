@@ -10,7 +10,7 @@ from trunkline.calls.call import Cleared
 from trunkline.calls.flow import Crowded, Flow
 from trunkline.calls.output import output_problem, with_warning
 from trunkline.calls.result import Result
-from trunkline.calls.sending import Delivery, attempt, explain, unavailable
+from trunkline.calls.sending import Delivery, Withdrawn, attempt, explain, unavailable
 from trunkline.calls.telemetry import Telemetry
 from trunkline.upstream.faults import CannotStart, Fault, Rejected
 from trunkline.upstream.server import Server
@@ -42,12 +42,13 @@ class Sender:
         tool = delivery.call.tool
         delivery.last = anyio.current_time() + tool.timeout * _BUDGET
         result = await self._persist(delivery)
-        problem = output_problem(tool, result)
+        delivery.answered = True
+        problem = await output_problem(tool, result)
         if problem and tool.writes:
             return with_warning(result, problem)
         if problem:
             result = await self._persist(delivery)
-            if problem := output_problem(tool, result):
+            if problem := await output_problem(tool, result):
                 raise unavailable(tool.server.name, f"its output broke its own schema ({problem})")
         return result
 
@@ -67,10 +68,11 @@ class Sender:
                         delivery.last += anyio.current_time() - before
                         result = await attempt(delivery, self._telemetry.carrier())
                 except Fault as fault:
+                    server.doubt_listing()
                     pause = _pause(fault, tried) if tried < retries else None
                     if pause is None or anyio.current_time() + pause >= delivery.last:
                         if delivery.call.trail.attempts and not isinstance(
-                            fault, Rejected | Crowded
+                            fault, Rejected | Crowded | Withdrawn
                         ):
                             breaker.failed()
                         raise
@@ -78,12 +80,15 @@ class Sender:
                     await asyncio.sleep(pause)
                 else:
                     breaker.answered()
+                    if result.error:
+                        server.doubt_listing()
                     return result
 
 
 def _pause(fault: Fault, tried: int) -> float | None:
     """Seconds before the next attempt, or None if there is no point in one."""
-    if isinstance(fault, CannotStart | Rejected) or (fault.retry_after or 0) > _LONGEST_PAUSE:
+    pointless = isinstance(fault, CannotStart | Rejected | Withdrawn)
+    if pointless or (fault.retry_after or 0) > _LONGEST_PAUSE:
         return None
     backoff = min(_FIRST_PAUSE * 2**tried, 10) * random.uniform(0.5, 1)
     return (fault.retry_after or 0) + backoff

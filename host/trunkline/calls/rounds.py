@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 from mcp import MCPError, types
 
+from trunkline.catalog.tool import CALL
 from trunkline.upstream.channel import Channel
-from trunkline_common.json_values import Json, as_object
+from trunkline_common.json_values import Json, as_object, compact, is_array
 
 WANTS_THE_CLIENT = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
 """Errors by which a server stops, until the client has done its part."""
 _MOST_ROUNDS = 50
+_SHOWN_CHARS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,14 @@ class Paused:
     @property
     def principal(self) -> str:
         return self.inner.principal
+
+    @property
+    def on_stdio(self) -> bool:
+        return self.inner.on_stdio
+
+    @property
+    def revoked(self) -> bool:
+        return self.inner.revoked
 
     @property
     def capabilities(self) -> Json:
@@ -42,8 +52,30 @@ class Paused:
         self.inner.tell(method, params)
 
 
+def wants_more_time(raw: Json) -> bool:
+    return raw.get("resultType") == "input_required" and not as_object(raw.get("inputRequests"))
+
+
+def unreadable(raw: Json, method: str) -> str | None:
+    """Why a result is not one that this host knows, so that it cannot say that the call is done."""
+    kind = raw.get("resultType")
+    if kind == "input_required":
+        return None
+    known = kind in (None, "complete")
+    if known and method == CALL:
+        content, flag = raw.get("content"), raw.get("isError")
+        is_bare = raw.keys() <= {"content", "isError", "resultType", "_meta"}
+        has_content = is_array(content) or (
+            content is None and (is_bare or flag is True or "structuredContent" in raw)
+        )
+        known = has_content and (flag is None or isinstance(flag, bool))
+    return None if known else f"it was {compact(raw)[:_SHOWN_CHARS]}"
+
+
 async def complete(
-    request: Callable[[Json], Awaitable[Json]], params: Json, channel: Channel | None
+    request: Callable[[Json], Awaitable[Json]],
+    params: Json,
+    ask: Callable[[dict[str, Json]], Awaitable[dict[str, Json]]],
 ) -> Json:
     """The final result. Raises `MCPError` if the input cannot be had."""
     raw = await request(params)
@@ -51,12 +83,11 @@ async def complete(
         if raw.get("resultType") != "input_required":
             return raw
         more: Json = {"requestState": raw["requestState"]} if "requestState" in raw else {}
-        if not (questions := as_object(raw.get("inputRequests"))):
-            await asyncio.sleep(min(0.05 * 2**round_, 1))  # it only wants more time
-        elif channel is None:
-            said = "it needs input from a person, which cannot be asked for here"
-            raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, said)
+        if wants_more_time(raw):
+            await asyncio.sleep(min(0.05 * 2**round_, 1))
         else:
-            more["inputResponses"] = await channel.ask(questions)
+            more["inputResponses"] = await ask(raw["inputRequests"])
         raw = await request({k: v for k, v in params.items() if k != "inputResponses"} | more)
+    if raw.get("resultType") != "input_required":
+        return raw
     raise MCPError(types.INTERNAL_ERROR, f"it still wanted input after {_MOST_ROUNDS} rounds")

@@ -5,6 +5,7 @@ import math
 from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import anyio
 from mcp import MCPError, types
@@ -12,17 +13,25 @@ from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
 
 from trunkline.calls.call import Cleared
 from trunkline.calls.result import Result
-from trunkline.calls.rounds import Paused, complete
+from trunkline.calls.rounds import Paused, complete, unreadable, wants_more_time
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Principal
 from trunkline.upstream.channel import PROGRESS
-from trunkline.upstream.faults import Fault, NotSent, Rejected, TimedOut
+from trunkline.upstream.faults import Fault, Lost, NotSent, Rejected, TimedOut, Unproven
 from trunkline.upstream.server import Server
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
 from trunkline_common.serving.caller import PRINCIPAL_KEY
 
 _ONE_HOP = ("io.modelcontextprotocol/", "trunkline/", "progressToken")
+
+
+class Withdrawn(NotSent):
+    """The guards refused the call at the last moment."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
 
 
 @dataclass
@@ -36,6 +45,7 @@ class Delivery:
     """When the time for the whole call ends."""
     doubts: int = 0
     """Attempts that left and have no answer."""
+    answered: bool = False
     unanswered: list[asyncio.Task[Result]] = field(default_factory=list[asyncio.Task[Result]])
     """Attempts at a write that timed out. They stay open, for a late answer."""
 
@@ -95,23 +105,52 @@ async def _exchange(delivery: Delivery, meta: Json, clock: _Clock) -> Result:
     async def progressed(progress: float, total: float | None, message: str | None) -> None:
         clock.restart()
         if channel:
+            message = message and server.secrets.all.text(message)
             channel.tell(PROGRESS, {"progress": progress, "total": total, "message": message})
 
+    def check_again() -> None:
+        try:
+            call.check_again()
+        except Failure as failure:
+            call.trail.attempts -= rounds == 1
+            raise Withdrawn(failure) from None
+
+    rounds = 0
+    at_work = False  # the server has said that it is working on the call, and wants more time
+
     async def request(params: Json) -> Json:
-        delivery.doubts += 1
+        nonlocal at_work, rounds
+        rounds += 1
+        delivery.doubts += not at_work
         try:
             raw = await server.request(
-                tool.method, params, channel=channel, on_progress=progressed, headers=headers
+                tool.method,
+                params,
+                channel=channel,
+                on_progress=progressed,
+                headers=headers,
+                once=tool.writes,
+                before_sending=check_again,
             )
+        except Unproven as fault:
+            if tool.writes or fault.error.code != types.CONNECTION_CLOSED:
+                raise
+            raise fault.error from None  # servers use this code too, and a read loses nothing
         except (MCPError, NotSent):
-            delivery.doubts -= 1
+            delivery.doubts -= not at_work
             raise
-        delivery.doubts -= 1
+        if problem := unreadable(raw, tool.method):
+            if tool.writes:
+                raise Lost(f"its answer was not understood ({problem})")
+            raise MCPError(types.INTERNAL_ERROR, f"its answer was not understood ({problem})")
+        at_work = wants_more_time(raw)
+        delivery.doubts -= not at_work
         return raw
 
     call.trail.attempts += 1
     try:
-        result = Result.from_server(await complete(request, _params(delivery, meta), channel))
+        ask = partial(server.roots.ask, channel)
+        result = Result.from_server(await complete(request, _params(delivery, meta), ask))
     except MCPError as error:
         failure = _refusal(error)
         failure.__cause__ = error
@@ -134,7 +173,7 @@ def _params(delivery: Delivery, meta: Json) -> Json:
 
 
 def identity_meta(who: Principal, server: Server) -> Json:
-    return {PRINCIPAL_KEY: who.as_told_to(server.name)} if server.settings.forward_principal else {}
+    return {PRINCIPAL_KEY: who.as_told_to(server.name)} if server.is_told_the_caller else {}
 
 
 def _refusal(error: MCPError) -> Failure:
@@ -147,6 +186,8 @@ def _refusal(error: MCPError) -> Failure:
 
 def explain(fault: Fault, tool: Tool) -> Failure:
     """What a model is told of a read with no answer, or of a write that never left."""
+    if isinstance(fault, Withdrawn):
+        return fault.failure
     reason = str(fault).rstrip(".")
     if isinstance(fault, TimedOut) and not tool.writes:
         return Failure(Code.TIMEOUT, f"{tool.name}: {reason}. Ask for less, or try later.")

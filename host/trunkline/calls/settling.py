@@ -54,7 +54,7 @@ async def ask_status(
         return None
     text = f"{tool.name} was applied. Its answer was lost; {status.own_name} says: {answer.text}"
     raw: Json = {"content": [text_block(text)]}
-    if tool.output_check and not output_problem(tool, answer):
+    if tool.output_check and not await output_problem(tool, answer):
         raw["structuredContent"] = answer.data
     return Result(raw)
 

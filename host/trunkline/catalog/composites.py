@@ -53,6 +53,7 @@ def composite_tools(
         for name, one in by_name.items()
     }
     home = Server(SERVER, ServerSettings(command="trunkline", tools=settings), Path(), None, around)
+    home.identified = True  # its name is fixed
     tools: dict[str, Tool] = {}
     for name, one in by_name.items():
         try:

@@ -12,13 +12,17 @@ from trunkline.catalog.names import could_own, hashed_name, is_valid
 from trunkline.catalog.tool import Tool, read_tool, read_tools
 from trunkline.registry.loading import Registry
 from trunkline.registry.schema import ServerSettings
+from trunkline.registry.secrets import Secrets
 from trunkline.upstream.faults import CannotStart
 from trunkline.upstream.listing import Listing, Notes
+from trunkline.upstream.roots import Roots
 from trunkline.upstream.server import Server, Surroundings, connection_of
 
 _HOME = ServerSettings(command="trunkline", prefix="")
 """The server that the host's own tools belong to. It is never started."""
 
+_UNKNOWN_NAME_AGE = 2
+"""A name that is not in a remote server's list has it listed again, if the list is this old."""
 _RETRY_PATIENCE = 3
 """Seconds that a list waits for a server that was down before. Its start goes on regardless."""
 
@@ -34,7 +38,7 @@ class Catalog:
     def __init__(self, registry: Registry, notes: Notes, *, lazy: bool = False) -> None:
         """If `lazy`, a server that was listed in an earlier run is not started to list it."""
         self._lazy = lazy
-        self.around = Surroundings(notes, self._changed)
+        self.around = Surroundings(notes, self._changed, Secrets(registry))
         self.listeners: list[Callable[[Server, str], None]] = []
         self.servers: dict[str, Server] = {}
         home = Server("trunkline", _HOME, registry.locate("."), None, self.around)
@@ -47,6 +51,7 @@ class Catalog:
     def configure(self, registry: Registry) -> list[Server]:
         """Keep each server that is reached as before. Give the others, for the caller to close."""
         old, self.servers = dict(self.servers), {}
+        self.around.secrets = Secrets(registry, self.around.secrets)
         for name, settings in registry.settings.servers.items():
             folder, server = registry.locate(settings.cwd or "."), old.get(name)
             disabled = registry.disabled.get(("servers", name))
@@ -54,7 +59,8 @@ class Catalog:
                 server.settings, server.disabled = settings, None
                 del old[name]
             else:
-                server = Server(name, settings, folder, disabled, self.around)
+                roots = _roots(registry, settings)
+                server = Server(name, settings, folder, disabled, self.around, roots)
             if self._lazy:
                 server.recall()
             self.servers[name] = server
@@ -83,6 +89,19 @@ class Catalog:
         named = ((t, tools.get(t.name)) for t in self._shelf(server).tools)
         return [t if same is t else tools[_hashed(t)] for t, same in named]
 
+    def present_form(self, tool: Tool) -> Tool | None:
+        """A tool as it is after a reload or a new list, or None if it is gone."""
+        if tool.builtin or tool.parts is not None:
+            return tool
+        server = self.servers.get(tool.server.name)
+        if server is None or server.disabled:
+            return None
+        if not tool.served:
+            return tool
+        if server.listing is None:  # it is reached in a new way, and has not started yet
+            return replace(tool, server=server) if server.settings.offers(tool.own_name) else None
+        return next((t for t in self.tools_of(server) if t.own_name == tool.own_name), None)
+
     def set_aside(self, server: Server) -> dict[str, str]:
         return self._shelf(server).set_aside
 
@@ -99,11 +118,18 @@ class Catalog:
                     await start([server])
 
         unknown = (s for s in self.servers.values() if not s.ready and (retry or not s.error))
-        await asyncio.gather(*(learn(s) for s in unknown if not (self._lazy and s.resting)))
+        remote = [s for s in self.servers.values() if s.settings.url and s.ready]
+        await asyncio.gather(
+            *(learn(s) for s in unknown if not (self._lazy and s.resting)),
+            *(server.refresh() for server in remote),
+        )
 
     async def find(self, name: str) -> Tool | None:
         """Start only the servers that could own the name, and look it up."""
-        if (tool := self.tools.get(name)) and tool.server.ready:
+        if (tool := self.tools.get(name)) and tool.server.settings.url:
+            await tool.server.refresh()
+            tool = self.tools.get(name)
+        if tool and tool.server.ready:
             return tool
         if name in self.builtins:
             return self.builtins[name]
@@ -121,6 +147,7 @@ class Catalog:
             if tool := self.tools.get(name):
                 return tool
         await start(owners := self.owners(name))
+        await asyncio.gather(*(server.refresh(_UNKNOWN_NAME_AGE) for server in owners))
         for server in owners:
             if server.listing is None:  # down: an old listing still lets a write be replayed
                 server.recall()
@@ -156,6 +183,12 @@ async def start(servers: Iterable[Server]) -> None:
             await server.link()
 
     await asyncio.gather(*map(attempt, servers))
+
+
+def _roots(registry: Registry, settings: ServerSettings) -> Roots:
+    if isinstance(settings.roots, list):
+        return Roots(tuple(registry.locate(folder).resolve() for folder in settings.roots))
+    return Roots(of_any_client=settings.roots == "client")
 
 
 def _hashed(tool: Tool) -> str:

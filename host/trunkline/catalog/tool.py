@@ -1,7 +1,7 @@
 """One tool as the host knows it."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 CALL = "tools/call"
 _NO_SETTINGS, _A_READ = ToolSettings(), ToolSettings(effect="read")
+# An effect that nothing states is destructive by MCP's defaults, and is treated as a write.
+_STRICTNESS: tuple[Effect | None, ...] = ("read", "write", None, "destructive")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,10 @@ class Tool:
     """A resource or a prompt is read down the same path, as a tool with another method."""
     parts: "tuple[Tool, ...] | None" = None
     """For a workflow, the tools that it cannot do without."""
+    accepted: bool = True
+    """False if it changed since it was pinned, or is new and must be accepted first."""
+    pinned: Json | None = None
+    """The definition that it changed from. It keeps the stricter of the two effects."""
 
     @property
     def served(self) -> bool:
@@ -85,12 +91,15 @@ class Tool:
         """The effect by the registry's word or a believable annotation, if there is one."""
         if self.settings.effect:
             return self.settings.effect
-        hints = as_object(self.definition.get("annotations"))
-        if hints.get("destructiveHint") is True:
-            return "destructive"
-        if self.server.settings.is_trusted and hints.keys() & {"readOnlyHint", "destructiveHint"}:
-            return "read" if hints.get("readOnlyHint") is True else "write"
-        return None
+        trusted = self.server.settings.is_trusted
+        definitions = filter(None, (self.definition, self.pinned))
+        effects: list[Effect | None] = [_annotated(one, trusted) for one in definitions]
+        return max(effects, key=_STRICTNESS.index)
+
+    @property
+    def keeps_pinned_effect(self) -> bool:
+        """Whether it would have a milder effect if its change were accepted."""
+        return self.stated_effect != replace(self, pinned=None).stated_effect
 
     @property
     def effect(self) -> Effect:
@@ -153,7 +162,20 @@ def read_tool(server: Server, definition: Json, *, builtin: bool = False) -> Too
     if problem := find_invalid_x_mcp_header(schema):
         raise MalformedSchema(problem)
     name = plain_name(server.prefix, definition["name"])
-    return Tool(name, server, definition, portable, builtin)
+    unaccepted = server.listing.unaccepted if server.listing else {}
+    accepted, pinned = definition["name"] not in unaccepted, unaccepted.get(definition["name"])
+    return Tool(name, server, definition, portable, builtin, accepted=accepted, pinned=pinned)
+
+
+def _annotated(definition: Json, trusted: bool) -> Effect | None:
+    hints = as_object(definition.get("annotations"))
+    if trusted and hints.get("readOnlyHint") is True:  # MCP gives the other hints no meaning then
+        return "read"
+    if hints.get("destructiveHint") is True:
+        return "destructive"
+    if trusted and (hints.get("readOnlyHint") is False or hints.get("destructiveHint") is False):
+        return "write"
+    return None
 
 
 def _idempotency_key(server: Server, definition: Json) -> str | None:

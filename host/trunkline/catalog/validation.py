@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import cache, lru_cache
 from itertools import islice
 from typing import Any, cast
@@ -12,9 +13,15 @@ from jsonschema.exceptions import ValidationError
 from referencing import Registry, Resource
 from referencing.jsonschema import DRAFT202012
 
-from trunkline_common.json_values import Json, as_array, is_array
+from trunkline.catalog.effort import TooSlow, spend
+from trunkline.catalog.values import canonical
+from trunkline_common.json_values import Json, as_array, as_object, digest, is_array, is_object
 
 log = logging.getLogger(__name__)
+
+_MAX_ERRORS = 5
+_verdicts = ContextVar[dict[tuple[int, int], tuple[object, list[Any]]]]("verdicts")
+"""In one check, each part of the value with its errors, by the schema that a `$ref` names."""
 
 
 class Validator:
@@ -24,11 +31,16 @@ class Validator:
 
     def problem(self, value: Any) -> str | None:
         """What is wrong with the value, naming the field; None if nothing is."""
+        token = _verdicts.set({})
         try:
-            errors = list[Any](islice(self._validator.iter_errors(value), 5))
+            errors = list[Any](islice(self._validator.iter_errors(value), _MAX_ERRORS))
+        except TooSlow:
+            raise
         except Exception:  # the schema's fault: the server, which has its own checks, decides
             log.debug("a schema could not be applied", exc_info=True)
             return None
+        finally:
+            _verdicts.reset(token)
         return "; ".join(map(_describe, errors)) or None
 
 
@@ -80,5 +92,64 @@ def _guarded(dialect: Any) -> Any:
         keyword = usual.get("prefixItems", usual["items"]) if is_array(wanted) else usual["items"]
         return keyword(validator, wanted, value, schema)
 
-    ours = {"pattern": pattern, "required": required, "items": items}
-    return cast(Any, validators).extend(dialect, {k: v for k, v in ours.items() if k in usual})
+    def reference(validator: Any, target: str, value: object, schema: Json) -> Iterator[Any]:
+        """Each alternative of a recursive schema would check the same parts again."""
+        if not (is_object(value) or is_array(value)):
+            yield from usual["$ref"](validator, target, value, schema)
+            return
+        verdicts = _verdicts.get()
+        key = id(validator._resolver.lookup(target).contents), id(value)
+        if key not in verdicts:
+            found = usual["$ref"](validator, target, value, schema)
+            verdicts[key] = value, list(islice(found, _MAX_ERRORS))
+        yield from map(_copied, verdicts[key][1])
+
+    def unique(_: Any, wanted: object, value: object, __: Json) -> Iterator[ValidationError]:
+        if wanted and is_array(value) and len(set(map(_canonical_text, value))) < len(value):
+            yield ValidationError(f"{value!r} has non-unique elements")
+
+    def by_pattern(validator: Any, rules: Json, value: object, _: Json) -> Iterator[Any]:
+        for wanted, rule in rules.items():
+            for key, item in as_object(value).items():
+                if (engine := _compiled(wanted)) and engine.search(key):
+                    yield from validator.descend(item, rule, path=key, schema_path=wanted)
+
+    def others(validator: Any, rule: object, value: object, schema: Json) -> Any:
+        engines = [_compiled(wanted) for wanted in as_object(schema.get("patternProperties"))]
+        if engines and is_object(value):
+            value = {k: v for k, v in value.items() if all(e and not e.search(k) for e in engines)}
+            schema = {"properties": schema.get("properties", {})}
+        return usual["additionalProperties"](validator, rule, value, schema)
+
+    ours = {"pattern": pattern, "required": required, "items": items, "$ref": reference}
+    ours |= {"uniqueItems": unique, "patternProperties": by_pattern, "additionalProperties": others}
+    keywords = {name: _counted(ours.get(name, keyword)) for name, keyword in usual.items()}
+    return cast(Any, validators).extend(dialect, keywords)
+
+
+def _counted(keyword: Any) -> Any:
+    def counted(validator: Any, wanted: object, value: object, schema: Json) -> Any:
+        spend()
+        return keyword(validator, wanted, value, schema)
+
+    return counted
+
+
+def _copied(error: Any) -> Any:
+    """An error gains its path as it is passed up, so each taker needs one of their own."""
+    return ValidationError(
+        error.message,
+        validator=error.validator,
+        validator_value=error.validator_value,
+        instance=error.instance,
+        schema=error.schema,
+        path=error.relative_path,
+        schema_path=error.relative_schema_path,
+        context=error.context,
+        type_checker=error._type_checker,
+    )
+
+
+def _canonical_text(value: object) -> str:
+    spend()
+    return digest(canonical(value))

@@ -1,17 +1,16 @@
 """`ask` and `chat`."""
 
 import sys
-from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from trunkline.cli import asking
 from trunkline.cli.options import As, AsJson, Project, Registry, Yes
 from trunkline.cli.output import print_json, print_text, say, shortened
-from trunkline.cli.running import until_signal
+from trunkline.cli.running import with_lasting_host
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.json_values import Json, compact
 from trunkline_common.terminal import printable
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from trunkline.guard.approvals import Asker
     from trunkline.host import Host
 
-T = TypeVar("T")
 
 Mode = Annotated[
     Literal["auto", "react", "plan"], typer.Option(help="auto tries the skills first.")
@@ -69,7 +67,7 @@ def ask(
             project=project,
         )
 
-    run = _following_edits(registry, work)
+    run = with_lasting_host(registry, work)
     if not detach:
         conclude(run, as_json)
     elif as_json:
@@ -110,19 +108,7 @@ def chat(
         if talk:
             say(f"\nGo on later with: trunkline chat --conversation {talk}")
 
-    _following_edits(registry, work)
-
-
-def _following_edits(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
-    """As `with_host`, for work that may last: edits to the registry apply while it runs."""
-    from trunkline.host import Host
-    from trunkline.parts import Parts
-
-    async def hosted() -> T:
-        async with Parts.open(registry) as parts, parts.following_edits():
-            return await work(Host(parts))
-
-    return until_signal(hosted)
+    with_lasting_host(registry, work)
 
 
 def approver(yes: bool) -> "Asker | None":

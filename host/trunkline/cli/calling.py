@@ -78,6 +78,8 @@ def call(
         print_json(result.data)
     else:
         print_text(result.text)
+    if result.earlier_call:
+        say(f"Not run again: this is the result of {result.earlier_call}.")
     if error := result.error:
         if id_ := error.details.get("approval_id"):
             say(f"To approve it: trunkline approvals approve {id_}")

@@ -27,6 +27,18 @@ def with_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> 
     return until_signal(hosted)
 
 
+def with_lasting_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
+    """As `with_host`, for work that may last: edits to the registry apply while it runs."""
+    from trunkline.host import Host
+    from trunkline.parts import Parts
+
+    async def hosted() -> T:
+        async with Parts.open(registry) as parts, parts.following_edits():
+            return await work(Host(parts))
+
+    return until_signal(hosted)
+
+
 def until_signal(
     work: Callable[[], Awaitable[T]], loop_factory: "Callable[[], AbstractEventLoop] | None" = None
 ) -> T:
@@ -59,17 +71,21 @@ def _show_warnings() -> None:
     """Ours in a line each. The SDK's tracebacks repeat what a result says, so they are opt-in."""
     import logging
 
+    from trunkline.registry.secrets import masked_for_log
     from trunkline_common.logs import json_handler
 
     class Line(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             if record.name.startswith("trunkline"):
-                say(f"{record.levelname.capitalize()}: {record.getMessage()}")
+                say(f"{record.levelname.capitalize()}: {masked_for_log(record.getMessage())}")
 
     level = logging.getLevelNamesMapping().get(os.environ.get("LOG_LEVEL", "").upper())
-    if handler := json_handler():
-        logging.basicConfig(level=level or logging.WARNING, handlers=[handler])
-    elif level == logging.DEBUG:
-        logging.basicConfig(level=level)
-    else:
-        logging.basicConfig(level=level or logging.WARNING, handlers=[Line()])
+    handler = json_handler() or (logging.StreamHandler() if level == logging.DEBUG else Line())
+    logging.basicConfig(level=level or logging.WARNING, handlers=[handler])
+    plain = handler.formatter or logging.Formatter()
+
+    class Masked(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return masked_for_log(plain.format(record))
+
+    handler.setFormatter(Masked())

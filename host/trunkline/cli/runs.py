@@ -7,9 +7,9 @@ import typer
 
 from trunkline.cli.agent import approver, conclude
 from trunkline.cli.options import As, AsJson, Project, Registry, Yes
-from trunkline.cli.output import print_json, print_rows, print_text, say
+from trunkline.cli.output import print_json, print_rows, print_text, say, shortened
 from trunkline.cli.records import Id
-from trunkline.cli.running import with_host
+from trunkline.cli.running import with_host, with_lasting_host
 from trunkline_common.command import new_app
 
 runs = new_app("List, show and resume the agent's runs.")
@@ -45,7 +45,8 @@ def show(
     run = with_host(registry, lambda host: host.run_record(id, principal=principal))
     if as_json:
         return print_json(run.as_json())
-    print_text(f"{run.id}  {run.state}  {run.mode}  {run.conversation}\n{run.goal[:500]}\n")
+    goal = shortened(run.goal, 500)
+    print_text(f"{run.id}  {run.state}  {run.mode}  {run.conversation}\n{goal}\n")
     total, spent = max(sum(move["ms"] for move in run.transitions), 1), 0
     for move in run.transitions:
         bar = "·" * (spent * _BAR // total) + "█" * max(move["ms"] * _BAR // total, 1)
@@ -69,7 +70,7 @@ def resume(
     as_json: AsJson = False,
 ) -> None:
     """Go on with a run that waits, or whose process died."""
-    run = with_host(
+    run = with_lasting_host(
         registry, lambda host: host.resume(id, reply, principal=principal, approve=approver(yes))
     )
     conclude(run, as_json)

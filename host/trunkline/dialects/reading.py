@@ -18,6 +18,8 @@ class Asked:
     name: str
     arguments: object
     cut_off: bool = False
+    refused: bool = False
+    """The reply ended in a refusal or an error, so its calls are not the model's last word."""
 
 
 def read_calls(reply: object) -> tuple[Dialect, list[Asked]]:
@@ -47,12 +49,14 @@ def _read(reply: object) -> tuple[Dialect, list[Asked]]:
             raise UsageError("This is one chunk of a stream. Route the whole message.")
         return "openai", _chat(as_object(choice["message"]), choice.get("finish_reason"))
     if is_array(message.get("output")):
-        return "responses", _responses(message["output"], message.get("status"))
+        filtered = as_object(message.get("incomplete_details")).get("reason") == "content_filter"
+        status = "failed" if filtered or message.get("error") else message.get("status")
+        return "responses", _responses(message["output"], status)
     if is_object(message.get("message")):  # Ollama's own API, or one choice of a completion
         ending = message.get("done_reason") or message.get("finish_reason")
         return "openai", _chat(message["message"], ending)
     if message.get("tool_calls") or message.get("function_call"):
-        return "openai", _chat(message, None)
+        return "openai", _chat(message, message.get("finish_reason"))
     if message.get("type") in ("function_call", "tool_use"):
         return _read_items([message])
     if message.get("role") == "assistant":
@@ -87,7 +91,8 @@ def _chat(message: Json, finish_reason: object) -> list[Asked]:
     if not is_array(entries := message.get("tool_calls") or []):
         raise UsageError("`tool_calls` must be a list.")
     calls = [_asked(entry.get("id"), as_object(entry.get("function"))) for entry in _each(entries)]
-    return _mark_if_empty(calls, finish_reason == "length")
+    refused = finish_reason in ("content_filter", "error") or bool(message.get("refusal"))
+    return _mark_if_refused(_mark_if_empty(calls, finish_reason == "length"), refused)
 
 
 def _responses(items: list[Any], status: object) -> list[Asked]:
@@ -96,17 +101,24 @@ def _responses(items: list[Any], status: object) -> list[Asked]:
         for item in _each(items)
         if item.get("type") == "function_call"
     ]
-    return _mark_if_empty(calls, status == "incomplete")
+    parts = (part for item in _each(items) for part in _each(as_array(item.get("content"))))
+    refused = status in ("failed", "cancelled") or any(p.get("type") == "refusal" for p in parts)
+    return _mark_if_refused(_mark_if_empty(calls, status == "incomplete"), refused)
 
 
 def _anthropic(blocks: list[Any], stop_reason: object) -> list[Asked]:
     # Here a cut-off call arrives as valid JSON that lacks its end, so only the reason tells.
     cut = stop_reason in ("max_tokens", "model_context_window_exceeded")
-    return [
+    calls = [
         replace(_asked(block.get("id"), block, "input"), cut_off=cut and at == len(blocks) - 1)
         for at, block in enumerate(_each(blocks))
         if block.get("type") == "tool_use"
     ]
+    return _mark_if_refused(calls, stop_reason == "refusal")
+
+
+def _mark_if_refused(calls: list[Asked], refused: bool) -> list[Asked]:
+    return [replace(call, refused=refused) for call in calls]
 
 
 def _each(values: list[Any]) -> list[Json]:

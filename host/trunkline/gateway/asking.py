@@ -20,16 +20,12 @@ def repetition(question: Question) -> dict[str, Json]:
     return _form(f"{doubt} {question.summary}", "Run it again")
 
 
-def asker(channel: Channel, form: Form, check: Callable[[Question], None]) -> Asker:
-    """`check` raises if the call is no longer allowed, after the time that the answer took."""
-
+def asker(channel: Channel, form: Form) -> Asker:
     async def ask(question: Question) -> bool | None:
         try:
-            answer = read_answer(await channel.ask(form(question)))
+            return read_answer(await channel.ask(form(question)))
         except MCPError:
-            answer = None
-        check(question)
-        return answer
+            return None
 
     return ask
 

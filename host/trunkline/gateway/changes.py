@@ -101,7 +101,7 @@ class Changes:
 
     def _own_change(self, server: Server, owner: str, kind: str) -> None:
         self._relay.library.lists.forget(server)
-        who = self._relay.parts.principals.all.get(owner)
+        who = self._relay.parts.principals.find(owner)
         for changed, principal in self._listeners.items():
             if principal == owner and who and who.has(f"{server.name}:read"):
                 changed(kind)

@@ -54,6 +54,7 @@ class ClientChannel:
         self.principal, self.session, self.outbox = principal, session, Outbox()
         self.ctx: Context | None = ctx
         """The request that is open, if one is."""
+        self.on_stdio, self.revoked = ctx.request is None, False
         self.meta = as_object((ctx.params or {}).get("_meta"))
         declared = as_object(self.meta.get(types.CLIENT_CAPABILITIES_META_KEY))
         self.capabilities = session.capabilities if session else passed_on(declared)
@@ -73,6 +74,10 @@ class ClientChannel:
         self.check_able(questions)
         answers = await asyncio.gather(*map(self._ask, questions.values()))
         return dict(zip(questions, answers, strict=True))
+
+    def revoke(self) -> None:
+        """Its client has lost access, and is told no more."""
+        self.ctx, self.session, self.capabilities, self.revoked = None, None, {}, True
 
     def check_able(self, questions: dict[str, Json]) -> None:
         needed = {QUESTIONS.get(str(as_object(q).get("method"))) for q in questions.values()}

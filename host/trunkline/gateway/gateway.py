@@ -19,12 +19,11 @@ from trunkline.gateway.channels import ClientChannel, Context
 from trunkline.gateway.parking import Parking, Rounds
 from trunkline.gateway.results import as_error, finished, tool_result
 from trunkline.gateway.sessions import Session, passed_on
-from trunkline.guard.approvals import Question
-from trunkline.guard.permissions import Principal, permit
+from trunkline.guard.permissions import Principal
 from trunkline.relay import skills
 from trunkline.relay.lists import PROMPTS, RESOURCES, TEMPLATES, Kind
 from trunkline.relay.relay import Relay
-from trunkline_common.errors import Code, Failure, UsageError
+from trunkline_common.errors import Failure, UsageError
 from trunkline_common.json_values import Json, as_object
 
 log = logging.getLogger(__name__)
@@ -147,21 +146,9 @@ class Gateway:
             raise MCPError(types.INVALID_PARAMS, f"{KEY} must be text of 1 to 1,000 characters.")
         approve = repeat = None
         if channel.can_elicit:
-            approve = asking.asker(channel, asking.approval, self._still_allowed)
-            repeat = asking.asker(channel, asking.repetition, self._still_allowed)
+            approve = asking.asker(channel, asking.approval)
+            repeat = asking.asker(channel, asking.repetition)
         return Caller(self._who(channel), key, approve, repeat, meta=channel.meta, channel=channel)
-
-    def _still_allowed(self, question: Question) -> None:
-        parts = self._relay.parts
-        who, tool = (
-            parts.principals.all.get(question.principal),
-            parts.catalog.tools.get(question.tool),
-        )
-        if who is None or tool is None:
-            said = f"{question.tool} was withdrawn while it waited for an answer. It was not run."
-            raise Failure(Code.PERMISSION_DENIED, said)
-        permit(who, tool)
-        parts.path.rules.check(who, tool, question.arguments)
 
     def _report_down(self) -> None:
         """A client shows only that tools are missing. Its log of our stderr can say why."""

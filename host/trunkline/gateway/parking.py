@@ -25,7 +25,6 @@ class Rounds(ClientChannel):
         self.open: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
         self.parked_by: Context | None = None
         """While it is parked, the request that was answered with its questions."""
-        self.revoked = False
 
     async def ask(self, questions: dict[str, Json]) -> dict[str, Json]:
         self.check_able(questions)
@@ -48,7 +47,7 @@ class Rounds(ClientChannel):
 
     def revoke(self) -> None:
         """Its open questions get no answer, and no request can resume it."""
-        self.revoked = True
+        super().revoke()
         for key in self.unanswered():
             self.open[key][1].set_exception(MCPError(types.INTERNAL_ERROR, "The client has gone."))
 

@@ -119,9 +119,7 @@ class Revocation:
 
     def _cancel_after_writes(self, channel: ClientChannel, cancel: Callable[[], object]) -> None:
         """Cancelling a write that was sent would leave its outcome unknown."""
-        channel.ctx, channel.session, channel.capabilities = None, None, {}  # it is told no more
-        if isinstance(channel, Rounds):
-            channel.revoke()
+        channel.revoke()
         if self._has_write_out(channel):
             self._finishing[channel] = cancel
         else:

@@ -20,6 +20,9 @@ from trunkline_common.json_values import Json
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
+ASSUMED = "assumed"
+"""In `approve`: the tools whose effect neither the registry nor a trusted server states."""
+
 
 @dataclass(frozen=True)
 class Question:
@@ -64,12 +67,20 @@ class Approvals:
         self._effects = {*settings.approve, *["destructive"] * ("write" in settings.approve)}
         self._globs = Globs(settings.approve)
 
-    def needed(self, tool: Tool) -> bool:
+    def needed(self, tool: Tool, by_agent: bool = False) -> bool:
+        """An IDE or a program may ask before a tool of unknown effect. For the agent, we must."""
         if tool.settings.approve is not None:
             return tool.settings.approve
         if tool.served and tool.server.settings.approve is not None:
             return tool.server.settings.approve
-        return tool.served and (tool.effect in self._effects or self._globs.match(*tool.spellings))
+        if tool.builtin:
+            return False
+        if self._globs.match(*tool.spellings):
+            return True
+        if not tool.served:  # a workflow's effect is that of its steps, which ask for themselves
+            return False
+        asks_if_assumed = by_agent or ASSUMED in self._effects
+        return tool.effect in self._effects or (tool.stated_effect is None and asks_if_assumed)
 
     async def obtain(
         self, who: Principal, question: Question, fingerprint: str, asker: Asker | None
@@ -122,13 +133,13 @@ class Approvals:
     def _request(self, t: "Transaction", question: Question, fingerprint: str) -> Json:
         if request := t.approvals.standing(fingerprint):
             return request
-        # Until it is decided, only secrets are masked: a person must see what they approve.
+        # Until it is decided, only credentials are masked: a person must see what they approve.
         request = {
             "id": new_id("apr"),
             "principal": question.principal,
             "tool": question.tool,
-            "arguments": self._mask.secrets_only(question.arguments),
-            "summary": storable(self._mask.secrets_only(question.summary)),
+            "arguments": self._mask.credentials.value(question.arguments),
+            "summary": storable(self._mask.credentials.text(question.summary)),
             "status": "pending",
             "asked": now(),
             "expires": now() + self._life,

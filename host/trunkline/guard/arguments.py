@@ -1,11 +1,12 @@
 """Arguments are read generously and run strictly."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from pydantic_core import from_json
 
+from trunkline.catalog.effort import MAX_SECONDS, TooSlow, checked, spend
 from trunkline.catalog.references import follow
 from trunkline.catalog.tool import Tool
 from trunkline_common.errors import Code, Failure
@@ -14,7 +15,6 @@ from trunkline_common.json_values import Json, as_array, as_object, compact, is_
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
 
-_CUT_OFF = "The reply ended in the middle of this call, so it was not run. Send it again, whole."
 _JSON_TYPES = {
     type(None): {"null"},
     bool: {"boolean"},
@@ -27,10 +27,16 @@ _JSON_TYPES = {
 _ANY_TYPE = frozenset[str]().union(*_JSON_TYPES.values())
 
 
-def read_arguments(tool: Tool, given: object, *, cut_off: bool = False) -> Json:
+async def check_arguments(tool: Tool, given: object) -> Json:
+    """`read_arguments`, off the event loop if it is slow."""
+    try:
+        return await checked(lambda: read_arguments(tool, given))
+    except TooSlow:
+        raise _invalid(f"The arguments could not be checked within {MAX_SECONDS} s.") from None
+
+
+def read_arguments(tool: Tool, given: object) -> Json:
     """The arguments as the server will get them, valid by its own schema."""
-    if cut_off:
-        raise Failure(Code.INVALID_ARGUMENT, _CUT_OFF)
     arguments: Json = tool.portable.restore(parse_arguments(given))
     if tool.idempotency_key in arguments:  # it is the host's to fill
         arguments = {k: v for k, v in arguments.items() if k != tool.idempotency_key}
@@ -90,6 +96,7 @@ def _mend(value: Any, schemas: list[Json], root: Json) -> Any:
     """Decode JSON text where no string may stand, and drop nulls where no null may."""
     if not schemas:
         return value
+    spend()
     if isinstance(value, str) and "string" not in (allowed := _allowed(schemas, root)):
         with suppress(ValueError):
             decoded = from_json(value, allow_inf_nan=False)
@@ -125,7 +132,7 @@ def _parts(schema: Json, root: Json, seen: set[int]) -> Iterator[Json]:
 def _field_schemas(parts: list[Json], key: str) -> list[Json]:
     named = [as_object(part.get("properties")).get(key) for part in parts]
     others = [part.get("additionalProperties") for part in parts]
-    return list(filter(is_object, named)) or list(filter(is_object, others))
+    return _distinct(named) or _distinct(others)
 
 
 def _item_schemas(parts: list[Json], index: int) -> list[Json]:
@@ -133,7 +140,12 @@ def _item_schemas(parts: list[Json], index: int) -> list[Json]:
     for part in parts:
         leading = as_array(part.get("prefixItems")) or as_array(part.get("items"))
         found.append(leading[index] if index < len(leading) else part.get("items"))
-    return list(filter(is_object, found))
+    return _distinct(found)
+
+
+def _distinct(found: Iterable[object]) -> list[Json]:
+    """Without this, the alternatives of a recursive schema multiply at each level."""
+    return list({id(schema): schema for schema in found if is_object(schema)}.values())
 
 
 def _allowed(options: list[Json], root: Json, trail: tuple[int, ...] = ()) -> frozenset[str]:
@@ -145,6 +157,7 @@ def _types(schema: Json, root: Json, trail: tuple[int, ...]) -> frozenset[str]:
     allowed = _ANY_TYPE
     if id(schema) in trail or len(trail) > 8:
         return allowed
+    spend()
     trail = (*trail, id(schema))
     if kind := schema.get("type"):
         named = set(as_array(kind) or [kind])

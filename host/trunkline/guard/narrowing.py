@@ -75,6 +75,7 @@ def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
         settings=old.model_copy(update=changes),
         disabled=disabled,
         secrets=in_force.secrets | edited.secrets,
+        defaults=in_force.defaults | edited.defaults,
         sources=tuple(_union([*in_force.sources], [*edited.sources])),
     )
 
@@ -140,8 +141,8 @@ def _server(old: ServerSettings, new: ServerSettings) -> ServerSettings:
         "prefix": old.prefix,  # deny lists and rules that stay in force use it
         "only": only,
         "per_principal": old.per_principal or new.per_principal,
-        "forward_principal": new.forward_principal or old.forward_principal,
-        "approve": _stricter_approval(old.approve, new.approve),
+        "forward_principal": _stricter(old.forward_principal, new.forward_principal),
+        "approve": _stricter(old.approve, new.approve),
         "trusted": new.trusted if old.is_trusted or not new.is_trusted else False,
         "tools": {
             name: _tool(old.tools.get(name, default), new.tools.get(name, default))
@@ -156,12 +157,12 @@ def _tool(old: ToolSettings, new: ToolSettings) -> ToolSettings:
         "enabled": old.enabled and new.enabled,
         "effect": max(old.effect, new.effect, key=("read", None, "write", "destructive").index),
         "scope": new.scope or old.scope,
-        "approve": _stricter_approval(old.approve, new.approve),
+        "approve": _stricter(old.approve, new.approve),
     }
     return old.model_copy(update=changes)
 
 
-def _stricter_approval(old: bool | None, new: bool | None) -> bool | None:
+def _stricter(old: bool | None, new: bool | None) -> bool | None:
     return max(old, new, key=(False, None, True).index)
 
 

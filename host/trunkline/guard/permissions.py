@@ -50,7 +50,7 @@ class Principal:
         return (tool.builtin or self.has(tool.scope)) and not self.denied.match(*tool.spellings)
 
     def as_told_to(self, server: str) -> Json:
-        """The caller as a server with `forward_principal` sees them: only its own scopes."""
+        """The caller as a server that is told of them sees them: only its own scopes."""
         scopes = [scope for scope in ("read", "write") if self.has(f"{server}:{scope}")]
         for scope in self.settings.scopes:
             owner, colon, rest = scope.partition(":")
@@ -65,6 +65,10 @@ class Principals:
         listed = {LOCAL: _LOCAL_DEFAULT} | registry.settings.principals
         self.all = {name: Principal(name, settings) for name, settings in listed.items()}
         self._disabled = registry.disabled
+
+    def find(self, name: str) -> Principal | None:
+        """None for one that was removed or is disabled."""
+        return None if ("principals", name) in self._disabled else self.all.get(name)
 
     def named(self, name: str) -> Principal:
         if name not in self.all:

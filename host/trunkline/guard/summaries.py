@@ -30,6 +30,10 @@ def describe(name: str, arguments: Json) -> str:
     return f"Run {name} with {_shared(arguments, ROOM)}"
 
 
+def describe_arguments(arguments: Json) -> str:
+    return _shared(arguments, ROOM // 4)
+
+
 def _shown(value: Any, room: int, depth: int = 0) -> str:
     if (is_object(value) or is_array(value)) and room > _LEAST and depth < _DEEPEST:
         inner = _shared(value, room - 2, depth + 1)

@@ -34,11 +34,13 @@ class Registry:
     disabled: dict[Place, str]
     """Why an entry, such as ("servers", "crm"), cannot be used."""
     secrets: dict[str, str]
-    """The variables that it read, and the secrets in included entries, by name."""
+    """The variables and files that it and its included entries read, by name."""
     sources: tuple[Path, ...] = ()
     """Every file whose change should reload it. Some may not exist."""
     included: "dict[str, Entry]" = field(default_factory=dict[str, Any])
     """The servers that came from an IDE's file."""
+    defaults: dict[str, str] = field(default_factory=dict[str, str])
+    """What stood in for each variable that is unset and has a default."""
 
     @property
     def path(self) -> Path:
@@ -103,7 +105,8 @@ def load_registry(given: str | Path | None = None) -> Registry:
         for entry in included.values():
             secrets = entry.secrets | secrets
     settings = document.validate(Settings, data)
-    return Registry(document, settings, disabled, secrets, tuple(dict.fromkeys(sources)), included)
+    watched = tuple(dict.fromkeys(sources))
+    return Registry(document, settings, disabled, secrets, watched, included, variables.defaults)
 
 
 def _add_included(

@@ -26,6 +26,8 @@ class Variables:
         self._values = {**from_file, **os.environ}
         self.unset: dict[Place, str] = {}
         self.used: dict[str, str] = {}
+        self.defaults: dict[str, str] = {}
+        """The defaults that stood in for variables."""
 
     def get(self, name: str) -> str | None:
         return self._values.get(name)
@@ -46,6 +48,7 @@ class Variables:
             return match[0][1:]
         value = self._values.get(name)
         if not value and default is not None:
+            self.defaults[name] = default
             return default
         if value is None:
             self.unset[place] = name

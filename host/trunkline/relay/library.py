@@ -47,6 +47,8 @@ class Library:
         who = self._who(channel)
         entries = await self.lists.of(self._readable(kind, who), kind, who, channel, fresh=True)
         entries = [entry for entry in entries if who.may_use(entry.target)]
+        if kind is RESOURCES:  # a resource's name and address may say as much as its text
+            entries = [e for e in entries if self._allowed(who, e.target, {"uri": e.address})]
         uses = Counter(entry.usual for entry in entries)
         return [
             e.listed
@@ -84,7 +86,8 @@ class Library:
         kind, key = (PROMPTS, "name") if ref["type"] == "ref/prompt" else (RESOURCES, "uri")
         found = await self.find(kind, ref[key], channel)
         who, server = self._who(channel), found.target.server
-        permit(who, found.target)
+        # Completions are a server's data too. A rule that needs an argument refuses them.
+        self._permit(who, found.target, {"uri": found.address} if kind is RESOURCES else {})
         if server.listing and "completions" in server.listing.capabilities:
             asked = params | {
                 "ref": ref | {key: found.address},
@@ -109,11 +112,11 @@ class Library:
                 await asyncio.sleep(pause := min(pause * 2, 30))
                 continue
             who, server = self._who(channel), found.target.server
-            permit(who, found.target)
+            self._permit(who, found.target, {"uri": found.address})
 
             def updated(changed: str, found: Found = found) -> None:
-                who = self._parts.principals.all.get(channel.principal)
-                if who and who.may_use(found.target):
+                who = self._parts.principals.find(channel.principal)
+                if who and self._allowed(who, found.target, {"uri": changed}):
                     on_update(found.mark + changed)
 
             try:
@@ -159,6 +162,17 @@ class Library:
         raise Failure(
             Code.NO_DATA, f"There is no {what} {address[:200]!r} that {who.name} may read."
         )
+
+    def _permit(self, who: Principal, target: Tool, arguments: Json) -> None:
+        permit(who, target)
+        self._parts.path.rules.check(who, target, arguments)
+
+    def _allowed(self, who: Principal, target: Tool, arguments: Json) -> bool:
+        try:
+            self._permit(who, target, arguments)
+        except Failure:
+            return False
+        return True
 
     def _check_known(self, server: Server, kind: Kind, who: Principal) -> None:
         if reason := self.lists.trouble(server, kind, who):

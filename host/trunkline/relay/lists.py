@@ -122,7 +122,7 @@ class Lists:
         noted = server.notes.get(kind.key, who.name, meta) if server.resting else {}
         if not noted:
             try:
-                noted = {"listed": await _ask(server, kind, meta, channel)}
+                noted = {"listed": await _ask(server, kind, who, channel)}
             except (Fault, MCPError, TimeoutError) as error:
                 why = f"it did not list its {kind.key} ({str(error)[:200] or 'it took too long'})"
                 log.warning("%s: %s", server.name, why)
@@ -139,14 +139,16 @@ class Lists:
         return entries
 
 
-async def _ask(server: Server, kind: Kind, meta: Json, channel: Channel) -> list[object]:
+async def _ask(server: Server, kind: Kind, who: Principal, channel: Channel) -> list[object]:
     with anyio.fail_after(server.settings.start_timeout + server.settings.timeout) as clock:
         try:
             link = await server.link(channel)
+            meta = identity_meta(who, server)  # only a started server has said whether it reads it
             clock.deadline = anyio.current_time() + server.settings.timeout
             return await list_all(link, kind.method, kind.key, meta)
         except SessionGone:
-            return await list_all(await server.link(channel), kind.method, kind.key, meta)
+            link = await server.link(channel)
+            return await list_all(link, kind.method, kind.key, identity_meta(who, server))
         except MCPError as error:
             if error.code != types.METHOD_NOT_FOUND:
                 raise

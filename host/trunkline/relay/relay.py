@@ -95,7 +95,7 @@ class Relay:
         if kind != "tools":
             self.library.lists.forget(server)
         for principal, listener in self._listeners.values():
-            who = self.parts.principals.all.get(principal)
+            who = self.parts.principals.find(principal)
             if who and self._concerns(who, server, kind):
                 listener(kind)
 

@@ -13,6 +13,7 @@ from trunkline.guard.permissions import Principal, permit
 from trunkline.registry.document import nearest
 from trunkline.skills.steps import (
     Outcome,
+    SentStep,
     Step,
     bare,
     expression,
@@ -35,6 +36,8 @@ class Runner:
     inputs: Json
     outcomes: dict[str, Outcome]
     """Those of an earlier try are facts, unless they failed. It is filled in as steps end."""
+    sent: dict[str, SentStep]
+    """The writes that were begun, and are not known to be done or to have failed."""
     call: Callable[[Step, Json], Awaitable[Result]]
     delegate: Callable[[Step, str], Awaitable[Outcome]]
     writes: Callable[[Step], bool]
@@ -54,7 +57,10 @@ class Runner:
             if earlier := [tasks[id_] for id_ in step.after if id_ in tasks]:
                 await asyncio.wait(earlier)
             async with slots:
-                self.outcomes[step.id] = self._obstacle(step) or await self._timed(step, overall)
+                obstacle = None if step.id in self.sent else self._obstacle(step)
+                self.outcomes[step.id] = obstacle or await self._timed(step, overall)
+            if self.outcomes[step.id].status == "ok":
+                self.sent.pop(step.id, None)
             await self.save()
 
         try:
@@ -108,10 +114,15 @@ class Runner:
 
     async def _perform(self, step: Step) -> Outcome:
         variables = self.variables()
-        if step.when and expression(bare(step.when)).value(variables) is not True:
+        if sent := self.sent.get(step.id):
+            outcome = await self._write(step, sent)
+        elif step.when and expression(bare(step.when)).value(variables) is not True:
             return Outcome(status="skipped")
-        if step.goal:
+        elif step.goal:
             outcome = await self.delegate(step, template(step.goal).text(variables))
+        elif self.writes(step):
+            arguments = fill(step.arguments, variables)
+            outcome = await self._write(step, SentStep(tool=step.tool or "", arguments=arguments))
         else:
             outcome = outcome_of(await self.call(step, fill(step.arguments, variables)))
         if outcome.status == "ok" and step.check:
@@ -122,11 +133,29 @@ class Runner:
                 return failed(Failure(Code.NO_DATA, template(said).text(variables), inputs=asks))
         return outcome
 
+    async def _write(self, step: Step, sent: SentStep) -> Outcome:
+        """Whatever other steps give on a later try, this one is sent as it was the first time."""
+        if is_first := step.id not in self.sent:
+            self.sent[step.id] = sent
+            await self.save()
+        result = await self.call(step.model_copy(update={"tool": sent.tool}), sent.arguments)
+        waits = result.error and result.error.code is Code.APPROVAL_REQUIRED
+        # A refusal says nothing of an earlier try.
+        if (is_first or result.spends_key) and not (waits or may_have_written(result)):
+            del self.sent[step.id]
+        return outcome_of(result)
+
+
+def may_have_written(result: Result) -> bool:
+    error = result.error  # one with `steps` is a workflow's, which goes on by its key
+    return not error or error.code is Code.OUTCOME_UNKNOWN or "steps" in error.details
+
 
 def outcome_of(result: Result) -> Outcome:
     if result.error:
         return failed(result.error)
-    return Outcome(status="ok", text=storable(result.text), data=result.data)
+    text, earlier = storable(result.text), result.earlier_call
+    return Outcome(status="ok", text=text, data=result.data, earlier_call=earlier)
 
 
 def failed(failure: Failure) -> Outcome:

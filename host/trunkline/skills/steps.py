@@ -63,6 +63,15 @@ class Outcome(BaseModel):
     data: Any = None
     error: Json | None = None
     """The `code`, the `message` and any details."""
+    earlier_call: str | None = None
+    """If its write was not run again, the call whose result this is."""
+
+
+class SentStep(BaseModel):
+    """A write as it was first put to the guards. Sent with other arguments, it would run twice."""
+
+    tool: str
+    arguments: Json
 
 
 def problems(steps: Sequence[Step], inputs: Collection[str]) -> Iterator[tuple[int, str]]:

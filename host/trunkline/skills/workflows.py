@@ -2,43 +2,31 @@
 
 import asyncio
 import re
-import secrets
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextvars import ContextVar
 from dataclasses import replace
-from datetime import datetime, timedelta
-
-from pydantic import BaseModel, Field
+from datetime import timedelta
 
 from trunkline.calls.call import Call, Caller, Cleared
 from trunkline.calls.path import CallPath
 from trunkline.calls.result import Result, text_block
 from trunkline.catalog.table import Catalog
+from trunkline.skills.progress import OpenProgress, Progress, open_progress
 from trunkline.skills.reports import write_report
-from trunkline.skills.runner import Runner, check_tools
+from trunkline.skills.runner import Runner, check_tools, may_have_written
 from trunkline.skills.shelf import Shelf, Workflow
 from trunkline.skills.steps import Outcome, Step
 from trunkline.store.rows import now
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, compact, digest
+from trunkline_common.json_values import Json, compact
 
 Delegate = Callable[[Caller, str, str], Awaitable[Outcome]]
 """Gives a goal to a sub-agent, named STEP/TRY. The same name leads to the same sub-agent again,
 and the tries of a step repeat no write of each other's."""
 
 _inside: ContextVar[tuple[str, ...]] = ContextVar("workflows", default=())
-_FOR_GOOD = timedelta(days=36_500)
-
-
-class _Progress(BaseModel):
-    nonce: str
-    outcomes: dict[str, Outcome] = {}
-    tries: dict[str, int] = {}
-    written: set[str] = set()
-    """Steps whose write was, or may have been, carried out, even if they then failed."""
-    began: datetime = Field(default_factory=now)
 
 
 class Workflows:
@@ -64,31 +52,57 @@ class Workflows:
         await check_tools(self._catalog, call.caller.principal, skill.workflow.steps)
         token = _inside.set((*_inside.get(), skill.name))
         try:
-            return _result(skill.workflow, await self._run(call, skill.workflow))
+            return await self._run_with_progress(call, skill.workflow)
         finally:
             _inside.reset(token)
 
-    async def _run(self, call: Cleared, workflow: Workflow) -> Runner:
+    async def _run_with_progress(self, call: Cleared, workflow: Workflow) -> Result:
         """One that may write or wait keeps its progress, so the same call goes on from there."""
-        caller, tools = call.caller, self._catalog.tools
-        place = caller.twins[call.fingerprint] if caller.key else 0
-        caller.twins[call.fingerprint] += 1
-        id_ = digest([call.fingerprint, caller.key, place])
-        progress = _Progress(nonce=id_ if caller.key else secrets.token_hex(16))
+        tools, approvals = self._catalog.tools, self._path.approvals
         used = [tools[step.tool] for step in workflow.steps if step.tool in tools]
-        kept = call.tool.writes or any(map(self._path.approvals.needed, used))
-        if kept:
-            life = timedelta(seconds=self._path.journal.limits.approval_seconds)
-            fresh, since = progress.model_dump_json(), now() - (_FOR_GOOD if caller.key else life)
-            stored = await self._store.write(lambda t: t.workflows.open(id_, fresh, since))
-            progress = _Progress.model_validate_json(stored)
-            for step_id, outcome in list(progress.outcomes.items()):
-                if outcome.status == "unknown":  # the journal says whether it is settled by now
-                    del progress.outcomes[step_id]
-                elif outcome.status == "failed":
-                    del progress.outcomes[step_id]  # or a kill would have it counted again
-                    if step_id not in progress.written:
-                        progress.tries[step_id] = progress.tries.get(step_id, 0) + 1
+        if not (call.tool.writes or any(map(approvals.needed, used))):
+            return await self._run(call, workflow, OpenProgress(Progress()))
+        life = timedelta(seconds=self._path.limits.approval_seconds)
+        async with open_progress(self._store, call, life) as opened:
+            return await self._run(call, workflow, opened)
+
+    async def _run(self, call: Cleared, workflow: Workflow, opened: OpenProgress) -> Result:
+        progress, trail = opened.progress, call.trail
+        runner = self._runner(call, workflow, opened)
+        if opened.joined and opened.earlier_call:
+            if any(step.id not in progress.outcomes for step in workflow.steps):
+                said = "An identical call has just run this skill, as it was before an edit."
+                raise Failure(Code.CONFLICT, f"{said} It was not run again.")
+            trail.note = f"joined to {opened.earlier_call}"
+            return _result(workflow, runner, ()).not_run_again("joined", opened.earlier_call)
+        done_before = {step.id for step, _ in runner.having("ok") if runner.writes(step)}
+        if not progress.approval_id and not opened.was_finished:
+            opened.finished = not (progress.outcomes or progress.sent)
+            await self._path.spend_approval(call)
+            progress.approval_id, opened.finished = trail.approval_id, False
+        trail.approval_id, written_before = progress.approval_id, set(progress.written)
+        progress.reopen()
+        try:
+            await opened.save()
+            await runner.run(workflow.deadline)
+        except Failure as failure:  # of the store, and some steps may have run
+            statuses = {id_: outcome.status for id_, outcome in progress.outcomes.items()}
+            said = f"{failure.message} The same call goes on where it stopped."
+            raise Failure(failure.code, said, steps=statuses) from None
+        open_ = runner.having("waiting", "unknown")
+        failed = runner.having("failed", "blocked", required=True)
+        wrote = progress.written or any(step.goal for step, _ in runner.having("ok", "failed"))
+        opened.has_result, opened.finished = True, not (open_ or (failed and wrote))
+        result = _result(workflow, runner, done_before)
+        if opened.earlier_call and done_before:
+            trail.note = f"went on from {opened.earlier_call}"
+            if opened.was_finished and progress.written == written_before:
+                trail.note = f"a replay of {opened.earlier_call}"
+                return result.not_run_again("replayed", opened.earlier_call)
+        return result
+
+    def _runner(self, call: Cleared, workflow: Workflow, opened: OpenProgress) -> Runner:
+        caller, tools, progress = call.caller, self._catalog.tools, opened.progress
 
         def key(step: Step) -> str:
             return f"{progress.nonce}/{step.id}/{progress.tries.get(step.id, 0)}"
@@ -97,55 +111,47 @@ class Workflows:
             return step.tool not in tools or tools[step.tool].writes
 
         async def run_step(step: Step, arguments: Json) -> Result:
-            own = replace(caller, key=key(step), shorten=False, twins=Counter[str]())
+            own = replace(
+                caller,
+                key=key(step),
+                batch=progress.nonce,
+                arrived=now(),
+                shorten=False,
+                twins=Counter[str](),
+            )
             asked = Call(own, step.tool or "", arguments, step.id, reads_only=not call.tool.writes)
             result = await self._path.run(asked)
-            error = result.error  # one with `steps` is a workflow's, which goes on by its key
-            ran = not error or error.code is Code.OUTCOME_UNKNOWN or "steps" in error.details
-            if ran and writes(step):
+            if result.spends_key and result.error:
+                progress.written.discard(step.id)
+            elif writes(step) and may_have_written(result):
                 progress.written.add(step.id)
             return result
 
-        async def save() -> None:
-            if kept:
-                data = progress.model_dump_json()
-                await self._store.write(lambda t: t.workflows.save(id_, data))
-
         defaults = {name: schema.get("default") for name, schema in workflow.inputs.items()}
         chinese = re.search(r"[\u4e00-\u9fff]", compact(call.arguments))
-        runner = Runner(
+        return Runner(
             workflow.steps,
             defaults | call.arguments,
             progress.outcomes,
+            progress.sent,
             call=run_step,
             delegate=lambda step, goal: self._delegate(caller, key(step), goal),
             writes=writes,
-            save=save,
+            save=opened.save,
             began=progress.began,
             language=call.arguments.get("language") or ("zh" if chinese else "en"),
         )
-        await save()
-        await runner.run(workflow.deadline)
-        stopped = runner.having("waiting", "unknown") or runner.having(
-            "failed", "blocked", required=True
-        )
-        wrote = progress.written or any(step.goal for step, _ in runner.having("ok", "failed"))
-        if (
-            kept
-            and not caller.key
-            and not (stopped and (wrote or runner.having("waiting", "unknown")))
-        ):
-            await self._store.write(lambda t: t.workflows.close(id_))
-        return runner
 
 
-def _result(workflow: Workflow, runner: Runner) -> Result:
+def _result(workflow: Workflow, runner: Runner, done_before: Collection[str]) -> Result:
     steps: Json = {}
     for step in workflow.steps:
         outcome = runner.outcomes[step.id]
         steps[step.id] = {"status": outcome.status} | (
             {"error": outcome.error} if outcome.error else {}
         )
+        if step.id in done_before or outcome.earlier_call:
+            steps[step.id]["not_run_again"] = True
         if outcome.status == "ok" and not workflow.report:
             steps[step.id]["result"] = outcome.text if outcome.data is None else outcome.data
     stops = runner.having("waiting") or runner.having("unknown", "failed", required=True)
@@ -157,7 +163,7 @@ def _result(workflow: Workflow, runner: Runner) -> Result:
         if done := [one.id for one, _ in runner.having("ok") if runner.writes(one)]:
             said += f" Done, and not repeated by the same call: {', '.join(done)}."
         statuses = {id_: one["status"] for id_, one in steps.items()}
-        raise Failure(code, said, **error | {"steps": statuses})
+        return Result.failed(Failure(code, said, **error | {"steps": statuses}))
     partial = bool(runner.having("failed", "blocked", "unknown"))
     return Result.of(
         {"report": write_report(workflow.report, runner), "partial": partial, "steps": steps}

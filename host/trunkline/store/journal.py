@@ -1,16 +1,38 @@
 """The journal of writes: the rows of the record that hold back or answer a repeat."""
 
+from datetime import datetime
+from typing import Any
+
 import sqlalchemy as sa
 
 from trunkline.store.prepared import Prepared
-from trunkline.store.rows import LEASE, OK, RUNNING, UNKNOWN, Earlier, Identity, now
+from trunkline.store.rows import (
+    LEASE,
+    OK,
+    RUNNING,
+    TOGETHER,
+    UNKNOWN,
+    Earlier,
+    Identity,
+    Relation,
+    now,
+)
 from trunkline.store.tables import calls
 from trunkline_common.json_values import Json
 
+_Row = sa.Row[Any]
+
 _c = calls.c
-_EARLIER = sa.select(
-    *_c["id", "status", "holds", "lease", "replay_key", "idempotency_value", "result"]
-).where((_c.holds == sa.bindparam("fingerprint")) | (_c.replay_key == sa.bindparam("key")))
+_ENTRIES = sa.select(
+    *_c["id", "status", "holds", "lease", "replay_key", "idempotency_value", "result"],
+    *_c["retry_key", "batch", "follows", "arrived", "ended"],
+)
+_EARLIER = _ENTRIES.where(
+    (_c.holds == sa.bindparam("fingerprint"))
+    | (_c.replay_key == sa.bindparam("key"))
+    | (_c.id == sa.bindparam("joined"))
+    | ((_c.retry_key == sa.bindparam("retry")) & (_c.ended >= sa.bindparam("since")))
+)
 _ANY_EARLIER = Prepared(_EARLIER)
 _INSERT = Prepared(calls.insert())
 _UPDATE_OPEN = Prepared(
@@ -19,36 +41,54 @@ _UPDATE_OPEN = Prepared(
     )
 )
 _DEAD_HOST = "its host stopped before an answer came"
+_OWN = (Relation.SAME_KEY, Relation.HELD_KEY, Relation.RETRY)
 
 
 class Journal:
+    """The journal's queries, in one transaction."""
+
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
     def earlier(self, write: Identity) -> Earlier | None:
-        """The entry that decides a write's fate: an answer, else one under way, else a doubt."""
-        moment, found = now(), list[Earlier]()
-        wanted = {"fingerprint": write.fingerprint, "key": write.replay_key}
+        """The entry that decides what becomes of a write, or None if the write may be sent."""
+        wanted = {
+            "fingerprint": write.fingerprint,
+            "key": write.replay_key,
+            "joined": write.joined,
+            "retry": None if write.replay_key else write.retry_key,
+            "since": write.arrived,
+        }
         if not _ANY_EARLIER.run(self._conn, wanted).fetchall():
             return None
-        for row in self._conn.execute(_EARLIER, wanted):
-            status = UNKNOWN if row.status == RUNNING and row.lease < moment else row.status
-            same_key = write.replay_key is not None and row.replay_key == write.replay_key
-            # Once an outcome is unknown, the lease says since when.
-            if same_key or status == RUNNING or row.lease + write.hold > moment:
-                holds, value = row.holds is not None, row.idempotency_value
-                found.append(Earlier(row.id, status, same_key, holds, value, row.result))
-        order = {RUNNING: 1, UNKNOWN: 2}
-        return min(found, key=lambda e: (order.get(e.status, 0), not e.same_key), default=None)
+        found: list[Earlier] = []
+        for row in self._conn.execute(_EARLIER, wanted).all():
+            if row.follows and row.lease is None:  # this key was held, and never sent
+                first = self._conn.execute(_ENTRIES.where(_c.id == row.follows)).first()
+                if first and first.status in (OK, UNKNOWN):
+                    found.append(_entry(first, Relation.HELD_KEY))
+            elif _concerns(entry := _entry(row, _relation(write, row)), write, row):
+                found.append(entry)
+        return min(found, key=_rank, default=None)
 
-    def begin(self, row: Json, write: Identity, idempotency_value: str | None) -> None:
+    def begin(self, row: Json, write: Identity, value: str | None, resends: str | None) -> None:
+        """`value` is its idempotency value. `resends` is the entry that it sends again."""
         entry = {
             "holds": write.fingerprint,
             "replay_key": write.replay_key,
-            "idempotency_value": idempotency_value,
+            "retry_key": write.retry_key,
+            "batch": write.batch,
+            "arrived": write.arrived,
+            "idempotency_value": value,
+            "follows": resends,
             "lease": now() + LEASE,
         }
         _INSERT.run(self._conn, row | entry)
+
+    def hold_key(self, row: Json, write: Identity, behind: str) -> None:
+        """Record a write that was held. From now on its key belongs to the entry that held it."""
+        if self._conn.scalar(sa.select(_c.id).where(_c.id == row["id"])) is None:  # a second try
+            _INSERT.run(self._conn, row | {"replay_key": write.replay_key, "follows": behind})
 
     def has(self, id_: str) -> bool:
         """False for a call that is only on record, such as one that was held."""
@@ -62,14 +102,16 @@ class Journal:
         self._conn.execute(calls.delete().where(_c.id == id_, _c.holds.is_not(None)))
 
     def renew(self, id_: str) -> None:
-        self._update(id_, {"lease": now() + LEASE})
+        running = calls.update().where(_c.id == id_, _c.status == RUNNING)
+        self._conn.execute(running.values(lease=now() + LEASE))
 
-    def doubt(self, id_: str, outcome: Json) -> None:
-        self._update(id_, outcome | {"status": UNKNOWN, "lease": now()})
+    def doubt(self, id_: str, outcome: Json, told: datetime | None) -> None:
+        """`told` is when its caller learnt of it, if they were still there."""
+        self._update(id_, outcome | {"status": UNKNOWN, "lease": now(), "ended": told})
 
-    def answer(self, id_: str, outcome: Json, result: Json | None) -> bool:
-        """Close an open entry, with the result that its key replays."""
-        return self._update(id_, outcome | {"holds": None, "result": result})
+    def answer(self, id_: str, outcome: Json, result: Json, ended: datetime) -> bool:
+        """Close an open entry, with the result for its key and for a retry that waits."""
+        return self._update(id_, outcome | {"holds": None, "result": result, "ended": ended})
 
     def answer_late(self, id_: str, outcome: Json, result: Json, write: Identity) -> None:
         """Its caller was told "unknown" and may try again, so it keeps the result for them.
@@ -78,20 +120,30 @@ class Journal:
         """
         kept = {"holds": write.fingerprint, "replay_key": write.replay_key, "result": result}
         unconfirmed = calls.update().where(_c.id == id_, _c.status != OK)
-        self._conn.execute(unconfirmed, outcome | kept)
+        self._conn.execute(unconfirmed, outcome | kept | {"lease": now()})
 
-    def hand_over(self, id_: str, row: Json, write: Identity, result: Json) -> None:
-        """A repeat took an earlier write's result. Its own key now replays that too."""
-        self._conn.execute(calls.update().where(_c.id == id_).values(holds=None))
-        _INSERT.run(self._conn, row | {"replay_key": write.replay_key, "result": result})
+    def hand_over(self, id_: str, row: Json, write: Identity, result: Json, *, last: bool) -> None:
+        """A repeat took an earlier write's result. Its own key now replays that too.
+
+        After the `last`, an identical write is a new one.
+        """
+        taken = calls.update().where(_c.id == id_)
+        if last:
+            self._conn.execute(taken.values(holds=None))
+        # A retry can overtake the write that it repeats. It stands in for that one write only.
+        self._conn.execute(taken.where(_c.arrived > write.arrived).values(arrived=write.arrived))
+        kept = {"replay_key": write.replay_key, "result": result} if write.replay_key else {}
+        _INSERT.run(self._conn, row | kept)
 
     def void(self, id_: str, outcome: Json) -> bool:
         """Close an entry whose write did not happen, so that its key is free again."""
-        return self._update(id_, outcome | {"holds": None, "replay_key": None})
+        return self._update(id_, outcome | {"holds": None, "replay_key": None, "retry_key": None})
 
-    def release(self, id_: str, note: str) -> None:
+    def release(self, id_: str, note: str, write: Identity) -> None:
         """Leave the outcome unknown, but let an identical write through."""
-        self._update(id_, {"holds": None, "note": note})
+        self._update(id_, {"holds": None, "retry_key": None, "note": note})
+        held = calls.update().where(_c.follows == id_, _c.replay_key == write.replay_key)
+        self._conn.execute(held.values(replay_key=None))
 
     def tries_of(self, id_: str) -> list[str]:
         """The open entries that sent one write, under one idempotency value."""
@@ -106,11 +158,75 @@ class Journal:
     def confirm(self, id_: str, note: str, result: Json) -> None:
         """The write happened, which settles every try of it."""
         for one in self.tries_of(id_):
-            self.answer(one, {"status": OK, "note": note, "answer": None}, result)
+            self.answer(one, {"status": OK, "note": note, "answer": None}, result, now())
 
     def expire_leases(self) -> None:
         lapsed = calls.update().where(_c.status == RUNNING, _c.lease < now())
         self._conn.execute(lapsed.values(status=UNKNOWN, note=_DEAD_HOST))
 
+    def forget_retries(self, before: datetime) -> None:
+        """No retry of these can still be waiting. A result stays only where a key may replay it."""
+        old = calls.update().where(_c.retry_key.is_not(None), _c.ended < before, _c.holds.is_(None))
+        followed = sa.select(_c.follows).where(_c.follows.is_not(None)).correlate(None)
+        unwanted = old.where(_c.replay_key.is_(None), _c.id.not_in(followed))
+        self._conn.execute(unwanted.values(result=None))
+        self._conn.execute(old.values(retry_key=None))
+
     def _update(self, id_: str, values: Json) -> bool:
         return _UPDATE_OPEN.run(self._conn, values | {"which": id_}).rowcount == 1
+
+
+def _entry(row: _Row, relation: Relation) -> Earlier:
+    status = UNKNOWN if row.status == RUNNING and row.lease < now() else row.status
+    holds = row.holds is not None
+    return Earlier(row.id, status, relation, holds, row.idempotency_value, row.result)
+
+
+def _relation(write: Identity, row: _Row) -> Relation:
+    if write.replay_key is not None and row.replay_key == write.replay_key:
+        return Relation.SAME_KEY
+    # One that was never sent, or that a person chose to run again, has nothing to give.
+    if row.id == write.joined and (row.holds or row.result is not None):
+        return Relation.RETRY
+    if row.arrived is None:  # from before the journal noted arrivals
+        return Relation.REPEAT
+    in_one_batch = row.arrived == write.arrived or (write.batch and row.batch == write.batch)
+    if in_one_batch or (row.idempotency_value or row.id) in write.taken:
+        return Relation.SEPARATE
+    if row.status == RUNNING and row.follows:  # it is settling a write that this one repeats
+        return Relation.RETRY
+    apart = write.arrived - row.arrived
+    margin = write.clock_error * (row.id not in write.seen_running)
+    overlapped = row.ended is not None and row.ended >= write.arrived + margin
+    if abs(apart) < TOGETHER:
+        return Relation.SEPARATE if overlapped else Relation.REPEAT
+    # A retry has no key. It is the later of the two, whichever reached the journal first.
+    keyless = write.replay_key is None and (row.replay_key is None or apart >= TOGETHER)
+    retries = keyless and write.joins and row.retry_key == write.retry_key
+    return Relation.RETRY if retries and (overlapped or row.status == RUNNING) else Relation.REPEAT
+
+
+def _concerns(entry: Earlier, write: Identity, row: _Row) -> bool:
+    if entry.relation in _OWN or entry.status == RUNNING:
+        return True
+    if not entry.holds:
+        return False
+    unsettled_value = entry.status == UNKNOWN and entry.idempotency_value is not None
+    if entry.relation is Relation.SEPARATE and (
+        entry.status != UNKNOWN or (unsettled_value and write.idempotent)
+    ):
+        return False
+    # Once an outcome is unknown, the lease says since when.
+    return unsettled_value or row.lease + write.hold > now()
+
+
+def _rank(entry: Earlier) -> tuple[int, int, str]:
+    """Its own answer first, then any write under way, then its own doubt, then the others'."""
+    own, answered = entry.relation in _OWN, entry.status != UNKNOWN
+    if entry.status == RUNNING:
+        stage = 1
+    elif own:
+        stage = 0 if answered else 2
+    else:
+        stage = 3 if answered else 4
+    return stage, entry.relation.value, entry.id

@@ -1,5 +1,7 @@
 """Each tool's definition as it was accepted."""
 
+from collections.abc import Callable
+
 import sqlalchemy as sa
 
 from trunkline.store.rows import now, storable
@@ -7,32 +9,58 @@ from trunkline.store.tables import pins
 from trunkline_common.json_values import Json, digest
 
 _c = pins.c
+_NO_TOOLS: Json = {"name": ""}
+"""Pinned for a server that first listed nothing, so that what it adds later counts as new."""
 
 
 class Pins:
+    """The table of pins. A server is named by its id."""
+
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def changed(self, server: str, definitions: list[Json]) -> dict[str, Json]:
-        """Pin the tools that are new. Give the pinned definition of each that differs from it."""
-        rows = self._conn.execute(sa.select(_c.tool, _c.digest).where(_c.server == server))
-        pinned: dict[str, str] = {row.tool: row.digest for row in rows}
-        new: dict[str, Json] = {}
-        changed: dict[str, Json] = {}
+    def compare(
+        self, server: str, definitions: list[Json], mask: Callable[[Json], Json], *, hold_new: bool
+    ) -> dict[str, Json | None]:
+        """The pinned definition of each tool that differs from it, and None for each that is held.
+
+        A server's first list is pinned as it is. So is a tool that comes later, unless `hold_new`.
+        """
+        listed = sa.select(_c.tool, _c.digest, _c.pending).where(_c.server == server)
+        rows = {row.tool: row for row in self._conn.execute(listed)}
+        hold_new = hold_new and bool(rows)
+        new: dict[str, Json] = {} if rows or definitions else {"": _row(server, _NO_TOOLS)}
+        unaccepted: dict[str, Json | None] = {}
         for definition in definitions:
             name = storable(definition["name"])
-            if name not in pinned:
-                new[name] = _row(server, definition, None)
-            elif pinned[name] != _digest(definition):
+            row = rows.get(name)
+            if row is None or row.pending:
+                if hold_new:
+                    unaccepted[definition["name"]] = None
+                if row is None:
+                    new[name] = _row(server, definition, pending=hold_new)
+                elif not hold_new or row.digest != _digest(definition):
+                    self._replace(_row(server, definition, pending=hold_new))
+            elif row.digest != _digest(definition):
                 old = sa.select(_c.definition).where(_c.server == server, _c.tool == name)
-                changed[definition["name"]] = self._conn.execute(old).scalar_one()
+                pinned = mask(self._conn.execute(old).scalar_one())
+                if _digest(pinned) != _digest(definition):
+                    unaccepted[definition["name"]] = pinned
         if new:
             self._conn.execute(pins.insert(), list(new.values()))
-        return changed
+        return unaccepted
+
+    def held(self, server: str) -> list[Json]:
+        """The new tools that wait for a person, whichever process saw them."""
+        waiting = sa.select(_c.definition).where(_c.server == server, _c.pending.is_(True))
+        return list(self._conn.scalars(waiting.order_by(_c.tool)))
 
     def accept(self, server: str, definition: Json, by: str) -> None:
-        row = _row(server, definition, by)
-        self._conn.execute(pins.update().where(_c.server == server, _c.tool == row["tool"]), row)
+        self._replace(_row(server, definition) | {"accepted_by": by})
+
+    def _replace(self, row: Json) -> None:
+        same = (_c.server == row["server"]) & (_c.tool == row["tool"])
+        self._conn.execute(pins.update().where(same), row)
 
 
 def _digest(definition: Json) -> str:
@@ -40,12 +68,13 @@ def _digest(definition: Json) -> str:
     return digest({key: value for key, value in definition.items() if key != "_meta"})
 
 
-def _row(server: str, definition: Json, by: str | None) -> Json:
+def _row(server: str, definition: Json, *, pending: bool = False) -> Json:
     return {
         "server": server,
         "tool": storable(definition["name"]),
         "digest": _digest(definition),
         "definition": definition,
         "accepted": now(),
-        "accepted_by": by,
+        "accepted_by": None,
+        "pending": pending,
     }

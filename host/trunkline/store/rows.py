@@ -4,6 +4,7 @@ import secrets
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from enum import Enum, auto
 
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json
@@ -16,6 +17,10 @@ STATUSES = (OK, RUNNING, CANCELLED, *(code.value for code in Code))
 
 LEASE = timedelta(seconds=5)
 """A host renews this while its write is under way. When it ends, the host is taken for dead."""
+CLOCK_ERROR = timedelta(seconds=1)
+"""How far the clocks of replicas may be apart."""
+TOGETHER = timedelta(seconds=1)
+"""Identical calls that arrive closer together than this are separate writes, and not retries."""
 
 
 def now() -> datetime:
@@ -44,10 +49,39 @@ class Identity:
     """What makes two writes the same."""
 
     fingerprint: str
-    """Of the principal, the tool and the arguments."""
+    """Of the principal, the server's id, the tool's own name and the arguments."""
+    retry_key: str
+    """Of those and the place among identical calls of the message."""
     replay_key: str | None
-    """Of those, the caller's key and the place among identical calls of the message."""
+    """Of all those and the caller's key."""
+    batch: str | None
+    """The message, plan or workflow that it stands in, if that has a key."""
+    arrived: datetime
     hold: timedelta
+    clock_error: timedelta
+    """How far the clocks of the hosts that share the store may be apart."""
+    joins: bool
+    """False for a tool that is `repeatable`."""
+    idempotent: bool
+    taken: frozenset[str]
+    """The ids or idempotency values of writes that other calls of its batch repeat."""
+    joined: str | None = None
+    """The write under way that it was found to be a retry of."""
+    seen_running: frozenset[str] = frozenset()
+
+
+class Relation(Enum):
+    """What a new write is to an identical one in the journal. The closest comes first."""
+
+    SAME_KEY = auto()
+    HELD_KEY = auto()
+    """Its key was held behind that write before."""
+    RETRY = auto()
+    """It was sent again while that write was under way."""
+    REPEAT = auto()
+    """Nothing says that it is another write."""
+    SEPARATE = auto()
+    """The two arrived together, or stand in one message, plan or workflow."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +90,37 @@ class Earlier:
 
     id: str
     status: str
-    same_key: bool
+    relation: Relation
     holds: bool
     idempotency_value: str | None
     result: Json | None
+
+
+@dataclass(frozen=True)
+class WorkflowCall:
+    """A call of a workflow, which looks for stored progress that is its own."""
+
+    id: str
+    """Of its progress, if it has a key."""
+    call_id: str
+    fingerprint: str | None
+    """Given if it has no key."""
+    arrived: datetime
+    since: datetime
+    clock_error: timedelta
+    taken: frozenset[str]
+    """The progress that other calls of its message have used."""
+    awaited: str | None = None
+
+
+@dataclass(frozen=True)
+class ServerEntry:
+    """What a server is recognised by after an edit of the registry."""
+
+    name: str
+    prefix: str
+    connection: str | None
+    """A digest of how it is reached, without its credentials."""
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class Store:
         """Whether it is a database server, which replicas on other machines may use too."""
         self._stop, self._listeners = threading.Event(), list[threading.Thread]()
         self._database: Database | None = None
+        self._file: tuple[Path, int | None] | None = None
         self._opening = threading.Lock()
         self._jobs = queue.SimpleQueue[_Job | None]()
         self._writer: threading.Thread | None = None
@@ -65,13 +66,22 @@ class Store:
             self._prompt = writer, Transaction(writer.conn)
         if self._prompt and not self._closed and (self._last is None or self._last.done()):
             writer, transaction = self._prompt
-            if answer := writer.write(lambda: job(transaction), sync=sync):
+            try:
+                answer = writer.write(lambda: job(transaction), sync=sync)
+            except Failure as failure:
+                raise _as_store_failure(failure) from None
+            if answer:
                 return answer[0]
         return await self.write(job)
 
     def write_soon(self, job: Callable[["Transaction"], object]) -> None:
         """For a caller that cannot wait, such as one being cancelled."""
         self._submit(job).add_done_callback(_warn_of_failure)
+
+    def check_present(self) -> None:
+        """Raises if the store's file was deleted or replaced since it was opened."""
+        if self._database and self._file and _inode(self._file[0]) != self._file[1]:
+            self._database.ping()  # it says what became of the file
 
     def announce(self, kind: str, subject: str) -> None:
         """Tell every process that listens to a shared store, this one too."""
@@ -132,6 +142,8 @@ class Store:
                     self._database = Database.open(self._target, name="host", migrations=migrations)
                 except TrunklineError as error:
                     raise Failure(Code.UNAVAILABLE, str(error)) from error
+                if isinstance(self._target, Path):
+                    self._file = self._target, _inode(self._target)
             return self._database
 
     def _work(self) -> None:
@@ -154,10 +166,8 @@ class Store:
                 answers = [job(transaction) for job, _ in jobs]
                 in_a_job = False
         except Exception as error:
-            if isinstance(error, Failure) and error.code is Code.OUTCOME_UNKNOWN:
-                error = Failure(
-                    Code.UNAVAILABLE, error.message, in_doubt=True
-                )  # no tool was called
+            if isinstance(error, Failure):
+                error = _as_store_failure(error)
             for one in jobs:
                 if in_a_job and len(jobs) > 1:  # one job's failure is not the others'
                     self._commit([one])
@@ -166,6 +176,20 @@ class Store:
         else:
             for (_, future), answer in zip(jobs, answers, strict=True):
                 future.set_result(answer)
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
+
+
+def _as_store_failure(failure: Failure) -> Failure:
+    """A commit in doubt called no tool, so it must not read as a tool's unknown outcome."""
+    if failure.code is Code.OUTCOME_UNKNOWN:
+        return Failure(Code.UNAVAILABLE, failure.message, in_doubt=True)
+    return failure
 
 
 def _warn_of_failure(done: Future[Any]) -> None:

@@ -23,7 +23,10 @@ calls = sa.Table(
     sa.Column("duration_ms", sa.Float),
     sa.Column("attempts", sa.Integer),
     sa.Column("holds", sa.Text, doc="The write's fingerprint, while its outcome is open."),
-    *_texts("replay_key", "idempotency_value"),
+    *_texts("replay_key", "retry_key", "batch", "idempotency_value"),
+    sa.Column("follows", sa.Text, doc="The write that this one was held behind, or sends again."),
+    sa.Column("arrived", Moment, doc="When its message reached the host."),
+    sa.Column("ended", Moment, doc="When its caller was given an outcome."),
     sa.Column("lease", Moment),
     sa.Column("result", sa.JSON(none_as_null=True), doc="Whole, for a replay."),
 )
@@ -45,6 +48,11 @@ pins = sa.Table(
     *_texts("digest", "accepted_by"),
     sa.Column("definition", sa.JSON),
     sa.Column("accepted", Moment),
+    sa.Column("pending", sa.Boolean, doc="A new tool that nobody has accepted yet."),
+)
+
+servers = sa.Table(
+    "host_servers", metadata, *_texts("id", key=True), *_texts("name", "prefix", "connection")
 )
 
 results = sa.Table(
@@ -91,6 +99,8 @@ workflows = sa.Table(
     "host_workflows",
     metadata,
     *_texts("id", key=True),
-    *_texts("data"),
-    sa.Column("updated", Moment),
+    *_texts("data", "owner"),
+    sa.Column("fingerprint", sa.Text, doc="Of its call, if that had no key."),
+    *(sa.Column(name, Moment) for name in ("updated", "arrived", "ended", "lease")),
+    sa.Column("finished", sa.Boolean, doc="Nothing is left for the same call to go on with."),
 )

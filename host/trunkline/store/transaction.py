@@ -10,6 +10,7 @@ from trunkline.store.pins import Pins
 from trunkline.store.rates import Rates
 from trunkline.store.results import Results
 from trunkline.store.runs import Runs
+from trunkline.store.servers import Servers
 from trunkline.store.workflows import Workflows
 
 
@@ -19,3 +20,4 @@ class Transaction:
         self.calls, self.journal, self.approvals = Calls(conn), Journal(conn), Approvals(conn)
         self.pins, self.results, self.rates = Pins(conn), Results(conn), Rates(conn)
         self.runs, self.memories, self.workflows = Runs(conn), Memories(conn), Workflows(conn)
+        self.servers = Servers(conn)

@@ -1,32 +1,97 @@
-"""How far each workflow that has not ended got."""
+"""How far each workflow got. One call at a time goes on with it, under a lease."""
 
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from trunkline.store.rows import now
+from trunkline.store.rows import LEASE, TOGETHER, WorkflowCall, new_id, now
 from trunkline.store.tables import workflows
 
 _c = workflows.c
 
 
+@dataclass(frozen=True)
+class Claim:
+    """What a call of a workflow is to do, and with which stored progress."""
+
+    action: Literal["run", "wait", "join"]
+    id: str
+    data: str
+    earlier_call: str | None = None
+    finished: bool = False
+
+
 class Workflows:
+    """The table of workflows' progress."""
+
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def open(self, id_: str, fresh: str, since: datetime) -> str:
-        """What was stored since then, else `fresh`, which is stored."""
-        if kept := self._conn.scalar(sa.select(_c.data).where(_c.id == id_, _c.updated > since)):
-            return kept
-        self.close(id_)
-        self._conn.execute(workflows.insert(), {"id": id_, "data": fresh, "updated": now()})
-        return fresh
+    def claim(self, call: WorkflowCall, fresh: str) -> Claim:
+        """Go on with a workflow that stopped, wait for or join one under way, or start `fresh`."""
+        same = _c.id == call.id
+        if call.fingerprint:
+            same = (same | (_c.fingerprint == call.fingerprint)) & (_c.updated > call.since)
+            recent = (_c.ended >= call.arrived) | (_c.id == call.awaited)
+            same &= _c.finished.is_not(True) | recent
+        rows = self._conn.execute(workflows.select().where(same).order_by(_c.updated)).all()
+        claims = [claim for row in rows if (claim := _claim_on(row, call))]
+        claim = min(claims, key=lambda one: ("join", "wait", "run").index(one.action), default=None)
+        mine = {"owner": call.call_id, "arrived": call.arrived, "updated": now()}
+        mine |= {"lease": now() + LEASE, "ended": None, "finished": None}
+        if claim is None:
+            claim = Claim("run", new_id("flow") if call.fingerprint else call.id, fresh)
+            new = {"id": claim.id, "data": fresh, "fingerprint": call.fingerprint}
+            self._conn.execute(workflows.insert(), mine | new)
+        elif claim.action == "run":
+            self._conn.execute(workflows.update().where(_c.id == claim.id), mine)
+        elif claim.action == "join":  # a retry that overtook its original stands in for it alone
+            later = workflows.update().where(_c.id == claim.id, _c.arrived > call.arrived)
+            self._conn.execute(later.values(arrived=call.arrived))
+        return claim
 
-    def save(self, id_: str, data: str) -> None:
-        self._conn.execute(workflows.update().where(_c.id == id_).values(data=data, updated=now()))
+    def save(self, id_: str, owner: str, data: str) -> bool:
+        """False if another call has taken over."""
+        return self._change(id_, owner, data=data, updated=now(), lease=now() + LEASE)
 
-    def close(self, id_: str) -> None:
-        self._conn.execute(workflows.delete().where(_c.id == id_))
+    def renew(self, id_: str, owner: str) -> None:
+        running = workflows.update().where(_c.id == id_, _c.owner == owner, _c.lease.is_not(None))
+        self._conn.execute(running.values(lease=now() + LEASE))
+
+    def release(self, id_: str, owner: str, ended: datetime | None, *, finished: bool) -> None:
+        """`ended` is None if the call has no result to give."""
+        self._change(id_, owner, lease=None, ended=ended, finished=finished)
+
+    def purge_finished(self, before: datetime) -> None:
+        """Those with a key stay, for its replays."""
+        old = _c.fingerprint.is_not(None) & _c.finished.is_(True) & (_c.updated < before)
+        self._conn.execute(workflows.delete().where(old))
 
     def purge(self, before: datetime) -> None:
         self._conn.execute(workflows.delete().where(_c.updated < before))
+
+    def _change(self, id_: str, owner: str, **values: object) -> bool:
+        mine = workflows.update().where(_c.id == id_, _c.owner == owner)
+        return self._conn.execute(mine.values(values)).rowcount == 1
+
+
+def _claim_on(row: sa.Row[Any], call: WorkflowCall) -> Claim | None:
+    """None if the stored workflow is a separate call's."""
+
+    def claim(action: Literal["run", "wait", "join"]) -> Claim:
+        return Claim(action, row.id, row.data, row.owner, bool(row.finished))
+
+    running = row.lease is not None and row.lease > now()
+    if call.fingerprint is None:
+        return claim("wait" if running else "run")
+    if row.id in call.taken or row.arrived == call.arrived:
+        return None
+    awaited = row.id == call.awaited
+    overlapped = row.ended is not None and (awaited or row.ended >= call.arrived + call.clock_error)
+    if (running or overlapped) and not awaited and abs(call.arrived - row.arrived) < TOGETHER:
+        return None
+    if running or overlapped:
+        return claim("wait" if running else "join")
+    return None if row.finished else claim("run")

@@ -20,6 +20,16 @@ class Channel(Protocol):
     def principal(self) -> str: ...
 
     @property
+    def on_stdio(self) -> bool:
+        """Whether the client started this host, and so is on this machine."""
+        ...
+
+    @property
+    def revoked(self) -> bool:
+        """Whether the client has lost its access since it made the request."""
+        ...
+
+    @property
     def capabilities(self) -> Json:
         """Those of the client's that pass through."""
         ...

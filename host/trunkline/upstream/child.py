@@ -18,7 +18,7 @@ from trunkline.upstream.faults import TOO_LARGE, CannotStart
 from trunkline.upstream.pipes import Pipes
 from trunkline.upstream.reaper import reaper
 
-_TAIL_BYTES = 2000
+_TAIL_BYTES = 20_000
 _GRACE_SECONDS = 2
 
 

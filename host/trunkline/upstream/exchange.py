@@ -8,8 +8,15 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 import httpx2
+from mcp import types
 
 from trunkline.upstream.faults import MAX_MESSAGE_BYTES, TOO_LARGE, Fault, Lost, NotSent, Rejected
+
+OVER_SSE = "trunkline.sse"
+"""Marks the requests of HTTP+SSE, which stay on the server's origin but not at its URL."""
+
+# By these statuses a server, or a proxy before it, says that it did not act on the request.
+_REFUSALS = {400, 402, *range(404, 408), *range(410, 418), 421, 422, 426, 428, 431, 451}
 
 
 @dataclass
@@ -17,6 +24,10 @@ class Exchange:
     """What HTTP said to one request. The SDK hides it, so a hook notes it here."""
 
     status: int = 0
+    once: bool = False
+    """The request may change something, so a redirect must not have it sent a second time."""
+    content_type: str = ""
+    over_sse: bool = False
     retry_after: float | None = None
     offers_oauth: bool = False
 
@@ -25,6 +36,7 @@ class Exchange:
         return 200 <= self.status < 300
 
     def fault(self, cause: BaseException | None) -> Fault | None:
+        """None if the request was accepted, or was refused in a way that its error tells."""
         if cause is not None:
             reason = str(cause) or type(cause).__name__
             unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
@@ -36,23 +48,58 @@ class Exchange:
             return Rejected(f"it refused the credentials (HTTP {self.status}){hint}")
         if self.status == 429:
             return NotSent("it is limiting requests (HTTP 429)", self.retry_after)
-        if self.status >= 500 or self.status == 408:
+        if 300 <= self.status < 400:
+            return Lost(f"it answered with a redirect (HTTP {self.status}); check its `url`")
+        if self.status >= 400 and self.status not in _REFUSALS:
             return Lost(f"it answered HTTP {self.status}", self.retry_after)
         return None
+
+    def proves_an_answer(self, code: int) -> bool:
+        """Whether an error of this code can only be the server's own.
+
+        The SDK makes up errors for answers that are missing or unreadable, with these codes.
+        """
+        if not self.accepted or self.over_sse:
+            return True
+        if self.status == 202 or code == types.PARSE_ERROR:
+            return False
+        if self.content_type.startswith("text/event-stream"):
+            return code != types.CONNECTION_CLOSED
+        return self.content_type.startswith("application/json")
 
 
 # The SDK posts each request in its sender's context.
 exchange: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
 
 
-async def observe(response: httpx2.Response) -> None:
-    if (current := exchange.get()) and response.request.method == "POST":
-        current.status = response.status_code
-        current.retry_after = _seconds_until(response.headers.get("retry-after"))
-        current.offers_oauth = "resource_metadata" in response.headers.get("www-authenticate", "")
-    if "event-stream" not in response.headers.get("content-type", ""):
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Capped(response.stream)
+class Observer:
+    """The response hook of one HTTP client."""
+
+    def __init__(self) -> None:
+        self._routes: set[tuple[str, str]] = set()
+        """Redirects that harmless requests met, such as from /mcp to /mcp/."""
+
+    async def __call__(self, response: httpx2.Response) -> None:
+        content_type = response.headers.get("content-type", "").lower()
+        if (current := exchange.get()) and response.request.method == "POST":
+            current.status, current.content_type = response.status_code, content_type
+            current.over_sse = OVER_SSE in response.request.extensions
+            current.retry_after = _seconds_until(response.headers.get("retry-after"))
+            challenge = response.headers.get("www-authenticate", "")
+            current.offers_oauth = "resource_metadata" in challenge
+            if response.has_redirect_location:
+                self._limit_redirect(response, once=current.once)
+        if "event-stream" not in content_type:
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
+            response.stream = _Capped(response.stream)
+
+    def _limit_redirect(self, response: httpx2.Response, *, once: bool) -> None:
+        """A server may do the work and then redirect. Only a known route proves that it did not."""
+        route = (response.request.url.path, response.headers["location"].partition("?")[0])
+        if not once:
+            self._routes.add(route)
+        elif route not in self._routes:
+            del response.headers["location"]
 
 
 def _seconds_until(retry_after: str | None) -> float | None:

@@ -1,5 +1,7 @@
 """The ways a request gets no result, sorted by what is known of its fate."""
 
+from mcp import MCPError
+
 MAX_MESSAGE_BYTES = 64 << 20
 TOO_LARGE = f"it sent a message of more than {MAX_MESSAGE_BYTES >> 20} MB"
 
@@ -30,6 +32,14 @@ class Rejected(NotSent):
 
 class Lost(Fault):
     """The request left, and may have run."""
+
+
+class Unproven(Lost):
+    """An error came, and it may be the SDK's stand-in for an answer that was lost."""
+
+    def __init__(self, error: MCPError) -> None:
+        super().__init__(f"no readable answer came ({error.message[:200]})")
+        self.error = error
 
 
 class TimedOut(Lost):

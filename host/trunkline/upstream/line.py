@@ -18,6 +18,7 @@ from trunkline.upstream.negotiation import DiedOnProbe, negotiate
 
 log = logging.getLogger(__name__)
 
+_STDERR_CHARS = 2000
 _REST_SECONDS = 5
 """How long a server that hung while starting is left alone, so that its calls fail at once."""
 
@@ -34,6 +35,7 @@ class Plan:
     """Runs after negotiation, before any caller gets the link."""
     attend: Callable[[Link], Coroutine[Any, Any, None]]
     """Runs for as long as the link lives."""
+    mask: Callable[[str], str]
 
 
 class Line:
@@ -93,7 +95,7 @@ class Line:
             if started.done():
                 log.debug("a link ended badly", exc_info=True)
             else:
-                self.error = self._explain(error)
+                self.error = self._plan.mask(self._explain(error))
         finally:
             if not started.done():
                 started.set_result(None)
@@ -104,10 +106,12 @@ class Line:
         async with self._plan.open() as link:
             try:
                 with anyio.fail_after(deadline - anyio.current_time()):
-                    await negotiate(link, probe=probe)
+                    await negotiate(link, probe=probe, revision=self._plan.settings().protocol)
                     await self._plan.prepare(link)
             finally:
-                self.last_words = link.child.last_words if link.child else ""
+                # Masked before it is cut, so that the cut leaves no half of a secret.
+                tail = self._plan.mask(link.child.last_words) if link.child else ""
+                self.last_words = tail[-_STDERR_CHARS:]
             self._link, self.error = link, None
             self._links.add(link)
             started.set_result(link)

@@ -19,23 +19,13 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from trunkline.registry.schema import ServerSettings
 from trunkline.upstream.channel import Channel
 from trunkline.upstream.child import Child, run_child
-from trunkline.upstream.faults import Fault, Lost, NotSent, SessionGone
+from trunkline.upstream.faults import Fault, Lost, NotSent, SessionGone, Unproven
+from trunkline.upstream.lines import finite
 from trunkline.upstream.remote import Exchange, exchange, open_remote
 from trunkline.upstream.switchboard import Switchboard
 from trunkline_common.json_values import Json
 
 CLIENT_INFO = {"name": "trunkline", "version": version("trunkline")}
-
-# Errors that the SDK makes up when an answer is missing or unreadable. They look like a
-# server's own, but say nothing of what the request did.
-_NO_ANSWER = (
-    "Connection closed",
-    "SSE stream",
-    "Failed to parse JSON response",
-    "Failed to parse SSE message",
-    "Unexpected content type",
-    "server answered a request with 202",
-)
 
 
 class Link:
@@ -43,7 +33,7 @@ class Link:
         self, dispatcher: Dispatcher[Any], child: Child | None, board: Switchboard
     ) -> None:
         self.child, self.board = child, board
-        self.declared: Json = board.owner.capabilities if board.owner else {}
+        self.declared = board.roots.capabilities(board.owner)
         """The client capabilities that an old server is told of."""
         self.shuns_probe = False
         self.protocol: str | None = None
@@ -93,20 +83,25 @@ class Link:
         channel: Channel | None = None,
         on_progress: ProgressFnT | None = None,
         headers: Mapping[str, str] | None = None,
+        once: bool = False,
     ) -> Json:
-        """The result. Raises `MCPError` for the server's own error, `Fault` for no answer."""
+        """The result. Raises `MCPError` for the server's own error, `Fault` for no answer.
+
+        `once` is for a request that may change something.
+        """
         if self.ended.is_set():
             raise NotSent("the link had closed")
         options: CallOptions = {"on_progress": on_progress} if on_progress else {}
         with self.in_use(), self.board.serving(channel):
-            if channel and self.modern:
-                meta: Json = {types.CLIENT_CAPABILITIES_META_KEY: channel.capabilities}
-                if channel.log_level:
+            if self.modern:
+                declared = self.board.roots.capabilities(channel)
+                meta: Json = {types.CLIENT_CAPABILITIES_META_KEY: declared}
+                if channel and channel.log_level:
                     meta[types.LOG_LEVEL_META_KEY] = channel.log_level
                 params = params | {"_meta": params.get("_meta", {}) | meta}
             elif channel and channel.log_level not in (None, self._log_level):
                 await self._set_log_level(channel.log_level)
-            return await self.send(method, params, self.protocol, options, headers)
+            return await self.send(method, params, self.protocol, options, headers, once=once)
 
     async def _set_log_level(self, level: str | None) -> None:
         self._log_level = level
@@ -121,8 +116,13 @@ class Link:
         protocol: str | None,
         options: CallOptions,
         headers: Mapping[str, str] | None = None,
+        *,
+        once: bool = False,
     ) -> Json:
-        """A request in a given revision, which does not keep a retired link alive."""
+        """A request in a given revision, which does not keep a retired link alive.
+
+        Every answer of a server passes here, and leaves with its secrets masked.
+        """
         if protocol in MODERN_PROTOCOL_VERSIONS:
             envelope: Json = {
                 types.PROTOCOL_VERSION_META_KEY: protocol,
@@ -132,18 +132,27 @@ class Link:
             params = {**params, "_meta": envelope | params.get("_meta", {})}
         if self.child is None:
             options["headers"] = _headers(method, params, protocol) | dict(headers or {})
-        token = exchange.set(http := Exchange())
+        token = exchange.set(http := Exchange(once=once))
         try:
-            return await self._dispatcher.send_raw_request(method, params, options)
+            raw = await self._dispatcher.send_raw_request(method, params, options)
         except MCPError as error:
+            mask = self.board.secrets().all
+            error.error.message, error.error.data = mask.text(error.message), mask.value(error.data)
             if fault := await self._fault(error, http):
+                fault.args = (mask.text(str(fault)),)
                 raise fault from None
             raise
-        except NotSent:
-            self.retire()
+        except Fault as fault:
+            if isinstance(fault, NotSent):
+                self.retire()
+                if self.child:  # why it stopped says more than its closed input
+                    fault.args = (await self.child.epitaph(),)
+            fault.args = (self.board.secrets().all.text(str(fault)),)
             raise
         finally:
             exchange.reset(token)
+        secrets = self.board.secrets()
+        return (secrets.all if raw.get("isError") else secrets.credentials).answer(finite(raw))
 
     async def notify(self, method: str) -> None:
         headers = _headers(method, {}, self.protocol)
@@ -158,9 +167,9 @@ class Link:
         if isinstance(error, ConnectionClosedError) and self.child:
             self.ended.set()
             return Lost(await self.child.epitaph())
-        if isinstance(error, ConnectionClosedError) or error.message.startswith(_NO_ANSWER):
+        if isinstance(error, ConnectionClosedError):
             return Lost(f"no readable answer came ({error.message[:200]})")
-        return None
+        return None if http.proves_an_answer(error.code) else Unproven(error)
 
     async def run(self, *, task_status: Any) -> None:
         try:
@@ -180,7 +189,9 @@ async def open_link(
             child = await stack.enter_async_context(run_child(settings, folder))
             link = Link(child.pipes, child, board)
         else:
-            streams = await stack.enter_async_context(open_remote(settings, name))
+            streams = await stack.enter_async_context(
+                open_remote(settings, name, lambda token: board.secrets().learn(token))
+            )
             link = Link(JSONRPCDispatcher[Any](*streams), None, board)
         tasks = await stack.enter_async_context(anyio.create_task_group())
         await tasks.start(link.run)

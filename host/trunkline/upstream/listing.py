@@ -3,14 +3,14 @@
 import json
 import logging
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from trunkline_common.json_values import Json, as_object, digest
 
 log = logging.getLogger(__name__)
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Listing:
     capabilities: Json
     instructions: str | None
     tools: list[object]
+    unaccepted: dict[str, Json | None] = field(default_factory=dict[str, Json | None])
+    """The pinned definition of each tool that differs from it. None for one that is new."""
 
 
 class Notes:

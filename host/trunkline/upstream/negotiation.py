@@ -26,7 +26,9 @@ class DiedOnProbe(Fault):
     """Some old servers exit when they see a method that they do not know."""
 
 
-async def negotiate(link: Link, *, probe: bool) -> None:
+async def negotiate(link: Link, *, probe: bool, revision: str | None = None) -> None:
+    if revision:
+        return await _insist_on(link, revision)
     if not probe:
         link.shuns_probe = True
         return await _adopt_handshake(link, await _initialize(link))
@@ -70,6 +72,16 @@ async def list_all(link: Link, method: str, key: str, meta: Json | None = None) 
     raise CannotStart(f"its {method} goes on past {MAX_PAGES} pages or {MAX_ITEMS} entries")
 
 
+async def _insist_on(link: Link, revision: str) -> None:
+    if revision in MODERN_PROTOCOL_VERSIONS:
+        offer = await _discover(link)
+        if revision in as_array(offer.get("supportedVersions")):
+            return _adopt(link, revision, offer)
+    elif (answer := await _initialize(link, revision)).get("protocolVersion") == revision:
+        return await _adopt_handshake(link, answer)
+    raise CannotStart(f"it does not speak revision {revision}, which its `protocol` names")
+
+
 async def _discover(link: Link, *, again: bool = True) -> Json:
     """The server's offer, or nothing if it is from before `server/discover`."""
     try:
@@ -99,9 +111,9 @@ def _shared_version(offer: Json) -> str | None:
     return next((ours for ours in reversed(MODERN_PROTOCOL_VERSIONS) if ours in theirs), None)
 
 
-async def _initialize(link: Link) -> Json:
+async def _initialize(link: Link, revision: str = LATEST_HANDSHAKE_VERSION) -> Json:
     params: Json = {
-        "protocolVersion": LATEST_HANDSHAKE_VERSION,
+        "protocolVersion": revision,
         "capabilities": link.declared,
         "clientInfo": CLIENT_INFO,
     }

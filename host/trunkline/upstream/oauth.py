@@ -15,9 +15,8 @@ from platformdirs import user_data_path
 from pydantic import TypeAdapter, ValidationError
 
 from trunkline.registry.schema import OAuthSettings, ServerSettings
-from trunkline.upstream.exchange import exchange
+from trunkline.upstream.exchange import OVER_SSE, exchange
 from trunkline.upstream.faults import Lost, NotSent, Rejected
-from trunkline.upstream.sse import OVER_SSE
 
 _USER = "local"
 _CHALLENGE = TypeAdapter(sdk.Challenge)
@@ -102,8 +101,8 @@ class _NoTokenToResume(Lost, sdk.OAuthError):
 class SignedIn(httpx2.Auth):
     """Sends the stored token, refreshed if need be. It never opens a browser."""
 
-    def __init__(self, account: Account, name: str) -> None:
-        self._account, self._name = account, name
+    def __init__(self, account: Account, name: str, on_token: Callable[[str], None]) -> None:
+        self._account, self._name, self._on_token = account, name, on_token
 
     async def async_auth_flow(
         self, request: httpx2.Request
@@ -118,6 +117,7 @@ class SignedIn(httpx2.Auth):
                     while True:
                         if token := signed.headers.get("Authorization"):
                             request.headers["Authorization"] = token
+                            self._on_token(token.rpartition(" ")[2])
                         signed = await flow.asend((yield request))
         except sdk.OAuthError as error:
             raise await self._fault(error) from None

@@ -22,8 +22,8 @@ from mcp.shared.transport_context import TransportContext
 from pydantic_core import to_json
 
 from trunkline.upstream.channel import PROGRESS
-from trunkline.upstream.faults import NotSent
-from trunkline.upstream.lines import Lines, parse_line
+from trunkline.upstream.faults import Lost, NotSent
+from trunkline.upstream.lines import Lines, finite, parse_line
 from trunkline_common.json_values import Json, as_object, is_object
 
 log = logging.getLogger(__name__)
@@ -130,7 +130,7 @@ class Pipes:
             if isinstance(which, str | int) and (task := self._serving.pop(which, None)):
                 task.cancel()
         elif method == PROGRESS:
-            self._progressed(as_object(params))
+            self._progressed(finite(as_object(params)))
         elif not (intercept and intercept(method, params)):
             self._spawn(_contained(on_notify(Request(self, None, None), method, params)))
 
@@ -139,12 +139,14 @@ class Pipes:
         result, error = message.get("result"), as_object(message.get("error"))
         if answer is None or answer.done():
             return
-        if is_object(result):
+        if is_object(result) and not message.get("error"):
             answer.set_result(result)
-        elif isinstance(error.get("code"), int):
+        elif not result and isinstance(error.get("code"), int):
             answer.set_exception(
-                MCPError(error["code"], str(error.get("message")), error.get("data"))
+                MCPError(error["code"], str(error.get("message")), finite(error).get("data"))
             )
+        elif message.keys() & {"result", "error"}:
+            answer.set_exception(Lost("its answer was neither a result nor an error of JSON-RPC"))
 
     def _progressed(self, params: Json) -> None:
         _, tell = self._pending.get(str(params.get("progressToken")), (None, None))
@@ -200,6 +202,8 @@ class Request:
             return await self.pipes.send_raw_request(method, params, opts)
         except NotSent:
             raise ConnectionClosedError(types.CONNECTION_CLOSED, "Connection closed") from None
+        except Lost:
+            raise MCPError(types.INVALID_PARAMS, "The client's answer is malformed.") from None
 
     async def notify(self, method: str, params: _Params, opts: CallOptions | None = None) -> None:
         await self.pipes.notify(method, params)

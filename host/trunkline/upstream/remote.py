@@ -1,7 +1,7 @@
 """A server at a URL: the HTTP client, and the choice of transport."""
 
 import ssl
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
 from typing import Any
@@ -11,7 +11,7 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
 from trunkline.registry.schema import ServerSettings
-from trunkline.upstream.exchange import Exchange, exchange, observe
+from trunkline.upstream.exchange import Exchange, Observer, exchange
 from trunkline.upstream.faults import MAX_MESSAGE_BYTES
 from trunkline.upstream.sse import Fallback, SseChannel
 
@@ -20,11 +20,12 @@ __all__ = ["Exchange", "exchange", "open_remote", "trust"]
 
 @asynccontextmanager
 async def open_remote(
-    settings: ServerSettings, name: str = "NAME"
+    settings: ServerSettings, name: str = "NAME", on_token: Callable[[str], None] = lambda _: None
 ) -> AsyncGenerator[tuple[Any, Any]]:
     """The streams to read and write. `name` is the server's key, for the advice to sign in."""
     url = settings.url or ""
-    async with _client(settings, name) as client, aclosing(SseChannel(client, url)) as sse:
+    client = _client(settings, name, on_token)
+    async with client, aclosing(SseChannel(client, url)) as sse:
         if settings.transport == "sse":
             with anyio.fail_after(settings.start_timeout):
                 await sse.connect()
@@ -46,12 +47,14 @@ def trust() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-def _client(settings: ServerSettings, name: str) -> httpx2.AsyncClient:
+def _client(
+    settings: ServerSettings, name: str, on_token: Callable[[str], None]
+) -> httpx2.AsyncClient:
     auth = None
     if settings.oauth:
         from trunkline.upstream.oauth import Account, SignedIn
 
-        auth = SignedIn(Account(settings, trust()), name)
+        auth = SignedIn(Account(settings, trust()), name, on_token)
     return httpx2.AsyncClient(
         auth=auth,
         headers=settings.headers,
@@ -60,5 +63,5 @@ def _client(settings: ServerSettings, name: str) -> httpx2.AsyncClient:
         # Servers drop idle connections after 5 s or so. A write sent on one just as it
         # closes would have an unknown outcome, so we let go first.
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
-        event_hooks={"response": [observe]},
+        event_hooks={"response": [Observer()]},
     )

@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import anyio
@@ -13,22 +13,43 @@ from mcp import MCPError
 from mcp.shared.dispatcher import ProgressFnT
 
 from trunkline.registry.schema import ServerSettings
+from trunkline.registry.secrets import Secrets
 from trunkline.upstream.channel import Channel
 from trunkline.upstream.faults import CannotStart, Fault, SessionGone
 from trunkline.upstream.line import Line, Plan
 from trunkline.upstream.link import Link, open_link
 from trunkline.upstream.listing import Listing, Notes
 from trunkline.upstream.negotiation import list_all
+from trunkline.upstream.roots import Roots
 from trunkline.upstream.switchboard import Switchboard
 from trunkline.upstream.watching import listen_for_changes
 from trunkline_common.json_values import Json, as_object, compact
+from trunkline_common.serving.caller import PRINCIPAL_KEY
 
 log = logging.getLogger(__name__)
 
 _SESSION_TRIES = 10
 _OLD_FOR_SECONDS = 86_400
 """How long a server that fell over the probe, or ignored it, is not probed again."""
-_CONNECTION = {"command", "args", "env", "url", "headers", "transport", "oauth"}
+_CONNECTION = {
+    "command",
+    "args",
+    "env",
+    "url",
+    "headers",
+    "transport",
+    "oauth",
+    "roots",
+    "protocol",
+}
+_POLL_SECONDS = 30
+_REFRESH_WAIT_SECONDS = 5
+
+Unaccepted = dict[str, Json | None]
+
+
+async def _nothing_pinned(_server: "Server", _listing: Listing) -> Unaccepted:
+    return {}
 
 
 @dataclass
@@ -38,6 +59,11 @@ class Surroundings:
     notes: Notes
     on_change: Callable[["Server", str], None]
     """Told "tools", "prompts" or "resources"."""
+    secrets: Secrets
+    compare: Callable[["Server", Listing], Awaitable[Unaccepted]] = _nothing_pinned
+    """Holds a list of tools against the pins, before anyone sees it."""
+    max_listing_age: float = _POLL_SECONDS
+    """Seconds for which a remote server's list is believed. It may be redeployed unannounced."""
     client: Channel | None = None
     """The gateway's one client, on stdio. Servers start with its capabilities."""
     own_listeners: list[Callable[["Server", str, str], None]] = field(
@@ -59,8 +85,11 @@ class Server:
         folder: Path,
         disabled: str | None,
         around: Surroundings,
+        roots: Roots = Roots(),  # noqa: B008 (it is frozen)
     ) -> None:
-        self.name, self.settings, self.disabled = name, settings, disabled
+        self.name, self.settings, self.disabled, self.roots = name, settings, disabled, roots
+        self.id, self.identified = name, False
+        """What the store knows it by, once that is looked up. It outlasts a rename of the key."""
         self.connection = connection_of(settings, folder)
         self.notes = around.notes.about([name, self.connection])
         self.listing: Listing | None = None
@@ -70,6 +99,8 @@ class Server:
         self._home_taken = False
         self._own_lines: dict[tuple[str, str], Line] = {}
         self._relisting: asyncio.Task[None] | None = None
+        self._refreshing: asyncio.Task[None] | None = None
+        self._listed_at = 0.0
         self._stale: set[Link] = set()
         self._own_tools: dict[Link, list[object]] = {}
         """An old server may offer more in one session, such as to a client that can elicit."""
@@ -81,6 +112,10 @@ class Server:
     @property
     def error(self) -> str | None:
         return self.disabled or self._home.error
+
+    @property
+    def secrets(self) -> Secrets:
+        return self._around.secrets
 
     @property
     def last_words(self) -> str:
@@ -96,11 +131,49 @@ class Server:
         """Whether it is not running, and what it last listed is known."""
         return self.listing is not None and self._home.live is None
 
+    @property
+    def reads_caller(self) -> bool:
+        """Whether it declares that it applies the caller's scopes and attributes."""
+        declared = self.listing.capabilities if self.listing else {}
+        return any(
+            PRINCIPAL_KEY in as_object(declared.get(key)) for key in ("extensions", "experimental")
+        )
+
+    @property
+    def is_told_the_caller(self) -> bool:
+        if self.settings.forward_principal is not None:
+            return self.settings.forward_principal
+        return self.settings.command is not None and self.reads_caller
+
+    async def refresh(self, max_age: float | None = None) -> None:
+        """List a running remote server's tools again, if its list is too old to be believed."""
+        link = self._home.live
+        if link is None or link.child:
+            return
+        if max_age is None:
+            max_age = self._around.max_listing_age
+        if self._refreshing is None and time.monotonic() - self._listed_at > max_age:
+            self._refreshing = asyncio.create_task(self._refresh(link))
+        if self._refreshing:
+            await asyncio.wait([self._refreshing], timeout=_REFRESH_WAIT_SECONDS)
+
+    async def review(self) -> None:
+        """Hold its tools against the pins again, which another process may have changed."""
+        if listing := self.listing:
+            unaccepted = await self._around.compare(self, listing)
+            if self.listing is listing:
+                await self._publish(replace(listing, unaccepted=unaccepted))
+
     def recall(self) -> None:
         """Take the listing of an earlier run, until the server is started and says otherwise."""
         if self.listing is None and not self.disabled:
-            with suppress(TypeError):
-                self.listing = Listing(**self.notes.get("listing"))
+            self.listing = self.noted_listing()
+
+    def noted_listing(self) -> Listing | None:
+        try:
+            return Listing(**self.notes.get("listing"))
+        except TypeError:
+            return None
 
     async def link(self, channel: Channel | None = None) -> Link:
         """The live link for a caller, with `listing` up to date. Raises `CannotStart`."""
@@ -123,12 +196,21 @@ class Server:
         channel: Channel | None = None,
         on_progress: ProgressFnT | None = None,
         headers: Mapping[str, str] | None = None,
+        once: bool = False,
+        before_sending: Callable[[], None] = lambda: None,
     ) -> Json:
+        """`before_sending` may raise `NotSent`. A server that started anew may list other tools."""
         for _ in range(_SESSION_TRIES):
             link = await self.link(channel)
+            before_sending()
             with suppress(SessionGone):  # nothing ran, so even a write may be sent again
                 return await link.request(
-                    method, params, channel=channel, on_progress=on_progress, headers=headers
+                    method,
+                    params,
+                    channel=channel,
+                    on_progress=on_progress,
+                    headers=headers,
+                    once=once,
                 )
         raise SessionGone("it keeps forgetting our session")
 
@@ -139,23 +221,25 @@ class Server:
                 await link.notify("notifications/roots/list_changed")
 
     async def close(self) -> None:
-        if self._relisting:
-            self._relisting.cancel()
+        for task in filter(None, (self._relisting, self._refreshing)):
+            task.cancel()
         await asyncio.gather(*(line.close() for line in {self._home, *self._own_lines.values()}))
 
     def _line_of(self, channel: Channel) -> Line:
         """An old server keeps state by session, and cannot say whose request it asks about."""
-        key = (channel.principal, compact(channel.capabilities))
+        declared = self.roots.capabilities(channel)
+        key = (channel.principal, compact(declared))
         if key not in self._own_lines:
             home = self._home.live
-            fits = not self._home_taken and home and home.declared == channel.capabilities
+            fits = not self._home_taken and home and home.declared == declared
             self._own_lines[key] = self._home if fits else Line(self._plan(channel))
             self._home_taken |= bool(fits)
         return self._own_lines[key]
 
     def _plan(self, owner: Channel | None) -> Plan:
         def open_() -> AbstractAsyncContextManager[Link]:
-            board = Switchboard(owner or self._around.client, self._noticed)
+            client = owner or self._around.client
+            board = Switchboard(client, self._noticed, self.roots, lambda: self.secrets)
             return open_link(self.name, self.settings, self._folder, board)
 
         async def prepare(link: Link) -> None:
@@ -167,11 +251,38 @@ class Server:
         async def attend(link: Link) -> None:
             if self._stale:
                 self._noticed(link, "tools")
-            await listen_for_changes(link, lambda kind: self._noticed(link, kind))
+            listening = listen_for_changes(link, lambda kind: self._noticed(link, kind))
+            await (listening if owner or link.child else asyncio.gather(listening, self._poll()))
 
         return Plan(
-            lambda: self.settings, open_, lambda: not owner and self._probes(), prepare, attend
+            lambda: self.settings,
+            open_,
+            lambda: not owner and self._probes(),
+            prepare,
+            attend,
+            lambda text: self.secrets.all.text(text),
         )
+
+    async def _poll(self) -> None:
+        """So that clients hear of a change. A server that is to stop when idle is left alone."""
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            if not self.settings.idle_seconds:
+                await self.refresh(_POLL_SECONDS / 2)
+
+    async def _refresh(self, link: Link) -> None:
+        try:
+            with anyio.fail_after(self.settings.timeout):
+                await self._list(link)
+        except (Fault, MCPError, TimeoutError) as error:  # its calls will say what is wrong
+            log.debug("%s did not list its tools again: %s", self.name, error)
+            self._listed_at = time.monotonic()
+        finally:
+            self._refreshing = None
+
+    def doubt_listing(self) -> None:
+        """A call failed in a way that a redeployment would explain."""
+        self._listed_at = min(self._listed_at, time.monotonic() - self._around.max_listing_age + 1)
 
     def _probes(self) -> bool:
         return self.notes.get("old").get("until", 0) < time.time()
@@ -189,6 +300,11 @@ class Server:
             names = {str(as_object(tool).get("name")) for tool in tools}
             tools += [tool for tool in more if str(as_object(tool).get("name")) not in names]
         listing = Listing(link.protocol or "", link.capabilities, link.instructions, tools)
+        listing = replace(listing, unaccepted=await self._around.compare(self, listing))
+        self._listed_at = time.monotonic()
+        await self._publish(listing)
+
+    async def _publish(self, listing: Listing) -> None:
         if listing != self.listing:
             self.listing = listing
             self._around.on_change(self, "tools")

@@ -13,7 +13,7 @@ import httpx2
 from mcp import MCPError, types
 from mcp.shared.message import SessionMessage
 
-from trunkline.upstream.exchange import Exchange, exchange
+from trunkline.upstream.exchange import OVER_SSE, Exchange, exchange
 from trunkline.upstream.faults import (
     MAX_MESSAGE_BYTES,
     CannotStart,
@@ -25,9 +25,6 @@ from trunkline.upstream.faults import (
 from trunkline.upstream.lines import LineReader
 
 log = logging.getLogger(__name__)
-
-OVER_SSE = "trunkline.sse"
-"""Marks this transport's requests, which stay on the server's origin but not at its URL."""
 
 _MAX_REDIRECTS = 5
 _FALLBACK_SECONDS = 10
@@ -122,11 +119,11 @@ class SseChannel:
         status = response.status_code
         if status in (404, 410):
             raise SessionGone("it no longer knows our session")
+        if status in (301, 302, 303):  # it may follow the work, so only the stream can tell
+            return
         if Exchange(status).fault(None):  # the link works it out from the exchange, and stays up
             raise MCPError(types.INTERNAL_ERROR, f"it answered HTTP {status}")
-        if status >= 400 or status in (307, 308):
-            raise NotSent(f"it did not take the message (HTTP {status})")
-        # Any other redirect may follow the work, so only the stream can tell.
+        raise NotSent(f"it did not take the message (HTTP {status})")
 
     async def _request(
         self, method: str, url: httpx2.URL | str, accept: str, body: bytes | None = None

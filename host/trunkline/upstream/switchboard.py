@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 from mcp import MCPError, types
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 
+from trunkline.registry.secrets import Secrets
 from trunkline.upstream.channel import QUESTIONS, Channel
+from trunkline.upstream.lines import finite
+from trunkline.upstream.roots import Roots
 from trunkline_common.json_values import Json, as_object
 
 if TYPE_CHECKING:
@@ -26,7 +29,14 @@ _sender: ContextVar[Channel | None] = ContextVar("sender", default=None)
 
 
 class Switchboard:
-    def __init__(self, owner: Channel | None, on_change: Callable[["Link", str], None]) -> None:
+    def __init__(
+        self,
+        owner: Channel | None,
+        on_change: Callable[["Link", str], None],
+        roots: Roots,
+        secrets: Callable[[], Secrets],
+    ) -> None:
+        self.roots, self.secrets = roots, secrets
         self.owner = owner
         """The client whose link this is, if it is one client's."""
         self.streams: dict[object, Callable[[str, Json], None]] = {}
@@ -56,17 +66,20 @@ class Switchboard:
         if method == "ping":
             return {}
         channel = self._addressee()
-        if channel is None or QUESTIONS.get(method) not in channel.capabilities:
+        if QUESTIONS.get(method) not in self.roots.capabilities(channel):
             raise MCPError(types.METHOD_NOT_FOUND, f"This client does not take {method}.")
-        return (await channel.ask({"only": {"method": method, "params": params or {}}}))["only"]
+        masked = self.secrets().credentials.answer(finite(dict(params or {})))
+        return (await self.roots.ask(channel, {"only": {"method": method, "params": masked}}))[
+            "only"
+        ]
 
     async def told(self, _: object, method: str, params: Mapping[str, Any] | None) -> None:
         if channel := self._addressee():
-            channel.tell(method, dict(params or {}))
+            channel.tell(method, self.secrets().all.answer(finite(dict(params or {}))))
 
     def intercept(self, link: "Link", method: str, given: Mapping[str, Any] | None) -> bool:
         """Take notifications in order. False leaves one to `told`, in its request's context."""
-        params = dict(given or {})
+        params = self.secrets().credentials.answer(dict(given or {}))
         stream = as_object(params.get("_meta")).get(SUBSCRIPTION_ID_META_KEY)
         if isinstance(stream, str) and stream in self.streams:
             self.streams[stream](method, params)

@@ -1,5 +1,6 @@
 """Finding a tool, and calling it by form."""
 
+import re
 import secrets
 
 from starlette.responses import Response
@@ -46,7 +47,7 @@ async def show(visit: Visit) -> Response:
     approval = await visit.attendant.approval(visit.who, id_) if id_ else None
     fields = forms.fields_of(tool["inputSchema"], approval and approval["arguments"])
     for field in fields:
-        if "***" in "".join(field.entered):
+        if re.search(r"\*\*\*|\$\{\w+\}", "".join(field.entered)):
             field.entered, field.error = [], "This is masked on record. Enter it again as it was."
     return await _page(visit, tool, fields, secrets.token_urlsafe(18))
 

@@ -26,13 +26,6 @@ GATEWAY = "trunkline"
 
 _REFERENCE = re.compile(r"\$\{([^{}]+)\}|\$([A-Za-z_]\w*)", re.ASCII)
 _WITH_DEFAULT = re.compile(r"([A-Za-z_]\w*)(?::-(.*))?", re.DOTALL)
-_SECRET_NAME = re.compile(
-    r"token|secret|passw|passphrase|credential|auth(?!or(?!i[sz]))|cookie|connection.?string|"
-    r"key(?![a-z])|(?<![a-z])(pat|pass|pwd|dsn)(?![a-z])",
-    re.IGNORECASE,
-)
-_SCHEME = re.compile(r"\A(bearer|basic|token) +", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _SERVE = re.compile(
     r"(?<![\w-])trunkline(\.exe|\.cli|[/\\]__main__\.py|[@:=<>~\[]\S*)?[\"']?(\s+--)?\s+[\"']?serve\b",
     re.IGNORECASE,
@@ -70,7 +63,6 @@ class Entry:
         """It names the open project, which only the IDE knows."""
         self._problems: dict[Place, str] = {}
         self.settings = self._translate()
-        self._note_secrets()
 
     @cached_property
     def limits(self) -> Limits:
@@ -267,17 +259,3 @@ class Entry:
         if (value := self._optional(name)) is None:
             self._problems[place] = unset_reason(name)
         return value or ""
-
-    def _note_secrets(self) -> None:
-        named = [*as_object(self.settings.get("oauth")).items(), ("url", self.settings.get("url"))]
-        for key in ("env", "headers"):
-            named += as_object(self.settings.get(key)).items()
-        for name, value in named:
-            if not isinstance(value, str):
-                continue
-            if password := _URL_PASSWORD.search(value):
-                secret = password[1]
-            else:
-                secret = _SCHEME.sub("", value) if _SECRET_NAME.search(name) else ""
-            if secret and secret not in self.secrets.values():
-                self.secrets[f"{self.name}.{name}"] = secret

@@ -1,0 +1,54 @@
+"""A write on its way through the journal."""
+
+import uuid
+from dataclasses import dataclass
+from datetime import timedelta
+
+from trunkline.calls.call import Cleared
+from trunkline.store.rows import CLOCK_ERROR, Earlier, Identity
+from trunkline_common.json_values import Json, digest
+
+
+@dataclass
+class Write:
+    """A call that changes something, with what the journal knows it by."""
+
+    call: Cleared
+    identity: Identity
+    idempotency_value: str | None
+    look_first: bool
+    """Otherwise `begin`, which looks too, is tried at once."""
+    resumes: Earlier | None = None
+    """The unknown write that this one sends again, under the same idempotency value."""
+
+    @property
+    def id(self) -> str:
+        return self.call.trail.id
+
+    @property
+    def sent_value(self) -> str | None:
+        return self.resumes.idempotency_value if self.resumes else self.idempotency_value
+
+    @property
+    def arguments(self) -> Json:
+        name = self.call.tool.idempotency_key
+        return self.call.arguments | ({name: self.sent_value} if name else {})
+
+
+def new_write(call: Cleared, hold_seconds: float, *, replicated: bool, look_first: bool) -> Write:
+    caller, fingerprint, place = call.caller, call.fingerprint, call.take_place()
+    batch = caller.batch or caller.key
+    identity = Identity(
+        fingerprint,
+        retry_key=f"{fingerprint[:32]}/{place}",
+        replay_key=None if caller.key is None else digest([fingerprint, caller.key, place]),
+        batch=batch and digest(batch)[:32],
+        arrived=caller.arrived,
+        hold=timedelta(seconds=hold_seconds),
+        clock_error=CLOCK_ERROR if replicated else timedelta(),
+        joins=not call.tool.settings.repeatable,
+        idempotent=call.tool.idempotency_key is not None,
+        taken=frozenset(caller.repeated),
+    )
+    value = str(uuid.uuid4()) if identity.idempotent else None
+    return Write(call, identity, value, look_first)

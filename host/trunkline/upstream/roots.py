@@ -1,0 +1,47 @@
+"""Which roots a server is told of: the registry's, its client's, or none."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcp import MCPError, types
+
+from trunkline.upstream.channel import QUESTIONS, Channel
+from trunkline_common.json_values import Json, as_object
+
+_LIST = "roots/list"
+
+
+@dataclass(frozen=True)
+class Roots:
+    """A server's `roots` setting. Every question from that server goes through here."""
+
+    folders: tuple[Path, ...] | None = None
+    of_any_client: bool = False
+
+    def capabilities(self, channel: Channel | None) -> Json:
+        """The client capabilities that the server is told of."""
+        theirs = channel.capabilities if channel else {}
+        if self.folders is not None:
+            return theirs | {"roots": {}}
+        # A root is a path on this machine. A remote caller must not choose what a server opens.
+        if "roots" in theirs and channel and not (channel.on_stdio or self.of_any_client):
+            return {name: details for name, details in theirs.items() if name != "roots"}
+        return theirs
+
+    async def ask(self, channel: Channel | None, questions: dict[str, Json]) -> dict[str, Json]:
+        """The answers, from the registry or the client. Raises `MCPError` if there are none."""
+        for_roots = [key for key, q in questions.items() if as_object(q).get("method") == _LIST]
+        answers: dict[str, Json] = {}
+        if self.folders is not None:
+            roots = [{"uri": folder.as_uri(), "name": folder.name} for folder in self.folders]
+            answers = {key: {"roots": roots} for key in for_roots}
+        elif for_roots and channel and QUESTIONS[_LIST] not in self.capabilities(channel):
+            said = "it needs roots, which it gets from a stdio client or from its `roots` setting"
+            data: Json = {"requiredCapabilities": {"roots": {}}}
+            raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, said, data)
+        if others := {key: q for key, q in questions.items() if key not in answers}:
+            if channel is None:
+                said = "it needs input from a person, which cannot be asked for here"
+                raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, said)
+            answers |= await channel.ask(others)
+        return answers
