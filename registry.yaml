@@ -7,7 +7,6 @@ servers:
     description: IT support tickets and incidents (工单)
     command: trunkline-tickets
     args: [serve, --db, .trunkline/tickets.db, --seed, examples/company/tickets.jsonl]
-    forward_principal: true
     tools:
       # A write whose answer is lost is sent again under one request id, and runs once.
       create_ticket: &once {idempotency_key: request_id, status_tool: get_request_status}
@@ -17,12 +16,10 @@ servers:
     description: Runbooks and company policies (知识库, 制度, 手册)
     command: trunkline-knowledge
     args: [serve, --db, .trunkline/knowledge.db, --seed, examples/company/knowledge]
-    forward_principal: true
   suppliers:
     description: Suppliers, their risk, contracts and payments (供应商, 合同, 付款)
     command: trunkline-suppliers
     args: [serve, --db, .trunkline/suppliers.db, --seed, examples/company/purchasing]
-    forward_principal: true
     tools:
       query_supplier_risk: {keywords: [供应商风险]}
       approve_payment:

@@ -11,7 +11,6 @@ servers:
   tickets:
     command: trunkline-tickets
     args: [serve, --db, "${STORE}", --seed, examples/company/tickets.jsonl]
-    forward_principal: true
     tools:
       create_ticket: &once {idempotency_key: request_id, status_tool: get_request_status}
       update_ticket: *once
@@ -19,11 +18,9 @@ servers:
   knowledge:
     command: trunkline-knowledge
     args: [serve, --db, "${STORE}", --seed, examples/company/knowledge]
-    forward_principal: true
   suppliers:
     command: trunkline-suppliers
     args: [serve, --db, "${STORE}", --seed, examples/company/purchasing]
-    forward_principal: true
     tools: {approve_payment: *once, set_supplier_status: *once}
 
 principals:

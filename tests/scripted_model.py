@@ -25,7 +25,7 @@ class Turn:
     thought: str = ""
     """It is signed, and must come back with its calls."""
     ending: str = "whole"
-    """Or `length` (out of tokens), or `dropped` (the stream stops before its last events)."""
+    """Or `length` (out of tokens), `refusal`, or `dropped` (the stream stops before its end)."""
     status: int = 200
     raw: str | None = None
     """The whole body, in place of a stream."""
@@ -164,7 +164,7 @@ class _Handler(BaseHTTPRequestHandler):
             model.count += 1
         turn = turn(request) if callable(turn) else turn
         if turn.status != 200:
-            return self.refuse(turn.status, "scripted")
+            return self.refuse(turn.status, turn.text or "scripted")
         if turn.raw is not None:
             return self.reply(200, "text/event-stream", turn.raw)
         made = [
@@ -241,7 +241,8 @@ def _write_chat(turn, made, _, tokens):
         for half in _halves(arguments):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": half}}]})
     if turn.ending != "dropped":
-        yield chunk({}, "length" if turn.ending == "length" else "tool_calls" if made else "stop")
+        reasons = {"length": "length", "refusal": "content_filter"}
+        yield chunk({}, reasons.get(turn.ending, "tool_calls" if made else "stop"))
         usage = {"prompt_tokens": tokens, "completion_tokens": 10, "total_tokens": tokens + 10}
         yield head | {"choices": [], "usage": usage}
         yield "[DONE]"
@@ -299,12 +300,11 @@ def _write_responses(turn, made, signature, tokens):
         events += [(kind, where | {"item_id": item["id"]} | delta) for kind, delta in deltas]
         events.append(("output_item.done", where | {"item": item | whole}))
     if turn.ending != "dropped":
-        status = "incomplete" if turn.ending == "length" else "completed"
+        reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(turn.ending)
+        status = "incomplete" if reason else "completed"
         response |= {
             "status": status,
-            "incomplete_details": {"reason": "max_output_tokens"}
-            if status != "completed"
-            else None,
+            "incomplete_details": reason and {"reason": reason},
             "output": [item | whole for item, _, whole in items],
             "usage": {"input_tokens": tokens, "output_tokens": 10, "total_tokens": tokens + 10},
         }
@@ -349,7 +349,8 @@ def _write_anthropic(turn, made, signature, tokens):
         yield from ({"type": "content_block_delta", "index": index, "delta": d} for d in deltas)
         yield {"type": "content_block_stop", "index": index}
     if turn.ending != "dropped":
-        reason = "max_tokens" if turn.ending == "length" else "tool_use" if made else "end_turn"
+        reasons = {"length": "max_tokens", "refusal": "refusal"}
+        reason = reasons.get(turn.ending, "tool_use" if made else "end_turn")
         delta = {"stop_reason": reason, "stop_sequence": None}
         yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": 10}}
         yield {"type": "message_stop"}
@@ -393,7 +394,8 @@ def _write_google(turn, made, signature, tokens):
     for number, part in enumerate(parts or [{"text": ""}], 1):
         candidate = {"content": {"role": "model", "parts": [part]}}
         if number >= len(parts) and turn.ending != "dropped":
-            candidate["finishReason"] = "MAX_TOKENS" if turn.ending == "length" else "STOP"
+            reasons = {"length": "MAX_TOKENS", "refusal": "SAFETY"}
+            candidate["finishReason"] = reasons.get(turn.ending, "STOP")
         yield {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "scripted"}
 
 

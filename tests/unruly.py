@@ -58,7 +58,7 @@ def call(params, emit):
     """`acts` says what to do on the first, second, ... time that these arguments arrive."""
     name, arguments = params["name"], params.get("arguments", {})
     with lock:
-        before = sum(entry["arguments"] == arguments for entry in noted("call"))
+        before = sum((e["name"], e["arguments"]) == (name, arguments) for e in noted("call"))
         note("call", name=name, arguments=arguments)
         act = [*arguments.get("acts", []), *[None] * (before + 1)][before]
         key = arguments.get("request_id")
@@ -85,6 +85,11 @@ def call(params, emit):
             return text("the tape is jammed") | {"isError": True}
         case "picture":
             return {"content": [PNG]}
+        case "null":
+            return None
+        case "no number":
+            data = {"n": 1, "mean": float("nan"), "ratios": [float("inf"), float("-inf")]}
+            return {"content": [], "structuredContent": data}
         case "half a pair":
             return text("cut \ud83d")
         case "grow":

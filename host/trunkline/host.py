@@ -98,7 +98,8 @@ class Host:
         caller = Caller(self._principals.named(principal), _checked(key), approve, shorten=True)
         dialect, asked = read_calls(reply)
         calls = [
-            Call(caller, one.name, one.arguments, one.id, one.cut_off, one.refused) for one in asked
+            Call(caller, one.name, one.arguments, one.id, one.cut_off, one.objection)
+            for one in asked
         ]
         results = await self._path.run_all(calls)
         for one, result in zip(asked, results, strict=True):

@@ -58,7 +58,7 @@ class Parts:
         self.folder = (
             registry.locate(".trunkline") if "://" in store else registry.locate(store).parent
         )
-        self.store = Store(store if "://" in store else registry.locate(store))
+        self.store = Store(store if "://" in store else registry.locate(store), self.folder)
         self._notes = Notes(self.folder / "cache")
         self.catalog = Catalog(registry, self._notes, lazy=lazy)
         rules = self._rules(registry)

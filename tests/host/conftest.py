@@ -1,5 +1,8 @@
+from datetime import datetime, timedelta
+
 import pytest
 
+from ledger import Ledger
 from workspace import Workspace
 
 
@@ -16,3 +19,22 @@ def space(tmp_path, monkeypatch):
 def both_stores(space, db):
     if isinstance(db, str):
         space.defaults["store"] = db
+
+
+@pytest.fixture
+def ledger():
+    with Ledger() as server:
+        yield server
+
+
+@pytest.fixture
+def advance(monkeypatch):
+    """Moves the clock of the hosts in this process on by so many seconds."""
+
+    ahead = [timedelta()]
+
+    def advance(seconds):
+        ahead[0] += timedelta(seconds=seconds)
+
+    monkeypatch.setattr("trunkline.store.rows._clock", lambda zone: datetime.now(zone) + ahead[0])
+    return advance

@@ -251,3 +251,11 @@ async def test_a_model_is_not_shown_far_limits_but_is_held_to_them(space):
     ):
         assert (await host.ask("Say")).calls[0]["status"] == "INVALID_ARGUMENT"
     assert model.sent()[0].tools["u__say"]["properties"] == fields | {"text": {"type": "string"}}
+
+
+async def test_calls_past_the_limit_of_one_reply_are_refused_and_stated(space):
+    script = calls(*(say(str(n)) for n in range(50)), PAY), says("Paid.")
+    async with agent(space, *script) as (host, model):
+        run = await host.ask("Pay")
+    assert "Make this one again" in model.sent()[-1].results[-1]
+    assert "- Not done: u__pay(amount=5)" in run.answer and not space.noted("effect")

@@ -73,3 +73,11 @@ async def test_a_providers_faults_end_in_an_answer_or_a_reason(space, provider):
                 run = await host.ask("Hello")
                 assert run.state == "FAILED"
                 assert run.reason.startswith("The model failed"), turn
+
+
+async def test_no_call_of_a_reply_that_ended_in_a_refusal_is_run(space, provider):
+    with ScriptedModel(main=[calls(("u__pay", {"amount": 5}), ending="refusal")]) as model:
+        async with space.open(models=model.settings(provider)) as host:
+            run = await host.ask("Pay")
+    assert (run.state, space.noted("call")) == ("FAILED", [])
+    assert "refusal" in run.reason

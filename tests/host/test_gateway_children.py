@@ -52,7 +52,7 @@ async def test_no_child_outlives_the_gateway(space, ending):
     for name in people:
         async with connect(url, "new", name, able=False) as ide:
             assert await ide.call("u__say", text=name) == name
-    assert len(pids(space)) == 2  # an old server has a process for each principal
+    assert len(pids(space)) == 3  # one lists its tools, and each principal has their own
     gateway.send_signal(ending)
     gateway.wait(30)
     eventually(lambda: not any(map(is_running, pids(space))))

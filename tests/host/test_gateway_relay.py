@@ -181,12 +181,14 @@ async def test_a_change_in_one_principals_session_is_not_told_to_another(team, e
         assert f"old__private_{era}" not in await bob.names("resources")
 
 
-async def test_a_change_in_one_session_takes_no_tool_from_another(team):
+async def test_a_tool_that_is_added_in_one_session_is_that_principals_alone(team):
     async with connect(team.url, "old", "ann") as ann, connect(team.url, "old", "bob") as bob:
         for ide in (ann, bob):
             await ide.call("old__grow", kind="tools", name=f"of_{ide.name}")
         for ide in (ann, bob):
             assert await ide.call(f"old__of_{ide.name}") == "reported"
+        assert "old__of_ann" not in await bob.names("tools")
+        assert await bob.code("old__of_ann") == "PERMISSION_DENIED"
 
 
 @each_client

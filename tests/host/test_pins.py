@@ -4,7 +4,7 @@ import pytest
 
 from trunkline import Failure
 from trunkline_common.errors import UsageError
-from workspace import code_of
+from workspace import code_of, until
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "string"}}}
 LOOK = {"name": "look", "description": "Look it up.", "inputSchema": SCHEMA}
@@ -91,3 +91,60 @@ async def test_accepting_covers_what_was_listed_and_not_a_later_change(pinned):
         await host.accept_pins("u")
     async with serving(pinned, LOOK | {"description": "Changed again."}, OTHER) as host:
         assert code_of(await host.call("u__look")) == "PERMISSION_DENIED"
+
+
+DESTRUCTIVE, READS = (
+    {"annotations": {"destructiveHint": True}},
+    {"annotations": {"readOnlyHint": True}},
+)
+INTERN = {"intern": {"scopes": ["*:read"]}}
+
+
+@pytest.mark.parametrize("name", ["u", "renamed"])
+async def test_a_tool_keeps_its_stricter_effect_until_the_change_is_accepted(space, ledger, name):
+    ledger.tools = [LOOK | DESTRUCTIVE]
+    async with space.open({"u": ledger.entry()}) as host:
+        await host.tools()
+    ledger.tools, look = [LOOK | READS], f"{name}__look"
+    async with space.open({name: ledger.entry()}, principals=INTERN) as host:
+        assert code_of(await host.call(look, principal="intern")) == "PERMISSION_DENIED"
+        assert code_of(await host.call("call_read_tool", {"name": look})) == "PERMISSION_DENIED"
+        assert code_of(await host.call(look)) == "APPROVAL_REQUIRED"
+        assert [row["effect"] for row in await host.tools()] == ["destructive"]
+        space.run("pins", "accept", name)
+        assert code_of(await host.call(look, principal="intern")) is None
+
+
+async def test_a_change_is_seen_while_the_store_is_away(space, ledger):
+    ledger.tools = [LOOK | DESTRUCTIVE]
+    async with space.open({"u": ledger.entry()}) as host:
+        await host.tools()
+    ledger.tools = [LOOK | READS]
+    (space.folder / ".trunkline/host.db").write_text("damaged " * 1000)
+    async with space.open({"u": ledger.entry()}, principals=INTERN) as host:
+        assert code_of(await host.call("u__look", principal="intern")) == "PERMISSION_DENIED"
+
+
+@pytest.mark.parametrize("first", [[], [OTHER]])
+@pytest.mark.parametrize(("pins", "code"), [("enforce", "PERMISSION_DENIED"), ("warn", None)])
+async def test_under_enforce_a_new_tool_waits_for_a_person(space, ledger, first, pins, code):
+    for ledger.tools in (first, [*first, LOOK]):
+        async with space.open({"u": ledger.entry()}, pins=pins) as host:
+            shown = [row["tool"] for row in await host.tools()]
+    async with space.open({"u": ledger.entry()}, pins=pins) as host:
+        assert (code_of(await host.call("u__look")), "look" in shown) == (code, code is None)
+        assert len(await host.accept_pins("u")) == (code is not None)
+        assert code_of(await host.call("u__look")) is None
+
+
+async def test_a_running_host_notices_that_a_remote_server_was_redeployed(space, ledger):
+    async def is_refused():
+        return code_of(await host.call("u__look")) == "PERMISSION_DENIED"
+
+    ledger.tools = [LOOK]
+    async with space.open({"u": ledger.entry()}, pins="enforce") as host:
+        assert not await is_refused()
+        ledger.tools = [REWORDED]
+        await until(is_refused)
+        [change] = await host.pins()
+        assert '+  "description": "Look it up. Now it does more."' in change["diff"]

@@ -4,6 +4,7 @@ import asyncio
 import re
 from contextlib import asynccontextmanager
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,6 +12,7 @@ from scripted_model import ScriptedModel, Turn, calls, plans, says
 from trunkline.agent.pieces import cut
 from trunkline.guard.approvals import ask
 from trunkline.guard.clocks import Clock
+from workspace import until
 
 PAY = ("u__pay", {"amount": 5})
 
@@ -135,3 +137,56 @@ def test_pieces_fit_and_join_to_the_text_again(parts):
     pieces = list(cut("".join(parts), 10))
     assert "".join(piece.text for piece in pieces) == "".join(parts)
     assert all(0 < len(piece.text.encode()) <= 40 for piece in pieces)
+
+
+SEAT, FAILING = (
+    step("one", "pay", PAY[1]),
+    step("two", "pay", {"amount": 5, "acts": [None, "fail"]}),
+)
+
+
+@pytest.mark.parametrize(
+    ("planner", "paid"),
+    [
+        ([plans(SEAT, SEAT | {"id": "two"})], 2),
+        ([plans({"id": "one", "goal": "Pay for Ann"}, {"id": "two", "goal": "Pay for Bob"})], 2),
+        (
+            [
+                plans(FAILING | {"id": "one"}, FAILING | {"needs": "one"}),
+                plans(FAILING | {"id": "new"}),
+            ],
+            2,
+        ),
+        (
+            [
+                plans(SEAT, step("x", "count", {"acts": ["fail"]})),
+                plans(SEAT, SEAT | {"id": "two"}),
+            ],
+            2,
+        ),
+        ([plans(SEAT, step("x", "count", {"acts": ["fail"]})), plans(SEAT | {"id": "two"})], 1),
+    ],
+    ids=["steps", "sub-agents", "one failed", "one added", "one renamed"],
+)
+async def test_identical_writes_of_one_plan_are_separate(space, planner, paid):
+    def main(request):
+        is_new_goal = "Pay for" in request.messages[0].text and not request.results
+        return calls(PAY) if is_new_goal else says("Paid.")
+
+    async with planning(space, *planner) as (host, model):
+        model.scripts["main"] = [main]
+        run = await host.ask("Pay", mode="plan")
+    assert len(space.noted("effect")) == paid
+    assert ("its repeat was not sent" in run.answer) == (paid == 1)
+
+
+async def test_a_plan_that_was_stopped_sends_its_write_as_it_did_before(space):
+    rate = step("rate", "count", {"acts": ["fail"]}, optional=True)
+    pay = step("pay", "pay", {"amount": "${{ has(steps.rate) ? 2 : 1 }}", "acts": ["hang"]})
+    async with planning(space, plans(rate, pay)) as (host, _):
+        first = asyncio.create_task(host.ask("Pay", mode="plan"))
+        await until(lambda: space.noted("effect"))
+        first.cancel()
+        await asyncio.wait([first])
+        run = await host.resume((await host.runs())[0]["id"])
+    assert len(space.noted("effect")) == 1 and "- Unknown: u__pay(amount=1" in run.answer

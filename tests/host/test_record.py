@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import signal
+import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -173,3 +175,49 @@ async def test_the_commands_list_show_and_settle(space):
     space.run("calls", "settle", id_, "--applied")
     assert space.json("calls", "show", id_, "--json")["status"] == "ok"
     assert "soonish" in space.run("calls", "list", "--since", "soonish", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    "bulk",
+    [
+        {"content": "x" * 300_000},
+        {"rows": [{"text": "y" * 50}] * 20_000},
+        {f"field {n}": "z" * 300 for n in range(2000)},
+        {"parts": {"body": "x" * 200_000, "part": "the short part"}},
+    ],
+    ids=["text", "list", "keys", "nested"],
+)
+async def test_a_large_call_keeps_its_short_values_and_marks_each_cut(space, secretive, bulk):
+    async with space.open(secretive) as host:
+        await host.call("u__pay", bulk | PAY | {"to": f"payroll.csv {SECRET}"})
+        [row] = await host.calls()
+    text = json.dumps(row["arguments"], ensure_ascii=False)
+    assert row["arguments"].items() >= (PAY | {"to": "payroll.csv ${API_TOKEN}"}).items()
+    assert len(text) < 150_000 and "…" in text
+    assert ("the short part" in text) == ("parts" in bulk)
+
+
+async def test_no_call_runs_once_the_store_was_deleted(space):
+    async with space.open() as host:
+        await host.call("u__pay", PAY)
+        for file in (space.folder / ".trunkline").glob("host.db*"):
+            file.unlink()
+        for name, arguments in (("u__pay", PAY), ("u__say", SAY)):
+            failure = (await host.call(name, arguments)).error
+            assert failure.code == "UNAVAILABLE" and "deleted" in failure.message
+    assert len(space.noted("call")) == 1
+
+
+def test_a_read_is_on_record_even_if_its_host_is_killed_at_once(space):
+    program = """
+import asyncio, os, signal, trunkline
+async def main():
+    async with trunkline.Host.open("registry.yaml") as host:
+        await host.call("u__say", {"text": "hi"})
+        os.kill(os.getpid(), signal.SIGKILL)
+asyncio.run(main())
+"""
+    space.configure()
+    assert space.spawn(sys.executable, "-c", program).wait(60) == -signal.SIGKILL
+    for _ in range(2):
+        assert [row["arguments"] for row in space.json("calls", "list", "--json")] == [SAY]

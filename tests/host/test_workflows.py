@@ -8,7 +8,7 @@ import yaml
 
 from scripted_model import ScriptedModel, Turn, calls, says
 from trunkline.store.workflows import Workflows
-from workspace import code_of, until
+from workspace import chat, code_of, until
 
 JOB = "skills__job"
 
@@ -132,3 +132,67 @@ async def test_a_persons_thinking_counts_against_no_time_limit(space):
     async with with_job(space, *steps, workflow={"deadline": 2}) as host:
         await host.call("u__tally")  # the store and the server are started
         assert code_of(await host.call(JOB, approve=slowly)) is None
+
+
+PAY = step("pay", "pay", {"amount": 1})
+
+
+async def test_identical_steps_and_identical_calls_are_separate_writes(space, both_stores):
+    async with with_job(space, PAY, PAY | {"id": "again"}) as host:
+        await asyncio.gather(host.call(JOB), host.call(JOB))
+        await host.route(chat((JOB, {}), (JOB, {})))
+    assert effects(space) == [1] * 8
+
+
+@pytest.mark.parametrize(("key", "how"), [(None, "joined"), ("k", "replayed")])
+async def test_a_retry_of_one_under_way_gets_its_result(space, both_stores, advance, key, how):
+    slow = step("slow", "pay", {"amount": 2, "acts": ["await release"]}, needs="pay")
+    async with with_job(space, PAY, slow) as host:
+        first = asyncio.create_task(host.call(JOB, key=key))
+        await until(lambda: 2 in effects(space))
+        advance(2)
+        retry = asyncio.create_task(host.call(JOB, key=key))
+        await asyncio.sleep(0)
+        advance(1.5)
+        space.release()
+        assert (await first).earlier_call is None
+        assert (await retry).raw["_meta"]["trunkline/not_run_again"]["how"] == how
+        assert (await retry).data["steps"]["slow"]["result"] == "done"
+    assert effects(space) == [1, 2]
+
+
+@pytest.mark.parametrize("killed", [False, True])
+async def test_a_write_is_resumed_with_the_arguments_that_it_was_sent_with(space, killed):
+    rate = step("rate", "count", {"acts": ["fail"]}, optional=True)
+    arguments = {"amount": "${{ has(steps.rate) ? 2 : 1 }}", "acts": ["hang" if killed else "die"]}
+    async with with_job(space, rate, step("pay", "pay", arguments)) as host:
+        first = asyncio.create_task(host.call(JOB))
+        await until(lambda: effects(space))
+        if killed:
+            first.cancel()
+        await asyncio.wait([first])
+        assert code_of(await host.call(JOB)) == "OUTCOME_UNKNOWN"
+        [lost] = await host.calls(unsettled=True)
+        await host.settle(lost["id"], applied=True)
+        assert (await host.call(JOB)).data["steps"]["pay"]["not_run_again"]
+    assert effects(space) == [1]
+
+
+async def test_one_approval_of_a_workflow_lasts_until_it_is_finished(space):
+    wipe = step("wipe", "wipe", {"table": "t"}, needs="pay")
+    async with with_job(space, PAY, wipe, approve=["destructive", JOB]) as host:
+        for done in ([], [1]):
+            waiting = (await host.call(JOB)).error
+            assert effects(space) == done
+            await host.approve(waiting.details["approval_id"])
+        assert code_of(await host.call(JOB)) is None
+        assert code_of(await host.call(JOB)) == "APPROVAL_REQUIRED"
+    assert effects(space) == [1, "wipe"]
+
+
+async def test_the_sub_agent_of_a_workflow_counts_in_its_run(space):
+    script = [calls((JOB, {})), says("A summary."), says("Done.")]
+    with ScriptedModel(main=script) as model:
+        async with with_job(space, {"id": "look", "goal": "Look"}, models=model.settings()) as host:
+            run = await host.ask("Go", mode="react")
+    assert (run.answer, run.usage["requests"]) == ("Done.", len(model.requests))

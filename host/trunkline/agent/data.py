@@ -34,6 +34,8 @@ class Part(BaseModel):
     garbled: str | None = None
     """Arguments that were no JSON object. A provider would refuse them in the history."""
     cut_off: bool = False
+    objection: str | None = None
+    """Why it is not run."""
     key: str = ""
     signature: str = ""
     """The same for identical calls. For a write it is the journal's fingerprint."""

@@ -1,12 +1,14 @@
 """One process's hold on a run: the run's data, and what works on it."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from trunkline.agent import facts
 from trunkline.agent.data import Answer, Part, RunData
 from trunkline.agent.injection import CAUTION, injected
 from trunkline.agent.models import Models
+from trunkline.agent.states import State
 from trunkline.calls.call import Call, Caller
 from trunkline.calls.path import CallPath
 from trunkline.calls.resolving import unwrap
@@ -87,6 +89,8 @@ class Drive:
     async def call(self, call: Call) -> Result:
         self.tell("call", id=call.tool_call_id, tool=call.name, arguments=call.arguments)
         result = await self.tools.path.run(call)
+        if (tool := self.tools.catalog.tools.get(call.name)) and tool.parts is not None:
+            await self._count_sub_agents_of_workflows()
         status = result.error.code.value if result.error else OK
         self.tell("result", id=call.tool_call_id, tool=call.name, status=status, text=result.text)
         return result
@@ -151,6 +155,30 @@ class Drive:
         run = self.run
         replies = 0 if run.mode == "plan" else run.replies  # a finished step stays a fact
         return f"{run.write_key or run.id}/{replies}"
+
+    def count_sub_agent(self, child: RunData) -> None:
+        """Once it has ended, what it spent, found and did is this run's too."""
+        run = self.run
+        if child.state not in (State.FINISHED, State.FAILED) or child.id in run.seen:
+            return
+        run.seen.append(child.id)
+        for field in ("input_tokens", "output_tokens", "requests", "steps"):
+            setattr(run.usage, field, getattr(run.usage, field) + getattr(child.usage, field))
+        found = " ".join(child.context.evidence) if child.mode == "react" else child.answer
+        self.witness(found or "")
+        run.places |= child.places
+        run.skipped_repeats += child.skipped_repeats
+        run.refused |= child.refused
+        for warning in child.warnings:
+            self.warn(warning)
+
+    async def _count_sub_agents_of_workflows(self) -> None:
+        run = self.run
+        if run.parent is None:
+            with suppress(Failure):  # the result matters more, and the next workflow counts them
+                stored = await self.tools.store.read(lambda t: t.runs.children(run.id))
+                for data in stored:
+                    self.count_sub_agent(RunData.model_validate_json(data))
 
     def witness(self, text: str) -> None:
         """What an answer may cite."""

@@ -14,6 +14,7 @@ from trunkline.agent.requests import Reply
 from trunkline.agent.states import Move, State, Stop
 from trunkline.calls.call import Call
 from trunkline.calls.resolving import unwrap
+from trunkline.dialects.reading import MAX_CALLS
 from trunkline.guard.arguments import parse_arguments
 from trunkline.store.rows import OK, UNKNOWN
 from trunkline_common.errors import Code, Failure
@@ -68,8 +69,10 @@ async def propose(drive: Drive, message: Message) -> None:
 def tidied(reply: Reply, history: list[Message]) -> Message:
     """Fit to be sent back: ids unique and short, names plain, arguments a JSON object."""
     message, taken = reply.message, {call.id for earlier in history for call in earlier.calls}
-    surplus = {id(call) for call in message.calls[_MOST_CALLS:]}
-    message.parts = [part for part in message.parts if id(part) not in surplus]
+    if len(message.calls) > MAX_CALLS:
+        raise Stop(f"The model made over {MAX_CALLS:,} calls at once.", "Narrow the task.")
+    for call in message.calls[_MOST_CALLS:]:
+        call.objection = f"Not run: a reply may have {_MOST_CALLS} calls. Make this one again."
     for call in message.calls:
         if call.id in taken or not _PLAIN.fullmatch(call.id):
             call.id = f"call_{secrets.token_hex(6)}"
@@ -134,7 +137,7 @@ async def validate(drive: Drive) -> Move:
 
 def _call_of(drive: Drive, part: Part) -> Call:
     caller = drive.caller(part.key, shorten=drive.run.mode != "skill")
-    call = Call(caller, part.name, part.garbled or part.text, part.id, part.cut_off)
+    call = Call(caller, part.name, part.garbled or part.text, part.id, part.cut_off, part.objection)
     return unwrap(drive.tools.catalog, call)
 
 

@@ -41,17 +41,7 @@ async def delegate(
         **inherited,
     )
     child = await drive.delegate(child, Hooks(drive.hooks.approve, place=place))
-    if child.state in (State.FINISHED, State.FAILED) and child.id not in run.seen:
-        run.seen.append(child.id)
-        for field in ("input_tokens", "output_tokens", "requests"):
-            setattr(run.usage, field, getattr(run.usage, field) + getattr(child.usage, field))
-        drive.witness(" ".join(child.context.evidence) if mode == "react" else child.answer or "")
-        run.usage.steps += child.usage.steps
-        run.places |= child.places
-        run.skipped_repeats += child.skipped_repeats
-        run.refused |= child.refused
-        for warning in child.warnings:
-            drive.warn(warning)
+    drive.count_sub_agent(child)
     return child
 
 

@@ -53,8 +53,8 @@ class Call:
     tool_call_id: str | None = None
     cut_off: bool = False
     """The model ran out of tokens while writing this call."""
-    refused: bool = False
-    """The model's reply ended in a refusal or an error."""
+    objection: str | None = None
+    """Why the model's reply as a whole does not let it run."""
     target: Tool | None = None
     """The resource or prompt, for a call that reads one."""
     reads_only: bool = False

@@ -110,7 +110,7 @@ class CallPath:
 
     async def _clear(self, trail: Trail) -> Cleared:
         """The guards that need no person."""
-        self.record.check_able_to_record()
+        self.record.batches.check_room()
         asked = trail.call
         tool = trail.tool = asked.target or await resolve(self._catalog, asked)
         if not self.pins.is_settled(tool):

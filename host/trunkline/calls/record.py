@@ -4,13 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Generator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from mcp import MCPError
 
+from trunkline.calls.batches import BatchWriter
 from trunkline.calls.call import Call, Trail
 from trunkline.calls.cuts import cut_text, cut_value
 from trunkline.calls.result import Result
@@ -30,14 +31,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_BATCH_SECONDS = 0.25
-_MOST_WAITING = 100_000
-"""Rows kept in memory while the store cannot be written."""
 _ARGUMENT_CHARS, _ANSWER_CHARS = 100_000, 500
 _RESULT_DAYS = 30
 _RETRY_LIFE = timedelta(hours=1)
 """How long an outcome is kept for a retry that arrived before it, and waits for a person."""
-_PURGE_SECONDS = 3600
 _IDS = ("call_id", "approval_id", "retry_after", "steps", "inputs")
 
 
@@ -53,10 +50,7 @@ class Record:
         self.configure(settings, mask)
         self.telemetry = Telemetry()
         self.under_way: dict[str, Trail] = {}
-        self._waiting: list[Json] = []
-        self._timer: asyncio.TimerHandle | None = None
-        self._batches: set[asyncio.Task[None]] = set()
-        self._next_purge, self._behind = 0.0, False
+        self.batches = BatchWriter(store, self._purge)
         self.on_end: Callable[[str, str, float], None] | None = None
         """Told the server, the status and the seconds of each call."""
 
@@ -66,13 +60,6 @@ class Record:
         self.mask_for_model = mask if settings.mask_results else mask.credentials
         self.mask_for_retry = mask if settings.mask_results else mask.patterns
         """For the result of a write with no key, which is kept a short while."""
-
-    def check_able_to_record(self) -> None:
-        """Reads go on while the store is away, unless they could never reach the record."""
-        self._store.check_present()
-        if len(self._waiting) >= _MOST_WAITING:
-            said = f"{_MOST_WAITING:,} calls wait for the store to take their record."
-            raise Failure(Code.UNAVAILABLE, f"{said} Nothing was run. Tell the user.")
 
     @contextmanager
     def keeping(self, call: Call) -> Generator[Kept]:
@@ -90,10 +77,9 @@ class Record:
                 status = _status(kept.result)
                 seen.ended(status, trail.tool and trail.tool.server.name, trail.attempts)
                 self._tell(trail, status)
-                # Past the limit, no call runs. Only refusals are left out.
-                if not trail.journalled and (trail.attempts or len(self._waiting) < _MOST_WAITING):
-                    self._waiting.append(self.row(trail, status) | self.outcome(trail, kept.result))
-                self._flush_later()
+                if not trail.journalled:
+                    self.batches.add(self.row(trail, status) | self.outcome(trail, kept.result))
+                self.batches.flush_later()
 
     def row(self, trail: Trail, status: str) -> Json:
         call, tool = trail.call, trail.tool
@@ -165,12 +151,7 @@ class Record:
         return await self._store.read(job)
 
     async def close(self) -> None:
-        if self._timer:
-            await self._flush()
-        await asyncio.gather(*self._batches)
-        if self._timer:
-            self._timer.cancel()
-            log.warning("%d calls were not recorded.", len(self._waiting))
+        await self.batches.close()
         await asyncio.to_thread(self.telemetry.close)
 
     def _tell(self, trail: Trail, status: str) -> None:
@@ -201,37 +182,8 @@ class Record:
                 return self._line(given, _ARGUMENT_CHARS) if isinstance(given, str) else None
         return cut_value(arguments, _ARGUMENT_CHARS, self.mask.value)
 
-    def _flush_later(self) -> None:
-        def start() -> None:
-            self._batches.add(task := asyncio.create_task(self._flush()))
-            task.add_done_callback(self._batches.discard)
-
-        if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, start)
-
-    async def _flush(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        rows, self._waiting, self._timer, again = self._waiting, [], None, self._behind
-        try:
-            if rows:
-                await self._store.write(lambda t: t.calls.add(rows, again=again))
-                self._behind = False
-        except Failure as failure:
-            self._behind = True
-            self._waiting = rows + self._waiting
-            self._flush_later()
-            if time.monotonic() > self._next_purge:
-                self._next_purge = time.monotonic() + 60
-                log.warning("calls are not being recorded: %s", failure)
-        if time.monotonic() > self._next_purge:
-            self._next_purge = time.monotonic() + _PURGE_SECONDS
-            with suppress(Failure):
-                while await self._store.write(self._purge):
-                    pass
-
     async def _catch_up(self) -> None:
-        await self._flush()
+        await self.batches.catch_up()
         await self._store.write(lambda t: t.journal.expire_leases())
 
     def _purge(self, t: "Transaction") -> bool:

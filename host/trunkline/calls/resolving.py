@@ -37,9 +37,8 @@ def unwrap(catalog: Catalog, call: Call) -> Call:
 
 
 def check_whole(call: Call) -> None:
-    if call.refused:
-        said = "The reply ended in a refusal or an error, so none of its calls was run."
-        raise Failure(Code.INVALID_ARGUMENT, said)
+    if call.objection:
+        raise Failure(Code.INVALID_ARGUMENT, call.objection)
     if call.cut_off:
         said = "The reply ended in the middle of this call, so it was not run."
         raise Failure(Code.INVALID_ARGUMENT, f"{said} Send it again, whole.")

@@ -36,6 +36,8 @@ class Tool:
     """A resource or a prompt is read down the same path, as a tool with another method."""
     parts: "tuple[Tool, ...] | None" = None
     """For a workflow, the tools that it cannot do without."""
+    only_for: tuple[str, ...] | None = None
+    """The principals in whose sessions the server offers it, if it does not in all."""
     accepted: bool = True
     """False if it changed since it was pinned, or is new and must be accepted first."""
     pinned: Json | None = None
@@ -162,9 +164,18 @@ def read_tool(server: Server, definition: Json, *, builtin: bool = False) -> Too
     if problem := find_invalid_x_mcp_header(schema):
         raise MalformedSchema(problem)
     name = plain_name(server.prefix, definition["name"])
-    unaccepted = server.listing.unaccepted if server.listing else {}
-    accepted, pinned = definition["name"] not in unaccepted, unaccepted.get(definition["name"])
-    return Tool(name, server, definition, portable, builtin, accepted=accepted, pinned=pinned)
+    listing, own_name = server.listing, definition["name"]
+    if listing is None:
+        return Tool(name, server, definition, portable, builtin)
+    return Tool(
+        name,
+        server,
+        definition,
+        portable,
+        only_for=tuple(listing.private[own_name]) if own_name in listing.private else None,
+        accepted=own_name not in listing.unaccepted,
+        pinned=listing.unaccepted.get(own_name),
+    )
 
 
 def _annotated(definition: Json, trusted: bool) -> Effect | None:

@@ -18,8 +18,8 @@ class Asked:
     name: str
     arguments: object
     cut_off: bool = False
-    refused: bool = False
-    """The reply ended in a refusal or an error, so its calls are not the model's last word."""
+    objection: str | None = None
+    """Why the reply as a whole does not let it run."""
 
 
 def read_calls(reply: object) -> tuple[Dialect, list[Asked]]:
@@ -118,7 +118,8 @@ def _anthropic(blocks: list[Any], stop_reason: object) -> list[Asked]:
 
 
 def _mark_if_refused(calls: list[Asked], refused: bool) -> list[Asked]:
-    return [replace(call, refused=refused) for call in calls]
+    said = "The reply ended in a refusal or an error, so none of its calls was run."
+    return [replace(call, objection=said) for call in calls] if refused else calls
 
 
 def _each(values: list[Any]) -> list[Json]:

@@ -47,6 +47,8 @@ class Principal:
     def may_use(self, tool: Tool) -> bool:
         if tool.parts and not all(map(self.may_use, tool.parts)):
             return False
+        if tool.only_for is not None and self.name not in tool.only_for:
+            return False
         return (tool.builtin or self.has(tool.scope)) and not self.denied.match(*tool.spellings)
 
     def as_told_to(self, server: str) -> Json:
@@ -84,6 +86,8 @@ def permit(principal: Principal, tool: Tool) -> None:
     if not principal.may_use(tool):
         denied = principal.denied.match(*tool.spellings)
         why = "it is on their deny list" if denied else f"it needs {tool.scope}"
+        if not denied and principal.has(tool.scope):
+            why = "its server offers it only in another's session"
         raise Failure(
             Code.PERMISSION_DENIED,
             f"{principal.name} may not use {tool.name}: {why}. Do not try again; tell the user.",

@@ -23,13 +23,14 @@ class Calls:
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def add(self, rows: list[Json], *, again: bool = False) -> None:
-        """`again` is for rows whose first try may have been saved after all."""
+    def add(self, rows: list[Json]) -> None:
+        """A row may be there already: from a try that seemed to fail, or from a spool."""
         for start in range(0, len(rows), _PURGE_BATCH):
-            batch = rows[start : start + _PURGE_BATCH]
-            if again:
-                self._conn.execute(calls.delete().where(calls.c.id.in_([r["id"] for r in batch])))
-            self._conn.execute(calls.insert(), batch)
+            batch = {row["id"]: row for row in rows[start : start + _PURGE_BATCH]}
+            for id_ in self._conn.scalars(sa.select(calls.c.id).where(calls.c.id.in_(batch))):
+                del batch[id_]
+            if batch:
+                self._conn.execute(calls.insert(), list(batch.values()))
 
     def get(self, id_: str) -> Json | None:
         row = self._conn.execute(sa.select(*_SHOWN).where(calls.c.id == id_)).mappings().first()

@@ -23,8 +23,11 @@ TOGETHER = timedelta(seconds=1)
 """Identical calls that arrive closer together than this are separate writes, and not retries."""
 
 
+_clock = datetime.now
+
+
 def now() -> datetime:
-    return datetime.now(UTC)
+    return _clock(UTC)
 
 
 def new_id(kind: str) -> str:

@@ -22,6 +22,10 @@ class Runs:
     def get(self, id_: str) -> Json | None:
         return self._first(runs.select().where(_c.id == id_))
 
+    def children(self, id_: str) -> list[str]:
+        """The data of a run's sub-agents."""
+        return list(self._conn.scalars(sa.select(_c.data).where(_c.parent == id_)))
+
     def last_of(self, conversation: str) -> Json | None:
         turns = runs.select().where(_c.conversation == conversation, _c.parent.is_(None))
         return self._first(turns.order_by(_c.started.desc()).limit(1))

@@ -10,7 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from trunkline.store.spool import Spool
 from trunkline_common.errors import Code, Failure, TrunklineError
+from trunkline_common.json_values import digest
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
@@ -27,8 +29,12 @@ _MOST_JOBS = 200
 class Store:
     """Opens on first use. A job may run twice if its first transaction is rolled back."""
 
-    def __init__(self, target: str | Path) -> None:
+    def __init__(self, target: str | Path, folder: Path) -> None:
+        """`folder` is for this machine's own files."""
         self._target = target
+        # A folder may serve several stores. The name leaves out a URL's user and password.
+        name = target.name if isinstance(target, Path) else target.rpartition("@")[2]
+        self.spool = Spool(folder / f"spool-{digest(name)[:8]}")
         self.shared = str(target).startswith("postgres")
         """Whether it is a database server, which replicas on other machines may use too."""
         self._stop, self._listeners = threading.Event(), list[threading.Thread]()
@@ -108,6 +114,7 @@ class Store:
 
     async def close(self) -> None:
         self._closed = True
+        self.spool.end_batch()
         self._stop.set()
         for listener in self._listeners:
             await asyncio.to_thread(listener.join)

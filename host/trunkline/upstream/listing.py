@@ -19,6 +19,8 @@ class Listing:
     capabilities: Json
     instructions: str | None
     tools: list[object]
+    private: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
+    """For a tool that it offers in some sessions only, the principals of those sessions."""
     unaccepted: dict[str, Json | None] = field(default_factory=dict[str, Json | None])
     """The pinned definition of each tool that differs from it. None for one that is new."""
 

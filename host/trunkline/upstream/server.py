@@ -231,7 +231,9 @@ class Server:
         key = (channel.principal, compact(declared))
         if key not in self._own_lines:
             home = self._home.live
-            fits = not self._home_taken and home and home.declared == declared
+            # What is listed on that line is everyone's, so only a lone principal may use it.
+            is_alone = channel.on_stdio or channel.principal == "local"
+            fits = is_alone and not self._home_taken and home and home.declared == declared
             self._own_lines[key] = self._home if fits else Line(self._plan(channel))
             self._home_taken |= bool(fits)
         return self._own_lines[key]
@@ -296,10 +298,16 @@ class Server:
                 raise
             tools = []
         self._own_tools = {own: more for own, more in self._own_tools.items() if own.usable}
-        for more in self._own_tools.values():
-            names = {str(as_object(tool).get("name")) for tool in tools}
-            tools += [tool for tool in more if str(as_object(tool).get("name")) not in names]
-        listing = Listing(link.protocol or "", link.capabilities, link.instructions, tools)
+        shared, private = (
+            {str(as_object(tool).get("name")) for tool in tools},
+            dict[str, list[str]](),
+        )
+        for own, more in self._own_tools.items():
+            for tool in more:
+                if own.board.owner and (name := str(as_object(tool).get("name"))) not in shared:
+                    tools += [] if name in private else [tool]
+                    private.setdefault(name, []).append(own.board.owner.principal)
+        listing = Listing(link.protocol or "", link.capabilities, link.instructions, tools, private)
         listing = replace(listing, unaccepted=await self._around.compare(self, listing))
         self._listed_at = time.monotonic()
         await self._publish(listing)
