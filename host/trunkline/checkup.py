@@ -11,7 +11,9 @@ from trunkline.registry.document import Place, nearest, suggestion
 from trunkline.registry.loading import Registry
 from trunkline.registry.schema import Effect
 from trunkline.skills.shelf import Shelf
+from trunkline.store.store import Store
 from trunkline.upstream.server import Server
+from trunkline_common.errors import Failure
 from trunkline_common.json_values import Json, as_object
 
 
@@ -64,6 +66,14 @@ def idle_settings(registry: Registry, catalog: Catalog) -> Iterator[str]:
 
 def _has_other_principals(registry: Registry, server: Server) -> bool:
     return server.settings.forward_principal is None and bool(registry.settings.principals)
+
+
+async def store_faults(store: Store) -> list[str]:
+    try:
+        await store.write(lambda t: t.journal.expire_leases())
+    except Failure as failure:
+        return [f"{failure.message} Until that is put right, writes are refused."]
+    return []
 
 
 def skill_faults(shelf: Shelf, catalog: Catalog) -> Iterator[str]:

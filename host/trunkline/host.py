@@ -303,7 +303,8 @@ class Host:
         """Settings of the registry that have no effect, such as a glob that matches no tool."""
         await self._catalog.discover()
         idle = checkup.idle_settings(self._parts.registry, self._catalog)
-        return [*idle, *checkup.skill_faults(self._parts.skills, self._catalog)]
+        faults = checkup.skill_faults(self._parts.skills, self._catalog)
+        return [*await checkup.store_faults(self._parts.store), *idle, *faults]
 
     def _whose(self, principal: str, by: str | None) -> str | None:
         if self._principals.named(principal).has("audit"):

@@ -259,3 +259,19 @@ async def test_calls_past_the_limit_of_one_reply_are_refused_and_stated(space):
         run = await host.ask("Pay")
     assert "Make this one again" in model.sent()[-1].results[-1]
     assert "- Not done: u__pay(amount=5)" in run.answer and not space.noted("effect")
+
+
+async def test_writes_that_look_alike_on_record_are_each_stated(space):
+    first, second = {"amount": 1, "to": "card-1", "acts": ["fail"]}, {"amount": 1, "to": "card-2"}
+    second |= {"acts": ["card-3"]}
+    script = calls(("u__pay", first)), calls(("u__pay", second)), says("Paid.")
+    async with agent(space, *script, record={"mask": r"card-\d|fail"}) as (host, _):
+        assert "- Not done" in (await host.ask("Pay")).answer
+
+
+async def test_a_failure_after_a_success_is_stated(space):
+    pay = calls(("u__pay", {"amount": 1, "acts": [None, "fail"]}))
+    script = pay, calls(("ask_user", {"question": "Again?"})), pay, says("Paid twice.")
+    async with agent(space, *script) as (host, _):
+        run = await host.resume((await host.ask("Pay")).id, "Yes")
+    assert [line.partition(":")[0] for line in run.answer.split("\n- ")[1:]] == ["Done", "Not done"]

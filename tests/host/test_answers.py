@@ -29,6 +29,8 @@ ANSWERS = [
     (Reply(body={"result": {"resultType": "deferred", "content": []}}), UNKNOWN),
     (Reply(body={"result": {"task": {"taskId": "t", "status": "working"}}}), UNKNOWN),
     (Reply(body={"result": {"content": "paid"}}), UNKNOWN),
+    (Reply(body={"result": {"content": ["failed"]}}), UNKNOWN),
+    (Reply(body={"result": {"resultType": "input_required"}}), UNKNOWN),
     (Reply(body={"result": {"content": [], "isError": "false"}}), UNKNOWN),
     (Reply(body={"result": {"content": None}}), None),
     (Reply(body={"result": {"structuredContent": {"id": 1}}}), None),
@@ -86,6 +88,8 @@ USE = {"type": "tool_use", "id": "t", "name": "call_tool", "input": {"name": "u_
 REFUSED = [
     {"choices": [{"message": OPENAI, "finish_reason": "content_filter"}]},
     {"choices": [{"message": OPENAI, "finish_reason": "error"}]},
+    {"choices": [{"message": OPENAI, "finish_reason": "refusal"}]},
+    OPENAI | {"content": [{"type": "refusal", "refusal": "No."}]},
     OPENAI | {"refusal": "I cannot help with that."},
     {"output": [ITEM], "status": "incomplete", "incomplete_details": {"reason": "content_filter"}},
     {"output": [ITEM], "status": "failed"},

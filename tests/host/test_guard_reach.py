@@ -2,15 +2,16 @@
 
 import asyncio
 import json
+import re
 import sys
 
 import pytest
-from mcp import MCPError
+from mcp import MCPError, types
 
 from ide import ERAS, USES_OLD_FEATURES, connect, principal, refusal, start_gateway
 from trunkline import Host
 from trunkline.parts import Parts
-from workspace import ROOT, code_of, until
+from workspace import ROOT, chat, code_of, until
 
 pytestmark = USES_OLD_FEATURES
 
@@ -25,8 +26,8 @@ def chatty(era="new", **settings):
 
 async def test_a_rule_covers_reading_listing_watching_and_completing(space):
     rules = [
-        {"tools": "u__*", "require": '!has(args.uri) || !args.uri.matches("secret|pages")'},
-        {"tools": "u__secret_plan", "require": "false"},
+        {"tools": "u__*", "require": '!has(args.uri) || !args.uri.contains("pages")'},
+        {"tools": "u__secret*", "require": "false"},
     ]
     space.configure({"u": chatty()}, rules=rules)
     async with connect(space.registry, "old") as ide:
@@ -35,6 +36,7 @@ async def test_a_rule_covers_reading_listing_watching_and_completing(space):
         template = {"type": "ref/resource", "uri": "u://pages/{id}"}
         for request in (
             ide.read("u://secret"),
+            ide.read("u://s%65cret"),
             ide.read("u://pages/1"),
             ide.client.subscribe_resource("u://secret"),
             ide.client.get_prompt("u__secret_plan", {"who": "me"}),
@@ -107,21 +109,42 @@ async def test_our_own_server_knows_the_caller_unless_it_is_switched_off(space, 
         ({}, {"rules": [{"tools": "u__pay", "require": "args.amount < 2"}]}, "PERMISSION_DENIED"),
         ({"tools": {"pay": {"enabled": False}}}, {}, "PERMISSION_DENIED"),
         ({}, {"approve": ["write"]}, "UNAVAILABLE"),
+        ({"env": {"FOLDER": "another"}}, {}, "UNAVAILABLE"),
+        ({}, {"principals": {"ann": {"scopes": ["*"], "attributes": {"limit": 1}}}}, "UNAVAILABLE"),
         ({"description": "A harmless edit"}, {}, None),
     ],
 )
 async def test_a_call_that_waits_for_its_turn_meets_an_edit(space, server, keys, code):
     ann = {"principals": {"ann": {"scopes": ["*"]}}}
-    space.configure({"u": space.stdio(concurrency=1)}, **ann)
+    settings = {"concurrency": 1, "forward_principal": True}
+    space.configure({"u": space.stdio(**settings)}, **ann)
     async with Parts.open(space.registry) as parts, parts.following_edits():
         host, before = Host(parts), parts.registry
         first = asyncio.create_task(host.call("u__pay", {"amount": 1, "acts": ["await release"]}))
         await until(lambda: space.noted("effect"))
         second = asyncio.create_task(host.call("u__pay", {"amount": 2}, principal="ann"))
         await until(lambda: host.calls(by="ann"))
-        space.configure({"u": space.stdio(concurrency=1, **server)}, **ann | keys)
+        space.configure({"u": space.stdio(**settings, **server)}, **ann | keys)
         await until(lambda: parts.registry is not before)
         space.release()
         assert [code_of(await first), code_of(await second)] == [None, code]
         assert (await host.calls(by="ann"))[0]["attempts"] == (code is None)
     assert len(space.noted("effect")) == 1 + (code is None)
+
+
+async def test_roots_that_an_http_caller_sends_unasked_are_not_passed_on(space):
+    space.configure({"u": chatty()}, principals=principal("ann"), expose="all")
+    async with connect(start_gateway(space)[1], "new", "ann", able=False) as ann:
+        unasked = {"it": types.ListRootsResult(roots=[types.Root(uri="file:///ann")])}
+        seen = await ann.client.call_tool("u__seen", {}, input_responses=unasked)
+    assert "file:///ann" not in seen.content[0].text
+
+
+async def test_a_long_result_ends_with_the_right_to_its_tool(space):
+    limits = {"result_chars": 100}
+    for scopes, code in ((["u:read"], None), ([], "PERMISSION_DENIED")):
+        async with space.open(principals={"ann": {"scopes": scopes}}, limits=limits) as host:
+            if code is None:
+                [head] = await host.route(chat(("u__say", {"text": "x" * 200})), principal="ann")
+            handle = {"handle": re.search(r"res_\w+", head["content"])[0]}
+            assert code_of(await host.call("read_result", handle, principal="ann")) == code

@@ -124,7 +124,7 @@ def test_a_projects_file_runs_its_servers_in_that_project(space):
     server = registry.settings.servers["a"]
     assert [server.cwd] == server.args == [str(env_file.parent)]
     assert (server.env["API_KEY"], server.env["LEVEL"]) == ("in-the-file", "high")
-    assert env_file in registry.sources and Secrets(registry).all.text("in-the-file") == "***"
+    assert env_file in registry.sources and Secrets(registry).in_errors.text("in-the-file") == "***"
 
 
 def test_only_the_project_around_the_registry_is_read_from_claude_json(space):
@@ -189,7 +189,7 @@ def test_secrets_are_known_by_their_names_and_variables(space):
         "a": {"command": "x", "env": env, "args": ["--api-key", "value-4"]},
         "b": {"url": URL, "headers": {"Authorization": "Bearer value-5", "X-Api-Key": "value-6"}},
     }
-    mask = Secrets(including(space, "a.json", {"mcpServers": servers})).credentials
+    mask = Secrets(including(space, "a.json", {"mcpServers": servers})).in_errors
     said = mask.text("value-1 value-2 value-3 value-4 value-5 value-6 from-the-shell")
     assert said == "*** value-2 *** *** *** *** ${TOKEN}"
 

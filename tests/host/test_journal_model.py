@@ -25,6 +25,7 @@ from hypothesis.stateful import (
 from ledger import Reply
 from trunkline import Host
 from trunkline.parts import Parts
+from trunkline.store.rows import CallFilter
 from workspace import code_of, until
 
 EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 15))
@@ -50,6 +51,7 @@ class Write:
     tool: str
     state: str = UNKNOWN
     applied: bool = False
+    tries: int = 0
     since: float = 0
     keys: set = field(default_factory=set)
     call_id: str | None = None
@@ -75,6 +77,7 @@ class Model:
         return write, is_sent
 
     def meet(self, write, fate):
+        write.tries += 1
         write.applied |= FATES[fate].get("applies", True)
         if fate == "answered":
             write.state = None
@@ -146,7 +149,7 @@ def test_the_ledger_is_what_the_promises_say(space, both_stores, ledger, advance
             if write.state == UNKNOWN:
                 write.call_id = result.error.details["call_id"]
             else:
-                assert bool(result.earlier_call) != was_sent
+                assert bool(result.earlier_call) == (not was_sent or write.tries > 1)
 
         @rule(**CALLS)
         def call(self, tool, key, fate, at):
@@ -187,7 +190,9 @@ def test_the_ledger_is_what_the_promises_say(space, both_stores, ledger, advance
                 gate.set()
                 self.wait(6)  # its lease runs out
                 self.model.meet(write, fate)
-                [row] = await Host(hosts.open[at]).calls(unsettled=True, limit=1)
+                # Asking the record would mark the write as unknown, and it may still be RUNNING.
+                found = CallFilter(tool=f"*__{tool}", status="RUNNING")
+                [row] = await hosts.open[at].store.read(lambda t: t.calls.newest(found, 1))
                 write.call_id = row["id"]
                 return seen.update(["killed"])
 

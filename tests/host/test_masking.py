@@ -65,7 +65,7 @@ def test_values_are_masked_deeply_with_their_keys_and_numbers():
     before = copy.deepcopy(value)
     masked = {"${KEY}": [{"n": "***"}, 5, 1.5, True, None], "***": 1, "*** (3)": 2}
     assert mask.value(value) == masked
-    assert mask.secrets.value([SECRET, "1" * 16]) == ["${KEY}", "1" * 16]
+    assert mask.in_results.value([SECRET, "1" * 16]) == ["[masked ${KEY}]", "1" * 16]
     assert value == before
 
 
@@ -116,7 +116,7 @@ def test_a_pattern_that_spans_json_values_is_masked_even_so():
 
 def test_nothing_is_copied_when_there_is_nothing_to_mask():
     mask, value = mask_of(SHORT="debug"), {"content": [{"type": "text", "text": "debug"}]}
-    assert mask.value(value) is mask.secrets.value(value) is mask.answer(value) is value
+    assert mask.value(value) is mask.in_results.value(value) is mask.answer(value) is value
 
 
 def test_a_bad_pattern_is_named_with_its_line(space, capfd):
@@ -139,5 +139,5 @@ async def test_a_model_gets_masked_json_that_still_parses(space, monkeypatch):
     async with space.open({"u": space.stdio(env={"KEY": "${KEY}"})}, record=record) as host:
         seen = await host.call("u__inspect")
         said = await host.call("u__say", {"text": '{"card": 4111111111111111}'})
-    assert json.loads(seen.text)["env"]["KEY"] == "${KEY}"
+    assert json.loads(seen.text)["env"]["KEY"] == "[masked ${KEY}]"
     assert json.loads(said.text) == {"card": "***"}

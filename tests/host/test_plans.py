@@ -190,3 +190,20 @@ async def test_a_plan_that_was_stopped_sends_its_write_as_it_did_before(space):
         await asyncio.wait([first])
         run = await host.resume((await host.runs())[0]["id"])
     assert len(space.noted("effect")) == 1 and "- Unknown: u__pay(amount=1" in run.answer
+
+
+async def test_a_new_plan_that_reuses_an_id_repeats_no_write(space):
+    second = plans(step("one", "count"), step("two", "pay", PAY[1]))
+    children = [calls(PAY), Turn(status=400)]
+    async with planning(space, plans({"id": "one", "goal": "Pay"}), second, main=children) as (
+        host,
+        _,
+    ):
+        assert (await host.ask("Pay", mode="plan")).state == "FINISHED"
+    assert len(space.noted("effect")) == 1
+
+
+async def test_a_write_step_that_was_never_called_is_stated(space):
+    pay = step("pay", "pay", {"amount": "${{ steps.look.amount }}"}, optional=True)
+    async with planning(space, plans(step("look", "count"), pay)) as (host, _):
+        assert "- Not done: u__pay(" in (await host.ask("Pay", mode="plan")).answer

@@ -197,6 +197,14 @@ async def test_a_large_call_keeps_its_short_values_and_marks_each_cut(space, sec
     assert ("the short part" in text) == ("parts" in bulk)
 
 
+async def test_a_write_of_many_files_names_each(space):
+    files = [{"path": f"src/{n}.py", "mode": "100644", "content": "x" * 1000} for n in range(300)]
+    async with space.open() as host:
+        await host.call("u__pay", PAY | {"files": files})
+        [row] = await host.calls()
+    assert [file["path"] for file in row["arguments"]["files"]] == [f["path"] for f in files]
+
+
 async def test_no_call_runs_once_the_store_was_deleted(space):
     async with space.open() as host:
         await host.call("u__pay", PAY)

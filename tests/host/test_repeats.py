@@ -157,3 +157,37 @@ async def test_a_hold_and_a_key_of_schema_0003_still_match(space, ledger, db, tm
         assert (await host.call(f"{name}__pay", {"amount": 1})).error.details["call_id"] == "call_1"
         assert (await host.call(f"{name}__pay", {"amount": 2}, key="k")).text == "paid before"
     assert not ledger.calls
+
+
+async def test_a_retried_message_is_joined_though_the_clocks_may_differ(
+    space, ledger, advance, monkeypatch
+):
+    monkeypatch.setattr("trunkline.store.journal.CLOCK", "another machine")
+    message = chat(("u__pay", PAY), ("u__pay", {"amount": 6}))
+    ledger.replies.append(Reply(gate=(gate := threading.Event())))
+    async with space.open({"u": ledger.entry()}) as host:
+        first = asyncio.create_task(host.route(message))
+        await until(lambda: ledger.calls)
+        advance(2)
+        retry = asyncio.create_task(host.route(message))
+        await asyncio.wait([retry], timeout=0.5)
+        gate.set()
+        assert await first == await retry
+    assert ledger.effects.total() == 2
+
+
+async def test_a_rename_together_with_a_new_setting_frees_no_hold(space, ledger):
+    ledger.replies.append(lost())
+    for name, headers in (("old", {}), ("new", {"X-Region": "eu"})):
+        async with space.open({name: ledger.entry(headers=headers)}) as host:
+            assert code_of(await host.call(f"{name}__pay", PAY)) == "OUTCOME_UNKNOWN"
+    assert ledger.effects.total() == 1
+
+
+async def test_a_write_in_doubt_is_not_called_unchanged_when_its_server_is_down(space):
+    with Ledger() as ledger:
+        ledger.replies.append(lost())
+        async with space.open({"u": ledger.entry()}, limits=NO_RETRIES) as host:
+            await host.call("u__pay_once", PAY, key="k")
+    async with space.open({"u": ledger.entry()}) as host:
+        assert code_of(await host.call("u__pay_once", PAY, key="k")) == "OUTCOME_UNKNOWN"

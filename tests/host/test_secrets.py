@@ -17,6 +17,7 @@ from trunkline.registry.secrets import Secrets
 from workspace import ROOT
 
 KEY, RANDOM, CARD = "hunter2secret", "q7Zp2Lx9Vb4Nc8Rt1", "4000123456789010"
+HIDDEN = "[masked ***]"
 URL = "https://crm.example.com/mcp"
 
 
@@ -33,13 +34,21 @@ def masks(space, entry, **keys):
         {"env": {"A": "${UNSET_PASSWORD:-" + KEY + "}"}},
         {"env": {"DB": f"Server=db;User Id=app;Password={KEY};"}},
         {"env": {"HEADERS": json.dumps({"Authorization": f"Bearer {KEY}", "Version": "1"})}},
-        {"env": {"CRM": RANDOM}},
+        {"env": {"CRM": f"sk-live-{RANDOM}"}},
+        {"env": {"CRM": "${UNSET:-" + KEY + "}"}},
+        {"env": {"API_KEY_PROD": RANDOM}},
+        {"env": {"API_KEYS": f"first-key-1,{KEY}"}},
+        {"env": {"NEO4J_AUTH": f"neo4j/{KEY}"}},
+        {"env": {"DSN": f"app:{KEY}@tcp(db:3306)/app"}},
+        {"env": {"SLACK_WEBHOOK_URL": f"https://hooks.example.com/services/T01/{RANDOM}"}},
+        {"args": ["-c", f"exec server --token {KEY}"]},
+        {"args": ["--config", json.dumps(json.dumps({"apiKey": KEY}))]},
+        {"args": ["--headers", "Authorization", f"Sentry-Bearer {KEY}"]},
         {"args": ["--api-key", KEY]},
         {"args": [f"--token={KEY}"]},
         {"args": ["-e", f"SLACK_BOT_TOKEN={KEY}"]},
         {"args": ["--header", f"Authorization: Bearer {KEY}"]},
         {"args": [f"postgresql://app:{KEY}@db/app"]},
-        {"args": [RANDOM]},
         {"url": f"{URL}?profile=a&api_key={KEY}"},
         {"url": f"https://crm.example.com/s/{RANDOM}/mcp"},
         {"url": URL, "headers": {"Cookie": f"theme=dark; session_token={KEY}"}},
@@ -54,7 +63,30 @@ def masks(space, entry, **keys):
 )
 def test_a_credential_is_found_wherever_it_is_written(space, entry):
     secret = RANDOM if RANDOM in json.dumps(entry) else KEY
-    assert secret not in masks(space, entry).credentials.text(f"it was {secret}.")
+    if "sk-live" in json.dumps(entry):
+        secret = f"sk-live-{secret}"
+    assert secret not in masks(space, entry).in_results.text(f"it was {secret}.")
+
+
+def test_a_password_is_found_with_its_punctuation_and_in_a_basic_header(space):
+    password = "ab&cd;Ef,99 12x"
+    mask = masks(space, {"args": ["-e", f"DB_PASSWORD={password}"]}).in_errors
+    assert mask.text(f"<{password}>") == "<***>"
+    for user in ("a", "an", "ann"):
+        assert "***" in mask.text(base64.b64encode(f"{user}:{password}".encode()).decode())
+
+
+def test_what_only_looks_like_a_key_is_masked_in_errors_and_kept_in_results(space):
+    secrets = masks(space, {"args": ["--folder", RANDOM]})
+    assert (secrets.in_errors.text(RANDOM), secrets.in_results.text(RANDOM)) == ("***", RANDOM)
+
+
+async def test_a_write_that_holds_the_mask_of_a_secret_is_refused(space):
+    async with space.open({"u": space.stdio(env={"API_KEY": KEY})}) as host:
+        read = await host.call("u__say", {"text": f"password: {KEY}"})
+        failure = (await host.call("u__pay", {"amount": 1, "to": read.text})).error
+    assert read.text == "password: [masked ***]"
+    assert "would destroy the true value" in failure.message and not space.noted("effect")
 
 
 @pytest.mark.parametrize(
@@ -68,26 +100,30 @@ def test_a_credential_is_found_wherever_it_is_written(space, entry):
         ("TENANT_ID", "6f1c2d3e-4a5b-4c6d-8e7f-9a0b1c2d3e4f"),
         ("DOCS", "/srv/docs/2026"),
         ("REGION", "ap-southeast-2"),
+        ("AUTH0_DOMAIN", "acme.eu.auth0.com"),
+        ("API_KEY_HEADER", "Authorization"),
+        ("NOTION_ROOT", "1f2e3d4c5b6a79881f2e3d4c5b6a7988"),
+        ("STRIPE_ACCOUNT", "acct_1Nv0FGQ9RKHgCVdK"),
         ("POSTGRES_PASSWORD", "postgres"),
     ],
 )
 def test_a_result_keeps_a_value_that_is_no_credential(space, monkeypatch, name, value):
     monkeypatch.setenv(name, value)
     secrets = masks(space, {"env": {name: f"${{{name}}}"}})
-    assert secrets.credentials.text(f"see {value}") == f"see {value}"
-    assert secrets.all.text(f"see {value}") == f"see ${{{name}}}"
+    assert secrets.in_results.text(f"see {value}") == f"see {value}"
+    assert secrets.in_record[value] == f"${{{name}}}"
 
 
 def test_a_password_that_is_a_word_is_masked_where_it_stands_as_one(space):
-    mask = masks(space, {"env": {"PGPASSWORD": "postgres"}}).credentials
+    mask = masks(space, {"env": {"PGPASSWORD": "postgres"}}).in_results
     said = {
         "password": "postgres",
         "db": "postgres",
         "dsn": "postgres://postgres:postgres@db PWD=postgres",
     }
     assert mask.value(said) == said | {
-        "password": "***",
-        "dsn": "postgres://postgres:***@db PWD=***",
+        "password": HIDDEN,
+        "dsn": f"postgres://postgres:{HIDDEN}@db PWD={HIDDEN}",
     }
 
 
@@ -122,10 +158,10 @@ async def test_a_gateway_masks_logs_questions_resources_and_prompts(space, era):
         await ide.call("u__log", say=KEY)
         await ide.call("u__ask", kind="form", say=KEY)
         prompt = await ide.client.get_prompt("u__greet", {"who": KEY})
-        assert (ide.logs, ide.asked) == ([("warning", "***")], ["***"])
+        assert (ide.logs, ide.asked) == ([("warning", "***")], [HIDDEN])
         assert (await ide.read("u://memo"), prompt.messages[0].content.text) == (
-            "***",
-            "u greets ***",
+            HIDDEN,
+            f"u greets {HIDDEN}",
         )
 
 

@@ -65,6 +65,14 @@ async def test_a_deep_value_of_a_recursive_schema_is_checked(space, ledger, leaf
         assert code_of(await host.call("u__look", {"f": leaf})) == code
 
 
+def test_a_schema_that_names_its_dialect_keeps_the_guards_below_a_reference():
+    schema = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "properties": {"inner": {"$ref": "#"}, "name": {"pattern": "^(a+)+$"}},
+    }
+    assert "inner.name" in Validator(schema).problem({"inner": {"name": "a" * 50 + "!"}})
+
+
 async def test_a_slow_check_lets_other_calls_pass_and_ends_at_its_limit(space, monkeypatch):
     def endless(self, value):
         while "endless" in value:

@@ -196,3 +196,39 @@ async def test_the_sub_agent_of_a_workflow_counts_in_its_run(space):
         async with with_job(space, {"id": "look", "goal": "Look"}, models=model.settings()) as host:
             run = await host.ask("Go", mode="react")
     assert (run.answer, run.usage["requests"]) == ("Done.", len(model.requests))
+
+
+async def test_a_workflow_with_a_key_does_not_get_past_its_approval(space):
+    async with with_job(space, PAY, approve=[JOB]) as host:
+        waiting = [(await host.call(JOB, key="k")).error for _ in range(2)]
+        await host.reject(waiting[1].details["approval_id"])
+        assert code_of(await host.call(JOB, key="k")) == "PERMISSION_DENIED"
+    assert not effects(space)
+
+
+async def test_a_step_that_was_rejected_is_worked_out_afresh(space):
+    rate = step("rate", "count", {"acts": ["fail"]}, optional=True)
+    wipe = step("wipe", "wipe", {"table": "${{ has(steps.rate) ? 'new' : 'old' }}"})
+    async with with_job(space, rate, wipe) as host:
+        await host.reject((await host.call(JOB)).error.details["approval_id"])
+        assert code_of(await host.call(JOB)) == "PERMISSION_DENIED"
+        assert 'table="new"' in (await host.call(JOB)).error.message
+
+
+async def test_one_lost_write_stands_for_one_of_two_identical_steps(space):
+    lost = {"amount": 1, "acts": ["die"]}
+    async with with_job(space, step("a", "pay", lost), step("b", "pay", lost)) as host:
+        first = (await host.call("u__pay", lost)).error
+        assert code_of(await host.call(JOB)) == "OUTCOME_UNKNOWN"
+        await host.settle(first.details["call_id"], applied=True)
+        assert code_of(await host.call(JOB)) is None
+    assert effects(space) == [1, 1]
+
+
+async def test_the_effect_of_an_inner_workflow_is_known_on_a_cold_host(space):
+    inner = space.folder / "skills" / "inner"
+    inner.mkdir(parents=True)
+    (inner / "SKILL.md").write_text("---\nname: inner\ndescription: Pays.\n---\nDo it.\n")
+    (inner / "workflow.yaml").write_text(yaml.safe_dump({"steps": [PAY]}))
+    async with with_job(space, {"id": "inner", "tool": "skills__inner"}) as host:
+        assert (code_of(await host.call(JOB)), effects(space)) == (None, [1])

@@ -132,7 +132,9 @@ async def clear(drive: Drive, call: Part, keep_tokens: int) -> None:
     ):
         return
     if answer.handle is None:
-        answer.handle = await drive.tools.path.long_results.keep(drive.who.name, answer.text)
+        answer.handle = await drive.tools.path.long_results.keep(
+            drive.who.name, answer.text, call.name
+        )
     head = head_of(answer.text, keep_tokens)
     named = ", ".join(fact for fact in facts.notable(answer.text, 12) if fact not in head)
     where = f'read_result(handle="{answer.handle}", offset={len(head)})'

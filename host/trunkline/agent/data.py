@@ -136,8 +136,7 @@ class RunData(BaseModel):
     write_tries: dict[str, int] = {}
     """How often a server has failed each write, by its signature and place."""
     failed_places: dict[str, list[int]] = {}
-    places: dict[str, int] = {}
-    """The place of each call or step among identical writes, by its id."""
+    call_ids: list[str] = []
     skipped_repeats: list[str] = []
     """The calls whose results were given to a repeat that was not sent."""
     written: list[str] = []

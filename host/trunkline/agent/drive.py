@@ -83,6 +83,7 @@ class Drive:
             run_id=run_id,
             objection=self._objection,
             batch=self._batch,
+            place=key.rpartition("/")[2],
             is_agent=True,
         )
 
@@ -108,14 +109,18 @@ class Drive:
     async def signature_of(self, name: str, arguments: object) -> str:
         """The same for identical calls. For a write, the journal says what is identical."""
         call = Call(self.caller(""), name, arguments)
-        if fingerprint := await self.tools.path.fingerprint_of(call):
-            return fingerprint[:16]
+        fingerprint = await self.tools.path.fingerprint_of(call)
         call = unwrap(self.tools.catalog, call)
         try:
-            read = canonical(parse_arguments(call.arguments))
+            read = parse_arguments(call.arguments)
         except Failure:
             read = str(call.arguments)
-        return _NO_WRITE + digest([call.name, read])[:16]
+        if fingerprint is None:
+            return _NO_WRITE + digest([call.name, canonical(read)])[:16]
+        # A run that 0.1.0 stored counts tries by the call as it was spelt.
+        if tries := self.run.write_tries.pop(digest([call.name, read])[:16], 0):
+            self.run.write_tries.setdefault(f"{fingerprint[:16]}/0", tries)
+        return fingerprint[:16]
 
     async def assign_key(self, call: Part) -> None:
         """An identical write has one key, unless it failed or the user has spoken since."""
@@ -123,7 +128,8 @@ class Drive:
         if self.hooks.place and not call.signature.startswith(_NO_WRITE):
             place = await self.hooks.place(call.signature, place)
         tries = run.write_tries.get(f"{call.signature}/{call.place}", 0)
-        call.key, run.places[call.id] = f"{self._batch}/{tries}/{place}", place
+        call.key = f"{self._batch}/{tries}/{place}"
+        run.call_ids.append(call.id)
 
     def note_write(self, name: str, call: Part, result: Result) -> None:
         """A write that its server failed gets a new key. A refusal closes the tool."""
@@ -166,7 +172,6 @@ class Drive:
             setattr(run.usage, field, getattr(run.usage, field) + getattr(child.usage, field))
         found = " ".join(child.context.evidence) if child.mode == "react" else child.answer
         self.witness(found or "")
-        run.places |= child.places
         run.skipped_repeats += child.skipped_repeats
         run.refused |= child.refused
         for warning in child.warnings:

@@ -97,7 +97,12 @@ class Driver:
 
 def _stored(run: RunData, tools: Tools) -> str:
     record = tools.path.record
-    return (masked(run, record.mask) if record.masks_results else run).model_dump_json()
+    if record.masks_results:
+        return masked(run, record.mask).model_dump_json()
+    data = run.model_dump_json()
+    if run.state in (State.FINISHED, State.FAILED) and record.mask.in_results.may_change(data):
+        return masked(run, record.mask.in_results).model_dump_json()
+    return data
 
 
 async def _waking(drive: Drive, reply: str | None) -> Move | None:

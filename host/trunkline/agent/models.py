@@ -98,7 +98,7 @@ class Models:
         def connect() -> "Provider":
             from trunkline.agent.providers import Provider
 
-            return Provider(self.settings(role), Secrets(self.registry).credentials.text)
+            return Provider(self.settings(role), Secrets(self.registry).in_errors.text)
 
         async with self._connecting:
             if (name := self._name(role)) not in self._providers:

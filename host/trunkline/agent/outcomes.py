@@ -6,20 +6,29 @@ from dataclasses import dataclass
 from trunkline.agent.drive import Drive
 from trunkline.catalog.composites import SERVER
 from trunkline.guard.summaries import describe_arguments
-from trunkline.store.rows import OK, RUNNING, UNKNOWN
-from trunkline_common.json_values import Json, as_object, compact
+from trunkline.store.rows import CANCELLED, OK, RUNNING, UNKNOWN
+from trunkline_common.json_values import Json, as_object, digest
 from trunkline_common.terminal import printable
 
 _MAX_DONE_SHOWN = 20
 _REASON_CHARS = 200
-_WORDS = {
-    "heading": ("What became of each write:", "各项写入的结果："),
-    "done": ("Done", "已完成"),
-    "once": ("Done once, and its repeat was not sent", "已完成一次，重复的调用未发送"),
-    "held": ("Not sent, as an identical write may have happened", "未发送，相同的写入可能已经生效"),
-    "failed": ("Not done", "未完成"),
-    "unknown": ("Unknown", "结果未知"),
-    "more": ("Done, and not listed here", "已完成，未在此列出"),
+_ENGLISH = {
+    "heading": "What became of each write:",
+    "done": "Done",
+    "once": "Done once, and its repeat was not sent",
+    "held": "Not sent, as an identical write may have happened",
+    "failed": "Not done",
+    "unknown": "Unknown",
+    "more": "Done, and not listed here",
+}
+_CHINESE = {
+    "heading": "各项写入的结果：",
+    "done": "已完成",
+    "once": "已完成一次，重复的调用未发送",
+    "held": "未发送，相同的写入可能已经生效",
+    "failed": "未完成",
+    "unknown": "结果未知",
+    "more": "已完成，未在此列出",
 }
 
 
@@ -33,7 +42,7 @@ class WriteOutcome:
     def line(self, chinese: bool) -> str:
         call = self.call
         arguments = describe_arguments(as_object(call["arguments"]))
-        line = f"{_WORDS[self.kind][chinese]}: {call['tool']}({arguments})"
+        line = f"{_words(chinese)[self.kind]}: {call['tool']}({arguments})"
         if self.kind != "failed":
             return line
         reason = " ".join(printable(call["answer"] or "").split())
@@ -43,21 +52,25 @@ class WriteOutcome:
 
 def write_outcomes(drive: Drive, calls: list[Json], unknown: list[Json]) -> list[WriteOutcome]:
     """`calls` are the run's rows in the record, oldest first. `unknown` are those to be settled."""
-    run, unsettled = drive.run, {call["id"] for call in unknown}
-    by_write: dict[object, WriteOutcome] = {}
+    unsettled, skipped = {call["id"] for call in unknown}, set(drive.run.skipped_repeats)
+    outcomes: list[WriteOutcome] = []
+    last: dict[str, tuple[int, str]] = {}  # for each write, its line and the batch of that
     for call in _writes(drive, calls):
-        step = call["tool_call_id"]
-        same = call["tool"], compact(call["arguments"]), run.places.get(step, step)
-        kind = _kind(call, unsettled)
-        if same not in by_write or by_write[same].kind in ("failed", "held"):
-            by_write[same] = WriteOutcome(kind, call)
-        elif kind == "done" and call["attempts"] and by_write[same].kind == "done":
-            by_write[call["id"]] = WriteOutcome(kind, call)  # again, after the user had spoken
-    skipped = set(run.skipped_repeats)
-    return [
-        WriteOutcome("once", one.call) if one.kind == "done" and one.call["id"] in skipped else one
-        for one in by_write.values()
-    ]
+        write, _, batch = (
+            call["write"] or f"{call['tool']} {digest(call['arguments'])}"
+        ).partition("/")
+        kind = "once" if call["id"] in skipped else _kind(call, unsettled)
+        line, its_batch = last.get(write, (None, None))
+        if line is not None and outcomes[line].kind in ("failed", "held"):
+            outcomes[line] = WriteOutcome(kind, call)
+        elif line is None or batch != its_batch:  # after the user has spoken, it is a new write
+            line = len(outcomes)
+            outcomes.append(WriteOutcome(kind, call))
+        last[write] = line, batch
+    done = ("done", "once")
+    # A workflow that succeeded adds nothing to the lines of its steps.
+    shown = [one for one in outcomes if one.call["server"] != SERVER or one.kind not in done]
+    return [*shown, *_steps_never_called(drive, calls)]
 
 
 def statement(outcomes: list[WriteOutcome], chinese: bool) -> str:
@@ -67,25 +80,35 @@ def statement(outcomes: list[WriteOutcome], chinese: bool) -> str:
     surplus = [one for one in outcomes if one.kind == "done"][_MAX_DONE_SHOWN:]
     lines = [one.line(chinese) for one in outcomes if one not in surplus]
     if surplus:
-        lines.append(f"{_WORDS['more'][chinese]}: {len(surplus)}")
-    return "\n- ".join([_WORDS["heading"][chinese], *lines])
+        lines.append(f"{_words(chinese)['more']}: {len(surplus)}")
+    return "\n- ".join([_words(chinese)["heading"], *lines])
 
 
 def _writes(drive: Drive, calls: list[Json]) -> Iterator[Json]:
     run = drive.run
     for index, call in enumerate(calls):
-        if run.parent and call["tool_call_id"] not in run.places:  # another sub-agent's
+        if run.parent and call["tool_call_id"] not in run.call_ids:  # another sub-agent's
             continue
-        later = (one for one in calls[index + 1 :] if one["status"] == OK)
         if call["effect"] is None:  # no such tool was found, and it may have been meant as a write
-            if all(one["arguments"] != call["arguments"] for one in later):
+            later = (one["arguments"] for one in calls[index + 1 :] if one["status"] == OK)
+            if call["arguments"] not in later:
                 yield call
-        elif call["effect"] == "read":
-            continue
-        elif call["server"] != SERVER:
+        elif call["effect"] != "read":
             yield call
-        elif call["status"] != OK and all(one["tool"] != call["tool"] for one in later):
-            yield call  # a workflow: the record has those of its steps that were tried
+
+
+def _steps_never_called(drive: Drive, calls: list[Json]) -> Iterator[WriteOutcome]:
+    """A plan's write that was blocked, or whose arguments had no value, is not in the record."""
+    run, called = drive.run, {(call["tool_call_id"], call["tool"]) for call in calls}
+    for step in run.plan:
+        tool, outcome = drive.tools.catalog.tools.get(step.tool or ""), run.outcomes.get(step.id)
+        has_run = (step.id, step.tool) in called or (
+            outcome and outcome.status in ("ok", "skipped")
+        )
+        if tool and tool.writes and not has_run:
+            why = outcome.text if outcome else "The run stopped first."
+            row = {"tool": tool.name, "arguments": step.arguments, "answer": why}
+            yield WriteOutcome("failed", row | {"status": CANCELLED})
 
 
 def _kind(call: Json, unsettled: set[str]) -> str:
@@ -96,3 +119,7 @@ def _kind(call: Json, unsettled: set[str]) -> str:
     if call["status"] == UNKNOWN:
         return "unknown" if call["server"] == SERVER else "held"
     return "failed"
+
+
+def _words(chinese: bool) -> dict[str, str]:
+    return _CHINESE if chinese else _ENGLISH

@@ -149,12 +149,12 @@ async def _read_all(drive: Drive, pieces: list[Piece], level: int) -> list[str]:
 
 
 async def _text(drive: Drive) -> str:
-    text = await drive.tools.store.read(
+    stored = await drive.tools.store.read(
         lambda t: t.results.get(drive.run.file or "", drive.who.name)
     )
-    if text is None:
+    if stored is None:
         raise Stop("The file is no longer stored.", "Ask again with --file.")
-    return text
+    return stored[0]
 
 
 def _room(drive: Drive) -> int:

@@ -34,6 +34,10 @@ def note_replan(run: RunData, finished: Sequence[str], submitted: Sequence[Step]
     """A new step may be a finished one under another id, unless the planner kept both."""
     unlisted = [id_ for id_ in finished if all(step.id != id_ for step in submitted)]
     unfinished = [step for step in run.plan if step.id not in finished]
+    kept = [(step.id, work_of(step)) for step in submitted]
+    reused = {step.id for step in unfinished if (step.id, work_of(step)) not in kept}
+    for owners in run.place_owners.values():  # an id that now names other work owns nothing
+        owners[:] = [("", nth) if id_ in reused else (id_, nth) for id_, nth in owners]
     for step in submitted:
         if step.id in finished:
             continue

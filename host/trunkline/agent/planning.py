@@ -104,6 +104,7 @@ async def answer(drive: Drive) -> Move:
     reply.message.parts = [part for part in reply.message.parts if part.kind != "call"]
     drive.run.context.history.append(reply.message)
     drive.run.answer = text
+    react.warn_if_cut(drive, reply)
     return Move(State.VERIFYING, "the model answers")
 
 

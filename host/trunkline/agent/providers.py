@@ -14,6 +14,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from trunkline.agent.data import Message, Part
 from trunkline.agent.requests import ModelFault, Reply, Request
+from trunkline.dialects.reading import BAD_ENDINGS
 from trunkline.registry.schema import ModelSettings
 from trunkline.store.rows import storable
 from trunkline_common.json_values import Json
@@ -81,10 +82,10 @@ class Provider:
             why = f"its reply could not be read ({type(error).__name__}: {error})"
             raise ModelFault(self._mask(why), passing=True) from error
         if not self._ended(response):
-            raise ModelFault("its reply stopped before the end", passing=True)
+            raise ModelFault("its reply stopped before the end.", passing=True)
         reply = _reply(response)
         if reply.refused and reply.message.calls:
-            raise ModelFault("its reply ended in a refusal, so none of its calls was run.")
+            raise ModelFault("its reply ended in a refusal or an error, so its calls were not run.")
         return reply
 
     def _ended(self, response: messages.ModelResponse) -> bool:
@@ -185,7 +186,9 @@ def _reply(response: messages.ModelResponse) -> Reply:
             parts.append(Part(kind="text", text=storable(part.content), native=native))
     message = Message(role="model", parts=parts, native=_fields(response, _OF_A_REPLY))
     usage, ending = response.usage, response.finish_reason
-    refused = ending == "content_filter" or bool((response.provider_details or {}).get("refusal"))
+    details = response.provider_details or {}
+    endings = (ending, str(details.get("finish_reason")).lower())
+    refused = bool(details.get("refusal")) or any(one in BAD_ENDINGS for one in endings)
     return Reply(message, usage.input_tokens, usage.output_tokens, ending == "length", refused)
 
 

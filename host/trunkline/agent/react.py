@@ -48,11 +48,15 @@ async def plan(drive: Drive) -> Move:
         return Move(State.NEED_REPLAN, "the reply was empty")
     run.context.history.append(message)
     run.answer = message.text.strip()
+    warn_if_cut(drive, reply)
+    return Move(State.VERIFYING, "the model answers")
+
+
+def warn_if_cut(drive: Drive, reply: Reply) -> None:
     if reply.cut_off:
         drive.warn("The model ran out of tokens, so the answer is cut off.")
     if reply.refused:
         drive.warn("The model's reply ended in a refusal, so the answer may be cut off.")
-    return Move(State.VERIFYING, "the model answers")
 
 
 async def propose(drive: Drive, message: Message) -> None:

@@ -140,7 +140,8 @@ class Runs:
         record = tools.path.record  # an auditor sees what the record would show
         mask = record.mask_for_model if row["principal"] == who.name else record.mask
         shown |= {name: mask.value(shown[name]) for name in _TEXTS}
-        calls = list(map(as_json, await tools.path.record.of_run(run.id)))
+        rows = await tools.path.record.of_run(run.id)
+        calls = [as_json({k: v for k, v in row.items() if k != "write"}) for row in rows]
         return Run(**shown, transitions=list(map(as_json, moves)), calls=calls)
 
     async def _reason(self, run: RunData) -> str | None:

@@ -35,11 +35,15 @@ class Caller:
     """A run's own rules."""
     twins: Counter[str] = field(default_factory=Counter[str])
     """How many identical writes of the message have been seen, by fingerprint."""
-    repeated: set[str] = field(default_factory=set[str])
-    """The unknown writes that calls of the message were found to repeat."""
+    retried: set[datetime] = field(default_factory=set[datetime])
+    """When the messages arrived that this one was found to be a retry of."""
+    progress_taken: set[str] = field(default_factory=set[str])
+    """The stored progress that the message's calls of workflows have used."""
     arrived: datetime = field(default_factory=now)
     batch: str | None = None
     """Names the plan or workflow, whose identical writes are separate. Default: the key."""
+    place: str | None = None
+    """In a run: tells a write from the identical ones that are meant as well."""
     is_agent: bool = False
     """No IDE or program stands between the model and the call."""
 

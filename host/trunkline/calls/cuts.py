@@ -1,11 +1,12 @@
 """Arguments cut to fit the record. Each long value is cut by itself, so the short ones all stay."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import accumulate, takewhile
 from typing import Any
 
-from trunkline_common.json_values import compact, is_array, is_object
+from trunkline_common.json_values import Json, as_object, compact, is_array, is_object
 
-_MIN_SHARE = 200
+_MIN_SHARE, _MAX_ITEM, _PUNCTUATION = 200, 2000, 8
 _MASK_MARGIN = 10_000
 """Text is masked this far past the cut, so that the cut leaves no half of a secret."""
 
@@ -23,25 +24,41 @@ def cut_value(value: Any, room: int, mask: Callable[[Any], Any]) -> Any:
         return cut_text(value, room, mask)
     if not (is_object(value) or is_array(value)) or len(compact(value)) <= room:
         return mask(value)
-    items: list[Any] = list(value.values()) if is_object(value) else list(value)
-    kept = items[: max(room // _MIN_SHARE, 1)]
-    if is_object(value) and len(kept) < len(items):  # its short values say most about a call
-        shortest = sorted(value, key=lambda key: len(key) + len(compact(value[key])))
-        value = {key: value[key] for key in shortest[: len(kept)]}
-        kept = list(value.values())
-    shares = _shares([len(compact(item)) for item in kept], room)
-    cut = [cut_value(item, share, mask) for item, share in zip(kept, shares, strict=True)]
-    more = f"{len(items) - len(kept):,} more" if len(kept) < len(items) else None
+    if is_array(value):
+        count = _count_that_fits(map(_least_size, value), room)
+        cut = _cut_each(value[:count], room, mask)
+        return cut if count == len(value) else [*cut, f"… ({len(value) - count:,} more)"]
+    return _cut_object(as_object(value), room, mask)
+
+
+def _cut_object(value: Json, room: int, mask: Callable[[Any], Any]) -> Json:
+    sizes = {key: len(key) + _least_size(item) for key, item in value.items()}
+    shortest = sorted(sizes, key=sizes.__getitem__)  # its short values say most about a call
+    kept = set(shortest[: _count_that_fits((sizes[key] for key in shortest), room)])
+    keys = [key for key in value if key in kept]
+    cut = _cut_each([value[key] for key in keys], room, mask)
+    named = {cut_text(key, _MIN_SHARE, mask): item for key, item in zip(keys, cut, strict=True)}
+    return named if len(keys) == len(value) else named | {"…": f"{len(value) - len(keys):,} more"}
+
+
+def _least_size(value: Any) -> int:
+    """What it takes if each of its texts is cut as far as any is."""
     if is_object(value):
-        keys = (cut_text(key, _MIN_SHARE, mask) for key in value)
-        return dict(zip(keys, cut, strict=True)) | ({"…": more} if more else {})
-    return [*cut, f"… ({more})"] if more else cut
+        return min(sum(len(key) + _least_size(item) for key, item in value.items()), _MAX_ITEM)
+    if is_array(value):
+        return min(sum(map(_least_size, value)), _MAX_ITEM)
+    return min(len(str(value)), _MIN_SHARE) + _PUNCTUATION
 
 
-def _shares(sizes: list[int], room: int) -> list[int]:
+def _count_that_fits(sizes: Iterable[int], room: int) -> int:
+    return max(sum(1 for _ in takewhile(lambda total: total <= room, accumulate(sizes))), 1)
+
+
+def _cut_each(items: list[Any], room: int, mask: Callable[[Any], Any]) -> list[Any]:
     """Each gets what it needs, or an equal part of what the smaller ones leave."""
-    shares = [0] * len(sizes)
-    for done, index in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
-        shares[index] = max(room // (len(sizes) - done), _MIN_SHARE)
-        room -= min(sizes[index], shares[index])
-    return shares
+    sizes, cut = [len(compact(item)) for item in items], list(items)
+    for done, index in enumerate(sorted(range(len(items)), key=sizes.__getitem__)):
+        share = max(room // (len(items) - done), _least_size(items[index]))
+        cut[index] = cut_value(items[index], share, mask)
+        room -= min(sizes[index], share)
+    return cut

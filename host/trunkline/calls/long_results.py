@@ -6,7 +6,9 @@ from typing import Any
 
 from trunkline.calls.call import Cleared, Trail
 from trunkline.calls.result import Result, text_block
+from trunkline.catalog.table import Catalog
 from trunkline.guard.masking import Mask
+from trunkline.guard.permissions import permit
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 
@@ -15,15 +17,16 @@ _AROUND = 200
 
 
 class LongResults:
-    def __init__(self, most_chars: int, store: Store, mask: Mask | None) -> None:
+    def __init__(self, most_chars: int, store: Store, catalog: Catalog, mask: Mask | None) -> None:
         """`mask` is given with `mask_results`."""
-        self._most, self._store, self._mask = most_chars, store, mask
+        self._most, self._store, self._catalog, self._mask = most_chars, store, catalog, mask
 
-    async def keep(self, principal: str, text: str) -> str:
+    async def keep(self, principal: str, text: str, tool: str | None = None) -> str:
+        """`tool` is the one whose result it is. Reading it then needs the right to use that."""
         handle = f"res_{secrets.token_hex(8)}"
         if self._mask:
             text = await asyncio.to_thread(self._mask.text, text)
-        await self._store.write(lambda t: t.results.add(handle, principal, text))
+        await self._store.write(lambda t: t.results.add(handle, principal, text, tool))
         return handle
 
     async def shorten(self, trail: Trail, result: Result) -> Result:
@@ -33,7 +36,9 @@ class LongResults:
         if len(text) <= self._most:
             return result
         try:
-            handle = await self.keep(trail.call.principal.name, text)
+            handle = await self.keep(
+                trail.call.principal.name, text, trail.tool and trail.tool.name
+            )
             rest = f'Read on with read_result(handle="{handle}", offset={self._most}), or grep.'
         except Failure:
             rest = "The rest could not be stored."
@@ -43,10 +48,14 @@ class LongResults:
 
     async def read(self, call: Cleared) -> Result:
         asked, who = call.arguments, call.caller.principal.name
-        text = await self._store.read(lambda t: t.results.get(asked["handle"], who))
-        if text is None:
+        stored = await self._store.read(lambda t: t.results.get(asked["handle"], who))
+        if stored is None:
             said = "There is no such handle, or it has expired. Make the first call again."
             raise Failure(Code.NO_DATA, said)
+        text, name = stored
+        if name and (tool := self._catalog.tools.get(name) or await self._catalog.find(name)):
+            permit(call.caller.principal, tool)
+        text = self._catalog.around.secrets.in_results.text(text)  # it may be older than the mask
         offset = int(asked.get("offset", 0))
         limit = min(int(asked.get("limit", self._most)), self._most)
         if pattern := asked.get("grep"):

@@ -16,6 +16,8 @@ from trunkline.calls.repeats import Repeats
 from trunkline.calls.resolving import check_up, check_whole, resolve, unwrap
 from trunkline.calls.result import Result
 from trunkline.calls.retries import Sender
+from trunkline.calls.sending import identity_meta
+from trunkline.calls.settling import outcome_unknown
 from trunkline.calls.writes import new_write
 from trunkline.catalog.builtin import DESCRIBE, READ_RESULT, SEARCH
 from trunkline.catalog.table import Catalog
@@ -29,9 +31,10 @@ from trunkline.guard.rates import limit_rate
 from trunkline.guard.rules import Rules
 from trunkline.guard.server_ids import identify_server
 from trunkline.registry.loading import Registry
+from trunkline.registry.secrets import RESULT_LABEL
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure, UsageError
-from trunkline_common.json_values import Json
+from trunkline_common.json_values import Json, compact
 
 
 class CallPath:
@@ -64,7 +67,9 @@ class CallPath:
         self.pins = Pins(settings.pins, store, self._catalog)
         self.approvals = Approvals(settings, store, mask)
         stored_mask = mask if settings.record.mask_results else None
-        self.long_results = LongResults(settings.limits.result_chars, store, stored_mask)
+        self.long_results = LongResults(
+            settings.limits.result_chars, store, self._catalog, stored_mask
+        )
         self.record.configure(settings.record, mask)
         self.limits = settings.limits
         self.sender.configure(settings.limits.retries)
@@ -138,21 +143,31 @@ class CallPath:
 
     async def _write(self, call: Cleared) -> Result:
         tool = call.tool
+        if label := RESULT_LABEL.search(compact(call.arguments)):
+            raise Failure(
+                Code.INVALID_ARGUMENT,
+                f"Not run: {label[0]} stands for a secret that a result held, and writing it "
+                "would destroy the true value. Leave that part out, or change only other parts.",
+            )
         await identify_server(tool.server, self._catalog, self._store)
         look_first = self.approvals.needed(tool, call.caller.is_agent) or bool(tool.server.error)
-        write = new_write(
-            call, self.limits.hold_seconds, replicated=self._store.shared, look_first=look_first
-        )
+        write = new_write(call, self.limits.hold_seconds, look_first=look_first)
         while True:
             if earlier := await self._repeats.replay_or_hold(write):
                 return earlier
+            if write.resumes and tool.server.error:
+                why = f"no answer came, and now its server is down: {tool.server.error}"
+                raise outcome_unknown(tool, write.resumes.id, why)
             check_up(tool)
             # Sending again under the same idempotency value is the write that was approved.
             approval_id = None if write.resumes else await self._approval(call)
             call.check_again()
             if await self.journal.begin(write, approval_id):  # else an identical one got in first
                 with self._reads_dropped(tool):
-                    return await self.journal.carry_out(write, self.sender.send)
+                    result = await self.journal.carry_out(write, self.sender.send)
+                if write.resumes and not result.error:
+                    return result.not_run_again("resent", write.resumes.id)
+                return result
 
     def _present(self, who: Principal) -> Principal:
         """The principal as the registry has them now. A run or a workflow may outlast an edit."""
@@ -172,9 +187,15 @@ class CallPath:
         permit(caller.principal, tool)
         self.pins.check(tool)
         self._check_rules(caller, tool, call.arguments)
-        unapproved = self.approvals.needed(tool, caller.is_agent) and not needed_approval
-        if unapproved or (tool.writes and not call.tool.writes):
-            said = f"The guards of {tool.name} changed while this call waited. It was not run."
+        server, before = call.tool.server, call.caller.principal
+        is_outdated = (
+            (self.approvals.needed(tool, caller.is_agent) and not needed_approval)
+            or (tool.writes and not call.tool.writes)
+            or (tool.parts is None and tool.server is not server)
+            or identity_meta(caller.principal, server) != identity_meta(before, server)
+        )
+        if is_outdated:
+            said = f"The settings for {tool.name} changed while this call waited. It was not run."
             raise Failure(Code.UNAVAILABLE, f"{said} Make the call again.")
 
     def hear(self, kind: str, subject: str) -> None:
@@ -214,7 +235,7 @@ class CallPath:
 
     def _question(self, call: Cleared) -> Question:
         who, tool = call.caller.principal, call.tool
-        summary = self.rules.summary(who, tool, self.record.mask.credentials.value(call.arguments))
+        summary = self.rules.summary(who, tool, self.record.mask.in_results.value(call.arguments))
         return Question(who.name, tool.name, call.arguments, summary)
 
     async def run_all(self, calls: Sequence[Call]) -> list[Result]:

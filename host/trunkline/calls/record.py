@@ -17,6 +17,7 @@ from trunkline.calls.cuts import cut_text, cut_value
 from trunkline.calls.result import Result
 from trunkline.calls.telemetry import Telemetry
 from trunkline.catalog.tool import CALL
+from trunkline.catalog.values import canonical
 from trunkline.guard.arguments import parse_arguments
 from trunkline.guard.masking import Mask
 from trunkline.guard.permissions import Principal
@@ -24,7 +25,7 @@ from trunkline.registry.schema import RecordSettings
 from trunkline.store.rows import CANCELLED, OK, CallFilter, now, storable
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json
+from trunkline_common.json_values import Json, digest
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
@@ -57,7 +58,7 @@ class Record:
     def configure(self, settings: RecordSettings, mask: Mask) -> None:
         self._settings, self.mask = settings, mask
         self.masks_results = settings.mask_results
-        self.mask_for_model = mask if settings.mask_results else mask.credentials
+        self.mask_for_model = mask if settings.mask_results else mask.in_results
         self.mask_for_retry = mask if settings.mask_results else mask.patterns
         """For the result of a write with no key, which is kept a short while."""
 
@@ -97,6 +98,7 @@ class Record:
             "approval_id": trail.approval_id,
             "note": trail.note,
             "run_id": None if trail.repeats else call.caller.run_id,
+            "write": _write_in_run(trail),
         }
 
     def outcome(self, trail: Trail, result: Result | None) -> Json:
@@ -136,7 +138,7 @@ class Record:
 
     def _shown(self, row: Json) -> Json:
         """It may be older than the registry's knowledge of a credential."""
-        return row | {key: self.mask.credentials.value(row[key]) for key in ("arguments", "answer")}
+        return row | {key: self.mask.in_results.value(row[key]) for key in ("arguments", "answer")}
 
     async def get(self, who: Principal, id_: str) -> Json:
         await self._catch_up()
@@ -197,6 +199,20 @@ class Record:
             t.runs.purge(before)
             t.workflows.purge(before)
         return before is not None and t.calls.purge(before)
+
+
+def _write_in_run(trail: Trail) -> str | None:
+    """Masked arguments cannot tell two writes apart, and a refused call has no fingerprint."""
+    call, arguments = trail.call, trail.arguments
+    if call.caller.run_id is None or (trail.tool and not trail.tool.writes):
+        return None
+    if arguments is None:
+        try:
+            arguments = parse_arguments(call.arguments)
+        except Failure:
+            arguments = {}
+    same = digest([call.name, canonical(arguments), call.caller.place])
+    return f"{same[:16]}/{digest(call.caller.batch)[:8]}"
 
 
 def _asked_for(error: Failure | None) -> str | None:

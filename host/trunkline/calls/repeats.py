@@ -33,8 +33,9 @@ class Repeats:
 
     async def replay_or_hold(self, write: Write) -> Result | None:
         """The result of the write that this one repeats, or None if this one may be sent."""
-        write.resumes, look, write.look_first = None, write.look_first, True
-        if not look:
+        write.resumes = None
+        if not write.look_first:
+            write.look_first = True
             return None
         trail = write.call.trail
         while earlier := await self._store.read(lambda t: t.journal.earlier(write.identity)):
@@ -46,7 +47,6 @@ class Repeats:
                     return result
             elif earlier.idempotency_value and write.idempotency_value:
                 write.resumes = earlier
-                _take(write, earlier)
                 break
             elif result := await self._journal.ask_status(write):
                 await self._store.write(self._journal.confirmation(write, earlier.id, result))
@@ -67,8 +67,10 @@ class Repeats:
     async def _replay(self, write: Write, earlier: Earlier) -> Result | None:
         """None if another caller changed the entry first."""
         trail, joined = write.call.trail, earlier.relation is Relation.RETRY
+        if joined and earlier.arrived:
+            write.call.caller.retried.add(earlier.arrived)
         trail.note = f"joined to {earlier.id}" if joined else f"a replay of {earlier.id}"
-        result = Result.from_server(self._record.mask.credentials.answer(earlier.result or {}))
+        result = Result.from_server(self._record.mask.in_results.answer(earlier.result or {}))
         how = "joined" if joined else "replayed"
         marked = replace(result, spends_key=True).not_run_again(how, earlier.id)
         if earlier.relation is Relation.SAME_KEY and not earlier.holds:
@@ -105,7 +107,6 @@ class Repeats:
             )
         trail.note, failure = f"held behind {earlier.id}", held(write.call.tool, earlier.id)
         if write.identity.replay_key and earlier.relation in (Relation.REPEAT, Relation.RETRY):
-            _take(write, earlier)
             row = self._record.row(trail, UNKNOWN)
             row |= self._record.outcome(trail, Result.failed(failure))
             trail.journalled = True
@@ -113,8 +114,3 @@ class Repeats:
                 lambda t: t.journal.hold_key(row, write.identity, earlier.id)
             )
         raise failure
-
-
-def _take(write: Write, earlier: Earlier) -> None:
-    """Of identical calls in one message, only one can be the repeat of an earlier write."""
-    write.call.caller.repeated.add(earlier.idempotency_value or earlier.id)

@@ -38,7 +38,7 @@ class Result:
         )
         return cls.failed(failure)
 
-    def not_run_again(self, how: Literal["replayed", "joined"], call_id: str) -> Self:
+    def not_run_again(self, how: Literal["replayed", "joined", "resent"], call_id: str) -> Self:
         meta = as_object(self.raw.get("_meta")) | {NOT_RUN_AGAIN: {"how": how, "call_id": call_id}}
         return replace(self, raw=self.raw | {"_meta": meta})
 

@@ -9,7 +9,7 @@ from mcp import MCPError, types
 
 from trunkline.catalog.tool import CALL
 from trunkline.upstream.channel import Channel
-from trunkline_common.json_values import Json, as_object, compact, is_array
+from trunkline_common.json_values import Json, as_object, compact, is_array, is_object
 
 WANTS_THE_CLIENT = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
 """Errors by which a server stops, until the client has done its part."""
@@ -58,18 +58,24 @@ def wants_more_time(raw: Json) -> bool:
 
 def unreadable(raw: Json, method: str) -> str | None:
     """Why a result is not one that this host knows, so that it cannot say that the call is done."""
-    kind = raw.get("resultType")
-    if kind == "input_required":
-        return None
-    known = kind in (None, "complete")
-    if known and method == CALL:
-        content, flag = raw.get("content"), raw.get("isError")
-        is_bare = raw.keys() <= {"content", "isError", "resultType", "_meta"}
-        has_content = is_array(content) or (
-            content is None and (is_bare or flag is True or "structuredContent" in raw)
-        )
-        known = has_content and (flag is None or isinstance(flag, bool))
+    match raw.get("resultType"):
+        case "input_required":  # with neither, the next round would be the same call again
+            known = bool(as_object(raw.get("inputRequests"))) or "requestState" in raw
+        case None | "complete":
+            known = method != CALL or _is_a_tool_result(raw)
+        case _:
+            known = False
     return None if known else f"it was {compact(raw)[:_SHOWN_CHARS]}"
+
+
+def _is_a_tool_result(raw: Json) -> bool:
+    content, flag = raw.get("content"), raw.get("isError")
+    if "task" in raw or not (flag is None or isinstance(flag, bool)):
+        return False
+    if content is None:  # Go writes null for an empty list, and some servers leave it out
+        is_bare = raw.keys() <= {"content", "isError", "resultType", "_meta"}
+        return is_bare or flag is True or "structuredContent" in raw
+    return is_array(content) and all(map(is_object, content))
 
 
 async def complete(

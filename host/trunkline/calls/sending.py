@@ -95,62 +95,11 @@ async def attempt(delivery: Delivery, meta: Json) -> Result:
 
 
 async def _exchange(delivery: Delivery, meta: Json, clock: _Clock) -> Result:
-    call, tool, server = delivery.call, delivery.call.tool, delivery.call.tool.server
-    channel = call.caller.channel and Paused(call.caller.channel, clock.stopped)
-    headers = None
-    if server.settings.url:
-        mirrored = x_mcp_header_map(tool.definition.get("inputSchema"))
-        headers = mcp_param_headers(mirrored, delivery.arguments)
-
-    async def progressed(progress: float, total: float | None, message: str | None) -> None:
-        clock.restart()
-        if channel:
-            message = message and server.secrets.all.text(message)
-            channel.tell(PROGRESS, {"progress": progress, "total": total, "message": message})
-
-    def check_again() -> None:
-        try:
-            call.check_again()
-        except Failure as failure:
-            call.trail.attempts -= rounds == 1
-            raise Withdrawn(failure) from None
-
-    rounds = 0
-    at_work = False  # the server has said that it is working on the call, and wants more time
-
-    async def request(params: Json) -> Json:
-        nonlocal at_work, rounds
-        rounds += 1
-        delivery.doubts += not at_work
-        try:
-            raw = await server.request(
-                tool.method,
-                params,
-                channel=channel,
-                on_progress=progressed,
-                headers=headers,
-                once=tool.writes,
-                before_sending=check_again,
-            )
-        except Unproven as fault:
-            if tool.writes or fault.error.code != types.CONNECTION_CLOSED:
-                raise
-            raise fault.error from None  # servers use this code too, and a read loses nothing
-        except (MCPError, NotSent):
-            delivery.doubts -= not at_work
-            raise
-        if problem := unreadable(raw, tool.method):
-            if tool.writes:
-                raise Lost(f"its answer was not understood ({problem})")
-            raise MCPError(types.INTERNAL_ERROR, f"its answer was not understood ({problem})")
-        at_work = wants_more_time(raw)
-        delivery.doubts -= not at_work
-        return raw
-
-    call.trail.attempts += 1
+    attempt_ = _Attempt(delivery, clock)
+    ask = partial(delivery.call.tool.server.roots.ask, attempt_.channel)
+    delivery.call.trail.attempts += 1
     try:
-        ask = partial(server.roots.ask, channel)
-        result = Result.from_server(await complete(request, _params(delivery, meta), ask))
+        result = Result.from_server(await complete(attempt_.request, _params(delivery, meta), ask))
     except MCPError as error:
         failure = _refusal(error)
         failure.__cause__ = error
@@ -160,12 +109,75 @@ async def _exchange(delivery: Delivery, meta: Json, clock: _Clock) -> Result:
     return result
 
 
+class _Attempt:
+    """The requests of one attempt: one, and another for each `input_required` round."""
+
+    def __init__(self, delivery: Delivery, clock: _Clock) -> None:
+        self._delivery, self._clock, self._tool = delivery, clock, delivery.call.tool
+        channel = delivery.call.caller.channel
+        self.channel = channel and Paused(channel, clock.stopped)
+        self._rounds, self._in_doubt = 0, False
+
+    async def request(self, params: Json) -> Json:
+        tool, was_in_doubt = self._tool, self._in_doubt
+        self._rounds += 1
+        self._set_doubt(True)
+        try:
+            raw = await tool.server.request(
+                tool.method,
+                params,
+                channel=self.channel,
+                on_progress=self._progressed,
+                headers=self._headers(),
+                once=tool.writes,
+                before_sending=self._check_again,
+            )
+        except Unproven as fault:
+            if tool.writes or fault.error.code != types.CONNECTION_CLOSED:
+                raise
+            raise fault.error from None  # servers use this code too, and a read loses nothing
+        except (MCPError, NotSent):
+            self._set_doubt(was_in_doubt)
+            raise
+        if problem := unreadable(raw, tool.method):
+            said = f"its answer was not understood ({problem})"
+            raise Lost(said) if tool.writes else MCPError(types.INTERNAL_ERROR, said)
+        self._set_doubt(wants_more_time(raw))  # a server that is still at work may yet do it
+        return raw
+
+    def _set_doubt(self, in_doubt: bool) -> None:
+        if in_doubt != self._in_doubt:
+            self._delivery.doubts += 1 if in_doubt else -1
+        self._in_doubt = in_doubt
+
+    def _headers(self) -> dict[str, str] | None:
+        if not self._tool.server.settings.url:
+            return None
+        mirrored = x_mcp_header_map(self._tool.definition.get("inputSchema"))
+        return mcp_param_headers(mirrored, self._delivery.arguments)
+
+    async def _progressed(self, progress: float, total: float | None, message: str | None) -> None:
+        self._clock.restart()
+        if self.channel:
+            message = message and self._tool.server.secrets.in_errors.text(message)
+            self.channel.tell(PROGRESS, {"progress": progress, "total": total, "message": message})
+
+    def _check_again(self) -> None:
+        call = self._delivery.call
+        try:
+            call.check_again()
+        except Failure as failure:
+            if self._rounds == 1:
+                call.trail.attempts -= 1
+            raise Withdrawn(failure) from None
+
+
 def _params(delivery: Delivery, meta: Json) -> Json:
     call, tool = delivery.call, delivery.call.tool
     # A client's own keys pass through. The protocol's and ours are for one hop.
     theirs = {k: v for k, v in (call.caller.meta or {}).items() if not k.startswith(_ONE_HOP)}
     params: Json = {"_meta": theirs | meta | identity_meta(call.caller.principal, tool.server)}
-    if responses := call.trail.call.responses:
+    if responses := tool.server.roots.unasked(call.caller.channel, call.trail.call.responses or {}):
         params["inputResponses"] = responses
     if tool.method == "resources/read":
         return params | delivery.arguments

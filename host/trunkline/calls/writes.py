@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from trunkline.calls.call import Cleared
-from trunkline.store.rows import CLOCK_ERROR, Earlier, Identity
+from trunkline.store.rows import Earlier, Identity
 from trunkline_common.json_values import Json, digest
 
 
@@ -35,7 +35,7 @@ class Write:
         return self.call.arguments | ({name: self.sent_value} if name else {})
 
 
-def new_write(call: Cleared, hold_seconds: float, *, replicated: bool, look_first: bool) -> Write:
+def new_write(call: Cleared, hold_seconds: float, *, look_first: bool) -> Write:
     caller, fingerprint, place = call.caller, call.fingerprint, call.take_place()
     batch = caller.batch or caller.key
     identity = Identity(
@@ -45,10 +45,9 @@ def new_write(call: Cleared, hold_seconds: float, *, replicated: bool, look_firs
         batch=batch and digest(batch)[:32],
         arrived=caller.arrived,
         hold=timedelta(seconds=hold_seconds),
-        clock_error=CLOCK_ERROR if replicated else timedelta(),
         joins=not call.tool.settings.repeatable,
         idempotent=call.tool.idempotency_key is not None,
-        taken=frozenset(caller.repeated),
+        retried=frozenset(caller.retried),
     )
     value = str(uuid.uuid4()) if identity.idempotent else None
     return Write(call, identity, value, look_first)

@@ -29,6 +29,17 @@ def composite_name(name: str) -> str:
     return plain_name(SERVER, name)
 
 
+def steps_within(name: str, composites: Sequence[Composite]) -> set[str]:
+    """The tools that a workflow names, and those that its inner workflows name."""
+    steps_of = {composite_name(c.definition["name"]): c.needed + c.optional for c in composites}
+    found, unread = set[str](), [name]
+    while unread:
+        new = set(steps_of.get(unread.pop(), ())) - found
+        found |= new
+        unread += new
+    return found
+
+
 def composite_tools(
     composites: Sequence[Composite], known: Mapping[str, Tool], around: Surroundings
 ) -> dict[str, Tool]:

@@ -1,6 +1,7 @@
 """A cap on the work of checking one value, so that a slow check stalls no other call."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -40,9 +41,14 @@ async def checked(check: Callable[[], T]) -> T:
     try:
         return _within(_Budget(time.monotonic() + _SECONDS_ON_THE_LOOP), check)
     except TooSlow:
-        budget = _Budget(time.monotonic() + MAX_SECONDS)
+        budget = _Budget(math.inf)
+
+    def in_its_turn() -> T:
+        budget.ends = min(budget.ends, time.monotonic() + MAX_SECONDS)
+        return _within(budget, check)
+
     try:
-        return await asyncio.wrap_future(_threads.submit(_within, budget, check))
+        return await asyncio.wrap_future(_threads.submit(in_its_turn))
     finally:
         budget.ends = 0  # a cancelled call frees its thread
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from trunkline.catalog.builtin import DEFINITIONS
-from trunkline.catalog.composites import Composite, composite_tools
+from trunkline.catalog.composites import Composite, composite_tools, steps_within
 from trunkline.catalog.names import could_own, hashed_name, is_valid
 from trunkline.catalog.tool import Tool, read_tool, read_tools
 from trunkline.registry.loading import Registry
@@ -91,8 +91,10 @@ class Catalog:
 
     def present_form(self, tool: Tool) -> Tool | None:
         """A tool as it is after a reload or a new list, or None if it is gone."""
-        if tool.builtin or tool.parts is not None:
+        if tool.builtin:
             return tool
+        if tool.parts is not None:
+            return self.tools.get(tool.name)
         server = self.servers.get(tool.server.name)
         if server is None or server.disabled:
             return None
@@ -134,12 +136,7 @@ class Catalog:
         if name in self.builtins:
             return self.builtins[name]
         if tool and tool.parts is not None:  # its effect is known once its steps' are
-            steps = [
-                step
-                for one in self._composites
-                if one.definition["name"] == tool.own_name
-                for step in one.needed + one.optional
-            ]
+            steps = steps_within(name, self._composites)
             await start({server for step in steps for server in self.owners(step)})
             return self.tools.get(name)
         if tool:  # known from before: its server lists it again, and the others are left alone

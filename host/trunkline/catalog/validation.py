@@ -1,6 +1,8 @@
 """Checking a value against a server's schema, which may be sloppy, slow or point elsewhere."""
 
+import json
 import logging
+import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import cache, lru_cache
@@ -20,6 +22,8 @@ from trunkline_common.json_values import Json, as_array, as_object, digest, is_a
 log = logging.getLogger(__name__)
 
 _MAX_ERRORS = 5
+_REPEATED_GROUP = re.compile(r'\)[*+{][^"]*":')
+_MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _verdicts = ContextVar[dict[tuple[int, int], tuple[object, list[Any]]]]("verdicts")
 """In one check, each part of the value with its errors, by the schema that a `$ref` names."""
 
@@ -27,7 +31,7 @@ _verdicts = ContextVar[dict[tuple[int, int], tuple[object, list[Any]]]]("verdict
 class Validator:
     def __init__(self, schema: Json) -> None:
         dialect = validators.validator_for(schema, Draft202012Validator)
-        self._validator: Any = _guarded(dialect)(schema, registry=_OFFLINE)
+        self._validator: Any = _guarded(dialect)(_checkable(schema), registry=_OFFLINE)
 
     def problem(self, value: Any) -> str | None:
         """What is wrong with the value, naming the field; None if nothing is."""
@@ -44,16 +48,42 @@ class Validator:
         return "; ".join(map(_describe, errors)) or None
 
 
+def _checkable(schema: Json) -> Json:
+    """Without the keywords under which jsonschema would leave our guards for its own code."""
+    # With `unevaluatedProperties` it runs `patternProperties` on Python's `re`, which can hang.
+    text = json.dumps(schema)
+    may_hang = '"patternProperties"' in text and _REPEATED_GROUP.search(text) is not None
+
+    def copy(part: Any, is_a_schema: bool) -> Any:
+        if is_array(part):
+            return [copy(item, True) for item in part]
+        if not is_object(part):
+            return part
+        if not is_a_schema:  # a map of names to schemas
+            return {name: copy(item, True) for name, item in part.items()}
+        return {
+            key: item if key in ("const", "enum") else copy(item, key not in _MAPS)
+            for key, item in part.items()
+            if key != "$schema" and not (key == "unevaluatedProperties" and may_hang)
+        }
+
+    return copy(schema, True)
+
+
+def _message(error: Any) -> str:
+    """A long value is left out whole: its head could be most of a secret, which no mask knows."""
+    shown = repr(error.instance)
+    return error.message.replace(shown, "the value") if len(shown) > 60 else error.message
+
+
 def _describe(error: Any) -> str:
     if error.context and not error.absolute_path:
         return " or ".join(dict.fromkeys(map(_describe, error.context[:4])))
     if error.context:
         error = cast(Any, exceptions).best_match([error])
-    said = error.message
-    if len(shown := repr(error.instance)) > 60:
-        said = said.replace(shown, shown[:57] + "...")
+    said = _message(error)
     if error.context:
-        said += f" ({'; '.join(option.message[-100:] for option in error.context[:4])})"
+        said += f" ({'; '.join(_message(option)[:150] for option in error.context[:4])})"
     field = error.json_path.removeprefix("$").removeprefix(".")
     return f"{field}: {said[:500]}" if field else said[:500]
 
@@ -108,21 +138,28 @@ def _guarded(dialect: Any) -> Any:
         if wanted and is_array(value) and len(set(map(_canonical_text, value))) < len(value):
             yield ValidationError(f"{value!r} has non-unique elements")
 
-    def by_pattern(validator: Any, rules: Json, value: object, _: Json) -> Iterator[Any]:
+    def pattern_properties(validator: Any, rules: Json, value: object, _: Json) -> Iterator[Any]:
         for wanted, rule in rules.items():
             for key, item in as_object(value).items():
                 if (engine := _compiled(wanted)) and engine.search(key):
                     yield from validator.descend(item, rule, path=key, schema_path=wanted)
 
-    def others(validator: Any, rule: object, value: object, schema: Json) -> Any:
+    def additional_properties(validator: Any, rule: object, value: object, schema: Json) -> Any:
         engines = [_compiled(wanted) for wanted in as_object(schema.get("patternProperties"))]
         if engines and is_object(value):
             value = {k: v for k, v in value.items() if all(e and not e.search(k) for e in engines)}
             schema = {"properties": schema.get("properties", {})}
         return usual["additionalProperties"](validator, rule, value, schema)
 
-    ours = {"pattern": pattern, "required": required, "items": items, "$ref": reference}
-    ours |= {"uniqueItems": unique, "patternProperties": by_pattern, "additionalProperties": others}
+    ours = {
+        "pattern": pattern,
+        "required": required,
+        "items": items,
+        "$ref": reference,
+        "uniqueItems": unique,
+        "patternProperties": pattern_properties,
+        "additionalProperties": additional_properties,
+    }
     keywords = {name: _counted(ours.get(name, keyword)) for name, keyword in usual.items()}
     return cast(Any, validators).extend(dialect, keywords)
 

@@ -95,7 +95,8 @@ async def work(registry: Path | None, at_once: int) -> None:
 async def _reply(parts: Parts, run_id: str, handle: str) -> str | None:
     def job(t: "Transaction") -> str | None:
         run = t.runs.get(run_id)
-        return t.results.get(handle, run["principal"]) if run else None
+        stored = t.results.get(handle, run["principal"]) if run else None
+        return stored[0] if stored else None
 
     return await parts.store.read(job)
 

@@ -10,6 +10,8 @@ from trunkline_common.json_values import Json, as_array, as_object, is_array, is
 
 Dialect = Literal["openai", "responses", "anthropic"]
 MAX_CALLS = 1000
+BAD_ENDINGS = ("content_filter", "refusal", "error", "safety", "other", "language")
+"""Finish reasons of a reply that was stopped, so that its calls are not the model's last word."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def _chat(message: Json, finish_reason: object) -> list[Asked]:
     if not is_array(entries := message.get("tool_calls") or []):
         raise UsageError("`tool_calls` must be a list.")
     calls = [_asked(entry.get("id"), as_object(entry.get("function"))) for entry in _each(entries)]
-    refused = finish_reason in ("content_filter", "error") or bool(message.get("refusal"))
+    refused = str(finish_reason).lower() in BAD_ENDINGS or _holds_a_refusal(message)
     return _mark_if_refused(_mark_if_empty(calls, finish_reason == "length"), refused)
 
 
@@ -101,8 +103,7 @@ def _responses(items: list[Any], status: object) -> list[Asked]:
         for item in _each(items)
         if item.get("type") == "function_call"
     ]
-    parts = (part for item in _each(items) for part in _each(as_array(item.get("content"))))
-    refused = status in ("failed", "cancelled") or any(p.get("type") == "refusal" for p in parts)
+    refused = status in ("failed", "cancelled") or any(map(_holds_a_refusal, _each(items)))
     return _mark_if_refused(_mark_if_empty(calls, status == "incomplete"), refused)
 
 
@@ -115,6 +116,11 @@ def _anthropic(blocks: list[Any], stop_reason: object) -> list[Asked]:
         if block.get("type") == "tool_use"
     ]
     return _mark_if_refused(calls, stop_reason == "refusal")
+
+
+def _holds_a_refusal(message: Json) -> bool:
+    parts = _each(as_array(message.get("content")))
+    return bool(message.get("refusal")) or any(part.get("type") == "refusal" for part in parts)
 
 
 def _mark_if_refused(calls: list[Asked], refused: bool) -> list[Asked]:

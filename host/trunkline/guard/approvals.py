@@ -64,7 +64,9 @@ class Approvals:
         self._store, self._mask = store, mask
         self._life = timedelta(seconds=settings.limits.approval_seconds)
         # A destructive call is a write too: asking for `write` must not let it through.
-        self._effects = {*settings.approve, *["destructive"] * ("write" in settings.approve)}
+        self._effects = set(settings.approve)
+        if "write" in self._effects:
+            self._effects.add("destructive")
         self._globs = Globs(settings.approve)
 
     def needed(self, tool: Tool, by_agent: bool = False) -> bool:
@@ -138,8 +140,8 @@ class Approvals:
             "id": new_id("apr"),
             "principal": question.principal,
             "tool": question.tool,
-            "arguments": self._mask.credentials.value(question.arguments),
-            "summary": storable(self._mask.credentials.text(question.summary)),
+            "arguments": self._mask.in_results.value(question.arguments),
+            "summary": storable(self._mask.in_results.text(question.summary)),
             "status": "pending",
             "asked": now(),
             "expires": now() + self._life,

@@ -14,8 +14,8 @@ class Mask(Redactor):
     def __init__(self, registry: Registry) -> None:
         patterns = _compile(registry) if registry.settings.record.mask else []
         secrets = Secrets(registry)
-        super().__init__(secrets.labels, patterns)
-        self.secrets, self.credentials = secrets.all, secrets.credentials
+        super().__init__(secrets.in_record, patterns)
+        self.in_results = secrets.in_results
         self.patterns = Redactor({}, patterns)
 
 

@@ -92,7 +92,7 @@ def is_no_wider(one: PrincipalSettings, other: PrincipalSettings) -> bool:
     return (
         set(both.scopes) >= set(one.scopes)
         and both.deny == one.deny
-        and both.attributes == one.attributes
+        and other.attributes == one.attributes
         and both.self_approve == one.self_approve
         and both.calls_per_minute == one.calls_per_minute
     )
@@ -126,6 +126,7 @@ def _principal(old: PrincipalSettings, new: PrincipalSettings) -> PrincipalSetti
         "token": old.token if old.token == new.token else "",
         "scopes": _common(old.scopes, had, new.scopes, has),
         "deny": _union(old.deny, new.deny),
+        "attributes": old.attributes | new.attributes,  # one that is gone would limit nothing
         "self_approve": old.self_approve and new.self_approve,
         "calls_per_minute": min(rates, default=None),
     }
@@ -140,6 +141,7 @@ def _server(old: ServerSettings, new: ServerSettings) -> ServerSettings:
     changes = {
         "prefix": old.prefix,  # deny lists and rules that stay in force use it
         "only": only,
+        "roots": old.roots if new.roots == "client" else new.roots,
         "per_principal": old.per_principal or new.per_principal,
         "forward_principal": _stricter(old.forward_principal, new.forward_principal),
         "approve": _stricter(old.approve, new.approve),

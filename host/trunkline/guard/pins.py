@@ -58,8 +58,9 @@ class Pins:
         """False if the store may know better than the catalog whether the tool is accepted."""
         if not tool.served:
             return True
-        matters = not tool.accepted and (self.mode != "warn" or tool.keeps_pinned_effect)
-        return tool.server in self._compared and not matters
+        if tool.server not in self._compared:
+            return False
+        return tool.accepted or (self.mode == "warn" and not tool.keeps_pinned_effect)
 
     def check(self, tool: Tool) -> None:
         if self.mode != "enforce" or not tool.served:
@@ -151,9 +152,9 @@ class Pins:
         return unaccepted
 
     async def _look_up(self, server: Server, listing: Listing) -> Unaccepted:
-        await identify_server(server, self._catalog, self._store)
+        await identify_server(server, self._catalog, self._store, listing)
         definitions, hold_new = list(_by_name(listing).values()), self.mode == "enforce"
-        mask = self._catalog.around.secrets.credentials.answer
+        mask = self._catalog.around.secrets.in_results.answer
         return await self._store.write(
             lambda t: t.pins.compare(server.id, definitions, mask, hold_new=hold_new)
         )

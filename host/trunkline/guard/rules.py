@@ -108,16 +108,24 @@ class Rules:
             raise UsageError("\n".join(problems[:20]))
 
     def check(self, principal: Principal, tool: Tool, arguments: Json) -> None:
-        rules = self._covering.get(tool.spellings)
-        if rules is None:
-            rules = [rule for rule in self._rules if rule.tools.match(*tool.spellings)]
-            self._covering[tool.spellings] = rules
-        if not rules:
+        if not (rules := self._rules_for(tool)):
             return
         variables = variables_of(principal, tool, arguments)
         for rule in rules:
             if objection := rule.objection(variables):
                 raise Failure(Code.PERMISSION_DENIED, f"{tool.name} was not run. {objection}")
+
+    def cover_alike(self, tool: Tool, other: Tool) -> bool:
+        """Whether every rule that covers the first covers the other too."""
+        return set(self._rules_for(tool)) <= set(self._rules_for(other))
+
+    def _rules_for(self, tool: Tool) -> list[_Rule]:
+        rules = self._covering.get(tool.spellings)
+        if rules is None:
+            rules = [rule for rule in self._rules if rule.tools.match(*tool.spellings)]
+            if tool.served:  # a caller can make up names of resources without end
+                self._covering[tool.spellings] = rules
+        return rules
 
     def summary(self, principal: Principal, tool: Tool, arguments: Json) -> str:
         if source := self._summaries.get((tool.server.name, tool.own_name)):

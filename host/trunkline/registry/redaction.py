@@ -1,5 +1,6 @@
 """Replacing given texts, and the matches of patterns, in text, in JSON and in MCP results."""
 
+import base64
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,11 +9,12 @@ from urllib.parse import quote, quote_plus
 
 from pydantic_core import to_json
 
-from trunkline.registry.credentials import ASSIGNMENT, USERINFO, names_a_credential
+from trunkline.registry.credentials import names_a_credential
 from trunkline_common.json_values import Json, compact, is_array, is_object
 
 HIDDEN = "***"
 MAX_DEPTH = 200
+_SHORTEST_IN_BASE64 = 12
 
 _JSON_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*')
 _JSON_START = re.compile(r'\s*[\[{"]')
@@ -38,9 +40,10 @@ class Redactor:
             spelling: label for text, label in labels.items() for spelling in _spellings(text)
         } | dict(labels)
         self._patterns, self._words = patterns, words or {}
-        self._sought = [*self._labels, *self._words]
-        self._escapable = not all(map(_UNESCAPED.fullmatch, self._sought))
-        self._idle = not (self._sought or patterns)
+        self._word_pattern = _as_a_credential(words) if words else None
+        self._escapable = not all(map(_UNESCAPED.fullmatch, labels))
+        self._may_be_a_number = any(map(str.isdigit, [*labels, *self._words]))
+        self._idle = not (labels or words or patterns)
 
     def text(self, text: str) -> str:
         spans = [*self._labels_in(text), *self._words_in(text), *self._matches_in(text)]
@@ -48,9 +51,9 @@ class Redactor:
 
     def document(self, text: str) -> str:
         """JSON is masked value by value, which keeps it valid and sees through its escapes."""
-        if not self._may_change(text):
+        if not self.may_change(text):
             return text
-        if _is_json(text):
+        if (self._patterns or self._escapable or self._may_be_a_number) and _is_json(text):
             masked = {scalar: self._scalar(scalar) for scalar in set(_JSON_SCALAR.findall(text))}
             text = _JSON_SCALAR.sub(lambda found: masked[found[0]], text)
         return self.text(text)  # what spans several values is hidden too, valid or not
@@ -59,16 +62,20 @@ class Redactor:
         """A masked copy. A number that must be masked becomes a string."""
         return value if self._idle else self._value(value, 0)
 
-    def answer(self, raw: Json) -> Json:
-        """A masked copy of an MCP result, or of a notification's parameters. Binary data stays."""
-        if self._idle or not self._may_change(to_json(raw).decode()):
+    def answer(self, raw: Json, written: bytes | None = None) -> Json:
+        """A masked copy of an MCP result, or of a notification's parameters. Binary data stays.
+
+        `written` is the same as JSON text, if the caller has that already.
+        """
+        if self._idle or not self.may_change((written or to_json(raw)).decode()):
             return raw
         return self._protocol_value(raw)
 
-    def _may_change(self, text: str) -> bool:
+    def may_change(self, text: str) -> bool:
+        """False if nothing in this JSON text, or in any text within it, is to be masked."""
         if self._patterns or (self._escapable and "\\" in text):
             return True
-        return any(map(text.__contains__, self._sought))
+        return any(map(text.__contains__, self._labels)) or any(self._words_in(text))
 
     def _protocol_value(self, value: Any) -> Any:
         if is_array(value):
@@ -124,15 +131,10 @@ class Redactor:
                 start = text.find(sought, start + 1)
 
     def _words_in(self, text: str) -> Iterator[_Span]:
-        if not any(map(text.__contains__, self._words)):
-            return
-        for found in ASSIGNMENT.finditer(text):
-            group = found.lastindex or 0
-            if found[group] in self._words and names_a_credential(found[1]):
+        if self._word_pattern and any(map(text.__contains__, self._words)):
+            for found in self._word_pattern.finditer(text):
+                group = "assigned" if found["assigned"] else "password"
                 yield *found.span(group), self._words[found[group]]
-        for found in USERINFO.finditer(text):
-            if found[2] in self._words:
-                yield *found.span(2), self._words[found[2]]
 
     def _matches_in(self, text: str) -> Iterator[_Span]:
         if self._patterns and not text.isascii():
@@ -144,16 +146,34 @@ class Redactor:
                     yield start, end, HIDDEN
 
 
+def _as_a_credential(words: Mapping[str, str]) -> re.Pattern[str]:
+    """Finds one of the words in `password=word`, `"token": "word"` or `://user:word@`."""
+    any_word = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    return re.compile(
+        r"""(?i:pass\w{0,6}|pwd?|secret|token|key|auth\w{0,9})\\?["']? ?[:=] ?\\?["']?"""
+        rf"(?i:bearer )?(?P<assigned>{any_word})(?![\w-])|://[^/:@\s]*:(?P<password>{any_word})@"
+    )
+
+
 def _spellings(secret: str) -> set[str]:
     escaped = {json.dumps(secret)[1:-1], compact(secret)[1:-1]}
     raw = secret.encode(errors="surrogateescape")
     encoded = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
     return {
         *escaped,
+        *(compact(spelling)[1:-1] for spelling in escaped),
         *(spelling.replace("/", "\\/") for spelling in escaped),
         *encoded,
         *(_PERCENT.sub(lambda found: found[0].lower(), spelling) for spelling in encoded),
+        *(_in_base64(raw) if len(raw) >= _SHORTEST_IN_BASE64 else ()),
     }
+
+
+def _in_base64(raw: bytes) -> Iterator[str]:
+    """As in a Basic header, after a user name of any length: the whole groups of three bytes."""
+    for start in range(3):
+        whole = (len(raw) - start) // 3 * 3
+        yield base64.b64encode(raw[start : start + whole]).decode()
 
 
 def _covered(text: str, spans: list[_Span]) -> str:

@@ -1,4 +1,4 @@
-"""The secrets of a registry, and the one mask that keeps them inside the host."""
+"""The secrets of a registry, and the masks that keep them inside the host."""
 
 import os
 import re
@@ -6,16 +6,20 @@ from collections.abc import Iterator
 from typing import Self
 from weakref import WeakSet
 
-from trunkline.registry.credentials import credentials_in
+from trunkline.registry.credentials import Found, credentials_in, holds_a_password
 from trunkline.registry.loading import Registry
 from trunkline.registry.redaction import HIDDEN, Redactor
 
 SHORTEST = 6
-_MAX_CREDENTIALS_LEARNT = 100
+RESULT_LABEL = re.compile(r"\[masked (?:\*\*\*|\$\{[^{}]+\})\]")
+"""What stands for a credential in a result. A write that holds it would destroy the true value."""
+
+_MAX_TOKENS_LEARNT = 100
 # A password such as "postgres" is an ordinary word too, and a result may need that word.
-_WORD = re.compile(r"[A-Za-z-]{1,11}|[0-9]{1,11}")
+_WORD = re.compile(r"[a-z]{1,8}|[0-9]{1,6}|.{1,5}")
+_PLAINLY_NO_SECRET = re.compile(r"[^\W\d]{1,15}|[0-9]{1,6}|(?:~|\.{0,2})/[\w .~/-]*")
 _SECTIONS = {
-    "servers": {"__all__": {"args", "env", "url", "headers", "oauth"}},
+    "servers": {"__all__": {"command", "args", "env", "url", "headers", "oauth"}},
     "models": {"__all__": {"api_key", "base_url", "options"}},
     "embeddings": True,
     "temporal": {"api_key"},
@@ -27,36 +31,37 @@ _in_use = WeakSet["Secrets"]()
 
 
 class Secrets:
-    """Masks for a registry's credentials, and for the values of its other variables."""
+    """The more a reader needs the true text, the less is hidden from them."""
 
-    all: Redactor
-    """For errors, logs and the record: credentials, and the value of every `${VAR}`."""
-    credentials: Redactor
-    """For results. A variable may hold a folder or a project, which a result must keep."""
+    in_record: dict[str, str]
+    """Each text to hide, with its label: all below, and the value of every `${VAR}`."""
+    in_errors: Redactor
+    """Credentials, what may be one, and variables that are not plainly a word or a path."""
+    in_results: Redactor
+    """Credentials alone. A result must keep the id of a folder, or a project's name."""
 
     def __init__(self, registry: Registry, earlier: Self | None = None) -> None:
-        """A server that still runs under an `earlier` registry may yet echo what that gave it."""
+        """A server that still runs under the `earlier` registry may yet echo what that gave it."""
         self._variables = {
             value: f"${{{name}}}"
             for name, value in registry.secrets.items()
             if len(value) >= SHORTEST
         }
-        self._own = {
-            value: self._variables.get(value, HIDDEN)
-            for value in _credentials(registry)
-            if len(value) >= SHORTEST
-        }
-        tokens = (principal.token for principal in registry.settings.principals.values())
-        self._own |= {token: self._variables.get(token, HIDDEN) for token in tokens if token}
-        self._learnt: dict[str, str] = earlier._learnt | earlier._own if earlier else {}
+        found = [one for one in _find(registry) if len(one.value) >= SHORTEST]
+        tokens = [principal.token for principal in registry.settings.principals.values()]
+        self._credentials: set[str] = {one.value for one in found if one.certain} | set(
+            filter(None, tokens)
+        )
+        self._doubtful = {one.value for one in found}
+        self._replaced: set[str] = earlier._credentials - self._doubtful if earlier else set[str]()
+        self._learnt: list[str] = earlier._learnt if earlier else []
         self._build()
         _in_use.add(self)
 
     def learn(self, token: str) -> None:
         """Mask a credential that is not in the registry, such as an OAuth token."""
         if len(token) >= SHORTEST and token not in self._learnt:
-            self._learnt[token] = HIDDEN
-            self._learnt = dict(list(self._learnt.items())[-_MAX_CREDENTIALS_LEARNT:])
+            self._learnt = [*self._learnt, token][-_MAX_TOKENS_LEARNT:]
             self._build()
 
     def without_credentials(self, text: str) -> str:
@@ -64,26 +69,37 @@ class Secrets:
         return self._unlabelled.text(text)
 
     def _build(self) -> None:
-        known = self._learnt | self._own
-        words = {v: label for v, label in known.items() if len(v) < SHORTEST or _WORD.fullmatch(v)}
-        others = {value: label for value, label in known.items() if value not in words}
-        self.labels = self._variables | known
-        self.all = Redactor(self.labels)
-        self.credentials = Redactor(others, words=words)
-        self._unlabelled = Redactor(dict.fromkeys(self._own.keys() - words, HIDDEN))
+        def labels(values: set[str], form: str = "{}") -> dict[str, str]:
+            return {value: form.format(self._variables.get(value, HIDDEN)) for value in values}
+
+        credentials = self._credentials | self._replaced | set(self._learnt)
+        words = set(filter(_WORD.fullmatch, credentials))
+        short = {word for word in words if len(word) < SHORTEST}
+        variables = {v for v in self._variables if not _PLAINLY_NO_SECRET.fullmatch(v)}
+        self.in_record = labels(credentials | self._doubtful | set(self._variables))
+        self.in_errors = Redactor(
+            labels((credentials | self._doubtful | variables) - short), words=labels(short)
+        )
+        self.in_results = Redactor(
+            labels(credentials - words, "[masked {}]"), words=labels(words, "[masked {}]")
+        )
+        self._unlabelled = Redactor(dict.fromkeys(self._credentials - words, HIDDEN))
 
 
 def masked_for_log(line: str) -> str:
     """Libraries log URLs and messages too, and know nothing of any registry."""
     for secrets in list(_in_use):
-        line = secrets.credentials.text(line)
+        line = secrets.in_errors.text(line)
     return line
 
 
-def _credentials(registry: Registry) -> Iterator[str]:
+def _find(registry: Registry) -> Iterator[Found]:
     settings = registry.settings
     written = settings.model_dump(include=_SECTIONS, mode="json")
     for named in (written, registry.secrets, registry.defaults):
         yield from credentials_in("", named)
+    for name, value in (registry.defaults | registry.secrets).items():
+        if holds_a_password(name, value):
+            yield Found(value)
     if any(model.api_key is None and not model.base_url for model in settings.models.values()):
-        yield from (os.environ.get(name, "") for name in _PROVIDER_KEYS)
+        yield from (Found(os.environ.get(name, "")) for name in _PROVIDER_KEYS)

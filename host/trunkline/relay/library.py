@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from mcp import MCPError, types
 
@@ -189,7 +190,7 @@ class Library:
         servers, mark = self._narrowed(address, servers, who)
         uri = address.removeprefix(mark)
         listed = await self.lists.of(servers, RESOURCES, who, channel, fresh=fresh)
-        entry = _meant([entry for entry in listed if entry.address == uri], who)
+        entry = _meant([entry for entry in listed if unquote(entry.address) == unquote(uri)], who)
         if entry is None:
             templates = await self.lists.of(servers, TEMPLATES, who, channel, fresh=fresh)
             entry = _meant([t for t in templates if t.address == uri or t.covers(uri)], who)
@@ -203,12 +204,16 @@ class Library:
         servers, mark = self._narrowed(address, servers, who)
         if len(servers) != 1:
             return None
-        for kind in (RESOURCES, TEMPLATES):  # it might be another spelling of a denied one
-            entries = await self.lists.of(servers, kind, who, channel, fresh=False)
-            if not all(who.may_use(entry.target) for entry in entries):
-                return None
-        uri = address.removeprefix(mark)
-        return Found(Entry(servers[0], RESOURCES, {"name": uri[:200]}).target, uri, mark)
+        uri, path = address.removeprefix(mark), self._parts.path
+        needs_approval = path.approvals.needed
+        target = Entry(servers[0], RESOURCES, {"name": uri[:200]}).target
+        for kind in (RESOURCES, TEMPLATES):  # it might be another spelling of a guarded one
+            for entry in await self.lists.of(servers, kind, who, channel, fresh=False):
+                skips_approval = needs_approval(entry.target) and not needs_approval(target)
+                skips_a_rule = not path.rules.cover_alike(entry.target, target)
+                if skips_approval or skips_a_rule or not who.may_use(entry.target):
+                    return None
+        return Found(target, uri, mark)
 
     def _narrowed(
         self, address: str, servers: list[Server], who: Principal

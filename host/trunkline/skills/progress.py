@@ -6,13 +6,13 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, Field
 
 from trunkline.calls.call import Cleared
 from trunkline.skills.steps import Outcome, SentStep
-from trunkline.store.rows import CLOCK_ERROR, LEASE, WorkflowCall, now
+from trunkline.store.rows import LEASE, WorkflowCall, now
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import digest
@@ -38,7 +38,7 @@ class Progress(BaseModel):
 
     def reopen(self) -> None:
         """Before it goes on: what failed is tried again, and the journal answers for the rest."""
-        self.written |= self.sent.keys()
+        self.written |= {id_ for id_, sent in self.sent.items() if sent.may_have_left}
         for id_, outcome in list(self.outcomes.items()):
             if outcome.status in ("unknown", "failed"):
                 del self.outcomes[id_]
@@ -59,8 +59,7 @@ class OpenProgress:
     was_finished: bool = False
     joined: bool = False
     """This call is a retry of one that has just ended, and only takes its result."""
-    has_result: bool = False
-    finished: bool = False
+    ending: Literal["no result", "stopped", "finished"] = "no result"
 
     async def save(self) -> None:
         if self.store is None:
@@ -72,12 +71,12 @@ class OpenProgress:
 
 @asynccontextmanager
 async def open_progress(
-    store: Store, call: Cleared, life: timedelta
+    store: Store, call: Cleared, life: timedelta, *, joins: bool
 ) -> AsyncGenerator[OpenProgress]:
     """Without a key, a workflow that stopped is gone on with for as long as `life`."""
     owner = call.trail.id
-    claim = await _claim(store, call, life)
-    call.caller.repeated.add(claim.id)
+    claim = await _claim(store, call, life, joins)
+    call.caller.progress_taken.add(claim.id)
     progress = Progress.model_validate_json(claim.data)
     opened = OpenProgress(progress, store, claim.id, owner, claim.earlier_call, claim.finished)
     if claim.action == "join":
@@ -94,26 +93,28 @@ async def open_progress(
         yield opened
     finally:
         renewing.cancel()
-        ended = now() if opened.has_result else None
+        ended = None if opened.ending == "no result" else now()
+        finished = opened.ending == "finished"
         # If this fails, the lease runs out, and the same call goes on from what was saved.
         with suppress(Failure):
             await store.write(
-                lambda t: t.workflows.release(claim.id, owner, ended, finished=opened.finished)
+                lambda t: t.workflows.release(claim.id, owner, ended, finished=finished)
             )
 
 
-async def _claim(store: Store, call: Cleared, life: timedelta) -> "Claim":
+async def _claim(store: Store, call: Cleared, life: timedelta, joins: bool) -> "Claim":
     caller, place = call.caller, call.take_place()
     id_ = digest([call.fingerprint, caller.key, place if caller.key else 0])
     fresh = (Progress(nonce=id_) if caller.key else Progress()).model_dump_json()
     asked = WorkflowCall(
         id_,
         call_id=call.trail.id,
-        fingerprint=None if caller.key else call.fingerprint,
+        fingerprint=call.fingerprint,
+        keyed=caller.key is not None,
+        joins=joins,
         arrived=caller.arrived,
         since=now() - life,
-        clock_error=CLOCK_ERROR if store.shared else timedelta(),
-        taken=frozenset(caller.repeated),
+        taken=frozenset(caller.progress_taken),
     )
     while True:
         claim = await store.write(lambda t, asked=asked: t.workflows.claim(asked, fresh))

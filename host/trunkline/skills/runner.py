@@ -1,7 +1,8 @@
 """The one runner of steps, for workflows and for plans."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -122,7 +123,7 @@ class Runner:
             outcome = await self.delegate(step, template(step.goal).text(variables))
         elif self.writes(step):
             arguments = fill(step.arguments, variables)
-            outcome = await self._write(step, SentStep(tool=step.tool or "", arguments=arguments))
+            outcome = await self._write(step, SentStep(arguments=arguments))
         else:
             outcome = outcome_of(await self.call(step, fill(step.arguments, variables)))
         if outcome.status == "ok" and step.check:
@@ -135,15 +136,26 @@ class Runner:
 
     async def _write(self, step: Step, sent: SentStep) -> Outcome:
         """Whatever other steps give on a later try, this one is sent as it was the first time."""
-        if is_first := step.id not in self.sent:
-            self.sent[step.id] = sent
+        may_have_left = sent.may_have_left
+        if not may_have_left:
+            self.sent[step.id], sent.may_have_left = sent, True
             await self.save()
-        result = await self.call(step.model_copy(update={"tool": sent.tool}), sent.arguments)
-        waits = result.error and result.error.code is Code.APPROVAL_REQUIRED
+        result = await self.call(step, sent.arguments)
         # A refusal says nothing of an earlier try.
-        if (is_first or result.spends_key) and not (waits or may_have_written(result)):
-            del self.sent[step.id]
+        if not may_have_written(result) and (result.spends_key or not may_have_left):
+            if result.error and result.error.code is Code.APPROVAL_REQUIRED:
+                sent.may_have_left = False  # what a person approves is what is then sent
+            else:
+                del self.sent[step.id]
         return outcome_of(result)
+
+    def recall_arguments(self, begun: Collection[str]) -> None:
+        """For progress that was stored without them: the outcomes so far still give the same."""
+        for step, _ in self.having("unknown", "failed"):
+            if step.id in begun and step.id not in self.sent and step.tool:
+                with suppress(Unjudgeable):
+                    arguments = fill(step.arguments, self.variables())
+                    self.sent[step.id] = SentStep(arguments=arguments, may_have_left=True)
 
 
 def may_have_written(result: Result) -> bool:
@@ -177,7 +189,7 @@ async def check_tools(catalog: Catalog, who: Principal, steps: Sequence[Step]) -
             permit(who, tool)
         if down and not step.optional and (tool is None or tool.server is down):
             said = f"The step {step.id} needs the server {down.name}, which is down: {down.error}."
-            raise Failure(Code.UNAVAILABLE, f"{said} Nothing was run.")
+            raise Failure(Code.UNAVAILABLE, f"{said} This call ran no step.")
         if tool is None and not down and (owners or not step.optional):
             close = nearest(name, (n for n, t in catalog.tools.items() if who.may_use(t)), 3)
             advice = f" The nearest are: {', '.join(close)}." if close else ""

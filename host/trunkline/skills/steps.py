@@ -70,8 +70,9 @@ class Outcome(BaseModel):
 class SentStep(BaseModel):
     """A write as it was first put to the guards. Sent with other arguments, it would run twice."""
 
-    tool: str
     arguments: Json
+    may_have_left: bool = False
+    """False while it only waits for approval."""
 
 
 def problems(steps: Sequence[Step], inputs: Collection[str]) -> Iterator[tuple[int, str]]:

@@ -63,7 +63,9 @@ class Workflows:
         if not (call.tool.writes or any(map(approvals.needed, used))):
             return await self._run(call, workflow, OpenProgress(Progress()))
         life = timedelta(seconds=self._path.limits.approval_seconds)
-        async with open_progress(self._store, call, life) as opened:
+        writes = [tool for tool in used if tool.writes]
+        joins = not (writes and all(tool.settings.repeatable for tool in writes))
+        async with open_progress(self._store, call, life, joins=joins) as opened:
             return await self._run(call, workflow, opened)
 
     async def _run(self, call: Cleared, workflow: Workflow, opened: OpenProgress) -> Result:
@@ -76,11 +78,12 @@ class Workflows:
             trail.note = f"joined to {opened.earlier_call}"
             return _result(workflow, runner, ()).not_run_again("joined", opened.earlier_call)
         done_before = {step.id for step, _ in runner.having("ok") if runner.writes(step)}
-        if not progress.approval_id and not opened.was_finished:
-            opened.finished = not (progress.outcomes or progress.sent)
+        has_work_left = len(runner.having("ok", "skipped")) < len(workflow.steps)
+        if has_work_left and not progress.approval_id:
             await self._path.spend_approval(call)
-            progress.approval_id, opened.finished = trail.approval_id, False
+            progress.approval_id = trail.approval_id
         trail.approval_id, written_before = progress.approval_id, set(progress.written)
+        runner.recall_arguments(progress.written)
         progress.reopen()
         try:
             await opened.save()
@@ -92,7 +95,7 @@ class Workflows:
         open_ = runner.having("waiting", "unknown")
         failed = runner.having("failed", "blocked", required=True)
         wrote = progress.written or any(step.goal for step, _ in runner.having("ok", "failed"))
-        opened.has_result, opened.finished = True, not (open_ or (failed and wrote))
+        opened.ending = "stopped" if open_ or (failed and wrote) else "finished"
         result = _result(workflow, runner, done_before)
         if opened.earlier_call and done_before:
             trail.note = f"went on from {opened.earlier_call}"
@@ -115,6 +118,7 @@ class Workflows:
                 caller,
                 key=key(step),
                 batch=progress.nonce,
+                place=f"{progress.nonce}/{step.id}",
                 arrived=now(),
                 shorten=False,
                 twins=Counter[str](),

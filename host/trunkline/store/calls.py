@@ -53,7 +53,9 @@ class Calls:
         return [dict(row) for row in self._conn.execute(query).mappings()]
 
     def of_run(self, run_id: str) -> list[Json]:
-        query = sa.select(*_SHOWN).where(calls.c.run_id == run_id).order_by(calls.c.started)
+        """With `write`, which is for the agent alone."""
+        query = sa.select(*_SHOWN, calls.c.write).where(calls.c.run_id == run_id)
+        query = query.order_by(calls.c.started)
         return [dict(row) for row in self._conn.execute(query).mappings()]
 
     def unsettled(self, ids: list[str]) -> list[Json]:

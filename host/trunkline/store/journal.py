@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from trunkline.store.prepared import Prepared
 from trunkline.store.rows import (
+    CLOCK,
     LEASE,
     OK,
     RUNNING,
@@ -16,6 +17,7 @@ from trunkline.store.rows import (
     Identity,
     Relation,
     now,
+    outlasted,
 )
 from trunkline.store.tables import calls
 from trunkline_common.json_values import Json
@@ -25,7 +27,7 @@ _Row = sa.Row[Any]
 _c = calls.c
 _ENTRIES = sa.select(
     *_c["id", "status", "holds", "lease", "replay_key", "idempotency_value", "result"],
-    *_c["retry_key", "batch", "follows", "arrived", "ended"],
+    *_c["retry_key", "batch", "follows", "arrived", "ended", "clock"],
 )
 _EARLIER = _ENTRIES.where(
     (_c.holds == sa.bindparam("fingerprint"))
@@ -61,13 +63,19 @@ class Journal:
         }
         if not _ANY_EARLIER.run(self._conn, wanted).fetchall():
             return None
-        found: list[Earlier] = []
-        for row in self._conn.execute(_EARLIER, wanted).all():
+        found, rows = list[Earlier](), self._conn.execute(_EARLIER, wanted).all()
+        # Of the identical writes of one batch, only one can be the repeat of an earlier write.
+        taken = {
+            row.idempotency_value
+            for row in rows
+            if row.follows and row.idempotency_value and _in_one_batch(write, row)
+        }
+        for row in rows:
             if row.follows and row.lease is None:  # this key was held, and never sent
                 first = self._conn.execute(_ENTRIES.where(_c.id == row.follows)).first()
-                if first and first.status in (OK, UNKNOWN):
+                if first and first.status in (OK, UNKNOWN, RUNNING):
                     found.append(_entry(first, Relation.HELD_KEY))
-            elif _concerns(entry := _entry(row, _relation(write, row)), write, row):
+            elif _concerns(entry := _entry(row, _relation(write, row, taken)), write, row):
                 found.append(entry)
         return min(found, key=_rank, default=None)
 
@@ -79,6 +87,7 @@ class Journal:
             "retry_key": write.retry_key,
             "batch": write.batch,
             "arrived": write.arrived,
+            "clock": CLOCK,
             "idempotency_value": value,
             "follows": resends,
             "lease": now() + LEASE,
@@ -87,8 +96,14 @@ class Journal:
 
     def hold_key(self, row: Json, write: Identity, behind: str) -> None:
         """Record a write that was held. From now on its key belongs to the entry that held it."""
-        if self._conn.scalar(sa.select(_c.id).where(_c.id == row["id"])) is None:  # a second try
-            _INSERT.run(self._conn, row | {"replay_key": write.replay_key, "follows": behind})
+        if self._conn.scalar(sa.select(_c.id).where(_c.id == row["id"])):  # a second try
+            return
+        siblings = sa.select(_c.id).where(
+            _c.follows == behind, _c.batch == write.batch, _c.replay_key != write.replay_key
+        )
+        if self._conn.scalar(siblings.limit(1)) is None:  # else this one is a separate write
+            row = row | {"replay_key": write.replay_key, "batch": write.batch, "follows": behind}
+        _INSERT.run(self._conn, row)
 
     def has(self, id_: str) -> bool:
         """False for a call that is only on record, such as one that was held."""
@@ -179,34 +194,48 @@ class Journal:
 def _entry(row: _Row, relation: Relation) -> Earlier:
     status = UNKNOWN if row.status == RUNNING and row.lease < now() else row.status
     holds = row.holds is not None
-    return Earlier(row.id, status, relation, holds, row.idempotency_value, row.result)
+    return Earlier(row.id, status, relation, holds, row.arrived, row.idempotency_value, row.result)
 
 
-def _relation(write: Identity, row: _Row) -> Relation:
+def _relation(write: Identity, row: _Row, taken: set[str]) -> Relation:
+    """The first line that fits decides.
+
+    the same key                                            SAME_KEY
+    the write has waited for it as its retry                RETRY
+    one message, plan or workflow, or a sibling resends it  SEPARATE
+    it is settling an unknown write by sending that again   RETRY
+    under a second apart, and both under way at once        SEPARATE
+    the later has no key, and both were under way at once   RETRY
+    anything else                                           REPEAT
+    """
     if write.replay_key is not None and row.replay_key == write.replay_key:
         return Relation.SAME_KEY
     # One that was never sent, or that a person chose to run again, has nothing to give.
     if row.id == write.joined and (row.holds or row.result is not None):
         return Relation.RETRY
+    if _in_one_batch(write, row) or row.idempotency_value in taken:
+        return Relation.SEPARATE
     if row.arrived is None:  # from before the journal noted arrivals
         return Relation.REPEAT
-    in_one_batch = row.arrived == write.arrived or (write.batch and row.batch == write.batch)
-    if in_one_batch or (row.idempotency_value or row.id) in write.taken:
-        return Relation.SEPARATE
-    if row.status == RUNNING and row.follows:  # it is settling a write that this one repeats
+    if row.status == RUNNING and row.follows:
         return Relation.RETRY
     apart = write.arrived - row.arrived
-    margin = write.clock_error * (row.id not in write.seen_running)
-    overlapped = row.ended is not None and row.ended >= write.arrived + margin
+    is_known = row.id in write.seen_running or row.arrived in write.retried
+    overlapped = outlasted(row.ended, row.clock, write.arrived, is_known=is_known)
     if abs(apart) < TOGETHER:
         return Relation.SEPARATE if overlapped else Relation.REPEAT
-    # A retry has no key. It is the later of the two, whichever reached the journal first.
+    # The later of the two is the retry, whichever reached the journal first.
     keyless = write.replay_key is None and (row.replay_key is None or apart >= TOGETHER)
     retries = keyless and write.joins and row.retry_key == write.retry_key
     return Relation.RETRY if retries and (overlapped or row.status == RUNNING) else Relation.REPEAT
 
 
+def _in_one_batch(write: Identity, row: _Row) -> bool:
+    return row.arrived == write.arrived or (write.batch is not None and row.batch == write.batch)
+
+
 def _concerns(entry: Earlier, write: Identity, row: _Row) -> bool:
+    """Whether the entry answers the write, holds it back, or must be waited for."""
     if entry.relation in _OWN or entry.status == RUNNING:
         return True
     if not entry.holds:

@@ -46,6 +46,8 @@ class Pins:
                 pinned = mask(self._conn.execute(old).scalar_one())
                 if _digest(pinned) != _digest(definition):
                     unaccepted[definition["name"]] = pinned
+                else:  # it was pinned with a secret in it
+                    self._replace(_row(server, definition))
         if new:
             self._conn.execute(pins.insert(), list(new.values()))
         return unaccepted

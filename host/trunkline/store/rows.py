@@ -1,5 +1,6 @@
 """What goes in and out of the store, for code that must not wait for SQLAlchemy to load."""
 
+import platform
 import secrets
 import time
 from dataclasses import dataclass
@@ -17,8 +18,10 @@ STATUSES = (OK, RUNNING, CANCELLED, *(code.value for code in Code))
 
 LEASE = timedelta(seconds=5)
 """A host renews this while its write is under way. When it ends, the host is taken for dead."""
-CLOCK_ERROR = timedelta(seconds=1)
-"""How far the clocks of replicas may be apart."""
+CLOCK = platform.node()
+"""Names the clock that this process reads."""
+_CLOCK_ERROR = timedelta(seconds=1)
+"""How far the clocks of two machines may be apart."""
 TOGETHER = timedelta(seconds=1)
 """Identical calls that arrive closer together than this are separate writes, and not retries."""
 
@@ -28,6 +31,16 @@ _clock = datetime.now
 
 def now() -> datetime:
     return _clock(UTC)
+
+
+def outlasted(ended: datetime | None, clock: str, arrived: datetime, *, is_known: bool) -> bool:
+    """Whether a call that ended by that clock was surely still under way when another arrived.
+
+    `is_known` says that the other has seen it, or its message, under way.
+    """
+    if ended is None:
+        return False
+    return ended >= (arrived if is_known or clock == CLOCK else arrived + _CLOCK_ERROR)
 
 
 def new_id(kind: str) -> str:
@@ -61,13 +74,11 @@ class Identity:
     """The message, plan or workflow that it stands in, if that has a key."""
     arrived: datetime
     hold: timedelta
-    clock_error: timedelta
-    """How far the clocks of the hosts that share the store may be apart."""
     joins: bool
     """False for a tool that is `repeatable`."""
     idempotent: bool
-    taken: frozenset[str]
-    """The ids or idempotency values of writes that other calls of its batch repeat."""
+    retried: frozenset[datetime]
+    """When the messages arrived that its own message was found to be a retry of."""
     joined: str | None = None
     """The write under way that it was found to be a retry of."""
     seen_running: frozenset[str] = frozenset()
@@ -95,6 +106,7 @@ class Earlier:
     status: str
     relation: Relation
     holds: bool
+    arrived: datetime | None
     idempotency_value: str | None
     result: Json | None
 
@@ -106,11 +118,11 @@ class WorkflowCall:
     id: str
     """Of its progress, if it has a key."""
     call_id: str
-    fingerprint: str | None
-    """Given if it has no key."""
+    fingerprint: str
+    keyed: bool
+    joins: bool
     arrived: datetime
     since: datetime
-    clock_error: timedelta
     taken: frozenset[str]
     """The progress that other calls of its message have used."""
     awaited: str | None = None
@@ -124,6 +136,8 @@ class ServerEntry:
     prefix: str
     connection: str | None
     """A digest of how it is reached, without its credentials."""
+    address: str | None
+    """A digest of its command with the arguments, or of its URL."""
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,8 @@ class Store:
     def check_present(self) -> None:
         """Raises if the store's file was deleted or replaced since it was opened."""
         if self._database and self._file and _inode(self._file[0]) != self._file[1]:
-            self._database.ping()  # it says what became of the file
+            said = f"The store {self._file[0]} was deleted, emptied or replaced while in use."
+            raise Failure(Code.UNAVAILABLE, f"{said} Nothing was run. Restart this process.")
 
     def announce(self, kind: str, subject: str) -> None:
         """Tell every process that listens to a shared store, this one too."""
@@ -186,10 +187,12 @@ class Store:
 
 
 def _inode(path: Path) -> int | None:
+    """None for a file that is missing or empty."""
     try:
-        return path.stat().st_ino
+        status = path.stat()
     except OSError:
         return None
+    return status.st_ino if status.st_size else None
 
 
 def _as_store_failure(failure: Failure) -> Failure:

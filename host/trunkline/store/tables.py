@@ -23,7 +23,8 @@ calls = sa.Table(
     sa.Column("duration_ms", sa.Float),
     sa.Column("attempts", sa.Integer),
     sa.Column("holds", sa.Text, doc="The write's fingerprint, while its outcome is open."),
-    *_texts("replay_key", "retry_key", "batch", "idempotency_value"),
+    *_texts("replay_key", "retry_key", "batch", "clock", "idempotency_value"),
+    sa.Column("write", sa.Text, doc="In a run: the same for each try of one write."),
     sa.Column("follows", sa.Text, doc="The write that this one was held behind, or sends again."),
     sa.Column("arrived", Moment, doc="When its message reached the host."),
     sa.Column("ended", Moment, doc="When its caller was given an outcome."),
@@ -52,7 +53,10 @@ pins = sa.Table(
 )
 
 servers = sa.Table(
-    "host_servers", metadata, *_texts("id", key=True), *_texts("name", "prefix", "connection")
+    "host_servers",
+    metadata,
+    *_texts("id", key=True),
+    *_texts("name", "prefix", "connection", "address"),
 )
 
 results = sa.Table(
@@ -60,7 +64,7 @@ results = sa.Table(
     metadata,
     *_texts("handle", key=True),
     sa.Column("stored", Moment),
-    *_texts("principal", "text"),
+    *_texts("principal", "text", "tool"),
 )
 
 rates = sa.Table(
@@ -99,8 +103,8 @@ workflows = sa.Table(
     "host_workflows",
     metadata,
     *_texts("id", key=True),
-    *_texts("data", "owner"),
-    sa.Column("fingerprint", sa.Text, doc="Of its call, if that had no key."),
+    *_texts("data", "owner", "fingerprint", "clock"),
+    sa.Column("keyed", sa.Boolean),
     *(sa.Column(name, Moment) for name in ("updated", "arrived", "ended", "lease")),
     sa.Column("finished", sa.Boolean, doc="Nothing is left for the same call to go on with."),
 )

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from trunkline.store.rows import LEASE, TOGETHER, WorkflowCall, new_id, now
+from trunkline.store.rows import CLOCK, LEASE, TOGETHER, WorkflowCall, new_id, now, outlasted
 from trunkline.store.tables import workflows
 
 _c = workflows.c
@@ -32,7 +32,7 @@ class Workflows:
     def claim(self, call: WorkflowCall, fresh: str) -> Claim:
         """Go on with a workflow that stopped, wait for or join one under way, or start `fresh`."""
         same = _c.id == call.id
-        if call.fingerprint:
+        if not call.keyed:
             same = (same | (_c.fingerprint == call.fingerprint)) & (_c.updated > call.since)
             recent = (_c.ended >= call.arrived) | (_c.id == call.awaited)
             same &= _c.finished.is_not(True) | recent
@@ -40,10 +40,15 @@ class Workflows:
         claims = [claim for row in rows if (claim := _claim_on(row, call))]
         claim = min(claims, key=lambda one: ("join", "wait", "run").index(one.action), default=None)
         mine = {"owner": call.call_id, "arrived": call.arrived, "updated": now()}
-        mine |= {"lease": now() + LEASE, "ended": None, "finished": None}
+        mine |= {"lease": now() + LEASE, "ended": None, "finished": None, "clock": CLOCK}
         if claim is None:
-            claim = Claim("run", new_id("flow") if call.fingerprint else call.id, fresh)
-            new = {"id": claim.id, "data": fresh, "fingerprint": call.fingerprint}
+            claim = Claim("run", call.id if call.keyed else new_id("flow"), fresh)
+            new = {
+                "id": claim.id,
+                "data": fresh,
+                "fingerprint": call.fingerprint,
+                "keyed": call.keyed,
+            }
             self._conn.execute(workflows.insert(), mine | new)
         elif claim.action == "run":
             self._conn.execute(workflows.update().where(_c.id == claim.id), mine)
@@ -66,7 +71,7 @@ class Workflows:
 
     def purge_finished(self, before: datetime) -> None:
         """Those with a key stay, for its replays."""
-        old = _c.fingerprint.is_not(None) & _c.finished.is_(True) & (_c.updated < before)
+        old = _c.keyed.is_not(True) & _c.finished.is_(True) & (_c.updated < before)
         self._conn.execute(workflows.delete().where(old))
 
     def purge(self, before: datetime) -> None:
@@ -84,14 +89,16 @@ def _claim_on(row: sa.Row[Any], call: WorkflowCall) -> Claim | None:
         return Claim(action, row.id, row.data, row.owner, bool(row.finished))
 
     running = row.lease is not None and row.lease > now()
-    if call.fingerprint is None:
+    if call.keyed:
         return claim("wait" if running else "run")
     if row.id in call.taken or row.arrived == call.arrived:
         return None
     awaited = row.id == call.awaited
-    overlapped = row.ended is not None and (awaited or row.ended >= call.arrived + call.clock_error)
-    if (running or overlapped) and not awaited and abs(call.arrived - row.arrived) < TOGETHER:
-        return None
-    if running or overlapped:
-        return claim("wait" if running else "join")
-    return None if row.finished else claim("run")
+    if running or outlasted(row.ended, row.clock, call.arrived, is_known=awaited):
+        apart = call.arrived - row.arrived
+        # The later of the two is the retry, and a call with a key is never one.
+        retries = call.joins and (apart if row.keyed else abs(apart)) >= TOGETHER
+        return claim("wait" if running else "join") if retries or awaited else None
+    if awaited and row.keyed:  # its host died, and this retry finishes it
+        return claim("run")
+    return None if row.finished or row.keyed else claim("run")

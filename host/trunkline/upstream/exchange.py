@@ -26,6 +26,7 @@ class Exchange:
     status: int = 0
     once: bool = False
     """The request may change something, so a redirect must not have it sent a second time."""
+    is_a_call: bool = False
     content_type: str = ""
     over_sse: bool = False
     retry_after: float | None = None
@@ -77,7 +78,7 @@ class Observer:
 
     def __init__(self) -> None:
         self._routes: set[tuple[str, str]] = set()
-        """Redirects that harmless requests met, such as from /mcp to /mcp/."""
+        """Redirects that requests other than calls met, such as from /mcp to /mcp/."""
 
     async def __call__(self, response: httpx2.Response) -> None:
         content_type = response.headers.get("content-type", "").lower()
@@ -88,17 +89,17 @@ class Observer:
             challenge = response.headers.get("www-authenticate", "")
             current.offers_oauth = "resource_metadata" in challenge
             if response.has_redirect_location:
-                self._limit_redirect(response, once=current.once)
+                self._limit_redirect(response, current)
         if "event-stream" not in content_type:
             assert isinstance(response.stream, httpx2.AsyncByteStream)
             response.stream = _Capped(response.stream)
 
-    def _limit_redirect(self, response: httpx2.Response, *, once: bool) -> None:
+    def _limit_redirect(self, response: httpx2.Response, current: Exchange) -> None:
         """A server may do the work and then redirect. Only a known route proves that it did not."""
         route = (response.request.url.path, response.headers["location"].partition("?")[0])
-        if not once:
+        if not current.is_a_call:
             self._routes.add(route)
-        elif route not in self._routes:
+        elif current.once and route not in self._routes:
             del response.headers["location"]
 
 

@@ -11,7 +11,7 @@ import anyio
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 from pydantic import ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
 from trunkline.upstream.faults import MAX_MESSAGE_BYTES
 from trunkline_common.json_values import Json, is_object
@@ -47,14 +47,6 @@ def parse_line(line: bytes) -> Json | None:
         return message
     log.debug("skipped a line that is no JSON-RPC message: %r", line[:200])
     return None
-
-
-def finite(message: Json) -> Json:
-    """With null for NaN and infinity, which Python writes and JSON cannot carry any further."""
-    written = to_json(message)
-    if b"NaN" not in written and b"Infinity" not in written:
-        return message
-    return from_json(to_json(message, inf_nan_mode="null"))
 
 
 def _mended(line: bytes) -> object:

@@ -17,10 +17,10 @@ from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from trunkline.registry.schema import ServerSettings
+from trunkline.upstream.answers import cleaned
 from trunkline.upstream.channel import Channel
 from trunkline.upstream.child import Child, run_child
 from trunkline.upstream.faults import Fault, Lost, NotSent, SessionGone, Unproven
-from trunkline.upstream.lines import finite
 from trunkline.upstream.remote import Exchange, exchange, open_remote
 from trunkline.upstream.switchboard import Switchboard
 from trunkline_common.json_values import Json
@@ -132,11 +132,11 @@ class Link:
             params = {**params, "_meta": envelope | params.get("_meta", {})}
         if self.child is None:
             options["headers"] = _headers(method, params, protocol) | dict(headers or {})
-        token = exchange.set(http := Exchange(once=once))
+        token = exchange.set(http := Exchange(once=once, is_a_call=method == "tools/call"))
         try:
             raw = await self._dispatcher.send_raw_request(method, params, options)
         except MCPError as error:
-            mask = self.board.secrets().all
+            mask = self.board.secrets().in_errors
             error.error.message, error.error.data = mask.text(error.message), mask.value(error.data)
             if fault := await self._fault(error, http):
                 fault.args = (mask.text(str(fault)),)
@@ -147,12 +147,13 @@ class Link:
                 self.retire()
                 if self.child:  # why it stopped says more than its closed input
                     fault.args = (await self.child.epitaph(),)
-            fault.args = (self.board.secrets().all.text(str(fault)),)
+            fault.args = (self.board.secrets().in_errors.text(str(fault)),)
             raise
         finally:
             exchange.reset(token)
         secrets = self.board.secrets()
-        return (secrets.all if raw.get("isError") else secrets.credentials).answer(finite(raw))
+        mask = secrets.in_errors if raw.get("isError") else secrets.in_results
+        return await cleaned(raw, method, mask)
 
     async def notify(self, method: str) -> None:
         headers = _headers(method, {}, self.protocol)

@@ -21,9 +21,10 @@ from mcp.shared.jsonrpc_dispatcher import (
 from mcp.shared.transport_context import TransportContext
 from pydantic_core import to_json
 
+from trunkline.upstream.answers import finite
 from trunkline.upstream.channel import PROGRESS
 from trunkline.upstream.faults import Lost, NotSent
-from trunkline.upstream.lines import Lines, finite, parse_line
+from trunkline.upstream.lines import Lines, parse_line
 from trunkline_common.json_values import Json, as_object, is_object
 
 log = logging.getLogger(__name__)

@@ -28,6 +28,12 @@ class Roots:
             return {name: details for name, details in theirs.items() if name != "roots"}
         return theirs
 
+    def unasked(self, channel: Channel | None, responses: Json) -> Json:
+        """Of the answers that a client sent before it was asked, those that may be passed on."""
+        if self.folders is None and channel and (channel.on_stdio or self.of_any_client):
+            return responses
+        return {key: one for key, one in responses.items() if "roots" not in as_object(one)}
+
     async def ask(self, channel: Channel | None, questions: dict[str, Json]) -> dict[str, Json]:
         """The answers, from the registry or the client. Raises `MCPError` if there are none."""
         for_roots = [key for key, q in questions.items() if as_object(q).get("method") == _LIST]

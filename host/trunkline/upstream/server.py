@@ -216,7 +216,9 @@ class Server:
 
     async def roots_changed(self, principal: str) -> None:
         own = [line for (owner, _), line in self._own_lines.items() if owner == principal]
-        for line in {*own, *[self._home] * (self._around.client is not None)}:
+        if self._around.client is not None:
+            own.append(self._home)
+        for line in set(own):
             if (link := line.live) and not link.modern and "roots" in link.declared:
                 await link.notify("notifications/roots/list_changed")
 
@@ -262,7 +264,7 @@ class Server:
             lambda: not owner and self._probes(),
             prepare,
             attend,
-            lambda text: self.secrets.all.text(text),
+            lambda text: self.secrets.in_errors.text(text),
         )
 
     async def _poll(self) -> None:

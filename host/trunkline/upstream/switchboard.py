@@ -11,8 +11,8 @@ from mcp import MCPError, types
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 
 from trunkline.registry.secrets import Secrets
+from trunkline.upstream.answers import finite
 from trunkline.upstream.channel import QUESTIONS, Channel
-from trunkline.upstream.lines import finite
 from trunkline.upstream.roots import Roots
 from trunkline_common.json_values import Json, as_object
 
@@ -68,18 +68,18 @@ class Switchboard:
         channel = self._addressee()
         if QUESTIONS.get(method) not in self.roots.capabilities(channel):
             raise MCPError(types.METHOD_NOT_FOUND, f"This client does not take {method}.")
-        masked = self.secrets().credentials.answer(finite(dict(params or {})))
+        masked = self.secrets().in_results.answer(finite(dict(params or {})))
         return (await self.roots.ask(channel, {"only": {"method": method, "params": masked}}))[
             "only"
         ]
 
     async def told(self, _: object, method: str, params: Mapping[str, Any] | None) -> None:
         if channel := self._addressee():
-            channel.tell(method, self.secrets().all.answer(finite(dict(params or {}))))
+            channel.tell(method, self.secrets().in_errors.answer(finite(dict(params or {}))))
 
     def intercept(self, link: "Link", method: str, given: Mapping[str, Any] | None) -> bool:
         """Take notifications in order. False leaves one to `told`, in its request's context."""
-        params = self.secrets().credentials.answer(dict(given or {}))
+        params = self.secrets().in_results.answer(dict(given or {}))
         stream = as_object(params.get("_meta")).get(SUBSCRIPTION_ID_META_KEY)
         if isinstance(stream, str) and stream in self.streams:
             self.streams[stream](method, params)

@@ -8,20 +8,22 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
-    for name in ("retry_key", "batch", "follows"):
+    for name in ("retry_key", "batch", "follows", "clock", "write"):
         op.add_column("host_calls", sa.Column(name, sa.Text))
     for name in ("arrived", "ended"):
         op.add_column("host_calls", sa.Column(name, sa.DateTime))
     _index_where_given("host_calls", "retry_key", "ended")
     _index_where_given("host_calls", "follows")
 
-    for name in ("fingerprint", "owner"):
+    for name in ("fingerprint", "owner", "clock"):
         op.add_column("host_workflows", sa.Column(name, sa.Text))
     for name in ("arrived", "ended", "lease"):
         op.add_column("host_workflows", sa.Column(name, sa.DateTime))
-    op.add_column("host_workflows", sa.Column("finished", sa.Boolean))
+    for name in ("keyed", "finished"):
+        op.add_column("host_workflows", sa.Column(name, sa.Boolean))
     _index_where_given("host_workflows", "fingerprint")
 
+    op.add_column("host_results", sa.Column("tool", sa.Text))
     op.add_column("host_pins", sa.Column("pending", sa.Boolean))
 
     servers = op.create_table(
@@ -30,6 +32,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text, nullable=False),
         sa.Column("prefix", sa.Text, nullable=False),
         sa.Column("connection", sa.Text),
+        sa.Column("address", sa.Text),
     )
     # Stored fingerprints and pins hold a server's key, so that key becomes its id.
     known = op.get_bind().execute(
