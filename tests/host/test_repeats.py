@@ -126,6 +126,7 @@ async def test_keys_follow_a_server_and_never_pass_to_another(space, ledger):
 
     with Ledger() as other:
         assert await pay(a=entry(ledger)) == (1, 0)
+        assert await pay(a=entry(ledger, "token-0002")) == (1, 0)
         assert await pay(renamed=entry(ledger, "token-0002")) == (1, 0)
         assert await pay(b=entry(other)) == (1, 1)
         assert await pay(b=entry(ledger), renamed=entry(other)) == (1, 1)
@@ -155,7 +156,8 @@ async def test_a_hold_and_a_key_of_schema_0003_still_match(space, ledger, db, tm
     database.close()
     async with space.open({name: ledger.entry()}, store=str(db)) as host:
         assert (await host.call(f"{name}__pay", {"amount": 1})).error.details["call_id"] == "call_1"
-        assert (await host.call(f"{name}__pay", {"amount": 2}, key="k")).text == "paid before"
+        again = await host.call(f"{name}__pay", {"amount": 2}, key="k")
+        assert (code_of(again) or again.text) == ("paid before" if name == "u" else "CONFLICT")
     assert not ledger.calls
 
 
@@ -191,3 +193,32 @@ async def test_a_write_in_doubt_is_not_called_unchanged_when_its_server_is_down(
             await host.call("u__pay_once", PAY, key="k")
     async with space.open({"u": ledger.entry()}) as host:
         assert code_of(await host.call("u__pay_once", PAY, key="k")) == "OUTCOME_UNKNOWN"
+
+
+async def test_a_server_that_replaces_another_gets_no_result_or_approval_of_it(space, ledger):
+    def tenant(name):
+        return space.open(
+            {name: ledger.entry(headers={"X-Api-Key": f"key-of-{name}"})}, approve="*_once"
+        )
+
+    async with tenant("staging") as host:
+        await host.call("staging__pay", PAY, key="k")
+        await host.approve((await host.call("staging__pay_once", PAY)).error.details["approval_id"])
+    async with tenant("prod") as host:
+        assert code_of(await host.call("prod__pay_once", PAY)) == "APPROVAL_REQUIRED"
+        assert code_of(await host.call("prod__pay", PAY, key="k")) == "CONFLICT"
+        assert (await host.call("prod__pay", PAY, key="new")).text == "effect 2"
+
+
+async def test_a_server_that_takes_a_removed_ones_settings_keeps_the_holds_of_both(space, ledger):
+    def entry(version):
+        return ledger.entry(headers={"X-Version": version})
+
+    ledger.replies += [lost(), lost()]
+    async with space.open({"u": entry("1"), "trial": entry("2")}) as host:
+        for amount, name in enumerate(("u", "trial")):
+            await host.call(f"{name}__pay", {"amount": amount})
+    async with space.open({"u": entry("2")}) as host:
+        for amount in range(2):
+            assert code_of(await host.call("u__pay", {"amount": amount})) == "OUTCOME_UNKNOWN"
+    assert ledger.effects.total() == 2

@@ -35,7 +35,7 @@ def masks(space, entry, **keys):
         {"env": {"DB": f"Server=db;User Id=app;Password={KEY};"}},
         {"env": {"HEADERS": json.dumps({"Authorization": f"Bearer {KEY}", "Version": "1"})}},
         {"env": {"CRM": f"sk-live-{RANDOM}"}},
-        {"env": {"CRM": "${UNSET:-" + KEY + "}"}},
+        {"env": {"CRM": "${UNSET:-" + RANDOM + "}"}},
         {"env": {"API_KEY_PROD": RANDOM}},
         {"env": {"API_KEYS": f"first-key-1,{KEY}"}},
         {"env": {"NEO4J_AUTH": f"neo4j/{KEY}"}},
@@ -76,6 +76,13 @@ def test_a_password_is_found_with_its_punctuation_and_in_a_basic_header(space):
         assert "***" in mask.text(base64.b64encode(f"{user}:{password}".encode()).decode())
 
 
+@pytest.mark.parametrize(
+    "value", ["/jalrXUtnFEMI/K7MDENG/bPx", "my.secret.key", "https://crm.example.com/h", "sunshine"]
+)
+def test_a_value_under_a_secrets_name_is_one_whatever_it_looks_like(space, value):
+    assert masks(space, {"env": {"CRM_SECRET": value}}).in_results.text(value) == HIDDEN
+
+
 def test_what_only_looks_like_a_key_is_masked_in_errors_and_kept_in_results(space):
     secrets = masks(space, {"args": ["--folder", RANDOM]})
     assert (secrets.in_errors.text(RANDOM), secrets.in_results.text(RANDOM)) == ("***", RANDOM)
@@ -100,9 +107,11 @@ async def test_a_write_that_holds_the_mask_of_a_secret_is_refused(space):
         ("TENANT_ID", "6f1c2d3e-4a5b-4c6d-8e7f-9a0b1c2d3e4f"),
         ("DOCS", "/srv/docs/2026"),
         ("REGION", "ap-southeast-2"),
+        ("SCHEMA", "salesDataMart"),
+        ("TABLE", "orders2024q1"),
         ("AUTH0_DOMAIN", "acme.eu.auth0.com"),
         ("API_KEY_HEADER", "Authorization"),
-        ("NOTION_ROOT", "1f2e3d4c5b6a79881f2e3d4c5b6a7988"),
+        ("NOTION_ROOT_PAGE", "1f2e3d4c5b6a79881f2e3d4c5b6a7988"),
         ("STRIPE_ACCOUNT", "acct_1Nv0FGQ9RKHgCVdK"),
         ("POSTGRES_PASSWORD", "postgres"),
     ],

@@ -232,3 +232,16 @@ async def test_the_effect_of_an_inner_workflow_is_known_on_a_cold_host(space):
     (inner / "workflow.yaml").write_text(yaml.safe_dump({"steps": [PAY]}))
     async with with_job(space, {"id": "inner", "tool": "skills__inner"}) as host:
         assert (code_of(await host.call(JOB)), effects(space)) == (None, [1])
+
+
+async def test_one_that_goes_on_shows_nothing_that_its_caller_may_no_longer_read(space):
+    steps = (
+        step("look", "say", {"text": "a salary"}, optional=True),
+        step("w", "wipe", {"table": "t"}),
+    )
+    async with with_job(space, *steps) as host:
+        await host.approve((await host.call(JOB)).error.details["approval_id"])
+    local = {"local": {"scopes": ["*"], "deny": ["u__say"]}}
+    async with with_job(space, *steps, principals=local) as host:
+        result = await host.call(JOB)
+    assert result.data["partial"] and "salary" not in result.text

@@ -11,9 +11,9 @@ from trunkline.calls.result import Result
 from trunkline.calls.settling import held
 from trunkline.calls.writes import Write
 from trunkline.guard.approvals import Question, ask
-from trunkline.store.rows import RUNNING, UNKNOWN, Earlier, Relation
+from trunkline.store.rows import OK, RUNNING, UNKNOWN, Earlier, Relation
 from trunkline.store.store import Store
-from trunkline_common.errors import Failure
+from trunkline_common.errors import Code, Failure
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
@@ -55,7 +55,27 @@ class Repeats:
             else:
                 await self._hold_or_release(write, earlier)
         trail.repeats = False
+        if write.resumes is None:
+            await self._check_former_servers(write)
         return None
+
+    async def _check_former_servers(self, write: Write) -> None:
+        """It may be the same server or another, so its writes hold this one and never answer it."""
+        for identity in write.former_identities:
+            while earlier := await self._store.read(lambda t, i=identity: t.journal.earlier(i)):
+                if earlier.status == RUNNING:
+                    await self._journal.wait_for(earlier.id)
+                elif earlier.status == UNKNOWN:
+                    await self._hold_or_release(write, earlier)
+                elif earlier.status != OK:
+                    break
+                else:
+                    raise Failure(
+                        Code.CONFLICT,
+                        f"Not sent: {earlier.id} made this write on a server that "
+                        f"{write.call.tool.server.name} may be a renaming of. Tell the user: "
+                        "if it is another server, the write needs a new key.",
+                    )
 
     async def _wait_for(self, write: Write, earlier: Earlier) -> None:
         identity = write.identity

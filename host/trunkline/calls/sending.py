@@ -95,11 +95,11 @@ async def attempt(delivery: Delivery, meta: Json) -> Result:
 
 
 async def _exchange(delivery: Delivery, meta: Json, clock: _Clock) -> Result:
-    attempt_ = _Attempt(delivery, clock)
-    ask = partial(delivery.call.tool.server.roots.ask, attempt_.channel)
+    requests = _Attempt(delivery, clock)
+    ask = partial(delivery.call.tool.server.roots.ask, requests.channel)
     delivery.call.trail.attempts += 1
     try:
-        result = Result.from_server(await complete(attempt_.request, _params(delivery, meta), ask))
+        result = Result.from_server(await complete(requests.request, _params(delivery, meta), ask))
     except MCPError as error:
         failure = _refusal(error)
         failure.__cause__ = error

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from trunkline.calls.call import Cleared
+from trunkline.calls.identity import fingerprint as fingerprint_of
 from trunkline.store.rows import Earlier, Identity
 from trunkline_common.json_values import Json, digest
 
@@ -18,6 +19,8 @@ class Write:
     idempotency_value: str | None
     look_first: bool
     """Otherwise `begin`, which looks too, is tried at once."""
+    former_identities: tuple[Identity, ...] = ()
+    """What it would have been on each server that its own may be a renaming of."""
     resumes: Earlier | None = None
     """The unknown write that this one sends again, under the same idempotency value."""
 
@@ -36,9 +39,19 @@ class Write:
 
 
 def new_write(call: Cleared, hold_seconds: float, *, look_first: bool) -> Write:
-    caller, fingerprint, place = call.caller, call.fingerprint, call.take_place()
+    tool, who, place = call.tool, call.caller.principal.name, call.take_place()
+    formers = [fingerprint_of(who, tool, call.arguments, id_) for id_ in tool.server.former_ids]
+    own, *others = (
+        _identity(call, one, place, hold_seconds) for one in [call.fingerprint, *formers]
+    )
+    value = str(uuid.uuid4()) if own.idempotent else None
+    return Write(call, own, value, look_first or bool(others), tuple(others))
+
+
+def _identity(call: Cleared, fingerprint: str, place: int, hold_seconds: float) -> Identity:
+    caller = call.caller
     batch = caller.batch or caller.key
-    identity = Identity(
+    return Identity(
         fingerprint,
         retry_key=f"{fingerprint[:32]}/{place}",
         replay_key=None if caller.key is None else digest([fingerprint, caller.key, place]),
@@ -49,5 +62,3 @@ def new_write(call: Cleared, hold_seconds: float, *, look_first: bool) -> Write:
         idempotent=call.tool.idempotency_key is not None,
         retried=frozenset(caller.retried),
     )
-    value = str(uuid.uuid4()) if identity.idempotent else None
-    return Write(call, identity, value, look_first)

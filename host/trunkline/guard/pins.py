@@ -152,7 +152,7 @@ class Pins:
         return unaccepted
 
     async def _look_up(self, server: Server, listing: Listing) -> Unaccepted:
-        await identify_server(server, self._catalog, self._store, listing)
+        await identify_server(server, self._catalog, self._store)
         definitions, hold_new = list(_by_name(listing).values()), self.mode == "enforce"
         mask = self._catalog.around.secrets.in_results.answer
         return await self._store.write(

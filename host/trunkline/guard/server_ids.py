@@ -5,33 +5,29 @@ import json
 from trunkline.catalog.table import Catalog
 from trunkline.store.rows import ServerEntry
 from trunkline.store.store import Store
-from trunkline.upstream.listing import Listing
 from trunkline.upstream.server import Server
-from trunkline_common.json_values import as_object, digest
+from trunkline_common.json_values import digest
 
 
-async def identify_server(
-    server: Server, catalog: Catalog, store: Store, listing: Listing | None = None
-) -> None:
+async def identify_server(server: Server, catalog: Catalog, store: Store) -> None:
     """Set `server.id`. All servers are looked up together, so that no two get one id."""
     if server.identified:
         return
     servers = (catalog.servers | {server.name: server}).values()
-    entries = [_entry(one, catalog) for one in servers]
-    listing = listing or server.listing
-    tools = {str(as_object(tool).get("name")) for tool in listing.tools} if listing else set[str]()
-    ids = await store.write(lambda t: t.servers.identify(entries, server.name, tools))
+    entries = [_entry(one) for one in servers]
+    ids = await store.write(lambda t: t.servers.identify(entries))
     for one in servers:
-        if one.name in ids and not one.identified:
-            one.id, one.identified = ids[one.name], True
+        if not one.identified:
+            one.id, one.former_ids, one.identified = ids[one.name].id, ids[one.name].formers, True
 
 
-def _entry(server: Server, catalog: Catalog) -> ServerEntry:
-    def digest_of(*keys: str) -> str:
-        # A new token does not make it another server, and a digest of a password can be guessed at.
-        text = json.dumps(server.settings.model_dump(include=set(keys)), sort_keys=True)
-        return digest(catalog.around.secrets.without_credentials(text))
+def _entry(server: Server) -> ServerEntry:
+    def written(*keys: str) -> str:
+        return json.dumps(server.settings.model_dump(include=set(keys)), sort_keys=True)
 
-    address = ("command", "args", "url")
-    connection = digest_of(*address, "env", "cwd", "headers")
-    return ServerEntry(server.name, server.prefix, connection, digest_of(*address))
+    address = written("command", "args", "url")
+    connection = written("command", "args", "url", "env", "cwd", "headers")
+    plain = server.secrets.without_credentials
+    # Four digits tell one account from another, and are too few to guess a password by.
+    with_account = f"{digest(plain(connection))}/{digest(connection)[:4]}"
+    return ServerEntry(server.name, server.prefix, with_account, digest(plain(address)))

@@ -20,6 +20,8 @@ _ENDS_A_NAME = re.compile(
         )(?:_?[0-9]+)?$""",
     re.VERBOSE,
 )
+# SSH_KEY or CREDENTIALS may name a file. These name the secret itself, whatever it looks like.
+_NEVER_A_LOCATION = re.compile(r"(?:secret|password|passwd|token|(?:api|access)_?key)$")
 # API_KEY_PROD has it in the middle. So has AUTH0_DOMAIN, so the value must look the part too.
 _IN_A_NAME = re.compile(r"token|secret|passw|credential|api_?key|webhook")
 # TOKEN_FILE, TENANT_ID, PROJECT_KEY, --no-auth.
@@ -35,6 +37,7 @@ _NAMES_A_PLACE = re.compile(
 )
 # Words change between lower case, upper case and digits seldom, and random text all the time.
 _CHANGE = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
+_CHANGES_IF_RANDOM = 4
 # Prefixes by which issuers mark their keys, so that scanners find them.
 _KEY_PREFIX = re.compile(
     r"(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|ntn_|hf_|AKIA|AIza|eyJ)[\w.=-]{12,}"
@@ -48,7 +51,8 @@ _SCHEME = re.compile(r"(?:[\w-]*bearer|basic|token|api-?key|bot) +", re.IGNORECA
 _ASSIGNMENT = re.compile(r"-{0,2}(?P<name>[\w.-]{1,60}) ?(?:=|:(?!//)) ?(?P<value>.+)", re.DOTALL)
 _LOGIN = re.compile(
     r"""(?: ://(?P<user>[^/:\s]*): | ^(?P<bare_user>\w+)(?::(?!//)|/) )   # scheme://app: or scott/
-        (?P<password>[^\s?]+)@ (?=[\w\[(])""",
+        (?![0-9]+[/?])                                                     # not a port
+        (?P<password>\S+)@ (?=[\w\[(])""",
     re.VERBOSE,
 )
 _URL = re.compile(r"https?://(?:(?P<user>[^/:@\s]+)@)?[^/\s]+(?P<path>[^?#\s]*)")
@@ -70,15 +74,12 @@ def names_a_credential(name: str) -> bool:
 
 
 def holds_a_password(variable: str, value: str) -> bool:
-    """Whether a variable with a neutral name holds one word that reads like a password.
-
-    The ids of services are mostly hex, and their variables mostly say what they name.
-    """
+    """Whether a variable holds one random-looking word, and its name does not say what that is."""
     name = _snake_case(variable)
     if _NAMES_SOMETHING_ELSE.search(name) or _NAMES_A_PLACE.search(name):
         return False
-    is_hex = re.fullmatch(r"[0-9a-fA-F-]+", value)
-    return not (is_hex or re.search(r"[\s/.:@]", value)) and len(_CHANGE.findall(value)) >= 2
+    is_one_word = re.search(r"[0-9]", value) and not re.search(r"[\s/.:@]", value)
+    return bool(is_one_word) and len(_CHANGE.findall(value)) >= _CHANGES_IF_RANDOM
 
 
 def credentials_in(name: str, value: object) -> Iterator[Found]:
@@ -106,7 +107,10 @@ def _name_given_by(argument: object) -> str | None:
 
 def _as_a_whole(name: str, text: str) -> Iterator[Found]:
     plain = _snake_case(name)
-    if _FILE.fullmatch(text) or _NAMES_SOMETHING_ELSE.search(plain) or "://" in text:
+    is_a_location = _FILE.fullmatch(text) or "://" in text
+    if _NAMES_SOMETHING_ELSE.search(plain) or (
+        is_a_location and not _NEVER_A_LOCATION.search(plain)
+    ):
         return
     scheme = _SCHEME.match(text)
     bare = text[scheme.end() :] if scheme else text
@@ -173,7 +177,7 @@ def _of_a_url(name: str, url: re.Match[str]) -> Iterator[Found]:
 def _looks_random(text: str) -> bool:
     """As keys and ids do, and names, paths, hosts and versions do not."""
     is_one_word = re.fullmatch(r"[\w+-]{16,}=*", text, re.ASCII) is not None
-    return is_one_word and len(_CHANGE.findall(text)) >= 4
+    return is_one_word and len(_CHANGE.findall(text)) >= _CHANGES_IF_RANDOM
 
 
 def _snake_case(name: str) -> str:

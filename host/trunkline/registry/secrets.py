@@ -15,8 +15,8 @@ RESULT_LABEL = re.compile(r"\[masked (?:\*\*\*|\$\{[^{}]+\})\]")
 """What stands for a credential in a result. A write that holds it would destroy the true value."""
 
 _MAX_TOKENS_LEARNT = 100
-# A password such as "postgres" is an ordinary word too, and a result may need that word.
-_WORD = re.compile(r"[a-z]{1,8}|[0-9]{1,6}|.{1,5}")
+# The passwords of development images and tutorials are ordinary words too, which results need.
+_WORD = re.compile(r"postgres|password|secret|changeme|example|default|ollama|123456|.{1,5}")
 _PLAINLY_NO_SECRET = re.compile(r"[^\W\d]{1,15}|[0-9]{1,6}|(?:~|\.{0,2})/[\w .~/-]*")
 _SECTIONS = {
     "servers": {"__all__": {"command", "args", "env", "url", "headers", "oauth"}},

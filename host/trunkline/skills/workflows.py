@@ -12,9 +12,10 @@ from trunkline.calls.call import Call, Caller, Cleared
 from trunkline.calls.path import CallPath
 from trunkline.calls.result import Result, text_block
 from trunkline.catalog.table import Catalog
+from trunkline.guard.permissions import permit
 from trunkline.skills.progress import OpenProgress, Progress, open_progress
 from trunkline.skills.reports import write_report
-from trunkline.skills.runner import Runner, check_tools, may_have_written
+from trunkline.skills.runner import Runner, check_tools, failed, may_have_written
 from trunkline.skills.shelf import Shelf, Workflow
 from trunkline.skills.steps import Outcome, Step
 from trunkline.store.rows import now
@@ -70,6 +71,7 @@ class Workflows:
 
     async def _run(self, call: Cleared, workflow: Workflow, opened: OpenProgress) -> Result:
         progress, trail = opened.progress, call.trail
+        self._withhold_forbidden(call, workflow, progress)
         runner = self._runner(call, workflow, opened)
         if opened.joined and opened.earlier_call:
             if any(step.id not in progress.outcomes for step in workflow.steps):
@@ -93,9 +95,9 @@ class Workflows:
             said = f"{failure.message} The same call goes on where it stopped."
             raise Failure(failure.code, said, steps=statuses) from None
         open_ = runner.having("waiting", "unknown")
-        failed = runner.having("failed", "blocked", required=True)
+        failures = runner.having("failed", "blocked", required=True)
         wrote = progress.written or any(step.goal for step, _ in runner.having("ok", "failed"))
-        opened.ending = "stopped" if open_ or (failed and wrote) else "finished"
+        opened.ending = "stopped" if open_ or (failures and wrote) else "finished"
         result = _result(workflow, runner, done_before)
         if opened.earlier_call and done_before:
             trail.note = f"went on from {opened.earlier_call}"
@@ -103,6 +105,18 @@ class Workflows:
                 trail.note = f"a replay of {opened.earlier_call}"
                 return result.not_run_again("replayed", opened.earlier_call)
         return result
+
+    def _withhold_forbidden(self, call: Cleared, workflow: Workflow, progress: Progress) -> None:
+        """An optional step may have run before its caller lost the right to its tool."""
+        for step in workflow.steps:
+            tool, outcome = self._catalog.tools.get(step.tool or ""), progress.outcomes.get(step.id)
+            if tool is None or outcome is None or outcome.status != "ok":
+                continue
+            try:
+                permit(call.caller.principal, tool)
+            except Failure as failure:  # a write that is done stays done
+                done = Outcome(status="ok", text="(withheld)")
+                progress.outcomes[step.id] = done if tool.writes else failed(failure)
 
     def _runner(self, call: Cleared, workflow: Workflow, opened: OpenProgress) -> Runner:
         caller, tools, progress = call.caller, self._catalog.tools, opened.progress

@@ -135,9 +135,18 @@ class ServerEntry:
     name: str
     prefix: str
     connection: str | None
-    """A digest of how it is reached, without its credentials."""
+    """A digest of how it is reached."""
     address: str | None
     """A digest of its command with the arguments, or of its URL."""
+
+
+@dataclass(frozen=True)
+class ServerId:
+    """What the store knows a server by."""
+
+    id: str
+    formers: tuple[str, ...]
+    """Servers that are gone, and that this one may be under a new key with new settings."""
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,13 @@
 """A lasting id for each server, so that renaming its key frees no hold, key, approval or pin."""
 
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
-from trunkline.store.rows import ServerEntry, new_id
+from trunkline.store.rows import ServerEntry, ServerId, new_id
 from trunkline.store.tables import pins, servers
 
-_Match = Callable[[ServerEntry, ServerEntry], bool]
-
-# The best evidence first. Each stored server is matched with one entry of the registry at most.
-_MATCHES: tuple[_Match, ...] = (
-    lambda old, new: old.name == new.name and old.connection == new.connection,
-    lambda old, new: old.connection == new.connection,
-    lambda old, new: old.name == new.name,
-    lambda old, new: bool(new.prefix) and old.prefix == new.prefix,
-    lambda old, new: old.address == new.address,
-)
+_c = servers.c
 
 
 class Servers:
@@ -25,41 +16,66 @@ class Servers:
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def identify(
-        self, entries: Sequence[ServerEntry], name: str, tools: Set[str]
-    ) -> dict[str, str]:
-        """The ids of a registry's servers, by key: those that are known, and that of `name`.
-
-        A new server's id is its key. `tools` are those that `name` lists.
-        """
-        rows = self._conn.execute(servers.select().order_by(servers.c.id))
+    def identify(self, entries: Sequence[ServerEntry]) -> dict[str, ServerId]:
+        """The id of each server of one registry, by its key. A new server's id is its key."""
+        rows = self._conn.execute(servers.select().order_by(_c.id)).all()
         stored = {r.id: ServerEntry(r.name, r.prefix, r.connection, r.address) for r in rows}
+        formers: dict[str, list[str]] = {row.id: row.formers or [] for row in rows}
         ids = _match(stored, entries)
-        if name not in ids:
-            # A row that the migration made has no connection, so only its pins say what it was.
-            gone = [i for i, old in stored.items() if not old.connection and i not in ids.values()]
-            renamed = (id_ for id_ in gone if self._had_most_of(id_, tools))
-            ids[name] = next(renamed, new_id(name) if name in stored else name)
+        gone = {id_: old for id_, old in stored.items() if id_ not in ids.values()}
         for entry in entries:
-            id_ = ids.get(entry.name)
-            if id_ is not None and id_ not in stored:
-                self._conn.execute(servers.insert(), vars(entry) | {"id": id_})
-            elif id_ is not None and stored[id_] != entry:
-                self._conn.execute(servers.update().where(servers.c.id == id_), vars(entry))
-        return ids
+            id_ = ids.setdefault(
+                entry.name, new_id(entry.name) if entry.name in stored else entry.name
+            )
+            if stored.get(id_) == entry:
+                continue
+            alike = [
+                other for other, old in gone.items() if _may_have_been(old, entry, id_ in stored)
+            ]
+            inherited = (former for other in alike for former in formers[other])
+            formers[id_] = sorted({*formers.get(id_, []), *alike, *inherited})
+            values = vars(entry) | {"formers": formers[id_]}
+            if id_ in stored:
+                self._conn.execute(servers.update().where(_c.id == id_), values)
+                continue
+            self._conn.execute(servers.insert(), values | {"id": id_})
+            if same := [other for other in alike if gone[other].address]:
+                self._copy_pins(same[0], id_)
+        present = set(ids.values())
+        return {
+            name: ServerId(id_, tuple(one for one in formers[id_] if one not in present))
+            for name, id_ in ids.items()
+        }
 
-    def _had_most_of(self, id_: str, tools: Set[str]) -> bool:
-        """True too if nothing was pinned: a hold matters more than the guess."""
-        pinned = set(self._conn.scalars(sa.select(pins.c.tool).where(pins.c.server == id_)))
-        return len(pinned & tools) * 2 >= len(pinned)
+    def _copy_pins(self, source: str, target: str) -> None:
+        if (
+            rows := self._conn.execute(pins.select().where(pins.c.server == source))
+            .mappings()
+            .all()
+        ):
+            self._conn.execute(pins.insert(), [dict(row) | {"server": target} for row in rows])
 
 
 def _match(stored: dict[str, ServerEntry], entries: Sequence[ServerEntry]) -> dict[str, str]:
+    """The entries that are surely stored servers. Each of those is matched once at most."""
+    names = {entry.name for entry in entries}
+    best_first: list[Callable[[ServerEntry, ServerEntry], bool]] = [
+        lambda old, new: old.name == new.name and old.connection == new.connection,
+        lambda old, new: old.name in names and old.connection == new.connection,  # keys swapped
+        lambda old, new: old.name == new.name,
+        lambda old, new: bool(new.prefix) and old.prefix == new.prefix,
+        lambda old, new: old.connection == new.connection,
+    ]
     ids, free = dict[str, str](), dict(stored)
-    for matches in _MATCHES:
+    for matches in best_first:
         for entry in entries:
             id_ = next((id_ for id_, old in free.items() if matches(old, entry)), None)
             if id_ is not None and entry.name not in ids:
                 ids[entry.name] = id_
                 del free[id_]
     return ids
+
+
+def _may_have_been(old: ServerEntry, new: ServerEntry, is_known: bool) -> bool:
+    """A row that the migration made has no address, so any new server may be that one."""
+    return old.address == new.address if old.address else not is_known

@@ -57,6 +57,7 @@ servers = sa.Table(
     metadata,
     *_texts("id", key=True),
     *_texts("name", "prefix", "connection", "address"),
+    sa.Column("formers", sa.JSON),
 )
 
 results = sa.Table(

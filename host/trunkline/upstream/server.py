@@ -90,6 +90,7 @@ class Server:
         self.name, self.settings, self.disabled, self.roots = name, settings, disabled, roots
         self.id, self.identified = name, False
         """What the store knows it by, once that is looked up. It outlasts a rename of the key."""
+        self.former_ids: tuple[str, ...] = ()
         self.connection = connection_of(settings, folder)
         self.notes = around.notes.about([name, self.connection])
         self.listing: Listing | None = None

@@ -33,6 +33,7 @@ def upgrade() -> None:
         sa.Column("prefix", sa.Text, nullable=False),
         sa.Column("connection", sa.Text),
         sa.Column("address", sa.Text),
+        sa.Column("formers", sa.JSON),
     )
     # Stored fingerprints and pins hold a server's key, so that key becomes its id.
     known = op.get_bind().execute(
