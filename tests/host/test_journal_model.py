@@ -1,7 +1,7 @@
 """Retries, lost answers, kills, settling, reloads and the clock, in any order.
 
 Two hosts share a store. After each step, what they answered and what the server applied must be
-what a small model of the promises says.
+what a small model of the promises says. MODEL_EXAMPLES=300 makes a longer run.
 """
 
 import asyncio
@@ -12,10 +12,11 @@ from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -28,7 +29,7 @@ from trunkline.parts import Parts
 from trunkline.store.rows import CallFilter
 from workspace import code_of, until
 
-EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 15))
+EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 40))
 HOLD, UNKNOWN = 3600, "OUTCOME_UNKNOWN"
 FAILURE = {"result": {"content": [{"type": "text", "text": "declined"}], "isError": True}}
 FATES = {
@@ -39,8 +40,7 @@ FATES = {
     "redirected": {"status": 307, "body": "", "headers": {"location": "/receipt"}},
 }
 CALLS = {
-    "tool": st.sampled_from(["pay", "pay", "pay_once"]),
-    "key": st.sampled_from([None, "a", "b"]),
+    "key": st.sampled_from([None, None, *"abcd"]),
     "fate": st.sampled_from(list(FATES)),
     "at": st.sampled_from([0, 1]),
 }
@@ -125,19 +125,23 @@ def test_the_ledger_is_what_the_promises_say(space, both_stores, ledger, advance
     class Journal(RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
-            self.model, self.amount = Model(), next(amounts)
+            self.model, self.amount, self.tool = Model(), next(amounts), None
+
+        @initialize(tool=st.sampled_from(["pay", "pay_once"]))
+        def choose(self, tool):
+            self.tool = tool
 
         def wait(self, seconds):
             advance(seconds)
             self.model.time += seconds
 
-        async def begin(self, tool, key, fate, at, gate=None):
+        async def begin(self, key, fate, at, gate=None):
             self.wait(2)
-            write, is_sent = self.model.to_send(tool, key)
+            write, is_sent = self.model.to_send(self.tool, key)
             before = len(ledger.calls)
             ledger.replies.clear()
             ledger.replies.append(Reply(**FATES[fate], gate=gate))
-            call = hosts.call(at, tool, self.amount, key)
+            call = hosts.call(at, self.tool, self.amount, key)
             await until(lambda: call.done() or len(ledger.calls) > before)
             assert (len(ledger.calls) > before) == is_sent
             seen["sent" if is_sent else f"not sent, {write.state}"] += 1
@@ -152,23 +156,24 @@ def test_the_ledger_is_what_the_promises_say(space, both_stores, ledger, advance
                 assert bool(result.earlier_call) == (not was_sent or write.tries > 1)
 
         @rule(**CALLS)
-        def call(self, tool, key, fate, at):
+        def call(self, key, fate, at):
             async def step():
-                write, is_sent, call = await self.begin(tool, key, fate, at)
+                write, is_sent, call = await self.begin(key, fate, at)
                 if is_sent:
                     self.model.meet(write, fate)
                 await self.end(write, call, was_sent=is_sent)
 
             loop.run(step())
 
-        @rule(**CALLS | {"tool": st.just("pay")}, retry_at=CALLS["at"])
-        def retry_while_under_way(self, tool, key, fate, at, retry_at):
+        @precondition(lambda self: self.tool == "pay")
+        @rule(**CALLS, retry_at=CALLS["at"])
+        def retry_while_under_way(self, key, fate, at, retry_at):
             async def step():
-                write, is_sent, call = await self.begin(tool, key, fate, at, gate)
+                write, is_sent, call = await self.begin(key, fate, at, gate)
                 if not is_sent:
                     return await self.end(write, call, was_sent=False)
                 self.wait(2)
-                retry = hosts.call(retry_at, tool, float(self.amount), None)
+                retry = hosts.call(retry_at, self.tool, float(self.amount), None)
                 await asyncio.sleep(0)
                 self.wait(1.5)
                 gate.set()
@@ -181,9 +186,9 @@ def test_the_ledger_is_what_the_promises_say(space, both_stores, ledger, advance
             loop.run(step())
 
         @rule(**CALLS | {"fate": st.sampled_from(["answer lost", "request lost"])})
-        def kill_the_host(self, tool, key, fate, at):
+        def kill_the_host(self, key, fate, at):
             async def step():
-                write, is_sent, call = await self.begin(tool, key, fate, at, gate)
+                write, is_sent, call = await self.begin(key, fate, at, gate)
                 if not is_sent:
                     return await self.end(write, call, was_sent=False)
                 await hosts.kill(at, call)
@@ -191,7 +196,7 @@ def test_the_ledger_is_what_the_promises_say(space, both_stores, ledger, advance
                 self.wait(6)  # its lease runs out
                 self.model.meet(write, fate)
                 # Asking the record would mark the write as unknown, and it may still be RUNNING.
-                found = CallFilter(tool=f"*__{tool}", status="RUNNING")
+                found = CallFilter(tool=f"*__{self.tool}", status="RUNNING")
                 [row] = await hosts.open[at].store.read(lambda t: t.calls.newest(found, 1))
                 write.call_id = row["id"]
                 return seen.update(["killed"])
@@ -229,7 +234,8 @@ def test_the_ledger_is_what_the_promises_say(space, both_stores, ledger, advance
 
     quick = settings(
         max_examples=EXAMPLES,
-        stateful_step_count=20,
+        stateful_step_count=25,
+        phases=[Phase.generate],
         derandomize=True,
         database=None,
         deadline=None,

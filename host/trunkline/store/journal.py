@@ -73,7 +73,7 @@ class Journal:
         for row in rows:
             if row.follows and row.lease is None:  # this key was held, and never sent
                 first = self._conn.execute(_ENTRIES.where(_c.id == row.follows)).first()
-                if first and first.status in (OK, UNKNOWN, RUNNING):
+                if first and _status(first) in (OK, UNKNOWN, RUNNING):
                     found.append(_entry(first, Relation.HELD_KEY))
             elif _concerns(entry := _entry(row, _relation(write, row, taken)), write, row):
                 found.append(entry)
@@ -191,9 +191,13 @@ class Journal:
         return _UPDATE_OPEN.run(self._conn, values | {"which": id_}).rowcount == 1
 
 
+def _status(row: _Row) -> str:
+    """A write whose lease has run out is unknown, whether or not its row says so yet."""
+    return UNKNOWN if row.status == RUNNING and row.lease < now() else row.status
+
+
 def _entry(row: _Row, relation: Relation) -> Earlier:
-    status = UNKNOWN if row.status == RUNNING and row.lease < now() else row.status
-    holds = row.holds is not None
+    status, holds = _status(row), row.holds is not None
     return Earlier(row.id, status, relation, holds, row.arrived, row.idempotency_value, row.result)
 
 
@@ -217,7 +221,8 @@ def _relation(write: Identity, row: _Row, taken: set[str]) -> Relation:
         return Relation.SEPARATE
     if row.arrived is None:  # from before the journal noted arrivals
         return Relation.REPEAT
-    if row.status == RUNNING and row.follows:
+    running = _status(row) == RUNNING
+    if running and row.follows:
         return Relation.RETRY
     apart = write.arrived - row.arrived
     is_known = row.id in write.seen_running or row.arrived in write.retried
@@ -227,7 +232,7 @@ def _relation(write: Identity, row: _Row, taken: set[str]) -> Relation:
     # The later of the two is the retry, whichever reached the journal first.
     keyless = write.replay_key is None and (row.replay_key is None or apart >= TOGETHER)
     retries = keyless and write.joins and row.retry_key == write.retry_key
-    return Relation.RETRY if retries and (overlapped or row.status == RUNNING) else Relation.REPEAT
+    return Relation.RETRY if retries and (overlapped or running) else Relation.REPEAT
 
 
 def _in_one_batch(write: Identity, row: _Row) -> bool:
