@@ -68,7 +68,7 @@ class Sender:
                         delivery.last += anyio.current_time() - before
                         result = await attempt(delivery, self._telemetry.carrier())
                 except Fault as fault:
-                    server.doubt_listing()
+                    server.refresher.note_failed_call()
                     pause = _pause(fault, tried) if tried < retries else None
                     if pause is None or anyio.current_time() + pause >= delivery.last:
                         if delivery.call.trail.attempts and not isinstance(
@@ -81,7 +81,7 @@ class Sender:
                 else:
                     breaker.answered()
                     if result.error:
-                        server.doubt_listing()
+                        server.refresher.note_failed_call()
                     return result
 
 

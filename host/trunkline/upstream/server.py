@@ -20,6 +20,7 @@ from trunkline.upstream.line import Line, Plan
 from trunkline.upstream.link import Link, open_link
 from trunkline.upstream.listing import Listing, Notes
 from trunkline.upstream.negotiation import list_all
+from trunkline.upstream.refresher import POLL_SECONDS, Refresher
 from trunkline.upstream.roots import Roots
 from trunkline.upstream.switchboard import Switchboard
 from trunkline.upstream.watching import listen_for_changes
@@ -42,8 +43,6 @@ _CONNECTION = {
     "roots",
     "protocol",
 }
-_POLL_SECONDS = 30
-_REFRESH_WAIT_SECONDS = 5
 
 Unaccepted = dict[str, Json | None]
 
@@ -62,7 +61,7 @@ class Surroundings:
     secrets: Secrets
     compare: Callable[["Server", Listing], Awaitable[Unaccepted]] = _nothing_pinned
     """Holds a list of tools against the pins, before anyone sees it."""
-    max_listing_age: float = _POLL_SECONDS
+    max_listing_age: float = POLL_SECONDS
     """Seconds for which a remote server's list is believed. It may be redeployed unannounced."""
     client: Channel | None = None
     """The gateway's one client, on stdio. Servers start with its capabilities."""
@@ -100,8 +99,7 @@ class Server:
         self._home_taken = False
         self._own_lines: dict[tuple[str, str], Line] = {}
         self._relisting: asyncio.Task[None] | None = None
-        self._refreshing: asyncio.Task[None] | None = None
-        self._listed_at = 0.0
+        self.refresher = Refresher(name, self._list)
         self._stale: set[Link] = set()
         self._own_tools: dict[Link, list[object]] = {}
         """An old server may offer more in one session, such as to a client that can elicit."""
@@ -153,10 +151,7 @@ class Server:
             return
         if max_age is None:
             max_age = self._around.max_listing_age
-        if self._refreshing is None and time.monotonic() - self._listed_at > max_age:
-            self._refreshing = asyncio.create_task(self._refresh(link))
-        if self._refreshing:
-            await asyncio.wait([self._refreshing], timeout=_REFRESH_WAIT_SECONDS)
+        await self.refresher.refresh(link, max_age, self.settings.timeout)
 
     async def review(self) -> None:
         """Hold its tools against the pins again, which another process may have changed."""
@@ -224,8 +219,9 @@ class Server:
                 await link.notify("notifications/roots/list_changed")
 
     async def close(self) -> None:
-        for task in filter(None, (self._relisting, self._refreshing)):
-            task.cancel()
+        self.refresher.close()
+        if self._relisting:
+            self._relisting.cancel()
         await asyncio.gather(*(line.close() for line in {self._home, *self._own_lines.values()}))
 
     def _line_of(self, channel: Channel) -> Line:
@@ -271,23 +267,9 @@ class Server:
     async def _poll(self) -> None:
         """So that clients hear of a change. A server that is to stop when idle is left alone."""
         while True:
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             if not self.settings.idle_seconds:
-                await self.refresh(_POLL_SECONDS / 2)
-
-    async def _refresh(self, link: Link) -> None:
-        try:
-            with anyio.fail_after(self.settings.timeout):
-                await self._list(link)
-        except (Fault, MCPError, TimeoutError) as error:  # its calls will say what is wrong
-            log.debug("%s did not list its tools again: %s", self.name, error)
-            self._listed_at = time.monotonic()
-        finally:
-            self._refreshing = None
-
-    def doubt_listing(self) -> None:
-        """A call failed in a way that a redeployment would explain."""
-        self._listed_at = min(self._listed_at, time.monotonic() - self._around.max_listing_age + 1)
+                await self.refresh(POLL_SECONDS / 2)
 
     def _probes(self) -> bool:
         return self.notes.get("old").get("until", 0) < time.time()
@@ -312,7 +294,7 @@ class Server:
                     private.setdefault(name, []).append(own.board.owner.principal)
         listing = Listing(link.protocol or "", link.capabilities, link.instructions, tools, private)
         listing = replace(listing, unaccepted=await self._around.compare(self, listing))
-        self._listed_at = time.monotonic()
+        self.refresher.note_listed()
         await self._publish(listing)
 
     async def _publish(self, listing: Listing) -> None:
