@@ -245,3 +245,11 @@ async def test_one_that_goes_on_shows_nothing_that_its_caller_may_no_longer_read
     async with with_job(space, *steps, principals=local) as host:
         result = await host.call(JOB)
     assert result.data["partial"] and "salary" not in result.text
+
+
+async def test_a_read_whose_server_is_down_is_not_stated_as_a_write(space):
+    servers = {"u": space.stdio(), "gone": {"command": "no-such-program"}}
+    steps = step("look", "count"), {"id": "more", "tool": "gone__look", "optional": True}
+    with ScriptedModel(main=[calls((JOB, {})), says("Looked.")]) as model:
+        async with with_job(space, *steps, servers=servers, models=model.settings()) as host:
+            assert (await host.ask("Go", mode="react")).answer == "Looked."

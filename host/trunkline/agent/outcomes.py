@@ -56,9 +56,8 @@ def write_outcomes(drive: Drive, calls: list[Json], unknown: list[Json]) -> list
     outcomes: list[WriteOutcome] = []
     last: dict[str, tuple[int, str]] = {}  # for each write, its line and the batch of that
     for call in _writes(drive, calls):
-        write, _, batch = (
-            call["write"] or f"{call['tool']} {digest(call['arguments'])}"
-        ).partition("/")
+        named = call["write"] or digest([call["tool"], call["arguments"]])  # 0.1.0 stored none
+        write, _, batch = named.partition("/")
         kind = "once" if call["id"] in skipped else _kind(call, unsettled)
         line, its_batch = last.get(write, (None, None))
         if line is not None and outcomes[line].kind in ("failed", "held"):
@@ -91,7 +90,7 @@ def _writes(drive: Drive, calls: list[Json]) -> Iterator[Json]:
             continue
         if call["effect"] is None:  # no such tool was found, and it may have been meant as a write
             later = (one["arguments"] for one in calls[index + 1 :] if one["status"] == OK)
-            if call["arguments"] not in later:
+            if call["write"] and call["arguments"] not in later:
                 yield call
         elif call["effect"] != "read":
             yield call

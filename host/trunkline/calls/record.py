@@ -204,7 +204,8 @@ class Record:
 def _write_in_run(trail: Trail) -> str | None:
     """Masked arguments cannot tell two writes apart, and a refused call has no fingerprint."""
     call, arguments = trail.call, trail.arguments
-    if call.caller.run_id is None or (trail.tool and not trail.tool.writes):
+    may_write = trail.tool.writes if trail.tool else not call.reads_only
+    if call.caller.run_id is None or not may_write:
         return None
     if arguments is None:
         try:
