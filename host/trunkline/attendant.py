@@ -18,7 +18,7 @@ from trunkline.guard.approvals import check_may_decide
 from trunkline.guard.permissions import permit
 from trunkline.parts import Parts
 from trunkline.skills.steps import Step
-from trunkline.store.rows import as_json, now, storable
+from trunkline.store.rows import TOGETHER, as_json, now, storable
 from trunkline_common.errors import Code, Failure, TrunklineError
 from trunkline_common.json_values import Json, digest
 
@@ -27,8 +27,6 @@ log = logging.getLogger(__name__)
 _MOST_AT_ONCE = 20
 """Runs of one principal that this process drives."""
 _SILENCE = timedelta(seconds=30)
-_RETRY_SECONDS = 1
-"""Identical requests that arrive closer together than this are meant as separate ones."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,8 @@ class Attendant:
         `ask` takes a listener for the run's events.
         """
         key, loop = digest([principal, request]), asyncio.get_running_loop()
-        if (first := self._started.get(key)) and loop.time() - first.since >= _RETRY_SECONDS:
+        first = self._started.get(key)
+        if first and loop.time() - first.since >= TOGETHER.total_seconds():
             return first, True
         id_: asyncio.Future[str] = loop.create_future()
 

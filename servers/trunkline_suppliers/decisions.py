@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.serving.caller import Caller
-from trunkline_common.serving.request_ids import earlier_ids, stored_id
+from trunkline_common.serving.request_ids import has_id, stored_id
 from trunkline_suppliers import access, approvals, tables
 from trunkline_suppliers.ledger import Ledger
 from trunkline_suppliers.results import Approval, Status, StatusChange, sums
@@ -37,7 +37,8 @@ def once(
     asked = json.dumps([caller.name, supplier.key, receipt_type.__name__, *content])
     fingerprint = hashlib.sha256(asked.encode()).hexdigest()
     request_id = request_id or uuid4().hex
-    if earlier := conn.execute(requests.select().where(_has_id(caller, request_id))).first():
+    same = has_id(requests, caller, request_id)
+    if earlier := conn.execute(requests.select().where(same)).first():
         if earlier.fingerprint != fingerprint:
             raise _conflict(
                 f"request_id {request_id!r} was already used for another write. "
@@ -53,11 +54,8 @@ def once(
 
 def was_applied(conn: sa.Connection, caller: Caller, request_id: str) -> bool:
     query = sa.select(requests.c.id).join_from(requests, suppliers)
-    return bool(conn.scalar(query.where(_has_id(caller, request_id), *access.limits(caller))))
-
-
-def _has_id(caller: Caller, request_id: str) -> sa.ColumnElement[bool]:
-    return requests.c.id.in_(earlier_ids(caller, request_id))
+    same = has_id(requests, caller, request_id)
+    return bool(conn.scalar(query.where(same, *access.limits(caller))))
 
 
 def approve(

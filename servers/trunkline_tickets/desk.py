@@ -15,7 +15,7 @@ from trunkline_common.database import Database
 from trunkline_common.errors import Code, Failure
 from trunkline_common.search.settings import DEFAULT_MODEL, Embeddings
 from trunkline_common.serving.caller import Caller
-from trunkline_common.serving.request_ids import earlier_ids, stored_id
+from trunkline_common.serving.request_ids import has_id, stored_id
 from trunkline_tickets import access, finding, loading
 from trunkline_tickets.finding import Filters
 from trunkline_tickets.imported import ImportedTicket
@@ -171,7 +171,7 @@ class Desk:
 def _replay(
     conn: sa.Connection, caller: Caller, request_id: str, fingerprint: str
 ) -> Receipt | None:
-    earlier = conn.execute(requests.select().where(_has_id(caller, request_id))).first()
+    earlier = conn.execute(requests.select().where(has_id(requests, caller, request_id))).first()
     if earlier is None:
         return None
     if earlier.fingerprint != fingerprint or not _requested_key(conn, caller, request_id):
@@ -185,11 +185,7 @@ def _replay(
 
 def _requested_key(conn: sa.Connection, caller: Caller, request_id: str) -> str | None:
     keys = sa.select(tickets.c.key).join_from(requests, tickets)
-    return conn.scalar(keys.where(_has_id(caller, request_id), *access.limits(caller)))
-
-
-def _has_id(caller: Caller, request_id: str) -> sa.ColumnElement[bool]:
-    return requests.c.id.in_(earlier_ids(caller, request_id))
+    return conn.scalar(keys.where(has_id(requests, caller, request_id), *access.limits(caller)))
 
 
 def _is_empty(conn: sa.Connection) -> bool:

@@ -3,6 +3,8 @@
 import json
 import re
 
+import sqlalchemy as sa
+
 from trunkline_common.serving.caller import Caller
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
@@ -16,7 +18,7 @@ def stored_id(caller: Caller, request_id: str) -> str:
     return _OWNED + json.dumps([caller.name, request_id], ensure_ascii=False)
 
 
-def earlier_ids(caller: Caller, request_id: str) -> list[str]:
-    """What an earlier write with this id may be stored as. Older stores have ids with no caller."""
+def has_id(requests: sa.Table, caller: Caller, request_id: str) -> sa.ColumnElement[bool]:
+    """Matches the row of an earlier write with this id. Older stores have ids with no caller."""
     own = stored_id(caller, request_id)
-    return [own] if request_id.startswith(_OWNED) else [own, request_id]
+    return requests.c.id.in_([own] if request_id.startswith(_OWNED) else [own, request_id])

@@ -13,7 +13,7 @@ def place_in_message(run: RunData, signature: str, taken: Sequence[int]) -> int:
     return next(failed, next(free))
 
 
-def place_in_plan(run: RunData, signature: str, step_id: str, nth: int = 0) -> int:
+def place_in_plan(run: RunData, signature: str, step_id: str, nth: int) -> int:
     """Identical writes of a plan are separate. A step of a later plan may stand for an earlier one.
 
     `nth` counts the identical writes of a sub-agent's message.

@@ -97,7 +97,7 @@ class Cleared:
     trail: Trail
     tool: Tool
     arguments: Json
-    check_again: Callable[[], None] = lambda: None
+    check_again: Callable[[], None]
     """Raises `Failure` if an edit or a new list of tools has since taken the permission away."""
 
     @property

@@ -33,7 +33,7 @@ from trunkline.guard.server_ids import identify_server
 from trunkline.registry.loading import Registry
 from trunkline.registry.secrets import RESULT_LABEL
 from trunkline.store.store import Store
-from trunkline_common.errors import Code, Failure, UsageError
+from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, compact
 
 
@@ -171,11 +171,10 @@ class CallPath:
 
     def _present(self, who: Principal) -> Principal:
         """The principal as the registry has them now. A run or a workflow may outlast an edit."""
-        try:
-            return self._principals.named(who.name)
-        except UsageError:
-            said = f"{who.name} no longer has access. Do not try again; tell the user."
-            raise Failure(Code.PERMISSION_DENIED, said) from None
+        if present := self._principals.find(who.name):
+            return present
+        said = f"{who.name} no longer has access. Do not try again; tell the user."
+        raise Failure(Code.PERMISSION_DENIED, said)
 
     def _check_again(self, call: Cleared, needed_approval: bool) -> None:
         """A call that waited for a person, a server or its turn meets the policy of today."""

@@ -124,7 +124,7 @@ class Record:
                     cause.code, mask.text(cause.message), mask.value(cause.data)
                 )
             return Result.failed(masked).with_meta_of(result)
-        if self._settings.mask_results:
+        if self.masks_results:
             return Result(self.mask.answer(result.raw)).with_meta_of(result)
         return result
 

@@ -46,12 +46,15 @@ class Catalog:
         self._shelves: dict[Server, _Shelf] = {}
         self._table: dict[str, Tool] | None = None
         self._composites: Sequence[Composite] = ()
-        self.configure(registry)
+        self._set_servers(registry)
 
     def configure(self, registry: Registry) -> list[Server]:
         """Keep each server that is reached as before. Give the others, for the caller to close."""
-        old, self.servers = dict(self.servers), {}
         self.around.secrets = Secrets(registry, self.around.secrets)
+        return self._set_servers(registry)
+
+    def _set_servers(self, registry: Registry) -> list[Server]:
+        old, self.servers = dict(self.servers), {}
         for name, settings in registry.settings.servers.items():
             folder, server = registry.locate(settings.cwd or "."), old.get(name)
             disabled = registry.disabled.get(("servers", name))

@@ -15,7 +15,7 @@ from trunkline.gateway.gateway import Gateway
 from trunkline.gateway.parking import Rounds
 from trunkline.gateway.revocable_response import RESPONSE
 from trunkline.parts import Parts
-from trunkline_common.errors import Code, Failure, UsageError
+from trunkline_common.errors import Code, Failure
 
 
 @dataclass(eq=False, slots=True)
@@ -88,11 +88,8 @@ class Revocation:
         return self._stdio_ending() if self._principal else _scope(ctx)[GRANT].ending()
 
     def _stdio_ending(self) -> Ending | None:
-        if self._principal:
-            try:
-                self._parts.principals.named(self._principal)
-            except UsageError:
-                return Ending(f"The principal {self._principal} was removed or disabled.")
+        if self._principal and self._parts.principals.find(self._principal) is None:
+            return Ending(f"The principal {self._principal} was removed or disabled.")
         return None
 
     def _lost_scope(self, trails: list[Trail]) -> Ending | None:

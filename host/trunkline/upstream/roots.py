@@ -23,14 +23,13 @@ class Roots:
         theirs = channel.capabilities if channel else {}
         if self.folders is not None:
             return theirs | {"roots": {}}
-        # A root is a path on this machine. A remote caller must not choose what a server opens.
-        if "roots" in theirs and channel and not (channel.on_stdio or self.of_any_client):
+        if "roots" in theirs and not self._may_come_from(channel):
             return {name: details for name, details in theirs.items() if name != "roots"}
         return theirs
 
     def unasked(self, channel: Channel | None, responses: Json) -> Json:
         """Of the answers that a client sent before it was asked, those that may be passed on."""
-        if self.folders is None and channel and (channel.on_stdio or self.of_any_client):
+        if self.folders is None and self._may_come_from(channel):
             return responses
         return {key: one for key, one in responses.items() if "roots" not in as_object(one)}
 
@@ -51,3 +50,7 @@ class Roots:
                 raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, said)
             answers |= await channel.ask(others)
         return answers
+
+    def _may_come_from(self, channel: Channel | None) -> bool:
+        """A root is a path on this machine. A remote caller must not choose what a server opens."""
+        return channel is not None and (channel.on_stdio or self.of_any_client)
