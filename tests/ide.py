@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import sys
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 import httpx2
 import pytest
@@ -142,3 +142,16 @@ def start_gateway(space):
     with log.open("w") as stderr:
         process = space.start("serve", "--http", 0, "--registry", space.registry, stderr=stderr)
     return process, eventually(lambda: re.search(r"(http://\S+)\n", log.read_text()), 60)[1]
+
+
+@contextmanager
+def running_gateway(space):
+    """It serves at `space.url`. Then the workspace is closed, and the log has no traceback."""
+    try:
+        process, space.url = start_gateway(space)
+        yield
+        process.terminate()
+        process.wait(30)
+    finally:
+        space.close()
+    assert "Traceback" not in (space.folder / "gateway.log").read_text()

@@ -129,7 +129,7 @@ async def test_a_stream_a_form_and_a_waiting_script_end_with_their_token(space):
 
 
 async def test_a_script_that_asks_again_joins_the_run_under_way(space, monkeypatch):
-    monkeypatch.setattr(attendant, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(attendant, "TOGETHER", timedelta())
     pays = calls(("u__pay", {"amount": 1, "acts": ["await release"]}))
     with ScriptedModel(main=[pays, says("Paid.")]) as model:
         space.configure(principals=PRINCIPALS, models=model.settings())

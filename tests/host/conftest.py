@@ -2,6 +2,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from identity import running_issuer
 from ledger import Ledger
 from workspace import Workspace
 
@@ -25,6 +26,12 @@ def both_stores(space, db):
 def ledger():
     with Ledger() as server:
         yield server
+
+
+@pytest.fixture
+async def issuer():
+    async with running_issuer() as issuer:
+        yield issuer
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from mcp.server.lowlevel import Server
 from mcp.server.transport_security import TransportSecuritySettings
 
-from identity import URL, running_issuer, whoami
+from identity import URL, whoami
 from loopback import serving
 from trunkline.gateway import issuer as issuer_module
 from trunkline.gateway.authentication import GRANT
@@ -46,12 +46,6 @@ class Site:
     async def who(self, *args, **options):
         response = await self.ask(*args, **options)
         return response.text if response.is_success else response.status_code
-
-
-@pytest.fixture
-async def issuer():
-    async with running_issuer() as issuer:
-        yield issuer
 
 
 @pytest.fixture

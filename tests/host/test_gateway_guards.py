@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from ide import ERAS, USES_OLD_FEATURES, connect, principal, refusal, start_gateway
+from ide import ERAS, USES_OLD_FEATURES, connect, principal, refusal, running_gateway
 from workspace import Workspace, until
 
 pytestmark = USES_OLD_FEATURES
@@ -21,14 +21,8 @@ def configure(space, ann=("*",), **servers):
 def team(tmp_path_factory):
     space = Workspace(tmp_path_factory.mktemp("team"))
     configure(space)
-    try:
-        process, space.url = start_gateway(space)
+    with running_gateway(space):
         yield space
-        process.terminate()
-        process.wait(30)
-    finally:
-        space.close()
-    assert "Traceback" not in (space.folder / "gateway.log").read_text()
 
 
 def effects(space, word):

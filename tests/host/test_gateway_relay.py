@@ -13,7 +13,7 @@ import uvicorn
 from mcp import MCPError, types
 
 from chatty import chatty
-from ide import ERAS, USES_OLD_FEATURES, connect, principal, refusal, start_gateway, token_of
+from ide import ERAS, USES_OLD_FEATURES, connect, principal, refusal, running_gateway, token_of
 from workspace import ROOT, Workspace, until
 
 pytestmark = USES_OLD_FEATURES
@@ -58,14 +58,8 @@ def team(tmp_path_factory):
             | principal("cat", "oldweb:read", "newweb:read", deny=["oldweb__readme"]),
             expose="all",
         )
-        try:
-            process, space.url = start_gateway(space)
+        with running_gateway(space):
             yield space
-            process.terminate()
-            process.wait(30)
-        finally:
-            space.close()
-    assert "Traceback" not in (space.folder / "gateway.log").read_text()
 
 
 async def events_of(ide, server):

@@ -9,7 +9,7 @@ import httpx2
 import pytest
 import yaml
 
-from identity import URL, running_issuer, whoami
+from identity import URL, whoami
 from trunkline import Host
 from trunkline import parts as parts_module
 from trunkline.gateway.door import Door
@@ -29,12 +29,6 @@ MISTAKES = {
     "variable": {"temporal": {"address": "${NOT_SET_ANYWHERE}"}},
     "door": {"gateway": {"origins": ["*"]}},
 }
-
-
-@pytest.fixture
-async def issuer():
-    async with running_issuer() as issuer:
-        yield issuer
 
 
 @pytest.fixture(autouse=True)

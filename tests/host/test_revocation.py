@@ -11,8 +11,8 @@ import httpx2
 import pytest
 from mcp import types
 
-from ide import ERAS, USES_OLD_FEATURES, connect, principal, refusal, start_gateway, token_of
-from identity import URL, running_issuer
+from ide import ERAS, USES_OLD_FEATURES, connect, principal, refusal, running_gateway, token_of
+from identity import URL
 from trunkline import Host
 from trunkline.store.rows import RUNNING
 from workspace import Workspace, until
@@ -120,21 +120,9 @@ def serving(folder, **defaults):
     (skill / "SKILL.md").write_text("---\nname: twice\ndescription: Pay twice\n---\n")
     (skill / "workflow.yaml").write_text(WORKFLOW)
     space.edit({})
-    try:
-        process, space.url = start_gateway(space)
+    with running_gateway(space):
         yield space
-        process.terminate()
-        process.wait(30)
-    finally:
-        space.close()
-    assert "Traceback" not in (folder / "gateway.log").read_text()
     assert "Error" not in (folder / "gateway.log").read_text()
-
-
-@pytest.fixture
-async def issuer():
-    async with running_issuer() as issuer:
-        yield issuer
 
 
 @pytest.fixture(scope="module")
