@@ -27,7 +27,7 @@ import numpy as np
 from mcp import Client, StdioServerParameters
 
 from tickets import WEIGHTS, WORDS
-from trunkline_common.serving.caller import PRINCIPAL_KEY
+from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 
 PROGRAM = str(Path(sys.executable).with_name("trunkline-knowledge"))
 PER_FILE, QUERIES, DIMENSIONS = 20, 200, 384

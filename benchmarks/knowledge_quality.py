@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import mean
 
 from trunkline_common.search.settings import DEFAULT_MODEL
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_knowledge.library import Library
 
 

@@ -17,7 +17,7 @@ import time
 from itertools import accumulate, product
 from pathlib import Path
 
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_tickets.desk import Desk
 from trunkline_tickets.finding import Filters
 

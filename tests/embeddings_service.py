@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from trunkline_common.search.settings import Endpoint
+from trunkline_common.search.settings import EmbeddingsEndpoint
 
 SYNONYMS = {"automobile": "car", "bill": "invoice", "rain": "weather", "umbrella": "weather"}
 
@@ -23,7 +23,7 @@ def vector_of(text):
 
 @dataclass
 class Service:
-    endpoint: Endpoint | None = None
+    endpoint: EmbeddingsEndpoint | None = None
     texts: list = field(default_factory=list)
     keys: set = field(default_factory=set)
     status: int = 200
@@ -68,7 +68,7 @@ def serve_embeddings():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}/v1"
-        service.endpoint = Endpoint(base_url=url, model="synonyms", api_key="sesame")
+        service.endpoint = EmbeddingsEndpoint(base_url=url, model="synonyms", api_key="sesame")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield service

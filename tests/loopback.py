@@ -4,7 +4,7 @@ import asyncio
 import io
 from contextlib import asynccontextmanager, redirect_stderr, suppress
 
-from trunkline_common.serving.http import serve_app
+from trunkline_common.server_kit.http import serve_app
 
 
 @asynccontextmanager

@@ -14,10 +14,10 @@ from typing import Any, Protocol, Self
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure, TrunklineError
-from trunkline_common.sqlite import PromptWriter, Sqlite
+from trunkline_common.sqlite import NonBlockingWriter, Sqlite
 
 
-class Moment(sa.TypeDecorator[datetime]):
+class UtcDateTime(sa.TypeDecorator[datetime]):
     """A column type for times: stored as UTC, and read back with that zone."""
 
     impl = sa.DateTime
@@ -93,7 +93,7 @@ class Database:
             if _revision(conn, f"{self._name}_version") is None:
                 raise Failure(Code.UNAVAILABLE, f"{self._backend} holds no {self._name} store.")
 
-    def prompt_writer(self) -> PromptWriter | None:
+    def prompt_writer(self) -> NonBlockingWriter | None:
         """Only a file can be written without waiting for a network."""
         return self._backend.prompt_writer() if isinstance(self._backend, Sqlite) else None
 

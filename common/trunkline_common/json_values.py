@@ -27,7 +27,7 @@ def as_array(value: object) -> list[Any]:
     return value if is_array(value) else []
 
 
-def compact(value: object) -> str:
+def compact_json(value: object) -> str:
     return _COMPACT.encode(value)
 
 

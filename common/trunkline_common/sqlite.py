@@ -74,10 +74,10 @@ class Sqlite:
                 conn.invalidate()  # or the pool would get it back with the write lock held
                 raise
 
-    def prompt_writer(self) -> "PromptWriter":
+    def prompt_writer(self) -> "NonBlockingWriter":
         with self.explaining_errors():
             self._check_files()
-            return PromptWriter(self._engine.connect(), self._files, self._path)
+            return NonBlockingWriter(self._engine.connect(), self._files, self._path)
 
     def announce(self, conn: sa.Connection, news: str) -> None:
         """A file has no way to tell other processes."""
@@ -140,7 +140,7 @@ class Sqlite:
         return connection
 
 
-class PromptWriter:
+class NonBlockingWriter:
     """A connection for one thread that must never wait for a lock."""
 
     def __init__(self, conn: sa.Connection, files: StoreFiles, path: Path) -> None:

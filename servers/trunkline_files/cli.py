@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from trunkline_common.command import new_app, run
-from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_files.roots import Roots
 
 app = new_app("An MCP server for the files in folders that you name.")

@@ -6,11 +6,11 @@ from typing import Any
 from mcp_types import ContentBlock, TextContent
 from pydantic import Field, TypeAdapter
 
-from trunkline_common.serving.tool import Presented
+from trunkline_common.server_kit.tool import CustomContentResult
 from trunkline_files.output import Output
 
 
-class Text(Presented):
+class Text(CustomContentResult):
     content: str
     note: str | None = Field(
         default=None,
@@ -27,7 +27,7 @@ class Text(Presented):
         return [TextContent(text=self.content), *note]
 
 
-class Media(Presented):
+class Media(CustomContentResult):
     content: list[dict[str, Any]] = Field(description="One image, audio or resource block.")
 
     @classmethod

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.serving.service import Service
+from trunkline_common.server_kit.service import Service
 from trunkline_files import limits, listing, reading, writing
 from trunkline_files.grep import Grep
 from trunkline_files.names import shown

@@ -6,7 +6,7 @@ from typing import Self
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.serving.caller import Caller
+from trunkline_common.server_kit.caller import Caller
 from trunkline_knowledge.tables import collections
 
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trunkline_common.command import new_app, run
-from trunkline_common.copying import copy_command
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
-from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.store_copy import copy_command
 from trunkline_common.terminal import printable
 from trunkline_knowledge.options import DEFAULT_DB, DbOption
 

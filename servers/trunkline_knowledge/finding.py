@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from trunkline_common.search import words
 from trunkline_common.search.glossary import Glossary
-from trunkline_common.search.hybrid import KEYWORDS, HybridSearch, Match
+from trunkline_common.search.hybrid import KEYWORDS, HybridSearch, SearchMatch
 from trunkline_knowledge import feedback
 from trunkline_knowledge.access import Access
 from trunkline_knowledge.closeness import holds_code, is_close
@@ -30,7 +30,7 @@ _NOT_CLOSE = (
 
 @dataclass(frozen=True, slots=True)
 class _Candidate:
-    match: Match
+    match: SearchMatch
     row: sa.Row[Any]
     terms: Counter[str]
     bonus: float
@@ -81,7 +81,7 @@ def texts_to_embed(conn: sa.Connection, ids: Sequence[int]) -> dict[int, str]:
 
 
 def _reranked(
-    conn: sa.Connection, matches: Sequence[Match], queries: Sequence[str]
+    conn: sa.Connection, matches: Sequence[SearchMatch], queries: Sequence[str]
 ) -> list[_Candidate]:
     """A passage with the very error code that was asked about needs no second opinion."""
     rows = _rows(conn, [match.id for match in matches])

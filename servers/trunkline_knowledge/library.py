@@ -13,8 +13,8 @@ from trunkline_common.database import Database
 from trunkline_common.search import model_files
 from trunkline_common.search.embedder import Embedder
 from trunkline_common.search.hybrid import HybridSearch
-from trunkline_common.search.settings import OFF, Embeddings, Endpoint
-from trunkline_common.serving.caller import Caller
+from trunkline_common.search.settings import OFF, Embeddings, EmbeddingsEndpoint
+from trunkline_common.server_kit.caller import Caller
 from trunkline_knowledge import reading, storing, tables
 from trunkline_knowledge.access import Access
 from trunkline_knowledge.finding import Finder, texts_to_embed
@@ -136,6 +136,9 @@ def _is_at_hand(embeddings: Embeddings) -> bool:
     if embeddings == OFF:
         return False
     try:
-        return isinstance(embeddings, Endpoint) or model_files.on_disk(embeddings) is not None
+        return (
+            isinstance(embeddings, EmbeddingsEndpoint)
+            or model_files.on_disk(embeddings) is not None
+        )
     except (model_files.NoModel, ValueError):
         return False

@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from trunkline_common.search.index import MAX_QUERY_CHARS
-from trunkline_common.serving.caller import Caller
-from trunkline_common.serving.service import Service
+from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.service import Service
 from trunkline_knowledge.library import Library
 from trunkline_knowledge.results import Found, Listing, Page
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from trunkline_common.errors import UsageError
-from trunkline_common.serving.caller import DELEGATE
+from trunkline_common.server_kit.caller import DELEGATE
 from trunkline_knowledge import links, marks, storing, tables
 from trunkline_knowledge.inodes import inode_of
 from trunkline_knowledge.marks import NAMED, PUBLIC_SCOPE, Kind, Mark, Restriction

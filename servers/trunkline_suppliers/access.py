@@ -6,7 +6,7 @@ from typing import Any, cast
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.serving.caller import LOCAL, Caller
+from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_suppliers.results import Supplier
 from trunkline_suppliers.tables import Record, fold, invoices, suppliers
 

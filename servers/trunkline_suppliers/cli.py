@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from trunkline_common.command import new_app, run
-from trunkline_common.copying import copy_command
-from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.store_copy import copy_command
 from trunkline_suppliers.importing.command import import_command
 from trunkline_suppliers.options import DEFAULT_DB, DbOption
 

@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.serving.caller import Caller
-from trunkline_common.serving.request_ids import has_id, stored_id
+from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.request_ids import has_id, stored_id
 from trunkline_suppliers import access, approvals, tables
 from trunkline_suppliers.ledger import Ledger
 from trunkline_suppliers.results import Approval, Status, StatusChange, sums

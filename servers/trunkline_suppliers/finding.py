@@ -5,7 +5,7 @@ import re
 import sqlalchemy as sa
 from rapidfuzz import fuzz, process
 
-from trunkline_common.serving.caller import Caller
+from trunkline_common.server_kit.caller import Caller
 from trunkline_suppliers import access
 from trunkline_suppliers.results import Matches
 from trunkline_suppliers.tables import fold, suppliers

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, Self
 import sqlalchemy as sa
 
 from trunkline_common.database import Database
-from trunkline_common.serving.caller import Caller
+from trunkline_common.server_kit.caller import Caller
 from trunkline_suppliers import (
     access,
     approvals,

@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import Field, StringConstraints, WithJsonSchema
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.serving.caller import Caller
-from trunkline_common.serving.service import Service
+from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.service import Service
 from trunkline_suppliers import results
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.purchasing import NameKind, Purchasing

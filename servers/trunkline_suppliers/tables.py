@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from trunkline_common.database import Moment
+from trunkline_common.database import UtcDateTime
 
 PLACES = 4
 MAX_AMOUNT = 10**13
@@ -159,7 +159,7 @@ requests = sa.Table(
     _metadata,
     *_columns(sa.Text, "id", "caller", "fingerprint", "receipt"),
     sa.Column("supplier", sa.Integer, sa.ForeignKey(suppliers.c.key)),
-    sa.Column("made", Moment),
+    sa.Column("made", UtcDateTime),
 )
 
 

@@ -7,7 +7,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from trunkline_common.errors import UsageError
-from trunkline_common.serving.problems import describe
+from trunkline_common.server_kit.validation_errors import describe_validation_error
 from trunkline_common.text import open_text
 from trunkline_suppliers.results import Level
 
@@ -50,4 +50,6 @@ class Thresholds(BaseModel):
             raise UsageError(f"{path} is not YAML: {error}") from None
         except ValidationError as error:
             keys = ", ".join(cls.model_fields)
-            raise UsageError(f"{path}: {describe(error)} Its keys are {keys}.") from None
+            raise UsageError(
+                f"{path}: {describe_validation_error(error)} Its keys are {keys}."
+            ) from None

@@ -6,7 +6,7 @@ from typing import Any, cast
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.serving.caller import Caller
+from trunkline_common.server_kit.caller import Caller
 from trunkline_tickets.records import Record
 from trunkline_tickets.stages import fold_case
 from trunkline_tickets.tables import fold, projects, tickets

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trunkline_common.command import new_app, run
-from trunkline_common.copying import copy_command
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
-from trunkline_common.serving.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.store_copy import copy_command
 from trunkline_tickets.options import DEFAULT_DB, DbOption
 from trunkline_tickets.transfer import export_command, import_command, import_files
 

@@ -14,8 +14,8 @@ import sqlalchemy as sa
 from trunkline_common.database import Database
 from trunkline_common.errors import Code, Failure
 from trunkline_common.search.settings import DEFAULT_MODEL, Embeddings
-from trunkline_common.serving.caller import Caller
-from trunkline_common.serving.request_ids import has_id, stored_id
+from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.request_ids import has_id, stored_id
 from trunkline_tickets import access, erasure, finding, loading
 from trunkline_tickets.finding import Filters
 from trunkline_tickets.imported import CommentKind, ImportedTicket

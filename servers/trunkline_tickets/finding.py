@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.serving.caller import Caller
+from trunkline_common.server_kit.caller import Caller
 from trunkline_tickets import access
 from trunkline_tickets.records import Record, comments_of
 from trunkline_tickets.results import Comment, Found, Listed, Ticket

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from trunkline_common.search.index import MAX_QUERY_CHARS
-from trunkline_common.serving.caller import Caller
-from trunkline_common.serving.service import Service
+from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.service import Service
 from trunkline_tickets.desk import Desk, Draft, Edit
 from trunkline_tickets.finding import Filters
 from trunkline_tickets.results import Found, Receipt, RequestStatus, SimilarTickets, Ticket

@@ -11,7 +11,7 @@ from trunkline_common.database import Database
 from trunkline_common.errors import Failure
 from trunkline_common.search import words
 from trunkline_common.search.settings import Embeddings
-from trunkline_common.serving.caller import Caller
+from trunkline_common.server_kit.caller import Caller
 from trunkline_tickets import access
 from trunkline_tickets.endings import closing_comments, outcome_of, pointer
 from trunkline_tickets.records import Record, comments_of
@@ -19,7 +19,7 @@ from trunkline_tickets.results import Comment, Ending, Similar, SimilarTickets
 from trunkline_tickets.tables import changes, index, tickets
 
 if TYPE_CHECKING:
-    from trunkline_common.search.hybrid import HybridSearch, Match
+    from trunkline_common.search.hybrid import HybridSearch, SearchMatch
 
 _MOST_HOPS = 5
 _COMMENT_CHARS = 600
@@ -82,7 +82,7 @@ def _texts(conn: sa.Connection, ids: Sequence[int]) -> dict[int, str]:
     return {id_: f"{title}\n{description}" for id_, title, description in rows}
 
 
-def _close(text: str, record: Record, match: "Match") -> bool:
+def _close(text: str, record: Record, match: "SearchMatch") -> bool:
     """By meaning, by a shared error code, or by most of the words."""
     cosines = [part.score for part in match.contributions if part.ranker == "meaning"]
     if any(cosine and cosine >= _CLOSE_COSINE for cosine in cosines):

@@ -4,7 +4,7 @@ import unicodedata
 
 import sqlalchemy as sa
 
-from trunkline_common.database import Moment
+from trunkline_common.database import UtcDateTime
 from trunkline_common.search.changes import ChangeLog
 from trunkline_common.search.index import KeywordIndex
 
@@ -42,14 +42,14 @@ tickets = sa.Table(
     sa.Column("assignee", sa.Text),
     sa.Column("labels", sa.JSON, nullable=False),
     sa.Column("links", sa.JSON, nullable=False),
-    sa.Column("created", Moment),
-    sa.Column("updated", Moment),
-    sa.Column("resolved", Moment),
+    sa.Column("created", UtcDateTime),
+    sa.Column("updated", UtcDateTime),
+    sa.Column("resolved", UtcDateTime),
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("made_here", sa.Boolean, nullable=False),
     # The fields that were set on the desk. An import leaves them alone.
     sa.Column("edited", sa.JSON, nullable=False),
-    sa.Column("tracker_updated", Moment),
+    sa.Column("tracker_updated", UtcDateTime),
     sa.Column("description", sa.Text, nullable=False),
     sa.Column("origin", sa.Text),
     # The file that first brought the ticket. Where there is no origin, it is a hint of one.
@@ -59,7 +59,7 @@ tickets = sa.Table(
     sa.Column("folded_tracker_key", sa.Text),
     sa.Column("comments_missing", sa.Integer, server_default="0"),
     # These three are `threads.History`.
-    sa.Column("comments_updated", Moment),
+    sa.Column("comments_updated", UtcDateTime),
     sa.Column("complete_kinds", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("superseded", sa.JSON, nullable=False, server_default="[]"),
     sa.Index("tickets_by_tracker_key", "folded_tracker_key"),
@@ -75,9 +75,9 @@ comments = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("ticket_id", sa.Integer, sa.ForeignKey(tickets.c.id), nullable=False),
     sa.Column("author", sa.Text),
-    sa.Column("created", Moment),
+    sa.Column("created", UtcDateTime),
     sa.Column("body", sa.Text, nullable=False),
-    sa.Column("updated", Moment),
+    sa.Column("updated", UtcDateTime),
     sa.Column("tracker_id", sa.Text),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("private", sa.Boolean),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_knowledge.library import Library
 from trunkline_suppliers.purchasing import Purchasing
 from trunkline_tickets.desk import Desk, Draft

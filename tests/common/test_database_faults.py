@@ -18,9 +18,9 @@ from urllib.parse import urlsplit
 import pytest
 import sqlalchemy as sa
 
-from trunkline_common.copying import copy_store
 from trunkline_common.database import Database
 from trunkline_common.errors import Code, Failure
+from trunkline_common.store_copy import copy_store
 
 REVISION = """
 from alembic import op

@@ -6,7 +6,7 @@ from embeddings_service import serve_embeddings
 from trunkline_common.database import Database, is_postgres
 from trunkline_common.search.changes import ChangeLog
 from trunkline_common.search.embedder import Embedder
-from trunkline_common.search.fusion import Fused, Vote, best
+from trunkline_common.search.fusion import FusedScores, RankerScores, best
 from trunkline_common.search.glossary import Glossary
 from trunkline_common.search.hybrid import HybridSearch
 from trunkline_common.search.index import KeywordIndex
@@ -138,10 +138,18 @@ def test_the_glossary_bridges_two_names_in_both_directions(shelf):
 
 
 def test_rank_fusion_adds_reciprocal_ranks():
-    votes = [Vote("a", np.float32([3, 9, 0])), Vote("b", np.float32([0.9, 0.1, 0.5]))]
-    assert Fused(votes, "rrf").scores == pytest.approx([1 / 62 + 1 / 61, 1 / 61 + 1 / 63, 1 / 62])
+    votes = [
+        RankerScores("a", np.float32([3, 9, 0])),
+        RankerScores("b", np.float32([0.9, 0.1, 0.5])),
+    ]
+    assert FusedScores(votes, "rrf").scores == pytest.approx(
+        [1 / 62 + 1 / 61, 1 / 61 + 1 / 63, 1 / 62]
+    )
 
 
 def test_score_fusion_lets_a_clear_lead_beat_a_narrow_one():
-    votes = [Vote("a", np.float32([1, 20, 0])), Vote("b", np.float32([0.51, 0.5, 0.1]))]
-    assert best(Fused(votes).scores, 2).tolist() == [1, 0]
+    votes = [
+        RankerScores("a", np.float32([1, 20, 0])),
+        RankerScores("b", np.float32([0.51, 0.5, 0.1])),
+    ]
+    assert best(FusedScores(votes).scores, 2).tolist() == [1, 0]

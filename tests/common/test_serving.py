@@ -7,8 +7,8 @@ from mcp.shared.exceptions import MCPError
 from pydantic import BaseModel
 
 from trunkline_common.errors import Code, Failure, UsageError
-from trunkline_common.serving.caller import PRINCIPAL_KEY, Caller
-from trunkline_common.serving.service import Service
+from trunkline_common.server_kit.caller import PRINCIPAL_KEY, Caller
+from trunkline_common.server_kit.service import Service
 
 
 class Note(BaseModel):

@@ -6,10 +6,10 @@ import httpx2
 import pytest
 
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
-from trunkline_common.serving.caller import PRINCIPAL_KEY
-from trunkline_common.serving.http import MAX_REQUEST_BYTES, http_app, serve_http
-from trunkline_common.serving.service import Service
-from trunkline_common.serving.tokens import Tokens
+from trunkline_common.server_kit.caller import PRINCIPAL_KEY
+from trunkline_common.server_kit.http import MAX_REQUEST_BYTES, http_app, serve_http
+from trunkline_common.server_kit.service import Service
+from trunkline_common.server_kit.tokens import Tokens
 
 TOKENS = """
 reader: {token: t-reader, scopes: ["notes:read", "other:write"]}
@@ -19,8 +19,8 @@ host: {token: t-host, scopes: [delegate]}
 SERVER = """
 import pathlib, sys
 from pydantic import BaseModel
-from trunkline_common.serving.caller import Caller
-from trunkline_common.serving.service import Service
+from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.service import Service
 
 class Who(BaseModel):
     name: str

@@ -315,5 +315,5 @@ async def test_serving_leaves_signals_alone_and_ends_with_a_stream_open(space, c
 
 
 def test_the_http_plumbing_does_not_load_the_sdk():
-    code = "import sys, trunkline_common.serving.http; sys.exit('mcp' in sys.modules)"
+    code = "import sys, trunkline_common.server_kit.http; sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0

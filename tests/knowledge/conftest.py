@@ -1,6 +1,6 @@
 import pytest
 
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_knowledge.library import Library
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from trunkline_common.serving.caller import Caller
+from trunkline_common.server_kit.caller import Caller
 from trunkline_knowledge.follower import Follower
 from trunkline_knowledge.library import Library
 

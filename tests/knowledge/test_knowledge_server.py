@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from embeddings_service import serve_embeddings
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_knowledge.library import Library
 from trunkline_knowledge.server import service_for
 

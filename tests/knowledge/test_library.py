@@ -5,7 +5,7 @@ import pytest
 
 from embeddings_service import serve_embeddings
 from trunkline_common.errors import Code, Failure, UsageError
-from trunkline_common.serving.caller import LOCAL, Caller
+from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_knowledge import feedback
 from trunkline_knowledge.library import Library
 

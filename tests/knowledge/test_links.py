@@ -2,7 +2,7 @@
 
 import pytest
 
-from trunkline_common.serving.caller import Caller
+from trunkline_common.server_kit.caller import Caller
 
 READER = Caller("reader", frozenset({"read"}))
 

@@ -11,10 +11,10 @@ import pytest
 import sqlalchemy as sa
 
 import trunkline_knowledge
-from trunkline_common.copying import copy_store
 from trunkline_common.database import Database
 from trunkline_common.errors import UsageError
-from trunkline_common.serving.caller import Caller
+from trunkline_common.server_kit.caller import Caller
+from trunkline_common.store_copy import copy_store
 from trunkline_knowledge import tables
 from trunkline_knowledge.fingerprints import Fingerprint, hashes_of
 from trunkline_knowledge.library import Library

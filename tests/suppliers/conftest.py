@@ -1,6 +1,6 @@
 import pytest
 
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_suppliers.importing.kinds import KINDS
 from trunkline_suppliers.importing.loading import load
 from trunkline_suppliers.importing.options import Options

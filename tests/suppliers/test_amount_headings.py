@@ -3,7 +3,7 @@
 import pytest
 
 from trunkline_common.errors import UsageError
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_common.tables import Unit
 from trunkline_suppliers.period import Period
 from workbooks import workbook

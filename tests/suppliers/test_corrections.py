@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from trunkline_common.errors import Failure, TrunklineError
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_suppliers.period import Period
 
 INVOICES = "Supplier,Invoice,Invoice Date,Due Date,Paid Date,Amount\n"

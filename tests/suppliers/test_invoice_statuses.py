@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from trunkline_common.errors import Failure
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_suppliers.period import Period
 
 

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_suppliers.period import Period
 
 INVOICES = "Supplier,Invoice Date,Amount\n"

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from trunkline_common.errors import Failure
-from trunkline_common.serving.caller import LOCAL, Caller
+from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_suppliers.period import Period
 
 INVOICES = """Supplier ID,Invoice,Invoice Date,Paid Date,Amount,Currency

@@ -8,7 +8,7 @@ import pytest
 from openpyxl import Workbook
 
 from trunkline_common.errors import TrunklineError
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_suppliers.period import Period
 
 HEADER = "Supplier,PO,Due Date,Received,Amount\n"

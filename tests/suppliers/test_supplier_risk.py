@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from trunkline_common.errors import UsageError
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.purchasing import Purchasing
 from trunkline_suppliers.screening import lists

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from released_stores import writing_at_0002
 from trunkline_common.errors import Failure
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_suppliers.period import Period
 
 DAY, EMPTY = date(2024, 1, 15), date(1753, 1, 1)

@@ -15,7 +15,7 @@ import trunkline_suppliers
 from released_stores import writing_at_0002
 from trunkline_common.database import Database
 from trunkline_common.errors import Failure, TrunklineError
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_suppliers.cli import app
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.screening import lists

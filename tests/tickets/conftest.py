@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_tickets.desk import Desk
 from trunkline_tickets.formats import ReadOptions, Skipped, read_tickets
 

@@ -6,8 +6,8 @@ from uuid import uuid4
 import pytest
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.serving.caller import LOCAL, Caller
-from trunkline_common.serving.request_ids import stored_id
+from trunkline_common.server_kit.caller import LOCAL, Caller
+from trunkline_common.server_kit.request_ids import stored_id
 from trunkline_tickets import finding
 from trunkline_tickets.desk import Desk, Draft, Edit
 from trunkline_tickets.finding import Filters

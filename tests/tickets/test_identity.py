@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from trunkline_common.errors import UsageError
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_common.tables import DateOrder
 from trunkline_tickets.desk import Desk, Draft
 from trunkline_tickets.formats import write_csv, write_json_lines

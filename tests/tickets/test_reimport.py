@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_tickets.formats import write_json_lines
 from trunkline_tickets.imported import ALL_COMMENTS, Coverage, ImportedComment, ImportedTicket
 from trunkline_tickets.loading import LoadCounts

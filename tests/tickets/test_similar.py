@@ -1,6 +1,6 @@
 import pytest
 
-from trunkline_common.serving.caller import LOCAL, Caller
+from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_tickets.desk import Desk, Draft
 from trunkline_tickets.imported import ImportedComment, ImportedLink, ImportedTicket
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from mcp import Client
 
-from trunkline_common.serving.caller import LOCAL
+from trunkline_common.server_kit.caller import LOCAL
 from trunkline_tickets.desk import Desk
 from trunkline_tickets.imported import ImportedTicket
 from trunkline_tickets.server import service_for

@@ -14,7 +14,7 @@ import numpy as np
 
 from trunkline_common.search import model_files
 from trunkline_common.search.model_files import NoModel, Throttled
-from trunkline_common.search.settings import OFF, Embeddings, Endpoint
+from trunkline_common.search.settings import OFF, Embeddings, EmbeddingsEndpoint
 from trunkline_common.search.vector_cache import Vector, VectorCache, rounded
 from trunkline_common.terminal import printable
 
@@ -156,7 +156,7 @@ class Embedder:
         return self._closed.is_set()
 
     def _open(self) -> _Model:
-        if isinstance(self._setting, Endpoint):
+        if isinstance(self._setting, EmbeddingsEndpoint):
             from trunkline_common.search.remote_model import RemoteModel
 
             remote = RemoteModel(self._setting)
@@ -218,7 +218,11 @@ class Embedder:
         self._resting_until = time.monotonic() + min(asked or _REST_SECONDS, MAX_REST_SECONDS)
         if not self._warned and not self.closed:
             self._warned = True
-            name = self._setting.model if isinstance(self._setting, Endpoint) else self._setting
+            name = (
+                self._setting.model
+                if isinstance(self._setting, EmbeddingsEndpoint)
+                else self._setting
+            )
             reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
             message = f"Searching by keywords only. The embedding model {name} failed: {reason}."
             logger.warning("%s", printable(message))

@@ -14,7 +14,7 @@ Scores = NDArray[np.float32]
 
 
 @dataclass(frozen=True, slots=True)
-class Vote:
+class RankerScores:
     """A ranker's score for every candidate. NaN where it could not read one; 0 for no match."""
 
     ranker: str
@@ -34,14 +34,14 @@ class Contribution:
     share: float
 
 
-class Fused:
+class FusedScores:
     """`score` adds the rankers' standardised scores; `rrf` adds 1 / (60 + rank).
 
     A candidate that a ranker could not read loses nothing by it: in that place it gets the mean
     of its other votes, up to the best that the ranker gave.
     """
 
-    def __init__(self, votes: Sequence[Vote], method: Fusion = "score") -> None:
+    def __init__(self, votes: Sequence[RankerScores], method: Fusion = "score") -> None:
         """Give at least one vote. A ranker that cannot read the query should give none."""
         self._votes = votes
         scale = _reciprocal_ranks if method == "rrf" else standardised

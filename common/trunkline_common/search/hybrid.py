@@ -34,7 +34,7 @@ from trunkline_common.search import words
 from trunkline_common.search.changes import ChangeLog
 from trunkline_common.search.embedder import LONG_WAIT_SECONDS, Embedder
 from trunkline_common.search.fts5 import Ids
-from trunkline_common.search.fusion import Contribution, Fused, Scores, Vote, best
+from trunkline_common.search.fusion import Contribution, FusedScores, RankerScores, Scores, best
 from trunkline_common.search.glossary import Glossary
 from trunkline_common.search.index import MAX_QUERY_CHARS, KeywordIndex
 from trunkline_common.search.pgvector import SharedVectors, shared_vectors
@@ -56,7 +56,7 @@ _POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class SearchMatch:
     id: int
     score: float
     """Comparable only within one ranking."""
@@ -66,7 +66,7 @@ class Match:
 
 @dataclass(frozen=True, slots=True)
 class Ranking:
-    matches: Sequence[Match]
+    matches: Sequence[SearchMatch]
     keyword_total: int
     """How many documents share a term with the best phrasing. Counting stops past `DEPTH`."""
     cosine: float | None
@@ -181,18 +181,22 @@ class HybridSearch:
         ids, serials = self._candidates(conn, by_words, nearest)
         if not ids:
             return Ranking([], 0, None)
-        votes: list[Vote] = []
+        votes: list[RankerScores] = []
         for hits, scan in zip(found, near, strict=True):
             scores = {hit.id: hit.score for hit in hits.page}
             # What did not make the page may be just below it. RRF counts only what was found.
             cut = hits.total > len(hits.page) and self._fusion == "score"
             rest = hits.page[-1].score if cut else 0
-            votes.append(Vote(KEYWORDS, np.array([scores.get(id, rest) for id in ids], np.float32)))
+            votes.append(
+                RankerScores(KEYWORDS, np.array([scores.get(id, rest) for id in ids], np.float32))
+            )
             if scan and nearest:
-                votes.append(Vote(MEANING, _current(scan, serials), self._meaning_weight))
-        fused = Fused(votes, self._fusion)
+                votes.append(RankerScores(MEANING, _current(scan, serials), self._meaning_weight))
+        fused = FusedScores(votes, self._fusion)
         places: list[int] = best(fused.scores, limit).tolist()
-        matches = [Match(ids[at], float(fused.scores[at]), fused.explain(at)) for at in places]
+        matches = [
+            SearchMatch(ids[at], float(fused.scores[at]), fused.explain(at)) for at in places
+        ]
         tops = [v.scores[at] for v in votes if v.ranker == MEANING for at in best(v.scores, 1)]
         cosine = self._embedder.closeness(float(max(tops))) if tops else None
         return Ranking(matches, max(hits.total for hits in found), cosine)

@@ -31,10 +31,12 @@ EmbeddingsUrlOption = Annotated[
 
 
 def embeddings_from(model: str | None, url: str | None) -> "Embeddings":
-    from trunkline_common.search.settings import DEFAULT_MODEL, OFF, Endpoint
+    from trunkline_common.search.settings import DEFAULT_MODEL, OFF, EmbeddingsEndpoint
 
     if not url or model == OFF:
         return model or DEFAULT_MODEL
     if not model:
         raise UsageError("--embeddings-url needs the model's name. Add --embeddings MODEL.")
-    return Endpoint(base_url=url, model=model, api_key=os.environ.get(KEY_VARIABLE) or None)
+    return EmbeddingsEndpoint(
+        base_url=url, model=model, api_key=os.environ.get(KEY_VARIABLE) or None
+    )

@@ -18,7 +18,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from trunkline_common.search.model_files import NoModel, Throttled
-from trunkline_common.search.settings import Endpoint
+from trunkline_common.search.settings import EmbeddingsEndpoint
 from trunkline_common.search.vector_cache import Vector
 
 MAX_BATCH = 32
@@ -64,7 +64,7 @@ class _Timeouts:
 class RemoteModel:
     """A client that adapts to the endpoint's limits on batch size, text length and rate."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: EmbeddingsEndpoint) -> None:
         self._url, self._model = endpoint.base_url.rstrip("/") + "/embeddings", endpoint.model
         headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
         self._client = httpx2.Client(headers=headers)

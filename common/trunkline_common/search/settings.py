@@ -9,7 +9,7 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 OFF = "off"
 
 
-class Endpoint(BaseModel):
+class EmbeddingsEndpoint(BaseModel):
     """An OpenAI-compatible service. Requests go to `<base_url>/embeddings`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -19,8 +19,8 @@ class Endpoint(BaseModel):
     api_key: str | None = Field(default=None, repr=False)
 
 
-Embeddings = str | Path | Endpoint
-"""`OFF`, an `Endpoint`, a folder, or a name on the Hugging Face hub.
+Embeddings = str | Path | EmbeddingsEndpoint
+"""`OFF`, an `EmbeddingsEndpoint`, a folder, or a name on the Hugging Face hub.
 
 A string is a folder if one exists by that name. A `Path` always is.
 """

@@ -18,7 +18,7 @@ from trunkline.guard.arguments import parse_arguments
 from trunkline.skills.runner import Runner, check_tools
 from trunkline.skills.steps import Outcome, Step, problems
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, as_object, compact
+from trunkline_common.json_values import Json, as_object, compact_json
 
 _TEXT = {"type": "string"}
 _STEP = {
@@ -118,7 +118,9 @@ async def _ask_planner(drive: Drive) -> Message:
     if offer.searches(tools) or sum(map(tokens_of, tools)) > room:
         found = await offer.search(drive.who, run.goal[:20_000], _FOUND_TOOLS, wait=True)
         tools = [drive.tools.catalog.tools[one["name"]] for one in found["tools"]]
-    listed = [compact(describe(tool)) for tool in tools if (room := room - tokens_of(tool)) > 0]
+    listed = [
+        compact_json(describe(tool)) for tool in tools if (room := room - tokens_of(tool)) > 0
+    ]
     context, history = run.context, run.context.history
     asked = max(
         n for n, m in enumerate(history) if m.role == "user" and m.text.startswith(run.goal)
@@ -192,7 +194,7 @@ def _runner(drive: Drive) -> Runner:
 
     async def call(step: Step, arguments: Json) -> Result:
         """The key goes by the write itself, so under a new id it is still not repeated."""
-        part = Part(kind="call", name=step.tool or "", id=step.id, text=compact(arguments))
+        part = Part(kind="call", name=step.tool or "", id=step.id, text=compact_json(arguments))
         if writes(step):
             part.signature = await drive.signature_of(part.name, arguments)
             part.place = await place(step, part.signature, 0)

@@ -18,7 +18,7 @@ from trunkline.dialects.reading import MAX_CALLS
 from trunkline.guard.arguments import parse_arguments
 from trunkline.store.rows import OK, UNKNOWN
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import compact, digest
+from trunkline_common.json_values import compact_json, digest
 
 _MOST_MISTAKES = 3
 _MOST_STALE_STEPS = 3
@@ -83,7 +83,7 @@ def tidied(reply: Reply, history: list[Message]) -> Message:
         taken.add(call.id)
         call.name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
         try:
-            call.text = compact(parse_arguments(call.text))
+            call.text = compact_json(parse_arguments(call.text))
         except Failure:
             call.garbled, call.text = call.text, "{}"
     if reply.cut_off and message.parts and message.parts[-1].kind == "call":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trunkline.agent.data import Message
-from trunkline_common.json_values import Json, compact
+from trunkline_common.json_values import Json, compact_json
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,9 @@ class Request:
 
     @property
     def tokens(self) -> int:
-        tools = sum(tokens_in(t.name + t.description + compact(t.schema)) + 12 for t in self.tools)
+        tools = sum(
+            tokens_in(t.name + t.description + compact_json(t.schema)) + 12 for t in self.tools
+        )
         return tokens_in(self.instructions) + tools + sum(map(tokens_of, self.messages))
 
 

@@ -16,7 +16,7 @@ from trunkline.skills.shelf import Skill
 from trunkline.skills.steps import reads
 from trunkline.store.rows import OK
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, as_array, as_object, compact
+from trunkline_common.json_values import Json, as_array, as_object, compact_json
 
 _MOST_QUESTIONS = 4
 _YES = re.compile(r"y|yes|yeah|yep|ok|okay|sure|go ahead|do it|是的?|对的?|好的?|确认|可以|执行")
@@ -74,7 +74,7 @@ async def call_skill(drive: Drive) -> Move:
         kind="call",
         name=skill.tool,
         id=f"call_{secrets.token_hex(6)}",
-        text=compact(run.pending["inputs"]),
+        text=compact_json(run.pending["inputs"]),
     )
     run.context.history.append(Message.of("user", run.goal))
     await react.propose(drive, Message(role="model", parts=[call]))
@@ -88,7 +88,7 @@ async def report(drive: Drive) -> Move:
     assert call.answer
     result = as_object(run.last_result)
     if call.answer.status == OK:
-        run.answer = result.get("report") or compact(result.get("steps"))
+        run.answer = result.get("report") or compact_json(result.get("steps"))
         run.context.subjects.pop(pending["skill"], None)  # the newest comes last
         run.context.subjects[pending["skill"]] = parse_arguments(call.text)
         if result.get("partial"):

@@ -13,7 +13,7 @@ from trunkline.agent.states import Move, State
 from trunkline.guard.expressions import Expression, Unjudgeable
 from trunkline.store.rows import as_json
 from trunkline_common.errors import Code
-from trunkline_common.json_values import Json, compact
+from trunkline_common.json_values import Json, compact_json
 
 _STANDARDS = re.compile(
     r"(?:UTF|SHA|ISO|AES|RFC|TLS|HTTP|GPT|COVID|MD|RSA|IEEE|FY|Q[1-4]|H[12])(?![A-Z])"
@@ -61,7 +61,7 @@ async def refresh_unknown(drive: Drive) -> tuple[list[Json], list[Json]]:
     ids = [*run.context.unknown, *([] if run.parent else [call["id"] for call in calls])]
     unknown = await drive.tools.store.read(lambda t: t.calls.unsettled(ids))
     run.context.unknown = {
-        call["id"]: f"{call['tool']}({compact(call['arguments'])[:300]}), call {call['id']}"
+        call["id"]: f"{call['tool']}({compact_json(call['arguments'])[:300]}), call {call['id']}"
         for call in unknown
     }
     return list(map(as_json, calls)), unknown
@@ -76,7 +76,7 @@ def state_writes(drive: Drive, calls: list[Json], unknown: list[Json]) -> Iterat
     if said := statement(outcomes, drive.chinese):
         yield said
     for call in unknown:
-        what = f"{call['tool']} {compact(call['arguments'])[:200]}"
+        what = f"{call['tool']} {compact_json(call['arguments'])[:200]}"
         settle = f"`trunkline calls settle {call['id']} --applied` / `--not-applied`"
         if drive.chinese:
             yield f"OUTCOME_UNKNOWN：{what} 已发出但没有回应，可能已经生效。核实后请运行 {settle}。"

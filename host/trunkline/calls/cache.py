@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from trunkline.calls.call import Cleared
 from trunkline.calls.result import Result
 from trunkline.upstream.server import Server
-from trunkline_common.json_values import compact
+from trunkline_common.json_values import compact_json
 
 _MOST_ENTRIES = 500
 _LARGEST_CHARS = 200_000
@@ -31,7 +31,7 @@ class Cache:
             call.trail.note = "from the cache"
             return copy.deepcopy(kept[1])
         result = await read(call)
-        if not result.error and len(compact(result.raw)) <= _LARGEST_CHARS:
+        if not result.error and len(compact_json(result.raw)) <= _LARGEST_CHARS:
             shelf.pop(call.fingerprint, None)
             shelf[call.fingerprint] = (asked + seconds, copy.deepcopy(result))
             if len(shelf) > _MOST_ENTRIES:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate, takewhile
 from typing import Any
 
-from trunkline_common.json_values import Json, as_object, compact, is_array, is_object
+from trunkline_common.json_values import Json, as_object, compact_json, is_array, is_object
 
 _MIN_SHARE, _MAX_ITEM, _PUNCTUATION = 200, 2000, 8
 _MASK_MARGIN = 10_000
@@ -22,7 +22,7 @@ def cut_value(value: Any, room: int, mask: Callable[[Any], Any]) -> Any:
     """A masked copy of about `room` characters at most. Whatever is cut says so."""
     if isinstance(value, str):
         return cut_text(value, room, mask)
-    if not (is_object(value) or is_array(value)) or len(compact(value)) <= room:
+    if not (is_object(value) or is_array(value)) or len(compact_json(value)) <= room:
         return mask(value)
     if is_array(value):
         count = _count_that_fits(map(_least_size, value), room)
@@ -56,7 +56,7 @@ def _count_that_fits(sizes: Iterable[int], room: int) -> int:
 
 def _cut_each(items: list[Any], room: int, mask: Callable[[Any], Any]) -> list[Any]:
     """Each gets what it needs, or an equal part of what the smaller ones leave."""
-    sizes, cut = [len(compact(item)) for item in items], list(items)
+    sizes, cut = [len(compact_json(item)) for item in items], list(items)
     for done, index in enumerate(sorted(range(len(items)), key=sizes.__getitem__)):
         share = max(room // (len(items) - done), _least_size(items[index]))
         cut[index] = cut_value(items[index], share, mask)

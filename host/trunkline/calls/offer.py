@@ -18,7 +18,7 @@ from trunkline.guard.pins import Pins
 from trunkline.registry.document import nearest
 from trunkline.registry.loading import Registry
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, compact
+from trunkline_common.json_values import Json, compact_json
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +145,7 @@ def describe(tool: Tool) -> Json:
 
 
 def tokens_of(tool: Tool) -> int:
-    return len(compact(describe(tool)).encode(errors="replace")) // 4
+    return len(compact_json(describe(tool)).encode(errors="replace")) // 4
 
 
 def _brief(tool: Tool) -> Json:

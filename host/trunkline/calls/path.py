@@ -34,7 +34,7 @@ from trunkline.registry.loading import Registry
 from trunkline.registry.secrets import RESULT_LABEL
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, compact
+from trunkline_common.json_values import Json, compact_json
 
 
 class CallPath:
@@ -143,7 +143,7 @@ class CallPath:
 
     async def _write(self, call: Cleared) -> Result:
         tool = call.tool
-        if label := RESULT_LABEL.search(compact(call.arguments)):
+        if label := RESULT_LABEL.search(compact_json(call.arguments)):
             raise Failure(
                 Code.INVALID_ARGUMENT,
                 f"Not run: {label[0]} stands for a secret that a result held, and writing it "

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, as_array, as_object, compact, is_object
+from trunkline_common.json_values import Json, as_array, as_object, compact_json, is_object
 
 NOT_RUN_AGAIN = "trunkline/not_run_again"
 """The key of a result's `_meta` which says that it is the result of an earlier call."""
@@ -25,7 +25,7 @@ class Result:
 
     @classmethod
     def of(cls, data: Json) -> Self:
-        return cls({"content": [text_block(compact(data))], "structuredContent": data})
+        return cls({"content": [text_block(compact_json(data))], "structuredContent": data})
 
     @classmethod
     def from_server(cls, raw: Json) -> Self:
@@ -58,7 +58,7 @@ class Result:
         """The MCP content blocks. There is always at least one."""
         blocks = [block for block in as_array(self.raw.get("content")) if is_object(block)]
         if not any(block.get("text") or block.get("type") != "text" for block in blocks):
-            return [text_block("(no output)" if self.data is None else compact(self.data))]
+            return [text_block("(no output)" if self.data is None else compact_json(self.data))]
         return blocks
 
     @property

@@ -9,7 +9,7 @@ from mcp import MCPError, types
 
 from trunkline.catalog.tool import CALL
 from trunkline.upstream.channel import Channel
-from trunkline_common.json_values import Json, as_object, compact, is_array, is_object
+from trunkline_common.json_values import Json, as_object, compact_json, is_array, is_object
 
 WANTS_THE_CLIENT = (types.MISSING_REQUIRED_CLIENT_CAPABILITY, types.URL_ELICITATION_REQUIRED)
 """Errors by which a server stops, until the client has done its part."""
@@ -65,7 +65,7 @@ def unreadable(raw: Json, method: str) -> str | None:
             known = method != CALL or _is_a_tool_result(raw)
         case _:
             known = False
-    return None if known else f"it was {compact(raw)[:_SHOWN_CHARS]}"
+    return None if known else f"it was {compact_json(raw)[:_SHOWN_CHARS]}"
 
 
 def _is_a_tool_result(raw: Json) -> bool:

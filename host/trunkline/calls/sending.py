@@ -21,7 +21,7 @@ from trunkline.upstream.faults import Fault, Lost, NotSent, Rejected, TimedOut, 
 from trunkline.upstream.server import Server
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
-from trunkline_common.serving.caller import PRINCIPAL_KEY
+from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 
 _ONE_HOP = ("io.modelcontextprotocol/", "trunkline/", "progressToken")
 

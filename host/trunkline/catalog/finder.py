@@ -14,7 +14,7 @@ from trunkline.catalog.gloss import gloss
 from trunkline.catalog.shelf import Shelf, View
 from trunkline_common.progress import track
 from trunkline_common.search.embedder import MAX_CHARS, Embedder
-from trunkline_common.search.fusion import Fused, Scores, Vote, best
+from trunkline_common.search.fusion import FusedScores, RankerScores, Scores, best
 from trunkline_common.search.glossary import Glossary
 from trunkline_common.search.settings import Embeddings, Fusion
 from trunkline_common.search.vector_cache import Vector
@@ -106,13 +106,13 @@ class Finder:
     def _rank(self, shelf: Shelf, view: View, query: str) -> _Ranking:
         terms = wording.weighted_terms(query)
         keywords = shelf.keywords.postings.scores(terms, view.mask)
-        votes = [Vote("keywords", keywords)]
+        votes = [RankerScores("keywords", keywords)]
         readable = self._readable(query)
         meaning = self._cosines(shelf, view, readable)
         if meaning is not None:
             weight = _WEIGHTS[self._fusion][readable != query]
-            votes.append(Vote("meaning", meaning, weight))
-        scores = Fused(votes, self._fusion).scores
+            votes.append(RankerScores("meaning", meaning, weight))
+        scores = FusedScores(votes, self._fusion).scores
         overlap = _overlap(keywords, terms)
         if meaning is None:
             scores[keywords == 0] = np.nan

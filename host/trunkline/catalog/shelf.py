@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trunkline.catalog.card import Card, summary, weighted_terms
-from trunkline_common.search.postings import Bag, Mask, Postings
+from trunkline_common.search.inverted_index import InvertedIndex, Selection, TermCounts
 from trunkline_common.search.vector_cache import Vector
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
     card: Card
-    bag: Bag
+    bag: TermCounts
     summary: str
 
 
@@ -24,7 +24,7 @@ class Entry:
 class View:
     """The tools that one principal may use."""
 
-    mask: Mask
+    mask: Selection
     places: NDArray[np.intp]
     servers: NDArray[np.intp]
     """A number for the server of each."""
@@ -33,7 +33,7 @@ class View:
 class Keywords:
     def __init__(self, entries: list[Entry]) -> None:
         self.entries = entries
-        self.postings = Postings([entry.bag for entry in entries])
+        self.postings = InvertedIndex([entry.bag for entry in entries])
         self.by_name: dict[str, list[int]] = {}
         for place, entry in enumerate(entries):
             for name in {entry.card.name.casefold(), entry.card.own_name.casefold()}:
@@ -79,7 +79,7 @@ class Shelf:
 
 
 def _entry(card: Card) -> Entry:
-    return Entry(card, Bag.of(weighted_terms(card)), summary(card))
+    return Entry(card, TermCounts.of(weighted_terms(card)), summary(card))
 
 
 def _view(entries: list[Entry], allowed: frozenset[str] | None) -> View:

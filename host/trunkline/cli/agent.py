@@ -12,7 +12,7 @@ from trunkline.cli.options import As, AsJson, Project, Registry, Yes
 from trunkline.cli.output import print_json, print_text, say, shortened
 from trunkline.cli.running import with_lasting_host
 from trunkline_common.errors import TrunklineError, UsageError
-from trunkline_common.json_values import Json, compact
+from trunkline_common.json_values import Json, compact_json
 from trunkline_common.terminal import printable
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ def _line(event: Json) -> str | None:
     match event["type"]:
         case "call":
             given = event["arguments"]
-            shown = shortened(given if isinstance(given, str) else compact(given), 100)
+            shown = shortened(given if isinstance(given, str) else compact_json(given), 100)
             return f"→ {event['tool']} {shown}"
         case "result" if event["status"] != "ok":
             return f"✗ {event['tool']}: {event['status']}"

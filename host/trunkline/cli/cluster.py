@@ -7,7 +7,7 @@ import typer
 from trunkline import store
 from trunkline.cli.options import As, Registry
 from trunkline.cli.running import until_signal
-from trunkline_common.copying import copy_command
+from trunkline_common.store_copy import copy_command
 
 copy = copy_command("host", store.__file__)
 

@@ -15,7 +15,7 @@ from trunkline.gateway.door import PAGES, Door
 from trunkline.gateway.operations import Readiness
 from trunkline.guard.permissions import LOCAL
 from trunkline.parts import Parts
-from trunkline_common.serving.http import in_url, is_loopback, serve_app
+from trunkline_common.server_kit.http import host_for_url, is_loopback, serve_app
 
 Say = Callable[[str], None]
 
@@ -51,7 +51,9 @@ def beside_gateway(host: str, port: int, say: Say) -> Callable[[Parts], Console]
     def mount(parts: Parts) -> Console:
         console = Console(parts)
         is_open = is_loopback(host) and not declares_credentials(parts.registry)
-        _announce(console, f"http://{in_url(host)}:{port}" if port else "", is_open and LOCAL, say)
+        _announce(
+            console, f"http://{host_for_url(host)}:{port}" if port else "", is_open and LOCAL, say
+        )
         return console
 
     return mount

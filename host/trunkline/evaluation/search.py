@@ -10,7 +10,7 @@ from pathlib import Path
 from trunkline.host import Host
 from trunkline.registry.document import nearest
 from trunkline_common.errors import UsageError
-from trunkline_common.json_values import Json, as_array, compact, is_object
+from trunkline_common.json_values import Json, as_array, compact_json, is_object
 from trunkline_common.progress import track
 from trunkline_common.tables import Field, is_json, plain_name, read_records, read_table
 
@@ -59,7 +59,7 @@ async def evaluate(host: Host, path: Path, principal: str, sheet: str | None = N
         started = time.perf_counter()
         answer = await host.search(case.query, limit=DEPTH, principal=principal)
         ms, names = (time.perf_counter() - started) * 1000, [t["name"] for t in answer["tools"]]
-        tokens = len(compact(answer | {"tools": answer["tools"][:5]}).encode()) // 4
+        tokens = len(compact_json(answer | {"tools": answer["tools"][:5]}).encode()) // 4
         trials.append(Trial(case, names, answer["confident"], ms, tokens))
     return _scores(trials)
 

@@ -23,12 +23,12 @@ from trunkline.gateway.authentication import (
 from trunkline.gateway.revocable_response import RESPONSE, RevocableResponse
 from trunkline.registry.loading import Registry
 from trunkline_common.errors import UsageError
-from trunkline_common.serving.http import (
+from trunkline_common.server_kit.http import (
     LOOPBACK_NAMES,
     bearer_token,
-    in_url,
+    error_response,
+    host_for_url,
     is_loopback,
-    refusal,
     was_forwarded,
 )
 
@@ -158,7 +158,7 @@ class _Policy:
         self._serve, self._pages = serve, pages
         self._users: dict[str, AuthenticatedUser] = {}
 
-        self._resource = gateway.url or f"http://{in_url(bind_host)}:{port}/mcp"
+        self._resource = gateway.url or f"http://{host_for_url(bind_host)}:{port}/mcp"
         own = urlsplit(self._resource)
         issuer = accepted_issuer(registry)
         self._issuer = issuer_at(issuer.url) if issuer else None
@@ -168,11 +168,11 @@ class _Policy:
             address = f"{own.scheme}://{own.netloc}{self._metadata_path}"
             self._challenge = f'Bearer resource_metadata="{address}"'
 
-        names = {*LOOPBACK_NAMES, in_url(bind_host).lower()}
+        names = {*LOOPBACK_NAMES, host_for_url(bind_host).lower()}
         self._origins = {_origin(f"http://{name}:{port}") for name in names}
         self._origins.update(origin.lower().rstrip("/") for origin in gateway.origins)
         if gateway.url and not self._open:
-            names.add(in_url(own.hostname or ""))
+            names.add(host_for_url(own.hostname or ""))
             self._origins.add(_origin(gateway.url))
         # Beyond loopback, only `url` tells us our name. Without it the token stops a rebound page.
         self._names = names if gateway.url or is_loopback(bind_host) else None
@@ -200,22 +200,24 @@ class _Policy:
 
     def unauthorized(self, message: str) -> Response:
         challenge = f'{self._challenge}, error="invalid_token"'
-        return refusal(401, message, {"WWW-Authenticate": challenge})
+        return error_response(401, message, {"WWW-Authenticate": challenge})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer: ASGIApp = self._admit
         if scope["path"] == "/health":
             answer = JSONResponse({"status": "ok"})
         elif self._open and was_forwarded(scope):
-            answer = refusal(403, "Behind a proxy, the gateway needs tokens or an issuer.")
+            answer = error_response(403, "Behind a proxy, the gateway needs tokens or an issuer.")
         elif self._names and _without_port(_header(scope, b"host")) not in self._names:
-            answer = refusal(421, "The gateway does not go by this name. See gateway.url.")
+            answer = error_response(421, "The gateway does not go by this name. See gateway.url.")
         elif self._pages and f"{scope['path']}/".startswith(f"{PAGES}/"):
             answer, scope = self._pages, {**scope, IDENTIFY: self._identify}
         elif origin := _header(scope, b"origin"):
             answer = self._for_pages
             if origin.lower() not in self._origins:
-                answer = refusal(403, "Pages of this origin may not call. See gateway.origins.")
+                answer = error_response(
+                    403, "Pages of this origin may not call. See gateway.origins."
+                )
         await answer(scope, receive, send)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -243,11 +245,11 @@ class _Policy:
             if refused.status == 401:
                 return self.unauthorized(str(refused))
             headers = {"Retry-After": "10"} if refused.status == 503 else None
-            return refusal(refused.status, str(refused), headers)
+            return error_response(refused.status, str(refused), headers)
 
     def _token_needed(self) -> Response:
         message = "Send your token as 'Authorization: Bearer TOKEN'."
-        return refusal(401, message, {"WWW-Authenticate": self._challenge})
+        return error_response(401, message, {"WWW-Authenticate": self._challenge})
 
     def _metadata(self, path: str) -> Response:
         """RFC 9728. With no issuer there is none, so that a client does not start to sign in."""

@@ -15,7 +15,7 @@ import jwt
 
 from trunkline.upstream.remote import trust
 from trunkline_common.json_values import Json, as_array, as_object
-from trunkline_common.serving.http import is_loopback
+from trunkline_common.server_kit.http import is_loopback
 
 log = logging.getLogger(__name__)
 

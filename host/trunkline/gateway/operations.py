@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from trunkline.gateway.door import PRINCIPAL
 from trunkline.parts import Parts
 from trunkline_common.errors import Failure
-from trunkline_common.serving.http import refusal
+from trunkline_common.server_kit.http import error_response
 
 _BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
@@ -63,7 +63,7 @@ class Metrics(Collector):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answer = self._app
         if scope.get("path") == "/metrics":
-            answer = refusal(403, "Metrics need the scope `audit`.")
+            answer = error_response(403, "Metrics need the scope `audit`.")
             if self._parts.principals.named(scope[PRINCIPAL]).has("audit"):
                 answer = Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
         await answer(scope, receive, send)

@@ -72,7 +72,7 @@ async def _on_http(
     from trunkline.gateway.door import Door
     from trunkline.gateway.http import Endpoint
     from trunkline.gateway.operations import Metrics, Readiness
-    from trunkline_common.serving.http import serve_app
+    from trunkline_common.server_kit.http import serve_app
 
     parts, endpoint = relay.parts, Endpoint(gateway)
     metrics, revocation = Metrics(endpoint, parts), Revocation(gateway, parts, None)

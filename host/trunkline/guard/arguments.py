@@ -10,7 +10,14 @@ from trunkline.catalog.effort import MAX_SECONDS, TooSlow, checked, spend
 from trunkline.catalog.references import follow
 from trunkline.catalog.tool import Tool
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, as_array, as_object, compact, is_array, is_object
+from trunkline_common.json_values import (
+    Json,
+    as_array,
+    as_object,
+    compact_json,
+    is_array,
+    is_object,
+)
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
@@ -70,7 +77,7 @@ def parse_arguments(given: object) -> Json:
 
 def _check_limits(arguments: Json) -> None:
     try:
-        text = compact(arguments).encode()
+        text = compact_json(arguments).encode()
     except (ValueError, TypeError, RecursionError) as error:
         raise _invalid(f"The arguments hold a value that JSON cannot carry ({error}).") from None
     if len(text) > MAX_BYTES:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from trunkline.guard.expressions import Template, Variables, as_text
-from trunkline_common.json_values import Json, compact, is_array, is_object
+from trunkline_common.json_values import Json, compact_json, is_array, is_object
 
 ROOM = 800
 """About how many characters the values of one line share."""
@@ -38,7 +38,7 @@ def _shown(value: Any, room: int, depth: int = 0) -> str:
     if (is_object(value) or is_array(value)) and room > _LEAST and depth < _DEEPEST:
         inner = _shared(value, room - 2, depth + 1)
         return f"{{{inner}}}" if is_object(value) else f"[{inner}]"
-    return _clipped(compact(value) if isinstance(value, str) else as_text(value), room)
+    return _clipped(compact_json(value) if isinstance(value, str) else as_text(value), room)
 
 
 def _shared(values: Json | list[Any], room: int, depth: int = 0) -> str:

@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 from pydantic_core import to_json
 
 from trunkline.registry.credentials import names_a_credential
-from trunkline_common.json_values import Json, compact, is_array, is_object
+from trunkline_common.json_values import Json, compact_json, is_array, is_object
 
 HIDDEN = "***"
 MAX_DEPTH = 200
@@ -121,7 +121,7 @@ class Redactor:
     def _scalar(self, written: str) -> str:
         meant = json.loads(written) if "\\" in written else written.strip('"')
         masked = self.text(meant)
-        return written if masked == meant else compact(masked)
+        return written if masked == meant else compact_json(masked)
 
     def _labels_in(self, text: str) -> Iterator[_Span]:
         for sought in filter(text.__contains__, self._labels):
@@ -156,12 +156,12 @@ def _as_a_credential(words: Mapping[str, str]) -> re.Pattern[str]:
 
 
 def _spellings(secret: str) -> set[str]:
-    escaped = {json.dumps(secret)[1:-1], compact(secret)[1:-1]}
+    escaped = {json.dumps(secret)[1:-1], compact_json(secret)[1:-1]}
     raw = secret.encode(errors="surrogateescape")
     encoded = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
     return {
         *escaped,
-        *(compact(spelling)[1:-1] for spelling in escaped),
+        *(compact_json(spelling)[1:-1] for spelling in escaped),
         *(spelling.replace("/", "\\/") for spelling in escaped),
         *encoded,
         *(_PERCENT.sub(lambda found: found[0].lower(), spelling) for spelling in encoded),

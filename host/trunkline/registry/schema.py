@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
 
-from trunkline_common.search.settings import DEFAULT_MODEL, Endpoint, Fusion
+from trunkline_common.search.settings import DEFAULT_MODEL, EmbeddingsEndpoint, Fusion
 
 Effect = Literal["read", "write", "destructive"]
 Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
@@ -297,7 +297,7 @@ class Settings(Section):
     """What happens when a tool's definition changes after it was first seen."""
     expose: Literal["all", "search", "auto"] = "auto"
     """Show a model all its tools, or tools that search them. `auto` goes by how many there are."""
-    embeddings: Annotated[Endpoint | str, BeforeValidator(_off)] = DEFAULT_MODEL
+    embeddings: Annotated[EmbeddingsEndpoint | str, BeforeValidator(_off)] = DEFAULT_MODEL
     """For search by meaning: a hub name, a folder, an OpenAI-compatible endpoint, or off."""
     skills: Words = []
     """Folders of skills."""

@@ -21,7 +21,7 @@ from trunkline.skills.steps import Outcome, Step
 from trunkline.store.rows import now
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, compact
+from trunkline_common.json_values import Json, compact_json
 
 Delegate = Callable[[Caller, str, str], Awaitable[Outcome]]
 """Gives a goal to a sub-agent, named STEP/TRY. The same name leads to the same sub-agent again,
@@ -146,7 +146,7 @@ class Workflows:
             return result
 
         defaults = {name: schema.get("default") for name, schema in workflow.inputs.items()}
-        chinese = re.search(r"[\u4e00-\u9fff]", compact(call.arguments))
+        chinese = re.search(r"[\u4e00-\u9fff]", compact_json(call.arguments))
         return Runner(
             workflow.steps,
             defaults | call.arguments,

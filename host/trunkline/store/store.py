@@ -17,7 +17,7 @@ from trunkline_common.json_values import digest
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
     from trunkline_common.database import Database
-    from trunkline_common.sqlite import PromptWriter
+    from trunkline_common.sqlite import NonBlockingWriter
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Store:
         self._writer: threading.Thread | None = None
         self._closed = False
         self._last: Future[Any] | None = None
-        self._prompt: tuple[PromptWriter, Transaction] | None = None
+        self._prompt: tuple[NonBlockingWriter, Transaction] | None = None
 
     async def read(self, job: Callable[["Transaction"], T]) -> T:
         def run() -> T:

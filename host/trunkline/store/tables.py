@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from trunkline_common.database import Moment
+from trunkline_common.database import UtcDateTime
 
 metadata = sa.MetaData()
 
@@ -16,7 +16,7 @@ calls = sa.Table(
     "host_calls",
     metadata,
     *_texts("id", key=True),
-    sa.Column("started", Moment),
+    sa.Column("started", UtcDateTime),
     *_texts("principal", "tool", "status", "tool_call_id", "server", "effect"),
     *_texts("answer", "note", "approval_id", "run_id"),
     sa.Column("arguments", sa.JSON),
@@ -26,9 +26,9 @@ calls = sa.Table(
     *_texts("replay_key", "retry_key", "batch", "clock", "idempotency_value"),
     sa.Column("write", sa.Text, doc="In a run: the same for each try of one write."),
     sa.Column("follows", sa.Text, doc="The write that this one was held behind, or sends again."),
-    sa.Column("arrived", Moment, doc="When its message reached the host."),
-    sa.Column("ended", Moment, doc="When its caller was given an outcome."),
-    sa.Column("lease", Moment),
+    sa.Column("arrived", UtcDateTime, doc="When its message reached the host."),
+    sa.Column("ended", UtcDateTime, doc="When its caller was given an outcome."),
+    sa.Column("lease", UtcDateTime),
     sa.Column("result", sa.JSON(none_as_null=True), doc="Whole, for a replay."),
 )
 
@@ -38,7 +38,7 @@ approvals = sa.Table(
     *_texts("id", key=True),
     *_texts("fingerprint", "principal", "tool", "summary", "status"),
     sa.Column("arguments", sa.JSON),
-    *(sa.Column(name, Moment) for name in ("asked", "expires", "decided")),
+    *(sa.Column(name, UtcDateTime) for name in ("asked", "expires", "decided")),
     *_texts("decided_by", "reason", "call_id"),
 )
 
@@ -48,7 +48,7 @@ pins = sa.Table(
     *_texts("server", "tool", key=True),
     *_texts("digest", "accepted_by"),
     sa.Column("definition", sa.JSON),
-    sa.Column("accepted", Moment),
+    sa.Column("accepted", UtcDateTime),
     sa.Column("pending", sa.Boolean, doc="A new tool that nobody has accepted yet."),
 )
 
@@ -64,7 +64,7 @@ results = sa.Table(
     "host_results",
     metadata,
     *_texts("handle", key=True),
-    sa.Column("stored", Moment),
+    sa.Column("stored", UtcDateTime),
     *_texts("principal", "text", "tool"),
 )
 
@@ -77,7 +77,7 @@ runs = sa.Table(
     metadata,
     *_texts("id", key=True),
     *_texts("conversation", "principal", "goal", "state", "parent", "driver"),
-    *(sa.Column(name, Moment) for name in ("started", "updated", "lease")),
+    *(sa.Column(name, UtcDateTime) for name in ("started", "updated", "lease")),
     sa.Column("data", sa.Text, doc="All that the agent needs to go on, as JSON."),
 )
 
@@ -87,7 +87,7 @@ moves = sa.Table(
     *_texts("run_id", key=True),
     sa.Column("number", sa.Integer, primary_key=True),
     *_texts("source", "target", "why"),
-    sa.Column("at", Moment),
+    sa.Column("at", UtcDateTime),
     *(sa.Column(name, sa.Integer) for name in ("ms", "tokens")),
 )
 
@@ -96,7 +96,7 @@ memories = sa.Table(
     metadata,
     *_texts("id", key=True),
     *_texts("principal", "text", "source", "project"),
-    *(sa.Column(name, Moment) for name in ("time", "used")),
+    *(sa.Column(name, UtcDateTime) for name in ("time", "used")),
     sa.Column("version", sa.Integer),
 )
 
@@ -106,6 +106,6 @@ workflows = sa.Table(
     *_texts("id", key=True),
     *_texts("data", "owner", "fingerprint", "clock"),
     sa.Column("keyed", sa.Boolean),
-    *(sa.Column(name, Moment) for name in ("updated", "arrived", "ended", "lease")),
+    *(sa.Column(name, UtcDateTime) for name in ("updated", "arrived", "ended", "lease")),
     sa.Column("finished", sa.Boolean, doc="Nothing is left for the same call to go on with."),
 )

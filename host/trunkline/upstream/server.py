@@ -24,8 +24,8 @@ from trunkline.upstream.refresher import POLL_SECONDS, Refresher
 from trunkline.upstream.roots import Roots
 from trunkline.upstream.switchboard import Switchboard
 from trunkline.upstream.watching import listen_for_changes
-from trunkline_common.json_values import Json, as_object, compact
-from trunkline_common.serving.caller import PRINCIPAL_KEY
+from trunkline_common.json_values import Json, as_object, compact_json
+from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 
 log = logging.getLogger(__name__)
 
@@ -227,7 +227,7 @@ class Server:
     def _line_of(self, channel: Channel) -> Line:
         """An old server keeps state by session, and cannot say whose request it asks about."""
         declared = self.roots.capabilities(channel)
-        key = (channel.principal, compact(declared))
+        key = (channel.principal, compact_json(declared))
         if key not in self._own_lines:
             home = self._home.live
             # What is listed on that line is everyone's, so only a lone principal may use it.

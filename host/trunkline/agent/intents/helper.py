@@ -7,7 +7,7 @@ from trunkline.agent.drive import Drive
 from trunkline.agent.intents.intent import Intent
 from trunkline.agent.intents.tree import SURE, Fit, Leaf
 from trunkline.agent.memory import object_in
-from trunkline_common.json_values import Json, as_array, as_object, compact
+from trunkline_common.json_values import Json, as_array, as_object, compact_json
 
 _MOST_SKILLS, _MOST_PHRASINGS = 12, 4
 _SORT = """\
@@ -40,7 +40,7 @@ async def opinion(drive: Drive, text: str, fits: list[Fit]) -> Intent | None:
     sure = isinstance(confidence, int | float) and SURE <= confidence <= 1
     if mode == "skill" and sure and (leaf := leaves.get(str(reply.get("skill")))):
         found = next(fit.inputs for fit in fits if fit.leaf is leaf)
-        source = f"{text} {compact(earlier)}".casefold()
+        source = f"{text} {compact_json(earlier)}".casefold()
         given = as_object(reply.get("inputs"))
         inputs = {
             slot.name: value

@@ -11,7 +11,7 @@ from trunkline.console.sessions import Sessions, same
 from trunkline.console.visit import Visit, go, go_back, page_route, read_form
 from trunkline.gateway.authentication import Grant
 from trunkline.gateway.door import IDENTIFY
-from trunkline_common.serving.http import was_forwarded
+from trunkline_common.server_kit.http import was_forwarded
 
 
 async def sign_in_form(request: Request) -> Response:

@@ -13,8 +13,8 @@ import yaml
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from trunkline_common.errors import UsageError
-from trunkline_common.serving.caller import DELEGATE, Caller
-from trunkline_common.serving.problems import describe
+from trunkline_common.server_kit.caller import DELEGATE, Caller
+from trunkline_common.server_kit.validation_errors import describe_validation_error
 
 _log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ def _parse(path: Path, text: bytes) -> dict[str, _Entry]:
         place = f"{path}, line {mark.line + 1}," if mark else path
         raise UsageError(f'{place} is not valid YAML. A scope like "*" needs quotes.') from None
     except ValidationError as error:
-        raise UsageError(f"{path}: {describe(error)}") from None
+        raise UsageError(f"{path}: {describe_validation_error(error)}") from None
 
 
 def _scopes_for(server: str, scopes: list[str]) -> Iterator[str]:

@@ -6,7 +6,7 @@ _MOST_PROBLEMS = 10
 _LONGEST_NAME = 100
 
 
-def describe(error: ValidationError) -> str:
+def describe_validation_error(error: ValidationError) -> str:
     problems: list[str] = []
     for problem in error.errors()[:_MOST_PROBLEMS]:
         field = ".".join(map(str, problem["loc"]))[:_LONGEST_NAME]

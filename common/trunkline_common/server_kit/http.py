@@ -16,8 +16,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
-from trunkline_common.serving.caller import LOCAL, Caller
-from trunkline_common.serving.tokens import Tokens
+from trunkline_common.server_kit.caller import LOCAL, Caller
+from trunkline_common.server_kit.tokens import Tokens
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
@@ -147,13 +147,13 @@ class _Door:
     async def _admit(self, scope: Scope) -> Caller | Response:
         if self._tokens is None:
             if was_forwarded(scope):
-                return refusal(403, "Behind a proxy, this server needs --tokens FILE.")
+                return error_response(403, "Behind a proxy, this server needs --tokens FILE.")
             return LOCAL
         token = bearer_token(Headers(scope=scope).get("authorization", ""))
         if token and (caller := await asyncio.to_thread(self._tokens.caller, token)):
             return caller
         message = "Send a token from this server's token file as 'Authorization: Bearer TOKEN'."
-        return refusal(401, message, {"WWW-Authenticate": "Bearer"})
+        return error_response(401, message, {"WWW-Authenticate": "Bearer"})
 
 
 def was_forwarded(scope: Scope) -> bool:
@@ -166,7 +166,7 @@ def bearer_token(authorization: str) -> str:
     return token.strip() if scheme.lower() == "bearer" else ""
 
 
-def refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+def error_response(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
     text = Failure(Code.PERMISSION_DENIED, message).as_text()
     return Response(text, status, headers, media_type="application/json")
 
@@ -176,7 +176,7 @@ def _security(host: str) -> "TransportSecuritySettings":
 
     names = set(LOOPBACK_NAMES)
     if is_loopback(host):
-        names.add(in_url(host))
+        names.add(host_for_url(host))
     hosts = [name + port for name in names for port in ("", ":*")]
     return TransportSecuritySettings(
         allowed_hosts=hosts,
@@ -193,7 +193,7 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def in_url(host: str) -> str:
+def host_for_url(host: str) -> str:
     return f"[{host}]" if ":" in host else host
 
 
@@ -202,9 +202,9 @@ def _listen(name: str, host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        raise TrunklineError(f"Cannot listen on {in_url(host)}:{port}: {error}") from None
+        raise TrunklineError(f"Cannot listen on {host_for_url(host)}:{port}: {error}") from None
     # Connections inherit this. Without it each reply waits 40 ms for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    url = f"http://{in_url(host)}:{listener.getsockname()[1]}/mcp"
+    url = f"http://{host_for_url(host)}:{listener.getsockname()[1]}/mcp"
     print(f"{name} is listening at {url}", file=sys.stderr)
     return listener

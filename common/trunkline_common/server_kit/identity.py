@@ -7,8 +7,8 @@ from mcp.server.extension import Extension
 from pydantic import BaseModel, Field, ValidationError
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.serving.caller import DELEGATE, LOCAL, PRINCIPAL_KEY, Caller
-from trunkline_common.serving.problems import describe
+from trunkline_common.server_kit.caller import DELEGATE, LOCAL, PRINCIPAL_KEY, Caller
+from trunkline_common.server_kit.validation_errors import describe_validation_error
 
 
 class PrincipalExtension(Extension):
@@ -38,6 +38,6 @@ def identify(context: ServerRequestContext[Any, Any]) -> Caller:
     try:
         principal = _Principal.model_validate(meta[PRINCIPAL_KEY])
     except ValidationError as error:
-        message = f"The request's {PRINCIPAL_KEY} is malformed: {describe(error)}"
+        message = f"The request's {PRINCIPAL_KEY} is malformed: {describe_validation_error(error)}"
         raise Failure(Code.PERMISSION_DENIED, message) from None
     return Caller(principal.name, principal.scopes, principal.attributes)

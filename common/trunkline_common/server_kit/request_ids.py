@@ -5,7 +5,7 @@ import re
 
 import sqlalchemy as sa
 
-from trunkline_common.serving.caller import Caller
+from trunkline_common.server_kit.caller import Caller
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 _OWNED = "caller:"

@@ -27,12 +27,12 @@ from pydantic import AnyUrl, BaseModel
 
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 from trunkline_common.logs import json_handler
-from trunkline_common.serving.caller import LOCAL, Caller
-from trunkline_common.serving.http import Ping, serve_http
-from trunkline_common.serving.identity import PrincipalExtension, identify
-from trunkline_common.serving.options import DEFAULT_HOST
-from trunkline_common.serving.tokens import Tokens
-from trunkline_common.serving.tool import Effect, ServedTool
+from trunkline_common.server_kit.caller import LOCAL, Caller
+from trunkline_common.server_kit.http import Ping, serve_http
+from trunkline_common.server_kit.identity import PrincipalExtension, identify
+from trunkline_common.server_kit.options import DEFAULT_HOST
+from trunkline_common.server_kit.tokens import Tokens
+from trunkline_common.server_kit.tool import Effect, ServedTool
 
 _ToolFunction = TypeVar("_ToolFunction", bound=Callable[..., BaseModel])
 _Function = TypeVar("_Function", bound=Callable[..., Any])

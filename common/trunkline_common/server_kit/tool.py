@@ -10,13 +10,13 @@ from mcp_types import CallToolResult, ContentBlock, TextContent, Tool, ToolAnnot
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.serving.caller import Caller
-from trunkline_common.serving.problems import describe
+from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.validation_errors import describe_validation_error
 
 Effect = Literal["read", "write", "destructive"]
 
 
-class Presented(BaseModel):
+class CustomContentResult(BaseModel):
     """A result that a model reads as something other than its JSON."""
 
     def blocks(self) -> list[ContentBlock]:
@@ -70,7 +70,7 @@ class ServedTool:
         result = self.function(**values)
         content: list[ContentBlock] = (
             result.blocks()
-            if isinstance(result, Presented)
+            if isinstance(result, CustomContentResult)
             else [TextContent(text=result.model_dump_json(by_alias=True))]
         )
         structured = result.model_dump(mode="json", by_alias=True)
@@ -81,7 +81,7 @@ class ServedTool:
             return dict(self.arguments.model_validate(arguments))
         except ValidationError as error:
             known = ", ".join(self.definition.input_schema["properties"]) or "no arguments"
-            message = f"{describe(error)} {self.definition.name} takes {known}."
+            message = f"{describe_validation_error(error)} {self.definition.name} takes {known}."
             raise Failure(Code.INVALID_ARGUMENT, message) from None
 
 

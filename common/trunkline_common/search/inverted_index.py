@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from trunkline_common.search.fusion import Scores
 
-Mask = NDArray[np.bool_]
+Selection = NDArray[np.bool_]
 
 K1, B = 1.2, 0.6
 
 
 @dataclass(frozen=True, slots=True)
-class Bag:
+class TermCounts:
     """One document's terms, as hashes, and how much each counts. Valid in this process only."""
 
     hashes: NDArray[np.int64]
@@ -28,10 +28,10 @@ class Bag:
         return cls(hashes, np.array(list(counts.values()), np.float32), sum(counts.values()))
 
 
-class Postings:
+class InvertedIndex:
     """Never changes. Building another from bags that are mostly the same is cheap."""
 
-    def __init__(self, bags: Sequence[Bag]) -> None:
+    def __init__(self, bags: Sequence[TermCounts]) -> None:
         hashes = np.concatenate([np.zeros(0, np.int64), *(bag.hashes for bag in bags)])
         counts = np.concatenate([np.zeros(0, np.float32), *(bag.counts for bag in bags)])
         owners = np.repeat(np.arange(len(bags), dtype=np.int32), [len(bag.hashes) for bag in bags])
@@ -39,7 +39,7 @@ class Postings:
         self._hashes, self._counts, self._owners = hashes[order], counts[order], owners[order]
         self._lengths = np.array([bag.length for bag in bags], np.float32)
 
-    def scores(self, terms: Mapping[str, float], among: Mask) -> Scores:
+    def scores(self, terms: Mapping[str, float], among: Selection) -> Scores:
         """A score for each document of `among`. The others count for nothing, not even rarity."""
         size = int(np.count_nonzero(among))
         totals = np.zeros(len(among), np.float32)
