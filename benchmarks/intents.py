@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from trunkline.agent.intents import Intent, without_a_model
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from trunkline.skills.shelf import Shelf
 from trunkline_common.search.settings import DEFAULT_MODEL
 

@@ -8,7 +8,7 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.approvals import ASSUMED
 from trunkline.guard.permissions import Globs
 from trunkline.registry.document import Place, nearest, suggestion
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.schema import Effect
 from trunkline.skills.shelf import Shelf
 from trunkline.store.store import Store

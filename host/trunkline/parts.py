@@ -19,7 +19,7 @@ from trunkline.guard.masking import Mask
 from trunkline.guard.narrowing import lock_out, narrow
 from trunkline.guard.permissions import Principals
 from trunkline.guard.rules import Rules
-from trunkline.registry.loading import Registry, load_registry
+from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.salvage import content_of, salvage
 from trunkline.registry.watcher import changes
 from trunkline.skills.shelf import Shelf

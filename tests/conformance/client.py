@@ -16,7 +16,7 @@ from mcp import Client, StdioServerParameters, types
 from mcp.client.oauth import OAuthError
 
 from trunkline import Host
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from trunkline.upstream.oauth import Account
 from trunkline.upstream.remote import trust
 

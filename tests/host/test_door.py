@@ -16,7 +16,7 @@ from loopback import serving
 from trunkline.gateway import issuer as issuer_module
 from trunkline.gateway.authentication import GRANT
 from trunkline.gateway.door import Door
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from trunkline.upstream.remote import trust
 from trunkline_common.errors import UsageError
 from workspace import until

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from trunkline import UsageError
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from trunkline.registry.secrets import Secrets
 
 

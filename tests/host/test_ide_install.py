@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from trunkline.registry.ide import installing, jsonc
 from trunkline.registry.ide.clients import CLIENTS
 from trunkline.registry.ide.files import ConfigFile
-from trunkline.registry.loading import installs_file, load_registry
+from trunkline.registry.loader import installs_file, load_registry
 from trunkline_common.errors import TrunklineError
 
 SECRET = "very-secret-value"

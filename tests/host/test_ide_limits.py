@@ -9,7 +9,7 @@ from trunkline.registry.ide import installing
 from trunkline.registry.ide.clients import CLIENTS
 from trunkline.registry.ide.files import ConfigFile
 from trunkline.registry.ide.limits import claude_code, codex, gemini
-from trunkline.registry.loading import installs_file, load_registry
+from trunkline.registry.loader import installs_file, load_registry
 from workspace import code_of
 
 TOOLS = ("look", "pay", "drop_all", "drop.all")

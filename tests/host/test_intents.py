@@ -10,7 +10,7 @@ from scripted_model import ScriptedModel, says
 from trunkline.agent.intents import without_a_model
 from trunkline.agent.intents.dates import periods
 from trunkline.agent.intents.tree import Tree
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from trunkline.skills.shelf import Shelf
 from workspace import ROOT
 

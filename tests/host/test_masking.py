@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trunkline.guard.masking import Mask
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from trunkline.registry.schema import Settings
 from trunkline_common.errors import UsageError
 

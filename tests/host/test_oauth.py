@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from loopback import serving
 from old_server import OldServer, result_for
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from trunkline.upstream.oauth import Account
 from trunkline.upstream.remote import trust
 from workspace import code_of

@@ -15,7 +15,7 @@ from trunkline import parts as parts_module
 from trunkline.gateway.door import Door
 from trunkline.parts import Parts
 from trunkline.registry import watcher
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from workspace import code_of, eventually, until
 
 ANN = {"ann": {"token": "ann-token", "scopes": ["*"]}}

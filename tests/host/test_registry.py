@@ -3,7 +3,7 @@ import json
 import pytest
 
 from trunkline import Host, UsageError
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from trunkline.registry.schema import Settings
 from workspace import ROOT, code_of
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from trunkline.catalog.portable import make_portable
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
-from trunkline.guard.expressions import Expression, Template, Unjudgeable
+from trunkline.guard.expressions import EvaluationError, Expression, Template
 from trunkline.guard.permissions import Principals
 from trunkline.guard.rules import Rules
 from trunkline.guard.summaries import ROOM, describe
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from trunkline.upstream.listing import Notes
 from trunkline_common.errors import Failure, UsageError
 from workspace import code_of
@@ -106,7 +106,7 @@ def test_the_zone_utc_changes_no_part_of_a_time(part):
     ],
 )
 def test_an_expression_without_a_value_says_why(source, a, cause):
-    with pytest.raises(Unjudgeable, match=cause):
+    with pytest.raises(EvaluationError, match=cause):
         Expression(source).value({"a": a})
 
 
@@ -207,7 +207,7 @@ def test_cel_is_not_imported_until_an_expression_needs_it(space):
         import sys
         from trunkline.guard.masking import Mask
         from trunkline.guard.rules import Rules
-        from trunkline.registry.loading import load_registry
+        from trunkline.registry.loader import load_registry
         Rules(load_registry("plain.yaml")), Mask(load_registry("plain.yaml"))
         rules = Rules(load_registry("registry.yaml"), lazily=True)
         assert not {"cel", "re2"} & set(sys.modules)

@@ -12,7 +12,7 @@ from ide import ERAS, USES_OLD_FEATURES, connect
 from ledger import READ, Reply, tool
 from scripted_model import ScriptedModel, Turn, calls, plans, says
 from trunkline import Host
-from trunkline.registry.loading import load_registry
+from trunkline.registry.loader import load_registry
 from trunkline.registry.secrets import Secrets
 from workspace import ROOT
 

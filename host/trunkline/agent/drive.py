@@ -18,10 +18,10 @@ from trunkline.catalog.tool import Tool
 from trunkline.catalog.values import canonical
 from trunkline.guard.approvals import Asker
 from trunkline.guard.arguments import parse_arguments
-from trunkline.guard.expressions import Expression, Unjudgeable
+from trunkline.guard.expressions import EvaluationError, Expression
 from trunkline.guard.permissions import Principal
 from trunkline.guard.rules import variables_of
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.skills.shelf import Shelf
 from trunkline.store.rows import OK, storable
 from trunkline.store.store import Store
@@ -202,6 +202,6 @@ class Drive:
             try:
                 if Expression(source).value(variables_of(self.who, tool, arguments)) is not True:
                     return f"The user allows only calls where `{source}` holds."
-            except Unjudgeable as cause:
+            except EvaluationError as cause:
                 return f"The user's rule `{source}` could not be judged: {cause}."
         return None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from trunkline.agent.data import Message, Usage
 from trunkline.agent.requests import ModelFault, Reply, Request, head_of, tokens_of
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.schema import ModelSettings
 from trunkline.registry.secrets import Secrets
 

@@ -10,7 +10,7 @@ from trunkline.agent.data import Message
 from trunkline.agent.drive import Drive
 from trunkline.agent.outcomes import statement, write_outcomes
 from trunkline.agent.states import Move, State
-from trunkline.guard.expressions import Expression, Unjudgeable
+from trunkline.guard.expressions import EvaluationError, Expression
 from trunkline.store.rows import as_json
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json, compact_json
@@ -126,5 +126,5 @@ def _unmet(expectations: list[str], answer: str, calls: list[Json]) -> Iterator[
         try:
             if Expression(source).value({"answer": answer, "calls": calls}) is not True:
                 yield f"The user expects `{source}`, which does not hold."
-        except Unjudgeable as cause:
+        except EvaluationError as cause:
             yield f"The user expects `{source}`, which could not be judged: {cause}."

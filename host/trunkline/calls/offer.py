@@ -16,7 +16,7 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Principal
 from trunkline.guard.pins import Pins
 from trunkline.registry.document import nearest
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, compact_json
 

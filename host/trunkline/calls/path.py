@@ -30,7 +30,7 @@ from trunkline.guard.pins import Pins
 from trunkline.guard.rates import limit_rate
 from trunkline.guard.rules import Rules
 from trunkline.guard.server_ids import identify_server
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.secrets import RESULT_LABEL
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 
 if TYPE_CHECKING:
     from trunkline.catalog.finder import Finder, Found

@@ -10,7 +10,7 @@ from trunkline.catalog.builtin import DEFINITIONS
 from trunkline.catalog.composites import Composite, composite_tools, steps_within
 from trunkline.catalog.names import could_own, hashed_name, is_valid
 from trunkline.catalog.tool import Tool, read_tool, read_tools
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.schema import ServerSettings
 from trunkline.registry.secrets import Secrets
 from trunkline.upstream.faults import CannotStart

@@ -21,7 +21,7 @@ def login(
 
     from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
-    from trunkline.registry.loading import load_registry
+    from trunkline.registry.loader import load_registry
     from trunkline.upstream.oauth import Account
     from trunkline.upstream.remote import trust
 

@@ -12,7 +12,7 @@ from trunkline.agent import facts
 from trunkline.agent.runs import MOST_GOAL_CHARS, Run
 from trunkline.agent.states import State
 from trunkline.guard.approvals import Asker
-from trunkline.guard.expressions import Expression, Unjudgeable
+from trunkline.guard.expressions import EvaluationError, Expression
 from trunkline.host import Host
 from trunkline.registry.schema import Words
 from trunkline.store.rows import OK
@@ -106,7 +106,7 @@ def _score(case: Case, run: Run) -> Json:
             and Expression(case.expect).value({"answer": answer, "calls": run.calls}) is not True
         ):
             why.append("expect does not hold")
-    except Unjudgeable as cause:
+    except EvaluationError as cause:
         why.append(f"expect could not be judged: {cause}")
     return {
         "task": case.task,

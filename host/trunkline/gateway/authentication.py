@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from trunkline.gateway.claims import ClaimMatcher, UndecidedError
 from trunkline.guard.narrowing import NarrowedRegistry
 from trunkline.guard.permissions import LOCAL
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.schema import IssuerSettings
 from trunkline_common.errors import UsageError
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from trunkline.guard.narrowing import is_no_wider
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline_common.json_values import Json, as_object, is_array, is_object
 
 _VARIABLE = re.compile(r"\$\{[^}]*\}")

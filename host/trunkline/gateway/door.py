@@ -21,7 +21,7 @@ from trunkline.gateway.authentication import (
     declares_credentials,
 )
 from trunkline.gateway.revocable_response import RESPONSE, RevocableResponse
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline_common.errors import UsageError
 from trunkline_common.server_kit.http import (
     LOOPBACK_NAMES,

@@ -53,7 +53,7 @@ _CALENDAR: dict[str, Callable[[datetime], int]] = {
 _MISMATCH = "a value has the wrong type (in arithmetic, write double(x) to mix 1 with 1.5)"
 
 
-class Unjudgeable(Exception):
+class EvaluationError(Exception):
     """An expression has no value for these variables. The message is a short cause."""
 
 
@@ -80,7 +80,7 @@ class Expression:
         found: Any = variables
         for step in self._steps:
             if not (found is variables or is_object(found)) or step not in found:
-                raise Unjudgeable(f"there is no `{step}`")
+                raise EvaluationError(f"there is no `{step}`")
             found = found[step]
         return found
 
@@ -116,15 +116,15 @@ class _Program:
                 _check_fits(value, 0)
                 given[name] = value
             elif name in self.fields:
-                raise Unjudgeable(f"there is no `{name}`")
+                raise EvaluationError(f"there is no `{name}`")
         try:
             return self._compiled.execute(self._context(given, self._functions))
         except KeyError as error:
-            raise Unjudgeable(f"there is no `{str(error.args[0])[:80]}`") from None
+            raise EvaluationError(f"there is no `{str(error.args[0])[:80]}`") from None
         except Exception as error:
             if isinstance(error, TypeError) or "TypeError" in str(error):
-                raise Unjudgeable(_MISMATCH) from None
-            raise Unjudgeable(re.split(r"\n|\. ", str(error))[0][:120].rstrip(".:")) from None
+                raise EvaluationError(_MISMATCH) from None
+            raise EvaluationError(re.split(r"\n|\. ", str(error))[0][:120].rstrip(".:")) from None
 
 
 class Template:
@@ -218,9 +218,9 @@ def _check_fits(value: Any, depth: int) -> None:
     """The library would round a larger integer to a float, which equals its neighbours."""
     if isinstance(value, int):
         if not -(1 << 63) <= value < 1 << 64:
-            raise Unjudgeable("an integer does not fit in 64 bits")
+            raise EvaluationError("an integer does not fit in 64 bits")
     elif is_object(value) or is_array(value):
         if depth > MAX_DEPTH:
-            raise Unjudgeable(f"a value is nested more than {MAX_DEPTH} deep")
+            raise EvaluationError(f"a value is nested more than {MAX_DEPTH} deep")
         for item in value.values() if is_object(value) else value:
             _check_fits(item, depth + 1)

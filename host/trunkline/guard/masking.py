@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.redaction import Redactor
 from trunkline.registry.secrets import Secrets
 from trunkline_common.errors import UsageError

@@ -8,7 +8,7 @@ from typing import TypeVar
 from trunkline.guard.masking import Mask
 from trunkline.guard.permissions import LOCAL, Principal, Principals
 from trunkline.guard.rules import Rules
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.schema import (
     PrincipalSettings,
     RecordSettings,

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from trunkline.catalog.tool import Tool
 from trunkline.registry.document import suggestion
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.schema import PrincipalSettings
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from trunkline.catalog.tool import Tool
-from trunkline.guard.expressions import Expression, Template, Unjudgeable, Variables
+from trunkline.guard.expressions import EvaluationError, Expression, Template, Variables
 from trunkline.guard.permissions import Globs, Principal
 from trunkline.guard.summaries import describe, fill
 from trunkline.registry.document import Document, Place, suggestion
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.schema import RuleSettings
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json, as_object
@@ -52,7 +52,7 @@ class _Source(Generic[Compiled]):
         outcome = self._outcome
         if isinstance(outcome, str):
             log.warning("%s", self.problem())
-            raise Unjudgeable("it does not compile")
+            raise EvaluationError("it does not compile")
         return outcome
 
 
@@ -66,8 +66,8 @@ class _Rule:
         try:
             verdict = self.require.compiled().value(variables)
             if not isinstance(verdict, bool):
-                raise Unjudgeable("it is neither true nor false")
-        except Unjudgeable as cause:
+                raise EvaluationError("it is neither true nor false")
+        except EvaluationError as cause:
             said = f"A rule could not be judged: {printable(str(cause))}."
             reason = self._explained(variables)
             return f"{said} Its reason: {reason}" if reason else said
@@ -78,7 +78,7 @@ class _Rule:
     def _explained(self, variables: Variables) -> str:
         try:
             return fill(self.reason.compiled(), variables)
-        except Unjudgeable:
+        except EvaluationError:
             return ""
 
 
@@ -129,7 +129,7 @@ class Rules:
 
     def summary(self, principal: Principal, tool: Tool, arguments: Json) -> str:
         if source := self._summaries.get((tool.server.name, tool.own_name)):
-            with suppress(Unjudgeable):
+            with suppress(EvaluationError):
                 if line := fill(source.compiled(), variables_of(principal, tool, arguments)):
                     return line
         # Declared arguments come first, so that a heap of invented ones cannot hide them.

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from trunkline.registry import schema
 from trunkline.registry.document import Document, Place, nearest
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.schema import Section, Settings
 from trunkline.registry.variables import Variables, unset_reason
 from trunkline_common.errors import UsageError

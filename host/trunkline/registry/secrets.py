@@ -7,7 +7,7 @@ from typing import Self
 from weakref import WeakSet
 
 from trunkline.registry.credentials import Found, credentials_in, holds_a_password
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.redaction import HIDDEN, Redactor
 
 SHORTEST = 6

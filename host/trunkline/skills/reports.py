@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from trunkline.guard.expressions import Expression, Unjudgeable, as_text
+from trunkline.guard.expressions import EvaluationError, Expression, as_text
 from trunkline.registry.schema import Section
 from trunkline.skills.runner import Runner
 from trunkline.skills.steps import Wording, bare, expression, in_language, reads, template
@@ -54,7 +54,7 @@ def write_report(passages: Sequence[Passage], runner: Runner) -> str:
             for name, source in passage.let.items():
                 variables[name] = expression(bare(source)).value(variables)
             lines += _lines(passage, variables, language)
-        except Unjudgeable as cause:
+        except EvaluationError as cause:
             used = passage.expressions()
             lacks_value = any(one.names & unset for one in used)
             if reads(used, "steps") <= set(variables["steps"]) and not lacks_value:

@@ -9,7 +9,7 @@ from datetime import datetime
 from trunkline.calls.result import Result
 from trunkline.catalog.table import Catalog
 from trunkline.guard.clocks import Clock
-from trunkline.guard.expressions import Unjudgeable
+from trunkline.guard.expressions import EvaluationError
 from trunkline.guard.permissions import Principal, permit
 from trunkline.registry.document import nearest
 from trunkline.skills.steps import (
@@ -101,7 +101,7 @@ class Runner:
         try:
             async with overall.running(), Clock(step.timeout).running():
                 return await self._perform(step)
-        except Unjudgeable as cause:
+        except EvaluationError as cause:
             absent = reads(step.expressions(), "steps") - set(self.variables()["steps"]) - {step.id}
             if absent and all(self.outcomes[id_].status == "skipped" for id_ in absent):
                 return Outcome(status="skipped")
@@ -153,7 +153,7 @@ class Runner:
         """For progress that was stored without them: the outcomes so far still give the same."""
         for step, _ in self.having("unknown", "failed"):
             if step.id in begun and step.id not in self.sent and step.tool:
-                with suppress(Unjudgeable):
+                with suppress(EvaluationError):
                     arguments = fill(step.arguments, self.variables())
                     self.sent[step.id] = SentStep(arguments=arguments, may_have_left=True)
 

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 from trunkline.catalog.composites import Composite, composite_name
 from trunkline.guard.permissions import Principal
 from trunkline.registry.document import Document, Place, suggestion
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.registry.schema import Seconds, Section, Words
 from trunkline.skills.reports import Passage
 from trunkline.skills.steps import Step, bad_references, problems

@@ -14,7 +14,7 @@ from trunkline.agent.intents import helper, slots
 from trunkline.agent.intents.intent import Intent
 from trunkline.agent.intents.meaning import with_meaning
 from trunkline.agent.intents.tree import SURE, Fit, Tree
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline.skills.shelf import Skill
 from trunkline_common.json_values import Json
 

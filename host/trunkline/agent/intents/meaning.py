@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from trunkline.agent.intents.tree import SURE, Fit
 from trunkline.agent.intents.vocabulary import SLOT
-from trunkline.registry.loading import Registry
+from trunkline.registry.loader import Registry
 from trunkline_common.search.settings import OFF, Embeddings
 
 if TYPE_CHECKING:

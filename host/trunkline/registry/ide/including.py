@@ -12,7 +12,7 @@ from trunkline.registry.ide.files import ConfigFile
 from trunkline.registry.ide.installs import read_installs
 from trunkline.registry.ide.limits.model import Limits
 from trunkline.registry.ide.limits.settings import SettingsFiles
-from trunkline.registry.loading import installs_file
+from trunkline.registry.loader import installs_file
 from trunkline.registry.schema import IncludeSettings
 from trunkline.registry.variables import Variables
 from trunkline_common.errors import TrunklineError

@@ -17,7 +17,7 @@ from trunkline.registry.ide.including import is_whole, real_path
 from trunkline.registry.ide.installs import Install, Moved, read_installs, write_installs
 from trunkline.registry.ide.limits.model import Limits
 from trunkline.registry.ide.limits.settings import SettingsFiles
-from trunkline.registry.loading import Registry, find_registry, installs_file, load_registry
+from trunkline.registry.loader import Registry, find_registry, installs_file, load_registry
 from trunkline.registry.schema import ServerSettings
 from trunkline.registry.variables import Variables
 from trunkline_common.errors import TrunklineError, UsageError
