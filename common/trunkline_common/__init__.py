@@ -1,1 +1,1 @@
-"""What the host and the servers share. Internal: only the commands and tools are public."""
+"""Code that the host and the servers share. It is not a public API."""

@@ -1,4 +1,4 @@
-"""How each of our commands starts, and how it ends when something goes wrong."""
+"""The entry point of each command: its Typer app, and its exit on an error."""
 
 import os
 import sys
@@ -8,11 +8,11 @@ import typer
 from trunkline_common.errors import TrunklineError
 from trunkline_common.terminal import printable
 
-_INTERRUPTED = 130
+_INTERRUPTED_EXIT_CODE = 130
 
 
 def new_app(help: str) -> typer.Typer:
-    """A group of subcommands with plain help: loading rich would double the time of `--help`."""
+    """Create a group of subcommands. Help is plain, because rich would double its time."""
     app = typer.Typer(
         help=help,
         no_args_is_help=True,
@@ -27,25 +27,25 @@ def new_app(help: str) -> typer.Typer:
 
 
 def run(app: typer.Typer) -> None:
-    """Run the command and exit. Only a bug leaves a traceback."""
+    """Run the command and exit. Only a bug prints a traceback."""
     try:
         try:
             app()
         finally:
             sys.stdout.flush()
     except* TrunklineError as group:
-        error = _first(group)
+        error = _first_error(group)
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
     except* KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
+        sys.exit(_INTERRUPTED_EXIT_CODE)
     except* BrokenPipeError:
         # Python flushes stdout once more as it exits, and would report the pipe there.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
 
 
-def _first(group: ExceptionGroup[TrunklineError]) -> TrunklineError:
-    """Each task group that an error passes through wraps it once more."""
+def _first_error(group: ExceptionGroup[TrunklineError]) -> TrunklineError:
+    """Unwrap nested groups: each task group that an error passes through adds one."""
     error = group.exceptions[0]
-    return error if isinstance(error, TrunklineError) else _first(error)
+    return error if isinstance(error, TrunklineError) else _first_error(error)

@@ -1,4 +1,4 @@
-"""A store's database: opened, brought up to date, and used one transaction at a time.
+"""A store's database: opening it, migrating it, and running transactions on it.
 
 A store keeps its Alembic revisions in one folder, each named `<revision>_<what>.py` with
 revisions that sort in order (`0001_tickets.py`). The folder needs no `env.py`.
@@ -24,20 +24,24 @@ class UtcDateTime(sa.TypeDecorator[datetime]):
     cache_ok = True
 
     def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and value.astimezone(UTC).replace(tzinfo=None)
+        if value is None:
+            return None
+        return value.astimezone(UTC).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
+        if value is None:
+            return None
+        return value.replace(tzinfo=UTC)
 
 
 class Backend(Protocol):
-    """Its `str` names the store, with no password."""
+    """The interface of SQLite and PostgreSQL. Its `str` names the store, with no password."""
 
     def read(self) -> AbstractContextManager[sa.Connection]: ...
     def write(self) -> AbstractContextManager[sa.Connection]: ...
-    def announce(self, conn: sa.Connection, news: str) -> None: ...
-    def listen(self, heard: Callable[[str | None], None], stop: threading.Event) -> None: ...
-    def explaining_errors(self) -> AbstractContextManager[None]: ...
+    def announce(self, conn: sa.Connection, message: str) -> None: ...
+    def listen(self, on_message: Callable[[str | None], None], stop: threading.Event) -> None: ...
+    def translate_errors(self) -> AbstractContextManager[None]: ...
     def close(self) -> None: ...
 
 
@@ -73,56 +77,63 @@ class Database:
         return database
 
     def read(self) -> AbstractContextManager[sa.Connection]:
-        """One consistent view. It never waits for a writer."""
+        """Open a read transaction on a consistent snapshot. It never waits for a writer."""
         return self._backend.read()
 
     def write(self) -> AbstractContextManager[sa.Connection]:
-        """The one writer, across processes. All is on disk when the block ends, or nothing is.
+        """Open a write transaction. There is one writer at a time, across all processes.
 
-        A commit that failed but may have been saved is `OUTCOME_UNKNOWN`.
+        When the block ends, either all of its changes are on disk or none is. A commit that failed
+        but may have been saved raises `OUTCOME_UNKNOWN`.
         """
         return self._backend.write()
 
-    def explaining_errors(self) -> AbstractContextManager[None]:
-        """For a use of this store inside another's transaction, which would take the blame."""
-        return self._backend.explaining_errors()
+    def translate_errors(self) -> AbstractContextManager[None]:
+        """Turn this store's driver errors into a `Failure` that names this store.
+
+        Use it inside another store's transaction, which would report the error as its own.
+        """
+        return self._backend.translate_errors()
 
     def ping(self) -> None:
-        """`UNAVAILABLE` if the store cannot be reached, or its tables are gone."""
+        """Raise `UNAVAILABLE` if the store cannot be reached, or its tables are missing."""
         with self.read() as conn:
-            if _revision(conn, f"{self._name}_version") is None:
+            if _stored_revision(conn, f"{self._name}_version") is None:
                 raise Failure(Code.UNAVAILABLE, f"{self._backend} holds no {self._name} store.")
 
     def prompt_writer(self) -> NonBlockingWriter | None:
-        """Only a file can be written without waiting for a network."""
+        """Return a writer that never blocks. None for PostgreSQL, which waits for a network."""
         return self._backend.prompt_writer() if isinstance(self._backend, Sqlite) else None
 
-    def announce(self, conn: sa.Connection, news: str) -> None:
-        """Tell the store's listeners, when this write commits. SQLite has none."""
-        self._backend.announce(conn, news)
+    def announce(self, conn: sa.Connection, message: str) -> None:
+        """Send a message to the store's listeners when this write commits. SQLite has none."""
+        self._backend.announce(conn, message)
 
-    def listen(self, heard: Callable[[str | None], None], stop: threading.Event) -> None:
-        """Until `stop`. None is heard after a break, in which news may have been missed."""
-        self._backend.listen(heard, stop)
+    def listen(self, on_message: Callable[[str | None], None], stop: threading.Event) -> None:
+        """Call `on_message` with each announced message, until `stop` is set.
+
+        It is called with None after a reconnection, because messages may have been missed.
+        """
+        self._backend.listen(on_message, stop)
 
     def close(self) -> None:
         self._backend.close()
 
     def _migrate(self, name: str, migrations: Path, create: bool) -> None:
-        known = sorted(file.name.partition("_")[0] for file in migrations.glob("[0-9]*_*.py"))
+        revisions = sorted(file.name.partition("_")[0] for file in migrations.glob("[0-9]*_*.py"))
         table = f"{name}_version"
         with self.read() as conn:
-            revision = _revision(conn, table)
-        if revision == known[-1]:
+            revision = _stored_revision(conn, table)
+        if revision == revisions[-1]:
             return
         if revision is None and not create:
             raise TrunklineError(f"{self._backend} holds no {name} store.")
-        if revision is not None and revision not in known:
+        if revision is not None and revision not in revisions:
             raise TrunklineError(
                 f"The store {self._backend} was written by a newer Trunkline (its {name} schema is "
-                f"{revision}; this release knows up to {known[-1]}). Upgrade Trunkline."
+                f"{revision}; this release knows up to {revisions[-1]}). Upgrade Trunkline."
             )
-        # Alembic reads the revision again under the lock, so of several processes one upgrades.
+        # Alembic reads the revision again under the write lock, so only one process upgrades.
         try:
             with self.write() as conn:
                 _upgrade(conn, table, migrations)
@@ -130,7 +141,7 @@ class Database:
             raise Failure(Code.UNAVAILABLE, failure.message) from failure
 
 
-def _revision(conn: sa.Connection, table: str) -> str | None:
+def _stored_revision(conn: sa.Connection, table: str) -> str | None:
     if not sa.inspect(conn).has_table(table):
         return None
     return conn.scalar(sa.select(sa.column("version_num", sa.String)).select_from(sa.table(table)))

@@ -1,4 +1,4 @@
-"""The error codes, and the one form in which a failed call reaches a model."""
+"""The error codes, and the JSON form in which a model receives a failed call."""
 
 import json
 from enum import StrEnum
@@ -6,6 +6,8 @@ from typing import Any
 
 
 class Code(StrEnum):
+    """The kind of a failed call. The values are public: they appear in results and records."""
+
     UNKNOWN_TOOL = "UNKNOWN_TOOL"
     PERMISSION_DENIED = "PERMISSION_DENIED"
     INVALID_ARGUMENT = "INVALID_ARGUMENT"
@@ -19,13 +21,13 @@ class Code(StrEnum):
 
 
 class TrunklineError(Exception):
-    """Something a person can act on. A command prints its message, never a traceback."""
+    """An error that a user can act on. A command prints its message, with no traceback."""
 
     exit_code = 1
 
 
 class UsageError(TrunklineError):
-    """A wrong flag, argument or setting."""
+    """An error in a flag, an argument or a setting."""
 
     exit_code = 2
 
@@ -45,7 +47,7 @@ class Failure(TrunklineError):
 
     @classmethod
     def from_text(cls, text: str) -> "Failure | None":
-        """The failure that `as_text` wrote, or None for any other text."""
+        """Parse the output of `as_text`. Return None for any other text."""
         try:
             error = dict(json.loads(text)["error"])
             failure = cls(Code(error.pop("code")), str(error.pop("message")))

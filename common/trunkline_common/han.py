@@ -1,9 +1,22 @@
-"""Recognising Chinese (Han) characters."""
+"""The Unicode ranges of Chinese (Han) characters, and of the Japanese and Korean scripts.
+
+Each range is the inside of a regex character class. Search indexes and fingerprints that users have
+stored depend on these ranges, so a change to one needs a migration.
+"""
 
 import re
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
-"""The CJK unified ideographs and their extensions, as the inside of a character class."""
+"""The CJK unified ideographs and their extensions."""
+
+KANA = "\u3041-\u30ff"
+"""The hiragana and katakana blocks, with their punctuation such as the middle dot."""
+
+KANA_LETTERS = "\u3041-\u3096\u30a1-\u30fa\u30fc"
+"""Only the letters of `KANA`, and the mark for a long vowel."""
+
+HANGUL = "\uac00-\ud7a3"
+"""The Korean syllables."""
 
 _HAN_CHARACTER = re.compile(f"[{HAN}]")
 

@@ -1,4 +1,4 @@
-"""JSON as it comes off the wire: narrowing it, writing it and fingerprinting it."""
+"""Helpers for untyped JSON: type guards, compact encoding and a digest."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ def is_array(value: object) -> TypeGuard[list[Any]]:
 
 
 def as_object(value: object) -> Json:
-    """The value if it is an object, else an empty one."""
+    """Return the value if it is an object, or else an empty object."""
     return value if is_object(value) else {}
 
 
@@ -32,5 +32,5 @@ def compact_json(value: object) -> str:
 
 
 def digest(value: object) -> str:
-    """The same for equal values, whatever the order of their keys."""
+    """Return a SHA-256 digest that does not depend on the order of an object's keys."""
     return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()

@@ -6,7 +6,7 @@ import os
 from datetime import UTC, datetime
 
 
-class _JsonLines(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -21,8 +21,9 @@ class _JsonLines(logging.Formatter):
 
 
 def json_handler() -> logging.Handler | None:
+    """Return a handler that writes JSON, or None unless LOG_FORMAT is json."""
     if os.environ.get("LOG_FORMAT", "").lower() != "json":
         return None
     handler = logging.StreamHandler()
-    handler.setFormatter(_JsonLines())
+    handler.setFormatter(_JsonFormatter())
     return handler

@@ -1,4 +1,4 @@
-"""A store in PostgreSQL. As in SQLite, it has one writer at a time, so the same code is right."""
+"""A store in PostgreSQL. It allows one writer at a time, so that stores work as on SQLite."""
 
 import logging
 import threading
@@ -22,8 +22,8 @@ except ImportError:
 
 log = logging.getLogger(__name__)
 
-# A database that vanishes without a word must not hold a caller for long.
-_LINK = {
+# Short timeouts, so that a server that stops answering does not block a caller for long.
+_CONNECT_ARGS = {
     "connect_timeout": 3,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
@@ -31,8 +31,8 @@ _LINK = {
     "client_encoding": "utf8",
 }
 
-# Defaults of the server, database or role that would change what is stored or read back.
-_SESSION = """
+# These override defaults of the server, database or role that would change the stored values.
+_SESSION_SQL = """
     SET lock_timeout = '{busy_seconds}s';
     SET tcp_keepalives_idle = 5;
     SET tcp_keepalives_interval = 2;
@@ -45,7 +45,7 @@ _SESSION = """
 
 # Each schema has stores of its own, and so locks of its own. Roles with different search paths
 # can share a store, so the schema is the one that holds its tables, once they exist.
-_LOCK = """
+_LOCK_SQL = """
     SELECT pg_advisory_xact_lock({key}, hashtext(coalesce(
         (SELECT nspname FROM pg_namespace JOIN pg_class ON relnamespace = pg_namespace.oid
          WHERE pg_class.oid = to_regclass('{name}_version')),
@@ -53,18 +53,18 @@ _LOCK = """
     )))
 """
 
-# What the surroundings can cause. Any other error from the driver is a bug in our SQL.
-_CHANGED_TABLES = (
+# Errors that the environment can cause. Any other error from the driver is a bug in our SQL.
+_SCHEMA_ERRORS = (
     errors.UndefinedTable,
     errors.UndefinedColumn,
     errors.UndefinedObject,
     errors.DuplicateTable,
     errors.InvalidSchemaName,
 )
-_CAUSES = (
-    *_CHANGED_TABLES,
+_ENVIRONMENT_ERRORS = (
+    *_SCHEMA_ERRORS,
     exc.TimeoutError,
-    psycopg.OperationalError,  # the link, the disk, memory, locks, time limits and shutdowns
+    psycopg.OperationalError,  # the network, disk, memory, locks, timeouts and shutdowns
     psycopg.InternalError,  # damaged data, and a read-only database
     errors.InsufficientPrivilege,
     errors.InvalidCatalogName,
@@ -73,8 +73,8 @@ _CAUSES = (
 )
 
 
-class _WithoutNul(StrDumperUnknown):
-    """JSON can carry NUL, and PostgreSQL's text cannot."""
+class _NulReplacingDumper(StrDumperUnknown):
+    """Replaces NUL with U+FFFD: JSON can contain NUL, but PostgreSQL's text cannot."""
 
     def dump(self, obj: str) -> Any:
         return super().dump(obj.replace("\0", "\ufffd"))
@@ -89,11 +89,13 @@ class Postgres:
         except (exc.ArgumentError, ValueError):
             raise UsageError("The store's URL is not postgresql://USER@HOST:PORT/NAME.") from None
         self._channel = f"trunkline_{name}"
-        self._lock_sql = _LOCK.format(key=zlib.crc32(name.encode()) >> 1, name=name)
-        self._shown = f"{url.host or url.query.get('host', '')}/{url.database or ''}"
+        self._lock_sql = _LOCK_SQL.format(key=zlib.crc32(name.encode()) >> 1, name=name)
+        self._display_name = f"{url.host or url.query.get('host', '')}/{url.database or ''}"
         self._engine = sa.create_engine(
             url,
-            connect_args={key: value for key, value in _LINK.items() if key not in url.query},
+            connect_args={
+                key: value for key, value in _CONNECT_ARGS.items() if key not in url.query
+            },
             # A stricter level takes its snapshot before the wait for the lock ends, and so a writer
             # would not see what the one before it wrote.
             isolation_level="READ COMMITTED",
@@ -102,65 +104,65 @@ class Postgres:
             max_overflow=6,
             pool_timeout=BUSY_SECONDS,
         )
-        event.listen(self._engine, "connect", _configure)
+        event.listen(self._engine, "connect", _configure_session)
         event.listen(self._engine, "handle_error", _reconnect_if_read_only)
         self._reader = self._engine.execution_options(isolation_level="REPEATABLE READ")
         # Writers of this process queue here, where they hold no connection that a reader needs.
-        self._writing = threading.Lock()
+        self._write_lock = threading.Lock()
 
     def __str__(self) -> str:
-        return self._shown
+        return self._display_name
 
     @contextmanager
     def read(self) -> Generator[sa.Connection]:
-        with self.explaining_errors(), self._connect(self._reader) as conn:
+        with self.translate_errors(), self._connect(self._reader) as conn:
             yield conn
 
     @contextmanager
     def write(self) -> Generator[sa.Connection]:
-        if not self._writing.acquire(timeout=BUSY_SECONDS):
+        if not self._write_lock.acquire(timeout=BUSY_SECONDS):
             raise Failure(Code.UNAVAILABLE, f"The store {self} is busy; try again shortly.")
         try:
-            with self.explaining_errors(), self._connect(self._engine) as conn:
+            with self.translate_errors(), self._connect(self._engine) as conn:
                 conn.exec_driver_sql(self._lock_sql)
                 yield conn
                 self._commit(conn)
         finally:
-            self._writing.release()
+            self._write_lock.release()
 
-    def announce(self, conn: sa.Connection, news: str) -> None:
-        conn.execute(sa.select(sa.func.pg_notify(self._channel, news)))
+    def announce(self, conn: sa.Connection, message: str) -> None:
+        conn.execute(sa.select(sa.func.pg_notify(self._channel, message)))
 
-    def listen(self, heard: Callable[[str | None], None], stop: threading.Event) -> None:
-        missed = False
+    def listen(self, on_message: Callable[[str | None], None], stop: threading.Event) -> None:
+        may_have_missed = False
         while not stop.is_set():
             try:
-                with self.explaining_errors(), self._connect(self._engine) as conn:
+                with self.translate_errors(), self._connect(self._engine) as conn:
                     driver: Any = conn.connection.driver_connection
                     conn.detach()
                     conn.exec_driver_sql(f"LISTEN {self._channel}")
                     conn.commit()
-                    if missed:
-                        heard(None)
+                    if may_have_missed:
+                        on_message(None)
                     while not stop.is_set():
                         for notice in driver.notifies(timeout=0.5):
-                            heard(notice.payload)
+                            on_message(notice.payload)
             except Failure as failure:
                 log.debug("not listening: %s", failure)
-                missed = True
+                may_have_missed = True
                 stop.wait(1)
 
     def close(self) -> None:
         self._engine.dispose()
 
     @contextmanager
-    def explaining_errors(self) -> Generator[None]:
+    def translate_errors(self) -> Generator[None]:
         try:
             yield
         except (exc.DBAPIError, exc.TimeoutError, psycopg.Error) as error:
             cause = getattr(error, "orig", error)
             is_broken = getattr(error, "connection_invalidated", False)
-            if is_broken or isinstance(cause, _CAUSES):
+            if is_broken or isinstance(cause, _ENVIRONMENT_ERRORS):
                 raise self._unavailable(cause) from error
             raise
 
@@ -175,24 +177,29 @@ class Postgres:
             conn.commit()
         except exc.DBAPIError as error:
             if error.connection_invalidated or isinstance(error, exc.OperationalError):
-                said = f"The link to the store {self} broke as it saved. It may have."
-                raise Failure(Code.OUTCOME_UNKNOWN, said) from error
+                message = (
+                    f"The connection to the store {self} was lost during a commit. "
+                    "The change may have been saved."
+                )
+                raise Failure(Code.OUTCOME_UNKNOWN, message) from error
             raise
 
     def _unavailable(self, cause: BaseException) -> Failure:
         # The server's whole message would quote our SQL and its values.
         text = cause.diag.message_primary if isinstance(cause, psycopg.Error) else None
-        why = " ".join((text or str(cause)).split())[:200].rstrip(".")
-        if isinstance(cause, _CHANGED_TABLES):
-            said = f"The store {self} does not have the tables that this release expects ({why})."
+        reason = " ".join((text or str(cause)).split())[:200].rstrip(".")
+        if isinstance(cause, _SCHEMA_ERRORS):
+            message = (
+                f"The store {self} does not have the tables that this release expects ({reason})."
+            )
         else:
-            said = f"The store {self} cannot be used now: {why}."
-        return Failure(Code.UNAVAILABLE, said)
+            message = f"The store {self} cannot be used now: {reason}."
+        return Failure(Code.UNAVAILABLE, message)
 
 
-def _configure(connection: Any, _record: object) -> None:
-    connection.adapters.register_dumper(str, _WithoutNul)
-    connection.execute(_SESSION.format(busy_seconds=BUSY_SECONDS))
+def _configure_session(connection: Any, _record: object) -> None:
+    connection.adapters.register_dumper(str, _NulReplacingDumper)
+    connection.execute(_SESSION_SQL.format(busy_seconds=BUSY_SECONDS))
     connection.commit()
 
 

@@ -13,7 +13,7 @@ T = TypeVar("T")
 def track(
     items: Iterable[T], label: str, total: int | None = None, *, every: float = 5.0
 ) -> Generator[T]:
-    """Pass `items` on and show how many have gone by. Lines come `every` so many seconds."""
+    """Yield `items` and show how many are done. With no terminal, log `every` N seconds."""
     label = printable(label)
     if sys.stderr.isatty():
         return _with_bar(items, label, total)

@@ -18,8 +18,8 @@ T = TypeVar("T")
 
 BUSY_SECONDS = 30
 
-# What the surroundings can cause. Any other error from the driver is a bug in our SQL.
-_CAUSES = {
+# Errors that the environment can cause. Any other error from the driver is a bug in our SQL.
+_ENVIRONMENT_ERRORS = {
     sqlite3.SQLITE_BUSY: "is busy with another process's write; try again shortly",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened; check the path and its permissions",
     sqlite3.SQLITE_CORRUPT: "is damaged; restore it from a backup",
@@ -32,7 +32,7 @@ _CAUSES = {
     sqlite3.SQLITE_READONLY: "is read-only for this user",
 }
 # These share one code with mistakes in SQL, so only their text tells them apart.
-_CHANGED_TABLES = ("no such table", "no such column", "has no column named", "already exists")
+_SCHEMA_ERROR_TEXTS = ("no such table", "no such column", "has no column named", "already exists")
 
 
 class Sqlite:
@@ -40,12 +40,13 @@ class Sqlite:
 
     def __init__(self, target: str | Path) -> None:
         try:
-            self._path = _path_of(target)
+            self._path = _parse_target(target)
             _create_privately(self._path)
             self._files = StoreFiles(self._path, self._connect)
-        except (OSError, RuntimeError) as error:  # the second: an unknown ~user, or a link loop
-            said = f"The store {target} cannot be created: {str(error).rstrip('.')}."
-            raise Failure(Code.UNAVAILABLE, said) from error
+        # RuntimeError is for an unknown ~user, or a loop of symbolic links.
+        except (OSError, RuntimeError) as error:
+            message = f"The store {target} cannot be created: {str(error).rstrip('.')}."
+            raise Failure(Code.UNAVAILABLE, message) from error
         self._engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(self._path)),
             creator=self._connect,
@@ -58,13 +59,13 @@ class Sqlite:
 
     @contextmanager
     def read(self) -> Generator[sa.Connection]:
-        with self.explaining_errors(), self._connection() as conn:
+        with self.translate_errors(), self._connection() as conn:
             conn.exec_driver_sql("BEGIN")
             yield conn
 
     @contextmanager
     def write(self) -> Generator[sa.Connection]:
-        with self.explaining_errors(), self._connection() as conn:
+        with self.translate_errors(), self._connection() as conn:
             conn.exec_driver_sql("BEGIN IMMEDIATE")
             yield conn
             self._check_files()  # again, since the wait and the work may have been long
@@ -75,26 +76,26 @@ class Sqlite:
                 raise
 
     def prompt_writer(self) -> "NonBlockingWriter":
-        with self.explaining_errors():
+        with self.translate_errors():
             self._check_files()
             return NonBlockingWriter(self._engine.connect(), self._files, self._path)
 
-    def announce(self, conn: sa.Connection, news: str) -> None:
-        """A file has no way to tell other processes."""
+    def announce(self, conn: sa.Connection, message: str) -> None:
+        """Do nothing: SQLite cannot notify other processes."""
 
-    def listen(self, heard: Callable[[str | None], None], stop: threading.Event) -> None:
-        """Nothing is ever announced."""
+    def listen(self, on_message: Callable[[str | None], None], stop: threading.Event) -> None:
+        """Return at once, because no message is ever announced."""
 
     def close(self) -> None:
         self._engine.dispose()
         self._files.release()
 
     @contextmanager
-    def explaining_errors(self) -> Generator[None]:
+    def translate_errors(self) -> Generator[None]:
         try:
             yield
         except (exc.DBAPIError, sqlite3.Error) as error:
-            if cause := _cause_of(error):
+            if cause := _describe_cause(error):
                 raise Failure(Code.UNAVAILABLE, f"The store {self} {cause}.") from error
             raise
 
@@ -116,8 +117,8 @@ class Sqlite:
         try:
             self._files.check()
         except OSError as error:
-            said = f"The store {self} cannot be reached: {error.strerror}."
-            raise Failure(Code.UNAVAILABLE, said) from error
+            message = f"The store {self} cannot be reached: {error.strerror}."
+            raise Failure(Code.UNAVAILABLE, message) from error
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -148,13 +149,15 @@ class NonBlockingWriter:
         self._driver: Any = None
 
     def write(self, job: Callable[[], T], *, sync: bool) -> tuple[T] | None:
-        """The job's answer, or None if nothing was changed and `Database.write` must take the job.
+        """Run `job` in a transaction, and return its result in a tuple.
 
-        That one waits for a busy store, and says what is wrong with a failed or deleted one.
-        A commit that may have been saved is `OUTCOME_UNKNOWN`. Without `sync`, the change outlives
-        the process, but perhaps not the machine.
+        None means that nothing was changed, and the caller must use `Database.write`. That method
+        waits for a busy store, and reports what is wrong with a failed or deleted one.
+
+        A commit that may have been saved raises `OUTCOME_UNKNOWN`. Without `sync`, the change
+        survives a crash of the process, but perhaps not a crash of the machine.
         """
-        if not self._files.is_surely_unchanged():
+        if not self._files.is_known_unchanged():
             return None
         try:
             return (self._run(job, sync),)
@@ -174,39 +177,42 @@ class NonBlockingWriter:
         try:
             self._driver.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._driver.execute("BEGIN IMMEDIATE")
-            answer = job()
+            result = job()
             _commit(self._driver.commit, self._path)
-            return answer
+            return result
         finally:
             self._driver.rollback()
 
     def _disconnect(self) -> None:
-        """Its settings are not for the pool. `conn` connects again when it is next used."""
+        """Keep this connection's settings out of the pool. `conn` reconnects on its next use."""
         self._driver = None
         self.conn.invalidate()
         self.conn.rollback()
 
 
 def _commit(commit: Callable[[], None], path: Path) -> None:
-    """A commit counts once its last page is in the journal, even if the sync after it fails."""
+    """A commit is saved once its last page is in the journal, even if the sync then fails."""
     try:
         commit()
     except (exc.DBAPIError, sqlite3.Error) as error:
         is_io_error = _primary_code(error) == sqlite3.SQLITE_IOERR
         if is_io_error and _extended_code(error) != sqlite3.SQLITE_IOERR_WRITE:
-            said = f"The store {path} had an I/O error as it saved. The change may have been saved."
-            raise Failure(Code.OUTCOME_UNKNOWN, said) from error
+            message = (
+                f"The store {path} had an I/O error during a commit. "
+                "The change may have been saved."
+            )
+            raise Failure(Code.OUTCOME_UNKNOWN, message) from error
         raise
 
 
-def _cause_of(error: Exception) -> str | None:
+def _describe_cause(error: Exception) -> str | None:
     code, text = _primary_code(error), str(getattr(error, "orig", error))
-    if code == sqlite3.SQLITE_ERROR and any(sign in text for sign in _CHANGED_TABLES):
+    if code == sqlite3.SQLITE_ERROR and any(phrase in text for phrase in _SCHEMA_ERROR_TEXTS):
         return f"does not have the tables that this release expects ({text})"
-    return _CAUSES.get(code)
+    return _ENVIRONMENT_ERRORS.get(code)
 
 
-def _path_of(target: str | Path) -> Path:
+def _parse_target(target: str | Path) -> Path:
     if isinstance(target, str) and "://" in target:
         scheme, _, rest = target.partition("://")
         if scheme != "sqlite":

@@ -17,21 +17,23 @@ if TYPE_CHECKING:
     from trunkline_common.database import Database
     from trunkline_common.search.index import KeywordIndex
 
-_BATCH = 2000
+_BATCH_ROWS = 2000
 
 
 def copy_command(
     name: str, package: str, index: "Callable[[], KeywordIndex] | None" = None
 ) -> Callable[..., None]:
-    """`package` is the file of a module that has the store's `migrations` beside it."""
+    """Build a server's `copy` command. `package` is a file beside its `migrations` folder."""
 
     def copy(
         source: Annotated[str, typer.Argument(help="A SQLite file, or a postgresql:// URL.")],
-        target: Annotated[str, typer.Argument(help="Another, which must be empty.")],
+        target: Annotated[
+            str, typer.Argument(help="The same for the new store. It must be empty.")
+        ],
     ) -> None:
-        """Copy the store, while it is in use: to move it, back it up or restore it."""
+        """Copy the store, to move it, back it up or restore it. It can stay in use."""
         migrations = Path(package).with_name("migrations")
-        rows = copy_store(source, target, name, migrations, index and index())
+        rows = copy_store(source, target, name, migrations, index() if index else None)
         print(f"Copied {rows:,} rows.", file=sys.stderr)
 
     return copy
@@ -44,61 +46,61 @@ def copy_store(
     migrations: Path,
     index: "KeywordIndex | None",
 ) -> int:
-    """One consistent view of the source, all or nothing. Returns the number of rows."""
+    """Copy one snapshot of the source in one transaction. Return the number of rows."""
     import sqlalchemy as sa
 
     from trunkline_common.database import Database
 
-    # Path's own methods raise for a closed folder, and for an unknown ~user.
+    # Path's own methods raise for a folder without permission, and for an unknown ~user.
     if "://" not in str(source) and not os.path.isfile(os.path.expanduser(source)):  # noqa: PTH111, PTH113
         raise UsageError(f"There is no store at {source}, or this user may not read it.")
     with (
-        closing(Database.open(source, name=name, migrations=migrations, create=False)) as old,
-        closing(Database.open(target, name=name, migrations=migrations)) as new,
-        old.read() as reading,
-        new.write() as writing,
+        closing(Database.open(source, name=name, migrations=migrations, create=False)) as source_db,
+        closing(Database.open(target, name=name, migrations=migrations)) as target_db,
+        source_db.read() as source_conn,
+        target_db.write() as target_conn,
     ):
-        with old.explaining_errors():
-            theirs = _tables(reading, name, index)
-        ours = _tables(writing, name, index)
-        if missing := ", ".join(sorted(ours.keys() - theirs.keys())):
-            raise Failure(Code.UNAVAILABLE, f"The source has lost its tables {missing}.")
+        with source_db.translate_errors():
+            source_tables = _data_tables(source_conn, name, index)
+        target_tables = _data_tables(target_conn, name, index)
+        if missing := ", ".join(sorted(target_tables.keys() - source_tables.keys())):
+            raise Failure(Code.UNAVAILABLE, f"These tables are missing from the source: {missing}.")
         if any(
-            writing.execute(sa.select(1).select_from(t).limit(1)).first() for t in ours.values()
+            target_conn.execute(sa.select(1).select_from(t).limit(1)).first()
+            for t in target_tables.values()
         ):
             raise UsageError(f"The target already holds {name} data. Nothing was copied.")
         count = 0
-        for table in ours.values():
-            for batch in _batches(old, reading, theirs[table.name]):
-                writing.execute(table.insert(), batch)
+        for table in target_tables.values():
+            for batch in _read_batches(source_db, source_conn, source_tables[table.name]):
+                target_conn.execute(table.insert(), batch)
                 count += len(batch)
-            _continue_numbering(writing, table)
+            _advance_sequence(target_conn, table)
         if index:
-            index.copy(reading, writing)
+            index.copy(source_conn, target_conn)
     return count
 
 
-def _batches(
+def _read_batches(
     source: "Database", conn: "sa.Connection", table: "sa.Table"
 ) -> Iterator[list[dict[str, Any]]]:
     query = table.select().order_by(*table.primary_key)
-    with source.explaining_errors():
-        rows = conn.execute(query, execution_options={"yield_per": _BATCH})
-        for batch in rows.mappings().partitions(_BATCH):
+    with source.translate_errors():
+        rows = conn.execute(query, execution_options={"yield_per": _BATCH_ROWS})
+        for batch in rows.mappings().partitions(_BATCH_ROWS):
             yield [dict(row) for row in batch]
 
 
-def _tables(
+def _data_tables(
     conn: "sa.Connection", name: str, index: "KeywordIndex | None"
 ) -> "dict[str, sa.Table]":
-    """In an order that their foreign keys allow. The index and the vectors have other forms."""
+    """Return the tables in foreign key order, without those that differ by backend."""
     import sqlalchemy as sa
 
     def is_data(table: str, _: object) -> bool:
-        derived = table.endswith(("_version", "_vectors")) or (
-            index and table.startswith(index.name)
-        )
-        return table.startswith(f"{name}_") and not derived
+        if index and table.startswith(index.name):
+            return False
+        return table.startswith(f"{name}_") and not table.endswith(("_version", "_vectors"))
 
     metadata = sa.MetaData()
     metadata.reflect(conn, only=is_data)
@@ -109,7 +111,7 @@ def _tables(
     return {table.name: table for table in metadata.sorted_tables}
 
 
-def _continue_numbering(conn: "sa.Connection", table: "sa.Table") -> None:
+def _advance_sequence(conn: "sa.Connection", table: "sa.Table") -> None:
     import sqlalchemy as sa
 
     if conn.dialect.name == "postgresql" and (column := table.autoincrement_column) is not None:

@@ -9,5 +9,5 @@ _UNPRINTABLE = re.compile(
 
 
 def printable(text: str) -> str:
-    """`text` with control characters spelled out as escapes. Newlines and tabs stay."""
+    """Return `text` with control characters written as escapes. Newlines and tabs stay."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

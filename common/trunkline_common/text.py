@@ -1,4 +1,4 @@
-"""Opening a text file in whatever encoding it was saved."""
+"""Opening a text file, and detecting its encoding."""
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
@@ -9,21 +9,21 @@ from typing import BinaryIO, TextIO
 
 from trunkline_common.errors import TrunklineError, UsageError
 
-# A table may hold only a few names beyond ASCII. With more to choose from, Chinese names pass for
-# Korean and Western ones for Polish.
+# A table may hold only a few non-ASCII names. With more encodings to choose from, Chinese names are
+# detected as Korean, and Western European names as Polish.
 ENCODINGS = (
     *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("gb18030", "cp932", "cp1252", "cp1251"),
 )
-# They tie with cp1252 on a word such as "naïve", but their own words have no ASCII letters.
+# These score the same as cp1252 on a word such as "naïve". Their own words have no ASCII letters.
 _OTHER_ALPHABETS = ("cp1251", "koi8-r", "koi8-u", "cp874", "cp1253", "cp1255", "cp1256")
 BLOCK_BYTES = 64 * 1024
 _ASCII = bytes(range(128))
 _SPACE = re.compile(rb"[\x00-\x20]+")
 
 
-def encoding_of(blocks: Iterable[bytes], among: Sequence[str] = ENCODINGS) -> str | None:
-    """The codec of a file that is given as its `blocks_of`. None for binary data."""
+def detect_encoding(blocks: Iterable[bytes], among: Sequence[str] = ENCODINGS) -> str | None:
+    """Return the codec of a file, given the output of `read_blocks`. None for binary data."""
     import chardet
 
     if not re.search(rb"[\x80-\xff]{2}", sample := _sample(blocks)):
@@ -31,18 +31,19 @@ def encoding_of(blocks: Iterable[bytes], among: Sequence[str] = ENCODINGS) -> st
     return chardet.detect(sample, include_encodings=among, compat_names=False)["encoding"]
 
 
-def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
+def read_blocks(stream: BinaryIO) -> Iterator[bytes]:
+    """Yield blocks that end at a line end where possible, so that no character is split."""
     while block := stream.read(BLOCK_BYTES):
         yield block + stream.readline(BLOCK_BYTES)
 
 
 @contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Generator[TextIO]:
-    """The file as a stream of text, with its line ends as they are and no byte-order mark."""
+    """Open the file as text. Line ends are unchanged, and a byte-order mark is skipped."""
     try:
         if not encoding:
             with path.open("rb") as file:
-                encoding = encoding_of(blocks_of(file))
+                encoding = detect_encoding(read_blocks(file))
         if encoding is None:
             raise TrunklineError(f"{path} is not text. If it is, name its --encoding.")
         stream = path.open(encoding=encoding, newline="")
@@ -63,7 +64,7 @@ def open_text(path: Path, encoding: str | None = None) -> Generator[TextIO]:
 
 
 def _sample(blocks: Iterable[bytes]) -> bytes:
-    """The first words beyond ASCII, each once. In the whole text, English would outvote them."""
+    """Return the first distinct non-ASCII words. In the whole text, English would dominate."""
     words = b""
     for number, block in enumerate(blocks):
         if number == 0 and (b"\0" in block or block.startswith((BOM_UTF16_LE, BOM_UTF16_BE))):
@@ -72,10 +73,10 @@ def _sample(blocks: Iterable[bytes]) -> bytes:
             words += b"".join(b" " + word for word in _SPACE.split(block) if not word.isascii())
         if len(words) >= BLOCK_BYTES:
             break
-    # One torn character, or a few lines from another program, would make chardet rule out UTF-8.
+    # One truncated character, or a few lines from another program, would make chardet reject UTF-8.
     text = words.decode(errors="replace")
     if len(re.findall("[^\0-\x7f\ufffd]", text)) > 2 * text.count("\ufffd"):
         words = text.encode()
     distinct = {word.translate(None, _ASCII): word for word in words.split(b" ")}
-    # The leading space stays, or a first word such as BM01 would be a bitmap's signature.
+    # Keep the leading space, or a first word such as BM01 would be taken for a bitmap's signature.
     return b" ".join(distinct.values())

@@ -3,23 +3,23 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-_RAISED = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
+_SUPERSCRIPTS = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 
 
 def raised(text: str) -> str:
-    """Superscript digits stay raised, or 10⁶ would read as 106."""
-    return text.translate(_RAISED)
+    """Write digits and signs as superscripts, so that 10⁶ does not become 106."""
+    return text.translate(_SUPERSCRIPTS)
 
 
 def struck(text: str) -> str:
-    """Text with a line through it, marked as in Markdown."""
+    """Mark text as struck out, as Markdown does."""
     return text.replace(text.strip(), f"~~{text.strip()}~~", 1) if text.strip() else text
 
 
-def joined_with_strikes(pieces: Iterable[tuple[str, bool]]) -> str:
-    """Each piece says whether it is struck out. Adjacent ones that are share one mark."""
+def join_with_strikethrough(pieces: Iterable[tuple[str, bool]]) -> str:
+    """Join (text, is_struck) pairs. Adjacent struck-out pieces share one pair of markers."""
     parts: list[str] = []
-    for is_struck, alike in groupby(pieces, key=lambda piece: piece[1]):
-        text = "".join(each for each, _ in alike)
+    for is_struck, group in groupby(pieces, key=lambda piece: piece[1]):
+        text = "".join(each for each, _ in group)
         parts.append(struck(text) if is_struck else text)
     return "".join(parts)

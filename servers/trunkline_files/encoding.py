@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trunkline_common.errors import Code, Failure
-from trunkline_common.text import BLOCK_BYTES, blocks_of, encoding_of
+from trunkline_common.text import BLOCK_BYTES, detect_encoding, read_blocks
 from trunkline_files import limits
 from trunkline_files.names import shown
 
@@ -49,8 +49,8 @@ class Encoding:
 def detect(file: BinaryIO, named: str | None = None) -> Encoding | None:
     """The encoding of an open file. None if it is binary."""
     file.seek(0)
-    blocks = islice(blocks_of(file), limits.MAX_SCANNED_BYTES // BLOCK_BYTES)
-    if not (codec := codec_named(named) if named else encoding_of(blocks, _GUESSED)):
+    blocks = islice(read_blocks(file), limits.MAX_SCANNED_BYTES // BLOCK_BYTES)
+    if not (codec := codec_named(named) if named else detect_encoding(blocks, _GUESSED)):
         return None
     file.seek(0)
     start, orders = file.read(4), _BYTE_ORDERS.get(codec, (codec,))

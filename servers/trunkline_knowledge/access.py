@@ -18,7 +18,7 @@ class Access:
     @classmethod
     def of(cls, conn: sa.Connection, caller: Caller, only: str | None = None) -> Self:
         rows = conn.execute(collections.select().order_by(collections.c.name)).all()
-        names: list[str] = [row.name for row in rows if caller.may(row.scope)]
+        names: list[str] = [row.name for row in rows if caller.has_scope(row.scope)]
         if only:
             listed = ", ".join(names) or "none"
             if not (names := [name for name in names if name.casefold() == only.casefold()]):

@@ -54,7 +54,7 @@ class Finder:
         depth = max(limit, feedback.DEPTH)
         ranking = self._engine.search(conn, queries, within=within, limit=depth, glossary=glossary)
         best = _reranked(conn, ranking.matches, queries)[:limit]
-        synonyms = {query: glossary.additions(query) for query in queries}
+        synonyms = {query: glossary.synonyms_in(query) for query in queries}
         confident = any(
             is_close(query, synonyms[query], candidate.terms, ranking.cosine)
             for candidate in best[:_JUDGED]

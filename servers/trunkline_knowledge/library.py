@@ -138,7 +138,7 @@ def _is_at_hand(embeddings: Embeddings) -> bool:
     try:
         return (
             isinstance(embeddings, EmbeddingsEndpoint)
-            or model_files.on_disk(embeddings) is not None
+            or model_files.find_local(embeddings) is not None
         )
-    except (model_files.NoModel, ValueError):
+    except (model_files.ModelError, ValueError):
         return False

@@ -30,7 +30,7 @@ def service():
 def model():
     embedder = Embedder(DEFAULT_MODEL)
     embedder.load()
-    if model_files.on_disk(DEFAULT_MODEL) is None:
+    if model_files.find_local(DEFAULT_MODEL) is None:
         pytest.skip("The default model cannot be downloaded here.")
     return embedder
 
@@ -55,17 +55,17 @@ def test_a_cached_model_loads_without_the_hub(model, monkeypatch):
 
 
 def test_a_folder_is_used_with_the_pooling_and_prefixes_that_it_states(model, tmp_path):
-    source = model_files.on_disk(DEFAULT_MODEL)
-    (tmp_path / "model.onnx").symlink_to(model_files.graph_in(source))
+    source = model_files.find_local(DEFAULT_MODEL)
+    (tmp_path / "model.onnx").symlink_to(model_files.find_graph(source))
     (tmp_path / "tokenizer.json").symlink_to(source / "tokenizer.json")
     prompts = {"prompts": {"query": "query: ", "passage": "passage: "}}
-    (tmp_path / model_files.PROMPTS).write_text(json.dumps(prompts))
+    (tmp_path / model_files.PROMPTS_CONFIG).write_text(json.dumps(prompts))
     with loaded(tmp_path) as prefixed:
         assert prefixed.query("car") == pytest.approx(model.query("query: car"))
         [mean] = prefixed.documents(["car"])
         assert mean == pytest.approx(model.query("passage: car"), abs=1e-3)
     (tmp_path / "1_Pooling").mkdir()
-    (tmp_path / model_files.POOLING).write_text('{"pooling_mode_cls_token": true}')
+    (tmp_path / model_files.POOLING_CONFIG).write_text('{"pooling_mode_cls_token": true}')
     with loaded(str(tmp_path)) as first_token:
         assert first_token.documents(["car"])[0] @ mean < 0.9
 

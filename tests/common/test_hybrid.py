@@ -97,7 +97,7 @@ def test_the_vector_of_a_deleted_or_changed_document_finds_nothing(shelf, text):
 
 @pytest.mark.parametrize("first", [5, 2100])
 def test_wide_and_narrow_filters_both_yield_the_best_that_is_permitted(shelf, monkeypatch, first):
-    monkeypatch.setattr("trunkline_common.search.index.FEW", 100)
+    monkeypatch.setattr("trunkline_common.search.index.MAX_LISTED_IDS", 100)
     shelf.write(dict.fromkeys(range(1000, 2100), "car") | {2100: "car wash", 2101: "tea"})
     shelf.search.catch_up()
     within = sa.select(notes.c.id).where(notes.c.id >= first, notes.c.id != 2099)
@@ -133,8 +133,8 @@ def test_each_phrasing_and_ranker_explains_its_share(shelf):
 def test_the_glossary_bridges_two_names_in_both_directions(shelf):
     glossary = Glossary({"数据权限": ["RBAC"], "purchase order": ["PO"]})
     assert shelf.ids("怎么配置数据权限", glossary=glossary) == [3]
-    assert glossary.additions("rbac for Purchase-Orders") == ["数据权限", "PO"]
-    assert glossary.additions("order a purchase report 权限") == []
+    assert glossary.synonyms_in("rbac for Purchase-Orders") == ["数据权限", "PO"]
+    assert glossary.synonyms_in("order a purchase report 权限") == []
 
 
 def test_rank_fusion_adds_reciprocal_ranks():

@@ -85,7 +85,7 @@ def test_a_replaced_document_is_found_by_its_new_words_only(conn):
 
 
 def test_pages_cover_every_match_once_past_the_shortlist(conn, monkeypatch):
-    monkeypatch.setattr(index, "SHORTLIST", 6)
+    monkeypatch.setattr(index, "SHORTLIST_SIZE", 6)
     bodies = ["rare"] * 2 + ["disk full"] * 3 + ["disk"] * 10 + ["full"] * 10
     INDEX.put(conn, {100 + n: {"body": body} for n, body in enumerate(bodies)})
     paged = [id for at in range(0, 28, 4) for id in ids(conn, "rare disk full", 4, offset=at)]

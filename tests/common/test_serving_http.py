@@ -9,7 +9,7 @@ from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 from trunkline_common.server_kit.http import MAX_REQUEST_BYTES, http_app, serve_http
 from trunkline_common.server_kit.service import Service
-from trunkline_common.server_kit.tokens import Tokens
+from trunkline_common.server_kit.tokens import TokenFile
 
 TOKENS = """
 reader: {token: t-reader, scopes: ["notes:read", "other:write"]}
@@ -186,7 +186,7 @@ def test_a_bad_token_file_is_explained_without_showing_a_token(tmp_path, text, c
     path = tmp_path / "tokens.yaml"
     path.write_text(text)
     with pytest.raises(UsageError, match=cause) as raised:
-        Tokens(path, "notes")
+        TokenFile(path, "notes")
     assert "s3cret" not in str(raised.value).replace(str(path), "")
 
 

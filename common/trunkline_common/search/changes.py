@@ -1,4 +1,4 @@
-"""Which documents of a stored collection changed, in order, so that vectors can follow."""
+"""The order in which stored documents changed, which is used to keep their vectors current."""
 
 from collections.abc import Collection
 
@@ -8,10 +8,13 @@ from trunkline_common.search.fts5 import Ids
 
 
 class ChangeLog:
-    """One row for each document, with the serial of its last change. Cheap to import and write."""
+    """A table with one row for each document, and the serial number of its last change.
+
+    Importing and writing it needs neither numpy nor a model.
+    """
 
     def __init__(self, name: str) -> None:
-        """`name` is the table's."""
+        """`name` is the name of the table."""
         self.name = name
         self._table = sa.Table(
             name,
@@ -22,19 +25,19 @@ class ChangeLog:
         )
 
     def create(self, conn: sa.Connection, existing: Ids | None = None) -> None:
-        """For a store's migration. `existing` selects the documents that it already has."""
+        """Create the table in a migration. `existing` selects the documents already stored."""
         self._table.create(conn)
         if existing is not None:
             conn.execute(self._table.insert().from_select(["id"], existing))
 
     def note(self, conn: sa.Connection, ids: Collection[int]) -> None:
-        """Call this in the transaction that adds, changes or deletes these documents."""
+        """Record a change. Call it in the transaction that adds, edits or deletes them."""
         if rows := [{"id": id} for id in dict.fromkeys(ids)]:
             conn.execute(self._table.delete().where(self._table.c.id == sa.bindparam("id")), rows)
             conn.execute(self._table.insert(), rows)
 
     def after(self, conn: sa.Connection, serial: int, limit: int) -> dict[int, int]:
-        """The next changes, as serials by id."""
+        """Return the next changes after `serial`, as a serial for each document id."""
         log = self._table.c
         later = sa.select(log.id, log.serial).where(log.serial > serial).order_by(log.serial)
         return {row.id: row.serial for row in conn.execute(later.limit(limit))}

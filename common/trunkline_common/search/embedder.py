@@ -1,4 +1,4 @@
-"""Text as vectors of length 1, so that a dot product is a cosine."""
+"""Turning text into vectors. They have length 1, so a dot product is a cosine."""
 
 import logging
 import threading
@@ -13,9 +13,9 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from trunkline_common.search import model_files
-from trunkline_common.search.model_files import NoModel, Throttled
+from trunkline_common.search.model_files import ModelError, RateLimitError
 from trunkline_common.search.settings import OFF, Embeddings, EmbeddingsEndpoint
-from trunkline_common.search.vector_cache import Vector, VectorCache, rounded
+from trunkline_common.search.vector_cache import Vector, VectorCache, round_as_stored
 from trunkline_common.terminal import printable
 
 logger = logging.getLogger(__name__)
@@ -26,12 +26,15 @@ MAX_CHARS = 2000
 """Only the start of a text is embedded."""
 
 SHORT_WAIT_SECONDS, LONG_WAIT_SECONDS = 5, 70
-"""For a busy endpoint: while a person waits, and otherwise. Most quotas are by the minute."""
-MAX_REST_SECONDS = 900
+"""How long to wait for a busy endpoint: while a user waits, and in the background.
 
-_BATCH = 32
+Most quotas are counted by the minute.
+"""
+MAX_BACKOFF_SECONDS = 900
+
+_BATCH_SIZE = 32
 _REST_SECONDS = 30
-_UNRELATED = (
+_UNRELATED_TEXTS = (
     "Simmer the onions until they are soft.",
     "The court dismissed the appeal.",
     "Replace the bicycle's rear tyre.",
@@ -41,6 +44,8 @@ _UNRELATED = (
 
 
 class _Model(Protocol):
+    """The interface of a local model and of a remote one."""
+
     identity: str
 
     def reads(self, text: str) -> bool: ...
@@ -49,142 +54,147 @@ class _Model(Protocol):
 
 
 class Embedder:
-    """Safe to share between threads. Making one costs nothing: `load` does the work.
+    """An embedding model with a cache. It is thread-safe, and does no work until `load`.
 
-    A model that is missing or fails raises nothing. One warning is logged, the methods return
+    If the model is missing or fails, nothing is raised. One warning is logged, the methods return
     None, and the caller searches by keywords.
     """
 
     def __init__(self, setting: Embeddings) -> None:
         self._setting = setting
         self._loaded: tuple[_Model, VectorCache] | None = None
-        self._loading = threading.Lock()
+        self._load_lock = threading.Lock()
         self._closed = threading.Event()
-        self._release: Callable[[], None] = lambda: None
-        self._tried = setting == OFF
-        self._warned = False
+        self._close_model: Callable[[], None] = lambda: None
+        self._has_tried_loading = setting == OFF
+        self._has_warned = False
         self._refused: set[str] = set()
-        self._resting_until = 0.0
-        self._size: int | None = None
-        self._unrelated: float | None = None
+        self._backoff_until = 0.0
+        self._dimensions: int | None = None
+        self._baseline_cosine: float | None = None
 
     def load(self) -> bool:
-        """Whether there is a model. The first call blocks, and downloads it if it is not cached."""
-        with self._loading:
-            if not self._tried:
-                self._tried = True
-                if model := self._attempt(self._open):
+        """Return whether there is a model. The first call blocks, and may download it."""
+        with self._load_lock:
+            if not self._has_tried_loading:
+                self._has_tried_loading = True
+                if model := self._run_in_thread(self._open_model):
                     self._loaded = model, VectorCache(model.identity)
         return self._loaded is not None
 
     @property
     def identity(self) -> str:
-        """Of the loaded model: equal for two that give the same vectors."""
+        """A key for the loaded model. Models with the same key give the same vectors."""
         return self._loaded[0].identity if self._loaded else ""
 
     def reads(self, text: str) -> bool:
-        """False before `load`, and for a script the model does not know, such as Chinese."""
-        start = _start(text)
+        """Whether the model supports the text's script, such as Chinese. False before `load`."""
+        start = _truncate(text)
         return bool(self._loaded and start and self._loaded[0].reads(start))
 
     @property
     def is_resting(self) -> bool:
-        """Whether the model failed a moment ago, and is not asked for now."""
-        return time.monotonic() < self._resting_until
+        """Whether the model failed a moment ago, so that requests to it are paused."""
+        return time.monotonic() < self._backoff_until
 
     def query(self, text: str) -> Vector | None:
-        """None if the model is not loaded, cannot read the text, or failed a moment ago."""
+        """Embed a query. None if the model is not loaded, is paused or cannot read the text."""
         if not (self._loaded and self.reads(text)) or self.is_resting:
             return None
         try:
-            vector = self._loaded[0].query(_start(text))
-            return None if vector is None else self._unit(vector)
+            vector = self._loaded[0].query(_truncate(text))
+            return None if vector is None else self._normalize(vector)
         except Exception as error:
-            self._fail(error)
+            self._record_failure(error)
             return None
 
     def documents(
         self, texts: Sequence[str], wait_seconds: float = SHORT_WAIT_SECONDS
     ) -> list[Vector | None] | None:
-        """A vector for each text, cached by content, or None for one that is unreadable or refused.
+        """Return a vector for each text, or None for a text that is unreadable or refused.
 
-        The whole answer is None if there is no model, it failed, or `close` was called. What was
-        done until then is in the cache. `wait_seconds` bounds the pauses for each request.
+        The whole result is None if there is no model, it failed, or `close` was called. Vectors are
+        cached by content, so those made before that are kept. `wait_seconds` limits the pauses for
+        each request.
         """
         if not self._loaded or self.is_resting:
             return None
         model, cache = self._loaded
-        starts = [_start(text) for text in texts]
-        readable = [start for start in dict.fromkeys(starts) if start and model.reads(start)]
+        truncated = [_truncate(text) for text in texts]
+        readable = [start for start in dict.fromkeys(truncated) if start and model.reads(start)]
         known = cache.get(readable)
         missing = [start for start in readable if start not in known and start not in self._refused]
-        for at in range(0, len(missing), _BATCH):
-            batch = missing[at : at + _BATCH]
-            fresh = self._attempt(partial(self._embed, model, cache, batch, wait_seconds))
-            if fresh is None:
+        for at in range(0, len(missing), _BATCH_SIZE):
+            batch = missing[at : at + _BATCH_SIZE]
+            embedded = self._run_in_thread(partial(self._embed, model, cache, batch, wait_seconds))
+            if embedded is None:
                 return None
-            known |= fresh
-        if known and self._size is None:
-            self._size = len(next(iter(known.values())))
-        return [known.get(start) for start in starts]
+            known |= embedded
+        if known and self._dimensions is None:
+            self._dimensions = len(next(iter(known.values())))
+        return [known.get(start) for start in truncated]
 
-    def cached(self, texts: Sequence[str]) -> list[Vector | None]:
-        """The vectors that were made earlier. The model is not asked."""
-        starts = [_start(text) for text in texts]
-        known = self._loaded[1].get(starts) if self._loaded else {}
-        return [known.get(start) for start in starts]
+    def cached_vectors(self, texts: Sequence[str]) -> list[Vector | None]:
+        """Return the vectors that are in the cache, without calling the model."""
+        truncated = [_truncate(text) for text in texts]
+        known = self._loaded[1].get(truncated) if self._loaded else {}
+        return [known.get(start) for start in truncated]
 
     def calibrate(self, wait_seconds: float = SHORT_WAIT_SECONDS) -> None:
-        """Learn, once, what cosine the model gives texts that have nothing in common."""
-        if self._unrelated is None:
-            rows = self.documents(_UNRELATED, wait_seconds) or ()
+        """Measure, once, the cosine that the model gives to unrelated texts."""
+        if self._baseline_cosine is None:
+            rows = self.documents(_UNRELATED_TEXTS, wait_seconds) or ()
             vectors = [row for row in rows if row is not None]
             if pairs := [float(a @ b) for a, b in combinations(vectors, 2)]:
-                self._unrelated = min(max(median(pairs), 0), 0.95)
+                self._baseline_cosine = min(max(median(pairs), 0), 0.95)
 
     def closeness(self, cosine: float) -> float:
-        """After `calibrate`: 0 for unrelated texts, 1 for the same. Some models start at 0.7."""
-        return (cosine - (self._unrelated or 0)) / (1 - (self._unrelated or 0))
+        """Rescale a cosine so that unrelated texts get 0 and equal texts get 1.
+
+        Call `calibrate` first. Some models give unrelated texts a cosine of 0.7.
+        """
+        baseline = self._baseline_cosine or 0
+        return (cosine - baseline) / (1 - baseline)
 
     def close(self) -> None:
-        """Makes a running `load` or `documents` return soon."""
+        """Make a running `load` or `documents` return soon."""
         self._closed.set()
-        self._release()
+        self._close_model()
 
     @property
     def closed(self) -> bool:
         return self._closed.is_set()
 
-    def _open(self) -> _Model:
+    def _open_model(self) -> _Model:
         if isinstance(self._setting, EmbeddingsEndpoint):
             from trunkline_common.search.remote_model import RemoteModel
 
             remote = RemoteModel(self._setting)
-            self._release = remote.close
+            self._close_model = remote.close
             return remote
         from trunkline_common.search.onnx_model import OnnxModel
 
-        folder = model_files.on_disk(self._setting) or model_files.download(str(self._setting))
+        folder = model_files.find_local(self._setting) or model_files.download(str(self._setting))
         return OnnxModel(folder)
 
     def _embed(
         self, model: _Model, cache: VectorCache, texts: Sequence[str], wait_seconds: float
     ) -> dict[str, Vector]:
-        fresh: dict[str, Vector] = {}
+        embedded: dict[str, Vector] = {}
         try:
             for text, vector in zip(texts, model.documents(texts, wait_seconds), strict=True):
                 if vector is not None:
-                    fresh[text] = rounded(self._unit(vector))
+                    embedded[text] = round_as_stored(self._normalize(vector))
                     continue
                 if not self._refused:
                     logger.warning("The endpoint refuses some texts. Only keywords find those.")
                 self._refused.add(text)
         finally:
-            cache.put(fresh)
-        return fresh
+            cache.put(embedded)
+        return embedded
 
-    def _attempt(self, work: Callable[[], T]) -> T | None:
-        """A download or a request cannot be interrupted, so it gets a thread that may be left."""
+    def _run_in_thread(self, work: Callable[[], T]) -> T | None:
+        """A download or a request cannot be interrupted, so `close` abandons its thread."""
         outcome: Future[T] = Future()
 
         def run() -> None:
@@ -203,21 +213,23 @@ class Embedder:
                 worker.join(2)
                 return None
         if error := outcome.exception():
-            self._fail(error)
+            self._record_failure(error)
             return None
         return outcome.result()
 
-    def _unit(self, vector: Vector) -> Vector:
-        self._size = self._size or len(vector)
-        if len(vector) != self._size:
-            raise NoModel(f"its vectors changed size, from {self._size} to {len(vector)}")
+    def _normalize(self, vector: Vector) -> Vector:
+        self._dimensions = self._dimensions or len(vector)
+        if len(vector) != self._dimensions:
+            raise ModelError(f"its vectors changed size, from {self._dimensions} to {len(vector)}")
         return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
 
-    def _fail(self, error: BaseException) -> None:
-        asked = error.seconds if isinstance(error, Throttled) else None
-        self._resting_until = time.monotonic() + min(asked or _REST_SECONDS, MAX_REST_SECONDS)
-        if not self._warned and not self.closed:
-            self._warned = True
+    def _record_failure(self, error: BaseException) -> None:
+        retry_after = error.seconds if isinstance(error, RateLimitError) else None
+        self._backoff_until = time.monotonic() + min(
+            retry_after or _REST_SECONDS, MAX_BACKOFF_SECONDS
+        )
+        if not self._has_warned and not self.closed:
+            self._has_warned = True
             name = (
                 self._setting.model
                 if isinstance(self._setting, EmbeddingsEndpoint)
@@ -228,6 +240,6 @@ class Embedder:
             logger.warning("%s", printable(message))
 
 
-def _start(text: str) -> str:
-    """Half a surrogate pair, which JSON can carry, would stop a tokenizer."""
+def _truncate(text: str) -> str:
+    """Also replace lone surrogates, which JSON can contain and a tokenizer rejects."""
     return text.strip()[:MAX_CHARS].encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""All of the index's SQL that only SQLite understands."""
+"""The keyword index in SQLite, which uses FTS5."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,31 +8,32 @@ import sqlalchemy as sa
 from trunkline_common.search.words import JOINERS
 
 Ids = sa.Select[int]
+"""A query that selects document ids."""
 
 
-def count(conn: sa.Connection, ids: Ids, at_most: int | None) -> int:
+def count_ids(conn: sa.Connection, ids: Ids, at_most: int | None) -> int:
     counted = ids if at_most is None else ids.limit(at_most)
     return conn.execute(sa.select(sa.func.count()).select_from(counted.subquery())).scalar_one()
 
 
 @dataclass(frozen=True, slots=True)
-class Wanted:
-    """The documents that hold one term of `some`, or else every term of `every`.
+class TermQuery:
+    """A match for documents that contain one term of `any_of`, or every term of `all_of`.
 
-    A term with spaces is a phrase: its words, side by side.
+    A term with spaces is a phrase: its words must be adjacent and in order.
     """
 
-    some: Sequence[str]
-    every: Sequence[str] = ()
+    any_of: Sequence[str]
+    all_of: Sequence[str] = ()
 
     def expression(self) -> str:
-        choices = [f'"{term}"' for term in self.some]
-        if self.every:
-            choices.append("(" + " AND ".join(f'"{term}"' for term in self.every) + ")")
+        choices = [f'"{term}"' for term in self.any_of]
+        if self.all_of:
+            choices.append("(" + " AND ".join(f'"{term}"' for term in self.all_of) + ")")
         return " OR ".join(choices)
 
 
-class TermTable:
+class Fts5Table:
     """An FTS5 table of text that is already analysed: its tokenizer only splits at spaces.
 
     It keeps the terms it was given, so a document can be removed even after the analyser changed.
@@ -61,17 +62,17 @@ class TermTable:
     def frequencies(
         self, conn: sa.Connection, terms: Sequence[str], at_most: int
     ) -> dict[str, int]:
-        """How many documents hold each term. Counting stops at `at_most`."""
-        counting = f"SELECT count(*) FROM (SELECT 1 FROM {self._name}(?) LIMIT ?)"
-        return {t: conn.exec_driver_sql(counting, (f'"{t}"', at_most)).scalar_one() for t in terms}
+        """Count the documents that contain each term. Counting stops at `at_most`."""
+        sql = f"SELECT count(*) FROM (SELECT 1 FROM {self._name}(?) LIMIT ?)"
+        return {t: conn.exec_driver_sql(sql, (f'"{t}"', at_most)).scalar_one() for t in terms}
 
     def count(
-        self, conn: sa.Connection, wanted: Wanted, within: Ids | None, at_most: int | None = None
+        self, conn: sa.Connection, query: TermQuery, within: Ids | None, at_most: int | None = None
     ) -> int:
-        return count(conn, self._matching(wanted, within), at_most)
+        return count_ids(conn, self._matching(query, within), at_most)
 
-    def one_by_one(self, ids: Ids) -> Ids:
-        """The same filter, asked for each match instead of being listed first."""
+    def as_row_filter(self, ids: Ids) -> Ids:
+        """Rewrite a filter so that it is tested for each match, and not listed in advance."""
         column = ids.subquery().c[0]
         return sa.select(column).where(column == sa.literal_column(f"{self._name}.rowid"))
 
@@ -82,16 +83,16 @@ class TermTable:
         within: Ids | None,
         limit: int,
         *,
-        among: Wanted | None = None,
-        outside: Wanted | None = None,
+        among: TermQuery | None = None,
+        outside: TermQuery | None = None,
     ) -> list[tuple[int, float]]:
-        """The best ids with their BM25 scores; of equals, the newest first."""
-        matching = self._matching(Wanted(terms), None)
+        """Return the best ids with their BM25 scores. In a tie, the newest comes first."""
+        matching = self._matching(TermQuery(terms), None)
         if among:
             matching = matching.where(self._is_in(self._matching(among, None)))
         if outside:
             matching = matching.where(~self._is_in(self._matching(outside, None)))
-        # Last, because it may be the dearest test and SQLite keeps their order.
+        # This test comes last, because it may be the most expensive and SQLite keeps the order.
         if within is not None:
             matching = matching.where(self._is_in(within))
         cost = sa.func.bm25(sa.literal_column(self._name), *self._weights.values(), type_=sa.Float)
@@ -99,8 +100,8 @@ class TermTable:
         best = matching.add_columns(labelled).order_by(labelled, self._table.c.rowid.desc())
         return [(id, -float(cost)) for id, cost in conn.execute(best.limit(limit))]
 
-    def _matching(self, wanted: Wanted, within: Ids | None) -> Ids:
-        matches = sa.literal_column(self._name, sa.String).match(wanted.expression())
+    def _matching(self, query: TermQuery, within: Ids | None) -> Ids:
+        matches = sa.literal_column(self._name, sa.String).match(query.expression())
         ids = sa.select(self._table.c.rowid).select_from(self._table).where(matches).correlate(None)
         return ids if within is None else ids.where(self._is_in(within))
 

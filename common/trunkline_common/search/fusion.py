@@ -1,4 +1,4 @@
-"""Several rankers' scores for the same candidates, joined into one."""
+"""Combining several rankers' scores for the same candidates into one score."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,63 +24,66 @@ class RankerScores:
 
 @dataclass(frozen=True, slots=True)
 class Contribution:
-    """What one ranker gave one candidate. The `share`s of a candidate add up to its score."""
+    """One ranker's part in one candidate's score. A candidate's `share`s sum to its score."""
 
     ranker: str
     score: float | None
-    """The ranker's own: BM25, or a cosine. None if it could not read the candidate."""
+    """The ranker's raw score: BM25, or a cosine. None if it could not read the candidate."""
     rank: int | None
-    """From 1. None if it did not find the candidate."""
+    """The position, from 1. None if the ranker did not find the candidate."""
     share: float
 
 
 class FusedScores:
-    """`score` adds the rankers' standardised scores; `rrf` adds 1 / (60 + rank).
+    """The combined score of each candidate.
 
-    A candidate that a ranker could not read loses nothing by it: in that place it gets the mean
-    of its other votes, up to the best that the ranker gave.
+    The method `score` adds the rankers' standardised scores, and `rrf` adds 1 / (60 + rank). A
+    candidate that a ranker could not read is not penalised. It gets the mean of its other scores in
+    that place, limited to the best score that the ranker gave.
     """
 
-    def __init__(self, votes: Sequence[RankerScores], method: Fusion = "score") -> None:
-        """Give at least one vote. A ranker that cannot read the query should give none."""
-        self._votes = votes
-        scale = _reciprocal_ranks if method == "rrf" else standardised
-        scaled = np.stack([scale(vote.scores) for vote in votes])
-        if (unread := np.isnan(scaled)).any():
-            given = np.where(unread, 0, scaled)
-            others = given.sum(axis=0) / np.maximum((~unread).sum(axis=0), 1)
-            scaled = np.where(unread, np.minimum(others, given.max(axis=1)[:, None]), scaled)
-        self._shares = scaled * np.array([[vote.weight] for vote in votes], np.float32)
+    def __init__(self, rankers: Sequence[RankerScores], method: Fusion = "score") -> None:
+        """Pass at least one ranker. Leave out a ranker that cannot read the query."""
+        self._rankers = rankers
+        scale = _reciprocal_ranks if method == "rrf" else standardise
+        scaled = np.stack([scale(ranker.scores) for ranker in rankers])
+        if (is_missing := np.isnan(scaled)).any():
+            known = np.where(is_missing, 0, scaled)
+            mean_of_others = known.sum(axis=0) / np.maximum((~is_missing).sum(axis=0), 1)
+            scaled = np.where(
+                is_missing, np.minimum(mean_of_others, known.max(axis=1)[:, None]), scaled
+            )
+        self._shares = scaled * np.array([[ranker.weight] for ranker in rankers], np.float32)
         self.scores: Scores = self._shares.sum(axis=0)
 
     def explain(self, candidate: int) -> tuple[Contribution, ...]:
-        found: list[Contribution] = []
-        for vote, shares in zip(self._votes, self._shares, strict=True):
-            own = float(vote.scores[candidate])
-            rank = int((vote.scores > own).sum()) + 1 if own > 0 else None
-            score = None if np.isnan(own) else own
-            found.append(Contribution(vote.ranker, score, rank, float(shares[candidate])))
-        return tuple(found)
+        contributions: list[Contribution] = []
+        for ranker, shares in zip(self._rankers, self._shares, strict=True):
+            score_of_ranker = float(ranker.scores[candidate])
+            rank = int((ranker.scores > score_of_ranker).sum()) + 1 if score_of_ranker > 0 else None
+            score = None if np.isnan(score_of_ranker) else score_of_ranker
+            contributions.append(Contribution(ranker.ranker, score, rank, float(shares[candidate])))
+        return tuple(contributions)
 
 
 def best(scores: Scores, limit: int) -> NDArray[np.intp]:
-    """The places of the highest scores, best first; of equals, the earlier. Never a NaN's."""
-    places = np.flatnonzero(~np.isnan(scores))
-    if 0 < limit < len(places):
-        places = places[scores[places] >= np.partition(scores[places], -limit)[-limit]]
-    return places[np.argsort(-scores[places], kind="stable")][: max(limit, 0)]
+    """Return the indexes of the highest scores, best first, without NaNs. Ties keep order."""
+    indexes = np.flatnonzero(~np.isnan(scores))
+    if 0 < limit < len(indexes):
+        indexes = indexes[scores[indexes] >= np.partition(scores[indexes], -limit)[-limit]]
+    return indexes[np.argsort(-scores[indexes], kind="stable")][: max(limit, 0)]
 
 
-def standardised(scores: Scores) -> Scores:
-    read = scores[~np.isnan(scores)]
-    if not len(read):
+def standardise(scores: Scores) -> Scores:
+    known = scores[~np.isnan(scores)]
+    if not len(known):
         return scores
-    return (scores - read.mean()) / max(float(read.std()), 1e-6)
+    return (scores - known.mean()) / max(float(known.std()), 1e-6)
 
 
 def _reciprocal_ranks(scores: Scores) -> Scores:
-    found = scores > 0
-    descending = np.sort(-scores[found])
+    is_match = scores > 0
+    descending = np.sort(-scores[is_match])
     shares = np.where(np.isnan(scores), scores, np.float32(0))
-    shares[found] = 1 / (RRF_K + 1 + np.searchsorted(descending, -scores[found]))
+    shares[is_match] = 1 / (RRF_K + 1 + np.searchsorted(descending, -scores[is_match]))
     return shares

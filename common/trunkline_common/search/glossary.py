@@ -1,4 +1,4 @@
-"""An organisation's own words, which no model can know: 数据权限 means RBAC here."""
+"""Query expansion with an organisation's own terms, such as 数据权限 for RBAC."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,30 +6,36 @@ from trunkline_common.search import words
 
 
 class Glossary:
-    """A term and its other names all find each other, whatever their case or ending."""
+    """Groups of synonyms. Any name in a group finds the others, whatever its case or ending."""
 
     def __init__(self, entries: Mapping[str, Sequence[str]]) -> None:
-        self._by_first: dict[str, list[tuple[str, tuple[str, ...]]]] = {}
+        self._by_first_piece: dict[str, list[tuple[str, tuple[str, ...]]]] = {}
         for term, others in entries.items():
             names = (term, *others)
             for name in names:
                 if pieces := words.pieces(name):
-                    rest = tuple(other for other in names if other != name)
-                    self._by_first.setdefault(pieces[0], []).append((_spaced(pieces), rest))
+                    synonyms = tuple(other for other in names if other != name)
+                    self._by_first_piece.setdefault(pieces[0], []).append(
+                        (_as_phrase(pieces), synonyms)
+                    )
 
-    def additions(self, query: str) -> list[str]:
-        """The other names of each term that the query holds."""
-        if not self._by_first:
+    def synonyms_in(self, query: str) -> list[str]:
+        """Return the other names of each term that the query contains."""
+        if not self._by_first_piece:
             return []
         pieces = words.pieces(query)
-        asked = _spaced(pieces)
-        entries = (entry for at in dict.fromkeys(pieces) for entry in self._by_first.get(at, ()))
-        return list(dict.fromkeys(name for term, rest in entries if term in asked for name in rest))
+        phrase = _as_phrase(pieces)
+        found: list[str] = []
+        for piece in dict.fromkeys(pieces):
+            for term, synonyms in self._by_first_piece.get(piece, ()):
+                if term in phrase:
+                    found += synonyms
+        return list(dict.fromkeys(found))
 
     def expand(self, query: str) -> str:
-        """The query, followed by its additions."""
-        return " ".join([query, *self.additions(query)])
+        """Return the query, followed by the synonyms of its terms."""
+        return " ".join([query, *self.synonyms_in(query)])
 
 
-def _spaced(pieces: Sequence[str]) -> str:
+def _as_phrase(pieces: Sequence[str]) -> str:
     return f" {' '.join(pieces)} "

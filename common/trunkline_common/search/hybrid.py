@@ -36,49 +36,56 @@ from trunkline_common.search.embedder import LONG_WAIT_SECONDS, Embedder
 from trunkline_common.search.fts5 import Ids
 from trunkline_common.search.fusion import Contribution, FusedScores, RankerScores, Scores, best
 from trunkline_common.search.glossary import Glossary
-from trunkline_common.search.index import MAX_QUERY_CHARS, KeywordIndex
-from trunkline_common.search.pgvector import SharedVectors, shared_vectors
+from trunkline_common.search.index import MAX_QUERY_CHARS, Hits, KeywordIndex
+from trunkline_common.search.pgvector import SharedVectors, open_shared_vectors
 from trunkline_common.search.settings import Fusion
 from trunkline_common.search.vector_cache import Vector
-from trunkline_common.search.vector_table import Cosines, Numbers, VectorTable
+from trunkline_common.search.vector_table import Cosines, IntArray, VectorTable
 
 logger = logging.getLogger(__name__)
 
 Texts = Callable[[sa.Connection, Sequence[int]], Mapping[int, str]]
-"""Gives the text to embed for each id that still exists. Only about 200 words of it are read."""
+"""Returns the text to embed for each id that still exists. About 200 words of it are used."""
 
 KEYWORDS, MEANING = "keywords", "meaning"
 DEPTH = 100
-"""How many candidates each ranker brings, unless the limit is higher."""
+"""The number of candidates that each ranker returns, unless the limit is higher."""
 
-_BATCH = 256
+_BATCH_SIZE = 256
 _POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
 class SearchMatch:
+    """A document that a search found, with its score and each ranker's part in it."""
+
     id: int
     score: float
     """Comparable only within one ranking."""
     contributions: tuple[Contribution, ...]
-    """For each phrasing in turn: `KEYWORDS`, then `MEANING` if the model could read it."""
+    """For each phrasing, in order: `KEYWORDS`, then `MEANING` if the model could read it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Ranking:
+    """The result of a hybrid search: the matches, best first, and how good they are."""
+
     matches: Sequence[SearchMatch]
     keyword_total: int
     """How many documents share a term with the best phrasing. Counting stops past `DEPTH`."""
     cosine: float | None
-    """The highest among the candidates, or None if meaning had no vote.
+    """The highest cosine among the candidates, or None if only keywords were used.
 
-    It is scaled so that unrelated texts get 0 from any model. Meaning always finds something,
-    but what is under 0.3 is rarely on the subject.
+    It is scaled so that unrelated texts get 0 from any model. A search by meaning always finds
+    something, but a match under 0.3 is rarely relevant.
     """
 
 
 class HybridSearch:
-    """Safe to share between threads. Every method but `start` blocks."""
+    """A search that combines a keyword index with vectors, and keeps the vectors current.
+
+    It is thread-safe. Every method except `start` blocks.
+    """
 
     def __init__(
         self,
@@ -91,61 +98,66 @@ class HybridSearch:
         fusion: Fusion = "score",
         meaning_weight: float = 1.0,
     ) -> None:
-        """`meaning_weight` is what meaning counts, where keywords count 1."""
+        """`meaning_weight` is the weight of the vector ranker. Keywords have weight 1."""
         self._database, self._index, self._changes = database, index, changes
         self._texts, self._embedder = texts, embedder
         self._fusion: Fusion = fusion
         self._meaning_weight = meaning_weight
         self._vectors = VectorTable()
-        self._shared: SharedVectors | None = None
-        self._may_share = database.is_shared
+        self._shared_vectors: SharedVectors | None = None
+        self._should_try_pgvector = database.is_shared
         self._serial = 0
-        self._waiting: dict[int, int] = {}
+        self._pending: dict[int, int] = {}
         self._refused: set[int] = set()
-        self._catching_up = threading.Lock()
-        self._settled, self._closed = threading.Event(), threading.Event()
-        self._follower = threading.Thread(target=self._follow, name="vectors", daemon=True)
+        self._catch_up_lock = threading.Lock()
+        self._first_pass_done, self._closed = threading.Event(), threading.Event()
+        self._thread = threading.Thread(
+            target=self._update_in_background, name="vectors", daemon=True
+        )
 
     def catch_up(self, *, progress: bool = False) -> None:
         """Load the model and embed what changed. Returns at once if there is no model."""
         if not self._embedder.load():
             return
-        with self._catching_up:
+        with self._catch_up_lock:
             self._embedder.calibrate(LONG_WAIT_SECONDS)
-            if self._may_share:
+            if self._should_try_pgvector:
                 name, model = f"{self._changes.name}_vectors", self._embedder.identity
-                self._shared, self._may_share = shared_vectors(self._database, name, model), False
+                self._shared_vectors = open_shared_vectors(self._database, name, model)
+                self._should_try_pgvector = False
             with self._database.read() as conn:
-                if self._shared:
-                    self._waiting |= self._shared.without_vector(conn, self._serial)
-                    self._serial = self._shared.last_serial(conn)
-                behind = len(self._waiting) + self._changes.count_after(conn, self._serial)
-            done = self._embed_changes()
-            for _ in track(done, "Embedding", behind) if progress and behind else done:
+                if self._shared_vectors:
+                    self._pending |= self._shared_vectors.without_vector(conn, self._serial)
+                    self._serial = self._shared_vectors.last_serial(conn)
+                backlog = len(self._pending) + self._changes.count_after(conn, self._serial)
+            embedded_ids = self._embed_changes()
+            if progress and backlog:
+                embedded_ids = track(embedded_ids, "Embedding", backlog)
+            for _ in embedded_ids:
                 pass
 
     def without_vector(self) -> list[int]:
-        """The documents that the model refused or failed on. The next run asks for them again."""
-        with self._catching_up:
-            return sorted({*self._waiting, *self._refused})
+        """Return the ids that the model refused or failed on. The next run tries them again."""
+        with self._catch_up_lock:
+            return sorted({*self._pending, *self._refused})
 
     def start(self) -> None:
-        """Keep catching up in a thread, also with what other processes write."""
-        self._follower.start()
+        """Run `catch_up` regularly in a thread. It also sees other processes' writes."""
+        self._thread.start()
 
     def wait(self, seconds: float) -> bool:
-        """After `start`: whether the first catching up has ended, waiting that long at most.
+        """Wait up to `seconds` for the first `catch_up` after `start`. Return whether it ended.
 
-        Cached vectors load within seconds, so a server's first search may well wait for them.
+        Cached vectors load within seconds, so it is worth waiting in a server's first search.
         """
-        return self._settled.wait(seconds)
+        return self._first_pass_done.wait(seconds)
 
     def close(self) -> None:
-        """Closes the embedder too. Call it before closing the database."""
+        """Stop the thread and close the embedder. Call it before closing the database."""
         self._closed.set()
         self._embedder.close()
-        if self._follower.is_alive():
-            self._follower.join()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def search(
         self,
@@ -156,99 +168,112 @@ class HybridSearch:
         limit: int,
         glossary: Glossary | None = None,
     ) -> Ranking:
-        """The best documents for one or more phrasings of a question. It never waits for vectors.
+        """Rank the documents for one or more phrasings of a question. It never waits for vectors.
 
         `within` selects the ids that may be found; no other is ranked. A document without a
-        current vector competes on its keywords. A query of codes alone, such as OPS-12, is left
-        to keywords if they find it.
+        current vector is ranked by its keywords. A query of only codes, such as OPS-12, uses only
+        keywords if they find it.
         """
         depth = max(DEPTH, limit)
-        asked = [_expanded(query, glossary) for query in queries]
-        with ThreadPoolExecutor(1) as beside:
-            scans = [beside.submit(self._scan, query) for query in asked]
-            found = [self._index.top(conn, query, within=within, limit=depth) for query in asked]
-        by_words = {hit.id for hits in found for hit in hits.page}
-        wanted = [
-            None if hits.total and words.has_only_codes(query) else scan.result()
-            for query, hits, scan in zip(asked, found, scans, strict=True)
+        expanded = [_expand(query, glossary) for query in queries]
+        with ThreadPoolExecutor(1) as pool:
+            futures = [pool.submit(self._start_scan, query) for query in expanded]
+            keyword_hits = [
+                self._index.top(conn, query, within=within, limit=depth) for query in expanded
+            ]
+        keyword_ids = {hit.id for hits in keyword_hits for hit in hits.page}
+        started = [
+            None if hits.total and words.has_only_codes(query) else future.result()
+            for query, hits, future in zip(expanded, keyword_hits, futures, strict=True)
         ]
-        near = self._completed(conn, wanted, within, depth, by_words)
+        scans = self._finish_scans(conn, started, within, depth, keyword_ids)
         nearest = {
             int(scan.ids[row]): int(scan.serials[row])
-            for scan in filter(None, near)
-            for row in _nearest(conn, scan, within, depth)
+            for scan in filter(None, scans)
+            for row in _nearest_rows(conn, scan, within, depth)
         }
-        ids, serials = self._candidates(conn, by_words, nearest)
+        ids, serials = self._candidates(conn, keyword_ids, nearest)
         if not ids:
             return Ranking([], 0, None)
-        votes: list[RankerScores] = []
-        for hits, scan in zip(found, near, strict=True):
-            scores = {hit.id: hit.score for hit in hits.page}
-            # What did not make the page may be just below it. RRF counts only what was found.
-            cut = hits.total > len(hits.page) and self._fusion == "score"
-            rest = hits.page[-1].score if cut else 0
-            votes.append(
-                RankerScores(KEYWORDS, np.array([scores.get(id, rest) for id in ids], np.float32))
-            )
+        rankers: list[RankerScores] = []
+        for hits, scan in zip(keyword_hits, scans, strict=True):
+            rankers.append(RankerScores(KEYWORDS, self._keyword_scores(hits, ids)))
             if scan and nearest:
-                votes.append(RankerScores(MEANING, _current(scan, serials), self._meaning_weight))
-        fused = FusedScores(votes, self._fusion)
-        places: list[int] = best(fused.scores, limit).tolist()
-        matches = [
-            SearchMatch(ids[at], float(fused.scores[at]), fused.explain(at)) for at in places
-        ]
-        tops = [v.scores[at] for v in votes if v.ranker == MEANING for at in best(v.scores, 1)]
-        cosine = self._embedder.closeness(float(max(tops))) if tops else None
-        return Ranking(matches, max(hits.total for hits in found), cosine)
+                cosines = _current_cosines(scan, serials)
+                rankers.append(RankerScores(MEANING, cosines, self._meaning_weight))
+        fused = FusedScores(rankers, self._fusion)
+        order: list[int] = best(fused.scores, limit).tolist()
+        matches = [SearchMatch(ids[at], float(fused.scores[at]), fused.explain(at)) for at in order]
+        keyword_total = max(hits.total for hits in keyword_hits)
+        return Ranking(matches, keyword_total, self._highest_cosine(rankers))
 
-    def _scan(self, query: str) -> Cosines | Vector | None:
-        """Shared vectors are scanned by the database, so for those this stops at the query's."""
-        vector = self._embedder.query(query) if self._vectors or self._shared else None
-        return vector if vector is None or self._shared else self._vectors.cosines(vector)
+    def _keyword_scores(self, hits: Hits, ids: Sequence[int]) -> Scores:
+        scores = {hit.id: hit.score for hit in hits.page}
+        # A document that is not on a full page may be just below it. RRF counts only the page.
+        is_cut_off = hits.total > len(hits.page) and self._fusion == "score"
+        default = hits.page[-1].score if is_cut_off else 0
+        return np.array([scores.get(id, default) for id in ids], np.float32)
 
-    def _completed(
+    def _highest_cosine(self, rankers: Sequence[RankerScores]) -> float | None:
+        cosines = [each.scores for each in rankers if each.ranker == MEANING]
+        highest = [scores[at] for scores in cosines for at in best(scores, 1)]
+        return self._embedder.closeness(float(max(highest))) if highest else None
+
+    def _start_scan(self, query: str) -> Cosines | Vector | None:
+        """Do the part of a vector scan that needs no connection, and so can run in a thread.
+
+        That gives the cosines for vectors in memory, but only the query's vector for pgvector.
+        """
+        if not (self._vectors or self._shared_vectors):
+            return None
+        vector = self._embedder.query(query)
+        if vector is None or self._shared_vectors:
+            return vector
+        return self._vectors.cosines(vector)
+
+    def _finish_scans(
         self,
         conn: sa.Connection,
-        scans: Sequence[Cosines | Vector | None],
+        started: Sequence[Cosines | Vector | None],
         within: Ids | None,
         depth: int,
-        by_words: set[int],
+        keyword_ids: set[int],
     ) -> list[Cosines | None]:
-        """Each phrasing's cosines cover the candidates of all."""
+        """Return each phrasing's cosines, for the candidates of all phrasings."""
 
-        def asked(also: set[int], most: int) -> list[Cosines | None]:
-            return [
-                scan
-                if scan is None or isinstance(scan, Cosines)
-                else self._shared and self._shared.cosines(conn, scan, within, most, also)
-                for scan in scans
-            ]
+        def finish(scan: Cosines | Vector | None, limit: int, ids: set[int]) -> Cosines | None:
+            if scan is None or isinstance(scan, Cosines):
+                return scan
+            if self._shared_vectors is None:
+                return None
+            return self._shared_vectors.cosines(conn, scan, within, limit, ids)
 
-        near = asked(by_words, depth)
-        if self._shared and len(scans) > 1:
-            return asked({id_ for scan in near if scan for id_ in scan.ids.tolist()}, 0)
-        return near
+        scans = [finish(scan, depth, keyword_ids) for scan in started]
+        if self._shared_vectors and len(started) > 1:
+            all_ids = {id_ for scan in scans if scan for id_ in scan.ids.tolist()}
+            return [finish(scan, 0, all_ids) for scan in started]
+        return scans
 
     def _candidates(
-        self, conn: sa.Connection, by_words: set[int], nearest: Mapping[int, int]
+        self, conn: sa.Connection, keyword_ids: set[int], nearest: Mapping[int, int]
     ) -> tuple[list[int], list[int]]:
-        """Ids, newest first, and their serials. An outdated vector brings no candidate."""
-        now = self._changes.serials(conn, by_words | set(nearest)) if nearest else {}
-        current = {id for id, serial in nearest.items() if now.get(id) == serial}
-        ids = sorted(by_words | current, reverse=True)
-        return ids, [now.get(id, -1) for id in ids]
+        """Return the ids, newest first, and their serials. An outdated vector adds no id."""
+        serials = self._changes.serials(conn, keyword_ids | set(nearest)) if nearest else {}
+        current = {id for id, serial in nearest.items() if serials.get(id) == serial}
+        ids = sorted(keyword_ids | current, reverse=True)
+        return ids, [serials.get(id, -1) for id in ids]
 
     def _embed_changes(self) -> Iterator[int]:
-        waiting = list(self._waiting.items())
-        for at in range(0, len(waiting), _BATCH):
+        pending = list(self._pending.items())
+        for at in range(0, len(pending), _BATCH_SIZE):
             if self._embedder.is_resting or self._closed.is_set():
                 break
-            serials = dict(waiting[at : at + _BATCH])
+            serials = dict(pending[at : at + _BATCH_SIZE])
             self._embed(serials)
             yield from serials
         while not self._closed.is_set():
             with self._database.read() as conn:
-                serials = self._changes.after(conn, self._serial, _BATCH)
+                serials = self._changes.after(conn, self._serial, _BATCH_SIZE)
             if not serials:
                 return
             self._embed(serials)
@@ -256,65 +281,71 @@ class HybridSearch:
             yield from serials
 
     def _embed(self, serials: Mapping[int, int]) -> None:
-        """If the model fails, cached vectors are still used, and the other documents wait."""
+        """If the model fails, cached vectors are still used, and other ids stay pending."""
         with self._database.read() as conn:
             by_id = self._texts(conn, list(serials))
         texts = [by_id.get(id, "") for id in serials]
-        made = self._embedder.documents(texts, LONG_WAIT_SECONDS)
-        vectors = self._embedder.cached(texts) if made is None else made
-        (self._shared or self._vectors).set(zip(serials, serials.values(), vectors, strict=True))
+        embedded = self._embedder.documents(texts, LONG_WAIT_SECONDS)
+        vectors = self._embedder.cached_vectors(texts) if embedded is None else embedded
+        table = self._shared_vectors or self._vectors
+        table.set(zip(serials, serials.values(), vectors, strict=True))
         for id, text, vector in zip(serials, texts, vectors, strict=True):
-            self._waiting.pop(id, None)
+            self._pending.pop(id, None)
             self._refused.discard(id)
             if vector is None and self._embedder.reads(text):
-                if made is None:
-                    self._waiting[id] = serials[id]
+                if embedded is None:
+                    self._pending[id] = serials[id]
                 else:
                     self._refused.add(id)
 
-    def _follow(self) -> None:
+    def _update_in_background(self) -> None:
         try:
             while self._embedder.load():
                 try:
                     self.catch_up()
                 except Failure as failure:
                     logger.debug("Vectors are behind: %s", failure)
-                self._settled.set()
+                self._first_pass_done.set()
                 if self._closed.wait(_POLL_SECONDS):
                     return
         finally:
-            self._settled.set()
+            self._first_pass_done.set()
 
 
-def _expanded(query: str, glossary: Glossary | None) -> str:
-    """A query that is too long is passed on as it is, for the index to refuse."""
+def _expand(query: str, glossary: Glossary | None) -> str:
+    """Add glossary terms. A query that is too long is left for the index to reject."""
     if glossary is None or len(query) > MAX_QUERY_CHARS:
         return query
     return glossary.expand(query)[:MAX_QUERY_CHARS]
 
 
-def _nearest(conn: sa.Connection, scan: Cosines, within: Ids | None, depth: int) -> list[int]:
-    """The rows of the best permitted vectors. A wide filter is asked only about the closest."""
+def _nearest_rows(conn: sa.Connection, scan: Cosines, within: Ids | None, depth: int) -> list[int]:
+    """Return the rows of the nearest permitted vectors.
+
+    The filter is first tested on the closest ids only, because listing a wide filter is slow.
+    """
     if within is None:
         return best(scan.scores, depth).tolist()
     column, rows = within.subquery().c[0], best(scan.scores, depth * 10)
-    asked: list[int] = scan.ids[rows].tolist()
-    rows = rows[np.isin(asked, _numbers(conn, sa.select(column).where(column.in_(asked))))]
-    if len(rows) < depth and len(asked) < len(scan.ids):
-        rows = np.flatnonzero(np.isin(scan.ids, _numbers(conn, within)))
+    closest_ids: list[int] = scan.ids[rows].tolist()
+    rows = rows[
+        np.isin(closest_ids, _fetch_ids(conn, sa.select(column).where(column.in_(closest_ids))))
+    ]
+    if len(rows) < depth and len(closest_ids) < len(scan.ids):
+        rows = np.flatnonzero(np.isin(scan.ids, _fetch_ids(conn, within)))
         rows = rows[best(scan.scores[rows], depth)]
     return rows[:depth].tolist()
 
 
-def _numbers(conn: sa.Connection, ids: Ids) -> Numbers:
-    """As one string: many rows would take several times as long to fetch."""
+def _fetch_ids(conn: sa.Connection, ids: Ids) -> IntArray:
+    """Fetch the ids as one string: separate rows would take several times as long."""
     column = ids.subquery().c[0]
     joined = conn.scalar(sa.select(sa.func.aggregate_strings(column.cast(sa.Text), ",")))
     return np.fromstring(joined or "", np.int64, sep=",")
 
 
-def _current(scan: Cosines, serials: Sequence[int]) -> Scores:
-    """The cosine for each serial, or NaN where the vector is missing or of an earlier text."""
+def _current_cosines(scan: Cosines, serials: Sequence[int]) -> Scores:
+    """Return the cosine for each serial, or NaN where the vector is missing or outdated."""
     rows = np.isin(scan.serials, serials)
     known = dict(zip(scan.serials[rows].tolist(), scan.scores[rows].tolist(), strict=True))
     return np.array([known.get(serial, np.nan) for serial in serials], np.float32)

@@ -16,7 +16,7 @@ import numpy as np
 from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
 from trunkline_common.search import model_files
-from trunkline_common.search.model_files import NoModel
+from trunkline_common.search.model_files import ModelError
 from trunkline_common.search.vector_cache import Vector
 
 MAX_TOKENS = 256
@@ -24,29 +24,41 @@ MAX_QUERY_TOKENS = 128
 
 _WORKERS = min(4, max(1, (os.cpu_count() or 1) // 2))
 # An English vocabulary has a few hundred entries for Chinese; a multilingual one has thousands.
-_ENTRIES_TO_READ = 1000
+_MIN_ENTRIES_PER_SCRIPT = 1000
 _DENSE_SCRIPTS = frozenset({"CJK", "HIRAGANA", "KATAKANA", "HANGUL"})
 
 
 class OnnxModel:
+    """A sentence embedding model, run by ONNX Runtime from a folder of files."""
+
     def __init__(self, folder: Path) -> None:
-        graph, tokenizer = model_files.graph_in(folder), folder / model_files.TOKENIZER
+        graph, tokenizer = model_files.find_graph(folder), folder / model_files.TOKENIZER
         if graph is None or not tokenizer.is_file():
-            raise NoModel(f"it needs model.onnx or onnx/model.onnx, and {model_files.TOKENIZER}")
+            raise ModelError(f"it needs model.onnx or onnx/model.onnx, and {model_files.TOKENIZER}")
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
-        self._scripts = _scripts_of(self._tokenizer)
-        self._session = _session(graph)
+        self._scripts = _supported_scripts(self._tokenizer)
+        self._session = _open_session(graph)
         self._inputs: list[str] = [given.name for given in self._session.get_inputs()]
         outputs: list[str] = [output.name for output in self._session.get_outputs()]
         self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-        self._pooling = _stated(folder / model_files.POOLING)
-        prompts: dict[str, str] = _stated(folder / model_files.PROMPTS).get("prompts") or {}
+        self._pooling = _read_config(folder / model_files.POOLING_CONFIG)
+        prompts: dict[str, str] = (
+            _read_config(folder / model_files.PROMPTS_CONFIG).get("prompts") or {}
+        )
         self._query_prefix = prompts.get("query") or ""
-        self._prefix = prompts.get("document") or prompts.get("passage") or ""
-        length = _stated(folder / model_files.LENGTH).get("max_seq_length") or MAX_TOKENS
-        self._length: int = min(length, MAX_TOKENS)
-        stated = [_digest(graph), _digest(tokenizer), self._pooling, self._prefix, self._length]
-        self.identity = json.dumps(stated)
+        self._document_prefix = prompts.get("document") or prompts.get("passage") or ""
+        length = (
+            _read_config(folder / model_files.LENGTH_CONFIG).get("max_seq_length") or MAX_TOKENS
+        )
+        self._max_tokens: int = min(length, MAX_TOKENS)
+        identity_parts = [
+            _digest(graph),
+            _digest(tokenizer),
+            self._pooling,
+            self._document_prefix,
+            self._max_tokens,
+        ]
+        self.identity = json.dumps(identity_parts)
 
     def reads(self, text: str) -> bool:
         """Whether most of the text is in scripts that the vocabulary covers."""
@@ -61,23 +73,23 @@ class OnnxModel:
         return balance > 0
 
     def query(self, text: str) -> Vector:
-        return self._embed(self._query_prefix + text, min(self._length, MAX_QUERY_TOKENS))
+        return self._embed(self._query_prefix + text, min(self._max_tokens, MAX_QUERY_TOKENS))
 
     def documents(self, texts: Sequence[str], wait_seconds: float) -> list[Vector]:
-        """One text to a run: in a batch, a quantized model's vector depends on its neighbours."""
+        """Embed each text alone: in a batch, a quantized model's vectors affect each other."""
         with ThreadPoolExecutor(_WORKERS) as pool:
-            prefixed = [self._prefix + text for text in texts]
-            return list(pool.map(self._embed, prefixed, [self._length] * len(texts)))
+            prefixed = [self._document_prefix + text for text in texts]
+            return list(pool.map(self._embed, prefixed, [self._max_tokens] * len(texts)))
 
     def _embed(self, text: str, length: int) -> Vector:
         encoded = self._tokenizer.encode(text, padding=None, truncation=Truncation(length))
-        offered = {
+        inputs = {
             "input_ids": encoded.ids,
             "attention_mask": encoded.attention_mask,
             "token_type_ids": encoded.type_ids,
             "position_ids": list(range(len(encoded))),
         }
-        feed = {name: np.array([offered[name]], np.int64) for name in self._inputs}
+        feed = {name: np.array([inputs[name]], np.int64) for name in self._inputs}
         states: Vector = self._session.run([self._output], feed)[0][0]
         if states.ndim == 1:
             return states
@@ -90,7 +102,7 @@ class OnnxModel:
         return states.mean(axis=0)
 
 
-def _session(graph: Path) -> Any:
+def _open_session(graph: Path) -> Any:
     # ONNX Runtime reports usage to its maker unless this is set before it loads.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     runtime: Any = import_module("onnxruntime")
@@ -100,7 +112,7 @@ def _session(graph: Path) -> Any:
     return runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-def _stated(path: Path) -> dict[str, Any]:
+def _read_config(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
@@ -109,18 +121,18 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _scripts_of(tokenizer: CompiledTokenizer) -> frozenset[str]:
+def _supported_scripts(tokenizer: CompiledTokenizer) -> frozenset[str]:
     size = tokenizer.get_vocab_size()
     step = max(1, size // 5000)
     endings = (tokenizer.decode([id])[-1:] for id in range(0, size, step))
     entries = Counter(_script(ending) for ending in endings if ending)
-    enough = min(_ENTRIES_TO_READ, size // 10)
+    enough = min(_MIN_ENTRIES_PER_SCRIPT, size // 10)
     return frozenset(script for script, count in entries.items() if count * step >= enough)
 
 
 @lru_cache(maxsize=2**14)
 def _script(character: str) -> str:
-    """Empty for what is no letter."""
+    """Return the first word of a letter's Unicode name, such as LATIN. Empty for others."""
     if not character.isalpha():
         return ""
     return unicodedata.name(unicodedata.normalize("NFKC", character)[0], "").partition(" ")[0]

@@ -1,4 +1,4 @@
-"""The flags by which a server is told its embedding model."""
+"""The flags that choose a server's embedding model."""
 
 import os
 from typing import TYPE_CHECKING, Annotated
@@ -17,7 +17,7 @@ EmbeddingsOption = Annotated[
     typer.Option(
         "--embeddings",
         metavar="MODEL",
-        help="A hub name, a folder, or off. Default: a small English model.",
+        help="A Hugging Face model name, a folder, or off. Default: a small English model.",
     ),
 ]
 EmbeddingsUrlOption = Annotated[

@@ -14,46 +14,52 @@ from trunkline_common.search.vector_table import Cosines
 
 log = logging.getLogger(__name__)
 
-_HOME = sa.text("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname='vector'")
+_EXTENSION_SCHEMA = sa.text(
+    "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname='vector'"
+)
 """The extension's schema, which need not be on the search path."""
 
 
 class _VectorType(sa.types.UserDefinedType[str]):
     cache_ok = True
 
-    def __init__(self, home: str) -> None:
-        self.home = home
+    def __init__(self, schema: str) -> None:
+        self.schema = schema
 
     def get_col_spec(self, **_: object) -> str:
-        return f"{self.home}.vector"
+        return f"{self.schema}.vector"
 
 
-def shared_vectors(database: Database, name: str, model: str) -> "SharedVectors | None":
-    """None if the database has no pgvector for us."""
+def open_shared_vectors(database: Database, name: str, model: str) -> "SharedVectors | None":
+    """Open or create the vector table. Return None if pgvector cannot be used."""
     with database.read() as conn:
-        if sa.inspect(conn).has_table(name) and (home := conn.scalar(_HOME)):
-            return SharedVectors(database, name, model, home)
-        offered = "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"
-        why = None if conn.exec_driver_sql(offered).first() else "it is not installed"
+        if sa.inspect(conn).has_table(name) and (schema := conn.scalar(_EXTENSION_SCHEMA)):
+            return SharedVectors(database, name, model, schema)
+        available_sql = "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"
+        reason = None if conn.exec_driver_sql(available_sql).first() else "it is not installed"
     try:
-        if why is None:
+        if reason is None:
             with database.write() as conn:
                 conn.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('pgvector'))")
                 conn.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
-                vectors = SharedVectors(database, name, model, conn.execute(_HOME).scalar_one())
+                vectors = SharedVectors(
+                    database, name, model, conn.execute(_EXTENSION_SCHEMA).scalar_one()
+                )
                 vectors.create(conn)
             return vectors
     except Failure as failure:
-        why = failure.message
-    log.warning("Vectors stay in this process's memory, for want of pgvector: %s", why)
+        reason = failure.message
+    log.warning(
+        "Vectors stay in this process's memory, because pgvector cannot be used: %s", reason
+    )
     return None
 
 
 class SharedVectors:
-    """They can be worked out again, so their table is no part of the store's schema."""
+    """A pgvector table. Vectors can be computed again, so it is not in the store's schema."""
 
-    def __init__(self, database: Database, name: str, model: str, home: str) -> None:
-        self._database, self._model, self._type = database, model, _VectorType(home)
+    def __init__(self, database: Database, name: str, model: str, schema: str) -> None:
+        self._database, self._model, self._type = database, model, _VectorType(schema)
         self._table = sa.Table(
             name,
             sa.MetaData(),
@@ -72,7 +78,7 @@ class SharedVectors:
         return conn.scalar(sa.select(sa.func.max(c.serial)).where(c.model == self._model)) or 0
 
     def without_vector(self, conn: sa.Connection, after: int) -> dict[int, int]:
-        """The changes after that serial that were stored with no vector, as serials by id."""
+        """Return the serials, by id, of later changes that were stored with no vector."""
         c = self._table.c
         later = sa.select(c.id, c.serial).where(c.model == self._model, c.serial > after)
         return {row.id: row.serial for row in conn.execute(later.where(c.vector.is_(None)))}
@@ -81,17 +87,19 @@ class SharedVectors:
         from sqlalchemy.dialects.postgresql import insert
 
         rows = [
-            {"model": self._model, "id": id_, "serial": serial, "vector": _text(vector)}
+            {"model": self._model, "id": id_, "serial": serial, "vector": _vector_literal(vector)}
             for id_, serial, vector in changes
         ]
-        put = insert(self._table)
-        newer = {"serial": put.excluded.serial, "vector": put.excluded.vector}
+        upsert = insert(self._table)
+        newer = {"serial": upsert.excluded.serial, "vector": upsert.excluded.vector}
         c = self._table.c
-        fills_gap = (c.serial == put.excluded.serial) & put.excluded.vector.is_not(None)
-        later = (c.serial < put.excluded.serial) | (fills_gap & c.vector.is_(None))
+        fills_gap = (c.serial == upsert.excluded.serial) & upsert.excluded.vector.is_not(None)
+        later = (c.serial < upsert.excluded.serial) | (fills_gap & c.vector.is_(None))
         with self._database.write() as conn:
             conn.execute(
-                put.on_conflict_do_update(index_elements=["model", "id"], set_=newer, where=later),
+                upsert.on_conflict_do_update(
+                    index_elements=["model", "id"], set_=newer, where=later
+                ),
                 rows,
             )
 
@@ -101,18 +109,21 @@ class SharedVectors:
         query: Vector,
         within: Ids | None,
         depth: int,
-        also: Collection[int],
+        extra_ids: Collection[int],
     ) -> Cosines | None:
-        """Exact, for the nearest of those permitted, and for `also`."""
+        """Return exact cosines for the `depth` nearest permitted ids, and for `extra_ids`."""
         c = self._table.c
-        apart = c.vector.op(f"OPERATOR({self._type.home}.<#>)", return_type=sa.Float[float]())(
-            sa.cast(_text(query), self._type)
+        distance = c.vector.op(f"OPERATOR({self._type.schema}.<#>)", return_type=sa.Float[float]())(
+            sa.cast(_vector_literal(query), self._type)
         )
-        ours = sa.select(c.id, c.serial, -apart).where(
+        with_vector = sa.select(c.id, c.serial, -distance).where(
             c.model == self._model, c.vector.is_not(None)
         )
-        nearest = (ours if within is None else ours.where(c.id.in_(within))).order_by(apart)
-        rows = conn.execute(sa.union(nearest.limit(depth), ours.where(c.id.in_(also)))).all()
+        permitted = with_vector if within is None else with_vector.where(c.id.in_(within))
+        nearest = permitted.order_by(distance)
+        rows = conn.execute(
+            sa.union(nearest.limit(depth), with_vector.where(c.id.in_(extra_ids)))
+        ).all()
         if not rows:
             return None
         ids, serials, scores = zip(*rows, strict=True)
@@ -121,5 +132,5 @@ class SharedVectors:
         )
 
 
-def _text(vector: Vector | None) -> str | None:
+def _vector_literal(vector: Vector | None) -> str | None:
     return None if vector is None else "[" + ",".join(f"{x:.6g}" for x in vector.tolist()) + "]"

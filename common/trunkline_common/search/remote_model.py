@@ -17,7 +17,7 @@ import httpx2
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from trunkline_common.search.model_files import NoModel, Throttled
+from trunkline_common.search.model_files import ModelError, RateLimitError
 from trunkline_common.search.settings import EmbeddingsEndpoint
 from trunkline_common.search.vector_cache import Vector
 
@@ -32,15 +32,15 @@ _FIRST_BACKOFF_SECONDS = 0.5
 _MIN_CHARS = 40
 _REQUESTS_BEFORE_GROWING = 8
 _INPUT_STATUSES = frozenset({400, 413, 422, 424})
-_PROBE = "test"
+_PROBE_TEXT = "test"
 
 
-class _Refused(NoModel):
+class _InputError(ModelError):
     """A failure that the texts in the request may have caused."""
 
 
-class _ServerError(_Refused):
-    """A failure that may also pass by itself."""
+class _ServerError(_InputError):
+    """A failure that the texts may have caused, but that may also be temporary."""
 
 
 class _Item(BaseModel):
@@ -69,11 +69,11 @@ class RemoteModel:
         headers = {"Authorization": f"Bearer {endpoint.api_key}"} if endpoint.api_key else {}
         self._client = httpx2.Client(headers=headers)
         self._closed = threading.Event()
-        self._batch_size, self._accepted = MAX_BATCH, 0
+        self._batch_size, self._accepted_requests = MAX_BATCH, 0
         self.identity = f"{self._url} {self._model}"
 
     def reads(self, text: str) -> bool:
-        """Its vocabulary cannot be seen, so whoever chose it is believed."""
+        """Always True: the vocabulary is unknown, so we trust the user's choice of model."""
         return True
 
     def query(self, text: str) -> Vector | None:
@@ -83,7 +83,7 @@ class RemoteModel:
         return next(self._embed([text], timeouts))
 
     def documents(self, texts: Sequence[str], wait_seconds: float) -> Iterator[Vector | None]:
-        """Each text's vector as it arrives, or None for a text that the endpoint refuses."""
+        """Yield each text's vector as it arrives, or None for a text that is refused."""
         return self._in_batches(texts, _Timeouts(_BATCH_SECONDS, wait_seconds))
 
     def close(self) -> None:
@@ -99,29 +99,29 @@ class RemoteModel:
     def _embed(self, texts: Sequence[str], timeouts: _Timeouts) -> Iterator[Vector | None]:
         try:
             vectors = self._request(texts, timeouts)
-        except _Refused:
+        except _InputError:
             if len(texts) == 1:
-                yield self._shortened(texts[0], timeouts)
+                yield self._embed_shortened(texts[0], timeouts)
                 return
-            self._batch_size, self._accepted = math.ceil(len(texts) / 2), 0
+            self._batch_size, self._accepted_requests = math.ceil(len(texts) / 2), 0
             yield from self._in_batches(texts, timeouts)
             return
         # The cause may have been one text or an outage, so a larger batch is tried again later.
-        self._accepted += 1
-        if self._accepted >= _REQUESTS_BEFORE_GROWING:
-            self._batch_size, self._accepted = min(2 * self._batch_size, MAX_BATCH), 0
+        self._accepted_requests += 1
+        if self._accepted_requests >= _REQUESTS_BEFORE_GROWING:
+            self._batch_size, self._accepted_requests = min(2 * self._batch_size, MAX_BATCH), 0
         yield from vectors
 
-    def _shortened(self, text: str, timeouts: _Timeouts) -> Vector | None:
-        """The vector of the text's start. An endpoint that refuses everything is a failure."""
+    def _embed_shortened(self, text: str, timeouts: _Timeouts) -> Vector | None:
+        """Embed the start of a refused text. Raise if the endpoint refuses every text."""
         self._probe(timeouts)
         while len(text := text[: len(text) // 2]) >= _MIN_CHARS:
-            with suppress(_Refused):
+            with suppress(_InputError):
                 return self._request([text], timeouts)[0]
         return None
 
     def _request(self, texts: Sequence[str], timeouts: _Timeouts) -> list[Vector]:
-        """A server error is put down to the texts only if it recurs while the endpoint works."""
+        """Blame a server error on the texts only if it recurs while the endpoint works."""
         try:
             return self._post_with_pauses(texts, timeouts)
         except _ServerError:
@@ -129,25 +129,25 @@ class RemoteModel:
         return self._post_with_pauses(texts, timeouts)
 
     def _probe(self, timeouts: _Timeouts) -> None:
-        """Wait until the endpoint embeds a harmless text, or raise NoModel."""
+        """Wait until the endpoint embeds a harmless text, or raise `ModelError`."""
         waited, attempt = 0.0, 0
         while True:
             try:
-                self._post_with_pauses([_PROBE], timeouts)
+                self._post_with_pauses([_PROBE_TEXT], timeouts)
                 return
-            except _Refused as error:
+            except _InputError as error:
                 pause = _FIRST_BACKOFF_SECONDS * 2**attempt
                 waited, attempt = waited + pause, attempt + 1
-                may_pass = isinstance(error, _ServerError) and attempt < MAX_PROBES
-                if not may_pass or waited > timeouts.pauses or self._closed.wait(pause):
-                    raise NoModel(str(error)) from error
+                may_be_temporary = isinstance(error, _ServerError) and attempt < MAX_PROBES
+                if not may_be_temporary or waited > timeouts.pauses or self._closed.wait(pause):
+                    raise ModelError(str(error)) from error
 
     def _post_with_pauses(self, texts: Sequence[str], timeouts: _Timeouts) -> list[Vector]:
         waited, attempt = 0.0, 0
         while True:
             try:
                 return self._post(texts, min(timeouts.answer, timeouts.deadline - time.monotonic()))
-            except Throttled as error:
+            except RateLimitError as error:
                 pause = error.seconds or _FIRST_BACKOFF_SECONDS * 2**attempt
                 waited, attempt = waited + pause, attempt + 1
                 if attempt > MAX_RETRIES or waited > timeouts.pauses or self._closed.wait(pause):
@@ -155,9 +155,9 @@ class RemoteModel:
 
     def _post(self, texts: Sequence[str], seconds: float) -> list[Vector]:
         if seconds <= 0:
-            raise NoModel("the endpoint is too slow")
+            raise ModelError("the endpoint is too slow")
         body = {"model": self._model, "input": list(texts), "encoding_format": "float"}
-        # The words of an error or a refusal are left out: they may quote the address or the key.
+        # The text of an error is left out, because it may contain the URL or the key.
         try:
             response = self._client.post(self._url, json=body, timeout=seconds)
         except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError) as error:
@@ -165,52 +165,53 @@ class RemoteModel:
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             if isinstance(error, httpx2.ReadTimeout) and len(texts) > 1:
                 self._batch_size = math.ceil(len(texts) / 2)
-            raise NoModel(f"the endpoint did not answer: {type(error).__name__}") from error
+            raise ModelError(f"the endpoint did not answer: {type(error).__name__}") from error
         if not response.is_success:
-            raise _error_of(response, len(texts))
-        return _vectors_of(response, len(texts))
+            raise _classify_error(response, len(texts))
+        return _parse_vectors(response, len(texts))
 
 
-def _error_of(response: httpx2.Response, count: int) -> NoModel:
+def _classify_error(response: httpx2.Response, count: int) -> ModelError:
     status, seconds = response.status_code, _retry_after(response.headers)
     reason = f"the endpoint answered HTTP {status}"
     if status == 429:
         if b"insufficient_quota" in response.content:
-            return NoModel(f"{reason}, because the account's quota is used up")
-        # To a request that is larger than a minute's quota, OpenAI says so and Azure says "a day".
+            return ModelError(f"{reason}, because the account's quota is used up")
+        # For a request that is larger than a minute's quota, OpenAI answers "too large", and Azure
+        # asks for a wait of one day.
         if count > 1 and (b"too large" in response.content or seconds == 86_400):
-            return _Refused(reason)
-        return Throttled(reason, seconds)
+            return _InputError(reason)
+        return RateLimitError(reason, seconds)
     if status >= 500 or status == 408:
-        return Throttled(reason, seconds) if seconds else _ServerError(reason)
-    return _Refused(reason) if status in _INPUT_STATUSES else NoModel(reason)
+        return RateLimitError(reason, seconds) if seconds else _ServerError(reason)
+    return _InputError(reason) if status in _INPUT_STATUSES else ModelError(reason)
 
 
 def _retry_after(headers: httpx2.Headers) -> float | None:
-    """Azure's header in milliseconds, or the standard one in seconds or as a date."""
-    stated = headers.get("retry-after", "")
+    """Read Azure's header in milliseconds, or the standard one in seconds or as a date."""
+    header = headers.get("retry-after", "")
     seconds = 0.0
     with suppress(ValueError):
-        seconds = parsedate_to_datetime(stated).timestamp() - time.time()
+        seconds = parsedate_to_datetime(header).timestamp() - time.time()
     with suppress(ValueError):
-        seconds = float(stated)
+        seconds = float(header)
     with suppress(ValueError):
         seconds = float(headers.get("retry-after-ms", "")) / 1000
     return seconds if seconds > 0 else None
 
 
-def _vectors_of(response: httpx2.Response, count: int) -> list[Vector]:
+def _parse_vectors(response: httpx2.Response, count: int) -> list[Vector]:
     try:
         items = _Reply.model_validate_json(response.content).data
     except ValidationError as error:
-        raise _Refused("the endpoint's answer is not a list of embeddings") from error
+        raise _InputError("the endpoint's answer is not a list of embeddings") from error
     # Some endpoints leave out an index of 0, and some number no item at all.
     items.sort(key=lambda item: item.index or 0)
     is_ordered = len({item.index or 0 for item in items}) in (1, count)
     vectors = [np.array(item.embedding or [], np.float32) for item in items]
     sizes = {len(vector) for vector in vectors}
     if len(vectors) != count or not is_ordered or len(sizes) != 1 or 0 in sizes:
-        raise _Refused("the endpoint did not return one vector for each text")
+        raise _InputError("the endpoint did not return one vector for each text")
     if not np.isfinite(vectors).all():
-        raise _Refused("the endpoint returned a vector that is not numbers")
+        raise _InputError("the endpoint returned a vector that is not numbers")
     return vectors

@@ -1,4 +1,4 @@
-"""How a user chooses the embedding model and the fusion. Cheap to import."""
+"""The settings for the embedding model and the fusion method. This module is fast to import."""
 
 from pathlib import Path
 from typing import Literal

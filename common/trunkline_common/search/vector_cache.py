@@ -1,4 +1,4 @@
-"""Vectors by the text they stand for, in the user's cache folder, shared by all processes."""
+"""A cache of vectors by their text, in the user's cache folder. All processes share it."""
 
 import hashlib
 import logging
@@ -16,39 +16,44 @@ logger = logging.getLogger(__name__)
 
 Vector = NDArray[np.float32]
 
-_FORMAT = 1
-_STORED = np.dtype("<f2")
+_FORMAT_VERSION = 1
+_STORED_TYPE = np.dtype("<f2")
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("TRUNKLINE_CACHE") or platformdirs.user_cache_path("trunkline"))
 
 
-def rounded(vector: Vector) -> Vector:
-    """The vector as the cache would return it, so that a first run ranks like a second."""
-    return vector.astype(_STORED).astype(np.float32)
+def round_as_stored(vector: Vector) -> Vector:
+    """Round a vector as the cache does, so that a first run ranks like a second."""
+    return vector.astype(_STORED_TYPE).astype(np.float32)
 
 
 class VectorCache:
-    """One file for each model. It holds hashes, never text. If it fails, search is only slower."""
+    """A SQLite file of one model's vectors, keyed by a hash of the text.
+
+    It never stores the text. If it fails, search still works but is slower.
+    """
 
     def __init__(self, model: str) -> None:
-        self._path = cache_folder() / f"vectors-{_FORMAT}-{_digest(model).hex()}.db"
-        self._complained = False
+        self._path = cache_folder() / f"vectors-{_FORMAT_VERSION}-{_digest(model).hex()}.db"
+        self._has_warned = False
 
     def get(self, texts: Sequence[str]) -> dict[str, Vector]:
         found: dict[str, Vector] = {}
-        with self._tolerating(), self._connect() as conn:
+        with self._log_errors(), self._connect() as conn:
             conn.execute("BEGIN")
             for text in texts:
                 rows = conn.execute("SELECT vector FROM vectors WHERE key = ?", (_digest(text),))
                 if row := rows.fetchone():
-                    found[text] = np.frombuffer(row[0], _STORED).astype(np.float32)
+                    found[text] = np.frombuffer(row[0], _STORED_TYPE).astype(np.float32)
         return found
 
     def put(self, vectors: Mapping[str, Vector]) -> None:
-        rows = [(_digest(text), row.astype(_STORED).tobytes()) for text, row in vectors.items()]
-        with self._tolerating(), self._connect() as conn, conn:
+        rows = [
+            (_digest(text), row.astype(_STORED_TYPE).tobytes()) for text, row in vectors.items()
+        ]
+        with self._log_errors(), self._connect() as conn, conn:
             conn.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
 
     @contextmanager
@@ -59,13 +64,13 @@ class VectorCache:
             yield conn
 
     @contextmanager
-    def _tolerating(self) -> Generator[None]:
+    def _log_errors(self) -> Generator[None]:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
-            if not self._complained:
+            if not self._has_warned:
                 logger.warning("Vectors cannot be cached in %s: %s", self._path, error)
-            self._complained = True
+            self._has_warned = True
 
 
 def _digest(text: str) -> bytes:

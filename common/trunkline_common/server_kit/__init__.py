@@ -1,1 +1,1 @@
-"""What turns plain functions into an MCP server. `caller` and `options` do not load the SDK."""
+"""Builds an MCP server from plain functions. `caller` and `options` do not import the SDK."""

@@ -8,25 +8,26 @@ from typing import Any
 from trunkline_common.errors import Code, Failure
 
 PRINCIPAL_KEY = "trunkline/principal"
-"""The key of a request's `_meta`, and of the capability that a server declares if it reads it."""
+"""The key in a request's `_meta`. A server that reads it declares a capability of that name."""
 DELEGATE = "delegate"
+"""The scope that lets an HTTP caller act for another principal. No glob grants it."""
 
 
 @dataclass(frozen=True)
 class Caller:
-    """`scopes` are for one server and lack its prefix: `read`, `write`, `*`."""
+    """The identity of a request. `scopes` have no server prefix: `read`, `write` or `*`."""
 
     name: str
     scopes: frozenset[str] = frozenset()
     attributes: Mapping[str, Any] = field(default_factory=dict[str, Any])
 
-    def may(self, scope: str) -> bool:
+    def has_scope(self, scope: str) -> bool:
         if scope == DELEGATE:
             return DELEGATE in self.scopes
         return any(fnmatchcase(scope, granted) for granted in self.scopes)
 
     def require(self, scope: str) -> None:
-        if not self.may(scope):
+        if not self.has_scope(scope):
             raise Failure(
                 Code.PERMISSION_DENIED,
                 f"{self.name} lacks the '{scope}' scope on this server. "

@@ -1,4 +1,4 @@
-"""A server over streamable HTTP: who gets in, and from where."""
+"""Serving over streamable HTTP, with authentication and health probes."""
 
 import asyncio
 import ipaddress
@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 from trunkline_common.server_kit.caller import LOCAL, Caller
-from trunkline_common.server_kit.tokens import Tokens
+from trunkline_common.server_kit.tokens import TokenFile
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import MCPServer
@@ -33,11 +33,15 @@ _PROXY_HEADERS = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host
 
 
 Ping = Callable[[], None]
-"""Blocks, and raises a `Failure` while the server's store is away."""
+"""A blocking check that raises a `Failure` while the server's store is unavailable."""
 
 
 def serve_http(
-    server: "MCPServer[Any]", host: str, port: int, tokens: Tokens | None, ping: Ping | None = None
+    server: "MCPServer[Any]",
+    host: str,
+    port: int,
+    tokens: TokenFile | None,
+    ping: Ping | None = None,
 ) -> None:
     config = uvicorn.Config(
         http_app(server, host, tokens, ping),
@@ -52,9 +56,10 @@ def serve_http(
 async def serve_app(
     app: ASGIApp, name: str, host: str, port: int, busy: Callable[[], bool] = bool
 ) -> None:
-    """Serve in this loop until cancelled.
+    """Serve in the running event loop until cancelled.
 
-    It then takes no new connection. Requests under way get a moment, and longer while `busy`.
+    After that it accepts no new connection. Open requests get a few seconds to finish, and longer
+    while `busy` returns True.
     """
     config = uvicorn.Config(
         app,
@@ -67,7 +72,7 @@ async def serve_app(
         ws="none",
         timeout_graceful_shutdown=_BUSY_SECONDS + _DRAIN_SECONDS + 1,
     )
-    server = _Embedded(config)
+    server = _EmbeddedServer(config)
     with _listen(name, host, port) as listener:
         serving = asyncio.create_task(server.serve([listener]))
         try:
@@ -79,13 +84,13 @@ async def serve_app(
                     while busy() and not serving.done():
                         await asyncio.wait([serving], timeout=0.1)
                 await asyncio.wait([serving], timeout=_DRAIN_SECONDS)
-                server.hang_up()  # a stream of notifications never ends by itself
+                server.abort_connections()  # a stream of notifications never ends by itself
                 await asyncio.wait([serving], timeout=_SHUTDOWN_SECONDS - _DRAIN_SECONDS)
                 serving.cancel()
 
 
-class _Embedded(uvicorn.Server):
-    """Leaves signals and the process's exit to the program around it."""
+class _EmbeddedServer(uvicorn.Server):
+    """A uvicorn server that leaves signals and the process's exit to the main program."""
 
     @contextmanager
     def capture_signals(self) -> Generator[None]:
@@ -97,13 +102,13 @@ class _Embedded(uvicorn.Server):
         except SystemExit:
             raise TrunklineError("The HTTP server could not start.") from None
 
-    def hang_up(self) -> None:
+    def abort_connections(self) -> None:
         for connection in list(self.server_state.connections):
             connection.transport.abort()
 
 
 def http_app(
-    server: "MCPServer[Any]", host: str, tokens: Tokens | None, ping: Ping | None = None
+    server: "MCPServer[Any]", host: str, tokens: TokenFile | None, ping: Ping | None = None
 ) -> ASGIApp:
     if tokens is None and not is_loopback(host):
         raise UsageError(f"Other machines can reach {host!r}, so it needs --tokens FILE.")
@@ -112,15 +117,15 @@ def http_app(
         json_response=True,
         stateless_http=True,
         max_request_body_size=MAX_REQUEST_BYTES,
-        transport_security=_security(host),
+        transport_security=_transport_security(host),
     )
-    return _Door(app, tokens, ping)
+    return _AuthMiddleware(app, tokens, ping)
 
 
-class _Door:
-    """Answers the probes. Another request gets in only with a caller, who becomes its `user`."""
+class _AuthMiddleware:
+    """Answers the health probes, and passes other requests on with their `Caller` as `user`."""
 
-    def __init__(self, app: ASGIApp, tokens: Tokens | None, ping: Ping | None) -> None:
+    def __init__(self, app: ASGIApp, tokens: TokenFile | None, ping: Ping | None) -> None:
         self._app, self._tokens, self._ping = app, tokens, ping
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -130,10 +135,10 @@ class _Door:
             await JSONResponse({"status": "ok"})(scope, receive, send)
         elif scope["path"] == "/ready":
             await (await self._readiness())(scope, receive, send)
-        elif isinstance(admitted := await self._admit(scope), Caller):
-            await self._app({**scope, "user": admitted}, receive, send)
+        elif isinstance(outcome := await self._authenticate(scope), Caller):
+            await self._app({**scope, "user": outcome}, receive, send)
         else:
-            await admitted(scope, receive, send)
+            await outcome(scope, receive, send)
 
     async def _readiness(self) -> Response:
         try:
@@ -144,13 +149,13 @@ class _Door:
             return JSONResponse({"status": "the store is away"}, 503)
         return JSONResponse({"status": "ok"})
 
-    async def _admit(self, scope: Scope) -> Caller | Response:
+    async def _authenticate(self, scope: Scope) -> Caller | Response:
         if self._tokens is None:
             if was_forwarded(scope):
                 return error_response(403, "Behind a proxy, this server needs --tokens FILE.")
             return LOCAL
         token = bearer_token(Headers(scope=scope).get("authorization", ""))
-        if token and (caller := await asyncio.to_thread(self._tokens.caller, token)):
+        if token and (caller := await asyncio.to_thread(self._tokens.find_caller, token)):
             return caller
         message = "Send a token from this server's token file as 'Authorization: Bearer TOKEN'."
         return error_response(401, message, {"WWW-Authenticate": "Bearer"})
@@ -161,7 +166,7 @@ def was_forwarded(scope: Scope) -> bool:
 
 
 def bearer_token(authorization: str) -> str:
-    """The token in an Authorization header, or nothing."""
+    """Return the token in an Authorization header, or an empty string."""
     scheme, _, token = authorization.partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""
 
@@ -171,7 +176,7 @@ def error_response(status: int, message: str, headers: dict[str, str] | None = N
     return Response(text, status, headers, media_type="application/json")
 
 
-def _security(host: str) -> "TransportSecuritySettings":
+def _transport_security(host: str) -> "TransportSecuritySettings":
     from mcp.server.transport_security import TransportSecuritySettings
 
     names = set(LOOPBACK_NAMES)
@@ -181,7 +186,7 @@ def _security(host: str) -> "TransportSecuritySettings":
     return TransportSecuritySettings(
         allowed_hosts=hosts,
         allowed_origins=[f"http://{name}" for name in hosts],
-        # Beyond loopback we cannot know our own names; there the token stops a rebound page.
+        # On other addresses we do not know our host names. There the token prevents DNS rebinding.
         validate_host=is_loopback(host),
     )
 

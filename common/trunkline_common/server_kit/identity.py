@@ -1,4 +1,4 @@
-"""The caller of one request: the connection's own, or the principal that it speaks for."""
+"""The caller of one request: the connection's caller, or the principal that it acts for."""
 
 from typing import Any
 
@@ -23,16 +23,16 @@ class _Principal(BaseModel):
     attributes: dict[str, Any] = {}
 
 
-def identify(context: ServerRequestContext[Any, Any]) -> Caller:
-    on_http = context.request is not None
-    connected: Caller = context.request.user if context.request is not None else LOCAL
+def identify_caller(context: ServerRequestContext[Any, Any]) -> Caller:
+    is_http = context.request is not None
+    connection_caller: Caller = context.request.user if context.request is not None else LOCAL
     meta: dict[str, Any] = dict(context.meta or {})
     if PRINCIPAL_KEY not in meta:
-        return connected
-    if on_http and not connected.may(DELEGATE):
+        return connection_caller
+    if is_http and not connection_caller.has_scope(DELEGATE):
         raise Failure(
             Code.PERMISSION_DENIED,
-            f"{connected.name} may not call for someone else: that takes a token with the "
+            f"{connection_caller.name} may not call for someone else without the "
             f"'{DELEGATE}' scope. Do not retry; tell the user.",
         )
     try:

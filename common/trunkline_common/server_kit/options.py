@@ -16,12 +16,16 @@ HttpOption = Annotated[
 HostOption = Annotated[
     str,
     typer.Option(
-        "--host", metavar="ADDRESS", help="Where to listen. Beyond loopback it needs --tokens."
+        "--host",
+        metavar="ADDRESS",
+        help="The address to listen on. An address other than loopback needs --tokens.",
     ),
 ]
 TokensOption = Annotated[
     Path | None,
     typer.Option(
-        "--tokens", metavar="FILE", help="YAML of HTTP callers: name -> token, scopes, attributes."
+        "--tokens",
+        metavar="FILE",
+        help="A YAML file that gives each HTTP caller a token, scopes and attributes.",
     ),
 ]

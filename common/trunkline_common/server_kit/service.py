@@ -1,4 +1,4 @@
-"""A server made of plain, blocking functions, each run in a thread for a checked caller."""
+"""An MCP server made of blocking functions. Each runs in a thread, after a scope check."""
 
 import functools
 import inspect
@@ -29,9 +29,9 @@ from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 from trunkline_common.logs import json_handler
 from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.http import Ping, serve_http
-from trunkline_common.server_kit.identity import PrincipalExtension, identify
+from trunkline_common.server_kit.identity import PrincipalExtension, identify_caller
 from trunkline_common.server_kit.options import DEFAULT_HOST
-from trunkline_common.server_kit.tokens import Tokens
+from trunkline_common.server_kit.tokens import TokenFile
 from trunkline_common.server_kit.tool import Effect, ServedTool
 
 _ToolFunction = TypeVar("_ToolFunction", bound=Callable[..., BaseModel])
@@ -40,11 +40,14 @@ _Context = Context[Any, Any] | None
 
 _log = logging.getLogger(__name__)
 # The SDK calls resource and prompt functions itself, and passes no context to a fixed resource.
-_reader: ContextVar[Caller] = ContextVar("reader")
+_current_caller: ContextVar[Caller] = ContextVar("reader")
 
 
 class Service:
-    """A function's parameter named `caller` is filled with the `Caller`, and is in no schema."""
+    """An MCP server whose tools, resources and prompts are plain functions.
+
+    A function's parameter named `caller` receives the `Caller`, and appears in no schema.
+    """
 
     def __init__(
         self, name: str, instructions: str | None = None, ping: Ping | None = None
@@ -86,23 +89,23 @@ class Service:
         """Serve a function that returns text, bytes or a model under a URI."""
 
         def register(function: _Function) -> _Function:
-            self.server.resource(uri_template, mime_type=mime_type)(_for_reader(function))
+            self.server.resource(uri_template, mime_type=mime_type)(_with_caller(function))
             return function
 
         return register
 
     def prompt(self, function: _Function) -> _Function:
-        self.server.prompt()(_for_reader(function))
+        self.server.prompt()(_with_caller(function))
         return function
 
     def serve(
         self, http: int | None = None, host: str = DEFAULT_HOST, tokens: Path | None = None
     ) -> None:
-        """Answer on stdio, or on the port `http`, until the client leaves or a signal comes."""
+        """Serve on stdio, or on the port `http`, until the client disconnects or a signal."""
         _start_logging()
         if http is not None:
-            known = Tokens(tokens, self.name) if tokens else None
-            serve_http(self.server, host, http, known, self._ping)
+            token_file = TokenFile(tokens, self.name) if tokens else None
+            serve_http(self.server, host, http, token_file, self._ping)
         elif tokens or host != DEFAULT_HOST:
             raise UsageError("--tokens and --host apply to HTTP only. Add --http PORT.")
         else:
@@ -110,7 +113,7 @@ class Service:
 
 
 class _Server(MCPServer[Any]):
-    """The SDK's own tools ignore unknown arguments and word their errors in another form."""
+    """Handles tools itself: the SDK ignores unknown arguments, and has another error format."""
 
     def __init__(self, name: str, instructions: str | None, tools: dict[str, ServedTool]) -> None:
         super().__init__(
@@ -120,20 +123,20 @@ class _Server(MCPServer[Any]):
             log_level=None,
             extensions=[PrincipalExtension()],
         )
-        self._served = tools
+        self._tools = tools
 
     async def list_tools(self) -> list[Tool]:
-        return [tool.definition for tool in self._served.values()]
+        return [tool.definition for tool in self._tools.values()]
 
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: _Context = None
     ) -> CallToolResult:
         try:
-            if name not in self._served:
-                known = ", ".join(self._served)
+            if name not in self._tools:
+                known = ", ".join(self._tools)
                 raise Failure(Code.UNKNOWN_TOOL, f"No tool is named {name[:100]!r}. Use: {known}.")
-            call = self._served[name].call
-            return await anyio.to_thread.run_sync(call, _caller(context), arguments)
+            call = self._tools[name].call
+            return await anyio.to_thread.run_sync(call, _caller_of(context), arguments)
         except Exception as error:
             text = _as_failure(error).as_text()
             return CallToolResult(content=[TextContent(text=text)], is_error=True)
@@ -141,18 +144,18 @@ class _Server(MCPServer[Any]):
     async def read_resource(
         self, uri: AnyUrl | str, context: _Context = None
     ) -> Iterable[ReadResourceContents] | InputRequiredResult:
-        with _reading(context):
+        with _require_read(context):
             return await super().read_resource(uri, context)
 
     async def get_prompt(
         self, name: str, arguments: dict[str, Any] | None = None, context: _Context = None
     ) -> GetPromptResult | InputRequiredResult:
-        with _reading(context):
+        with _require_read(context):
             return await super().get_prompt(name, arguments, context)
 
 
-def _caller(context: _Context) -> Caller:
-    return LOCAL if context is None else identify(context.request_context)
+def _caller_of(context: _Context) -> Caller:
+    return LOCAL if context is None else identify_caller(context.request_context)
 
 
 def _as_failure(error: Exception) -> Failure:
@@ -167,7 +170,7 @@ def _as_failure(error: Exception) -> Failure:
 
 @contextmanager
 def _as_protocol_error() -> Generator[None]:
-    """Resources and prompts have no error result, so the error form is the error's message."""
+    """Resources and prompts have no error result, so a failure's JSON is the error's message."""
     try:
         yield
     except Failure as failure:
@@ -175,30 +178,31 @@ def _as_protocol_error() -> Generator[None]:
 
 
 @contextmanager
-def _reading(context: _Context) -> Generator[None]:
+def _require_read(context: _Context) -> Generator[None]:
+    """Check the caller's `read` scope, and make the caller available to `_with_caller`."""
     with _as_protocol_error():
-        caller = _caller(context)
+        caller = _caller_of(context)
         caller.require("read")
-    token = _reader.set(caller)
+    token = _current_caller.set(caller)
     try:
         yield
     finally:
-        _reader.reset(token)
+        _current_caller.reset(token)
 
 
-def _for_reader(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` as the SDK should see it: with `caller` filled in, and out of its signature."""
+def _with_caller(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `function` for the SDK: `caller` is filled in, and removed from the signature."""
     signature = inspect.signature(function, eval_str=True)
-    shown = [parameter for name, parameter in signature.parameters.items() if name != "caller"]
+    visible = [parameter for name, parameter in signature.parameters.items() if name != "caller"]
 
     @functools.wraps(function)
     def call(**arguments: Any) -> Any:
         if "caller" in signature.parameters:
-            arguments["caller"] = _reader.get()
+            arguments["caller"] = _current_caller.get()
         with _as_protocol_error():
             return function(**arguments)
 
-    vars(call)["__signature__"] = signature.replace(parameters=shown)
+    vars(call)["__signature__"] = signature.replace(parameters=visible)
     return call
 
 

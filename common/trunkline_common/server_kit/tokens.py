@@ -25,20 +25,20 @@ class _Entry(BaseModel, extra="forbid"):
     attributes: dict[str, Any] = {}
 
 
-class Tokens:
-    """A token file's callers. An edit applies from the next request."""
+class TokenFile:
+    """The callers in a token file. An edit to the file applies from the next request."""
 
     def __init__(self, path: Path, server: str) -> None:
         self._path, self._server = path, server
         self._text: bytes | None = _read(path)
-        self._callers = _callers(path, self._text, server)
-        self._problem = ""
+        self._callers = _load_callers(path, self._text, server)
+        self._last_error = ""
         self._lock = threading.Lock()
         # A pipe, as in `--tokens <(command)`, can be read only once.
         self._is_file = path.is_file()
 
-    def caller(self, token: str) -> Caller | None:
-        """Compares digests, and all of them, so that the time taken says nothing of a token."""
+    def find_caller(self, token: str) -> Caller | None:
+        """Return the token's caller. Every digest is compared, so timing reveals nothing."""
         with self._lock:
             if self._is_file:
                 self._reload()
@@ -48,19 +48,19 @@ class Tokens:
         return found[0] if found else None
 
     def _reload(self) -> None:
-        """A faulty file admits nobody, because the edit may have been meant to remove someone."""
+        """An invalid file refuses every token: the edit may have been meant to remove one."""
         try:
             if (text := _read(self._path)) != self._text:
-                self._callers = _callers(self._path, text, self._server)
-                self._text, self._problem = text, ""
+                self._callers = _load_callers(self._path, text, self._server)
+                self._text, self._last_error = text, ""
         except UsageError as error:
-            if str(error) != self._problem:
+            if str(error) != self._last_error:
                 _log.error("Every token is refused until this is fixed. %s", error)
-            self._callers, self._text, self._problem = {}, None, str(error)
+            self._callers, self._text, self._last_error = {}, None, str(error)
 
 
-def _callers(path: Path, text: bytes, server: str) -> dict[bytes, Caller]:
-    """By the digest of their token, each with their scopes for `server`."""
+def _load_callers(path: Path, text: bytes, server: str) -> dict[bytes, Caller]:
+    """Return the callers by the digest of their token, each with its scopes for `server`."""
     callers: dict[bytes, Caller] = {}
     for name, entry in _parse(path, text).items():
         digest = _digest(entry.token)
@@ -92,8 +92,8 @@ def _parse(path: Path, text: bytes) -> dict[str, _Entry]:
         return TypeAdapter(dict[str, _Entry]).validate_python(document)
     except yaml.YAMLError as error:
         # The parser's own message quotes the line, which may hold a token.
-        mark = getattr(error, "problem_mark", None)
-        place = f"{path}, line {mark.line + 1}," if mark else path
+        position = getattr(error, "problem_mark", None)
+        place = f"{path}, line {position.line + 1}," if position else path
         raise UsageError(f'{place} is not valid YAML. A scope like "*" needs quotes.') from None
     except ValidationError as error:
         raise UsageError(f"{path}: {describe_validation_error(error)}") from None

@@ -17,7 +17,7 @@ Effect = Literal["read", "write", "destructive"]
 
 
 class CustomContentResult(BaseModel):
-    """A result that a model reads as something other than its JSON."""
+    """A result with its own content blocks, in place of one text block with its JSON."""
 
     def blocks(self) -> list[ContentBlock]:
         raise NotImplementedError
@@ -25,10 +25,12 @@ class CustomContentResult(BaseModel):
 
 @dataclass(frozen=True)
 class ServedTool:
+    """A tool's MCP definition, its required scope, and the function that implements it."""
+
     definition: Tool
     scope: str
     function: Callable[..., BaseModel]
-    arguments: type[BaseModel]
+    arguments_model: type[BaseModel]
     takes_caller: bool
 
     @classmethod
@@ -62,9 +64,9 @@ class ServedTool:
         return cls(definition, scope, function, arguments, "caller" in hints)
 
     def call(self, caller: Caller, arguments: dict[str, Any]) -> CallToolResult:
-        """Blocks for as long as the function does."""
+        """Check the scope and the arguments, and run the function. This blocks."""
         caller.require(self.scope)
-        values = self._read(arguments)
+        values = self._parse_arguments(arguments)
         if self.takes_caller:
             values["caller"] = caller
         result = self.function(**values)
@@ -76,9 +78,9 @@ class ServedTool:
         structured = result.model_dump(mode="json", by_alias=True)
         return CallToolResult(content=content, structured_content=structured)
 
-    def _read(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def _parse_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
-            return dict(self.arguments.model_validate(arguments))
+            return dict(self.arguments_model.model_validate(arguments))
         except ValidationError as error:
             known = ", ".join(self.definition.input_schema["properties"]) or "no arguments"
             message = f"{describe_validation_error(error)} {self.definition.name} takes {known}."

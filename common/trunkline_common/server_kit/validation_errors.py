@@ -2,16 +2,16 @@
 
 from pydantic import ValidationError
 
-_MOST_PROBLEMS = 10
-_LONGEST_NAME = 100
+_MAX_PROBLEMS = 10
+_MAX_NAME_CHARS = 100
 
 
 def describe_validation_error(error: ValidationError) -> str:
     problems: list[str] = []
-    for problem in error.errors()[:_MOST_PROBLEMS]:
-        field = ".".join(map(str, problem["loc"]))[:_LONGEST_NAME]
-        needs = "not a known field" if problem["type"] == "extra_forbidden" else problem["msg"]
-        problems.append(f"{field}: {needs}" if field else needs)
-    if error.error_count() > _MOST_PROBLEMS:
-        problems.append(f"and {error.error_count() - _MOST_PROBLEMS} more")
+    for problem in error.errors()[:_MAX_PROBLEMS]:
+        field = ".".join(map(str, problem["loc"]))[:_MAX_NAME_CHARS]
+        reason = "not a known field" if problem["type"] == "extra_forbidden" else problem["msg"]
+        problems.append(f"{field}: {reason}" if field else reason)
+    if error.error_count() > _MAX_PROBLEMS:
+        problems.append(f"and {error.error_count() - _MAX_PROBLEMS} more")
     return "; ".join(problems) + "."

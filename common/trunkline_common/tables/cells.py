@@ -6,7 +6,12 @@ from datetime import time
 from decimal import Decimal
 from typing import Self
 
-from trunkline_common.tables.number_formats import NumberFormat, Section, exact, moment_of
+from trunkline_common.tables.number_formats import (
+    NumberFormat,
+    Section,
+    serial_to_datetime,
+    to_decimal,
+)
 
 
 class Number(str):
@@ -18,28 +23,31 @@ class Number(str):
     """The number format that the cell is shown in."""
 
     def __new__(cls, value: Decimal, section: Section | None = None) -> Self:
-        padded = section and section.is_code and value >= 0 and value == value.to_integral_value()
-        number = super().__new__(cls, section.number(value) if section and padded else f"{value:f}")
+        if section and section.is_code and value >= 0 and value == value.to_integral_value():
+            text = section.format_number(value)
+        else:
+            text = f"{value:f}"
+        number = super().__new__(cls, text)
         number.value, number.section = value, section
         return number
 
     def strip(self, chars: str | None = None, /) -> str:
-        """A reader that trims its cells keeps the number."""
+        """Return this same object, so that trimming a cell does not lose its number."""
         return super().strip(chars) if chars else self
 
 
 def number_cell(
     value: float, number_format: NumberFormat, *, as_shown: bool, from_1904: bool = False
 ) -> str:
-    """A spreadsheet's number or date. Unless `as_shown`, with every digit and in ISO form."""
+    """Return the text of a number or date cell: as shown, or else in full and in ISO form."""
     if not math.isfinite(value):
         return str(value)
     section = number_format.section_for(value)
     if not section.is_date:
-        return number_format.show(value) if as_shown else Number(exact(value), section)
+        return number_format.format(value) if as_shown else Number(to_decimal(value), section)
     with suppress(OverflowError):
-        moment = moment_of(value, from_1904=from_1904)
+        moment = serial_to_datetime(value, from_1904=from_1904)
         if as_shown or (value < 20_000 and not section.has_day):
-            return section.moment(moment, value).strip()
+            return section.format_datetime(moment, value).strip()
         return moment.date().isoformat() if moment.time() == time() else moment.isoformat()
-    return Number(exact(value))
+    return Number(to_decimal(value))

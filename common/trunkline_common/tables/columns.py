@@ -1,4 +1,4 @@
-"""Which column of a header holds which field."""
+"""Matching the columns of a header to the fields that a reader needs."""
 
 import re
 import unicodedata
@@ -12,10 +12,11 @@ from trunkline_common.tables.units import split_unit
 MAX_NAME_CHARS = 300
 
 Columns = dict[str, tuple[int, ...]]
+"""For each field's name, the indexes of its columns."""
 Heading = tuple[str, ...]
 """The cells above one column, from the top. A header of two rows gives a group and a name."""
 
-# pandas tells repeated columns apart as "Comment", "Comment.1".
+# pandas renames repeated columns to "Comment", "Comment.1".
 _NOISE = re.compile(r"\.\d+$|[^\w#]|_")
 # The column that sums up the others of its group. A total outranks a subtotal.
 _TOTALS = (
@@ -33,9 +34,9 @@ class Field:
     """Headers that mean this field, the best first. The field's own name comes last."""
     required: bool = False
     gathers: bool = False
-    """Takes every column that an alias fits, not only the best."""
+    """Whether it takes every column that matches an alias, and not only the best."""
     has_unit: bool = False
-    """Its header may also give a unit, as `Amount (kEUR)` does."""
+    """Whether its header may also give a unit, as `Amount (kEUR)` does."""
 
     @cached_property
     def plain_names(self) -> list[str]:
@@ -44,12 +45,12 @@ class Field:
 
 @lru_cache(maxsize=4096)
 def plain_name(header: str) -> str:
-    """A header without its case, width, spacing or punctuation."""
+    """Normalise a header: remove its case, character width, spacing and punctuation."""
     return _NOISE.sub("", unicodedata.normalize("NFKC", header).casefold())
 
 
 def parse_map(pairs: Iterable[str], fields: Sequence[Field]) -> dict[str, str]:
-    """The values of `--map FIELD=COLUMN`, as field -> column."""
+    """Parse the values of `--map FIELD=COLUMN` into a column for each field."""
     names = {plain_name(field.name): field.name for field in fields}
     mapping: dict[str, str] = {}
     for pair in pairs:
@@ -66,26 +67,26 @@ def parse_map(pairs: Iterable[str], fields: Sequence[Field]) -> dict[str, str]:
 def match(
     header: Sequence[Heading], fields: Sequence[Field], mapping: Mapping[str, str]
 ) -> Columns:
-    """The places of each field that the header has. A repeated column gives several."""
+    """Find the columns of each field that the header has. A repeated column gives several."""
     known = {name for field in fields for name in field.plain_names}
-    mapped = {name: _mapped(header, column.strip()) for name, column in mapping.items()}
+    mapped = {name: _find_mapped(header, column.strip()) for name, column in mapping.items()}
     taken = places_in(mapped)
     places: dict[str, list[int]] = {}
     places_with_unit: dict[str, list[int]] = {}
-    money = [name for field in fields if field.has_unit for name in field.plain_names]
-    totals = _group_totals(header, money)
+    money_names = [name for field in fields if field.has_unit for name in field.plain_names]
+    totals = _group_totals(header, money_names)
     for place, heading in enumerate(header):
         if not heading or place in taken or len(heading[-1]) > MAX_NAME_CHARS:
             continue
-        for name in _names(heading, is_total=place in totals):
-            if name == heading[-1] and _is_other_amount(heading, money):
+        for name in _candidate_names(heading, is_total=place in totals):
+            if name == heading[-1] and _is_other_amount(heading, money_names):
                 break
             if plain_name(name) in known:
                 places.setdefault(plain_name(name), []).append(place)
                 break
-            if money and (bare := plain_name(split_unit(name)[0])) in known:
+            if money_names and (without_unit := plain_name(split_unit(name)[0])) in known:
                 # Of the same amount in several currencies, the first will do.
-                places_with_unit.setdefault(bare, [place])
+                places_with_unit.setdefault(without_unit, [place])
                 break
     columns: Columns = {}
     for field in fields:
@@ -94,63 +95,69 @@ def match(
         else:
             sources = (places, places_with_unit) if field.has_unit else (places,)
             found = [each[name] for each in sources for name in field.plain_names if name in each]
-        if chosen := sorted(p for group in (found if field.gathers else found[:1]) for p in group):
+        if not field.gathers:
+            found = found[:1]
+        if chosen := sorted(place for group in found for place in group):
             columns[field.name] = tuple(chosen)
     return columns
 
 
-def missing(columns: Columns, fields: Sequence[Field], mapping: Mapping[str, str]) -> list[str]:
-    """The fields that are required or mapped, and have no column."""
+def missing_fields(
+    columns: Columns, fields: Sequence[Field], mapping: Mapping[str, str]
+) -> list[str]:
+    """Return the fields that are required or mapped, and have no column."""
     return [f.name for f in fields if (f.required or f.name in mapping) and f.name not in columns]
 
 
 def places_in(columns: Mapping[str, Sequence[int]]) -> set[int]:
-    """The places that some field is read from."""
+    """Return the indexes of all columns that some field uses."""
     return {place for places in columns.values() for place in places}
 
 
-def _mapped(header: Sequence[Heading], column: str) -> list[int]:
+def _find_mapped(header: Sequence[Heading], column: str) -> list[int]:
     exact = [place for place, heading in enumerate(header) if " ".join(heading) == column]
     return exact or [
         place
         for place, heading in enumerate(header)
-        if heading and plain_name(column) in map(plain_name, _names(heading))
+        if heading and plain_name(column) in map(plain_name, _candidate_names(heading))
     ]
 
 
-def _group_totals(header: Sequence[Heading], money: Sequence[str]) -> set[int]:
-    """For each amount that is split over several columns, the place of its total."""
+def _group_totals(header: Sequence[Heading], money_names: Sequence[str]) -> set[int]:
+    """Return the total column of each amount that is split over several columns."""
     totals: dict[Heading, int] = {}
     for total in _TOTALS:
         for place, heading in enumerate(header):
-            if len(heading) < 2 or plain_name(split_unit(heading[-2])[0]) not in money:
+            if len(heading) < 2 or plain_name(split_unit(heading[-2])[0]) not in money_names:
                 continue
             if total.fullmatch(plain_name(split_unit(heading[-1])[0])):
                 totals.setdefault(heading[:-1], place)
     return set(totals.values())
 
 
-def _names(heading: Heading, *, is_total: bool = False) -> list[str]:
-    """What a column may be called, the most exact first: Amount over Gross is "Gross Amount"."""
+def _candidate_names(heading: Heading, *, is_total: bool = False) -> list[str]:
+    """Return a column's names, the most exact first. Amount over Gross is "Gross Amount"."""
     if len(heading) == 1:
         return list(heading)
     *_, group, name = heading
     if _is_remark(name):
-        return [" ".join(heading), *_names(heading[:-1])]
+        return [" ".join(heading), *_candidate_names(heading[:-1])]
     exact = [" ".join(heading), f"{group} {name}", f"{name} {group}"]
-    return [*exact, *_names(heading[:-1])] if is_total else [*exact, name]
+    return [*exact, *_candidate_names(heading[:-1])] if is_total else [*exact, name]
 
 
-def _is_other_amount(heading: Heading, money: Sequence[str]) -> bool:
+def _is_other_amount(heading: Heading, money_names: Sequence[str]) -> bool:
     """A bare "Amount" is the invoice's under "Invoice details", but not under "Tax"."""
     if len(heading) == 1:
         return False
     group, name = (plain_name(split_unit(part)[0]) for part in heading[-2:])
-    owners = [each.removesuffix(name) for each in money if each.endswith(name) and each != name]
-    related = not group or group in money or any(owner in group for owner in owners)
-    return name in money and bool(owners) and not related
+    qualifiers = [
+        each.removesuffix(name) for each in money_names if each.endswith(name) and each != name
+    ]
+    related = not group or group in money_names or any(owner in group for owner in qualifiers)
+    return name in money_names and bool(qualifiers) and not related
 
 
 def _is_remark(cell: str) -> bool:
-    """A unit or a hint under a column's name."""
+    """Whether the cell is a unit or a hint under a column's name."""
     return (cell[0] in "(（[" and cell[-1] in ")）]") or not split_unit(cell)[0].strip()

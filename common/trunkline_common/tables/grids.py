@@ -1,4 +1,4 @@
-"""The ways in which a file can be read as lines of cells, before any header is known."""
+"""Reading a file as lines of cells, in each possible way, before its header is known."""
 
 import csv
 import json
@@ -14,7 +14,7 @@ from trunkline_common.errors import TrunklineError
 from trunkline_common.tables import aligned
 from trunkline_common.tables.cells import Number
 from trunkline_common.tables.kinds import is_json, workbook_kind
-from trunkline_common.tables.number_formats import exact
+from trunkline_common.tables.number_formats import to_decimal
 from trunkline_common.tables.records import read_records
 from trunkline_common.text import open_text
 
@@ -49,7 +49,7 @@ class Grid:
 def grids(
     path: Path, encoding: str | None, sheet: str | None, *, as_shown: bool = False
 ) -> list[Grid]:
-    """One grid for each sheet or likely separator. The header tells which is meant.
+    """Return one grid for each sheet or likely separator. The header decides which is right.
 
     With `as_shown`, a workbook's cells come as the sheet shows them, and hidden rows and columns
     are left out. Those that only a filter or a collapsed group hides are still data, and stay.
@@ -63,7 +63,7 @@ def grids(
             for s in sheets
         ]
     if is_json(path, encoding):
-        header = _keys(path, encoding)
+        header = _all_keys(path, encoding)
         return [Grid(partial(_record_lines, path, encoding, header))]
     with open_text(path, encoding) as stream:
         encoding, start = stream.encoding, stream.read(1_000_000)
@@ -81,7 +81,7 @@ def _aligned_lines(path: Path, encoding: str, columns: Sequence[aligned.Extent])
     with open_text(path, encoding) as stream:
         try:
             for line, text in enumerate(_bounded_lines(stream), 1):
-                yield line, aligned.split(text.lstrip("\f").expandtabs(), columns)
+                yield line, aligned.split_line(text.lstrip("\f").expandtabs(), columns)
         except csv.Error as error:
             raise TrunklineError(f"{path}: {error}.") from None
 
@@ -89,7 +89,7 @@ def _aligned_lines(path: Path, encoding: str, columns: Sequence[aligned.Extent])
 def _delimited_lines(path: Path, encoding: str, separator: str) -> Lines:
     csv.field_size_limit(MAX_CELL_CHARS)
     with open_text(path, encoding) as stream:
-        # Strict, or a quote left open would swallow the rows after it without a word.
+        # In strict mode an unclosed quote is an error. Otherwise it would silently join rows.
         reader = csv.reader(
             _bounded_lines(stream), delimiter=separator, skipinitialspace=True, strict=True
         )
@@ -112,11 +112,11 @@ def _bounded_lines(stream: TextIO) -> Iterator[str]:
         yield text
 
 
-def _keys(path: Path, encoding: str | None) -> list[str]:
-    """Every key of every record, since a record may leave out those that are empty."""
+def _all_keys(path: Path, encoding: str | None) -> list[str]:
+    """Collect the keys of all records, since a record may leave out those that are empty."""
     keys: dict[str, Any] = {}
     for _, record in read_records(path, encoding):
-        keys.update(_flat(record))
+        keys.update(_flatten(record))
         if len(keys) > MAX_COLUMNS:
             raise TrunklineError(f"{path}: its records have more than {MAX_COLUMNS:,} keys.")
     return list(keys)
@@ -125,16 +125,16 @@ def _keys(path: Path, encoding: str | None) -> list[str]:
 def _record_lines(path: Path, encoding: str | None, header: list[str]) -> Lines:
     yield 0, header
     for line, record in read_records(path, encoding):
-        flat = _flat(record)
+        flat = _flatten(record)
         yield line, [_as_text(flat.get(key)) for key in header]
 
 
-def _flat(record: dict[str, Any], depth: int = MAX_FIELD_DEPTH) -> dict[str, Any]:
-    """A record whose nested objects have become keys such as `author.name`."""
+def _flatten(record: dict[str, Any], depth: int = MAX_FIELD_DEPTH) -> dict[str, Any]:
+    """Turn a record's nested objects into keys such as `author.name`."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict) and depth > 1:
-            inner = _flat(cast("dict[str, Any]", value), depth - 1)
+            inner = _flatten(cast("dict[str, Any]", value), depth - 1)
             flat.update({f"{key}.{name}": each for name, each in inner.items()})
         elif value is not None:
             flat[key] = value
@@ -147,7 +147,7 @@ def _as_text(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, float) and math.isfinite(value):
-        return Number(exact(value))
+        return Number(to_decimal(value))
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
     return str(value)

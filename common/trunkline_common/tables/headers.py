@@ -1,4 +1,4 @@
-"""The ways in which a grid's first lines could be its header, of one row or several."""
+"""Finding the candidates for a grid's header, which may have one row or several."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ _VALUE = re.compile(r"[-+(]?[\d.,/:' -]*\d[\d.,/:' -]*\)?")
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """Some lines of a grid, taken as its header."""
+    """A candidate for a grid's header: some of its lines, and the fields that they name."""
 
     lines: Sequence[Line]
     headings: Sequence[Heading]
@@ -31,13 +31,19 @@ class Header:
     """The title and notes before it."""
 
     @property
-    def fit(self) -> tuple[int, int]:
-        """Among headers that name equally many fields the tallest wins; with none, the widest."""
-        return len(self.columns), len(self.lines) if self.columns else sum(map(bool, self.headings))
+    def score(self) -> tuple[int, int]:
+        """More fields win, and then more rows. Among those with no field, the widest wins."""
+        if self.columns:
+            return len(self.columns), len(self.lines)
+        return 0, self.named_column_count
+
+    @property
+    def named_column_count(self) -> int:
+        return sum(1 for heading in self.headings if heading)
 
 
 def filled_cells(cells: Sequence[str]) -> list[str]:
-    """The cells that are not empty, trimmed."""
+    """Return the cells that are not empty, trimmed."""
     return [text for cell in cells if (text := cell.strip())]
 
 
@@ -47,8 +53,10 @@ def has_content(cells: Sequence[str]) -> bool:
     return bool(text.strip()) and not (_RULE.fullmatch(text) and _DASHES.search(text))
 
 
-def headers(grid: Grid, fields: Sequence[Field], mapping: Mapping[str, str]) -> Iterator[Header]:
-    singles: list[Header] = []
+def find_headers(
+    grid: Grid, fields: Sequence[Field], mapping: Mapping[str, str]
+) -> Iterator[Header]:
+    single_rows: list[Header] = []
     seen: list[Line] = []
     with closing(grid.lines()) as lines:
         filled = (line for line in lines if has_content(line[1]))
@@ -59,36 +67,36 @@ def headers(grid: Grid, fields: Sequence[Field], mapping: Mapping[str, str]) -> 
             for height in range(1, min(MAX_HEADER_ROWS, len(seen)) + 1):
                 rows = seen[-height:]
                 is_merged = height > 1 and all(line in grid.continued for line, _ in rows[1:])
-                if height > 1 and not is_merged and not all(only_names(c) for _, c in rows):
+                if height > 1 and not is_merged and not all(has_only_names(c) for _, c in rows):
                     break
-                headings = stacked(grid, rows)
+                headings = stack_headings(grid, rows)
                 header = Header(rows, headings, match(headings, fields, mapping), seen[:-height])
                 if height == 1:
-                    singles.append(header)
+                    single_rows.append(header)
                 # A header does not start in the middle of a merged cell.
                 if rows[0][0] not in grid.continued and (
-                    height == 1 or is_merged or _needs_every_row(header, singles[-height:])
+                    height == 1 or is_merged or _needs_every_row(header, single_rows[-height:])
                 ):
                     yield header
-            if number == 0:  # The keys of JSON records, which no row can outdo.
+            if number == 0:  # Line 0 holds the keys of JSON records, and is always the header.
                 return
 
 
 def names_below(header: Header, place: int, cells: Sequence[str]) -> list[str]:
-    """The names into which the line after a header splits one of its columns, if it does."""
+    """Return the names into which the line after a header splits one column, if it does."""
     following = range(place + 1, len(header.headings))
     end = next((at for at in following if header.headings[at]), None)
     names = filled_cells(cells[place:end])
     return names if len(names) > 1 and not any(map(_VALUE.fullmatch, names)) else []
 
 
-def stacked(grid: Grid, lines: Sequence[Line]) -> list[Heading]:
-    """Each column's heading. A group's name holds for the columns that it is merged across.
+def stack_headings(grid: Grid, lines: Sequence[Line]) -> list[Heading]:
+    """Return each column's heading. A group's name covers the columns that it spans.
 
-    Text has lost its merges, so there it holds up to the next name in its row.
+    A text file has no merged cells, so there a name covers the columns up to the next name.
     """
     width = max(len(cells) for _, cells in lines)
-    rows = [_spread(grid, lines[: depth + 1], width) for depth in range(len(lines) - 1)]
+    rows = [_fill_groups(grid, lines[: depth + 1], width) for depth in range(len(lines) - 1)]
     last = [*lines[-1][1], *[""] * width]
     headings: list[Heading] = []
     for place in range(width):
@@ -98,8 +106,8 @@ def stacked(grid: Grid, lines: Sequence[Line]) -> list[Heading]:
     return headings
 
 
-def _spread(grid: Grid, lines: Sequence[Line], width: int) -> list[str]:
-    """The last of these lines with its groups filled in. A group ends with the one above it."""
+def _fill_groups(grid: Grid, lines: Sequence[Line], width: int) -> list[str]:
+    """Return the last line with each group's name repeated. A group ends with its parent."""
     number, cells = lines[-1]
     row, name, until = list[str](), "", 0
     for place in range(width):
@@ -110,14 +118,14 @@ def _spread(grid: Grid, lines: Sequence[Line], width: int) -> list[str]:
     return row
 
 
-def only_names(cells: Sequence[str]) -> bool:
+def has_only_names(cells: Sequence[str]) -> bool:
     return not any(_VALUE.fullmatch(cell) for cell in cells if len(cell) < 40)
 
 
-def _needs_every_row(header: Header, singles: Sequence[Header]) -> bool:
-    """A title above a header is no part of it, and nor is the first record below."""
-    top, bottom = singles[0], singles[-1]
-    if sum(map(bool, top.headings)) < 2:
+def _needs_every_row(header: Header, single_rows: Sequence[Header]) -> bool:
+    """Whether all rows belong to the header, and none is a title or the first record."""
+    top, bottom = single_rows[0], single_rows[-1]
+    if top.named_column_count < 2:
         return False
     places = places_in(header.columns) | places_in(bottom.columns)
     cells = bottom.lines[0][1]
@@ -128,5 +136,5 @@ def _needs_every_row(header: Header, singles: Sequence[Header]) -> bool:
 
 
 def _is_name_or_unit(cell: str) -> bool:
-    """Signs alone, or words in brackets, may as well be the first record."""
+    """A cell with only symbols, or with words in brackets, may belong to the first record."""
     return bool(split_unit(cell)[1] or (plain_name(cell) and cell[0] not in "(（["))

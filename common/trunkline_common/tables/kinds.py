@@ -1,4 +1,4 @@
-"""What kind of file this is, mostly by its content: exports often carry the wrong extension."""
+"""Detecting a file's format by its content, because exports often have the wrong extension."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from trunkline_common.text import open_text
 WorkbookKind = Literal["zip", "xls", "xml", "html", "mhtml"]
 
 _START_BYTES = 64 * 1024
-_WORKBOOK_STARTS: dict[WorkbookKind, re.Pattern[bytes]] = {
+_WORKBOOK_SIGNATURES: dict[WorkbookKind, re.Pattern[bytes]] = {
     "zip": re.compile(rb"PK\x03\x04"),
     "xls": re.compile(rb"\xd0\xcf\x11\xe0"),
     "mhtml": re.compile(rb"\s*MIME-Version:", re.IGNORECASE),
@@ -33,7 +33,9 @@ def workbook_kind(path: Path) -> WorkbookKind | None:
         raise TrunklineError(f"{path}: {error.strerror}.") from None
     # Without its byte-order mark and zero bytes, UTF-16 markup starts as UTF-8 does.
     start = start.lstrip(b"\xef\xbb\xbf\xff\xfe").replace(b"\0", b"")
-    return next((kind for kind, mark in _WORKBOOK_STARTS.items() if mark.match(start)), None)
+    return next(
+        (kind for kind, signature in _WORKBOOK_SIGNATURES.items() if signature.match(start)), None
+    )
 
 
 def is_workbook(path: Path) -> bool:

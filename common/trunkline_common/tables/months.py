@@ -6,28 +6,41 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import cast
 
-ENGLISH = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+ENGLISH_MONTHS = (
+    "jan",
+    "feb",
+    "mar",
+    "apr",
+    "may",
+    "jun",
+    "jul",
+    "aug",
+    "sep",
+    "oct",
+    "nov",
+    "dec",
+)
 
 _LOCALES = (
     "en zh de de_AT fr es pt it nl sv da nb fi is pl cs sk sl hr hu ro bg ru uk sr el tr "
     "et lv lt ca id ms"
 )
-_SHORTEST_NAME = 3
-# Excel, SAP and Java 8 write March so in German. The Unicode locale data does not.
+_MIN_NAME_CHARS = 3
+# Excel, SAP and Java 8 use these German names for March. The Unicode locale data lacks them.
 _OTHER_NAMES = {"mrz": {"de": 3}, "maerz": {"de": 3}, "maer": {"de": 3}}
 
 
 def months_named(word: str) -> Mapping[str, int]:
-    """The month that a word names or shortens, in each language in which it names only one."""
-    word = _plain(word)
-    if word in ENGLISH:
-        return {"en": ENGLISH.index(word) + 1}
+    """Return the month that a name or abbreviation means, in each language where it is clear."""
+    word = _normalize(word)
+    if word in ENGLISH_MONTHS:
+        return {"en": ENGLISH_MONTHS.index(word) + 1}
     return _OTHER_NAMES.get(word) or _months().get(word, {})
 
 
 @lru_cache(maxsize=1)
-def half_days() -> dict[str, str]:
-    """For each lower-case word that means one of them, "am" or "pm"."""
+def day_period_names() -> dict[str, str]:
+    """Map each lower-case word for a half of the day to "am" or "pm"."""
     from babel.dates import get_period_names
 
     words = {"vorm.": "am", "nachm.": "pm"}
@@ -41,23 +54,23 @@ def half_days() -> dict[str, str]:
 def _months() -> dict[str, dict[str, int]]:
     from babel.dates import get_month_names
 
-    meanings: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    months_by_word: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for locale in _LOCALES.split():
-        whole: dict[str, int] = {}
-        starts: defaultdict[str, set[int]] = defaultdict(set)
+        full_names: dict[str, int] = {}
+        prefixes: defaultdict[str, set[int]] = defaultdict(set)
         for width in ("wide", "abbreviated"):
             for context in ("format", "stand-alone"):
                 names = cast("Mapping[int, str]", get_month_names(width, context, locale))
                 for month, name in names.items():
-                    whole[word := _plain(name.split()[-1])] = month
-                    for length in range(_SHORTEST_NAME, len(word)):
-                        starts[word[:length]].add(month)
-        shortened = {start: min(months) for start, months in starts.items() if len(months) == 1}
-        for word, month in (shortened | whole).items():
-            meanings[word][locale] = month
-    return dict(meanings)
+                    full_names[word := _normalize(name.split()[-1])] = month
+                    for length in range(_MIN_NAME_CHARS, len(word)):
+                        prefixes[word[:length]].add(month)
+        shortened = {start: min(months) for start, months in prefixes.items() if len(months) == 1}
+        for word, month in (shortened | full_names).items():
+            months_by_word[word][locale] = month
+    return dict(months_by_word)
 
 
-def _plain(word: str) -> str:
+def _normalize(word: str) -> str:
     letters = unicodedata.normalize("NFKD", word.casefold().rstrip("."))
     return "".join(letter for letter in letters if not unicodedata.combining(letter))

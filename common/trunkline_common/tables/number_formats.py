@@ -30,7 +30,7 @@ _COMPARISONS = {
     "<>": operator.ne,
 }
 # Wide enough for the largest double, written out in full.
-_WIDE = Context(prec=1000, rounding=ROUND_HALF_UP)
+_WIDE_CONTEXT = Context(prec=1000, rounding=ROUND_HALF_UP)
 
 
 class _Token(NamedTuple):
@@ -59,23 +59,23 @@ class Section:
 
     @cached_property
     def rescales(self) -> bool:
-        """It shows the value in another unit, as `#,##0,"K"` and `0!.0,"万"` do."""
+        """Whether it shows the value in another unit, as `#,##0,"K"` and `0!.0,"万"` do."""
         places = self._digit_places
         between = self.tokens[places[0] : places[-1]] if places else ()
         return bool(self._thousands) or _Token("literal", ".") in between
 
     @cached_property
     def is_code(self) -> bool:
-        """It pads a whole number with zeros, as for a supplier's or an invoice's number."""
+        """Whether it pads a whole number with zeros, as for a supplier or invoice number."""
         zeros = self.tokens.count(_Token("digit", "0"))
         return zeros > 1 and not (self._has("mark") or self._has("exponent") or self.rescales)
 
     @cached_property
-    def words(self) -> str:
+    def literal_text(self) -> str:
         """The fixed text around the number, such as a currency sign."""
         return "".join(token.text for token in self.tokens if token.kind == "literal").strip("-() ")
 
-    def number(self, value: Decimal) -> str:
+    def format_number(self, value: Decimal) -> str:
         if self._has("general") or not self._digit_places:
             texts = {"general": f"{value:f}"}
             return "".join(texts.get(token.kind, token.text) for token in self.tokens)
@@ -87,22 +87,31 @@ class Section:
             value *= 100
         value /= 1000**self._thousands
         if _SLASH in body or after[:1] == (_SLASH,):
-            return _texts(before) + _fraction(value, _texts(self.tokens).partition("/")[2])
+            return _join(before) + _format_fraction(value, _join(self.tokens).partition("/")[2])
         if self._has("exponent"):
-            decimals = _texts(body).upper().partition("E")[0].partition(".")[2]
-            return f"{_texts(before)}{float(value):.{len(decimals)}E}{_texts(after)}"
-        return _texts(before) + _digits(body, value) + _texts([t for t in after if t != _COMMA])
+            decimals = _join(body).upper().partition("E")[0].partition(".")[2]
+            return f"{_join(before)}{float(value):.{len(decimals)}E}{_join(after)}"
+        return (
+            _join(before) + _format_digits(body, value) + _join([t for t in after if t != _COMMA])
+        )
 
-    def moment(self, moment: datetime, days: float) -> str:
-        """`days` is the same value as a duration. Dates in digits alone come as year-month-day,
-        since 03/04/24 means different days to different readers."""
+    def format_datetime(self, moment: datetime, days: float) -> str:
+        """Format a date or a time. `days` is the same value as a duration.
+
+        A date of only digits is written year-month-day, because 03/04/24 is ambiguous.
+        """
         parts = self._date_parts
-        spelled = any(parts[at] == "m" and len(self.tokens[at].text) > 2 for at in parts)
-        if {"y", "m", "d"} <= set(parts.values()) and not spelled and self.words.isascii():
-            clock = " %H:%M:%S" if "s" in parts.values() else " %H:%M"
-            return moment.date().isoformat() + (
-                f"{moment:{clock}}" if "h" in parts.values() else ""
-            )
+        has_month_name = any(parts[at] == "m" and len(self.tokens[at].text) > 2 for at in parts)
+        if (
+            {"y", "m", "d"} <= set(parts.values())
+            and not has_month_name
+            and self.literal_text.isascii()
+        ):
+            day = moment.date().isoformat()
+            if "h" not in parts.values():
+                return day
+            clock = "%H:%M:%S" if "s" in parts.values() else "%H:%M"
+            return f"{day} {moment:{clock}}"
         return "".join(self._date_text(at, moment, days) for at in range(len(self.tokens)))
 
     def _date_text(self, at: int, moment: datetime, days: float) -> str:
@@ -165,21 +174,26 @@ class NumberFormat:
     def section_for(self, value: float) -> Section:
         sections = list(self.sections[:3])
         if any(section.condition for section in sections):
-            return next((each for each in sections if _meets(value, each.condition)), sections[-1])
+            return next(
+                (each for each in sections if _meets_condition(value, each.condition)), sections[-1]
+            )
         if value < 0 and len(sections) > 1:
             return sections[1]
         return sections[2] if value == 0 and len(sections) > 2 else sections[0]
 
-    def show(self, value: float) -> str:
+    def format(self, value: float) -> str:
         section = self.section_for(value)
-        text = section.number(abs(exact(value))).strip()
-        # A section for negative values brings its own sign. One that only turns them red has none.
-        first = self.sections[0]
-        signed = section is not first and (re.search("[-−(]", text) or section.words != first.words)
-        signed = signed and not first.condition
-        if value < 0 and not signed and re.search("[1-9]", text):
+        text = section.format_number(abs(to_decimal(value))).strip()
+        if value < 0 and not self._shows_sign(section, text) and re.search("[1-9]", text):
             return f"-{text}"
         return text
+
+    def _shows_sign(self, section: Section, text: str) -> bool:
+        """A section for negative values has its own sign, unless it only changes the colour."""
+        first = self.sections[0]
+        if section is first or first.condition:
+            return False
+        return bool(re.search("[-−(]", text)) or section.literal_text != first.literal_text
 
 
 @lru_cache(maxsize=1024)
@@ -203,28 +217,28 @@ def number_format(code: str) -> NumberFormat:
     return NumberFormat((*sections, Section(tuple(tokens), condition)))
 
 
-def exact(value: float) -> Decimal:
-    """Fifteen digits are what a spreadsheet keeps; those beyond are binary noise."""
+def to_decimal(value: float) -> Decimal:
+    """Keep the 15 digits that a spreadsheet keeps. The others are binary rounding errors."""
     return Decimal(int(value) if value.is_integer() else f"{value:.15g}")
 
 
-def moment_of(days: float, *, from_1904: bool = False) -> datetime:
-    """The moment that a serial number stands for. It raises OverflowError past the year 9999."""
+def serial_to_datetime(days: float, *, from_1904: bool = False) -> datetime:
+    """Convert a spreadsheet's serial date. It raises OverflowError after the year 9999."""
     zero = datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 30)
     return zero + timedelta(seconds=round(days * 86_400))
 
 
-def _meets(value: float, condition: str) -> bool:
+def _meets_condition(value: float, condition: str) -> bool:
     limit = condition.lstrip("<>=")
     compare = _COMPARISONS.get(condition.removesuffix(limit))
     return not condition or bool(compare and compare(value, float(limit)))
 
 
-def _texts(tokens: Sequence[_Token]) -> str:
+def _join(tokens: Sequence[_Token]) -> str:
     return "".join(token.text for token in tokens)
 
 
-def _fraction(value: Decimal, denominator: str) -> str:
+def _format_fraction(value: Decimal, denominator: str) -> str:
     """`denominator` is a number, or a placeholder for each digit that it may have."""
     fixed = re.match(r"[1-9]\d{0,5}", denominator)
     largest = int(fixed[0]) if fixed else 10 ** min(max(1, denominator.count("?")), 6) - 1
@@ -232,24 +246,24 @@ def _fraction(value: Decimal, denominator: str) -> str:
     return " ".join(str(each) for each in (whole, part) if each) or "0"
 
 
-def _digits(body: Sequence[_Token], value: Decimal) -> str:
-    """The value in a pattern such as `#,##0.0#` or `000-0000`."""
+def _format_digits(body: Sequence[_Token], value: Decimal) -> str:
+    """Format the value by a pattern such as `#,##0.0#` or `000-0000`."""
     point = body.index(_POINT) if _POINT in body else len(body)
     places = [token.text for token in body[point:] if token.kind == "digit"]
-    rounded = value.quantize(Decimal(1).scaleb(-len(places)), context=_WIDE)
-    whole, _, decimals = f"{rounded:f}".partition(".")
+    round_as_stored = value.quantize(Decimal(1).scaleb(-len(places)), context=_WIDE_CONTEXT)
+    whole, _, decimals = f"{round_as_stored:f}".partition(".")
     decimals = decimals.rstrip("0").ljust(len("".join(places).rstrip("#?")), "0")
-    pattern = _texts([token for token in body[:point] if token.kind != "literal"]).rstrip(",")
+    pattern = _join([token for token in body[:point] if token.kind != "literal"]).rstrip(",")
     whole = whole.lstrip("0").zfill(len(pattern.replace(",", "").lstrip("#?")))
     if "," in pattern:
         whole = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", whole)
     else:
-        whole = _interleaved([token for token in body[:point] if token != _COMMA], whole)
+        whole = _fill_pattern([token for token in body[:point] if token != _COMMA], whole)
     return f"{whole}.{decimals}" if decimals else whole
 
 
-def _interleaved(pattern: Sequence[_Token], digits: str) -> str:
-    """Digits fill the pattern from the right. Those left over stand before it."""
+def _fill_pattern(pattern: Sequence[_Token], digits: str) -> str:
+    """Fill the pattern with digits from the right. Extra digits go before it."""
     text = ""
     for token in reversed(pattern):
         if token.kind == "digit":

@@ -1,4 +1,4 @@
-"""A table: its header, wherever that stands, and the rows below it as a stream."""
+"""A table: its header, wherever it is in the file, and a stream of the rows below it."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trunkline_common.errors import TrunklineError, UsageError
-from trunkline_common.tables.columns import Columns, Field, missing
+from trunkline_common.tables.columns import Columns, Field, missing_fields
 from trunkline_common.tables.grids import Grid, grids
 from trunkline_common.tables.headers import (
     Header,
     Line,
     filled_cells,
+    find_headers,
     has_content,
-    headers,
+    has_only_names,
     names_below,
-    only_names,
 )
 
 
@@ -27,23 +27,23 @@ class Row(NamedTuple):
     """At least as many as the header has."""
     columns: Columns
     overflows: bool
-    """It has text beyond the header's last column, so its cells may have slipped."""
+    """Whether it has text after the header's last column, so that cells may have shifted."""
     continued: Collection[int] = ()
     """The places whose cell is merged with the one above, and only repeats it."""
 
     def get(self, field: str) -> str:
-        """The first of the field's cells that is not empty, trimmed."""
+        """Return the first of the field's cells that is not empty, trimmed."""
         for place in self.columns.get(field, ()):
             if text := self.cells[place].strip():
                 return text
         return ""
 
     def all(self, field: str) -> list[str]:
-        """The field's cells that are not empty, as they were written."""
+        """Return the field's cells that are not empty, untrimmed."""
         return [self.cells[p] for p in self.columns.get(field, ()) if self.cells[p].strip()]
 
     def continues(self, field: str) -> bool:
-        """The field's cell is merged with the one above."""
+        """Whether the field's cell is merged with the one above."""
         return any(place in self.continued for place in self.columns.get(field, ()))
 
 
@@ -65,7 +65,7 @@ class Table:
 
     @property
     def is_printed(self) -> bool:
-        """Its columns have a fixed width, so a long cell may go on in the next line."""
+        """Whether its columns have a fixed width, so that a cell may continue on the next line."""
         return self._grid.separator == " " or self._has_border
 
     @property
@@ -92,7 +92,7 @@ class Table:
                 yield Row(line, cells, self.columns, overflows, grid.continued.get(line, ()))
 
     def _overflows(self, cells: list[str]) -> bool:
-        """Only a separator can make cells slip. Inside a border, one more cell is enough."""
+        """Only a separator can shift cells. In a bordered table, any extra cell shows a shift."""
         if self._has_border:
             return True
         return bool(self._grid.separator) and any(map(str.strip, cells[len(self.header) :]))
@@ -106,71 +106,79 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Table:
-    """The table whose header best fits `fields`, among the file's sheets and separators.
+    """Find the table whose header best fits `fields`, among the file's sheets and separators.
 
     `mapping` is None for a command that has no --map.
     """
-    may_map, mapping = mapping is not None, mapping or {}
+    has_map_flag, mapping = mapping is not None, mapping or {}
     found: list[tuple[Grid, Header]] = []
     errors: list[TrunklineError] = []
     for grid in grids(path, encoding, sheet):
         try:
-            found.extend((grid, header) for header in headers(grid, fields, mapping))
+            found.extend((grid, header) for header in find_headers(grid, fields, mapping))
         except TrunklineError as error:
-            # The wrong separator trips over quotes, and is no fault of the file.
+            # A wrong separator can cause a quoting error in a valid file.
             errors.append(error)
-    usable = [each for each in found if not missing(each[1].columns, fields, mapping)]
+    usable = [each for each in found if not missing_fields(each[1].columns, fields, mapping)]
     if not usable:
         if found and not (errors and all(len(header.headings) == 1 for _, header in found)):
-            raise _lacking(path, _best(found), fields, mapping, may_map)
+            raise _missing_column_error(path, _best_table(found), fields, mapping, has_map_flag)
         raise errors[0] if errors else TrunklineError(f"{path} is empty.")
     sheets = list(dict.fromkeys(grid.sheet for grid, _ in usable if grid.sheet))
     if len(sheets) > 1:
         raise UsageError(f"{path}: several sheets fit ({', '.join(sheets)}). Name one: --sheet.")
-    # The last row of a header may have the required names by chance, and the whole lack one.
-    grid, best = max(usable, key=lambda each: each[1].fit)
-    wholes = [(g, h) for g, h in found if g is grid and h.lines[-1] == best.lines[-1]]
-    if max(header.fit[0] for _, header in wholes) > best.fit[0]:
-        raise _lacking(path, _best(wholes), fields, mapping, may_map)
-    _check_no_group_is_cut(path, grid, best, fields, may_map)
+    # The last row of a taller header may have the required names by chance, while the whole header
+    # lacks one of them.
+    grid, best = max(usable, key=lambda each: each[1].score)
+    same_last_row = [(g, h) for g, h in found if g is grid and h.lines[-1] == best.lines[-1]]
+    if max(header.score[0] for _, header in same_last_row) > best.score[0]:
+        raise _missing_column_error(path, _best_table(same_last_row), fields, mapping, has_map_flag)
+    _reject_partial_group(path, grid, best, fields, has_map_flag)
     return Table(grid, best)
 
 
-def _check_no_group_is_cut(
-    path: Path, grid: Grid, header: Header, fields: Sequence[Field], may_map: bool
+def _reject_partial_group(
+    path: Path, grid: Grid, header: Header, fields: Sequence[Field], has_map_flag: bool
 ) -> None:
-    """Refuses to read the first column of a group, such as the tax, as the whole group.
+    """Raise if a field would read only the first column of a group, such as its tax.
 
-    Cells merged downwards show that the header goes on. So do words where amounts should be.
+    The header continues in the next row if cells are merged downwards, or if that row has words
+    where amounts should be.
     """
     is_merged = header.lines[-1][0] + 1 in grid.continued
     names = [f.name for f in fields if f.name in header.columns and (is_merged or f.has_unit)]
     table = Table(grid, header)
     row = next(iter(table), None) if names else None
-    if row is None or not (is_merged or only_names(row.cells)):
+    if row is None or not (is_merged or has_only_names(row.cells)):
         return
     for field in names:
         if below := names_below(header, header.columns[field][0], row.cells):
             group = table.column_name(field)
-            advice = f" Name one, as in --map '{field}={group} {below[-1]}'." if may_map else ""
+            advice = (
+                f" Name one, as in --map '{field}={group} {below[-1]}'." if has_map_flag else ""
+            )
             raise UsageError(
-                f"{path}, line {row.line}: {group!r} stands above several columns "
+                f"{path}, line {row.line}: {group!r} spans several columns "
                 f"({', '.join(below)[:200]}), and none is known to hold {field}.{advice}"
             )
 
 
-def _best(found: Sequence[tuple[Grid, Header]]) -> Table:
-    """Of those that fit equally well, the first."""
-    return Table(*max(found, key=lambda each: each[1].fit))
+def _best_table(found: Sequence[tuple[Grid, Header]]) -> Table:
+    """Return the table with the best header. In a tie, the first wins."""
+    return Table(*max(found, key=lambda each: each[1].score))
 
 
-def _lacking(
-    path: Path, table: Table, fields: Sequence[Field], mapping: Mapping[str, str], may_map: bool
+def _missing_column_error(
+    path: Path,
+    table: Table,
+    fields: Sequence[Field],
+    mapping: Mapping[str, str],
+    has_map_flag: bool,
 ) -> UsageError:
-    field = missing(table.columns, fields, mapping)[0]
+    field = missing_fields(table.columns, fields, mapping)[0]
     names = [name[:40] for name in dict.fromkeys(table.header) if name]
     listed = ", ".join(names[:60]) + (", ..." if len(names) > 60 else "")
     if field in mapping:
         return UsageError(f"{path} has no column {mapping[field]!r}. Its columns are: {listed}.")
-    advice = f"Name it with --map {field}=COLUMN. " if may_map else ""
+    advice = f"Name it with --map {field}=COLUMN. " if has_map_flag else ""
     return UsageError(f"{path} has no column for {field}. {advice}Its columns are: {listed}.")

@@ -1,4 +1,4 @@
-"""The unit of amounts, such as EUR, 万元 or "in thousands": alone or in a header."""
+"""Units of amounts, such as EUR, 万元 or "in thousands", alone or in a column header."""
 
 import re
 import unicodedata
@@ -11,14 +11,14 @@ MAX_NOTE_CHARS = 1000
 
 
 class Unit(NamedTuple):
-    """What a number must be multiplied by, and the currency that it is then in."""
+    """A unit of money: the factor that a number is multiplied by, and its currency."""
 
     scale: int = 1
     currency: str = ""
     """An ISO 4217 code, a sign that several currencies share (`$`, `¥`, `Rs`), or empty."""
 
 
-_NAMES = {
+_CURRENCY_NAMES = {
     "€": "EUR",
     "£": "GBP",
     "RMB": "CNY",
@@ -43,7 +43,7 @@ _SHARED_SIGNS = {
     "¥": re.compile("CNY|JPY"),
     "Rs": re.compile("INR|PKR|LKR|NPR|MUR|SCR"),
 }
-# No word is spelled like these, so they are currencies in any letter case. ALL and TOP are not.
+# These codes are not also words, so they match in any letter case. ALL and TOP are words.
 COMMON_CURRENCY = "USD|EUR|GBP|CNY|RMB|JPY|HKD|CAD|AUD|CHF|INR|SGD|SEK|NOK|DKK|PLN|[$€£¥]"
 _SCALE_WORDS = {
     10**3: "千|仟|THOUSANDS?|TSD|TAUSEND|'?000'?S?|X?1[,.']?000S?",
@@ -55,29 +55,32 @@ _SCALE_WORDS = {
     10**9: "十亿|BILLIONS?|BN|MRD",
 }
 _SCALES = {scale: re.compile(words) for scale, words in _SCALE_WORDS.items()}
-_SCALED = re.compile(f"(.*?)({'|'.join(_SCALE_WORDS.values())})\\.?(?:OF)?(.*)")
+_WITH_SCALE_WORD = re.compile(f"(.*?)({'|'.join(_SCALE_WORDS.values())})\\.?(?:OF)?(.*)")
 # A letter is a scale only beside a currency, as in kEUR, TEUR or $m.
-_LETTERED = re.compile(f"(?P<before>[KTM])?(?P<currency>{COMMON_CURRENCY})(?P<after>K|MM?)?")
+_WITH_SCALE_LETTER = re.compile(
+    f"(?P<before>[KTM])?(?P<currency>{COMMON_CURRENCY})(?P<after>K|MM?)?"
+)
 
 _SPELLINGS = str.maketrans("’幣臺歐圓圆鎊", "'币台欧元元镑")
 _BRACKETED = re.compile(r"[(\[【]([^()\[\]【】]*)[)\]】]")
-_PIECES = re.compile(r"(?<!\d),|,(?!\d)|[;、/:]")
+_SEPARATOR = re.compile(r"(?<!\d),|,(?!\d)|[;、/:]")
 
 
 @lru_cache(maxsize=1024)
 def read_unit(text: str) -> Unit | None:
-    """The unit that the whole text names, such as `usd`, `万元` or `EUR '000`; else None."""
+    """Parse a text that is only a unit, such as `usd`, `万元` or `EUR '000`. Else None."""
     if len(text) > MAX_UNIT_CHARS:
         return None
     text = "".join(unicodedata.normalize("NFKC", text).upper().translate(_SPELLINGS).split())
     # 万元人民币 is 万人民币: this 元 only means "units of that currency".
-    text = re.sub("元(?=.{2})", "", text) if not text.endswith("元") else text
+    if not text.endswith("元"):
+        text = re.sub("元(?=.{2})", "", text)
     if (currency := _currency(text)) is not None:
         return Unit(1, currency)
-    if found := _LETTERED.fullmatch(text):
+    if found := _WITH_SCALE_LETTER.fullmatch(text):
         scale = 10**6 if "M" in (found["before"] or found["after"]) else 10**3
         return Unit(scale, _currency(found["currency"]) or "")
-    if not (found := _SCALED.fullmatch(text)):
+    if not (found := _WITH_SCALE_WORD.fullmatch(text)):
         return None
     before, after = _currency(found[1].removesuffix("IN")), _currency(found[3])
     if before is None or after is None:
@@ -89,7 +92,7 @@ def read_unit(text: str) -> Unit | None:
 
 
 def one_currency(first: str, second: str) -> str | None:
-    """The currency that two statements agree on, such as `$` and `CAD`; None if they differ."""
+    """Return the currency that both name, such as CAD for `$` and `CAD`. None if they differ."""
     for vague, exact in ((first, second), (second, first)):
         if vague in ("", exact) or (vague in _SHARED_SIGNS and _SHARED_SIGNS[vague].match(exact)):
             return exact
@@ -98,10 +101,10 @@ def one_currency(first: str, second: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def split_unit(header: str) -> tuple[str, Unit | None]:
-    """A header such as `Amount (kEUR)`, `金额/万元` or `AmountUSD`, as its name and its unit."""
+    """Split a header such as `Amount (kEUR)`, `金额/万元` or `AmountUSD` into name and unit."""
     header = unicodedata.normalize("NFKC", header[:MAX_NOTE_CHARS]).strip()
     for found in _BRACKETED.finditer(header):
-        pieces = _PIECES.split(found[1])
+        pieces = _SEPARATOR.split(found[1])
         units = [
             (piece, unit) for piece in pieces if (unit := unit_among_words(piece, in_brackets=True))
         ]
@@ -110,8 +113,8 @@ def split_unit(header: str) -> tuple[str, Unit | None]:
             return f"{header[: found.start()]} {' '.join(rest)} {header[found.end() :]}", unit
     for start in range(max(0, len(header) - MAX_UNIT_CHARS), len(header)):
         before, rest = header[:start], header[start:]
-        joined = bool(re.search("[A-Za-z0-9]$", before)) and rest[0].isascii()
-        if joined and not re.fullmatch(COMMON_CURRENCY, rest, re.IGNORECASE):
+        is_inside_word = bool(re.search("[A-Za-z0-9]$", before)) and rest[0].isascii()
+        if is_inside_word and not re.fullmatch(COMMON_CURRENCY, rest, re.IGNORECASE):
             continue
         if unit := unit_among_words(rest):
             return re.sub(r"(?i)(\bin|单位)?\W*$", "", before), unit
@@ -119,16 +122,20 @@ def split_unit(header: str) -> tuple[str, Unit | None]:
 
 
 def combined(units: list[Unit]) -> Unit | None:
-    """The one unit that all statements fit, such as "EUR" and "thousands"; else None."""
+    """Merge partial units, such as "EUR" and "thousands". Return None if they conflict."""
     scales = {unit.scale for unit in units} - {1}
-    currency: str | None = ""
+    if len(scales) > 1:
+        return None
+    currency = ""
     for unit in units:
-        currency = None if currency is None else one_currency(currency, unit.currency)
-    return None if currency is None or len(scales) > 1 else Unit(max(scales, default=1), currency)
+        if (agreed := one_currency(currency, unit.currency)) is None:
+            return None
+        currency = agreed
+    return Unit(max(scales, default=1), currency)
 
 
 def unit_among_words(text: str, *, in_brackets: bool = False) -> Unit | None:
-    """A unit among other words, where "top", "all" or "000" alone may mean something else."""
+    """Like `read_unit`, for part of a sentence, where "top", "all" or "000" is not a unit."""
     text = re.sub(r"(?i)^\s*(in\s+|单位)", "", text).strip()
     if not text or (text.isdecimal() and not in_brackets) or not (unit := read_unit(text)):
         return None
@@ -140,8 +147,8 @@ def unit_among_words(text: str, *, in_brackets: bool = False) -> Unit | None:
     return unit
 
 
-def is_in_a_currency_name(word: str) -> bool:
-    """Such as Baht or Pesos, which alone name no currency."""
+def is_part_of_currency_name(word: str) -> bool:
+    """Whether a currency's name ends in this word, such as Baht or Pesos."""
     return any(name.endswith(word.upper().removesuffix("S")) for name in _currencies())
 
 
@@ -150,14 +157,14 @@ def _currency(name: str) -> str | None:
         return ""
     # A name may be in the plural. A code is not: TOPS is a word.
     for each in (name, name.removesuffix("S") if len(name) > 4 else name):
-        if code := _NAMES.get(each) or _currencies().get(each):
+        if code := _CURRENCY_NAMES.get(each) or _currencies().get(each):
             return code
     return None
 
 
 @lru_cache(maxsize=1)
 def _currencies() -> dict[str, str]:
-    """Every ISO 4217 code, under itself, its sign and its English and Chinese names."""
+    """Map each currency's code, sign, and English and Chinese names to its ISO 4217 code."""
     from babel import Locale
     from babel.numbers import list_currencies
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trunkline_common.errors import TrunklineError
 from trunkline_common.tables.grids import Grid, grids
-from trunkline_common.tables.headers import Line, has_content, stacked
+from trunkline_common.tables.headers import Line, has_content, stack_headings
 from trunkline_common.tables.kinds import is_workbook
 from trunkline_knowledge.documents import Contents, Document, Section
 from trunkline_knowledge.formats.blocks import shortened_repeat
@@ -67,7 +67,7 @@ def _sections(grid: Grid) -> Iterator[Section]:
 
 def _worded(grid: Grid, table: Table) -> Iterator[tuple[int, str]]:
     header = table.header
-    names = [" ".join(heading) for heading in stacked(grid, header)] if header else []
+    names = [" ".join(heading) for heading in stack_headings(grid, header)] if header else []
     for number, cells in table.rows:
         named = names if header and number > header[-1][0] else []
         texts = (_named(grid, number, at, cell, named) for at, cell in enumerate(cells) if cell)

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from trunkline_common.office_package import Relationship
 from trunkline_common.typography import raised, struck
 from trunkline_knowledge.documents import Contents, Document, Section
 from trunkline_knowledge.formats.blocks import Block, Cell, table_blocks
 from trunkline_knowledge.formats.numerals import numeral
-from trunkline_knowledge.formats.package import Package, Relationship
+from trunkline_knowledge.formats.package import DocumentPackage
 
 # An automatic number's type is a format and its punctuation, such as alphaLcParenR.
 _FORMATS = {
@@ -29,9 +30,9 @@ def read(path: Path) -> Contents:
     sections: list[Section] = []
     problems: list[str] = []
     with zipfile.ZipFile(path) as archive:
-        package = Package(archive)
+        package = DocumentPackage(archive)
         main = package.main_part("ppt/presentation.xml")
-        links = package.relationships(main)
+        links = package.links_by_id(main)
         for number, listed in enumerate(package.xml(main).iterfind("sldIdLst/sldId"), 1):
             if link := links.pop(listed.get("r:id", ""), None):
                 sections.append(_section(package, link.target, number))
@@ -45,9 +46,9 @@ def diagram_blocks(data: Element) -> list[Block]:
     return [block for body in data.iterfind("ptLst/pt/t") for block in _paragraphs(body)]
 
 
-def _section(package: Package, name: str, number: int) -> Section:
+def _section(package: DocumentPackage, name: str, number: int) -> Section:
     slide = package.xml(name)
-    blocks = list(_blocks(slide, package, package.relationships(name)))
+    blocks = list(_blocks(slide, package, package.links_by_id(name)))
     blocks += _placeholder(package.xml(package.related(name, "notesSlide")), "body")
     heading = " ".join(block.text for block in _placeholder(slide, "title", "ctrTitle"))
     return Section(f"slide {number}", "\n\n".join(block.text for block in blocks), heading)
@@ -60,7 +61,9 @@ def _placeholder(slide: Element, *types: str) -> list[Block]:
     return []
 
 
-def _blocks(parent: Element, package: Package, links: dict[str, Relationship]) -> Iterator[Block]:
+def _blocks(
+    parent: Element, package: DocumentPackage, links: dict[str, Relationship]
+) -> Iterator[Block]:
     for child in parent:
         if child.tag == "txBody":
             yield from _paragraphs(child)

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 from trunkline_common.errors import TrunklineError
 from trunkline_common.typography import raised, struck
-from trunkline_common.web_pages import encoding_of_page
+from trunkline_common.web_pages import detect_page_encoding
 from trunkline_knowledge.documents import Contents
 from trunkline_knowledge.formats import confluence, markup
 from trunkline_knowledge.formats.blocks import Block, Cell, table_blocks
@@ -54,7 +54,7 @@ def page_at(path: Path) -> str:
 
 def decode_page(data: bytes, charset: str | None = None) -> str | None:
     """`charset` is that of the page's MIME part. None if the data is not text."""
-    if (codec := encoding_of_page(data, charset)) is None:
+    if (codec := detect_page_encoding(data, charset)) is None:
         return None
     page = data.decode(codec, "replace").removeprefix("\ufeff")
     return page.replace("\r\n", "\n").replace("\r", "\n")

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from trunkline_common.typography import joined_with_strikes, raised
+from trunkline_common.typography import join_with_strikethrough, raised
 from trunkline_knowledge.documents import Contents, Section
 from trunkline_knowledge.formats import word_symbols
 from trunkline_knowledge.formats.blocks import Block, Cell, repeated, table_blocks
 from trunkline_knowledge.formats.outline import document_of
-from trunkline_knowledge.formats.package import Package, flag_at, number_at, value_at
+from trunkline_knowledge.formats.package import DocumentPackage, flag_at, number_at, value_at
 from trunkline_knowledge.formats.slides import diagram_blocks
 from trunkline_knowledge.formats.web import blocks_of_page
 from trunkline_knowledge.formats.web_archive import page_in
@@ -31,7 +31,7 @@ _MIN_COLUMN_WIDTH = 200
 
 def read(path: Path) -> Contents:
     with zipfile.ZipFile(path) as archive:
-        document = _Document(Package(archive))
+        document = _Document(DocumentPackage(archive))
         blocks = document.body()
         margins = "\n\n".join(document.headers_and_footers())
     extra = [Section("header and footer", margins)] if margins else []
@@ -48,15 +48,15 @@ class _Paragraph:
 
     @property
     def text(self) -> str:
-        return joined_with_strikes(self.pieces)
+        return join_with_strikethrough(self.pieces)
 
 
 class _Document:
     """One pass over a document, in reading order."""
 
-    def __init__(self, package: Package) -> None:
+    def __init__(self, package: DocumentPackage) -> None:
         self._package, self._main = package, package.main_part(_MAIN)
-        self._links = package.relationships(self._main)
+        self._links = package.links_by_id(self._main)
         self._root = package.xml(self._main)
         _unmark_filled_controls(self._root, self._part("glossaryDocument"))
         self._styles = Styles(self._part("styles"))
@@ -205,10 +205,10 @@ class _Document:
     def _inserted_file(self, chunk: Element) -> list[Block]:
         """Generators, such as a wiki's export, leave whole files for Word to convert."""
         if link := self._links.pop(chunk.get("r:id", ""), None):
-            data = self._package.data(link.target)
+            data = self._package.read(link.target)
             if link.target.endswith((".docx", ".docm", ".dotx")):
                 with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                    return _Document(Package(archive)).body()
+                    return _Document(DocumentPackage(archive)).body()
             if page := page_in(data):
                 return blocks_of_page(page)
         self.problems.append("an inserted file in it is not read; save it again in Word")

@@ -1,6 +1,6 @@
 """The number formats that a workbook names by number alone (ECMA-376 part 1, 18.8.30).
 
-Those that follow the reader's locale stand here without a currency sign, or as a whole date.
+Those that depend on the user's locale are given here without a currency sign, or as a full date.
 """
 
 BUILTIN_FORMATS: dict[int, str] = {

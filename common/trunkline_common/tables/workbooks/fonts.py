@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from trunkline_common.typography import joined_with_strikes, raised
+from trunkline_common.typography import join_with_strikethrough, raised
 
 
 class Font(NamedTuple):
@@ -21,7 +21,7 @@ Run = tuple[str, Font]
 
 
 def shown_text(runs: Iterable[Run]) -> str:
-    """Struck-out text is marked as in Markdown, and superscript digits stay raised."""
-    return joined_with_strikes(
+    """Join the runs. Struck-out text is marked as in Markdown, and superscripts are kept."""
+    return join_with_strikethrough(
         (raised(text) if font.is_raised else text, font.is_struck) for text, font in runs
     )

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from zipfile import ZipFile
 
 from trunkline_common.tables.cells import Number
-from trunkline_common.tables.number_formats import exact, number_format
-from trunkline_common.tables.workbooks.elements import Element, attribute, elements, local_name
+from trunkline_common.tables.number_formats import number_format, to_decimal
 from trunkline_common.tables.workbooks.fonts import PLAIN, Font, Run
 from trunkline_common.tables.workbooks.sheet import (
     LAST_COLUMN,
@@ -15,6 +14,7 @@ from trunkline_common.tables.workbooks.sheet import (
     Sheet,
     TooManyCells,
 )
+from trunkline_common.xml_elements import Element, attribute, iter_elements, local_name
 
 _MAX_SPACES = 1000
 _RAISED = re.compile("super|[1-9]")
@@ -28,17 +28,17 @@ class _Styles:
         self.fonts: dict[str, Font] = {}
         self.columns: list[str] = []
 
-    def of_cell(self, cell: Element, column: int) -> Font:
+    def cell_font(self, cell: Element, column: int) -> Font:
         default = self.columns[column] if column < len(self.columns) else ""
         return self.fonts.get(attribute(cell, "style-name") or default, PLAIN)
 
 
 def read_ods(archive: ZipFile, *, as_shown: bool) -> Iterator[tuple[Sheet, bool]]:
-    """Each sheet, and whether it is shown."""
+    """Yield each sheet, and whether it is visible."""
     hidden_styles: set[str] = set()
     sheet, row, styles = Sheet(""), 1, _Styles()
     with archive.open("content.xml") as stream:
-        for element in elements(stream, "style", "table-column", "table-row", "table"):
+        for element in iter_elements(stream, "style", "table-column", "table-row", "table"):
             if (name := local_name(element)) == "table-row":
                 repeats = _count(element, "number-rows-repeated")
                 _read_row(sheet, element, range(row, row + repeats), styles if as_shown else None)
@@ -77,7 +77,7 @@ def _read_row(sheet: Sheet, element: Element, rows: range, styles: _Styles | Non
             for row in rows:
                 for place in range(column, column + repeats):
                     if styles:
-                        font = styles.of_cell(cell, place)
+                        font = styles.cell_font(cell, place)
                         runs = _cell_runs(cell, font, styles.fonts) or [(text, font)]
                         sheet.put_shown(row, place, runs)
                     else:
@@ -89,10 +89,10 @@ def _read_row(sheet: Sheet, element: Element, rows: range, styles: _Styles | Non
 
 
 def _is_hidden(element: Element) -> bool:
-    """For a row or column. One that a filter hides says "filter", and one in a group is folded."""
+    """Whether a row or column is hidden, other than by a filter or a collapsed group."""
     groups = element.iterancestors("{*}table-row-group", "{*}table-column-group")
-    is_folded = any(attribute(group, "display") == "false" for group in groups)
-    return attribute(element, "visibility") == "collapse" and not is_folded
+    is_in_collapsed_group = any(attribute(group, "display") == "false" for group in groups)
+    return attribute(element, "visibility") == "collapse" and not is_in_collapsed_group
 
 
 def _font(properties: Element) -> Font:
@@ -113,14 +113,14 @@ def _value(cell: Element, as_shown: bool) -> str:
 
 
 def _number(value: float, shown: str, currency: str) -> Number:
-    """The shown text stands in for the format: it has the same words, and shows any scaling."""
+    """Derive the format from the shown text, which has the same words and the same scaling."""
     digits = found[0] if (found := _DIGITS.search(shown)) else ""
     whole = re.sub(r"\D", "", re.sub(r"[.,]\d*$", "", digits))
     readings = (float(each or 0) for each in (whole, re.sub(r"\D", "", digits)))
     is_scaled = digits and "E" not in shown and all(abs(each - abs(value)) > 1 for each in readings)
     words = currency or shown.replace(digits, "").replace('"', "")
     code = "0," if is_scaled else f'General"{words}"'
-    return Number(exact(value), number_format(code).sections[0])
+    return Number(to_decimal(value), number_format(code).sections[0])
 
 
 def _cell_runs(cell: Element, font: Font, fonts: Mapping[str, Font]) -> list[Run]:

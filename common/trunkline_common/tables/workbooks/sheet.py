@@ -1,4 +1,4 @@
-"""One sheet of a workbook in memory. Only filled cells are held, so a far one costs nothing."""
+"""One sheet of a workbook in memory. Only filled cells are stored, so gaps cost nothing."""
 
 from bisect import bisect_right
 from collections.abc import Generator, Iterator, Sequence
@@ -8,12 +8,12 @@ from trunkline_common.tables.workbooks.fonts import Run, shown_text
 
 MAX_CELLS = 20_000_000
 LAST_COLUMN = 16_383
-# Columns up to here keep their place. Empty ones beyond it are closed up.
-_PLACED_COLUMNS = 256
+# The first columns keep their index. After them, empty columns are removed.
+_FIXED_COLUMNS = 256
 
 
 class TooManyCells(ValueError):
-    """A sheet has more than MAX_CELLS filled cells."""
+    """The error for a sheet with more than `MAX_CELLS` filled cells."""
 
     def __init__(self) -> None:
         super().__init__(f"a sheet may have at most {MAX_CELLS:,} filled cells")
@@ -29,7 +29,7 @@ class Merge(NamedTuple):
 
 
 class Sheet:
-    """A sheet's filled cells and merged ranges. Call `finish` once all are in."""
+    """A sheet's filled cells and merged ranges. Call `finish` after the last one is added."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -65,13 +65,13 @@ class Sheet:
         self.hidden_columns.update(range(max(first, 0), min(last, LAST_COLUMN) + 1))
 
     def finish(self) -> None:
-        """Repeats each cell that is merged downwards, in the rows that have cells of their own."""
+        """Drop hidden cells, and copy each cell that is merged downwards into the rows below."""
         if self.hidden_rows or self.hidden_columns:
             self._drop_hidden()
         self._rows = dict(sorted(self._rows.items()))
         columns = {column for cells in self._rows.values() for column in cells}
-        far = sorted(column for column in columns if column >= _PLACED_COLUMNS)
-        self._far_places = {column: place for place, column in enumerate(far, _PLACED_COLUMNS)}
+        far = sorted(column for column in columns if column >= _FIXED_COLUMNS)
+        self._far_places = {column: place for place, column in enumerate(far, _FIXED_COLUMNS)}
         numbers = list(self._rows)
         for merge in self.merges:
             if not (text := self._rows.get(merge.top, {}).get(merge.left)):
@@ -91,21 +91,21 @@ class Sheet:
 
     def lines(self) -> Generator[tuple[int, list[str]]]:
         for row, cells in self._rows.items():
-            placed = dict(self._placed(cells)) if self._far_places else cells
+            placed = dict(self._by_place(cells)) if self._far_places else cells
             line = [""] * (max(placed) + 1)
             for place, text in placed.items():
                 line[place] = text
             yield row, line
 
     def _drop_hidden(self) -> None:
-        self.merges = [shown for merge in self.merges if (shown := self._shown_part(merge))]
+        self.merges = [shown for merge in self.merges if (shown := self._visible_part(merge))]
         for row, cells in list(self._rows.items()):
             for column in cells.keys() & self.hidden_columns:
                 del cells[column]
             if row in self.hidden_rows or not cells:
                 del self._rows[row]
 
-    def _shown_part(self, merge: Merge) -> Merge | None:
+    def _visible_part(self, merge: Merge) -> Merge | None:
         """A merged cell shows its text while any part of it is shown, so the text moves there."""
         rows, columns = range(merge.top, merge.bottom + 1), range(merge.left, merge.right + 1)
         top = next((row for row in rows if row not in self.hidden_rows), None)
@@ -115,7 +115,7 @@ class Sheet:
         self.put(top, left, self._rows.get(merge.top, {}).get(merge.left, ""))
         return merge._replace(top=top, left=left)
 
-    def _placed(self, cells: dict[int, str]) -> Iterator[tuple[int, str]]:
+    def _by_place(self, cells: dict[int, str]) -> Iterator[tuple[int, str]]:
         return ((self._far_places.get(column, column), text) for column, text in cells.items())
 
     def _count_cells(self, count: int) -> None:

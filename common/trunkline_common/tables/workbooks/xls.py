@@ -18,7 +18,7 @@ _BOLD_WEIGHT = 600
 
 
 def read_xls(path: Path, *, as_shown: bool) -> list[tuple[Sheet, bool]]:
-    """Each sheet, and whether it is shown."""
+    """Return each sheet, and whether it is visible."""
     try:
         book = xlrd.open_workbook(
             file_contents=path.read_bytes(),
@@ -26,13 +26,13 @@ def read_xls(path: Path, *, as_shown: bool) -> list[tuple[Sheet, bool]]:
             ragged_rows=True,
             on_demand=True,
             logfile=io.StringIO(),
-            # Several ERPs write a container with faults that Excel passes over.
+            # Several ERPs write a container with faults that Excel ignores.
             ignore_workbook_corruption=True,
         )
         return [_sheet(book, number, as_shown) for number in range(book.nsheets)]
-    except Exception as error:  # xlrd meets a damaged file with any exception.
-        why = str(error) or type(error).__name__
-        raise ValueError(f"it has a password, or is damaged ({why}). Save it as XLSX") from None
+    except Exception as error:  # xlrd may raise any exception for a damaged file.
+        reason = str(error) or type(error).__name__
+        raise ValueError(f"it has a password, or is damaged ({reason}). Save it as XLSX") from None
 
 
 def _sheet(book: xlrd.Book, number: int, as_shown: bool) -> tuple[Sheet, bool]:
@@ -51,9 +51,9 @@ def _sheet(book: xlrd.Book, number: int, as_shown: bool) -> tuple[Sheet, bool]:
         _mark_hidden(book, number, stored, sheet)
     for top, bottom, left, right in stored.merged_cells:
         sheet.merges.append(Merge(top + 1, left, bottom, right - 1))
-    is_shown = not stored.visibility
+    is_visible = not stored.visibility
     vars(stored).clear()  # It refers to itself, so its rows would wait for the garbage collector.
-    return sheet, is_shown
+    return sheet, is_visible
 
 
 def _mark_hidden(book: xlrd.Book, number: int, stored: xlrd.sheet.Sheet, sheet: Sheet) -> None:
@@ -96,5 +96,7 @@ def _value(book: xlrd.Book, cell: xlrd.sheet.Cell, as_shown: bool) -> str:
     # Where the file gives no format of its own, xlrd has put in the American one.
     if not code or code == std_format_strings.get(key):
         code = BUILTIN_FORMATS.get(key, "")
-    shape = number_format(code)
-    return number_cell(float(cell.value), shape, as_shown=as_shown, from_1904=book.datemode == 1)
+    cell_format = number_format(code)
+    return number_cell(
+        float(cell.value), cell_format, as_shown=as_shown, from_1904=book.datemode == 1
+    )

@@ -4,7 +4,6 @@ The libraries do not fit: calamine allocates every cell up to the farthest and h
 and openpyxl refuses the faulty styles that ERPs write, and Strict Open XML.
 """
 
-import posixpath
 import re
 import sys
 from collections.abc import Iterator
@@ -12,47 +11,46 @@ from functools import lru_cache
 from typing import IO
 from zipfile import ZipFile
 
+from trunkline_common.office_package import OfficePackage
 from trunkline_common.tables.cells import number_cell
 from trunkline_common.tables.number_formats import NumberFormat, number_format
 from trunkline_common.tables.workbooks.builtin_formats import BUILTIN_FORMATS
-from trunkline_common.tables.workbooks.elements import Element, attribute, elements, local_name
 from trunkline_common.tables.workbooks.fonts import PLAIN, Font, Run
 from trunkline_common.tables.workbooks.sheet import Merge, Sheet
+from trunkline_common.xml_elements import Element, attribute, iter_elements, local_name
 
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 _REFERENCE = re.compile(r"([A-Za-z]{1,3})\$?(\d+)")
 _TRUE = ("1", "true")
 
-_Part = tuple[str, Font | None]
-"""A part of a string, with its font if that is not the cell's."""
+_StringRun = tuple[str, Font | None]
+"""A piece of a string, with its font if that differs from the cell's."""
 
 
 class XlsxBook:
     """An open XLSX workbook."""
 
     def __init__(self, archive: ZipFile, *, as_shown: bool) -> None:
-        self._archive, self._as_shown = archive, as_shown
-        # Parts are named without regard to case, and some writers use backslashes.
-        self._names = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
+        self._package, self._as_shown = OfficePackage(archive), as_shown
         self._from_1904 = False
         self._sheet_parts: dict[str, str] = {}
-        self.shown: dict[str, bool] = {}
-        main = next((part for _, kind, part in self._related("") if kind == "officeDocument"), "")
+        self.is_visible: dict[str, bool] = {}
+        main = next(iter(self._related("", "officeDocument")), "")
         if not main.endswith(".xml"):
             raise ValueError("save it as XLSX, XLS, ODS or CSV")
-        related = list(self._related(main))
-        self._read_workbook(main, {key: part for key, _, part in related})
-        parts = {kind: part for _, kind, part in related}
+        links = self._package.relationships(main)
+        self._read_workbook(main, {link.id: link.target for link in links})
+        parts = {link.kind: link.target for link in links}
         self._strings: list[str] = []
-        self._rich_strings: dict[int, list[_Part]] = {}
+        self._rich_strings: dict[int, list[_StringRun]] = {}
         self._read_strings(parts.get("sharedStrings"))
         self._formats = self._read_formats(parts.get("styles"))
         self._fonts = self._read_fonts(parts.get("styles")) if as_shown else {}
 
-    def sheet(self, name: str) -> Sheet:
+    def read_sheet(self, name: str) -> Sheet:
         sheet, row, part = Sheet(name), 0, self._sheet_parts[name]
         with self._open(part) as stream:
-            for element in elements(stream, "row", "mergeCell", "col"):
+            for element in iter_elements(stream, "row", "mergeCell", "col"):
                 if (tag := local_name(element)) == "mergeCell":
                     sheet.merges += _ranges(element.get("ref", ""))
                 elif tag == "row":
@@ -80,13 +78,14 @@ class XlsxBook:
 
     def _filtered_rows(self, part: str) -> list[range]:
         """The rows under a filter that is in use. The file does not say which of them it hides."""
-        tables = [table for _, kind, table in self._related(part) if kind == "table"]
+        tables = self._related(part, "table")
         found: list[range] = []
         is_filtered = False
         for each in (part, *tables):
-            # Rows are asked for only so that they are freed.
+            # "row" is requested only so that each row is freed.
             for element in self._elements(each, "sheetPr", "autoFilter", "row"):
-                is_filtered |= element.get("filterMode") in _TRUE
+                if element.get("filterMode") in _TRUE:
+                    is_filtered = True
                 if element.find("{*}filterColumn/*") is not None:
                     areas = _ranges(element.get("ref", ""))
                     found += (range(area.top, area.bottom + 1) for area in areas)
@@ -94,12 +93,15 @@ class XlsxBook:
         return [range(sys.maxsize)] if is_filtered and not found else found
 
     def _runs(self, cell: Element) -> list[Run]:
-        font, parts = self._fonts.get(cell.get("s", "0"), PLAIN), None
+        cell_font = self._fonts.get(cell.get("s", "0"), PLAIN)
+        runs: list[_StringRun] = []
         if (kind := cell.get("t")) == "inlineStr":
-            parts = [part for item in cell.iterchildren("{*}is") for part in _parts(item)]
+            runs = [run for item in cell.iterchildren("{*}is") for run in _string_runs(item)]
         elif kind == "s" and self._rich_strings and (index := cell.findtext("{*}v")):
-            parts = self._rich_strings.get(int(index))
-        return [(text, own or font) for text, own in parts or [(self._value(cell), None)]]
+            runs = self._rich_strings.get(int(index), [])
+        if not runs:
+            return [(self._value(cell), cell_font)]
+        return [(text, font or cell_font) for text, font in runs]
 
     def _value(self, cell: Element) -> str:
         kind = cell.get("t", "n")
@@ -117,24 +119,25 @@ class XlsxBook:
         except ValueError:  # Some ERPs leave out the type of a text cell.
             number = None
         if number is None:
-            return _unescaped(text)
-        shape = self._formats.get(cell.get("s", "0")) or number_format("")
-        return number_cell(number, shape, as_shown=self._as_shown, from_1904=self._from_1904)
+            return _unescape(text)
+        cell_format = self._formats.get(cell.get("s", "0")) or number_format("")
+        return number_cell(number, cell_format, as_shown=self._as_shown, from_1904=self._from_1904)
 
     def _read_workbook(self, main: str, parts: dict[str, str]) -> None:
         for element in self._elements(main, "workbookPr", "sheet"):
             if local_name(element) == "workbookPr":
-                self._from_1904 |= element.get("date1904") in _TRUE
+                if element.get("date1904") in _TRUE:
+                    self._from_1904 = True
             elif part := parts.get(attribute(element, "id")):
                 name = element.get("name", "")
                 self._sheet_parts[name] = part
-                self.shown[name] = element.get("state", "visible") == "visible"
+                self.is_visible[name] = element.get("state", "visible") == "visible"
 
     def _read_strings(self, part: str | None) -> None:
         for index, item in enumerate(self._elements(part, "si")):
             self._strings.append(_text(item))
             if self._as_shown and item.find("{*}r") is not None:
-                self._rich_strings[index] = _parts(item)
+                self._rich_strings[index] = _string_runs(item)
 
     def _read_fonts(self, part: str | None) -> dict[str, Font]:
         """The font of each cell style, by the style's number."""
@@ -153,38 +156,33 @@ class XlsxBook:
             styles += [int(each.get("numFmtId") or 0) for each in group.iterchildren("{*}xf")]
         return {str(style): number_format(codes.get(key, "")) for style, key in enumerate(styles)}
 
-    def _related(self, part: str) -> Iterator[tuple[str, str, str]]:
-        """The id, kind and name of each part that `part` refers to."""
-        folder, name = posixpath.split(part)
-        for each in self._elements(posixpath.join(folder, "_rels", f"{name}.rels"), "Relationship"):
-            target = posixpath.join("/", folder, each.get("Target", "").replace("\\", "/"))
-            kind = each.get("Type", "").rpartition("/")[2]
-            yield each.get("Id", ""), kind, posixpath.normpath(target).lstrip("/")
+    def _related(self, part: str, kind: str) -> list[str]:
+        return [link.target for link in self._package.relationships(part) if link.kind == kind]
 
     def _elements(self, part: str | None, *names: str) -> Iterator[Element]:
-        if part and part.lower() in self._names:
+        if part and self._package.has_part(part):
             with self._open(part) as stream:
-                yield from elements(stream, *names)
+                yield from iter_elements(stream, *names)
 
     def _open(self, part: str) -> IO[bytes]:
-        if part.lower() not in self._names:
+        if not self._package.has_part(part):
             raise ValueError(f"its part {part} is missing")
-        return self._archive.open(self._names[part.lower()])
+        return self._package.open(part)
 
 
 def _text(item: Element) -> str:
-    """A string's text and runs, without the readings that Japanese Excel adds to it."""
+    """Join a string's runs, without the phonetic readings that Japanese Excel adds."""
     runs = (item, *item.iterchildren("{*}r"))
-    return _unescaped("".join(t.text or "" for run in runs for t in run.iterchildren("{*}t")))
+    return _unescape("".join(t.text or "" for run in runs for t in run.iterchildren("{*}t")))
 
 
-def _parts(item: Element) -> list[_Part]:
-    parts: list[_Part] = []
+def _string_runs(item: Element) -> list[_StringRun]:
+    runs: list[_StringRun] = []
     for run in (item, *item.iterchildren("{*}r")):
         properties = run.find("{*}rPr")
-        text = _unescaped(run.findtext("{*}t") or "")
-        parts.append((text, None if properties is None else _font(properties)))
-    return parts
+        text = _unescape(run.findtext("{*}t") or "")
+        runs.append((text, None if properties is None else _font(properties)))
+    return runs
 
 
 def _font(element: Element) -> Font:
@@ -194,12 +192,12 @@ def _font(element: Element) -> Font:
 
 
 def _is_hidden(element: Element, size: str) -> bool:
-    """For a row or column. One in a group is only collapsed."""
-    is_unseen = element.get("hidden") in _TRUE or element.get(size) == "0"
-    return is_unseen and element.get("outlineLevel", "0") == "0"
+    """Whether a row or column is hidden, other than by a collapsed group."""
+    is_invisible = element.get("hidden") in _TRUE or element.get(size) == "0"
+    return is_invisible and element.get("outlineLevel", "0") == "0"
 
 
-def _unescaped(text: str) -> str:
+def _unescape(text: str) -> str:
     if "_x" not in text:
         return text
     halves = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
