@@ -19,7 +19,7 @@ from pathlib import Path
 
 from trunkline_common.server_kit.caller import LOCAL
 from trunkline_tickets.desk import Desk
-from trunkline_tickets.finding import Filters
+from trunkline_tickets.queries import Filters
 
 SYLLABLES = [a + b for a in "bdfgklmnprtvz" for b in "aiou"]
 FILLER = ["the", "to", "a", "is", "in", "and", "of", "for", "it", "on", "with", "when", "this"]
@@ -60,11 +60,11 @@ def time_import(export, db):
     )
 
 
-def time_searches(name, desk, queries, filters):
+def time_searches(name, store, queries, filters):
     elapsed, cpu, totals = [], [], []
     for query in queries:
         started, used = time.perf_counter(), time.process_time()
-        totals.append(desk.search(LOCAL, query, filters).total)
+        totals.append(store.search(LOCAL, query, filters).total)
         elapsed.append((time.perf_counter() - started) * 1000)
         cpu.append((time.process_time() - used) * 1000)
     figures = [
@@ -86,10 +86,10 @@ def main(count):
             for title in rng.choices(titles, k=QUERIES)
         ]
         codes = [f"ERR_CODE_{rng.randrange(2000)}" for _ in range(QUERIES)]
-        with Desk.open(db) as desk:
-            time_searches("words", desk, queries, Filters())
-            time_searches("words in one project", desk, queries, Filters(project="OPS"))
-            time_searches("an error code", desk, codes, Filters())
+        with Desk.open(db) as store:
+            time_searches("words", store, queries, Filters())
+            time_searches("words in one project", store, queries, Filters(project="OPS"))
+            time_searches("an error code", store, codes, Filters())
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""A ticket desk as an MCP server."""
+"""A ticket system as an MCP server."""

@@ -1,28 +1,42 @@
-"""The `trunkline-tickets` command."""
+"""The `trunkline-tickets` command. Modules that load slowly are imported only when needed."""
 
+import sys
+from collections.abc import Generator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 
 import typer
 
 from trunkline_common.command import new_app, run
+from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
 from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_common.store_copy import copy_command
-from trunkline_tickets.options import DEFAULT_DB, DbOption
-from trunkline_tickets.transfer import export_command, import_command, import_files
+from trunkline_common.terminal import printable
 
 if TYPE_CHECKING:
     from trunkline_common.search.index import KeywordIndex
+    from trunkline_tickets.desk import Desk
+    from trunkline_tickets.formats import ReadOptions, SkippedRows
+    from trunkline_tickets.merge.report import LoadCounts
 
-app = new_app("A ticket desk that models use over MCP.")
+DEFAULT_DB = ".trunkline/tickets.db"
+MAX_SKIPS_SHOWN = 10
+
+DbOption = Annotated[
+    str, typer.Option("--db", metavar="PATH|URL", help="A SQLite file, or a postgresql:// URL.")
+]
+
+app = new_app("A ticket system that models use over MCP.")
 
 
 @app.command()
 def serve(
     db: DbOption = DEFAULT_DB,
     seed: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Import this first, if the desk is empty.")
+        Path | None, typer.Option(metavar="FILE", help="Import this first, if the store is empty.")
     ] = None,
     embeddings: EmbeddingsOption = None,
     embeddings_url: EmbeddingsUrlOption = None,
@@ -30,19 +44,107 @@ def serve(
     host: HostOption = DEFAULT_HOST,
     tokens: TokensOption = None,
 ) -> None:
-    """Serve the desk, on stdio unless --http is given."""
+    """Serve the tickets, on stdio unless --http is given."""
     from trunkline_tickets.desk import Desk
-    from trunkline_tickets.server import service_for
+    from trunkline_tickets.server import create_service
 
-    with Desk.open(db, embeddings_from(embeddings, embeddings_url)) as desk:
-        # Several processes may all find it empty. Imports take turns, and a repeat changes nothing.
-        if seed and desk.is_empty():
-            import_files(desk, [seed])
-        service_for(desk).serve(http, host, tokens)
+    with Desk.open(db, embeddings_from(embeddings, embeddings_url)) as store:
+        # Several processes may all find it empty. Imports run one at a time, and a repeated import
+        # changes nothing.
+        if seed and store.is_empty():
+            import_files(store, [seed])
+        create_service(store).serve(http, host, tokens)
 
 
-app.command("import")(import_command)
-app.command("export")(export_command)
+@app.command("import")
+def import_command(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", show_default=False)],
+    db: DbOption = DEFAULT_DB,
+    pairs: Annotated[
+        list[str] | None,
+        typer.Option("--map", metavar="FIELD=COLUMN", help="The column that holds a field."),
+    ] = None,
+    project: Annotated[str, typer.Option(help="The project of tickets that name none.")] = "",
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None,
+        typer.Option(help="How to read a column of dates such as 01/02/2024."),
+    ] = None,
+    timezone: Annotated[
+        str, typer.Option(help="The zone of times that name none, such as Asia/Shanghai.")
+    ] = "UTC",
+    encoding: Annotated[str | None, typer.Option(help="Default: detected.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="Default: the one with tickets.")] = None,
+    list_skipped: Annotated[
+        bool, typer.Option("--list-skipped", help="List every row that was skipped.")
+    ] = False,
+    origin: Annotated[
+        str, typer.Option(metavar="NAME", help="The tracker. Default: the one that a file names.")
+    ] = "",
+    same_tracker: Annotated[
+        bool | None,
+        typer.Option(
+            "--same-tracker/--other-tracker",
+            help="Whether stored tickets with the same keys are the same tickets, if unclear.",
+            show_default=False,
+        ),
+    ] = None,
+) -> None:
+    """Import exports of Jira, GitHub, ServiceNow or Zendesk, or any CSV, XLSX or JSON Lines."""
+    from trunkline_common.tables import DateOrder, parse_map
+    from trunkline_tickets.desk import Desk
+    from trunkline_tickets.formats import FIELDS, ReadOptions
+
+    options = ReadOptions(
+        mapping=parse_map(pairs or (), FIELDS),
+        project=project.strip(),
+        date_order=DateOrder(date_order) if date_order else None,
+        zone=_parse_zone(timezone),
+        encoding=encoding,
+        sheet=sheet,
+        origin=origin,
+    )
+    with Desk.open(db) as store:
+        shown = None if list_skipped else MAX_SKIPS_SHOWN
+        counts, skipped = _load(store, files, options, shown, same_tracker)
+    print(
+        f"{counts.added:,} added, {counts.updated:,} updated, "
+        f"{counts.unchanged:,} unchanged, {len(skipped):,} skipped"
+    )
+    if skipped.error_reasons and not (counts.added or counts.updated or counts.unchanged):
+        raise TrunklineError("No row could be read as a ticket.")
+
+
+def import_files(store: "Desk", paths: Sequence[Path]) -> "LoadCounts":
+    """Import with no options. Nothing goes to stdout, which may carry a server's MCP messages."""
+    from trunkline_tickets.formats import ReadOptions
+
+    return _load(store, paths, ReadOptions(), MAX_SKIPS_SHOWN)[0]
+
+
+@app.command("export")
+def export_command(
+    file: Annotated[Path | None, typer.Argument(help="Default: stdout.")] = None,
+    db: DbOption = DEFAULT_DB,
+    form: Annotated[
+        Literal["jsonl", "csv"] | None,
+        typer.Option("--format", help="Default: by the file's name, else jsonl."),
+    ] = None,
+) -> None:
+    """Write every ticket, with its comments and links, as JSON Lines or CSV."""
+    from trunkline_common.progress import track
+    from trunkline_tickets.desk import Desk
+    from trunkline_tickets.formats import write_csv, write_json_lines
+
+    if "://" not in db and not Path(db).expanduser().exists():
+        raise UsageError(f"There is no ticket database at {db}. Name it with --db.")
+    suffix = file.suffix.lower() if file else ".jsonl"
+    if form is None and suffix not in (".jsonl", ".ndjson", ".csv"):
+        raise UsageError(f"{file}: end the name in .jsonl or .csv, or give --format.")
+    write = write_csv if (form or suffix[1:]) == "csv" else write_json_lines
+    with Desk.open(db) as store, _open_output(file) as stream:
+        tickets = track(store.dump(), "Exporting") if file else store.dump()
+        count = write(tickets, stream)
+    print(f"Exported {count:,} tickets.", file=sys.stderr)
 
 
 def _index() -> "KeywordIndex":
@@ -56,3 +158,49 @@ app.command()(copy_command("tickets", __file__, _index))
 
 def main() -> None:
     run(app)
+
+
+def _load(
+    store: "Desk",
+    paths: Sequence[Path],
+    options: "ReadOptions",
+    shown: int | None,
+    same_tracker: bool | None = None,
+) -> "tuple[LoadCounts, SkippedRows]":
+    from trunkline_common.progress import track
+    from trunkline_tickets.formats import SkippedRows, read_tickets
+
+    skipped = SkippedRows()
+    with closing(track(read_tickets(paths, options, skipped), "Importing")) as tickets:
+        counts = store.load(tickets, same_tracker)
+    for line in (*skipped.format_lines(shown), *counts.notes):
+        print(printable(line), file=sys.stderr)
+    return counts, skipped
+
+
+def _parse_zone(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+    try:
+        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise UsageError(f"--timezone {name}: give a name such as Europe/Berlin.") from None
+
+
+@contextmanager
+def _open_output(file: Path | None) -> Generator[TextIO]:
+    """Write to a temporary file, so that an earlier export stays until the new one is complete."""
+    if file is None:
+        yield typer.get_text_stream("stdout", encoding="utf-8")
+        return
+    partial = file.parent / f"{file.name}.partial"
+    try:
+        stream = partial.open("w", encoding="utf-8", newline="")
+        try:
+            with stream:
+                yield stream
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise TrunklineError(f"{file} cannot be written: {error.strerror}.") from None

@@ -16,8 +16,8 @@ def drop_deleted_terms(conn: sa.Connection) -> None:
         conn.exec_driver_sql(f"INSERT INTO {index.name}({index.name}) VALUES ('optimize')")
 
 
-def empty_journal(conn: sa.Connection) -> None:
-    """After the commit. While a server has the desk open, the file still holds the old pages."""
+def truncate_wal(conn: sa.Connection) -> None:
+    """Call after the commit. While a server has the store open, the file still holds old pages."""
     if conn.dialect.name == "sqlite":
         conn.rollback()
         conn.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,4 +1,4 @@
-"""A ticket as it passes between a tracker's export and the desk."""
+"""A ticket as it is read from an export, or written to one."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -14,13 +14,17 @@ class CommentKind(StrEnum):
     WORK_NOTE = "work_note"
     CLOSE_NOTE = "close_note"
     REMARK = "remark"
-    DESK = "desk"
+    LOCAL = "desk"
+    """Written through this server's tools."""
     IMPORTED = "imported"
-    """In the tracker, as one of the kinds above. It was stored before kinds were."""
+    """Written in the tracker. It was stored by a release that did not record the kind."""
     RESTORED = "restored"
-    """In the tracker or on a desk. It came from a desk's export that does not say which."""
+    """Written in the tracker or locally. It came from a native export that does not say which."""
     UNKNOWN = "unknown"
-    """In the tracker or on this desk. It was stored before kinds were."""
+    """Written in the tracker or locally.
+
+    It was stored by a release that did not record the kind.
+    """
 
 
 ALL_COMMENTS = frozenset({CommentKind.COMMENT, CommentKind.IMPORTED})
@@ -45,26 +49,26 @@ class ImportedLink:
     """A ticket's relation to another of the same tracker."""
 
     kind: str
-    """The tracker's words, in lower case: "duplicates", "is duplicated by", "relates to"."""
+    """The tracker's term, in lower case: "duplicates", "is duplicated by", "relates to"."""
     key: str
 
 
 @dataclass(frozen=True, slots=True)
 class Coverage:
-    """Which export a ticket came in, and where the absence of something in it means removal."""
+    """What an export includes. Only within that does a missing value mean that it was removed."""
 
     file: str | None = None
     fields: frozenset[str] = frozenset()
     """The fields that the export has, filled or empty."""
     comment_kinds: frozenset[CommentKind] = frozenset()
     """The kinds of comment that it lists in full."""
-    is_from_desk: bool = False
-    """A desk wrote it, so its times may be those of the desk's own writes."""
+    is_native: bool = False
+    """`trunkline-tickets export` wrote it, so its times may be those of local writes."""
 
 
 @dataclass(frozen=True, slots=True)
 class ImportedTicket:
-    """One ticket, with its status, priority and resolution in the tracker's own words."""
+    """One ticket, with its status, priority and resolution as the tracker names them."""
 
     key: str
     project: str
@@ -86,11 +90,20 @@ class ImportedTicket:
     tracker_id: str | None = None
     """The id that the ticket keeps when it moves, or its repository is renamed."""
     tracker_key: str | None = None
-    """Only if it differs from `key`, because another ticket on a desk had it first."""
+    """Only if it differs from `key`, because another stored ticket had that key first."""
     tracker_updated: datetime | None = None
-    """Only if it differs from `updated`, because of a write on a desk."""
+    """Only if it differs from `updated`, because of a local write."""
     stage: Stage | None = None
-    """Only if the tracker says more than the words of `status` do."""
+    """Only if the tracker gives a stage that `status` does not imply."""
     comments_missing: int | None = 0
     """How many more comments the tracker has. None if it may have more."""
     coverage: Coverage = field(default=Coverage(), compare=False)
+
+    @property
+    def updated_in_tracker(self) -> datetime | None:
+        return self.tracker_updated or self.updated
+
+    @property
+    def covers_comments(self) -> bool:
+        """Whether the export has any information on the comments, even that there are none."""
+        return bool(self.comments or self.coverage.comment_kinds) or self.comments_missing != 0

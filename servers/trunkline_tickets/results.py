@@ -1,20 +1,37 @@
-"""What the desk answers."""
+"""The results of the tools.
+
+Field descriptions and the names of nested classes are part of a tool's definition. If they change,
+a host that pins definitions asks a person to accept the tool again.
+"""
 
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.config import JsonDict
 
-from trunkline_tickets.endings import Outcome
 from trunkline_tickets.imported import ImportedComment
+from trunkline_tickets.outcomes import Outcome
 from trunkline_tickets.stages import Stage
 
-_Missing = Annotated[
+_CommentsMissing = Annotated[
     int | None, Field(description="Comments that only the tracker has. Null: it may have more.")
 ]
 
 
-class Heading(BaseModel):
+def _omit_docstring(schema: JsonDict) -> None:
+    schema.pop("description", None)
+
+
+class _Result(BaseModel):
+    """A result whose docstring is for readers of the code, and stays out of its JSON Schema."""
+
+    model_config = ConfigDict(json_schema_extra=_omit_docstring)
+
+
+class TicketSummary(_Result):
+    """The main fields of a ticket."""
+
     key: str
     project: str
     title: str
@@ -28,17 +45,23 @@ class Heading(BaseModel):
     version: int
 
 
-class Listed(Heading):
+class Listed(TicketSummary):
+    """A ticket in a list, with the start of its description."""
+
     excerpt: str
 
 
-class Found(BaseModel):
+class TicketPage(_Result):
+    """One page of matching tickets."""
+
     tickets: list[Listed]
     total: int = Field(description="All the matches, on every page.")
     next_cursor: str | None
 
 
-class Comment(BaseModel):
+class Comment(_Result):
+    """A comment on a ticket."""
+
     author: str | None
     created: datetime | None
     body: str
@@ -49,17 +72,21 @@ class Comment(BaseModel):
     )
 
     @classmethod
-    def of(cls, comment: ImportedComment, body: str) -> "Comment":
+    def from_stored(cls, comment: ImportedComment, body: str) -> "Comment":
         private = bool(comment.private)
         return cls(author=comment.author, created=comment.created, body=body, private=private)
 
 
-class Link(BaseModel):
+class Link(_Result):
+    """A relation to another ticket."""
+
     kind: str
     key: str
 
 
-class Ticket(Heading):
+class Ticket(TicketSummary):
+    """A ticket with one page of its description and comments."""
+
     description: str
     reporter: str | None
     labels: list[str]
@@ -67,12 +94,14 @@ class Ticket(Heading):
     resolved: datetime | None
     comments: list[Comment]
     comment_count: int
-    comments_missing: _Missing
+    comments_missing: _CommentsMissing
     origin: str | None = Field(description="The site or repository that it was imported from.")
     next_cursor: str | None = Field(description="Set when the description or comments go on.")
 
 
-class Ending(BaseModel):
+class Ending(_Result):
+    """A ticket and how it ended."""
+
     key: str
     title: str
     status: str
@@ -81,25 +110,33 @@ class Ending(BaseModel):
     created: datetime | None
     resolved: datetime | None
     comments: list[Comment] = Field(description="The last ones that tell how it ended.")
-    comments_missing: _Missing
+    comments_missing: _CommentsMissing
 
 
 class Similar(Ending):
+    """An earlier ticket that resembles the query."""
+
     close: bool = Field(description="False if it may be about something else.")
     answered_in: Ending | None = Field(description="The ticket that this one points to.")
 
 
-class SimilarTickets(BaseModel):
+class SimilarTickets(_Result):
+    """Similar tickets, best match first."""
+
     tickets: list[Similar]
     confident: bool = Field(description="False if no ticket is close.")
 
 
-class Receipt(BaseModel):
+class Receipt(_Result):
+    """A ticket's state after a write."""
+
     key: str
     status: str
     version: int
 
 
-class RequestStatus(BaseModel):
+class RequestStatus(_Result):
+    """Whether the write with a request_id was applied."""
+
     status: Literal["applied", "not_found"]
     key: str | None

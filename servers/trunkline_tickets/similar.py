@@ -1,4 +1,4 @@
-"""Earlier tickets about the same trouble, and where the answer to each is."""
+"""Finding earlier tickets about the same problem, and the ticket that holds the answer to each."""
 
 import threading
 import time
@@ -13,46 +13,50 @@ from trunkline_common.search import words
 from trunkline_common.search.settings import Embeddings
 from trunkline_common.server_kit.caller import Caller
 from trunkline_tickets import access
-from trunkline_tickets.endings import closing_comments, outcome_of, pointer
-from trunkline_tickets.records import Record, comments_of
+from trunkline_tickets.outcomes import classify_outcome, closing_comments, find_referenced_key
 from trunkline_tickets.results import Comment, Ending, Similar, SimilarTickets
+from trunkline_tickets.rows import TicketRow, as_ticket_row, read_comments
 from trunkline_tickets.tables import changes, index, tickets
 
 if TYPE_CHECKING:
     from trunkline_common.search.hybrid import HybridSearch, SearchMatch
 
-_MOST_HOPS = 5
-_COMMENT_CHARS = 600
+_MAX_REFERENCES_FOLLOWED = 5
+_MAX_COMMENT_CHARS = 600
 _FIRST_WAIT_SECONDS = 15
 _CLOSE_COSINE, _CLOSE_SHARE = 0.45, 0.5
 
 
-class Similarity:
-    """The model loads at the first search, so a desk that is never asked does without it."""
+class SimilaritySearch:
+    """Searches tickets by keywords and by meaning.
+
+    The embedding model loads at the first search.
+    """
 
     def __init__(self, database: Database, embeddings: Embeddings) -> None:
         self._database, self._embeddings = database, embeddings
         self._search: HybridSearch | None = None
-        self._starting, self._patient_until = threading.Lock(), 0.0
+        self._start_lock, self._wait_until = threading.Lock(), 0.0
 
     def find(self, caller: Caller, text: str, limit: int) -> SimilarTickets:
-        with self._starting:
+        with self._start_lock:
             if self._search is None:
                 self._search = self._new_search()
                 self._search.start()
-                self._patient_until = time.monotonic() + _FIRST_WAIT_SECONDS
-        if not words.has_only_codes(text):  # those are left to the keywords anyway
-            self._search.wait(max(self._patient_until - time.monotonic(), 0))
+                self._wait_until = time.monotonic() + _FIRST_WAIT_SECONDS
+        if not words.has_only_codes(text):  # Codes are only searched by keyword.
+            self._search.wait(max(self._wait_until - time.monotonic(), 0))
         with self._database.read() as conn:
-            limits = access.limits(caller)
-            within = sa.select(tickets.c.id).where(*limits) if limits else None
+            conditions = access.visibility_conditions(caller)
+            within = sa.select(tickets.c.id).where(*conditions) if conditions else None
             matches = self._search.search(
-                conn, _phrasings(text), within=within, limit=limit
+                conn, _query_variants(text), within=within, limit=limit
             ).matches
             rows = conn.execute(tickets.select().where(tickets.c.id.in_([m.id for m in matches])))
-            by_id = {row["id"]: dict(row) for row in rows.mappings()}
+            by_id = {row["id"]: as_ticket_row(row) for row in rows.mappings()}
             found = [
-                _similar(conn, caller, by_id[m.id], _close(text, by_id[m.id], m)) for m in matches
+                _build_result(conn, caller, by_id[m.id], _is_close(text, by_id[m.id], m))
+                for m in matches
             ]
         return SimilarTickets(tickets=found, confident=any(ticket.close for ticket in found))
 
@@ -64,58 +68,67 @@ class Similarity:
         from trunkline_common.search.embedder import Embedder
         from trunkline_common.search.hybrid import HybridSearch
 
-        return HybridSearch(self._database, index, changes, _texts, Embedder(self._embeddings))
+        return HybridSearch(
+            self._database, index, changes, _read_texts_to_embed, Embedder(self._embeddings)
+        )
 
 
-def _phrasings(text: str) -> list[str]:
-    """The line that names the trouble gets a vote of its own, or a long trace would drown it."""
+def _query_variants(text: str) -> list[str]:
+    """Also search for the line that names the error, which a long stack trace would outweigh."""
     lines = [line for line in text.splitlines() if line.strip()]
     if len(lines) < 2:
         return [text]
     return [text, lines[-1] if lines[0].lstrip().startswith("Traceback") else lines[0]]
 
 
-def _texts(conn: sa.Connection, ids: Sequence[int]) -> dict[int, str]:
-    """The trouble as it was reported. Comments are left to the keywords."""
+def _read_texts_to_embed(conn: sa.Connection, ids: Sequence[int]) -> dict[int, str]:
+    """The title and the start of the description. Comments are only searched by keyword."""
     head = sa.func.substr(tickets.c.description, 1, 400)
     rows = conn.execute(sa.select(tickets.c.id, tickets.c.title, head).where(tickets.c.id.in_(ids)))
     return {id_: f"{title}\n{description}" for id_, title, description in rows}
 
 
-def _close(text: str, record: Record, match: "SearchMatch") -> bool:
+def _is_close(text: str, record: TicketRow, match: "SearchMatch") -> bool:
     """By meaning, by a shared error code, or by most of the words."""
     cosines = [part.score for part in match.contributions if part.ranker == "meaning"]
     if any(cosine and cosine >= _CLOSE_COSINE for cosine in cosines):
         return True
-    theirs = set(words.terms(f"{record['key']} {record['title']} {record['description'][:20_000]}"))
+    ticket_terms = set(
+        words.terms(f"{record['key']} {record['title']} {record['description'][:20_000]}")
+    )
     codes = {code for code in words.codes(text) if len(code) > 5 and any(map(str.isalpha, code))}
-    asked = set(words.query_terms(text))
-    return bool(codes & theirs) or len(asked & theirs) >= _CLOSE_SHARE * max(len(asked), 1)
+    query_words = set(words.query_terms(text))
+    return bool(codes & ticket_terms) or len(query_words & ticket_terms) >= _CLOSE_SHARE * max(
+        len(query_words), 1
+    )
 
 
-def _similar(conn: sa.Connection, caller: Caller, record: Record, close: bool) -> Similar:
-    """A pointer leads on until a fix, a circle, or a ticket that the caller may not see."""
-    first, see = _ending(conn, record)
+def _build_result(conn: sa.Connection, caller: Caller, record: TicketRow, close: bool) -> Similar:
+    """Follow references until a fix, a cycle, or a ticket that the caller may not see."""
+    first, referenced = _read_outcome(conn, record)
     answer, seen = None, {record["id"]}
-    while see and len(seen) <= _MOST_HOPS:
+    while referenced and len(seen) <= _MAX_REFERENCES_FOLLOWED:
         try:
-            record = access.ticket(conn, caller, access.cited_key(conn, caller, record, see))
+            record = access.get_ticket(
+                conn, caller, access.resolve_cited_key(conn, caller, record, referenced)
+            )
         except Failure:
             break
         if record["id"] in seen:
             break
         seen.add(record["id"])
-        answer, see = _ending(conn, record)
+        answer, referenced = _read_outcome(conn, record)
     return Similar(**dict(first), close=close, answered_in=answer)
 
 
-def _ending(conn: sa.Connection, record: Record) -> tuple[Ending, str | None]:
-    thread = comments_of(conn, record)
-    outcome = outcome_of(record, thread)
-    comments = [Comment.of(each, _clipped(each.body)) for each in closing_comments(thread)]
-    ending = Ending.model_validate(record | {"outcome": outcome, "comments": comments})
-    return ending, None if outcome == "fixed" else pointer(record, thread)
+def _read_outcome(conn: sa.Connection, record: TicketRow) -> tuple[Ending, str | None]:
+    """Return how the ticket ended and, unless it was fixed, the key that it refers to."""
+    thread = read_comments(conn, record)
+    outcome = classify_outcome(record, thread)
+    comments = [Comment.from_stored(each, _shorten(each.body)) for each in closing_comments(thread)]
+    ending = Ending.model_validate({**record, "outcome": outcome, "comments": comments})
+    return ending, None if outcome == "fixed" else find_referenced_key(record, thread)
 
 
-def _clipped(body: str) -> str:
-    return body if len(body) <= _COMMENT_CHARS else body[:_COMMENT_CHARS] + "…"
+def _shorten(body: str) -> str:
+    return body if len(body) <= _MAX_COMMENT_CHARS else body[:_MAX_COMMENT_CHARS] + "…"

@@ -1,4 +1,4 @@
-"""The desk's five stages, the moves between them, and the stage of a tracker's own status."""
+"""The five stages of a ticket, their transitions, and the stage of a tracker's status."""
 
 import re
 import unicodedata
@@ -8,19 +8,19 @@ from typing import Literal
 
 Stage = Literal["open", "in_progress", "waiting", "resolved", "closed"]
 
-MOVES: dict[Stage, tuple[Stage, ...]] = {
+TRANSITIONS: dict[Stage, tuple[Stage, ...]] = {
     "open": ("in_progress", "waiting", "resolved", "closed"),
     "in_progress": ("open", "waiting", "resolved", "closed"),
     "waiting": ("open", "in_progress", "resolved", "closed"),
     "resolved": ("open", "closed"),
     "closed": ("open",),
 }
-ENDED: tuple[Stage, ...] = ("resolved", "closed")
+ENDED_STAGES: tuple[Stage, ...] = ("resolved", "closed")
 
 _NOT = r"\b(not|never) ((yet|fully|been|be) )*"
-# The first that fits decides: "Closed Complete" is closed, "Pending Cancellation" is waiting, and
-# "Not Started" and 待完成 are open.
-_WORDS: tuple[tuple[Stage, str], ...] = (
+# The first match decides: "Closed Complete" is closed, "Pending Cancellation" is waiting, and "Not
+# Started" and 待完成 are open.
+_STATUS_PATTERNS: tuple[tuple[Stage, str], ...] = (
     ("closed", r"^closed|^已关闭|^not a bug|^无法"),
     ("resolved", r"^(re)?solved|^已解决"),
     (
@@ -59,7 +59,7 @@ _BY_TRANSLATION: dict[str, Stage] = {
 
 
 def fold_case(text: str) -> str:
-    """Without case or width. Turkish has two letters i, which other keyboards type as one."""
+    """Remove differences of case and width, and between the two Turkish letters i."""
     folded = unicodedata.normalize("NFKC", text).strip().casefold()
     return folded.replace("\u0131", "i").replace("i\u0307", "i")
 
@@ -70,12 +70,15 @@ def fold_status(status: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def stage_in_words(status: str) -> Stage | None:
-    spoken = fold_status(status).replace("_", " ").removesuffix("(e)")
-    fitting: Iterator[Stage] = (stage for stage, pattern in _WORDS if re.search(pattern, spoken))
-    return _BY_TRANSLATION.get(spoken) or next(fitting, None)
+def recognise_stage(status: str) -> Stage | None:
+    """Return the stage that a status text implies, or None if the text is not known."""
+    text = fold_status(status).replace("_", " ").removesuffix("(e)")
+    matching: Iterator[Stage] = (
+        stage for stage, pattern in _STATUS_PATTERNS if re.search(pattern, text)
+    )
+    return _BY_TRANSLATION.get(text) or next(matching, None)
 
 
 def stage_of(status: str, *, has_ended: bool = False) -> Stage:
-    """`has_ended` decides for a status in words that we do not know."""
-    return stage_in_words(status) or ("resolved" if has_ended else "open")
+    """`has_ended` decides the stage if the status text is not known."""
+    return recognise_stage(status) or ("resolved" if has_ended else "open")

@@ -1,4 +1,4 @@
-"""The desk's tables as they are now. `migrations/` makes them."""
+"""The tables of the ticket store as they are now. `migrations/` creates them."""
 
 import unicodedata
 
@@ -17,7 +17,7 @@ projects = sa.Table(
     sa.Column("name", sa.Text, nullable=False),
 )
 
-# The highest number so far behind each prefix of a key, imported keys included.
+# The highest number used with each key prefix, imported keys included.
 counters = sa.Table(
     "tickets_counters",
     metadata,
@@ -47,18 +47,18 @@ tickets = sa.Table(
     sa.Column("resolved", UtcDateTime),
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("made_here", sa.Boolean, nullable=False),
-    # The fields that were set on the desk. An import leaves them alone.
+    # The fields that were set locally, through a tool. An import does not change them.
     sa.Column("edited", sa.JSON, nullable=False),
     sa.Column("tracker_updated", UtcDateTime),
     sa.Column("description", sa.Text, nullable=False),
     sa.Column("origin", sa.Text),
-    # The file that first brought the ticket. Where there is no origin, it is a hint of one.
+    # The file that the ticket was first imported from. It stands in for a missing origin.
     sa.Column("source_file", sa.Text),
     sa.Column("tracker_id", sa.Text),
     sa.Column("tracker_key", sa.Text),
     sa.Column("folded_tracker_key", sa.Text),
     sa.Column("comments_missing", sa.Integer, server_default="0"),
-    # These three are `threads.History`.
+    # These three are read as `merge.threads.ImportHistory`.
     sa.Column("comments_updated", UtcDateTime),
     sa.Column("complete_kinds", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("superseded", sa.JSON, nullable=False, server_default="[]"),
@@ -93,7 +93,7 @@ requests = sa.Table(
     sa.Column("receipt", sa.Text, nullable=False),
 )
 
-# BM25 levels off, so the key's weight only makes sure that a ticket outranks those that cite it.
+# BM25 saturates, so the key's large weight only ranks a ticket above those that cite it.
 index = KeywordIndex(
     "tickets_index", {"key": 1000, "title": 4, "labels": 2, "description": 1, "comments": 0.5}
 )

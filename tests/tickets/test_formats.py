@@ -8,15 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trunkline_tickets.endings import outcome_of
 from trunkline_tickets.formats import (
     ReadOptions,
-    Skipped,
+    SkippedRows,
     read_tickets,
     write_csv,
     write_json_lines,
 )
 from trunkline_tickets.imported import CommentKind, ImportedComment, ImportedLink, ImportedTicket
+from trunkline_tickets.outcomes import classify_outcome
 from trunkline_tickets.stages import stage_of
 
 NOON = datetime(2024, 3, 5, 12, tzinfo=UTC)
@@ -27,9 +27,9 @@ def read(folder, files, **options):
     for name, content in files.items():
         text = content if isinstance(content, str) else json.dumps(content)
         (folder / name).write_bytes(text.encode())
-    skipped = Skipped()
+    skipped = SkippedRows()
     tickets = list(read_tickets([folder / name for name in files], ReadOptions(**options), skipped))
-    return tickets, {reason: len(places) for reason, places in skipped.places.items()}
+    return tickets, {reason: len(places) for reason, places in skipped.locations.items()}
 
 
 def test_jira_csv_keeps_repeated_columns_comments_and_links(tmp_path):
@@ -342,7 +342,7 @@ def test_a_resolved_column_of_yes_and_no_gives_the_status(tmp_path, cells):
 )
 def test_a_close_code_that_denies_a_fix_is_no_fix(resolution, outcome):
     record = {"stage": "closed", "status": "Closed", "resolution": resolution, "links": []}
-    assert outcome_of(record, []) == outcome
+    assert classify_outcome(record, []) == outcome
 
 
 @pytest.mark.parametrize(
@@ -377,9 +377,9 @@ def test_a_field_with_both_values_shows_the_zone_and_format_of_journals(tmp_path
         ("closed", ["Removed duplicate route", "Renewed expired licence", "删除重复记录"]),
     ],
 )
-def test_the_leading_verdict_of_a_resolution_decides(outcome, resolutions):
+def test_the_first_outcome_of_a_resolution_decides(outcome, resolutions):
     record = {"stage": "closed", "status": "Closed", "links": []}
-    outcomes = {said: outcome_of(record | {"resolution": said}, []) for said in resolutions}
+    outcomes = {said: classify_outcome(record | {"resolution": said}, []) for said in resolutions}
     assert outcomes == dict.fromkeys(resolutions, outcome)
 
 

@@ -8,7 +8,7 @@ from trunkline_common.server_kit.caller import LOCAL
 from trunkline_common.tables import DateOrder
 from trunkline_tickets.desk import Desk, Draft
 from trunkline_tickets.formats import write_csv, write_json_lines
-from trunkline_tickets.loading import LoadCounts
+from trunkline_tickets.merge.report import LoadCounts
 
 CREATED = "2024-03-05T12:07:31Z"
 
@@ -65,13 +65,13 @@ def test_an_export_keeps_each_tickets_identity(load, write):
     load({"a": jira("a.example", "Jam"), "c": dated_table("it", "One")})
     load({"b": jira("b.example", "Leak", status=status, comment=comment)})
     load({"d": dated_table("facilities", "Two")})
-    load.desk.comment(LOCAL, "OPS-1", "Ours")
-    original = list(load.desk.dump())
+    load.store.comment(LOCAL, "OPS-1", "Ours")
+    original = list(load.store.dump())
     write(original, backup := io.StringIO())
     assert load({"backup": backup.getvalue()}) == LoadCounts(0, 0, 4)
-    with Desk.open(load.folder / "copy.db", "off") as load.desk:
+    with Desk.open(load.folder / "copy.db", "off") as load.store:
         load({"backup": backup.getvalue()})
-        assert list(load.desk.dump()) == original
+        assert list(load.store.dump()) == original
         load({"later": jira("b.example", "Flood", day=7)})
         assert load.titles() == {
             "OPS-1": "Jam",
@@ -118,12 +118,12 @@ def test_a_file_with_no_sign_of_its_tracker_is_asked_about(load, same_tracker, t
     assert sorted(load.titles().values()) == ["Door sticks", *titles]
 
 
-def test_the_other_rows_of_a_file_vouch_for_a_retitled_one(load):
+def test_the_other_rows_of_a_file_identify_a_retitled_one(load):
     load({"may.csv": "id,title\n1,Printer jams\n2,VPN drops\n"})
     assert load({"june.csv": "id,title\n1,Tray 2 sticks\n2,VPN drops\n"}) == LoadCounts(0, 1, 1)
 
 
-def test_a_named_origin_settles_it(load):
+def test_a_named_origin_decides_the_match(load):
     for name, origin, title in (("a", "it", "Jam"), ("b", "site", "Leak"), ("c", "IT", "Toner")):
         load({name: f"id,title\n1,{title}\n"}, origin=origin)
     assert load.titles() == {"1": "Toner", "1@site": "Leak"}
@@ -135,7 +135,7 @@ def test_two_projects_of_one_origin_may_share_a_number(load):
 
 
 def test_a_ticket_filed_here_is_never_taken_for_the_trackers(load):
-    load.desk.create(LOCAL, Draft("OPS", "Ours"))
+    load.store.create(LOCAL, Draft("OPS", "Ours"))
     load({"a": jira("a.example", "Theirs"), "b": jira("b.example", "Others")}, same_tracker=True)
     assert load.titles() == {"OPS-1": "Ours", "OPS-1@OPS": "Theirs", "OPS-1@OPS~2": "Others"}
 
@@ -145,7 +145,7 @@ def test_a_link_leads_to_the_ticket_of_its_own_tracker(load):
     copy = jira("b.example", "Wet floor", key="OPS-2", issuelinks=[link]) | {"id": "10002"}
     load({"a": jira("a.example", "Jam"), "b": [jira("b.example", "Leak"), copy]})
     assert load.get("OPS-2").links[0].key == "OPS-1@b.example"
-    assert load.desk.similarity.find(LOCAL, "Wet floor", 1).tickets[0].answered_in.title == "Leak"
+    assert load.store.similarity.find(LOCAL, "Wet floor", 1).tickets[0].answered_in.title == "Leak"
 
 
 def test_comment_files_are_not_shared_between_two_zendesk_instances(load):
@@ -190,7 +190,7 @@ def test_a_shared_title_yields_to_the_other_rows_of_the_file(load):
     assert (load.get("1").description, load.get("1@site").description) == ("Ours", "Theirs")
 
 
-def test_a_shared_title_yields_to_the_users_word(load):
+def test_a_shared_title_yields_to_the_other_tracker_flag(load):
     load({"it": "id,title,status\n1,Test,Open\n2,Jam,Open\n"})
     second = {"site": "id,title,status\n1,Test,Done\n2,Leak,Open\n"}
     assert load(second, same_tracker=False) == LoadCounts(2, 0, 0)
@@ -231,8 +231,8 @@ def test_an_id_that_excel_rounded_joins_no_tickets(load):
 )
 def test_an_export_that_was_tidied_keeps_its_origins(load, tidy, options):
     load({"a": jira("a.example", "Jam"), "b": jira("b.example", "Leak")})
-    write_csv(load.desk.dump(), backup := io.StringIO())
-    with Desk.open(load.folder / "copy.db", "off") as load.desk:
+    write_csv(load.store.dump(), backup := io.StringIO())
+    with Desk.open(load.folder / "copy.db", "off") as load.store:
         load({"backup": "\n".join(tidy(backup.getvalue().splitlines()))}, **options)
         load({"later": jira("b.example", "Flood", day=7)})
         assert load.titles() == {"OPS-1": "Jam", "OPS-1@b.example": "Flood"}
@@ -241,8 +241,8 @@ def test_an_export_that_was_tidied_keeps_its_origins(load, tidy, options):
 def test_keys_and_projects_are_found_with_either_turkish_i(load):
     load({"a": "key,title\nİŞLEM-1,Jam\n"})
     assert load.get("işlem-1").key == "İŞLEM-1"
-    assert load.desk.create(LOCAL, Draft("işlem", "Leak")).key != "İŞLEM-1"
-    assert {ticket.project for ticket in load.desk.dump()} == {"İŞLEM"}
+    assert load.store.create(LOCAL, Draft("işlem", "Leak")).key != "İŞLEM-1"
+    assert {ticket.project for ticket in load.store.dump()} == {"İŞLEM"}
 
 
 NORTH = "1,Password reset,Ann is locked out,Ann,Closed,2024-03-14\n2,Jam,,Bo,Closed,2024-03-14\n"

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from trunkline_common.server_kit.caller import LOCAL
 from trunkline_tickets.formats import write_json_lines
 from trunkline_tickets.imported import ALL_COMMENTS, Coverage, ImportedComment, ImportedTicket
-from trunkline_tickets.loading import LoadCounts
-from trunkline_tickets.threads import History, merge
+from trunkline_tickets.merge.report import LoadCounts
+from trunkline_tickets.merge.threads import ImportHistory, merge_thread
 
 SECRET = "The password is zqxhunterzqx"
 
@@ -36,13 +36,13 @@ def jira(day, bodies, total=None, extra=None, **fields):
 def test_a_withdrawn_comment_goes_and_no_earlier_export_brings_it_back(load, days, later):
     first = jira(days[0], {1: SECRET, 2: "Thanks"})
     load(first)
-    load.desk.comment(LOCAL, "OPS-1", "Ours")
-    write_json_lines(load.desk.dump(), backup := io.StringIO())
+    load.store.comment(LOCAL, "OPS-1", "Ours")
+    write_json_lines(load.store.dump(), backup := io.StringIO())
     assert load(jira(days[1], later)) == LoadCounts(0, 1, 0)
     for earlier in (first, {"backup": backup.getvalue()}):
         assert load(earlier) == LoadCounts(0, 0, 1)
     assert load.bodies() == [*filter(None, later.values()), "Ours"]
-    assert load.desk.search(LOCAL, "zqxhunterzqx").total == 0
+    assert load.store.search(LOCAL, "zqxhunterzqx").total == 0
 
 
 @pytest.mark.parametrize("later", [{1: "Gone"}, {}])
@@ -111,7 +111,7 @@ def test_a_csv_redacts_what_the_api_gave(load):
     assert [(c.body, c.author) for c in load.get().comments] == [("Gone", "Sam"), ("Thanks", "Sam")]
 
 
-def test_a_servicenow_export_speaks_only_for_the_journals_that_it_has(load):
+def test_a_servicenow_export_changes_only_the_journals_that_it_has(load):
     def incident(day, **journals):
         record = {"number": "INC1", "short_description": "VPN", "sys_updated_on": f"2024-03-0{day}"}
         return {"a.json": {"result": [record | journals]}}
@@ -153,7 +153,7 @@ THREADS = st.dictionaries(st.integers(1, 6), st.sampled_from("abc"))
 
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(THREADS, THREADS, st.booleans(), st.booleans())
-def test_a_newer_complete_list_is_what_the_desk_then_holds(before, after, had_ids, has_ids):
+def test_a_newer_complete_list_is_what_the_store_then_holds(before, after, had_ids, has_ids):
     start = datetime(2024, 3, 1, tzinfo=UTC)
 
     def thread(bodies, with_ids):
@@ -167,7 +167,7 @@ def test_a_newer_complete_list_is_what_the_desk_then_holds(before, after, had_id
     stored, comments = thread(before, had_ids), tuple(thread(after, has_ids).values())
     whole = Coverage(comment_kinds=ALL_COMMENTS)
     ticket = ImportedTicket("A-1", "A", "x", updated=start, comments=comments, coverage=whole)
-    changes = merge(stored, ticket, History())
+    changes = merge_thread(stored, ticket, ImportHistory())
     kept = [c for id, c in (stored | changes.revised).items() if id not in changes.removed]
     assert sorted(c.body for c in kept + changes.added) == sorted(after.values())
 
@@ -198,7 +198,7 @@ def test_a_redaction_counts_whatever_the_zone_of_a_csv(load, hours, csv_is_first
     load(first)
     load(second)
     assert "later state" in load(first).notes[0]
-    [ticket] = load.desk.dump()
+    [ticket] = load.store.dump()
     assert [(c.body, c.created.hour) for c in ticket.comments] == [("Gone", 2)]
     assert (ticket.created.hour, ticket.updated.hour) == (1, 4)
 
@@ -213,14 +213,14 @@ def test_a_csv_is_not_older_for_lacking_seconds(load):
 def test_importing_again_with_the_right_zone_corrects_the_times(load):
     load(export := csv_export("Hi", "2024-03-01T03:00", 8))
     assert load(export, zone=ZoneInfo("Asia/Shanghai")) == LoadCounts(0, 1, 0)
-    [ticket] = load.desk.dump()
+    [ticket] = load.store.dump()
     assert (ticket.created.hour, ticket.comments[0].created.hour, ticket.updated.hour) == (1, 2, 3)
 
 
 def test_a_corrected_hour_of_creation_is_not_taken_for_a_zone(load):
     for hour in (10, 11):
         load({"a": f"key,title,created,updated\nOPS-1,VPN,2024-03-01 {hour}:00,2024-03-02 12:00\n"})
-    [ticket] = load.desk.dump()
+    [ticket] = load.store.dump()
     assert (ticket.created.hour, ticket.updated.hour) == (11, 12)
 
 
@@ -239,7 +239,7 @@ def test_comments_that_a_newer_export_has_no_column_for_are_kept_with_a_note(loa
         [note] = load({"a.csv": f"{header}\n{row}\n"}).notes
         assert "empty Comment column" in note and note.endswith("OPS-1")
     assert load.bodies() == [SECRET]
-    load.desk.comment(LOCAL, "OPS-1", "Ours")
+    load.store.comment(LOCAL, "OPS-1", "Ours")
     assert load({"a.csv": f"{header},Comment\n{row},\n"}).notes == ()
     assert load.bodies() == ["Ours"]
     assert load({"a.csv": f"{header}\nOPS-1,VPN,2024-03-10\n"}).notes == ()

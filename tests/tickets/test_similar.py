@@ -18,13 +18,13 @@ def ticket(key, title, *comments, resolution=None, status="Closed", links=()):
 
 
 @pytest.fixture
-def desk(db):
-    with Desk.open(db, "off") as desk:
-        yield desk
+def store(db):
+    with Desk.open(db, "off") as store:
+        yield store
 
 
-def best(desk, text, caller=LOCAL):
-    return desk.similarity.find(caller, text, 5).tickets[0]
+def best(store, text, caller=LOCAL):
+    return store.similarity.find(caller, text, 5).tickets[0]
 
 
 @pytest.mark.parametrize(
@@ -69,36 +69,36 @@ def best(desk, text, caller=LOCAL):
         (None, "Closing as won't fix.", "not_fixed"),
     ],
 )
-def test_only_a_fix_is_shown_as_one(desk, resolution, comment, outcome):
-    desk.load([ticket("A-1", "Printer jams", *filter(None, [comment]), resolution=resolution)])
-    assert best(desk, "printer").outcome == outcome
+def test_only_a_fix_is_shown_as_one(store, resolution, comment, outcome):
+    store.load([ticket("A-1", "Printer jams", *filter(None, [comment]), resolution=resolution)])
+    assert best(store, "printer").outcome == outcome
 
 
-def test_pointers_lead_to_the_answer_and_notices_are_left_out(desk):
+def test_references_lead_to_the_answer_and_notices_are_left_out(store):
     notices = ("Bulk close of resolved issues.", "Closing issues for released version", "+1")
-    desk.load(
+    store.load(
         [
             ticket("A-1", "Parser crashes on Word files", "与 A-2 重复", *notices),
             ticket("A-2", "Crash", resolution="Duplicate", links=[("duplicates", "B-3")]),
             ticket("B-3", "Upgrade the library", "Now on 3.5.", resolution="Fixed"),
         ]
     )
-    hit = best(desk, "parser crashes")
+    hit = best(store, "parser crashes")
     assert [comment.body for comment in hit.comments] == ["与 A-2 重复"]
     assert (hit.answered_in.key, hit.answered_in.comments[0].body) == ("B-3", "Now on 3.5.")
     limited = Caller("intern", frozenset(["read"]), {"projects": ["A"]})
-    assert best(desk, "parser crashes", limited).answered_in.key == "A-2"
-    assert not desk.similarity.find(limited, "upgrade library", 5).tickets
+    assert best(store, "parser crashes", limited).answered_in.key == "A-2"
+    assert not store.similarity.find(limited, "upgrade library", 5).tickets
 
 
-def test_a_circle_of_pointers_ends(desk):
-    desk.load([ticket("A-1", "Slow", "dup of A-2"), ticket("A-2", "Lag", "dup of A-1")])
-    assert best(desk, "slow").answered_in.key == "A-2"
+def test_a_cycle_of_references_ends(store):
+    store.load([ticket("A-1", "Slow", "dup of A-2"), ticket("A-2", "Lag", "dup of A-1")])
+    assert best(store, "slow").answered_in.key == "A-2"
 
 
-def test_a_new_ticket_is_found_at_once_and_a_stray_word_is_not_close(desk):
-    assert not desk.similarity.find(LOCAL, "anything", 5).confident
-    key = desk.create(LOCAL, Draft("A", "Sync stops with ERR_LEDGER_LOCK")).key
+def test_a_new_ticket_is_found_at_once_and_a_stray_word_is_not_close(store):
+    assert not store.similarity.find(LOCAL, "anything", 5).confident
+    key = store.create(LOCAL, Draft("A", "Sync stops with ERR_LEDGER_LOCK")).key
     trace = "Traceback\n" + "  at some.other.Frame(line)\n" * 500 + "ERR_LEDGER_LOCK"
-    assert (best(desk, trace).key, best(desk, trace).close) == (key, True)
-    assert not desk.similarity.find(LOCAL, "the coffee machine stops grinding beans", 5).confident
+    assert (best(store, trace).key, best(store, trace).close) == (key, True)
+    assert not store.similarity.find(LOCAL, "the coffee machine stops grinding beans", 5).confident

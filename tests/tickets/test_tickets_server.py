@@ -9,14 +9,14 @@ from mcp import Client
 from trunkline_common.server_kit.caller import LOCAL
 from trunkline_tickets.desk import Desk
 from trunkline_tickets.imported import ImportedTicket
-from trunkline_tickets.server import service_for
+from trunkline_tickets.server import create_service
 
 
 @pytest.fixture
 def server(tmp_path):
-    with Desk.open(tmp_path / "tickets.db") as desk:
-        desk.load([ImportedTicket("acme/web#3", "OPS", "登录失败")])
-        yield service_for(desk).server
+    with Desk.open(tmp_path / "tickets.db") as store:
+        store.load([ImportedTicket("acme/web#3", "OPS", "登录失败")])
+        yield create_service(store).server
 
 
 async def call(client, tool, **arguments):
@@ -50,7 +50,7 @@ async def test_a_ticket_is_a_resource_and_can_be_triaged(server):
     assert "登录失败" in prompt.messages[0].content.text
 
 
-def test_a_seed_fills_only_an_empty_desk_however_many_start_at_once(tmp_path):
+def test_a_seed_fills_only_an_empty_store_however_many_start_at_once(tmp_path):
     seed, db = tmp_path / "seed.csv", tmp_path / "tickets.db"
     program = Path(sys.executable).with_name("trunkline-tickets")
     command = [program, "serve", "--db", db, "--seed", seed]
@@ -59,5 +59,5 @@ def test_a_seed_fills_only_an_empty_desk_however_many_start_at_once(tmp_path):
     assert [child.wait(120) for child in children] == [0, 0, 0]
     seed.write_text("Issue key,Summary\nOPS-2,VPN drops\n")
     subprocess.run(command, stdin=subprocess.DEVNULL, check=True, timeout=120)
-    with Desk.open(db) as desk:
-        assert (desk.search(LOCAL).total, desk.get(LOCAL, "OPS-1").comment_count) == (1, 1)
+    with Desk.open(db) as store:
+        assert (store.search(LOCAL).total, store.get(LOCAL, "OPS-1").comment_count) == (1, 1)

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from released_stores import writing_at_0002
-from trunkline_tickets.loading import LoadCounts
+from trunkline_tickets.merge.report import LoadCounts
 
 
 def day(number):
@@ -13,7 +13,7 @@ def day(number):
 
 @pytest.fixture
 def db(db, tmp_path):
-    """A desk at revision 0002, with two tickets that share a tracker's key."""
+    """A ticket store at revision 0002, with two tickets that share a tracker's key."""
     shared = {"status": "Open", "folded_status": "open", "stage": "open", "description": ""}
     shared |= {"labels": [], "links": [], "edited": [], "version": 1, "made_here": False}
     shared |= {"updated": day(5), "tracker_updated": day(5)}
@@ -47,7 +47,7 @@ def issue(owner, title, created, comments=()):
     return {f"{owner}.json": found | times}
 
 
-def test_an_earlier_desk_opens_whole_and_learns_its_origins(load):
+def test_an_earlier_store_opens_whole_and_learns_its_origins(load):
     assert load.bodies("API-1") == ["Secret", "Deleted later", "Ours"]
     assert load(issue("south", "Export is empty", 4)) == LoadCounts(1, 0, 0)
     redacted = {"id": "IC_1", "author": "sam", "createdAt": day(2).isoformat(), "body": "Gone"}

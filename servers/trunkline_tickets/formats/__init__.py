@@ -1,8 +1,8 @@
-"""Trackers' exports read as tickets, and tickets written out again."""
+"""Reading the exports of trackers as tickets, and writing tickets out again."""
 
 from trunkline_tickets.formats.native import write_csv, write_json_lines
-from trunkline_tickets.formats.reading import ReadOptions, read_tickets
-from trunkline_tickets.formats.skipped import Skipped
+from trunkline_tickets.formats.reader import ReadOptions, read_tickets
+from trunkline_tickets.formats.skipped import SkippedRows
 from trunkline_tickets.formats.tabular import FIELDS
 
-__all__ = ["FIELDS", "ReadOptions", "Skipped", "read_tickets", "write_csv", "write_json_lines"]
+__all__ = ["FIELDS", "ReadOptions", "SkippedRows", "read_tickets", "write_csv", "write_json_lines"]

@@ -1,24 +1,23 @@
-"""Jira: an issue from its REST API, and the cells peculiar to its CSV."""
+"""Jira: an issue from its REST API, and the special cells of its CSV."""
 
 import re
 from datetime import UTC, datetime
 from typing import Any
 
 from trunkline_common.tables import plain_name
-from trunkline_tickets.formats.draft import (
-    Draft,
-    Note,
+from trunkline_tickets.formats.json_access import (
     as_list,
     as_object,
-    fields_in,
-    names_in,
     number_at,
+    parse_names,
+    present_fields,
     text_at,
 )
-from trunkline_tickets.formats.origins import origin_at
-from trunkline_tickets.formats.skipped import Skip
+from trunkline_tickets.formats.origins import origin_from_url
+from trunkline_tickets.formats.raw import RawComment, RawTicket
+from trunkline_tickets.formats.skipped import SkipRow
 from trunkline_tickets.imported import ALL_COMMENTS, ImportedLink
-from trunkline_tickets.stages import Stage, stage_in_words
+from trunkline_tickets.stages import Stage, recognise_stage
 
 MAX_DOCUMENT_DEPTH = 100
 
@@ -33,8 +32,8 @@ _IS_OUTWARD = {
         ("inwardissuelink", "eingehendevorgangsverknüpfung", "lienduticketentrant"), False
     ),
 }
-# The CSV names a link's type only. These are Jira's own words for its outward and inward ends.
-_LINK_WORDS = {
+# The CSV gives only a link's type. These are Jira's names for its outward and inward ends.
+_LINK_NAMES = {
     "duplicate": ("duplicates", "is duplicated by"),
     "blocks": ("blocks", "is blocked by"),
     "blocker": ("blocks", "is blocked by"),
@@ -65,21 +64,21 @@ _CATEGORIES: dict[str, Stage] = {
     "done": "resolved",
     "3": "resolved",
 }
-_WITHIN_CATEGORY: dict[Stage, Stage] = {
+_FINER_STAGE: dict[Stage, Stage] = {
     "open": "waiting",
     "in_progress": "waiting",
     "resolved": "closed",
 }
 
 
-def recognises(record: dict[str, Any]) -> bool:
+def is_own_record(record: dict[str, Any]) -> bool:
     return "key" in record and isinstance(record.get("fields"), dict)
 
 
-def draft(issue: dict[str, Any]) -> Draft:
+def parse_issue(issue: dict[str, Any]) -> RawTicket:
     fields = as_object(issue.get("fields"))
     category = as_object(fields.get("status")).get("statusCategory") or fields.get("statusCategory")
-    made = Draft(
+    raw = RawTicket(
         key=text_at(issue, "key"),
         title=text_at(fields, "summary"),
         project=text_at(fields.get("project"), "key"),
@@ -92,11 +91,11 @@ def draft(issue: dict[str, Any]) -> Draft:
         created=text_at(fields, "created"),
         updated=text_at(fields, "updated"),
         resolved=text_at(fields, "resolutiondate"),
-        labels=names_in(fields.get("labels")),
+        labels=parse_names(fields.get("labels")),
         stage=stage_in_category(text_at(fields, "status"), text_at(category, "key", "id", "name")),
-        origin=origin_at(text_at(issue, "self"), "/rest/"),
+        origin=origin_from_url(text_at(issue, "self"), "/rest/"),
         tracker_id=text_at(issue, "id"),
-        fields=fields_in(
+        fields=present_fields(
             fields,
             description="description",
             assignee="assignee",
@@ -113,24 +112,24 @@ def draft(issue: dict[str, Any]) -> Draft:
             if f"{end}Issue" in link
         ],
     )
-    _add_comments(made, as_object(fields.get("comment")))
-    return made
+    _add_comments(raw, as_object(fields.get("comment")))
+    return raw
 
 
 def stage_in_category(status: str, category: str) -> Stage | None:
-    """Each site words its statuses as it likes. The words only choose within the category."""
+    """Each site names its own statuses, so the status only chooses a stage within the category."""
     stage = _CATEGORIES.get(category.lower())
     if stage is None and category.lower() != "undefined":
-        stage = stage_in_words(category)
+        stage = recognise_stage(category)
     if stage is None:
         return None
-    finer = _WITHIN_CATEGORY.get(stage)
-    return finer if finer and stage_in_words(status) == finer else stage
+    finer = _FINER_STAGE.get(stage)
+    return finer if finer and recognise_stage(status) == finer else stage
 
 
-def _add_comments(made: Draft, page: dict[str, Any]) -> None:
-    made.comments = [
-        Note(
+def _add_comments(raw: RawTicket, page: dict[str, Any]) -> None:
+    raw.comments = [
+        RawComment(
             _body(each.get("body")),
             author=text_at(each, "author"),
             created=text_at(each, "created"),
@@ -141,15 +140,15 @@ def _add_comments(made: Draft, page: dict[str, Any]) -> None:
         for each in map(as_object, as_list(page.get("comments")))
     ]
     if (total := number_at(page, "total")) is not None:
-        made.count_comments(total)
-    elif number_at(page, "startAt") or number_at(page, "maxResults") == len(made.comments) > 0:
-        made.comments_missing = None
+        raw.set_comment_total(total)
+    elif number_at(page, "startAt") or number_at(page, "maxResults") == len(raw.comments) > 0:
+        raw.comments_missing = None
     elif "comments" in page:
-        made.comment_kinds = ALL_COMMENTS
+        raw.comment_kinds = ALL_COMMENTS
 
 
 def _is_restricted(comment: dict[str, Any]) -> bool:
-    """To a role or group, or in Jira Service Management, to agents."""
+    """Whether only a role or group may see it, or in Jira Service Management only agents."""
     is_internal = any(
         text_at(each, "key") == "sd.public.comment"
         and text_at(as_object(each).get("value"), "internal").lower() == "true"
@@ -158,10 +157,10 @@ def _is_restricted(comment: dict[str, Any]) -> bool:
     return is_internal or bool(comment.get("visibility")) or comment.get("jsdPublic") is False
 
 
-def comment_in(cell: str) -> Note | None:
+def parse_comment_cell(cell: str) -> RawComment | None:
     """The comment in a cell of the form `date;author;text`."""
     found = _COMMENT_CELL.fullmatch(cell)
-    return Note(found[3], found[2], found[1]) if found else None
+    return RawComment(found[3], found[2], found[1]) if found else None
 
 
 def link_kind(column: str) -> str | None:
@@ -169,7 +168,7 @@ def link_kind(column: str) -> str | None:
     found = _LINK_COLUMN.fullmatch(column.lower())
     if not found or (end := plain_name(found[1])) not in _IS_OUTWARD:
         return None
-    outward, inward = _LINK_WORDS.get(found[2], (found[2], f"{found[2]} (inward)"))
+    outward, inward = _LINK_NAMES.get(found[2], (found[2], f"{found[2]} (inward)"))
     return outward if _IS_OUTWARD[end] else inward
 
 
@@ -180,7 +179,7 @@ def _body(value: Any) -> str:
 
 def _text_of(node: dict[str, Any], depth: int) -> str:
     if depth > MAX_DOCUMENT_DEPTH:
-        raise Skip(f"text nested more than {MAX_DOCUMENT_DEPTH} deep")
+        raise SkipRow(f"text nested more than {MAX_DOCUMENT_DEPTH} deep")
     kind = text_at(node, "type")
     parts = [_text_of(as_object(each), depth + 1) for each in as_list(node.get("content"))]
     if kind == "tableRow":
@@ -191,7 +190,8 @@ def _text_of(node: dict[str, Any], depth: int) -> str:
         order = as_object(node.get("attrs")).get("order")
         numbered = enumerate(parts, order if isinstance(order, int) else 1)
         parts = [f"{number}. {part}" for number, part in numbered]
-    return _own_text(node, kind) + "".join(parts) + ("\n" if kind in _BLOCKS else "")
+    line_end = "\n" if kind in _BLOCKS else ""
+    return _own_text(node, kind) + "".join(parts) + line_end
 
 
 def _own_text(node: dict[str, Any], kind: str) -> str:

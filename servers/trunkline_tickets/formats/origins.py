@@ -8,13 +8,15 @@ _ADDRESS = re.compile(
 _BARE_ADDRESS = re.compile(r"[\w.:-]+(/[^\s?#]*)?")
 
 
-def origin_named(name: str) -> str:
-    """What `--origin` says: an address, or any name, such as "Desk #2" or a mailbox."""
+def origin_from_name(name: str) -> str:
+    """Read `--origin`: an address, or any name, such as "Support #2" or a mailbox."""
     name = name.strip()
-    return origin_at(name) if "://" in name or _BARE_ADDRESS.fullmatch(name) else name.casefold()
+    return (
+        origin_from_url(name) if "://" in name or _BARE_ADDRESS.fullmatch(name) else name.casefold()
+    )
 
 
-def origin_at(address: str, before: str = "") -> str:
+def origin_from_url(address: str, before: str = "") -> str:
     """The host and path, with no password, up to where the pattern `before` matches."""
     if not (found := _ADDRESS.fullmatch(address.strip().casefold())):
         return ""

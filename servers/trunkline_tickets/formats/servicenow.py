@@ -1,4 +1,4 @@
-"""ServiceNow: a record of its Table API, and the cells peculiar to its exports."""
+"""ServiceNow: a record of its Table API, and the special cells of its exports."""
 
 import json
 import re
@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any
 
-from trunkline_tickets.formats.draft import Draft, Note, as_object, text_at
-from trunkline_tickets.formats.origins import origin_at
+from trunkline_tickets.formats.json_access import as_object, text_at
+from trunkline_tickets.formats.origins import origin_from_url
+from trunkline_tickets.formats.raw import RawComment, RawTicket
 from trunkline_tickets.imported import CommentKind
-from trunkline_tickets.stages import Stage, stage_in_words
+from trunkline_tickets.stages import Stage, recognise_stage
 
 MAX_WHOLE_JOURNAL_CHARS = 31_900
 """ServiceNow and Excel cut a cell at about 32,000 characters."""
@@ -95,41 +96,43 @@ _PRIORITIES = {
 }
 
 
-def recognises(record: dict[str, Any]) -> bool:
+def is_own_record(record: dict[str, Any]) -> bool:
     return {"number", "short_description"} <= record.keys()
 
 
-def cells_of(record: dict[str, Any]) -> dict[str, str]:
+def to_cells(record: dict[str, Any]) -> dict[str, str]:
     """A record as a list export shows it, whichever `sysparm_display_value` fetched it."""
     has_stored_values = text_at(record, "state").lstrip("-").isdecimal()
-    return {name: _cell(value, has_stored_values) for name, value in record.items()}
+    return {name: _to_cell(value, has_stored_values) for name, value in record.items()}
 
 
-def add_identity_and_stage(made: Draft, record: dict[str, Any]) -> None:
+def add_identity_and_stage(raw: RawTicket, record: dict[str, Any]) -> None:
     """Only a reference's link names the instance. A state's number holds in every language."""
     links = (text_at(value, "link") for value in record.values())
-    made.origin = origin_at(next(filter(None, links), ""), "/api/")
-    state = _states(made.key).get(text_at(record.get("state"), "value"))
-    if state and not stage_in_words(made.status):
-        made.stage = state[1]
+    raw.origin = origin_from_url(next(filter(None, links), ""), "/api/")
+    state = _states(raw.key).get(text_at(record.get("state"), "value"))
+    if state and not recognise_stage(raw.status):
+        raw.stage = state[1]
 
 
-def restate_journal_times(made: Draft, record: dict[str, Any], zone: tzinfo) -> None:
+def convert_journal_times(raw: RawTicket, record: dict[str, Any], zone: tzinfo) -> None:
     """Journals have only displayed times. A field with both values shows their format and zone."""
-    if not made.comments:
+    if not raw.comments:
         return
     formats = _DISPLAY_FORMATS
     offsets: dict[datetime, timedelta] = {}
     for value in record.values():
-        stored = _parsed(text_at(value, "value"), _DISPLAY_FORMATS[0])
+        stored = _parse_time(text_at(value, "value"), _DISPLAY_FORMATS[0])
         if stored is None:
             continue
-        readings = ((each, _parsed(text_at(value, "display_value"), each)) for each in formats)
-        if fitting := {f: at for f, at in readings if at and abs(at - stored) <= MAX_UTC_OFFSET}:
-            formats = list(fitting)
-            offsets |= {shown: shown - stored for shown in fitting.values()}
-    for place, note in enumerate(made.comments if offsets else []):
-        moments = {moment for each in formats if (moment := _parsed(note.created, each))}
+        readings = ((each, _parse_time(text_at(value, "display_value"), each)) for each in formats)
+        if matching := {f: at for f, at in readings if at and abs(at - stored) <= MAX_UTC_OFFSET}:
+            formats = list(matching)
+            offsets |= {shown: shown - stored for shown in matching.values()}
+    if not offsets:
+        return
+    for position, comment in enumerate(raw.comments):
+        moments = {moment for each in formats if (moment := _parse_time(comment.created, each))}
         if len(moments) != 1:
             continue
         [moment] = moments
@@ -137,43 +140,43 @@ def restate_journal_times(made: Draft, record: dict[str, Any], zone: tzinfo) -> 
         # A zone that agrees is better than the offset, because it knows summer time.
         if zone.utcoffset(nearest) != offsets[nearest]:
             moment = moment.replace(tzinfo=timezone(offsets[nearest]))
-        made.comments[place] = note._replace(created=moment.isoformat())
+        raw.comments[position] = comment._replace(created=moment.isoformat())
 
 
-def name_numbers(made: Draft, *, is_servicenow: bool) -> None:
+def replace_numeric_codes(raw: RawTicket, *, is_servicenow: bool) -> None:
     """An export of stored values gives the state and the priority as numbers."""
-    if is_servicenow or made.key.startswith("INC"):
-        states = _states(made.key)
-        made.status = states[made.status][0] if made.status in states else made.status
-        if not stage_in_words(made.status):
-            made.stage = made.stage or dict(states.values()).get(made.status)
+    if is_servicenow or raw.key.startswith("INC"):
+        states = _states(raw.key)
+        raw.status = states[raw.status][0] if raw.status in states else raw.status
+        if not recognise_stage(raw.status):
+            raw.stage = raw.stage or dict(states.values()).get(raw.status)
     if is_servicenow:
-        made.priority = _PRIORITIES.get(made.priority, made.priority)
+        raw.priority = _PRIORITIES.get(raw.priority, raw.priority)
 
 
-def close_if_inactive(made: Draft, active: str) -> None:
+def close_if_inactive(raw: RawTicket, active: str) -> None:
     """Every table has `active`, whatever its states are."""
-    if active.strip().lower() == "false" and not (made.stage or stage_in_words(made.status)):
-        made.stage = "closed"
+    if active.strip().lower() == "false" and not (raw.stage or recognise_stage(raw.status)):
+        raw.stage = "closed"
 
 
-def journal_in(cell: str, kinds: Iterable[CommentKind]) -> list[Note]:
+def parse_journal(cell: str, kinds: Iterable[CommentKind]) -> list[RawComment]:
     """The entries of a journal, oldest first. Each opens with `date - author (Work notes)`."""
     if not _ENTRY.match(cell):
         return []
     parts = _ENTRY.split(cell)[1:]
     entries = zip(parts[0::4], parts[1::4], parts[2::4], parts[3::4], strict=True)
     only_work_notes = set(kinds) == {CommentKind.WORK_NOTE}
-    notes = [
-        Note(body.strip(), author, created, kind=CommentKind.WORK_NOTE, private=True)
+    comments = [
+        RawComment(body.strip(), author, created, kind=CommentKind.WORK_NOTE, private=True)
         if only_work_notes or _WORK_NOTES.search(label)
-        else Note(body.strip(), author, created)
+        else RawComment(body.strip(), author, created)
         for created, author, label, body in entries
     ]
-    return notes[::-1]
+    return comments[::-1]
 
 
-def _parsed(text: str, pattern: str) -> datetime | None:
+def _parse_time(text: str, pattern: str) -> datetime | None:
     if not text[:1].isdecimal():
         return None
     try:
@@ -186,7 +189,7 @@ def _states(key: str) -> _States:
     return _STATES.get(key.rstrip("0123456789").upper(), {})
 
 
-def _cell(value: Any, is_stored: bool) -> str:
+def _to_cell(value: Any, is_stored: bool) -> str:
     """A stored time is in UTC. A displayed one is in its user's zone and format."""
     if parts := as_object(value):
         stored = text_at(parts, "value")

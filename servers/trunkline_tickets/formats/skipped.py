@@ -4,34 +4,36 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
-class Skip(Exception):
-    """This row or record is left out; the rest of its file is still read."""
+class SkipRow(Exception):
+    """Raised to leave out one row or record. The rest of its file is still read."""
 
-    def __init__(self, reason: str, detail: str = "", *, fault: bool = True) -> None:
+    def __init__(self, reason: str, detail: str = "", *, is_error: bool = True) -> None:
         super().__init__(reason)
-        self.reason, self.detail, self.fault = reason, detail, fault
+        self.reason, self.detail, self.is_error = reason, detail, is_error
 
 
-class Skipped:
+class SkippedRows:
+    """The rows that an import left out, by reason."""
+
     def __init__(self) -> None:
-        self.places: dict[str, list[str]] = {}
-        self.faulty: set[str] = set()
-        """The reasons that mean something is wrong with a file, as a pull request does not."""
+        self.locations: dict[str, list[str]] = {}
+        self.error_reasons: set[str] = set()
+        """The reasons that show a problem in a file. A skipped pull request, for one, does not."""
 
-    def add(self, skip: Skip, path: Path, line: int) -> None:
-        place = f"{path}, line {line}" + (f": {skip.detail}" if skip.detail else "")
-        self.places.setdefault(skip.reason, []).append(place)
-        if skip.fault:
-            self.faulty.add(skip.reason)
+    def add(self, skip: SkipRow, path: Path, line: int) -> None:
+        location = f"{path}, line {line}" + (f": {skip.detail}" if skip.detail else "")
+        self.locations.setdefault(skip.reason, []).append(location)
+        if skip.is_error:
+            self.error_reasons.add(skip.reason)
 
     def __len__(self) -> int:
-        return sum(map(len, self.places.values()))
+        return sum(map(len, self.locations.values()))
 
-    def lines(self, examples: int | None) -> Iterator[str]:
-        """Each reason with its count, then that many of its places, or all of them."""
-        for reason, places in self.places.items():
-            yield f"Skipped {len(places):,}: {reason}"
-            shown = places[:examples]
-            yield from (f"  {place}" for place in shown)
-            if len(shown) < len(places):
-                yield f"  and {len(places) - len(shown):,} more (--list-skipped shows all)"
+    def format_lines(self, examples: int | None) -> Iterator[str]:
+        """Yield each reason with its count, then `examples` of its locations, or all of them."""
+        for reason, locations in self.locations.items():
+            yield f"Skipped {len(locations):,}: {reason}"
+            shown = locations[:examples]
+            yield from (f"  {location}" for location in shown)
+            if len(shown) < len(locations):
+                yield f"  and {len(locations) - len(shown):,} more (--list-skipped shows all)"

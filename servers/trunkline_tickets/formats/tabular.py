@@ -9,8 +9,15 @@ from typing import Any
 from trunkline_common.tables import Field, Row, plain_name
 from trunkline_common.tables.columns import Columns, match
 from trunkline_tickets.formats import jira, native, servicenow
-from trunkline_tickets.formats.draft import Draft, Note, links_in, names_in, notes_in, project_in
-from trunkline_tickets.formats.skipped import Skip
+from trunkline_tickets.formats.json_access import parse_names
+from trunkline_tickets.formats.raw import (
+    RawComment,
+    RawTicket,
+    parse_comments,
+    parse_links,
+    project_from_key,
+)
+from trunkline_tickets.formats.skipped import SkipRow
 from trunkline_tickets.imported import ALL_COMMENTS, CommentKind, ImportedLink
 
 
@@ -100,7 +107,7 @@ FIELDS = (
     ),
 )
 
-_LIST_MARKS = re.compile("[,;，；、]")
+_LIST_SEPARATORS = re.compile("[,;，；、]")
 _JSON_LIST = re.compile(r'\[\s*["{\]]')
 _COMMENT = frozenset({CommentKind.COMMENT})
 _KINDS_BY_COLUMN = {
@@ -118,50 +125,52 @@ _NO = frozenset({"no", "n", "false", "否", "nein", "non"})
 _ID_COLUMNS = ("sysid", "issueid", "问题id", "vorgangsid", "iddeticket", "iddelaincidencia")
 
 
-class Rows:
-    """Makes drafts of one table's rows."""
+class RowParser:
+    """Reads the rows of one table as raw tickets."""
 
     def __init__(self, header: Sequence[str], columns: Columns, *, is_mapped: bool) -> None:
         names = [plain_name(name) for name in header]
         self._header, self._columns = native.column_names(header), _with_jira_dates(names, columns)
         kinds = enumerate(map(jira.link_kind, header))
-        self._link_columns = [(place, kind) for place, kind in kinds if kind]
-        self._is_ours, self._is_mapped = native.recognises(self._header), is_mapped
+        self._link_columns = [(position, kind) for position, kind in kinds if kind]
+        self._is_native, self._is_mapped = native.has_own_columns(self._header), is_mapped
         self._is_servicenow = "sysid" in names or {"number", "shortdescription"} <= set(names)
         self._active_column = names.index("active") if "active" in names else None
         self._comment_columns = [
-            (place, _KINDS_BY_COLUMN.get(names[place], _COMMENT))
-            for place in columns.get("comments", ())
+            (position, _KINDS_BY_COLUMN.get(names[position], _COMMENT))
+            for position in columns.get("comments", ())
         ]
         self._id_columns = [
-            place
-            for place, name in enumerate(names)
-            if name in _ID_COLUMNS and place not in columns.get("key", ())
+            position
+            for position, name in enumerate(names)
+            if name in _ID_COLUMNS and position not in columns.get("key", ())
         ]
         # "Hadoop Common" names a project; HADOOP, from the ticket's key, is what people search by.
         self._project_is_name = any(
-            names[place] in ("projectname", "项目名称") for place in columns.get("project", ())
+            names[position] in ("projectname", "项目名称")
+            for position in columns.get("project", ())
         )
 
-    def draft(self, row: Row) -> Draft:
+    def parse(self, row: Row) -> RawTicket:
         if row.overflows:
-            raise Skip("more cells than the header has columns")
-        return self.draft_of_cells(row.cells)
+            raise SkipRow("more cells than the header has columns")
+        return self.parse_cells(row.cells)
 
-    def draft_of_cells(self, cells: Sequence[str]) -> Draft:
-        if self._is_ours:
-            cells = list(map(native.unguarded, cells))
+    def parse_cells(self, cells: Sequence[str]) -> RawTicket:
+        if self._is_native:
+            cells = list(map(native.unescape_formula, cells))
             if not self._is_mapped:
-                return native.draft(_own_record(self._header, cells))
+                return native.parse_ticket(_to_native_record(self._header, cells))
         row = Row(0, list(cells), self._columns, overflows=False)
         key, status = row.get("key"), row.get("status")
-        links = [link for cell in row.all("links") for link in links_in(_items(cell))]
-        # An id such as "N/A", or one that Excel rounded to 1.23E+15, is no ticket's own.
+        links = [link for cell in row.all("links") for link in parse_links(_split_list(cell))]
+        # An id such as "N/A", or one that Excel rounded to 1.23E+15, identifies no ticket.
         ids = (cells[at].strip().removesuffix(".0") for at in self._id_columns)
-        made = Draft(
+        key_prefix = project_from_key(key) if self._project_is_name else ""
+        raw = RawTicket(
             key=key,
             title=row.get("title"),
-            project=(self._project_is_name and project_in(key)) or row.get("project"),
+            project=key_prefix or row.get("project"),
             description="\n\n".join(row.all("description")).replace("\r\n", "\n"),
             status=status,
             resolution=row.get("resolution"),
@@ -171,66 +180,70 @@ class Rows:
             created=row.get("created"),
             updated=row.get("updated"),
             resolved=row.get("resolved"),
-            labels=[name for cell in row.all("labels") for name in names_in(_items(cell))],
+            labels=[name for cell in row.all("labels") for name in parse_names(_split_list(cell))],
             links=links + [ImportedLink(kind, cells[at]) for at, kind in self._link_columns],
             tracker_id=next(filter(str.isalnum, ids), ""),
             stage=jira.stage_in_category(status, row.get("status_category")),
             fields=frozenset(self._columns) - {"links"},
         )
-        if (answer := made.resolved.casefold()) in _YES | _NO:
-            made.resolved = ""
-            made.status = status or ("resolved" if answer in _YES else "open")
-        if self._is_ours:
-            own = native.draft(_own_record(self._header, cells))
-            made.origin, made.tracker_id = own.origin, own.tracker_id
-            made.tracker_key = own.tracker_key
-        servicenow.name_numbers(made, is_servicenow=self._is_servicenow)
+        if (answer := raw.resolved.casefold()) in _YES | _NO:
+            raw.resolved = ""
+            if not status:
+                raw.status = "resolved" if answer in _YES else "open"
+        if self._is_native:
+            native_ticket = native.parse_ticket(_to_native_record(self._header, cells))
+            raw.origin, raw.tracker_id = native_ticket.origin, native_ticket.tracker_id
+            raw.tracker_key = native_ticket.tracker_key
+        servicenow.replace_numeric_codes(raw, is_servicenow=self._is_servicenow)
         if self._is_servicenow and self._active_column is not None:
-            servicenow.close_if_inactive(made, cells[self._active_column])
-        self._add_comments(made, cells)
-        return made
+            servicenow.close_if_inactive(raw, cells[self._active_column])
+        self._add_comments(raw, cells)
+        return raw
 
-    def _add_comments(self, made: Draft, cells: Sequence[str]) -> None:
+    def _add_comments(self, raw: RawTicket, cells: Sequence[str]) -> None:
         complete: set[CommentKind] = set()
-        for place, kinds in self._comment_columns:
-            cell = cells[place].replace("\r\n", "\n").strip()
+        for position, kinds in self._comment_columns:
+            cell = cells[position].replace("\r\n", "\n").strip()
             is_journal = self._is_servicenow and CommentKind.CLOSE_NOTE not in kinds
             # Some trackers export only how many comments there are, and ServiceNow's stored
             # values leave every journal empty.
             if (cell.isdecimal() and kinds == _COMMENT) or (is_journal and not cell):
                 continue
-            if journal := servicenow.journal_in(cell, kinds):
+            if journal := servicenow.parse_journal(cell, kinds):
                 if len(cell) > servicenow.MAX_WHOLE_JOURNAL_CHARS:
-                    made.comments_missing = None
+                    raw.comments_missing = None
                 # "Comments and Work notes" repeats the two columns that it joins.
-                known = {note[:3] for note in made.comments}
-                made.comments += [entry for entry in journal if entry[:3] not in known]
+                known = {comment[:3] for comment in raw.comments}
+                raw.comments += [entry for entry in journal if entry[:3] not in known]
             elif cell:
-                made.comments += _notes(cell, min(kinds), made.resolved)
+                raw.comments += _parse_comment_cell(cell, min(kinds), raw.resolved)
             complete |= kinds
         needed = _KINDS_BY_COLUMN["commentsandworknotes"] if self._is_servicenow else _COMMENT
         if needed <= complete:
             complete |= ALL_COMMENTS
-        if made.comments_missing == 0:
-            made.comment_kinds = frozenset(complete)
+        if raw.comments_missing == 0:
+            raw.comment_kinds = frozenset(complete)
 
 
-class ServiceNowRecords:
-    """Makes drafts of the Table API's records, each as a row under its own field names."""
+class ServiceNowParser:
+    """Reads the Table API's records as raw tickets.
+
+    Each is a row with its own field names as header.
+    """
 
     def __init__(self, mapping: Mapping[str, str], zone: tzinfo) -> None:
         self._mapping, self._zone = mapping, zone
-        self._rows: dict[tuple[str, ...], Rows] = {}
+        self._parsers: dict[tuple[str, ...], RowParser] = {}
 
-    def draft(self, record: dict[str, Any]) -> Draft:
-        cells = servicenow.cells_of(record)
-        if (header := tuple(cells)) not in self._rows:
+    def parse(self, record: dict[str, Any]) -> RawTicket:
+        cells = servicenow.to_cells(record)
+        if (header := tuple(cells)) not in self._parsers:
             columns = match([(name,) for name in header], FIELDS, self._mapping)
-            self._rows[header] = Rows(header, columns, is_mapped=bool(self._mapping))
-        made = self._rows[header].draft_of_cells(list(cells.values()))
-        servicenow.add_identity_and_stage(made, record)
-        servicenow.restate_journal_times(made, record, self._zone)
-        return made
+            self._parsers[header] = RowParser(header, columns, is_mapped=bool(self._mapping))
+        raw = self._parsers[header].parse_cells(list(cells.values()))
+        servicenow.add_identity_and_stage(raw, record)
+        servicenow.convert_journal_times(raw, record, self._zone)
+        return raw
 
 
 def _with_jira_dates(names: list[str], columns: Columns) -> Columns:
@@ -240,27 +253,27 @@ def _with_jira_dates(names: list[str], columns: Columns) -> Columns:
     return found | columns
 
 
-def _own_record(header: Sequence[str], cells: Sequence[str]) -> dict[str, Any]:
+def _to_native_record(header: Sequence[str], cells: Sequence[str]) -> dict[str, Any]:
     record: dict[str, Any] = dict(zip(header, cells, strict=False))
     for name in record.keys() & {"labels", "links"}:
-        record[name] = _items(record[name])
+        record[name] = _split_list(record[name])
     if "comments" in record:
         listed = _json_list(cell := record["comments"].strip())
         record["comments"] = [cell] if listed is None else listed
     return record
 
 
-def _notes(cell: str, kind: CommentKind, resolved: str) -> list[Note]:
+def _parse_comment_cell(cell: str, kind: CommentKind, resolved: str) -> list[RawComment]:
     if (listed := _json_list(cell)) is not None:
-        return [note._replace(kind=kind) for note in notes_in(listed)]
+        return [comment._replace(kind=kind) for comment in parse_comments(listed)]
     # A close note has no time of its own, and belongs at the end of the thread.
-    plain = Note(cell, created=resolved if kind is CommentKind.CLOSE_NOTE else "")
-    return [(jira.comment_in(cell) or plain)._replace(kind=kind)]
+    plain = RawComment(cell, created=resolved if kind is CommentKind.CLOSE_NOTE else "")
+    return [(jira.parse_comment_cell(cell) or plain)._replace(kind=kind)]
 
 
-def _items(cell: str) -> list[Any]:
+def _split_list(cell: str) -> list[Any]:
     listed = _json_list(cell.strip())
-    return _LIST_MARKS.split(cell) if listed is None else listed
+    return _LIST_SEPARATORS.split(cell) if listed is None else listed
 
 
 def _json_list(cell: str) -> list[Any] | None:

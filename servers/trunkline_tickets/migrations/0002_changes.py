@@ -1,4 +1,4 @@
-"""A log of changed tickets, which the vectors follow."""
+"""A log of changed tickets, from which their vectors are updated."""
 
 import sqlalchemy as sa
 from alembic import op

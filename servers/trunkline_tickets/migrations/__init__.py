@@ -1,1 +1,1 @@
-"""The desk's Alembic revisions."""
+"""The Alembic revisions of the ticket store."""

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_tickets.cli import export_command, import_command, import_files
 from trunkline_tickets.desk import Desk
-from trunkline_tickets.transfer import export_command, import_command, import_files
 
 SAMPLE = Path(__file__).parents[2] / "examples/company/tickets.jsonl"
 
@@ -16,8 +16,8 @@ def db(tmp_path):
 
 
 def dump(db):
-    with Desk.open(db) as desk:
-        return list(desk.dump())
+    with Desk.open(db) as store:
+        return list(store.dump())
 
 
 def written(path, text):
@@ -26,21 +26,21 @@ def written(path, text):
 
 
 def test_the_sample_company_imports_once_and_leaves_stdout_alone(db, capsys):
-    with Desk.open(db) as desk:
-        assert import_files(desk, [SAMPLE]).added == 40
-        assert import_files(desk, [SAMPLE]).unchanged == 40
+    with Desk.open(db) as store:
+        assert import_files(store, [SAMPLE]).added == 40
+        assert import_files(store, [SAMPLE]).unchanged == 40
     assert capsys.readouterr().out == ""
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
-def test_an_export_fills_another_desk_without_loss(db, tmp_path, name):
+def test_an_export_fills_another_store_without_loss(db, tmp_path, name):
     import_command([SAMPLE], db)
     export_command(tmp_path / name, db)
     import_command([tmp_path / name], copy := str(tmp_path / "copy.db"))
     assert dump(copy) == dump(db) != []
 
 
-def test_flags_settle_columns_dates_and_zone(db, tmp_path, capsys):
+def test_flags_set_columns_dates_and_zone(db, tmp_path, capsys):
     files = written(tmp_path / "t.csv", "Ref;What;Created\n1;Jam;01/02/2024 08:00\n2;;\n")
     import_command(files, db, ["key=Ref", "title=What"], "IT", "dmy", "Asia/Shanghai")
     out, err = capsys.readouterr()

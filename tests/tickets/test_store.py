@@ -8,11 +8,11 @@ import pytest
 from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.request_ids import stored_id
-from trunkline_tickets import finding
+from trunkline_tickets import queries
 from trunkline_tickets.desk import Desk, Draft, Edit
-from trunkline_tickets.finding import Filters
 from trunkline_tickets.imported import ImportedComment, ImportedTicket
-from trunkline_tickets.loading import LoadCounts
+from trunkline_tickets.merge.report import LoadCounts
+from trunkline_tickets.queries import Filters
 from trunkline_tickets.stages import stage_of
 
 MAY, JUNE = (datetime(2025, month, 1, tzinfo=UTC) for month in (5, 6))
@@ -32,40 +32,40 @@ PAY = ImportedTicket("HR-1", "HR", "Payslip needs VPN, like OPS-7", status="To D
 
 @pytest.fixture
 def empty(db):
-    with Desk.open(db) as desk:
-        yield desk
+    with Desk.open(db) as store:
+        yield store
 
 
 @pytest.fixture
-def desk(empty):
+def store(empty):
     empty.load([VPN, PAY])
     return empty
 
 
-def refusal(action, *arguments):
+def expect_failure(action, *arguments):
     with pytest.raises(Failure) as raised:
         action(*arguments)
     return raised.value
 
 
-def keys(desk, query="", caller=LOCAL, **filters):
-    return [ticket.key for ticket in desk.search(caller, query, Filters(**filters)).tickets]
+def keys(store, query="", caller=LOCAL, **filters):
+    return [ticket.key for ticket in store.search(caller, query, Filters(**filters)).tickets]
 
 
-def test_an_empty_desk_takes_its_first_project_and_then_refuses_others(empty):
+def test_an_empty_store_takes_its_first_project_and_then_refuses_others(empty):
     assert empty.create(LOCAL, Draft("Ops", "First")).key == "OPS-1"
-    assert "Use one of: Ops" in refusal(empty.create, LOCAL, Draft("WEB", "Second")).message
+    assert "Use one of: Ops" in expect_failure(empty.create, LOCAL, Draft("WEB", "Second")).message
 
 
-def test_a_key_finds_its_ticket_before_those_that_cite_it(desk):
-    assert keys(desk, "ops-7") == ["OPS-7", "HR-1"]
+def test_a_key_finds_its_ticket_before_those_that_cite_it(store):
+    assert keys(store, "ops-7") == ["OPS-7", "HR-1"]
 
 
-def test_filters_take_the_trackers_words_or_a_stage(desk):
-    assert keys(desk) == ["HR-1", "OPS-7"]
-    assert keys(desk, status="done") == keys(desk, status="Resolved") == ["OPS-7"]
-    assert keys(desk, "vpn", stage="open") == keys(desk, "vpn", project="hr") == ["HR-1"]
-    assert "To Do" in refusal(desk.search, LOCAL, "", Filters(status="Dne")).message
+def test_filters_take_the_trackers_status_or_a_stage(store):
+    assert keys(store) == ["HR-1", "OPS-7"]
+    assert keys(store, status="done") == keys(store, status="Resolved") == ["OPS-7"]
+    assert keys(store, "vpn", stage="open") == keys(store, "vpn", project="hr") == ["HR-1"]
+    assert "To Do" in expect_failure(store.search, LOCAL, "", Filters(status="Dne")).message
 
 
 def test_filters_and_keys_ignore_case_beyond_ascii(empty):
@@ -82,24 +82,26 @@ def test_filters_and_keys_ignore_case_beyond_ascii(empty):
 
 
 @pytest.mark.parametrize("query", ["", "vpn"])
-def test_a_cursor_leads_to_the_rest(desk, query):
-    first = desk.search(LOCAL, query, limit=1)
-    second = desk.search(LOCAL, query, limit=1, cursor=first.next_cursor)
+def test_a_cursor_leads_to_the_rest(store, query):
+    first = store.search(LOCAL, query, limit=1)
+    second = store.search(LOCAL, query, limit=1, cursor=first.next_cursor)
     assert {first.tickets[0].key, second.tickets[0].key} == {"OPS-7", "HR-1"}
     assert (first.total, second.next_cursor) == (2, None)
-    assert refusal(desk.search, LOCAL, query, Filters(), 1, "-1").code is Code.INVALID_ARGUMENT
+    assert (
+        expect_failure(store.search, LOCAL, query, Filters(), 1, "-1").code is Code.INVALID_ARGUMENT
+    )
 
 
-def test_a_write_does_not_change_what_a_status_filter_means(desk):
-    assert keys(desk, status="open") == ["HR-1"]
-    desk.create(LOCAL, Draft("OPS", "Ours"))
-    assert keys(desk, status="open") == ["OPS-8", "HR-1"]
+def test_a_write_does_not_change_what_a_status_filter_means(store):
+    assert keys(store, status="open") == ["HR-1"]
+    store.create(LOCAL, Draft("OPS", "Ours"))
+    assert keys(store, status="open") == ["OPS-8", "HR-1"]
 
 
-def test_a_status_is_read_in_the_words_of_the_project_asked_for(desk):
-    desk.load([replace(VPN, key="OPS-9", status="Open", resolution=None)])
-    assert keys(desk, status="open", project="HR") == ["HR-1"]
-    assert keys(desk, status="Done", project="HR") == []
+def test_a_status_is_read_in_the_words_of_the_project_asked_for(store):
+    store.load([replace(VPN, key="OPS-9", status="Open", resolution=None)])
+    assert keys(store, status="open", project="HR") == ["HR-1"]
+    assert keys(store, status="Done", project="HR") == []
 
 
 def test_closing_each_page_of_open_tickets_misses_none(empty):
@@ -114,39 +116,43 @@ def test_closing_each_page_of_open_tickets_misses_none(empty):
     assert "".join(ticket.key[-1] for page in pages for ticket in page.tickets) == "741630852"
 
 
-def test_a_ticket_that_its_tracker_reopens_loses_the_desks_resolution(desk):
-    desk.update(LOCAL, "OPS-7", 1, Edit(resolution="Duplicate"))
-    desk.load([replace(VPN, status="Reopened", resolution=None, updated=JUNE)])
-    assert desk.get(LOCAL, "OPS-7").resolution is None
+def test_a_ticket_that_its_tracker_reopens_loses_its_local_resolution(store):
+    store.update(LOCAL, "OPS-7", 1, Edit(resolution="Duplicate"))
+    store.load([replace(VPN, status="Reopened", resolution=None, updated=JUNE)])
+    assert store.get(LOCAL, "OPS-7").resolution is None
 
 
-def test_a_long_ticket_comes_whole_in_pages(desk, monkeypatch):
-    monkeypatch.setattr(finding, "PAGE_CHARS", 8)
-    pages = [desk.get(LOCAL, "OPS-7")]
+def test_a_long_ticket_comes_whole_in_pages(store, monkeypatch):
+    monkeypatch.setattr(queries, "PAGE_CHARS", 8)
+    pages = [store.get(LOCAL, "OPS-7")]
     while pages[-1].next_cursor:
-        pages.append(desk.get(LOCAL, "OPS-7", pages[-1].next_cursor))
+        pages.append(store.get(LOCAL, "OPS-7", pages[-1].next_cursor))
     assert len(pages) == 5 and "".join(page.description for page in pages) == VPN.description
     assert "".join(c.body for page in pages for c in page.comments) == VPN.comments[0].body
 
 
 @pytest.mark.parametrize("granted", [["ops"], "OPS"])
-def test_a_caller_sees_nothing_of_another_project(desk, granted):
+def test_a_caller_sees_nothing_of_another_project(store, granted):
     intern = Caller("intern", attributes={"projects": granted})
-    desk.comment(LOCAL, "HR-1", "Private.", "r1")
-    assert desk.search(intern).total == desk.search(intern, "vpn").total == 1
-    assert refusal(desk.get, intern, "HR-1").code is Code.NO_DATA
-    assert refusal(desk.comment, intern, "HR-1", "Hello").code is Code.NO_DATA
-    assert refusal(desk.create, intern, Draft("HR", "Hello")).message.endswith("one of: OPS.")
-    assert desk.request_status(intern, "r1").status == "not_found"
-    assert keys(desk, caller=Caller("nobody", attributes={"projects": []})) == []
+    store.comment(LOCAL, "HR-1", "Private.", "r1")
+    assert store.search(intern).total == store.search(intern, "vpn").total == 1
+    assert expect_failure(store.get, intern, "HR-1").code is Code.NO_DATA
+    assert expect_failure(store.comment, intern, "HR-1", "Hello").code is Code.NO_DATA
+    assert expect_failure(store.create, intern, Draft("HR", "Hello")).message.endswith(
+        "one of: OPS."
+    )
+    assert store.request_status(intern, "r1").status == "not_found"
+    assert keys(store, caller=Caller("nobody", attributes={"projects": []})) == []
 
 
-def test_an_imported_ticket_moves_by_its_stage_and_reopens(desk):
-    assert refusal(desk.update, LOCAL, "OPS-7", 1, Edit("in_progress")).code is Code.CONFLICT
-    desk.update(LOCAL, "OPS-7", 1, Edit("closed"))
-    assert desk.get(LOCAL, "OPS-7").resolution == "Fixed"
-    desk.update(LOCAL, "OPS-7", 2, Edit("open"))
-    ticket = desk.get(LOCAL, "OPS-7")
+def test_an_imported_ticket_moves_by_its_stage_and_reopens(store):
+    assert (
+        expect_failure(store.update, LOCAL, "OPS-7", 1, Edit("in_progress")).code is Code.CONFLICT
+    )
+    store.update(LOCAL, "OPS-7", 1, Edit("closed"))
+    assert store.get(LOCAL, "OPS-7").resolution == "Fixed"
+    store.update(LOCAL, "OPS-7", 2, Edit("open"))
+    ticket = store.get(LOCAL, "OPS-7")
     assert (ticket.status, ticket.resolution, ticket.resolved) == ("open", None, None)
 
 
@@ -186,56 +192,59 @@ def test_a_trackers_status_has_a_stage(status, stage):
     assert stage_of(status) == stage
 
 
-def test_a_stale_version_is_refused_but_a_resent_update_is_not(desk):
-    first = desk.update(LOCAL, "HR-1", 1, Edit(assignee="payroll"), "r1")
-    assert desk.update(LOCAL, "HR-1", 1, Edit(assignee="payroll"), "r1") == first
-    assert refusal(desk.update, LOCAL, "HR-1", 1, Edit(assignee="it"), "r2").code is Code.CONFLICT
-    assert desk.request_status(LOCAL, "r2").status == "not_found"
+def test_a_stale_version_is_refused_but_a_resent_update_is_not(store):
+    first = store.update(LOCAL, "HR-1", 1, Edit(assignee="payroll"), "r1")
+    assert store.update(LOCAL, "HR-1", 1, Edit(assignee="payroll"), "r1") == first
+    assert (
+        expect_failure(store.update, LOCAL, "HR-1", 1, Edit(assignee="it"), "r2").code
+        is Code.CONFLICT
+    )
+    assert store.request_status(LOCAL, "r2").status == "not_found"
 
 
-def test_one_request_id_is_one_comment(desk):
+def test_one_request_id_is_one_comment(store):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: desk.comment(LOCAL, "HR-1", "Zebra", "r1"), range(8)))
-    assert desk.get(LOCAL, "HR-1").comment_count == 1 and keys(desk, "zebra") == ["HR-1"]
-    assert refusal(desk.comment, LOCAL, "HR-1", "Other", "r1").code is Code.CONFLICT
+        list(pool.map(lambda _: store.comment(LOCAL, "HR-1", "Zebra", "r1"), range(8)))
+    assert store.get(LOCAL, "HR-1").comment_count == 1 and keys(store, "zebra") == ["HR-1"]
+    assert expect_failure(store.comment, LOCAL, "HR-1", "Other", "r1").code is Code.CONFLICT
 
 
-def test_two_callers_who_choose_the_same_request_id_each_get_their_write(desk):
+def test_two_callers_who_choose_the_same_request_id_each_get_their_write(store):
     ann, bob = Caller("ann"), Caller("bob")
-    desk.comment(ann, "HR-1", "Approved", "r1")
-    assert desk.request_status(bob, "r1").status == "not_found"
-    assert desk.request_status(bob, stored_id(ann, "r1")).status == "not_found"
+    store.comment(ann, "HR-1", "Approved", "r1")
+    assert store.request_status(bob, "r1").status == "not_found"
+    assert store.request_status(bob, stored_id(ann, "r1")).status == "not_found"
     for caller in (bob, ann, bob):
-        desk.comment(caller, "HR-1", "Approved", "r1")
-    assert [comment.author for comment in desk.get(LOCAL, "HR-1").comments] == ["ann", "bob"]
+        store.comment(caller, "HR-1", "Approved", "r1")
+    assert [comment.author for comment in store.get(LOCAL, "HR-1").comments] == ["ann", "bob"]
 
 
-def test_a_uuid_and_an_id_stored_without_its_caller_match_whoever_retries(desk, monkeypatch):
+def test_a_uuid_and_an_id_stored_without_its_caller_match_whoever_retries(store, monkeypatch):
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr("trunkline_tickets.desk.stored_id", lambda _, id: id)
-        desk.comment(LOCAL, "HR-1", "Zebra", "r1")
+        store.comment(LOCAL, "HR-1", "Zebra", "r1")
     unique = str(uuid4())
-    desk.comment(LOCAL, "HR-1", "Zebra", unique)
+    store.comment(LOCAL, "HR-1", "Zebra", unique)
     for request_id in ("r1", unique):
-        assert desk.request_status(Caller("ann"), request_id).status == "applied"
-        desk.comment(Caller("ann"), "HR-1", "Zebra", request_id)
-    assert desk.get(LOCAL, "HR-1").comment_count == 2
+        assert store.request_status(Caller("ann"), request_id).status == "applied"
+        store.comment(Caller("ann"), "HR-1", "Zebra", request_id)
+    assert store.get(LOCAL, "HR-1").comment_count == 2
 
 
-def test_a_later_import_keeps_what_was_written_on_the_desk(desk):
-    desk.update(LOCAL, "OPS-7", 1, Edit("open", title="VPN drops again"))
-    desk.comment(LOCAL, "OPS-7", "It is back.")
+def test_a_later_import_keeps_what_was_written_locally(store):
+    store.update(LOCAL, "OPS-7", 1, Edit("open", title="VPN drops again"))
+    store.comment(LOCAL, "OPS-7", "It is back.")
     later = replace(VPN, status="Closed", description="Hourly.", updated=JUNE)
-    assert desk.load([later, PAY]) == LoadCounts(0, 1, 1)
-    ticket = desk.get(LOCAL, "OPS-7")
+    assert store.load([later, PAY]) == LoadCounts(0, 1, 1)
+    ticket = store.get(LOCAL, "OPS-7")
     assert (ticket.title, ticket.status, ticket.resolution) == ("VPN drops again", "open", None)
     assert (ticket.description, ticket.comment_count) == ("Hourly.", 2)
 
 
-def test_an_older_or_narrower_export_erases_nothing(desk):
+def test_an_older_or_narrower_export_erases_nothing(store):
     older = replace(VPN, title="Old", updated=datetime(2025, 1, 1, tzinfo=UTC))
     for ticket in (older, ImportedTicket("OPS-7", "OPS", VPN.title)):
-        assert desk.load([ticket]) == LoadCounts(0, 0, 1)
+        assert store.load([ticket]) == LoadCounts(0, 0, 1)
 
 
 def test_a_file_that_repeats_a_key_can_be_imported_again(empty):
@@ -244,12 +253,12 @@ def test_a_file_that_repeats_a_key_can_be_imported_again(empty):
     assert empty.load(batch) == LoadCounts(0, 0, 4)
 
 
-def test_new_keys_follow_imported_ones_and_no_import_overwrites_them(desk):
-    assert desk.create(LOCAL, Draft("ops", "Ours")).key == "OPS-8"
+def test_new_keys_follow_imported_ones_and_no_import_overwrites_them(store):
+    assert store.create(LOCAL, Draft("ops", "Ours")).key == "OPS-8"
     theirs = ImportedTicket("OPS-8", "OPS", "Theirs", created=JUNE)
-    assert [desk.load([theirs]).added for _ in range(2)] == [1, 0]
-    assert [desk.get(LOCAL, key).title for key in ("OPS-8", "OPS-8@OPS")] == ["Ours", "Theirs"]
-    assert desk.load(list(desk.dump())) == LoadCounts(0, 0, 4)
+    assert [store.load([theirs]).added for _ in range(2)] == [1, 0]
+    assert [store.get(LOCAL, key).title for key in ("OPS-8", "OPS-8@OPS")] == ["Ours", "Theirs"]
+    assert store.load(list(store.dump())) == LoadCounts(0, 0, 4)
 
 
 def test_an_import_that_fails_late_leaves_nothing(empty):
@@ -262,14 +271,14 @@ def test_an_import_that_fails_late_leaves_nothing(empty):
     assert empty.is_empty()
 
 
-def test_a_dump_gives_back_what_was_loaded(desk):
-    assert list(desk.dump()) == [VPN, PAY]
+def test_a_dump_gives_back_what_was_loaded(store):
+    assert list(store.dump()) == [VPN, PAY]
 
 
-def test_a_desk_whose_tables_are_gone_is_not_ready(db):
-    with Desk.open(db) as desk:
-        desk.ping()
-        with desk._db.write() as conn:
+def test_a_store_whose_tables_are_gone_is_not_ready(db):
+    with Desk.open(db) as store:
+        store.ping()
+        with store._db.write() as conn:
             conn.exec_driver_sql("DROP TABLE tickets_version")
         with pytest.raises(Failure, match="holds no tickets store"):
-            desk.ping()
+            store.ping()

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trunkline_tickets.imported import ImportedComment
-from trunkline_tickets.records import Record
-from trunkline_tickets.stages import ENDED
+from trunkline_tickets.rows import TicketRow
+from trunkline_tickets.stages import ENDED_STAGES
 
 Outcome = Literal["fixed", "duplicate", "not_fixed", "closed", "open"]
 
-_SHOWN = 3
+_MAX_CLOSING_COMMENTS = 3
 _MAX_CODE_CHARS = 40
 """A longer resolution is prose, in which a single word decides nothing."""
 _NOTICE_CHARS = 400
@@ -39,13 +39,13 @@ _DISMISSED = _any_of(
     r"^closed skipped|\bnot provided|^(不做|不是(问题|缺陷)|设计如此|已知错误|用户错误)",
     r"^.*(\b(nicht|keine?)\b|\bne (sera )?pas|\bno se\b)",
 )
-# What may follow a verdict. Before any other word, "duplicate" or "expired" describes that word.
-_AFTER_VERDICT = _any_of(
+# What may follow an outcome. Before any other word, "duplicate" or "expired" describes that word.
+_AFTER_OUTCOME = _any_of(
     r"\s*([^\w\s]|$|了|工单|提交)", r" (of|by|as|due|because|ticket|issue|request|report|bug)\b"
 )
 # These say little more than that a ticket has ended. The words after them may say how.
 _ONLY_ENDED = _any_of("(re)?solved|done|completed|解决|完成")
-_JOINER = _any_of(r"^\W*(closed\W+)?(as (an? )?)?")
+_OUTCOME_PREFIX = _any_of(r"^\W*(closed\W+)?(as (an? )?)?")
 _FIXED = _any_of(
     rf"(?<![a-z])({_DONE})",
     "修复|解决|完成",
@@ -54,7 +54,7 @@ _FIXED = _any_of(
     "^((solucionad|resuelt|finalizad)[ao]|listo|hecho)$",
 )
 
-# What trackers, bots and clean-ups write on many tickets alike.
+# Notices that trackers, bots and bulk edits write on many tickets.
 _NOTICE = _any_of(
     r"\b(bulk|mass|batch)[ -]?(clos|progress|transition|updat|mov|resolv|edit|chang)",
     r"\bclos\w+ (all|out|old|stale|legacy|resolved|fixed)\b.{0,30}\b(issues|tickets|bugs|jiras)",
@@ -62,102 +62,121 @@ _NOTICE = _any_of(
     r"automatically (been )?(closed|marked|locked)|auto-?clos|due to inactivity|marked as stale",
     "批量(关闭|更新|处理)|自动关闭|统一关闭",
 )
-_BUILD = _any_of(r"^\W*((success|failure|unstable|aborted): )?integrated in ", r"^\W*[+-]1 overall")
-_APPLAUSE = _any_of(r"^\W*(\+?1|lgtm|thanks?( you)?|ok|谢谢|收到)?\W*$")
+_BUILD_REPORT = _any_of(
+    r"^\W*((success|failure|unstable|aborted): )?integrated in ", r"^\W*[+-]1 overall"
+)
+_ACKNOWLEDGEMENT = _any_of(r"^\W*(\+?1|lgtm|thanks?( you)?|ok|谢谢|收到)?\W*$")
 
 _KEY = r"(?P<key>[A-Z][A-Z0-9_]*-[0-9]+|#[0-9]+|(?:INC|PRB|bug )[0-9]+)"
-_LEAD = r"[^\w#]{0,4}(?:https?://\S*/)?"
+_BEFORE_KEY = r"[^\w#]{0,4}(?:https?://\S*/)?"
 _SAME_AS = [
-    re.compile(rf"(?i:\bdup(?:e|licates?)?(?: of)?|\bsame (?:\w+ )?as|重复于|同){_LEAD}{_KEY}"),
-    re.compile(rf"[与和跟]{_LEAD}{_KEY}\s*(?:重复|是同一)"),
+    re.compile(
+        rf"(?i:\bdup(?:e|licates?)?(?: of)?|\bsame (?:\w+ )?as|重复于|同){_BEFORE_KEY}{_KEY}"
+    ),
+    re.compile(rf"[与和跟]{_BEFORE_KEY}{_KEY}\s*(?:重复|是同一)"),
 ]
 _SOLVED_BY = re.compile(
     r"(?i:\b(?:fixed|(?:re)?solved|superseded|addressed|covered) (?:as part of|by|in|via|with))"
-    rf"{_LEAD}{_KEY}"
+    rf"{_BEFORE_KEY}{_KEY}"
 )
-_DENIED = _any_of(r"(\bnot|n't|\bno|\bmay|\bmight|\bmaybe|\bperhaps|不)\W*(\w+ ){0,3}$")
-_TO_THE_ORIGINAL = _any_of(r"^(is (a )?)?duplicates?( of)?$|^is (superseded|fixed|resolved) by$")
+_NEGATION = _any_of(r"(\bnot|n't|\bno|\bmay|\bmight|\bmaybe|\bperhaps|不)\W*(\w+ ){0,3}$")
+_LINK_TO_ORIGINAL = _any_of(r"^(is (a )?)?duplicates?( of)?$|^is (superseded|fixed|resolved) by$")
 
 
-def outcome_of(record: Record, thread: Sequence[ImportedComment]) -> Outcome:
+def classify_outcome(record: TicketRow, thread: Sequence[ImportedComment]) -> Outcome:
     """Only the resolution can say "fixed". With none, the comments may say that it was not."""
-    if record["stage"] not in ENDED:
+    if record["stage"] not in ENDED_STAGES:
         return "open"
     resolution = record["resolution"] or ""
     if resolution.isidentifier():
         resolution = resolution.replace("_", " ")  # A stored value, such as `solution_provided`.
-    verdicts = _verdict(resolution), _verdict(record["status"])
-    for verdict in verdicts:
-        if verdict in ("duplicate", "not_fixed"):
-            return verdict
-    if verdicts[0] == "fixed":
+    by_resolution = _outcome_in(resolution)
+    for outcome in (by_resolution, _outcome_in(record["status"])):
+        if outcome in ("duplicate", "not_fixed"):
+            return outcome
+    if by_resolution == "fixed":
         return "fixed"
     last = [comment.body for comment in closing_comments(thread)]
-    if _linked(record) or any(map(_same_as, last)):
+    if _find_linked_original(record) or any(map(_find_duplicated_key, last)):
         return "duplicate"
     return "not_fixed" if any(map(_NOT_FIXED.search, last[-1:])) else "closed"
 
 
 def closing_comments(thread: Sequence[ImportedComment]) -> list[ImportedComment]:
-    return [comment for comment in thread if _tells(comment.body)][-_SHOWN:]
+    return [comment for comment in thread if _is_informative(comment.body)][-_MAX_CLOSING_COMMENTS:]
 
 
-def pointer(record: Record, thread: Sequence[ImportedComment]) -> str | None:
+def find_referenced_key(record: TicketRow, thread: Sequence[ImportedComment]) -> str | None:
     """The key of the ticket that this one says has the answer."""
     texts = [record["resolution"] or "", *(c.body for c in reversed(closing_comments(thread)))]
-    keys = (_same_as(text) or _cited(_SOLVED_BY, text) for text in texts)
-    key = _linked(record) or next(filter(None, keys), None)
-    if key and key.startswith("#"):
+    keys = (_find_duplicated_key(text) or _find_cited_key(_SOLVED_BY, text) for text in texts)
+    key = _find_linked_original(record) or next(filter(None, keys), None)
+    if not key:
+        return None
+    if key.startswith("#"):
         return record["key"].partition("#")[0] + key if "#" in record["key"] else key[1:]
-    return key and key.removeprefix("bug ")
+    return key.removeprefix("bug ")
 
 
-def _verdict(said: str) -> Outcome | None:
-    """The leading verdict decides: what stands beside "fixed" is usually the cause."""
-    fix, denial = _FIXED.search(said), _NOT_FIXED.search(said)
+def _outcome_in(text: str) -> Outcome | None:
+    """Read a resolution or status.
+
+    The first outcome decides: the text after "fixed" is usually the cause.
+    """
+    fix, denial = _FIXED.search(text), _NOT_FIXED.search(text)
     if fix and not (denial and denial.start() <= fix.start()):
-        after = said[fix.end() :] if _ONLY_ENDED.fullmatch(fix[0]) else ""
-        return _opening_verdict(said[: fix.start()]) or _opening_verdict(after) or "fixed"
-    is_code = len(said) < _MAX_CODE_CHARS
-    if _same_as(said) or _CALLED_DUPLICATE.search(said) or (is_code and _says(_DUPLICATE, said)):
+        after = text[fix.end() :] if _ONLY_ENDED.fullmatch(fix[0]) else ""
+        return _leading_outcome(text[: fix.start()]) or _leading_outcome(after) or "fixed"
+    is_code = len(text) < _MAX_CODE_CHARS
+    if (
+        _find_duplicated_key(text)
+        or _CALLED_DUPLICATE.search(text)
+        or (is_code and _states_outcome(_DUPLICATE, text))
+    ):
         return "duplicate"
-    return "not_fixed" if denial or (is_code and _says(_DISMISSED, said)) else None
+    return "not_fixed" if denial or (is_code and _states_outcome(_DISMISSED, text)) else None
 
 
-def _opening_verdict(part: str) -> Outcome | None:
-    part = _JOINER.sub("", part)
-    if _same_as(part) or _CALLED_DUPLICATE.search(part) or _opens_with(_DUPLICATE, part):
+def _leading_outcome(part: str) -> Outcome | None:
+    part = _OUTCOME_PREFIX.sub("", part)
+    if (
+        _find_duplicated_key(part)
+        or _CALLED_DUPLICATE.search(part)
+        or _starts_with_outcome(_DUPLICATE, part)
+    ):
         return "duplicate"
-    return "not_fixed" if _NOT_FIXED.match(part) or _opens_with(_DISMISSED, part) else None
+    return "not_fixed" if _NOT_FIXED.match(part) or _starts_with_outcome(_DISMISSED, part) else None
 
 
-def _opens_with(verdict: re.Pattern[str], text: str) -> bool:
-    found = verdict.match(text)
-    return bool(found and _AFTER_VERDICT.match(text, found.end()))
+def _starts_with_outcome(pattern: re.Pattern[str], text: str) -> bool:
+    found = pattern.match(text)
+    return bool(found and _AFTER_OUTCOME.match(text, found.end()))
 
 
-def _says(verdict: re.Pattern[str], code: str) -> bool:
+def _states_outcome(pattern: re.Pattern[str], code: str) -> bool:
     return any(
-        found.start() == 0 or _AFTER_VERDICT.match(code, found.end())
-        for found in verdict.finditer(code)
+        found.start() == 0 or _AFTER_OUTCOME.match(code, found.end())
+        for found in pattern.finditer(code)
     )
 
 
-def _tells(body: str) -> bool:
+def _is_informative(body: str) -> bool:
     head = body[:_NOTICE_CHARS]
-    return not (_APPLAUSE.match(head) or _BUILD.match(head) or _NOTICE.search(head[:160]))
+    return not (
+        _ACKNOWLEDGEMENT.match(head) or _BUILD_REPORT.match(head) or _NOTICE.search(head[:160])
+    )
 
 
-def _linked(record: Record) -> str | None:
-    return next((ln["key"] for ln in record["links"] if _TO_THE_ORIGINAL.match(ln["kind"])), None)
+def _find_linked_original(record: TicketRow) -> str | None:
+    return next((ln["key"] for ln in record["links"] if _LINK_TO_ORIGINAL.match(ln["kind"])), None)
 
 
-def _same_as(text: str) -> str | None:
-    return next(filter(None, (_cited(pattern, text) for pattern in _SAME_AS)), None)
+def _find_duplicated_key(text: str) -> str | None:
+    return next(filter(None, (_find_cited_key(pattern, text) for pattern in _SAME_AS)), None)
 
 
-def _cited(pattern: re.Pattern[str], text: str) -> str | None:
+def _find_cited_key(pattern: re.Pattern[str], text: str) -> str | None:
     for found in pattern.finditer(text[:2000]):
-        if not _DENIED.search(text[max(found.start() - 30, 0) : found.start()]):
+        if not _NEGATION.search(text[max(found.start() - 30, 0) : found.start()]):
             return found["key"]
     return None

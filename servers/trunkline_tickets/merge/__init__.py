@@ -1,0 +1,1 @@
+"""Merging imported tickets into the store. `loader` runs an import and does all its writes."""

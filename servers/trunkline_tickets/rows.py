@@ -1,0 +1,153 @@
+"""Tickets as database rows, and the operations that both tools and imports need."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypedDict, cast
+
+import sqlalchemy as sa
+
+from trunkline_tickets import tables
+from trunkline_tickets.imported import CommentKind, ImportedComment
+from trunkline_tickets.stages import Stage
+from trunkline_tickets.tables import comments, counters, fold, tickets
+
+
+class StoredLink(TypedDict):
+    """An item of the `links` column."""
+
+    kind: str
+    key: str
+
+
+class TicketRow(TypedDict):
+    """A row of the tickets table. `tables.py` explains the columns."""
+
+    id: int
+    key: str
+    folded_key: str
+    project: str
+    title: str
+    description: str
+    status: str
+    folded_status: str
+    stage: Stage
+    resolution: str | None
+    priority: str | None
+    reporter: str | None
+    assignee: str | None
+    labels: list[str]
+    links: list[StoredLink]
+    created: datetime | None
+    updated: datetime | None
+    resolved: datetime | None
+    version: int
+    made_here: bool
+    edited: list[str]
+    origin: str | None
+    source_file: str | None
+    tracker_id: str | None
+    tracker_key: str | None
+    folded_tracker_key: str | None
+    tracker_updated: datetime | None
+    comments_missing: int | None
+    comments_updated: datetime | None
+    complete_kinds: list[str]
+    superseded: list[str]
+
+
+ColumnValues = dict[str, Any]
+"""The values of an INSERT or UPDATE, by column name."""
+
+Thread = Mapping[int, ImportedComment]
+"""A ticket's stored comments by their row id, oldest first."""
+
+_NUMBERED_KEY = re.compile(r"(.+)-([0-9]{1,15})")
+_ID_BY_KEY = sa.select(tickets.c.id).where(tickets.c.folded_key == sa.bindparam("key"))
+
+
+def as_ticket_row(values: Mapping[Any, Any]) -> TicketRow:
+    return cast(TicketRow, dict(values))
+
+
+def with_changes(row: TicketRow, changes: ColumnValues) -> TicketRow:
+    """Return a copy of the row with the changes applied."""
+    return cast(TicketRow, {**row, **changes})
+
+
+def get_column(row: Mapping[str, Any], name: str) -> Any:
+    """Read a column whose name is only known at run time."""
+    return row[name]
+
+
+def read_threads(conn: sa.Connection, ids: Sequence[int]) -> Mapping[int, Thread]:
+    """Each ticket's comments by their ids, oldest first."""
+    query = comments.select().where(comments.c.ticket_id.in_(ids))
+    found: dict[int, dict[int, ImportedComment]] = defaultdict(dict)
+    for row in conn.execute(query.order_by(comments.c.created.nulls_first(), comments.c.id)):
+        found[row.ticket_id][row.id] = ImportedComment(
+            body=row.body,
+            author=row.author,
+            created=row.created,
+            updated=row.updated,
+            tracker_id=row.tracker_id,
+            kind=CommentKind(row.kind),
+            private=row.private,
+        )
+    return found
+
+
+def read_comments(conn: sa.Connection, record: TicketRow) -> list[ImportedComment]:
+    return list(read_threads(conn, [record["id"]])[record["id"]].values())
+
+
+def reindex(conn: sa.Connection, records: Sequence[TicketRow]) -> None:
+    threads = read_threads(conn, [record["id"] for record in records])
+    documents = {
+        record["id"]: {
+            "key": record["key"],
+            "title": record["title"],
+            "labels": " ".join(record["labels"]),
+            "description": record["description"],
+            "comments": "\n".join(comment.body for comment in threads[record["id"]].values()),
+        }
+        for record in records
+    }
+    tables.index.put(conn, documents)
+    tables.changes.note(conn, documents)
+
+
+def is_key_taken(conn: sa.Connection, key: str) -> bool:
+    return conn.scalar(_ID_BY_KEY, {"key": fold(key)}) is not None
+
+
+def allocate_key(conn: sa.Connection, project: str) -> str:
+    prefix = "-".join(re.findall(r"\w+", fold(project))).upper() or "TICKET"
+    number = (conn.scalar(sa.select(counters.c.last).where(_has_prefix(fold(prefix)))) or 0) + 1
+    while is_key_taken(conn, f"{prefix}-{number}"):
+        number += 1
+    _raise_counters(conn, {fold(prefix): number})
+    return f"{prefix}-{number}"
+
+
+def reserve_keys(conn: sa.Connection, keys: Iterable[str]) -> None:
+    """Make new keys continue after these."""
+    highest: dict[str, int] = defaultdict(int)
+    for key in keys:
+        if found := _NUMBERED_KEY.fullmatch(fold(key)):
+            highest[found[1]] = max(highest[found[1]], int(found[2]))
+    _raise_counters(conn, highest)
+
+
+def _raise_counters(conn: sa.Connection, highest: Mapping[str, int]) -> None:
+    for prefix, number in highest.items():
+        last = conn.scalar(sa.select(counters.c.last).where(_has_prefix(prefix)))
+        if last is None:
+            conn.execute(counters.insert().values(prefix=prefix, last=number))
+        elif last < number:
+            conn.execute(counters.update().where(_has_prefix(prefix)).values(last=number))
+
+
+def _has_prefix(prefix: str) -> sa.ColumnElement[bool]:
+    return counters.c.prefix == prefix
