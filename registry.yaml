@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=registry.schema.json
-# Servers for Larkspur Works, a made-up company. Put your own beside them or in their place.
+# Servers for Larkspur Works, a made-up company. Add your own servers, or replace these.
 version: 1
 
 servers:
@@ -8,7 +8,7 @@ servers:
     command: trunkline-tickets
     args: [serve, --db, .trunkline/tickets.db, --seed, examples/company/tickets.jsonl]
     tools:
-      # A write whose answer is lost is sent again under one request id, and runs once.
+      # If a write's answer is lost, it is sent again with the same request id, so it runs only once.
       create_ticket: &once {idempotency_key: request_id, status_tool: get_request_status}
       update_ticket: *once
       add_comment: *once

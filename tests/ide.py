@@ -1,4 +1,4 @@
-"""A client of either era on the SDK, which remembers what it was told and asked."""
+"""A test client on the MCP SDK, for the old or the new protocol, and a gateway to connect to."""
 
 import asyncio
 import json
@@ -18,13 +18,15 @@ USES_OLD_FEATURES = pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarnin
 
 
 class Ide:
+    """A connected client that records the requests, logs and notifications that it receives."""
+
     def __init__(self, era, name):
         self.era, self.name = era, name
         self.asked, self.logs, self.told = [], [], []
         self.answer = {"action": "accept", "content": {"word": name, "confirm": True}}
         self.may_answer = asyncio.Event()
         self.may_answer.set()
-        self._listening = []
+        self._listeners = []
 
     async def call(self, tool, meta=None, **arguments):
         return (await self.client.call_tool(tool, arguments, meta=meta)).content[0].text
@@ -40,23 +42,23 @@ class Ide:
         return [entry.name for entry in getattr(listed, kind)]
 
     async def listen(self, *uris):
-        """From now on, changes to lists and to these resources are noted in `told`."""
+        """From now on, changes to lists and to these resources are recorded in `told`."""
         if self.era == "old":
             for uri in uris:
                 await self.client.subscribe_resource(uri)
             return
-        begun = asyncio.Event()
+        started = asyncio.Event()
 
-        async def hold():
+        async def collect():
             kinds = {f"{kind}_list_changed": True for kind in ("tools", "prompts", "resources")}
             async with self.client.listen(**kinds, resource_subscriptions=uris) as events:
-                begun.set()
+                started.set()
                 async for event in events:
                     kind = type(event).__name__.removesuffix("ListChanged").lower()
                     self.told.append(getattr(event, "uri", kind))
 
-        self._listening.append(asyncio.create_task(hold()))
-        await asyncio.wait_for(begun.wait(), 30)
+        self._listeners.append(asyncio.create_task(collect()))
+        await asyncio.wait_for(started.wait(), 30)
 
     async def _elicit(self, _, params):
         self.asked.append(params.message)
@@ -66,8 +68,8 @@ class Ide:
 
     async def _sample(self, _, params):
         self.asked.append(params.messages[0].content.text)
-        said = types.TextContent(text=self.name)
-        return types.CreateMessageResult(role="assistant", content=said, model="scripted")
+        content = types.TextContent(text=self.name)
+        return types.CreateMessageResult(role="assistant", content=content, model="scripted")
 
     async def _roots(self, _):
         return types.ListRootsResult(roots=[types.Root(uri=f"file:///{self.name}")])
@@ -75,17 +77,20 @@ class Ide:
     async def _log(self, params):
         self.logs.append((params.level, params.data))
 
-    async def _hear(self, message):
-        _, kind, *rest = [*getattr(message, "method", "/").split("/")]
+    async def _on_message(self, message):
+        _, kind, *rest = getattr(message, "method", "/").split("/")
         if self.era == "old" and rest in (["list_changed"], ["updated"]):
             self.told.append(getattr(message.params, "uri", kind))
 
 
 @asynccontextmanager
 async def connect(target, era, name="local", *, able=True):
-    """`target` is a URL, where `name` gives the token, or a registry to serve on stdio."""
+    """Connect as the principal `name`. `target` is a URL, or a registry to serve on stdio.
+
+    With `able=False`, the client declares no elicitation, sampling or roots.
+    """
     ide = Ide(era, name)
-    abilities = {
+    callbacks = {
         "elicitation_callback": ide._elicit,
         "sampling_callback": ide._sample,
         "list_roots_callback": ide._roots,
@@ -97,30 +102,30 @@ async def connect(target, era, name="local", *, able=True):
             await stack.enter_async_context(http)
             transport = streamable_http_client(target, http_client=http)
         else:
-            words = ["-m", "trunkline", "serve", "--registry", str(target), "--as", name]
-            transport = StdioServerParameters(command=sys.executable, args=words)
+            args = ["-m", "trunkline", "serve", "--registry", str(target), "--as", name]
+            transport = StdioServerParameters(command=sys.executable, args=args)
         client = Client(
             transport,
             mode="legacy" if era == "old" else "auto",
             read_timeout_seconds=60,
             logging_callback=ide._log,
             log_level="info" if era == "new" else None,
-            message_handler=ide._hear,
+            message_handler=ide._on_message,
             cache=None,
-            **(abilities if able else {}),
+            **(callbacks if able else {}),
         )
         ide.client = await stack.enter_async_context(client)
         assert (client.protocol_version >= "2026") == (era == "new")
         try:
             yield ide
         finally:
-            for task in ide._listening:
+            for task in ide._listeners:
                 task.cancel()
-            await asyncio.gather(*ide._listening, return_exceptions=True)
+            await asyncio.gather(*ide._listeners, return_exceptions=True)
 
 
 async def refusal(request):
-    """The code of ours in the protocol error that a request ends in."""
+    """Trunkline's error code in the protocol error that the request must raise."""
     try:
         answer = await request
     except MCPError as error:
@@ -146,7 +151,7 @@ def start_gateway(space):
 
 @contextmanager
 def running_gateway(space):
-    """It serves at `space.url`. Then the workspace is closed, and the log has no traceback."""
+    """Serve at `space.url`. On exit, close the workspace and check the log for a traceback."""
     try:
         process, space.url = start_gateway(space)
         yield

@@ -8,22 +8,24 @@ import typer
 from trunkline.cli.options import As, Registry
 from trunkline.cli.output import say
 
-Client = Annotated[
+ClientArgument = Annotated[
     str,
     typer.Argument(
         metavar="CLIENT",
         help="claude-desktop, claude-code, cursor, vscode, windsurf, zed, codex or gemini.",
     ),
 ]
-Config = Annotated[
+ConfigOption = Annotated[
     Path | None,
-    typer.Option("--config", metavar="FILE", help="Default: the client's file for this user."),
+    typer.Option(
+        "--config", metavar="FILE", help="The file to edit. Default: the client's user config."
+    ),
 ]
 
 
 def install(
-    client: Client,
-    config: Config = None,
+    client: ClientArgument,
+    config: ConfigOption = None,
     move: Annotated[
         bool, typer.Option("--move", help="Put the client's own servers behind the gateway.")
     ] = False,
@@ -31,17 +33,20 @@ def install(
     principal: As = "local",
 ) -> None:
     """Add the gateway to an IDE's config file, as the server `trunkline`."""
-    from trunkline.registry.ide import installing
+    from trunkline.registry.ide import installer
 
-    for line in installing.install(client, config, registry, principal, move=move):
+    for line in installer.install(client, config, registry, principal, move=move):
         say(line)
 
 
 def uninstall(
-    client: Client, config: Config = None, registry: Registry = None, principal: As = "local"
+    client: ClientArgument,
+    config: ConfigOption = None,
+    registry: Registry = None,
+    principal: As = "local",
 ) -> None:
-    """Take the gateway out of an IDE's config file, and put back the servers that it took over."""
-    from trunkline.registry.ide import installing
+    """Remove the gateway from an IDE's config file, and restore the servers that were moved."""
+    from trunkline.registry.ide import installer
 
-    for line in installing.uninstall(client, config, registry):
+    for line in installer.uninstall(client, config, registry):
         say(line)

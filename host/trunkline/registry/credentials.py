@@ -1,4 +1,4 @@
-"""Recognising the credentials in a registry, by their names, their places and their shape."""
+"""Finds the credentials in a registry by their names, their positions and their shape."""
 
 import base64
 import json
@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, unquote
 from trunkline_common.json_values import is_array, is_object
 
 # Names are matched in snake case. API_KEY, githubToken, --password and DBPASS end in such a word.
-_ENDS_A_NAME = re.compile(
+_CREDENTIAL_SUFFIX = re.compile(
     r"""(?: token | secret | password | passwd | passphrase | credentials? | cookie | signature
           | bearer | authorization | webhook | (?<!by)pass
           | (?:^|_|api|access|private|license|app)keys?
@@ -22,32 +22,32 @@ _ENDS_A_NAME = re.compile(
 )
 # SSH_KEY or CREDENTIALS may name a file. These name the secret itself, whatever it looks like.
 _NEVER_A_LOCATION = re.compile(r"(?:secret|password|passwd|token|(?:api|access)_?key)$")
-# API_KEY_PROD has it in the middle. So has AUTH0_DOMAIN, so the value must look the part too.
-_IN_A_NAME = re.compile(r"token|secret|passw|credential|api_?key|webhook")
-# TOKEN_FILE, TENANT_ID, PROJECT_KEY, --no-auth.
-_NAMES_SOMETHING_ELSE = re.compile(
+# API_KEY_PROD has such a word in the middle. So do harmless names, so the value must look random.
+_CREDENTIAL_WORD = re.compile(r"token|secret|passw|credential|api_?key|webhook")
+# Examples: TOKEN_FILE, TENANT_ID, PROJECT_KEY, --no-auth.
+_NON_CREDENTIAL_NAME = re.compile(
     r"""(?:^|_)(?:file|path|dir|ids?|name|address|sha|commit|ref|version)$
       | (?:^|_)(?:project|space|issue|sort|primary|partition|cache|public)_keys?$
       | ^(?:no|use|skip|with|enable|disable)_""",
     re.VERBOSE,
 )
-_NAMES_A_PLACE = re.compile(
+_RESOURCE_NAME = re.compile(
     r"(?:account|bucket|branch|channel|database|folder|host|model|org|page|project|region|repo|"
     r"sheet|team|tenant|user|workspace)$"
 )
-# Words change between lower case, upper case and digits seldom, and random text all the time.
-_CHANGE = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
-_CHANGES_IF_RANDOM = 4
+# Random text often changes between lower case, upper case and digits. Words seldom do.
+_CHARACTER_CLASS_CHANGE = re.compile(r"[a-z](?=[A-Z0-9])|[A-Z](?=[0-9])|[0-9](?=[A-Za-z])")
+_MIN_CHANGES_IN_RANDOM_TEXT = 4
 # Prefixes by which issuers mark their keys, so that scanners find them.
 _KEY_PREFIX = re.compile(
     r"(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|ntn_|hf_|AKIA|AIza|eyJ)[\w.=-]{12,}"
 )
-_FILE = re.compile(
+_FILE_PATH = re.compile(
     r"""(?:~|\.\.?)/.* | /[a-z]+/[\w .~/-]* | [A-Za-z]:[\\/].*   # ~/key, /etc/key, C:\key
       | [\w./-]+\.(?:json|pem|key|txt|ya?ml)                     # credentials.json""",
     re.VERBOSE | re.IGNORECASE,
 )
-_SCHEME = re.compile(r"(?:[\w-]*bearer|basic|token|api-?key|bot) +", re.IGNORECASE)
+_AUTH_SCHEME = re.compile(r"(?:[\w-]*bearer|basic|token|api-?key|bot) +", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"-{0,2}(?P<name>[\w.-]{1,60}) ?(?:=|:(?!//)) ?(?P<value>.+)", re.DOTALL)
 _LOGIN = re.compile(
     r"""(?: ://(?P<user>[^/:\s]*): | ^(?P<bare_user>\w+)(?::(?!//)|/) )   # scheme://app: or scott/
@@ -60,44 +60,47 @@ _MAX_NESTING = 8
 
 
 @dataclass(frozen=True)
-class Found:
+class Credential:
     """A value that is, or may be, a credential."""
 
     value: str
     certain: bool = True
-    """False if only its shape says so. It may as well be the id of a folder or an account."""
+    """False if it only looks random. It could also be the id of a folder or an account."""
 
 
-def names_a_credential(name: str) -> bool:
-    plain = _snake_case(name)
-    return bool(_ENDS_A_NAME.search(plain)) and not _NAMES_SOMETHING_ELSE.search(plain)
+def is_credential_name(name: str) -> bool:
+    snake_name = _snake_case(name)
+    return bool(_CREDENTIAL_SUFFIX.search(snake_name)) and not _NON_CREDENTIAL_NAME.search(
+        snake_name
+    )
 
 
-def holds_a_password(variable: str, value: str) -> bool:
+def looks_like_password(variable: str, value: str) -> bool:
     """Whether a variable holds one random-looking word, and its name does not say what that is."""
     name = _snake_case(variable)
-    if _NAMES_SOMETHING_ELSE.search(name) or _NAMES_A_PLACE.search(name):
+    if _NON_CREDENTIAL_NAME.search(name) or _RESOURCE_NAME.search(name):
         return False
-    is_one_word = re.search(r"[0-9]", value) and not re.search(r"[\s/.:@]", value)
-    return bool(is_one_word) and len(_CHANGE.findall(value)) >= _CHANGES_IF_RANDOM
+    if not re.search(r"[0-9]", value) or re.search(r"[\s/.:@]", value):
+        return False
+    return len(_CHARACTER_CLASS_CHANGE.findall(value)) >= _MIN_CHANGES_IN_RANDOM_TEXT
 
 
-def credentials_in(name: str, value: object) -> Iterator[Found]:
-    """Each credential in a setting. `name` is the key, flag or variable that it stands under."""
+def find_credentials(name: str, value: object) -> Iterator[Credential]:
+    """Each credential in a setting. `name` is the setting's key, flag or variable."""
     if is_object(value):
         for key, item in value.items():
-            yield from credentials_in(key, item)
+            yield from find_credentials(key, item)
     elif is_array(value):
         for before, item in zip([None, *value], value, strict=False):
             if not (isinstance(item, str) and item.startswith("-") and "=" not in item):
-                yield from credentials_in(_name_given_by(before) or name, item)
+                yield from find_credentials(_option_name(before) or name, item)
     elif isinstance(value, str):
-        yield from _as_a_whole(name, value.strip())
-        yield from _in_its_parts(name, value.strip())
+        yield from _find_in_whole_value(name, value.strip())
+        yield from _find_in_parts(name, value.strip())
 
 
-def _name_given_by(argument: object) -> str | None:
-    """A flag names the next argument, and so does the header of `--headers Authorization X`."""
+def _option_name(argument: object) -> str | None:
+    """The name that a flag, or a header such as Authorization, gives to the next argument."""
     if not isinstance(argument, str) or not re.fullmatch(r"[\w-]+", argument):
         return None
     if argument.startswith("-") or argument.lower() in ("authorization", "x-api-key"):
@@ -105,79 +108,84 @@ def _name_given_by(argument: object) -> str | None:
     return None
 
 
-def _as_a_whole(name: str, text: str) -> Iterator[Found]:
-    plain = _snake_case(name)
-    is_a_location = _FILE.fullmatch(text) or "://" in text
-    if _NAMES_SOMETHING_ELSE.search(plain) or (
-        is_a_location and not _NEVER_A_LOCATION.search(plain)
+def _find_in_whole_value(name: str, text: str) -> Iterator[Credential]:
+    snake_name = _snake_case(name)
+    is_location = _FILE_PATH.fullmatch(text) or "://" in text
+    if _NON_CREDENTIAL_NAME.search(snake_name) or (
+        is_location and not _NEVER_A_LOCATION.search(snake_name)
     ):
         return
-    scheme = _SCHEME.match(text)
-    bare = text[scheme.end() :] if scheme else text
+    scheme = _AUTH_SCHEME.match(text)
+    token = text[scheme.end() :] if scheme else text
     if scheme and scheme[0].lower().startswith("basic"):
         with suppress(ValueError):
-            yield Found(base64.b64decode(bare, validate=True).decode().partition(":")[2])
-    if names_a_credential(name):
-        yield Found(bare)
-        if plain.endswith("keys"):
-            yield from map(Found, bare.split(","))
-        elif plain.endswith("auth"):  # user/password, or user:password
-            yield Found(re.split(r"[/:]", bare, maxsplit=1)[-1])
-    elif _KEY_PREFIX.fullmatch(bare) or (_IN_A_NAME.search(plain) and _looks_random(bare)):
-        yield Found(bare)
-    elif _looks_random(bare) or "passw" in plain:
-        yield Found(bare, certain=False)
+            yield Credential(base64.b64decode(token, validate=True).decode().partition(":")[2])
+    if is_credential_name(name):
+        yield Credential(token)
+        if snake_name.endswith("keys"):
+            yield from map(Credential, token.split(","))
+        elif snake_name.endswith("auth"):  # user/password, or user:password
+            yield Credential(re.split(r"[/:]", token, maxsplit=1)[-1])
+    elif _KEY_PREFIX.fullmatch(token) or (
+        _CREDENTIAL_WORD.search(snake_name) and _looks_random(token)
+    ):
+        yield Credential(token)
+    elif _looks_random(token) or "passw" in snake_name:
+        yield Credential(token, certain=False)
 
 
-def _in_its_parts(name: str, text: str) -> Iterator[Found]:
-    """JSON, a command line, a connection string, NAME=value, or a URL."""
+def _find_in_parts(name: str, text: str) -> Iterator[Credential]:
+    """Look inside JSON, a command line, a connection string, NAME=value, or a URL."""
     if text.startswith(("{", '"')):
         with suppress(ValueError, RecursionError):
-            yield from credentials_in("", json.loads(text))
+            yield from find_credentials("", json.loads(text))
             return
-    if assigned := _ASSIGNMENT.fullmatch(_SCHEME.sub("", text, count=1)):
+    if assigned := _ASSIGNMENT.fullmatch(_AUTH_SCHEME.sub("", text, count=1)):
         value = assigned["value"]
-        yield from _as_a_whole(assigned["name"], value.strip("'\"{}"))
+        yield from _find_in_whole_value(assigned["name"], value.strip("'\"{}"))
         if value.count("=") + value.count(":") < _MAX_NESTING:  # as in --env=NAME=value
-            yield from _in_its_parts(assigned["name"], value)
-    for pair in filter(None, map(_ASSIGNMENT.search, text.split(";") if ";" in text else ())):
-        yield from _as_a_whole(pair["name"], pair["value"].strip("'\"{} "))
+            yield from _find_in_parts(assigned["name"], value)
+    if ";" in text:
+        for part in text.split(";"):
+            if pair := _ASSIGNMENT.search(part):
+                yield from _find_in_whole_value(pair["name"], pair["value"].strip("'\"{} "))
     if re.search(r"\s-{1,2}\w", text):
         with suppress(ValueError):
             if len(words := shlex.split(text)) > 1:
-                yield from credentials_in("", words)
+                yield from find_credentials("", words)
     for login in _LOGIN.finditer(text):
-        yield from _of_a_login(login["user"] or login["bare_user"] or "", login["password"])
+        yield from _find_in_login(login["user"] or login["bare_user"] or "", login["password"])
     for url in _URL.finditer(text):
-        yield from _of_a_url(name, url)
+        yield from _find_in_url(name, url)
     if "://" in text and "?" in text:
         for key, value in parse_qsl(text.partition("?")[2]):
-            yield from _as_a_whole(key, value)
+            yield from _find_in_whole_value(key, value)
 
 
-def _of_a_login(user: str, password: str) -> Iterator[Found]:
-    is_certain = password != user  # else it names a user and a database too, as in development
-    yield from (Found(password, is_certain), Found(unquote(password), is_certain))
-    yield Found(base64.b64encode(unquote(f"{user}:{password}").encode()).decode())
+def _find_in_login(user: str, password: str) -> Iterator[Credential]:
+    # In development, one ordinary word is often the user, the password and the database.
+    is_certain = password != user
+    yield from (Credential(password, is_certain), Credential(unquote(password), is_certain))
+    yield Credential(base64.b64encode(unquote(f"{user}:{password}").encode()).decode())
 
 
-def _of_a_url(name: str, url: re.Match[str]) -> Iterator[Found]:
-    """Some addresses are their own key, as a webhook's is. Others only hold an id."""
+def _find_in_url(name: str, url: re.Match[str]) -> Iterator[Credential]:
+    """Some URLs have a key in their path, as webhooks do. Others have only an id there."""
     if url["user"] and _looks_random(url["user"]):
-        yield Found(url["user"])
-    is_own_key = name == "url" or "webhook" in name.lower()
+        yield Credential(url["user"])
+    may_hold_key = name == "url" or "webhook" in name.lower()
     for part in filter(_looks_random, re.split(r"[/:]", url["path"])):
         has_both_cases = not part.islower() and not part.isupper()
-        is_key = (is_own_key and has_both_cases) or _KEY_PREFIX.match(part) is not None
-        yield Found(part, certain=is_key)
-        if is_own_key:
-            yield Found(url[0])
+        is_key = (may_hold_key and has_both_cases) or _KEY_PREFIX.match(part) is not None
+        yield Credential(part, certain=is_key)
+        if may_hold_key:
+            yield Credential(url[0])
 
 
 def _looks_random(text: str) -> bool:
-    """As keys and ids do, and names, paths, hosts and versions do not."""
+    """True for keys and ids. False for names, paths, hosts and versions."""
     is_one_word = re.fullmatch(r"[\w+-]{16,}=*", text, re.ASCII) is not None
-    return is_one_word and len(_CHANGE.findall(text)) >= _CHANGES_IF_RANDOM
+    return is_one_word and len(_CHARACTER_CLASS_CHANGE.findall(text)) >= _MIN_CHANGES_IN_RANDOM_TEXT
 
 
 def _snake_case(name: str) -> str:

@@ -1,4 +1,4 @@
-"""A YAML file that remembers the line of every key, so that errors can name it."""
+"""Reads a YAML file with the line of every key, so that an error can name the line."""
 
 import difflib
 from collections.abc import Iterable
@@ -13,15 +13,18 @@ from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json, as_object
 
 Place = tuple[str | int, ...]
+"""The keys and indexes that lead to a value, such as ("servers", "crm", "args", 0)."""
 Model = TypeVar("Model", bound=BaseModel)
 
 MAX_BYTES = 8 << 20
 MAX_NODES = 1_000_000
 MAX_DEPTH = 50
-_STRING = "tag:yaml.org,2002:str"
+_STRING_TAG = "tag:yaml.org,2002:str"
 
 
 class Document:
+    """A parsed YAML file that knows the line of each key. Raises UsageError if it is not valid."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[Place, int] = {}
@@ -32,49 +35,55 @@ class Document:
         except OSError as error:
             raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
         except yaml.MarkedYAMLError as error:
-            raise UsageError(_syntax_problem(path, error)) from None
+            raise UsageError(_describe_syntax_error(path, error)) from None
         except yaml.YAMLError as error:
             raise UsageError(f"{path}: {str(error).splitlines()[0]}. Save it as UTF-8.") from None
         except RecursionError:
             raise UsageError(f"{path} is nested more than {MAX_DEPTH} deep.") from None
 
     def problem(self, place: Place, what: str) -> str:
+        """An error message that starts with the file, the line and the key."""
         known = place
         while known and known not in self._lines:
             known = known[:-1]
         name = ".".join(map(str, place))
-        return f"{self.path}:{self._lines.get(known, 1)}: {name + ': ' if name else ''}{what}"
+        location = f"{self.path}:{self._lines.get(known, 1)}"
+        return f"{location}: {name}: {what}" if name else f"{location}: {what}"
 
     def validate(self, model: type[Model], data: object) -> Model:
         try:
             return model.model_validate(data)
         except ValidationError as error:
             schema = model.model_json_schema()
-            problems = [self.problem(e["loc"], _explain(e, schema)) for e in error.errors()]
+            problems = [
+                self.problem(e["loc"], _describe_validation_error(e, schema))
+                for e in error.errors()
+            ]
             raise UsageError("\n".join(problems[:20])) from None
 
     def _parse(self, content: bytes) -> Any:
         loader: Any = yaml.SafeLoader(b"")
         root: yaml.Node | None
         try:
-            root = _compose_quickly(loader, content)
+            root = _compose_with_libyaml(loader, content)
         except yaml.YAMLError:
-            loader = yaml.SafeLoader(content)  # its messages name the character at fault
+            loader = yaml.SafeLoader(content)  # slower, but its errors name the bad character
             root = loader.get_single_node()
         if root is None:
             return {}
-        self._note(root, ())
+        self._index_lines(root, ())
         return loader.construct_document(root)
 
-    def _note(self, node: yaml.Node, place: Place) -> None:
+    def _index_lines(self, node: yaml.Node, place: Place) -> None:
+        """Record the line of each key. Also refuse duplicate keys, and keep keys and dates text."""
         if len(place) > MAX_DEPTH or len(self._lines) > MAX_NODES:
             raise UsageError(self.problem(place[:3], "is nested too deeply, or too large."))
         if node.tag.endswith(":timestamp"):
-            node.tag = _STRING  # a date in `args` or `attributes` is meant as text
+            node.tag = _STRING_TAG  # a date in `args` or `attributes` is meant as text
         if isinstance(node, yaml.SequenceNode):
             for index, item in enumerate(node.value):
                 self._lines[(*place, index)] = item.start_mark.line + 1
-                self._note(item, (*place, index))
+                self._index_lines(item, (*place, index))
         elif isinstance(node, yaml.MappingNode):
             for key, value in node.value:
                 inner = (*place, str(key.value))
@@ -83,11 +92,11 @@ class Document:
                 if first is not None:
                     raise UsageError(self.problem(inner, f"is already set on line {first}."))
                 if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                    key.tag = _STRING  # `no` and `1` are names here
-                self._note(value, inner)
+                    key.tag = _STRING_TAG  # as a key, `no` or `1` is a name
+                self._index_lines(value, inner)
 
 
-def _compose_quickly(loader: Any, content: bytes) -> yaml.Node | None:
+def _compose_with_libyaml(loader: Any, content: bytes) -> yaml.Node | None:
     """libyaml parses, and Python builds the tree: libyaml's own builder overflows the C stack."""
     parser: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(content)
     for method in ("check_event", "peek_event", "get_event"):
@@ -96,26 +105,30 @@ def _compose_quickly(loader: Any, content: bytes) -> yaml.Node | None:
 
 
 def nearest(word: str, choices: Iterable[str], count: int = 1) -> list[str]:
+    """The choices that are spelled most like the word, best first. There may be none."""
     by_folded = {choice.casefold(): choice for choice in choices}
     found = difflib.get_close_matches(word.casefold()[:200], by_folded, count, 0.6)
     return [by_folded[match] for match in found]
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the most similar choice, or else lists them all."""
     choices = list(choices)
     if close := nearest(word, choices):
         return f"Did you mean `{close[0]}`?"
     return f"Use one of: {', '.join(choices)}."
 
 
-def _syntax_problem(path: Path, error: yaml.MarkedYAMLError) -> str:
+def _describe_syntax_error(path: Path, error: yaml.MarkedYAMLError) -> str:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    said = ", ".join(filter(None, [error.context, error.problem]))
-    hint = " Put a value that has * or ${...} in quotes." if "alias" in said or "{" in said else ""
-    return f"{path}:{line}: {said}.{hint}"
+    cause = ", ".join(filter(None, [error.context, error.problem]))
+    message = f"{path}:{line}: {cause}."
+    if "alias" in cause or "{" in cause:
+        message += " Put a value that has * or ${...} in quotes."
+    return message
 
 
-def _explain(error: ErrorDetails, schema: Json) -> str:
+def _describe_validation_error(error: ErrorDetails, schema: Json) -> str:
     place = error["loc"]
     match error["type"]:
         case "extra_forbidden":
@@ -130,11 +143,16 @@ def _explain(error: ErrorDetails, schema: Json) -> str:
         case "model_type" | "dict_type":
             return "must be a mapping of keys to values."
         case _:
-            return error["msg"].removeprefix("Value error, ").replace("Input should", "must") + "."
+            return reword_pydantic_error(error)
+
+
+def reword_pydantic_error(error: ErrorDetails) -> str:
+    """Pydantic's message, worded to follow the name of a key, as in `must be greater than 0`."""
+    return error["msg"].removeprefix("Value error, ").replace("Input should", "must") + "."
 
 
 def _schema_at(root: Json, place: Place) -> Json:
-    def settled(node: Json) -> Json:
+    def resolve(node: Json) -> Json:
         options = cast(list[Json], node.get("anyOf", [node]))
         node = next((option for option in options if "$ref" in option), options[0])
         return root["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
@@ -142,5 +160,5 @@ def _schema_at(root: Json, place: Place) -> Json:
     node = root
     for step in place:
         inner = node.get("properties", {}).get(step) or node.get("items")
-        node = settled(as_object(inner or node.get("additionalProperties")))
+        node = resolve(as_object(inner or node.get("additionalProperties")))
     return node

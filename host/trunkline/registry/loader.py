@@ -1,4 +1,4 @@
-"""Finding registry.yaml and turning it into settings."""
+"""Finds registry.yaml and loads it into settings."""
 
 import os
 from dataclasses import dataclass, field
@@ -9,49 +9,52 @@ from platformdirs import user_config_path
 
 from trunkline.registry.document import Document, Place
 from trunkline.registry.schema import Settings
-from trunkline.registry.variables import Variables, unset_reason
+from trunkline.registry.variables import Environment, unset_reason
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json, as_object, is_object
 from trunkline_common.search.settings import OFF, Embeddings
 
 if TYPE_CHECKING:
-    from trunkline.registry.ide.entries import Entry
-    from trunkline.registry.ide.including import Inclusion
+    from trunkline.registry.ide.entries import IdeEntry
+    from trunkline.registry.ide.inclusion import IncludedServers
 
 FILE_NAME = "registry.yaml"
 
-# An entry of these sections goes down alone when it needs a variable that is unset.
-_INDEPENDENT = ("servers", "principals", "models")
-_STAND_INS = {"url": "http://unset.invalid", "command": "unset", "token": "", "model": "unset"}
-# An included program is told which registries started it, in case it is a gateway in disguise.
+# In these sections, an unset variable disables only the entry that needs it.
+_INDEPENDENT_SECTIONS = ("servers", "principals", "models")
+_PLACEHOLDERS = {"url": "http://unset.invalid", "command": "unset", "token": "", "model": "unset"}
+# Lists the registries that started an included server. The server may be a script that starts
+# Trunkline on the same registry, which would otherwise repeat without end.
 _STARTED_BY = "TRUNKLINE_STARTED_BY"
 
 
 @dataclass(frozen=True)
 class Registry:
+    """A loaded registry.yaml: its validated settings, and where they came from."""
+
     document: Document
     settings: Settings
     disabled: dict[Place, str]
     """Why an entry, such as ("servers", "crm"), cannot be used."""
     secrets: dict[str, str]
-    """The variables and files that it and its included entries read, by name."""
+    """The value of each variable and file that the registry or an included server reads."""
     sources: tuple[Path, ...] = ()
     """Every file whose change should reload it. Some may not exist."""
-    included: "dict[str, Entry]" = field(default_factory=dict[str, Any])
+    included: "dict[str, IdeEntry]" = field(default_factory=dict[str, Any])
     """The servers that came from an IDE's file."""
     defaults: dict[str, str] = field(default_factory=dict[str, str])
-    """What stood in for each variable that is unset and has a default."""
+    """The default that was used for each unset variable that has one."""
 
     @property
     def path(self) -> Path:
         return self.document.path
 
     def locate(self, path: str) -> Path:
-        """A path in the registry, which starts at the registry's folder."""
+        """Resolve a path from the registry. A relative one starts at the registry's folder."""
         return self.path.parent / Path(path).expanduser()
 
     def embeddings(self) -> Embeddings:
-        """The setting, with a model's folder located."""
+        """The `embeddings` setting. If it names a model's folder, the path is resolved."""
         setting = self.settings.embeddings
         if not isinstance(setting, str) or setting == OFF:
             return setting
@@ -60,6 +63,7 @@ class Registry:
 
 
 def find_registry(given: str | Path | None) -> Path:
+    """The given path, else TRUNKLINE_REGISTRY, the current folder, or the user's config folder."""
     if chosen := given or os.environ.get("TRUNKLINE_REGISTRY"):
         path = Path(chosen).expanduser().absolute()
         return path / FILE_NAME if path.is_dir() else path
@@ -73,67 +77,86 @@ def find_registry(given: str | Path | None) -> Path:
     )
 
 
-def installs_file(registry: Path) -> Path:
+def install_records_path(registry: Path) -> Path:
     """Where `install` keeps the servers that it moved behind this registry."""
     return registry.parent / ".trunkline" / "ides" / f"{registry.name}.json"
 
 
 def load_registry(given: str | Path | None = None) -> Registry:
+    """Read, expand and validate a registry. Raises UsageError, naming the line of a mistake."""
     document = Document(find_registry(given))
+    env_file = document.path.with_name(".env")
     try:
-        variables = Variables(document.path.parent)
+        environment = Environment(document.path.parent)
     except (OSError, UnicodeError) as error:
-        raise UsageError(f"Cannot read {document.path.with_name('.env')}: {error}") from None
-    data = variables.expand(document.data)
+        raise UsageError(f"Cannot read {env_file}: {error}") from None
+    data = environment.expand(document.data)
+    disabled = _disable_entries_with_unset_variables(document, data, environment)
+    records_path = install_records_path(document.path)
+    sources = [document.path, env_file, records_path]
+    secrets = environment.used
+    entries: dict[str, IdeEntry] = {}
+    if is_object(data) and (data.get("include") or os.path.exists(records_path)):  # noqa: PTH110
+        included = _add_included_servers(document, data, environment, disabled)
+        entries = included.entries
+        disabled = included.disabled | disabled
+        sources += included.sources
+        for entry in entries.values():
+            secrets = entry.secrets | secrets
+    return Registry(
+        document=document,
+        settings=document.validate(Settings, data),
+        disabled=disabled,
+        secrets=secrets,
+        sources=tuple(dict.fromkeys(sources)),
+        included=entries,
+        defaults=environment.defaults,
+    )
+
+
+def _disable_entries_with_unset_variables(
+    document: Document, data: Any, environment: Environment
+) -> dict[Place, str]:
+    """Edit `data` so that it validates without them, and return the reason for each entry."""
     disabled: dict[Place, str] = {}
-    for place, name in variables.unset.items():
+    for place, name in environment.unset.items():
         problem = document.problem(place, unset_reason(name))
-        if len(place) >= 3 and place[0] in _INDEPENDENT:
-            _set_aside(data[place[0]][place[1]], place[2])
+        if len(place) >= 3 and place[0] in _INDEPENDENT_SECTIONS:
+            _remove_unexpanded(data[place[0]][place[1]], place[2])
         elif place[:1] == ("embeddings",):
-            data["embeddings"], problem = "off", f"{problem} Search uses keywords alone."
+            data["embeddings"] = "off"
+            problem += " Search uses keywords alone."
         elif place[:1] != ("include",) or len(place) < 2:
             raise UsageError(problem)
         disabled.setdefault(place[:2], problem)
-    moved = installs_file(document.path)
-    sources = [document.path, document.path.with_name(".env"), moved]
-    secrets, included = variables.used, {}
-    if is_object(data) and (data.get("include") or os.path.exists(moved)):  # noqa: PTH110
-        inclusion = _add_included(document, data, variables, disabled)
-        disabled, included = inclusion.disabled | disabled, inclusion.entries
-        sources += inclusion.sources
-        for entry in included.values():
-            secrets = entry.secrets | secrets
-    settings = document.validate(Settings, data)
-    watched = tuple(dict.fromkeys(sources))
-    return Registry(document, settings, disabled, secrets, watched, included, variables.defaults)
+    return disabled
 
 
-def _add_included(
-    document: Document, data: Json, variables: Variables, disabled: dict[Place, str]
-) -> "Inclusion":
-    from trunkline.registry.ide.including import Inclusion, real_path
+def _add_included_servers(
+    document: Document, data: Json, environment: Environment, disabled: dict[Place, str]
+) -> "IncludedServers":
+    from trunkline.registry.ide.inclusion import IncludedServers, real_path
 
     ancestors = os.environ.get(_STARTED_BY, "").splitlines()
-    if (own := real_path(document.path)) in ancestors:
+    if (own_path := real_path(document.path)) in ancestors:
         raise UsageError(
             f"{document.path} includes a server that starts Trunkline on it again. "
             "Name that server under the include's `skip`."
         )
-    inclusion = Inclusion(document, variables, as_object(data.get("gateway")).get("url"))
+    included = IncludedServers(document, environment, as_object(data.get("gateway")).get("url"))
     includes = document.validate(Settings, {"servers": {}, "include": data.get("include", [])})
     for index, include in enumerate(includes.include):
         if ("include", index) not in disabled:
-            inclusion.include(index, include)
-    inclusion.include_moved(installs_file(document.path))
+            included.include(index, include)
+    included.include_moved(install_records_path(document.path))
     if is_object(servers := data.get("servers") or {}):
-        data["servers"] = inclusion.merge(servers, {_STARTED_BY: "\n".join([*ancestors, own])})
-    return inclusion
+        data["servers"] = included.merge(servers, {_STARTED_BY: "\n".join([*ancestors, own_path])})
+    return included
 
 
-def _set_aside(entry: Any, key: str | int) -> None:
-    """Take out a value that could not be expanded, so that the rest is still checked."""
-    if key in _STAND_INS:
-        entry[key] = _STAND_INS[key]
+def _remove_unexpanded(entry: Any, key: str | int) -> None:
+    """Remove or replace a value with an unset variable, so that the rest is still validated."""
+    if key in _PLACEHOLDERS:
+        entry[key] = _PLACEHOLDERS[key]
     elif isinstance(entry, dict):
         entry.pop(key, None)  # pyright: ignore[reportUnknownMemberType]

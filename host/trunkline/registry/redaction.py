@@ -1,4 +1,4 @@
-"""Replacing given texts, and the matches of patterns, in text, in JSON and in MCP results."""
+"""Masks given texts, and the matches of patterns, in text, in JSON and in MCP results."""
 
 import base64
 import json
@@ -9,89 +9,106 @@ from urllib.parse import quote, quote_plus
 
 from pydantic_core import to_json
 
-from trunkline.registry.credentials import names_a_credential
+from trunkline.registry.credentials import is_credential_name
 from trunkline_common.json_values import Json, compact_json, is_array, is_object
 
 HIDDEN = "***"
 MAX_DEPTH = 200
-_SHORTEST_IN_BASE64 = 12
+_MIN_BYTES_FOR_BASE64 = 12
 
 _JSON_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*')
 _JSON_START = re.compile(r'\s*[\[{"]')
 _PERCENT = re.compile(r"%[0-9A-F]{2}")
 _UNESCAPED = re.compile(r"[A-Za-z0-9_.~-]*")
-_FREE_FORM = ("structuredContent", "_meta")
-_OF_THE_PROTOCOL = ("type", "mimeType", "role", "resultType", "requestState", "nextCursor", "blob")
+_FREE_FORM_KEYS = ("structuredContent", "_meta")
+_PROTOCOL_KEYS = ("type", "mimeType", "role", "resultType", "requestState", "nextCursor", "blob")
 
 _Span = tuple[int, int, str]
+"""The start and end of a secret in a text, and the label that replaces it."""
 
 
 class Redactor:
-    """Replaces each text with its label, and each match of an RE2 pattern with `***`."""
+    """A masker that replaces each given text with its label, and each RE2 match with `***`."""
 
     def __init__(
         self,
         labels: Mapping[str, str],
         patterns: Sequence[Any] = (),
-        words: Mapping[str, str] | None = None,
+        weak_passwords: Mapping[str, str] | None = None,
     ) -> None:
-        """`words` are replaced only where they stand as a credential, as in `password=word`."""
+        """A weak password is also an ordinary word, such as `postgres`.
+
+        It is replaced only where it is used as a credential, as in `password=postgres`.
+        """
         self._labels = {
-            spelling: label for text, label in labels.items() for spelling in _spellings(text)
+            form: label for text, label in labels.items() for form in _encoded_forms(text)
         } | dict(labels)
-        self._patterns, self._words = patterns, words or {}
-        self._word_pattern = _as_a_credential(words) if words else None
-        self._escapable = not all(map(_UNESCAPED.fullmatch, labels))
-        self._may_be_a_number = any(map(str.isdigit, [*labels, *self._words]))
-        self._idle = not (labels or words or patterns)
+        self._patterns = patterns
+        self._weak_passwords = weak_passwords or {}
+        self._weak_password_pattern = (
+            _compile_credential_pattern(weak_passwords) if weak_passwords else None
+        )
+        self._may_be_escaped = not all(map(_UNESCAPED.fullmatch, labels))
+        self._may_be_a_number = any(map(str.isdigit, [*labels, *self._weak_passwords]))
+        self._is_empty = not (labels or weak_passwords or patterns)
 
     def text(self, text: str) -> str:
-        spans = [*self._labels_in(text), *self._words_in(text), *self._matches_in(text)]
-        return _covered(text, spans) if spans else text
+        """A masked copy of plain text."""
+        spans = [
+            *self._find_texts(text),
+            *self._find_weak_passwords(text),
+            *self._find_pattern_matches(text),
+        ]
+        return _replace_spans(text, spans) if spans else text
 
     def document(self, text: str) -> str:
-        """JSON is masked value by value, which keeps it valid and sees through its escapes."""
+        """A masked copy of text that may be JSON.
+
+        JSON is masked value by value. That keeps it valid, and finds secrets that are escaped.
+        """
         if not self.may_change(text):
             return text
-        if (self._patterns or self._escapable or self._may_be_a_number) and _is_json(text):
-            masked = {scalar: self._scalar(scalar) for scalar in set(_JSON_SCALAR.findall(text))}
+        if (self._patterns or self._may_be_escaped or self._may_be_a_number) and _is_json(text):
+            masked = {
+                scalar: self._mask_json_scalar(scalar) for scalar in set(_JSON_SCALAR.findall(text))
+            }
             text = _JSON_SCALAR.sub(lambda found: masked[found[0]], text)
-        return self.text(text)  # what spans several values is hidden too, valid or not
+        return self.text(text)  # a secret may span several values, even if that breaks the JSON
 
     def value(self, value: Any) -> Any:
         """A masked copy. A number that must be masked becomes a string."""
-        return value if self._idle else self._value(value, 0)
+        return value if self._is_empty else self._mask_value(value, 0)
 
     def answer(self, raw: Json, written: bytes | None = None) -> Json:
         """A masked copy of an MCP result, or of a notification's parameters. Binary data stays.
 
-        `written` is the same as JSON text, if the caller has that already.
+        `written` is `raw` as JSON text. A caller that has it saves the work of encoding.
         """
-        if self._idle or not self.may_change((written or to_json(raw)).decode()):
+        if self._is_empty or not self.may_change((written or to_json(raw)).decode()):
             return raw
-        return self._protocol_value(raw)
+        return self._mask_protocol_value(raw)
 
     def may_change(self, text: str) -> bool:
         """False if nothing in this JSON text, or in any text within it, is to be masked."""
-        if self._patterns or (self._escapable and "\\" in text):
+        if self._patterns or (self._may_be_escaped and "\\" in text):
             return True
-        return any(map(text.__contains__, self._labels)) or any(self._words_in(text))
+        return any(map(text.__contains__, self._labels)) or any(self._find_weak_passwords(text))
 
-    def _protocol_value(self, value: Any) -> Any:
+    def _mask_protocol_value(self, value: Any) -> Any:
         if is_array(value):
-            return [self._protocol_value(item) for item in value]
+            return [self._mask_protocol_value(item) for item in value]
         if not is_object(value):
             return self.document(value) if isinstance(value, str) else value
         masked = dict(value)
         for key, item in value.items():
             is_binary = key == "data" and value.get("type") in ("image", "audio")
-            if key in _FREE_FORM:
+            if key in _FREE_FORM_KEYS:
                 masked[key] = self.value(item)
-            elif not (isinstance(item, str) and (is_binary or key in _OF_THE_PROTOCOL)):
-                masked[key] = self._protocol_value(item)
+            elif not (isinstance(item, str) and (is_binary or key in _PROTOCOL_KEYS)):
+                masked[key] = self._mask_protocol_value(item)
         return masked
 
-    def _value(self, value: Any, depth: int) -> Any:
+    def _mask_value(self, value: Any, depth: int) -> Any:
         if isinstance(value, str):
             return self.text(value)
         if value is None or isinstance(value, bool):
@@ -99,44 +116,44 @@ class Redactor:
         if depth > MAX_DEPTH:
             return HIDDEN
         if is_object(value):
-            return self._object(value, depth)
+            return self._mask_object(value, depth)
         if is_array(value):
-            return [self._value(item, depth + 1) for item in value]
+            return [self._mask_value(item, depth + 1) for item in value]
         written = str(value)
         masked = self.text(written)
         return value if masked == written else masked
 
-    def _object(self, value: Json, depth: int) -> Json:
+    def _mask_object(self, value: Json, depth: int) -> Json:
         copy: Json = {}
         for key, item in value.items():
             name = self.text(key)
             if name != key and (name in copy or name in value):
-                name = f"{name} ({len(copy) + 1})"  # two hidden keys stay two
-            if isinstance(item, str) and item in self._words and names_a_credential(key):
-                copy[name] = self._words[item]
+                name = f"{name} ({len(copy) + 1})"  # two masked keys must not become one
+            if isinstance(item, str) and item in self._weak_passwords and is_credential_name(key):
+                copy[name] = self._weak_passwords[item]
             else:
-                copy[name] = self._value(item, depth + 1)
+                copy[name] = self._mask_value(item, depth + 1)
         return copy
 
-    def _scalar(self, written: str) -> str:
-        meant = json.loads(written) if "\\" in written else written.strip('"')
-        masked = self.text(meant)
-        return written if masked == meant else compact_json(masked)
+    def _mask_json_scalar(self, written: str) -> str:
+        decoded = json.loads(written) if "\\" in written else written.strip('"')
+        masked = self.text(decoded)
+        return written if masked == decoded else compact_json(masked)
 
-    def _labels_in(self, text: str) -> Iterator[_Span]:
-        for sought in filter(text.__contains__, self._labels):
-            start = text.find(sought)
+    def _find_texts(self, text: str) -> Iterator[_Span]:
+        for secret in filter(text.__contains__, self._labels):
+            start = text.find(secret)
             while start >= 0:
-                yield start, start + len(sought), self._labels[sought]
-                start = text.find(sought, start + 1)
+                yield start, start + len(secret), self._labels[secret]
+                start = text.find(secret, start + 1)
 
-    def _words_in(self, text: str) -> Iterator[_Span]:
-        if self._word_pattern and any(map(text.__contains__, self._words)):
-            for found in self._word_pattern.finditer(text):
+    def _find_weak_passwords(self, text: str) -> Iterator[_Span]:
+        if self._weak_password_pattern and any(map(text.__contains__, self._weak_passwords)):
+            for found in self._weak_password_pattern.finditer(text):
                 group = "assigned" if found["assigned"] else "password"
-                yield *found.span(group), self._words[found[group]]
+                yield *found.span(group), self._weak_passwords[found[group]]
 
-    def _matches_in(self, text: str) -> Iterator[_Span]:
+    def _find_pattern_matches(self, text: str) -> Iterator[_Span]:
         if self._patterns and not text.isascii():
             text = text.encode(errors="replace").decode()  # RE2 takes no lone surrogate
         for pattern in self._patterns:
@@ -146,38 +163,44 @@ class Redactor:
                     yield start, end, HIDDEN
 
 
-def _as_a_credential(words: Mapping[str, str]) -> re.Pattern[str]:
-    """Finds one of the words in `password=word`, `"token": "word"` or `://user:word@`."""
-    any_word = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+def _compile_credential_pattern(weak_passwords: Mapping[str, str]) -> re.Pattern[str]:
+    """Finds one of the passwords in `password=word`, `"token": "word"` or `://user:word@`."""
+    any_password = "|".join(map(re.escape, sorted(weak_passwords, key=len, reverse=True)))
     return re.compile(
         r"""(?i:pass\w{0,6}|pwd?|secret|token|key|auth\w{0,9})\\?["']? ?[:=] ?\\?["']?"""
-        rf"(?i:bearer )?(?P<assigned>{any_word})(?![\w-])|://[^/:@\s]*:(?P<password>{any_word})@"
+        rf"(?i:bearer )?(?P<assigned>{any_password})(?![\w-])|://[^/:@\s]*:(?P<password>{any_password})@"
     )
 
 
-def _spellings(secret: str) -> set[str]:
+def _encoded_forms(secret: str) -> set[str]:
+    """The secret as JSON, a URL or base64 would encode it."""
     escaped = {json.dumps(secret)[1:-1], compact_json(secret)[1:-1]}
     raw = secret.encode(errors="surrogateescape")
     encoded = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
-    return {
+    forms = {
         *escaped,
-        *(compact_json(spelling)[1:-1] for spelling in escaped),
-        *(spelling.replace("/", "\\/") for spelling in escaped),
+        *(compact_json(form)[1:-1] for form in escaped),
+        *(form.replace("/", "\\/") for form in escaped),
         *encoded,
-        *(_PERCENT.sub(lambda found: found[0].lower(), spelling) for spelling in encoded),
-        *(_in_base64(raw) if len(raw) >= _SHORTEST_IN_BASE64 else ()),
+        *(_PERCENT.sub(lambda found: found[0].lower(), form) for form in encoded),
     }
+    if len(raw) >= _MIN_BYTES_FOR_BASE64:
+        forms.update(_base64_forms(raw))
+    return forms
 
 
-def _in_base64(raw: bytes) -> Iterator[str]:
-    """As in a Basic header, after a user name of any length: the whole groups of three bytes."""
+def _base64_forms(raw: bytes) -> Iterator[str]:
+    """The secret inside longer base64, such as a Basic header.
+
+    Its offset there is unknown, so each of the three alignments gives its whole 3-byte groups.
+    """
     for start in range(3):
         whole = (len(raw) - start) // 3 * 3
         yield base64.b64encode(raw[start : start + whole]).decode()
 
 
-def _covered(text: str, spans: list[_Span]) -> str:
-    """All spans were found in the same text, so hiding one cannot leave half of another."""
+def _replace_spans(text: str, spans: list[_Span]) -> str:
+    """Replace each span with its label. Spans that partly overlap become one `***`."""
     pieces: list[str] = []
     at = 0
     for start, end, label in sorted(spans, key=lambda span: (span[0], -span[1])):

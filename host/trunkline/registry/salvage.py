@@ -1,4 +1,7 @@
-"""Reading as much as possible of a registry that does not load, to see what it takes away."""
+"""Recovers what it can from a registry that does not load.
+
+An edit that removes access must apply at once, even if the file has a mistake elsewhere.
+"""
 
 import re
 from contextlib import suppress
@@ -13,14 +16,14 @@ from trunkline.registry import schema
 from trunkline.registry.document import Document, Place, nearest
 from trunkline.registry.loader import Registry
 from trunkline.registry.schema import Section, Settings
-from trunkline.registry.variables import Variables, unset_reason
+from trunkline.registry.variables import Environment, unset_reason
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json, as_object, is_array, is_object
 
 _MAX_REPAIRS = 1000
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-_SWITCHED_OFF = (("enabled", False), ("disabled", True))
-"""A principal or a server has neither key, but what they mean is plain."""
+_DISABLING_KEYS = (("enabled", False), ("disabled", True))
+"""These are not valid on a principal or a server, but the user clearly wants to disable it."""
 _KNOWN_KEYS = {
     key
     for model in vars(schema).values()
@@ -30,65 +33,71 @@ _KNOWN_KEYS = {
 
 
 def content_of(path: Path) -> bytes:
+    """The file's bytes, or no bytes if it cannot be read."""
     try:
         return path.read_bytes()
     except OSError:
         return b""
 
 
-def salvage(in_force: Registry, before: bytes) -> Registry:
-    """The registry that the files seem to mean. What cannot be read stays as it is in force.
+def salvage(current: Registry, before: bytes) -> Registry:
+    """The registry that the files seem to mean. What cannot be read keeps its current value.
 
     `before` is the content of the file when it was last accepted.
     """
-    content = content_of(in_force.path)
+    content = content_of(current.path)
     half_saved = content != before and _is_half_saved(content, before)
-    document = in_force.document
+    document = current.document
     if not half_saved:
         with suppress(UsageError, ValueError):
-            edited = Document(in_force.path)
+            edited = Document(current.path)
             if nearest("servers", as_object(edited.data)) or "principals" in as_object(edited.data):
                 document = edited
     try:
         # Also for the old document, because .env may have changed.
-        salvaged = _repaired(in_force, document, Variables(in_force.path.parent))
+        recovered = _validate_with_repairs(current, document, Environment(current.path.parent))
     except (OSError, UnicodeError):
-        salvaged, document = in_force, in_force.document
-    if document is in_force.document and not half_saved:
-        return _without_deleted_credentials(salvaged, content, before)
-    return salvaged
+        recovered, document = current, current.document
+    if document is current.document and not half_saved:
+        return _without_deleted_credentials(recovered, content, before)
+    return recovered
 
 
 def _is_half_saved(content: bytes, before: bytes) -> bool:
-    """Whether it is the start of the earlier text, and not that text less its last credentials."""
+    """Whether the file is only the start of its earlier content, as while an editor saves it.
+
+    A user who deletes the last principals also leaves such a start, and that edit must apply.
+    """
     if not before.startswith(content):
         return False
     whole_lines = content.endswith(b"\n") or before.removeprefix(content)[:1] in b"\r\n"
     return not (whole_lines and (b"principals" in content or b"issuer" in content))
 
 
-def _repaired(in_force: Registry, document: Document, variables: Variables) -> Registry:
+def _validate_with_repairs(
+    current: Registry, document: Document, variables: Environment
+) -> Registry:
     data: Json = variables.expand(document.data)
     disabled = {
         place[:2]: document.problem(place, unset_reason(name))
         for place, name in variables.unset.items()
         if place[0] in ("servers", "principals")
     }
-    old = in_force.settings.model_dump(exclude_unset=True)
+    old = current.settings.model_dump(exclude_unset=True)
     if is_object(servers := data.get("servers")):
-        for name in in_force.included:
-            servers[name] = _overlaid(old["servers"].get(name, {}), servers.get(name, {}))
+        for name in current.included:
+            servers[name] = _deep_merge(old["servers"].get(name, {}), servers.get(name, {}))
     for _ in range(_MAX_REPAIRS):
         try:
             settings = Settings.model_validate(data)
         except ValidationError as error:
             _repair(data, old, error.errors())
             continue
-        if any(one not in settings.include for one in in_force.settings.include):
-            kept = {n: s for n, s in settings.servers.items() if n not in in_force.included}
+        if any(one not in settings.include for one in current.settings.include):
+            kept = {n: s for n, s in settings.servers.items() if n not in current.included}
             settings = settings.model_copy(update={"servers": kept})
         return replace(
-            in_force,
+            current,
             document=document,
             settings=settings,
             disabled=disabled,
@@ -97,20 +106,21 @@ def _repaired(in_force: Registry, document: Document, variables: Variables) -> R
     raise UsageError(f"{document.path} has too many mistakes to be read.")
 
 
-def _overlaid(base: Any, additions: Any) -> Any:
+def _deep_merge(base: Any, additions: Any) -> Any:
     if not (is_object(base) and is_object(additions)):
         return additions
-    return base | {key: _overlaid(base.get(key), value) for key, value in additions.items()}
+    return base | {key: _deep_merge(base.get(key), value) for key, value in additions.items()}
 
 
 def _repair(data: Json, old: Json, errors: list[ErrorDetails]) -> None:
-    """Undo one mistake. Unknown keys come first, because one may be a missing key misspelt."""
+    """Undo one mistake. Unknown keys come first, because one may be a misspelled required key."""
     for error in errors:
         if error["type"] == "extra_forbidden" and _exists(data, error["loc"]):
             return _repair_key(data, old, error["loc"])
     place = errors[0]["loc"]
     if place == ("servers",):
-        data["servers"] = {} if data.get("servers", True) in (None, []) else old["servers"]
+        is_emptied = "servers" in data and data["servers"] in (None, [])
+        data["servers"] = {} if is_emptied else old["servers"]
         return None
     if place[0] == "principals" and place[2:3] == ("claims",):
         place = place[:3]  # without one of its claims, a principal would match more people
@@ -122,27 +132,33 @@ def _repair(data: Json, old: Json, errors: list[ErrorDetails]) -> None:
 
 
 def _repair_key(data: Json, old: Json, place: Place) -> None:
-    """Give its value to the key that was meant, if that can be told."""
+    """Remove an unknown key. If it is clear which key was intended, that key gets its value."""
     *outer, key = place
-    parent = _at(data, tuple(outer))
+    parent = _value_at(data, tuple(outer))
     value = parent.pop(key)
-    if len(outer) == 2 and outer[0] in ("principals", "servers") and (key, value) in _SWITCHED_OFF:
+    if (
+        len(outer) == 2
+        and outer[0] in ("principals", "servers")
+        and (key, value) in _DISABLING_KEYS
+    ):
         del data[str(outer[0])][outer[1]]
         return
-    lost = {k: v for k, v in as_object(_at(old, tuple(outer))).items() if k not in parent}
-    meant = nearest(str(key), lost) or [name for name in lost if lost[name] == value]
-    if not meant and key not in _KNOWN_KEYS:
-        meant = nearest(str(key), _KNOWN_KEYS)
-    if meant:
-        parent.setdefault(meant[0], value)
+    missing = {k: v for k, v in as_object(_value_at(old, tuple(outer))).items() if k not in parent}
+    intended = nearest(str(key), missing) or [name for name in missing if missing[name] == value]
+    if not intended and key not in _KNOWN_KEYS:
+        intended = nearest(str(key), _KNOWN_KEYS)
+    if intended:
+        parent.setdefault(intended[0], value)
 
 
 def _repair_value(data: Json, old: Json, place: Place, *, incomplete: bool) -> None:
     """Give a wrong value its old one. One that was emptied, or has no old one, is removed."""
-    parent, key = _at(data, place[:-1]), place[-1]
-    value, before = parent[key], _at(old, place)
-    grants = place[0] in ("principals", "gateway") or (place[0] == "servers" and len(place) == 2)
-    emptied = grants and (incomplete or not value)
+    parent, key = _value_at(data, place[:-1]), place[-1]
+    value, before = parent[key], _value_at(old, place)
+    grants_access = place[0] in ("principals", "gateway") or (
+        place[0] == "servers" and len(place) == 2
+    )
+    emptied = grants_access and (incomplete or not value)
     if key == "token" and place[0] == "principals":
         parent[key] = ""
     elif emptied or isinstance(key, int) or before is None or before == value:
@@ -151,7 +167,7 @@ def _repair_value(data: Json, old: Json, place: Place, *, incomplete: bool) -> N
         parent[key] = before
 
 
-def _at(data: Any, place: Place) -> Any:
+def _value_at(data: Any, place: Place) -> Any:
     for step in place:
         try:
             data = data[step]
@@ -161,7 +177,7 @@ def _at(data: Any, place: Place) -> Any:
 
 
 def _exists(data: Json, place: Place) -> bool:
-    parent, key = _at(data, place[:-1]), place[-1]
+    parent, key = _value_at(data, place[:-1]), place[-1]
     if is_array(parent):
         return isinstance(key, int) and key < len(parent)
     return key in as_object(parent)
@@ -171,7 +187,7 @@ def _without_deleted_credentials(registry: Registry, content: bytes, before: byt
     """For text that is not YAML: remove each principal, token or issuer that it no longer has."""
     text, old_text = (_COMMENT.sub("", one.decode(errors="replace")) for one in (content, before))
     settings = registry.settings
-    if "principals" not in text or before.startswith(content):  # the rest may be yet to come
+    if "principals" not in text or before.startswith(content):  # it may be half saved
         return registry
 
     def is_deleted(written: object) -> bool:
@@ -180,10 +196,10 @@ def _without_deleted_credentials(registry: Registry, content: bytes, before: byt
 
     principals = {name: one for name, one in settings.principals.items() if not is_deleted(name)}
     for name, principal in principals.items():
-        if is_deleted(_at(registry.document.data, ("principals", name, "token"))):
+        if is_deleted(_value_at(registry.document.data, ("principals", name, "token"))):
             principals[name] = principal.model_copy(update={"token": ""})
     gateway = settings.gateway
-    if is_deleted(_at(registry.document.data, ("gateway", "issuer", "url"))):
+    if is_deleted(_value_at(registry.document.data, ("gateway", "issuer", "url"))):
         gateway = gateway.model_copy(update={"issuer": None})
     changes = {"principals": principals, "gateway": gateway}
     return replace(registry, settings=settings.model_copy(update=changes))

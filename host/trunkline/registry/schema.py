@@ -11,7 +11,7 @@ from trunkline_common.search.settings import DEFAULT_MODEL, EmbeddingsEndpoint, 
 Effect = Literal["read", "write", "destructive"]
 Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-_CENTURY = 100 * 365 * 86_400
+_CENTURY_SECONDS = 100 * 365 * 86_400
 
 
 def _as_text(value: object) -> object:
@@ -30,16 +30,20 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-def _at_path(value: object) -> object:
+def _as_path_section(value: object) -> object:
     return {"path": value} if isinstance(value, str) else value
 
 
-def _switch(value: object) -> object:
-    """`true` is a section with its defaults."""
-    return {} if value is True else None if value is False else value
+def _flag_as_section(value: object) -> object:
+    """`true` means the section with its defaults, and `false` means no section."""
+    if value is True:
+        return {}
+    if value is False:
+        return None
+    return value
 
 
-def _off(value: object) -> object:
+def _false_as_off(value: object) -> object:
     """YAML reads a bare `off` as false."""
     return "off" if value is False else value
 
@@ -49,108 +53,122 @@ Words = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=st
 
 
 class Section(BaseModel):
+    """The base of every model of a YAML section: it is frozen, and refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
 class ToolSettings(Section):
+    """Settings for one tool of a server."""
+
     enabled: bool = True
-    """False leaves the tool out: nobody is shown it, and nobody can call it."""
+    """False leaves the tool out: it is not listed, and cannot be called."""
     effect: Effect | None = None
-    """What a call does. Default: a trusted server's annotations, else write."""
+    """What a call does. Default: what a trusted server's annotations say, or else write."""
     scope: str | None = None
     """The scope that a caller needs. Default: <server>:read or <server>:write."""
     timeout: Seconds | None = None
-    """Seconds for a call. Default: the server's."""
+    """The time limit of a call, in seconds. Default: the server's `timeout`."""
     approve: bool | None = None
     """Whether a person must approve each call. Overrides the registry's `approve` list."""
     summary: str | None = None
     """What a person is asked to approve, such as "Pay ${{ args.amount }}"."""
     idempotency_key: str | None = None
-    """The argument that the server de-duplicates by. The host hides it, and fills it."""
+    """The argument by which the server detects a repeated write. The host hides and fills it."""
     status_tool: str | None = None
     """A read tool of this server that says whether a write with a lost answer was applied."""
     repeatable: bool = False
-    """Identical calls are meant as separate writes, so one is never taken for another's retry."""
+    """True if identical calls are separate writes. None is then treated as a retry of another."""
     cache: Seconds | None = None
-    """Seconds for which a principal's identical read gets the same result."""
+    """Seconds for which a read's result is reused for identical calls by the same principal."""
     keywords: Words = []
-    """More words by which a search finds it."""
+    """Extra words by which a search finds the tool."""
     always: bool = False
     """Show it to a model even when the other tools must be searched for."""
 
 
 class BreakerSettings(Section):
+    """The circuit breaker, which stops calls to a server that does not answer."""
+
     failures: PositiveInt = 5
     """After this many calls in a row get no answer, calls fail at once."""
     seconds: Seconds = 10
-    """How long before one call is let through to try."""
+    """Seconds until one trial call is sent to the server again."""
 
 
 class OAuthSettings(Section):
+    """How Trunkline signs in to a server with OAuth."""
+
     client_id: Text | None = None
-    """For an authorization server that does not register clients by itself."""
+    """Needed if the authorization server does not support dynamic client registration."""
     client_secret: Text | None = None
     scopes: Words = []
-    """Default: those that the server asks for."""
+    """The OAuth scopes to request. Default: those that the server asks for."""
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     """The loopback port of the redirect address, if it must be a fixed one."""
 
 
 class ServerSettings(Section):
+    """An MCP server: a `command` to start, or a `url` to connect to."""
+
     command: str | None = None
     """A program that speaks MCP on stdio. Looked up beside Trunkline's Python, then on PATH."""
     args: list[Text] = []
     env: dict[str, Text] = {}
-    """The child gets these and a safe few, such as PATH and HOME."""
+    """The program's environment variables. It also inherits a few safe ones, such as PATH."""
     cwd: str | None = None
-    """The child's folder. Default: the registry's."""
+    """The program's working folder. Default: the registry's folder."""
     url: str | None = None
     """A streamable HTTP endpoint."""
     headers: dict[str, Text] = {}
     transport: Literal["http", "sse"] | None = None
     """`sse` is the old HTTP+SSE transport. Default: try `http`, then `sse`."""
     oauth: Annotated[
-        OAuthSettings | None, BeforeValidator(_switch, json_schema_input_type=bool | OAuthSettings)
+        OAuthSettings | None,
+        BeforeValidator(_flag_as_section, json_schema_input_type=bool | OAuthSettings),
     ] = None
     """Sign in with `trunkline login`: true, or a client's details."""
     description: str = ""
-    """What it is for. It helps a search find its tools."""
+    """What the server is for. It helps a search find its tools."""
     prefix: str | None = None
-    """Stands before each tool's name. Default: the server's key; "" for none."""
+    """Added before each tool's name. Default: the server's key; "" for none."""
     timeout: Seconds = 30
-    """Seconds for a call. Progress restarts it, up to ten times its length."""
+    """The time limit of a call, in seconds. Progress restarts it, up to ten times this in all."""
     start_timeout: Seconds = 60
-    """Seconds to start, negotiate and list tools."""
+    """The time limit, in seconds, for the server to start, connect and list its tools."""
     idle_seconds: Seconds | None = None
-    """Stop it after this long without a call. Default: keep it running."""
+    """Stop the server after this many seconds without a call. Default: keep it running."""
     per_principal: bool = True
-    """In the gateway, give each principal their own connection if it speaks an old revision."""
+    """In the gateway, give each principal its own connection to a server of an old MCP revision."""
     forward_principal: bool | None = None
-    """Tell this server who is calling. Default: only a command that declares that it reads it."""
+    """Tell this server who is calling. Default: only if it is a command that asks for this."""
     roots: Literal["client"] | list[str] | None = None
-    """Folders that it is given as its roots, or `client`. Default: a stdio client's, else none."""
+    """Folders to give the server as its roots, or `client`. Default: a stdio client's, or none."""
     protocol: Annotated[Revision | None, BeforeValidator(_date_as_text)] = None
-    """The revision of MCP that is spoken to it. Default: the newest that both sides know."""
+    """The revision of MCP to use with the server. Default: the newest that both sides support."""
     only: Words | None = None
-    """Globs of the server's own names for its tools. The others are left out. Default: all."""
+    """Globs of the tools to keep, by their names without the prefix. Default: all tools."""
     approve: bool | None = None
     """Whether a person must approve each call of its tools. A tool's own `approve` overrides it."""
     trusted: bool | None = None
-    """Believe its annotations. Default: true for a command, false for a URL."""
+    """Whether to trust its tool annotations. Default: true for a command, false for a URL."""
     concurrency: PositiveInt = 64
-    """Calls under way at once. Others wait, for as long as their timeout."""
+    """The most calls that run at the same time. Other calls wait, up to their timeout."""
     breaker: BreakerSettings = BreakerSettings()
     tools: dict[str, ToolSettings] = {}
-    """Settings by the server's own name for a tool."""
+    """Settings for single tools, by their names without the prefix."""
 
     @model_validator(mode="after")
-    def _one_transport(self) -> Self:
+    def _check_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("needs either `command` or `url`, and not both")
-        misplaced = ("headers", "transport", "oauth") if self.command else ("args", "env", "cwd")
+        if self.command:
+            misplaced, required = ("headers", "transport", "oauth"), "url"
+        else:
+            misplaced, required = ("args", "env", "cwd"), "command"
         for key in misplaced:
             if getattr(self, key):
-                raise ValueError(f"`{key}` goes with `{'url' if self.command else 'command'}`")
+                raise ValueError(f"`{key}` goes with `{required}`")
         if self.url and not self.url.lower().startswith(("http://", "https://")):
             raise ValueError("`url` must start with http:// or https://")
         return self
@@ -167,6 +185,8 @@ class ServerSettings(Section):
 
 
 class PrincipalSettings(Section):
+    """A caller's role: how it is identified, and what it may call."""
+
     token: Text | None = None
     """The bearer token that identifies this principal over HTTP."""
     claims: dict[str, Words] = {}
@@ -176,7 +196,7 @@ class PrincipalSettings(Section):
     deny: Words = []
     """Globs of tools that are refused, whatever the scopes."""
     attributes: dict[str, Any] = {}
-    """Facts for rules and for servers, such as projects or limit."""
+    """Values that rules and servers can read, such as projects or limit."""
     self_approve: bool = True
     """False if someone else must approve this principal's calls."""
     calls_per_minute: PositiveInt | None = None
@@ -184,35 +204,41 @@ class PrincipalSettings(Section):
 
 
 class RuleSettings(Section):
+    """A condition that calls to some tools must meet."""
+
     tools: Words
     """Globs of the tools that the rule covers."""
     require: str
     """A CEL expression over args, principal, tool and now. The call runs only if it is true."""
     reason: str | None = None
-    """What the model is told when it is not. It may hold ${{ ... }}."""
+    """The message for the model when the rule refuses a call. It may hold ${{ ... }}."""
 
 
 class LimitSettings(Section):
+    """Limits on calls, approvals and runs of the agent."""
+
     retries: Annotated[int, Field(ge=0, le=10)] = 2
-    """Further tries for a read, or for a write with an idempotency_key."""
+    """How many times to retry a read, or a write with an idempotency_key."""
     result_chars: Annotated[int, Field(ge=100)] = 20_000
-    """A longer result is stored, and a model gets its head and a handle."""
-    hold_seconds: Annotated[float, Field(ge=0, le=_CENTURY)] = 3600
-    """How long a write with an unknown outcome holds back an identical one."""
-    approval_seconds: Annotated[float, Field(gt=0, le=_CENTURY)] = 86_400
-    """How long a request for approval, and then its answer, is good for."""
+    """A longer result is stored, and a model gets its start and a handle to read the rest."""
+    hold_seconds: Annotated[float, Field(ge=0, le=_CENTURY_SECONDS)] = 3600
+    """Seconds for which a write with an unknown outcome blocks an identical write."""
+    approval_seconds: Annotated[float, Field(gt=0, le=_CENTURY_SECONDS)] = 86_400
+    """Seconds until a request for approval expires. Its answer is valid for the same time."""
     steps: PositiveInt = 30
-    """Rounds of calls in one run of the agent."""
+    """The most rounds of tool calls in one run of the agent."""
     seconds: Seconds = 600
-    """A run's working time. Waiting for a person does not count."""
+    """The time limit of a run, in seconds. Waiting for a person does not count."""
     tokens: PositiveInt = 500_000
-    """A run's tokens, in and out, with those of its sub-agents."""
+    """The most input and output tokens in one run, including those of its sub-agents."""
     replans: Annotated[int, Field(ge=0)] = 3
 
 
 class RecordSettings(Section):
+    """How long calls stay in the record, and what is masked in it."""
+
     days: Annotated[float, Field(gt=0, le=36_500)] | None = None
-    """Remove calls older than this, except unknown outcomes. Default: keep all."""
+    """Remove calls older than this many days, except unknown outcomes. Default: keep all."""
     mask: Words = []
     """Regular expressions (RE2). What they match is not recorded."""
     mask_results: bool = False
@@ -220,15 +246,19 @@ class RecordSettings(Section):
 
 
 class IncludeSettings(Section):
+    """An IDE's config file whose servers are added to the registry."""
+
     path: str
     """An IDE's config file."""
     trust: Words = []
-    """Its remote servers whose annotations are believed."""
+    """The names of its remote servers whose tool annotations are trusted."""
     skip: Words = []
-    """Its servers that are left out."""
+    """The names of its servers to leave out."""
 
 
 class ModelSettings(Section):
+    """A language model for the agent."""
+
     provider: Literal["openai", "openai-responses", "anthropic", "google"] = "openai"
     """`openai` is Chat Completions, at any compatible endpoint."""
     model: Text
@@ -241,13 +271,17 @@ class ModelSettings(Section):
 
 
 class SearchSettings(Section):
+    """How tools are searched."""
+
     fusion: Fusion = "score"
-    """How the keyword and embedding rankings are joined."""
+    """How the keyword and embedding rankings are combined."""
     glossary: dict[str, Words] = {}
-    """Each term, and others that mean the same."""
+    """Synonyms: each term, with other terms that mean the same."""
 
 
 class IssuerSettings(Section):
+    """The identity provider whose JWTs the gateway accepts."""
+
     url: str
     """An OpenID Connect issuer."""
     audience: str | None = None
@@ -255,17 +289,21 @@ class IssuerSettings(Section):
 
 
 class GatewaySettings(Section):
+    """The gateway, when it serves over HTTP."""
+
     url: str | None = None
     """The address that callers use, such as https://mcp.example.com/mcp."""
     origins: Words = []
     """Web origins, besides its own, whose pages may call it."""
     issuer: IssuerSettings | None = None
-    """Accept JWTs from here."""
+    """Accept JWTs from this issuer."""
     replicated: bool | None = None
     """Keep nothing in memory between requests. Default: true if the store is PostgreSQL."""
 
 
 class TemporalSettings(Section):
+    """The Temporal service that runs durable workflows."""
+
     address: str = "127.0.0.1:7233"
     namespace: str = "default"
     task_queue: str = "trunkline"
@@ -275,14 +313,17 @@ class TemporalSettings(Section):
 
 
 class Settings(Section):
+    """The content of registry.yaml."""
+
     model_config = ConfigDict(title="Trunkline registry")
 
     version: Literal[1] = 1
-    """The format of this file."""
+    """The version of this file's format."""
     servers: dict[str, ServerSettings]
     include: list[
         Annotated[
-            IncludeSettings, BeforeValidator(_at_path, json_schema_input_type=str | IncludeSettings)
+            IncludeSettings,
+            BeforeValidator(_as_path_section, json_schema_input_type=str | IncludeSettings),
         ]
     ] = []
     """IDE config files whose servers are added."""
@@ -293,11 +334,11 @@ class Settings(Section):
     rules: list[RuleSettings] = []
     approve: Words = ["destructive"]
     """Effects or tool globs whose calls a person must approve. `assumed` is any unknown effect."""
-    pins: Annotated[Literal["off", "warn", "enforce"], BeforeValidator(_off)] = "warn"
+    pins: Annotated[Literal["off", "warn", "enforce"], BeforeValidator(_false_as_off)] = "warn"
     """What happens when a tool's definition changes after it was first seen."""
     expose: Literal["all", "search", "auto"] = "auto"
-    """Show a model all its tools, or tools that search them. `auto` goes by how many there are."""
-    embeddings: Annotated[EmbeddingsEndpoint | str, BeforeValidator(_off)] = DEFAULT_MODEL
+    """Show a model all its tools, or tools that search them. `auto` decides by their number."""
+    embeddings: Annotated[EmbeddingsEndpoint | str, BeforeValidator(_false_as_off)] = DEFAULT_MODEL
     """For search by meaning: a hub name, a folder, an OpenAI-compatible endpoint, or off."""
     skills: Words = []
     """Folders of skills."""

@@ -1,4 +1,4 @@
-"""The secrets of a registry, and the masks that keep them inside the host."""
+"""The secrets of a registry, and the redactors that keep them out of what the host sends."""
 
 import os
 import re
@@ -6,19 +6,21 @@ from collections.abc import Iterator
 from typing import Self
 from weakref import WeakSet
 
-from trunkline.registry.credentials import Found, credentials_in, holds_a_password
+from trunkline.registry.credentials import Credential, find_credentials, looks_like_password
 from trunkline.registry.loader import Registry
 from trunkline.registry.redaction import HIDDEN, Redactor
 
-SHORTEST = 6
+MIN_SECRET_LENGTH = 6
 RESULT_LABEL = re.compile(r"\[masked (?:\*\*\*|\$\{[^{}]+\})\]")
-"""What stands for a credential in a result. A write that holds it would destroy the true value."""
+"""What replaces a credential in a result. A write that has it would overwrite the true value."""
 
-_MAX_TOKENS_LEARNT = 100
+_MAX_LEARNED_TOKENS = 100
 # The passwords of development images and tutorials are ordinary words too, which results need.
-_WORD = re.compile(r"postgres|password|secret|changeme|example|default|ollama|123456|.{1,5}")
-_PLAINLY_NO_SECRET = re.compile(r"[^\W\d]{1,15}|[0-9]{1,6}|(?:~|\.{0,2})/[\w .~/-]*")
-_SECTIONS = {
+_WEAK_PASSWORD = re.compile(
+    r"postgres|password|secret|changeme|example|default|ollama|123456|.{1,5}"
+)
+_ORDINARY_VALUE = re.compile(r"[^\W\d]{1,15}|[0-9]{1,6}|(?:~|\.{0,2})/[\w .~/-]*")
+_SECTIONS_WITH_CREDENTIALS = {
     "servers": {"__all__": {"command", "args", "env", "url", "headers", "oauth"}},
     "models": {"__all__": {"api_key", "base_url", "options"}},
     "embeddings": True,
@@ -27,79 +29,89 @@ _SECTIONS = {
 }
 _PROVIDER_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "GEMINI_API_KEY")
 
-_in_use = WeakSet["Secrets"]()
+_instances = WeakSet["Secrets"]()
 
 
 class Secrets:
-    """The more a reader needs the true text, the less is hidden from them."""
+    """A registry's secrets, with a level of masking for each kind of output.
+
+    The record hides the most. Results hide the least, because a model needs their true text.
+    """
 
     in_record: dict[str, str]
-    """Each text to hide, with its label: all below, and the value of every `${VAR}`."""
+    """Each text to hide, with its label: all that `in_errors` hides, and every `${VAR}`."""
     in_errors: Redactor
-    """Credentials, what may be one, and variables that are not plainly a word or a path."""
+    """Hides credentials, possible credentials, and variables that are not a word or a path."""
     in_results: Redactor
-    """Credentials alone. A result must keep the id of a folder, or a project's name."""
+    """Hides only credentials. A result must keep the id of a folder, or a project's name."""
 
     def __init__(self, registry: Registry, earlier: Self | None = None) -> None:
-        """A server that still runs under the `earlier` registry may yet echo what that gave it."""
+        """The credentials of `earlier` stay masked: a server that got them may still be running."""
         self._variables = {
             value: f"${{{name}}}"
             for name, value in registry.secrets.items()
-            if len(value) >= SHORTEST
+            if len(value) >= MIN_SECRET_LENGTH
         }
-        found = [one for one in _find(registry) if len(one.value) >= SHORTEST]
-        tokens = [principal.token for principal in registry.settings.principals.values()]
-        self._credentials: set[str] = {one.value for one in found if one.certain} | set(
-            filter(None, tokens)
-        )
-        self._doubtful = {one.value for one in found}
-        self._replaced: set[str] = earlier._credentials - self._doubtful if earlier else set[str]()
-        self._learnt: list[str] = earlier._learnt if earlier else []
-        self._build()
-        _in_use.add(self)
+        found = [
+            credential
+            for credential in _find_registry_credentials(registry)
+            if len(credential.value) >= MIN_SECRET_LENGTH
+        ]
+        principals = registry.settings.principals.values()
+        tokens = {principal.token for principal in principals if principal.token}
+        self._credentials: set[str] = tokens | {one.value for one in found if one.certain}
+        self._possible_credentials = {one.value for one in found}
+        self._previous_credentials: set[str] = set()
+        self._learned_tokens: list[str] = []
+        if earlier:
+            self._previous_credentials = earlier._credentials - self._possible_credentials
+            self._learned_tokens = earlier._learned_tokens
+        self._build_redactors()
+        _instances.add(self)
 
     def learn(self, token: str) -> None:
         """Mask a credential that is not in the registry, such as an OAuth token."""
-        if len(token) >= SHORTEST and token not in self._learnt:
-            self._learnt = [*self._learnt, token][-_MAX_TOKENS_LEARNT:]
-            self._build()
+        if len(token) >= MIN_SECRET_LENGTH and token not in self._learned_tokens:
+            self._learned_tokens = [*self._learned_tokens, token][-_MAX_LEARNED_TOKENS:]
+            self._build_redactors()
 
     def without_credentials(self, text: str) -> str:
-        """The same before and after a credential is replaced by a new one."""
+        """The text with each credential as `***`, so it stays the same when one is rotated."""
         return self._unlabelled.text(text)
 
-    def _build(self) -> None:
+    def _build_redactors(self) -> None:
         def labels(values: set[str], form: str = "{}") -> dict[str, str]:
             return {value: form.format(self._variables.get(value, HIDDEN)) for value in values}
 
-        credentials = self._credentials | self._replaced | set(self._learnt)
-        words = set(filter(_WORD.fullmatch, credentials))
-        short = {word for word in words if len(word) < SHORTEST}
-        variables = {v for v in self._variables if not _PLAINLY_NO_SECRET.fullmatch(v)}
-        self.in_record = labels(credentials | self._doubtful | set(self._variables))
+        credentials = self._credentials | self._previous_credentials | set(self._learned_tokens)
+        weak = set(filter(_WEAK_PASSWORD.fullmatch, credentials))
+        short = {word for word in weak if len(word) < MIN_SECRET_LENGTH}
+        variables = {v for v in self._variables if not _ORDINARY_VALUE.fullmatch(v)}
+        self.in_record = labels(credentials | self._possible_credentials | set(self._variables))
         self.in_errors = Redactor(
-            labels((credentials | self._doubtful | variables) - short), words=labels(short)
+            labels((credentials | self._possible_credentials | variables) - short),
+            weak_passwords=labels(short),
         )
         self.in_results = Redactor(
-            labels(credentials - words, "[masked {}]"), words=labels(words, "[masked {}]")
+            labels(credentials - weak, "[masked {}]"), weak_passwords=labels(weak, "[masked {}]")
         )
-        self._unlabelled = Redactor(dict.fromkeys(self._credentials - words, HIDDEN))
+        self._unlabelled = Redactor(dict.fromkeys(self._credentials - weak, HIDDEN))
 
 
 def masked_for_log(line: str) -> str:
-    """Libraries log URLs and messages too, and know nothing of any registry."""
-    for secrets in list(_in_use):
+    """Mask a log line with the secrets of every loaded registry. Libraries log URLs too."""
+    for secrets in list(_instances):
         line = secrets.in_errors.text(line)
     return line
 
 
-def _find(registry: Registry) -> Iterator[Found]:
+def _find_registry_credentials(registry: Registry) -> Iterator[Credential]:
     settings = registry.settings
-    written = settings.model_dump(include=_SECTIONS, mode="json")
+    written = settings.model_dump(include=_SECTIONS_WITH_CREDENTIALS, mode="json")
     for named in (written, registry.secrets, registry.defaults):
-        yield from credentials_in("", named)
+        yield from find_credentials("", named)
     for name, value in (registry.defaults | registry.secrets).items():
-        if holds_a_password(name, value):
-            yield Found(value)
+        if looks_like_password(name, value):
+            yield Credential(value)
     if any(model.api_key is None and not model.base_url for model in settings.models.values()):
-        yield from (Found(os.environ.get(name, "")) for name in _PROVIDER_KEYS)
+        yield from (Credential(os.environ.get(name, "")) for name in _PROVIDER_KEYS)

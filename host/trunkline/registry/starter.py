@@ -6,12 +6,12 @@ from pathlib import Path
 
 import yaml
 
-from trunkline.registry.ide.clients import config_files
-from trunkline.registry.ide.entries import Entry
+from trunkline.registry.ide.clients import find_config_files
+from trunkline.registry.ide.entries import IdeEntry
 from trunkline.registry.ide.files import ConfigFile
-from trunkline.registry.ide.including import entries_in
+from trunkline.registry.ide.inclusion import read_entries
 from trunkline.registry.schema import Settings
-from trunkline.registry.variables import Variables
+from trunkline.registry.variables import Environment
 from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import Json
 
@@ -22,7 +22,7 @@ def write_starter(registry: Path) -> None:
     """Write the registry and what it refers to. No file that exists is touched."""
     if registry.exists():
         raise TrunklineError(f"{registry} exists already. Name another folder, or remove it.")
-    source, folder = _source(), registry.parent
+    source, folder = _starter_folder(), registry.parent
     try:
         for name in _FOLDERS:
             for file in (source / name).rglob("*"):
@@ -37,33 +37,35 @@ def write_starter(registry: Path) -> None:
         raise TrunklineError(f"Cannot write {error.filename}: {error.strerror}.") from None
 
 
-def ide_servers(folder: Path) -> dict[str, list[Entry]]:
+def ide_servers(folder: Path) -> dict[str, list[IdeEntry]]:
     """The servers in each IDE config that has some, by the path that a registry would give."""
     folder = folder.resolve()
-    found: dict[str, list[Entry]] = {}
-    for path in config_files(folder):
+    found: dict[str, list[IdeEntry]] = {}
+    for path in find_config_files(folder):
         try:
-            entries = entries_in(ConfigFile(path), folder, Variables(folder))
+            entries = read_entries(ConfigFile(path), folder, Environment(folder))
         except (TrunklineError, OSError, UnicodeError):
             continue
-        if entries := [e for e in entries if not (e.limits.off or e.limits.unsupported)]:
-            found[_shortened(path, folder)] = entries
+        usable = [entry for entry in entries if not (entry.limits.off or entry.limits.unsupported)]
+        if usable:
+            found[_shorten_path(path, folder)] = usable
     return found
 
 
 def include_lines(includes: list[Json]) -> str:
+    """The `include` section for these files, as YAML."""
     items = [item if item.get("trust") else item["path"] for item in includes]
     return yaml.safe_dump({"include": items}, allow_unicode=True, width=1000).replace("${", "$${")
 
 
-def _shortened(path: Path, folder: Path) -> str:
+def _shorten_path(path: Path, folder: Path) -> str:
     for start, root in (("", folder), ("~/", Path.home())):
         if path.is_relative_to(root):
             return start + path.relative_to(root).as_posix()
     return str(path)
 
 
-def _source() -> Path:
-    """A wheel carries the files in the package; a checkout has them at its root."""
+def _starter_folder() -> Path:
+    """A wheel has the starter files in the package. A checkout has them at its root."""
     package = Path(__file__).parents[1]
     return package / "starter" if (package / "starter").is_dir() else package.parents[1]

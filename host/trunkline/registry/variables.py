@@ -18,8 +18,11 @@ def unset_reason(name: str) -> str:
     return f"the variable {name} is not set. Export it, or put it in .env."
 
 
-class Variables:
-    """The environment, and under it the `.env` file of a folder."""
+class Environment:
+    """The variables that a registry can use: the process's, then those in a folder's `.env`.
+
+    It records which of them `expand` used, and which were unset.
+    """
 
     def __init__(self, folder: Path) -> None:
         from_file = dotenv_values(folder / ".env", interpolate=False, encoding="utf-8-sig")
@@ -27,13 +30,13 @@ class Variables:
         self.unset: dict[Place, str] = {}
         self.used: dict[str, str] = {}
         self.defaults: dict[str, str] = {}
-        """The defaults that stood in for variables."""
+        """The default that was used for each variable that has no value."""
 
     def get(self, name: str) -> str | None:
         return self._values.get(name)
 
     def expand(self, value: Any, place: Place = ()) -> Any:
-        """A copy with references replaced. Those with no value are noted in `unset`."""
+        """A copy with references replaced. Those with no value are recorded in `unset`."""
         if is_object(value):
             return {key: self.expand(item, (*place, key)) for key, item in value.items()}
         if is_array(value):

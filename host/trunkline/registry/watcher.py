@@ -1,11 +1,11 @@
-"""Noticing that the registry's files have changed."""
+"""Polls the registry's files for changes."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 _POLL_SECONDS = 0.3
-_MAX_UNSETTLED_POLLS = 3
+_MAX_POSTPONED_POLLS = 3
 
 
 async def changes(paths: Callable[[], Sequence[Path]]) -> AsyncIterator[None]:
@@ -13,26 +13,29 @@ async def changes(paths: Callable[[], Sequence[Path]]) -> AsyncIterator[None]:
 
     It also yields once at the start, because they may have changed since they were first read.
     """
-    read, seen, unsettled = None, _stamps(paths()), 0
+    reported = None
+    current = _file_versions(paths())
+    postponed = 0
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        before, seen = seen, _stamps(paths())
-        if seen == read:
+        previous, current = current, _file_versions(paths())
+        if current == reported:
             continue
-        # An editor may be half way through. But a file that never rests must not hide the others.
-        if seen != before and unsettled < _MAX_UNSETTLED_POLLS:
-            unsettled += 1
+        # Wait while an editor may still be saving. The wait is limited, because a file that
+        # changes all the time must not hide changes to the others.
+        if current != previous and postponed < _MAX_POSTPONED_POLLS:
+            postponed += 1
             continue
-        read, unsettled = seen, 0
+        reported, postponed = current, 0
         yield
 
 
-def _stamps(paths: Sequence[Path]) -> list[object]:
-    def stamp(path: Path) -> object:
+def _file_versions(paths: Sequence[Path]) -> list[object]:
+    def version(path: Path) -> object:
         try:
             status = path.stat()
         except OSError:
             return None
         return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
-    return [stamp(path) for path in paths]
+    return [version(path) for path in paths]

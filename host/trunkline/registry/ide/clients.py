@@ -1,4 +1,4 @@
-"""The clients that Trunkline knows: where each keeps its servers, and how it spells them."""
+"""The MCP clients that Trunkline knows: their config files, and the syntax in them."""
 
 import os
 from dataclasses import dataclass
@@ -11,23 +11,27 @@ from trunkline.registry.document import suggestion
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json, as_object
 
-Syntax = Literal["editor", "braces", "bare"]
-"""Of variables: `${env:NAME}` and `${workspaceFolder}`; `${NAME:-default}`; `$NAME`."""
+VariableSyntax = Literal["editor", "braces", "bare"]
+"""`editor` is `${env:NAME}` and the like, `braces` is `${NAME:-x}`, `bare` is `$NAME`."""
 
 
 @dataclass(frozen=True)
-class Client:
+class IdeClient:
+    """An IDE or other MCP client whose config file Trunkline can read and edit."""
+
     name: str
     key: str = "mcpServers"
-    syntax: tuple[Syntax, ...] = ()
+    """The key in its config file that holds the servers."""
+    syntax: tuple[VariableSyntax, ...] = ()
     project_file: str | None = None
+    """The path of its config file inside a project, if it has one."""
 
     @property
     def user_file(self) -> Path:
         home, apps = Path.home(), user_config_path(roaming=True)
 
-        def folder(variable: str, usual: Path) -> Path:
-            return Path(os.environ.get(variable) or usual)
+        def folder(variable: str, default: Path) -> Path:
+            return Path(os.environ.get(variable) or default)
 
         dot_config = apps if os.name == "nt" else folder("XDG_CONFIG_HOME", home / ".config")
         return {
@@ -41,7 +45,7 @@ class Client:
             "gemini": home / ".gemini/settings.json",
         }[self.name]
 
-    def project_of(self, path: Path) -> Path | None:
+    def find_project(self, path: Path) -> Path | None:
         """The project that a config file belongs to. None for a user's own file."""
         if not (self.project_file and path.match(self.project_file)):
             return None
@@ -52,19 +56,19 @@ class Client:
 CLIENTS = {
     client.name: client
     for client in (
-        Client("claude-desktop"),
-        Client("claude-code", syntax=("braces",), project_file=".mcp.json"),
-        Client("cursor", syntax=("editor",), project_file=".cursor/mcp.json"),
-        Client("vscode", "servers", ("editor",), ".vscode/mcp.json"),
-        Client("windsurf", syntax=("editor",)),
-        Client("zed", "context_servers", project_file=".zed/settings.json"),
-        Client("codex", "mcp_servers", project_file=".codex/config.toml"),
-        Client("gemini", syntax=("braces", "bare"), project_file=".gemini/settings.json"),
+        IdeClient("claude-desktop"),
+        IdeClient("claude-code", syntax=("braces",), project_file=".mcp.json"),
+        IdeClient("cursor", syntax=("editor",), project_file=".cursor/mcp.json"),
+        IdeClient("vscode", "servers", ("editor",), ".vscode/mcp.json"),
+        IdeClient("windsurf", syntax=("editor",)),
+        IdeClient("zed", "context_servers", project_file=".zed/settings.json"),
+        IdeClient("codex", "mcp_servers", project_file=".codex/config.toml"),
+        IdeClient("gemini", syntax=("braces", "bare"), project_file=".gemini/settings.json"),
     )
 }
-_UNKNOWN = Client("unknown", syntax=("editor", "braces"))
+_UNKNOWN_CLIENT = IdeClient("unknown", syntax=("editor", "braces"))
 _ALIASES = {"vs-code": "vscode", "codex-cli": "codex", "gemini-cli": "gemini"}
-_BY_PATH = {
+_CLIENT_BY_PATH = {
     "claude_desktop_config.json": "claude-desktop",
     ".claude.json": "claude-code",
     ".mcp.json": "claude-code",
@@ -74,25 +78,27 @@ _BY_PATH = {
 }
 
 
-def client_named(name: str) -> Client:
-    spelled = "-".join(name.lower().replace("_", " ").split())
-    if client := CLIENTS.get(_ALIASES.get(spelled, spelled)):
+def find_client(name: str) -> IdeClient:
+    normalized = "-".join(name.lower().replace("_", " ").split())
+    if client := CLIENTS.get(_ALIASES.get(normalized, normalized)):
         return client
     raise UsageError(f"There is no client {name!r}. {suggestion(name, CLIENTS)}")
 
 
-def client_of(path: Path, data: Json) -> Client:
-    """Whose file this is: by its key, and among those who share a key, by its name."""
-    if _UNKNOWN.key not in data:
+def detect_client(path: Path, data: Json) -> IdeClient:
+    """The client that a config file belongs to: by its key for servers, or else by its path."""
+    if _UNKNOWN_CLIENT.key not in data:
         for client in CLIENTS.values():
             if client.key in data:
                 return client
         if "servers" in as_object(data.get("mcp")):  # VS Code's settings.json
             return CLIENTS["vscode"]
-    return next((CLIENTS[name] for end, name in _BY_PATH.items() if path.match(end)), _UNKNOWN)
+    return next(
+        (CLIENTS[name] for end, name in _CLIENT_BY_PATH.items() if path.match(end)), _UNKNOWN_CLIENT
+    )
 
 
-def config_files(project: Path) -> list[Path]:
+def find_config_files(project: Path) -> list[Path]:
     """The config files that exist, for a project and for this user."""
     paths = [project / c.project_file for c in CLIENTS.values() if c.project_file]
     paths += [client.user_file for client in CLIENTS.values()]

@@ -1,4 +1,4 @@
-"""One server in a client's file, put in the registry's terms."""
+"""Translates a server in a client's config file into the registry's settings."""
 
 import io
 import os
@@ -11,68 +11,75 @@ from typing import Any
 from dotenv import dotenv_values
 from pydantic import ValidationError
 
-from trunkline.registry.document import Place
-from trunkline.registry.ide.clients import CLIENTS, Client
+from trunkline.registry.document import Place, reword_pydantic_error
+from trunkline.registry.ide.clients import CLIENTS, IdeClient
 from trunkline.registry.ide.files import read_bytes
-from trunkline.registry.ide.limits.model import Limits
+from trunkline.registry.ide.limits.model import ServerLimits
 from trunkline.registry.ide.limits.readers import read_limits
-from trunkline.registry.ide.limits.settings import ClientServer, Setting, SettingsFiles
+from trunkline.registry.ide.limits.settings import ServerContext, Setting, SettingsFiles
 from trunkline.registry.schema import ServerSettings
-from trunkline.registry.variables import Variables, unset_reason
+from trunkline.registry.variables import Environment, unset_reason
 from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import Json, as_array, as_object, is_array, is_object
 
-GATEWAY = "trunkline"
+GATEWAY_NAME = "trunkline"
 
 _REFERENCE = re.compile(r"\$\{([^{}]+)\}|\$([A-Za-z_]\w*)", re.ASCII)
 _WITH_DEFAULT = re.compile(r"([A-Za-z_]\w*)(?::-(.*))?", re.DOTALL)
-_SERVE = re.compile(
+_SERVE_COMMAND = re.compile(
     r"(?<![\w-])trunkline(\.exe|\.cli|[/\\]__main__\.py|[@:=<>~\[]\S*)?[\"']?(\s+--)?\s+[\"']?serve\b",
     re.IGNORECASE,
 )
-_PER_SECOND = {
+# For each timeout of the registry: the keys that clients use, each with its units per second.
+_TIMEOUT_KEYS = {
     "timeout": (("tool_timeout_sec", 1), ("timeout", 1000)),
     "start_timeout": (("startup_timeout_sec", 1), ("startup_timeout_ms", 1000)),
 }
 
 
 @dataclass(frozen=True)
-class Origin:
-    """The file that entries come from, and what their variables mean there."""
+class EntryOrigin:
+    """The config file that entries come from, and what is needed to expand their variables."""
 
-    client: Client
+    client: IdeClient
     path: Path
     project: Path | None
     registry_folder: Path
-    variables: Variables
+    environment: Environment
     has_gateway: bool = False
-    """The client can reach these servers through the gateway, under the gateway's name."""
+    """True if the client can reach these servers through the gateway, under the gateway's name."""
     files: SettingsFiles = field(default_factory=SettingsFiles)
 
 
-class Entry:
-    """A server in a client's file: how it is reached, and how the client limits it."""
+class IdeEntry:
+    """A server in a client's config file, with its registry settings and its limits."""
 
-    def __init__(self, name: str, written: Any, origin: Origin) -> None:
-        self.name, self.origin, self._written = name, origin, as_object(written)
+    def __init__(self, name: str, written: Any, origin: EntryOrigin) -> None:
+        self.name = name
+        self.origin = origin
+        self._written = as_object(written)
         self.secrets: dict[str, str] = {}
         self.variables: set[str] = set()
         """The environment variables that it reads."""
         self.files: list[Path] = []
+        """The other files that it reads, such as its `envFile`."""
         self.follows_workspace = False
-        """It names the open project, which only the IDE knows."""
+        """True if it refers to the open project, which only the IDE knows."""
         self._problems: dict[Place, str] = {}
         self.settings = self._translate()
 
     @cached_property
-    def limits(self) -> Limits:
-        """The gateway is not told which project a call is from, so it keeps the limits of all."""
-        return self.limits_in(every_project=self.origin.has_gateway)
+    def limits(self) -> ServerLimits:
+        """The limits to enforce. A gateway cannot tell projects apart, so it keeps those of all."""
+        return self.read_limits(every_project=self.origin.has_gateway)
 
-    def limits_in(self, *, every_project: bool) -> Limits:
-        """Its limits in its own project, or else in the registry's folder or in every project."""
+    def read_limits(self, *, every_project: bool) -> ServerLimits:
+        """Its limits in the project that its file belongs to.
+
+        A user's own file has none. The registry's folder is used, or else every known project.
+        """
         origin, client = self.origin, self.origin.client
-        server = ClientServer(
+        server = ServerContext(
             name=self.name,
             launch=self.launch,
             path=origin.path,
@@ -87,7 +94,7 @@ class Entry:
 
     @property
     def launch(self) -> Json:
-        """What tells one server from another."""
+        """Its `command` and `args`, or its `url`. Entries with equal ones are the same server."""
         return {k: v for k, v in self.settings.items() if k in ("command", "args", "url")}
 
     @property
@@ -101,21 +108,22 @@ class Entry:
 
     @property
     def is_gateway(self) -> bool:
-        words = [self.settings.get("command"), *as_array(self.settings.get("args"))]
-        return self.name == GATEWAY or bool(_SERVE.search(" ".join(map(str, words))))
+        command = [self.settings.get("command"), *as_array(self.settings.get("args"))]
+        command_line = " ".join(map(str, command))
+        return self.name == GATEWAY_NAME or bool(_SERVE_COMMAND.search(command_line))
 
-    def problem(self, additions: Json) -> str | None:
-        """Why it cannot be used. A value that the registry gives anew is no problem."""
-        for (key, *inner), why in self._problems.items():
-            given = additions.get(str(key))
-            if given is None or (inner and is_object(given) and inner[0] not in given):
-                return why
+    def find_problem(self, overrides: Json) -> str | None:
+        """Why it cannot be used. A problem in a value that the registry overrides is ignored."""
+        for (key, *inner), problem in self._problems.items():
+            override = overrides.get(str(key))
+            if override is None or (inner and is_object(override) and inner[0] not in override):
+                return problem
         try:
             ServerSettings.model_validate(self.settings)
         except ValidationError as error:
             first = error.errors()[0]
-            said = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
-            return f"{'.'.join(map(str, first['loc'])) or 'it'} {said}."
+            subject = ".".join(map(str, first["loc"])) or "it"
+            return f"{subject} {reword_pydantic_error(first)}"
         return None
 
     def _translate(self) -> Json:
@@ -124,66 +132,72 @@ class Entry:
             written = written | nested | {"command": nested.get("path")}
         kind = str(written.get("type") or written.get("transport") or "").lower()
         url = written.get("httpUrl") or written.get("serverUrl") or written.get("url")
-        remote = url and not (written.get("command") and kind in ("", "stdio"))
-        settings = self._remote(written, url, kind) if remote else self._local(written)
-        for key, spellings in _PER_SECOND.items():
-            for spelling, per_second in spellings:
-                if isinstance(value := written.get(spelling), int | float) and 0 < value < 1e12:
-                    # `timeout` is seconds in some clients, and nobody means under a second.
-                    in_seconds = spelling == "timeout" and value < 1000
-                    settings.setdefault(key, value if in_seconds else value / per_second)
+        if not url or (written.get("command") and kind in ("", "stdio")):
+            settings = self._translate_local(written)
+        else:
+            settings = self._translate_remote(written, url, kind)
+        settings |= _translate_timeouts(written)
         return {key: value for key, value in settings.items() if value not in (None, {}, [])}
 
-    def _local(self, written: Json) -> Json:
+    def _translate_local(self, written: Json) -> Json:
         settings = {
             k: self._expand(written.get(k), (k,)) for k in ("command", "args", "env", "cwd")
         }
         if is_object(env := settings["env"] or {}):
             passed = [v if isinstance(v, str) else "" for v in as_array(written.get("env_vars"))]
-            inherited = {name: self._optional(name) for name in passed if name}
-            merged = inherited | self._env_file(written.get("envFile")) | env
+            inherited = {name: self._optional_variable(name) for name in passed if name}
+            merged = inherited | self._read_env_file(written.get("envFile")) | env
             settings["env"] = {name: value for name, value in merged.items() if value is not None}
         if self.origin.project and isinstance(cwd := settings["cwd"] or ".", str):
             settings["cwd"] = str(self._locate(cwd))
         return settings
 
-    def _remote(self, written: Json, url: Any, kind: str) -> Json:
+    def _translate_remote(self, written: Json, url: Any, kind: str) -> Json:
         headers = self._expand(written.get("headers") or written.get("http_headers"), ("headers",))
         if is_object(headers := headers or {}):
             for header, name in as_object(written.get("env_http_headers")).items():
-                if value := self._optional(str(name)):
+                if value := self._optional_variable(str(name)):
                     headers[header] = value
             if name := written.get("bearer_token_env_var"):
-                token = self._required(str(name), ("headers", "Authorization"))
+                token = self._required_variable(str(name), ("headers", "Authorization"))
                 headers["Authorization"] = f"Bearer {token}"
         if "headersHelper" in written:
             self._problems["headers",] = "`headersHelper` is not run. Give it `headers` instead."
         oauth = written.get("oauth", written.get("auth"))
-        if written.get("scopes") and "Authorization" not in as_object(headers):  # Codex's place
+        if written.get("scopes") and "Authorization" not in as_object(
+            headers
+        ):  # as Codex writes it
             oauth = {"scopes": written["scopes"]} | as_object(oauth)
         return {
             "url": self._expand(url, ("url",)),
             "headers": headers,
             "transport": "sse" if kind == "sse" else None,
-            "oauth": self._oauth(oauth),
+            "oauth": self._translate_oauth(oauth),
         }
 
-    def _oauth(self, written: Any) -> Json | bool | None:
+    def _translate_oauth(self, written: Any) -> Json | bool | None:
         if not is_object(written) or written.get("enabled") is False:
             return None
         given = {key.lower().replace("_", ""): value for key, value in written.items()}
         keys = {"client_id": "clientid", "client_secret": "clientsecret", "scopes": "scopes"}
-        details = {key: given[spelled] for key, spelled in keys.items() if given.get(spelled)}
+        details = {
+            key: given[client_key] for key, client_key in keys.items() if given.get(client_key)
+        }
         if port := given.get("callbackport"):
             details["port"] = port
-        return self._expand(details, ("oauth",)) or True
+        if not details:
+            return True
+        return self._expand(details, ("oauth",))
 
-    def _env_file(self, name: Any) -> Json:
-        text = self._file(self._expand(name, ("env",)), ("env",)) if isinstance(name, str) else ""
+    def _read_env_file(self, name: Any) -> Json:
+        if not isinstance(name, str):
+            return {}
+        text = self._read_file(self._expand(name, ("env",)), ("env",))
         return dict(dotenv_values(stream=io.StringIO(text), interpolate=False))
 
-    def _file(self, name: str, place: Place) -> str:
-        self.files.append(path := self._locate(name))
+    def _read_file(self, name: str, place: Place) -> str:
+        path = self._locate(name)
+        self.files.append(path)
         try:
             return read_bytes(path).decode("utf-8-sig")
         except (OSError, ValueError, TrunklineError) as error:
@@ -205,35 +219,36 @@ class Entry:
         return value
 
     def _replace(self, found: re.Match[str], place: Place) -> str:
-        syntax, (braced, bare) = self.origin.client.syntax, found.groups()
+        syntax = self.origin.client.syntax
+        braced, bare = found.groups()
         if bare:
             # In `pa$word` the dollar is just a character.
-            meant = "bare" in syntax and (bare.isupper() or self.origin.variables.get(bare))
-            return self._required(bare, place) if meant else found[0]
+            is_variable = "bare" in syntax and (bare.isupper() or self.origin.environment.get(bare))
+            return self._required_variable(bare, place) if is_variable else found[0]
         if "editor" in syntax and (value := self._editor_variable(braced, place)) is not None:
             return value
         if "braces" in syntax and (plain := _WITH_DEFAULT.fullmatch(braced)):
             name, default = plain.groups()
             if name == "CLAUDE_PROJECT_DIR":
-                return str(self._workspace())
+                return str(self._use_workspace())
             if default is None:
-                return self._required(name, place)
-            return self._optional(name) or default
+                return self._required_variable(name, place)
+            return self._optional_variable(name) or default
         return found[0]
 
     def _editor_variable(self, reference: str, place: Place) -> str | None:
         match reference.split(":", 1):
             case ["env", name]:
-                return self._required(name, place)
+                return self._required_variable(name, place)
             case ["file", name]:
-                text = self.secrets[reference] = self._file(name, place).strip()
+                text = self.secrets[reference] = self._read_file(name, place).strip()
                 return text
             case ["userHome"]:
                 return str(Path.home())
             case ["workspaceFolder" | "workspaceRoot" | "cwd"]:
-                return str(self._workspace())
+                return str(self._use_workspace())
             case ["workspaceFolderBasename"]:
-                return self._workspace().name
+                return self._use_workspace().name
             case ["pathSeparator" | "/"]:
                 return os.sep
             case ["input" | "command" | "config" | "workspaceFolder", _]:
@@ -245,17 +260,29 @@ class Entry:
             case _:
                 return None
 
-    def _workspace(self) -> Path:
+    def _use_workspace(self) -> Path:
         self.follows_workspace = self.origin.project is None
         return self._project
 
-    def _optional(self, name: str) -> str | None:
+    def _optional_variable(self, name: str) -> str | None:
         self.variables.add(name)
-        if value := self.origin.variables.get(name):
+        if value := self.origin.environment.get(name):
             self.secrets[name] = value
         return value
 
-    def _required(self, name: str, place: Place) -> str:
-        if (value := self._optional(name)) is None:
+    def _required_variable(self, name: str, place: Place) -> str:
+        if (value := self._optional_variable(name)) is None:
             self._problems[place] = unset_reason(name)
         return value or ""
+
+
+def _translate_timeouts(written: Json) -> dict[str, float]:
+    timeouts: dict[str, float] = {}
+    for key, client_keys in _TIMEOUT_KEYS.items():
+        for client_key, units_per_second in client_keys:
+            value = written.get(client_key)
+            if isinstance(value, int | float) and 0 < value < 1e12:
+                # `timeout` is in seconds in some clients, and nobody means less than a second.
+                is_in_seconds = client_key == "timeout" and value < 1000
+                timeouts.setdefault(key, value if is_in_seconds else value / units_per_second)
+    return timeouts

@@ -1,4 +1,4 @@
-"""A client's config file on disk: read as it was saved, and replaced in one step."""
+"""Reads a client's config file in the encoding that it has, and replaces it atomically."""
 
 import itertools
 import json
@@ -12,11 +12,14 @@ from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import Json, as_object, is_object
 
 MAX_BYTES = 128 << 20  # ~/.claude.json also holds history
-PRIVATE = 0o600
+OWNER_ONLY = 0o600
 
 
 class ConfigFile:
-    """Edits change `text` and `data`; only `save` writes."""
+    """A client's config file, in JSON with comments or in TOML.
+
+    An edit changes only `text` and `data`. `save` writes the file.
+    """
 
     def __init__(self, path: Path, *, is_toml: bool = False, missing_ok: bool = False) -> None:
         self.path = path
@@ -49,19 +52,20 @@ class ConfigFile:
             raise TrunklineError(f"{self.path}: `{key}` must map names to servers.")
         return as_object(section)
 
-    def spell(self, key: str, name: str, entry: Json) -> str:
-        return self._syntax.spell(self.text, key, name, entry)
+    def format_entry(self, key: str, name: str, entry: Json) -> str:
+        """The text of a new entry, for `add_entry`."""
+        return self._syntax.format_entry(self.text, key, name, entry)
 
-    def add(self, key: str, name: str, written: str) -> None:
-        self._become(self._syntax.add(self.text, key, written), key, name, present=True)
+    def add_entry(self, key: str, name: str, written: str) -> None:
+        self._accept_edit(self._syntax.add_entry(self.text, key, written), key, name, present=True)
 
-    def take(self, key: str, name: str) -> str:
+    def remove_entry(self, key: str, name: str) -> str:
         """Remove an entry, and return it as it was written."""
-        text, written = self._syntax.take(self.text, key, name)
-        self._become(text, key, name, present=False)
+        text, written = self._syntax.remove_entry(self.text, key, name)
+        self._accept_edit(text, key, name, present=False)
         return written
 
-    def _become(self, text: str, key: str, name: str, *, present: bool) -> None:
+    def _accept_edit(self, text: str, key: str, name: str, *, present: bool) -> None:
         """Accept an edit only if it changed that entry and nothing else."""
 
         def others(data: Json) -> Json:
@@ -83,29 +87,32 @@ class ConfigFile:
         self.text, self.data = text, data
 
     def back_up(self) -> Path | None:
-        """A copy of the file as it was read, for its owner alone. No backup replaces another."""
+        """Copy the file as it was read, readable only by its owner. No backup is overwritten."""
         if self.original is None:
             return None
         for n in itertools.count(1):
-            backup = self.path.with_name(f"{self.path.name}.trunkline{n if n > 1 else ''}.bak")
+            number = str(n) if n > 1 else ""
+            backup = self.path.with_name(f"{self.path.name}.trunkline{number}.bak")
             if not backup.exists():
-                write_whole(backup, self.original, PRIVATE)
+                write_atomically(backup, self.original, OWNER_ONLY)
             if backup.read_bytes() == self.original:
                 return backup
         return None
 
     def save(self, content: bytes) -> None:
+        """Replace the file, unless it has changed since it was read."""
         target = self.path.resolve()
         if (read_bytes(target) if target.exists() else None) != self.original:
             raise TrunklineError(f"{self.path} changed just now. Run the command again.")
         if self.original is None:
-            return write_whole(target, content, PRIVATE)
+            return write_atomically(target, content, OWNER_ONLY)
         if not os.access(target, os.W_OK):
             raise TrunklineError(f"{target} is read-only.")
-        return write_whole(target, content, stat.S_IMODE(target.stat().st_mode))
+        return write_atomically(target, content, stat.S_IMODE(target.stat().st_mode))
 
 
 def read_bytes(path: Path) -> bytes:
+    """The content of a regular file. A pipe, a device or a huge file is refused."""
     found = path.stat()
     if not stat.S_ISREG(found.st_mode):
         raise TrunklineError(f"{path} is not a file.")
@@ -114,17 +121,17 @@ def read_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def write_whole(path: Path, content: bytes, mode: int) -> None:
+def write_atomically(path: Path, content: bytes, mode: int) -> None:
     """A reader sees the old content or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    draft = Path(name)
+    temporary = Path(name)
     try:
         with os.fdopen(handle, "wb") as stream:
             stream.write(content)
             stream.flush()
             os.fsync(handle)
-        draft.chmod(mode)
-        draft.replace(path)
+        temporary.chmod(mode)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -13,19 +13,19 @@ def parse(text: str) -> Any:
     return tomllib.loads(text)
 
 
-def spell(text: str, key: str, name: str, entry: Json) -> str:
+def format_entry(text: str, key: str, name: str, entry: Json) -> str:
     lines = [f"[{key}.{name}]", *(f"{field} = {_value(item)}" for field, item in entry.items())]
     return "".join(line + _newline(text) for line in lines)
 
 
-def add(text: str, key: str, written: str) -> str:
+def add_entry(text: str, key: str, written: str) -> str:
     newline = _newline(text)
     if text and not text.endswith("\n"):
         text += newline
     return text + (newline if text else "") + written
 
 
-def take(text: str, key: str, name: str) -> tuple[str, str]:
+def remove_entry(text: str, key: str, name: str) -> tuple[str, str]:
     """The text without an entry, and the entry as tables that can stand at a file's end."""
     kept: list[str] = []
     taken: list[str] = []
@@ -49,7 +49,9 @@ def take(text: str, key: str, name: str) -> tuple[str, str]:
         between = ""
     written = "".join(taken)
     if written and not taken[0].lstrip().startswith("["):  # it had no header of its own
-        written = spell(text, key, json.dumps(name, ensure_ascii=False), parse(text)[key][name])
+        written = format_entry(
+            text, key, json.dumps(name, ensure_ascii=False), parse(text)[key][name]
+        )
     return "".join(kept) + between, written
 
 

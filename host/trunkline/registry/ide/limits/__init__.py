@@ -1,1 +1,1 @@
-"""The limits that a client puts on a server: reading them, and keeping them in the registry."""
+"""Reads the limits that a client puts on a server. Each client has its own module."""

@@ -3,18 +3,18 @@
 from pathlib import Path
 
 from trunkline.registry.ide.limits.entry import read_entry
-from trunkline.registry.ide.limits.model import Limits
-from trunkline.registry.ide.limits.patterns import plain_name, read_hooks
-from trunkline.registry.ide.limits.settings import ClientServer, Setting, system_folder
+from trunkline.registry.ide.limits.model import ServerLimits
+from trunkline.registry.ide.limits.patterns import read_hooks, sanitize_name
+from trunkline.registry.ide.limits.settings import ServerContext, Setting, system_folder
 
 
-def read(server: ClientServer, limits: Limits) -> None:
+def read(server: ServerContext, limits: ServerLimits) -> None:
     system = system_folder(
         linux="/etc/codex", macos="/etc/codex", windows="%ProgramData%/OpenAI/Codex"
     )
-    projects = server.in_projects(".codex/config.toml")
+    projects = server.project_paths(".codex/config.toml")
     others = [*projects, system / "config.toml", system / "managed_config.toml"]
-    layers = [*_own_and_users(server), *server.read(*others)]
+    layers = [*_read_own_and_user_files(server), *server.read(*others)]
     requirements = server.files.read(system / "requirements.toml")
     for layer in layers:
         # Codex merges the entries of one name, key by key.
@@ -26,26 +26,30 @@ def read(server: ClientServer, limits: Limits) -> None:
     hook_files = server.read(*(layer.path.with_name("hooks.json") for layer in layers))
     for layer in [*layers, *hook_files, requirements]:
         for event in ("PreToolUse", "PermissionRequest"):
-            for name in {plain_name(server.name), plain_name(server.name).replace("-", "_")}:
+            for name in {sanitize_name(server.name), sanitize_name(server.name).replace("-", "_")}:
                 read_hooks(layer["hooks"][event], name, "__", limits)
     _read_requirements(server, requirements["mcp_servers"], limits)
 
 
-def known_projects(server: ClientServer) -> list[Path]:
-    return [Path(name) for file in _own_and_users(server) for name in file["projects"].members()]
+def known_projects(server: ServerContext) -> list[Path]:
+    return [
+        Path(name)
+        for file in _read_own_and_user_files(server)
+        for name in file["projects"].members()
+    ]
 
 
-def _own_and_users(server: ClientServer) -> list[Setting]:
+def _read_own_and_user_files(server: ServerContext) -> list[Setting]:
     paths = dict.fromkeys([server.path, server.user_file or server.path])
     return [server.files.read(path, is_toml=True) for path in paths]
 
 
-def _read_requirements(server: ClientServer, allowed: Setting, limits: Limits) -> None:
+def _read_requirements(server: ServerContext, allowed: Setting, limits: ServerLimits) -> None:
     if not allowed.is_set:
         return
     key = "url" if "url" in server.launch else "command"
     identity = allowed[server.name]["identity"][key]
     if identity.is_set and not isinstance(identity.value, str):
-        limits.refuse(f"{identity} is a pattern that Trunkline cannot check.")
+        limits.mark_unsupported(f"{identity} is a pattern that Trunkline cannot check.")
     elif identity.value != server.launch.get(key):
         limits.switch_off(allowed)

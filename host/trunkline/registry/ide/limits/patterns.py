@@ -1,43 +1,44 @@
-"""Rules that several clients write alike: tool names, lists of servers, and hooks."""
+"""Rules that several clients write in the same way: tool names, lists of servers, and hooks."""
 
 import re
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-from trunkline.registry.ide.limits.model import Limits
-from trunkline.registry.ide.limits.settings import ClientServer, Setting
+from trunkline.registry.ide.limits.model import ServerLimits
+from trunkline.registry.ide.limits.settings import ServerContext, Setting
 from trunkline_common.json_values import as_array
 
 
-def matches(pattern: str, text: str) -> bool:
+def matches_wildcard(pattern: str, text: str) -> bool:
     """Only `*` is special in a client's patterns."""
     return fnmatchcase(text, re.sub(r"[?\[]", r"[\g<0>]", pattern))
 
 
-def plain_name(server: str) -> str:
+def sanitize_name(server: str) -> str:
+    """A server's name as clients write it inside the name of a tool."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", server)
 
 
-def tool_in_rule(rule: str, server: str, separator: str) -> str | None:
-    """Which of a server's tools a rule such as `mcp__server__tool` covers. None for none."""
-    lead = f"mcp{separator}"
-    prefix = f"{lead}{server}{separator}"
-    if rule == lead + server or (rule.endswith("*") and matches(rule, prefix)):
+def find_tool_in_rule(rule: str, server: str, separator: str) -> str | None:
+    """The tool name or pattern that a rule such as `mcp__server__tool` covers on this server."""
+    mcp_prefix = f"mcp{separator}"
+    prefix = f"{mcp_prefix}{server}{separator}"
+    if rule == mcp_prefix + server or (rule.endswith("*") and matches_wildcard(rule, prefix)):
         return "*"
     if rule.startswith(prefix):
         return rule.removeprefix(prefix)
     if "*" not in rule:
         return None
-    servers, found, tools = rule.removeprefix(lead).partition(separator)
-    if rule.startswith(lead) and found and matches(servers, server):
+    servers, found, tools = rule.removeprefix(mcp_prefix).partition(separator)
+    if rule.startswith(mcp_prefix) and found and matches_wildcard(servers, server):
         return tools
-    if rule.startswith(lead) and found and not servers.startswith("*"):
+    if rule.startswith(mcp_prefix) and found and not servers.startswith("*"):
         return None
     return rule if prefix.startswith(rule.partition("*")[0]) else None
 
 
 def read_server_lists(
-    server: ClientServer, allowed: list[Setting], denied: list[Setting], limits: Limits
+    server: ServerContext, allowed: list[Setting], denied: list[Setting], limits: ServerLimits
 ) -> None:
     """Lists whose items give a `serverName`, a `serverCommand` or a `serverUrl`."""
     for setting in denied:
@@ -53,23 +54,23 @@ def read_server_lists(
             limits.switch_off(given[0])
 
 
-def _is_listed(server: ClientServer, item: Setting, *, if_unsure: bool) -> bool:
-    """A variable in an item is filled in by the client, so its value here is unsure."""
+def _is_listed(server: ServerContext, item: Setting, *, if_unsure: bool) -> bool:
+    """Whether an item names the server. `if_unsure` applies where the item has a variable."""
     if item["serverName"].is_set:
         return item["serverName"].text() == server.name
     if item["serverCommand"].is_set:
         listed = item["serverCommand"].names()
-        words = [server.launch.get("command"), *as_array(server.launch.get("args"))]
+        command = [server.launch.get("command"), *as_array(server.launch.get("args"))]
         return (
             "command" in server.launch
-            and len(listed) == len(words)
+            and len(listed) == len(command)
             and all(
-                given == str(word) or (if_unsure and "${" in given)
-                for given, word in zip(listed, words, strict=True)
+                given == str(part) or (if_unsure and "${" in given)
+                for given, part in zip(listed, command, strict=True)
             )
         )
     if not item["serverUrl"].is_set:
-        raise item.malformed("a list of objects with serverName, serverCommand or serverUrl")
+        raise item.shape_error("a list of objects with serverName, serverCommand or serverUrl")
     pattern = item["serverUrl"].text()
     if if_unsure:
         pattern = re.sub(r"\$\{[^}]*\}", "*", pattern)
@@ -86,30 +87,34 @@ def _url_matches(pattern: str, url: str) -> bool:
     address = re.sub(r"\.(?=:|$)", "", parts.netloc.rpartition("@")[2].lower())
     paths = [parts.path or "/", f"{parts.path}?{parts.query}"]
     return (
-        matches(scheme.lower() or "*", parts.scheme)
-        and matches(host.lower().removesuffix("."), address)
-        and (not slash or any(matches(slash + path, own) for own in paths))
+        matches_wildcard(scheme.lower() or "*", parts.scheme)
+        and matches_wildcard(host.lower().removesuffix("."), address)
+        and (not slash or any(matches_wildcard(slash + path, own) for own in paths))
     )
 
 
-def read_hooks(hooks: Setting, server: str, separator: str, limits: Limits) -> None:
-    """Programs that run before a call and can refuse it. A `matcher` chooses their tools."""
+def read_hooks(hooks: Setting, server: str, separator: str, limits: ServerLimits) -> None:
+    """Hooks are programs that run before a call and can refuse it. A `matcher` chooses tools."""
     prefix = f"mcp{separator}{server}{separator}"
+    other_prefix = f"mcp{separator}0{separator}"  # of a server that no matcher names
     for hook in hooks.elements():
         matcher = hook["matcher"].text()
-        own = _could_match(matcher, prefix)
-        if prefix in matcher or (own and not _could_match(matcher, f"mcp{separator}0{separator}")):
-            limits.refuse(f"{hooks} checks its calls, and Trunkline does not run that hook.")
-        elif own:
-            note_general_hook(hooks, limits)
+        matches_server = _could_match(matcher, prefix)
+        if prefix in matcher or (matches_server and not _could_match(matcher, other_prefix)):
+            limits.mark_unsupported(
+                f"{hooks} checks its calls, and Trunkline does not run that hook."
+            )
+        elif matches_server:
+            add_general_hook(hooks, limits)
 
 
-def note_general_hook(hooks: Setting, limits: Limits) -> None:
-    limits.keep_in_client(f"{hooks} would see its calls under the gateway's name.")
+def add_general_hook(hooks: Setting, limits: ServerLimits) -> None:
+    """A hook for every server's tools would still run, but it would see other tool names."""
+    limits.mark_inexact(f"{hooks} would see its calls under the gateway's name.")
 
 
 def _could_match(matcher: str, prefix: str) -> bool:
-    """The server's tools are not known yet, so the words of the matcher stand in for them."""
+    """The server's tools are not known yet, so the matcher's own words are tried as names."""
     words = re.findall(r"[\w-]+", matcher.replace("__", " "))
     tools = [word + end for word in words if "mcp" not in word for end in ("", "0")]
     try:

@@ -15,11 +15,11 @@ from trunkline.registry.ide.limits import (
     zed,
 )
 from trunkline.registry.ide.limits.entry import read_entry
-from trunkline.registry.ide.limits.model import Limits
-from trunkline.registry.ide.limits.settings import ClientServer, Setting
+from trunkline.registry.ide.limits.model import ServerLimits
+from trunkline.registry.ide.limits.settings import ServerContext, Setting
 from trunkline_common.errors import TrunklineError
 
-_READERS: dict[str, list[Callable[[ClientServer, Limits], None]]] = {
+_READERS: dict[str, list[Callable[[ServerContext, ServerLimits], None]]] = {
     "claude-desktop": [claude_desktop.read],
     "claude-code": [claude_code.read],
     "cursor": [cursor.read],
@@ -31,7 +31,7 @@ _READERS: dict[str, list[Callable[[ClientServer, Limits], None]]] = {
     # Both keep limits beside `mcpServers`, and a copy of their file can have any name.
     "unknown": [claude_code.read, gemini.read],
 }
-_KNOWN_PROJECTS: dict[str, Callable[[ClientServer], list[Path]]] = {
+_KNOWN_PROJECTS: dict[str, Callable[[ServerContext], list[Path]]] = {
     "claude-code": claude_code.known_projects,
     "cursor": cursor.known_projects,
     "vscode": vscode.known_projects,
@@ -41,10 +41,10 @@ _KNOWN_PROJECTS: dict[str, Callable[[ClientServer], list[Path]]] = {
 
 
 def read_limits(
-    client: str, server: ClientServer, entry: Setting, *, every_project: bool
-) -> Limits:
+    client: str, server: ServerContext, entry: Setting, *, every_project: bool
+) -> ServerLimits:
     """With `every_project`, a limit in any project that the client has opened counts."""
-    limits = Limits()
+    limits = ServerLimits()
     try:
         read_entry(entry, limits)
         if every_project and client in _KNOWN_PROJECTS:
@@ -53,5 +53,5 @@ def read_limits(
         for read in _READERS[client]:
             read(server, limits)
     except TrunklineError as error:
-        limits.refuse(f"its limits cannot be read. {error}")
+        limits.mark_unsupported(f"its limits cannot be read. {error}")
     return limits

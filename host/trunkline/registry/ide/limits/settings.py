@@ -16,7 +16,7 @@ from trunkline_common.json_values import Json, is_array, is_object
 
 @dataclass(frozen=True)
 class Setting:
-    """A value in a file. One that is absent or null reads as empty."""
+    """A value in a settings file, with its location. An absent or null one reads as empty."""
 
     value: Any
     path: Path
@@ -37,46 +37,46 @@ class Setting:
 
     def elements(self) -> "list[Setting]":
         if self.is_set and not is_array(self.value):
-            raise self.malformed("a list")
+            raise self.shape_error("a list")
         return [Setting(item, self.path, self.keys) for item in self.value or ()]
 
     def names(self) -> list[str]:
         names = [element.value for element in self.elements()]
         if not all(isinstance(name, str) for name in names):
-            raise self.malformed("a list of names")
+            raise self.shape_error("a list of names")
         return names
 
     def text(self) -> str:
         if self.is_set and not isinstance(self.value, str):
-            raise self.malformed("text")
+            raise self.shape_error("text")
         return self.value or ""
 
     def flag(self) -> bool | None:
         if self.is_set and not isinstance(self.value, bool):
-            raise self.malformed("true or false")
+            raise self.shape_error("true or false")
         return self.value
 
     def choice(self, *choices: str) -> str | None:
         if self.is_set and self.value not in choices:
-            raise self.malformed(f"one of {', '.join(choices)}")
+            raise self.shape_error(f"one of {', '.join(choices)}")
         return self.value
 
-    def malformed(self, expected: str) -> TrunklineError:
+    def shape_error(self, expected: str) -> TrunklineError:
         return TrunklineError(f"{self} must be {expected}.")
 
     def _members(self) -> Json:
         if self.is_set and not is_object(self.value):
-            raise self.malformed("an object")
+            raise self.shape_error("an object")
         return self.value or {}
 
 
 class SettingsFiles:
-    """Reads each file once. A missing file is empty, and one that cannot be read is an error."""
+    """A cache of settings files. A missing file is empty, and an unreadable one is an error."""
 
     def __init__(self, *opened: ConfigFile) -> None:
         self._values: dict[tuple[Path, str], Any] = {(f.path, ""): f.data for f in opened}
         self.paths: dict[Path, None] = {}
-        """Those that were looked for, in order. A change to one can change a limit."""
+        """The paths that were looked for, in order. A change to one can change a limit."""
 
     def read(self, path: Path, *, is_toml: bool = False) -> Setting:
         if (path, "") not in self._values:
@@ -90,18 +90,18 @@ class SettingsFiles:
         except (OSError, ValueError, RecursionError):
             raise TrunklineError(f"Cannot read {path} as JSON.") from None
 
-    def state(self, database: Path, key: str) -> Setting:
-        """A value in the SQLite file where VS Code and Cursor keep what is set by a click."""
-        rows = self._rows(database, "key = ?", key)
+    def read_state(self, database: Path, key: str) -> Setting:
+        """A value in the SQLite file where VS Code and Cursor store what is set in their UI."""
+        rows = self._query_values(database, "key = ?", key)
         try:
             return Setting(json.loads(rows[0]) if rows else None, database, (key,))
         except (TypeError, ValueError, RecursionError):
-            raise Setting(None, database, (key,)).malformed("JSON") from None
+            raise Setting(None, database, (key,)).shape_error("JSON") from None
 
-    def state_members(self, database: Path, member: str) -> list[Setting]:
-        """This member of each object in such a file that has it."""
+    def read_state_members(self, database: Path, member: str) -> list[Setting]:
+        """The value of `member` in each JSON object of such a file that has it."""
         found: list[Setting] = []
-        for row in self._rows(database, "instr(CAST(value AS TEXT), ?)", f'"{member}"'):
+        for row in self._query_values(database, "instr(CAST(value AS TEXT), ?)", f'"{member}"'):
             try:
                 value = json.loads(row)
             except (ValueError, RecursionError):
@@ -110,7 +110,7 @@ class SettingsFiles:
                 found.append(Setting(value, database)[member])
         return found
 
-    def inside(self, folder: Path, suffix: str = "") -> list[Path]:
+    def list_folder(self, folder: Path, suffix: str = "") -> list[Path]:
         try:
             found = sorted(folder.iterdir()) if self.exists(folder) else []
         except OSError as error:
@@ -118,6 +118,7 @@ class SettingsFiles:
         return [p for p in found if p.name.endswith(suffix) and not p.name.startswith(".")]
 
     def exists(self, path: Path) -> bool:
+        """Whether the path exists. It is also added to `paths`, to be watched."""
         try:
             path.stat()
         except (FileNotFoundError, NotADirectoryError):
@@ -135,7 +136,7 @@ class SettingsFiles:
         """Free what was read. Some clients keep a long history in these files."""
         self._values.clear()
 
-    def _rows(self, database: Path, condition: str, parameter: str) -> list[Any]:
+    def _query_values(self, database: Path, condition: str, parameter: str) -> list[Any]:
         if (database, parameter) in self._values:
             return self._values[database, parameter]
         rows: list[Any] = []
@@ -153,7 +154,7 @@ class SettingsFiles:
 
 
 @dataclass(frozen=True)
-class ClientServer:
+class ServerContext:
     """A server in a client's file, and the projects whose settings apply to it."""
 
     name: str
@@ -170,10 +171,11 @@ class ClientServer:
     def read(self, *paths: Path) -> list[Setting]:
         return [self.files.read(path) for path in dict.fromkeys(paths)]
 
-    def in_projects(self, *names: str) -> list[Path]:
+    def project_paths(self, *names: str) -> list[Path]:
         return [project / name for project in self.projects for name in names]
 
 
 def system_folder(*, linux: str, macos: str, windows: str) -> Path:
-    """Where an administrator puts a client's settings."""
-    return Path({"darwin": macos, "win32": os.path.expandvars(windows)}.get(sys.platform, linux))
+    """Where an administrator puts a client's settings on this operating system."""
+    folders = {"darwin": macos, "win32": os.path.expandvars(windows)}
+    return Path(folders.get(sys.platform, linux))

@@ -1,31 +1,31 @@
-"""Where VS Code, and Cursor after it, keep their state for a user and for each project."""
+"""Where VS Code and Cursor keep their state for a user and for each project."""
 
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from trunkline.registry.ide.limits.settings import ClientServer
+from trunkline.registry.ide.limits.settings import ServerContext
 from trunkline_common.errors import TrunklineError
 
 _DATABASE = "state.vscdb"
 
 
-def state_databases(server: ClientServer, user_folder: Path) -> list[Path]:
+def state_databases(server: ServerContext, user_folder: Path) -> list[Path]:
     found = project_databases(server, user_folder)
     own = [database for database, project in found.items() if project in server.projects]
     return [user_folder / "globalStorage" / _DATABASE, *own]
 
 
-def project_databases(server: ClientServer, user_folder: Path) -> dict[Path, Path]:
-    """Each project's database, and its project."""
+def project_databases(server: ServerContext, user_folder: Path) -> dict[Path, Path]:
+    """The project's folder for each state database that belongs to a project."""
     found: dict[Path, Path] = {}
-    for folder in server.files.inside(user_folder / "workspaceStorage"):
+    for folder in server.files.list_folder(user_folder / "workspaceStorage"):
         try:
-            about = server.files.read(folder / "workspace.json")
-            address = urlsplit(about["folder"].text() or about["workspace"].text())
+            description = server.files.read(folder / "workspace.json")
+            address = urlsplit(description["folder"].text() or description["workspace"].text())
         except (TrunklineError, ValueError):
             continue  # it holds no limit, and belongs to no project that can be named
         if address.scheme == "file":
             place = Path(url2pathname(address.path))
-            found[folder / _DATABASE] = place if about["folder"].is_set else place.parent
+            found[folder / _DATABASE] = place if description["folder"].is_set else place.parent
     return found

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trunkline.registry.ide import installing, jsonc
+from trunkline.registry.ide import installer, jsonc
 from trunkline.registry.ide.clients import CLIENTS
 from trunkline.registry.ide.files import ConfigFile
-from trunkline.registry.loader import installs_file, load_registry
+from trunkline.registry.loader import install_records_path, load_registry
 from trunkline_common.errors import TrunklineError
 
 SECRET = "very-secret-value"
@@ -65,7 +65,7 @@ def config(client, content):
 
 
 def install(space, client, principal="local", move=False):
-    return "\n".join(installing.install(client, None, space.registry, principal, move=move))
+    return "\n".join(installer.install(client, None, space.registry, principal, move=move))
 
 
 def servers(client):
@@ -79,7 +79,7 @@ def test_each_client_gets_absolute_paths_and_uninstall_leaves_nothing(space, cli
     assert Path(entry["command"]).is_absolute() and os.access(entry["command"], os.X_OK)
     assert entry["args"][-5:] == ["serve", "--registry", str(space.registry), "--as", "intern"]
     assert entry["env"]["PATH"]
-    installing.uninstall(client, None, None)
+    installer.uninstall(client, None, None)
     assert not CLIENTS[client].user_file.exists()
 
 
@@ -95,12 +95,12 @@ def test_install_only_inserts_and_can_be_repeated(space, client, text, encoding,
     assert "already" in install(space, client) and path.read_bytes() == after
     assert [backup.read_bytes() for backup in path.parent.glob("*.bak")] == [before]
     install(space, client, "intern", move=True)
-    installing.uninstall(client, None, None)
+    installer.uninstall(client, None, None)
     assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize(("client", "text"), SAMPLES, ids=["json", "toml"])
-def test_moved_servers_stay_private_and_come_back_beside_later_edits(space, client, text):
+def test_moved_servers_stay_private_and_uninstall_keeps_later_edits(space, client, text):
     path = config(client, text)
     path.chmod(0o644)
     before = servers(client)
@@ -113,10 +113,10 @@ def test_moved_servers_stay_private_and_come_back_beside_later_edits(space, clie
     holders = [f for f in space.folder.rglob("*") if f.is_file() and SECRET in f.read_text()]
     assert {file.stat().st_mode & 0o777 for file in holders} == {0o600}
     path.write_text(path.read_text().replace("dark", "light"))
-    installing.uninstall(client, None, None)
+    installer.uninstall(client, None, None)
     assert servers(client) == before
-    for words in ("light", "我的设置", "stays", "about one", "inside", "after one"):
-        assert words in path.read_text()
+    for text_to_keep in ("light", "我的设置", "stays", "about one", "inside", "after one"):
+        assert text_to_keep in path.read_text()
     assert list(load_registry(space.registry).settings.servers) == ["own"]
 
 
@@ -134,30 +134,30 @@ def test_a_server_that_would_not_work_the_same_is_not_moved(space):
     assert "another server of this name" in install(space, "gemini", move=True)
 
 
-def test_moved_servers_are_not_stranded_by_another_registry_or_format(space):
+def test_moved_servers_are_not_lost_to_another_registry_or_a_newer_format(space):
     config("cursor", JSONC)
     install(space, "cursor", move=True)
     other = space.folder / "other.yaml"
     other.write_text("servers: {}")
     with pytest.raises(TrunklineError, match="uninstall cursor"):
-        installing.install("cursor", None, other, "local", move=False)
-    installs_file(space.registry).write_text('{"version": 2}')
+        installer.install("cursor", None, other, "local", move=False)
+    install_records_path(space.registry).write_text('{"version": 2}')
     assert "Upgrade" in load_registry(space.registry).disabled["moved",]
     with pytest.raises(TrunklineError, match="Upgrade"):
-        installing.uninstall("cursor", None, None)
+        installer.uninstall("cursor", None, None)
 
 
 @pytest.mark.parametrize(
-    ("client", "text", "said"),
+    ("client", "text", "message"),
     [
         ("cursor", '{\n"a": }', ":2: not JSON"),
         ("cursor", '{"mcpServers": []}', "must map names"),
         ("codex", "mcp_servers = { a = { command = 'x' } }", "inline table"),
     ],
 )
-def test_a_file_that_cannot_be_edited_is_left_alone(space, client, text, said):
+def test_a_file_that_cannot_be_edited_is_left_alone(space, client, text, message):
     path = config(client, text)
-    with pytest.raises(TrunklineError, match=said):
+    with pytest.raises(TrunklineError, match=message):
         install(space, client)
     assert path.read_text() == text and list(path.parent.iterdir()) == [path]
 
@@ -179,7 +179,7 @@ GAPS = st.sampled_from(["", " ", "\n", "\r\n  ", '// c,}"\n', '/* c,"{ */'])
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(st.lists(st.text('a"/*\\,}中', max_size=4), unique=True, max_size=4), st.data())
-def test_an_entry_comes_out_of_any_layout_and_goes_back_in(names, data):
+def test_a_json_entry_is_removed_from_any_layout_and_added_again(names, data):
     tokens = ["{", '"s"', ":", "{"]
     for name in names:
         tokens += [json.dumps(name), ":", json.dumps([name]), ","]
@@ -188,7 +188,7 @@ def test_an_entry_comes_out_of_any_layout_and_goes_back_in(names, data):
     text = "".join(data.draw(GAPS) + token for token in [*tokens, "}", "}"])
     whole = {name: [name] for name in names}
     for name in names:
-        rest, written = jsonc.take(text, "s", name)
+        rest, written = jsonc.remove_entry(text, "s", name)
         assert jsonc.parse(rest)["s"] == {n: v for n, v in whole.items() if n != name}
-        again = jsonc.add(rest, "s", written)
+        again = jsonc.add_entry(rest, "s", written)
         assert jsonc.parse(again)["s"] == whole and again.count("c,") == text.count("c,")

@@ -26,7 +26,7 @@ def write(space, name, content):
     return path
 
 
-def including(space, name, content, servers=None, **keys):
+def load_with_include(space, name, content, servers=None, **keys):
     write(space, name, content)
     space.configure(servers or {}, **{"include": [name], **keys})
     return load_registry(space.registry)
@@ -49,7 +49,7 @@ enabled = false
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "meant"),
+    ("name", "content", "expected"),
     [
         (
             "claude_desktop_config.json",
@@ -110,33 +110,35 @@ enabled = false
         ),
     ],
 )
-def test_each_clients_file_is_read_as_that_client_means_it(space, name, content, meant):
-    registry = including(space, name, content)
+def test_each_clients_file_is_read_with_that_clients_syntax(space, name, content, expected):
+    registry = load_with_include(space, name, content)
     assert list(registry.settings.servers) == ["a b"] and not registry.disabled
-    assert registry.settings.servers["a b"].model_dump(include=set(meant)) == meant
+    assert registry.settings.servers["a b"].model_dump(include=set(expected)) == expected
 
 
 def test_a_projects_file_runs_its_servers_in_that_project(space):
     env_file = write(space, "app/.env.local", "API_KEY=in-the-file\nLEVEL=low\n")
     entry = {"command": "x", "args": ["${workspaceFolder}"], "envFile": ".env.local"}
     servers = {"a": entry | {"env": {"LEVEL": "high"}}}
-    registry = including(space, "app/.vscode/mcp.json", {"servers": servers})
+    registry = load_with_include(space, "app/.vscode/mcp.json", {"servers": servers})
     server = registry.settings.servers["a"]
     assert [server.cwd] == server.args == [str(env_file.parent)]
     assert (server.env["API_KEY"], server.env["LEVEL"]) == ("in-the-file", "high")
     assert env_file in registry.sources and Secrets(registry).in_errors.text("in-the-file") == "***"
 
 
-def test_only_the_project_around_the_registry_is_read_from_claude_json(space):
+def test_only_the_project_that_holds_the_registry_is_read_from_claude_json(space):
     here = {"mcpServers": {"a": {"command": "project"}}, "disabledMcpServers": ["b"]}
     projects = {str(space.folder): here, "/elsewhere": {"mcpServers": {"c": {"command": "x"}}}}
     servers = {"a": {"command": "user"}, "b": {"command": "x"}}
-    registry = including(space, ".claude.json", {"mcpServers": servers, "projects": projects})
+    registry = load_with_include(
+        space, ".claude.json", {"mcpServers": servers, "projects": projects}
+    )
     assert {n: s.command for n, s in registry.settings.servers.items()} == {"a": "project"}
 
 
 @pytest.mark.parametrize(
-    ("entry", "said"),
+    ("entry", "message"),
     [
         ({"command": "x", "env": {"A": "${env:NOT_SET}"}}, "NOT_SET is not set"),
         ({"url": URL, "headers": {"A": "${input:key}"}}, "${input:key}"),
@@ -147,11 +149,13 @@ def test_only_the_project_around_the_registry_is_read_from_claude_json(space):
         ("x", "needs either"),
     ],
 )
-def test_a_server_that_cannot_be_used_goes_down_alone(space, entry, said):
-    registry = including(space, "a.json", {"servers": {"bad": entry, "good": {"command": "x"}}})
+def test_a_server_that_cannot_be_used_does_not_disable_the_others(space, entry, message):
+    registry = load_with_include(
+        space, "a.json", {"servers": {"bad": entry, "good": {"command": "x"}}}
+    )
     assert list(registry.settings.servers) == ["bad", "good"]
     assert list(registry.disabled) == [("servers", "bad")]
-    assert said in registry.disabled["servers", "bad"]
+    assert message in registry.disabled["servers", "bad"]
 
 
 @pytest.mark.parametrize(
@@ -160,13 +164,13 @@ def test_a_server_that_cannot_be_used_goes_down_alone(space, entry, said):
 def test_a_broken_or_missing_file_is_only_a_warning(space, content):
     servers = {"own": {"command": "x"}, "theirs": {"timeout": 5}}
     paths = ["a.json", "gone.json", "${NOT_SET}/a.json"]
-    registry = including(space, "a.json", content, servers, include=paths)
+    registry = load_with_include(space, "a.json", content, servers, include=paths)
     assert set(registry.disabled) == {*(("include", n) for n in range(3)), ("servers", "theirs")}
     names = {path.name for path in registry.sources}
     assert {"registry.yaml", ".env", "a.json", "gone.json"} <= names
 
 
-def test_the_registry_wins_a_name_or_adds_to_it(space):
+def test_the_registry_replaces_an_included_server_or_adds_settings_to_it(space):
     theirs = {
         "mine": {"command": "theirs"},
         "asks": {"command": "x", "env": {"KEY": "${input:key}", "KEPT": "1"}},
@@ -175,12 +179,12 @@ def test_the_registry_wins_a_name_or_adds_to_it(space):
     }
     own = {"mine": {"command": "mine"}, "asks": {"env": {"KEY": "${TOKEN}"}, "prefix": "p"}}
     include = [{"path": "a.json", "trust": "far", "skip": "skipped"}]
-    registry = including(space, "a.json", {"servers": theirs}, own, include=include)
+    registry = load_with_include(space, "a.json", {"servers": theirs}, own, include=include)
     mine, asks, far = registry.settings.servers.values()
     assert (mine.command, asks.prefix, far.is_trusted) == ("mine", "p", True)
     assert (asks.env["KEY"], asks.env["KEPT"], registry.disabled) == ("from-the-shell", "1", {})
     with pytest.raises(UsageError, match=r"registry.yaml:3: .*Did you mean `timeout`"):
-        including(space, "a.json", {"servers": theirs}, {"far": {"timout": 5}})
+        load_with_include(space, "a.json", {"servers": theirs}, {"far": {"timout": 5}})
 
 
 def test_secrets_are_known_by_their_names_and_variables(space):
@@ -189,13 +193,13 @@ def test_secrets_are_known_by_their_names_and_variables(space):
         "a": {"command": "x", "env": env, "args": ["--api-key", "value-4"]},
         "b": {"url": URL, "headers": {"Authorization": "Bearer value-5", "X-Api-Key": "value-6"}},
     }
-    mask = Secrets(including(space, "a.json", {"mcpServers": servers})).in_errors
-    said = mask.text("value-1 value-2 value-3 value-4 value-5 value-6 from-the-shell")
-    assert said == "*** value-2 *** *** *** *** ${TOKEN}"
+    mask = Secrets(load_with_include(space, "a.json", {"mcpServers": servers})).in_errors
+    message = mask.text("value-1 value-2 value-3 value-4 value-5 value-6 from-the-shell")
+    assert message == "*** value-2 *** *** *** *** ${TOKEN}"
 
 
 @pytest.mark.parametrize(
-    ("words", "is_gateway"),
+    ("command", "is_gateway"),
     [
         (["/opt/bin/trunkline", "serve"], True),
         (["C:\\Tools\\trunkline.exe", "serve"], True),
@@ -205,16 +209,16 @@ def test_secrets_are_known_by_their_names_and_variables(space):
         (["uvx", "--from", "trunkline", "trunkline-files", "serve", "."], False),
     ],
 )
-def test_the_gateway_is_not_included_under_another_name(space, words, is_gateway):
-    servers = {"hub": {"command": words[0], "args": words[1:]}, "team": {"url": URL + "/"}}
-    registry = including(space, "a.json", {"mcpServers": servers}, gateway={"url": URL})
+def test_the_gateway_is_not_included_under_another_name(space, command, is_gateway):
+    servers = {"hub": {"command": command[0], "args": command[1:]}, "team": {"url": URL + "/"}}
+    registry = load_with_include(space, "a.json", {"mcpServers": servers}, gateway={"url": URL})
     assert list(registry.settings.servers) == ([] if is_gateway else ["hub"])
 
 
-def test_included_servers_run_and_a_disguised_gateway_goes_down(space):
+def test_included_servers_run_and_a_script_that_starts_the_gateway_is_refused(space):
     script = write(space, "hub.sh", f'exec "{sys.executable}" -m trunkline serve')
     servers = {"My Server": space.stdio(), "hub": {"command": "sh", "args": [str(script)]}}
-    including(space, "a.json", {"mcpServers": servers}, include=["a.json", "gone.json"])
+    load_with_include(space, "a.json", {"mcpServers": servers}, include=["a.json", "gone.json"])
     done = space.run("doctor", "--json", status=1)
     mine, hub = json.loads(done.stdout)
     assert mine["status"] == "up" and "on it again" in hub["error"] and "gone.json" in done.stderr

@@ -11,7 +11,7 @@ SERVER = "servers:\n  a:\n    command: x\n"
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         (
             SERVER + "    timout: 5",
@@ -30,14 +30,14 @@ SERVER = "servers:\n  a:\n    command: x\n"
         ("servers: &a {b: *a}", "nested too deeply"),
     ],
 )
-def test_a_mistake_is_named_with_its_line(space, text, said):
+def test_a_mistake_is_named_with_its_line(space, text, message):
     space.registry.write_text(text)
-    with pytest.raises(UsageError, match=said):
+    with pytest.raises(UsageError, match=message):
         load_registry(space.registry)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_values_are_read_as_they_are_meant(space, encoding):
+def test_numbers_booleans_and_dates_in_args_are_text(space, encoding):
     text = "servers:\r\n  no:\r\n    command: x\r\n    args: [8080, true, 2026-01-02, 中]\r\n"
     space.registry.write_bytes(text.encode(encoding))
     server = load_registry(space.registry).settings.servers["no"]
@@ -53,7 +53,7 @@ def test_variables_come_from_the_environment_then_from_dotenv(space, monkeypatch
     assert (server.args, server.timeout) == (["outer", "7", "usual", "${ONE}", "${{ args.x }}"], 7)
 
 
-async def test_an_unset_variable_takes_down_only_what_needs_it(space):
+async def test_an_unset_variable_disables_only_what_needs_it(space):
     servers = {"u": space.stdio(), "crm": {"url": "${NO_URL}", "timeout": "${NO_TIME}"}}
     async with space.open(servers, principals={"p": {"token": "${NO_TOKEN}"}}) as host:
         assert (await host.call("u__say", {"text": "hi"})).text == "hi"

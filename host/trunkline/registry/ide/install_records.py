@@ -1,4 +1,4 @@
-"""What `install` did to each config file, and the servers that it moved out of them."""
+"""The stored record of what `install` did to each config file, with the servers it moved."""
 
 import json
 from pathlib import Path
@@ -7,50 +7,57 @@ from typing import Any, Literal
 from pydantic import BaseModel, field_validator
 
 from trunkline.registry.ide.clients import CLIENTS
-from trunkline.registry.ide.files import PRIVATE, read_bytes, write_whole
+from trunkline.registry.ide.files import OWNER_ONLY, read_bytes, write_atomically
 from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import as_object
 
 
-class Moved(BaseModel):
+class MovedServer(BaseModel):
+    """A server that `install --move` took out of a client's config file."""
+
     entry: Any
     written: str
     """The entry's own text, with its comments."""
 
 
-class Install(BaseModel):
+class InstallRecord(BaseModel):
+    """What `install` did to one config file, so that `uninstall` can undo it."""
+
     client: str
     path: str
-    """The file as it was named, which tells its project."""
-    moved: dict[str, Moved] = {}
+    """The file's path as it was given, with links not resolved. It determines the project."""
+    moved: dict[str, MovedServer] = {}
     backup: str | None = None
     """The file before the first install. None if there was no file."""
     before: str | None = None
+    """The digest of that backup."""
     after: str | None = None
-    """Digests of that backup and of what was written. `after` is None once the file was edited."""
+    """The digest of what `install` wrote. None if the user edited the file between installs."""
 
     @field_validator("client")
     @classmethod
-    def _is_known(cls, name: str) -> str:
+    def _check_client(cls, name: str) -> str:
         if name not in CLIENTS:
             raise ValueError("unknown client")
         return name
 
 
-class Installs(BaseModel):
+class InstallRecords(BaseModel):
+    """The stored file: a record for each config file that has this registry's gateway."""
+
     version: Literal[1] = 1
-    configs: dict[str, Install] = {}
+    configs: dict[str, InstallRecord] = {}
     """By the file's real path."""
 
 
-def read_installs(path: Path) -> Installs:
+def read_install_records(path: Path) -> InstallRecords:
     try:
         data = as_object(json.loads(read_bytes(path)))
         if isinstance(version := data.get("version"), int) and version > 1:
             raise TrunklineError(f"{path} has format {version}, not 1. Upgrade Trunkline.")
-        return Installs.model_validate({"version": None} | data)
+        return InstallRecords.model_validate({"version": None} | data)
     except (FileNotFoundError, NotADirectoryError):
-        return Installs()
+        return InstallRecords()
     except OSError as error:
         raise TrunklineError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError:
@@ -60,7 +67,7 @@ def read_installs(path: Path) -> Installs:
         ) from None
 
 
-def write_installs(path: Path, installs: Installs) -> None:
+def write_install_records(path: Path, records: InstallRecords) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     (path.parent / ".gitignore").write_text("*\n")  # moved entries may hold secrets
-    write_whole(path, installs.model_dump_json(indent=2).encode() + b"\n", PRIVATE)
+    write_atomically(path, records.model_dump_json(indent=2).encode() + b"\n", OWNER_ONLY)

@@ -5,11 +5,11 @@ from contextlib import closing
 import pytest
 
 from trunkline import Host
-from trunkline.registry.ide import installing
+from trunkline.registry.ide import installer
 from trunkline.registry.ide.clients import CLIENTS
 from trunkline.registry.ide.files import ConfigFile
 from trunkline.registry.ide.limits import claude_code, codex, gemini
-from trunkline.registry.loader import installs_file, load_registry
+from trunkline.registry.loader import install_records_path, load_registry
 from workspace import code_of
 
 TOOLS = ("look", "pay", "drop_all", "drop.all")
@@ -43,7 +43,7 @@ def write(path, content):
     return path
 
 
-def set_up(space, client, entry=None, beside=None, files=None):
+def set_up(space, client, entry=None, other_settings=None, files=None):
     """The user's file with the server `db`. `entry` is lines of TOML for Codex."""
     path = CLIENTS[client].user_file
     for name, content in (files or {}).items():
@@ -54,7 +54,7 @@ def set_up(space, client, entry=None, beside=None, files=None):
     if client == "codex":
         return write(path, f'[mcp_servers.db]\ncommand = "x"\n{entry or ""}\n')
     servers = {"db": {"command": "x", **(entry or {})}}
-    return write(path, {CLIENTS[client].key: servers, **(beside or {})})
+    return write(path, {CLIENTS[client].key: servers, **(other_settings or {})})
 
 
 def outcome(space):
@@ -77,16 +77,16 @@ def outcome(space):
 
 
 def move(space, client, config=None):
-    return "\n".join(installing.install(client, config, space.registry, "local", move=True))
+    return "\n".join(installer.install(client, config, space.registry, "local", move=True))
 
 
 def in_ide(client):
     return "db" in ConfigFile(CLIENTS[client].user_file).servers(CLIENTS[client].key)
 
 
-def case(client, expected, entry=None, beside=None, files=None, moves=None):
+def case(client, expected, entry=None, other_settings=None, files=None, moves=None):
     moves = isinstance(expected, dict) if moves is None else moves
-    return pytest.param(client, entry, beside, files, expected, moves, id=client)
+    return pytest.param(client, entry, other_settings, files, expected, moves, id=client)
 
 
 def claude(expected, moves=None, file=CLAUDE, **settings):
@@ -94,7 +94,7 @@ def claude(expected, moves=None, file=CLAUDE, **settings):
 
 
 def zed(expected, moves=None, **agent):
-    return case("zed", expected, beside={"agent": agent}, moves=moves)
+    return case("zed", expected, other_settings={"agent": agent}, moves=moves)
 
 
 def profile(tools, **more):
@@ -114,19 +114,21 @@ CASES = [
     case("gemini", ONLY_LOOK, {"includeTools": ["look(x)", "pay", "d*"], "excludeTools": ["pay"]}),
     case("gemini", dict.fromkeys(TOOLS, "off"), {"includeTools": []}),
     case("gemini", {}, {"trust": True, "alwaysAllow": ["pay"], "autoApprove": ["pay"]}),
-    case("gemini", NO_PAY, beside={"tools": {"exclude": ["pay", "mcp_other_look", "sh(rm)"]}}),
-    case("gemini", DROPS, beside={"tools": {"exclude": ["mcp_*_drop_all"]}}),
-    case("gemini", NO_PAY, beside={"excludeTools": ["db__pay"]}),
-    case("gemini", PAYS, beside={"tools": {"confirmationRequired": ["mcp_db_pay"]}}),
-    case("gemini", ONLY_LOOK, beside={"tools": {"core": ["mcp_db_look"]}}, moves=False),
-    case("gemini", "off", beside={"mcp": {"excluded": [" DB"]}}),
-    case("gemini", "off", beside={"mcp": {"allowed": ["trunkline"]}}),
-    case("gemini", {}, beside={"mcp": {"allowed": ["db"]}}, moves=False),
+    case(
+        "gemini", NO_PAY, other_settings={"tools": {"exclude": ["pay", "mcp_other_look", "sh(rm)"]}}
+    ),
+    case("gemini", DROPS, other_settings={"tools": {"exclude": ["mcp_*_drop_all"]}}),
+    case("gemini", NO_PAY, other_settings={"excludeTools": ["db__pay"]}),
+    case("gemini", PAYS, other_settings={"tools": {"confirmationRequired": ["mcp_db_pay"]}}),
+    case("gemini", ONLY_LOOK, other_settings={"tools": {"core": ["mcp_db_look"]}}, moves=False),
+    case("gemini", "off", other_settings={"mcp": {"excluded": [" DB"]}}),
+    case("gemini", "off", other_settings={"mcp": {"allowed": ["trunkline"]}}),
+    case("gemini", {}, other_settings={"mcp": {"allowed": ["db"]}}, moves=False),
     case("gemini", "off", files={"./mcp-server-enablement.json": {"db": {"enabled": False}}}),
     case("gemini", "off", files={"etc/settings.json": {"mcp": {"excluded": ["db"]}}}),
-    case("gemini", "down", beside={"tools": {"sandbox": "docker"}}),
-    case("gemini", {}, beside={"tools": {"sandbox": False}}),
-    case("gemini", "down", beside={"hooks": {"BeforeTool": [{"matcher": "mcp_db_.*"}]}}),
+    case("gemini", "down", other_settings={"tools": {"sandbox": "docker"}}),
+    case("gemini", {}, other_settings={"tools": {"sandbox": False}}),
+    case("gemini", "down", other_settings={"hooks": {"BeforeTool": [{"matcher": "mcp_db_.*"}]}}),
     policy(NO_PAY, 'mcpName = "db"\ntoolName = "pay"\ndecision = "deny"'),
     policy(ASKS_ALL, 'mcpName = "db"\ndecision = "ask_user"'),
     policy("down", 'toolName = "mcp_db_pay"\nargsPattern = "9"\ndecision = "deny"'),
@@ -199,11 +201,11 @@ CASES = [
         NO_PAY,
         files={"./mcp-user-tool-toggles.json": {"v": 3, "owners": {"me": ["local:db:pay"]}}},
     ),
-    # A limit that cannot be read is not taken for no limit.
+    # A limit that cannot be read disables the server. It is never ignored.
     case("cursor", "down", {"disabled": "true"}),
     case("cursor", "down", {"disabledTools": "pay"}),
     case("gemini", "down", {"includeTools": [1]}),
-    case("gemini", "down", beside={"mcp": {"excluded": "db"}}),
+    case("gemini", "down", other_settings={"mcp": {"excluded": "db"}}),
     case("gemini", "down", files={"./mcp-server-enablement.json": "{"}),
     case("codex", "down", 'tools.pay.approval_mode = "Prompt"'),
     case("codex", "down", "tools.pay = false"),
@@ -212,21 +214,21 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("client", "entry", "beside", "files", "expected", "moves"), CASES)
-def test_a_limit_holds_when_included_and_when_moved(
-    space, client, entry, beside, files, expected, moves
+@pytest.mark.parametrize(("client", "entry", "other_settings", "files", "expected", "moves"), CASES)
+def test_a_limit_applies_when_included_and_when_moved(
+    space, client, entry, other_settings, files, expected, moves
 ):
-    path = set_up(space, client, entry, beside, files)
+    path = set_up(space, client, entry, other_settings, files)
     space.configure({}, include=[str(path)])
     assert outcome(space) == expected
     space.configure({})
-    said = move(space, client)
-    assert in_ide(client) != moves, said
+    output = move(space, client)
+    assert in_ide(client) != moves, output
     assert outcome(space) == (expected if moves else "off")
-    assert moves or "Left db" in said or "No server was moved" in said
+    assert moves or "Left db" in output or "No server was moved" in output
 
 
-async def test_calls_meet_the_limits_and_a_sandboxed_server_is_never_started(space):
+async def test_limits_apply_to_calls_and_a_sandboxed_server_is_never_started(space):
     tools = {"pay": {"approval_mode": "prompt"}, "wipe": {"approval_mode": "approve"}}
     servers = {
         "db": space.stdio(disabledTools=["tally"], tools=tools),
@@ -244,7 +246,7 @@ async def test_calls_meet_the_limits_and_a_sandboxed_server_is_never_started(spa
     assert len(space.noted("start")) == 1 and not space.noted("effect")
 
 
-def test_the_registry_can_add_limits_and_lifts_none(space):
+def test_the_registry_can_add_limits_but_not_remove_them(space):
     entry = 'enabled_tools = ["look", "pay", "drop_all"]\ndisabled_tools = ["drop_all"]\n'
     path = set_up(space, "codex", entry + 'default_tools_approval_mode = "prompt"')
     tools = {"drop_all": {"enabled": True}, "pay": {"approve": False, "timeout": 5}}
@@ -296,7 +298,7 @@ def test_the_gateway_does_not_bring_a_server_to_a_project_that_limits_it(space, 
         "./workspaceStorage/1/workspace.json": {"folder": other.as_uri()},
         "./workspaceStorage/1/state.vscdb": {"mcp.enablement": [["mcp.config.usrlocal.db", False]]},
     }
-    path = set_up(space, client, beside={"projects": {str(other): {}}}, files=files)
+    path = set_up(space, client, other_settings={"projects": {str(other): {}}}, files=files)
     space.configure({}, include=[str(path)])
     assert outcome(space) == {}
     assert "Left db" in move(space, client, None) and outcome(space) == "off"
@@ -324,12 +326,12 @@ def test_a_denied_address_is_matched_by_its_host(space, url, expected):
 def test_servers_that_an_earlier_release_moved_get_their_limits(space, client, limit, expected):
     path = CLIENTS[client].user_file
     entry = {"command": "x", **limit}
-    written = ConfigFile(path, missing_ok=True).spell(CLIENTS[client].key, "db", entry)
+    written = ConfigFile(path, missing_ok=True).format_entry(CLIENTS[client].key, "db", entry)
     install = {"client": client, "path": str(path), "backup": None, "before": None, "after": None}
     install["moved"] = {"db": {"entry": entry, "written": written}}
-    write(installs_file(space.registry), {"version": 1, "configs": {str(path): install}})
+    write(install_records_path(space.registry), {"version": 1, "configs": {str(path): install}})
     assert outcome(space) == expected
     if expected == "down":
         assert f"uninstall {client}" in load_registry(space.registry).disabled["servers", "db"]
-    installing.uninstall(client, None, space.registry)
+    installer.uninstall(client, None, space.registry)
     assert ConfigFile(path).servers(CLIENTS[client].key) == {"db": entry}

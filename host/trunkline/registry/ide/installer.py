@@ -1,0 +1,330 @@
+"""Adds the gateway to a client's config file, and removes it again."""
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from trunkline.registry.document import suggestion
+from trunkline.registry.ide.clients import IdeClient, find_client
+from trunkline.registry.ide.entries import GATEWAY_NAME, EntryOrigin, IdeEntry
+from trunkline.registry.ide.files import ConfigFile
+from trunkline.registry.ide.inclusion import is_full_definition, real_path
+from trunkline.registry.ide.install_records import (
+    InstallRecord,
+    InstallRecords,
+    MovedServer,
+    read_install_records,
+    write_install_records,
+)
+from trunkline.registry.ide.limits.model import ServerLimits
+from trunkline.registry.ide.limits.settings import SettingsFiles
+from trunkline.registry.loader import Registry, find_registry, install_records_path, load_registry
+from trunkline.registry.schema import ServerSettings
+from trunkline.registry.variables import Environment
+from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.json_values import Json, as_array, as_object
+
+
+def install(
+    client_name: str, config: Path | None, registry_path: Path | None, principal: str, *, move: bool
+) -> list[str]:
+    """Add or update the gateway's entry. Returns the lines to show to the user."""
+    client = find_client(client_name)
+    registry = load_registry(registry_path)
+    if principal not in (known := ["local", *registry.settings.principals]):
+        raise UsageError(f"There is no principal {principal!r}. {suggestion(principal, known)}")
+    file = _open_config(client, config)
+    existing = as_object(file.servers(client.key).get(GATEWAY_NAME))
+    _check_no_servers_moved_elsewhere(file, client, existing, registry.path)
+    records_path = install_records_path(registry.path)
+    records = read_install_records(records_path)
+    is_first_install = real_path(file.path) not in records.configs
+    record = records.configs.setdefault(
+        real_path(file.path), InstallRecord(client=client.name, path=str(file.path))
+    )
+
+    messages: list[str] = []
+    origin = _build_origin(file, client, registry)
+    entry = _build_gateway_entry(client, registry, principal, existing, record)
+    gateway_limits = IdeEntry(GATEWAY_NAME, entry, origin).read_limits(every_project=False)
+    if reason := _find_blocking_limit(gateway_limits):
+        messages.append(f"{client.name} will not use the gateway: {reason}")
+        if move:
+            messages.append(
+                "No server was moved. Allow `trunkline` there, and run this command again."
+            )
+    elif move:
+        messages += _move_servers(file, origin, registry, record)
+        # The moved servers may need PATH or other variables from the gateway's entry.
+        entry = _build_gateway_entry(client, registry, principal, existing, record)
+    if entry != existing:
+        if GATEWAY_NAME in file.servers(client.key):
+            file.remove_entry(client.key, GATEWAY_NAME)
+        file.add_entry(client.key, GATEWAY_NAME, file.format_entry(client.key, GATEWAY_NAME, entry))
+    if file.content == file.original:
+        return [*messages, f"{file.path} has the gateway already."]
+
+    with _report_write_errors():
+        backup = file.back_up()
+        if is_first_install:
+            record.backup = str(backup) if backup else None
+            record.before = _digest(file.original)
+            can_restore_backup = not existing
+        else:
+            can_restore_backup = record.after == _digest(file.original)
+        record.after = _digest(file.content) if can_restore_backup else None
+        try:
+            # The record is written first, so that a moved server is always in one of the files.
+            write_install_records(records_path, records)
+        except OSError:
+            if record.moved:  # if nothing was moved, `uninstall` works without the record
+                raise
+        file.save(file.content)
+    summary = f"Added the gateway to {file.path}."
+    if backup:
+        summary += f" The old file is saved as {backup}."
+    return [*messages, f"{summary} Restart {client.name} to use it."]
+
+
+def uninstall(client_name: str, config: Path | None, registry_path: Path | None) -> list[str]:
+    """Remove the gateway's entry and restore moved servers. Returns the lines to show."""
+    client = find_client(client_name)
+    file = _open_config(client, config)
+    existing = as_object(file.servers(client.key).get(GATEWAY_NAME))
+    registry = _find_registry_argument(existing)
+    if registry is None or (registry_path and not install_records_path(registry).exists()):
+        with suppress(UsageError):
+            registry = find_registry(registry_path)
+    records = read_install_records(install_records_path(registry)) if registry else InstallRecords()
+    record = records.configs.pop(real_path(file.path), None)
+    if not existing and not record:
+        return [f"{file.path} does not have the gateway."]
+    if existing:
+        file.remove_entry(client.key, GATEWAY_NAME)
+    messages = _restore_servers(file, client, record) if record else []
+    with _report_write_errors():
+        file.back_up()
+        _save_after_uninstall(file, record)
+        if registry and record:
+            write_install_records(install_records_path(registry), records)
+    return [*messages, f"Took the gateway out of {file.path}."]
+
+
+def _save_after_uninstall(file: ConfigFile, record: InstallRecord | None) -> None:
+    """A file that nobody edited since `install` returns to its exact state before `install`."""
+    content = file.content
+    if record and record.after == _digest(file.original):
+        if record.backup is None and file.original is not None:
+            file.path.resolve().unlink()  # `install` created it
+            return
+        if (backup := _read_first_backup(record)) is not None:
+            content = backup
+    if file.text or file.original is not None:
+        file.save(content)
+
+
+def _open_config(client: IdeClient, config: Path | None) -> ConfigFile:
+    path = Path(os.path.normpath((config or client.user_file).expanduser().absolute()))
+    is_toml = client.name == "codex"
+    wrong_suffix = ".json" if is_toml else ".toml"
+    if path.suffix.lower() == wrong_suffix:
+        raise UsageError(f"{path} is not in the format that {client.name} reads.")
+    return ConfigFile(path, is_toml=is_toml, missing_ok=True)
+
+
+def _build_gateway_entry(
+    client: IdeClient, registry: Registry, principal: str, existing: Json, record: InstallRecord
+) -> Json:
+    """The gateway's entry. It keeps what the user added to the existing one, such as `env`."""
+    python = Path(sys.executable).absolute()
+    if script := shutil.which(GATEWAY_NAME, path=python.parent):
+        command, args = script, []
+    else:
+        command, args = str(python), ["-P", "-m", GATEWAY_NAME]
+    args += ["serve", "--registry", os.path.normpath(registry.path)]
+    if principal != "local":
+        args += ["--as", principal]
+    entry: Json = {}
+    if client.name in ("vscode", "claude-code"):
+        entry["type"] = "stdio"
+    if "command" in existing:
+        entry |= existing
+    entry |= {"command": command, "args": args}
+
+    folder = registry.path.parent
+    origin = EntryOrigin(client, Path(record.path), None, folder, Environment(folder))
+    moved = [IdeEntry(name, server.entry, origin) for name, server in record.moved.items()]
+    commands = [server.command for server in registry.settings.servers.values()]
+    commands += [server.settings.get("command") for server in moved]
+    if any(_needs_path(command, python.parent) for command in commands if command):
+        # A desktop app starts with a minimal PATH, in which `npx` and its `node` are not found.
+        path = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, os.get_exec_path())))
+        entry["env"] = {"PATH": path} | as_object(entry.get("env"))
+    if client.name == "codex":
+        entry.setdefault("startup_timeout_sec", 60)
+        # Codex passes a server only the variables that `env_vars` names.
+        names = {name for name in registry.secrets if name.isidentifier()}
+        names.update(map(str, as_array(entry.get("env_vars"))))
+        for server in moved:
+            names.update(server.variables)
+        if names:
+            entry["env_vars"] = sorted(names)
+    return entry
+
+
+def _needs_path(command: str, python_folder: Path) -> bool:
+    """Whether a command is found only through PATH."""
+    return not shutil.which(command, path=python_folder) and os.sep not in command
+
+
+def _build_origin(file: ConfigFile, client: IdeClient, registry: Registry) -> EntryOrigin:
+    return EntryOrigin(
+        client=client,
+        path=file.path,
+        project=client.find_project(file.path),
+        registry_folder=registry.path.parent,
+        environment=Environment(registry.path.parent),
+        has_gateway=True,
+        files=SettingsFiles(file),
+    )
+
+
+def _find_blocking_limit(gateway: ServerLimits) -> str | None:
+    """Why the client's settings would keep it from using the gateway."""
+    if gateway.only == set():
+        return gateway.off or "its settings allow only the tools that they list."
+    return gateway.off
+
+
+def _move_servers(
+    file: ConfigFile, origin: EntryOrigin, registry: Registry, record: InstallRecord
+) -> list[str]:
+    client = origin.client
+    messages: list[str] = []
+    for name, written in file.servers(client.key).items():
+        entry = IdeEntry(name, written, origin)
+        if entry.is_gateway:
+            continue
+        if why := _find_limit_mismatch(entry, registry) or _find_reason_to_stay(entry, registry):
+            messages.append(f"Left {name} in {client.name}: {why}")
+            continue
+        as_json = json.loads(json.dumps(written, default=str))  # TOML also has dates
+        record.moved[name] = MovedServer(entry=as_json, written=file.remove_entry(client.key, name))
+        messages.append(f"Moved {name} behind the gateway.")
+        if "url" in entry.settings and "headers" not in entry.settings:
+            messages.append(
+                f"  If it needs a sign-in, set `oauth: true` under `servers.{name}` in the "
+                "registry, and run `trunkline login`."
+            )
+    return messages
+
+
+def _find_limit_mismatch(entry: IdeEntry, registry: Registry) -> str | None:
+    """Why the gateway would not limit a server exactly as the IDE does."""
+    limits = entry.limits
+    if why := limits.off or limits.unsupported or limits.inexact:
+        return why
+    if limits != entry.read_limits(every_project=False):
+        return (
+            "another project has its own limits for it, but the gateway cannot tell projects apart."
+        )
+    first = registry.included.get(entry.name)
+    if first and first.launch == entry.launch and first.limits.combine(limits) != limits:
+        return f"{first.origin.path} has more limits for it, which the gateway would apply too."
+    return None
+
+
+def _find_reason_to_stay(entry: IdeEntry, registry: Registry) -> str | None:
+    """Why a server would not work behind the gateway as it does in the IDE."""
+    name, path = entry.name, real_path(entry.origin.path)
+    own = as_object(registry.document.data.get("servers")).get(name, {})
+    if entry.is_extension:
+        return "it is an extension."
+    if problem := entry.find_problem({} if is_full_definition(own) else own):
+        return problem
+    if entry.follows_workspace:
+        return "it works on the open project, which only the IDE knows."
+    if entry.settings.get("url", "").rstrip("/") == str(registry.settings.gateway.url).rstrip("/"):
+        return "it is the gateway."
+    for include in registry.settings.include:
+        if name in include.skip and real_path(registry.locate(include.path)) == path:
+            return "the registry skips it."
+    if is_full_definition(own):
+        other = registry.settings.servers[name]
+        same = other == ServerSettings.model_validate(
+            other.model_dump() | _connection_settings(entry)
+        )
+        return None if same else "the registry has another server of this name."
+    first = registry.included.get(name)
+    if first and real_path(first.origin.path) != path and first.settings != entry.settings:
+        return f"{first.origin.path} has another server of this name."
+    return None
+
+
+def _connection_settings(entry: IdeEntry) -> Json:
+    keys = {"command", "args", "env", "cwd", "url", "headers", "transport", "oauth"}
+    return ServerSettings.model_validate(entry.settings).model_dump(include=keys)
+
+
+def _restore_servers(file: ConfigFile, client: IdeClient, record: InstallRecord) -> list[str]:
+    messages: list[str] = []
+    names = list(record.moved)
+    if client.name != "codex":
+        names.reverse()  # a JSON entry is added first in its section, and a TOML entry last
+    for name in names:
+        if name in file.servers(client.key):
+            messages.append(f"Kept your own {name}. The one that was moved is in a backup.")
+        else:
+            file.add_entry(client.key, name, record.moved[name].written)
+            messages.append(f"Put {name} back.")
+    return messages
+
+
+def _read_first_backup(record: InstallRecord) -> bytes | None:
+    """The file before the first install. None if its backup is missing or was changed."""
+    if not record.backup or not Path(record.backup).is_file():
+        return None
+    content = Path(record.backup).read_bytes()
+    return content if _digest(content) == record.before else None
+
+
+def _check_no_servers_moved_elsewhere(
+    file: ConfigFile, client: IdeClient, existing: Json, registry: Path
+) -> None:
+    """Servers that were moved to another registry would be lost if the gateway left it."""
+    earlier = _find_registry_argument(existing)
+    if earlier and real_path(install_records_path(earlier)) != real_path(
+        install_records_path(registry)
+    ):
+        record = read_install_records(install_records_path(earlier)).configs.get(
+            real_path(file.path)
+        )
+        if record and record.moved:
+            raise TrunklineError(
+                f"The servers of {file.path} were moved to {earlier}. "
+                f"Run `trunkline uninstall {client.name}` first."
+            )
+
+
+def _find_registry_argument(entry: Json) -> Path | None:
+    args = as_array(entry.get("args"))
+    if "--registry" not in args[:-1]:
+        return None
+    return Path(str(args[args.index("--registry") + 1]))
+
+
+def _digest(content: bytes | None) -> str:
+    return "absent" if content is None else hashlib.sha256(content).hexdigest()
+
+
+@contextmanager
+def _report_write_errors() -> Generator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TrunklineError(f"Cannot write {error.filename}: {error.strerror}.") from None
