@@ -5,14 +5,24 @@ import json
 import os
 import stat
 import tempfile
+import tomllib
 from pathlib import Path
+from typing import Any, Protocol
 
-from trunkline.registry.ide import jsonc, toml
+from trunkline.registry.ide import jsonc
 from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import Json, as_object, is_object
 
 MAX_BYTES = 128 << 20  # ~/.claude.json also holds history
 OWNER_ONLY = 0o600
+
+
+class _EntryEditor(Protocol):
+    """The functions that the modules `jsonc` and `toml` both have."""
+
+    def format_entry(self, text: str, key: str, name: str, entry: Json) -> str: ...
+    def add_entry(self, text: str, key: str, written: str) -> str: ...
+    def remove_entry(self, text: str, key: str, name: str) -> tuple[str, str]: ...
 
 
 class ConfigFile:
@@ -23,12 +33,12 @@ class ConfigFile:
 
     def __init__(self, path: Path, *, is_toml: bool = False, missing_ok: bool = False) -> None:
         self.path = path
-        self._syntax = toml if is_toml or path.suffix.lower() == ".toml" else jsonc
+        self._is_toml = is_toml or path.suffix.lower() == ".toml"
         try:
             self.original = None if missing_ok and not path.exists() else read_bytes(path)
             self._encoding = json.detect_encoding(self.original or b"")
             self.text = (self.original or b"").decode(self._encoding)
-            data = self._syntax.parse(self.text)
+            data = self._parse(self.text)
         except OSError as error:
             raise TrunklineError(f"Cannot read {path}: {error.strerror}.") from None
         except UnicodeError:
@@ -54,16 +64,27 @@ class ConfigFile:
 
     def format_entry(self, key: str, name: str, entry: Json) -> str:
         """The text of a new entry, for `add_entry`."""
-        return self._syntax.format_entry(self.text, key, name, entry)
+        return self._editor.format_entry(self.text, key, name, entry)
 
     def add_entry(self, key: str, name: str, written: str) -> None:
-        self._accept_edit(self._syntax.add_entry(self.text, key, written), key, name, present=True)
+        self._accept_edit(self._editor.add_entry(self.text, key, written), key, name, present=True)
 
     def remove_entry(self, key: str, name: str) -> str:
         """Remove an entry, and return it as it was written."""
-        text, written = self._syntax.remove_entry(self.text, key, name)
+        text, written = self._editor.remove_entry(self.text, key, name)
         self._accept_edit(text, key, name, present=False)
         return written
+
+    def _parse(self, text: str) -> Any:
+        return tomllib.loads(text) if self._is_toml else jsonc.parse(text)
+
+    @property
+    def _editor(self) -> _EntryEditor:
+        if not self._is_toml:
+            return jsonc
+        from trunkline.registry.ide import toml  # tomlkit is slow to import, and only edits need it
+
+        return toml
 
     def _accept_edit(self, text: str, key: str, name: str, *, present: bool) -> None:
         """Accept an edit only if it changed that entry and nothing else."""
@@ -72,7 +93,7 @@ class ConfigFile:
             return data | {key: {k: v for k, v in as_object(data.get(key)).items() if k != name}}
 
         try:
-            data = self._syntax.parse(text)
+            data = self._parse(text)
         except ValueError:
             data = None
         if not (
