@@ -1,1 +1,1 @@
-"""Folders as an MCP server."""
+"""An MCP server for the files in a set of folders."""

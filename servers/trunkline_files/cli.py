@@ -23,11 +23,11 @@ def serve(
     tokens: TokensOption = None,
 ) -> None:
     """Serve the files under each ROOT, and nothing outside them."""
-    allowed = Roots(roots)
+    allowed_roots = Roots(roots)
 
     from trunkline_files.server import build_service
 
-    build_service(allowed, read_only).serve(http, host, tokens)
+    build_service(allowed_roots, read_only).serve(http, host, tokens)
 
 
 def main() -> None:

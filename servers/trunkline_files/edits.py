@@ -11,38 +11,44 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 def apply_edit(text: str, old: str, new: str, label: str) -> str:
-    """`old` must match once: exactly, or else as whole lines apart from the space around them."""
-    plain, old, new = _with_newlines(text), _with_newlines(old), _with_newlines(new)
-    start = _find_once(plain, old, label)
+    """Replace `old`, which must match once: exactly, or else ignoring each line's indent."""
+    normalized, old, new = (
+        _normalize_newlines(text),
+        _normalize_newlines(old),
+        _normalize_newlines(new),
+    )
+    start = _find_once(normalized, old, label)
     if start is None:
-        start, old, new = _match_loosely(plain, old, new, label)
-    # What both versions share stays untouched, with whatever line ends it has.
-    before, after = shared_ends(old, new)
-    begin = _offset(text, plain, start + before)
-    end = _offset(text, plain, start + len(old) - after)
-    ends: list[str] = _LINE_END.findall(text, begin, end)
-    supply = chain(ends, repeat(ends[-1] if ends else _line_end_near(text, begin)))
-    inserted = re.sub("\n", lambda _: next(supply), new[before : len(new) - after])
+        start, old, new = _match_loosely(normalized, old, new, label)
+    # The common prefix and suffix stay untouched, with their own line ends.
+    prefix, suffix = common_prefix_and_suffix(old, new)
+    begin = _original_offset(text, normalized, start + prefix)
+    end = _original_offset(text, normalized, start + len(old) - suffix)
+    replaced_ends: list[str] = _LINE_END.findall(text, begin, end)
+    line_ends = chain(
+        replaced_ends, repeat(replaced_ends[-1] if replaced_ends else _line_end_near(text, begin))
+    )
+    inserted = re.sub("\n", lambda _: next(line_ends), new[prefix : len(new) - suffix])
     return text[:begin] + inserted + text[end:]
 
 
-def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """How many items the two have in common at the start, and how many more at the end."""
-    start = _shared_start(old, new)
-    return start, _shared_start(old[start:][::-1], new[start:][::-1])
+def common_prefix_and_suffix(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """Return the lengths of the common prefix, and of the common suffix after it."""
+    start = _common_prefix(old, new)
+    return start, _common_prefix(old[start:][::-1], new[start:][::-1])
 
 
-def with_line_ends_of(model: str, text: str) -> str:
-    """`text` with the line end that `model` uses throughout, unless it brings ends of its own."""
-    ends = set(_LINE_END.findall(model))
+def with_line_ends_of(original: str, text: str) -> str:
+    """Give `text` the line end that all of `original` uses, unless `text` has a CR."""
+    ends = set(_LINE_END.findall(original))
     return text.replace("\n", ends.pop()) if len(ends) == 1 and "\r" not in text else text
 
 
-def _with_newlines(text: str) -> str:
+def _normalize_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _shared_start(old: Sequence[str], new: Sequence[str]) -> int:
+def _common_prefix(old: Sequence[str], new: Sequence[str]) -> int:
     pairs = enumerate(zip(old, new, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(old), len(new)))
 
@@ -65,12 +71,15 @@ def _find_once(text: str, passage: str, label: str) -> int | None:
     return start
 
 
-def _match_loosely(plain: str, old: str, new: str, label: str) -> tuple[int, str, str]:
-    """Where the lines of `old` are, how they read there, and `new` indented to fit."""
+def _match_loosely(normalized: str, old: str, new: str, label: str) -> tuple[int, str, str]:
+    """Match whole lines, ignoring the white space around them.
+
+    Return their position, their actual text, and `new` with the same indentation.
+    """
     whole_lines = old.endswith("\n")
-    lines, old_lines = plain.split("\n"), old.removesuffix("\n").split("\n")
-    stripped = _stripped(lines)
-    found = _find_once(stripped, _stripped(old_lines), label) if old.strip() else None
+    lines, old_lines = normalized.split("\n"), old.removesuffix("\n").split("\n")
+    stripped = _strip_lines(lines)
+    found = _find_once(stripped, _strip_lines(old_lines), label) if old.strip() else None
     if found is None:
         message = f"{label} is not in the file. Nothing was changed. Read it and copy the passage."
         raise Failure(Code.CONFLICT, message)
@@ -78,15 +87,15 @@ def _match_loosely(plain: str, old: str, new: str, label: str) -> tuple[int, str
     actual = lines[first : first + len(old_lines)]
     start = sum(map(len, lines[:first])) + first
     ending = "\n" if whole_lines and first + len(actual) < len(lines) else ""
-    fitted = _reindented(new.split("\n"), old_lines, actual)
-    return start, "\n".join(actual) + ending, "\n".join(fitted)
+    reindented = _reindent(new.split("\n"), old_lines, actual)
+    return start, "\n".join(actual) + ending, "\n".join(reindented)
 
 
-def _stripped(lines: list[str]) -> str:
+def _strip_lines(lines: list[str]) -> str:
     return "\n" + "\n".join(line.strip() for line in lines) + "\n"
 
 
-def _reindented(new: list[str], old: list[str], actual: list[str]) -> list[str]:
+def _reindent(new: list[str], old: list[str], actual: list[str]) -> list[str]:
     indents: dict[str, str] = {}
     for typed, real in zip(old, actual, strict=True):
         if typed.strip():
@@ -108,12 +117,12 @@ def _indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
 
 
-def _offset(text: str, plain: str, position: int) -> int:
-    """The place in `text` of a position in `plain`, whose line ends are one character each."""
-    if len(text) == len(plain):
+def _original_offset(text: str, normalized: str, position: int) -> int:
+    """Map a position in `normalized`, whose line ends are one character, to `text`."""
+    if len(text) == len(normalized):
         return position
-    lines = islice(io.StringIO(text, newline=""), plain.count("\n", 0, position))
-    return position + sum(line.endswith("\r\n") for line in lines)
+    lines = islice(io.StringIO(text, newline=""), normalized.count("\n", 0, position))
+    return position + sum(1 for line in lines if line.endswith("\r\n"))
 
 
 def _line_end_near(text: str, position: int) -> str:

@@ -6,105 +6,109 @@ from typing import BinaryIO
 
 from trunkline_common.errors import Failure
 from trunkline_files.disk import open_file
-from trunkline_files.encoding import Encoding, codec_named, detect, require_text
-from trunkline_files.ignored import Ignored
-from trunkline_files.names import shown
-from trunkline_files.output import Output, take
+from trunkline_files.encoding import Encoding, detect, lookup_codec, require_text
+from trunkline_files.gitignore import GitIgnoreRules
+from trunkline_files.names import display_name
+from trunkline_files.output import Output, take_within_limits
 from trunkline_files.patterns import Matcher, Regex
 from trunkline_files.roots import Roots
-from trunkline_files.walk import Omission, Visit, Walk
+from trunkline_files.walk import Omission, Walk, WalkEntry
 
 _BLOCK_CHARS = 1024 * 1024
 _EXCERPT_BYTES = 600
 
 
 class Grep:
-    """One search for a pattern, in the files that a glob lets through."""
+    """One search for a pattern, in the files that match a glob."""
 
     def __init__(
         self,
         roots: Roots,
         regex: Regex,
-        wanted: Matcher,
+        matches_glob: Matcher,
         include_ignored: bool,
         codec: str | None = None,
     ) -> None:
-        self._roots, self._regex, self._wanted = roots, regex, wanted
+        self._roots, self._regex, self._matches_glob = roots, regex, matches_glob
         self._include_ignored = include_ignored
-        self._codec = codec and codec_named(codec)
+        self._codec = lookup_codec(codec) if codec else None
         self._walk = Walk()
 
     def run(self, starts: Sequence[Path]) -> Output:
-        found, cut = take(line for start in starts for line in self._below(start))
+        found, has_more = take_within_limits(
+            line for start in starts for line in self._search_path(start)
+        )
         # A root inside another is reached twice.
-        return Output("\n".join(dict.fromkeys(found)) or "No matches found", self._walk.note(cut))
+        return Output(
+            "\n".join(dict.fromkeys(found)) or "No matches found", self._walk.note(has_more)
+        )
 
-    def _below(self, start: Path) -> Iterator[str]:
+    def _search_path(self, start: Path) -> Iterator[str]:
         if not start.is_dir():
             with open_file(start) as file:
-                yield from self._matches(start, file, require_text(start, file, self._codec))
+                yield from self._matching_lines(start, file, require_text(start, file, self._codec))
             return
-        ignored = Ignored(self._roots.holding(start), start)
-        for visit in self._walk.below(start, lambda visit: self._skips(visit, ignored)):
-            if visit.is_folder or not self._wanted(visit.relative):
+        rules = GitIgnoreRules(self._roots.outermost_root(start), start)
+        for item in self._walk.descend(start, lambda item: self._should_skip(item, rules)):
+            if item.is_folder or not self._matches_glob(item.relative):
                 continue
-            path = Path(visit.entry.path)
-            if visit.entry.is_symlink():
+            path = Path(item.entry.path)
+            if item.entry.is_symlink():
                 self._walk.omit(Omission.LINK, path)
-            elif not visit.entry.is_file():
+            elif not item.entry.is_file():
                 self._walk.omit(Omission.SPECIAL, path)
             else:
                 try:
-                    yield from self._in_file(path)
+                    yield from self._search_file(path)
                 except (OSError, Failure):
                     self._walk.omit(Omission.UNREADABLE, path)
 
-    def _skips(self, visit: Visit, ignored: Ignored) -> bool:
-        if self._include_ignored or not ignored(Path(visit.entry.path), visit.is_folder):
+    def _should_skip(self, item: WalkEntry, rules: GitIgnoreRules) -> bool:
+        if self._include_ignored or not rules.is_ignored(Path(item.entry.path), item.is_folder):
             return False
-        if visit.is_folder or self._wanted(visit.relative):
-            self._walk.omit(Omission.IGNORED, visit.entry.path)
+        if item.is_folder or self._matches_glob(item.relative):
+            self._walk.omit(Omission.IGNORED, item.entry.path)
         return True
 
-    def _in_file(self, path: Path) -> Iterator[str]:
-        """One that was found in a folder. A named encoding does not make a binary file text."""
+    def _search_file(self, path: Path) -> Iterator[str]:
+        """Search a file found in a folder. A binary file is skipped even if a codec is given."""
         with open_file(path) as file:
             if (encoding := detect(file)) and self._codec:
                 encoding = detect(file, self._codec)
             if encoding is None:
                 self._walk.omit(Omission.BINARY, path)
             else:
-                yield from self._matches(path, file, encoding)
+                yield from self._matching_lines(path, file, encoding)
 
-    def _matches(self, path: Path, file: BinaryIO, encoding: Encoding) -> Iterator[str]:
+    def _matching_lines(self, path: Path, file: BinaryIO, encoding: Encoding) -> Iterator[str]:
         line = 1
         with encoding.reader(file, newline=None) as stream:
             # A call into RE2 for each line would cost far more than the matching.
-            while (text := stream.read(_BLOCK_CHARS)) and not self._walk.out_of_time():
+            while (text := stream.read(_BLOCK_CHARS)) and not self._walk.is_out_of_time():
                 block = (text + stream.readline(_BLOCK_CHARS)).encode()
                 if "\ufffd".encode() in block:
                     self._walk.omit(Omission.UNDECODED, path)
-                for before, found, at in _in_block(block.removesuffix(b"\n"), self._regex):
+                for before, found, offset in _search_block(block.removesuffix(b"\n"), self._regex):
                     if len(found) > _EXCERPT_BYTES:
                         self._walk.omit(Omission.LONG_LINE, path)
-                    yield f"{shown(path)}:{line + before}:{_excerpt(found, at)}"
+                    yield f"{display_name(path)}:{line + before}:{_excerpt(found, offset)}"
                 line += block.count(b"\n")
 
 
-def _in_block(block: bytes, regex: Regex) -> Iterator[tuple[int, bytes, int]]:
-    """For each matching line: how many come before it, the line, and where the match starts."""
+def _search_block(block: bytes, regex: Regex) -> Iterator[tuple[int, bytes, int]]:
+    """Yield each matching line as (number of lines before it, line, offset of the match)."""
     position = lines_before = 0
     while position <= len(block) and (found := regex.search(block, position)):
-        at = found.start()
-        start, end = block.rfind(b"\n", 0, at) + 1, block.find(b"\n", at)
+        offset = found.start()
+        start, end = block.rfind(b"\n", 0, offset) + 1, block.find(b"\n", offset)
         end = len(block) if end < 0 else end
         lines_before += block.count(b"\n", position, start)
-        yield lines_before, block[start:end], at - start
+        yield lines_before, block[start:end], offset - start
         position, lines_before = end + 1, lines_before + 1
 
 
-def _excerpt(line: bytes, at: int) -> str:
-    start = max(min(at - _EXCERPT_BYTES // 3, len(line) - _EXCERPT_BYTES), 0)
+def _excerpt(line: bytes, offset: int) -> str:
+    start = max(min(offset - _EXCERPT_BYTES // 3, len(line) - _EXCERPT_BYTES), 0)
     end = start + _EXCERPT_BYTES
     text = line[start:end].decode(errors="ignore")
     return ("…" if start else "") + text + ("…" if end < len(line) else "")

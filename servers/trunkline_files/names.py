@@ -1,42 +1,44 @@
-"""File names as disks hold them, and as a model can read and type them."""
+"""Converting between file names on disk and names that a model can read and type."""
 
 import os
 import re
 import unicodedata
 from pathlib import Path
 
-# Controls, bytes that are not UTF-8, and a backslash that would pass for one of our escapes.
-_AWKWARD = re.compile(r"[\x00-\x1f\x7f\udc80-\udcff]|\\(?=x[0-9a-f]{2})")
+# Control characters, bytes that are not UTF-8, and a backslash that looks like our escape.
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x1f\x7f\udc80-\udcff]|\\(?=x[0-9a-f]{2})")
 _ESCAPE = re.compile(rb"\\x([0-9a-f]{2})")
 # macOS puts a narrow space in the name of each screenshot. A model types a plain one.
 _SPACES = str.maketrans("\u00a0\u202f", "  ")
 
 
-def shown(name: str | Path) -> str:
-    """The name as valid text on one line, with each awkward byte as `\\xNN`."""
-    return _AWKWARD.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", str(name))
+def display_name(name: str | Path) -> str:
+    """Return the name as valid text on one line, with each unprintable byte as `\\xNN`."""
+    return _NEEDS_ESCAPE.sub(lambda found: f"\\x{ord(found[0]) & 0xFF:02x}", str(name))
 
 
-def on_disk(folder: Path, typed: str) -> str:
-    """The entry of `folder` that `typed` means; `typed` itself if there is not exactly one."""
-    for name in (_unescaped(typed), typed):
+def find_entry(folder: Path, typed: str) -> str:
+    """Return the entry of `folder` that `typed` means, or `typed` unless there is exactly one."""
+    for name in (_unescape(typed), typed):
         if os.path.lexists(folder / name):
             return name
     try:
-        wanted = folded(typed)
+        wanted = fold_name(typed)
         with os.scandir(folder) as entries:
-            alike = [entry.name for entry in entries if folded(shown(entry.name)) == wanted]
+            matches = [
+                entry.name for entry in entries if fold_name(display_name(entry.name)) == wanted
+            ]
     except OSError:
         return typed
-    return alike[0] if len(alike) == 1 else typed
+    return matches[0] if len(matches) == 1 else typed
 
 
-def folded(name: str) -> str:
-    """One spelling for names that look the same."""
+def fold_name(name: str) -> str:
+    """Normalise a name, so that names that look the same compare as equal."""
     return name if name.isascii() else unicodedata.normalize("NFC", name).translate(_SPACES)
 
 
-def _unescaped(typed: str) -> str:
+def _unescape(typed: str) -> str:
     name = os.fsdecode(_ESCAPE.sub(lambda found: bytes([int(found[1], 16)]), os.fsencode(typed)))
-    # Only what `shown` writes is undone, so no escape turns into a slash or a dot.
-    return name if shown(name) == typed else typed
+    # Only what `display_name` writes is undone, so no escape turns into a slash or a dot.
+    return name if display_name(name) == typed else typed

@@ -1,4 +1,4 @@
-"""Bounded text, which says so when it is not the whole answer."""
+"""A tool's text within the size limits, with a note when it is incomplete."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,17 +13,17 @@ class Output:
     text: str
     note: str | None = None
 
-    def noting(self, note: str | None) -> "Output":
+    def with_note(self, note: str | None) -> "Output":
         return Output(self.text, " ".join(filter(None, (self.note, note))) or None)
 
 
-def take(lines: Iterable[str]) -> tuple[list[str], bool]:
-    """As many of `lines` as one result holds, and whether any were left."""
+def take_within_limits(lines: Iterable[str]) -> tuple[list[str], bool]:
+    """Return as many lines as fit in one result, and whether there were more."""
     taken: list[str] = []
     size = 0
     for line in lines:
         size += len(line) + 1
-        if len(taken) == limits.RESULT_ENTRIES or size > limits.RESULT_CHARS:
+        if len(taken) == limits.MAX_RESULT_ENTRIES or size > limits.MAX_RESULT_CHARS:
             return taken, True
         taken.append(line)
     return taken, False

@@ -7,7 +7,7 @@ from typing import Any, Protocol, cast
 import re2
 
 from trunkline_common.errors import Code, Failure
-from trunkline_files.names import folded
+from trunkline_files.names import fold_name
 
 Matcher = Callable[[str], bool]
 
@@ -15,16 +15,20 @@ _GLOB_PART = re.compile(r"(?<![^/{,])\*\*(?:/|$)|/\*\*$|\[[!^]?+.[^\]]*\]|\\.|."
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "/**": "/.*", "*": "[^/]*", "?": "[^/]"}
 
 
-class Found(Protocol):
+class RegexMatch(Protocol):
+    """The part of RE2's match object that we use."""
+
     def start(self) -> int: ...
 
 
 class Regex(Protocol):
-    def search(self, text: bytes, pos: int = 0) -> Found | None: ...
+    """The part of RE2's compiled pattern that we use."""
+
+    def search(self, text: bytes, pos: int = 0) -> RegexMatch | None: ...
 
 
 def compile_regex(pattern: str, ignore_case: bool = False, field: str = "pattern") -> Regex:
-    """Matches within one line of UTF-8; `^` and `$` are that line's ends."""
+    """Compile a pattern that matches within one line of UTF-8. `^` and `$` are its ends."""
     library = cast(Any, re2)
     options = library.Options()
     options.log_errors, options.never_nl, options.never_capture = False, True, True
@@ -38,27 +42,29 @@ def compile_regex(pattern: str, ignore_case: bool = False, field: str = "pattern
 
 
 def compile_glob(glob: str, field: str) -> Matcher:
-    """Tests a relative path. `*` stays within a folder, `**` crosses folders, `{a,b}` is either."""
-    regex = compile_regex(f"^(?:{_translate(folded(glob).removeprefix('./'))})$", field=field)
-    return lambda path: regex.search(folded(path).encode()) is not None
+    """Compile a glob for relative paths. `**` crosses folders, and `*` does not."""
+    regex = compile_regex(
+        f"^(?:{_glob_to_regex(fold_name(glob).removeprefix('./'))})$", field=field
+    )
+    return lambda path: regex.search(fold_name(path).encode()) is not None
 
 
 def compile_exclusions(globs: Sequence[str]) -> Matcher:
-    """A glob with no `*`, such as `node_modules`, holds at any depth."""
-    tidied = (glob.removeprefix("./").removesuffix("/") for glob in globs)
-    anchored = (glob if "*" in glob else f"**/{glob}" for glob in tidied)
+    """A glob with no `*`, such as `node_modules`, matches at any depth."""
+    trimmed = (glob.removeprefix("./").removesuffix("/") for glob in globs)
+    anchored = (glob if "*" in glob else f"**/{glob}" for glob in trimmed)
     matchers = [compile_glob(glob, "excludePatterns") for glob in anchored]
     return lambda path: any(matches(path) for matches in matchers)
 
 
-def _translate(glob: str) -> str:
+def _glob_to_regex(glob: str) -> str:
     parts: list[str] = _GLOB_PART.findall(glob)
-    braces = "," in parts and parts.count("{") == parts.count("}")
+    has_alternatives = "," in parts and parts.count("{") == parts.count("}")
     regex, depth = "", 0
     for part in parts:
         if part in _WILDCARDS:
             regex += _WILDCARDS[part]
-        elif braces and part == "{":
+        elif has_alternatives and part == "{":
             regex, depth = regex + "(?:", depth + 1
         elif depth and part == "}":
             regex, depth = regex + ")", depth - 1

@@ -1,7 +1,7 @@
 """What the tools return, in the shapes that clients of the reference server expect."""
 
 import base64
-from typing import Any
+from typing import Any, Self
 
 from mcp_types import ContentBlock, TextContent
 from pydantic import Field, TypeAdapter
@@ -10,7 +10,9 @@ from trunkline_common.server_kit.tool import CustomContentResult
 from trunkline_files.output import Output
 
 
-class Text(CustomContentResult):
+class TextResult(CustomContentResult):
+    """The result of every tool but `read_media_file`: text, and a note if it is incomplete."""
+
     content: str
     note: str | None = Field(
         default=None,
@@ -19,7 +21,7 @@ class Text(CustomContentResult):
     )
 
     @classmethod
-    def of(cls, output: Output) -> "Text":
+    def of(cls, output: Output) -> Self:
         return cls(content=output.text, note=output.note)
 
     def blocks(self) -> list[ContentBlock]:
@@ -27,11 +29,13 @@ class Text(CustomContentResult):
         return [TextContent(text=self.content), *note]
 
 
-class Media(CustomContentResult):
+class MediaResult(CustomContentResult):
+    """The result of `read_media_file`: the file as an MCP content block."""
+
     content: list[dict[str, Any]] = Field(description="One image, audio or resource block.")
 
     @classmethod
-    def of(cls, data: bytes, mime_type: str, uri: str) -> "Media":
+    def of(cls, data: bytes, mime_type: str, uri: str) -> Self:
         encoded = base64.b64encode(data).decode()
         kind = mime_type.partition("/")[0]
         if kind in ("image", "audio"):

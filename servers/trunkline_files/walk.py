@@ -1,25 +1,25 @@
-"""Going through folders in name order, without following links."""
+"""Walking folders in name order, without following links."""
 
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import islice
 from pathlib import Path
 
+from trunkline_common.phrases import format_list
 from trunkline_files import limits
-from trunkline_files.names import shown
+from trunkline_files.names import display_name
 
 MAX_NAMED = 3
 
 
-def entries_of(folder: str | Path) -> list[os.DirEntry[str]]:
+def sorted_entries(folder: str | Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         return sorted(entries, key=lambda entry: (entry.name.casefold(), entry.name))
 
 
 @dataclass(frozen=True)
-class Visit:
+class WalkEntry:
     """An entry that a walk has reached, with its path from where the walk began."""
 
     entry: os.DirEntry[str]
@@ -31,11 +31,11 @@ class Visit:
 
 
 class Omission(StrEnum):
-    """A kind of entry that a search passes over, in words that say how to include it."""
+    """A kind of entry that a search skips. The value is the note that tells the caller."""
 
     IGNORED = "Not searched, because git ignores them: {}. Set includeIgnored to search them."
     BINARY = "Not searched, because they are not text: {}. Fetch one with read_media_file."
-    LINK = "Links that were not followed: {}. Give one as path, if it ends inside a root."
+    LINK = "Links that were not followed: {}. Give one as path, if its target is inside a root."
     SPECIAL = "Pipes, sockets and devices are never opened: {}."
     UNREADABLE = "Could not be read: {}. Check their permissions."
     UNDECODED = "Bytes that do not fit the encoding could not match, in: {}. Set encoding."
@@ -43,47 +43,44 @@ class Omission(StrEnum):
 
 
 class Walk:
-    """One search through folders, depth first. It keeps account of what it passes over."""
+    """One depth-first search through folders, which records what it skips."""
 
     def __init__(self) -> None:
         self._deadline = limits.Deadline()
-        self._ran_out = False
+        self._timed_out = False
         self._omitted: dict[Omission, dict[str, None]] = {}
 
-    def below(self, folder: Path, skip: Callable[[Visit], bool]) -> Iterator[Visit]:
-        pending = _visits(folder, "")
-        while pending and not self.out_of_time():
-            visit = pending.pop()
-            if skip(visit):
+    def descend(self, folder: Path, skip: Callable[[WalkEntry], bool]) -> Iterator[WalkEntry]:
+        pending = _children(folder, "")
+        while pending and not self.is_out_of_time():
+            item = pending.pop()
+            if skip(item):
                 continue
-            yield visit
-            if visit.is_folder:
+            yield item
+            if item.is_folder:
                 try:
-                    pending += _visits(visit.entry.path, visit.relative + "/")
+                    pending += _children(item.entry.path, item.relative + "/")
                 except OSError:
-                    self.omit(Omission.UNREADABLE, visit.entry.path)
-            elif links_to_folder(visit.entry):
-                self.omit(Omission.LINK, visit.entry.path)
+                    self.omit(Omission.UNREADABLE, item.entry.path)
+            elif links_to_folder(item.entry):
+                self.omit(Omission.LINK, item.entry.path)
 
     def omit(self, kind: Omission, path: str | Path) -> None:
-        self._omitted.setdefault(kind, {})[shown(path)] = None
+        self._omitted.setdefault(kind, {})[display_name(path)] = None
 
-    def out_of_time(self) -> bool:
-        self._ran_out = self._deadline.passed
-        return self._ran_out
+    def is_out_of_time(self) -> bool:
+        self._timed_out = self._deadline.passed
+        return self._timed_out
 
-    def note(self, cut: bool) -> str | None:
-        """Why the results may not be all there are."""
+    def note(self, has_more: bool) -> str | None:
+        """Explain why the results may be incomplete, or return None if they are complete."""
         notes: list[str] = []
-        if cut:
+        if has_more:
             notes.append("There are more results. Narrow the path or the pattern.")
-        if self._ran_out:
-            notes.append(f"Stopped after {limits.SECONDS} s. Narrow the path.")
+        if self._timed_out:
+            notes.append(f"Stopped after {limits.MAX_SECONDS} s. Narrow the path.")
         for kind, paths in self._omitted.items():
-            named = ", ".join(islice(paths, MAX_NAMED))
-            if len(paths) > MAX_NAMED:
-                named += f" and {len(paths) - MAX_NAMED:,} more"
-            notes.append(kind.format(named))
+            notes.append(kind.format(format_list(paths, MAX_NAMED)))
         return " ".join(notes) or None
 
 
@@ -94,5 +91,8 @@ def links_to_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _visits(folder: str | Path, prefix: str) -> list[Visit]:
-    return [Visit(entry, prefix + shown(entry.name)) for entry in reversed(entries_of(folder))]
+def _children(folder: str | Path, prefix: str) -> list[WalkEntry]:
+    return [
+        WalkEntry(entry, prefix + display_name(entry.name))
+        for entry in reversed(sorted_entries(folder))
+    ]

@@ -6,7 +6,7 @@ from trunkline_files.roots import Roots
 from trunkline_files.server import build_service
 
 
-class Files:
+class FilesClient:
     """The server over one temporary root, called through the SDK's in-memory client."""
 
     def __init__(self, *roots, read_only=False):
@@ -39,10 +39,10 @@ class Files:
 
 @pytest.fixture
 def serve():
-    return Files
+    return FilesClient
 
 
 @pytest.fixture
 def files(tmp_path):
     (tmp_path / "root").mkdir()
-    return Files(tmp_path / "root")
+    return FilesClient(tmp_path / "root")

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trunkline_common.errors import Failure
-from trunkline_files.reading import read_lines
-from trunkline_files.writing import edit_text
+from trunkline_files.reader import read_lines
+from trunkline_files.writer import edit_text
 
 RUSSIAN = "Перед изменением настроек сообщите администратору."
 TEXTS = {
@@ -49,7 +49,7 @@ async def test_a_character_with_two_codes_keeps_the_one_that_it_had(files):
     assert path.read_bytes() == "a=本番\n".encode("cp932") + line + b"\nb=3\n" + line
 
 
-async def test_a_named_encoding_outranks_the_guess(files):
+async def test_a_named_encoding_overrides_the_guess(files):
     path = files.put("a.txt", "name=ń".encode("cp1250"))
     edits = [{"oldText": "ń", "newText": "ł"}]
     await files.data("edit_file", path="a.txt", edits=edits, encoding="cp1250")
@@ -94,7 +94,7 @@ async def test_any_name_of_an_encoding_is_taken(files, name):
     assert path.read_bytes() == "да=нет".encode(name)
 
 
-def test_no_name_of_a_codec_is_a_crash(tmp_path):
+def test_no_codec_name_causes_a_crash(tmp_path):
     path = tmp_path / "a.txt"
     for name in {*aliases.values(), "klingon", "idna", "punycode", "undefined", "a\0"}:
         path.write_bytes(b"a=1\n")

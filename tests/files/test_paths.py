@@ -8,7 +8,7 @@ from mcp import Client
 from mcp_types import ListRootsResult, Root
 
 from trunkline_common.errors import Code, UsageError
-from trunkline_files.turns import Turns
+from trunkline_files.move_lock import MoveLock
 
 
 @pytest.fixture
@@ -155,15 +155,15 @@ def test_a_missing_root_is_named(tmp_path, serve):
         serve(tmp_path / "absent")
 
 
-def test_a_move_waits_for_calls_under_way():
-    turns, order = Turns(), []
+def test_a_move_waits_for_running_calls():
+    lock, order = MoveLock(), []
 
     def move():
-        with turns.alone():
+        with lock.exclusive():
             order.append("move")
 
     mover = threading.Thread(target=move)
-    with turns.shared():
+    with lock.shared():
         mover.start()
         mover.join(0.05)
         order.append("read")

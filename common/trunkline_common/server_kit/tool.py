@@ -11,12 +11,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.models import ToolModel
 from trunkline_common.server_kit.validation_errors import describe_validation_error
 
 Effect = Literal["read", "write", "destructive"]
 
 
-class CustomContentResult(BaseModel):
+class CustomContentResult(ToolModel):
     """A result with its own content blocks, in place of one text block with its JSON."""
 
     def blocks(self) -> list[ContentBlock]:

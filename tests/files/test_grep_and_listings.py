@@ -62,7 +62,7 @@ async def test_grep_skips_what_git_would(files):
     assert await grepped(files, "NEEDLE", glob="*.txt", ignoreCase=True) == expected[1:]
 
 
-async def test_grep_names_what_it_passed_over_and_can_include_ignored_files(files):
+async def test_grep_names_what_it_skipped_and_can_include_ignored_files(files):
     files.put(".gitignore", "*.log\n")
     files.put("a.log", "needle")
     files.put("image.png", b"\x89PNG\r\n\x1a\n\0\0needle")
@@ -100,7 +100,7 @@ async def test_no_pattern_hangs_grep(files):
 
 async def test_a_search_that_ran_out_of_time_says_so(files, monkeypatch):
     files.put("a", "needle")
-    monkeypatch.setattr(limits, "SECONDS", 0)
+    monkeypatch.setattr(limits, "MAX_SECONDS", 0)
     assert "Stopped" in (await files.data("grep", pattern="needle"))["note"]
 
 
@@ -123,7 +123,7 @@ async def test_listings_have_the_shapes_of_the_reference_server(files):
 
 
 async def test_a_huge_folder_is_never_cut_silently(files, monkeypatch):
-    monkeypatch.setattr(limits, "RESULT_ENTRIES", 3)
+    monkeypatch.setattr(limits, "MAX_RESULT_ENTRIES", 3)
     for name in "abcde":
         files.put(f"d/{name}", "needle")
     assert "offset=3" in (await files.data("list_directory", path="d"))["note"]

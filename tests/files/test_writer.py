@@ -92,7 +92,7 @@ async def test_edits_apply_all_or_none_and_a_dry_run_only_shows_them(files):
     assert "-line 9.\n+line```\n" in diff and path.read_text() == text
 
 
-async def test_edits_at_the_same_time_all_land(files, serve):
+async def test_edits_at_the_same_time_are_all_applied(files, serve):
     path = files.put("a.txt", "".join(f"<{number}>" for number in range(12)))
     servers = [files, serve(files.root)]
     await asyncio.gather(
@@ -113,7 +113,7 @@ def test_another_programs_change_is_not_overwritten(files):
     assert path.read_text() == "theirs"
 
 
-async def test_a_full_disk_leaves_the_old_file_and_no_draft(files, monkeypatch):
+async def test_a_full_disk_leaves_the_old_file_and_no_temporary_file(files, monkeypatch):
     def full(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 

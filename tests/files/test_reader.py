@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trunkline_common.errors import Code
-from trunkline_files import limits, reading
+from trunkline_files import limits, reader
 
 CHINESE = "打印机无法连接到网络，请检查驱动程序。\r\n第二行：重新启动以后问题仍然存在。\r\n"
 
@@ -37,7 +37,7 @@ async def test_a_log_in_gbk_may_be_nearly_all_english(files):
     assert await files.text("read_text_file", path="a.log") == text
 
 
-async def test_one_torn_character_does_not_garble_a_file(files):
+async def test_one_truncated_character_does_not_garble_a_file(files):
     files.put("a.log", b"\xe6\n" + CHINESE.encode())
     read = await files.data("read_text_file", path="a.log")
     assert read["content"] == "\ufffd\n" + CHINESE and "not utf-8" in read["note"]
@@ -58,11 +58,11 @@ def test_following_the_notes_reads_every_character_once(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "paged.txt"
     path.write_bytes(text.encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reading, "_PIECE_CHARS", 5)
-        pages = [reading.read_lines(path, room=4)]
+        patch.setattr(reader, "_PIECE_CHARS", 5)
+        pages = [reader.read_lines(path, max_chars=4)]
         while pages[-1].note:
             line, *column = map(int, re.findall(r"\d+", pages[-1].note))
-            pages.append(reading.read_lines(path, line, None, *column, room=4))
+            pages.append(reader.read_lines(path, line, None, *column, max_chars=4))
     assert "".join(page.text for page in pages) == text
 
 
@@ -70,11 +70,11 @@ def test_following_the_notes_reads_every_character_once(tmp_path_factory, text):
 async def test_a_large_file_gives_bounded_results_that_say_so(files, codec):
     files.put("big.txt", ("汉" * 700_000 + "\nlast\n").encode(codec))
     whole = await files.call("read_text_file", path="big.txt")
-    assert whole.content[0].text == "汉" * limits.RESULT_CHARS
-    assert f"startColumn={limits.RESULT_CHARS + 1}" in whole.content[1].text
+    assert whole.content[0].text == "汉" * limits.MAX_RESULT_CHARS
+    assert f"startColumn={limits.MAX_RESULT_CHARS + 1}" in whole.content[1].text
     assert await files.data("read_text_file", path="big.txt", tail=1) == {"content": "last"}
     tail = await files.data("read_text_file", path="big.txt", tail=2)
-    assert tail["content"] == "汉" * (limits.RESULT_CHARS - 5) + "\nlast" and tail["note"]
+    assert tail["content"] == "汉" * (limits.MAX_RESULT_CHARS - 5) + "\nlast" and tail["note"]
 
 
 async def test_one_missing_file_does_not_fail_the_others(files):
@@ -97,5 +97,5 @@ async def test_a_binary_file_comes_as_a_block_of_its_kind(files, name, kind):
 
 
 async def test_media_over_the_limit_is_refused(files):
-    files.put("a.png", bytes(limits.MEDIA_BYTES + 1))
+    files.put("a.png", bytes(limits.MAX_MEDIA_BYTES + 1))
     assert "limit" in (await files.failure("read_media_file", path="a.png")).message
