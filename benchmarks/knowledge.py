@@ -30,10 +30,12 @@ from tickets import WEIGHTS, WORDS
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 
 PROGRAM = str(Path(sys.executable).with_name("trunkline-knowledge"))
-PER_FILE, QUERIES, DIMENSIONS = 20, 200, 384
+PASSAGES_PER_FILE, QUERIES, DIMENSIONS = 20, 200, 384
 
 
 class Endpoint(BaseHTTPRequestHandler):
+    """An embeddings endpoint that returns a repeatable random vector for each text."""
+
     def do_POST(self):
         texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
         seeded = (np.random.default_rng(zlib.crc32(text.encode())) for text in texts)
@@ -54,8 +56,8 @@ def write_files(folder, count, rng):
         return " ".join(rng.choices(WORDS, cum_weights=WEIGHTS, k=length))
 
     queries = []
-    for number in range(count // PER_FILE):
-        bodies = [text(rng.randint(60, 160)) for _ in range(PER_FILE)]
+    for number in range(count // PASSAGES_PER_FILE):
+        bodies = [text(rng.randint(60, 160)) for _ in range(PASSAGES_PER_FILE)]
         path = folder / ("public" if number % 10 else "private") / f"{number}.md"
         path.parent.mkdir(exist_ok=True)
         path.write_text(f"# {text(4)}\n" + "".join(f"## {text(3)}\n{body}\n" for body in bodies))
@@ -87,7 +89,7 @@ async def time_searches(flags, queries):
     command = StdioServerParameters(command=PROGRAM, args=["serve", *flags], env=dict(os.environ))
     async with Client(command) as client:
         process, used = server_process(), -1.0
-        # The server only looks at its folders once its vectors are loaded.
+        # Wait until the server is nearly idle. By then it has loaded its vectors.
         while (now := cpu_seconds(process)) > used + 0.6:
             used = now
             await asyncio.sleep(2)

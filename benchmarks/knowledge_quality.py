@@ -15,7 +15,7 @@ from statistics import mean
 
 from trunkline_common.search.settings import DEFAULT_MODEL
 from trunkline_common.server_kit.caller import LOCAL
-from trunkline_knowledge.library import Library
+from trunkline_knowledge.knowledge_base import KnowledgeBase
 
 
 def ndcg(found, relevant):
@@ -24,9 +24,9 @@ def ndcg(found, relevant):
     return gain / sum(1 / math.log2(at + 2) for at in range(min(10, len(relevant))))
 
 
-def ask(library, path):
+def ask(knowledge_base, path):
     cases = map(json.loads, path.read_bytes().splitlines())
-    return [(library.search(LOCAL, [case["query"]], 20), case["relevant"]) for case in cases]
+    return [(knowledge_base.search(LOCAL, [case["query"]], 20), case["relevant"]) for case in cases]
 
 
 def main():
@@ -36,18 +36,20 @@ def main():
     parser.add_argument("--embeddings", default=DEFAULT_MODEL)
     parser.add_argument("--unrelated", type=Path)
     parser.add_argument("--db", help="An empty store. Default: a scratch SQLite file.")
-    given = parser.parse_args()
+    options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
-        Library.open(given.db or Path(folder, "knowledge.db"), given.embeddings) as library,
+        KnowledgeBase.open(
+            options.db or Path(folder, "knowledge.db"), options.embeddings
+        ) as knowledge_base,
     ):
-        library.indexer.sync(library.indexer.add([given.corpus]))
-        library.embed()
-        answers = ask(library, given.questions)
+        knowledge_base.indexer.sync(knowledge_base.indexer.add([options.corpus]))
+        knowledge_base.embed()
+        answers = ask(knowledge_base, options.questions)
         print(f"{len(answers)} questions: nDCG@10 {mean(ndcg(*each) for each in answers):.3f}")
         print(f"confident: {mean(found.confident for found, _ in answers):.0%}")
-        if given.unrelated:
-            answers = ask(library, given.unrelated)
+        if options.unrelated:
+            answers = ask(knowledge_base, options.unrelated)
             print(f"confident on unrelated: {mean(found.confident for found, _ in answers):.0%}")
 
 

@@ -22,7 +22,9 @@ def vector_of(text):
 
 
 @dataclass
-class Service:
+class FakeEmbeddings:
+    """The endpoint's settings, and a record of the requests that it received."""
+
     endpoint: EmbeddingsEndpoint | None = None
     texts: list = field(default_factory=list)
     keys: set = field(default_factory=set)
@@ -36,7 +38,7 @@ class Service:
 
 @contextmanager
 def serve_embeddings():
-    service = Service()
+    service = FakeEmbeddings()
     service.answering.set()
 
     class Handler(BaseHTTPRequestHandler):

@@ -2,6 +2,7 @@
 
 import json
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
 
@@ -30,6 +31,20 @@ class UsageError(TrunklineError):
     """An error in a flag, an argument or a setting."""
 
     exit_code = 2
+
+
+class FileError(TrunklineError):
+    """A file that cannot be read.
+
+    The message is the path, `separator`, `problem` and `flag_hint`. A caller that names the file
+    itself, or that has no such flag, can show `problem` alone.
+    """
+
+    def __init__(
+        self, path: Path, problem: str, *, separator: str = " ", flag_hint: str = ""
+    ) -> None:
+        super().__init__(f"{path}{separator}{problem}. {flag_hint}".rstrip())
+        self.problem = problem
 
 
 class Failure(TrunklineError):

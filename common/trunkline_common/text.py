@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.errors import FileError, UsageError
 
 # A table may hold only a few non-ASCII names. With more encodings to choose from, Chinese names are
 # detected as Korean, and Western European names as Polish.
@@ -45,10 +45,10 @@ def open_text(path: Path, encoding: str | None = None) -> Generator[TextIO]:
             with path.open("rb") as file:
                 encoding = detect_encoding(read_blocks(file))
         if encoding is None:
-            raise TrunklineError(f"{path} is not text. If it is, name its --encoding.")
+            raise FileError(path, "is not text", flag_hint="If it is, name its --encoding.")
         stream = path.open(encoding=encoding, newline="")
     except OSError as error:
-        raise TrunklineError(f"{path}: {error.strerror}.") from None
+        raise FileError(path, str(error.strerror), separator=": ") from None
     except LookupError:
         raise UsageError(f"--encoding {encoding}: there is no such text encoding.") from None
     with stream:
@@ -57,9 +57,10 @@ def open_text(path: Path, encoding: str | None = None) -> Generator[TextIO]:
                 stream.seek(0)
             yield stream
         except UnicodeError:
-            raise TrunklineError(
-                f"{path} is not {encoding} text throughout. "
-                "Name its encoding with --encoding, or save it again as UTF-8."
+            raise FileError(
+                path,
+                f"is not {encoding} text throughout. Save it again as UTF-8",
+                flag_hint="Or name its encoding with --encoding.",
             ) from None
 
 

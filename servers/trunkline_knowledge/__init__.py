@@ -1,1 +1,1 @@
-"""Documents, searched and cited, as an MCP server."""
+"""An MCP server that searches documents and cites their passages."""

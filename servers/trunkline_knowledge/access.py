@@ -1,4 +1,4 @@
-"""Which collections a caller may read. The others do not exist for them."""
+"""Which collections a caller may read. The others are invisible to that caller."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,8 +12,11 @@ from trunkline_knowledge.tables import collections
 
 @dataclass(frozen=True, slots=True)
 class Access:
+    """The collections that one caller may read."""
+
     names: list[str]
     is_everything: bool
+    """Whether these are all the collections, so that no filter is needed."""
 
     @classmethod
     def of(cls, conn: sa.Connection, caller: Caller, only: str | None = None) -> Self:
@@ -26,4 +29,5 @@ class Access:
         return cls(names, len(names) == len(rows))
 
     def covers(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        """Return a filter for the rows of `table` that are in these collections."""
         return sa.true() if self.is_everything else table.c.collection.in_(self.names)

@@ -9,19 +9,24 @@ import typer
 
 from trunkline_common.command import new_app, run
 from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.phrases import format_list
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
 from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_common.store_copy import copy_command
 from trunkline_common.terminal import printable
-from trunkline_knowledge.options import DEFAULT_DB, DbOption
 
 if TYPE_CHECKING:
     from trunkline_common.search.index import KeywordIndex
-    from trunkline_knowledge.indexing import Report
+    from trunkline_knowledge.indexer import SyncReport
 
+DEFAULT_DB = ".trunkline/knowledge.db"
 MAX_NAMED_DOCUMENTS = 10
 
-app = new_app("Documents that models search and cite over MCP.")
+DbOption = Annotated[
+    str, typer.Option("--db", metavar="PATH|URL", help="A SQLite file, or a postgresql:// URL.")
+]
+
+app = new_app("An MCP server that searches your documents and cites them.")
 
 
 @app.command()
@@ -31,7 +36,7 @@ def serve(
         Path | None, typer.Option(metavar="PATH", help="Index this first, if the index is empty.")
     ] = None,
     watch: Annotated[
-        bool, typer.Option("--watch/--no-watch", help="Follow changes to all that was indexed.")
+        bool, typer.Option("--watch/--no-watch", help="Keep the index up to date as files change.")
     ] = True,
     embeddings: EmbeddingsOption = None,
     embeddings_url: EmbeddingsUrlOption = None,
@@ -40,25 +45,26 @@ def serve(
     tokens: TokensOption = None,
 ) -> None:
     """Serve the index, on stdio unless --http is given."""
-    from trunkline_knowledge.library import Library
+    from trunkline_knowledge.knowledge_base import KnowledgeBase
 
-    with Library.open(db, embeddings_from(embeddings, embeddings_url)) as library:
-        # Several processes may all find it empty. Writes take turns, and a repeat changes nothing.
-        if seed and library.is_empty():
-            _tell(library.indexer.sync(library.indexer.add([seed])))
+    with KnowledgeBase.open(db, embeddings_from(embeddings, embeddings_url)) as knowledge_base:
+        # Several processes may all find it empty. That is safe: writes run one at a time, and
+        # indexing the same files again changes nothing.
+        if seed and knowledge_base.is_empty():
+            _print_report(knowledge_base.indexer.sync(knowledge_base.indexer.add([seed])))
         if watch:
-            library.follow()
-        library.start()
-        from trunkline_knowledge.server import service_for
+            knowledge_base.watch_sources()
+        knowledge_base.start()
+        from trunkline_knowledge.server import build_service
 
-        service_for(library).serve(http, host, tokens)
+        build_service(knowledge_base).serve(http, host, tokens)
 
 
 @app.command()
 def index(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Default: all that was indexed before."),
+        typer.Argument(metavar="[PATH]...", help="Default: every path that was indexed before."),
     ] = None,
     db: DbOption = DEFAULT_DB,
     collection: Annotated[
@@ -69,34 +75,36 @@ def index(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Only holders of knowledge:NAME see the collection. With read, every reader does.",
+            help="Only callers with the scope knowledge:NAME see the collection. "
+            "Give read to open it to every reader.",
         ),
     ] = None,
     embeddings: EmbeddingsOption = None,
     embeddings_url: EmbeddingsUrlOption = None,
 ) -> None:
-    """Index folders and files. Run again, it follows edits and deletions."""
-    from trunkline_knowledge.library import Library
+    """Index folders and files. Run it again to pick up edits and deletions."""
+    from trunkline_knowledge.knowledge_base import KnowledgeBase
 
     if not paths and (collection or scope):
         raise UsageError("Name the folders or files that belong to the collection.")
-    with Library.open(db, embeddings_from(embeddings, embeddings_url)) as library:
-        indexer = library.indexer
-        if not (sources := indexer.add(paths, collection, scope) if paths else indexer.sources()):
+    with KnowledgeBase.open(db, embeddings_from(embeddings, embeddings_url)) as knowledge_base:
+        indexer = knowledge_base.indexer
+        sources = indexer.add(paths, collection, scope) if paths else indexer.sources()
+        if not sources:
             raise UsageError("Nothing was indexed before. Name a folder or file.")
         report = indexer.sync(sources)
-        _tell(report)
-        documents, passages = library.size()
+        _print_report(report)
+        documents, passages = knowledge_base.size()
         print(
             f"Files: {report.read:,} read, {report.unchanged:,} unchanged, "
             f"{report.unreadable:,} unreadable, {report.removed:,} removed. "
             f"The index has {documents:,} documents in {passages:,} passages.",
             flush=True,
         )
-        if report.unreadable and not report.read + report.unchanged:
+        if report.unreadable and not (report.read or report.unchanged):
             raise TrunklineError("No file could be read.")
-        library.embed()
-        _tell_missing_vectors(library.without_vector())
+        knowledge_base.embed()
+        _print_missing_vectors(knowledge_base.without_vector())
 
 
 @app.command()
@@ -104,32 +112,30 @@ def forget(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", show_default=False)],
     db: DbOption = DEFAULT_DB,
 ) -> None:
-    """Take folders or files that were indexed out of the index.
+    """Remove folders or files from the index.
 
-    They stay on disk. What was restricted is restricted again if it is indexed again.
+    They stay on disk. A restricted document is still restricted if it is indexed again.
     """
-    from trunkline_knowledge.library import Library
+    from trunkline_knowledge.knowledge_base import KnowledgeBase
 
-    with Library.open(db) as library:
-        report = library.indexer.forget(paths)
-    _tell(report)
+    with KnowledgeBase.open(db) as knowledge_base:
+        report = knowledge_base.indexer.forget(paths)
+    _print_report(report)
     print(f"Files: {report.removed:,} removed.")
 
 
-def _tell(report: "Report") -> None:
-    for line in (*report.problems, *report.notes, *report.kept):
+def _print_report(report: "SyncReport") -> None:
+    for line in (*report.problems, *report.notes, *report.restricted):
         print(printable(line), file=sys.stderr)
-    if report.kept:
+    if report.restricted:
         widen = "trunkline-knowledge index PATH --collection general --scope read"
         print(f"To open one to every reader: {widen}", file=sys.stderr)
 
 
-def _tell_missing_vectors(counts: Counter[str]) -> None:
+def _print_missing_vectors(counts: Counter[str]) -> None:
     if not counts:
         return
-    names = ", ".join(sorted(counts)[:MAX_NAMED_DOCUMENTS])
-    if len(counts) > MAX_NAMED_DOCUMENTS:
-        names += f" and {len(counts) - MAX_NAMED_DOCUMENTS:,} more documents"
+    names = format_list(sorted(counts), MAX_NAMED_DOCUMENTS, noun="documents")
     print(
         f"Passages with no vector: {counts.total():,}, in {printable(names)}. "
         "Only keywords find them. Run `index` again to embed them.",
@@ -137,13 +143,13 @@ def _tell_missing_vectors(counts: Counter[str]) -> None:
     )
 
 
-def _index() -> "KeywordIndex":
+def _keyword_index() -> "KeywordIndex":
     from trunkline_knowledge.tables import index
 
     return index
 
 
-app.command()(copy_command("knowledge", __file__, _index))
+app.command()(copy_command("knowledge", __file__, _keyword_index))
 
 
 def main() -> None:

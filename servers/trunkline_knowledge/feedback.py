@@ -1,4 +1,4 @@
-"""A second look at a ranking: passages that resemble the best ones move up.
+"""Pseudo-relevance feedback: passages that resemble the best hits move up in the ranking.
 
 A question has few words. Its best answers have many more, which the other answers tend to share.
 """
@@ -14,34 +14,36 @@ DEPTH = 30
 """How many of the best passages take part."""
 
 _WEIGHT = 3.0
-# Any likeness above this counts the same, so that copies of a passage cannot lift each other far.
-_ALIKE = 0.2
+# A higher similarity counts the same, so that copies of a passage cannot lift each other far.
+_MAX_SIMILARITY = 0.2
 
 
-def bonuses(scores: Sequence[float], bags: Sequence[Counter[str]]) -> list[float]:
-    """What to add to each score, never less than 0. `bags` holds each passage's terms."""
+def bonuses(scores: Sequence[float], term_counts: Sequence[Counter[str]]) -> list[float]:
+    """Return what to add to each score, at least 0. `term_counts` has each passage's terms."""
     if len(scores) < 3 or not (spread := max(scores) - min(scores)):
         return [0.0] * len(scores)
-    say = ((np.array(scores) - min(scores)) / spread) ** 3
-    support = np.minimum(_likeness(bags) / _ALIKE, 1) @ (say / say.sum())
+    influence = ((np.array(scores) - min(scores)) / spread) ** 3
+    support = np.minimum(_similarities(term_counts) / _MAX_SIMILARITY, 1) @ (
+        influence / influence.sum()
+    )
     return (_WEIGHT * spread * support).tolist()
 
 
-def _likeness(bags: Sequence[Counter[str]]) -> NDArray[np.float64]:
-    """Cosines of TF-IDF vectors. A term is rare if few of these passages hold it."""
-    terms = list(chain.from_iterable(bags))
+def _similarities(term_counts: Sequence[Counter[str]]) -> NDArray[np.float64]:
+    """Return the cosines of TF-IDF vectors. IDF is computed among these passages only."""
+    terms = list(chain.from_iterable(term_counts))
     columns = np.unique(np.fromiter(map(hash, terms), np.int64), return_inverse=True)[1]
-    rows = np.repeat(np.arange(len(bags)), [len(bag) for bag in bags])
-    counts = np.fromiter(chain.from_iterable(bag.values() for bag in bags), np.float64)
-    holders = np.bincount(columns)[columns]
-    weights = np.log1p(counts) * np.log((len(bags) + 1) / holders)
+    rows = np.repeat(np.arange(len(term_counts)), [len(each) for each in term_counts])
+    counts = np.fromiter(chain.from_iterable(each.values() for each in term_counts), np.float64)
+    document_frequency = np.bincount(columns)[columns]
+    weights = np.log1p(counts) * np.log((len(term_counts) + 1) / document_frequency)
     weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
     # Most terms are in one passage only, and add nothing to a product.
-    kept = holders > 1
+    kept = document_frequency > 1
     common, places = np.unique(columns[kept], return_inverse=True)
-    shared = np.zeros((len(bags), len(common)))
+    shared = np.zeros((len(term_counts), len(common)))
     shared[rows[kept], places] = weights[kept]
-    # Not a matrix product, which would wake BLAS threads that then spin on every core.
-    likeness: NDArray[np.float64] = np.einsum("ik,jk->ij", shared, shared)
-    np.fill_diagonal(likeness, 1)
-    return likeness
+    # A matrix product would start BLAS threads, which then spin on every core.
+    similarities: NDArray[np.float64] = np.einsum("ik,jk->ij", shared, shared)
+    np.fill_diagonal(similarities, 1)
+    return similarities

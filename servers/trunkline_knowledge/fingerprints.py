@@ -1,6 +1,7 @@
 """Recognising a text in a copy that was edited, shortened, extended or saved in another format.
 
-A text is the set of hashes of its runs of four words. The smallest of them are a fair sample.
+A text is represented by the hashes of its four-word shingles. The smallest hashes are a random
+sample of them, as in MinHash.
 """
 
 import heapq
@@ -10,13 +11,18 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import Self
 
-_RUN_WORDS = 4
+from trunkline_common.han import KANA
+
+_SHINGLE_WORDS = 4
 _SAMPLE_SIZE = 64
 _MIN_SHARED = 3
 _MAX_HASH = 2**32
 
+# Stored fingerprints were computed with this range, so it cannot become `han.HAN`, which also has
+# the characters above U+FFFF.
+_HAN_OF_STORED_FINGERPRINTS = "\u3400-\u9fff"
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
-_UNSPACED = "\u3041-\u30ff\u3400-\u9fff"
+_UNSPACED = KANA + _HAN_OF_STORED_FINGERPRINTS
 _WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
 
 
@@ -24,22 +30,24 @@ def hashes_of(texts: Iterable[str]) -> set[int]:
     hashes: set[int] = set()
     for text in texts:
         words = _WORD.findall(text.casefold())
-        if len(words) < _RUN_WORDS:
-            runs = [" ".join(words) or text]
+        if len(words) < _SHINGLE_WORDS:
+            shingles = [" ".join(words) or text]
         else:
-            runs = map(" ".join, zip(*(words[at:] for at in range(_RUN_WORDS)), strict=False))
-        hashes.update(map(zlib.crc32, map(str.encode, runs)))
+            shingles = map(
+                " ".join, zip(*(words[at:] for at in range(_SHINGLE_WORDS)), strict=False)
+            )
+        hashes.update(map(zlib.crc32, map(str.encode, shingles)))
     return hashes
 
 
 def digest_of(hashes: Set[int]) -> int:
-    """Stands for the whole text. It is above every hash, so one set can hold both."""
+    """Return one number for the whole text. It is above every hash, so a set can hold both."""
     return len(hashes) * _MAX_HASH + sum(hashes) % _MAX_HASH
 
 
 @dataclass(frozen=True, slots=True)
 class Fingerprint:
-    """What is kept of a text: a digest of all its hashes, and a sample of them."""
+    """The stored form of a text: a digest of all its hashes, and a sample of them."""
 
     digest: int
     sample: frozenset[int]
@@ -65,5 +73,5 @@ class Fingerprint:
         if not ours or shared < _MIN_SHARED:
             return False
         highest = max(self.sample) if len(self.sample) == _SAMPLE_SIZE else _MAX_HASH
-        theirs = sum(each <= highest and each not in ignored for each in hashes)
+        theirs = sum(1 for each in hashes if each <= highest and each not in ignored)
         return 2 * shared >= min(len(ours), theirs)

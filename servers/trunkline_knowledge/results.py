@@ -2,47 +2,62 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-Remark = Annotated[str | None, Field(exclude_if=lambda value: value is None)]
+from trunkline_common.server_kit.models import ToolModel
+
+OptionalText = Annotated[str | None, Field(exclude_if=lambda value: value is None)]
+"""A text field that is left out of the JSON when it is None."""
 
 
-class Hit(BaseModel):
+class Hit(ToolModel):
+    """A passage that a search found, with what is needed to cite it."""
+
     document: str
     title: str
     location: str
     text: str
     uri: str
-    why: Remark = None
+    why: OptionalText = None
 
 
-class Found(BaseModel):
+class SearchResult(ToolModel):
+    """The result of `search_knowledge`. `confident` is False if no hit is relevant."""
+
     hits: list[Hit]
     confident: bool
-    note: Remark = None
+    note: OptionalText = None
 
 
-class Part(BaseModel):
+class Part(ToolModel):
+    """The text at one location of a document."""
+
     location: str
     text: str
 
 
-class Page(BaseModel):
+class DocumentPage(ToolModel):
+    """The result of `read_document`: consecutive parts, and the URI of the next page."""
+
     document: str
     title: str
     parts: list[Part]
     next_uri: str | None
 
 
-class Listed(BaseModel):
+class ListedDocument(ToolModel):
+    """One document in a `DocumentList`."""
+
     document: str
     title: str
     collection: str
     uri: str
 
 
-class Listing(BaseModel):
-    documents: list[Listed]
+class DocumentList(ToolModel):
+    """The result of `list_documents`: one page of documents, and the caller's collections."""
+
+    documents: list[ListedDocument]
     total: int
     collections: list[str]
     next_cursor: str | None

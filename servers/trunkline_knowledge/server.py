@@ -1,4 +1,4 @@
-"""The library over MCP: its tools and its resource."""
+"""The knowledge base's MCP tools and resource."""
 
 from typing import Annotated
 
@@ -7,8 +7,8 @@ from pydantic import Field, StringConstraints
 from trunkline_common.search.index import MAX_QUERY_CHARS
 from trunkline_common.server_kit.caller import Caller
 from trunkline_common.server_kit.service import Service
-from trunkline_knowledge.library import Library
-from trunkline_knowledge.results import Found, Listing, Page
+from trunkline_knowledge.knowledge_base import KnowledgeBase
+from trunkline_knowledge.results import DocumentList, DocumentPage, SearchResult
 
 Query = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_QUERY_CHARS)
@@ -20,9 +20,11 @@ Phrasings = Annotated[
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)]
 
 
-def service_for(library: Library) -> Service:
+def build_service(knowledge_base: KnowledgeBase) -> Service:
     service = Service(
-        "knowledge", "Runbooks, policies and manuals. Cite document and location.", library.ping
+        "knowledge",
+        "Runbooks, policies and manuals. Cite document and location.",
+        knowledge_base.ping,
     )
 
     @service.tool(effect="read")
@@ -33,17 +35,19 @@ def service_for(library: Library) -> Service:
         phrasings: Phrasings | None = None,
         collection: Name | None = None,
         explain: Annotated[bool, Field(description="Say why each hit ranked there.")] = False,
-    ) -> Found:
+    ) -> SearchResult:
         """Search the knowledge base (runbooks, policies, manuals) for passages to cite."""
-        return library.search(caller, [query, *(phrasings or ())], limit, collection, explain)
+        return knowledge_base.search(
+            caller, [query, *(phrasings or ())], limit, collection, explain
+        )
 
     @service.tool(effect="read")
     def read_document(
         caller: Caller,
         document: Annotated[Name, Field(description="A hit's uri, a next_uri, or its name.")],
-    ) -> Page:
-        """Read on in a knowledge base document from a search hit, one page at a time."""
-        return library.read(caller, document)
+    ) -> DocumentPage:
+        """Read more of a knowledge base document from a search hit, one page at a time."""
+        return knowledge_base.read(caller, document)
 
     @service.tool(effect="read")
     def list_documents(
@@ -52,13 +56,13 @@ def service_for(library: Library) -> Service:
         collection: Name | None = None,
         limit: Annotated[int, Field(ge=1, le=200)] = 50,
         cursor: Name | None = None,
-    ) -> Listing:
+    ) -> DocumentList:
         """List the knowledge base's documents and collections, without their text."""
-        return library.documents(caller, name, collection, limit, cursor or "")
+        return knowledge_base.documents(caller, name, collection, limit, cursor or "")
 
     @service.resource("knowledge:///{document}/{passage}", mime_type="application/json")
     def page(caller: Caller, document: str, passage: str) -> str:
         """A document from one passage on, as read_document gives it."""
-        return library.read(caller, f"knowledge:///{document}/{passage}").model_dump_json()
+        return knowledge_base.read(caller, f"knowledge:///{document}/{passage}").model_dump_json()
 
     return service

@@ -1,4 +1,4 @@
-"""The library's tables as they are now. `migrations/` makes them."""
+"""The current tables of the knowledge store. `migrations/` creates them."""
 
 import sqlalchemy as sa
 
@@ -22,7 +22,7 @@ sources = sa.Table(
     sa.Column("collection", sa.Text, nullable=False),
 )
 
-# Where each path that was named to `index` led, once its links were followed. See links.py.
+# The target of each path that was named to `index`, with links followed. See links.py.
 source_names = sa.Table(
     "knowledge_source_names",
     metadata,
@@ -30,7 +30,7 @@ source_names = sa.Table(
     sa.Column("target", sa.Text, nullable=False),
 )
 
-# Which folder stood at each path of a source. See scans.py.
+# The inode of the folder at each path of a source. See scans.py.
 folders = sa.Table(
     "knowledge_folders",
     metadata,
@@ -62,7 +62,7 @@ glossaries = sa.Table(
 documents = sa.Table(
     "knowledge_documents",
     metadata,
-    # A hash of the file's path and the record's id, so that a URI outlives an edit.
+    # A hash of the file's path and the record's id, so that a URI stays valid after an edit.
     sa.Column("key", sa.Text, primary_key=True),
     sa.Column("file", sa.Text, nullable=False),
     sa.Column("collection", sa.Text, nullable=False),
@@ -88,8 +88,8 @@ passages = sa.Table(
     sa.Index("knowledge_passages_by_collection", "collection"),
 )
 
-# Not deleted with a file or a source, so that a restriction outlives both. See marks.py.
-marks = sa.Table(
+# These rows stay when a file or a source is deleted. See restrictions.py.
+restriction_records = sa.Table(
     "knowledge_marks",
     metadata,
     sa.Column("key", sa.Text, primary_key=True),

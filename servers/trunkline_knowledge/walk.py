@@ -8,48 +8,48 @@ from pathlib import Path
 
 from trunkline_knowledge.formats import READER_VERSION, reader_for
 
-_IGNORED_STARTS = (".", "~$")
-_IGNORED = frozenset({"node_modules", "__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"})
+_IGNORED_PREFIXES = (".", "~$")
+_IGNORED_NAMES = frozenset({"node_modules", "__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"})
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
-    """What is on disk under one path."""
+class DiskListing:
+    """The files and folders on disk under one path."""
 
     stamps: dict[str, str] = field(default_factory=dict[str, str])
     folders: set[str] = field(default_factory=set[str])
     skipped: dict[str, str] = field(default_factory=dict[str, str])
-    """Why, by path."""
-    closed: list[str] = field(default_factory=list[str])
-    """What could not be looked into. Its files are not taken for deleted."""
+    """The reason that each path was skipped."""
+    inaccessible: list[str] = field(default_factory=list[str])
+    """The paths that could not be listed. Their files do not count as deleted."""
 
-    def close(self, path: str, why: str) -> None:
-        self.skipped[path] = why
-        self.closed.append(path)
+    def add_inaccessible(self, path: str, reason: str) -> None:
+        self.skipped[path] = reason
+        self.inaccessible.append(path)
 
 
-def walk(top: Path, others: Collection[str]) -> Listing:
-    """`others` are indexed in their own right, perhaps under another scope, and are left out."""
-    listing, pending = Listing(), [str(top)]
+def walk(top: Path, others: Collection[str]) -> DiskListing:
+    """List `top`, without `others`. Those are separate sources, perhaps with another scope."""
+    listing, pending = DiskListing(), [str(top)]
     while pending:
         path = pending.pop()
         try:
             pending += (child for child in _visit(Path(path), listing) if child not in others)
         except OSError as error:
-            listing.close(path, error.strerror or str(error))
+            listing.add_inaccessible(path, error.strerror or str(error))
     return listing
 
 
-def _visit(path: Path, listing: Listing) -> list[str]:
+def _visit(path: Path, listing: DiskListing) -> list[str]:
     name, status = str(path), path.lstat()
     if name.encode(errors="replace").decode() != name:
         listing.skipped[name] = "its name is not UTF-8; rename it"
     elif stat.S_ISDIR(status.st_mode):
         listing.folders.add(name)
         with os.scandir(path) as entries:
-            return sorted((each.path for each in entries if _is_shown(each.name)), reverse=True)
+            return sorted((each.path for each in entries if _is_included(each.name)), reverse=True)
     elif not stat.S_ISREG(status.st_mode):
-        # A link could bring in what the collection's readers may not see.
+        # A link could point to a file that the collection's readers may not see.
         listing.skipped[name] = "is a link or a special file; to index a link, name it"
     elif reader_for(path):
         times = f"{status.st_mtime_ns} {status.st_ctime_ns}"
@@ -68,5 +68,5 @@ def without_reader_version(stamp: str) -> str:
     return " ".join(stamp.split()[:3])
 
 
-def _is_shown(name: str) -> bool:
-    return not name.startswith(_IGNORED_STARTS) and name not in _IGNORED
+def _is_included(name: str) -> bool:
+    return not name.startswith(_IGNORED_PREFIXES) and name not in _IGNORED_NAMES

@@ -75,7 +75,7 @@ def test_a_write_that_fails_leaves_nothing(opened):
         assert numbers(db) == [0]
 
 
-def test_writers_take_turns(opened):
+def test_writes_run_one_at_a_time(opened):
     def count(_):
         with db.write() as conn:
             n = conn.exec_driver_sql("SELECT n FROM notes").scalar()
@@ -130,7 +130,7 @@ def test_two_stores_share_one_file(opened, path, tmp_path):
         assert numbers(db) == [0]
 
 
-def test_what_is_no_database_is_named_and_left_alone(opened, tmp_path):
+def test_a_file_that_is_not_a_database_is_named_and_left_alone(opened, tmp_path):
     file = tmp_path / "export.csv"
     file.write_text("key,title\n" * 50)
     with pytest.raises(TrunklineError, match=r"export\.csv is not a SQLite database"):

@@ -115,7 +115,7 @@ def in_child(script, path, migrations):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def add_promptly(db, writer, n):
+def add_without_blocking(db, writer, n):
     """The writer declines until an ordinary transaction has checked the files."""
     deadline = time.monotonic() + 30
     while not writer.write(lambda: insert(writer.conn, n), sync=False):
@@ -146,7 +146,7 @@ CHANGES = {
 def test_a_deleted_or_replaced_store_takes_no_more_writes(start, path, change):
     db = start(path)
     with closing(db.prompt_writer()) as writer:
-        add_promptly(db, writer, 1)
+        add_without_blocking(db, writer, 1)
         CHANGES[change](path)
         existed = path.exists()
         assert writer.write(lambda: insert(writer.conn, 2), sync=True) is None
@@ -195,17 +195,17 @@ def test_a_restored_file_is_not_mixed_with_the_old_journal(
     assert (numbers(restarted), numbers(start(aside))) == ([1, 4], [1, 2])
 
 
-def test_other_files_and_other_processes_in_the_folder_are_no_cause_to_refuse(start, path):
+def test_other_files_and_other_processes_in_the_folder_do_not_cause_a_refusal(start, path):
     db = start(path)
     with closing(db.prompt_writer()) as writer:
-        add_promptly(db, writer, 1)
+        add_without_blocking(db, writer, 1)
         path.with_name("other").touch()
         start(path).close()
-        add_promptly(db, writer, 2)
+        add_without_blocking(db, writer, 2)
         with pytest.raises(KeyError):
             writer.write(lambda: {}["a bug"], sync=False)
         assert writer.write(lambda: insert(writer.conn, 2), sync=False) is None
-        add_promptly(db, writer, 3)
+        add_without_blocking(db, writer, 3)
     assert numbers(db) == [1, 2, 3]
 
 
@@ -306,7 +306,7 @@ def test_missing_tables_are_named_and_a_mistake_in_sql_is_still_a_bug(start, db)
         start(db)
 
 
-def count_in_turns(stores):
+def increment_concurrently(stores):
     def count(db):
         for _ in range(15):
             with db.write() as conn:
@@ -321,12 +321,12 @@ def count_in_turns(stores):
 @pytest.mark.parametrize("level", ["repeatable%5C%20read", "serializable"])
 def test_a_writer_sees_the_one_before_it_whatever_the_default_isolation(start, postgres, level):
     url = f"{postgres}%20-cdefault_transaction_isolation%3D{level}"
-    assert count_in_turns([start(url), start(url)]) == list(range(30))
+    assert increment_concurrently([start(url), start(url)]) == list(range(30))
 
 
-def test_writers_with_different_search_paths_take_turns(start, postgres):
+def test_writers_with_different_search_paths_run_one_at_a_time(start, postgres):
     other = postgres.replace("search_path%3D", "search_path%3Dpublic,")
-    assert count_in_turns([start(postgres), start(other)]) == list(range(30))
+    assert increment_concurrently([start(postgres), start(other)]) == list(range(30))
 
 
 @pytest.mark.parametrize(("default", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
@@ -365,7 +365,7 @@ def test_a_database_that_is_read_only_or_dropped_is_named_until_it_is_back(start
 @pytest.mark.parametrize(
     "state", ["disk_full", "io_error", "data_corrupted", "out_of_memory", "query_canceled"]
 )
-def test_a_database_servers_own_trouble_is_named(start, postgres, state):
+def test_an_error_of_the_database_server_is_named(start, postgres, state):
     with failing(state), start(postgres).write() as conn:
         conn.exec_driver_sql(f"DO $$ BEGIN RAISE {state}; END $$")
 
@@ -375,7 +375,9 @@ def test_an_unknown_option_in_the_url_is_named(start, postgres):
         start(f"{postgres}&colour=red")
 
 
-def test_a_link_that_breaks_before_the_commit_is_answered_is_an_unknown_outcome(start, postgres):
+def test_a_connection_that_breaks_before_the_commit_is_answered_is_an_unknown_outcome(
+    start, postgres
+):
     db, other = start(postgres), start(postgres)
     with failing("may have", Code.OUTCOME_UNKNOWN), db.write() as conn:
         own = conn.exec_driver_sql("SELECT pg_backend_pid()").scalar()

@@ -71,7 +71,7 @@ def test_a_folder_is_used_with_the_pooling_and_prefixes_that_it_states(model, tm
 
 
 @pytest.mark.parametrize(("folder", "reason"), [("none", "no such folder"), ("", "model.onnx")])
-def test_a_missing_model_is_said_once(tmp_path, caplog, folder, reason):
+def test_a_missing_model_is_logged_once(tmp_path, caplog, folder, reason):
     embedder = Embedder(tmp_path / folder)
     assert not embedder.load() and not embedder.load()
     assert embedder.query("car") is embedder.documents(["car"]) is None
@@ -79,7 +79,7 @@ def test_a_missing_model_is_said_once(tmp_path, caplog, folder, reason):
     assert "keywords only" in said and reason in said
 
 
-def test_off_says_nothing(caplog):
+def test_off_logs_nothing(caplog):
     assert not Embedder("off").load()
     assert not caplog.messages
 
@@ -110,7 +110,7 @@ def test_an_endpoint_gets_the_key_and_each_text_once(service):
     ("status", "body", "reason"),
     [(401, None, "HTTP 401"), (200, b"<html>", "not a list"), (200, b'{"data": []}', "one vector")],
 )
-def test_a_failing_endpoint_is_said_once_and_left_to_rest(service, caplog, status, body, reason):
+def test_a_failing_endpoint_is_logged_once_and_paused(service, caplog, status, body, reason):
     service.status, service.body = status, body
     with loaded(service.endpoint) as embedder:
         assert embedder.query("car") is embedder.query("bill") is embedder.documents(["x"]) is None
@@ -142,7 +142,7 @@ def test_a_batch_limit_is_learnt(service, caplog, status):
 
 @pytest.mark.parametrize("status", [400, 413, 500])
 def test_only_the_text_that_is_too_long_is_shortened(service, status):
-    service.refusal = lambda texts: max(map(len, texts)) > 500 and [status]
+    service.refusal = lambda texts: [status] if max(map(len, texts)) > 500 else None
     fitting, long = "bill " * 90 + "rain", "car " * 400
     with loaded(service.endpoint) as embedder:
         vectors = embedder.documents([*NOTES[:3], long, fitting])
@@ -159,8 +159,8 @@ def test_only_the_text_that_is_too_long_is_shortened(service, status):
         [200, {}, b'{"data": [{"embedding": [NaN]}]}'],
     ],
 )
-def test_a_text_that_is_always_refused_costs_no_other(service, caplog, refusal):
-    service.refusal = lambda texts: "poison" in texts and refusal
+def test_a_text_that_is_always_refused_does_not_affect_the_others(service, caplog, refusal):
+    service.refusal = lambda texts: refusal if "poison" in texts else None
     with loaded(service.endpoint) as embedder:
         bad, *rest = embedder.documents(["poison", *NOTES])
         assert bad is embedder.query("poison") is None
@@ -184,9 +184,9 @@ def test_a_text_that_is_always_refused_costs_no_other(service, caplog, refusal):
         [None],
     ],
 )
-def test_a_passing_failure_is_waited_out(service, caplog, short_pauses, refusal):
+def test_a_temporary_failure_is_retried(service, caplog, short_pauses, refusal):
     refusals = [refusal] * 3
-    service.refusal = lambda _: refusals and refusals.pop()
+    service.refusal = lambda _: refusals.pop() if refusals else None
     with loaded(service.endpoint) as embedder:
         assert are_right(embedder.documents(NOTES), NOTES)
     assert not caplog.messages
@@ -203,7 +203,9 @@ def test_a_passing_failure_is_waited_out(service, caplog, short_pauses, refusal)
         ([404], 1),
     ],
 )
-def test_a_lasting_failure_ends_after_a_few_requests(service, short_pauses, refusal, most_requests):
+def test_a_permanent_failure_ends_after_a_few_requests(
+    service, short_pauses, refusal, most_requests
+):
     requests = []
     service.refusal = lambda texts: requests.append(texts) or refusal
     with loaded(service.endpoint) as embedder:
@@ -213,7 +215,7 @@ def test_a_lasting_failure_ends_after_a_few_requests(service, short_pauses, refu
 
 def test_a_query_does_not_wait_for_a_busy_endpoint(service):
     refusals = [[429, {"Retry-After": "3"}]]
-    service.refusal = lambda _: refusals and refusals.pop()
+    service.refusal = lambda _: refusals.pop() if refusals else None
     with loaded(service.endpoint) as embedder:
         assert embedder.query("car") is None and embedder.is_resting
 
@@ -236,7 +238,7 @@ def test_what_was_embedded_before_a_failure_is_not_asked_for_again(service):
 )
 @given(st.integers(1, 40), st.sets(st.sampled_from(NOTES), max_size=4))
 def test_each_text_gets_its_own_vector_under_any_limits(service, limit, bad):
-    service.refusal = lambda texts: (len(texts) > limit or bad & set(texts)) and [400]
+    service.refusal = lambda texts: [400] if len(texts) > limit or bad & set(texts) else None
     endpoint = service.endpoint.model_copy(update={"model": f"{limit} {sorted(bad)}"})
     with loaded(endpoint) as embedder:
         for text, vector in zip(NOTES, embedder.documents(NOTES), strict=True):

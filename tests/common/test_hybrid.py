@@ -26,7 +26,9 @@ def texts(conn, ids):
     return {row.id: row.text for row in conn.execute(notes.select().where(notes.c.id.in_(ids)))}
 
 
-class Shelf:
+class IndexedNotes:
+    """A stored collection of notes, with a hybrid search over it."""
+
     def __init__(self, database, search):
         self.database, self.search = database, search
 
@@ -49,7 +51,7 @@ class Shelf:
 
 
 @pytest.fixture
-def shelf(tmp_path, monkeypatch, db):
+def collection(tmp_path, monkeypatch, db):
     monkeypatch.setenv("TRUNKLINE_CACHE", str(tmp_path / "cache"))
     if is_postgres(db):
         from trunkline_common.postgres import Postgres
@@ -63,64 +65,66 @@ def shelf(tmp_path, monkeypatch, db):
         changes.create(conn, sa.select(notes.c.id))
     with serve_embeddings() as service:
         search = HybridSearch(database, index, changes, texts, Embedder(service.endpoint))
-        shelf = Shelf(database, search)
-        shelf.write(NOTES)
-        yield shelf
+        collection = IndexedNotes(database, search)
+        collection.write(NOTES)
+        yield collection
         search.close()
     database.close()
 
 
-def test_keywords_answer_until_vectors_have_caught_up(shelf):
-    assert shelf.ids("invoice") == [2]
-    assert shelf.ids("automobile") == []
-    shelf.search.start()
-    assert shelf.search.wait(30)
-    assert shelf.ids("automobile")[0] == 1
+def test_keywords_answer_until_vectors_have_caught_up(collection):
+    assert collection.ids("invoice") == [2]
+    assert collection.ids("automobile") == []
+    collection.search.start()
+    assert collection.search.wait(30)
+    assert collection.ids("automobile")[0] == 1
 
 
-def test_what_is_filtered_out_is_not_found_by_meaning(shelf):
-    shelf.search.catch_up()
-    ranking = shelf.rank("automobile", within=sa.select(notes.c.id).where(notes.c.id != 1))
+def test_what_is_filtered_out_is_not_found_by_meaning(collection):
+    collection.search.catch_up()
+    ranking = collection.rank("automobile", within=sa.select(notes.c.id).where(notes.c.id != 1))
     assert 1 not in [match.id for match in ranking.matches]
     assert ranking.cosine < 0.3
-    assert shelf.ids("automobile", within=sa.select(notes.c.id).where(sa.false())) == []
+    assert collection.ids("automobile", within=sa.select(notes.c.id).where(sa.false())) == []
 
 
 @pytest.mark.parametrize("text", [None, "printer jam"])
-def test_the_vector_of_a_deleted_or_changed_document_finds_nothing(shelf, text):
-    shelf.search.catch_up()
-    shelf.write({1: text})
-    assert 1 not in shelf.ids("automobile")
-    shelf.search.catch_up()
-    assert shelf.rank("automobile").cosine < 0.3
+def test_the_vector_of_a_deleted_or_changed_document_finds_nothing(collection, text):
+    collection.search.catch_up()
+    collection.write({1: text})
+    assert 1 not in collection.ids("automobile")
+    collection.search.catch_up()
+    assert collection.rank("automobile").cosine < 0.3
 
 
 @pytest.mark.parametrize("first", [5, 2100])
-def test_wide_and_narrow_filters_both_yield_the_best_that_is_permitted(shelf, monkeypatch, first):
+def test_wide_and_narrow_filters_both_yield_the_best_that_is_permitted(
+    collection, monkeypatch, first
+):
     monkeypatch.setattr("trunkline_common.search.index.MAX_LISTED_IDS", 100)
-    shelf.write(dict.fromkeys(range(1000, 2100), "car") | {2100: "car wash", 2101: "tea"})
-    shelf.search.catch_up()
+    collection.write(dict.fromkeys(range(1000, 2100), "car") | {2100: "car wash", 2101: "tea"})
+    collection.search.catch_up()
     within = sa.select(notes.c.id).where(notes.c.id >= first, notes.c.id != 2099)
     for query in "car", "automobile":
-        ids = shelf.ids(query, within=within)
+        ids = collection.ids(query, within=within)
         assert not {1, 2099} & set(ids)
         assert ids == [2100, 2101] if first == 2100 else len(ids) == 10 and max(ids) < 2099
 
 
-def test_a_new_document_competes_before_it_has_a_vector(shelf):
-    shelf.search.catch_up()
-    shelf.write({5: "toner invoice"})
-    assert shelf.ids("toner invoice")[:2] == [5, 2]
+def test_a_new_document_competes_before_it_has_a_vector(collection):
+    collection.search.catch_up()
+    collection.write({5: "toner invoice"})
+    assert collection.ids("toner invoice")[:2] == [5, 2]
 
 
-def test_a_code_finds_only_the_documents_that_hold_it(shelf):
-    shelf.search.catch_up()
-    assert shelf.ids("OPS-12") == [4]
+def test_a_code_finds_only_the_documents_that_hold_it(collection):
+    collection.search.catch_up()
+    assert collection.ids("OPS-12") == [4]
 
 
-def test_each_phrasing_and_ranker_explains_its_share(shelf):
-    shelf.search.catch_up()
-    first = shelf.rank("automobile", "car").matches[0]
+def test_each_phrasing_and_ranker_explains_its_share(collection):
+    collection.search.catch_up()
+    first = collection.rank("automobile", "car").matches[0]
     assert [(part.ranker, part.rank) for part in first.contributions] == [
         ("keywords", None),
         ("meaning", 1),
@@ -130,9 +134,9 @@ def test_each_phrasing_and_ranker_explains_its_share(shelf):
     assert sum(part.share for part in first.contributions) == pytest.approx(first.score)
 
 
-def test_the_glossary_bridges_two_names_in_both_directions(shelf):
+def test_the_glossary_links_two_names_in_both_directions(collection):
     glossary = Glossary({"数据权限": ["RBAC"], "purchase order": ["PO"]})
-    assert shelf.ids("怎么配置数据权限", glossary=glossary) == [3]
+    assert collection.ids("怎么配置数据权限", glossary=glossary) == [3]
     assert glossary.synonyms_in("rbac for Purchase-Orders") == ["数据权限", "PO"]
     assert glossary.synonyms_in("order a purchase report 权限") == []
 

@@ -70,7 +70,7 @@ def test_a_query_finds_its_documents_best_first(conn, query, expected):
     assert ids(conn, query) == expected
 
 
-def test_filler_words_count_only_alone():
+def test_stop_words_count_only_alone():
     assert words.query_terms("the tray") == ["tray"] and words.query_terms("IT") == ["it"]
 
 

@@ -44,7 +44,7 @@ def test_an_encoding_may_show_only_far_into_the_file(tmp_path, encoding, name):
     assert read(tmp_path, text.encode(encoding))[-1][2] == name
 
 
-def test_titles_empty_rows_and_repeated_headers_are_passed_over(tmp_path):
+def test_titles_empty_rows_and_repeated_headers_are_skipped(tmp_path):
     text = 'sep=;\nOrders, March\n\nＯｒｄｅｒ_No ;名称\n;\n1;"a\nb"\nＯｒｄｅｒ_No;名称\n2;c\n'
     assert read(tmp_path, text) == [(6, "1", "a\nb"), (9, "2", "c")]
 
@@ -86,7 +86,7 @@ def test_a_first_row_of_signs_or_brackets_is_not_taken_into_the_header(tmp_path,
     assert read(tmp_path, f"id,name\n,{name}\n") == [(2, "", name)]
 
 
-def test_a_map_outranks_an_alias(tmp_path):
+def test_a_map_overrides_an_alias(tmp_path):
     mapping = parse_map(["Name=vendor name"], FIELDS)
     assert read(tmp_path, "id,name,Vendor Name\n1,a,b\n", mapping) == [(2, "1", "b")]
 

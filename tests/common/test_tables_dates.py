@@ -33,7 +33,7 @@ def test_an_offset_is_kept(zone):
     assert column(f"2021-09-30 17:20:00{zone}") == ["2021-09-30T17:20:00+08:00"]
 
 
-def test_one_date_settles_its_whole_column():
+def test_one_date_decides_the_order_of_its_column():
     assert column("01/02/2024", "N/A", "13/02/2024")[:2] == ["2024-02-01T00:00:00+00:00", None]
     assert column("01/02/2024", "02/13/2024")[0] == "2024-01-02T00:00:00+00:00"
 
@@ -44,7 +44,7 @@ def test_an_ambiguous_column_is_refused_by_name(texts):
         column(*texts)
 
 
-def test_the_flag_settles_it():
+def test_the_flag_decides_the_order():
     assert column("01/02/2024", order=DateOrder.DMY) == ["2024-02-01T00:00:00+00:00"]
     assert column("24/03/15", order=DateOrder.YMD) == ["2024-03-15T00:00:00+00:00"]
 
@@ -103,7 +103,7 @@ def test_a_year_of_dates_written_for_a_locale_is_read_back(locale, pattern):
     assert [moment[:10] for moment in read] == [str(day) for day in days]
 
 
-def test_a_month_that_differs_by_language_is_settled_by_its_column_or_refused():
+def test_a_month_that_differs_by_language_is_decided_by_its_column_or_refused():
     assert column("14 lip 2024", "14 paź 2024")[0].startswith("2024-07")
     assert column("14 lip 2024", "14 ožu 2024")[0].startswith("2024-06")
     with pytest.raises(UsageError, match="2024-06-14 or 2024-07-14, by its language"):

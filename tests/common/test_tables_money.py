@@ -50,12 +50,12 @@ def test_what_is_not_an_amount_is_refused(text):
         read(text)
 
 
-def test_the_rest_of_a_column_settles_its_decimal_mark():
+def test_the_rest_of_a_column_decides_its_decimal_mark():
     assert read("1.234", "12,50").value == 1234
     assert read("1.234", "12.50").value == Decimal("1.234")
 
 
-def test_a_column_that_does_not_settle_it_names_the_flag():
+def test_an_ambiguous_column_names_the_flag():
     with pytest.raises(UsageError, match=r"'Amount' is ambiguous.*--decimal-mark"):
         read("1,234", "500")
     assert read("1,234", mark=DecimalMark.POINT).value == 1234

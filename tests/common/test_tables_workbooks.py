@@ -164,7 +164,7 @@ def test_bytes_that_do_not_fit_a_page_are_refused_until_the_encoding_is_named(tm
 
 
 @pytest.mark.parametrize("far", ["Z1048576", "XFD1", "XFD2", "XFD1048576"])
-def test_a_far_cell_costs_no_memory_and_spoils_no_row(tmp_path, far):
+def test_a_far_cell_costs_no_memory_and_changes_no_row(tmp_path, far):
     path = xlsx(tmp_path / "a.xlsx", [["id", "name"], [1, "a"]], cells={far: "x"})
     lines(path)
     tracemalloc.start()
@@ -206,7 +206,7 @@ def test_dates_codes_and_errors_keep_their_meaning(tmp_path):
     ]
 
 
-def test_an_xls_files_own_format_outranks_the_built_in_one_of_its_number(tmp_path):
+def test_an_xls_files_own_format_overrides_the_built_in_one_of_its_number(tmp_path):
     book = xlwt.Workbook()
     book.add_sheet("S").write(0, 0, 21333.5, xlwt.easyxf(num_format_str='#,##0.00 "€"'))
     book.save(str(path := tmp_path / "a.xls"))

@@ -33,7 +33,7 @@ def test_one_name_in_every_row_shows_the_encoding(tmp_path, codec, word):
 
 @pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("text", ["", "名称", "id\n"])
-def test_a_byte_order_mark_is_no_part_of_the_text(tmp_path, codec, text):
+def test_a_byte_order_mark_is_not_part_of_the_text(tmp_path, codec, text):
     assert read(tmp_path, text.encode(codec)) == text
 
 

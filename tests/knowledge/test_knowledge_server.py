@@ -8,8 +8,8 @@ from mcp import Client, StdioServerParameters
 
 from embeddings_service import serve_embeddings
 from trunkline_common.server_kit.caller import LOCAL
-from trunkline_knowledge.library import Library
-from trunkline_knowledge.server import service_for
+from trunkline_knowledge.knowledge_base import KnowledgeBase
+from trunkline_knowledge.server import build_service
 
 PROGRAM = str(Path(sys.executable).with_name("trunkline-knowledge"))
 SAMPLES = Path(__file__).parents[2] / "examples/company/knowledge"
@@ -19,10 +19,10 @@ async def call(client, tool, **arguments):
     return json.loads((await client.call_tool(tool, arguments)).content[0].text)
 
 
-async def test_a_hit_is_cited_and_its_uri_is_a_resource(shelf):
-    shelf.put("vpn.md", "# VPN\n## Drops\nUpdate the client.")
-    shelf.index()
-    async with Client(service_for(shelf.library).server) as client:
+async def test_a_hit_is_cited_and_its_uri_is_a_resource(indexed):
+    indexed.put("vpn.md", "# VPN\n## Drops\nUpdate the client.")
+    indexed.index()
+    async with Client(build_service(indexed.knowledge_base).server) as client:
         found = await call(client, "search_knowledge", query="client")
         [hit] = found["hits"]
         page = await call(client, "read_document", document=hit["uri"])
@@ -41,15 +41,15 @@ async def test_a_seeded_server_answers_by_keywords_when_its_model_is_missing(tmp
     assert found["hits"][0]["document"] == "knowledge/runbooks/services.md"
 
 
-def test_index_names_what_it_could_not_read_and_uses_an_endpoint(shelf, tmp_path, monkeypatch):
-    shelf.put("a.md", "Printers")
-    shelf.put("c.md", "Poison")
-    shelf.put("b\x1b.pdf", "no")
+def test_index_names_what_it_could_not_read_and_uses_an_endpoint(indexed, tmp_path, monkeypatch):
+    indexed.put("a.md", "Printers")
+    indexed.put("c.md", "Poison")
+    indexed.put("b\x1b.pdf", "no")
     monkeypatch.setenv("TRUNKLINE_EMBEDDINGS_KEY", "sesame")
     with serve_embeddings() as service:
-        service.refusal = lambda texts: "c\nPoison" in texts and [400]
+        service.refusal = lambda texts: [400] if "c\nPoison" in texts else None
         model = ["--embeddings", "synonyms", "--embeddings-url", service.endpoint.base_url]
-        command = [PROGRAM, "index", shelf.folder, "--db", tmp_path / "k.db", *model]
+        command = [PROGRAM, "index", indexed.folder, "--db", tmp_path / "k.db", *model]
         done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
     assert "2 read, 0 unchanged, 1 unreadable" in done.stdout and "b\\x1b.pdf: " in done.stderr
     assert "a\nPrinters" in service.texts and service.keys == {"Bearer sesame"}
@@ -58,9 +58,9 @@ def test_index_names_what_it_could_not_read_and_uses_an_endpoint(shelf, tmp_path
 
 @pytest.fixture(scope="module")
 def company(tmp_path_factory):
-    with Library.open(tmp_path_factory.mktemp("company") / "k.db") as library:
-        assert library.indexer.sync(library.indexer.add([SAMPLES])).problems == []
-        yield library
+    with KnowledgeBase.open(tmp_path_factory.mktemp("company") / "k.db") as knowledge_base:
+        assert knowledge_base.indexer.sync(knowledge_base.indexer.add([SAMPLES])).problems == []
+        yield knowledge_base
 
 
 @pytest.mark.parametrize(

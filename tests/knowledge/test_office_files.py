@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trunkline_knowledge import formats
+from trunkline_knowledge.cleanup import clean_text
 from trunkline_knowledge.formats.numerals import numeral
-from trunkline_knowledge.tidying import tidy
 
 TRANSITIONAL = (
     "http://schemas.openxmlformats.org/wordprocessingml/2006/main",
@@ -101,7 +101,7 @@ def write(tmp_path_factory):
 def lines_in(path):
     contents = formats.read(path)
     assert not contents.problems
-    texts = (tidy(section.text) for section in contents.documents[0].sections)
+    texts = (clean_text(section.text) for section in contents.documents[0].sections)
     return [line for text in texts for line in text.split("\n") if line]
 
 
@@ -124,7 +124,7 @@ def test_a_level_that_was_skipped_counts_as_used(labels):
     assert labels(items([1], [0]), numbering=CLAUSES) == ["1.1", "2."]
 
 
-def test_lists_of_one_definition_count_on_unless_one_overrides_the_start(labels):
+def test_lists_of_one_definition_share_counters_unless_one_overrides_the_start(labels):
     restart = '<w:lvlOverride w:ilvl="0"><w:startOverride w:val="7"/></w:lvlOverride>'
     roman = f'<w:lvlOverride w:ilvl="0">{level(0, "upperRoman", "Part %1")}</w:lvlOverride>'
     numbering = CLAUSES + instance(2) + instance(3, 1, restart) + instance(4, 1, roman)
@@ -132,7 +132,7 @@ def test_lists_of_one_definition_count_on_unless_one_overrides_the_start(labels)
     assert labels(body, numbering=numbering) == ["1.", "2.", "7.", "8.", "Part IX"]
 
 
-def test_chinese_articles_count_on_through_the_chapters(labels):
+def test_chinese_articles_keep_counting_through_the_chapters(labels):
     chapter = level(0, "chineseCountingThousand", "第%1章")
     article = level(1, "chineseCounting", "第%2条", '<w:lvlRestart w:val="0"/>', start=10)
     numbering = definition(1, chapter, article, level(2, "japaneseCounting", "%3、")) + instance(1)
@@ -146,7 +146,7 @@ def test_legal_numbering_shows_every_level_in_digits(labels):
     assert labels(items([0], [1]), numbering=numbering) == ["Article IV", "Section 4.01"]
 
 
-def test_numbers_come_from_styles_and_stand_in_the_location(write):
+def test_numbers_come_from_styles_and_appear_in_the_location(write):
     linked = level(1, "decimal", "%1.%2", '<w:pStyle w:val="H2"/>')
     numbering = definition(1, level(0, "decimal", "%1"), linked) + instance(1)
     numbering += definition(2, '<w:numStyleLink w:val="List"/>') + instance(2, 2)
@@ -281,7 +281,7 @@ def test_borders_that_almost_meet_make_no_column(lines):
     assert lines(table) == ["Role | Read", "Agent | Yes"]
 
 
-def test_a_merged_cell_stands_in_each_of_its_rows_and_a_nested_table_keeps_its_own(lines):
+def test_a_merged_cell_is_repeated_in_each_of_its_rows_and_a_nested_table_keeps_its_own(lines):
     first = '<w:tcPr><w:vMerge w:val="restart"/></w:tcPr>' + paragraph("Norvik")
     inner = row(paragraph("May"), paragraph("3")) + row(paragraph("June"), paragraph("4"))
     rows = row(first, paragraph("R-1"))
@@ -294,7 +294,7 @@ def test_the_strict_format_templates_and_files_with_macros_are_read(lines, name)
     assert lines(items([0]), name, STRICT, numbering=CLAUSES) == ["1. x"]
 
 
-def test_a_page_that_a_generator_inserted_is_read_or_said_to_be_missing(write, lines):
+def test_a_page_that_a_generator_inserted_is_read_or_reported_as_missing(write, lines):
     body = paragraph("Before") + '<w:altChunk r:id="aFChunk"/>'
     page = "MIME-Version: 1.0\nContent-Type: text/html\n\n<p>Inserted</p>"
     assert lines(body, page=page) == ["Before", "Inserted"]

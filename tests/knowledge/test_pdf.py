@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trunkline_knowledge import formats
-from trunkline_knowledge.tidying import tidy
+from trunkline_knowledge.cleanup import clean_text
 
 VISITORS = ["Visitors must sign in at the", "front desk and wear a badge", "until they leave."]
 FORKLIFTS = ["Forklifts may be driven only", "by staff who hold a current", "licence to do so."]
@@ -77,7 +77,9 @@ def lines(read):
     def lines(*arguments, **options):
         contents = read(*arguments, **options)
         assert not contents.problems
-        return [line for line in tidy(contents.documents[0].sections[0].text).split("\n") if line]
+        return [
+            line for line in clean_text(contents.documents[0].sections[0].text).split("\n") if line
+        ]
 
     return lines
 
@@ -95,7 +97,7 @@ def test_columns_drawn_across_are_read_down_between_their_title_and_footer(lines
     [("0 1 -1 0 800 0", 90), ("-1 0 0 -1 800 800", 180), ("0 -1 1 0 0 800", 270), ("", 90)],
 )
 def test_a_rotated_page_is_read_as_it_is_shown(lines, matrix, rotation):
-    options = {"before": matrix and f"{matrix} cm\n", "page": f"/Rotate {rotation}"}
+    options = {"before": f"{matrix} cm\n" if matrix else "", "page": f"/Rotate {rotation}"}
     assert lines(across(VISITORS, FORKLIFTS), **options) == VISITORS + FORKLIFTS
 
 
@@ -233,7 +235,7 @@ def shifted(*pieces, matrix="1 0 0 1 50 700"):
         ([("Room 1", 12, 0), ("01", 12, 1)], "Room 101"),
     ],
 )
-def test_a_superscript_is_no_digit_of_its_number_and_ends_no_line(lines, pieces, text, matrix):
+def test_a_superscript_is_not_a_digit_of_its_number_and_ends_no_line(lines, pieces, text, matrix):
     assert lines([], before=shifted(*pieces, matrix=matrix)) == [text]
 
 
@@ -247,7 +249,7 @@ def test_a_word_that_is_broken_in_either_column_is_joined(lines):
 
 
 @pytest.mark.parametrize("has_form", [True, False])
-def test_what_was_typed_and_ticked_stands_beside_its_label(lines, has_form):
+def test_what_was_typed_and_ticked_is_put_beside_its_label(lines, has_form):
     placed = [(50, 700, "Supplier: __________"), (300, 700, "Country:"), (50, 670, "Audited?")]
     placed += [(166, 670, "Yes"), (226, 670, "No"), (50, 640, "Phone:"), (50, 610, "PIN:")]
     fields = [
@@ -294,7 +296,7 @@ def test_text_typed_onto_the_page_is_read_and_a_comment_is_not(lines):
     ]
 
 
-def test_a_scan_that_carries_a_stamp_is_still_said_to_be_a_scan(read):
+def test_a_scan_that_carries_a_stamp_is_still_reported_as_a_scan(read):
     picture = "q 800 0 0 800 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q\n"
     contents = read([(50, 20, "Scanned on floor 2")], before=picture)
     assert contents.problems == ["no text on page 1, probably a scan"]

@@ -27,7 +27,7 @@ def test_numbers_and_dates_are_indexed_as_shown(tmp_path):
     )
 
 
-def test_merged_cells_hold_for_each_row_and_column(tmp_path):
+def test_merged_cells_apply_to_each_row_and_column(tmp_path):
     rows = [["Travel limits"], ["Region", "Grade", "Hotel", None], [None, None, "City", "Country"]]
     rows += [["Asia", "A", 260, 180], [None, "B", 150], ["Prices include tax"]]
     merged = ["A1:D1", "A2:A3", "B2:B3", "C2:D2", "A4:A5", "C5:D5", "A6:D6"]
@@ -100,7 +100,7 @@ def test_values_are_not_taken_for_a_header(tmp_path, text):
         ("Team,IT;;Item,Cost;Chair,30", "Item: Chair | Cost: 30"),
     ],
 )
-def test_a_header_is_found_or_left_in_doubt(tmp_path, text, last):
+def test_a_header_is_found_or_not_used(tmp_path, text, last):
     assert rows_of(tmp_path, split(text))[-1] == last
 
 
@@ -121,7 +121,7 @@ def test_after_an_empty_row_labels_need_evidence(tmp_path, after, last):
     assert rows_of(tmp_path, rows)[-1] == last
 
 
-def test_bold_type_tells_a_header_from_a_forms_labels(tmp_path):
+def test_bold_type_distinguishes_a_header_from_a_forms_labels(tmp_path):
     rows = split("App,Owner;Mail,Mia;;Vendor,Contact;Orrin,Eva")
     read = bold_rows_of(tmp_path, rows, "A1:B1", "A4:B4")
     assert (read[1], read[3]) == ("App: Mail | Owner: Mia", "Vendor: Orrin | Contact: Eva")

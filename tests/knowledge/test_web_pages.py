@@ -79,7 +79,7 @@ def test_an_exported_page_gives_its_code_and_tasks_without_its_navigation():
     assert texts(page) == ["Fix", "a < b", "☒ Back up", "☐ Test", "In a closed tab"]
 
 
-def test_a_cell_that_spans_rows_stands_in_each_of_them():
+def test_a_cell_that_spans_rows_is_repeated_in_each_of_them():
     page = """<table><caption>Limits</caption><tr><th>Site<th>Role<th>Limit<tbody>
         <tr><td rowspan=9>North<td>Clerk<td rowspan="2">500<tr><td>Buyer<tr><td colspan=2>Closed
         <tbody><tr><td>South<td><td>900</table>"""
@@ -115,7 +115,7 @@ def test_code_in_a_cell_stays_in_its_row():
     ]
 
 
-def test_a_table_that_frames_the_page_keeps_its_headings():
+def test_a_layout_table_keeps_its_headings():
     blocks = blocks_of_page("<table><tr><td>Menu<td><h1>VPN</h1><p>Restart it.</table>")
     assert [(each.text, each.level) for each in blocks][1:] == [("VPN", 1), ("Restart it.", None)]
 

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from trunkline_common.errors import TrunklineError
+from trunkline_common.errors import FileError
 from trunkline_common.tables import aligned
 from trunkline_common.tables.cells import Number
 from trunkline_common.tables.kinds import is_json, workbook_kind
@@ -83,7 +83,7 @@ def _aligned_lines(path: Path, encoding: str, columns: Sequence[aligned.Extent])
             for line, text in enumerate(_bounded_lines(stream), 1):
                 yield line, aligned.split_line(text.lstrip("\f").expandtabs(), columns)
         except csv.Error as error:
-            raise TrunklineError(f"{path}: {error}.") from None
+            raise FileError(path, str(error), separator=": ") from None
 
 
 def _delimited_lines(path: Path, encoding: str, separator: str) -> Lines:
@@ -99,10 +99,11 @@ def _delimited_lines(path: Path, encoding: str, separator: str) -> Lines:
                 yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:
-            raise TrunklineError(
-                f"{path}, line {line}: the row cannot be read ({error}). "
-                "Look for a quote that is not closed, or not doubled inside a cell."
-            ) from None
+            problem = (
+                f"line {line}: the row cannot be read ({error}). "
+                "Look for a quote that is not closed, or not doubled inside a cell"
+            )
+            raise FileError(path, problem, separator=", ") from None
 
 
 def _bounded_lines(stream: TextIO) -> Iterator[str]:
@@ -118,7 +119,8 @@ def _all_keys(path: Path, encoding: str | None) -> list[str]:
     for _, record in read_records(path, encoding):
         keys.update(_flatten(record))
         if len(keys) > MAX_COLUMNS:
-            raise TrunklineError(f"{path}: its records have more than {MAX_COLUMNS:,} keys.")
+            problem = f"its records have more than {MAX_COLUMNS:,} keys"
+            raise FileError(path, problem, separator=": ")
     return list(keys)
 
 

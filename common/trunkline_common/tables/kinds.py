@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from trunkline_common.errors import TrunklineError
+from trunkline_common.errors import FileError
 from trunkline_common.text import open_text
 
 WorkbookKind = Literal["zip", "xls", "xml", "html", "mhtml"]
@@ -25,12 +25,12 @@ _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]])')
 def workbook_kind(path: Path) -> WorkbookKind | None:
     if path.exists() and not path.is_file():
         # A pipe can be read only once, and a table is read from its start several times.
-        raise TrunklineError(f"{path} is not a regular file.")
+        raise FileError(path, "is not a regular file")
     try:
         with path.open("rb") as stream:
             start = stream.read(_START_BYTES)
     except OSError as error:
-        raise TrunklineError(f"{path}: {error.strerror}.") from None
+        raise FileError(path, str(error.strerror), separator=": ") from None
     # Without its byte-order mark and zero bytes, UTF-16 markup starts as UTF-8 does.
     start = start.lstrip(b"\xef\xbb\xbf\xff\xfe").replace(b"\0", b"")
     return next(

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from trunkline_common.errors import TrunklineError
+from trunkline_common.errors import FileError
 from trunkline_common.text import open_text
 
 MAX_VALUE_CHARS = 256_000_000
@@ -27,7 +27,8 @@ def read_records(path: Path, encoding: str | None = None) -> Generator[tuple[int
         for line, value in _Scanner(path, stream).values():
             for record in _records_in(value):
                 if not isinstance(record, dict):
-                    raise TrunklineError(f"{path}, line {line}: a JSON object was expected.")
+                    problem = f"line {line}: a JSON object was expected"
+                    raise FileError(path, problem, separator=", ")
                 yield line, cast("Record", record)
 
 
@@ -113,7 +114,6 @@ class _Scanner:
         self._line += self._text.count("\n", self._position, to)
         self._position = to
 
-    def _error(self, reason: str) -> TrunklineError:
-        return TrunklineError(
-            f"{self._path}, line {self._line}: the JSON cannot be read ({reason})."
-        )
+    def _error(self, reason: str) -> FileError:
+        problem = f"line {self._line}: the JSON cannot be read ({reason})"
+        return FileError(self._path, problem, separator=", ")

@@ -1,13 +1,13 @@
-"""Reading a file by its extension. A format's library loads when the first such file comes."""
+"""Reading a file by its extension. Each format's library is imported on first use."""
 
 from importlib import import_module
 from pathlib import Path
 
-from trunkline_common.errors import TrunklineError
+from trunkline_common.errors import FileError, TrunklineError
 from trunkline_knowledge.documents import Contents
 
 READER_VERSION = 3
-"""Raise it when a reader gives other text than before. Every file is then read again."""
+"""Increase this when a reader's output changes. Every file is then read again."""
 
 MAX_FILE_BYTES = 250_000_000
 
@@ -32,7 +32,7 @@ def reader_for(path: Path) -> str | None:
 
 
 def read(path: Path) -> Contents:
-    """A damaged file gives only problems. OSError is for one that cannot be opened for now."""
+    """Read a file. Damage is reported in `problems`. OSError means that it cannot be opened."""
     if (name := reader_for(path)) is None:
         return Contents(problems=["this kind of file is not read; save it as PDF, DOCX or text"])
     reader = import_module(f"{__name__}.{name}")
@@ -42,11 +42,10 @@ def read(path: Path) -> Contents:
         return Contents(problems=[f"is larger than {MAX_FILE_BYTES:,} bytes; split it"])
     try:
         return reader.read(path)
-    except TrunklineError as error:
-        problem = str(error).removeprefix(str(path)).lstrip(":, ")
-        # The shared readers advise a flag that only imports have.
-        problem = problem.replace("Name its encoding with --encoding, or save", "Save")
-        problem = problem.removesuffix(" If it is, name its --encoding.")
+    except FileError as error:
+        problem = error.problem
+    except TrunklineError as error:  # from a reader in this package, which does not name the file
+        problem = str(error)
     except OSError as error:
         problem = error.strerror or str(error)
     except Exception as error:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from trunkline_common.errors import TrunklineError
 
 MAX_SPANNING_CELLS = 200
-"""In one row."""
+"""The limit on merged cells in one row."""
 MAX_REPEATED_CHARS = 300
 MAX_REPEATED_CHARS_ACROSS = 40
 
@@ -32,9 +32,9 @@ class Cell:
 
 
 def table_blocks(rows: Iterable[Sequence[Cell]]) -> Iterator[Block]:
-    """A line for each row. A merged cell is repeated in each of its rows and columns."""
-    placed_rows = list(_placed(rows))
-    # A column in which no cell begins is not seen.
+    """Yield one line for each row. A merged cell is repeated in each row and column."""
+    placed_rows = list(_place_cells(rows))
+    # A column in which no cell starts is not visible.
     starts = sorted({column for _, placed in placed_rows for column in placed})
     for row, placed in placed_rows:
         if _is_layout(list(placed.values())):
@@ -46,19 +46,21 @@ def table_blocks(rows: Iterable[Sequence[Cell]]) -> Iterator[Block]:
             yield Block(" | ".join(texts).strip(), is_row=True)
 
 
-def repeated(blocks: Sequence[Block]) -> list[Block]:
-    """What a merged cell shows in its later rows."""
-    text = shortened_repeat(_one_line(blocks))
+def repeated_blocks(blocks: Sequence[Block]) -> list[Block]:
+    """Return what a merged cell shows in its later rows."""
+    text = shorten_repeat(_one_line(blocks))
     return [Block(text)] if text else []
 
 
-def shortened_repeat(text: str, most: int = MAX_REPEATED_CHARS) -> str:
-    """A long cell that is merged stands whole in its first row and column only."""
-    return text[:most] + "…" if len(text) > most else text
+def shorten_repeat(text: str, max_chars: int = MAX_REPEATED_CHARS) -> str:
+    """Shorten a repeat of a merged cell. Only its first row and column have the whole text."""
+    return text[:max_chars] + "…" if len(text) > max_chars else text
 
 
-def _placed(rows: Iterable[Sequence[Cell]]) -> Iterator[tuple[Sequence[Cell], dict[int, Cell]]]:
-    """Each row's own cells, and by their first column those and the ones that span down into it."""
+def _place_cells(
+    rows: Iterable[Sequence[Cell]],
+) -> Iterator[tuple[Sequence[Cell], dict[int, Cell]]]:
+    """Yield each row's own cells, and all cells that cover the row by their first column."""
     spanning: dict[int, Cell] = {}
     for row in rows:
         placed, column = dict(spanning), 0
@@ -70,7 +72,7 @@ def _placed(rows: Iterable[Sequence[Cell]]) -> Iterator[tuple[Sequence[Cell], di
         if row:
             yield row, placed
         spanning = {
-            at: Cell(repeated(cell.blocks), cell.columns, cell.rows - 1)
+            at: Cell(repeated_blocks(cell.blocks), cell.columns, cell.rows - 1)
             for at, cell in placed.items()
             if cell.rows > 1
         }
@@ -86,13 +88,13 @@ def _texts_by_column(placed: Mapping[int, Cell], starts: Sequence[int]) -> list[
         texts += [""] * min(first - end, MAX_SPANNING_CELLS)
         end = bisect_left(starts, column + cell.columns)
         text = _one_line(cell.blocks)
-        again = shortened_repeat(text, MAX_REPEATED_CHARS_ACROSS)
-        texts += [text, *[again] * min(end - first - 1, MAX_SPANNING_CELLS)]
+        repeat = shorten_repeat(text, MAX_REPEATED_CHARS_ACROSS)
+        texts += [text, *[repeat] * min(end - first - 1, MAX_SPANNING_CELLS)]
     return texts
 
 
 def _is_layout(cells: Sequence[Cell]) -> bool:
-    """Whether the row only frames parts of the document, such as whole sections."""
+    """Whether the row is only a layout for parts of the document, such as whole sections."""
     return len(cells) == 1 or any(
         len(cell.blocks) > 1 and any(block.level is not None for block in cell.blocks)
         for cell in cells
@@ -100,7 +102,7 @@ def _is_layout(cells: Sequence[Cell]) -> bool:
 
 
 def _one_line(blocks: Sequence[Block]) -> str:
-    """Code keeps its lines, since they may be commands."""
+    """Join blocks into one line. Code keeps its line breaks, since it may be commands."""
     texts: list[str] = []
     for block in blocks:
         text = block.text.strip() if block.is_code else " ".join(block.text.split())

@@ -2,11 +2,11 @@
 
 from xml.etree.ElementTree import Element
 
-from trunkline_knowledge.formats import markup
+from trunkline_knowledge.formats import html_tree
 
 _MACROS = ("ac:structured-macro", "ac:macro")
 _BODIES = ("ac:rich-text-body", "ac:plain-text-body")
-# Other parameters, such as a colour or a language, only set a macro up.
+# Other parameters, such as a colour or a language, only configure the macro.
 _SHOWN_PARAMETERS = ("title", "key", "url", "label", "name", "text")
 _NOT_SHOWN = (
     "ac:placeholder",
@@ -20,7 +20,7 @@ _TARGET_NAMES = ("ri:content-title", "ri:filename", "ri:username", "ri:value", "
 
 
 def expand(root: Element) -> None:
-    """In place, from the inside out. A page with no `ac:` elements stays as it is."""
+    """Replace the `ac:` elements in place, innermost first. Other elements do not change."""
     for element in reversed([each for each in root.iter() if each.tag.startswith("ac:")]):
         if element.tag in _NOT_SHOWN:
             _replace(element, "")
@@ -52,7 +52,7 @@ def _expand_macro(macro: Element) -> None:
     bodies = [each for each in macro if each.tag in _BODIES or each.get("class") in _BODIES]
     for body in bodies:
         if body.tag == "ac:plain-text-body" and name == "html":
-            page = markup.parse("".join(body.itertext()))
+            page = html_tree.parse("".join(body.itertext()))
             body.text, body[:] = "", [page]
         elif body.tag == "ac:plain-text-body":
             body.tag = "pre"

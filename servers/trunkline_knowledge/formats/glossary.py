@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from trunkline_common.errors import TrunklineError
 from trunkline_knowledge.documents import Contents
-from trunkline_knowledge.formats.plain import text_of
+from trunkline_knowledge.formats.plain import read_text
 
 _ENTRIES = TypeAdapter(dict[str, str | list[str]])
 
@@ -15,7 +15,7 @@ _ENTRIES = TypeAdapter(dict[str, str | list[str]])
 def read(path: Path) -> Contents:
     try:
         # This loader keeps every value as text: NO and 007 are terms, not false and 7.
-        entries = _ENTRIES.validate_python(yaml.load(text_of(path), yaml.BaseLoader) or {})
+        entries = _ENTRIES.validate_python(yaml.load(read_text(path), yaml.BaseLoader) or {})
     except yaml.YAMLError as error:
         raise TrunklineError(f"is not YAML ({' '.join(str(error).split())})") from None
     except ValidationError as error:

@@ -16,7 +16,7 @@ _CHINESE = {
 }
 _DIGIT_BY_DIGIT = str.maketrans("0123456789", "〇一二三四五六七八九")
 _ALPHABETS = {"lowerLetter": ascii_lowercase, "upperLetter": ascii_uppercase}
-# Past the end of these, Word goes on in digits.
+# After the end of each series, Word continues with digits.
 _SERIES = {
     "ideographTraditional": "甲乙丙丁戊己庚辛壬癸",
     "ideographZodiac": "子丑寅卯辰巳午未申酉戌亥",
@@ -42,7 +42,7 @@ _ORDINAL_ENDINGS = {
 
 
 def numeral(number: int, format: str) -> str:
-    """An unknown format, and a number that the format cannot spell, give digits."""
+    """Write a number in a format. It is in digits if the format is unknown or cannot spell it."""
     if format in ("none", "bullet"):
         return ""
     if format == "decimalZero":

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from trunkline_knowledge.cleanup import clean_label
 from trunkline_knowledge.documents import Document, Section
 from trunkline_knowledge.formats.blocks import Block
-from trunkline_knowledge.tidying import label
 
 
 class Outline:
@@ -12,35 +12,35 @@ class Outline:
 
     def __init__(self) -> None:
         self._sections: list[Section] = []
-        self._above: dict[int, str] = {}
+        self._open_headings: dict[int, str] = {}
         self._blocks: list[str] = []
         self._has_body = False
         self._title = ""
 
-    def heading(self, level: int, text: str) -> None:
-        """A heading with nothing under it stays at the top of the next section."""
+    def add_heading(self, level: int, text: str) -> None:
+        """Start a section. A heading with no text under it goes at the top of the next one."""
         if not text.strip():
             return
         if self._has_body:
-            self._close()
-        self._above = {at: name for at, name in self._above.items() if at < level}
-        self._above[level] = label(text, 120)
+            self._end_section()
+        self._open_headings = {at: name for at, name in self._open_headings.items() if at < level}
+        self._open_headings[level] = clean_label(text, 120)
         self._blocks.append(text.strip())
         if level <= 1:
             self._title = self._title or text
 
-    def paragraph(self, text: str) -> None:
+    def add_paragraph(self, text: str) -> None:
         if text.strip():
             self._blocks.append(text.strip("\n"))
             self._has_body = True
 
     def document(self, title: str = "", extra: Sequence[Section] = ()) -> Document:
-        """Without a `title`, the first heading of the top level is taken."""
-        self._close()
+        """Finish the document. The default title is the first top-level heading."""
+        self._end_section()
         return Document(title.strip() or self._title, [*self._sections, *extra])
 
-    def _close(self) -> None:
-        path = " > ".join(self._above.values())
+    def _end_section(self) -> None:
+        path = " > ".join(self._open_headings.values())
         self._sections.append(Section(path, "\n\n".join(self._blocks), path))
         self._blocks, self._has_body = [], False
 
@@ -51,7 +51,7 @@ def document_of(
     outline = Outline()
     for block in blocks:
         if block.level is None:
-            outline.paragraph(block.text)
+            outline.add_paragraph(block.text)
         else:
-            outline.heading(block.level, block.text)
+            outline.add_heading(block.level, block.text)
     return outline.document(title, extra)

@@ -9,25 +9,25 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from trunkline_knowledge.cleanup import CHINESE_OR_JAPANESE
 from trunkline_knowledge.documents import Contents, Document, Section
 from trunkline_knowledge.formats.pdf_characters import raw
-from trunkline_knowledge.formats.pdf_forms import fields_of, with_fields
-from trunkline_knowledge.formats.pdf_fragments import BROKEN_WORD, fragments_of
-from trunkline_knowledge.formats.pdf_hyphens import ends_in_broken_code, mended
-from trunkline_knowledge.formats.pdf_layout import Line, lines_of
-from trunkline_knowledge.tidying import HAN
+from trunkline_knowledge.formats.pdf_forms import insert_fields, read_fields
+from trunkline_knowledge.formats.pdf_fragments import BROKEN_WORD, read_fragments
+from trunkline_knowledge.formats.pdf_hyphens import ends_in_broken_code, resolve_hyphens
+from trunkline_knowledge.formats.pdf_layout import Line, order_lines
 
 _pdfium: Any = import_module("pypdfium2")
-# For a form that also has an XFA copy, it advises building another PDFium. The fields are read.
+# For a form with an XFA copy, pypdfium2 advises another build. We can read the fields anyway.
 logging.getLogger("pypdfium2").setLevel(logging.ERROR)
 
 MAX_STAMP_CHARS = 60
 """A scan may carry this much real text: a page number, or the scanner's name."""
 
 _MIN_OUTLINES = 50
-_CHINESE = re.compile(f"[{HAN}，、。]")
+_CHINESE = re.compile(f"[{CHINESE_OR_JAPANESE}，、。]")
 _UNMAPPED = re.compile("[\x00\x01\x03-\x08\x0e-\x1f\ue000-\uf8ff\ufffd]")
-_RULE = re.compile("_{3,}")
+_FILL_IN_LINE = re.compile("_{3,}")
 
 
 def read(path: Path) -> Contents:
@@ -41,7 +41,7 @@ def read(path: Path) -> Contents:
             pdf.init_forms()
         for number, page in enumerate(pdf, 1):
             with closing(page):
-                text = _text(page, pdf.formenv)
+                text = _page_text(page, pdf.formenv)
                 if _is_scan(page, text):
                     scanned.append(str(number))
             if 2 * len(_UNMAPPED.findall(text)) > len("".join(text.split())):
@@ -55,23 +55,23 @@ def read(path: Path) -> Contents:
         problems.append(f"no text on page {', '.join(scanned)}, probably a scan")
     if garbled:
         problems.append(f"the fonts on page {', '.join(garbled)} name no characters; run OCR on it")
-    pages = zip(texts, mended(list(texts.values())), strict=True)
+    pages = zip(texts, resolve_hyphens(list(texts.values())), strict=True)
     sections = [Section(f"page {number}", text) for number, text in pages]
     # The title in a PDF's properties is too often that of the template it was made from.
     return Contents([Document("", sections)], problems=problems)
 
 
-def _text(page: Any, form: Any) -> str:
+def _page_text(page: Any, form: Any) -> str:
     with closing(page.get_textpage()) as layer:
-        fragments, turns = fragments_of(layer)
-    lines = lines_of(fragments)
-    if fields := fields_of(page, form, turns):
-        return _RULE.sub("", _joined(with_fields(lines, fields))).replace("  ", " ")
-    return _joined(lines)
+        fragments, rotation = read_fragments(layer)
+    lines = order_lines(fragments)
+    if fields := read_fields(page, form, rotation):
+        return _FILL_IN_LINE.sub("", _join_lines(insert_fields(lines, fields))).replace("  ", " ")
+    return _join_lines(lines)
 
 
-def _joined(lines: Sequence[Line]) -> str:
-    """Chinese wraps with no space, so a line that did not wrap must end a paragraph."""
+def _join_lines(lines: Sequence[Line]) -> str:
+    """Join lines. Chinese wraps with no space, so a line that did not wrap ends a paragraph."""
     texts = [_line_text(line) for line in lines]
     pieces = texts[:1]
     for at, (before, after) in enumerate(pairwise(texts)):
@@ -97,11 +97,11 @@ def _line_text(line: Line) -> str:
 
 
 def _wraps(lines: Sequence[Line], at: int) -> bool:
-    """Whether the line is no table row, and is about as long as those around it."""
+    """Whether the line continues: it is not a table row, and is as long as those around it."""
     line, box = lines[at], lines[at][-1].box
     following = lines[at + 1]
     if box.height > 3 * box.width or len(line[0].text) == 1 == len(following[0].text):
-        return True  # it is written downward
+        return True  # vertical text
     if following[0].box.top < box.middle or (len(line) > 1 and len(following) > 1):
         return False
     near = (each[-1].box for each in lines[max(at - 2, 0) : at + 3] if len(each) == 1)
@@ -110,7 +110,7 @@ def _wraps(lines: Sequence[Line], at: int) -> bool:
 
 
 def _is_scan(page: Any, text: str) -> bool:
-    """Or a page whose letters were turned into outlines."""
+    """Whether the page is a scan, or has letters that were converted to outlines."""
     if len(text.strip()) > MAX_STAMP_CHARS:
         return False
     images = list(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))

@@ -1,4 +1,4 @@
-"""The characters on a PDF's page, and where they stand. Only its place marks a superscript."""
+"""The characters on a PDF page, with their positions. Only its position shows a superscript."""
 
 import ctypes
 import math
@@ -14,7 +14,7 @@ raw: Any = import_module("pypdfium2.raw")
 
 MAX_SCRIPT_CHARS = 16
 
-# In heights of the text beside a superscript or subscript.
+# These are fractions of the height of the text beside a superscript or subscript.
 _MIN_RISE, _MIN_DROP, _MAX_SHIFT = 0.2, 0.08, 0.65
 _MIN_SPACE, _MAX_SPACE = 0.15, 0.45
 _VISIBLE = re.compile(r"\S")
@@ -40,7 +40,7 @@ class Box(NamedTuple):
     def middle(self) -> float:
         return (self.top + self.bottom) / 2
 
-    def joined(self, other: "Box") -> "Box":
+    def union(self, other: "Box") -> "Box":
         left, top = min(self.left, other.left), min(self.top, other.top)
         return Box(left, top, max(self.right, other.right), max(self.bottom, other.bottom))
 
@@ -49,7 +49,7 @@ class Box(NamedTuple):
 
 
 class _Glyph(NamedTuple):
-    """A character's box and baseline, with the page turned so that it is level."""
+    """A character's box and baseline, with the page rotated so that the character is upright."""
 
     box: Box
     baseline: float
@@ -63,8 +63,8 @@ class _Run(NamedTuple):
     last: _Glyph
 
 
-def characters_of(layer: Any) -> tuple[str, list[int]]:
-    """The text with its superscripts raised, and PDFium's index for each of its characters."""
+def read_characters(layer: Any) -> tuple[str, list[int]]:
+    """Return the text with raised superscripts, and PDFium's index for each character."""
     codes = (raw.FPDFText_GetUnicode(layer.raw, at) for at in range(layer.count_chars()))
     text = [chr(code) if code < 0x110000 else "\ufffd" for code in codes]
     runs = list(_runs(layer.raw, "".join(text)))
@@ -79,16 +79,16 @@ def characters_of(layer: Any) -> tuple[str, list[int]]:
     return "".join(text), [at for at, each in enumerate(text) if each]
 
 
-def turns_at(handle: Any, index: int) -> int:
-    """The quarter turns that make a character upright."""
+def rotation_at(handle: Any, index: int) -> int:
+    """Return the number of quarter turns that make a character upright."""
     return round(raw.FPDFText_GetCharAngle(handle, index) / (math.pi / 2)) % 4
 
 
-def upright(rect: Any, turns: int) -> Box:
-    """A rectangle of PDFium's, as it stands when the page is turned so that its text is level."""
+def upright(rect: Any, rotation: int) -> Box:
+    """Convert a PDFium rectangle to a `Box`, with the page rotated by `rotation` quarter turns."""
     (left, right), (low, high) = sorted((rect.left, rect.right)), sorted((rect.bottom, rect.top))
     box = Box(left, -high, right, -low)
-    for _ in range(turns):
+    for _ in range(rotation):
         box = Box(box.top, -box.right, box.bottom, -box.left)
     return box
 
@@ -110,20 +110,20 @@ def _runs(handle: Any, text: str) -> Iterator[_Run]:
 
 
 def _leaves_baseline(handle: Any, index: int, step_x: float, step_y: float) -> bool:
-    """On a page that is turned on its side, the baseline runs along y."""
-    return abs(step_y) > 0.3 and (abs(step_x) > 0.3 or turns_at(handle, index) % 2 == 0)
+    """On a page that is rotated by a quarter turn, the baseline runs along y."""
+    return abs(step_y) > 0.3 and (abs(step_x) > 0.3 or rotation_at(handle, index) % 2 == 0)
 
 
 def _glyph(handle: Any, index: int) -> _Glyph:
     rect, x, y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
     raw.FPDFText_GetLooseCharBox(handle, index, rect)
     raw.FPDFText_GetCharOrigin(handle, index, x, y)
-    turns, origin = turns_at(handle, index), Box(x.value, y.value, x.value, y.value)
-    return _Glyph(upright(rect, turns), upright(origin, turns).top)
+    rotation, origin = rotation_at(handle, index), Box(x.value, y.value, x.value, y.value)
+    return _Glyph(upright(rect, rotation), upright(origin, rotation).top)
 
 
 def _script_rises(runs: Sequence[_Run]) -> dict[_Run, float]:
-    """Superscripts and subscripts, each with how far it stands above the text beside it."""
+    """Find superscripts and subscripts, each with its height above the text beside it."""
     rises: dict[_Run, float] = {}
     for before, after in pairwise(runs):
         left, right = before.last, after.first

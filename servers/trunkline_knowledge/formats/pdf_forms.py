@@ -1,4 +1,4 @@
-"""What was typed or ticked in a PDF's form. It is stored apart from the page's text."""
+"""The values of a PDF's form fields, which are stored separately from the page's text."""
 
 import ctypes
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ from trunkline_knowledge.formats.pdf_fragments import Fragment
 from trunkline_knowledge.formats.pdf_layout import Line
 
 MAX_FIELDS = 2000
-"""On one page."""
+"""The limit for one page."""
 
 _HIDDEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _PASSWORD = 1 << 13
@@ -23,7 +23,7 @@ _CHECKED, _UNCHECKED = "☒", "☐"
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
+class FormField:
     """A form's field, or text that was typed onto the page. Its value may be empty."""
 
     name: str
@@ -35,25 +35,25 @@ class Field:
         return self.value in (_CHECKED, _UNCHECKED)
 
 
-def fields_of(page: Any, form: Any, turns: int) -> list[Field]:
+def read_fields(page: Any, form: Any, rotation: int) -> list[FormField]:
     """`form` is PDFium's form environment, or None if the file declares no form."""
-    if len(fields := list(_fields(page, form, turns))) > MAX_FIELDS:
+    if len(fields := list(_iter_fields(page, form, rotation))) > MAX_FIELDS:
         raise TrunklineError(f"has over {MAX_FIELDS:,} fields on a page; print it to a new PDF")
     return fields
 
 
-def with_fields(lines: Sequence[Line], fields: Sequence[Field]) -> list[Line]:
-    """Each value goes beside its printed label. One with no label goes last, under its own name."""
+def insert_fields(lines: Sequence[Line], fields: Sequence[FormField]) -> list[Line]:
+    """Put each value beside its printed label. One with no label goes last, with its name."""
     labels = [each for line in lines for each in line if each.is_upright]
     before: dict[int, Line] = {}
     after: dict[int, Line] = {}
     unlabelled: list[Line] = []
-    label_of: dict[Field, Fragment | None] = {}
+    label_of: dict[FormField, Fragment | None] = {}
     for field in sorted(fields, key=lambda each: (each.box.left, each.box.top)):
         row = [each for each in label_of if _shares_row(each.box, field.box)]
         neighbour = max(row, key=lambda each: each.box.left, default=None)
-        caption = _caption(field, labels, fields) if field.is_check_box else None
-        label = label_of[field] = caption or _label(field, labels, neighbour, label_of)
+        caption = _find_caption(field, labels, fields) if field.is_check_box else None
+        label = label_of[field] = caption or _find_label(field, labels, neighbour, label_of)
         if not field.value:
             continue
         if label is None:
@@ -73,8 +73,10 @@ def with_fields(lines: Sequence[Line], fields: Sequence[Field]) -> list[Line]:
     return filled + sorted(unlabelled, key=lambda line: line[0].box.top)
 
 
-def _caption(field: Field, labels: Sequence[Fragment], fields: Sequence[Field]) -> Fragment | None:
-    """The text that follows a check box, unless the box is plainly nearer to the text before it."""
+def _find_caption(
+    field: FormField, labels: Sequence[Fragment], fields: Sequence[FormField]
+) -> Fragment | None:
+    """Return the text after a check box, unless the box is clearly nearer to the text before."""
     box = field.box
     row = [each for each in labels if _shares_row(each.box, box)]
     right = min(
@@ -91,13 +93,13 @@ def _caption(field: Field, labels: Sequence[Fragment], fields: Sequence[Field]) 
     return None if gaps and (ends_with_box or 3 * min(gaps) < gap - box.width) else right
 
 
-def _label(
-    field: Field,
+def _find_label(
+    field: FormField,
     labels: Sequence[Fragment],
-    neighbour: Field | None,
-    label_of: dict[Field, Fragment | None],
+    neighbour: FormField | None,
+    label_of: dict[FormField, Fragment | None],
 ) -> Fragment | None:
-    """The text to the left, or just above. A row of fields shares the label of its first."""
+    """Return the text to the left, or just above. A row of fields shares its first label."""
     box = field.box
     starts = [each for each in labels if each.box.left < box.left + min(each.box.height, box.width)]
     left = max(
@@ -126,26 +128,26 @@ def _is_just_above(label: Box, field: Box) -> bool:
     return overlaps and -0.5 * label.height < field.top - label.bottom < 1.5 * label.height
 
 
-def _fields(page: Any, form: Any, turns: int) -> Iterator[Field]:
+def _iter_fields(page: Any, form: Any, rotation: int) -> Iterator[FormField]:
     rect = raw.FS_RECTF()
     for at in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, at)
         try:
             if raw.FPDFAnnot_GetFlags(annotation) & _HIDDEN:
                 continue
-            if (content := _content(annotation, form)) is not None:
+            if (content := _name_and_value(annotation, form)) is not None:
                 raw.FPDFAnnot_GetRect(annotation, rect)
                 name, value = (" ".join(text.split()) for text in content)
-                yield Field(name, value, upright(rect, turns))
+                yield FormField(name, value, upright(rect, rotation))
         finally:
             raw.FPDFPage_CloseAnnot(annotation)
 
 
-def _content(annotation: Any, form: Any) -> tuple[str, str] | None:
-    """The name and the value. Comments, links and buttons have none."""
+def _name_and_value(annotation: Any, form: Any) -> tuple[str, str] | None:
+    """Return None for a comment, a link or a button."""
 
     def entry(key: bytes) -> str:
-        return _string(partial(raw.FPDFAnnot_GetStringValue, annotation, key))
+        return _read_string(partial(raw.FPDFAnnot_GetStringValue, annotation, key))
 
     subtype = raw.FPDFAnnot_GetSubtype(annotation)
     if subtype == raw.FPDF_ANNOT_FREETEXT:
@@ -162,18 +164,20 @@ def _content(annotation: Any, form: Any) -> tuple[str, str] | None:
         if state := entry(b"AS"):
             return name, _UNCHECKED if state == "Off" else _CHECKED
         return name, "" if int(flags.value) & _PASSWORD else entry(b"V")
-    name = _string(partial(raw.FPDFAnnot_GetFormFieldAlternateName, form, annotation))
-    name = name or _string(partial(raw.FPDFAnnot_GetFormFieldName, form, annotation))
-    value = _string(partial(raw.FPDFAnnot_GetFormFieldValue, form, annotation))
+    name = _read_string(partial(raw.FPDFAnnot_GetFormFieldAlternateName, form, annotation))
+    name = name or _read_string(partial(raw.FPDFAnnot_GetFormFieldName, form, annotation))
+    value = _read_string(partial(raw.FPDFAnnot_GetFormFieldValue, form, annotation))
     if kind in _BOXES:
         state = entry(b"AS") or entry(b"V") or "Off"
         if kind == raw.FPDF_FORMFIELD_RADIOBUTTON:
-            name += " " + _string(partial(raw.FPDFAnnot_GetFormFieldExportValue, form, annotation))
+            name += " " + _read_string(
+                partial(raw.FPDFAnnot_GetFormFieldExportValue, form, annotation)
+            )
         return name, _UNCHECKED if state == "Off" else _CHECKED
     if kind in _CHOICES:
         # The value is a code, such as DE, where the list shows Germany.
         chosen = [
-            _string(partial(raw.FPDFAnnot_GetOptionLabel, form, annotation, at))
+            _read_string(partial(raw.FPDFAnnot_GetOptionLabel, form, annotation, at))
             for at in range(raw.FPDFAnnot_GetOptionCount(form, annotation))
             if raw.FPDFAnnot_IsOptionSelected(form, annotation, at)
         ]
@@ -181,7 +185,7 @@ def _content(annotation: Any, form: Any) -> tuple[str, str] | None:
     return name, "" if raw.FPDFAnnot_GetFormFieldFlags(form, annotation) & _PASSWORD else value
 
 
-def _string(fill: Callable[[Any, int], int]) -> str:
+def _read_string(fill: Callable[[Any, int], int]) -> str:
     """PDFium first says how many bytes of UTF-16 it has, and then fills a buffer."""
     size = fill(None, 0)
     buffer = ctypes.create_string_buffer(size)

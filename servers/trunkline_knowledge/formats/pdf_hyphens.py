@@ -3,19 +3,19 @@
 import re
 from collections.abc import Sequence, Set
 
+from trunkline_knowledge.cleanup import CHINESE_OR_JAPANESE
 from trunkline_knowledge.formats.pdf_fragments import BROKEN_WORD
-from trunkline_knowledge.tidying import HAN
 
 _MAX_LINES_PER_BREAK = 100
-_TOKEN = re.compile(rf"[^\s{HAN}，、。]+")
-_WORD = re.compile(rf"[^\W{HAN}]+(?:[-\x02][^\W{HAN}]+)*")
-_TYPED = re.compile(r"[^\W\d]-[^\W\d]")
+_TOKEN = re.compile(rf"[^\s{CHINESE_OR_JAPANESE}，、。]+")
+_WORD = re.compile(rf"[^\W{CHINESE_OR_JAPANESE}]+(?:[-\x02][^\W{CHINESE_OR_JAPANESE}]+)*")
+_TYPED_HYPHEN = re.compile(r"[^\W\d]-[^\W\d]")
 # An address, a path, a file's name, a setting or a command's option.
 _CODE = re.compile(r"[@\\=_]|\w\.\w|/[^/]*/|^\W?(?:--?|[~.]*/)\w")
 
 
-def mended(pages: Sequence[str]) -> list[str]:
-    """The pages with each BROKEN_WORD either removed, or put back as a hyphen."""
+def resolve_hyphens(pages: Sequence[str]) -> list[str]:
+    """Return the pages with each `BROKEN_WORD` either removed or restored as a hyphen."""
     if not any(BROKEN_WORD in page for page in pages):
         return list(pages)
     words = {word.lower() for page in pages for word in _WORD.findall(page)}
@@ -24,17 +24,17 @@ def mended(pages: Sequence[str]) -> list[str]:
     def with_typed_hyphens(found: re.Match[str]) -> str:
         if BROKEN_WORD not in (token := found[0]):
             return token
-        if _CODE.search(token) and _whole(token) not in tokens:
+        if _CODE.search(token) and _without_breaks(token) not in tokens:
             return token.replace(BROKEN_WORD, "-")
         return _WORD.sub(lambda word: _with_known_hyphens(word[0], words), token)
 
-    def joined(found: re.Match[str]) -> str:
-        whole = _whole(found[0])
+    def join_if_broken(found: re.Match[str]) -> str:
+        whole = _without_breaks(found[0])
         return whole if is_hyphenated or whole.lower() in words else found[0]
 
     pages = [_TOKEN.sub(with_typed_hyphens, page) for page in pages]
     is_hyphenated = _is_hyphenated("\n".join(pages), words)
-    return [_WORD.sub(joined, page).replace(BROKEN_WORD, "-") for page in pages]
+    return [_WORD.sub(join_if_broken, page).replace(BROKEN_WORD, "-") for page in pages]
 
 
 def ends_in_broken_code(line: str) -> bool:
@@ -44,8 +44,8 @@ def ends_in_broken_code(line: str) -> bool:
 
 
 def _with_known_hyphens(word: str, words: Set[str]) -> str:
-    """That a hyphen belongs to a word shows in its letters, or in the document's other words."""
-    if BROKEN_WORD not in word or _whole(word).lower() in words:
+    """Restore the hyphens that the word's letters, or the document's other words, show."""
+    if BROKEN_WORD not in word or _without_breaks(word).lower() in words:
         return word
     hyphenated = word.replace(BROKEN_WORD, "-")
     parts = next(each for each in word.split("-") if BROKEN_WORD in each).split(BROKEN_WORD)
@@ -57,17 +57,20 @@ def _with_known_hyphens(word: str, words: Set[str]) -> str:
 
 
 def _is_hyphenated(text: str, words: Set[str]) -> bool:
-    """Word and browsers by default end a line only at a typed hyphen, as in "cutting-edge"."""
-    every = _WORD.findall(text)
-    broken = [word for word in every if BROKEN_WORD in word]
+    """Whether the document uses automatic hyphenation.
+
+    By default, Word and browsers end a line only at a typed hyphen, as in "cutting-edge".
+    """
+    all_words = _WORD.findall(text)
+    broken = [word for word in all_words if BROKEN_WORD in word]
     # One word may just have two spellings, as "set-up" has.
-    if len([word for word in broken if _whole(word).lower() in words]) > 1:
+    if len([word for word in broken if _without_breaks(word).lower() in words]) > 1:
         return True
     lines = text.count("\n") + len(broken) + 1
     # A typed hyphen is as likely to end a line as any word is.
-    by_chance = len(_TYPED.findall(text)) * lines / max(len(every), 1)
+    by_chance = len(_TYPED_HYPHEN.findall(text)) * lines / max(len(all_words), 1)
     return len(broken) > max(1 + 3 * by_chance, lines / _MAX_LINES_PER_BREAK)
 
 
-def _whole(word: str) -> str:
+def _without_breaks(word: str) -> str:
     return word.replace(BROKEN_WORD, "")

@@ -1,7 +1,7 @@
 """The order in which a person reads a PDF's page.
 
-Most programs draw text in reading order, so that order is kept unless the page shows it to be
-wrong: columns of running text that were drawn across, or rows whose cells were drawn apart.
+Most programs draw text in reading order, so we keep that order, with two exceptions: columns of
+running text that were drawn line by line, and tables that were drawn column by column.
 """
 
 import re
@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from statistics import median
 
+from trunkline_knowledge.cleanup import CHINESE_OR_JAPANESE
 from trunkline_knowledge.formats.pdf_fragments import BROKEN_WORD, MIN_GAP, Fragment
-from trunkline_knowledge.tidying import HAN
 
 MAX_GUTTERS = 12
 MAX_NESTING = 6
@@ -20,7 +20,7 @@ MAX_CELL_CHARS = 30
 
 Line = list[Fragment]
 
-_CHINESE = re.compile(f"[{HAN}]")
+_CHINESE = re.compile(f"[{CHINESE_OR_JAPANESE}]")
 _PUNCTUATION = re.compile(r"[^\W\d][.,;!?](?:\s|$)|[。，；！？]")
 _SENTENCE_END = re.compile(r"[.!?:。！？：][\"'”’)）]?$")
 # A number or a date, perhaps with a currency or a unit.
@@ -29,7 +29,7 @@ _VALUE = re.compile(r"(?:[A-Z]{3} |[^\w\s]{1,2} ?)?\d[\d.,:/ -]{0,20}(?<![.,] )[
 
 @dataclass(frozen=True, slots=True)
 class _Band:
-    """Consecutive rows with a gutter that no text crosses: what is on each side, row by row."""
+    """Consecutive rows with a gutter that no text crosses, split into left and right parts."""
 
     left: Sequence[Line]
     right: Sequence[Line]
@@ -46,13 +46,13 @@ class _Band:
 
     @property
     def is_drawn_across(self) -> bool:
-        """Line by line, and not column by column or cell by cell."""
+        """Whether it was drawn line by line, and not column by column or cell by cell."""
         lines = min(sum(1 for row in side if row) for side in (self.left, self.right))
         return self.crossings >= max(3, 1.3 * lines)
 
 
-def lines_of(fragments: Sequence[Fragment], depth: int = 0) -> list[Line]:
-    """`fragments` are in the order of drawing."""
+def order_lines(fragments: Sequence[Fragment], depth: int = 0) -> list[Line]:
+    """Arrange fragments, given in drawing order, into lines in reading order."""
     rows = _rows(fragments) if depth < MAX_NESTING else []
     bands = [band for gutter in _gutters(rows) for band in _bands(rows, gutter)]
     bands.sort(key=lambda band: -len(band.left))
@@ -99,7 +99,7 @@ def _rows(fragments: Sequence[Fragment]) -> list[Line]:
 
 
 def _gutters(rows: Sequence[Line]) -> list[float]:
-    """The places where several fragments begin, or the leftmost start of a flush right column."""
+    """Find where several fragments start, or where a right-aligned column starts."""
     starts = Counter(round(each.box.left) for row in rows for each in row)
     ends: dict[int, list[int]] = {}
     for row in rows:
@@ -123,10 +123,10 @@ def _bands(rows: Sequence[Line], gutter: float) -> Iterator[_Band]:
         runs[-1].append(row)
     for run in runs:
         for _, parts in groupby(_between_blank_lines(run), key=_are_cells):
-            alike = [row for part in parts for row in part]
-            left = [[each for each in row if each.box.left < gutter] for row in alike]
-            right = [[each for each in row if each.box.left >= gutter] for row in alike]
-            if any(left) and any(right) and len(alike) > 1:
+            band_rows = [row for part in parts for row in part]
+            left = [[each for each in row if each.box.left < gutter] for row in band_rows]
+            right = [[each for each in row if each.box.left >= gutter] for row in band_rows]
+            if any(left) and any(right) and len(band_rows) > 1:
                 yield _Band(left, right)
 
 
@@ -141,7 +141,7 @@ def _between_blank_lines(rows: Sequence[Line]) -> list[list[Line]]:
 
 
 def _are_cells(rows: Sequence[Line]) -> bool:
-    """Whether these rows are a small table, which may stand between stretches of columns."""
+    """Whether these rows are a small table, which may be between two parts in columns."""
     if len(rows) < 2 or any(len(row) < 2 for row in rows):
         return False
     return not any(_is_running_text([row[side] for row in rows]) for side in (0, -1))
@@ -162,20 +162,20 @@ def _is_columns(band: _Band) -> bool:
 
 
 def _is_labels(first_cells: Sequence[Fragment], lines: int) -> bool:
-    """Whether a table's column of short cells stands before the text."""
+    """Whether a table's column of short cells comes before the text."""
     cells = [each for each in first_cells if len(each.text) < MAX_CELL_CHARS / 2]
     return 2 * len(cells) > lines and not _is_running_text(first_cells)
 
 
 def _is_running_text(lines: Sequence[Fragment]) -> bool:
-    """Whether sentences go on from line to line. The cells of a table each begin anew."""
+    """Whether sentences continue from line to line, which the cells of a table do not."""
     if len(lines) < 2 or not any(_PUNCTUATION.search(each.text) for each in lines):
         return False
     widths = sorted(each.box.width for each in lines)
     full = widths[-1 - len(widths) // 10]
     if full < 7 * median(each.box.height for each in lines):
         return False
-    wraps = sum(_wraps(before, after, full) for before, after in pairwise(lines))
+    wraps = sum(1 for before, after in pairwise(lines) if _wraps(before, after, full))
     return 3 * wraps >= len(lines) - 1
 
 
@@ -185,8 +185,8 @@ def _wraps(before: Fragment, after: Fragment, full_width: float) -> bool:
         return False
     if _CHINESE.search(text[-2:]) and _CHINESE.search(after.text[:2]):
         return before.box.width > full_width - 1.6 * before.box.height
-    goes_on = start.islower() or text.endswith((",", BROKEN_WORD))
-    return goes_on and before.box.width > 0.6 * full_width
+    continues = start.islower() or text.endswith((",", BROKEN_WORD))
+    return continues and before.box.width > 0.6 * full_width
 
 
 def _as_columns(band: _Band, depth: int) -> list[Line]:
@@ -194,12 +194,12 @@ def _as_columns(band: _Band, depth: int) -> list[Line]:
     for start, end in pairwise([0, *_table_rows(band), len(band.left)]):
         for side in (band.left, band.right):
             fragments = [each for row in side[start:end] for each in row]
-            lines += lines_of(sorted(fragments, key=lambda each: each.order), depth + 1)
+            lines += order_lines(sorted(fragments, key=lambda each: each.order), depth + 1)
     return lines
 
 
 def _table_rows(band: _Band) -> list[int]:
-    """In a table of long cells, both sides begin anew at the same heights. Those are returned."""
+    """Find the rows of a table of long cells: both sides start a paragraph at the same height."""
     tops = [(left or right)[0].box.top for left, right in zip(band.left, band.right, strict=True)]
     pitch = min(
         (
@@ -211,7 +211,9 @@ def _table_rows(band: _Band) -> list[int]:
     )
     left, right = (_paragraph_starts(side, tops, pitch) for side in (band.left, band.right))
     shared = [at for at in sorted(left | right) if band.left[at] and band.right[at]]
-    shared = [at for at in shared if _begins_anew(band.left, at) and _begins_anew(band.right, at)]
+    shared = [
+        at for at in shared if _starts_sentence(band.left, at) and _starts_sentence(band.right, at)
+    ]
     return shared if 3 * len(shared) >= 2 * len(left | right) else []
 
 
@@ -220,12 +222,12 @@ def _paragraph_starts(side: Sequence[Line], tops: Sequence[float], pitch: float)
     return {at for above, at in pairwise(filled) if tops[at] - tops[above] > 1.15 * pitch}
 
 
-def _begins_anew(side: Sequence[Line], at: int) -> bool:
+def _starts_sentence(side: Sequence[Line], at: int) -> bool:
     return not side[at][0].text[0].islower()
 
 
 def _is_table_by_columns(band: _Band) -> bool:
-    """Full rows, drawn one side after the other. Two lists or addresses side by side are not."""
+    """Whether full rows were drawn one side after the other. Two lists side by side are not."""
     rows = [left + right for left, right in zip(band.left, band.right, strict=True)]
     if len(rows) < 3 or not all([*band.left, *band.right]) or band.crossings > 1:
         return False
@@ -251,15 +253,15 @@ def _values_by_label(rows: Sequence[Line]) -> dict[int, Line]:
     values: dict[int, Line] = {}
     for row in rows:
         for label, value in pairwise(row):
-            if value.line == label.line or _is_label(value) or _has_rule(value):
+            if value.line == label.line or _is_label(value) or _has_fill_in_line(value):
                 continue
-            is_written_on = _has_rule(label) and value.box.left < label.box.right
+            is_written_on = _has_fill_in_line(label) and value.box.left < label.box.right
             if is_written_on or (_is_label(label) and len(label.text) <= MAX_CELL_CHARS):
                 values[label.order] = [value]
     return values
 
 
-def _has_rule(fragment: Fragment) -> bool:
+def _has_fill_in_line(fragment: Fragment) -> bool:
     return fragment.text.rstrip().endswith("___")
 
 

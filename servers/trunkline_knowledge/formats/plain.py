@@ -7,9 +7,9 @@ from trunkline_knowledge.documents import Contents, Document, Section
 
 
 def read(path: Path) -> Contents:
-    return Contents([Document("", [Section("", text_of(path))])])
+    return Contents([Document("", [Section("", read_text(path))])])
 
 
-def text_of(path: Path) -> str:
+def read_text(path: Path) -> str:
     with open_text(path) as stream:
         return stream.read().replace("\r\n", "\n").replace("\r", "\n")

@@ -1,4 +1,4 @@
-"""What shows whether a sheet's row holds names or values: its cells' shapes, and bold type."""
+"""Evidence for whether a sheet's row is a header: the shapes of its cells, and bold type."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from itertools import pairwise
 from trunkline_common.tables.grids import Grid
 from trunkline_common.tables.headers import Line
 
-_WORDS = ""
+_TEXT_SHAPE = ""
 """The shape of a cell with no digit, and of a sentence."""
 
 _MAX_VALUE_CHARS = 40
@@ -21,13 +21,13 @@ _LABELLED = re.compile(r"[^\d:：]{1,30}(?:：|: ).+")
 
 
 def header_score(grid: Grid, row: Line, below: Sequence[Line]) -> int:
-    """Above 0 if the row names the columns below it, and under 0 if it is a row like them."""
-    cells, places = row[1], _places(row)
+    """Return above 0 if the row names the columns below, and below 0 if it is a data row."""
+    cells, places = row[1], _filled_places(row)
     below = [each for each in below if each[1] != cells]  # a printed list repeats its header
     bold = grid.bold.get(row[0], ())
     if len(places) > 1 and places[0] in bold and places[1] not in bold:
         return -1  # a label and its value
-    years = _years(row)
+    years = _year_places(row)
     score = 0
     for place in places:
         column = _column(below, place)
@@ -42,8 +42,8 @@ def header_score(grid: Grid, row: Line, below: Sequence[Line]) -> int:
 
 
 def may_be_pairs(grid: Grid, row: Line, below: Sequence[Line]) -> bool:
-    """Whether the rows may be a form, with a label before each value. A label stands only once."""
-    places = _places(row)
+    """Whether the rows may be a form, with a label before each value. Labels do not repeat."""
+    places = _filled_places(row)
     if len(places) % 2 or (grid.separator and len(places) > 2):
         return False
     labels = [_column(below, place) for place in places[::2]]
@@ -53,23 +53,26 @@ def may_be_pairs(grid: Grid, row: Line, below: Sequence[Line]) -> bool:
 
 
 def has_own_labels(row: Line) -> bool:
-    """As in "Dept: IT | By: Ann", or "Dept: | IT". A header may end each name with a colon."""
+    """Whether the row is like "Dept: IT | By: Ann" or "Dept: | IT".
+
+    A row in which every cell ends with a colon may still be a header.
+    """
     cells = [cell for cell in row[1] if cell]
     ends = [cell.endswith((":", "：")) for cell in cells]
     labelled = [cell for cell in cells if _LABELLED.fullmatch(cell)]
     return 2 * len(labelled) >= len(cells) or (ends[0] and not all(ends))
 
 
-def starts_anew(
+def starts_new_table(
     grid: Grid, row: Line, below: Sequence[Line], names: Line, above: Sequence[Line]
 ) -> bool:
     """Whether a row that looks like a header cannot be one more row of the table above."""
-    cells, places = row[1], _places(row)
+    cells, places = row[1], _filled_places(row)
     if set(filter(None, cells)) & set(names[1]):
         return True
     if any(cells[place] in _column(above, place) for place in places):
         return False
-    if is_bold(grid, row) or _years(row) or max(places) != max(_places(names)):
+    if is_bold(grid, row) or _year_places(row) or max(places) != max(_filled_places(names)):
         return True
     shapes = [(_usual_shape(_column(above, at)), _usual_shape(_column(below, at))) for at in places]
     # One word among figures may be a value, such as "on leave".
@@ -79,32 +82,32 @@ def starts_anew(
 
 def continues(row: Line, header: Sequence[Line], above: Sequence[Line]) -> bool:
     """Whether a row after an empty one has values like those of the table above."""
-    cells, places = row[1], _places(row)
+    cells, places = row[1], _filled_places(row)
     width = max(len(each) for _, each in (*header, *above))
     if max(places) >= width or has_own_labels(row):
         return False
     alike = unlike = 0
-    is_full = len(places) >= min(len(_places(each)) for each in above)
+    is_full = len(places) >= min(len(_filled_places(each)) for each in above)
     for place in places:
         column, shape = _column(above, place), _shape(cells[place])
         shapes = set(map(_shape, column))
-        if (is_full and cells[place] in column) or (shape != _WORDS and shape in shapes):
+        if (is_full and cells[place] in column) or (shape != _TEXT_SHAPE and shape in shapes):
             alike += 1
-        elif shape != _WORDS and shapes == {_WORDS}:
+        elif shape != _TEXT_SHAPE and shapes == {_TEXT_SHAPE}:
             unlike += 1
     return alike > unlike
 
 
 def is_bold(grid: Grid, row: Line) -> bool:
     bold = grid.bold.get(row[0], ())
-    return bool(bold) and all(place in bold for place in _places(row))
+    return bool(bold) and all(place in bold for place in _filled_places(row))
 
 
 def _name_score(name: str, column: Sequence[str]) -> int:
     if name in column:
         return -1
     shape, usual = _shape(name), _usual_shape(column)
-    if shape == _WORDS:
+    if shape == _TEXT_SHAPE:
         return 1 if usual and _shape(column[0]) == usual else 0
     # "Q1" may name a column of figures, but "mail01" above other codes is one of them.
     if shape in map(_shape, column) or (column and usual is None):
@@ -116,8 +119,8 @@ def _heads_longer_texts(name: str, column: Sequence[str]) -> bool:
     return bool(column) and all(len(cell) >= 3 * len(name) for cell in column)
 
 
-def _years(row: Line) -> list[int]:
-    """The places of years that follow one another."""
+def _year_places(row: Line) -> list[int]:
+    """Return the columns of the row's years, if they are consecutive."""
     years = {at: int(cell) for at, cell in enumerate(row[1]) if _YEAR.fullmatch(cell)}
     steps = {abs(after - before) for before, after in pairwise(years.values())}
     return list(years) if steps == {1} else []
@@ -126,13 +129,13 @@ def _years(row: Line) -> list[int]:
 def _shape(cell: str) -> str:
     """Any number gives "9", and "INC-0042" gives "a-9"."""
     if len(cell) > _MAX_VALUE_CHARS or not _DIGIT.search(cell):
-        return _WORDS
+        return _TEXT_SHAPE
     text = cell.strip("~")
     return "9" if _NUMBER.fullmatch(text) else _LETTERS.sub("a", _FIGURE.sub("9", text))
 
 
 def _usual_shape(column: Sequence[str]) -> str | None:
-    """None for a column of mixed values."""
+    """Return the shape of most cells, or None for a column of mixed values."""
     shapes = Counter(map(_shape, column)).most_common(1)
     return next((shape for shape, count in shapes if 3 * count >= 2 * len(column)), None)
 
@@ -141,5 +144,5 @@ def _column(rows: Sequence[Line], place: int) -> list[str]:
     return [cells[place] for _, cells in rows if place < len(cells) and cells[place]]
 
 
-def _places(row: Line) -> list[int]:
+def _filled_places(row: Line) -> list[int]:
     return [place for place, cell in enumerate(row[1]) if cell]

@@ -1,4 +1,4 @@
-"""The tables on a sheet, and their headers. A false label is worse than none."""
+"""Finding the tables on a sheet, and their headers. A wrong label is worse than no label."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,42 +11,48 @@ from trunkline_knowledge.formats import sheet_evidence as evidence
 
 SAMPLE_ROWS = 50
 
-_LONGEST_NAME = 60
+_MAX_NAME_CHARS = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
-    """Consecutive rows. The header is among them, above them, or empty if it is in doubt."""
+class SheetTable:
+    """Consecutive rows, and their header: among them, above them, or empty if it is uncertain."""
 
     rows: Sequence[Line]
     header: Sequence[Line] = ()
 
 
-def tables_in(grid: Grid, rows: Sequence[tuple[Line, bool]]) -> Iterator[Table]:
-    """`rows` say whether an empty row is above them. There, a table may end or go on."""
-    top = _likely_header(grid, [row for row, _ in rows[:SAMPLE_ROWS]])
+def tables_in(grid: Grid, rows: Sequence[tuple[Line, bool]]) -> Iterator[SheetTable]:
+    """Split rows into tables. Each row has a flag for whether an empty row is above it."""
+    first_header = _likely_header(grid, [row for row, _ in rows[:SAMPLE_ROWS]])
     header: Sequence[Line] = ()
     body: Sequence[Line] = ()
-    for block in _blocks(grid, rows, top):
+    for block in _blocks(grid, rows, first_header):
         first = next((row for row in block if _count(row) > 1), None)
         if first is None:
-            yield Table(block)
-        elif own := _header(grid, block, top, header, body):
-            header, body = own, _below(block, own)
-            yield Table(block, header)
+            yield SheetTable(block)
+        elif own := _header(grid, block, first_header, header, body):
+            header, body = own, _rows_below(block, own)
+            yield SheetTable(block, header)
         elif header and evidence.continues(first, header, body):
             at = block.index(first)
-            yield from (Table(block[:at]), Table(block[at:], header))
+            yield from (SheetTable(block[:at]), SheetTable(block[at:], header))
             body = [*body, *block[at : at + SAMPLE_ROWS]][-SAMPLE_ROWS:]
         else:
-            yield Table(block)
+            yield SheetTable(block)
             # A single row, such as a note or a signature, does not end the table above it.
             if len(block) > 1:
                 header, body = (), ()
 
 
-def _blocks(grid: Grid, rows: Sequence[tuple[Line, bool]], top: Sequence[Line]) -> list[list[Line]]:
-    """The rows between empty ones. Those that only space a table out are passed over."""
+def count_filled(cells: Sequence[str]) -> int:
+    return len(cells) - cells.count("")
+
+
+def _blocks(
+    grid: Grid, rows: Sequence[tuple[Line, bool]], first_header: Sequence[Line]
+) -> list[list[Line]]:
+    """Split the rows at empty ones, except at those that are only spacing inside a table."""
     gaps = [is_after_gap for _, is_after_gap in rows]
     if all(gaps[1:]):
         return [[row for row, _ in rows]]
@@ -56,8 +62,8 @@ def _blocks(grid: Grid, rows: Sequence[tuple[Line, bool]], top: Sequence[Line]) 
             blocks.append([])
         blocks[-1].append(row)
     for at, (block, following) in enumerate(pairwise(blocks)):
-        if top and block[-1] is top[-1]:
-            if not _header(grid, following, (), top, ()):
+        if first_header and block[-1] is first_header[-1]:
+            if not _header(grid, following, (), first_header, ()):
                 blocks[at : at + 2] = [block + following]
             break
     return blocks
@@ -66,13 +72,13 @@ def _blocks(grid: Grid, rows: Sequence[tuple[Line, bool]], top: Sequence[Line]) 
 def _header(
     grid: Grid,
     block: Sequence[Line],
-    top: Sequence[Line],
-    former: Sequence[Line],
-    former_body: Sequence[Line],
+    first_header: Sequence[Line],
+    previous_header: Sequence[Line],
+    previous_body: Sequence[Line],
 ) -> Sequence[Line]:
-    """The block's own header. Only the sheet's first, `top`, needs no evidence in its favour."""
+    """Return the block's own header. Only the sheet's `first_header` needs no evidence."""
     header = _likely_header(grid, block[:SAMPLE_ROWS])
-    if not header or not (body := _below(block, header)):
+    if not header or not (body := _rows_below(block, header)):
         return ()
     names = header[-1]
     score = evidence.header_score(grid, names, body)
@@ -82,15 +88,17 @@ def _header(
         # Either row may be the header, unless only the lower one is bold.
         is_plain = evidence.is_bold(grid, body[0]) and not evidence.is_bold(grid, names)
         return body[:1] if is_plain else ()
-    if former_body and not evidence.starts_anew(grid, names, body, former[-1], former_body):
+    if previous_body and not evidence.starts_new_table(
+        grid, names, body, previous_header[-1], previous_body
+    ):
         return ()
-    is_first = bool(top) and names is top[-1]
+    is_first = bool(first_header) and names is first_header[-1]
     is_usual = is_first and not evidence.may_be_pairs(grid, names, body)
     return header if score > 0 or (score == 0 and is_usual) else ()
 
 
 def _likely_header(grid: Grid, rows: Sequence[Line]) -> Sequence[Line]:
-    """The first row that is about as full as most, with the rows that merged cells tie to it."""
+    """Return the first row that is about as full as most, with the rows merged into it."""
     if not rows:
         return ()
     usual = median_high(map(_count, rows))
@@ -98,36 +106,39 @@ def _likely_header(grid: Grid, rows: Sequence[Line]) -> Sequence[Line]:
     first = last = next((at for at in full if not evidence.has_own_labels(rows[at])), -1)
     if first < 0:
         return ()
-    grouping = {at for at, pair in enumerate(pairwise(rows)) if _groups(grid, *pair)}
+    grouping = {at for at, pair in enumerate(pairwise(rows)) if _groups_names(grid, *pair)}
     while last - first + 1 < MAX_HEADER_ROWS and (first - 1 in grouping or last in grouping):
-        first, last = (first - 1, last) if first - 1 in grouping else (first, last + 1)
+        if first - 1 in grouping:
+            first -= 1
+        else:
+            last += 1
     header = rows[first : last + 1]
     longest = max(len(cell) for _, cells in header for cell in cells)
-    return header if _count(rows[last]) > 1 and longest <= _LONGEST_NAME else ()
+    return header if _count(rows[last]) > 1 and longest <= _MAX_NAME_CHARS else ()
 
 
 def _is_full(row: Line, usual: int) -> bool:
-    """The header of a table of two dimensions leaves its corner empty."""
+    """The header of a two-way table leaves its corner empty."""
     count = _count(row)
     return count >= 0.75 * usual or (1 < count == usual - 1 and not row[1][0])
 
 
-def _groups(grid: Grid, upper: Line, lower: Line) -> bool:
-    """The upper row has a cell merged across several names of the lower, but not across all."""
+def _groups_names(grid: Grid, upper: Line, lower: Line) -> bool:
+    """Whether the upper row has a cell merged across several names of the lower, but not all."""
     (number, cells), (below, names) = upper, lower
     if below != number + 1:
         return False
     for place, cell in enumerate(cells):
-        under = sum(map(bool, names[place : place + grid.widths.get((number, place), 1)]))
-        if cell and 1 < under < sum(map(bool, names)):
-            return sum(map(bool, cells)) > 1 or place > 0
+        under = count_filled(names[place : place + grid.widths.get((number, place), 1)])
+        if cell and 1 < under < count_filled(names):
+            return count_filled(cells) > 1 or place > 0
     return False
 
 
-def _below(block: Sequence[Line], header: Sequence[Line]) -> Sequence[Line]:
+def _rows_below(block: Sequence[Line], header: Sequence[Line]) -> Sequence[Line]:
     start = block.index(header[-1]) + 1
     return block[start : start + SAMPLE_ROWS]
 
 
 def _count(row: Line) -> int:
-    return len([cell for cell in row[1] if cell])
+    return count_filled(row[1])

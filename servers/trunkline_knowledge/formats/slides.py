@@ -42,7 +42,7 @@ def read(path: Path) -> Contents:
 
 
 def diagram_blocks(data: Element) -> list[Block]:
-    """The texts of a SmartArt diagram."""
+    """Return the texts of a SmartArt diagram."""
     return [block for body in data.iterfind("ptLst/pt/t") for block in _paragraphs(body)]
 
 
@@ -83,7 +83,7 @@ def _cells(row: Element) -> Iterator[Cell]:
 
 
 def _paragraphs(body: Element) -> Iterator[Block]:
-    """A list counts on until a paragraph of its level or above is not part of it."""
+    """Yield paragraphs with their numbers. A plain paragraph restarts its level and below."""
     counters: dict[int, int] = {}
     for paragraph in body.iterfind("p"):
         if not (text := "".join(map(_run_text, paragraph))).strip():

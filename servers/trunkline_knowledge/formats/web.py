@@ -10,20 +10,20 @@ from xml.etree.ElementTree import Element
 from trunkline_common.errors import TrunklineError
 from trunkline_common.typography import raised, struck
 from trunkline_common.web_pages import detect_page_encoding
+from trunkline_knowledge.cleanup import clean_text
 from trunkline_knowledge.documents import Contents
-from trunkline_knowledge.formats import confluence, markup
+from trunkline_knowledge.formats import confluence, html_tree
 from trunkline_knowledge.formats.blocks import Block, Cell, table_blocks
 from trunkline_knowledge.formats.numerals import numeral
 from trunkline_knowledge.formats.outline import document_of
-from trunkline_knowledge.tidying import tidy
 
-_UNSEEN = frozenset(
+_HIDDEN_TAGS = frozenset(
     {"title", "style", "template", "noscript", "svg", "nav", "del", "rt", "rp", "annotation"}
 )
 # The navigation that Confluence and MediaWiki put in an exported page.
 _MENUS = frozenset({"breadcrumb-section", "toc-macro", "mw-editsection", "mw-jump-link"})
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
-_BLOCKS = re.compile(
+_BLOCK_TAG = re.compile(
     "p|div|li|ul|dl|dt|dd|tr|td|th|caption|blockquote|section|article|aside|header|footer"
     "|main|figure|figcaption|details|summary|address|form|fieldset|legend|center|br|hr|body"
 )
@@ -43,17 +43,17 @@ _STRUCK = re.compile(r"text-decoration[^;]{0,40}line-through")
 
 
 def read(path: Path) -> Contents:
-    return contents_of_page(page_at(path))
+    return contents_of_page(read_page(path))
 
 
-def page_at(path: Path) -> str:
+def read_page(path: Path) -> str:
     if (page := decode_page(path.read_bytes())) is None:
         raise TrunklineError("is not text")
     return page
 
 
 def decode_page(data: bytes, charset: str | None = None) -> str | None:
-    """`charset` is that of the page's MIME part. None if the data is not text."""
+    """Decode a page, or return None if it is not text. `charset` is from its MIME part."""
     if (codec := detect_page_encoding(data, charset)) is None:
         return None
     page = data.decode(codec, "replace").removeprefix("\ufeff")
@@ -61,7 +61,7 @@ def decode_page(data: bytes, charset: str | None = None) -> str | None:
 
 
 def contents_of_page(page: str) -> Contents:
-    root = markup.parse(page)
+    root = html_tree.parse(page)
     icons = {title for picture in root.iter("svg") for title in picture.iter("title")}
     title = next((each.text or "" for each in root.iter("title") if each not in icons), "")
     blocks, problems = _blocks_of_root(root), list[str]()
@@ -71,7 +71,7 @@ def contents_of_page(page: str) -> Contents:
 
 
 def blocks_of_page(page: str) -> list[Block]:
-    return _blocks_of_root(markup.parse(page))
+    return _blocks_of_root(html_tree.parse(page))
 
 
 def _blocks_of_root(root: Element) -> list[Block]:
@@ -80,14 +80,14 @@ def _blocks_of_root(root: Element) -> list[Block]:
 
 
 def _blocks_in(element: Element) -> list[Block]:
-    flow = _Flow()
-    flow.add_children(element)
-    flow.end_block()
-    return flow.blocks
+    builder = _BlockBuilder()
+    builder.add_children(element)
+    builder.end_block()
+    return builder.blocks
 
 
-class _Flow:
-    """The blocks of one element, and the text of the block that is still open."""
+class _BlockBuilder:
+    """Collects the blocks of one element, and the text of the block that is still open."""
 
     def __init__(self) -> None:
         self.blocks: list[Block] = []
@@ -105,14 +105,14 @@ class _Flow:
         text = "".join(self._pieces)
         self._pieces = []
         if text.strip():
-            self._append(Block(" ".join(tidy(text).split())))
+            self._append(Block(" ".join(clean_text(text).split())))
 
     def _add(self, element: Element) -> None:
         tag, classes = element.tag, element.get("class", "").split()
-        if tag in _UNSEEN or not _MENUS.isdisjoint([*classes, element.get("id")]):
+        if tag in _HIDDEN_TAGS or not _MENUS.isdisjoint([*classes, element.get("id")]):
             return
-        if (shown := _shown_in_place_of(element, classes)) is not None:
-            self._pieces.append(shown)
+        if (replacement := _replacement_text(element, classes)) is not None:
+            self._pieces.append(replacement)
         elif tag in _HEADINGS:
             text = " ".join(block.text for block in _blocks_in(element))
             self._add_blocks(Block(text.rstrip("¶ "), _HEADINGS[tag]))
@@ -126,7 +126,7 @@ class _Flow:
             self._add_struck(element)
         elif tag == "sup" or (tag == "span" and _RAISED.search(element.get("style", ""))):
             self._add_raised(element)
-        elif _BLOCKS.fullmatch(tag):
+        elif _BLOCK_TAG.fullmatch(tag):
             self.end_block()
             self.add_children(element)
             self.end_block()
@@ -134,17 +134,17 @@ class _Flow:
             self.add_children(element)
 
     def _add_struck(self, element: Element) -> None:
-        inner = _Flow()
+        inner = _BlockBuilder()
         inner.add_children(element)
-        if inner.blocks or _BLOCKS.fullmatch(element.tag):
+        if inner.blocks or _BLOCK_TAG.fullmatch(element.tag):
             inner.end_block()
             self._add_blocks(*(replace(block, text=struck(block.text)) for block in inner.blocks))
         else:
             self._pieces.append(struck("".join(inner._pieces)))
 
     def _add_raised(self, element: Element) -> None:
-        """One that was never closed holds whole paragraphs. Those stay as they are."""
-        inner = _Flow()
+        """A superscript that was never closed contains whole paragraphs. Those are not raised."""
+        inner = _BlockBuilder()
         inner.add_children(element)
         if inner.blocks:
             inner.end_block()
@@ -153,7 +153,7 @@ class _Flow:
             self._pieces.append(raised("".join(inner._pieces)))
 
     def _add_table(self, table: Element) -> None:
-        """A row's span ends with its group. What stands outside the cells is shown first."""
+        """Add a table, after any text outside its cells. A row span ends with its row group."""
         groups: list[list[list[Cell]]] = [[]]
         self.end_block()
         self._collect_rows(table, groups)
@@ -206,8 +206,8 @@ class _Flow:
             self._label = ""
 
 
-def _shown_in_place_of(element: Element, classes: list[str]) -> str | None:
-    """For an element that is drawn from its attributes, or in a way of its own."""
+def _replacement_text(element: Element, classes: list[str]) -> str | None:
+    """Return the text of an element that is not shown as its content, or else None."""
     match element.tag:
         case "script" if element.get("type") != "syntaxhighlighter":
             return ""
@@ -239,9 +239,9 @@ def _code_in(element: Element) -> str:
 def _code_pieces(element: Element) -> Iterator[str]:
     yield element.text or ""
     for child in element:
-        if _BLOCKS.fullmatch(child.tag):
+        if _BLOCK_TAG.fullmatch(child.tag):
             yield "\n"
-        if child.tag not in _UNSEEN and child.tag != "script":
+        if child.tag not in _HIDDEN_TAGS and child.tag != "script":
             yield from _code_pieces(child)
         yield child.tail or ""
 

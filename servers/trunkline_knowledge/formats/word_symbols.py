@@ -28,7 +28,7 @@ def in_font(text: str, font: str) -> str:
 
 
 def symbol(element: Element) -> str:
-    """A `w:sym`. One that is only a picture in some other font gives nothing."""
+    """Return the character of a `w:sym`, or nothing for a picture in an unknown font."""
     code, font = int(element.get("char") or "20", 16), element.get("font", "")
     if font in _SYMBOL_FONTS:
         return _SYMBOL_FONTS[font].get(code & ~_PRIVATE_USE, "")
@@ -36,7 +36,7 @@ def symbol(element: Element) -> str:
 
 
 def form_value(field: Element) -> str:
-    """The state of a check box or a drop-down list in the older kind of form."""
+    """Return the state of a check box or a drop-down list in a legacy form field."""
     if (box := field.find("ffData/checkBox")) is not None:
         is_checked = flag_at(box, "checked")
         if is_checked is None:
@@ -52,7 +52,7 @@ def form_value(field: Element) -> str:
 
 
 def formula(element: Element) -> str:
-    """An equation on one line, such as (a+b)/2."""
+    """Write an equation on one line, such as (a+b)/2."""
     if element.tag == "t":
         return element.text or ""
     if element.tag in ("del", "moveFrom"):

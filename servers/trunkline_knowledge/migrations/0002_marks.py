@@ -1,4 +1,4 @@
-"""What restricted files and folders are recognised by. The next `index` fills it."""
+"""Records that recognise restricted files and folders. The next `index` fills the table."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Which folder stood at each path, and where each link led. Indexing fills both tables."""
+"""The inode of each folder, and the target of each link. Indexing fills both tables."""
 
 import sqlalchemy as sa
 from alembic import op

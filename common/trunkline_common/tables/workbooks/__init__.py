@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lxml import etree
 
-from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.errors import FileError, UsageError
 from trunkline_common.office_package import MAX_UNPACKED_BYTES, is_too_large
 from trunkline_common.tables.kinds import WorkbookKind
 from trunkline_common.tables.workbooks import markup
@@ -27,7 +27,7 @@ def read_sheets(
         for sheet in sheets:
             sheet.finish()
     except (*_PARSE_ERRORS, zipfile.BadZipFile, zlib.error) as error:
-        raise TrunklineError(f"{path} cannot be read as a workbook: {error}.") from None
+        raise FileError(path, f"cannot be read as a workbook: {error}") from None
     return sheets
 
 
@@ -46,9 +46,8 @@ def _read(
         return _select_sheets(path, read_xls(path, as_shown=as_shown), wanted)
     with zipfile.ZipFile(path) as archive:
         if is_too_large(archive):
-            raise TrunklineError(
-                f"{path} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV."
-            )
+            problem = f"unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. Save it as CSV"
+            raise FileError(path, problem)
         if "content.xml" in archive.namelist():
             return _select_sheets(path, read_ods(archive, as_shown=as_shown), wanted)
         book = XlsxBook(archive, as_shown=as_shown)

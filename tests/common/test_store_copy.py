@@ -1,4 +1,4 @@
-"""A store goes there and back, through the commands that a user would run."""
+"""A store is copied to another database and back, with the commands that a user would run."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from trunkline_common.server_kit.caller import LOCAL
-from trunkline_knowledge.library import Library
+from trunkline_knowledge.knowledge_base import KnowledgeBase
 from trunkline_suppliers.purchasing import Purchasing
 from trunkline_tickets.desk import Desk, Draft
 from workspace import ROOT, Workspace, code_of
@@ -22,7 +22,7 @@ def run(program, *words, status=0):
     return done.stderr
 
 
-def test_a_desk_is_moved_backed_up_and_restored(tmp_path, db):
+def test_a_ticket_store_is_moved_backed_up_and_restored(tmp_path, db):
     first, backup = tmp_path / "first.db", tmp_path / "backup.db"
     run("trunkline-tickets", "import", COMPANY / "tickets.jsonl", "--db", first)
     run("trunkline-tickets", "copy", first, db)
@@ -71,8 +71,10 @@ def test_the_other_stores_answer_alike_after_a_copy(tmp_path, db, name):
     run(f"trunkline-{name}", "copy", first, db)
     for store in (first, db):
         if name == "knowledge":
-            with Library.open(store) as library:
-                answers.append([hit.uri for hit in library.search(LOCAL, ["供应商准入"]).hits])
+            with KnowledgeBase.open(store) as knowledge_base:
+                answers.append(
+                    [hit.uri for hit in knowledge_base.search(LOCAL, ["供应商准入"]).hits]
+                )
         else:
             with Purchasing.open(store) as purchasing:
                 answers.append(purchasing.find(LOCAL, "Northwind", 5).matches)

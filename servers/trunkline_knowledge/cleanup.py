@@ -1,10 +1,16 @@
-"""Extracted text, put back the way its author typed it."""
+"""Cleaning extracted text, so that it matches what its author typed."""
 
 import re
 import unicodedata
 
-HAN = "\u3041-\u30ff\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
-_WRAP = re.compile(rf"(?<=[{HAN}，、])[ \t]*\n[ \t]*(?=[{HAN}，、。])")
+from trunkline_common.han import HAN, KANA
+
+CHINESE_OR_JAPANESE = KANA + HAN
+"""Scripts in which a line can wrap at any character, as the inside of a character class."""
+
+_WRAP = re.compile(
+    rf"(?<=[{CHINESE_OR_JAPANESE}，、])[ \t]*\n[ \t]*(?=[{CHINESE_OR_JAPANESE}，、。])"
+)
 # Radicals, compatibility ideographs, ligatures, and full-width letters and digits. NFKC on the
 # whole text would also turn Chinese commas into Latin ones, and m² into m2.
 _COMPATIBLE = re.compile("[\u2e80-\u2fdf\uf900-\ufb06\U0002f800-\U0002fa1f０-９Ａ-Ｚａ-ｚ\xa0]")
@@ -26,17 +32,17 @@ _INVISIBLE = re.compile(
 _BLANK_LINES = re.compile(r"\n{3,}")
 
 
-def tidy(text: str) -> str:
-    """Chinese wraps anywhere, so a single line break between two characters is removed."""
-    text = _COMPATIBLE.sub(_usual, _INVISIBLE.sub("", _LINE_END.sub("\n", text)))
+def clean_text(text: str) -> str:
+    """Normalise extracted text. A single line break between Chinese characters is removed."""
+    text = _COMPATIBLE.sub(_standard_form, _INVISIBLE.sub("", _LINE_END.sub("\n", text)))
     text = "\n".join(line.rstrip() for line in text.split("\n"))
     return _BLANK_LINES.sub("\n\n", _WRAP.sub("", text)).strip()
 
 
-def label(text: str, most: int = 200) -> str:
-    """A title or heading: one line of bounded length."""
-    return " ".join(tidy(text).split())[:most]
+def clean_label(text: str, max_chars: int = 200) -> str:
+    """Clean a title or heading into one line of limited length."""
+    return " ".join(clean_text(text).split())[:max_chars]
 
 
-def _usual(found: re.Match[str]) -> str:
+def _standard_form(found: re.Match[str]) -> str:
     return _RADICALS.get(found[0]) or unicodedata.normalize("NFKC", found[0])

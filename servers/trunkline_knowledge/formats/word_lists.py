@@ -23,7 +23,7 @@ class Styles:
         self._by_id = {style.get("styleId", ""): style for style in root.findall("style")}
 
     def chain(self, style_id: str | None) -> Iterator[Element]:
-        """The style, then those above it."""
+        """Yield the style, and then the styles that it is based on."""
         for _ in range(MAX_STYLE_DEPTH):
             if style_id is None or (style := self._by_id.get(style_id)) is None:
                 return
@@ -31,12 +31,12 @@ class Styles:
             style_id = value_at(style, "basedOn")
 
     def heading_level(self, paragraph: Element) -> int | None:
-        """0 for the title. Word stores a built-in style's English name, in any language."""
-        for holder in (paragraph, *self.chain(value_at(paragraph, "pPr/pStyle"))):
-            name = (value_at(holder, "name") or "").lower()
+        """Return 0 for the title. A built-in style has its English name in any language."""
+        for element in (paragraph, *self.chain(value_at(paragraph, "pPr/pStyle"))):
+            name = (value_at(element, "name") or "").lower()
             if named := re.fullmatch(r"title|heading (\d)", name):
                 return int(named[1] or 0)
-            if (level := number_at(holder, "pPr/outlineLvl")) is not None:
+            if (level := number_at(element, "pPr/outlineLvl")) is not None:
                 return level + 1 if level < _BODY_TEXT else None
         return None
 
@@ -50,19 +50,19 @@ class _Level:
     pattern: str
     style: str | None
     restarts_after: int | None
-    """It restarts after this many of the top levels. None stands for all that are above it."""
+    """It restarts after any of this many top levels. None means all levels above it."""
     is_legal: bool
     has_space: bool
 
 
 @dataclass(frozen=True, slots=True)
 class _List:
-    """A `w:num`. Lists with the same definition count on from each other."""
+    """A `w:num`. Lists with the same definition share their counters."""
 
     definition: str
     levels: dict[int, _Level]
     restarts: set[int]
-    """The levels that start again when this list is first used. Each is removed once it has."""
+    """The levels that restart when this list is first used. Each is removed after it does."""
 
 
 class Numbering:
@@ -78,16 +78,16 @@ class Numbering:
         self._counters = defaultdict[str, dict[int, int]](dict)
 
     def next_label(self, paragraph: Element) -> str:
-        """Count the paragraph. Returns its number, with the space after it, or nothing."""
-        if (place := self._place(paragraph)) is None:
+        """Count the paragraph, and return its number with the space after it, if any."""
+        if (place := self._list_and_level(paragraph)) is None:
             return ""
-        chosen, depth = place
-        counters, level = self._counters[chosen.definition], chosen.levels[depth]
-        if depth in chosen.restarts:
-            chosen.restarts.remove(depth)
+        word_list, depth = place
+        counters, level = self._counters[word_list.definition], word_list.levels[depth]
+        if depth in word_list.restarts:
+            word_list.restarts.remove(depth)
             counters.pop(depth, None)
         counters[depth] = counters.get(depth, level.start - 1) + 1
-        for other, each in chosen.levels.items():
+        for other, each in word_list.levels.items():
             if other < depth:
                 counters.setdefault(other, each.start)
             elif other > depth and (each.restarts_after is None or depth < each.restarts_after):
@@ -95,34 +95,34 @@ class Numbering:
         if level.format == "bullet":
             return ""
 
-        def shown(placeholder: re.Match[str]) -> str:
+        def format_placeholder(placeholder: re.Match[str]) -> str:
             at = int(placeholder[1]) - 1
-            if at > depth or at not in chosen.levels:
+            if at > depth or at not in word_list.levels:
                 return ""
-            format = chosen.levels[at].format
+            format = word_list.levels[at].format
             is_digits = level.is_legal and format != "decimalZero"
             return numeral(counters[at], "decimal" if is_digits else format)
 
-        label = _PLACEHOLDER.sub(shown, level.pattern)
+        label = _PLACEHOLDER.sub(format_placeholder, level.pattern)
         # With no space, clause 1.1 and "30 days" would read as 1.130.
         return f"{label} " if label and (level.has_space or label[-1].isascii()) else label
 
-    def _place(self, paragraph: Element) -> tuple[_List, int] | None:
+    def _list_and_level(self, paragraph: Element) -> tuple[_List, int] | None:
         """The list and the level may each come from the paragraph or from a style."""
         styles = list(self._styles.chain(value_at(paragraph, "pPr/pStyle")))
-        ids = (value_at(holder, "pPr/numPr/numId") for holder in (paragraph, *styles))
+        ids = (value_at(element, "pPr/numPr/numId") for element in (paragraph, *styles))
         if (list_id := next(filter(None, ids), "0")) == "0":
             return None
         if list_id not in self._lists:
             self._lists[list_id] = self._load(list_id)
-        if (chosen := self._lists[list_id]) is None:
+        if (word_list := self._lists[list_id]) is None:
             return None
-        linked = {level.style: depth for depth, level in chosen.levels.items() if level.style}
+        linked = {level.style: depth for depth, level in word_list.levels.items() if level.style}
         depths = [number_at(paragraph, "pPr/numPr/ilvl")]
         for style in styles:
             depths += [linked.get(style.get("styleId", "")), number_at(style, "pPr/numPr/ilvl")]
         depth = next((each for each in depths if each is not None), 0)
-        return (chosen, depth) if depth in chosen.levels else None
+        return (word_list, depth) if depth in word_list.levels else None
 
     def _load(self, list_id: str) -> _List | None:
         if (definition := self._definition(list_id)) is None:
@@ -151,8 +151,12 @@ class Numbering:
 
 
 def _level(element: Element) -> _Level:
-    stated = element.find(".//numFmt")
-    format = "decimal" if stated is None else stated.get("format") or stated.get("val", "")
+    number_format = element.find(".//numFmt")
+    format = (
+        "decimal"
+        if number_format is None
+        else number_format.get("format") or number_format.get("val", "")
+    )
     return _Level(
         start=number_at(element, "start") or 0,
         format=format,

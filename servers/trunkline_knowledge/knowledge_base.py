@@ -1,4 +1,4 @@
-"""The documents, as callers may search and read them. No MCP here."""
+"""The knowledge base: indexing, searching and reading documents. This module does not use MCP."""
 
 import time
 from collections import Counter
@@ -15,12 +15,12 @@ from trunkline_common.search.embedder import Embedder
 from trunkline_common.search.hybrid import HybridSearch
 from trunkline_common.search.settings import OFF, Embeddings, EmbeddingsEndpoint
 from trunkline_common.server_kit.caller import Caller
-from trunkline_knowledge import reading, storing, tables
+from trunkline_knowledge import pages, store, tables
 from trunkline_knowledge.access import Access
-from trunkline_knowledge.finding import Finder, texts_to_embed
-from trunkline_knowledge.follower import Follower
-from trunkline_knowledge.indexing import Indexer
-from trunkline_knowledge.results import Found, Listing, Page
+from trunkline_knowledge.indexer import Indexer
+from trunkline_knowledge.results import DocumentList, DocumentPage, SearchResult
+from trunkline_knowledge.search import PassageSearch, texts_to_embed
+from trunkline_knowledge.watcher import Watcher
 
 WARM_UP_SECONDS = 8
 MEANING_WEIGHT = 1.3
@@ -28,7 +28,7 @@ MEANING_WEIGHT = 1.3
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
 
-class Library:
+class KnowledgeBase:
     """One store of documents, with its indexer and its search engine."""
 
     def __init__(self, database: Database, embeddings: Embeddings) -> None:
@@ -42,19 +42,19 @@ class Library:
             Embedder(embeddings),
             meaning_weight=MEANING_WEIGHT,
         )
-        self._finder = Finder(self._engine)
-        self._follower = Follower(self.indexer)
-        self._started, self._patient_until = False, 0.0
+        self._search = PassageSearch(self._engine)
+        self._watcher = Watcher(self.indexer)
+        self._uses_vectors, self._warm_up_ends = False, 0.0
 
     @classmethod
     @contextmanager
     def open(cls, db: str | Path, embeddings: Embeddings = OFF) -> Generator[Self]:
         database = Database.open(db, name="knowledge", migrations=_MIGRATIONS)
-        with closing(database), closing(cls(database, embeddings)) as library:
-            yield library
+        with closing(database), closing(cls(database, embeddings)) as knowledge_base:
+            yield knowledge_base
 
     def close(self) -> None:
-        self._follower.close()
+        self._watcher.close()
         self._engine.close()
 
     def ping(self) -> None:
@@ -65,36 +65,36 @@ class Library:
             return conn.scalar(sa.select(tables.documents.c.key).limit(1)) is None
 
     def size(self) -> tuple[int, int]:
-        """How many documents and passages there are."""
+        """Return the number of documents and of passages."""
         count = sa.select(sa.func.count())
         with self._db.read() as conn:
             documents = conn.execute(count.select_from(tables.documents)).scalar_one()
             return documents, conn.execute(count.select_from(tables.passages)).scalar_one()
 
     def embed(self) -> None:
-        """Make the vectors that are missing now, so that a server finds them in the cache."""
+        """Compute the missing vectors now, so that a server finds them in the cache."""
         self._engine.catch_up(progress=True)
 
     def without_vector(self) -> Counter[str]:
-        """After `embed`: how many passages of each document the model refused or failed on."""
+        """Count each document's passages that the model refused or failed on in `embed`."""
         passages, documents = tables.passages, tables.documents
         names = sa.select(documents.c.name).join(passages, passages.c.document == documents.c.key)
         counts = Counter[str]()
         with self._db.read() as conn:
-            for ids in storing.batches(self._engine.without_vector()):
+            for ids in store.batches(self._engine.without_vector()):
                 counts.update(conn.scalars(names.where(passages.c.id.in_(ids))))
         return counts
 
-    def follow(self) -> None:
-        """Follow the folders in the background, until `close`."""
-        self._follower.start()
+    def watch_sources(self) -> None:
+        """Keep the index in sync with its folders in the background, until `close`."""
+        self._watcher.start()
 
     def start(self) -> None:
-        """Follow the store with vectors. Early searches wait briefly, but never for a download."""
-        if _is_at_hand(self._embeddings):
-            self._patient_until = time.monotonic() + WARM_UP_SECONDS
+        """Start embedding in the background. Early searches wait, but not for a download."""
+        if _needs_no_download(self._embeddings):
+            self._warm_up_ends = time.monotonic() + WARM_UP_SECONDS
         self._engine.start()
-        self._started = self._embeddings != OFF
+        self._uses_vectors = self._embeddings != OFF
 
     def search(
         self,
@@ -103,21 +103,21 @@ class Library:
         limit: int = 5,
         collection: str | None = None,
         explain: bool = False,
-    ) -> Found:
-        self._follower.wait_for_first_pass()
-        patience = max(0, self._patient_until - time.monotonic())
-        is_warming = self._started and not self._engine.wait(patience)
+    ) -> SearchResult:
+        self._watcher.wait_for_first_pass()
+        wait_seconds = max(0, self._warm_up_ends - time.monotonic())
+        is_warming = self._uses_vectors and not self._engine.wait(wait_seconds)
         with self._db.read() as conn:
             access = Access.of(conn, caller, collection)
-            found = self._finder.find(conn, access, list(dict.fromkeys(queries)), limit, explain)
+            found = self._search.find(conn, access, list(dict.fromkeys(queries)), limit, explain)
         if is_warming and found.note:
             found.note += " Search by meaning is still starting, so a later try may find more."
         return found
 
-    def read(self, caller: Caller, reference: str) -> Page:
-        self._follower.wait_for_first_pass()
+    def read(self, caller: Caller, reference: str) -> DocumentPage:
+        self._watcher.wait_for_first_pass()
         with self._db.read() as conn:
-            return reading.read(conn, Access.of(conn, caller), reference)
+            return pages.read_page(conn, Access.of(conn, caller), reference)
 
     def documents(
         self,
@@ -126,13 +126,15 @@ class Library:
         collection: str | None = None,
         limit: int = 50,
         cursor: str = "",
-    ) -> Listing:
-        self._follower.wait_for_first_pass()
+    ) -> DocumentList:
+        self._watcher.wait_for_first_pass()
         with self._db.read() as conn:
-            return reading.listing(conn, Access.of(conn, caller, collection), name, limit, cursor)
+            return pages.list_documents(
+                conn, Access.of(conn, caller, collection), name, limit, cursor
+            )
 
 
-def _is_at_hand(embeddings: Embeddings) -> bool:
+def _needs_no_download(embeddings: Embeddings) -> bool:
     if embeddings == OFF:
         return False
     try:

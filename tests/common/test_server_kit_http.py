@@ -124,7 +124,7 @@ def test_ready_needs_no_token(guarded):
     assert guarded.get("/ready").json() == {"status": "ok"}
 
 
-async def test_a_server_is_alive_but_not_ready_while_its_store_is_away():
+async def test_a_server_is_alive_but_not_ready_while_its_store_is_unavailable():
     def ping():
         raise Failure(Code.UNAVAILABLE, "The store db.example cannot be used now.")
 
@@ -157,7 +157,7 @@ def test_a_request_over_the_limit_gets_413(unguarded):
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "server.invalid"])
-def test_an_address_beyond_loopback_needs_tokens(host):
+def test_an_address_other_than_loopback_needs_tokens(host):
     with pytest.raises(UsageError, match="--tokens"):
         http_app(Service("notes").server, host, None)
 

@@ -1,38 +1,40 @@
-"""Writing what was read from files. A document that did not change is left as it is."""
+"""Writing parsed files to the store. A document that did not change is not written again."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypedDict, TypeVar
 
 import sqlalchemy as sa
 
 from trunkline_common.progress import track
+from trunkline_knowledge.cleanup import clean_label
 from trunkline_knowledge.documents import Contents, Document
-from trunkline_knowledge.passages import Passage, passages_of
+from trunkline_knowledge.passages import Passage, split_document
 from trunkline_knowledge.tables import changes, documents, files, glossaries, index, passages
-from trunkline_knowledge.tidying import label
 
 T = TypeVar("T")
 FileTexts = tuple[str, list[str]]
 """A file's path, and the texts of its passages."""
 
-_BATCH = 500
-_SLOW = 10_000
+_BATCH_SIZE = 500
+_MIN_PASSAGES_FOR_PROGRESS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A folder or file that a user named to `index`, and its collection."""
+
     path: Path
     collection: str
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    """A document, ready to store."""
+class ParsedDocument:
+    """A document that is split into passages and ready to store."""
 
     key: str
     name: str
@@ -42,16 +44,18 @@ class Entry:
     @classmethod
     def of(cls, source: Source, path: Path, document: Document) -> Self:
         name = document.id or path.relative_to(source.path.parent).as_posix()
-        title = label(document.title) or ("" if document.id else path.stem)
-        return cls(_digest([str(path), document.id]), name, title, passages_of(document))
+        title = clean_label(document.title) or ("" if document.id else path.stem)
+        return cls(_digest([str(path), document.id]), name, title, split_document(document))
 
 
 @dataclass(frozen=True, slots=True)
-class ReadFile:
+class ParsedFile:
+    """A file that has been read and is ready to store."""
+
     path: str
     stamp: str
     collection: str
-    entries: Sequence[Entry]
+    entries: Sequence[ParsedDocument]
     glossary: dict[str, list[str]] | None
     problems: Sequence[str]
 
@@ -61,14 +65,14 @@ class ReadFile:
 
     @property
     def texts(self) -> list[str]:
-        """What `texts_by_file` gives for this file once it is stored."""
+        """The texts that `texts_by_file` returns for this file once it is stored."""
         if self.glossary:
             return _glossary_texts(self.glossary)
         return [passage.text for entry in self.entries for passage in entry.passages]
 
     @classmethod
     def of(cls, source: Source, path: Path, stamp: str, contents: Contents) -> Self:
-        entries = (Entry.of(source, path, document) for document in contents.documents)
+        entries = (ParsedDocument.of(source, path, document) for document in contents.documents)
         filled = [entry for entry in entries if entry.passages]
         glossary = None if contents.glossary is None else dict(contents.glossary)
         is_blank = not (filled or contents.problems) and glossary is None
@@ -76,15 +80,30 @@ class ReadFile:
         return cls(str(path), stamp, source.collection, filled, glossary, problems)
 
 
-def store(conn: sa.Connection, source: Source, read: Sequence[ReadFile]) -> None:
-    paths = [file.path for file in read]
+class _FileRow(TypedDict):
+    path: str
+    source: str
+    stamp: str
+    is_readable: bool
+    problems: Sequence[str]
+
+
+class _GlossaryRow(TypedDict):
+    file: str
+    collection: str
+    digest: str
+    entries: dict[str, list[str]] | None
+
+
+def save(conn: sa.Connection, source: Source, parsed: Sequence[ParsedFile]) -> None:
+    paths = [file.path for file in parsed]
     _drop_files(conn, paths)
-    _insert(conn, files, [_file_row(source, file) for file in read])
-    _insert(conn, glossaries, [_glossary_row(file) for file in read if file.glossary])
-    held = sa.select(documents.c.key, documents.c.digest).where(documents.c.file.in_(paths))
-    stale = {row.key: row.digest for row in conn.execute(held)}
-    fresh: list[tuple[dict[str, str], Entry]] = []
-    for file in read:
+    _insert(conn, files, [_file_row(source, file) for file in parsed])
+    _insert(conn, glossaries, [_glossary_row(file) for file in parsed if file.glossary])
+    stored = sa.select(documents.c.key, documents.c.digest).where(documents.c.file.in_(paths))
+    stale = {row.key: row.digest for row in conn.execute(stored)}
+    fresh: list[tuple[dict[str, str], ParsedDocument]] = []
+    for file in parsed:
         for entry in file.entries:
             row = _document_row(file, entry)
             if stale.get(entry.key) == row["digest"]:
@@ -108,23 +127,23 @@ def drop(conn: sa.Connection, paths: Sequence[str]) -> None:
 def texts_by_file(
     conn: sa.Connection, paths: Sequence[str] | None, collections: Sequence[str] | None = None
 ) -> Iterator[FileTexts]:
-    """The stored texts of these files, in these collections. None stands for all."""
+    """Yield the stored texts of these files in these collections. None means all."""
 
-    def chosen(table: sa.Table) -> Iterator[sa.ColumnElement[bool]]:
+    def conditions(table: sa.Table) -> Iterator[sa.ColumnElement[bool]]:
         if paths is not None:
             yield table.c.file.in_(paths)
         if collections is not None:
             yield table.c.collection.in_(collections)
 
-    for row in conn.execute(glossaries.select().where(*chosen(glossaries))).all():
+    for row in conn.execute(glossaries.select().where(*conditions(glossaries))).all():
         yield row.file, _glossary_texts(row.entries)
     joined = sa.select(documents.c.file, passages.c.text).join_from(
         documents, passages, passages.c.document == documents.c.key
     )
-    query = joined.where(*chosen(documents)).order_by(documents.c.file)
-    with conn.execute(query, execution_options={"yield_per": _BATCH}) as rows:
-        for file, its in groupby(rows, key=lambda row: row.file):
-            yield file, [row.text for row in its]
+    query = joined.where(*conditions(documents)).order_by(documents.c.file)
+    with conn.execute(query, execution_options={"yield_per": _BATCH_SIZE}) as rows:
+        for file, file_rows in groupby(rows, key=lambda row: row.file):
+            yield file, [row.text for row in file_rows]
 
 
 def _glossary_texts(glossary: dict[str, list[str]]) -> list[str]:
@@ -132,13 +151,17 @@ def _glossary_texts(glossary: dict[str, list[str]]) -> list[str]:
 
 
 def _add_passages(
-    conn: sa.Connection, entries: Sequence[Entry], collection_of: dict[str, str]
+    conn: sa.Connection, entries: Sequence[ParsedDocument], collection_of: dict[str, str]
 ) -> None:
     last: int = conn.scalar(sa.select(sa.func.max(passages.c.id))) or 0
     numbered = ((entry, *each) for entry in entries for each in enumerate(entry.passages, 1))
     listed = list(enumerate(numbered, last + 1))
-    pending = track(listed, "Storing", len(listed)) if len(listed) > _SLOW else iter(listed)
-    while batch := list(islice(pending, _BATCH)):
+    pending = (
+        track(listed, "Storing", len(listed))
+        if len(listed) > _MIN_PASSAGES_FOR_PROGRESS
+        else iter(listed)
+    )
+    while batch := list(islice(pending, _BATCH_SIZE)):
         rows = [
             {
                 "id": id,
@@ -168,42 +191,46 @@ def _drop_files(conn: sa.Connection, paths: Sequence[str]) -> None:
 
 def _drop_documents(conn: sa.Connection, keys: Sequence[str]) -> None:
     for batch in batches(keys):
-        theirs = passages.c.document.in_(batch)
-        for ids in batches(conn.scalars(sa.select(passages.c.id).where(theirs)).all()):
+        of_batch = passages.c.document.in_(batch)
+        for ids in batches(conn.scalars(sa.select(passages.c.id).where(of_batch)).all()):
             index.remove(conn, ids)
             changes.note(conn, ids)
-        conn.execute(passages.delete().where(theirs))
+        conn.execute(passages.delete().where(of_batch))
         conn.execute(documents.delete().where(documents.c.key.in_(batch)))
 
 
-def _file_row(source: Source, file: ReadFile) -> dict[str, Any]:
-    place = {"path": file.path, "source": str(source.path)}
+def _file_row(source: Source, file: ParsedFile) -> _FileRow:
     return {
-        **place,
+        "path": file.path,
+        "source": str(source.path),
         "stamp": file.stamp,
         "is_readable": file.is_readable,
         "problems": file.problems,
     }
 
 
-def _glossary_row(file: ReadFile) -> dict[str, Any]:
-    place = {"file": file.path, "collection": file.collection}
-    return {**place, "digest": _digest(file.glossary), "entries": file.glossary}
+def _glossary_row(file: ParsedFile) -> _GlossaryRow:
+    return {
+        "file": file.path,
+        "collection": file.collection,
+        "digest": _digest(file.glossary),
+        "entries": file.glossary,
+    }
 
 
-def _document_row(file: ReadFile, entry: Entry) -> dict[str, str]:
+def _document_row(file: ParsedFile, entry: ParsedDocument) -> dict[str, str]:
     row = {"collection": file.collection, "name": entry.name, "title": entry.title}
     texts = [(passage.location, passage.heading, passage.text) for passage in entry.passages]
     return {**row, "key": entry.key, "file": file.path, "digest": _digest([row, texts])}
 
 
-def _insert(conn: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]]) -> None:
+def _insert(conn: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, object]]) -> None:
     if rows:
         conn.execute(table.insert(), rows)
 
 
 def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[at : at + _BATCH] for at in range(0, len(items), _BATCH))
+    return (items[at : at + _BATCH_SIZE] for at in range(0, len(items), _BATCH_SIZE))
 
 
 def _digest(value: object) -> str:
