@@ -11,7 +11,13 @@ from trunkline_common.command import new_app, run
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.phrases import format_list
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
-from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.server_kit.options import (
+    DEFAULT_HOST,
+    DbOption,
+    HostOption,
+    HttpOption,
+    TokensOption,
+)
 from trunkline_common.store_copy import copy_command
 from trunkline_common.terminal import printable
 
@@ -21,10 +27,6 @@ if TYPE_CHECKING:
 
 DEFAULT_DB = ".trunkline/knowledge.db"
 MAX_NAMED_DOCUMENTS = 10
-
-DbOption = Annotated[
-    str, typer.Option("--db", metavar="PATH|URL", help="A SQLite file, or a postgresql:// URL.")
-]
 
 app = new_app("An MCP server that searches your documents and cites them.")
 

@@ -1,4 +1,4 @@
-"""The flags that every server's `serve` command takes."""
+"""The flags that the servers' commands share."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +7,9 @@ import typer
 
 DEFAULT_HOST = "127.0.0.1"
 
+DbOption = Annotated[
+    str, typer.Option("--db", metavar="PATH|URL", help="A SQLite file, or a postgresql:// URL.")
+]
 HttpOption = Annotated[
     int | None,
     typer.Option(
