@@ -11,6 +11,7 @@ import typer
 
 from trunkline_common.command import new_app, run
 from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.phrases import format_count
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
 from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_common.store_copy import copy_command
@@ -144,7 +145,7 @@ def export_command(
     with Desk.open(db) as store, _open_output(file) as stream:
         tickets = track(store.dump(), "Exporting") if file else store.dump()
         count = write(tickets, stream)
-    print(f"Exported {count:,} tickets.", file=sys.stderr)
+    print(f"Exported {format_count(count, 'ticket')}.", file=sys.stderr)
 
 
 def _index() -> "KeywordIndex":

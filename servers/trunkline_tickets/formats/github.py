@@ -23,7 +23,7 @@ _API = re.compile(r"^api\.([^/]+)/repos/|/api/v\d/repos/")
 _RESOLUTIONS = {"completed": "Fixed", "not_planned": "Won't Fix", "duplicate": "Duplicate"}
 
 
-def is_own_record(record: dict[str, Any]) -> bool:
+def is_issue(record: dict[str, Any]) -> bool:
     if not {"number", "state"} <= record.keys():
         return False
     if _ADDRESS.search(text_at(record, "html_url", "url")):

@@ -71,7 +71,7 @@ _FINER_STAGE: dict[Stage, Stage] = {
 }
 
 
-def is_own_record(record: dict[str, Any]) -> bool:
+def is_issue(record: dict[str, Any]) -> bool:
     return "key" in record and isinstance(record.get("fields"), dict)
 
 

@@ -78,7 +78,7 @@ def _open_export(
         if first is None:
             return None
         date_columns = {name: name for name in DATE_FIELDS}
-        if servicenow.is_own_record(first) and set(options.mapping.values()) <= first.keys():
+        if servicenow.is_record(first) and set(options.mapping.values()) <= first.keys():
             parse = tabular.ServiceNowParser(options.mapping, options.zone).parse
             return _Export(path, records, parse, date_columns)
         if not options.mapping:
@@ -103,7 +103,7 @@ def _read_unwrapped(path: Path, encoding: str | None) -> Generator[tuple[int, di
     with closing(read_records(path, encoding)) as records:
         for line, record in records:
             inner = as_object(record.get("result") or record.get("ticket"))
-            is_wrapped = servicenow.is_own_record(inner) or zendesk.is_own_record(inner)
+            is_wrapped = servicenow.is_record(inner) or zendesk.is_ticket(inner)
             yield line, inner if is_wrapped and "id" not in record else record
 
 
@@ -112,11 +112,11 @@ def _find_parser(
 ) -> Callable[[Any], RawTicket] | None:
     if native.has_own_columns(record):
         return native.parse_ticket
-    if jira.is_own_record(record):
+    if jira.is_issue(record):
         return jira.parse_issue
-    if github.is_own_record(record):
+    if github.is_issue(record):
         return partial(github.parse_issue, project=project)
-    if zendesk.is_own_record(record):
+    if zendesk.is_ticket(record):
         return partial(zendesk.parse_ticket, project=project, comment_files=comment_files)
     return None
 

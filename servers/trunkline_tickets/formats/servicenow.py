@@ -96,7 +96,7 @@ _PRIORITIES = {
 }
 
 
-def is_own_record(record: dict[str, Any]) -> bool:
+def is_record(record: dict[str, Any]) -> bool:
     return {"number", "short_description"} <= record.keys()
 
 

@@ -16,7 +16,7 @@ _TICKET_IN_NAME = re.compile(r"(?:^|/|tickets?[-_]?)(\d+)[-_./]comments[^/]*$")
 _PAGING = re.compile(r'"(?:has_more|next_page)"\s*:\s*(true|false|null|")')
 
 
-def is_own_record(record: dict[str, Any]) -> bool:
+def is_ticket(record: dict[str, Any]) -> bool:
     typical_keys = ("requester_id", "submitter_id", "raw_subject", "via")
     return "id" in record and "subject" in record and any(key in record for key in typical_keys)
 
@@ -68,7 +68,8 @@ class CommentFiles:
         if threads and instance and self._instances.setdefault(number, instance) != instance:
             raise UsageError(
                 f"{self._instances[number]} and {instance} both have a ticket {number}, and "
-                "comment files do not say whose they are. Import each in a command of its own."
+                "comment files do not name their instance. "
+                "Import each in a command of its own."
             )
         for source in threads:
             self._unclaimed.pop(source, None)

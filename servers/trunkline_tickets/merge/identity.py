@@ -44,7 +44,7 @@ class Sameness(Enum):
     """Different, unless the file's other records are from the same tracker."""
 
 
-_DOUBTFUL = (Sameness.UNCLEAR, Sameness.LIKELY, Sameness.UNLIKELY)
+_UNCERTAIN = (Sameness.UNCLEAR, Sameness.LIKELY, Sameness.UNLIKELY)
 
 
 class TicketMatcher:
@@ -69,14 +69,14 @@ class TicketMatcher:
             self._vote(new, comparisons, found)
         if found:
             return found
-        doubtful = [(old, sameness) for old, sameness in comparisons if sameness in _DOUBTFUL]
-        if doubtful and not self._has_read_all:
+        uncertain = [(old, sameness) for old, sameness in comparisons if sameness in _UNCERTAIN]
+        if uncertain and not self._has_read_all:
             return Sameness.UNCLEAR
-        for old, sameness in doubtful:
+        for old, sameness in uncertain:
             if sameness is not Sameness.UNCLEAR and self._file_agrees(old, new, sameness):
                 return old
         return self._resolve_unclear(
-            new, [old for old, sameness in doubtful if sameness is Sameness.UNCLEAR]
+            new, [old for old, sameness in uncertain if sameness is Sameness.UNCLEAR]
         )
 
     def remember(self, stored: TicketRow, new: TicketRow) -> None:

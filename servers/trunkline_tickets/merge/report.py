@@ -11,7 +11,7 @@ _MAX_LISTED = 5
 class Notice(Enum):
     """A reason to name tickets in the report. The value is the text before their keys."""
 
-    KEY_TAKEN = "Stored under a longer key, because a different ticket has theirs"
+    KEY_TAKEN = "Stored under a longer key, because a different ticket has the same key"
     MOVED = "Under a new key, because they moved in their tracker"
     PARTIAL_COMMENTS = "With only some of their comments, because the export lacks the rest"
     REPEATED = "Not changed by a second file, in which they differ and are no newer"

@@ -14,10 +14,10 @@ def seed(database: Database, folder: Path) -> None:
     with database.read() as conn:
         if not _is_empty(conn):
             return
-    from trunkline_suppliers.importing.kinds import KINDS
-    from trunkline_suppliers.importing.loading import load
-    from trunkline_suppliers.importing.options import Options
-    from trunkline_suppliers.importing.report import Report
+    from trunkline_suppliers.importer.kinds import KINDS
+    from trunkline_suppliers.importer.loader import load
+    from trunkline_suppliers.importer.options import Options
+    from trunkline_suppliers.importer.report import Report
 
     names = (*KINDS, "watchlist")
     if not (files := {n: path for n in names if (path := folder / f"{n}.csv").is_file()}):

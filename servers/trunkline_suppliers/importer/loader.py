@@ -10,15 +10,15 @@ import sqlalchemy as sa
 from trunkline_common.errors import TrunklineError
 from trunkline_common.progress import track
 from trunkline_suppliers import coverage, deliveries
-from trunkline_suppliers.importing import storage
-from trunkline_suppliers.importing.approved_amounts import keeping_approved_amounts
-from trunkline_suppliers.importing.corrections import Corrections
-from trunkline_suppliers.importing.delivery_dates import DeliveryDates
-from trunkline_suppliers.importing.kinds import Kind
-from trunkline_suppliers.importing.options import BadRow, NotARecord, Options, Values
-from trunkline_suppliers.importing.reading import RecordFile
-from trunkline_suppliers.importing.report import MAX_NOTES_OF_A_KIND, Report
-from trunkline_suppliers.importing.roster import Roster
+from trunkline_suppliers.importer import storage
+from trunkline_suppliers.importer.approved_amounts import keeping_approved_amounts
+from trunkline_suppliers.importer.corrections import Corrections
+from trunkline_suppliers.importer.delivery_dates import DeliveryDates
+from trunkline_suppliers.importer.kinds import Kind
+from trunkline_suppliers.importer.options import BadRow, NotARecord, Options, Values
+from trunkline_suppliers.importer.reading import RecordFile
+from trunkline_suppliers.importer.report import MAX_NOTES_OF_A_KIND, Report
+from trunkline_suppliers.importer.roster import Roster
 from trunkline_suppliers.tables import of_tenant, superseded
 
 

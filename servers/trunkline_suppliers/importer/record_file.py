@@ -22,15 +22,15 @@ from trunkline_common.tables import (
 )
 from trunkline_common.tables.cells import Number
 from trunkline_common.tables.units import one_currency
-from trunkline_suppliers.importing import cells, units
-from trunkline_suppliers.importing.document_types import column_of_types
-from trunkline_suppliers.importing.invoice_lines import repeated_totals
-from trunkline_suppliers.importing.kinds import Column, Kind
-from trunkline_suppliers.importing.options import BadRow, NotARecord, Options, Values
-from trunkline_suppliers.importing.signs import Signs
-from trunkline_suppliers.importing.statuses import InvoiceStatuses, is_cancelled
-from trunkline_suppliers.importing.supplier_headings import SupplierHeadings
-from trunkline_suppliers.importing.totals import Totals
+from trunkline_suppliers.importer import cells, units
+from trunkline_suppliers.importer.document_types import column_of_types
+from trunkline_suppliers.importer.invoice_lines import repeated_totals
+from trunkline_suppliers.importer.kinds import Column, Kind
+from trunkline_suppliers.importer.options import BadRow, NotARecord, Options, Values
+from trunkline_suppliers.importer.signs import Signs
+from trunkline_suppliers.importer.statuses import InvoiceStatuses, is_cancelled
+from trunkline_suppliers.importer.supplier_headings import SupplierHeadings
+from trunkline_suppliers.importer.totals import Totals
 from trunkline_suppliers.tables import MAX_AMOUNT, PLACES, document_key, fold
 
 # A payment or delivery on a New Year's Day this far from the row's own date is an empty date.

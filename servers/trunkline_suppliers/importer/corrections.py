@@ -31,7 +31,7 @@ from trunkline_suppliers.tables import (
     of_tenant,
     superseded,
 )
-from trunkline_suppliers.wording import money
+from trunkline_suppliers.messages import money
 
 
 @dataclass(slots=True)

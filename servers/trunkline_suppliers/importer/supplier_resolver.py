@@ -8,9 +8,9 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from trunkline_common.errors import TrunklineError
-from trunkline_suppliers.importing.options import BadRow, Values
-from trunkline_suppliers.importing.report import Report
-from trunkline_suppliers.importing.twins import are_unrelated, near_twins
+from trunkline_suppliers.importer.options import BadRow, Values
+from trunkline_suppliers.importer.report import Report
+from trunkline_suppliers.importer.twins import are_unrelated, near_twins
 from trunkline_suppliers.tables import contracts, document_key, fold, invoices, suppliers
 
 MAX_NAME_CHARS = 500

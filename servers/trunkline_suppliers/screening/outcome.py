@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from trunkline_suppliers.results import Language, Numbers
 from trunkline_suppliers.screening.names import is_name
 from trunkline_suppliers.screening.results import Edition, Match, ScreeningStatus
-from trunkline_suppliers.wording import listed, say
+from trunkline_suppliers.messages import listed, say
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from trunkline_suppliers.period import Period
 from trunkline_suppliers.results import Finding, Language, Level, Numbers, RiskType, Source, Sum
 from trunkline_suppliers.tables import Record
 from trunkline_suppliers.thresholds import Thresholds
-from trunkline_suppliers.wording import amounts, say
+from trunkline_suppliers.messages import amounts, say
 
 if TYPE_CHECKING:
     from trunkline_suppliers.screening.results import Screening
