@@ -26,7 +26,7 @@ from trunkline_suppliers.screening.screener import Screener
 
 
 @contextmanager
-def loaded(paths):
+def load_lists(paths):
     engine = sa.create_engine("sqlite://")
     store.metadata.create_all(engine)
     with engine.begin() as conn:
@@ -34,14 +34,14 @@ def loaded(paths):
         yield conn
 
 
-def quality(path, verbose):
+def measure_quality(path, verbose):
     """Every `b` goes on one list. A pair is flagged if screening `a` returns its `b`."""
     pairs = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder, "list.csv")
         with table.open("w", encoding="utf-8", newline="") as stream:
             csv.writer(stream).writerows([("name", "kind"), *((p["b"], p["kind"]) for p in pairs)])
-        with loaded([table]) as conn:
+        with load_lists([table]) as conn:
             screener = Screener()
             for pair in pairs:
                 matches = screener.screen(conn, pair["a"], pair["kind"]).matches
@@ -50,44 +50,48 @@ def quality(path, verbose):
                     print("missed" if pair["match"] else "false ", pair["a"], "|", pair["b"])
     for kind in ("person", "company", None):
         some = [pair for pair in pairs if kind in (None, pair["kind"])]
-        right = sum(pair["flagged"] and pair["match"] for pair in some)
-        flagged, true = (sum(pair[key] for pair in some) for key in ("flagged", "match"))
+        right = sum(1 for pair in some if pair["flagged"] and pair["match"])
+        flagged = sum(1 for pair in some if pair["flagged"])
+        true = sum(1 for pair in some if pair["match"])
         print(
             f"{kind or 'all'}: {len(some)} pairs, precision {right / flagged:.3f}, "
             f"recall {right / true:.3f}, F1 {2 * right / (flagged + true):.3f}"
         )
 
 
-def mistyped(name, chance):
+def drop_a_letter(name, rng):
     """With a letter left out of its longest word."""
     longest = max(name.split(), key=len)
-    at = chance.randrange(len(longest))
+    at = rng.randrange(len(longest))
     return name.replace(longest, longest[:at] + longest[at + 1 :], 1)
 
 
-def speed(conn, screener):
+def measure_speed(conn, screener):
     started = time.process_time()
     screener.screen(conn, "first", None)
     print(f"first call, which builds the index: {time.process_time() - started:.2f} s of CPU")
-    entries = [e for each in store.stored(conn) for e in store.entries(conn, each.name)]
-    chance = random.Random(0)
-    sample = chance.sample([e for e in entries if e.kind != "other"], min(1000, len(entries) // 2))
-    for label, change in (("as listed", lambda name, _: name), ("a letter missing", mistyped)):
+    entries = [
+        e for each in store.read_watchlists(conn) for e in store.read_entries(conn, each.name)
+    ]
+    rng = random.Random(0)
+    sample = rng.sample([e for e in entries if e.kind != "other"], min(1000, len(entries) // 2))
+    for label, change in (("as listed", lambda name, _: name), ("a letter missing", drop_a_letter)):
         wall, cpu, found = [], [], 0
         for entry in sample:
-            name = change(entry.name, chance)
+            name = change(entry.name, rng)
             clock, used = time.perf_counter(), time.process_time()
             matches = screener.screen(conn, name, entry.kind).matches
             wall.append(1000 * (time.perf_counter() - clock))
             cpu.append(1000 * (time.process_time() - used))
-            found += entry.name in [match.name for match in matches]
+            if entry.name in [match.name for match in matches]:
+                found += 1
         print(f"{label}: found {found} of {len(sample)} among {len(entries):,} entries")
         for clock, times in (("wall", wall), ("CPU", cpu)):
             cuts = statistics.quantiles(times, n=100)
             print(f"  {clock}: median {cuts[49]:.1f} ms, p95 {cuts[94]:.1f}, p99 {cuts[98]:.1f}")
 
 
-def false_alarms(conn, screener, path):
+def count_false_alarms(conn, screener, path):
     names = path.read_text(encoding="utf-8").splitlines()
     alarms = {name: m[0] for name in names if (m := screener.screen(conn, name, "company").matches)}
     print(f"false alarms: {len(alarms)} of {len(names)}")
@@ -103,7 +107,7 @@ TITLES = re.compile(
 )
 
 
-def as_a_user_types(listed, kind):
+def typed_forms(listed, kind):
     """The name as listed, and without each kind of addition. It shares no code with the server."""
     forms = {listed: "as listed"}
     bare = listed
@@ -118,15 +122,15 @@ def as_a_user_types(listed, kind):
     return {form: how for form, how in forms.items() if any(map(str.isalnum, form))}
 
 
-def own_names(conn, limit):
+def screen_own_names(conn, limit):
     """Returns how many searches missed their entry."""
     screener, tried, missed = Screener(), Counter(), Counter()
-    for edition in store.stored(conn):
-        for entry in store.entries(conn, edition.name):
+    for edition in store.read_watchlists(conn):
+        for entry in store.read_entries(conn, edition.name):
             forms = {
                 f: how
                 for each in entry.spellings
-                for f, how in as_a_user_types(each, entry.kind).items()
+                for f, how in typed_forms(each, entry.kind).items()
             }
             kinds = {None, entry.kind} - {"other"}
             for form, how, kind in ((*each, kind) for each in forms.items() for kind in kinds):
@@ -150,15 +154,15 @@ def main():
     parser.add_argument("--verbose", action="store_true", help="print the pairs judged wrongly")
     args = parser.parse_args()
     if args.lists:
-        with loaded(args.lists) as conn:
-            speed(conn, screener := Screener())
+        with load_lists(args.lists) as conn:
+            measure_speed(conn, screener := Screener())
             if args.clean:
-                false_alarms(conn, screener, args.clean)
+                count_false_alarms(conn, screener, args.clean)
     if args.pairs:
-        quality(args.pairs, args.verbose)
+        measure_quality(args.pairs, args.verbose)
     if args.own_names:
-        with loaded(args.own_names) as conn:
-            raise SystemExit(1 if own_names(conn, args.limit) else 0)
+        with load_lists(args.own_names) as conn:
+            raise SystemExit(1 if screen_own_names(conn, args.limit) else 0)
 
 
 if __name__ == "__main__":

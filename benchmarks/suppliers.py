@@ -78,11 +78,11 @@ def run_import(label, export, db, kind="deliveries"):
     print(f"{label}: {seconds:.0f} s, CPU {cpu:.1f} s, peak {memory:.0f} MB; {done.stdout.strip()}")
 
 
-def time_queries(label, purchasing, ids):
+def time_queries(label, store, ids):
     walls, start_cpu = [], time.process_time()
     for supplier_id in ids:
         start = time.perf_counter()
-        purchasing.risk(LOCAL, supplier_id, Period.of())
+        store.risk(LOCAL, supplier_id, Period.between())
         walls.append((time.perf_counter() - start) * 1000)
     cpu = (time.process_time() - start_cpu) * 1000 / len(ids)
     median, p95 = statistics.median(walls), statistics.quantiles(walls, n=20)[-1]
@@ -95,11 +95,11 @@ def main(count):
         export, db = Path(folder, "deliveries.csv"), Path(folder, "suppliers.db")
         write_export(export, count, rng)
         run_import("Import", export, db)
-        with Purchasing.open(db) as purchasing:
-            ids = [each.id for each in purchasing.find(LOCAL, "", QUERIES).matches]
-            purchasing.risk(LOCAL, "V0", Period.of())
-            time_queries("Risk, a usual supplier", purchasing, ids)
-            time_queries("Risk, the largest supplier", purchasing, ["V0"] * QUERIES)
+        with Purchasing.open(db) as store:
+            ids = [each.id for each in store.find(LOCAL, "", QUERIES).matches]
+            store.risk(LOCAL, "V0", Period.between())
+            time_queries("Risk, a usual supplier", store, ids)
+            time_queries("Risk, the largest supplier", store, ["V0"] * QUERIES)
         run_import("Import again", export, db)
 
 

@@ -1,4 +1,4 @@
-"""What one caller may see and approve. To them, another tenant's suppliers do not exist."""
+"""What a caller may see and approve. Another tenant's suppliers appear not to exist."""
 
 from decimal import Decimal, InvalidOperation
 from typing import Any, cast
@@ -8,11 +8,15 @@ import sqlalchemy as sa
 from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_suppliers.results import Supplier
-from trunkline_suppliers.tables import Record, fold, invoices, suppliers
+from trunkline_suppliers.rows import SupplierRow, fetch_rows
+from trunkline_suppliers.tables import fold, invoices, suppliers
 
 
-def limits(caller: Caller) -> list[sa.ColumnElement[bool]]:
-    """What a supplier must meet for this caller to see it. An empty `tenant` grants nothing."""
+def visibility_conditions(caller: Caller) -> list[sa.ColumnElement[bool]]:
+    """The conditions for a supplier to be visible to the caller.
+
+    An empty `tenant` grants nothing.
+    """
     if "tenant" not in caller.attributes:
         return []
     value = caller.attributes["tenant"]
@@ -20,43 +24,45 @@ def limits(caller: Caller) -> list[sa.ColumnElement[bool]]:
     return [suppliers.c.tenant.in_([fold(str(name)) for name in names if name not in (None, "")])]
 
 
-def supplier(conn: sa.Connection, caller: Caller, supplier_id: str) -> Record:
-    query = suppliers.select().where(suppliers.c.folded_id == fold(supplier_id), *limits(caller))
-    if record := conn.execute(query).first():
-        return record
+def get_supplier(conn: sa.Connection, caller: Caller, supplier_id: str) -> SupplierRow:
+    query = suppliers.select().where(suppliers.c.folded_id == fold(supplier_id))
+    if found := fetch_rows(conn, SupplierRow, query.where(*visibility_conditions(caller))):
+        return found[0]
     message = f"No supplier has the id {supplier_id!r}. Find its id with find_supplier."
     raise Failure(Code.NO_DATA, message)
 
 
-def shown(record: Record) -> Supplier:
-    return Supplier.model_validate(record, from_attributes=True)
+def to_result(supplier: SupplierRow) -> Supplier:
+    return Supplier.model_validate(supplier._asdict())
 
 
-def require_limit(
+def check_approval_limit(
     conn: sa.Connection, caller: Caller, amount: Decimal, currency: str | None
 ) -> None:
     """Only `local` approves without a limit. There are no exchange rates here."""
     if caller.name == LOCAL.name and "limit" not in caller.attributes:
         return
     try:
-        within = amount <= Decimal(str(caller.attributes.get("limit")))
+        is_within_limit = amount <= Decimal(str(caller.attributes.get("limit")))
     except InvalidOperation:
         raise _denied(f"{caller.name} has no approval limit") from None
-    stated = caller.attributes.get("limit_currency")
-    if stated is not None and str(stated).upper() != currency:
-        raise _denied(f"{caller.name} may approve only payments in {stated}")
-    if stated is None and len(used := _currencies(conn, caller)) > 1:
+    limit_currency = caller.attributes.get("limit_currency")
+    if limit_currency is not None and str(limit_currency).upper() != currency:
+        raise _denied(f"{caller.name} may approve only payments in {limit_currency}")
+    if limit_currency is None and len(used := _visible_currencies(conn, caller)) > 1:
         raise _denied(
             f"{caller.name}'s limit has no currency, and the invoices are in {', '.join(used)}. "
             "An administrator must set the attribute limit_currency"
         )
-    if not within:
+    if not is_within_limit:
         raise _denied(f"{amount:f} is above {caller.name}'s limit of {caller.attributes['limit']}")
 
 
-def _currencies(conn: sa.Connection, caller: Caller) -> list[str]:
-    theirs = invoices.c.supplier.in_(sa.select(suppliers.c.key).where(*limits(caller)))
-    used = sa.select(invoices.c.currency).where(theirs, invoices.c.currency.is_not(None))
+def _visible_currencies(conn: sa.Connection, caller: Caller) -> list[str]:
+    is_visible = invoices.c.supplier.in_(
+        sa.select(suppliers.c.key).where(*visibility_conditions(caller))
+    )
+    used = sa.select(invoices.c.currency).where(is_visible, invoices.c.currency.is_not(None))
     return sorted(conn.scalars(used.distinct()))
 
 

@@ -8,7 +8,7 @@ import typer
 from trunkline_common.command import new_app, run
 from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_common.store_copy import copy_command
-from trunkline_suppliers.importing.command import import_command
+from trunkline_suppliers.importer.command import import_command
 from trunkline_suppliers.options import DEFAULT_DB, DbOption
 
 app = new_app("Supplier risk, contracts and payments, for models to use over MCP.")
@@ -29,15 +29,15 @@ def serve(
     tokens: TokensOption = None,
 ) -> None:
     """Serve the records, on stdio unless --http is given."""
-    from trunkline_suppliers.importing import seeding
+    from trunkline_suppliers.importer.seed import seed_if_empty
     from trunkline_suppliers.purchasing import Purchasing
-    from trunkline_suppliers.server import service_for
+    from trunkline_suppliers.server import create_service
     from trunkline_suppliers.thresholds import Thresholds
 
-    with Purchasing.open(db, Thresholds.load(thresholds) if thresholds else None) as purchasing:
+    with Purchasing.open(db, Thresholds.load(thresholds) if thresholds else None) as store:
         if seed:
-            seeding.seed(purchasing.database, seed)
-        service_for(purchasing).serve(http, host, tokens)
+            seed_if_empty(store.database, seed)
+        create_service(store).serve(http, host, tokens)
 
 
 app.command("import")(import_command)
@@ -49,7 +49,7 @@ def remove_watchlist(name: str, db: DbOption = DEFAULT_DB) -> None:
     from trunkline_suppliers.purchasing import Purchasing
     from trunkline_suppliers.screening import lists
 
-    with Purchasing.open(db) as purchasing, purchasing.database.write() as conn:
+    with Purchasing.open(db) as store, store.database.write() as conn:
         lists.remove(conn, name)
 
 

@@ -1,85 +1,86 @@
-"""A contract, set against its invoices, breaches and approvals."""
+"""Finding a contract, and comparing it with its invoices, breaches and approvals."""
 
 from collections.abc import Sequence
 from datetime import date
+from decimal import Decimal
 from typing import Literal
 
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
 from trunkline_suppliers import access, approvals
+from trunkline_suppliers.coverage import was_imported
 from trunkline_suppliers.ledger import Ledger, is_paid
-from trunkline_suppliers.results import Breach, Contract, Language, sums
-from trunkline_suppliers.tables import Record, breaches, contracts, coverage, fold, suppliers
+from trunkline_suppliers.messages import format_message, format_money, format_sums
+from trunkline_suppliers.results import Breach, Contract, Language, Sum
+from trunkline_suppliers.rows import (
+    ContractRow,
+    SupplierRow,
+    fetch_rows,
+    select_with_supplier,
+    sum_by_currency,
+)
+from trunkline_suppliers.tables import breaches, contracts, fold, suppliers
 from trunkline_suppliers.thresholds import Thresholds
-from trunkline_suppliers.wording import amounts, money, say
 
-MOST_LISTED = 25
+MAX_LISTED = 25
 
 
-def find(
-    conn: sa.Connection, whose: Sequence[sa.ColumnElement[bool]], number: str | None
-) -> Record:
+def find_contract(
+    conn: sa.Connection, supplier_filter: Sequence[sa.ColumnElement[bool]], number: str | None
+) -> ContractRow:
     """With no number, the supplier's only contract."""
-    query = sa.select(contracts, suppliers.c.id).join_from(contracts, suppliers).where(*whose)
+    query = select_with_supplier(contracts).where(*supplier_filter)
     if number:
         query = query.where(contracts.c.folded_number == fold(number))
-    found = conn.execute(query.order_by(contracts.c.key.desc()).limit(MOST_LISTED)).all()
+    found = fetch_rows(conn, ContractRow, query.order_by(contracts.c.key.desc()).limit(MAX_LISTED))
     if not found:
         which = f"has the number {number!r}" if number else "is on file for this supplier"
         raise Failure(Code.NO_DATA, f"No contract {which}.")
     if len(found) > 1:
-        named = ", ".join(f"{each.number} ({each.id})" for each in found)
+        named = ", ".join(f"{each.number} ({each.supplier_id})" for each in found)
         message = f"Several contracts fit: {named}. Give both number and supplier_id."
         raise Failure(Code.INVALID_ARGUMENT, message)
     return found[0]
 
 
-def imported(conn: sa.Connection, supplier: Record, kind: str) -> Record | None:
-    return conn.execute(coverage.select().filter_by(tenant=supplier.tenant, kind=kind)).first()
-
-
 def audit(
-    conn: sa.Connection, contract: Record, as_of: date, thresholds: Thresholds, language: Language
+    conn: sa.Connection,
+    contract: ContractRow,
+    as_of: date,
+    thresholds: Thresholds,
+    language: Language,
 ) -> Contract:
-    whose = [suppliers.c.key == contract.supplier]
-    supplier = conn.execute(suppliers.select().where(*whose)).one()
-    ledger = Ledger(conn, whose, as_of, thresholds)
-    billed = ledger.under(contract.number)
-    flags = sorted(ledger.flags_of(reversed(billed)), key=lambda flag: flag.level != "high")
-    broken = _breaches(conn, contract, as_of)
-    known = contract.breach_count is not None or imported(conn, supplier, "breaches")
-    decisions = approvals.of(conn, whose, contract.number, as_of)
-    audited = decisions or imported(conn, supplier, "approvals")
-    invoiced = sums(billed)
+    supplier_filter = [suppliers.c.key == contract.supplier]
+    [supplier] = fetch_rows(conn, SupplierRow, suppliers.select().where(*supplier_filter))
+    tenant = supplier.tenant
+    ledger = Ledger(conn, supplier_filter, as_of, thresholds)
+    billed = ledger.invoices_under(contract.number)
+    flags = sorted(ledger.flags_for(reversed(billed)), key=lambda flag: flag.level != "high")
+    contract_breaches = _read_breaches(conn, contract, as_of)
+    has_breach_data = contract.breach_count is not None or was_imported(conn, tenant, "breaches")
+    decisions = approvals.read_decisions(conn, supplier_filter, contract.number, as_of)
+    has_approval_data = bool(decisions) or was_imported(conn, tenant, "approvals")
+    invoiced = sum_by_currency(billed)
     # Invoices that name no contract may be under this one, so "nothing invoiced" needs evidence.
-    linked = any(invoice.contract for invoice in ledger.invoices) or (
-        not ledger.invoices and imported(conn, supplier, "invoices")
-    )
-    remaining = None
-    if (
-        linked
-        and contract.amount is not None
-        and all(e.currency == contract.currency for e in invoiced)
-    ):
-        remaining = contract.amount - sum(each.amount for each in invoiced)
-    summary = say(
+    if ledger.invoices:
+        has_contract_links = any(invoice.contract for invoice in ledger.invoices)
+    else:
+        has_contract_links = was_imported(conn, tenant, "invoices")
+    remaining = _remaining_value(contract, invoiced) if has_contract_links else None
+    summary = format_message(
         language,
-        "contract.unknown"
-        if remaining is None
-        else "contract.over"
-        if remaining < 0
-        else "contract",
+        _summary_key(remaining),
         as_of=as_of,
         number=contract.number,
-        invoiced=amounts(invoiced, language),
-        value=money(contract.amount or 0, contract.currency),
-        difference=money(abs(remaining or 0), contract.currency),
+        invoiced=format_sums(invoiced, language),
+        value=format_money(contract.amount or 0, contract.currency),
+        difference=format_money(abs(remaining or 0), contract.currency),
     )
     return Contract(
         number=contract.number,
         title=contract.title,
-        supplier=access.shown(supplier),
+        supplier=access.to_result(supplier),
         as_of=as_of,
         summary=summary,
         status=_status(contract, as_of),
@@ -90,19 +91,33 @@ def audit(
         currency=contract.currency,
         invoice_count=len(billed),
         invoiced=invoiced,
-        paid=sums(invoice for invoice in billed if is_paid(invoice, as_of)),
+        paid=sum_by_currency(invoice for invoice in billed if is_paid(invoice, as_of)),
         remaining=remaining,
-        breach_count=max(len(broken), contract.breach_count or 0) if known else None,
-        breaches=broken[:MOST_LISTED],
-        approved=approvals.cover_contract(decisions, contract) if audited else None,
-        approvals=[approvals.shown(row) for row in decisions[:MOST_LISTED]],
-        anomaly_counts=ledger.counts(billed),
-        unchecked=ledger.unchecked(billed if linked else ledger.invoices),
-        anomalies=[flag.shown(language) for flag in flags[:MOST_LISTED]],
+        breach_count=max(len(contract_breaches), contract.breach_count or 0)
+        if has_breach_data
+        else None,
+        breaches=contract_breaches[:MAX_LISTED],
+        approved=approvals.is_contract_approved(decisions, contract) if has_approval_data else None,
+        approvals=[approvals.to_result(row) for row in decisions[:MAX_LISTED]],
+        anomaly_counts=ledger.count_anomalies(billed),
+        unchecked=ledger.find_skipped_checks(billed if has_contract_links else ledger.invoices),
+        anomalies=[flag.to_result(language) for flag in flags[:MAX_LISTED]],
     )
 
 
-def _breaches(conn: sa.Connection, contract: Record, as_of: date) -> list[Breach]:
+def _remaining_value(contract: ContractRow, invoiced: Sequence[Sum]) -> Decimal | None:
+    if contract.amount is None or any(each.currency != contract.currency for each in invoiced):
+        return None
+    return contract.amount - sum(each.amount for each in invoiced)
+
+
+def _summary_key(remaining: Decimal | None) -> str:
+    if remaining is None:
+        return "contract.unknown"
+    return "contract.over" if remaining < 0 else "contract"
+
+
+def _read_breaches(conn: sa.Connection, contract: ContractRow, as_of: date) -> list[Breach]:
     query = breaches.select().filter_by(supplier=contract.supplier).where(breaches.c.day <= as_of)
     return [
         Breach(occurred=row.day, description=row.description, major=bool(row.major))
@@ -111,7 +126,9 @@ def _breaches(conn: sa.Connection, contract: Record, as_of: date) -> list[Breach
     ]
 
 
-def _status(contract: Record, as_of: date) -> Literal["not_started", "active", "ended", "unknown"]:
+def _status(
+    contract: ContractRow, as_of: date
+) -> Literal["not_started", "active", "ended", "unknown"]:
     if contract.starts and as_of < contract.starts:
         return "not_started"
     if contract.ends and as_of > contract.ends:

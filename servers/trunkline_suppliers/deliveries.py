@@ -6,18 +6,28 @@ from datetime import date
 
 import sqlalchemy as sa
 
+from trunkline_suppliers.pages import parse_cursor
 from trunkline_suppliers.period import Period
-from trunkline_suppliers.results import Deliveries, Delivery, Sum, offset, sums
-from trunkline_suppliers.tables import Record, as_dict, deliveries, delivery_days, of_tenant
+from trunkline_suppliers.results import Deliveries, Delivery, Sum
+from trunkline_suppliers.rows import sum_by_currency
+from trunkline_suppliers.tables import (
+    StoredRow,
+    as_dict,
+    belongs_to_tenant,
+    deliveries,
+    delivery_days,
+)
 
 _row, _day = deliveries.c, delivery_days.c
 
 
 @dataclass(frozen=True, slots=True)
-class Totals:
+class DeliveryTotals:
+    """The counts and value of a supplier's deliveries in a period."""
+
     count: int
     judged: int
-    """Those that have a due date, and have come or should have."""
+    """Those that have a due date, and have arrived or are past it."""
     late: int
     values: list[Sum]
     first: date | None
@@ -35,12 +45,12 @@ def sum_by_day(conn: sa.Connection, tenant: str) -> None:
         sa.func.sum(_row.amount),
     )
     names = ["supplier", "day", "currency", "lines", "judged", "late", "pending", "amount"]
-    conn.execute(delivery_days.delete().where(of_tenant(delivery_days, tenant)))
-    query = query.where(of_tenant(deliveries, tenant)).group_by(*groups)
+    conn.execute(delivery_days.delete().where(belongs_to_tenant(delivery_days, tenant)))
+    query = query.where(belongs_to_tenant(deliveries, tenant)).group_by(*groups)
     conn.execute(delivery_days.insert().from_select(names, query))
 
 
-def totals(conn: sa.Connection, supplier: int, period: Period) -> Totals:
+def read_totals(conn: sa.Connection, supplier: int, period: Period) -> DeliveryTotals:
     missing = sa.case((_day.day < period.as_of, _day.pending), else_=0)
     query = sa.select(
         _day.currency,
@@ -51,34 +61,36 @@ def totals(conn: sa.Connection, supplier: int, period: Period) -> Totals:
         sa.func.min(_day.day).label("first"),
         sa.func.max(_day.day).label("last"),
     )
-    query = query.where(_day.supplier == supplier, period.holds(_day.day)).group_by(_day.currency)
+    query = query.where(_day.supplier == supplier, period.contains(_day.day)).group_by(
+        _day.currency
+    )
     rows = conn.execute(query).all()
-    return Totals(
+    return DeliveryTotals(
         count=sum(row.lines for row in rows),
         judged=sum(row.judged for row in rows),
         late=sum(row.late for row in rows),
-        values=sums(rows),
+        values=sum_by_currency(rows),
         first=min((row.first for row in rows), default=None),
         last=max((row.last for row in rows), default=None),
     )
 
 
-def newest(
+def read_newest(
     conn: sa.Connection, supplier: int, period: Period, late_only: bool, limit: int, skip: int = 0
-) -> Sequence[Record]:
+) -> Sequence[StoredRow]:
     query = deliveries.select().where(_row.supplier == supplier)
     if late_only:
-        days = sa.select(_day.day).where(_day.supplier == supplier, period.holds(_day.day))
+        days = sa.select(_day.day).where(_day.supplier == supplier, period.contains(_day.day))
         days = days.where((_day.late > 0) | ((_day.pending > 0) & (_day.day < period.as_of)))
         late = (_row.delivered > _row.due) | _row.delivered.is_(None)
         query = query.where(_row.day.in_(days.order_by(_day.day.desc()).limit(skip + limit)), late)
     else:
-        query = query.where(period.holds(_row.day))
+        query = query.where(period.contains(_row.day))
     query = query.order_by(_row.day.desc(), _row.key.desc())
     return conn.execute(query.limit(limit).offset(skip)).all()
 
 
-def listing(
+def list_deliveries(
     conn: sa.Connection,
     supplier: int,
     period: Period,
@@ -86,20 +98,20 @@ def listing(
     limit: int,
     cursor: str | None,
 ) -> Deliveries:
-    summed, skip = totals(conn, supplier, period), offset(cursor)
-    more = skip + limit < (summed.late if late_only else summed.count)
-    rows = newest(conn, supplier, period, late_only, limit, skip)
+    totals, skip = read_totals(conn, supplier, period), parse_cursor(cursor)
+    has_more = skip + limit < (totals.late if late_only else totals.count)
+    rows = read_newest(conn, supplier, period, late_only, limit, skip)
     return Deliveries(
         as_of=period.as_of,
-        count=summed.count,
-        late=summed.late,
-        value=summed.values[0].amount if len(summed.values) == 1 else None,
-        values=summed.values,
-        deliveries=[_shown(row, period.as_of) for row in rows],
-        next_cursor=str(skip + limit) if more else None,
+        count=totals.count,
+        late=totals.late,
+        value=totals.values[0].amount if len(totals.values) == 1 else None,
+        values=totals.values,
+        deliveries=[_to_result(row, period.as_of) for row in rows],
+        next_cursor=str(skip + limit) if has_more else None,
     )
 
 
-def _shown(row: Record, as_of: date) -> Delivery:
+def _to_result(row: StoredRow, as_of: date) -> Delivery:
     days_late = max(0, ((row.delivered or as_of) - row.due).days) if row.due else None
     return Delivery.model_validate({**as_dict(row), "days_late": days_late})

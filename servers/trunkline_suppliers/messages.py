@@ -1,11 +1,11 @@
-"""The sentences in results, in English and Chinese."""
+"""The text in results, in English and Chinese, and how values are formatted in it."""
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from trunkline_suppliers.results import Language, Sum
 
-_SENTENCES = {
+_MESSAGES = {
     "type.qualification": ("qualifications", "资质"),
     "type.delivery": ("deliveries", "交付"),
     "type.blacklist": ("blacklists", "黑名单"),
@@ -80,7 +80,8 @@ _SENTENCES = {
     ),
     "blacklist.clear": ("No match on: {lists}.", "未命中名单：{lists}。"),
     "blacklist.stale": (
-        "No match on: {lists}. A stale list clears nobody: import a current edition with its date.",
+        "No match on: {lists}. A stale list cannot clear a name. "
+        "Import a current edition with its date.",
         "未命中名单：{lists}。过时的名单不能排除风险，请导入最新版本并注明日期。",
     ),
     "blacklist.found": (
@@ -190,24 +191,24 @@ _SENTENCES = {
         "截至 {as_of}，合同 {number} 金额 {value}，已开票 {invoiced}，超出 {difference}。",
     ),
     "contract.unknown": (
-        "As of {as_of}, the records do not allow the value of {number} to be set against invoices.",
+        "As of {as_of}, there is too little data to compare the value of {number} with invoices.",
         "截至 {as_of}，现有记录不足以比较合同 {number} 的金额与开票额。",
     ),
 }
 
 
-def say(language: Language, sentence: str, /, **values: object) -> str:
-    english, chinese = _SENTENCES[sentence]
+def format_message(language: Language, key: str, /, **values: object) -> str:
+    english, chinese = _MESSAGES[key]
     return (chinese if language == "zh" else english).format(**values)
 
 
-def listed(items: Iterable[str], language: Language) -> str:
+def join_items(items: Iterable[str], language: Language) -> str:
     return ("、" if language == "zh" else ", ").join(items)
 
 
-def money(amount: Decimal | int, currency: str | None) -> str:
+def format_money(amount: Decimal | int, currency: str | None) -> str:
     return f"{Decimal(amount):,f} {currency or ''}".strip()
 
 
-def amounts(sums: Sequence[Sum], language: Language) -> str:
-    return listed((money(each.amount, each.currency) for each in sums), language) or "0"
+def format_sums(sums: Sequence[Sum], language: Language) -> str:
+    return join_items((format_money(each.amount, each.currency) for each in sums), language) or "0"

@@ -1,58 +1,68 @@
-"""A ledger's invoices as a page, with totals over all of them."""
+"""One page of a ledger's invoices, with totals over all of them."""
 
 from collections.abc import Sequence
 
 from trunkline_suppliers.ledger import Ledger, is_paid
-from trunkline_suppliers.results import Language, Payment, Payments, page, sums
-from trunkline_suppliers.tables import Record, as_dict
-from trunkline_suppliers.wording import amounts, say
+from trunkline_suppliers.messages import format_message, format_sums
+from trunkline_suppliers.pages import paginate
+from trunkline_suppliers.results import Language, Payment, Payments
+from trunkline_suppliers.rows import InvoiceRow, sum_by_currency
 
 
-def listing(
+def list_payments(
     ledger: Ledger,
-    chosen: Sequence[Record],
+    selected: Sequence[InvoiceRow],
     anomalies_only: bool,
     language: Language,
     limit: int,
     cursor: str | None,
 ) -> Payments:
     """Those with anomalies come first, and then the newest."""
-    flagged = [each for each in reversed(chosen) if each.key in ledger.flags]
-    others = [] if anomalies_only else [e for e in reversed(chosen) if e.key not in ledger.flags]
-    shown, next_cursor = page(flagged + others, limit, cursor)
-    overdue = [flag.invoice for flag in ledger.flags_of(flagged) if flag.type == "overdue"]
-    credits = [e for e in chosen if e.amount < 0 and e.tracked and not is_paid(e, ledger.as_of)]
-    invoiced, unchecked = sums(chosen), ledger.unchecked(chosen)
-    summary = say(
+    flagged = [each for each in reversed(selected) if each.key in ledger.flags]
+    others = (
+        []
+        if anomalies_only
+        else [each for each in reversed(selected) if each.key not in ledger.flags]
+    )
+    page, next_cursor = paginate(flagged + others, limit, cursor)
+    overdue = [flag.invoice for flag in ledger.flags_for(flagged) if flag.type == "overdue"]
+    credits = [
+        each
+        for each in selected
+        if each.amount < 0 and each.tracked and not is_paid(each, ledger.as_of)
+    ]
+    invoiced, unchecked = sum_by_currency(selected), ledger.find_skipped_checks(selected)
+    summary = format_message(
         language,
-        "payments" if chosen else "payments.none",
+        "payments" if selected else "payments.none",
         as_of=ledger.as_of,
-        count=len(chosen),
-        amounts=amounts(invoiced, language),
+        count=len(selected),
+        amounts=format_sums(invoiced, language),
         flagged=len(flagged),
     )
+    if unchecked:
+        summary += format_message(language, "unchecked")
     return Payments(
         as_of=ledger.as_of,
-        summary=summary + (say(language, "unchecked") if unchecked else ""),
-        count=len(chosen),
+        summary=summary,
+        count=len(selected),
         invoiced=invoiced,
         overdue=len(overdue),
-        overdue_value=sums(overdue, unpaid=True),
-        open_credits=sums(credits),
-        anomaly_counts=ledger.counts(flagged),
+        overdue_value=sum_by_currency(overdue, unpaid=True),
+        open_credits=sum_by_currency(credits),
+        anomaly_counts=ledger.count_anomalies(flagged),
         unchecked=unchecked,
-        payments=[_shown(ledger, invoice, language) for invoice in shown],
+        payments=[_to_result(ledger, invoice, language) for invoice in page],
         next_cursor=next_cursor,
     )
 
 
-def _shown(ledger: Ledger, invoice: Record, language: Language) -> Payment:
+def _to_result(ledger: Ledger, invoice: InvoiceRow, language: Language) -> Payment:
     return Payment.model_validate(
         {
-            **as_dict(invoice),
-            "supplier_id": invoice.id,
+            **invoice._asdict(),
             "invoice": invoice.number,
             "paid": invoice.paid if is_paid(invoice, ledger.as_of) else None,
-            "anomalies": [flag.shown(language) for flag in ledger.flags_of([invoice])],
+            "anomalies": [flag.to_result(language) for flag in ledger.flags_for([invoice])],
         }
     )

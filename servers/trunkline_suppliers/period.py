@@ -1,4 +1,4 @@
-"""The days that a question is about."""
+"""The date range of a query."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -11,16 +11,18 @@ from trunkline_common.errors import Code, Failure
 
 @dataclass(frozen=True, slots=True)
 class Period:
+    """A date range with both ends included. None leaves that end open."""
+
     start: date | None
     end: date | None
     as_of: date
-    """What is late, overdue or expired is judged on this day, which is never in the future."""
+    """The day on which something counts as late, overdue or expired."""
 
     @classmethod
-    def of(cls, start: date | None = None, end: date | None = None) -> Self:
+    def between(cls, start: date | None = None, end: date | None = None) -> Self:
         if start and end and start > end:
             raise Failure(Code.INVALID_ARGUMENT, f"start_date: {start} is after {end}.")
         return cls(start, end, min(end or date.max, date.today()))
 
-    def holds(self, day: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+    def contains(self, day: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
         return day.between(self.start or date.min, self.end or date.max)

@@ -1,4 +1,4 @@
-"""The purchasing records and what can be asked of them. Every method blocks, and is atomic."""
+"""The store of purchasing records and its operations. Every method blocks, and is atomic."""
 
 import threading
 from collections.abc import Generator
@@ -19,15 +19,16 @@ from trunkline_suppliers import (
     contracts,
     decisions,
     deliveries,
-    finding,
     payments,
     results,
     risk,
+    search,
 )
 from trunkline_suppliers.ledger import Ledger
+from trunkline_suppliers.pages import paginate
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.results import Language
-from trunkline_suppliers.risk.inquiry import Inquiry
+from trunkline_suppliers.risk.context import RiskContext
 from trunkline_suppliers.tables import suppliers
 from trunkline_suppliers.thresholds import Thresholds
 
@@ -41,10 +42,12 @@ _MIGRATIONS = Path(__file__).with_name("migrations")
 
 
 class Purchasing:
+    """The store of suppliers, their records and the watchlists. Each tool calls one method."""
+
     def __init__(self, database: Database, thresholds: Thresholds) -> None:
         self.database, self._thresholds = database, thresholds
         self._screener: Screener | None = None
-        self._starting = threading.Lock()
+        self._screener_lock = threading.Lock()
 
     @classmethod
     @contextmanager
@@ -54,7 +57,7 @@ class Purchasing:
 
     def find(self, caller: Caller, name: str, limit: int = 10) -> results.Matches:
         with self.database.read() as conn:
-            return finding.find(conn, caller, name, limit)
+            return search.find_suppliers(conn, caller, name, limit)
 
     def risk(
         self,
@@ -65,12 +68,10 @@ class Purchasing:
         language: Language = "en",
     ) -> results.Risk:
         with self.database.read() as conn:
-            supplier, screen = (
-                access.supplier(conn, caller, supplier_id),
-                partial(self._screen, conn),
-            )
-            inquiry = Inquiry(conn, supplier, period, self._thresholds, language, screen)
-            return risk.assess(inquiry, types)
+            supplier = access.get_supplier(conn, caller, supplier_id)
+            screen = partial(self._screen, conn)
+            context = RiskContext(conn, supplier, period, self._thresholds, language, screen)
+            return risk.assess(context, types)
 
     def screen(
         self, name: str, kind: NameKind | None, limit: int = 10, language: Language = "en"
@@ -88,8 +89,8 @@ class Purchasing:
         cursor: str | None = None,
     ) -> results.Deliveries:
         with self.database.read() as conn:
-            supplier = access.supplier(conn, caller, supplier_id)
-            return deliveries.listing(conn, supplier.key, period, late_only, limit, cursor)
+            supplier = access.get_supplier(conn, caller, supplier_id)
+            return deliveries.list_deliveries(conn, supplier.key, period, late_only, limit, cursor)
 
     def contract(
         self,
@@ -100,7 +101,9 @@ class Purchasing:
         language: Language = "en",
     ) -> results.Contract:
         with self.database.read() as conn:
-            contract = contracts.find(conn, _whose(conn, caller, supplier_id), number)
+            contract = contracts.find_contract(
+                conn, _supplier_filter(conn, caller, supplier_id), number
+            )
             return contracts.audit(conn, contract, as_of, self._thresholds, language)
 
     def payments(
@@ -115,13 +118,16 @@ class Purchasing:
         cursor: str | None = None,
     ) -> results.Payments:
         with self.database.read() as conn:
-            whose = _whose(conn, caller, supplier_id)
+            supplier_filter = _supplier_filter(conn, caller, supplier_id)
             if contract:
-                whose = [suppliers.c.key == contracts.find(conn, whose, contract).supplier]
-            ledger = Ledger(conn, whose, period.as_of, self._thresholds)
-        chosen = ledger.under(contract) if contract else ledger.invoices
-        chosen = [invoice for invoice in chosen if invoice.day >= (period.start or date.min)]
-        return payments.listing(ledger, chosen, anomalies_only, language, limit, cursor)
+                supplier_filter = [
+                    suppliers.c.key
+                    == contracts.find_contract(conn, supplier_filter, contract).supplier
+                ]
+            ledger = Ledger(conn, supplier_filter, period.as_of, self._thresholds)
+        selected = ledger.invoices_under(contract) if contract else ledger.invoices
+        selected = [invoice for invoice in selected if invoice.day >= (period.start or date.min)]
+        return payments.list_payments(ledger, selected, anomalies_only, language, limit, cursor)
 
     def approvals(
         self,
@@ -132,9 +138,11 @@ class Purchasing:
         cursor: str | None = None,
     ) -> results.Approvals:
         with self.database.read() as conn:
-            rows = approvals.of(conn, _whose(conn, caller, supplier_id), reference)
-        shown, next_cursor = results.page(rows, limit, cursor)
-        listed = [approvals.shown(row) for row in shown]
+            rows = approvals.read_decisions(
+                conn, _supplier_filter(conn, caller, supplier_id), reference
+            )
+        page, next_cursor = paginate(rows, limit, cursor)
+        listed = [approvals.to_result(row) for row in page]
         return results.Approvals(count=len(rows), approvals=listed, next_cursor=next_cursor)
 
     def approve(
@@ -149,10 +157,10 @@ class Purchasing:
     ) -> results.Approval:
         content = [invoice, str(amount.normalize()), currency, comment]
         with self.database.write() as conn:
-            supplier = access.supplier(conn, caller, supplier_id)
-            asked = (invoice, amount, currency, comment, self._thresholds)
-            write = partial(decisions.approve, conn, caller, supplier, *asked)
-            return decisions.once(
+            supplier = access.get_supplier(conn, caller, supplier_id)
+            arguments = (invoice, amount, currency, comment, self._thresholds)
+            write = partial(decisions.approve, conn, caller, supplier, *arguments)
+            return decisions.write_once(
                 conn, caller, supplier, request_id, content, results.Approval, write
             )
 
@@ -165,9 +173,9 @@ class Purchasing:
         request_id: str | None = None,
     ) -> results.StatusChange:
         with self.database.write() as conn:
-            supplier = access.supplier(conn, caller, supplier_id)
+            supplier = access.get_supplier(conn, caller, supplier_id)
             write = partial(decisions.set_status, conn, caller, supplier, status, reason)
-            return decisions.once(
+            return decisions.write_once(
                 conn, caller, supplier, request_id, [status, reason], results.StatusChange, write
             )
 
@@ -185,7 +193,7 @@ class Purchasing:
         limit: int = 10,
         language: Language = "en",
     ) -> "Screening":
-        with self._starting:
+        with self._screener_lock:
             if self._screener is None:
                 from trunkline_suppliers.screening.screener import Screener
 
@@ -193,9 +201,9 @@ class Purchasing:
         return self._screener.screen(conn, name, kind, limit, language)
 
 
-def _whose(
+def _supplier_filter(
     conn: sa.Connection, caller: Caller, supplier_id: str | None
 ) -> list[sa.ColumnElement[bool]]:
     if supplier_id:
-        return [suppliers.c.key == access.supplier(conn, caller, supplier_id).key]
-    return access.limits(caller)
+        return [suppliers.c.key == access.get_supplier(conn, caller, supplier_id).key]
+    return access.visibility_conditions(caller)

@@ -1,16 +1,15 @@
-"""What the server answers. Money goes out as decimal text."""
+"""The results of the tools. Money is sent as decimal text.
 
-from collections.abc import Iterable, Sequence
+The names of nested classes are part of a tool's definition. If they change, a host that pins
+definitions asks a person to accept the tool again.
+"""
+
 from datetime import date
 from decimal import Decimal
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, PlainSerializer
-
-from trunkline_common.errors import Code, Failure
-from trunkline_suppliers.tables import Record
-
-T = TypeVar("T")
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic.config import JsonDict
 
 Language = Literal["en", "zh"]
 Level = Literal["low", "medium", "high", "unknown"]
@@ -24,20 +23,37 @@ AnomalyType = Literal[
 ]
 Money = Annotated[Decimal, PlainSerializer(lambda value: f"{value:f}", str, when_used="json")]
 Numbers = dict[str, int | float | str | None]
+"""The figures behind a finding or an anomaly. docs/suppliers.md lists the keys of each type."""
 
 
-class Sum(BaseModel):
+def _omit_docstring(schema: JsonDict) -> None:
+    schema.pop("description", None)
+
+
+class _Result(BaseModel):
+    """A result whose docstring is for readers of the code, and stays out of its JSON Schema."""
+
+    model_config = ConfigDict(json_schema_extra=_omit_docstring)
+
+
+class Sum(_Result):
+    """A total in one currency."""
+
     amount: Money
     currency: str | None
 
 
-class Source(BaseModel):
+class Source(_Result):
+    """The imported row, or watchlist entry, that a finding is based on."""
+
     file: str | None
     line: int | None
     reference: str | None
 
 
-class Supplier(BaseModel):
+class Supplier(_Result):
+    """A supplier's master data."""
+
     id: str
     name: str
     alias: str | None
@@ -48,12 +64,16 @@ class Supplier(BaseModel):
     bank_account: str | None
 
 
-class Matches(BaseModel):
+class Matches(_Result):
+    """The suppliers that match a name, best first."""
+
     matches: list[Supplier]
     total: int
 
 
-class Finding(BaseModel):
+class Finding(_Result):
+    """The level of one risk type, with its evidence."""
+
     type: RiskType
     level: Level
     summary: str
@@ -64,7 +84,9 @@ class Finding(BaseModel):
     sources: list[Source]
 
 
-class Risk(BaseModel):
+class Risk(_Result):
+    """A supplier's overall risk level, and a finding for each risk type."""
+
     supplier: Supplier
     as_of: date
     start_date: date | None
@@ -75,7 +97,9 @@ class Risk(BaseModel):
     evidence: list[Finding]
 
 
-class Delivery(BaseModel):
+class Delivery(_Result):
+    """One order line, delivered or still open."""
+
     reference: str | None
     due: date | None
     delivered: date | None
@@ -86,7 +110,9 @@ class Delivery(BaseModel):
     line: int
 
 
-class Deliveries(BaseModel):
+class Deliveries(_Result):
+    """One page of a supplier's deliveries, with totals over all pages."""
+
     as_of: date
     count: int
     late: int
@@ -96,7 +122,9 @@ class Deliveries(BaseModel):
     next_cursor: str | None
 
 
-class Anomaly(BaseModel):
+class Anomaly(_Result):
+    """A problem found in one invoice."""
+
     type: AnomalyType
     level: Level
     invoice: str | None
@@ -104,7 +132,9 @@ class Anomaly(BaseModel):
     numbers: Numbers
 
 
-class Payment(BaseModel):
+class Payment(_Result):
+    """One invoice line, with its payment date and anomalies."""
+
     supplier_id: str
     invoice: str | None
     contract: str | None
@@ -118,7 +148,9 @@ class Payment(BaseModel):
     line: int
 
 
-class Payments(BaseModel):
+class Payments(_Result):
+    """One page of invoices, with totals over all pages."""
+
     as_of: date
     summary: str
     count: int
@@ -132,7 +164,9 @@ class Payments(BaseModel):
     next_cursor: str | None
 
 
-class Approval(BaseModel):
+class Approval(_Result):
+    """A decision on an invoice or contract."""
+
     supplier_id: str
     reference: str
     decision: Decision
@@ -143,19 +177,25 @@ class Approval(BaseModel):
     comment: str | None
 
 
-class Approvals(BaseModel):
+class Approvals(_Result):
+    """One page of decisions, newest first."""
+
     count: int
     approvals: list[Approval]
     next_cursor: str | None
 
 
-class Breach(BaseModel):
+class Breach(_Result):
+    """One breach of a contract."""
+
     occurred: date
     description: str | None
     major: bool
 
 
-class Contract(BaseModel):
+class Contract(_Result):
+    """A contract, compared with its invoices, breaches and approvals."""
+
     number: str
     title: str | None
     supplier: Supplier
@@ -180,7 +220,9 @@ class Contract(BaseModel):
     anomalies: list[Anomaly]
 
 
-class StatusChange(BaseModel):
+class StatusChange(_Result):
+    """The result of setting a supplier's status."""
+
     supplier_id: str
     name: str
     status: Status
@@ -188,31 +230,7 @@ class StatusChange(BaseModel):
     reason: str
 
 
-class RequestStatus(BaseModel):
+class RequestStatus(_Result):
+    """Whether the write with a request_id was applied."""
+
     status: Literal["applied", "not_found"]
-
-
-def sums(records: Iterable[Record], *, unpaid: bool = False) -> list[Sum]:
-    """One total for each currency. With `unpaid`, of what is left to pay on each invoice."""
-    totals: dict[str, Decimal] = {}
-    for record in records:
-        if record.amount is not None:
-            currency = record.currency or ""
-            amount = record.outstanding if unpaid and record.outstanding else record.amount
-            totals[currency] = totals.get(currency, 0) + amount
-    return [Sum(amount=total, currency=each or None) for each, total in sorted(totals.items())]
-
-
-def source(record: Record, reference: str | None) -> Source:
-    return Source(file=record.file, line=record.line, reference=reference)
-
-
-def offset(cursor: str | None) -> int:
-    if cursor and not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
-        raise Failure(Code.INVALID_ARGUMENT, "cursor: give the last result's next_cursor, or none.")
-    return int(cursor or 0)
-
-
-def page(items: Sequence[T], limit: int, cursor: str | None) -> tuple[Sequence[T], str | None]:
-    end = offset(cursor) + limit
-    return items[end - limit : end], str(end) if end < len(items) else None

@@ -8,16 +8,19 @@ from rapidfuzz import fuzz, process
 from trunkline_common.server_kit.caller import Caller
 from trunkline_suppliers import access
 from trunkline_suppliers.results import Matches
+from trunkline_suppliers.rows import SupplierRow, fetch_rows
 from trunkline_suppliers.tables import fold, suppliers
 
-_ALIKE = 82
+_MIN_SIMILARITY = 82
 
 
-def find(conn: sa.Connection, caller: Caller, name: str, limit: int) -> Matches:
+def find_suppliers(conn: sa.Connection, caller: Caller, name: str, limit: int) -> Matches:
     query = sa.select(suppliers.c.key, suppliers.c.folded_id, suppliers.c.name, suppliers.c.alias)
-    rows = conn.execute(query.where(*access.limits(caller)).order_by(suppliers.c.name)).all()
-    names = [(row.key, _words(each)) for row in rows for each in (row.name, row.alias) if each]
-    wanted, folded = _words(name), fold(name)
+    rows = conn.execute(
+        query.where(*access.visibility_conditions(caller)).order_by(suppliers.c.name)
+    ).all()
+    names = [(row.key, _normalise(each)) for row in rows for each in (row.name, row.alias) if each]
+    wanted, folded = _normalise(name), fold(name)
     ranked = sorted(
         (rank, at) for at, (_, each) in enumerate(names) if (rank := _rank(wanted, each))
     )
@@ -25,22 +28,25 @@ def find(conn: sa.Connection, caller: Caller, name: str, limit: int) -> Matches:
     keys += [names[at][0] for _, at in ranked]
     if not keys and len(wanted) > 3:
         texts = [each if len(each) * 2 > len(wanted) else "" for _, each in names]
-        alike = process.extract(
-            wanted, texts, scorer=fuzz.partial_ratio, score_cutoff=_ALIKE, limit=None
+        similar = process.extract(
+            wanted, texts, scorer=fuzz.partial_ratio, score_cutoff=_MIN_SIMILARITY, limit=None
         )
-        keys = [names[at][0] for _, _, at in alike]
+        keys = [names[at][0] for _, _, at in similar]
     keys = list(dict.fromkeys(keys))
-    found = conn.execute(suppliers.select().where(suppliers.c.key.in_(keys[:limit]))).all()
-    matches = [access.shown(record) for record in sorted(found, key=lambda r: keys.index(r.key))]
+    query = suppliers.select().where(suppliers.c.key.in_(keys[:limit]))
+    found = fetch_rows(conn, SupplierRow, query)
+    matches = [
+        access.to_result(record) for record in sorted(found, key=lambda r: keys.index(r.key))
+    ]
     return Matches(matches=matches, total=len(keys))
 
 
-def _words(text: str) -> str:
+def _normalise(text: str) -> str:
     return re.sub(r"[\W_]+", " ", fold(text)).strip()
 
 
 def _rank(wanted: str, name: str) -> int | None:
-    """Lower is better. No name at all lists everyone."""
+    """Lower is better, and None is no match. An empty `wanted` matches every name."""
     if name == wanted:
         return 1
     if name.startswith(wanted):

@@ -1,4 +1,4 @@
-"""The purchasing records over MCP."""
+"""The MCP server and its tools."""
 
 from datetime import date
 from decimal import Decimal
@@ -32,23 +32,23 @@ Limit = Annotated[int, Field(ge=1, le=100)]
 Amount = Annotated[Decimal, Field(gt=0, lt=MAX_AMOUNT), WithJsonSchema({"type": "number"})]
 
 
-def service_for(purchasing: Purchasing) -> Service:
+def create_service(store: Purchasing) -> Service:
     service = Service(
         "suppliers",
         "Supplier risk and payments. find_supplier gives a supplier_id.",
-        purchasing.database.ping,
+        store.database.ping,
     )
-    _serve_risk(service, purchasing)
-    _serve_records(service, purchasing)
-    _serve_writes(service, purchasing)
+    _add_risk_tools(service, store)
+    _add_record_tools(service, store)
+    _add_write_tools(service, store)
     return service
 
 
-def _serve_risk(service: Service, purchasing: Purchasing) -> None:
+def _add_risk_tools(service: Service, store: Purchasing) -> None:
     @service.tool(effect="read")
     def find_supplier(caller: Caller, name: Text, limit: Limit = 10) -> results.Matches:
         """Find a supplier's (vendor's) id and status by its name or part of it. "" lists all."""
-        return purchasing.find(caller, name, limit)
+        return store.find(caller, name, limit)
 
     @service.tool(effect="read")
     def query_supplier_risk(
@@ -63,18 +63,18 @@ def _serve_risk(service: Service, purchasing: Purchasing) -> None:
 
         By default all types and all records, as of today. `unknown` means missing data, not safe.
         """
-        period = Period.of(start_date, end_date)
-        return purchasing.risk(caller, supplier_id, period, risk_types, language)
+        period = Period.between(start_date, end_date)
+        return store.risk(caller, supplier_id, period, risk_types, language)
 
     @service.tool(effect="read")
     def screen_name(
         name: Name, kind: NameKind | None = None, limit: Limit = 10, language: Language = "en"
     ) -> Screening:
         """Screen any person's or company's name against sanctions lists and the blacklist."""
-        return purchasing.screen(name, kind, limit, language)
+        return store.screen(name, kind, limit, language)
 
 
-def _serve_records(service: Service, purchasing: Purchasing) -> None:
+def _add_record_tools(service: Service, store: Purchasing) -> None:
     @service.tool(effect="read")
     def list_deliveries(
         caller: Caller,
@@ -86,8 +86,8 @@ def _serve_records(service: Service, purchasing: Purchasing) -> None:
         cursor: MaybeText = None,
     ) -> results.Deliveries:
         """List a supplier's deliveries, with their count, how many were late, and their value."""
-        period = Period.of(start_date, end_date)
-        return purchasing.deliveries(caller, supplier_id, period, late_only, limit, cursor)
+        period = Period.between(start_date, end_date)
+        return store.deliveries(caller, supplier_id, period, late_only, limit, cursor)
 
     @service.tool(effect="read")
     def get_contract(
@@ -100,7 +100,7 @@ def _serve_records(service: Service, purchasing: Purchasing) -> None:
         """Audit a contract, by number or supplier: terms, value against invoices, breaches."""
         if not (number or supplier_id):
             raise Failure(Code.INVALID_ARGUMENT, "Give the contract's number, or a supplier_id.")
-        return purchasing.contract(caller, number, supplier_id, as_of or date.today(), language)
+        return store.contract(caller, number, supplier_id, as_of or date.today(), language)
 
     @service.tool(effect="read")
     def list_payments(
@@ -116,7 +116,7 @@ def _serve_records(service: Service, purchasing: Purchasing) -> None:
     ) -> results.Payments:
         """List invoices and payments, flagging duplicate, overdue, above contract, no approval."""
         period = Period(start_date, as_of, as_of or date.today())
-        return purchasing.payments(
+        return store.payments(
             caller, supplier_id, contract, period, anomalies_only, language, limit, cursor
         )
 
@@ -129,10 +129,10 @@ def _serve_records(service: Service, purchasing: Purchasing) -> None:
         cursor: MaybeText = None,
     ) -> results.Approvals:
         """List who approved or rejected what. `reference` is an invoice or contract number."""
-        return purchasing.approvals(caller, supplier_id, reference or None, limit, cursor)
+        return store.approvals(caller, supplier_id, reference or None, limit, cursor)
 
 
-def _serve_writes(service: Service, purchasing: Purchasing) -> None:
+def _add_write_tools(service: Service, store: Purchasing) -> None:
     @service.tool(effect="write")
     def approve_payment(
         caller: Caller,
@@ -144,9 +144,7 @@ def _serve_writes(service: Service, purchasing: Purchasing) -> None:
         request_id: MaybeText = None,
     ) -> results.Approval:
         """Approve an unpaid invoice for payment. Amount and currency must be the invoice's."""
-        return purchasing.approve(
-            caller, supplier_id, invoice, amount, currency, comment, request_id
-        )
+        return store.approve(caller, supplier_id, invoice, amount, currency, comment, request_id)
 
     @service.tool(effect="write")
     def set_supplier_status(
@@ -157,9 +155,9 @@ def _serve_writes(service: Service, purchasing: Purchasing) -> None:
         request_id: MaybeText = None,
     ) -> results.StatusChange:
         """Block, suspend or reinstate a supplier. Only an active one can be paid."""
-        return purchasing.set_status(caller, supplier_id, status, reason, request_id)
+        return store.set_status(caller, supplier_id, status, reason, request_id)
 
     @service.tool(effect="read")
     def get_request_status(caller: Caller, request_id: Name) -> results.RequestStatus:
         """Tell whether a payment approval or supplier status change was applied, by request_id."""
-        return purchasing.request_status(caller, request_id)
+        return store.request_status(caller, request_id)

@@ -7,32 +7,33 @@ from typing import Any
 import sqlalchemy as sa
 
 from trunkline_common.database import UtcDateTime
+from trunkline_suppliers.cell_words import NO_NUMBER
 
-PLACES = 4
+DECIMAL_PLACES = 4
 MAX_AMOUNT = 10**13
 
-Record = sa.Row[*tuple[Any, ...]]
+StoredRow = sa.Row[*tuple[Any, ...]]
+"""A row of any table, for code that handles several kinds of record. See also `rows.py`."""
 DocumentKey = tuple[int, str]
 """A supplier's key and a document's number."""
 
-_NO_NUMBER = ("-", "--", "—", "/", "n/a", "na", "none", "null", "tbd", "无")
 _CENT = Decimal("0.01")
 _metadata = sa.MetaData()
 
 
 class Money(sa.TypeDecorator[Decimal]):
-    """Whole ten-thousandths, which every database adds exactly. SQLite has no decimal type."""
+    """An amount, stored as whole ten-thousandths, because SQLite has no exact decimal type."""
 
     impl = sa.BigInteger
     cache_ok = True
 
     def process_bind_param(self, value: Decimal | None, dialect: sa.Dialect) -> int | None:
-        return None if value is None else round(value * 10**PLACES)
+        return None if value is None else round(value * 10**DECIMAL_PLACES)
 
     def process_result_value(self, value: Any, dialect: sa.Dialect) -> Decimal | None:
         if value is None:
             return None
-        exact = Decimal(value).scaleb(-PLACES)
+        exact = Decimal(value).scaleb(-DECIMAL_PLACES)
         return exact.normalize() if value % 100 else exact.quantize(_CENT)
 
 
@@ -43,12 +44,12 @@ def fold(text: str) -> str:
 
 def document_key(number: str | None) -> str:
     """A document's number as it is compared. A spreadsheet drops the zeros before plain digits."""
-    if (folded := fold(number or "")) in _NO_NUMBER:
+    if (folded := fold(number or "")) in NO_NUMBER:
         return ""
     return folded.lstrip("0") if folded.isdecimal() else folded
 
 
-def as_dict(record: Record) -> dict[str, Any]:
+def as_dict(record: StoredRow) -> dict[str, Any]:
     return record._asdict()  # pyright: ignore[reportPrivateUsage]  # public, as on a named tuple
 
 
@@ -56,8 +57,8 @@ def _columns(type_: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, type_) for name in names]
 
 
-def _records(kind: str, *columns: sa.Column[Any]) -> sa.Table:
-    """`day` is the date that places a record in a period. `file` is null if it was made here."""
+def _record_table(kind: str, *columns: sa.Column[Any]) -> sa.Table:
+    """`day` places a record in a period. `file` is null if the record was made through a tool."""
     return sa.Table(
         f"suppliers_{kind}",
         _metadata,
@@ -71,7 +72,7 @@ def _records(kind: str, *columns: sa.Column[Any]) -> sa.Table:
     )
 
 
-def _money() -> list[sa.Column[Any]]:
+def _money_columns() -> list[sa.Column[Any]]:
     return [sa.Column("amount", Money), sa.Column("currency", sa.Text)]
 
 
@@ -81,53 +82,56 @@ suppliers = sa.Table(
     sa.Column("key", sa.Integer, primary_key=True),
     *_columns(sa.Text, "id", "folded_id", "tenant", "name", "alias", "country", "category"),
     *_columns(sa.Text, "bank_account", "status", "status_reason", "status_by"),
-    # False while the id is one that we made up for want of the ERP's.
+    # False if the id was generated, because no file gave the ERP's id.
     sa.Column("coded", sa.Boolean),
 )
-# `tracked` says that the file had a column for expiry or payment, so an empty cell means something.
-qualifications = _records(
+# `tracked` is true if the file had an expiry or payment column, so an empty cell has a meaning.
+qualifications = _record_table(
     "qualifications",
     *_columns(sa.Text, "name", "number"),
     *_columns(sa.Date, "issued", "expires"),
     *_columns(sa.Boolean, "withdrawn", "tracked"),
 )
-deliveries = _records(
+deliveries = _record_table(
     "deliveries",
     sa.Column("reference", sa.Text),
     *_columns(sa.Date, "due", "delivered"),
-    *_money(),
+    *_money_columns(),
 )
-invoices = _records(
+invoices = _record_table(
     "invoices",
     *_columns(sa.Text, "number", "contract"),
     *_columns(sa.Date, "issued", "due", "paid"),
     sa.Column("tracked", sa.Boolean),
-    # Stored before corrections were told from further lines, so it may be either.
+    # From a release that did not detect corrections. It may be a correction or a further line.
     sa.Column("unconfirmed", sa.Boolean),
-    # What is left of an invoice that is paid in part. Zero if it is paid, on a day that is unknown.
+    # The unpaid part of a partly paid invoice. Zero if it was paid on an unknown date.
     sa.Column("outstanding", Money),
-    *_money(),
+    *_money_columns(),
 )
-contracts = _records(
+contracts = _record_table(
     "contracts",
     *_columns(sa.Text, "number", "folded_number", "title", "terms"),
     *_columns(sa.Date, "starts", "ends"),
     sa.Column("breach_count", sa.BigInteger),
-    *_money(),
+    *_money_columns(),
 )
-breaches = _records(
+breaches = _record_table(
     "breaches", *_columns(sa.Text, "contract", "description"), sa.Column("major", sa.Boolean)
 )
-approvals = _records(
-    "approvals", *_columns(sa.Text, "reference", "decision", "approver", "comment"), *_money()
+approvals = _record_table(
+    "approvals",
+    *_columns(sa.Text, "reference", "decision", "approver", "comment"),
+    *_money_columns(),
 )
-# Deliveries summed by day at import, so that a query costs the same however many there are.
+# Deliveries summed by day at import, so that a query's cost does not grow with their number.
+# `judged` counts those with a due date that have arrived, and `pending` those that have not.
 delivery_days = sa.Table(
     "suppliers_delivery_days",
     _metadata,
     *_columns(sa.Integer, "supplier", "lines", "judged", "late", "pending"),
     sa.Column("day", sa.Date),
-    *_money(),
+    *_money_columns(),
 )
 # The kinds of record that each tenant has imported.
 coverage = sa.Table("suppliers_coverage", _metadata, *_columns(sa.Text, "tenant", "kind"))
@@ -138,7 +142,8 @@ covered_days = sa.Table(
     *_columns(sa.Text, "tenant", "kind"),
     sa.Column("day", sa.Date),
 )
-# How far the files that named a supplier reach. With no supplier, a file that named several.
+# The last day covered by the files that named a supplier. A row with no supplier holds the date
+# range of one file that named several.
 exports = sa.Table(
     "suppliers_exports",
     _metadata,
@@ -163,5 +168,5 @@ requests = sa.Table(
 )
 
 
-def of_tenant(table: sa.Table, tenant: str) -> sa.ColumnElement[bool]:
+def belongs_to_tenant(table: sa.Table, tenant: str) -> sa.ColumnElement[bool]:
     return table.c.supplier.in_(sa.select(suppliers.c.key).filter_by(tenant=tenant))

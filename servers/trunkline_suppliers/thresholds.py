@@ -14,31 +14,37 @@ from trunkline_suppliers.results import Level
 Days = Annotated[int, Field(ge=0, le=3650)]
 
 
-class Steps(BaseModel):
+class LevelLimits(BaseModel):
+    """The values from which one figure is a medium and a high risk."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     medium: float = Field(gt=0)
     high: float
 
     @model_validator(mode="after")
-    def _in_order(self) -> Self:
+    def _check_order(self) -> Self:
         if self.high < self.medium:
             raise ValueError("high must not be below medium")
         return self
 
     def level(self, number: float) -> Level:
-        return "high" if number >= self.high else "medium" if number >= self.medium else "low"
+        if number >= self.high:
+            return "high"
+        return "medium" if number >= self.medium else "low"
 
 
 class Thresholds(BaseModel):
+    """The settings of the risk rules, as a `--thresholds` file gives them."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     expiring_days: Days = 60
-    late_percent: Steps = Steps(medium=10, high=25)
+    late_percent: LevelLimits = LevelLimits(medium=10, high=25)
     match_score: float = Field(default=0.95, ge=0, le=1)
-    overdue_days: Steps = Steps(medium=1, high=60)
-    breaches: Steps = Steps(medium=1, high=3)
-    spend_percent: Steps = Steps(medium=50, high=100)
+    overdue_days: LevelLimits = LevelLimits(medium=1, high=60)
+    breaches: LevelLimits = LevelLimits(medium=1, high=3)
+    spend_percent: LevelLimits = LevelLimits(medium=50, high=100)
     final_invoice_days: Days = 30
 
     @classmethod

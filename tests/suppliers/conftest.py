@@ -1,37 +1,37 @@
 import pytest
 
 from trunkline_common.server_kit.caller import LOCAL
-from trunkline_suppliers.importing.kinds import KINDS
-from trunkline_suppliers.importing.loading import load
-from trunkline_suppliers.importing.options import Options
-from trunkline_suppliers.importing.report import Report
+from trunkline_suppliers.importer.kinds import KINDS
+from trunkline_suppliers.importer.loader import load
+from trunkline_suppliers.importer.options import ImportOptions
+from trunkline_suppliers.importer.report import ImportReport
 from trunkline_suppliers.purchasing import Purchasing
 
 
 @pytest.fixture
-def purchasing(db):
-    with Purchasing.open(db) as purchasing:
-        yield purchasing
+def store(db):
+    with Purchasing.open(db) as store:
+        yield store
 
 
 @pytest.fixture
-def bring(purchasing, tmp_path):
+def import_rows(store, tmp_path):
     """Imports texts or workbooks as files of one kind, in one command."""
 
-    def bring(kind, *contents, name=None, **options):
+    def import_rows(kind, *contents, name=None, **options):
         paths = [tmp_path / f"{'more ' * n}{name or kind}.csv" for n in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
             if isinstance(content, str):
                 path.write_text(content, encoding="utf-8")
             else:
                 content.save(path)
-        with purchasing.database.write() as conn:
-            load(conn, KINDS[kind], paths, Options(**options), report := Report())
+        with store.database.write() as conn:
+            load(conn, KINDS[kind], paths, ImportOptions(**options), report := ImportReport())
         return report
 
-    return bring
+    return import_rows
 
 
 @pytest.fixture
-def acme(purchasing):
-    return lambda: purchasing.find(LOCAL, "Acme").matches[0].id
+def acme(store):
+    return lambda: store.find(LOCAL, "Acme").matches[0].id

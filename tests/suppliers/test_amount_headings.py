@@ -12,9 +12,9 @@ TABLE = "Supplier,Invoice,Invoice Date,Amount\nAcme,R-1,2024-01-14,7\n"
 
 
 @pytest.fixture
-def stored(purchasing):
+def stored(store):
     def stored():
-        [invoice] = purchasing.payments(LOCAL, None, None, Period.of(), limit=9).payments
+        [invoice] = store.payments(LOCAL, None, None, Period.between(), limit=9).payments
         return invoice.amount
 
     return stored
@@ -43,17 +43,19 @@ def grouped(layout, group, names):
         ("Amount in kEUR", ["VAT", "Net", "Total"], 56_000),
     ],
 )
-def test_an_amount_split_over_columns_is_its_total(bring, stored, layout, group, names, amount):
-    bring("invoices", grouped(layout, group, names))
+def test_an_amount_split_over_columns_is_its_total(
+    import_rows, stored, layout, group, names, amount
+):
+    import_rows("invoices", grouped(layout, group, names))
     assert stored() == amount
 
 
 @pytest.mark.parametrize("layout", ["merged", "merged across only", "text"])
-def test_a_split_amount_without_a_known_total_is_refused_until_mapped(bring, stored, layout):
+def test_a_split_amount_without_a_known_total_is_refused_until_mapped(import_rows, stored, layout):
     file = grouped(layout, "发票金额", ["税额", "不含税", "全部"])
-    with pytest.raises(UsageError, match=r"above several columns.*amount=发票金额 全部"):
-        bring("invoices", file)
-    bring("invoices", file, mapping={"amount": "发票金额 全部"})
+    with pytest.raises(UsageError, match=r"spans several columns.*amount=发票金额 全部"):
+        import_rows("invoices", file)
+    import_rows("invoices", file, mapping={"amount": "发票金额 全部"})
     assert stored() == 56
 
 
@@ -82,8 +84,10 @@ def test_a_split_amount_without_a_known_total_is_refused_until_mapped(bring, sto
         ("人民币叁万元整", 1),
     ],
 )
-def test_a_line_above_the_header_scales_the_amounts_if_it_is_a_unit(bring, stored, note, scale):
-    bring("invoices", f'"{note}"\n{TABLE}')
+def test_a_line_above_the_header_scales_the_amounts_if_it_is_a_unit(
+    import_rows, stored, note, scale
+):
+    import_rows("invoices", f'"{note}"\n{TABLE}')
     assert stored() == 7 * scale
 
 
@@ -104,14 +108,14 @@ def test_a_line_above_the_header_scales_the_amounts_if_it_is_a_unit(bring, store
         "en milliers d'euros",
     ],
 )
-def test_a_unit_that_is_not_wholly_understood_stops_the_import(bring, stored, note):
+def test_a_unit_that_is_not_wholly_understood_stops_the_import(import_rows, stored, note):
     with pytest.raises(UsageError, match=r"may state a unit in line 1.*--unit"):
-        bring("invoices", f"{note}\n{TABLE}")
-    bring("invoices", f"{note}\n{TABLE}", unit=Unit(100))
+        import_rows("invoices", f"{note}\n{TABLE}")
+    import_rows("invoices", f"{note}\n{TABLE}", unit=Unit(100))
     assert stored() == 700
 
 
-def test_so_does_one_in_a_mapped_header(bring):
+def test_an_unclear_unit_in_a_mapped_header_stops_the_import(import_rows):
     header = "Amount (hundreds)"
     with pytest.raises(UsageError, match="may state a unit in the header"):
-        bring("invoices", TABLE.replace("Amount", header), mapping={"amount": header})
+        import_rows("invoices", TABLE.replace("Amount", header), mapping={"amount": header})

@@ -22,14 +22,14 @@ def invoice(amount, day="2024-01-15", paid="", number="R-1", due=""):
 
 
 @pytest.fixture
-def send(bring):
-    return lambda *rows, **options: bring("invoices", INVOICES + "".join(rows), **options)
+def send(import_rows):
+    return lambda *rows, **options: import_rows("invoices", INVOICES + "".join(rows), **options)
 
 
 @pytest.fixture
-def stored(purchasing):
+def stored(store):
     def stored():
-        rows = purchasing.payments(LOCAL, None, None, Period.of(), limit=100).payments
+        rows = store.payments(LOCAL, None, None, Period.between(), limit=100).payments
         return [row for row in rows if row.invoice not in ("R-8", "R-9")]
 
     return stored
@@ -46,8 +46,8 @@ def unapproved(stored):
 
 
 @pytest.fixture
-def approve(purchasing, acme):
-    return lambda amount: purchasing.approve(LOCAL, acme(), "R-1", Decimal(amount), None)
+def approve(store, acme):
+    return lambda amount: store.approve(LOCAL, acme(), "R-1", Decimal(amount), None)
 
 
 def test_a_corrected_amount_replaces_the_old_one_and_keeps_its_payment(send, stored):
@@ -65,10 +65,10 @@ def test_an_older_export_does_not_undo_a_correction_unasked(send, amounts):
     send(invoice(1200))
     with pytest.raises(TrunklineError, match=r"(?s)corrected or cancelled.*--changed-rows"):
         send(invoice(1000))
-    assert send(invoice(1000), OTHERS, changed_rows="skip").counts["added"] == 2
+    assert send(invoice(1000), OTHERS, changed_rows="skip").counts.added == 2
     assert amounts() == [1200]
     send(invoice(1000), changed_rows="replace")
-    assert send(invoice(1000)).counts["unchanged"] == 1
+    assert send(invoice(1000)).counts.unchanged == 1
     assert amounts() == [1000]
 
 
@@ -101,7 +101,7 @@ def test_a_new_export_of_the_same_period_corrects_dates_and_drops_lines(send, st
 )
 def test_another_years_invoice_or_a_credit_under_the_number_is_another_row(send, amounts, later):
     send(invoice(1000))
-    assert send(later).counts["added"] == 1 and len(amounts()) == 2
+    assert send(later).counts.added == 1 and len(amounts()) == 2
 
 
 def test_an_invoice_that_comes_again_after_it_was_paid_is_a_duplicate(send, stored):
@@ -124,23 +124,25 @@ def test_a_file_with_one_line_of_an_invoice_does_not_drop_the_other(send, amount
     assert amounts() == [100, 200]
 
 
-def test_two_files_of_one_command_that_disagree_are_refused(bring):
+def test_two_files_of_one_command_that_disagree_are_refused(import_rows):
     with pytest.raises(
         TrunklineError, match=r"against R-1 of 2024-01-15 for 1,000.00 from invoices"
     ):
-        bring("invoices", INVOICES + invoice(1000), INVOICES + invoice(1200))
+        import_rows("invoices", INVOICES + invoice(1000), INVOICES + invoice(1200))
 
 
-def test_a_cancelled_invoice_is_removed(bring, send, amounts):
+def test_a_cancelled_invoice_is_removed(import_rows, send, amounts):
     send(invoice(1000), OTHERS)
-    report = bring("invoices", "Supplier,Invoice,Date,Amount,Status\nAcme,R-1,2024-01-15,0,Void\n")
-    assert (amounts(), report.counts["removed"]) == ([], 1)
+    report = import_rows(
+        "invoices", "Supplier,Invoice,Date,Amount,Status\nAcme,R-1,2024-01-15,0,Void\n"
+    )
+    assert (amounts(), report.counts.removed) == ([], 1)
 
 
-def test_a_cancelled_version_or_line_takes_no_other_row_with_it(bring, send, amounts):
+def test_a_cancelled_version_or_line_takes_no_other_row_with_it(import_rows, send, amounts):
     send(invoice(1200), invoice(50))
     rows = "Acme,R-1,2024-01-15,1000,Void\nAcme,R-1,2024-01-15,50,Cancelled by buyer\n"
-    bring("invoices", "Supplier,Invoice,Date,Amount,Status\n" + rows)
+    import_rows("invoices", "Supplier,Invoice,Date,Amount,Status\n" + rows)
     assert amounts() == [1200]
 
 
@@ -158,52 +160,62 @@ def test_invoices_with_no_real_number_do_not_replace_each_other(send, amounts):
     assert amounts() == [50, 1000]
 
 
-def test_zeros_that_a_spreadsheet_dropped_make_no_second_invoice_or_supplier(bring, purchasing):
+def test_zeros_that_a_spreadsheet_dropped_make_no_second_invoice_or_supplier(import_rows, store):
     text = "Vendor ID,Vendor,Invoice,Date,Amount\n{0}71,Acme,{0}611,2024-01-15,5\n"
     for zeros in ("000", "", "000"):
-        bring("invoices", text.format(zeros))
-        assert purchasing.payments(LOCAL, None, None, Period.of()).count == 1
-    assert purchasing.find(LOCAL, "").total == 1
+        import_rows("invoices", text.format(zeros))
+        assert store.payments(LOCAL, None, None, Period.between()).count == 1
+    assert store.find(LOCAL, "").total == 1
 
 
-def test_another_systems_supplier_ids_do_not_overwrite_ours(bring, purchasing):
-    bring("suppliers", "ID,Name\n1,Acme Tools\n2,Orrin Valves\n")
+def test_another_systems_supplier_ids_do_not_overwrite_ours(import_rows, store):
+    import_rows("suppliers", "ID,Name\n1,Acme Tools\n2,Orrin Valves\n")
     with pytest.raises(TrunklineError, match=r"another system.*'1' was on file as 'Acme Tools'"):
-        bring("suppliers", "ID,Name\n1,Zephyr Freight\n2,Kestrel Paper\n")
-    [note] = bring("suppliers", "ID,Name\n1,Zephyr Freight\n2,Orrin Valves GmbH\n").notes
+        import_rows("suppliers", "ID,Name\n1,Zephyr Freight\n2,Kestrel Paper\n")
+    [note] = import_rows("suppliers", "ID,Name\n1,Zephyr Freight\n2,Orrin Valves GmbH\n").notes
     assert note == "'1' was on file as 'Acme Tools', and is 'Zephyr Freight' in the file."
 
 
-def test_a_rescheduled_or_repriced_order_is_corrected_or_asked_about(bring, purchasing, acme):
+def test_a_rescheduled_or_repriced_order_is_corrected_or_asked_about(import_rows, store, acme):
     others = DELIVERIES + "Acme,P8,2024-01-01,2024-01-01,0\nAcme,P9,2024-06-01,2024-06-01,0\n"
-    bring("deliveries", others + "Acme,P1,2024-03-01,,500\n")
-    bring("deliveries", others + "Acme,P1,2024-04-01,2024-04-01,550\n")
+    import_rows("deliveries", others + "Acme,P1,2024-03-01,,500\n")
+    import_rows("deliveries", others + "Acme,P1,2024-04-01,2024-04-01,550\n")
     with pytest.raises(TrunklineError, match="--changed-rows"):
-        bring("deliveries", DELIVERIES + "Acme,P1,2024-04-01,2024-04-01,560\n")
-    bring("deliveries", DELIVERIES + "Acme,P1,2024-05-01,2024-05-01,550\n")
-    listed = purchasing.deliveries(LOCAL, acme(), Period.of())
+        import_rows("deliveries", DELIVERIES + "Acme,P1,2024-04-01,2024-04-01,560\n")
+    import_rows("deliveries", DELIVERIES + "Acme,P1,2024-05-01,2024-05-01,550\n")
+    listed = store.deliveries(LOCAL, acme(), Period.between())
     assert (listed.count, listed.late, listed.value) == (4, 0, 1100)
 
 
 @pytest.mark.parametrize("shared", [0, 30])
-def test_parts_of_one_export_keep_all_lines_of_their_orders(bring, purchasing, acme, shared):
+def test_parts_of_one_export_keep_all_lines_of_their_orders(import_rows, store, acme, shared):
     def lines(numbers):
         days = {n: f"2024-{n % 12 + 1:02}-10" for n in numbers}
         return DELIVERIES + "".join(f"Acme,P{n % 96},{d},{d},{n}\n" for n, d in days.items())
 
-    bring("deliveries", lines(range(60 + shared)))
-    bring(
+    import_rows("deliveries", lines(range(60 + shared)))
+    import_rows(
         "deliveries",
         lines(range(60, 100)) + lines(range(200, 230))[len(DELIVERIES) :].replace("P", "Q"),
     )
-    assert purchasing.deliveries(LOCAL, acme(), Period.of()).count == 130
+    assert store.deliveries(LOCAL, acme(), Period.between()).count == 130
 
 
-def test_a_row_that_now_comes_with_its_number_is_the_same_row(bring, send, amounts):
-    notes = bring("invoices", "Supplier,Ref,Due Date,Amount\nAcme,R-1,2024-02-15,1000\n").notes
+def test_a_row_that_now_comes_with_its_number_is_the_same_row(import_rows, send, amounts):
+    notes = import_rows(
+        "invoices", "Supplier,Ref,Due Date,Amount\nAcme,R-1,2024-02-15,1000\n"
+    ).notes
     assert "--map number=COLUMN" in notes[0]
     send(invoice(1000, due="2024-02-15"))
     assert amounts() == [1000]
+
+
+def test_an_order_that_arrives_under_a_respelled_number_is_not_reported_as_corrected(import_rows):
+    header = "Supplier,PO Number,Due Date,Delivered,Amount\n"
+    import_rows("deliveries", header + "Acme,007,2024-03-01,,5\n")
+    later = header + "Acme,7,2024-03-01,2024-03-02,5\n"
+    report = import_rows("deliveries", later, changed_rows="replace")
+    assert (report.counts.added, report.counts.updated, report.notes) == (0, 1, [])
 
 
 def test_an_invoice_due_on_anothers_date_does_not_replace_it(send, amounts):
@@ -212,19 +224,19 @@ def test_an_invoice_due_on_anothers_date_does_not_replace_it(send, amounts):
     assert amounts() == [1000, 1000]
 
 
-def test_a_corrected_expiry_replaces_the_later_one(bring, purchasing, acme):
+def test_a_corrected_expiry_replaces_the_later_one(import_rows, store, acme):
     for expires in ("2099-01-01", "2024-01-01"):
         text = f"Supplier,Certificate,Issue Date,Expiry\nAcme,ISO 9001,2021-01-01,{expires}\n"
-        bring("qualifications", text)
-    assert purchasing.risk(LOCAL, acme(), Period.of(), ["qualification"]).risk_level == "high"
+        import_rows("qualifications", text)
+    assert store.risk(LOCAL, acme(), Period.between(), ["qualification"]).risk_level == "high"
 
 
 @pytest.mark.parametrize("rows", ["", "Total,,,,,0\n", "No data found\n"])
-def test_replace_with_a_file_of_no_rows_removes_nothing(bring, send, amounts, rows):
+def test_replace_with_a_file_of_no_rows_removes_nothing(import_rows, send, amounts, rows):
     send(invoice(1000))
     for contents in ([INVOICES + rows], [INVOICES + OTHERS, INVOICES + rows]):
         with pytest.raises(TrunklineError, match="has no rows of invoices"):
-            bring("invoices", *contents, replace=True)
+            import_rows("invoices", *contents, replace=True)
     assert amounts() == [1000]
 
 
@@ -275,41 +287,43 @@ def test_an_invoices_lines_are_approved_together_less_its_credit(send, approve):
     ],
 )
 def test_imported_approvals_cover_their_amount_and_are_not_added_up(
-    bring, send, unapproved, rows, flagged
+    import_rows, send, unapproved, rows, flagged
 ):
     send(invoice(1200, paid="2024-02-01"), currency="USD")
-    bring("approvals", APPROVALS + rows)
+    import_rows("approvals", APPROVALS + rows)
     assert len(unapproved()) == flagged
 
 
 @pytest.mark.parametrize("replace", [False, True])
 def test_an_approval_with_no_amount_does_not_grow_with_its_invoice(
-    bring, send, unapproved, replace
+    import_rows, send, unapproved, replace
 ):
     send(invoice(1000))
-    bring("approvals", APPROVALS + "Acme,R-1,approved,2024-01-16,a,,\n")
+    import_rows("approvals", APPROVALS + "Acme,R-1,approved,2024-01-16,a,,\n")
     send(invoice(1200, paid="2024-02-01"), replace=replace)
     assert len(unapproved()) == 1
 
 
 @pytest.mark.parametrize("change", ["void", "currency", "approvals again"])
-def test_an_approval_with_no_amount_keeps_what_it_was_for(bring, send, unapproved, change):
+def test_an_approval_with_no_amount_keeps_what_it_was_for(import_rows, send, unapproved, change):
     approval = APPROVALS + "Acme,R-1,approved,2024-01-16,a,,\n"
     send(invoice(1000), currency="JPY")
-    bring("approvals", approval)
+    import_rows("approvals", approval)
     if change == "void":
-        bring("invoices", "Supplier,Invoice,Date,Amount,Status\nAcme,R-1,2024-01-15,1000,Void\n")
+        import_rows(
+            "invoices", "Supplier,Invoice,Date,Amount,Status\nAcme,R-1,2024-01-15,1000,Void\n"
+        )
     send(invoice("1000 USD" if change == "currency" else 9000, paid="2024-02-01"))
     if change == "approvals again":
-        bring("approvals", approval, replace=True)
+        import_rows("approvals", approval, replace=True)
     assert len(unapproved()) == 1
 
 
-def test_a_contract_raised_above_its_approval_is_not_approved(bring, purchasing):
-    bring("approvals", APPROVALS + "Acme,C-1,approved,2024-01-16,a,1000,\n")
+def test_a_contract_raised_above_its_approval_is_not_approved(import_rows, store):
+    import_rows("approvals", APPROVALS + "Acme,C-1,approved,2024-01-16,a,1000,\n")
     for value, approved in ((1000, True), (5000, False)):
-        bring("contracts", f"Supplier,Contract,Value\nAcme,C-1,{value}\n")
-        assert purchasing.contract(LOCAL, "C-1", None, date.today()).approved is approved
+        import_rows("contracts", f"Supplier,Contract,Value\nAcme,C-1,{value}\n")
+        assert store.contract(LOCAL, "C-1", None, date.today()).approved is approved
 
 
 EXPORT = st.dictionaries(st.sampled_from("ABC"), st.tuples(st.integers(1, 3), st.integers(10, 12)))
@@ -360,9 +374,13 @@ def test_a_word_in_place_of_a_number_makes_no_two_invoices_one(send, word):
 @pytest.mark.parametrize(
     "columns", ["Amount,Amount Approved", "申请金额,批准金额", "Budget,Invoice Amount"]
 )
-def test_an_imported_approval_covers_the_amount_that_was_granted(bring, send, unapproved, columns):
+def test_an_imported_approval_covers_the_amount_that_was_granted(
+    import_rows, send, unapproved, columns
+):
     send(invoice(1000, paid="2024-02-01"))
-    bring("approvals", f"Reference,Decision,Date,{columns}\nR-1,Approved,2024-01-20,1000,600\n")
+    import_rows(
+        "approvals", f"Reference,Decision,Date,{columns}\nR-1,Approved,2024-01-20,1000,600\n"
+    )
     assert [each.numbers["approved"] for each in unapproved()] == ["600.00"]
 
 
@@ -374,7 +392,9 @@ def test_an_imported_approval_covers_the_amount_that_was_granted(bring, send, un
         "R-1,Pending,2024-01-16\nR-1,Approved,2024-01-20\nR-1,Rejected,2024-01-20\n",
     ],
 )
-def test_the_last_decision_of_a_day_holds_in_a_log_of_either_order(bring, send, unapproved, log):
+def test_the_last_decision_of_a_day_holds_in_a_log_of_either_order(
+    import_rows, send, unapproved, log
+):
     send(invoice(1000, paid="2024-02-01"))
-    bring("approvals", "Reference,Decision,Date\n" + log)
+    import_rows("approvals", "Reference,Decision,Date\n" + log)
     assert len(unapproved()) == 1

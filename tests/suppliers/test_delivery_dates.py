@@ -15,14 +15,14 @@ FEBRUARY = SECOND + "Acme,P3,2024-02-12,2024-02-12,80\n"
 
 
 @pytest.fixture
-def send(bring):
-    return lambda rows, **options: str(bring("deliveries", HEADER + rows, **options))
+def send(import_rows):
+    return lambda rows, **options: str(import_rows("deliveries", HEADER + rows, **options))
 
 
 @pytest.fixture
-def days(purchasing):
+def days(store):
     def days():
-        with purchasing.database.read() as conn:
+        with store.database.read() as conn:
             query = sa.select(deliveries.c.delivered).filter_by(reference="P1")
             return sorted(f"{day:%m-%d}" for day in conn.scalars(query))
 

@@ -16,8 +16,8 @@ LEDGER = "Vendor;Document Number;Document Date;{}\n"
 
 
 @pytest.fixture
-def invoices(purchasing):
-    return lambda: purchasing.payments(LOCAL, None, None, Period.of(), limit=100).payments
+def invoices(store):
+    return lambda: store.payments(LOCAL, None, None, Period.between(), limit=100).payments
 
 
 @pytest.fixture
@@ -58,8 +58,8 @@ def ledger(header, *rows):
         ledger("Status;Amount", "Open;1200", "Open;-200", "Voided;70"),
     ],
 )
-def test_invoices_credits_and_payments_are_told_apart(bring, amounts, text):
-    bring("invoices", text)
+def test_invoices_credits_and_payments_are_distinguished(import_rows, amounts, text):
+    import_rows("invoices", text)
     assert {number: value for number, value in amounts().items() if value != 1} == {
         "D0": 1200,
         "D1": -200,
@@ -78,10 +78,12 @@ def test_invoices_credits_and_payments_are_told_apart(bring, amounts, text):
         (ledger("Grade;Amount", "D;1200", "C;-200"), "positive"),
     ],
 )
-def test_a_file_that_does_not_show_which_side_is_an_invoice_is_refused(bring, amounts, text, said):
+def test_a_file_that_does_not_show_which_side_is_an_invoice_is_refused(
+    import_rows, amounts, text, said
+):
     with pytest.raises(TrunklineError, match=f"debit/credit.*--invoices-are {said}"):
-        bring("invoices", text)
-    bring("invoices", text, invoices_are=said)
+        import_rows("invoices", text)
+    import_rows("invoices", text, invoices_are=said)
     assert (amounts()["D0"], amounts()["D1"]) == (1200, -200)
 
 
@@ -110,9 +112,9 @@ def test_a_file_that_does_not_show_which_side_is_an_invoice_is_refused(bring, am
         (HEADER + "Acme,R-1,2024-01-14,5\nAcme;R-2;2024-01-15;6", "line 3"),
     ],
 )
-def test_a_row_whose_meaning_is_lost_is_named(bring, text, why):
+def test_a_row_whose_meaning_is_lost_is_named(import_rows, text, why):
     with pytest.raises(TrunklineError, match=why):
-        bring("invoices", text)
+        import_rows("invoices", text)
 
 
 @pytest.mark.parametrize(
@@ -136,22 +138,24 @@ def test_a_row_whose_meaning_is_lost_is_named(bring, text, why):
         "Vendor,Invoice,Date,Amount in LC,Currency,LCurr\nAcme,R-1,2024-01-14,865000,EUR,CNY",
     ],
 )
-def test_the_unit_is_applied_once_wherever_it_is_stated(bring, invoices, text):
-    bring("invoices", text.format(HEADER))
+def test_the_unit_is_applied_once_wherever_it_is_stated(import_rows, invoices, text):
+    import_rows("invoices", text.format(HEADER))
     assert [(each.amount, each.currency) for each in invoices()] == [(865_000, "CNY")]
 
 
-def test_a_file_with_two_units_is_refused_until_one_is_named(bring, amounts):
+def test_a_file_with_two_units_is_refused_until_one_is_named(import_rows, amounts):
     text = f"单位：万元\n{HEADER}Acme,R-1,2024-01-14,5\n单位：千元\n"
     with pytest.raises(TrunklineError, match=r"line 1: 10,000 CNY; line 4: 1,000 CNY.*--unit"):
-        bring("invoices", text)
+        import_rows("invoices", text)
     assert "units of 1,000, as --unit says" in " ".join(
-        bring("invoices", text, unit=Unit(1000)).notes
+        import_rows("invoices", text, unit=Unit(1000)).notes
     )
     assert amounts() == {"R-1": 5000}
 
 
-def test_a_printed_list_gives_its_rows_without_its_subtotals_and_page_headings(bring, amounts):
+def test_a_printed_list_gives_its_rows_without_its_subtotals_and_page_headings(
+    import_rows, amounts
+):
     page = """Orrin Group | Vendor items | 31.01.2024 | Page {}
 -------------------------------------------------------
 |St| Vendor     | Document No | Document Date | Amount   |
@@ -163,7 +167,7 @@ def test_a_printed_list_gives_its_rows_without_its_subtotals_and_page_headings(b
 \f{page.format(2)}|  | Total       | R-3 | 16.01.2024 |    50,00 |
 |**|             |     |            | 1.550,00 |
 """
-    assert bring("invoices", text).counts["skipped"] == 3
+    assert import_rows("invoices", text).counts.skipped == 3
     assert amounts() == {"R-1": 1200, "R-2": 300, "R-3": 50}
 
 
@@ -177,38 +181,42 @@ def test_a_printed_list_gives_its_rows_without_its_subtotals_and_page_headings(b
         *("合  计,,,壹仟伍佰元整", "Carried forward,,,1500", "合計,,2024-01-31,1500"),
     ],
 )
-def test_a_total_or_note_is_listed_and_not_summed(bring, amounts, row):
-    report = bring("invoices", f"{HEADER}Acme,R-1,2024-01-14,1200\nAcme,R-2,2024-01-15,300\n{row}")
+def test_a_total_or_note_is_listed_and_not_summed(import_rows, amounts, row):
+    report = import_rows(
+        "invoices", f"{HEADER}Acme,R-1,2024-01-14,1200\nAcme,R-2,2024-01-15,300\n{row}"
+    )
     assert amounts() == {"R-1": 1200, "R-2": 300}
     assert "line 4: skipped: it is a total or a note" in report.notes[0]
 
 
-def test_a_row_that_only_looks_like_a_total_is_kept(bring, invoices):
+def test_a_row_that_only_looks_like_a_total_is_kept(import_rows, invoices):
     rows = "Total,2024-01-14,5,\nTotal Energy,2024-01-15,7,Balance\nAcme,2024-01-16,9,1月费用汇总"
     rows += "\nAcme,2024-01-17,3,合计 3 箱\nTotal Tools,2024-01-18,12,"
-    bring("invoices", f"Supplier,Date,Amount,Text\n{rows}")
+    import_rows("invoices", f"Supplier,Date,Amount,Text\n{rows}")
     assert sorted(each.amount for each in invoices()) == [3, 5, 7, 9, 12]
 
 
-def test_totals_and_footers_become_no_contract_and_no_supplier(bring, purchasing):
+def test_totals_and_footers_become_no_contract_and_no_supplier(import_rows, store):
     rows = "HT-1,Acme,5\n小计,Acme,5\n合计,1份,5\n制表人：甲,审核人：乙,"
-    assert bring("contracts", f"合同编号,供应商,合同金额\n{rows}").counts["added"] == 1
-    bring("suppliers", "Name,Country\nTotal,FR\nTotal Tools,\n-----\nTotal: 2\nPage 1 of 1\n共2家")
-    assert {each.name for each in purchasing.find(LOCAL, "").matches} == {
+    assert import_rows("contracts", f"合同编号,供应商,合同金额\n{rows}").counts.added == 1
+    import_rows(
+        "suppliers", "Name,Country\nTotal,FR\nTotal Tools,\n-----\nTotal: 2\nPage 1 of 1\n共2家"
+    )
+    assert {each.name for each in store.find(LOCAL, "").matches} == {
         "Acme",
         "Total",
         "Total Tools",
     }
 
 
-def test_open_items_that_are_all_invoices_below_zero_need_no_question(bring, amounts):
-    bring("invoices", ledger("Belegart;Betrag in Hauswährung", "KR;1.200,00-", "RE;5,00-"))
+def test_open_items_that_are_all_invoices_below_zero_need_no_question(import_rows, amounts):
+    import_rows("invoices", ledger("Belegart;Betrag in Hauswährung", "KR;1.200,00-", "RE;5,00-"))
     assert amounts() == {"D0": 1200, "D1": 5}
 
 
-def test_a_total_that_each_line_repeats_counts_once(bring, amounts):
+def test_a_total_that_each_line_repeats_counts_once(import_rows, amounts):
     rows = "Acme,R-1,2024-01-14,360,100\nAcme,R-1,2024-01-14,360,200\n"
-    bring("invoices", f"Supplier,InvoiceNumber,InvoiceDate,Total,LineAmount\n{rows}")
+    import_rows("invoices", f"Supplier,InvoiceNumber,InvoiceDate,Total,LineAmount\n{rows}")
     assert amounts() == {"R-1": 360}
 
 
@@ -220,62 +228,62 @@ def test_a_total_that_each_line_repeats_counts_once(bring, amounts):
         ",Num,Date,Amount\n{name},,,\n,R-{n},2024-01-14,5\nTotal for {name},,,5\n",
     ],
 )
-def test_a_supplier_may_be_named_above_its_rows(bring, purchasing, invoices, block):
+def test_a_supplier_may_be_named_above_its_rows(import_rows, store, invoices, block):
     names = {1: "Acme", 2: "Orrin Valves"}
     text = "".join(block.format(n=n, name=name) for n, name in names.items())
-    bring("invoices", f"Vendor: All\n{text}")
-    named = {each.id: each.name for each in purchasing.find(LOCAL, "").matches}
+    import_rows("invoices", f"Vendor: All\n{text}")
+    named = {each.id: each.name for each in store.find(LOCAL, "").matches}
     read = {each.invoice: named[each.supplier_id] for each in invoices()}
     assert read == {"R-1": "Acme", "R-2": "Orrin Valves"}
 
 
-def test_a_supplier_called_total_is_not_taken_for_a_count(bring):
-    assert bring("suppliers", "Name,Code\nAcme,1002\nTotal,1001\nTotal,2").counts["added"] == 2
+def test_a_supplier_called_total_is_not_taken_for_a_count(import_rows):
+    assert import_rows("suppliers", "Name,Code\nAcme,1002\nTotal,1001\nTotal,2").counts.added == 2
 
 
-def test_many_skipped_lines_are_all_named_in_few_notes(bring):
-    notes = bring("invoices", HEADER + "Acme,R,2024-01-14,5\n" + "Total,,,5\n" * 500).notes
+def test_many_skipped_lines_are_all_named_in_few_notes(import_rows):
+    notes = import_rows("invoices", HEADER + "Acme,R,2024-01-14,5\n" + "Total,,,5\n" * 500).notes
     assert len(notes) < 25 and "lines 23-502." in notes[20]
 
 
-def test_an_amount_merged_over_an_invoices_lines_counts_once(bring, amounts):
+def test_an_amount_merged_over_an_invoices_lines_counts_once(import_rows, amounts):
     rows = [["供应商", "发票", None, "价税合计", "品名"], [None, "发票号码", "开票日期"]]
     rows += [["Acme", "R-1", "2024-01-14", 1200, "阀门"], [None] * 4 + ["垫片"]]
     rows += [[None, "R-2", "2024-01-15", 300], [None, "小计", None, 1500]]
     merged = ["A1:A2", "B1:C1", "D1:D2", "E1:E2", "A3:A6", "B3:B4", "C3:C4", "D3:D4"]
-    bring("invoices", workbook(rows, merged))
+    import_rows("invoices", workbook(rows, merged))
     assert amounts() == {"R-1": 1200, "R-2": 300}
 
 
-def test_an_amount_merged_over_two_invoices_is_refused(bring):
+def test_an_amount_merged_over_two_invoices_is_refused(import_rows):
     rows = [HEADER.split(","), ["Acme", "R-1", "2024-01-14", 1200], ["Acme", "R-2", "2024-01-15"]]
     with pytest.raises(TrunklineError, match="line 3: Amount is merged with the row above"):
-        bring("invoices", workbook(rows, ["D2:D3"]))
+        import_rows("invoices", workbook(rows, ["D2:D3"]))
 
 
-def test_an_orders_value_merged_over_its_deliveries_counts_once(bring, purchasing, acme):
+def test_an_orders_value_merged_over_its_deliveries_counts_once(import_rows, store, acme):
     rows = [["Supplier", "PO", "Due Date", "Received", "Amount"]]
     rows += [
         ["Acme", "P1", "2024-01-14", "2024-01-14", 900],
         [None, None, "2024-02-14", "2024-02-20"],
     ]
-    bring("deliveries", workbook(rows, ["A2:A3", "B2:B3", "E2:E3"]))
-    listed = purchasing.deliveries(LOCAL, acme(), Period.of())
+    import_rows("deliveries", workbook(rows, ["A2:A3", "B2:B3", "E2:E3"]))
+    listed = store.deliveries(LOCAL, acme(), Period.between())
     assert (listed.count, listed.late, listed.value) == (2, 1, 900)
 
 
-def test_currencies_that_only_the_cells_formats_show_are_kept_apart(bring, invoices):
+def test_currencies_that_only_the_cells_formats_show_are_kept_apart(import_rows, invoices):
     rows = [HEADER.split(","), ["Acme", 611, "2024-01-14", 1.234], ["Acme", "R-2", "2024-01-15", 7]]
     formats = {"B2": "000000", "D2": "#,##0.00 [$€-407]", "D3": '"£"#,##0'}
-    bring("invoices", workbook(rows, formats=formats))
+    import_rows("invoices", workbook(rows, formats=formats))
     read = {each.invoice: (each.amount, each.currency) for each in invoices()}
     assert read == {"000611": (Decimal("1.234"), "EUR"), "R-2": (7, "GBP")}
 
 
 @pytest.mark.parametrize("empty", ["01.01.1753", "00.00.0000", "01.01.00", "01-Jan-53", "30.12.99"])
-def test_an_invoice_paid_on_an_empty_date_is_unpaid(bring, invoices, empty):
+def test_an_invoice_paid_on_an_empty_date_is_unpaid(import_rows, invoices, empty):
     text = "Supplier,Invoice Date,Due Date,Paid Date,Amount\nAcme,14.01.2024,13.02.2024,{},5\n"
-    bring("invoices", text.format(empty))
+    import_rows("invoices", text.format(empty))
     [invoice] = invoices()
     assert (invoice.paid, invoice.due) == (None, date(2024, 2, 13))
     assert [each.type for each in invoice.anomalies] == ["overdue"]

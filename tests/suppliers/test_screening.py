@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trunkline_suppliers.screening.entries import Entry
-from trunkline_suppliers.screening.index import Index
+from trunkline_suppliers.screening.index import WatchlistIndex
 
 
 def hits(asked, listed, kind):
-    return Index([Entry(listed, kind)]).search(asked, kind, 10)
+    return WatchlistIndex([Entry(listed, kind)]).search(asked, kind, 10)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_sharing_part_of_a_name_does_not_make_one_person(asked, listed):
 
 
 def test_a_hit_explains_its_alias_and_each_word():
-    index = Index([Entry("Ostrel SA", "company", ("Velmora Tarnwick Shipping",))])
+    index = WatchlistIndex([Entry("Ostrel SA", "company", ("Velmora Tarnwick Shipping",))])
     [hit] = index.search("Velmorra Tarnwick Ltd", "company", 10)
     assert hit.explanation == (
         "listed also as 'Velmora Tarnwick Shipping'; same: tarnwick; "
@@ -102,20 +102,22 @@ def test_a_hit_explains_its_alias_and_each_word():
 
 
 def test_an_acronym_among_the_aliases_matches_only_itself():
-    index = Index([Entry("Quorn Zeal Tribune", "company", ("QZT",))])
+    index = WatchlistIndex([Entry("Quorn Zeal Tribune", "company", ("QZT",))])
     assert index.search("QZT", "company", 10)
     assert not index.search("QZT Ltd", "company", 10)
 
 
 def test_the_kind_narrows_the_search():
-    index = Index([Entry("Velmora", kind) for kind in ("person", "company", "other", None)])
+    index = WatchlistIndex(
+        [Entry("Velmora", kind) for kind in ("person", "company", "other", None)]
+    )
     assert {hit.entry.kind for hit in index.search("Velmora", "company", 10)} == {"company", None}
     assert len(index.search("Velmora", None, 10)) == 4
 
 
 def test_the_exact_name_comes_first_among_hundreds_like_it():
     crowd = [Entry(f"Karim Tarnawi {a}{b}ul", "person") for a in "bcdfghjklm" for b in "aeioulrnst"]
-    index = Index([*crowd, Entry("Karim Tarnawi", "person"), *crowd])
+    index = WatchlistIndex([*crowd, Entry("Karim Tarnawi", "person"), *crowd])
     found = index.search("Karim Tarnawi", "person", 3)
     assert [hit.score for hit in found] == [1, 0.96, 0.96]
 
@@ -247,8 +249,8 @@ def test_a_shared_start_or_bracket_raises_no_alarm(asked, listed):
     ],
 )
 def test_a_legal_form_is_not_taken_for_initials(asked, listed):
-    assert not Index([Entry(listed, "person")]).search(asked, None, 10)
-    assert not Index([Entry(asked, None)]).search(listed, None, 10)
+    assert not WatchlistIndex([Entry(listed, "person")]).search(asked, None, 10)
+    assert not WatchlistIndex([Entry(asked, None)]).search(listed, None, 10)
 
 
 @pytest.mark.parametrize(
@@ -261,11 +263,11 @@ def test_a_legal_form_is_not_taken_for_initials(asked, listed):
     ],
 )
 def test_initials_that_spell_a_legal_form_still_find_a_person(asked, kind, listed):
-    assert Index([Entry(listed, "person")]).search(asked, kind, 10)
+    assert WatchlistIndex([Entry(listed, "person")]).search(asked, kind, 10)
 
 
 def test_a_weak_alias_must_match_closely_and_is_named_as_weak():
-    index = Index([Entry("Karim Tarnawi", "person", weak_aliases=("Abu Kelbin", "Chato"))])
+    index = WatchlistIndex([Entry("Karim Tarnawi", "person", weak_aliases=("Abu Kelbin", "Chato"))])
     [hit] = index.search("Abou Kelbin", None, 10)
     assert (hit.alias, hit.weak) == ("Abu Kelbin", True)
     assert not any(index.search(name, None, 10) for name in ("Abu Kelbin Ostrel", "Sato"))
@@ -291,7 +293,7 @@ def test_no_addition_hides_a_name(words, layout, added):
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.text("ab ()[];/:,-.&岚公司", max_size=40), st.text("ab ()[];/:,-.&岚公司", max_size=40))
 def test_any_punctuation_gives_scores_within_the_documented_range(asked, listed):
-    found = Index([Entry(listed, None)]).search(asked, None, 10)
+    found = WatchlistIndex([Entry(listed, None)]).search(asked, None, 10)
     assert all(0.8 <= hit.score <= 1 for hit in found)
 
 
@@ -338,7 +340,7 @@ def test_a_record_number_does_not_hide_a_name_that_lacks_a_word():
     assert hits("100234 Viktor Velmorov", "VELMOROV, Viktor Petrovich", "person")
 
 
-def test_a_listed_name_within_a_longer_one_is_a_lead_of_the_lowest_score():
+def test_a_listed_name_within_a_longer_one_matches_with_the_lowest_score():
     [hit] = hits("Ets Velmora Air Ostrel Kelbin", "VELMORA AIR", "company")
     assert (hit.score, hit.explanation) == (0.8, "the listed name is in the name given")
 
@@ -381,12 +383,12 @@ def test_a_person_is_found_as_a_vendor_file_writes_the_name(asked, listed):
 @pytest.mark.parametrize("asked", ["Velmora BV", "Velmora Li"])
 def test_a_legal_form_or_short_name_is_not_split_into_initials(asked):
     listed = ("VELMORA, Boris Viktor", "VELMORA, Luis Ignacio")
-    assert not Index([Entry(each, "person") for each in listed]).search(asked, None, 10)
+    assert not WatchlistIndex([Entry(each, "person") for each in listed]).search(asked, None, 10)
 
 
 def test_a_joined_arabic_name_is_found_among_hundreds_that_share_its_other_word():
     crowd = [Entry(f"Ahmad {a}{b}ul", "person") for a in "bcdfghjklm" for b in "aeioulrnst"]
-    index = Index([*crowd, Entry("ABD AL-VELMOR, Ahmad", "person")])
+    index = WatchlistIndex([*crowd, Entry("ABD AL-VELMOR, Ahmad", "person")])
     [hit] = index.search("Ahmad Abdelvelmor", "person", 10)
     assert hit.entry.name == "ABD AL-VELMOR, Ahmad"
 
@@ -423,7 +425,7 @@ def test_adjacent_words_match_their_initials_in_either_direction(short, long):
         ("Velmora HK Kelbin", "Velmora Hong Kong Ostrel"),
     ],
 )
-def test_initials_match_only_if_the_rest_is_telling_and_the_same(short, long):
+def test_initials_match_only_if_the_rest_is_distinctive_and_the_same(short, long):
     assert not hits(short, long, "company") and not hits(long, short, "company")
 
 

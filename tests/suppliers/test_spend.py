@@ -19,18 +19,18 @@ def weekly(first, last, row="Acme,{0},100\n", step=7):
 
 
 @pytest.fixture
-def spend(purchasing, acme):
+def spend(store, acme):
     def spend(start=None):
-        [finding] = purchasing.risk(LOCAL, acme(), Period.of(start), ["spend_change"]).evidence
+        [finding] = store.risk(LOCAL, acme(), Period.between(start), ["spend_change"]).evidence
         return [finding.numbers.get(name) for name in ("start", "end", "change_percent")]
 
     return spend
 
 
-def test_an_order_that_came_early_does_not_stretch_the_records_to_its_due_date(bring, spend):
+def test_an_order_that_came_early_does_not_stretch_the_records_to_its_due_date(import_rows, spend):
     rows = weekly("2023-01-01", "2024-09-15", "Acme,{0},{0},100\n")
     early = "".join(f"Orrin,2024-{day},2024-08-28,5\n" for day in ("09-30", "10-20", "11-10"))
-    bring("deliveries", f"Supplier,Due Date,Received,Amount\n{rows}{early}")
+    import_rows("deliveries", f"Supplier,Due Date,Received,Amount\n{rows}{early}")
     assert spend(date(2024, 1, 1)) == ["2024-01-01", "2024-09-15", 0]
 
 
@@ -50,55 +50,59 @@ def test_an_order_that_came_early_does_not_stretch_the_records_to_its_due_date(b
     ],
     ids=["a stray late row", "a stray early row", "half a year missing", "two months missing"],
 )
-def test_days_that_were_never_exported_are_not_compared(bring, spend, rows, expected):
-    bring("invoices", INVOICES + rows)
+def test_days_that_were_never_exported_are_not_compared(import_rows, spend, rows, expected):
+    import_rows("invoices", INVOICES + rows)
     assert spend() == [*expected, 0]
 
 
 @pytest.mark.parametrize("row", ["Acme,{0},100\n", "Acme,{0},100\nKestrel,{0},5\n"])
-def test_another_systems_longer_file_says_nothing_of_this_supplier(bring, spend, row):
-    bring("invoices", INVOICES + weekly("2023-01-01", "2024-06-30", row))
-    bring("invoices", INVOICES + weekly("2023-01-01", "2024-12-31", "Orrin,{0},5\nZephyr,{0},5\n"))
+def test_another_systems_longer_file_says_nothing_of_this_supplier(import_rows, spend, row):
+    import_rows("invoices", INVOICES + weekly("2023-01-01", "2024-06-30", row))
+    import_rows(
+        "invoices", INVOICES + weekly("2023-01-01", "2024-12-31", "Orrin,{0},5\nZephyr,{0},5\n")
+    )
     assert spend() == ["2024-01-01", "2024-06-22", 0]
 
 
-def test_a_later_file_without_the_supplier_shows_its_fall(bring, spend):
-    bring("invoices", INVOICES + weekly("2023-01-01", "2024-06-30"))
-    bring("invoices", INVOICES + weekly("2024-07-01", "2024-12-31", "Orrin,{0},5\nZephyr,{0},5\n"))
+def test_a_later_file_without_the_supplier_shows_its_fall(import_rows, spend):
+    import_rows("invoices", INVOICES + weekly("2023-01-01", "2024-06-30"))
+    import_rows(
+        "invoices", INVOICES + weekly("2024-07-01", "2024-12-31", "Orrin,{0},5\nZephyr,{0},5\n")
+    )
     assert spend() == ["2024-01-01", "2024-12-22", -50]
 
 
-def test_a_yearly_invoice_that_comes_a_few_days_earlier_is_no_fall(bring, spend):
+def test_a_yearly_invoice_that_comes_a_few_days_earlier_is_no_fall(import_rows, spend):
     others = weekly("2023-01-01", "2024-12-31", "Orrin,{0},5\n")
-    bring("invoices", f"{INVOICES}Acme,2023-06-20,100\nAcme,2024-06-15,100\n{others}")
+    import_rows("invoices", f"{INVOICES}Acme,2023-06-20,100\nAcme,2024-06-15,100\n{others}")
     assert spend() == ["2024-01-01", "2024-12-22", 0]
 
 
-def test_a_supplier_that_stops_while_others_go_on_has_fallen(bring, spend):
+def test_a_supplier_that_stops_while_others_go_on_has_fallen(import_rows, spend):
     others = weekly("2023-01-01", "2024-12-31", "Orrin,{0},5\n")
-    bring("invoices", INVOICES + weekly("2023-01-01", "2024-06-30") + others)
+    import_rows("invoices", INVOICES + weekly("2023-01-01", "2024-06-30") + others)
     assert spend() == ["2024-01-01", "2024-12-22", -50]
 
 
-def test_billing_more_often_is_a_rise_and_no_hole_in_the_year_before(bring, spend):
+def test_billing_more_often_is_a_rise_and_no_gap_in_the_year_before(import_rows, spend):
     quarterly = "".join(f"Acme,{y}-{m:02}-01,100\n" for y in (2022, 2023) for m in (1, 4, 7, 10))
-    bring("invoices", INVOICES + quarterly + weekly("2024-01-01", "2024-12-31"))
+    import_rows("invoices", INVOICES + quarterly + weekly("2024-01-01", "2024-12-31"))
     assert spend() == ["2023-12-23", "2024-12-22", 1100]
 
 
-def test_last_years_open_items_do_not_cover_last_year(bring, spend):
+def test_last_years_open_items_do_not_cover_last_year(import_rows, spend):
     old = (date(2023, 1, 10) + timedelta(20 * n) for n in range(18))
     rows = "Acme,2023-01-30,100\n" + "".join(f"Orrin,{day},5\n" for day in old)
     rows += weekly("2024-01-01", "2024-12-31") + weekly(
         "2024-01-01", "2024-12-31", "Orrin,{0},5\n", 3
     )
-    bring("invoices", INVOICES + rows)
+    import_rows("invoices", INVOICES + rows)
     assert spend() == [None, None, None]
 
 
-def test_a_year_whose_file_named_no_currency_is_no_fall_to_nothing(bring, spend):
-    bring("invoices", INVOICES + weekly("2023-01-01", "2023-12-31"), name="old")
-    bring("invoices", INVOICES + weekly("2024-01-01", "2024-12-31"), currency="USD")
+def test_a_year_whose_file_named_no_currency_is_no_fall_to_nothing(import_rows, spend):
+    import_rows("invoices", INVOICES + weekly("2023-01-01", "2023-12-31"), name="old")
+    import_rows("invoices", INVOICES + weekly("2024-01-01", "2024-12-31"), currency="USD")
     assert spend() == [None, None, None]
 
 
@@ -111,14 +115,14 @@ def test_a_year_whose_file_named_no_currency_is_no_fall_to_nothing(bring, spend)
         (("USD", "USD", "EUR", "EUR"), None),
     ],
 )
-def test_another_currency_or_its_spelling_is_no_fall(bring, spend, currencies, expected):
+def test_another_currency_or_its_spelling_is_no_fall(import_rows, spend, currencies, expected):
     halves = [(f"{y}-{a}", f"{y}-{b}") for y in (2023, 2024) for a, b in HALVES]
     rows = (weekly(*h, f"Acme,{{0}},100,{c}\n") for h, c in zip(halves, currencies, strict=True))
-    bring("invoices", "Supplier,Invoice Date,Amount,Currency\n" + "".join(rows))
+    import_rows("invoices", "Supplier,Invoice Date,Amount,Currency\n" + "".join(rows))
     assert spend()[2] == expected
 
 
-def test_one_small_invoice_in_another_currency_last_year_is_no_fall(bring, spend):
+def test_one_small_invoice_in_another_currency_last_year_is_no_fall(import_rows, spend):
     rows = weekly("2023-01-01", "2024-12-31", "Acme,{0},100,USD\n") + "Acme,2023-05-05,5,EUR\n"
-    bring("invoices", "Supplier,Invoice Date,Amount,Currency\n" + rows)
+    import_rows("invoices", "Supplier,Invoice Date,Amount,Currency\n" + rows)
     assert spend()[2] == 0

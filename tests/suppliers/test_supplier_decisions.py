@@ -24,23 +24,23 @@ def code_of(call, *arguments, **keywords):
 
 
 @pytest.fixture
-def approve(bring, purchasing):
-    bring("invoices", INVOICES, tenant="east")
+def approve(import_rows, store):
+    import_rows("invoices", INVOICES, tenant="east")
 
     def approve(caller=LOCAL, invoice="INV-1", amount="500.1", currency="USD", request_id=None):
-        return purchasing.approve(
+        return store.approve(
             caller, "east/V1", invoice, Decimal(amount), currency, None, request_id
         )
 
     return approve
 
 
-def test_a_request_sent_twice_approves_once(approve, purchasing):
-    assert purchasing.request_status(LOCAL, "r1").status == "not_found"
+def test_a_request_sent_twice_approves_once(approve, store):
+    assert store.request_status(LOCAL, "r1").status == "not_found"
     assert approve(request_id="r1") == approve(request_id="r1", amount="500.10")
-    assert purchasing.request_status(LOCAL, "r1").status == "applied"
+    assert store.request_status(LOCAL, "r1").status == "applied"
     assert code_of(approve, request_id="r2") == code_of(approve, request_id="r1", amount="1")
-    assert purchasing.approvals(LOCAL, None, "inv-1").count == 1
+    assert store.approvals(LOCAL, None, "inv-1").count == 1
 
 
 @pytest.mark.parametrize(
@@ -65,44 +65,44 @@ def test_a_misstated_duplicate_or_paid_invoice_is_not_approved(approve, asked):
     assert code_of(approve, **asked) == "CONFLICT"
 
 
-def test_a_limit_without_a_currency_holds_only_among_invoices_in_one(approve, bring):
-    bring("invoices", INVOICES.replace("USD", "JPY"), tenant="west")
+def test_a_limit_without_a_currency_holds_only_among_invoices_in_one(approve, import_rows):
+    import_rows("invoices", INVOICES.replace("USD", "JPY"), tenant="west")
     with pytest.raises(Failure, match=r"JPY, USD.*limit_currency"):
         approve(clerk(limit=10_000))
     assert approve(clerk(limit=10_000, tenant="east")).approver == "clerk"
 
 
-def test_a_request_id_belongs_to_its_caller(approve, purchasing):
+def test_a_request_id_belongs_to_its_caller(approve, store):
     approve(request_id="r1")
-    assert purchasing.request_status(clerk(), "r1").status == "not_found"
-    assert purchasing.set_status(clerk(), "east/V1", "on_hold", "Audit", "r1").status == "on_hold"
+    assert store.request_status(clerk(), "r1").status == "not_found"
+    assert store.set_status(clerk(), "east/V1", "on_hold", "Audit", "r1").status == "on_hold"
 
 
-def test_a_blocked_supplier_stays_blocked_through_an_import(approve, purchasing, bring):
-    purchasing.set_status(LOCAL, "east/V1", "blocked", "Forged certificate")
-    bring("suppliers", "ID,Name,Status\nV1,Acme,active\n", tenant="east")
+def test_a_blocked_supplier_stays_blocked_through_an_import(approve, store, import_rows):
+    store.set_status(LOCAL, "east/V1", "blocked", "Forged certificate")
+    import_rows("suppliers", "ID,Name,Status\nV1,Acme,active\n", tenant="east")
     assert code_of(approve) == "CONFLICT"
-    assert purchasing.risk(LOCAL, "east/V1", Period.of(), ["blacklist"]).risk_level == "high"
+    assert store.risk(LOCAL, "east/V1", Period.between(), ["blacklist"]).risk_level == "high"
 
 
 @pytest.mark.parametrize("tenant", ["west", "", None, []])
-def test_another_tenants_records_do_not_exist(approve, purchasing, bring, tenant):
-    bring("contracts", "Supplier ID,Contract\nV1,C1\n", tenant="east")
+def test_another_tenants_records_do_not_exist(approve, store, import_rows, tenant):
+    import_rows("contracts", "Supplier ID,Contract\nV1,C1\n", tenant="east")
     approve(request_id="r1")
-    other, period = clerk(tenant=tenant, limit=10**6), Period.of()
-    assert purchasing.find(clerk(tenant="East"), "").total == 1
-    assert purchasing.find(other, "").total == purchasing.approvals(other, None, None).count == 0
-    assert purchasing.payments(other, None, None, period).count == 0
-    assert purchasing.request_status(other, "r1").status == "not_found"
+    other, period = clerk(tenant=tenant, limit=10**6), Period.between()
+    assert store.find(clerk(tenant="East"), "").total == 1
+    assert store.find(other, "").total == store.approvals(other, None, None).count == 0
+    assert store.payments(other, None, None, period).count == 0
+    assert store.request_status(other, "r1").status == "not_found"
     assert {
         code_of(approve, other),
-        code_of(purchasing.risk, other, "east/V1", period),
-        code_of(purchasing.deliveries, other, "east/V1", period),
-        code_of(purchasing.contract, other, "C1", None, period.as_of),
-        code_of(purchasing.set_status, other, "east/V1", "blocked", "No reason"),
+        code_of(store.risk, other, "east/V1", period),
+        code_of(store.deliveries, other, "east/V1", period),
+        code_of(store.contract, other, "C1", None, period.as_of),
+        code_of(store.set_status, other, "east/V1", "blocked", "No reason"),
     } == {"NO_DATA"}
 
 
-def test_an_invoice_whose_copy_was_paid_is_not_approved(approve, bring):
-    bring("invoices", INVOICES.replace("2024-01-09,", "2024-01-09,2024-01-20"), tenant="east")
+def test_an_invoice_whose_copy_was_paid_is_not_approved(approve, import_rows):
+    import_rows("invoices", INVOICES.replace("2024-01-09,", "2024-01-09,2024-01-20"), tenant="east")
     assert code_of(approve) == "CONFLICT"

@@ -47,25 +47,25 @@ def db(db, tmp_path):
     return db
 
 
-def test_empty_dates_become_unpaid_and_undelivered(purchasing):
-    assert purchasing.payments(LOCAL, "V1", None, Period.of()).overdue == 4
-    listed = purchasing.deliveries(LOCAL, "V1", Period.of())
+def test_empty_dates_become_unpaid_and_undelivered(store):
+    assert store.payments(LOCAL, "V1", None, Period.between()).overdue == 4
+    listed = store.deliveries(LOCAL, "V1", Period.between())
     assert (listed.count, listed.late, listed.value) == (25, 1, 25)
 
 
-def test_a_row_whose_empty_date_was_cleared_is_not_added_again(purchasing, bring):
-    bring("deliveries", f"Supplier,Due Date,Received,Amount\nAcme,{DAY},{EMPTY},1\n")
-    assert purchasing.deliveries(LOCAL, "V1", Period.of()).count == 25
+def test_a_row_whose_empty_date_was_cleared_is_not_added_again(store, import_rows):
+    import_rows("deliveries", f"Supplier,Due Date,Received,Amount\nAcme,{DAY},{EMPTY},1\n")
+    assert store.deliveries(LOCAL, "V1", Period.between()).count == 25
 
 
-def test_spend_is_compared_without_a_new_import(purchasing):
-    [finding] = purchasing.risk(LOCAL, "V1", Period.of(), ["spend_change"]).evidence
+def test_spend_is_compared_without_a_new_import(store):
+    [finding] = store.risk(LOCAL, "V1", Period.between(), ["spend_change"]).evidence
     assert (finding.numbers["end"], finding.numbers["change_percent"]) == ("2023-12-01", 0)
 
 
-def test_a_correction_that_was_added_to_its_invoice_cannot_be_approved(purchasing, bring):
+def test_a_correction_that_was_added_to_its_invoice_cannot_be_approved(store, import_rows):
     with pytest.raises(Failure, match="was imported more than once"):
-        purchasing.approve(LOCAL, "V1", "R-1", Decimal(2200), None)
-    assert purchasing.approve(LOCAL, "V1", "R-2", Decimal(300), None).amount == 300
-    bring("invoices", f"Supplier,Invoice,Date,Amount\nAcme,R-1,{DAY},1200\n", replace=True)
-    assert purchasing.approve(LOCAL, "V1", "R-1", Decimal(1200), None).amount == 1200
+        store.approve(LOCAL, "V1", "R-1", Decimal(2200), None)
+    assert store.approve(LOCAL, "V1", "R-2", Decimal(300), None).amount == 300
+    import_rows("invoices", f"Supplier,Invoice,Date,Amount\nAcme,R-1,{DAY},1200\n", replace=True)
+    assert store.approve(LOCAL, "V1", "R-1", Decimal(1200), None).amount == 1200

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from mcp import Client
 
-from trunkline_suppliers.importing.seeding import seed
+from trunkline_suppliers.importer.seed import seed_if_empty
 from trunkline_suppliers.purchasing import Purchasing
-from trunkline_suppliers.server import service_for
+from trunkline_suppliers.server import create_service
 from trunkline_suppliers.thresholds import Thresholds
 
 SAMPLE = Path(__file__).parents[2] / "examples/company/purchasing"
@@ -17,10 +17,10 @@ DAY = "2026-12-25"
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Purchasing.open(tmp_path_factory.mktemp("sample") / "suppliers.db") as purchasing:
-        seed(purchasing.database, SAMPLE)
-        seed(purchasing.database, Path("only read if the store is empty"))
-        yield service_for(purchasing).server
+    with Purchasing.open(tmp_path_factory.mktemp("sample") / "suppliers.db") as store:
+        seed_if_empty(store.database, SAMPLE)
+        seed_if_empty(store.database, Path("only read if the store is empty"))
+        yield create_service(store).server
 
 
 async def call(server, tool, **arguments):
@@ -68,7 +68,7 @@ async def test_the_sample_shows_every_anomaly_page_by_page(server):
     assert second["next_cursor"] is None
 
 
-async def test_a_contract_is_set_against_its_invoices(server):
+async def test_a_contract_is_compared_with_its_invoices(server):
     contract = await call(server, "get_contract", number="ct-2025-014", as_of=DAY)
     assert (contract["value"], contract["remaining"]) == ("150000.00", "-16400.00")
     assert (contract["breach_count"], contract["approved"]) == (2, True)

@@ -28,7 +28,7 @@ def load(tmp_path):
             book.save(path)
         with engine.begin() as conn:
             said = lists.load(conn, [path], mapping or {}, **options)
-            return store.entries(conn, "own"), "\n".join(said)
+            return store.read_entries(conn, "own"), "\n".join(said)
 
     store.metadata.create_all(engine := sa.create_engine("sqlite://"))
     yield load
@@ -104,7 +104,7 @@ def test_names_that_would_be_lost_stop_the_import(load, text, cause):
         load(text)
 
 
-def test_sheets_that_part_a_list_by_kind_are_one_list_with_one_date(load):
+def test_sheets_that_split_a_list_by_kind_are_one_list_with_one_date(load):
     entries, said = load({"Companies": [["As of 2024-03-02"], *COMPANIES], "Individuals": PEOPLE})
     assert names(entries) == {"Velmora Ltd", "Anton Kelbin"}
     assert "own, 2024-03-02: 2 entries" in said

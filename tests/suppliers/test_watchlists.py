@@ -76,7 +76,7 @@ def test_with_no_list_a_name_is_not_screened(site):
 @pytest.mark.parametrize("separator", [",", "\t"])
 def test_ofac_files_are_joined_in_any_order(site, separator):
     sdn, alt = (t.replace(",", separator).replace("\t ", ", ") for t in (SDN, ALT))
-    assert "3 entries, 1 aliases" in site.load({"alt.csv": alt, "sdn.csv": sdn})
+    assert "3 entries, 1 alias" in site.load({"alt.csv": alt, "sdn.csv": sdn})
     [match] = site.screen("Kelbin Freight", "company").matches
     assert (match.name, match.details) == ("VELMORA SHIPPING CO., LTD.", "entry 1; ONE, TWO")
     assert site.found("Karim Tarnawi", "person") == [("TARNAWI, Karim", "OFAC SDN")]
@@ -129,7 +129,7 @@ def test_other_columns_can_be_mapped_and_a_skipped_row_is_named(site):
 def test_a_running_screener_follows_a_new_edition_and_a_removal(site):
     site.load({"blacklist-2025-01.csv": "name\nVelmora\n"})
     assert site.found("Velmora") == [("Velmora", "blacklist")]
-    assert "1 names added, 1 removed" in site.load({"Blacklist 2025-02.csv": "name\nKelbin\n"})
+    assert "1 name added, 1 removed" in site.load({"Blacklist 2025-02.csv": "name\nKelbin\n"})
     with ThreadPoolExecutor(4) as pool:
         assert list(map(len, pool.map(site.found, ["Velmora", "Kelbin"] * 4))) == [0, 1] * 4
     with site.db.write() as conn:
@@ -263,14 +263,18 @@ def test_a_name_that_can_be_spelled_in_latin_letters_is_cleared(site, name):
     assert site.screen(name).status == "clear"
 
 
-def test_the_risk_is_low_only_if_every_list_is_current_and_can_be_compared(site, bring, purchasing):
+def test_the_risk_is_low_only_if_every_list_is_current_and_can_be_compared(
+    site, import_rows, store
+):
     def finding(supplier):
-        return purchasing.risk(LOCAL, supplier, Period.of(), ["blacklist"]).evidence[0]
+        return store.risk(LOCAL, supplier, Period.between(), ["blacklist"]).evidence[0]
 
     def levels():
         return [finding(supplier).level for supplier in ("V1", "V2", "V3")]
 
-    bring("suppliers", "ID,Name,Alias\nV1,Quorvane,\nV2,岚峰铝业,\nV3,拓岩模具,Tuoyan Moulds\n")
+    import_rows(
+        "suppliers", "ID,Name,Alias\nV1,Quorvane,\nV2,岚峰铝业,\nV3,拓岩模具,Tuoyan Moulds\n"
+    )
     assert levels() == ["unknown"] * 3 and "not screened" in finding("V1").summary
     site.load({"own.csv": "name\n墨岭回收\n"}, edition=TODAY)
     assert levels() == ["low"] * 3
@@ -280,10 +284,10 @@ def test_the_risk_is_low_only_if_every_list_is_current_and_can_be_compared(site,
     assert levels() == ["low", "unknown", "low"]
 
 
-def test_a_risk_names_the_alias_and_a_weak_one_is_medium(site, bring, purchasing):
-    bring("suppliers", "ID,Name\nV1,Anton Kelbin\nV2,Old Uncle\n")
+def test_a_risk_names_the_alias_and_a_weak_one_is_medium(site, import_rows, store):
+    import_rows("suppliers", "ID,Name\nV1,Anton Kelbin\nV2,Old Uncle\n")
     site.load({"un.xml": UN})
-    good, weak = (purchasing.risk(LOCAL, v, Period.of(), ["blacklist"]) for v in ("V1", "V2"))
+    good, weak = (store.risk(LOCAL, v, Period.between(), ["blacklist"]) for v in ("V1", "V2"))
     assert (good.risk_level, weak.risk_level) == ("high", "medium")
     assert '"Anton Kelbin", an alias of "VIKTOR VELMOROV"' in good.evidence[0].summary
     assert 'weak alias of "VIKTOR VELMOROV"' in weak.evidence[0].summary

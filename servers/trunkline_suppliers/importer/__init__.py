@@ -1,1 +1,1 @@
-"""Purchasing records, from the files that an ERP exports into the store."""
+"""Importing purchasing records from the files that an ERP exports. `loader` runs an import."""

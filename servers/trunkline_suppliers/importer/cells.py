@@ -1,11 +1,11 @@
-"""Cells of text, counts and fixed words. `name` is the cell's field, and `header` its column."""
+"""Reading cells of text, counts and keywords. `name` is the field, and `header` its column."""
 
 import re
 import unicodedata
 from collections.abc import Mapping
 
 from trunkline_common.tables import plain_name
-from trunkline_suppliers.importing.options import BadRow
+from trunkline_suppliers.importer.options import BadRow
 
 MAX_TEXT_CHARS = 10_000
 
@@ -25,7 +25,7 @@ def read_text(name: str, header: str, text: str) -> str:
 
 
 def read_account(text: str) -> str:
-    """The rest of an account number is never stored."""
+    """Keep only the last four characters. The rest of an account number is never stored."""
     characters = re.sub(r"\W", "", text)
     return "****" + (characters[-4:] if len(characters) >= 8 else "")
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import sqlalchemy as sa
 
     from trunkline_common.tables import Unit
-    from trunkline_suppliers.importing.options import Options
+    from trunkline_suppliers.importer.options import ImportOptions
 
 KindName = Literal[
     "suppliers",
@@ -72,11 +72,13 @@ def import_command(
         typer.Option(
             "--replace",
             help="First remove the tenant's imported rows of this kind. "
-            "For a watchlist: take an edition that is older or much shorter.",
+            "For a watchlist: accept an edition that is older or much shorter.",
         ),
     ] = False,
     encoding: Annotated[str | None, typer.Option(help="Default: detected.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="Default: the one that fits.")] = None,
+    sheet: Annotated[
+        str | None, typer.Option(help="Default: the one with the right columns.")
+    ] = None,
     name: Annotated[
         str | None, typer.Option("--list", metavar="NAME", help="A watchlist's name.")
     ] = None,
@@ -92,18 +94,18 @@ def import_command(
     """Import CSV or XLSX files of one KIND: suppliers, qualifications, deliveries, invoices,
     contracts, breaches, approvals or watchlist."""
     from trunkline_common.tables import DateOrder, DecimalMark, parse_map
-    from trunkline_suppliers.importing.kinds import KINDS
-    from trunkline_suppliers.importing.options import Options
+    from trunkline_suppliers.importer.kinds import KINDS
+    from trunkline_suppliers.importer.options import ImportOptions
     from trunkline_suppliers.tables import fold
 
     if kind == "watchlist":
         from trunkline_suppliers.screening import lists, name_columns
 
-        _refuse(kind, date_order=date_order, decimal_mark=decimal_mark, currency=currency)
-        _refuse(kind, tenant=tenant, skip_bad_rows=skip_bad_rows, changed_rows=changed_rows)
-        _refuse(kind, unit=unit, invoices_are=invoices_are)
+        _reject_flags(kind, date_order=date_order, decimal_mark=decimal_mark, currency=currency)
+        _reject_flags(kind, tenant=tenant, skip_bad_rows=skip_bad_rows, changed_rows=changed_rows)
+        _reject_flags(kind, unit=unit, invoices_are=invoices_are)
         mapping = parse_map(pairs or (), name_columns.FIELDS)
-        day = None if edition is None else _day(edition)
+        day = None if edition is None else _parse_day(edition)
         with _transaction(db, dry_run) as conn:
             lines = lists.load(
                 conn,
@@ -116,15 +118,16 @@ def import_command(
                 dry_run=dry_run,
                 force=replace,
             )
-        _show(lines)
+        _print_lines(lines)
         return
-    _refuse(kind, list=name, date=edition, replace=replace and kind == "suppliers")
-    _refuse(kind, invoices_are=kind != "invoices" and invoices_are)
-    options = Options(
+    _reject_flags(kind, list=name, date=edition, replace=replace and kind == "suppliers")
+    if kind != "invoices":
+        _reject_flags(kind, invoices_are=invoices_are)
+    options = ImportOptions(
         mapping=parse_map(pairs or (), KINDS[kind].fields),
         tenant=fold(tenant),
-        currency=_currency(currency),
-        unit=_unit(unit) if unit else None,
+        currency=_parse_currency(currency),
+        unit=_parse_unit(unit) if unit else None,
         invoices_are=invoices_are,
         changed_rows=changed_rows,
         date_order=DateOrder(date_order) if date_order else None,
@@ -138,18 +141,18 @@ def import_command(
     _import_records(db, kind, files, options)
 
 
-def _import_records(db: str, kind: str, files: list[Path], options: "Options") -> None:
-    from trunkline_suppliers.importing.kinds import KINDS
-    from trunkline_suppliers.importing.loading import load
-    from trunkline_suppliers.importing.report import Report
+def _import_records(db: str, kind: str, files: list[Path], options: "ImportOptions") -> None:
+    from trunkline_suppliers.importer.kinds import KINDS
+    from trunkline_suppliers.importer.loader import load
+    from trunkline_suppliers.importer.report import ImportReport
 
-    report = Report()
+    report = ImportReport()
     try:
         with _transaction(db, options.dry_run) as conn:
             load(conn, KINDS[kind], files, options, report)
     finally:
-        _show(report.columns)
-    _show(report.notes, err=True)
+        _print_lines(report.columns)
+    _print_lines(report.notes, err=True)
     print(f"{report} (a dry run: nothing was stored)" if options.dry_run else report)
 
 
@@ -163,7 +166,7 @@ def _transaction(db: str, dry_run: bool) -> Generator["sa.Connection"]:
             conn.rollback()
 
 
-def _day(text: str) -> date:
+def _parse_day(text: str) -> date:
     if text == "today":
         return date.today()
     try:
@@ -172,7 +175,7 @@ def _day(text: str) -> date:
         raise UsageError(f"--date {text}: write YYYY-MM-DD, or today.") from None
 
 
-def _currency(text: str) -> str:
+def _parse_currency(text: str) -> str:
     from trunkline_common.tables.units import read_unit
 
     if (unit := read_unit(text)) is None or unit.scale != 1:
@@ -180,7 +183,7 @@ def _currency(text: str) -> str:
     return unit.currency
 
 
-def _unit(text: str) -> "Unit":
+def _parse_unit(text: str) -> "Unit":
     from trunkline_common.tables.units import Unit, read_unit
 
     if re.fullmatch("10{0,9}", text):
@@ -190,12 +193,12 @@ def _unit(text: str) -> "Unit":
     return unit
 
 
-def _refuse(kind: str, **flags: object) -> None:
+def _reject_flags(kind: str, **flags: object) -> None:
     for flag, value in flags.items():
         if value:
             raise UsageError(f"--{flag.replace('_', '-')} does not apply to {kind}.")
 
 
-def _show(lines: Iterable[str], *, err: bool = False) -> None:
+def _print_lines(lines: Iterable[str], *, err: bool = False) -> None:
     for line in lines:
         typer.echo(printable(line), err=err)

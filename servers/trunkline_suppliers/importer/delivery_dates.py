@@ -10,38 +10,40 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from trunkline_common.errors import TrunklineError
-from trunkline_suppliers.importing import storage
-from trunkline_suppliers.importing.kinds import KINDS
-from trunkline_suppliers.importing.options import Options, Values
-from trunkline_suppliers.importing.report import Report, indented_list
-from trunkline_suppliers.tables import PLACES, as_dict, deliveries, of_tenant
+from trunkline_suppliers.importer import storage
+from trunkline_suppliers.importer.kinds import KINDS
+from trunkline_suppliers.importer.options import ColumnValues, ImportOptions
+from trunkline_suppliers.importer.report import ImportReport, indented_list
+from trunkline_suppliers.tables import DECIMAL_PLACES, as_dict, belongs_to_tenant, deliveries
 
 _KIND = KINDS["deliveries"]
 
 
 @dataclass(slots=True)
-class _Line:
+class _EqualRows:
     """The equal lines of one order, once the file's rows are stored."""
 
-    overwritten: list[Values] = field(default_factory=list[Values])
+    overwritten: list[ColumnValues] = field(default_factory=list[ColumnValues])
     """As they were before."""
-    rows: list[Values] = field(default_factory=list[Values])
-    turns: dict[int, int] = field(default_factory=dict[int, int])
+    rows: list[ColumnValues] = field(default_factory=list[ColumnValues])
+    occurrences: dict[int, int] = field(default_factory=dict[int, int])
     """The fingerprints that have been tried for a further line."""
 
 
 class DeliveryDates:
-    """Settles the stored days of delivery that one file has overwritten.
+    """Decides what happens to the stored delivery dates that one file has overwritten.
 
-    The day is no part of a line's identity, since a line is first imported with none.
+    The delivery date is not part of a line's identity, because an open line has none.
     """
 
-    def __init__(self, conn: sa.Connection, path: Path, options: Options, report: Report) -> None:
+    def __init__(
+        self, conn: sa.Connection, path: Path, options: ImportOptions, report: ImportReport
+    ) -> None:
         self._conn, self._path, self._options, self._report = conn, path, options, report
-        self._last_key = storage.newest_key(conn, _KIND)
-        self._overwritten: list[Values] = []
+        self._last_key = storage.highest_key(conn, _KIND)
+        self._overwritten: list[ColumnValues] = []
 
-    def see(self, batch: Sequence[Values]) -> None:
+    def add_batch(self, batch: Sequence[ColumnValues]) -> None:
         """Call it before the batch is stored."""
         days = {each["fingerprint"]: each["delivered"] for each in batch if each["delivered"]}
         if self._last_key and days:
@@ -55,34 +57,36 @@ class DeliveryDates:
         """`in_file` holds the fingerprints of the file's rows."""
         if not self._overwritten:
             return
-        lines, doubtful = self._survey(in_file)
-        lost = [(line, *pair) for line in lines for pair in self._lost(line, in_file)]
+        groups, unclear_keys = self._group_overwritten(in_file)
+        lost = [
+            (group, *pair) for group in groups for pair in self._find_lost_dates(group, in_file)
+        ]
         choice, notes = self._options.changed_rows, list[str]()
-        doubts = [_shown(old) for _, old, _ in lost if old["key"] in doubtful]
-        if doubts and not choice and not self._options.skip_bad_rows:
-            raise self._refusal(doubts)
-        for line, old, new in lost:
-            if choice == "replace" or (choice != "add" and old["key"] not in doubtful):
-                notes.append(f"{self._path}: another day replaces that of {_shown(old)}.")
+        unclear = [_describe(old) for _, old, _ in lost if old["key"] in unclear_keys]
+        if unclear and not choice and not self._options.skip_bad_rows:
+            raise self._unclear_error(unclear)
+        for group, old, new in lost:
+            if choice == "replace" or (choice != "add" and old["key"] not in unclear_keys):
+                notes.append(f"{self._path}: a new date replaces that of {_describe(old)}.")
             elif choice == "add":
-                self._add_again(line, old)
+                self._add_again(group, old)
             else:
-                self._put(old, new)
-                self._report.counts["updated"] -= 1
+                self._overwrite(old, new)
+                self._report.counts.updated -= 1
                 self._report.add_skipped(self._path, [new["line"]], "its day is not the stored one")
-        self._report.add_some(notes, "days of delivery were replaced.")
+        self._report.add_notes(notes, "days of delivery were replaced.")
 
-    def _survey(self, in_file: Container[int]) -> tuple[Iterable[_Line], set[int]]:
-        """The overwritten lines, and the keys of those that may belong to another period.
+    def _group_overwritten(self, in_file: Container[int]) -> tuple[Iterable[_EqualRows], set[int]]:
+        """Return the overwritten lines, and the keys of those that may belong to another period.
 
-        That is so if the file has new rows, lacks stored ones, and does not reach the stored day.
+        They may if the file has new rows, lacks stored ones, and does not cover the stored date.
         """
-        lines: defaultdict[int, _Line] = defaultdict(_Line)
+        groups: defaultdict[int, _EqualRows] = defaultdict(_EqualRows)
         for old in self._overwritten:
-            lines[_fingerprint(old, {})].overwritten.append(old)
+            groups[_fingerprint(old, {})].overwritten.append(old)
         near = {(old["supplier"], old["due"], old["amount"]) for old in self._overwritten}
         first, last, has_new, lacks_stored = date.max, date.min, False, False
-        query = deliveries.select().where(of_tenant(deliveries, self._options.tenant))
+        query = deliveries.select().where(belongs_to_tenant(deliveries, self._options.tenant))
         for row in self._conn.execute(query.execution_options(yield_per=storage.BATCH_ROWS)):
             if row.fingerprint in in_file:
                 first, last = min(first, row.delivered or first), max(last, row.delivered or last)
@@ -90,55 +94,60 @@ class DeliveryDates:
             else:
                 lacks_stored = True
             is_near = (row.supplier, row.due, row.amount) in near
-            if is_near and (line := lines.get(_fingerprint(values := as_dict(row), {}))):
-                line.rows.append(values)
+            if is_near and (group := groups.get(_fingerprint(values := as_dict(row), {}))):
+                group.rows.append(values)
         outside = {old["key"] for old in self._overwritten if not first <= old["delivered"] <= last}
-        return lines.values(), outside if has_new and lacks_stored else set()
+        return groups.values(), outside if has_new and lacks_stored else set()
 
-    def _lost(self, line: _Line, in_file: Container[int]) -> Iterator[tuple[Values, Values]]:
-        """Each overwritten row whose day the file lacks, and a row of the file with a new day.
+    def _find_lost_dates(
+        self, group: _EqualRows, in_file: Container[int]
+    ) -> Iterator[tuple[ColumnValues, ColumnValues]]:
+        """Pair each overwritten row whose date the file lacks with a row that has a new date.
 
-        Equal lines are stored by their turn in the file, so their days may only have moved.
+        Equal lines are numbered by their order in the file, so their dates may only have swapped.
         """
-        keys = {old["key"] for old in line.overwritten}
-        written = [row for row in line.rows if row["key"] in keys or row["key"] > self._last_key]
-        lost, gained = _unmatched(line.overwritten, written), _unmatched(written, line.overwritten)
-        others = [row for row in line.rows if row["fingerprint"] not in in_file]
+        keys = {old["key"] for old in group.overwritten}
+        written = [row for row in group.rows if row["key"] in keys or row["key"] > self._last_key]
+        lost = _unmatched(group.overwritten, written)
+        gained = _unmatched(written, group.overwritten)
+        others = [row for row in group.rows if row["fingerprint"] not in in_file]
         unknown = _unmatched(gained, others)
-        doubles = _unmatched(others, _unmatched(others, gained))
-        for row, old in zip(doubles, lost, strict=False):
-            self._put(old, row)
-        lost = lost[len(doubles) :]
-        moved = len(line.overwritten) - len(lost)
-        self._report.counts.update(updated=-moved, unchanged=moved)
+        duplicates = _unmatched(others, _unmatched(others, gained))
+        for row, old in zip(duplicates, lost, strict=False):
+            self._overwrite(old, row)
+        lost = lost[len(duplicates) :]
+        moved = len(group.overwritten) - len(lost)
+        self._report.counts.updated -= moved
+        self._report.counts.unchanged += moved
         return zip(lost, unknown, strict=False)
 
-    def _put(self, values: Values, row: Values) -> None:
+    def _overwrite(self, values: ColumnValues, row: ColumnValues) -> None:
         """Gives a stored row these values."""
-        place = {"key": row["key"], "fingerprint": row["fingerprint"]}
-        self._conn.execute(deliveries.update().filter_by(key=row["key"]).values(values | place))
+        identity = {"key": row["key"], "fingerprint": row["fingerprint"]}
+        self._conn.execute(deliveries.update().filter_by(key=row["key"]).values(values | identity))
 
-    def _add_again(self, line: _Line, old: Values) -> None:
+    def _add_again(self, group: _EqualRows, old: ColumnValues) -> None:
         """Stores an overwritten row as the next of its equal lines."""
-        taken = {row["fingerprint"] for row in line.rows}
-        turns = (_fingerprint(old, line.turns) for _ in count())
-        fingerprint = next(each for each in turns if each not in taken)
+        taken = {row["fingerprint"] for row in group.rows}
+        candidates = (_fingerprint(old, group.occurrences) for _ in count())
+        fingerprint = next(each for each in candidates if each not in taken)
         values = {name: old[name] for name in old if name != "key"} | {"fingerprint": fingerprint}
         self._conn.execute(deliveries.insert().values(values))
-        self._report.counts.update(updated=-1, added=1)
+        self._report.counts.updated -= 1
+        self._report.counts.added += 1
 
-    def _refusal(self, doubts: Sequence[str]) -> TrunklineError:
+    def _unclear_error(self, unclear: Sequence[str]) -> TrunklineError:
         return TrunklineError(
             f"{self._path} has deliveries that differ from these stored ones only in their day, "
-            f"so nothing was imported:\n{indented_list(doubts)}\nGive --changed-rows add if they "
+            f"so nothing was imported:\n{indented_list(unclear)}\nGive --changed-rows add if they "
             "are further deliveries, replace if they correct the day, or skip to keep what is "
             "stored."
         )
 
 
-def _unmatched(rows: Iterable[Values], others: Iterable[Values]) -> list[Values]:
-    """The rows that are left when each of the others takes one with its own day."""
-    days, left = Counter(row["delivered"] for row in others), list[Values]()
+def _unmatched(rows: Iterable[ColumnValues], others: Iterable[ColumnValues]) -> list[ColumnValues]:
+    """The rows that remain after each of `others` is paired with one of the same delivery date."""
+    days, left = Counter(row["delivered"] for row in others), list[ColumnValues]()
     for row in rows:
         days[row["delivered"]] -= 1
         if days[row["delivered"]] < 0:
@@ -146,12 +155,12 @@ def _unmatched(rows: Iterable[Values], others: Iterable[Values]) -> list[Values]
     return left
 
 
-def _fingerprint(stored: Values, turns: dict[int, int]) -> int:
-    """The store drops an amount's last zeros, which a fingerprint includes."""
-    amount = None if stored["amount"] is None else round(stored["amount"], PLACES)
-    return storage.fingerprint(_KIND, stored | {"amount": amount}, turns)
+def _fingerprint(stored: ColumnValues, occurrences: dict[int, int]) -> int:
+    """The store drops an amount's trailing zeros, which a fingerprint includes."""
+    amount = None if stored["amount"] is None else round(stored["amount"], DECIMAL_PLACES)
+    return storage.fingerprint(_KIND, stored | {"amount": amount}, occurrences)
 
 
-def _shown(row: Values) -> str:
+def _describe(row: ColumnValues) -> str:
     stored = f"from {row['file']}, line {row['line']}"
     return f"{row['reference'][:60]}, delivered on {row['delivered']}, {stored}"

@@ -1,4 +1,4 @@
-"""Whether a ledger's row calls itself an invoice, a credit note or a payment."""
+"""The document type of a ledger's row: an invoice, a credit note, a payment or an order."""
 
 import re
 from functools import lru_cache
@@ -37,7 +37,7 @@ _OTHER_HEADER = re.compile(r"pay|term|zahl|付款|结算", re.IGNORECASE)
 _MAX_TYPES = 30
 
 
-def column_of_types(table: Table) -> str | None:
+def find_type_column(table: Table) -> str | None:
     """The header of a column that no field has, and that tells invoices from other documents."""
     used = places_in(table.columns)
     headers = enumerate(table.header)
@@ -46,21 +46,21 @@ def column_of_types(table: Table) -> str | None:
     for row in table:
         if not seen:
             break
-        if _named(row.get("type")[:_MAX_CHARS].lower()) in ("credit note", "payment"):
+        if _type_named(row.get("type")[:_MAX_CHARS].lower()) in ("credit note", "payment"):
             return None
-        for place, names in list(seen.items()):
-            if (name := row.cells[place].strip()[:_MAX_CHARS].lower()) and name not in names:
+        for position, names in list(seen.items()):
+            if (name := row.cells[position].strip()[:_MAX_CHARS].lower()) and name not in names:
                 names.add(name)
-                is_other = _named(name) == "unknown" and not _TYPE_HEADER.search(
-                    table.header[place]
+                is_other = _type_named(name) == "unknown" and not _TYPE_HEADER.search(
+                    table.header[position]
                 )
                 if is_other or len(names) > _MAX_TYPES or re.search(r"\d{3}", name):
-                    del seen[place]
-    for place, names in seen.items():
-        types = set(map(_named, names))
-        is_typed = "invoice" in types or _TYPE_HEADER.search(table.header[place])
+                    del seen[position]
+    for position, names in seen.items():
+        types = set(map(_type_named, names))
+        is_typed = "invoice" in types or bool(_TYPE_HEADER.search(table.header[position]))
         if is_typed and types & {"credit note", "payment"}:
-            return table.header[place]
+            return table.header[position]
     return None
 
 
@@ -74,17 +74,17 @@ class DocumentTypes:
         is_bare = plain_name(table.column_name("type")) in ("type", "typ", "类型")
         self._has_codes = not is_bare or any(_CODES.get(name) == "invoice" for name in names)
 
-    def unknown(self) -> list[str]:
-        """The types that mean nothing here, in a file where others do."""
-        names = [name for name in self._names if self._of_name(name) == "unknown"]
+    def unknown_names(self) -> list[str]:
+        """The types that are not recognised, in a file where others are."""
+        names = [name for name in self._names if self._type_of(name) == "unknown"]
         return sorted(filter(None, names)) if len(names) < len(self._names) else []
 
-    def stated(self, row: Row) -> DocumentType:
-        return self._of_name(row.get("type")[:_MAX_CHARS].lower())
+    def stated_type(self, row: Row) -> DocumentType:
+        return self._type_of(row.get("type")[:_MAX_CHARS].lower())
 
-    def likely(self, row: Row) -> DocumentType:
+    def likely_type(self, row: Row) -> DocumentType:
         """With no type, what its text names first: "Payment of invoice 7" is a payment."""
-        if (stated := self.stated(row)) != "unknown":
+        if (stated := self.stated_type(row)) != "unknown":
             return stated
         text = row.get("text")[:_MAX_CHARS].lower()
         starts: dict[DocumentType, int] = {}
@@ -93,12 +93,12 @@ class DocumentTypes:
                 starts[document] = found.start()
         return min(starts, key=lambda document: starts[document]) if starts else "unknown"
 
-    def _of_name(self, name: str) -> DocumentType:
-        return _CODES[name] if self._has_codes and name in _CODES else _named(name)
+    def _type_of(self, name: str) -> DocumentType:
+        return _CODES[name] if self._has_codes and name in _CODES else _type_named(name)
 
 
 @lru_cache(maxsize=1024)
-def _named(name: str) -> DocumentType:
+def _type_named(name: str) -> DocumentType:
     for document, words in _TYPES.items():
         if re.search(words, name):
             return document

@@ -14,10 +14,10 @@ from trunkline_common.tables.columns import places_in
 _MAX_GROSS_TO_NET = Decimal("1.3")
 _MONEY = re.compile(r"amount|amt|total|value|\bnet\b|betrag|金额|合计", re.IGNORECASE)
 _TAX = re.compile(r"^(line |total )?(tax|vat|gst|mwst|steuer)|税额", re.IGNORECASE)
-_INVOICE = ("supplier", "supplier_id", "number", "issued", "amount")
+_INVOICE_FIELDS = ("supplier", "supplier_id", "number", "issued", "amount")
 
 
-class _Line(NamedTuple):
+class _InvoiceLine(NamedTuple):
     number: int
     paid: date
     is_part: bool
@@ -26,29 +26,33 @@ class _Line(NamedTuple):
     """Those in the money columns that no field has."""
 
 
-def repeated_totals(
+def find_repeated_totals(
     table: Table,
     value_at: Callable[[Row, int], Decimal],
     paid_on: Callable[[Row], date | None],
 ) -> set[int]:
-    """The lines to pass over. Of each invoice's rows, the one that was paid last is left."""
+    """Return the lines to skip. Of each invoice's rows, the one that was paid last is kept."""
     used = places_in(table.columns)
-    places = [
-        place
-        for place, header in enumerate(table.header)
-        if place not in used and _MONEY.search(header) and not _TAX.search(header)
+    positions = [
+        position
+        for position, header in enumerate(table.header)
+        if position not in used and _MONEY.search(header) and not _TAX.search(header)
     ]
-    if not places and "line_amount" not in table.columns:
+    if not positions and "line_amount" not in table.columns:
         return set()
-    counts = Counter(_invoice(row) for row in table if row.get("number"))
-    invoices: defaultdict[int, list[_Line]] = defaultdict(list)
+    counts = Counter(_invoice_hash(row) for row in table if row.get("number"))
+    if counts.total() == len(counts):
+        return set()
+    invoices: defaultdict[int, list[_InvoiceLine]] = defaultdict(list)
     totals: dict[int, Decimal] = {}
-    for row in table if counts.total() > len(counts) else ():
-        if counts[invoice := _invoice(row)] > 1:
+    for row in table:
+        if counts[invoice := _invoice_hash(row)] > 1:
             totals[invoice] = abs(value_at(row, table.columns["amount"][0]))
             is_part = "line_amount" in row.columns and row.get("line_amount") != row.get("amount")
-            amounts = tuple(value_at(row, place) for place in places)
-            invoices[invoice].append(_Line(row.line, paid_on(row) or date.min, is_part, amounts))
+            amounts = tuple(value_at(row, position) for position in positions)
+            invoices[invoice].append(
+                _InvoiceLine(row.line, paid_on(row) or date.min, is_part, amounts)
+            )
     repeats: set[int] = set()
     for invoice, lines in invoices.items():
         columns = zip(*(line.amounts for line in lines), strict=True)
@@ -59,8 +63,8 @@ def repeated_totals(
     return repeats
 
 
-def _invoice(row: Row) -> int:
-    return hash(tuple(map(row.get, _INVOICE)))
+def _invoice_hash(row: Row) -> int:
+    return hash(tuple(map(row.get, _INVOICE_FIELDS)))
 
 
 def _are_parts_of(total: Decimal, values: Sequence[Decimal]) -> bool:

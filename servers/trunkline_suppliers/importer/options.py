@@ -1,4 +1,4 @@
-"""What the user says about an import, and the types that its parts share."""
+"""The options of an import, and the types that the importer's modules share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,12 +8,12 @@ from trunkline_common.tables import DateOrder, DecimalMark, Unit
 
 InvoicesAre = Literal["credit", "debit", "positive", "negative"]
 ChangedRows = Literal["replace", "add", "skip"]
-Values = dict[str, Any]
-"""One row, by the names of its table's columns."""
+ColumnValues = dict[str, Any]
+"""One row of any kind, by the names of its table's columns."""
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class ImportOptions:
     """The options of the `import` command."""
 
     mapping: Mapping[str, str] = field(default_factory=dict[str, str])
@@ -32,7 +32,7 @@ class Options:
 
 
 class BadRow(ValueError):
-    """A row that cannot be read. `field` is the one at fault, if one is."""
+    """A row that cannot be read. `field` names the field with the error, if there is one."""
 
     def __init__(self, why: str, field: str | None = None) -> None:
         super().__init__(why)

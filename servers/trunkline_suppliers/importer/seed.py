@@ -9,15 +9,18 @@ from trunkline_common.errors import UsageError
 from trunkline_suppliers.tables import suppliers
 
 
-def seed(database: Database, folder: Path) -> None:
-    """All of the folder's KIND.csv files, or none. It prints nothing: stdout may be a wire."""
+def seed_if_empty(database: Database, folder: Path) -> None:
+    """Import all of the folder's KIND.csv files, or none.
+
+    It prints nothing, because stdout may carry a server's MCP messages.
+    """
     with database.read() as conn:
         if not _is_empty(conn):
             return
     from trunkline_suppliers.importer.kinds import KINDS
     from trunkline_suppliers.importer.loader import load
-    from trunkline_suppliers.importer.options import Options
-    from trunkline_suppliers.importer.report import Report
+    from trunkline_suppliers.importer.options import ImportOptions
+    from trunkline_suppliers.importer.report import ImportReport
 
     names = (*KINDS, "watchlist")
     if not (files := {n: path for n in names if (path := folder / f"{n}.csv").is_file()}):
@@ -28,7 +31,7 @@ def seed(database: Database, folder: Path) -> None:
             return
         for name, path in files.items():
             if name in KINDS:
-                load(conn, KINDS[name], [path], Options(), Report())
+                load(conn, KINDS[name], [path], ImportOptions(), ImportReport())
             else:
                 from trunkline_suppliers.screening import lists
 

@@ -29,30 +29,33 @@ class Heading(NamedTuple):
 
 
 class SupplierHeadings:
-    """SAP labels them, as in `Vendor  100001`. QuickBooks closes each with "Total for" its name."""
+    """The headings that name the suppliers of a report.
+
+    SAP labels them, as in `Vendor  100001`. QuickBooks ends each block with "Total for" the name.
+    """
 
     def __init__(self, table: Table) -> None:
         rows = chain(table.above, ((row.line, row.cells) for row in table))
         filled = ((line, filled_cells(cells)) for line, cells in rows)
-        lines = list(_short(filled))
-        self._headings = list(_labelled(lines)) or list(_closed_by_totals(lines))
+        lines = list(_short_lines(filled))
+        self._headings = list(_find_labelled(lines)) or list(_find_closed_by_totals(lines))
 
     def __bool__(self) -> bool:
         return bool(self._headings)
 
     def above(self, line: int) -> Heading:
-        place = bisect_left(self._headings, line, key=lambda heading: heading.line)
-        return self._headings[place - 1] if place else Heading(0, None, None)
+        position = bisect_left(self._headings, line, key=lambda heading: heading.line)
+        return self._headings[position - 1] if position else Heading(0, None, None)
 
 
-def _short(lines: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+def _short_lines(lines: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
     """Those that may be a heading or its total."""
     for line, cells in lines:
         if len(cells) <= _MAX_CELLS or cells[0].lower().startswith("total"):
             yield line, cells
 
 
-def _labelled(lines: list[tuple[int, list[str]]]) -> Iterator[Heading]:
+def _find_labelled(lines: list[tuple[int, list[str]]]) -> Iterator[Heading]:
     code: str | None = None
     for line, cells in lines:
         if not (found := _LABELLED.match("  ".join(cells))):
@@ -60,18 +63,21 @@ def _labelled(lines: list[tuple[int, list[str]]]) -> Iterator[Heading]:
         if _SELECTION.fullmatch(value := found["value"]):
             continue
         if _CODE.fullmatch(value):
-            yield Heading(line, None, code := value)
+            code = value
+            yield Heading(line, None, code)
         elif code or found["label"].lower() != "name":
             yield Heading(line, value, code)
             code = None
 
 
-def _closed_by_totals(lines: list[tuple[int, list[str]]]) -> Iterator[Heading]:
+def _find_closed_by_totals(lines: list[tuple[int, list[str]]]) -> Iterator[Heading]:
     opened: dict[str, int] = {}
     last = 0
     for line, cells in lines:
         name = re.sub("(?i)^total (for )?", "", cells[0])
         if name != cells[0] and opened.get(name, 0) > last:
-            yield from (Heading(opened[name], name, None), Heading(last := line, None, None))
+            yield Heading(opened[name], name, None)
+            yield Heading(line, None, None)
+            last = line
         elif len(cells) == 1:
             opened[cells[0]] = line

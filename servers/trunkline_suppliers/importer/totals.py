@@ -1,4 +1,4 @@
-"""The lines of a report that are no records: totals, balances, page headings and notes."""
+"""The lines of a report that are not records: totals, balances, page headings and notes."""
 
 import re
 from collections import deque
@@ -7,10 +7,10 @@ from decimal import Decimal
 
 from trunkline_common.tables import Row, Table
 from trunkline_common.tables.headers import filled_cells
-from trunkline_suppliers.importing.kinds import Kind
+from trunkline_suppliers.importer.kinds import RecordKind
 
-# Subtotals of several levels go back to the totals before them.
-_TOTALS_REMEMBERED = 50
+# A subtotal of a higher level sums the rows since one of the earlier totals.
+_MAX_TOTALS_REMEMBERED = 50
 _MAX_LABEL_CHARS = 600
 
 _TOTAL = r"(?:(grand|sub|page|report)[- ]?)?totals?|sum(me)?|gesamt(summe)?|zwischensumme|ergebnis"
@@ -40,23 +40,27 @@ _FIGURE = re.compile(r"[-+(]?\D{0,4}\d[\d.,' ]*\D{0,4}|[A-Z]{3}")
 _DIGITS = re.compile(r"\d+")
 
 
-class Totals:
-    """Tells totals and notes from records. It must be shown a file's rows in order."""
+class TotalsDetector:
+    """Distinguishes totals and notes from records. Pass it a file's rows in order."""
 
-    def __init__(self, table: Table, kind: Kind, value_of: Callable[[Row], Decimal | None]) -> None:
+    def __init__(
+        self, table: Table, kind: RecordKind, value_of: Callable[[Row], Decimal | None]
+    ) -> None:
         """`value_of` reads a row's amount, and gives None if there is none to read."""
         self._kind, self._value_of = kind, value_of
-        self._page_headings = {_shape(cells) for _, cells in table.above} - {""}
+        self._page_headings = {_without_numbers(cells) for _, cells in table.above} - {""}
         columns = table.columns
         self._dates = [columns[name][0] for name in kind.dated_by if name in columns]
         numbered = kind.name in ("invoices", "deliveries", "contracts", "approvals")
         self._number = columns[kind.document][0] if numbered and kind.document in columns else None
-        texts = [c.field.name for c in kind.columns if c.form not in ("money", "unit", "hint")]
+        texts = [
+            c.field.name for c in kind.columns if c.cell_format not in ("money", "unit", "hint")
+        ]
         self._texts = [columns[name][0] for name in texts if name in columns]
         self._sum = self._sum_before_supplier = Decimal(0)
-        self._sums_at_totals = deque([self._sum], maxlen=_TOTALS_REMEMBERED)
+        self._sums_at_totals = deque([self._sum], maxlen=_MAX_TOTALS_REMEMBERED)
         self._supplier: tuple[str | None, ...] = ()
-        self._name_place = (
+        self._name_position = (
             columns["supplier"][0] if "supplier" in columns and table.is_printed else None
         )
         self._records = self._last_record_line = 0
@@ -67,14 +71,13 @@ class Totals:
             self._supplier, self._sum_before_supplier = supplier, self._sum
         self._sum += value
 
-    def holds(self, row: Row) -> bool:
-        """The row is a total or a note."""
+    def is_total_or_note(self, row: Row) -> bool:
         cells = row.cells
         if row.continued:
             cells = ["" if at in row.continued else cell for at, cell in enumerate(cells)]
         number = "" if self._number is None else cells[self._number].strip()
         # The common case comes first, and costs little.
-        is_plain = number and not _is_label(number) and self._is_dated(cells)
+        is_plain = bool(number) and not _is_label(number) and self._is_dated(cells)
         if is_plain or not (self.is_note(row) or self._is_total(row, cells, number)):
             self._records, self._last_record_line = self._records + 1, row.line
             return False
@@ -84,19 +87,21 @@ class Totals:
 
     def continues_name(self, row: Row) -> bool:
         """In a printed list, the line after a record has words in the supplier's column alone."""
-        if self._name_place is None or row.line != self._last_record_line + 1:
+        if self._name_position is None or row.line != self._last_record_line + 1:
             return False
-        name = row.cells[self._name_place].strip()
-        is_alone = name and name == "".join(row.cells).strip()
-        return bool(is_alone) and not (_is_label(name) or _NOTE.fullmatch(name))
+        name = row.cells[self._name_position].strip()
+        is_alone = bool(name) and name == "".join(row.cells).strip()
+        return is_alone and not (_is_label(name) or _NOTE.fullmatch(name))
 
     def is_note(self, row: Row) -> bool:
         """The row is a page's heading, a line of signatures or a remark."""
         filled = filled_cells(row.cells)
-        if _shape(row.cells) in self._page_headings or all(map(_NOTE.fullmatch, filled)):
+        if _without_numbers(row.cells) in self._page_headings or all(map(_NOTE.fullmatch, filled)):
             return True
         # A record with another separator than the header's also fills one cell.
-        is_record = len(re.findall(r"[;\t|,][^ ]", filled[0])) > 1 and _DIGITS.search(filled[0])
+        is_record = len(re.findall(r"[;\t|,][^ ]", filled[0])) > 1 and bool(
+            _DIGITS.search(filled[0])
+        )
         return len(filled) == 1 and self._kind.name != "suppliers" and not is_record
 
     def _is_total(self, row: Row, cells: list[str], number: str) -> bool:
@@ -106,7 +111,7 @@ class Totals:
             return False
         if "amount" not in row.columns:
             # A supplier may be called Total, but a line of totals has only their count beside it.
-            counts = [found and found[0] for found in map(_DIGITS.match, filled[1:])]
+            counts = [found[0] if found else None for found in map(_DIGITS.match, filled[1:])]
             if _CERTAIN.fullmatch(filled[0]):
                 return all(counts)
             return bool(_BARE.fullmatch(filled[0])) and set(counts) <= {str(self._records)}
@@ -139,7 +144,7 @@ class Totals:
 
 
 def _is_label(text: str) -> bool:
-    # Most numbers and dates end here, which is quicker.
+    # A fast path for most numbers and dates.
     if len(text) > _MAX_LABEL_CHARS or (
         text.isascii() and text[-1].isdecimal() and " " not in text
     ):
@@ -148,6 +153,6 @@ def _is_label(text: str) -> bool:
     return any(label.fullmatch(text) for label in (_CERTAIN, _LIKELY, _POSSIBLE))
 
 
-def _shape(cells: list[str]) -> str:
+def _without_numbers(cells: list[str]) -> str:
     """A line without its numbers, since a page's heading differs in the number of the page."""
     return re.sub(r"[\d\s]+", "", "".join(cells))

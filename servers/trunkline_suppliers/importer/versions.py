@@ -8,13 +8,14 @@ from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple
 
-from trunkline_suppliers.importing.kinds import Kind
-from trunkline_suppliers.tables import Record, document_key, fold
+from trunkline_suppliers.importer.kinds import RecordKind
+from trunkline_suppliers.tables import StoredRow, document_key, fold
 
-# Invoice numbers start again each year, so one that comes again this much later is another's.
+# Invoice numbers restart each year, so a number that is repeated this much later is another
+# invoice.
 REUSED_AFTER_DAYS = 180
 # Each stored row is compared with this many new ones of its day, of its amount, and of any.
-_CANDIDATES = 10
+_MAX_CANDIDATES = 10
 
 
 class Likeness(IntEnum):
@@ -33,48 +34,58 @@ class Likeness(IntEnum):
 class Change(NamedTuple):
     """A stored row that the file lacks, and the file's row that may take its place."""
 
-    old: Record
-    new: Record
+    old: StoredRow
+    new: StoredRow
     likeness: Likeness
 
 
 @dataclass(slots=True)
-class Document:
+class DocumentRows:
     """The rows of one invoice, order or contract, after a file's rows have been stored."""
 
-    absent: list[Record] = field(default_factory=list[Record])
-    kept: list[Record] = field(default_factory=list[Record])
-    added: list[Record] = field(default_factory=list[Record])
+    absent: list[StoredRow] = field(default_factory=list[StoredRow])
+    """Stored rows that the file lacks."""
+    kept: list[StoredRow] = field(default_factory=list[StoredRow])
+    """Stored rows that the file repeats."""
+    added: list[StoredRow] = field(default_factory=list[StoredRow])
 
 
-def same_rows(
-    kind: Kind, stored: Iterable[Record], added: Iterable[Record]
-) -> Iterator[tuple[Record, Record]]:
+def pair_same_rows(
+    kind: RecordKind, stored: Iterable[StoredRow], added: Iterable[StoredRow]
+) -> Iterator[tuple[StoredRow, StoredRow]]:
     """Pairs that differ at most in that the stored row had no number, or no invoice date."""
     names = [name for name in kind.identity if name not in (kind.document, "day")]
     if kind.name == "deliveries":
         names.append("delivered")
 
-    def facts(row: Record, number: str, day: date | None) -> int:
+    def identity_hash(row: StoredRow, number: str, day: date | None) -> int:
         return hash((row.supplier, number, day, *(getattr(row, name) for name in names)))
 
-    waiting: defaultdict[int, list[Record]] = defaultdict(list)
+    stored_by_identity: defaultdict[int, list[StoredRow]] = defaultdict(list)
     for row in stored:
-        waiting[facts(row, document_key(getattr(row, kind.document)), row.day)].append(row)
-    for new in added if waiting else ():
+        stored_by_identity[
+            identity_hash(row, document_key(getattr(row, kind.document)), row.day)
+        ].append(row)
+    if not stored_by_identity:
+        return
+    for new in added:
         number = document_key(getattr(new, kind.document))
-        groups = [waiting.get(facts(new, each, new.day)) for each in (number, "")]
+        groups = [
+            stored_by_identity.get(identity_hash(new, each, new.day)) for each in (number, "")
+        ]
         if kind.name == "invoices":
-            undated = (waiting.get(facts(new, "", day)) for day in (new.due, new.paid))
+            undated = (
+                stored_by_identity.get(identity_hash(new, "", day)) for day in (new.due, new.paid)
+            )
             groups += [rows for rows in undated if rows and not rows[-1].issued]
         if rows := next(filter(None, groups), None):
             yield rows.pop(), new
 
 
-def changes_in(document: Document, kind: str) -> list[Change]:
-    unpaired, changes, left = _Unpaired(document.added), list[Change](), list[Record]()
+def find_changes(document: DocumentRows, kind: str) -> list[Change]:
+    unpaired, changes, left = _UnpairedRows(document.added), list[Change](), list[StoredRow]()
     for old in document.absent:
-        near = (Change(old, new, LIKENESS[kind](old, new)) for new in unpaired.near(old))
+        near = (Change(old, new, COMPARERS[kind](old, new)) for new in unpaired.near(old))
         best = max(near, key=lambda change: change.likeness, default=None)
         if best and best.likeness:
             unpaired.remove(best.new)
@@ -100,33 +111,33 @@ def changes_in(document: Document, kind: str) -> list[Change]:
     return changes
 
 
-class _Unpaired:
-    """A document's new rows that correct nothing yet. Finding those near a row takes no search."""
+class _UnpairedRows:
+    """A document's new rows that correct nothing yet, indexed by day and amount."""
 
-    def __init__(self, rows: Sequence[Record]) -> None:
-        self._groups: defaultdict[object, OrderedDict[int, Record]] = defaultdict(OrderedDict)
+    def __init__(self, rows: Sequence[StoredRow]) -> None:
+        self._groups: defaultdict[object, OrderedDict[int, StoredRow]] = defaultdict(OrderedDict)
         for row in rows:
-            for mark in self._marks(row):
-                self._groups[mark][row.key] = row
+            for group_key in self._group_keys(row):
+                self._groups[group_key][row.key] = row
 
-    def rows(self) -> list[Record]:
+    def rows(self) -> list[StoredRow]:
         return list(self._groups["any"].values())
 
-    def near(self, row: Record) -> list[Record]:
-        groups = (self._groups[mark].values() for mark in self._marks(row))
-        near = {each.key: each for group in groups for each in islice(group, _CANDIDATES)}
+    def near(self, row: StoredRow) -> list[StoredRow]:
+        groups = (self._groups[group_key].values() for group_key in self._group_keys(row))
+        near = {each.key: each for group in groups for each in islice(group, _MAX_CANDIDATES)}
         return list(near.values())
 
-    def remove(self, row: Record) -> None:
-        for mark in self._marks(row):
-            del self._groups[mark][row.key]
+    def remove(self, row: StoredRow) -> None:
+        for group_key in self._group_keys(row):
+            del self._groups[group_key][row.key]
 
-    def _marks(self, row: Record) -> tuple[object, ...]:
+    def _group_keys(self, row: StoredRow) -> tuple[object, ...]:
         amount = getattr(row, "amount", None)
         return ("both", row.day, amount), ("day", row.day), ("amount", amount), "any"
 
 
-def _invoices(old: Record, new: Record) -> Likeness:
+def _compare_invoices(old: StoredRow, new: StoredRow) -> Likeness:
     # A file with no invoice date places its rows by another one.
     same_day = old.day == new.day or (
         not (old.issued and new.issued) and old.due is not None and old.due == new.due
@@ -142,37 +153,39 @@ def _invoices(old: Record, new: Record) -> Likeness:
         is_word = len(new.number) > 1 and new.number.isalpha() and old.amount != new.amount
         return Likeness.UNSURE if is_instalment or is_word else Likeness.SAME
     # One that comes again after it was paid stays, and is shown as a duplicate.
-    billed_again = old.paid and new.tracked and old.paid != new.paid
+    billed_again = bool(old.paid and new.tracked) and old.paid != new.paid
     if billed_again or abs((new.day - old.day).days) > REUSED_AFTER_DAYS:
         return Likeness.OTHER
     return Likeness.UNSURE
 
 
-def _deliveries(old: Record, new: Record) -> Likeness:
-    """An order has many lines, and they may well stand in different files."""
+def _compare_deliveries(old: StoredRow, new: StoredRow) -> Likeness:
+    """An order has many lines, which may be in different files."""
     if old.delivered and old.delivered != new.delivered:
         return Likeness.OTHER
     return Likeness.UNSURE if old.due == new.due or old.amount == new.amount else Likeness.POSSIBLE
 
 
-def _qualifications(old: Record, new: Record) -> Likeness:
+def _compare_qualifications(old: StoredRow, new: StoredRow) -> Likeness:
     """A renewal has another date of issue, or a later expiry."""
-    if _differ(old.number and fold(old.number), new.number and fold(new.number)):
+    if old.number is not None and new.number is not None and fold(old.number) != fold(new.number):
         return Likeness.OTHER
     if old.issued and old.issued == new.issued:
         return Likeness.SAME
-    shortened = not (old.issued or new.issued) and new.expires and new.expires < _expiry(old)
-    return Likeness.POSSIBLE if shortened else Likeness.OTHER
+    if not (old.issued or new.issued) and new.expires and new.expires < _expiry(old):
+        return Likeness.POSSIBLE
+    return Likeness.OTHER
 
 
-def _breaches(old: Record, new: Record) -> Likeness:
+def _compare_breaches(old: StoredRow, new: StoredRow) -> Likeness:
     if old.day == new.day:
         return Likeness.UNSURE
-    same_text = old.description and fold(old.description) == fold(new.description or "")
-    return Likeness.POSSIBLE if same_text else Likeness.OTHER
+    if old.description and fold(old.description) == fold(new.description or ""):
+        return Likeness.POSSIBLE
+    return Likeness.OTHER
 
 
-def _expiry(row: Record) -> date:
+def _expiry(row: StoredRow) -> date:
     return row.expires or date.max
 
 
@@ -180,9 +193,9 @@ def _differ(first: object, second: object) -> bool:
     return first is not None and second is not None and first != second
 
 
-LIKENESS: dict[str, Callable[[Record, Record], Likeness]] = {
-    "invoices": _invoices,
-    "deliveries": _deliveries,
-    "qualifications": _qualifications,
-    "breaches": _breaches,
+COMPARERS: dict[str, Callable[[StoredRow, StoredRow], Likeness]] = {
+    "invoices": _compare_invoices,
+    "deliveries": _compare_deliveries,
+    "qualifications": _compare_qualifications,
+    "breaches": _compare_breaches,
 }

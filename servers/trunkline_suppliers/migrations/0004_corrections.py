@@ -1,4 +1,4 @@
-"""Replaced rows, unpaid balances, the days that the records cover, and no ERP's empty dates."""
+"""Add superseded rows, unpaid balances and covered days, and clear ERPs' placeholder dates."""
 
 from typing import Any
 
@@ -33,9 +33,9 @@ def upgrade() -> None:
 
 
 def _mark_unconfirmed_invoices() -> None:
-    """Rows of one number and day that came in different imports may be a correction's two sides.
+    """Rows of one number and day from different imports may be an invoice and its correction.
 
-    The rows of one import have one file, and their keys lie no further apart than their lines.
+    The rows of one import have one file, and their keys are no further apart than their lines.
     """
     flag = sa.Column("unconfirmed", sa.Boolean, nullable=False, server_default=sa.false())
     op.add_column("suppliers_invoices", flag)

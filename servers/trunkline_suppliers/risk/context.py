@@ -1,4 +1,4 @@
-"""One question about one supplier: all that a rule needs to answer it."""
+"""What a risk rule needs to assess one supplier."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,22 +7,24 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
+from trunkline_suppliers.messages import format_message, format_sums
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.results import Finding, Language, Level, Numbers, RiskType, Source, Sum
-from trunkline_suppliers.tables import Record
+from trunkline_suppliers.rows import SupplierRow
 from trunkline_suppliers.thresholds import Thresholds
-from trunkline_suppliers.messages import amounts, say
 
 if TYPE_CHECKING:
     from trunkline_suppliers.screening.results import Screening
 
-MOST_SOURCES = 5
+MAX_SOURCES = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Inquiry:
+class RiskContext:
+    """One risk query: the supplier, the period and the settings. Every rule receives it."""
+
     conn: sa.Connection
-    supplier: Record
+    supplier: SupplierRow
     period: Period
     thresholds: Thresholds
     language: Language
@@ -32,23 +34,23 @@ class Inquiry:
         self,
         risk: RiskType,
         level: Level,
-        case: str,
+        message_key: str,
         numbers: Numbers | None = None,
         sources: Iterable[Source] = (),
         sums: Sequence[Sum] = (),
         *,
         complete: bool = True,
     ) -> Finding:
-        """`case` picks the sentence, which is filled from `numbers`."""
+        """`message_key` chooses the summary, which is filled in from `numbers`."""
         numbers, language = numbers or {}, self.language
-        context = {"as_of": self.period.as_of, "amounts": amounts(sums, language)}
+        shared_values = {"as_of": self.period.as_of, "amounts": format_sums(sums, language)}
         return Finding(
             type=risk,
             level=level,
-            summary=say(language, f"{risk}.{case}", **numbers, **context),
-            rule=say(language, f"rule.{risk}", **dict(self.thresholds)),
+            summary=format_message(language, f"{risk}.{message_key}", **numbers, **shared_values),
+            rule=format_message(language, f"rule.{risk}", **dict(self.thresholds)),
             complete=complete and level != "unknown",
             numbers=numbers,
             amounts=list(sums),
-            sources=list(islice(sources, MOST_SOURCES)),
+            sources=list(islice(sources, MAX_SOURCES)),
         )

@@ -5,41 +5,63 @@ from datetime import date, timedelta
 import sqlalchemy as sa
 
 from trunkline_suppliers import deliveries
-from trunkline_suppliers.contracts import imported
-from trunkline_suppliers.results import Finding, Level, Numbers, source, sums
-from trunkline_suppliers.risk.inquiry import MOST_SOURCES, Inquiry
-from trunkline_suppliers.tables import Record, breaches, contracts, fold, invoices, qualifications
-from trunkline_suppliers.wording import listed
+from trunkline_suppliers.coverage import was_imported
+from trunkline_suppliers.messages import join_items
+from trunkline_suppliers.results import Finding, Level, Numbers
+from trunkline_suppliers.risk.context import MAX_SOURCES, RiskContext
+from trunkline_suppliers.rows import (
+    ContractRow,
+    fetch_rows,
+    select_with_supplier,
+    sum_by_currency,
+    to_source,
+)
+from trunkline_suppliers.tables import (
+    breaches,
+    contracts,
+    fold,
+    invoices,
+    qualifications,
+)
 
 
-def qualification(ask: Inquiry) -> Finding:
-    as_of = ask.period.as_of
-    rows = ask.conn.execute(qualifications.select().filter_by(supplier=ask.supplier.key)).all()
+def assess_qualification(context: RiskContext) -> Finding:
+    as_of = context.period.as_of
+    rows = context.conn.execute(
+        qualifications.select().filter_by(supplier=context.supplier.key)
+    ).all()
     rows = [
         row for row in rows if (row.tracked or row.withdrawn) and (row.issued or as_of) <= as_of
     ]
-    # A renewal takes the place of the certificate before it.
+    # A renewal replaces the certificate before it.
     rows.sort(
         key=lambda row: (row.expires or date.max, row.issued or date.min, bool(row.withdrawn))
     )
     held = list({fold(row.name): row for row in rows}.values())
     if not held:
-        return ask.finding("qualification", "unknown", "none")
-    soon = as_of + timedelta(ask.thresholds.expiring_days)
+        return context.finding("qualification", "unknown", "none")
+    soon = as_of + timedelta(context.thresholds.expiring_days)
     lapsed = [row for row in held if row.withdrawn or (row.expires or date.max) < as_of]
     expiring = [row for row in held if row not in lapsed and (row.expires or date.max) <= soon]
-    level: Level = "high" if lapsed else "medium" if expiring else "low"
-    shown = lapsed or expiring or held
-    names = [f"{row.name} ({row.expires})" if row.expires else row.name for row in shown]
+    level: Level
+    if lapsed:
+        level, relevant = "high", lapsed
+    elif expiring:
+        level, relevant = "medium", expiring
+    else:
+        level, relevant = "low", held
+    names = [f"{row.name} ({row.expires})" if row.expires else row.name for row in relevant]
     numbers: Numbers = {"held": len(held), "lapsed": len(lapsed), "expiring": len(expiring)}
-    numbers["names"] = listed(names[:MOST_SOURCES], ask.language)
-    return ask.finding("qualification", level, level, numbers, (source(r, r.name) for r in shown))
+    numbers["names"] = join_items(names[:MAX_SOURCES], context.language)
+    return context.finding(
+        "qualification", level, level, numbers, (to_source(r, r.name) for r in relevant)
+    )
 
 
-def delivery(ask: Inquiry) -> Finding:
-    totals = deliveries.totals(ask.conn, ask.supplier.key, ask.period)
+def assess_delivery(context: RiskContext) -> Finding:
+    totals = deliveries.read_totals(context.conn, context.supplier.key, context.period)
     if not totals.judged:
-        return ask.finding("delivery", "unknown", "none")
+        return context.finding("delivery", "unknown", "none")
     percent = 100 * totals.late / totals.judged
     numbers: Numbers = {
         "count": totals.count,
@@ -49,65 +71,71 @@ def delivery(ask: Inquiry) -> Finding:
         "first": str(totals.first),
         "last": str(totals.last),
     }
-    rows = deliveries.newest(ask.conn, ask.supplier.key, ask.period, totals.late > 0, MOST_SOURCES)
-    level = ask.thresholds.late_percent.level(percent)
-    sources = (source(row, row.reference) for row in rows)
-    return ask.finding("delivery", level, "found", numbers, sources, totals.values)
+    rows = deliveries.read_newest(
+        context.conn, context.supplier.key, context.period, totals.late > 0, MAX_SOURCES
+    )
+    level = context.thresholds.late_percent.level(percent)
+    sources = (to_source(row, row.reference) for row in rows)
+    return context.finding("delivery", level, "found", numbers, sources, totals.values)
 
 
-def overdue_payment(ask: Inquiry) -> Finding:
+def assess_overdue_payment(context: RiskContext) -> Finding:
     """What is still unpaid counts, even if it was invoiced before the period."""
-    as_of, row = ask.period.as_of, invoices.c
-    owed = (row.supplier == ask.supplier.key, row.day <= as_of, row.amount > 0)
+    as_of, row = context.period.as_of, invoices.c
+    owed = (row.supplier == context.supplier.key, row.day <= as_of, row.amount > 0)
     known = sa.and_(row.tracked, row.due.is_not(None) | row.paid.is_not(None))
     counts = sa.select(sa.func.count(), sa.func.count().filter(known)).where(*owed)
-    count, judged = ask.conn.execute(counts).one()
+    count, judged = context.conn.execute(counts).one()
     if not judged:
-        return ask.finding("overdue_payment", "unknown", "none")
+        return context.finding("overdue_payment", "unknown", "none")
     unpaid = (row.tracked, row.due < as_of, row.paid.is_(None) | (row.paid > as_of))
-    rows = ask.conn.execute(invoices.select().where(*owed, *unpaid).order_by(row.due)).all()
+    rows = context.conn.execute(invoices.select().where(*owed, *unpaid).order_by(row.due)).all()
     days = (as_of - rows[0].due).days if rows else 0
-    return ask.finding(
+    return context.finding(
         "overdue_payment",
-        ask.thresholds.overdue_days.level(days),
+        context.thresholds.overdue_days.level(days),
         "found" if rows else "clear",
         {"invoices": judged, "overdue": len(rows), "longest_days": days},
-        (source(each, each.number) for each in rows),
-        sums(rows, unpaid=True),
+        (to_source(each, each.number) for each in rows),
+        sum_by_currency(rows, unpaid=True),
         complete=judged == count,
     )
 
 
-def contract_breach(ask: Inquiry) -> Finding:
-    conn, period, key = ask.conn, ask.period, ask.supplier.key
-    query = breaches.select().filter_by(supplier=key).where(period.holds(breaches.c.day))
+def assess_contract_breach(context: RiskContext) -> Finding:
+    conn, period, key = context.conn, context.period, context.supplier.key
+    query = breaches.select().filter_by(supplier=key).where(period.contains(breaches.c.day))
     rows = conn.execute(query.order_by(breaches.c.day.desc())).all()
-    agreed = [
+    all_contracts = select_with_supplier(contracts).where(contracts.c.supplier == key)
+    in_period = [
         each
-        for each in conn.execute(contracts.select().filter_by(supplier=key))
+        for each in fetch_rows(conn, ContractRow, all_contracts)
         if (each.starts or date.min) <= period.as_of
         and (each.ends or date.max) >= (period.start or date.min)
     ]
-    counted = [each for each in agreed if each.breach_count is not None]
-    logged = imported(conn, ask.supplier, "breaches") is not None
-    if not (rows or counted or (agreed and logged)):
-        return ask.finding("contract_breach", "unknown", "none")
-    undated = _undated(ask, counted)
-    count, major = len(rows) + sum(undated.values()), sum(bool(row.major) for row in rows)
-    sources = [source(row, row.contract) for row in rows]
-    sources += [source(each, each.number) for each in agreed if undated.get(each.key) or not count]
-    return ask.finding(
+    counted = [each for each in in_period if each.breach_count is not None]
+    has_breach_log = was_imported(conn, context.supplier.tenant, "breaches")
+    if not (rows or counted or (in_period and has_breach_log)):
+        return context.finding("contract_breach", "unknown", "none")
+    undated = _count_undated_breaches(context, counted)
+    count = len(rows) + sum(undated.values())
+    major = sum(1 for row in rows if row.major)
+    sources = [to_source(row, row.contract) for row in rows]
+    sources += [
+        to_source(each, each.number) for each in in_period if undated.get(each.key) or not count
+    ]
+    return context.finding(
         "contract_breach",
-        "high" if major else ask.thresholds.breaches.level(count),
+        "high" if major else context.thresholds.breaches.level(count),
         "found" if count else "clear",
-        {"contracts": len(agreed), "breaches": count, "major": major},
+        {"contracts": len(in_period), "breaches": count, "major": major},
         sources,
-        complete=logged or len(counted) == len(agreed),
+        complete=has_breach_log or len(counted) == len(in_period),
     )
 
 
-def _undated(ask: Inquiry, counted: list[Record]) -> dict[int, int]:
-    """For each contract, the breaches that it counts beyond those that are on record singly."""
-    query = sa.select(breaches.c.contract).filter_by(supplier=ask.supplier.key)
-    numbers = [fold(number or "") for number in ask.conn.scalars(query)]
-    return {c.key: max(0, c.breach_count - numbers.count(c.folded_number)) for c in counted}
+def _count_undated_breaches(context: RiskContext, counted: list[ContractRow]) -> dict[int, int]:
+    """For each contract, how far its `breach_count` exceeds its rows in the breaches table."""
+    query = sa.select(breaches.c.contract).filter_by(supplier=context.supplier.key)
+    numbers = [fold(number or "") for number in context.conn.scalars(query)]
+    return {c.key: max(0, (c.breach_count or 0) - numbers.count(c.folded_number)) for c in counted}

@@ -1,4 +1,4 @@
-"""Words that were shortened: cut (Equip), contracted (Eqpt) or left without vowels (Eqpmnt)."""
+"""Abbreviated words: truncated (Equip), contracted (Eqpt) or without vowels (Eqpmnt)."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,7 @@ _VOWELS = re.compile("[aeiouy]")
 _DOUBLED = re.compile(r"(.)\1+")
 
 
-def is_cut(short: str, long: str) -> bool:
+def is_truncated(short: str, long: str) -> bool:
     return 2 < len(short) < len(long) and long.startswith(short)
 
 
@@ -27,7 +27,7 @@ def is_contracted(short: str, long: str) -> bool:
 
 
 def is_without_vowels(short: str, long: str) -> bool:
-    """It keeps every consonant, and three at least."""
+    """Whether `short` keeps every consonant of `long`, and at least three."""
     return len(short) > 2 and short != long and _DOUBLED.sub(r"\1", short) in _skeletons(long)
 
 
@@ -39,7 +39,7 @@ def generic_meanings(short: str) -> frozenset[str]:
     return frozenset(
         meaning
         for long, meaning in _generic_words().get(short[:1], ())
-        if is_cut(short, long) or is_contracted(short, long)
+        if is_truncated(short, long) or is_contracted(short, long)
     )
 
 

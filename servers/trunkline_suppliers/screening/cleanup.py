@@ -1,4 +1,4 @@
-"""What business systems do to a name, undone: damaged characters, and marks put around it."""
+"""Undoing what business systems do to a name: damaged characters, and annotations around it."""
 
 import html
 import re
@@ -23,40 +23,40 @@ _STATUS = (
     r"|in (?:liquidation|administration|receivership)|[ei]n liquidaci[oó]n"
     r"|已?(?:停用|禁用|作废|注销|冻结)|勿用"
 )
-# Without the full stop, Eng and Ing are family names. The Russian marks a sole trader.
+# Without the full stop, Eng and Ing are family names. The Russian ИП means a sole trader.
 _FORM_OF_ADDRESS = r"m/s|messrs|[ei]ng(?=\.)|ип"
-_MARK_BEFORE = re.compile(
+_ANNOTATION_BEFORE = re.compile(
     rf"^\W*(?:(?:{_STATUS}|{_FORM_OF_ADDRESS}|z{{2,}}|x{{3,}})(?![^\W_])[\s_*.:!#)\]】-]*)+",
     re.IGNORECASE,
 )
 # One supplier often has a record for each currency.
-_MARK_AFTER = re.compile(
+_ANNOTATION_AFTER = re.compile(
     rf"(?<![a-z])(?:{_STATUS}|usd|eur|gbp|cny|rmb|chf|jpy|aed)\W*$", re.IGNORECASE
 )
-_MARK_PUNCTUATION = " _*-,/([【"
+_ANNOTATION_PUNCTUATION = " _*-,/([【"
 
 
-def repaired(text: str) -> str:
-    """With the characters and spaces that the name had before an export or a scan."""
+def repair_characters(text: str) -> str:
+    """Restore the characters and spaces that the name had before an export or a scan."""
     with suppress(UnicodeError):  # UTF-8 that was once read as Windows-1252: Ã³ for ó.
         text = text.encode("cp1252").decode()
     text = _ENTITY.sub(lambda found: html.unescape(found[0].lower()), text)
     text = unicodedata.normalize("NFKC", _STRAY.sub("", text))
     if " " not in text:
         text = _NEXT_CAPITAL.sub(" ", text)
-    return _WORD.sub(lambda found: _in_one_alphabet(found[0]), text)
+    return _WORD.sub(lambda found: _replace_lookalikes(found[0]), text)
 
 
-def without_marks(text: str) -> str:
-    """Without a record's status or currency, a prefix that sorts it last, or "M/s"."""
-    text = _MARK_BEFORE.sub("", text)
-    while found := _MARK_AFTER.search(text):
-        text = text[: found.start()].rstrip(_MARK_PUNCTUATION)
+def strip_annotations(text: str) -> str:
+    """Remove a record's status or currency, a prefix that sorts it last, or "M/s"."""
+    text = _ANNOTATION_BEFORE.sub("", text)
+    while found := _ANNOTATION_AFTER.search(text):
+        text = text[: found.start()].rstrip(_ANNOTATION_PUNCTUATION)
     return text
 
 
-def _in_one_alphabet(word: str) -> str:
-    """A zero, or a letter of another alphabet, as the letter that it looks like."""
+def _replace_lookalikes(word: str) -> str:
+    """Replace a zero, or a letter of another alphabet, with the letter that it looks like."""
     if len(word) > 3 and word.count("0") == 1 and word.replace("0", "").isalpha():
         word = word.replace("0", "O")
     if word.isascii() or not re.search("[A-Za-z]", word):

@@ -1,4 +1,4 @@
-"""What a file says about the date of its list. Its modification time says nothing."""
+"""Reading the date of a list from its file. The file's modification time is not reliable."""
 
 import re
 from contextlib import suppress
@@ -14,15 +14,15 @@ _TITLE_DATE = re.compile(
     re.IGNORECASE,
 )
 _DAY_IN_NAME = re.compile(r"(?<!\d)(20\d\d)[-_.年]?(\d\d)[-_.月]?(\d\d)(?!\d)")
-# What tells one edition's file from the next: a date, "v2", or a browser's "(1)".
-_EDITION_MARK = re.compile(
+# What distinguishes one edition's file from the next: a date, "v2", or a browser's "(1)".
+_EDITION_SUFFIX = re.compile(
     r"(19|20)\d\d([-_.年]?\d\d?){0,2}[月日年]?|(?<![a-z])v\d+|\(\d+\)", re.IGNORECASE
 )
 
 
-def unmarked(name: str) -> str:
-    """The name of a file or folder, as all editions share it."""
-    return _EDITION_MARK.sub("", name).strip(" -_.")
+def strip_edition(name: str) -> str:
+    """Return the part of a file's or folder's name that all editions share."""
+    return _EDITION_SUFFIX.sub("", name).strip(" -_.")
 
 
 def date_in_name(path: Path) -> date | None:

@@ -6,10 +6,10 @@ from typing import Literal
 
 MAX_NAME_CHARS = 1000
 MAX_DETAIL_CHARS = 300
-TIME_ZONES = timedelta(days=1)
+MAX_DATE_AHEAD = timedelta(days=1)
 """How far a publisher's date may be ahead of ours."""
 
-Kind = Literal["person", "company", "other"]
+PartyKind = Literal["person", "company", "other"]
 """`other` is a ship, an aircraft or the like."""
 
 
@@ -18,7 +18,7 @@ class Entry:
     """One listed party."""
 
     name: str
-    kind: Kind | None
+    kind: PartyKind | None
     aliases: tuple[str, ...] = ()
     details: str = ""
     weak_aliases: tuple[str, ...] = ()
@@ -43,7 +43,7 @@ class Watchlist:
     origin: str = ""
     """Where it was read from, in a form that its next edition is likely to share."""
     end_mark: bool = False
-    """Its files ended in a mark that a cut-off download would lack."""
+    """Its files ended in an end-of-file character, which a truncated download would lack."""
 
 
 def plain_text(text: str) -> str:
@@ -51,6 +51,6 @@ def plain_text(text: str) -> str:
     return text.replace("\0", "").replace("\xa0", " ")
 
 
-def details(*parts: str) -> str:
+def join_details(*parts: str) -> str:
     text = " ".join(plain_text("; ".join(filter(None, parts))).split())
     return text if len(text) <= MAX_DETAIL_CHARS else text[: MAX_DETAIL_CHARS - 1] + "…"

@@ -1,12 +1,21 @@
 """The EU's and the UK's lists as CSV. A party has a row for each name, address and document."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from trunkline_common.errors import TrunklineError
 from trunkline_common.tables import DateOrder, Field, Row, Table, plain_name, read_table
-from trunkline_suppliers.screening.editions import date_in_text, date_in_title, unmarked
-from trunkline_suppliers.screening.entries import Entry, Kind, Watchlist, details, plain_text
+from trunkline_common.tables.grids import Grid
+from trunkline_common.tables.headers import find_headers
+from trunkline_suppliers.screening.editions import date_in_text, date_in_title, strip_edition
+from trunkline_suppliers.screening.entries import (
+    Entry,
+    PartyKind,
+    Watchlist,
+    join_details,
+    plain_text,
+)
 from trunkline_suppliers.screening.tabular import check_last_row, check_width
 
 # The UK has a company's name, or a person's family name, in "Name 6".
@@ -31,7 +40,7 @@ _LISTS = {
     "uniqueid": "UK sanctions",
     "groupid": "UK OFSI",
 }
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, PartyKind] = {
     "p": "person",
     "person": "person",
     "individual": "person",
@@ -44,7 +53,7 @@ _KINDS: dict[str, Kind] = {
 
 @dataclass(slots=True)
 class _Party:
-    kind: Kind | None
+    kind: PartyKind | None
     details: str
     primary: list[str] = field(default_factory=list[str])
     others: list[str] = field(default_factory=list[str])
@@ -62,7 +71,7 @@ class _Party:
         else:
             self.others += spellings
 
-    def entry(self) -> Entry:
+    def to_entry(self) -> Entry:
         # The EU marks no name as the main one.
         others = sorted(self.others, key=lambda each: not each[0].isascii())
         strong = list(dict.fromkeys([*self.primary, *others])) or self.weak[:1] or [""]
@@ -70,26 +79,38 @@ class _Party:
         return Entry(strong[0], self.kind, tuple(strong[1:]), self.details, weak)
 
 
-def read(path: Path, encoding: str | None, sheet: str | None) -> Watchlist | None:
-    """None for a file of another format."""
+def read(
+    path: Path, layouts: Sequence[Grid], encoding: str | None, sheet: str | None
+) -> Watchlist | None:
+    """Return None for a file of another format. `layouts` are the file's grids."""
+    if not any(map(_has_party_column, layouts)):
+        return None
     try:
         table = read_table(path, _FIELDS, encoding=encoding, sheet=sheet)
     except TrunklineError:
         return None
     if not (name := _LISTS.get(plain_name(table.column_name("party")))):
         return None
-    parties, generated = _parties(path, table)
+    parties, generated = _read_parties(path, table)
     check_last_row(path, table, encoding)
     edition = date_in_text(path, generated, DateOrder.DMY)
     return Watchlist(
         name,
-        [party.entry() for party in parties],
+        [party.to_entry() for party in parties],
         edition=edition or date_in_title(path, table, DateOrder.DMY),
-        origin=unmarked(path.stem).casefold(),
+        origin=strip_edition(path.stem).casefold(),
     )
 
 
-def _parties(path: Path, table: Table) -> tuple[list[_Party], str]:
+def _has_party_column(grid: Grid) -> bool:
+    """A check on a grid that is already parsed. `read_table` would parse a workbook again."""
+    try:
+        return any("party" in header.columns for header in find_headers(grid, _FIELDS, {}))
+    except TrunklineError:
+        return False
+
+
+def _read_parties(path: Path, table: Table) -> tuple[list[_Party], str]:
     """The parties, and the day on which the file was made, if its rows give that."""
     parties: dict[str, _Party] = {}
     generated = ""
@@ -101,7 +122,7 @@ def _parties(path: Path, table: Table) -> tuple[list[_Party], str]:
                 "The file may be cut off or edited."
             )
         if key not in parties:
-            about = details(row.get("reference") or key, row.get("programme"))
+            about = join_details(row.get("reference") or key, row.get("programme"))
             parties[key] = _Party(_KINDS.get(plain_name(row.get("kind"))), about)
         parties[key].add(row)
         generated = generated or row.get("generated")

@@ -4,41 +4,44 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import groupby
 
-from cleanco.termdata import terms_by_country, terms_by_type
 from rapidfuzz.distance import OSA
 
 from trunkline_suppliers.screening import vocabulary
-from trunkline_suppliers.screening.shortening import is_contracted, is_without_vowels
-from trunkline_suppliers.screening.words import Word, tokens, word
+from trunkline_suppliers.screening.abbreviations import is_contracted, is_without_vowels
+from trunkline_suppliers.screening.words import Word, make_word, tokenize
 
 MAX_FORM_WORDS = 4
 MAX_JOINED_FORMS = 3
 
 
 def split_off(words: Sequence[Word]) -> tuple[list[Word], tuple[str, ...]]:
-    """The words that are no legal form, and those that are."""
+    """Return the words that are not a legal form, and those that are."""
     core: list[Word] = []
     form: list[Word] = []
     at = 0
     while at < len(words):
-        length = _form_at(words, at)
-        (form if length else core).extend(words[at : at + (length or 1)])
-        at += length or 1
+        length = _form_length_at(words, at)
+        if length:
+            form += words[at : at + length]
+            at += length
+        else:
+            core.append(words[at])
+            at += 1
     while length := next((n for n in range(MAX_FORM_WORDS, 0, -1) if _ends_in_form(core, n)), 0):
         core, form = core[:-length], core[-length:] + form
     return core, tuple(vocabulary.SHORT_FORMS.get(each.text, each.text) for each in form)
 
 
 def is_form(each: Word) -> bool:
-    return each.text in _endings()
+    return each.text in _forms_at_end()
 
 
-def initials_joined(words: Sequence[Word]) -> list[Word]:
+def join_initials(words: Sequence[Word]) -> list[Word]:
     """L.L.C. as LLC."""
     joined: list[Word] = []
     for single, group in groupby(words, _is_initial):
         run = list(group)
-        joined += [word("".join(each.text for each in run))] if single else run
+        joined += [make_word("".join(each.text for each in run))] if single else run
     return joined
 
 
@@ -49,23 +52,25 @@ def split_off_dotted(words: Sequence[Word]) -> tuple[list[Word], tuple[str, ...]
             for stop in range(min(len(words), at + 2 * MAX_FORM_WORDS), at + 1, -1):
                 run = words[at:stop]
                 ends_run = stop == len(words) or not _is_initial(words[stop])
-                if ends_run and any(map(_is_initial, run)) and _letters(run) in _endings():
+                if ends_run and any(map(_is_initial, run)) and _letters(run) in _forms_at_end():
                     return [*words[:at], *words[stop:]], (_letters(run),)
     return list(words), ()
 
 
-def guesses(words: Sequence[Word], core: Sequence[Word]) -> Iterator[tuple[list[Word], str]]:
-    """What is left of the core if some letters at either end are a form too, and those letters."""
+def guess_more_forms(
+    words: Sequence[Word], core: Sequence[Word]
+) -> Iterator[tuple[list[Word], str]]:
+    """Yield the core without letters at either end that may also be a form, and those letters."""
     if not core:
         return
     if not core[0].characters:
-        for form, rest in _leading(core[0].text, is_alone=len(core) == 1):
-            yield split_off([word(rest), *core[1:]])[0], form
+        for form, rest in _split_leading_form(core[0].text, is_alone=len(core) == 1):
+            yield split_off([make_word(rest), *core[1:]])[0], form
     for at in dict.fromkeys((len(core) - 1, 0)):
         if not core[at].characters:
-            for rest, form in _trailing(core[at].text):
-                yield [*core[:at], word(rest), *core[at + 1 :]], form
-    if len(core) > 1 and len(core[0].text) > 2 and core[0].text in _endings():
+            for rest, form in _split_trailing_forms(core[at].text):
+                yield [*core[:at], make_word(rest), *core[at + 1 :]], form
+    if len(core) > 1 and len(core[0].text) > 2 and core[0].text in _forms_at_end():
         yield list(core[1:]), core[0].text
     if core[-1].characters:
         return
@@ -87,28 +92,32 @@ def _letters(words: Sequence[Word]) -> str:
     return "".join(each.text for each in words)
 
 
-def _leading(text: str, *, is_alone: bool) -> Iterator[tuple[str, str]]:
-    for at in range(2, min(len(text), _longest() + 1)):
+def _split_leading_form(text: str, *, is_alone: bool) -> Iterator[tuple[str, str]]:
+    for at in range(2, min(len(text), _longest_form_length() + 1)):
         has_support = at > 2 and not is_alone
         form, rest = text[:at], text[at:]
-        known = _endings() if at > 2 else _anywhere()
-        if (has_support and form in _anywhere()) or (form in known and _may_part(rest, form)):
+        known = _forms_at_end() if at > 2 else _forms_anywhere()
+        if (has_support and form in _forms_anywhere()) or (
+            form in known and _may_split(rest, form)
+        ):
             yield form, rest
 
 
-def _trailing(text: str, depth: int = MAX_JOINED_FORMS) -> Iterator[tuple[str, str]]:
-    for at in range(max(1, len(text) - _longest()), len(text) - 1):
+def _split_trailing_forms(text: str, depth: int = MAX_JOINED_FORMS) -> Iterator[tuple[str, str]]:
+    for at in range(max(1, len(text) - _longest_form_length()), len(text) - 1):
         rest, form = text[:at], text[at:]
-        # In VELMORACOLTD, a form that is certain vouches for the short one before it.
-        if form in _endings() and (_may_part(rest, form) or (depth < MAX_JOINED_FORMS and at > 2)):
+        # In VELMORACOLTD, a form that is certain confirms the short one before it.
+        if form in _forms_at_end() and (
+            _may_split(rest, form) or (depth < MAX_JOINED_FORMS and at > 2)
+        ):
             yield rest, form
             if depth > 1 and len(form) > 2:
-                yield from _trailing(rest, depth - 1)
+                yield from _split_trailing_forms(rest, depth - 1)
 
 
-def _may_part(rest: str, form: str) -> bool:
+def _may_split(rest: str, form: str) -> bool:
     """Many words start or end as a short form does: Tesco, Marisa."""
-    return len(rest) >= (3 if form in _anywhere() and len(form) > 2 else 6)
+    return len(rest) >= (3 if form in _forms_anywhere() and len(form) > 2 else 6)
 
 
 @lru_cache(maxsize=65536)
@@ -116,12 +125,12 @@ def _is_shortened_form(letters: str) -> bool:
     return len(letters) > 1 and any(
         form.startswith(letters)
         or (form in vocabulary.LEGAL_FORMS and is_contracted(letters, form))
-        for form in _anywhere()
+        for form in _forms_anywhere()
         if form[0] == letters[0]
     )
 
 
-def _form_at(words: Sequence[Word], at: int) -> int:
+def _form_length_at(words: Sequence[Word], at: int) -> int:
     """How many words from here on spell a legal form."""
     if words[at].characters:
         return 0
@@ -145,8 +154,8 @@ def _spells(found: str, wanted: str) -> bool:
         return True
     if found[0] == wanted[0] and len(found) > 3 and is_without_vowels(found, wanted):
         return True
-    slips = min(2, len(wanted) // 5)
-    return OSA.distance(found, wanted, score_cutoff=slips) <= slips
+    max_edits = min(2, len(wanted) // 5)
+    return OSA.distance(found, wanted, score_cutoff=max_edits) <= max_edits
 
 
 @lru_cache(maxsize=65536)
@@ -168,21 +177,20 @@ def _first_words() -> frozenset[str]:
 def _ends_in_form(words: Sequence[Word], length: int) -> bool:
     if len(words) <= length or words[-1].characters:
         return False
-    return _letters(words[-length:]) in _endings()
+    return _letters(words[-length:]) in _forms_at_end()
 
 
 @cache
-def _anywhere() -> frozenset[str]:
+def _forms_anywhere() -> frozenset[str]:
     return vocabulary.LEGAL_FORMS | {"".join(phrase) for phrase in _phrases()}
 
 
 @cache
-def _endings() -> frozenset[str]:
-    groups = (*terms_by_type.values(), *terms_by_country.values())
-    known = {"".join(tokens(term)) for terms in groups for term in terms}
-    return _anywhere() | vocabulary.LEGAL_ENDINGS | known
+def _forms_at_end() -> frozenset[str]:
+    known = {"".join(tokenize(form)) for form in vocabulary.cleanco_legal_forms()}
+    return _forms_anywhere() | vocabulary.LEGAL_ENDINGS | known
 
 
 @cache
-def _longest() -> int:
-    return max(map(len, _endings()))
+def _longest_form_length() -> int:
+    return max(map(len, _forms_at_end()))

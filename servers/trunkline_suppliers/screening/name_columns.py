@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from trunkline_common.han import has_han
 from trunkline_common.tables import Field, Table, plain_name
 from trunkline_common.tables.columns import Columns, places_in
-from trunkline_suppliers.screening.entries import Kind
+from trunkline_suppliers.cell_words import NO, YES
+from trunkline_suppliers.screening.entries import PartyKind
 from trunkline_suppliers.screening.vocabulary import LEGAL_FORMS
-from trunkline_suppliers.screening.words import tokens
+from trunkline_suppliers.screening.words import tokenize
 
 _SAMPLED_ROWS = 1000
 
@@ -28,7 +30,7 @@ _TYPES = _split("kind,schema,entity type,type,classification,主体类型,类型
 _ALIASES = _split("alt names,alias,aka,also known as,别名,曾用名")
 FIELDS = (
     Field("name", _NAMES, required=True),
-    # SAP goes on here when "Name 1" is full.
+    # SAP continues a name here when "Name 1" is full.
     Field("name_2"),
     Field("other_party"),
     Field("first_name", _split("given name,given names,forename,first,名")),
@@ -44,13 +46,13 @@ FIELDS = (
 )
 HEADINGS = frozenset(name for field in FIELDS for name in field.plain_names)
 
-_KIND_WORDS: dict[Kind, str] = {
+_KIND_WORDS: dict[PartyKind, str] = {
     "person": "person,individual,natural person,个人,自然人",
     "company": "company,entity,firm,organization,organisation,public body,"
     "企业,公司,单位,机构,法人,组织",
     "other": "vessel,aircraft,airplane,crypto wallet,船舶",
 }
-KINDS: dict[str, Kind] = {
+KINDS: dict[str, PartyKind] = {
     plain_name(word): kind for kind, words in _KIND_WORDS.items() for word in _split(words)
 }
 
@@ -77,7 +79,6 @@ _ALIAS_HEADING = re.compile(
 # Beside a column of suppliers, this is the company or department that buys.
 _BUYER_HEADING = re.compile("company|entity|organi[sz]ation|单位|公司|机构")
 _CODE = re.compile(r"[A-Za-z]{0,4}[-_]?\d{3}[-\d]*")
-_FLAG = re.compile(r"\d*|[xyn是否]|yes|no|true|false")
 _CHINESE_COMPANY = re.compile(r"(有限|股份|责任)公司$|\w{3}(集团|商行)$")
 _LEADING_FORMS = ("ooo", "oao", "zao", "pao", "jsc", "llc", "pt")
 
@@ -96,8 +97,8 @@ def is_code(text: str) -> bool:
     return bool(_CODE.fullmatch(text))
 
 
-def names_parties(title: str) -> bool:
-    """It is a title such as "Individuals" or 企业, with no word of what was decided about them."""
+def is_party_title(title: str) -> bool:
+    """Whether a title such as "Individuals" or 企业 names a kind of party, and nothing else."""
     return bool(re.fullmatch(f"{_PARTY}(?:list|blacklist|黑?名单)?", plain_name(title)))
 
 
@@ -106,7 +107,7 @@ def are_companies(cells: Sequence[str]) -> bool:
     return bool(cells) and 2 * len([cell for cell in cells if _is_company(cell)]) >= len(cells)
 
 
-def choose(table: Table, mapping: Mapping[str, str]) -> Columns:
+def choose_columns(table: Table, mapping: Mapping[str, str]) -> Columns:
     """The table's fields, with every column of names or aliases. The best of the names is first."""
     columns = dict(table.columns)
     taken = places_in(columns)
@@ -115,27 +116,29 @@ def choose(table: Table, mapping: Mapping[str, str]) -> Columns:
     columns["aliases"] = (*columns.get("aliases", ()), *aliases)
     if "name" not in mapping:
         more = [at for at, heading in free.items() if _PARTY_HEADING.fullmatch(heading)]
-        columns["name"] = _of_listed_parties(table, [*columns.get("name", ()), *more])
+        columns["name"] = _keep_party_columns(table, [*columns.get("name", ()), *more])
         columns["name"] = columns["name"] or table.columns.get("name", ())
     return {field.name: columns[field.name] for field in FIELDS if columns.get(field.name)}
 
 
-def blocks(table: Table, columns: Columns) -> list[Columns]:
-    """The fields of each list, where several with the same headings stand side by side."""
-    places = (*columns.get("name", ()), *columns.get("last_name", ()))
-    count = max(Counter(plain_name(table.header[at]) for at in places).values())
+def split_blocks(table: Table, columns: Columns) -> list[Columns]:
+    """The fields of each list, if several lists with the same headings are side by side."""
+    positions = (*columns.get("name", ()), *columns.get("last_name", ()))
+    count = max(Counter(plain_name(table.header[at]) for at in positions).values())
 
-    def share(places: tuple[int, ...], block: int) -> tuple[int, ...]:
-        if len(places) % count:
-            return places
-        size = len(places) // count
-        own = sorted(places)[block * size : (block + 1) * size]
-        return tuple(at for at in places if at in own)
+    def block_columns(positions: tuple[int, ...], block: int) -> tuple[int, ...]:
+        if len(positions) % count:
+            return positions
+        size = len(positions) // count
+        own = sorted(positions)[block * size : (block + 1) * size]
+        return tuple(at for at in positions if at in own)
 
-    return [{field: share(each, n) for field, each in columns.items()} for n in range(count)]
+    return [
+        {field: block_columns(each, n) for field, each in columns.items()} for n in range(count)
+    ]
 
 
-def unread(table: Table, columns: Columns) -> list[UnreadColumn]:
+def find_unread_columns(table: Table, columns: Columns) -> list[UnreadColumn]:
     read = places_in(columns)
     naming = [at for f in ("name", "other_party", "last_name") for at in columns.get(f, ())]
     cells: dict[int, list[str]] = {}
@@ -157,12 +160,12 @@ def unread(table: Table, columns: Columns) -> list[UnreadColumn]:
     ]
 
 
-def _of_listed_parties(table: Table, places: Sequence[int]) -> tuple[int, ...]:
+def _keep_party_columns(table: Table, positions: Sequence[int]) -> tuple[int, ...]:
     """Without those columns whose heading fits, but which hold codes, kinds or the buyer."""
     rows = list(islice(table, _SAMPLED_ROWS))
     headings = {
         at: plain_name(table.header[at])
-        for at in places
+        for at in positions
         if _may_be_names(row.cells[at] for row in rows)
     }
     has_suppliers = any(
@@ -177,19 +180,20 @@ def _of_listed_parties(table: Table, places: Sequence[int]) -> tuple[int, ...]:
 def _may_be_names(cells: Iterable[str]) -> bool:
     """False if most filled cells are codes, kinds, or yes and no."""
     filled = [text for cell in cells if plain_name(text := cell.strip())]
-    others = [t for t in filled if is_code(t) or plain_name(t) in KINDS or _is_flag(t)]
+    others = [t for t in filled if is_code(t) or plain_name(t) in KINDS or _is_yes_no_or_number(t)]
     return 2 * len(others) <= len(filled)
 
 
-def _is_flag(text: str) -> bool:
-    return bool(_FLAG.fullmatch(plain_name(text)))
+def _is_yes_no_or_number(text: str) -> bool:
+    plain = plain_name(text)
+    return not plain or plain.isdecimal() or plain in YES or plain in NO
 
 
 def _is_company(cell: str) -> bool:
     if len(cell) > 100 or re.search("[/@:：]", cell):
         return False
-    if re.search("[\u3400-\u9fff]", cell):
+    if has_han(cell):
         return bool(_CHINESE_COMPANY.search(cell))
     # After a comma, CO and SA are as likely to be states.
-    words = tokens(re.sub(r", ?[A-Z]{2}$|\.", "", cell))
+    words = tokenize(re.sub(r", ?[A-Z]{2}$|\.", "", cell))
     return len(words) > 1 and (words[-1] in LEGAL_FORMS or words[0] in _LEADING_FORMS)

@@ -1,4 +1,8 @@
-"""What screening a name returns."""
+"""The result of screening a name.
+
+These docstrings are part of the tool's definition. If they change, a host that pins definitions
+asks a person to accept the tool again.
+"""
 
 import datetime
 from typing import Literal

@@ -7,14 +7,14 @@ from typing import Literal
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
+from trunkline_suppliers.messages import format_message
 from trunkline_suppliers.results import Language
 from trunkline_suppliers.screening import store
-from trunkline_suppliers.screening.entries import MAX_NAME_CHARS, TIME_ZONES
-from trunkline_suppliers.screening.index import Index
+from trunkline_suppliers.screening.entries import MAX_DATE_AHEAD, MAX_NAME_CHARS
+from trunkline_suppliers.screening.index import WatchlistIndex
 from trunkline_suppliers.screening.names import is_name
+from trunkline_suppliers.screening.outcome import decide_outcome, sort_best_first
 from trunkline_suppliers.screening.results import Edition, Match, Screening
-from trunkline_suppliers.screening.verdict import best_first, judge
-from trunkline_suppliers.wording import say
 
 MAX_PUBLISHED_AGE_DAYS = 30
 MAX_OWN_AGE_DAYS = 365
@@ -23,11 +23,11 @@ _USUAL_SCRIPT_SHARE = 0.1
 
 
 class Screener:
-    """The lists' indexes, shared by a server's threads. Each is built when first searched."""
+    """Screens names. It keeps an index of each list, built at first use and shared by threads."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._indexes: dict[str, Index] = {}
+        self._indexes: dict[str, WatchlistIndex] = {}
 
     def screen(
         self,
@@ -42,8 +42,8 @@ class Screener:
             raise Failure(
                 Code.INVALID_ARGUMENT, f"Give one name of at most {MAX_NAME_CHARS:,} characters."
             )
-        lists = store.stored(conn)
-        indexes = self._current(conn, lists)
+        lists = store.read_watchlists(conn)
+        indexes = self._refresh_indexes(conn, lists)
         matches = [
             Match(
                 name=hit.entry.name,
@@ -57,33 +57,36 @@ class Screener:
             for each in lists
             for hit in indexes[each.digest].search(name, kind, limit)
         ]
-        matches = best_first(matches)[:limit]
-        editions = [_edition(each, indexes[each.digest], name) for each in lists]
-        verdict = judge([name], matches, editions, language)
-        summary = say(language, f"blacklist.{verdict.case}", **verdict.numbers)
-        return Screening(status=verdict.status, matches=matches, summary=summary, lists=editions)
+        matches = sort_best_first(matches)[:limit]
+        editions = [_describe_edition(each, indexes[each.digest], name) for each in lists]
+        result = decide_outcome([name], matches, editions, language)
+        summary = format_message(language, f"blacklist.{result.message_key}", **result.numbers)
+        return Screening(status=result.status, matches=matches, summary=summary, lists=editions)
 
-    def _current(self, conn: sa.Connection, lists: list[store.Stored]) -> dict[str, Index]:
+    def _refresh_indexes(
+        self, conn: sa.Connection, lists: list[store.StoredWatchlist]
+    ) -> dict[str, WatchlistIndex]:
         with self._lock:
             self._indexes = {
-                each.digest: self._indexes.get(each.digest) or Index(store.entries(conn, each.name))
+                each.digest: self._indexes.get(each.digest)
+                or WatchlistIndex(store.read_entries(conn, each.name))
                 for each in lists
             }
             return self._indexes
 
 
-def _edition(stored: store.Stored, index: Index, name: str) -> Edition:
+def _describe_edition(stored: store.StoredWatchlist, index: WatchlistIndex, name: str) -> Edition:
     days = MAX_PUBLISHED_AGE_DAYS if stored.published else MAX_OWN_AGE_DAYS
     age = date.today() - stored.edition
-    age_known = stored.age_known and age >= -TIME_ZONES
+    age_known = stored.age_known and age >= -MAX_DATE_AHEAD
     # A company writes a party on its own list as it does elsewhere. A publisher adds the original
     # script to some entries only.
     share = index.share_in_script_of(name)
-    holds_script = share >= _USUAL_SCRIPT_SHARE if stored.published else share > 0
+    has_script = share >= _USUAL_SCRIPT_SHARE if stored.published else share > 0
     return Edition(
         name=stored.name,
         date=stored.edition,
         age_known=age_known,
         stale=not age_known or age.days > days,
-        comparable=holds_script and is_name(name),
+        comparable=has_script and is_name(name),
     )

@@ -1,4 +1,4 @@
-"""The names within one written name: lists and ERPs add brackets, notes and other names to it."""
+"""The names inside one written name. Lists and ERPs add brackets, notes and other names to it."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import accumulate, islice
 
-from trunkline_suppliers.screening.cleanup import repaired, without_marks
+from trunkline_suppliers.screening.cleanup import repair_characters, strip_annotations
 from trunkline_suppliers.screening.names import is_name
 from trunkline_suppliers.screening.vocabulary import CHINESE_PLACES, PLACES
 
@@ -16,7 +16,7 @@ MAX_CHARS_OF_SPELLINGS = 3000
 
 
 class Extent(IntEnum):
-    """How much of the written name a spelling keeps. The lower, the more."""
+    """How much of the written name a spelling keeps. A lower value keeps more."""
 
     WHOLE = 0
     WITHOUT_ADDITIONS = 1
@@ -81,13 +81,15 @@ _PLACE_AFTER_FORM = re.compile(
 )
 
 
-def spellings(text: str) -> list[Spelling]:
+def find_spellings(text: str) -> list[Spelling]:
     """The text itself first."""
     found = {text: Extent.WHOLE}
-    plain, composed = repaired(text), unicodedata.normalize("NFKC", text)
-    if (unmarked := without_marks(plain)) != plain and is_name(unmarked):
-        plain = unmarked
-    for each, extent in islice(_within(plain, Extent.WITHOUT_ADDITIONS), MAX_SPELLINGS * 4):
+    plain, composed = repair_characters(text), unicodedata.normalize("NFKC", text)
+    if (stripped := strip_annotations(plain)) != plain and is_name(stripped):
+        plain = stripped
+    for each, extent in islice(
+        _find_names_within(plain, Extent.WITHOUT_ADDITIONS), MAX_SPELLINGS * 4
+    ):
         if each != composed and any(map(str.isalpha, each)):
             found[each] = min(extent, found.get(each, extent))
     kept = sorted(found, key=found.__getitem__)[:MAX_SPELLINGS]
@@ -98,7 +100,7 @@ def spellings(text: str) -> list[Spelling]:
 
 
 def split_series(text: str) -> list[str]:
-    """The parts between those semicolons that stand outside brackets."""
+    """Split at the semicolons that are outside brackets."""
     if ";" not in text and "؛" not in text:
         return [text] if text else []
     parts, depth = [""], 0
@@ -114,29 +116,31 @@ def split_series(text: str) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _within(text: str, extent: Extent) -> Iterator[tuple[str, Extent]]:
+def _find_names_within(text: str, extent: Extent) -> Iterator[tuple[str, Extent]]:
     for name in split_series(_NEXT_COMPANY.sub(r"\1\2;", _TWO_NAMES.sub(");", text))):
         yield name, extent
-        outside, brackets = _unbracketed(name)
+        outside, brackets = _split_brackets(name)
         bare = extent
         for before, inside, after in brackets:
             if any(map(str.isalnum, after)) and not _is_acronym(inside, before):
                 bare = max(bare, Extent.WITHOUT_QUALIFIER)
         for each in _OTHER_NAME.split(outside):
-            yield from _parts(each.strip(), bare)
+            yield from _split_name(each.strip(), bare)
         if len(brackets) > 1 and not brackets[-1][2].strip():
             yield name[: name.rindex(brackets[-1][1]) - 1].strip(), extent
         for before, inside, after in brackets:
             if former := _FORMERLY.match(inside):
-                yield from _within(inside[former.end() :], bare)
+                yield from _find_names_within(inside[former.end() :], bare)
             elif _OTHER_NAME.match(inside) or _is_latin(inside) != _is_latin(before or after):
-                yield from _within(inside, bare if after.strip() == "" else Extent.FRAGMENT)
+                yield from _find_names_within(
+                    inside, bare if after.strip() == "" else Extent.FRAGMENT
+                )
             elif not after.strip() or _is_acronym(inside, before):
-                yield from _within(inside, Extent.FRAGMENT)
+                yield from _find_names_within(inside, Extent.FRAGMENT)
 
 
-def _parts(name: str, extent: Extent) -> Iterator[tuple[str, Extent]]:
-    """A name without brackets, and what stands either side of a slash, dash or note in it."""
+def _split_name(name: str, extent: Extent) -> Iterator[tuple[str, Extent]]:
+    """Yield a name without brackets, and its parts on either side of a slash, dash or note."""
     yield name, extent
     if note := _NOTE.search(name):
         yield name[: note.start()], max(extent, Extent.WITHOUT_QUALIFIER)
@@ -163,10 +167,10 @@ def _without_record_data(name: str) -> Iterator[str]:
         yield first
 
 
-def _unbracketed(text: str) -> tuple[str, list[tuple[str, str, str]]]:
-    """The text outside brackets. And for each pair: that text before it, its own, and that after.
+def _split_brackets(text: str) -> tuple[str, list[tuple[str, str, str]]]:
+    """Return the text outside brackets, and for each pair the text before, inside and after it.
 
-    A bracket that is never closed runs to the end, as in a name that was cut.
+    A bracket that is never closed runs to the end, as in a truncated name.
     """
     if not any(each in text for each in _OPENING):
         return text, []

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from trunkline_suppliers.screening.entries import Entry, Watchlist
 
-_BATCH = 5000
+_BATCH_SIZE = 5000
 
 metadata = sa.MetaData()
 _lists = sa.Table(
@@ -38,7 +38,7 @@ _entries = sa.Table(
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
+class StoredWatchlist:
     """A loaded watchlist, without its entries."""
 
     name: str
@@ -52,12 +52,14 @@ class Stored:
     end_mark: bool
 
 
-def stored(conn: sa.Connection) -> list[Stored]:
-    query = sa.select(*(_lists.c[each.name] for each in fields(Stored))).order_by(_lists.c.folded)
-    return [Stored(*row) for row in conn.execute(query)]
+def read_watchlists(conn: sa.Connection) -> list[StoredWatchlist]:
+    query = sa.select(*(_lists.c[each.name] for each in fields(StoredWatchlist))).order_by(
+        _lists.c.folded
+    )
+    return [StoredWatchlist(*row) for row in conn.execute(query)]
 
 
-def entries(conn: sa.Connection, name: str) -> list[Entry]:
+def read_entries(conn: sa.Connection, name: str) -> list[Entry]:
     query = _entries.select().filter_by(list=name.casefold()).order_by(_entries.c.position)
     return [
         Entry(row.name, row.kind, tuple(row.aliases), row.details, tuple(row.weak_aliases))
@@ -84,7 +86,7 @@ def replace(conn: sa.Connection, watchlist: Watchlist) -> None:
             digest=digest.hexdigest(),
         )
     )
-    for start in range(0, len(watchlist.entries), _BATCH):
+    for start in range(0, len(watchlist.entries), _BATCH_SIZE):
         rows = [
             {
                 "list": folded,
@@ -95,7 +97,7 @@ def replace(conn: sa.Connection, watchlist: Watchlist) -> None:
                 "details": entry.details,
                 "weak_aliases": entry.weak_aliases,
             }
-            for position, entry in enumerate(watchlist.entries[start : start + _BATCH], start)
+            for position, entry in enumerate(watchlist.entries[start : start + _BATCH_SIZE], start)
         ]
         conn.execute(_entries.insert(), rows)
 

@@ -10,25 +10,30 @@ from dataclasses import replace
 from pathlib import Path
 
 from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.phrases import format_list
 from trunkline_common.tables import Row, Table, plain_name
 from trunkline_common.tables.columns import Columns
-from trunkline_common.tables.grids import grids
+from trunkline_common.tables.grids import Grid, grids
 from trunkline_common.tables.kinds import is_workbook
+from trunkline_suppliers.cell_words import NO_ALIAS
 from trunkline_suppliers.screening import name_columns, sheets
-from trunkline_suppliers.screening.editions import date_in_text, date_in_title, unmarked
-from trunkline_suppliers.screening.entries import Entry, Watchlist, details, plain_text
+from trunkline_suppliers.screening.editions import date_in_text, date_in_title, strip_edition
+from trunkline_suppliers.screening.entries import Entry, Watchlist, join_details, plain_text
 from trunkline_suppliers.screening.name_columns import KINDS
 
 # The US list writes a series as "A; B; and C".
 _ALIAS_BREAK = re.compile(r"; and |[;；、|\n]")
-_NO_ALIAS = ("", "na", "nan", "none", "null", "无")
 
 
 def read(
-    path: Path, mapping: Mapping[str, str], encoding: str | None, sheet: str | None
+    path: Path,
+    layouts: Sequence[Grid],
+    mapping: Mapping[str, str],
+    encoding: str | None,
+    sheet: str | None,
 ) -> list[Watchlist]:
-    """A part of the list for each sheet that is read."""
-    tables, notes = sheets.tables_of_names(path, mapping, encoding, sheet)
+    """Return a part of the list for each sheet that is read. `layouts` are the file's grids."""
+    tables, notes = sheets.read_name_tables(path, layouts, mapping, encoding, sheet)
     parts = [_read_table(path, table, mapping, encoding, len(tables) > 1) for table in tables]
     parts[-1].notes.extend(notes)
     # Often only the first sheet states the date.
@@ -37,16 +42,20 @@ def read(
 
 
 def _read_table(
-    path: Path, table: Table, mapping: Mapping[str, str], encoding: str | None, has_sisters: bool
+    path: Path,
+    table: Table,
+    mapping: Mapping[str, str],
+    encoding: str | None,
+    is_one_of_several: bool,
 ) -> Watchlist:
     if "name" not in mapping and "name6" in map(plain_name, table.header):
         raise UsageError(
             f"{path} has the name columns of the UK's list, but neither Unique ID nor Group ID. "
             "Import the file as it was published."
         )
-    where = f"{path.name}, sheet {table.sheet}" if has_sisters else path.name
-    columns = name_columns.choose(table, mapping)
-    blocks = name_columns.blocks(table, columns)
+    where = f"{path.name}, sheet {table.sheet}" if is_one_of_several else path.name
+    columns = name_columns.choose_columns(table, mapping)
+    blocks = name_columns.split_blocks(table, columns)
     entries: list[Entry] = []
     skipped: list[int] = []
     sources: set[str] = set()
@@ -56,7 +65,7 @@ def _read_table(
         check_width(path, row)
         views = [row._replace(columns=block) for block in blocks]
         _check_is_a_party(path, views[0])
-        if not (found := [entry for view in views for entry in _entries(view)]):
+        if not (found := [entry for view in views for entry in _read_entries(view)]):
             skipped.append(row.line)
             continue
         entries += found
@@ -65,10 +74,13 @@ def _read_table(
         if row.get("kind") and plain_name(row.get("kind")) not in KINDS:
             unknown.add(row.get("kind")[:40])
     _check_not_codes(path, table, entries)
-    unread = name_columns.unread(table, columns)
-    notes = [f"{where}: {_described(table, columns)}.", *_notes(where, unread, skipped, unknown)]
+    unread = name_columns.find_unread_columns(table, columns)
+    notes = [
+        f"{where}: {_describe_columns(table, columns)}.",
+        *_notes(where, unread, skipped, unknown),
+    ]
     edition = date_in_title(path, table)
-    stem = unmarked(path.stem)
+    stem = strip_edition(path.stem)
     if name := _published_name(table, sources):
         check_last_row(path, table, encoding)
         edition = edition or date_in_text(path, last_seen)
@@ -77,7 +89,7 @@ def _read_table(
         _check_no_names_are_lost(where, table, columns, unread)
     entries = [_with_comma_series(entry) for entry in entries]
     place = [*path.resolve().parent.parts, stem, table.sheet or ""]
-    origin = "/".join(filter(None, map(unmarked, place))).casefold()
+    origin = "/".join(filter(None, map(strip_edition, place))).casefold()
     return Watchlist(
         stem or "blacklist", entries, published=False, edition=edition, notes=notes, origin=origin
     )
@@ -92,14 +104,14 @@ def check_width(path: Path, row: Row) -> None:
 
 
 def check_last_row(path: Path, table: Table, encoding: str | None) -> None:
-    """Refuses a download that broke off within a row. Publishers write every cell of each row."""
+    """Refuse a download that was cut off inside a row. Publishers write every cell of each row."""
     with path.open("rb") as stream:
         stream.seek(-1, os.SEEK_END)
         if stream.read() in b"\r\n" or is_workbook(path):
             return
     for grid in grids(path, encoding, None):
         widths: list[int] = []
-        # The wrong separator trips over quotes, or gives rows narrower than the header.
+        # A grid with the wrong separator fails on quotes, or has rows narrower than the header.
         with suppress(TrunklineError):
             widths = [len(cells) for _, cells in grid.lines() if cells]
         if len(widths) > 2 and widths[-1] < len(table.header) <= widths[-2]:
@@ -143,12 +155,12 @@ def _check_no_names_are_lost(
         )
 
 
-def _entries(row: Row) -> Iterator[Entry]:
+def _read_entries(row: Row) -> Iterator[Entry]:
     """A row may name several parties, and a person whose name is split over columns."""
-    names, person = _names(row), _person(row)
-    until = row.get("until") and f"until {row.get('until')}"
-    about = details(row.get("reference"), until, row.get("source"), row.get("reason"))
-    aliases = tuple(alias for cell in row.all("aliases") for alias in _aliases(cell))
+    names, person = _read_names(row), _read_person(row)
+    until = f"until {row.get('until')}" if row.get("until") else ""
+    about = join_details(row.get("reference"), until, row.get("source"), row.get("reason"))
+    aliases = tuple(alias for cell in row.all("aliases") for alias in _split_aliases(cell))
     if row.get("name") and row.get("name_2"):
         aliases = (row.get("name"), *aliases)
     if aliases and not names and not _words(person):  # Such as a party with only its Chinese name.
@@ -162,14 +174,14 @@ def _entries(row: Row) -> Iterator[Entry]:
         yield Entry(plain_text(person), "person" if names else kind, aliases, about)
 
 
-def _names(row: Row) -> list[str]:
+def _read_names(row: Row) -> list[str]:
     first = " ".join(filter(None, map(row.get, ("name", "name_2"))))
     others = [cell.strip() for cell in (*row.all("name")[1:], *row.all("other_party"))]
-    names = [first, *(each for each in others if plain_name(each) not in _NO_ALIAS)]
+    names = [first, *(each for each in others if plain_name(each) not in NO_ALIAS)]
     return list(dict.fromkeys(plain_text(name) for name in names if _words(name)))
 
 
-def _person(row: Row) -> str:
+def _read_person(row: Row) -> str:
     first, middle, last = map(row.get, ("first_name", "middle_name", "last_name"))
     if first and "last_name" not in row.columns:
         last = row.get("name")
@@ -182,16 +194,19 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text.casefold())
 
 
-def _aliases(cell: str) -> list[str]:
+def _split_aliases(cell: str) -> list[str]:
     if cell.startswith("["):  # An array in a JSON file.
         with suppress(ValueError, RecursionError):
             cell = ";".join(map(str, json.loads(cell)))
     aliases = (plain_text(each).strip() for each in _ALIAS_BREAK.split(cell))
-    return [alias for alias in aliases if plain_name(alias) not in _NO_ALIAS]
+    return [alias for alias in aliases if plain_name(alias) not in NO_ALIAS]
 
 
 def _with_comma_series(entry: Entry) -> Entry:
-    """A comma in an own list's alias may part two aliases, or one name: Tarn Velmor, Ana Maria."""
+    """A comma in an own list's alias may separate two aliases, or be part of one name.
+
+    An example of the second is "Tarn Velmor, Ana Maria". So the parts count only as weak aliases.
+    """
     weak: list[str] = []
     for alias in entry.aliases:
         parts = [each.strip() for each in re.split("[,，]", alias)]
@@ -200,10 +215,10 @@ def _with_comma_series(entry: Entry) -> Entry:
     return replace(entry, weak_aliases=tuple(weak))
 
 
-def _described(table: Table, columns: Columns) -> str:
+def _describe_columns(table: Table, columns: Columns) -> str:
     return ", ".join(
-        f"{field} from {' and '.join(repr(table.header[at]) for at in places)}"
-        for field, places in columns.items()
+        f"{field} from {' and '.join(repr(table.header[at]) for at in positions)}"
+        for field, positions in columns.items()
     )
 
 
@@ -220,7 +235,7 @@ def _notes(
         lines = ", ".join(map(str, skipped))
         yield f"{where}, line {lines}: skipped, it has no name."
     if unknown_kinds:
-        kinds = ", ".join(sorted(unknown_kinds)[:10])
+        kinds = format_list(sorted(unknown_kinds), 10)
         yield f"{where}: screened as both person and company: {kinds}."
 
 

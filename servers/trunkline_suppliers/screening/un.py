@@ -9,16 +9,16 @@ from xml.etree import ElementTree
 from trunkline_common.errors import TrunklineError
 from trunkline_common.tables.kinds import is_workbook
 from trunkline_common.text import open_text
-from trunkline_suppliers.screening.editions import unmarked
-from trunkline_suppliers.screening.entries import Entry, Kind, Watchlist, details
+from trunkline_suppliers.screening.editions import strip_edition
+from trunkline_suppliers.screening.entries import Entry, PartyKind, Watchlist, join_details
 from trunkline_suppliers.screening.spellings import split_series
 
 MAX_XML_CHARS = 50_000_000
 
-_KINDS: dict[str, Kind] = {"INDIVIDUAL": "person", "ENTITY": "company"}
+_KINDS: dict[str, PartyKind] = {"INDIVIDUAL": "person", "ENTITY": "company"}
 _NAME_PARTS = ("FIRST_NAME", "SECOND_NAME", "THIRD_NAME", "FOURTH_NAME")
-# Fewer are an extract made by hand.
-_ENTRIES_OF_A_COMMITTEE = 5
+# A file with fewer entries is an extract made by hand.
+_MIN_ENTRIES_OF_A_COMMITTEE = 5
 _SCRIPT_IN_NOTE = re.compile(
     r"(?:original script|in \w+(?: script)?): *([^\0-\u024f][^.;()]*)", re.IGNORECASE
 )
@@ -38,17 +38,19 @@ def read(path: Path, encoding: str | None) -> Watchlist:
             f"{path} is not the UN's consolidated list, the only XML that is read. "
             "Download this list as CSV: OFAC, the EU and the UK all offer that."
         )
-    entries = [_entry(each, kind) for tag, kind in _KINDS.items() for each in root.iter(tag)]
+    entries = [_read_entry(each, kind) for tag, kind in _KINDS.items() for each in root.iter(tag)]
     edition = None
     with suppress(ValueError):
         edition = date.fromisoformat(root.get("dateGenerated", "")[:10])
-    return Watchlist(_name(root), entries, edition=edition, origin=unmarked(path.stem).casefold())
+    return Watchlist(
+        _list_name(root), entries, edition=edition, origin=strip_edition(path.stem).casefold()
+    )
 
 
-def _name(root: ElementTree.Element) -> str:
+def _list_name(root: ElementTree.Element) -> str:
     """Each sanctions committee publishes its own part of the list in the same format."""
     committees = [each.text for each in root.iter("UN_LIST_TYPE")]
-    if len(committees) >= _ENTRIES_OF_A_COMMITTEE and len(set(committees)) == 1:
+    if len(committees) >= _MIN_ENTRIES_OF_A_COMMITTEE and len(set(committees)) == 1:
         return f"UN {committees[0] or 'consolidated'}"
     return "UN consolidated"
 
@@ -66,7 +68,7 @@ def _parse(path: Path, encoding: str | None) -> ElementTree.Element:
         raise TrunklineError(f"{path}: the XML cannot be read ({error}).") from None
 
 
-def _entry(element: ElementTree.Element, kind: Kind) -> Entry:
+def _read_entry(element: ElementTree.Element, kind: PartyKind) -> Entry:
     name = " ".join(filter(None, (_text(element, part) for part in _NAME_PARTS)))
     aliases = [_text(element, "NAME_ORIGINAL_SCRIPT")]
     weak: list[str] = []
@@ -74,7 +76,7 @@ def _entry(element: ElementTree.Element, kind: Kind) -> Entry:
         originals = map(str.strip, _SCRIPT_IN_NOTE.findall(_text(alias, "NOTE")))
         group = weak if _text(alias, "QUALITY").lower() == "low" else aliases
         group += [*split_series(_text(alias, "ALIAS_NAME")), *originals]
-    about = details(_text(element, "REFERENCE_NUMBER"), _text(element, "UN_LIST_TYPE"))
+    about = join_details(_text(element, "REFERENCE_NUMBER"), _text(element, "UN_LIST_TYPE"))
     return Entry(name, kind, tuple(filter(None, aliases)), about, tuple(weak))
 
 

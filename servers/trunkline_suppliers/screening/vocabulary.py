@@ -1,4 +1,12 @@
-"""Words that say little about who is meant. All are lower-case ASCII, but for the Chinese."""
+"""Words that say little about who is meant. All are lower-case ASCII, except the Chinese."""
+
+from cleanco.termdata import terms_by_country, terms_by_type
+
+
+def cleanco_legal_forms() -> list[str]:
+    """The legal forms that cleanco knows, as it writes them."""
+    groups = (*terms_by_type.values(), *terms_by_country.values())
+    return [form for forms in groups for form in forms]
 
 
 def _words(text: str) -> frozenset[str]:
@@ -22,7 +30,7 @@ PARTICLES = _words("al el ul bin ben ibn bint binti de del della di da dos du la
 
 FILLERS = _words("the of and for de del des du la le les el al y et und der i")
 
-# Forms that stand anywhere in a name, and those spelled out. cleanco knows those that end one.
+# Legal forms that may be anywhere in a name. cleanco knows those that end one.
 LEGAL_FORMS = _words("""
     llc ltd inc co corp company corporation limited incorporated gmbh plc jsc ojsc cjsc pjsc
     ooo oao zao pao ao tov too srl sarl fze fzc fzco fzllc dmcc pty pvt pt sa
@@ -52,8 +60,6 @@ LEGAL_PHRASES = """
 """
 LEGAL_WORDS = _words(LEGAL_PHRASES.replace(",", " "))
 
-# What an export writes where it has no name.
-PLACEHOLDERS = _words("na nan none null unknown tbd")
 
 SYNONYMS = _pairs("""
     international=intl,internacional,internationale  technology=technologies,tech
@@ -122,7 +128,7 @@ CHINESE_WORDS = _pairs("""
 
 CHINESE_LEGAL_FORMS = "|".join(
     (
-        # As a narrow field leaves them.
+        # Legal forms that a narrow field has truncated.
         "(?:股份有|有限[责責]?任?公?|[责責]任公|股份公)$",
         "(?:株式|合同|有限)[会會]社|^株$|주식회사|유한회사|^주$",
         "股份|有限|[责責]任|公司|(?:特殊)?(?:普通)?合[伙夥](?:企[业業])?",

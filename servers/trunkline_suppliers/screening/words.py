@@ -1,4 +1,4 @@
-"""One word of a name, and how alike two words are."""
+"""One word of a name, and how similar two words are."""
 
 import re
 import unicodedata
@@ -34,16 +34,17 @@ class Word:
     text: str
     """In lower-case ASCII."""
     sound: str
+    """A phonetic key, which the usual spellings of the word share."""
     consonants: str
     characters: str = ""
-    """As written, in Chinese or Korean, where one character makes another name."""
+    """The Chinese or Korean characters as written. One different character makes another name."""
     vowelless: bool = False
     """From a script that leaves vowels out, such as Arabic."""
     written: str = ""
-    """What stood in the name, if `text` is the usual form of that."""
+    """The word as written, if `text` is its standard form."""
 
     @property
-    def shown(self) -> str:
+    def display_text(self) -> str:
         return self.characters or self.text
 
     @property
@@ -56,20 +57,20 @@ class Word:
         return _DOUBLED.sub(r"\1", self.consonants.replace("v", "").replace("p", "b"))
 
 
-def tokens(text: str) -> list[str]:
+def tokenize(text: str) -> list[str]:
     """The runs of letters and digits, in lower-case ASCII."""
     return _TOKEN.findall(_APOSTROPHES.sub("", anyascii(text).lower()))
 
 
 @lru_cache(maxsize=65536)
-def word(text: str, characters: str = "", vowelless: bool = False) -> Word:
+def make_word(text: str, characters: str = "", vowelless: bool = False) -> Word:
     sound = _ENDINGS.sub(lambda found: {"j": "i", "ff": "v", "x": "s"}[found[0]], text)
     sound = _DOUBLED.sub(r"\1", _SPELLING.sub(lambda found: _SOUNDS[found[0]], sound))
     sound = _ABDUL.sub("abdul", sound)
     return Word(text, sound, _VOWELS.sub("", sound), characters, vowelless)
 
 
-def distant_scripts(text: str) -> set[str]:
+def find_non_alphabetic_scripts(text: str) -> set[str]:
     """The scripts in the text from which its usual Latin spelling cannot be worked out."""
     if text.isascii():
         return set()
@@ -77,10 +78,10 @@ def distant_scripts(text: str) -> set[str]:
     return {re.split("[ -]", unicodedata.name(each, "CJK"))[0] for each in letters} - _ALPHABETS
 
 
-def likeness(a: Word, b: Word) -> float:
+def word_similarity(a: Word, b: Word) -> float:
     """From 0.75 to 1 for two spellings of a word, and 0 for different words."""
     if a.characters and b.characters:
-        return _likeness_of_characters(a, b)
+        return _character_similarity(a, b)
     if a.text == b.text:
         return 1
     if a.is_number or b.is_number:
@@ -92,20 +93,20 @@ def likeness(a: Word, b: Word) -> float:
     longest = max(len(a.text), len(b.text))
     if a.sound == b.sound and longest > 2:
         return 0.95
-    slips = OSA.distance(a.text, b.text, score_cutoff=2)
-    if slips == 1 and longest > 2:
+    edits = OSA.distance(a.text, b.text, score_cutoff=2)
+    if edits == 1 and longest > 2:
         return max(0.75, 1 - 0.8 / longest)
     if longest > 4 and OSA.distance(a.sound, b.sound, score_cutoff=1) == 1:
         return 1 - 1 / longest
     if len(a.consonants) > 2 and a.consonants == b.consonants:
         return 0.8
-    return 1 - 2 / longest if slips == 2 and longest > 7 else 0
+    return 1 - 2 / longest if edits == 2 and longest > 7 else 0
 
 
-def _likeness_of_characters(a: Word, b: Word) -> float:
+def _character_similarity(a: Word, b: Word) -> float:
     if a.characters == b.characters:
         return 1
-    if a.text == b.text:  # Simplified and traditional, or a slip in typing by sound.
+    if a.text == b.text:  # Simplified and traditional, or a typo in phonetic input.
         return 0.9
-    long = min(len(a.characters), len(b.characters)) > 4
-    return 0.85 if long and OSA.distance(a.characters, b.characters) == 1 else 0
+    are_long = min(len(a.characters), len(b.characters)) > 4
+    return 0.85 if are_long and OSA.distance(a.characters, b.characters) == 1 else 0
