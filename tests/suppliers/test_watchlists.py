@@ -451,6 +451,7 @@ def test_the_rows_of_one_party_on_a_european_list_are_one_entry(site, text, name
         ("Full name,First name,Last name\nViktor Velmorov,Viktor,Velmorov\n", "Viktor Velmorov"),
         ("Name\nViktor\xa0Velmorov\n", "Viktor Velmorov"),
         ("姓,名\n温,岚驰\n", "温岚驰"),
+        ("姓,名\n𠮷田,太郎\n", "𠮷田太郎"),
     ],
 )
 def test_a_name_split_over_columns_is_joined(site, text, name):

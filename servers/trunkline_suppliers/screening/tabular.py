@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.han import HAN
 from trunkline_common.phrases import format_list
 from trunkline_common.tables import Row, Table, plain_name
 from trunkline_common.tables.columns import Columns
@@ -185,7 +186,7 @@ def _read_person(row: Row) -> str:
     first, middle, last = map(row.get, ("first_name", "middle_name", "last_name"))
     if first and "last_name" not in row.columns:
         last = row.get("name")
-    if re.fullmatch("[\u3400-\u9fff]+", last + first):
+    if re.fullmatch(f"[{HAN}]+", last + first):
         return last + first
     return " ".join(filter(None, (first, middle, last)))
 
