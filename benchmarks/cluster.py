@@ -21,7 +21,7 @@ from pathlib import Path
 from cluster_parts import TOKEN, Cluster
 
 from trunkline import Host, TrunklineError
-from trunkline_tickets.desk import Desk
+from trunkline_tickets.store import TicketStore
 
 REVISION = "2026-07-28"
 META = {
@@ -150,7 +150,7 @@ async def measure(cluster, options):
 
 
 def report(cluster, load, states):
-    with Desk.open(cluster.store) as desk:
+    with TicketStore.open(cluster.store) as desk:
         applied = Counter((TICKET, ticket.title) for ticket in desk.dump())
     entries = map(json.loads, (cluster.folder / "ledger").read_text().splitlines())
     applied.update((ENTRY, entry["title"]) for entry in entries)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from trunkline.agent.intents import Intent, without_a_model
 from trunkline.registry.loader import load_registry
-from trunkline.skills.shelf import Shelf
+from trunkline.skills.skill_set import SkillSet
 from trunkline_common.search.settings import DEFAULT_MODEL
 
 SKILLS = Path(__file__).parents[1] / "skills"
@@ -51,7 +51,7 @@ async def score(path: Path, embeddings: str, misses: bool) -> None:
             json.dumps({"servers": {}, "skills": [str(SKILLS)], "embeddings": embeddings})
         )
         registry = load_registry(settings)
-    shelf = Shelf(registry)
+    shelf = SkillSet(registry)
     assert not shelf.set_aside, shelf.set_aside
     skills = [skill for skill in shelf.skills.values() if skill.workflow]
     tallies = {"paraphrases": Counter[str](), "unrelated": Counter[str]()}

@@ -22,7 +22,7 @@ from pathlib import Path
 
 from trunkline_common.server_kit.caller import LOCAL
 from trunkline_suppliers.period import Period
-from trunkline_suppliers.purchasing import Purchasing
+from trunkline_suppliers.store import SupplierStore
 
 SUPPLIERS = 2000
 QUERIES = 100
@@ -95,7 +95,7 @@ def main(count):
         export, db = Path(folder, "deliveries.csv"), Path(folder, "suppliers.db")
         write_export(export, count, rng)
         run_import("Import", export, db)
-        with Purchasing.open(db) as store:
+        with SupplierStore.open(db) as store:
             ids = [each.id for each in store.find(LOCAL, "", QUERIES).matches]
             store.risk(LOCAL, "V0", Period.between())
             time_queries("Risk, a usual supplier", store, ids)

@@ -18,8 +18,8 @@ from itertools import accumulate, product
 from pathlib import Path
 
 from trunkline_common.server_kit.caller import LOCAL
-from trunkline_tickets.desk import Desk
 from trunkline_tickets.queries import Filters
+from trunkline_tickets.store import TicketStore
 
 SYLLABLES = [a + b for a in "bdfgklmnprtvz" for b in "aiou"]
 FILLER = ["the", "to", "a", "is", "in", "and", "of", "for", "it", "on", "with", "when", "this"]
@@ -86,7 +86,7 @@ def main(count):
             for title in rng.choices(titles, k=QUERIES)
         ]
         codes = [f"ERR_CODE_{rng.randrange(2000)}" for _ in range(QUERIES)]
-        with Desk.open(db) as store:
+        with TicketStore.open(db) as store:
             time_searches("words", store, queries, Filters())
             time_searches("words in one project", store, queries, Filters(project="OPS"))
             time_searches("an error code", store, codes, Filters())

@@ -18,7 +18,7 @@ from statistics import mean, median, quantiles
 
 from tool_search_sets import cards, name_of, rows
 
-from trunkline.catalog.finder import Finder
+from trunkline.catalog.ranker import ToolRanker
 from trunkline_common.search.settings import DEFAULT_MODEL
 
 
@@ -28,12 +28,12 @@ def timed(work, *arguments) -> tuple:
     return time.perf_counter() - wall, time.process_time() - cpu, result
 
 
-def index(label: str, finder: Finder, listed: list) -> None:
+def index(label: str, finder: ToolRanker, listed: list) -> None:
     for step, run in ("keywords", timed(finder.update, listed)), ("vectors", timed(finder.embed)):
         print(f"{label}, {step}: {run[0]:.2f} s (CPU {run[1]:.2f} s)")
 
 
-def search(finder: Finder, listed: list, cases: list[dict]) -> list[tuple]:
+def search(finder: ToolRanker, listed: list, cases: list[dict]) -> list[tuple]:
     allowed = frozenset(card.name for card in listed)
     return [timed(lambda c: finder.search(c["query"], 5, allowed).names, case) for case in cases]
 
@@ -62,7 +62,7 @@ def main() -> None:
     tools = rows(options.set / "tools.jsonl")
     cases = rows(options.set / "dev.jsonl")[: options.queries]
 
-    finder, listed = Finder(options.embeddings), cards(tools)
+    finder, listed = ToolRanker(options.embeddings), cards(tools)
     index(f"{len(listed):,} tools", finder, listed)
     report("Trunkline", search(finder, listed, cases), cases)
     if options.fastmcp:

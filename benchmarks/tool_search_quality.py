@@ -12,11 +12,11 @@ from statistics import mean
 
 from tool_search_sets import cards, name_of, rows
 
-from trunkline.catalog.finder import Finder
+from trunkline.catalog.ranker import ToolRanker
 from trunkline_common.search.settings import DEFAULT_MODEL
 
 
-def measure(finder: Finder, queries: Path) -> str:
+def measure(finder: ToolRanker, queries: Path) -> str:
     finder.update(cards(rows(queries.with_name("tools.jsonl"))))
     finder.embed(progress=True)
     cases = [
@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("--embeddings", default=DEFAULT_MODEL)
     parser.add_argument("--fusion", default="score", choices=["score", "rrf"])
     options = parser.parse_args()
-    finder = Finder(options.embeddings, fusion=options.fusion)
+    finder = ToolRanker(options.embeddings, fusion=options.fusion)
     for queries in options.queries:
         print(measure(finder, queries), flush=True)
 

@@ -13,9 +13,9 @@ def name_of(tool: dict) -> str:
 
 
 def cards(tools: list[dict]) -> list:
-    from trunkline.catalog.finder import Card
+    from trunkline.catalog.card import ToolCard
 
     return [
-        Card(name_of(t), t["name"], t["server"], t.get("description") or "", t["inputSchema"])
+        ToolCard(name_of(t), t["name"], t["server"], t.get("description") or "", t["inputSchema"])
         for t in tools
     ]

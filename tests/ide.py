@@ -22,7 +22,7 @@ class Ide:
 
     def __init__(self, era, name):
         self.era, self.name = era, name
-        self.asked, self.logs, self.told = [], [], []
+        self.asked, self.logs, self.notifications = [], [], []
         self.answer = {"action": "accept", "content": {"word": name, "confirm": True}}
         self.may_answer = asyncio.Event()
         self.may_answer.set()
@@ -55,7 +55,7 @@ class Ide:
                 started.set()
                 async for event in events:
                     kind = type(event).__name__.removesuffix("ListChanged").lower()
-                    self.told.append(getattr(event, "uri", kind))
+                    self.notifications.append(getattr(event, "uri", kind))
 
         self._listeners.append(asyncio.create_task(collect()))
         await asyncio.wait_for(started.wait(), 30)
@@ -80,7 +80,7 @@ class Ide:
     async def _on_message(self, message):
         _, kind, *rest = getattr(message, "method", "/").split("/")
         if self.era == "old" and rest in (["list_changed"], ["updated"]):
-            self.told.append(getattr(message.params, "uri", kind))
+            self.notifications.append(getattr(message.params, "uri", kind))
 
 
 @asynccontextmanager

@@ -101,9 +101,9 @@ class Database:
             if _stored_revision(conn, f"{self._name}_version") is None:
                 raise Failure(Code.UNAVAILABLE, f"{self._backend} holds no {self._name} store.")
 
-    def prompt_writer(self) -> NonBlockingWriter | None:
+    def non_blocking_writer(self) -> NonBlockingWriter | None:
         """Return a writer that never blocks. None for PostgreSQL, which waits for a network."""
-        return self._backend.prompt_writer() if isinstance(self._backend, Sqlite) else None
+        return self._backend.non_blocking_writer() if isinstance(self._backend, Sqlite) else None
 
     def announce(self, conn: sa.Connection, message: str) -> None:
         """Send a message to the store's listeners when this write commits. SQLite has none."""

@@ -75,7 +75,7 @@ class Sqlite:
                 conn.invalidate()  # or the pool would get it back with the write lock held
                 raise
 
-    def prompt_writer(self) -> "NonBlockingWriter":
+    def non_blocking_writer(self) -> "NonBlockingWriter":
         with self.translate_errors():
             self._check_files()
             return NonBlockingWriter(self._engine.connect(), self._files, self._path)

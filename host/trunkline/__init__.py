@@ -7,9 +7,9 @@ from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 
 if TYPE_CHECKING:
     from trunkline.agent.runs import Run
-    from trunkline.calls.result import Result
     from trunkline.guard.approvals import Question
     from trunkline.host import Host
+    from trunkline.sources.result import Result
 
 __all__ = ["Code", "Failure", "Host", "Question", "Result", "Run", "TrunklineError", "UsageError"]
 
@@ -18,7 +18,7 @@ _HOMES = {
     "Host": "trunkline.host",
     "Question": "trunkline.guard.approvals",
     "Run": "trunkline.agent.runs",
-    "Result": "trunkline.calls.result",
+    "Result": "trunkline.sources.result",
 }
 
 

@@ -1,31 +1,40 @@
-"""`Host` is the public face of the parts: the command and other programs call this."""
+"""`Host`: the public Python API. It is a thin layer over the runtime."""
 
 import logging
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Self, get_args
+from typing import Self, get_args, overload
 
-from trunkline import checkup
+from trunkline.agent.active_run import RunCallbacks
 from trunkline.agent.data import Mode
-from trunkline.agent.drive import Hooks
-from trunkline.agent.memory import MOST_CHARS
+from trunkline.agent.events import EventListener
 from trunkline.agent.runs import Run, Task
-from trunkline.agent.states import State
-from trunkline.calls.call import Call, Caller
-from trunkline.calls.result import Result
-from trunkline.calls.settling import settle
-from trunkline.catalog.table import start
-from trunkline.dialects.reading import Dialect, read_calls
-from trunkline.dialects.writing import Format, write_results, write_tool
-from trunkline.guard.approvals import Asker
-from trunkline.guard.permissions import LOCAL, Principals
-from trunkline.parts import Parts
-from trunkline.registry.document import suggestion
-from trunkline.store.rows import STATUSES, CallFilter, as_json
-from trunkline_common.errors import Code, Failure, UsageError
+from trunkline.calls.call import Call, Caller, checked_key
+from trunkline.calls.exposure import MAX_QUERY_CHARS, SearchResult, ToolRow, tool_row
+from trunkline.calls.unknown_outcomes import settle
+from trunkline.dialects.reader import Dialect, read_calls
+from trunkline.dialects.writer import Format, write_results, write_tool
+from trunkline.guard.approvals import Approver
+from trunkline.guard.permissions import LOCAL
+from trunkline.guard.pins import PinChangeRow
+from trunkline.registry.document import format_suggestion
+from trunkline.runtime.health import ServerRow, check_servers, find_warnings
+from trunkline.runtime.runtime import Runtime
+from trunkline.skills.skill_set import SkillRow
+from trunkline.sources.result import Result
+from trunkline.store.rows import (
+    ApprovalRow,
+    CallDetailRow,
+    CallFilter,
+    CallRow,
+    MemoryRow,
+    RunFilter,
+    RunRow,
+)
+from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json
 
 log = logging.getLogger(__name__)
@@ -34,53 +43,50 @@ _FORMATS = (*get_args(Dialect), "mcp")
 
 
 class Host:
-    """All the servers of a registry, behind one guarded path. Get one from `Host.open`."""
+    """All the servers of a registry, with their guards and the record. Get one from `Host.open`."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts, self._catalog, self._path = parts, parts.catalog, parts.path
-
-    @property
-    def _principals(self) -> Principals:
-        return self._parts.principals
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
 
     @classmethod
     @asynccontextmanager
     async def open(cls, registry: str | Path | None = None) -> AsyncGenerator[Self]:
         """Servers start when they are first needed, and all have stopped when the block ends."""
-        async with Parts.open(registry) as parts:
-            yield cls(parts)
+        async with Runtime.open(registry) as runtime:
+            yield cls(runtime)
 
-    async def tools(self, *, principal: str = LOCAL, format: Format | None = None) -> list[Json]:
-        """The tools that a principal may use: a row each.
+    @overload
+    async def tools(self, *, principal: str = LOCAL, format: None = None) -> list[ToolRow]: ...
 
-        With a `format`, those that `expose` shows a model, as that API takes them.
+    @overload
+    async def tools(self, *, principal: str = LOCAL, format: Format) -> list[Json]: ...
+
+    async def tools(
+        self, *, principal: str = LOCAL, format: Format | None = None
+    ) -> list[ToolRow] | list[Json]:
+        """The tools that a principal may use, with a row for each.
+
+        With a `format`, those that `expose` shows a model, in the form that this API takes.
         """
-        who = self._principals.named(principal)
+        actor, exposure = self._runtime.actor(principal), self._runtime.exposure
         if format is not None and format not in _FORMATS:
-            raise UsageError(f"There is no format {format!r}. {suggestion(format, _FORMATS)}")
-        await self._catalog.discover()
-        if format:
-            shown = await self._path.offer.shown(who, shortens=format != "mcp")
-            return [write_tool(tool, format) for tool in shown]
-        tools = await self._path.offer.permitted(who)
-        return [
-            {
-                "name": tool.name,
-                "server": tool.server.name,
-                "tool": tool.own_name,
-                "effect": tool.effect,
-                "scope": tool.scope,
-                "description": tool.description,
-            }
-            for tool in tools
-        ]
+            raise UsageError(
+                f"There is no format {format!r}. {format_suggestion(format, _FORMATS)}"
+            )
+        await self._runtime.catalog.discover()
+        if format is None:
+            return list(map(tool_row, await exposure.permitted(actor)))
+        shown = await exposure.shown(actor, shortens=format != "mcp")
+        return [write_tool(tool, format) for tool in shown]
 
-    async def search(self, query: str, *, limit: int = 5, principal: str = LOCAL) -> Json:
+    async def search(self, query: str, *, limit: int = 5, principal: str = LOCAL) -> SearchResult:
         """The `tools` that best fit a task, and whether it is `confident` that any does."""
-        who = self._principals.named(principal)
-        if not 0 < len(query.strip()) <= 20_000 or limit < 1:
-            raise UsageError("A query has 1 to 20,000 characters, and a limit is at least 1.")
-        return await self._path.offer.search(who, query, limit, wait=True)
+        actor = self._runtime.actor(principal)
+        if not 0 < len(query.strip()) <= MAX_QUERY_CHARS or limit < 1:
+            raise UsageError(
+                f"A query has 1 to {MAX_QUERY_CHARS:,} characters, and a limit is at least 1."
+            )
+        return await self._runtime.exposure.search(actor, query, limit, wait=True)
 
     async def route(
         self,
@@ -88,26 +94,27 @@ class Host:
         *,
         principal: str = LOCAL,
         key: str | None = None,
-        approve: Asker | None = None,
+        approve: Approver | None = None,
     ) -> list[Json]:
         """Run the tool calls of a model's reply, and return what to append to the conversation.
 
         The reply is a message or a whole response: a dict, or the provider SDK's own object.
         Routed again with the same `key`, its writes return their first results.
         """
-        caller = Caller(self._principals.named(principal), _checked(key), approve, shorten=True)
-        dialect, asked = read_calls(reply)
+        caller = Caller(self._runtime.actor(principal), checked_key(key), approve, shorten=True)
+        dialect, requested = read_calls(reply)
         calls = [
             Call(caller, one.name, one.arguments, one.id, one.cut_off, one.objection)
-            for one in asked
+            for one in requested
         ]
-        results = await self._path.run_all(calls)
-        for one, result in zip(asked, results, strict=True):
+        ids = [one.id for one in requested]
+        results = list(zip(ids, await self._runtime.pipeline.run_all(calls), strict=True))
+        for id_, result in results:
             if result.earlier_call:  # a provider's message has no field for it
                 log.warning(
-                    "%s was not run again: it has the result of %s.", one.id, result.earlier_call
+                    "%s was not run again: it has the result of %s.", id_, result.earlier_call
                 )
-        return write_results(dialect, [(a.id, r) for a, r in zip(asked, results, strict=True)])
+        return write_results(dialect, results)
 
     async def call(
         self,
@@ -116,12 +123,12 @@ class Host:
         *,
         principal: str = LOCAL,
         key: str | None = None,
-        approve: Asker | None = None,
-        repeat: Asker | None = None,
+        approve: Approver | None = None,
+        repeat: Approver | None = None,
     ) -> Result:
         """Run one call. A failure is a `Result` with an `error`, and is not raised."""
-        caller = Caller(self._principals.named(principal), _checked(key), approve, repeat)
-        return await self._path.run(Call(caller, tool, arguments))
+        caller = Caller(self._runtime.actor(principal), checked_key(key), approve, repeat)
+        return await self._runtime.pipeline.run(Call(caller, tool, arguments))
 
     async def ask(
         self,
@@ -135,16 +142,13 @@ class Host:
         expect: Sequence[str] = (),
         document: str | None = None,
         project: str | None = None,
-        approve: Asker | None = None,
-        on_event: Callable[[Json], None] | None = None,
+        approve: Approver | None = None,
+        on_event: EventListener | None = None,
     ) -> Run:
         """Have the agent do a task, until it has an answer, fails, or must wait for a person."""
-        who = self._principals.named(principal)
         task = Task(text, mode, conversation, constraints, require, expect, project, document)
-        id_, reply = await self._parts.runs.begin(who, task)
-        if on_event:
-            on_event({"type": "start", "run": id_})
-        return await self._parts.runs.resume(who, id_, Hooks(approve, on_event), reply)
+        callbacks = RunCallbacks(approve, on_event)
+        return await self._runtime.agent.ask(self._runtime.actor(principal), task, callbacks)
 
     async def detach(
         self,
@@ -160,10 +164,10 @@ class Host:
         project: str | None = None,
     ) -> Run:
         """Hand a task to the workers, and return at once."""
-        from trunkline.cluster.workers import detach
+        from trunkline.runtime.workers import detach
 
         task = Task(text, mode, conversation, constraints, require, expect, project, document)
-        return await detach(self._parts, principal, replace(task, detached=True))
+        return await detach(self._runtime, principal, replace(task, detached=True))
 
     async def resume(
         self,
@@ -171,12 +175,12 @@ class Host:
         reply: str | None = None,
         *,
         principal: str = LOCAL,
-        approve: Asker | None = None,
-        on_event: Callable[[Json], None] | None = None,
+        approve: Approver | None = None,
+        on_event: EventListener | None = None,
     ) -> Run:
-        """Go on with a run that waits, or whose process died."""
-        who = self._principals.named(principal)
-        return await self._parts.runs.resume(who, id, Hooks(approve, on_event), reply)
+        """Continue a run that waits, or whose process died."""
+        actor = self._runtime.actor(principal)
+        return await self._runtime.agent.resume(actor, id, RunCallbacks(approve, on_event), reply)
 
     async def runs(
         self,
@@ -187,51 +191,33 @@ class Host:
         conversation: str | None = None,
         until: datetime | None = None,
         limit: int = 100,
-    ) -> list[Json]:
+    ) -> list[RunRow]:
         """A row for each run, newest first. Runs `by` others need the scope `audit`."""
-        if state and state.upper() not in State.__members__:
-            raise UsageError(f"There is no state {state!r}. {suggestion(state, State.__members__)}")
-        wanted = {"principal": self._whose(principal, by), "conversation": conversation}
-        return await self._parts.runs.newest(
-            wanted | {"state": state and state.upper()}, until, limit
-        )
+        wanted = RunFilter(by, state, conversation, until)
+        return await self._runtime.agent.newest(self._runtime.actor(principal), wanted, limit)
 
     async def run_record(self, id: str, *, principal: str = LOCAL) -> Run:
-        return await self._parts.runs.show(self._principals.named(principal), id)
+        """One run, with its transitions and calls."""
+        return await self._runtime.agent.show(self._runtime.actor(principal), id)
 
-    async def memories(self, *, principal: str = LOCAL) -> list[Json]:
-        who = self._principals.named(principal).name
-        rows = await self._parts.store.read(lambda t: t.memories.of(who))
-        mask = self._path.record.mask_for_model
-        return [as_json(row) | {"text": mask.text(row["text"])} for row in rows]
+    async def memories(self, *, principal: str = LOCAL) -> list[MemoryRow]:
+        """What the agent remembers about a principal, newest first."""
+        return await self._runtime.memories.of(self._runtime.actor(principal))
 
     async def remember(
         self, text: str, *, project: str | None = None, principal: str = LOCAL
     ) -> str:
-        """The id of the memory."""
-        who, kept = self._principals.named(principal).name, text.strip()
-        if not 0 < len(kept) <= MOST_CHARS:
-            raise UsageError(f"A memory has 1 to {MOST_CHARS} characters.")
-        kept = self._path.record.mask_for_model.text(kept)
-        return await self._parts.store.write(lambda t: t.memories.add(who, project, kept, "user"))
+        """Store a preference or a convention, and return its id."""
+        return await self._runtime.memories.add(self._runtime.actor(principal), text, project)
 
     async def forget(self, id: str, *, principal: str = LOCAL) -> None:
-        who = self._principals.named(principal).name
-        if not await self._parts.store.write(lambda t: t.memories.forget(who, id)):
-            raise Failure(Code.NO_DATA, f"{who} has no memory {id}.")
+        """Delete a memory."""
+        await self._runtime.memories.forget(self._runtime.actor(principal), id)
 
-    async def skills(self, *, principal: str = LOCAL) -> list[Json]:
+    async def skills(self, *, principal: str = LOCAL) -> list[SkillRow]:
         """A row for each skill. `tool` is None for one that is only guidance."""
-        who = self._principals.named(principal)
-        return [
-            {
-                "name": skill.name,
-                "description": skill.description,
-                "tool": skill.workflow and skill.tool,
-                "examples": skill.workflow.examples if skill.workflow else [],
-            }
-            for skill in self._parts.skills.visible(who)
-        ]
+        visible = self._runtime.skills.visible(self._runtime.actor(principal).principal)
+        return [skill.as_row() for skill in visible]
 
     async def calls(
         self,
@@ -244,79 +230,51 @@ class Host:
         until: datetime | None = None,
         unsettled: bool = False,
         limit: int = 100,
-    ) -> list[Json]:
+    ) -> list[CallRow]:
         """The record, newest first. Calls `by` others need the scope `audit`.
 
         With `unsettled`, only the writes that `settle` is for.
         """
-        by = self._whose(principal, by)
-        spelt = next((known for known in STATUSES if known.lower() == str(status).lower()), None)
-        if status and not spelt:
-            raise UsageError(f"There is no status {status!r}. {suggestion(status, STATUSES)}")
-        rows = await self._path.record.find(
-            CallFilter(by, tool, spelt, since, until, unsettled), limit
-        )
-        return [as_json(row) for row in rows]
+        wanted = CallFilter(by, tool, status, since, until, unsettled)
+        return await self._runtime.audit_log.find(self._runtime.actor(principal), wanted, limit)
 
-    async def call_record(self, id: str, *, principal: str = LOCAL) -> Json:
-        return as_json(await self._path.record.get(self._principals.named(principal), id))
+    async def call_record(self, id: str, *, principal: str = LOCAL) -> CallDetailRow:
+        """One call in the record."""
+        return await self._runtime.audit_log.get(self._runtime.actor(principal), id)
 
     async def settle(self, id: str, *, applied: bool, principal: str = LOCAL) -> None:
         """Say what became of a write whose outcome is unknown."""
-        await settle(self._parts.store, id, self._principals.named(principal), applied=applied)
+        await settle(self._runtime.store, self._runtime.actor(principal), id, applied=applied)
 
-    async def approvals(self, *, principal: str = LOCAL, all: bool = False) -> list[Json]:
+    async def approvals(self, *, principal: str = LOCAL, all: bool = False) -> list[ApprovalRow]:
         """The calls that wait for a person, newest first; with `all`, those decided too."""
-        who = self._principals.named(principal)
-        return list(map(as_json, await self._path.approvals.visible_to(who, pending=not all)))
+        actor = self._runtime.actor(principal)
+        approvals = await self._runtime.approvals.newest(actor, pending=not all)
+        return [approval.as_row() for approval in approvals]
 
-    async def approve(self, id: str, *, principal: str = LOCAL) -> Json:
-        who = self._principals.named(principal)
-        return as_json(await self._path.approvals.decide(id, who, approved=True))
+    async def approve(self, id: str, *, principal: str = LOCAL) -> ApprovalRow:
+        """Let a waiting call run once, when it is made again."""
+        actor = self._runtime.actor(principal)
+        return (await self._runtime.approvals.decide(actor, id, approved=True)).as_row()
 
-    async def reject(self, id: str, *, reason: str = "", principal: str = LOCAL) -> Json:
-        who = self._principals.named(principal)
-        return as_json(await self._path.approvals.decide(id, who, approved=False, reason=reason))
+    async def reject(self, id: str, *, reason: str = "", principal: str = LOCAL) -> ApprovalRow:
+        """Refuse a waiting call. The model is told the reason."""
+        actor = self._runtime.actor(principal)
+        decided = await self._runtime.approvals.decide(actor, id, approved=False, reason=reason)
+        return decided.as_row()
 
-    async def pins(self, *, principal: str = LOCAL) -> list[Json]:
+    async def pins(self, *, principal: str = LOCAL) -> list[PinChangeRow]:
         """The tools whose definitions changed since they were accepted, each with a diff."""
-        await self._catalog.discover()
-        return await self._path.pins.changes(self._principals.named(principal))
+        return await self._runtime.pins.changes(self._runtime.actor(principal))
 
-    async def accept_pins(self, server: str, *, principal: str = LOCAL) -> list[Json]:
+    async def accept_pins(self, server: str, *, principal: str = LOCAL) -> list[PinChangeRow]:
         """Accept a server's tools as they are now, and give those that had changed."""
-        servers = self._catalog.servers
-        if server not in servers:
-            raise UsageError(f"There is no server {server!r}. {suggestion(server, servers)}")
-        await start([servers[server]])
-        if error := servers[server].error:
-            raise Failure(Code.UNAVAILABLE, f"{server} is down: {error}.")
-        return await self._path.pins.accept(servers[server], self._principals.named(principal))
+        return await self._runtime.pins.accept(self._runtime.actor(principal), server)
 
-    async def servers(self) -> list[Json]:
+    async def servers(self) -> list[ServerRow]:
         """Start every server, and give a row for each: up or down, and why."""
-        servers = self._catalog.servers.values()
-        await start(servers)
-        return [checkup.server_row(self._catalog, server) for server in servers]
+        return await check_servers(self._runtime.catalog)
 
     async def warnings(self) -> list[str]:
         """Settings of the registry that have no effect, such as a glob that matches no tool."""
-        await self._catalog.discover()
-        idle = checkup.idle_settings(self._parts.registry, self._catalog)
-        faults = checkup.skill_faults(self._parts.skills, self._catalog)
-        return [*await checkup.store_faults(self._parts.store), *idle, *faults]
-
-    def _whose(self, principal: str, by: str | None) -> str | None:
-        if self._principals.named(principal).has("audit"):
-            return by
-        if by not in (None, principal):
-            said = f"{principal} needs the scope `audit` to see the records of others."
-            raise Failure(Code.PERMISSION_DENIED, said)
-        return principal
-
-
-def _checked(key: str | None) -> str | None:
-    """An empty key is most likely an unset variable, and would make unrelated writes one."""
-    if key is not None and not 0 < len(key) <= 1000:
-        raise UsageError("A key must have 1 to 1,000 characters.")
-    return key
+        return await find_warnings(self._runtime)

@@ -181,7 +181,7 @@ def _add_passages(
         }
         _insert(conn, passages, rows)
         index.put(conn, fields)
-        changes.note(conn, fields)
+        changes.record(conn, fields)
 
 
 def _drop_files(conn: sa.Connection, paths: Sequence[str]) -> None:
@@ -194,7 +194,7 @@ def _drop_documents(conn: sa.Connection, keys: Sequence[str]) -> None:
         of_batch = passages.c.document.in_(batch)
         for ids in batches(conn.scalars(sa.select(passages.c.id).where(of_batch)).all()):
             index.remove(conn, ids)
-            changes.note(conn, ids)
+            changes.record(conn, ids)
         conn.execute(passages.delete().where(of_batch))
         conn.execute(documents.delete().where(documents.c.key.in_(batch)))
 

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 import sqlalchemy as sa
 
-from trunkline_common.tables.units import one_currency
+from trunkline_common.tables.units import common_currency
 from trunkline_suppliers.results import Approval
 from trunkline_suppliers.rows import (
     ApprovalRow,
@@ -117,7 +117,7 @@ def _effective_approval(in_force: Sequence[ApprovalRow]) -> ApprovalRow:
 def _covers(approval: ApprovalRow, amount: Decimal | None, currency: str | None) -> bool:
     if approval.amount is None or amount is None:
         return True
-    agreed = one_currency(approval.currency or "", currency or "") is not None
+    agreed = common_currency(approval.currency or "", currency or "") is not None
     # A ledger with negative invoices also has negative approvals.
     return agreed and abs(approval.amount) >= amount
 

@@ -30,11 +30,11 @@ def serve(
 ) -> None:
     """Serve the records, on stdio unless --http is given."""
     from trunkline_suppliers.importer.seed import seed_if_empty
-    from trunkline_suppliers.purchasing import Purchasing
     from trunkline_suppliers.server import create_service
+    from trunkline_suppliers.store import SupplierStore
     from trunkline_suppliers.thresholds import Thresholds
 
-    with Purchasing.open(db, Thresholds.load(thresholds) if thresholds else None) as store:
+    with SupplierStore.open(db, Thresholds.load(thresholds) if thresholds else None) as store:
         if seed:
             seed_if_empty(store.database, seed)
         create_service(store).serve(http, host, tokens)
@@ -46,10 +46,10 @@ app.command("import")(import_command)
 @app.command()
 def remove_watchlist(name: str, db: DbOption = DEFAULT_DB) -> None:
     """Stop screening against a list."""
-    from trunkline_suppliers.purchasing import Purchasing
     from trunkline_suppliers.screening import lists
+    from trunkline_suppliers.store import SupplierStore
 
-    with Purchasing.open(db) as store, store.database.write() as conn:
+    with SupplierStore.open(db) as store, store.database.write() as conn:
         lists.remove(conn, name)
 
 

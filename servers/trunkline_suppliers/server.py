@@ -11,9 +11,9 @@ from trunkline_common.server_kit.caller import Caller
 from trunkline_common.server_kit.service import Service
 from trunkline_suppliers import results
 from trunkline_suppliers.period import Period
-from trunkline_suppliers.purchasing import NameKind, Purchasing
 from trunkline_suppliers.results import Language, RiskType, Status
 from trunkline_suppliers.screening.results import Screening
+from trunkline_suppliers.store import NameKind, SupplierStore
 from trunkline_suppliers.tables import MAX_AMOUNT
 
 # Lengths are checked, but left out of the schemas: every model call would pay for them.
@@ -32,7 +32,7 @@ Limit = Annotated[int, Field(ge=1, le=100)]
 Amount = Annotated[Decimal, Field(gt=0, lt=MAX_AMOUNT), WithJsonSchema({"type": "number"})]
 
 
-def create_service(store: Purchasing) -> Service:
+def create_service(store: SupplierStore) -> Service:
     service = Service(
         "suppliers",
         "Supplier risk and payments. find_supplier gives a supplier_id.",
@@ -44,7 +44,7 @@ def create_service(store: Purchasing) -> Service:
     return service
 
 
-def _add_risk_tools(service: Service, store: Purchasing) -> None:
+def _add_risk_tools(service: Service, store: SupplierStore) -> None:
     @service.tool(effect="read")
     def find_supplier(caller: Caller, name: Text, limit: Limit = 10) -> results.Matches:
         """Find a supplier's (vendor's) id and status by its name or part of it. "" lists all."""
@@ -74,7 +74,7 @@ def _add_risk_tools(service: Service, store: Purchasing) -> None:
         return store.screen(name, kind, limit, language)
 
 
-def _add_record_tools(service: Service, store: Purchasing) -> None:
+def _add_record_tools(service: Service, store: SupplierStore) -> None:
     @service.tool(effect="read")
     def list_deliveries(
         caller: Caller,
@@ -132,7 +132,7 @@ def _add_record_tools(service: Service, store: Purchasing) -> None:
         return store.approvals(caller, supplier_id, reference or None, limit, cursor)
 
 
-def _add_write_tools(service: Service, store: Purchasing) -> None:
+def _add_write_tools(service: Service, store: SupplierStore) -> None:
     @service.tool(effect="write")
     def approve_payment(
         caller: Caller,

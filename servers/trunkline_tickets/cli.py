@@ -19,9 +19,9 @@ from trunkline_common.terminal import printable
 
 if TYPE_CHECKING:
     from trunkline_common.search.index import KeywordIndex
-    from trunkline_tickets.desk import Desk
     from trunkline_tickets.formats import ReadOptions, SkippedRows
     from trunkline_tickets.merge.report import LoadCounts
+    from trunkline_tickets.store import TicketStore
 
 DEFAULT_DB = ".trunkline/tickets.db"
 MAX_SKIPS_SHOWN = 10
@@ -46,10 +46,10 @@ def serve(
     tokens: TokensOption = None,
 ) -> None:
     """Serve the tickets, on stdio unless --http is given."""
-    from trunkline_tickets.desk import Desk
     from trunkline_tickets.server import create_service
+    from trunkline_tickets.store import TicketStore
 
-    with Desk.open(db, embeddings_from(embeddings, embeddings_url)) as store:
+    with TicketStore.open(db, embeddings_from(embeddings, embeddings_url)) as store:
         # Several processes may all find it empty. Imports run one at a time, and a repeated import
         # changes nothing.
         if seed and store.is_empty():
@@ -92,8 +92,8 @@ def import_command(
 ) -> None:
     """Import exports of Jira, GitHub, ServiceNow or Zendesk, or any CSV, XLSX or JSON Lines."""
     from trunkline_common.tables import DateOrder, parse_map
-    from trunkline_tickets.desk import Desk
     from trunkline_tickets.formats import FIELDS, ReadOptions
+    from trunkline_tickets.store import TicketStore
 
     options = ReadOptions(
         mapping=parse_map(pairs or (), FIELDS),
@@ -104,7 +104,7 @@ def import_command(
         sheet=sheet,
         origin=origin,
     )
-    with Desk.open(db) as store:
+    with TicketStore.open(db) as store:
         shown = None if list_skipped else MAX_SKIPS_SHOWN
         counts, skipped = _load(store, files, options, shown, same_tracker)
     print(
@@ -115,7 +115,7 @@ def import_command(
         raise TrunklineError("No row could be read as a ticket.")
 
 
-def import_files(store: "Desk", paths: Sequence[Path]) -> "LoadCounts":
+def import_files(store: "TicketStore", paths: Sequence[Path]) -> "LoadCounts":
     """Import with no options. Nothing goes to stdout, which may carry a server's MCP messages."""
     from trunkline_tickets.formats import ReadOptions
 
@@ -133,8 +133,8 @@ def export_command(
 ) -> None:
     """Write every ticket, with its comments and links, as JSON Lines or CSV."""
     from trunkline_common.progress import track
-    from trunkline_tickets.desk import Desk
     from trunkline_tickets.formats import write_csv, write_json_lines
+    from trunkline_tickets.store import TicketStore
 
     if "://" not in db and not Path(db).expanduser().exists():
         raise UsageError(f"There is no ticket database at {db}. Name it with --db.")
@@ -142,7 +142,7 @@ def export_command(
     if form is None and suffix not in (".jsonl", ".ndjson", ".csv"):
         raise UsageError(f"{file}: end the name in .jsonl or .csv, or give --format.")
     write = write_csv if (form or suffix[1:]) == "csv" else write_json_lines
-    with Desk.open(db) as store, _open_output(file) as stream:
+    with TicketStore.open(db) as store, _open_output(file) as stream:
         tickets = track(store.dump(), "Exporting") if file else store.dump()
         count = write(tickets, stream)
     print(f"Exported {format_count(count, 'ticket')}.", file=sys.stderr)
@@ -162,7 +162,7 @@ def main() -> None:
 
 
 def _load(
-    store: "Desk",
+    store: "TicketStore",
     paths: Sequence[Path],
     options: "ReadOptions",
     shown: int | None,

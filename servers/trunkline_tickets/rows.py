@@ -115,7 +115,7 @@ def reindex(conn: sa.Connection, records: Sequence[TicketRow]) -> None:
         for record in records
     }
     tables.index.put(conn, documents)
-    tables.changes.note(conn, documents)
+    tables.changes.record(conn, documents)
 
 
 def is_key_taken(conn: sa.Connection, key: str) -> bool:

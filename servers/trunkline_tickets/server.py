@@ -7,10 +7,10 @@ from pydantic import BeforeValidator, Field, StringConstraints
 from trunkline_common.search.index import MAX_QUERY_CHARS
 from trunkline_common.server_kit.caller import Caller
 from trunkline_common.server_kit.service import Service
-from trunkline_tickets.desk import Desk, Draft, Edit
 from trunkline_tickets.queries import Filters
 from trunkline_tickets.results import Receipt, RequestStatus, SimilarTickets, Ticket, TicketPage
 from trunkline_tickets.stages import Stage, fold_status
+from trunkline_tickets.store import Edit, NewTicket, TicketStore
 
 
 def _fold_if_text(value: object) -> object:
@@ -44,7 +44,7 @@ Change nothing until I agree.
 """
 
 
-def create_service(store: Desk) -> Service:
+def create_service(store: TicketStore) -> Service:
     service = Service(
         "tickets", "A ticket system. Search it before you create a ticket.", store.ping
     )
@@ -54,7 +54,7 @@ def create_service(store: Desk) -> Service:
     return service
 
 
-def _add_read_tools(service: Service, store: Desk) -> None:
+def _add_read_tools(service: Service, store: TicketStore) -> None:
     @service.tool(effect="read")
     def get_ticket(caller: Caller, key: Key, cursor: Cursor = None) -> Ticket:
         """Read one ticket by its key, with its description, comments, links and version."""
@@ -107,7 +107,7 @@ def _add_read_tools(service: Service, store: Desk) -> None:
         return store.request_status(caller, request_id)
 
 
-def _add_write_tools(service: Service, store: Desk) -> None:
+def _add_write_tools(service: Service, store: TicketStore) -> None:
     @service.tool(effect="write")
     def create_ticket(
         caller: Caller,
@@ -120,7 +120,9 @@ def _add_write_tools(service: Service, store: Desk) -> None:
         request_id: RequestId = None,
     ) -> Receipt:
         """Open a new ticket for a problem or request, and return its key."""
-        draft = Draft(project, title, description, priority, assignee or None, tuple(labels or ()))
+        draft = NewTicket(
+            project, title, description, priority, assignee or None, tuple(labels or ())
+        )
         return store.create(caller, draft, request_id)
 
     @service.tool(effect="write")
@@ -152,7 +154,7 @@ def _add_write_tools(service: Service, store: Desk) -> None:
         return store.comment(caller, key, body, request_id)
 
 
-def _add_resource_and_prompt(service: Service, store: Desk) -> None:
+def _add_resource_and_prompt(service: Service, store: TicketStore) -> None:
     @service.resource("ticket:///{+key}", mime_type="application/json")
     def ticket(caller: Caller, key: str) -> str:
         """A ticket with its comments, as get_ticket gives it."""

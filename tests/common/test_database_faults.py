@@ -145,12 +145,12 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_deleted_or_replaced_store_takes_no_more_writes(start, path, change):
     db = start(path)
-    with closing(db.prompt_writer()) as writer:
+    with closing(db.non_blocking_writer()) as writer:
         add_without_blocking(db, writer, 1)
         CHANGES[change](path)
         existed = path.exists()
         assert writer.write(lambda: insert(writer.conn, 2), sync=True) is None
-        for use in (lambda: add(db, 2), lambda: numbers(db), db.ping, db.prompt_writer):
+        for use in (lambda: add(db, 2), lambda: numbers(db), db.ping, db.non_blocking_writer):
             with failing(r"deleted or replaced.*Restart"):
                 use()
         assert writer.write(lambda: insert(writer.conn, 2), sync=True) is None
@@ -197,7 +197,7 @@ def test_a_restored_file_is_not_mixed_with_the_old_journal(
 
 def test_other_files_and_other_processes_in_the_folder_do_not_cause_a_refusal(start, path):
     db = start(path)
-    with closing(db.prompt_writer()) as writer:
+    with closing(db.non_blocking_writer()) as writer:
         add_without_blocking(db, writer, 1)
         path.with_name("other").touch()
         start(path).close()

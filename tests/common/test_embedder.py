@@ -46,7 +46,7 @@ def test_the_default_model_knows_synonyms_but_not_chinese_or_russian(model):
     query = model.query("automobile \ud83d")
     assert query @ car > 0.6 > 0.3 > query @ soup
     assert chinese is empty is model.query("где мой заказ") is None
-    assert model.reads("What are the 八字 of a boy born in the café?")
+    assert model.can_read("What are the 八字 of a boy born in the café?")
 
 
 def test_a_cached_model_loads_without_the_hub(model, monkeypatch):
@@ -217,7 +217,7 @@ def test_a_query_does_not_wait_for_a_busy_endpoint(service):
     refusals = [[429, {"Retry-After": "3"}]]
     service.refusal = lambda _: refusals.pop() if refusals else None
     with loaded(service.endpoint) as embedder:
-        assert embedder.query("car") is None and embedder.is_resting
+        assert embedder.query("car") is None and embedder.is_paused
 
 
 def test_what_was_embedded_before_a_failure_is_not_asked_for_again(service):

@@ -6,7 +6,7 @@ from embeddings_service import serve_embeddings
 from trunkline_common.database import Database, is_postgres
 from trunkline_common.search.changes import ChangeLog
 from trunkline_common.search.embedder import Embedder
-from trunkline_common.search.fusion import FusedScores, RankerScores, best
+from trunkline_common.search.fusion import FusedScores, RankerScores, top_indexes
 from trunkline_common.search.glossary import Glossary
 from trunkline_common.search.hybrid import HybridSearch
 from trunkline_common.search.index import KeywordIndex
@@ -40,7 +40,7 @@ class IndexedNotes:
                 conn.execute(notes.insert().values(id=id, **fields))
             index.remove(conn, list(documents))
             index.put(conn, kept)
-            changes.note(conn, documents)
+            changes.record(conn, documents)
 
     def rank(self, *queries, **options):
         with self.database.read() as conn:
@@ -156,4 +156,4 @@ def test_score_fusion_lets_a_clear_lead_beat_a_narrow_one():
         RankerScores("a", np.float32([1, 20, 0])),
         RankerScores("b", np.float32([0.51, 0.5, 0.1])),
     ]
-    assert best(FusedScores(votes).scores, 2).tolist() == [1, 0]
+    assert top_indexes(FusedScores(votes).scores, 2).tolist() == [1, 0]

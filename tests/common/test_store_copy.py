@@ -8,8 +8,8 @@ import pytest
 
 from trunkline_common.server_kit.caller import LOCAL
 from trunkline_knowledge.knowledge_base import KnowledgeBase
-from trunkline_suppliers.purchasing import Purchasing
-from trunkline_tickets.desk import Desk, Draft
+from trunkline_suppliers.store import SupplierStore
+from trunkline_tickets.store import NewTicket, TicketStore
 from workspace import ROOT, Workspace, code_of
 
 COMPANY = ROOT / "examples/company"
@@ -26,15 +26,15 @@ def test_a_ticket_store_is_moved_backed_up_and_restored(tmp_path, db):
     first, backup = tmp_path / "first.db", tmp_path / "backup.db"
     run("trunkline-tickets", "import", COMPANY / "tickets.jsonl", "--db", first)
     run("trunkline-tickets", "copy", first, db)
-    with Desk.open(first) as old, Desk.open(db) as new:
+    with TicketStore.open(first) as old, TicketStore.open(db) as new:
         assert list(old.dump()) == list(new.dump())
         for query in ("登录失败", "ERR_TOKEN_EXPIRED", "vpn drops", "OPS-1"):
             assert old.search(LOCAL, query) == new.search(LOCAL, query)
-        made = new.create(LOCAL, Draft("OPS", "Made after the move"), "r1")
+        made = new.create(LOCAL, NewTicket("OPS", "Made after the move"), "r1")
     assert "already holds" in run("trunkline-tickets", "copy", first, db, status=2)
     run("trunkline-tickets", "copy", db, backup)
-    with Desk.open(backup) as restored:
-        assert restored.create(LOCAL, Draft("OPS", "Made after the move"), "r1") == made
+    with TicketStore.open(backup) as restored:
+        assert restored.create(LOCAL, NewTicket("OPS", "Made after the move"), "r1") == made
         assert restored.search(LOCAL, "move").tickets[0].key == made.key
     assert "no host store" in run("trunkline", "copy", first, tmp_path / "x.db", status=1)
 
@@ -76,6 +76,6 @@ def test_the_other_stores_answer_alike_after_a_copy(tmp_path, db, name):
                     [hit.uri for hit in knowledge_base.search(LOCAL, ["供应商准入"]).hits]
                 )
         else:
-            with Purchasing.open(store) as purchasing:
+            with SupplierStore.open(store) as purchasing:
                 answers.append(purchasing.find(LOCAL, "Northwind", 5).matches)
     assert answers[0] and answers[0] == answers[1]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from trunkline_common.errors import UsageError
 from trunkline_common.tables import Amounts, DecimalMark, UnreadableAmount
 from trunkline_common.tables.unit_notes import units_in_note
-from trunkline_common.tables.units import combined, split_unit
+from trunkline_common.tables.units import merge_units, split_unit
 
 
 def read(*cells, mark=None):
@@ -123,4 +123,4 @@ def test_a_header_may_give_the_unit(header, unit):
     ],
 )
 def test_a_note_may_give_the_unit_and_a_threshold_gives_none(note, unit):
-    assert combined(list(units_in_note(note))) == unit
+    assert merge_units(list(units_in_note(note))) == unit

@@ -17,8 +17,8 @@ from mcp.client.oauth import OAuthError
 
 from trunkline import Host
 from trunkline.registry.loader import load_registry
-from trunkline.upstream.oauth import Account
-from trunkline.upstream.remote import trust
+from trunkline.sources.mcp.oauth import OAuthAccount
+from trunkline.sources.mcp.remote import tls_context
 
 SCENARIO = os.environ.get("MCP_CONFORMANCE_SCENARIO", "")
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
@@ -81,7 +81,7 @@ async def use_gateway(registry):
 
 
 async def browse(url):
-    async with httpx2.AsyncClient(verify=trust(), follow_redirects=True) as browser:
+    async with httpx2.AsyncClient(verify=tls_context(), follow_redirects=True) as browser:
         await browser.get(url)
 
 
@@ -94,9 +94,9 @@ async def main(registry):
         if not sign_ins_left or not any("trunkline login" in problem for problem in problems):
             break
         try:
-            await Account(load_registry(registry).settings.servers["suite"], trust()).sign_in(
-                browse
-            )
+            await OAuthAccount(
+                load_registry(registry).settings.servers["suite"], tls_context()
+            ).sign_in(browse)
         except OAuthError as error:
             print(f"Cannot sign in: {error}", file=sys.stderr)  # some scenarios want just that
             break

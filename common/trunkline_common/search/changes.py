@@ -30,7 +30,7 @@ class ChangeLog:
         if existing is not None:
             conn.execute(self._table.insert().from_select(["id"], existing))
 
-    def note(self, conn: sa.Connection, ids: Collection[int]) -> None:
+    def record(self, conn: sa.Connection, ids: Collection[int]) -> None:
         """Record a change. Call it in the transaction that adds, edits or deletes them."""
         if rows := [{"id": id} for id in dict.fromkeys(ids)]:
             conn.execute(self._table.delete().where(self._table.c.id == sa.bindparam("id")), rows)

@@ -33,7 +33,7 @@ Most quotas are counted by the minute.
 MAX_BACKOFF_SECONDS = 900
 
 _BATCH_SIZE = 32
-_REST_SECONDS = 30
+_BACKOFF_SECONDS = 30
 _UNRELATED_TEXTS = (
     "Simmer the onions until they are soft.",
     "The court dismissed the appeal.",
@@ -48,7 +48,7 @@ class _Model(Protocol):
 
     identity: str
 
-    def reads(self, text: str) -> bool: ...
+    def can_read(self, text: str) -> bool: ...
     def query(self, text: str) -> Vector | None: ...
     def documents(self, texts: Sequence[str], wait_seconds: float) -> Iterable[Vector | None]: ...
 
@@ -87,19 +87,19 @@ class Embedder:
         """A key for the loaded model. Models with the same key give the same vectors."""
         return self._loaded[0].identity if self._loaded else ""
 
-    def reads(self, text: str) -> bool:
+    def can_read(self, text: str) -> bool:
         """Whether the model supports the text's script, such as Chinese. False before `load`."""
         start = _truncate(text)
-        return bool(self._loaded and start and self._loaded[0].reads(start))
+        return bool(self._loaded and start and self._loaded[0].can_read(start))
 
     @property
-    def is_resting(self) -> bool:
+    def is_paused(self) -> bool:
         """Whether the model failed a moment ago, so that requests to it are paused."""
         return time.monotonic() < self._backoff_until
 
     def query(self, text: str) -> Vector | None:
         """Embed a query. None if the model is not loaded, is paused or cannot read the text."""
-        if not (self._loaded and self.reads(text)) or self.is_resting:
+        if not (self._loaded and self.can_read(text)) or self.is_paused:
             return None
         try:
             vector = self._loaded[0].query(_truncate(text))
@@ -117,11 +117,11 @@ class Embedder:
         cached by content, so those made before that are kept. `wait_seconds` limits the pauses for
         each request.
         """
-        if not self._loaded or self.is_resting:
+        if not self._loaded or self.is_paused:
             return None
         model, cache = self._loaded
         truncated = [_truncate(text) for text in texts]
-        readable = [start for start in dict.fromkeys(truncated) if start and model.reads(start)]
+        readable = [start for start in dict.fromkeys(truncated) if start and model.can_read(start)]
         known = cache.get(readable)
         missing = [start for start in readable if start not in known and start not in self._refused]
         for at in range(0, len(missing), _BATCH_SIZE):
@@ -148,7 +148,7 @@ class Embedder:
             if pairs := [float(a @ b) for a, b in combinations(vectors, 2)]:
                 self._baseline_cosine = min(max(median(pairs), 0), 0.95)
 
-    def closeness(self, cosine: float) -> float:
+    def rescale_cosine(self, cosine: float) -> float:
         """Rescale a cosine so that unrelated texts get 0 and equal texts get 1.
 
         Call `calibrate` first. Some models give unrelated texts a cosine of 0.7.
@@ -226,7 +226,7 @@ class Embedder:
     def _record_failure(self, error: BaseException) -> None:
         retry_after = error.seconds if isinstance(error, RateLimitError) else None
         self._backoff_until = time.monotonic() + min(
-            retry_after or _REST_SECONDS, MAX_BACKOFF_SECONDS
+            retry_after or _BACKOFF_SECONDS, MAX_BACKOFF_SECONDS
         )
         if not self._has_warned and not self.closed:
             self._has_warned = True

@@ -66,7 +66,7 @@ class FusedScores:
         return tuple(contributions)
 
 
-def best(scores: Scores, limit: int) -> NDArray[np.intp]:
+def top_indexes(scores: Scores, limit: int) -> NDArray[np.intp]:
     """Return the indexes of the highest scores, best first, without NaNs. Ties keep order."""
     indexes = np.flatnonzero(~np.isnan(scores))
     if 0 < limit < len(indexes):

@@ -5,7 +5,7 @@
 
     with database.write() as conn:          # a write needs no model, and no numpy
         index.put(conn, documents)          # or index.remove
-        changes.note(conn, documents)       # for deletions too
+        changes.record(conn, documents)       # for deletions too
 
     search = HybridSearch(database, index, changes, texts, Embedder(setting))
     search.catch_up(progress=True)          # a command: embed now
@@ -34,7 +34,13 @@ from trunkline_common.search import words
 from trunkline_common.search.changes import ChangeLog
 from trunkline_common.search.embedder import LONG_WAIT_SECONDS, Embedder
 from trunkline_common.search.fts5 import Ids
-from trunkline_common.search.fusion import Contribution, FusedScores, RankerScores, Scores, best
+from trunkline_common.search.fusion import (
+    Contribution,
+    FusedScores,
+    RankerScores,
+    Scores,
+    top_indexes,
+)
 from trunkline_common.search.glossary import Glossary
 from trunkline_common.search.index import MAX_QUERY_CHARS, Hits, KeywordIndex
 from trunkline_common.search.pgvector import SharedVectors, open_shared_vectors
@@ -202,7 +208,7 @@ class HybridSearch:
                 cosines = _current_cosines(scan, serials)
                 rankers.append(RankerScores(MEANING, cosines, self._meaning_weight))
         fused = FusedScores(rankers, self._fusion)
-        order: list[int] = best(fused.scores, limit).tolist()
+        order: list[int] = top_indexes(fused.scores, limit).tolist()
         matches = [SearchMatch(ids[at], float(fused.scores[at]), fused.explain(at)) for at in order]
         keyword_total = max(hits.total for hits in keyword_hits)
         return Ranking(matches, keyword_total, self._highest_cosine(rankers))
@@ -216,8 +222,8 @@ class HybridSearch:
 
     def _highest_cosine(self, rankers: Sequence[RankerScores]) -> float | None:
         cosines = [each.scores for each in rankers if each.ranker == MEANING]
-        highest = [scores[at] for scores in cosines for at in best(scores, 1)]
-        return self._embedder.closeness(float(max(highest))) if highest else None
+        highest = [scores[at] for scores in cosines for at in top_indexes(scores, 1)]
+        return self._embedder.rescale_cosine(float(max(highest))) if highest else None
 
     def _start_scan(self, query: str) -> Cosines | Vector | None:
         """Do the part of a vector scan that needs no connection, and so can run in a thread.
@@ -266,7 +272,7 @@ class HybridSearch:
     def _embed_changes(self) -> Iterator[int]:
         pending = list(self._pending.items())
         for at in range(0, len(pending), _BATCH_SIZE):
-            if self._embedder.is_resting or self._closed.is_set():
+            if self._embedder.is_paused or self._closed.is_set():
                 break
             serials = dict(pending[at : at + _BATCH_SIZE])
             self._embed(serials)
@@ -292,7 +298,7 @@ class HybridSearch:
         for id, text, vector in zip(serials, texts, vectors, strict=True):
             self._pending.pop(id, None)
             self._refused.discard(id)
-            if vector is None and self._embedder.reads(text):
+            if vector is None and self._embedder.can_read(text):
                 if embedded is None:
                     self._pending[id] = serials[id]
                 else:
@@ -325,15 +331,15 @@ def _nearest_rows(conn: sa.Connection, scan: Cosines, within: Ids | None, depth:
     The filter is first tested on the closest ids only, because listing a wide filter is slow.
     """
     if within is None:
-        return best(scan.scores, depth).tolist()
-    column, rows = within.subquery().c[0], best(scan.scores, depth * 10)
+        return top_indexes(scan.scores, depth).tolist()
+    column, rows = within.subquery().c[0], top_indexes(scan.scores, depth * 10)
     closest_ids: list[int] = scan.ids[rows].tolist()
     rows = rows[
         np.isin(closest_ids, _fetch_ids(conn, sa.select(column).where(column.in_(closest_ids))))
     ]
     if len(rows) < depth and len(closest_ids) < len(scan.ids):
         rows = np.flatnonzero(np.isin(scan.ids, _fetch_ids(conn, within)))
-        rows = rows[best(scan.scores[rows], depth)]
+        rows = rows[top_indexes(scan.scores[rows], depth)]
     return rows[:depth].tolist()
 
 

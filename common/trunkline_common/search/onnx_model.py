@@ -60,7 +60,7 @@ class OnnxModel:
         ]
         self.identity = json.dumps(identity_parts)
 
-    def reads(self, text: str) -> bool:
+    def can_read(self, text: str) -> bool:
         """Whether most of the text is in scripts that the vocabulary covers."""
         if text.isascii():
             return "LATIN" in self._scripts

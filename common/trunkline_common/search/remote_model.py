@@ -72,7 +72,7 @@ class RemoteModel:
         self._batch_size, self._accepted_requests = MAX_BATCH, 0
         self.identity = f"{self._url} {self._model}"
 
-    def reads(self, text: str) -> bool:
+    def can_read(self, text: str) -> bool:
         """Always True: the vocabulary is unknown, so we trust the user's choice of model."""
         return True
 

@@ -104,7 +104,7 @@ def pieces(text: str) -> list[str]:
     return found
 
 
-def spelled_out(name: str) -> str:
+def split_identifier(name: str) -> str:
     """Split an identifier into words: getUser_ID gives "get User ID"."""
     return " ".join(_CAMEL_BOUNDARY.sub(" ", _JOINER.sub(" ", name)).split())
 

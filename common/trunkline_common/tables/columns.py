@@ -64,7 +64,7 @@ def parse_map(pairs: Iterable[str], fields: Sequence[Field]) -> dict[str, str]:
     return mapping
 
 
-def match(
+def match_columns(
     header: Sequence[Heading], fields: Sequence[Field], mapping: Mapping[str, str]
 ) -> Columns:
     """Find the columns of each field that the header has. A repeated column gives several."""

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from trunkline_common.errors import TrunklineError
-from trunkline_common.tables.columns import Columns, Field, Heading, match, places_in, plain_name
+from trunkline_common.tables.columns import (
+    Columns,
+    Field,
+    Heading,
+    match_columns,
+    places_in,
+    plain_name,
+)
 from trunkline_common.tables.grids import MAX_COLUMNS, MAX_ROWS_ABOVE_HEADER, Grid
 from trunkline_common.tables.units import split_unit
 
@@ -70,7 +77,9 @@ def find_headers(
                 if height > 1 and not is_merged and not all(has_only_names(c) for _, c in rows):
                     break
                 headings = stack_headings(grid, rows)
-                header = Header(rows, headings, match(headings, fields, mapping), seen[:-height])
+                header = Header(
+                    rows, headings, match_columns(headings, fields, mapping), seen[:-height]
+                )
                 if height == 1:
                     single_rows.append(header)
                 # A header does not start in the middle of a merged cell.

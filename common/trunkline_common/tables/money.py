@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from trunkline_common.errors import UsageError
 from trunkline_common.tables.cells import Number
-from trunkline_common.tables.units import one_currency, read_unit
+from trunkline_common.tables.units import common_currency, read_unit
 
 MAX_AMOUNT_CHARS = 60
 
@@ -165,7 +165,7 @@ def _parse_by_mark(text: str) -> dict[DecimalMark, Amount]:
         or first.scale != 1
     ):
         return {}
-    if (currency := one_currency(first.currency, last.currency)) is None:
+    if (currency := common_currency(first.currency, last.currency)) is None:
         return {}
     factor = -last.scale if signs in _NEGATIVE_SIGNS else last.scale
     return {

@@ -87,11 +87,11 @@ def read_unit(text: str) -> Unit | None:
         return None
     scale = next(scale for scale, words in _SCALES.items() if words.fullmatch(found[2]))
     # In 港币万元 the last 元 only means "units of that currency".
-    currency = before if before and found[3] == "元" else one_currency(before, after)
+    currency = before if before and found[3] == "元" else common_currency(before, after)
     return None if currency is None else Unit(scale, currency)
 
 
-def one_currency(first: str, second: str) -> str | None:
+def common_currency(first: str, second: str) -> str | None:
     """Return the currency that both name, such as CAD for `$` and `CAD`. None if they differ."""
     for vague, exact in ((first, second), (second, first)):
         if vague in ("", exact) or (vague in _SHARED_SIGNS and _SHARED_SIGNS[vague].match(exact)):
@@ -108,7 +108,7 @@ def split_unit(header: str) -> tuple[str, Unit | None]:
         units = [
             (piece, unit) for piece in pieces if (unit := unit_among_words(piece, in_brackets=True))
         ]
-        if units and (unit := combined([unit for _, unit in units])):
+        if units and (unit := merge_units([unit for _, unit in units])):
             rest = [piece for piece in pieces if piece not in dict(units) and piece != "单位"]
             return f"{header[: found.start()]} {' '.join(rest)} {header[found.end() :]}", unit
     for start in range(max(0, len(header) - MAX_UNIT_CHARS), len(header)):
@@ -121,14 +121,14 @@ def split_unit(header: str) -> tuple[str, Unit | None]:
     return header, None
 
 
-def combined(units: list[Unit]) -> Unit | None:
+def merge_units(units: list[Unit]) -> Unit | None:
     """Merge partial units, such as "EUR" and "thousands". Return None if they conflict."""
     scales = {unit.scale for unit in units} - {1}
     if len(scales) > 1:
         return None
     currency = ""
     for unit in units:
-        if (agreed := one_currency(currency, unit.currency)) is None:
+        if (agreed := common_currency(currency, unit.currency)) is None:
             return None
         currency = agreed
     return Unit(max(scales, default=1), currency)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from trunkline.agent import facts
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.data import Context, Message, Part
-from trunkline.agent.drive import Drive
+from trunkline.agent.events import RetractEvent, TextEvent
 from trunkline.agent.prompts import ASK_USER
 from trunkline.agent.requests import (
     ModelFault,
@@ -30,8 +31,8 @@ _SUMMARISE = (
 )
 
 
-async def ask_main(drive: Drive, tools: Sequence[Offered]) -> Reply:
-    context, models = drive.run.context, drive.tools.models
+async def ask_main(drive: ActiveRun, tools: Sequence[Offered]) -> Reply:
+    context, models = drive.run.context, drive.deps.models
     if why := models.missing():
         raise Stop("It needs a model.", why)
     window = models.settings("main").context_window
@@ -41,12 +42,14 @@ async def ask_main(drive: Drive, tools: Sequence[Offered]) -> Reply:
     def on_text(text: str) -> None:
         nonlocal streamed
         streamed = True
-        drive.tell("text", text=text)
+        drive.emit(TextEvent(type="text", run=drive.run.id, text=text))
 
     def on_retry(fault: ModelFault) -> None:
         nonlocal streamed
         if streamed:
-            drive.tell("retract", why=f"The model failed: {fault}.")
+            drive.emit(
+                RetractEvent(type="retract", run=drive.run.id, why=f"The model failed: {fault}.")
+            )
         streamed = False
 
     if estimate(context, _request(drive, tools)) > _FULL * window:
@@ -78,7 +81,7 @@ def estimate(context: Context, request: Request) -> int:
     return used + result_tokens(context.history[covered - 1]) + sum(map(tokens_of, new))
 
 
-def _request(drive: Drive, tools: Sequence[Offered]) -> Request:
+def _request(drive: ActiveRun, tools: Sequence[Offered]) -> Request:
     """What comes first changes only when the history is compacted."""
     run, context = drive.run, drive.run.context
     if not (context.summary or context.said or context.ledger):
@@ -97,7 +100,7 @@ def _request(drive: Drive, tools: Sequence[Offered]) -> Request:
     return Request(run.instructions, [Message.of("host", notes), *context.history], tools)
 
 
-async def _compact(drive: Drive, tools: Sequence[Offered], window: int) -> None:
+async def _compact(drive: ActiveRun, tools: Sequence[Offered], window: int) -> None:
     """The least drastic first: old results, then old turns, then the newest results."""
     context = drive.run.context
     # A provider may count more tokens than we reckon, as most do for Chinese.
@@ -121,7 +124,7 @@ async def _compact(drive: Drive, tools: Sequence[Offered], window: int) -> None:
         await clear(drive, call, int(window * _NOTES / scale) // len(calls))
 
 
-async def clear(drive: Drive, call: Part, keep_tokens: int) -> None:
+async def clear(drive: ActiveRun, call: Part, keep_tokens: int) -> None:
     """Leave a result's head, its identifiers and amounts, and a handle for the rest."""
     answer = call.answer
     if (
@@ -132,9 +135,7 @@ async def clear(drive: Drive, call: Part, keep_tokens: int) -> None:
     ):
         return
     if answer.handle is None:
-        answer.handle = await drive.tools.path.long_results.keep(
-            drive.who.name, answer.text, call.name
-        )
+        answer.handle = await drive.deps.long_results.keep(drive.actor, answer.text, call.name)
     head = head_of(answer.text, keep_tokens)
     named = ", ".join(fact for fact in facts.notable(answer.text, 12) if fact not in head)
     where = f'read_result(handle="{answer.handle}", offset={len(head)})'
@@ -143,7 +144,7 @@ async def clear(drive: Drive, call: Part, keep_tokens: int) -> None:
     )
 
 
-async def _fold(drive: Drive, old: list[Message], room: int) -> None:
+async def _fold(drive: ActiveRun, old: list[Message], room: int) -> None:
     context = drive.run.context
     lines = [context.summary]
     for message in old:
@@ -155,8 +156,8 @@ async def _fold(drive: Drive, old: list[Message], room: int) -> None:
             words.append(message.text)
         context.said += [_within(text, room) for text in words]
     transcript = "\n".join(filter(None, lines))
-    handle = await drive.tools.path.long_results.keep(drive.who.name, transcript)
-    summary = await drive.tools.models.consult(_SUMMARISE, transcript, drive.run.usage)
+    handle = await drive.deps.long_results.keep(drive.actor, transcript)
+    summary = await drive.deps.models.consult(_SUMMARISE, transcript, drive.run.usage)
     context.summary = f"{head_of(summary.strip(), room)}\n(In full: {handle})".lstrip()
     context.said = _squeezed(context.said, room)
     context.ledger = _squeezed(context.ledger, room)

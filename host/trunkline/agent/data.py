@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from trunkline.agent.states import State
-from trunkline.skills.steps import Outcome, SentStep, Step
+from trunkline.skills.steps import SentStep, Step, StepOutcome
 from trunkline.store.rows import now
 from trunkline_common.json_values import Json
 
@@ -145,7 +145,7 @@ class RunData(BaseModel):
     repaired: bool = False
 
     plan: list[Step] = []
-    outcomes: dict[str, Outcome] = {}
+    outcomes: dict[str, StepOutcome] = {}
     sent: dict[str, SentStep] = {}
     place_owners: dict[str, list[tuple[str, int]]] = {}
     """By signature, the step that has each place."""

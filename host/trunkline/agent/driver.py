@@ -4,61 +4,66 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from trunkline.agent import memory
+from trunkline.agent.active_run import ActiveRun, AgentDeps, RunCallbacks
 from trunkline.agent.data import Answer, Message, RunData
-from trunkline.agent.drive import Drive, Hooks, Tools
 from trunkline.agent.machine import run_until_rest
 from trunkline.agent.masking import masked
 from trunkline.agent.prompts import ASK_USER
 from trunkline.agent.states import AT_REST, Move, State
-from trunkline.guard.permissions import Principal
-from trunkline.store.rows import LEASE, now, storable
+from trunkline.store.rows import LEASE, NewTransition, StoredRun, now, storable
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
 
 class Driver:
-    def __init__(self, tools: Callable[[], Tools], principal: Callable[[str], Principal]) -> None:
-        self._tools, self._principal = tools, principal
+    def __init__(self, deps: Callable[[], AgentDeps]) -> None:
+        self._deps = deps
         self._unmasked: dict[str, RunData] = {}
         """New runs that are stored masked, until this process starts to drive them."""
 
     async def create(self, run: RunData, *, detached: bool = False) -> None:
         """Store a new run, unless it is there already. A worker needs the request unmasked."""
-        tools = self._tools()
-        row = run.model_dump(include={"id", "conversation", "principal", "state", "parent"})
-        row |= {
-            "goal": storable(tools.path.record.mask.text(run.goal)[:500]),
-            "data": run.model_dump_json() if detached else _stored(run, tools),
-        }
-        stored = await tools.store.write(lambda t: t.runs.get(run.id) or t.runs.add(row))
-        if tools.path.record.masks_results and not (stored or detached):
+        deps = self._deps()
+        row = StoredRun(
+            id=run.id,
+            conversation=run.conversation,
+            principal=run.principal,
+            goal=storable(deps.masks.for_record.text(run.goal)[:500]),
+            state=run.state.value,
+            parent=run.parent,
+            data=run.model_dump_json() if detached else _stored(run, deps),
+        )
+        stored = await deps.store.write(lambda t: t.runs.get(run.id) or t.runs.add(row))
+        if deps.masks.masks_results and not (stored or detached):
             self._unmasked[run.id] = run
 
-    async def delegate(self, run: RunData, hooks: Hooks) -> RunData:
+    async def delegate(self, run: RunData, hooks: RunCallbacks) -> RunData:
         await self.create(run)
         return await self.drive(run.id, hooks)
 
-    async def drive(self, id_: str, hooks: Hooks, reply: str | None = None) -> RunData:
+    async def drive(self, id_: str, hooks: RunCallbacks, reply: str | None = None) -> RunData:
         """Go on from wherever the run stands, until it ends or waits."""
-        tools = self._tools()
+        deps = self._deps()
         async with self._lease(id_) as (driver, run):
 
-            async def keep(move: Json | None = None) -> None:
+            async def keep(move: NewTransition | None = None) -> None:
                 if move:
-                    move = move | {"why": storable(tools.path.record.mask.text(move["why"]))[:2000]}
-                state, data = run.state.value, _stored(run, tools)
-                if not await tools.store.write(
+                    move = replace(move, why=storable(deps.masks.for_record.text(move.why))[:2000])
+                state, data = run.state.value, _stored(run, deps)
+                if not await deps.store.write(
                     lambda t: t.runs.save(id_, driver, state, data, move)
                 ):
                     raise Failure(Code.CONFLICT, f"Another process has taken over {id_}.")
 
-            drive = Drive(run, self._principal(run.principal), tools, hooks, keep, self.delegate)
+            drive = ActiveRun(
+                run, deps.policy().actor(run.principal), deps, hooks, keep, self.delegate
+            )
             waking = await _waking(drive, reply)
             if waking or run.state not in AT_REST:
                 await run_until_rest(drive, keep, waking)
@@ -70,9 +75,9 @@ class Driver:
     @asynccontextmanager
     async def _lease(self, id_: str) -> AsyncGenerator[tuple[str, RunData]]:
         """A dead driver's lease is waited out. A live one's is renewed, and that is refused."""
-        store, driver = self._tools().store, secrets.token_hex(8)
+        store, driver = self._deps().store, secrets.token_hex(8)
 
-        def claim(t: "Transaction") -> Json | None:
+        def claim(t: "Transaction") -> StoredRun | None:
             return t.runs.get(id_) if t.runs.claim(id_, driver) else None
 
         async def renew() -> None:
@@ -88,29 +93,29 @@ class Driver:
                     raise Failure(Code.CONFLICT, f"Another process is driving {id_}.")
                 await asyncio.sleep(0.2)
             renewing = asyncio.create_task(renew())
-            yield driver, self._unmasked.pop(id_, None) or RunData.model_validate_json(row["data"])
+            yield driver, self._unmasked.pop(id_, None) or RunData.model_validate_json(row.data)
         finally:
             if renewing:
                 renewing.cancel()
             store.write_soon(lambda t: t.runs.release(id_, driver))
 
 
-def _stored(run: RunData, tools: Tools) -> str:
-    record = tools.path.record
-    if record.masks_results:
-        return masked(run, record.mask).model_dump_json()
+def _stored(run: RunData, deps: AgentDeps) -> str:
+    masks = deps.masks
+    if masks.masks_results:
+        return masked(run, masks.for_record).model_dump_json()
     data = run.model_dump_json()
-    if run.state in (State.FINISHED, State.FAILED) and record.mask.in_results.may_change(data):
-        return masked(run, record.mask.in_results).model_dump_json()
+    if run.state in (State.FINISHED, State.FAILED) and masks.credentials.may_change(data):
+        return masked(run, masks.credentials).model_dump_json()
     return data
 
 
-async def _waking(drive: Drive, reply: str | None) -> Move | None:
+async def _waking(drive: ActiveRun, reply: str | None) -> Move | None:
     """The move that ends a wait, if what it waited for has come."""
     run = drive.run
     if run.state is State.WAITING_APPROVAL:
-        asked = await drive.tools.store.read(lambda t: list(map(t.approvals.get, run.approval_ids)))
-        undecided = all(a and a["status"] == "pending" and a["expires"] > now() for a in asked)
+        asked = await drive.deps.store.read(lambda t: list(map(t.approvals.get, run.approval_ids)))
+        undecided = all(a and a.status == "pending" and not a.is_expired for a in asked)
         if asked and undecided and not drive.hooks.approve:
             return None
         run.approval_ids = []

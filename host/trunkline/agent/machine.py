@@ -5,19 +5,20 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 
 from trunkline.agent import pieces, planning, react, starting
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.data import Answer
-from trunkline.agent.drive import Drive
+from trunkline.agent.events import MoveEvent
 from trunkline.agent.states import AT_REST, MOVES, Move, State, Stop
 from trunkline.agent.verifying import refresh_unknown, state_writes, verify
-from trunkline.guard.clocks import Clock
-from trunkline_common.json_values import Json
+from trunkline.guard.timeouts import PausableTimeout
+from trunkline.store.rows import NewTransition
 
-Step = Callable[[Drive], Awaitable[Move]]
-Keep = Callable[[Json], Awaitable[None]]
+Step = Callable[[ActiveRun], Awaitable[Move]]
+Keep = Callable[[NewTransition], Awaitable[None]]
 """Stores the run's data together with a move."""
 
 
-async def _replan(_: Drive) -> Move:
+async def _replan(_: ActiveRun) -> Move:
     return Move(State.PLANNING, "trying again with what is now known")
 
 
@@ -54,7 +55,7 @@ _STEPS: dict[str, dict[State, Step]] = {
 }
 
 
-async def run_until_rest(drive: Drive, keep: Keep, waking: Move | None = None) -> None:
+async def run_until_rest(drive: ActiveRun, keep: Keep, waking: Move | None = None) -> None:
     run = drive.run
     while waking or run.state not in AT_REST:
         started, tokens = time.monotonic(), run.usage.tokens
@@ -64,15 +65,21 @@ async def run_until_rest(drive: Drive, keep: Keep, waking: Move | None = None) -
             move = await _give_up(drive, stop)
         assert move.to in MOVES[run.state], f"{run.state} may not move to {move.to}"
         seconds = time.monotonic() - started
-        stored = {"number": run.moves, "source": run.state.value, "target": move.to.value}
-        cost = {"ms": round(seconds * 1000), "tokens": run.usage.tokens - tokens}
+        transition = NewTransition(
+            number=run.moves,
+            source=run.state.value,
+            target=move.to.value,
+            why=move.why,
+            ms=round(seconds * 1000),
+            tokens=run.usage.tokens - tokens,
+        )
         run.state, run.moves = move.to, run.moves + 1
         run.usage.seconds = round(run.usage.seconds + seconds, 3)
-        await keep(stored | cost | {"why": move.why})
-        drive.tell("move", to=move.to.value, why=move.why)
+        await keep(transition)
+        drive.emit(MoveEvent(type="move", run=drive.run.id, to=move.to.value, why=move.why))
 
 
-async def _within_budget(drive: Drive) -> Move:
+async def _within_budget(drive: ActiveRun) -> Move:
     run, budget = drive.run, drive.run.budget
     if run.work_is_masked:
         why = "It stopped in work that is stored masked (`record.mask_results`), and cannot go on."
@@ -81,7 +88,7 @@ async def _within_budget(drive: Drive) -> Move:
         raise Stop(
             f"It used all {budget.tokens:,} tokens.", "Narrow the task, or raise limits.tokens."
         )
-    clock = Clock(budget.seconds - run.usage.seconds)
+    clock = PausableTimeout(budget.seconds - run.usage.seconds)
     try:
         async with clock.running():
             return await _STEPS[run.mode][run.state](drive)
@@ -89,10 +96,10 @@ async def _within_budget(drive: Drive) -> Move:
         why = f"It used all {budget.seconds:g} seconds."
         raise Stop(why, "Narrow the task, or raise limits.seconds.") from None
     finally:
-        run.usage.seconds -= clock.stood
+        run.usage.seconds -= clock.paused_seconds
 
 
-async def _give_up(drive: Drive, stop: Stop) -> Move:
+async def _give_up(drive: ActiveRun, stop: Stop) -> Move:
     """Say how far it got, what is missing and what a person should do."""
     run = drive.run
     for message in run.context.history:

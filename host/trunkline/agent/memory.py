@@ -4,8 +4,13 @@ import json
 import re
 from typing import Any
 
-from trunkline.agent.drive import Drive
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.injection import injected
+from trunkline.guard.permissions import Actor
+from trunkline.guard.policy import CurrentPolicy
+from trunkline.store.rows import MemoryRow
+from trunkline.store.store import Store
+from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json, as_array, as_object
 from trunkline_common.search import words
 
@@ -23,9 +28,33 @@ _LIVE_FACT = re.compile(
 )
 
 
-async def recall(drive: Drive) -> list[Json]:
+class Memories:
+    """A person's memories, as they list and edit them."""
+
+    def __init__(self, policy: CurrentPolicy, store: Store) -> None:
+        self._policy, self._store = policy, store
+
+    async def of(self, actor: Actor) -> list[MemoryRow]:
+        rows = await self._store.read(lambda t: t.memories.of(actor.person))
+        mask = self._policy().masks.for_model
+        return [{**row, "text": mask.text(row["text"])} for row in rows]
+
+    async def add(self, actor: Actor, text: str, project: str | None) -> str:
+        if not 0 < len(text.strip()) <= MOST_CHARS:
+            raise UsageError(f"A memory has 1 to {MOST_CHARS} characters.")
+        masked = self._policy().masks.for_model.text(text.strip())
+        return await self._store.write(
+            lambda t: t.memories.add(actor.person, project, masked, "user")
+        )
+
+    async def forget(self, actor: Actor, id_: str) -> None:
+        if not await self._store.write(lambda t: t.memories.forget(actor.person, id_)):
+            raise Failure(Code.NO_DATA, f"{actor.person} has no memory {id_}.")
+
+
+async def recall(drive: ActiveRun) -> list[MemoryRow]:
     """Those that share words with the goal first, then the newest."""
-    run, store = drive.run, drive.tools.store
+    run, store = drive.run, drive.deps.store
     all_theirs = await store.read(lambda t: t.memories.of(run.principal))
     asked = set(words.query_terms(run.goal[:2000]))
     fitting = [memory for memory in all_theirs if memory["project"] in (None, run.project)]
@@ -37,15 +66,13 @@ async def recall(drive: Drive) -> list[Json]:
     return sorted(chosen, key=lambda memory: memory["id"])  # a stable order, for a provider's cache
 
 
-async def learn(drive: Drive) -> None:
+async def learn(drive: ActiveRun) -> None:
     """The helper sees only the user's own words, so no tool's result can plant a memory."""
-    run, store = drive.run, drive.tools.store
+    run, store = drive.run, drive.deps.store
     known = {memory["id"]: memory for memory in await recall(drive)}
     asked = {"known": {id_: memory["text"] for id_, memory in known.items()}, "user": run.goal}
-    said = await drive.tools.models.consult(
-        _LEARN, json.dumps(asked, ensure_ascii=False), run.usage
-    )
-    reply, mask = object_in(said), drive.tools.path.record.mask
+    said = await drive.deps.models.consult(_LEARN, json.dumps(asked, ensure_ascii=False), run.usage)
+    reply, mask = object_in(said), drive.deps.masks.for_record
     for change in map(as_object, as_array(reply.get("revise"))[:3]):
         old, text = known.get(str(change.get("id"))), change.get("text")
         if old and _lasting(text):

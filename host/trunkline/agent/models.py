@@ -28,7 +28,8 @@ _HELPER_SECONDS = 30
 
 
 class Models:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, secrets: Secrets) -> None:
+        self._secrets = secrets
         self.registry = registry
         self._providers: dict[str, Provider] = {}
         self._connecting = asyncio.Lock()
@@ -98,7 +99,7 @@ class Models:
         def connect() -> "Provider":
             from trunkline.agent.providers import Provider
 
-            return Provider(self.settings(role), Secrets(self.registry).in_errors.text)
+            return Provider(self.settings(role), self._secrets.in_errors.text)
 
         async with self._connecting:
             if (name := self._name(role)) not in self._providers:

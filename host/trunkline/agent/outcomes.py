@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trunkline.agent.drive import Drive
-from trunkline.catalog.composites import SERVER
+from trunkline.agent.active_run import ActiveRun
+from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.guard.summaries import describe_arguments
 from trunkline.store.rows import CANCELLED, OK, RUNNING, UNKNOWN
 from trunkline_common.json_values import Json, as_object, digest
@@ -50,7 +50,7 @@ class WriteOutcome:
         return f"{line}. {call['status']}: {reason[:_REASON_CHARS]}{cut}".removesuffix(": ")
 
 
-def write_outcomes(drive: Drive, calls: list[Json], unknown: list[Json]) -> list[WriteOutcome]:
+def write_outcomes(drive: ActiveRun, calls: list[Json], unknown: list[Json]) -> list[WriteOutcome]:
     """`calls` are the run's rows in the record, oldest first. `unknown` are those to be settled."""
     unsettled, skipped = {call["id"] for call in unknown}, set(drive.run.skipped_repeats)
     outcomes: list[WriteOutcome] = []
@@ -68,7 +68,7 @@ def write_outcomes(drive: Drive, calls: list[Json], unknown: list[Json]) -> list
         last[write] = line, batch
     done = ("done", "once")
     # A workflow that succeeded adds nothing to the lines of its steps.
-    shown = [one for one in outcomes if one.call["server"] != SERVER or one.kind not in done]
+    shown = [one for one in outcomes if one.call["server"] != SKILLS_SOURCE or one.kind not in done]
     return [*shown, *_steps_never_called(drive, calls)]
 
 
@@ -83,7 +83,7 @@ def statement(outcomes: list[WriteOutcome], chinese: bool) -> str:
     return "\n- ".join([_words(chinese)["heading"], *lines])
 
 
-def _writes(drive: Drive, calls: list[Json]) -> Iterator[Json]:
+def _writes(drive: ActiveRun, calls: list[Json]) -> Iterator[Json]:
     run = drive.run
     for index, call in enumerate(calls):
         if run.parent and call["tool_call_id"] not in run.call_ids:  # another sub-agent's
@@ -96,15 +96,15 @@ def _writes(drive: Drive, calls: list[Json]) -> Iterator[Json]:
             yield call
 
 
-def _steps_never_called(drive: Drive, calls: list[Json]) -> Iterator[WriteOutcome]:
+def _steps_never_called(drive: ActiveRun, calls: list[Json]) -> Iterator[WriteOutcome]:
     """A plan's write that was blocked, or whose arguments had no value, is not in the record."""
     run, called = drive.run, {(call["tool_call_id"], call["tool"]) for call in calls}
     for step in run.plan:
-        tool, outcome = drive.tools.catalog.tools.get(step.tool or ""), run.outcomes.get(step.id)
+        tool, outcome = drive.deps.catalog.tools.get(step.tool or ""), run.outcomes.get(step.id)
         has_run = (step.id, step.tool) in called or (
             outcome and outcome.status in ("ok", "skipped")
         )
-        if tool and tool.writes and not has_run:
+        if tool and tool.is_write and not has_run:
             why = outcome.text if outcome else "The run stopped first."
             row = {"tool": tool.name, "arguments": step.arguments, "answer": why}
             yield WriteOutcome("failed", row | {"status": CANCELLED})
@@ -116,7 +116,7 @@ def _kind(call: Json, unsettled: set[str]) -> str:
     if call["id"] in unsettled or call["status"] == RUNNING:
         return "unknown"
     if call["status"] == UNKNOWN:
-        return "unknown" if call["server"] == SERVER else "held"
+        return "unknown" if call["server"] == SKILLS_SOURCE else "held"
     return "failed"
 
 

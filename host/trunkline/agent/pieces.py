@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from trunkline.agent import planning, subagents
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.data import Budget, Message
-from trunkline.agent.drive import Drive
+from trunkline.agent.events import ProgressEvent
 from trunkline.agent.injection import injected
 from trunkline.agent.requests import tokens_in
 from trunkline.agent.states import Move, State, Stop
-from trunkline.skills.steps import Outcome
+from trunkline.skills.steps import StepOutcome
 
 _SHARE = 0.4
 """Of the window, for one piece."""
@@ -71,7 +72,7 @@ def merged(notes: Sequence[tuple[Piece, str]]) -> list[str]:
     return kept
 
 
-async def attach(drive: Drive) -> str:
+async def attach(drive: ActiveRun) -> str:
     """A file that fits goes with the request. A larger one makes the run one of pieces."""
     run, text = drive.run, await _text(drive)
     drive.witness(text[:400_000])
@@ -86,14 +87,14 @@ async def attach(drive: Drive) -> str:
     return f"(A file of {text.count(chr(10)) + 1:,} lines is read in pieces.)"
 
 
-async def plan(drive: Drive) -> Move:
+async def plan(drive: ActiveRun) -> Move:
     if drive.run.planned:
         return await planning.answer(drive)
     drive.run.planned = True
     return Move(State.CALLING_TOOL, "sub-agents read the file in pieces")
 
 
-async def read(drive: Drive) -> Move:
+async def read(drive: ActiveRun) -> Move:
     """Notes that do not fit either are merged again, for as long as that shrinks them."""
     text, level = await _text(drive), 0
     while True:
@@ -102,11 +103,11 @@ async def read(drive: Drive) -> Move:
         if tokens_in(notes) <= _room(drive) or len(notes) > len(text) / 2:
             break
         text, level = notes, level + 1
-    drive.run.outcomes["pieces"] = Outcome(status="ok", text=notes)
+    drive.run.outcomes["pieces"] = StepOutcome(status="ok", text=notes)
     return Move(State.VALIDATING_RESULT, "every piece was read")
 
 
-async def validate(drive: Drive) -> Move:
+async def validate(drive: ActiveRun) -> Move:
     run = drive.run
     notes = run.outcomes["pieces"].text
     if tokens_in(notes) > _room(drive):  # a translation, say: the pieces are the answer
@@ -117,9 +118,9 @@ async def validate(drive: Drive) -> Move:
     return Move(State.PLANNING, "the notes fit")
 
 
-async def _read_all(drive: Drive, pieces: list[Piece], level: int) -> list[str]:
+async def _read_all(drive: ActiveRun, pieces: list[Piece], level: int) -> list[str]:
     run, slots = drive.run, asyncio.Semaphore(_AT_ONCE)
-    limits = drive.tools.registry.settings.limits
+    limits = drive.deps.registry.settings.limits
     budget = Budget(steps=1, seconds=limits.seconds, tokens=run.budget.tokens // len(pieces) * 2)
     what = "notes that were made on a file" if level else "a file"
 
@@ -133,7 +134,7 @@ async def _read_all(drive: Drive, pieces: list[Piece], level: int) -> list[str]:
             child = await subagents.delegate(
                 drive, f"piece/{level}/{number}", goal, budget, "direct"
             )
-        drive.tell("progress", done=number, of=len(pieces))
+        drive.emit(ProgressEvent(type="progress", run=drive.run.id, done=number, of=len(pieces)))
         if child.state is not State.FINISHED:
             raise Stop(
                 f"The part from line {piece.first_line} could not be read.", child.reason or ""
@@ -148,14 +149,14 @@ async def _read_all(drive: Drive, pieces: list[Piece], level: int) -> list[str]:
     return merged([task.result() for task in tasks])
 
 
-async def _text(drive: Drive) -> str:
-    stored = await drive.tools.store.read(
-        lambda t: t.results.get(drive.run.file or "", drive.who.name)
+async def _text(drive: ActiveRun) -> str:
+    stored = await drive.deps.store.read(
+        lambda t: t.results.get(drive.run.file or "", drive.actor.person)
     )
     if stored is None:
         raise Stop("The file is no longer stored.", "Ask again with --file.")
-    return stored[0]
+    return stored.text
 
 
-def _room(drive: Drive) -> int:
-    return int(drive.tools.models.settings("main").context_window * _SHARE)
+def _room(drive: ActiveRun) -> int:
+    return int(drive.deps.models.settings("main").context_window * _SHARE)

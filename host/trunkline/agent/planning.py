@@ -5,18 +5,18 @@ from functools import partial
 from pydantic import TypeAdapter, ValidationError
 
 from trunkline.agent import prompts, react, subagents
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.context import ask_main
 from trunkline.agent.data import Answer, Message, Part
-from trunkline.agent.drive import Drive
 from trunkline.agent.places import note_replan, place_in_plan, work_of
 from trunkline.agent.requests import ModelFault, Offered, Request, head_of
 from trunkline.agent.states import Move, State, Stop
 from trunkline.calls.call import Call
-from trunkline.calls.offer import describe, tokens_of
-from trunkline.calls.result import Result
+from trunkline.calls.exposure import describe, tokens_of
 from trunkline.guard.arguments import parse_arguments
-from trunkline.skills.runner import Runner, check_tools
-from trunkline.skills.steps import Outcome, Step, problems
+from trunkline.skills.runner import StepRunner, check_tools
+from trunkline.skills.steps import Step, StepOutcome, problems
+from trunkline.sources.result import Result
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_object, compact_json
 
@@ -45,7 +45,7 @@ _FOUND_TOOLS = 20
 _SHARE_FOR_TOOLS = _SHARE_FOR_RESULTS = 0.4
 
 
-async def plan(drive: Drive) -> Move:
+async def plan(drive: ActiveRun) -> Move:
     run = drive.run
     if run.planned:
         return await answer(drive)
@@ -72,7 +72,7 @@ async def plan(drive: Drive) -> Move:
     return Move(State.CALLING_TOOL, "the plan is: " + ", ".join(step.id for step in run.plan))
 
 
-async def run_plan(drive: Drive) -> Move:
+async def run_plan(drive: ActiveRun) -> Move:
     run, runner = drive.run, _runner(drive)
     await runner.run()
     if waiting := runner.having("waiting"):
@@ -81,7 +81,7 @@ async def run_plan(drive: Drive) -> Move:
     return Move(State.VALIDATING_RESULT, "every step has an outcome")
 
 
-async def validate(drive: Drive) -> Move:
+async def validate(drive: ActiveRun) -> Move:
     run, runner = drive.run, _runner(drive)
     failures = runner.having("failed", required=True)
     if any(as_object(o.error).get("code") != Code.PERMISSION_DENIED for _, o in failures):
@@ -94,7 +94,7 @@ async def validate(drive: Drive) -> Move:
     return Move(State.PLANNING, "a step was refused" if failures else "the plan has run")
 
 
-async def answer(drive: Drive) -> Move:
+async def answer(drive: ActiveRun) -> Move:
     reply = await ask_main(drive, ())
     text = reply.message.text.strip()
     if not text:
@@ -108,16 +108,16 @@ async def answer(drive: Drive) -> Move:
     return Move(State.VERIFYING, "the model answers")
 
 
-async def _ask_planner(drive: Drive) -> Message:
-    run, models, offer = drive.run, drive.tools.models, drive.tools.path.offer
+async def _ask_planner(drive: ActiveRun) -> Message:
+    run, models, exposure = drive.run, drive.deps.models, drive.deps.exposure
     if why := models.missing("planner"):
         raise Stop("It needs a planner.", why)
-    await drive.tools.catalog.discover(retry=False)
-    tools = await offer.permitted(drive.who)
+    await drive.deps.catalog.discover(retry=False)
+    tools = await exposure.permitted(drive.actor)
     room = models.settings("planner").context_window * _SHARE_FOR_TOOLS
-    if offer.searches(tools) or sum(map(tokens_of, tools)) > room:
-        found = await offer.search(drive.who, run.goal[:20_000], _FOUND_TOOLS, wait=True)
-        tools = [drive.tools.catalog.tools[one["name"]] for one in found["tools"]]
+    if exposure.uses_search(tools) or sum(map(tokens_of, tools)) > room:
+        found = await exposure.search(drive.actor, run.goal[:20_000], _FOUND_TOOLS, wait=True)
+        tools = [drive.deps.catalog.tools[one["name"]] for one in found["tools"]]
     listed = [
         compact_json(describe(tool)) for tool in tools if (room := room - tokens_of(tool)) > 0
     ]
@@ -138,7 +138,7 @@ async def _ask_planner(drive: Drive) -> Message:
         raise Stop(f"The planner failed: {fault}", "Check `models`, or use --mode react.") from None
 
 
-async def _accepted(drive: Drive, submitted: Part) -> list[Step]:
+async def _accepted(drive: ActiveRun, submitted: Part) -> list[Step]:
     """Finished steps are facts: a new plan can neither change nor repeat them."""
     run, given = drive.run, parse_arguments(submitted.garbled or submitted.text).get("steps")
     try:
@@ -168,16 +168,16 @@ async def _accepted(drive: Drive, submitted: Part) -> list[Step]:
             Code.INVALID_ARGUMENT,
             f"Only {run.budget.steps - run.usage.steps} more steps are allowed.",
         )
-    await check_tools(drive.tools.catalog, drive.who, new)
+    await check_tools(drive.deps.catalog, drive.actor.principal, new)
     run.usage.steps += len(new)
     note_replan(run, list(done), steps)
     run.outcomes, run.sent = {id_: run.outcomes[id_] for id_ in done}, {}
     return merged
 
 
-def _again(drive: Drive, why: str) -> Move:
+def _again(drive: ActiveRun, why: str) -> Move:
     run = drive.run
-    if run.replans >= drive.tools.registry.settings.limits.replans:
+    if run.replans >= drive.deps.registry.settings.limits.replans:
         raise Stop(
             f"{run.replans + 1} plans did not work. Last: {why}",
             "A person should look at that step.",
@@ -186,11 +186,11 @@ def _again(drive: Drive, why: str) -> Move:
     return Move(State.NEED_REPLAN, why)
 
 
-def _runner(drive: Drive) -> Runner:
-    run, tools = drive.run, drive.tools.catalog.tools
+def _runner(drive: ActiveRun) -> StepRunner:
+    run, tools = drive.run, drive.deps.catalog.tools
 
     def writes(step: Step) -> bool:
-        return step.tool not in tools or tools[step.tool].writes
+        return step.tool not in tools or tools[step.tool].is_write
 
     async def call(step: Step, arguments: Json) -> Result:
         """The key goes by the write itself, so under a new id it is still not repeated."""
@@ -211,21 +211,21 @@ def _runner(drive: Drive) -> Runner:
         await drive.save()
         return found
 
-    async def delegate(step: Step, goal: str) -> Outcome:
+    async def delegate(step: Step, goal: str) -> StepOutcome:
         open_ = sum(bool(s.goal) for s in run.plan if s.id not in run.outcomes)
         budget = subagents.share(run, max(open_, 1))
         name = f"{step.id}/{run.replans}"
         child = await subagents.delegate(drive, name, goal, budget, place=partial(place, step))
         return subagents.outcome_of(child)
 
-    return Runner(
+    return StepRunner(
         run.plan, {}, run.outcomes, run.sent, call, delegate, writes, drive.save, run.began
     )
 
 
-def _outcomes(drive: Drive, role: str) -> str:
+def _outcomes(drive: ActiveRun, role: str) -> str:
     run = drive.run
-    window = drive.tools.models.settings("planner" if role == "planner" else "main").context_window
+    window = drive.deps.models.settings("planner" if role == "planner" else "main").context_window
     share = _SHARE_FOR_RESULTS if role == "main" else _SHARE_FOR_RESULTS / 4
     room, lines = int(window * share) // max(len(run.plan), 1), list[str]()
     for step in run.plan:

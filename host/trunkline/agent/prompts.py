@@ -3,9 +3,9 @@
 from datetime import date
 from typing import Any
 
-from trunkline.agent.drive import Drive
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.requests import Offered
-from trunkline.calls.offer import tokens_of
+from trunkline.calls.exposure import tokens_of
 from trunkline.catalog.tool import Tool
 from trunkline_common.json_values import is_array, is_object
 
@@ -28,9 +28,9 @@ _CHOSEN = 6
 _FAR = 1000
 
 
-def instructions(drive: Drive, memories: list[str]) -> str:
+def instructions(drive: ActiveRun, memories: list[str]) -> str:
     run = drive.run
-    guides = [f"{s.name}: {s.description}" for s in drive.tools.skills.guides(drive.who)]
+    guides = [f"{s.name}: {s.description}" for s in drive.deps.skills.guides(drive.actor.principal)]
     sections = {
         "Skills. If one fits the task, first read it with load_skill": guides,
         "What you remember of this user": memories,
@@ -42,16 +42,18 @@ def instructions(drive: Drive, memories: list[str]) -> str:
     )
 
 
-async def choose_tools(drive: Drive, favoured: list[str]) -> str:
+async def choose_tools(drive: ActiveRun, favoured: list[str]) -> str:
     """Settle what the run is offered. Returns a hint for a model that must search for its tools."""
-    run, offer = drive.run, drive.tools.path.offer
-    await drive.tools.catalog.discover(retry=False)
-    tools = await offer.permitted(drive.who)
-    room = drive.tools.models.settings("main").context_window * _SHARE_FOR_TOOLS
-    searches, crowded = offer.searches(tools), sum(map(tokens_of, tools)) > room
+    run, exposure = drive.run, drive.deps.exposure
+    await drive.deps.catalog.discover(retry=False)
+    tools = await exposure.permitted(drive.actor)
+    room = drive.deps.models.settings("main").context_window * _SHARE_FOR_TOOLS
+    searches, crowded = exposure.uses_search(tools), sum(map(tokens_of, tools)) > room
     if not (searches or crowded or favoured):
         return ""
-    found = (await offer.search(drive.who, run.goal[:20_000], _CHOSEN, wait=not searches))["tools"]
+    found = (await exposure.search(drive.actor, run.goal[:20_000], _CHOSEN, wait=not searches))[
+        "tools"
+    ]
     if searches and not favoured and room > 10_000:
         lines = [f"- {tool['name']}: {tool['description']}" for tool in found]
         return "\n".join(["These tools may fit. describe_tools gives their arguments.", *lines])
@@ -62,11 +64,11 @@ async def choose_tools(drive: Drive, favoured: list[str]) -> str:
     return ""
 
 
-async def offered(drive: Drive) -> list[Offered]:
-    run, catalog = drive.run, drive.tools.catalog
+async def offered(drive: ActiveRun) -> list[Offered]:
+    run, catalog = drive.run, drive.deps.catalog
     await catalog.discover(retry=False)
-    shown = await drive.tools.path.offer.shown(drive.who, shortens=True, chosen=run.tools)
-    if drive.tools.skills.guides(drive.who):
+    shown = await drive.deps.exposure.shown(drive.actor, shortens=True, chosen=run.tools)
+    if drive.deps.skills.guides(drive.actor.principal):
         shown.append(catalog.builtins["load_skill"])
     return [*map(as_offered, shown), *[ASK_USER] * (run.parent is None)]
 

@@ -14,7 +14,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from trunkline.agent.data import Message, Part
 from trunkline.agent.requests import ModelFault, Reply, Request
-from trunkline.dialects.reading import BAD_ENDINGS
+from trunkline.dialects.reader import BAD_ENDINGS
 from trunkline.registry.schema import ModelSettings
 from trunkline.store.rows import storable
 from trunkline_common.json_values import Json

@@ -6,15 +6,15 @@ import secrets
 from collections import defaultdict
 
 from trunkline.agent import prompts
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.context import ask_main, clear
 from trunkline.agent.data import Answer, Message, Part
-from trunkline.agent.drive import Drive
 from trunkline.agent.places import place_in_message
 from trunkline.agent.requests import Reply
 from trunkline.agent.states import Move, State, Stop
 from trunkline.calls.call import Call
-from trunkline.calls.resolving import unwrap
-from trunkline.dialects.reading import MAX_CALLS
+from trunkline.calls.resolver import unwrap
+from trunkline.dialects.reader import MAX_CALLS
 from trunkline.guard.arguments import parse_arguments
 from trunkline.store.rows import OK, UNKNOWN
 from trunkline_common.errors import Code, Failure
@@ -29,7 +29,7 @@ _VOLATILE = re.compile(r"\b(?:res|call|apr)_[0-9a-f]+")
 REPLAYED = "[Not run again: this very write was already made. Its result was:]\n"
 
 
-async def plan(drive: Drive) -> Move:
+async def plan(drive: ActiveRun) -> Move:
     run = drive.run
     reply = await ask_main(drive, () if run.mode == "direct" else await prompts.offered(drive))
     message = tidied(reply, run.context.history)
@@ -52,14 +52,14 @@ async def plan(drive: Drive) -> Move:
     return Move(State.VERIFYING, "the model answers")
 
 
-def warn_if_cut(drive: Drive, reply: Reply) -> None:
+def warn_if_cut(drive: ActiveRun, reply: Reply) -> None:
     if reply.cut_off:
         drive.warn("The model ran out of tokens, so the answer is cut off.")
     if reply.refused:
         drive.warn("The model's reply ended in a refusal, so the answer may be cut off.")
 
 
-async def propose(drive: Drive, message: Message) -> None:
+async def propose(drive: ActiveRun, message: Message) -> None:
     run, taken = drive.run, defaultdict[str, list[int]](list)
     await _sign(drive, message.calls)
     for call in message.calls:
@@ -91,14 +91,14 @@ def tidied(reply: Reply, history: list[Message]) -> Message:
     return message
 
 
-async def call_tools(drive: Drive) -> Move:
+async def call_tools(drive: ActiveRun) -> Move:
     """Reads run side by side. With a write among them, all keep their order."""
     run = drive.run
     open_ = [part for part in run.context.history[-1].calls if part.answer is None]
     await _sign(drive, open_)
     calls = [_call_of(drive, part) for part in open_]
-    tools = await asyncio.gather(*(drive.tools.catalog.find(call.name) for call in calls))
-    writes = [bool(tool and tool.writes) for tool in tools]
+    tools = await asyncio.gather(*(drive.deps.catalog.find(call.name) for call in calls))
+    writes = [bool(tool and tool.is_write) for tool in tools]
     if not any(writes) and all(part.name != prompts.ASK_USER.name for part in open_):
         waits = await asyncio.gather(*map(_run, [drive] * len(calls), open_, calls, writes))
         return next(filter(None, waits), None) or _all_answered(drive)
@@ -111,7 +111,7 @@ async def call_tools(drive: Drive) -> Move:
     return _all_answered(drive)
 
 
-async def validate(drive: Drive) -> Move:
+async def validate(drive: ActiveRun) -> Move:
     run, calls = drive.run, drive.run.context.history[-1].calls
     results = [(call, call.answer) for call in calls if call.answer]
     marks = [digest([c.signature, _evidence(answer)])[:16] for c, answer in results]
@@ -127,7 +127,7 @@ async def validate(drive: Drive) -> Move:
         run.mistakes.pop(name, None)
     for name, text in wrong.items():
         _count_mistake(drive, name, f"The model could not call {name} correctly: {text[:300]}")
-    room = int(drive.tools.models.settings("main").context_window * _SHARE_FOR_RESULTS)
+    room = int(drive.deps.models.settings("main").context_window * _SHARE_FOR_RESULTS)
     for call in calls:
         await clear(drive, call, room // len(calls))
     if run.stale_steps:
@@ -139,13 +139,13 @@ async def validate(drive: Drive) -> Move:
     return Move(State.PLANNING, "the results are good")
 
 
-def _call_of(drive: Drive, part: Part) -> Call:
+def _call_of(drive: ActiveRun, part: Part) -> Call:
     caller = drive.caller(part.key, shorten=drive.run.mode != "skill")
     call = Call(caller, part.name, part.garbled or part.text, part.id, part.cut_off, part.objection)
-    return unwrap(drive.tools.catalog, call)
+    return unwrap(drive.deps.catalog, call)
 
 
-async def _run(drive: Drive, part: Part, call: Call, wrote: bool) -> Move | None:
+async def _run(drive: ActiveRun, part: Part, call: Call, wrote: bool) -> Move | None:
     """Give the call its result, or else the move by which the run waits."""
     run, result = drive.run, await drive.call(call)
     error = result.error
@@ -162,7 +162,7 @@ async def _run(drive: Drive, part: Part, call: Call, wrote: bool) -> Move | None
     return None
 
 
-def _question(drive: Drive, part: Part) -> Move | None:
+def _question(drive: ActiveRun, part: Part) -> Move | None:
     if part.name != prompts.ASK_USER.name or drive.run.parent:
         return None
     question = parse_arguments(part.text).get("question")
@@ -173,11 +173,11 @@ def _question(drive: Drive, part: Part) -> Move | None:
     return Move(State.WAITING_INPUT, "the model asks the user")
 
 
-def _all_answered(drive: Drive) -> Move:
+def _all_answered(drive: ActiveRun) -> Move:
     return Move(State.VALIDATING_RESULT, "every call has its result")
 
 
-async def _sign(drive: Drive, calls: list[Part]) -> None:
+async def _sign(drive: ActiveRun, calls: list[Part]) -> None:
     async def sign(call: Part) -> None:
         call.signature = await drive.signature_of(call.name, call.garbled or call.text)
 
@@ -192,7 +192,7 @@ def _evidence(answer: Answer) -> str:
     )
 
 
-def _count_mistake(drive: Drive, about: str, why: str) -> None:
+def _count_mistake(drive: ActiveRun, about: str, why: str) -> None:
     mistakes = drive.run.mistakes
     mistakes[about] = mistakes.get(about, 0) + 1
     if mistakes[about] > _MOST_MISTAKES or sum(mistakes.values()) > 2 * _MOST_MISTAKES:

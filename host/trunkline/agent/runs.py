@@ -2,17 +2,19 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from datetime import datetime
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
+from trunkline.agent.active_run import AgentDeps, RunCallbacks
 from trunkline.agent.data import Answer, Budget, Mode, RunData
-from trunkline.agent.drive import Hooks, Tools
 from trunkline.agent.driver import Driver
-from trunkline.agent.states import State
+from trunkline.agent.states import AT_REST, State
 from trunkline.guard.expressions import Expression
-from trunkline.guard.permissions import Principal
-from trunkline.store.rows import as_json, new_id, storable
+from trunkline.guard.permissions import Actor
+from trunkline.registry.document import format_suggestion
+from trunkline.skills.steps import Step
+from trunkline.store.rows import CallRow, RunFilter, RunRow, TransitionRow, new_id, now, storable
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
 MOST_GOAL_CHARS = 200_000
+_MAX_SILENCE = timedelta(seconds=30)
 _TEXTS = ("goal", "answer", "reason", "question", "form", "warnings", "plan")
 
 
@@ -40,12 +43,19 @@ class Run:
     approval_ids: list[str]
     warnings: list[str]
     plan: list[Json]
-    transitions: list[Json]
-    calls: list[Json]
+    transitions: list[TransitionRow]
+    calls: list[CallRow]
     usage: Json
 
     def as_json(self) -> Json:
         return asdict(self)
+
+
+def seems_abandoned(run: Run) -> bool:
+    """Whether it should be moving and has not for a while. Its process may have died."""
+    if run.state in AT_REST or not run.transitions:
+        return False
+    return now() - datetime.fromisoformat(run.transitions[-1]["at"]) > _MAX_SILENCE
 
 
 @dataclass(frozen=True)
@@ -61,19 +71,75 @@ class Task:
     detached: bool = False
 
 
-class Runs:
-    def __init__(self, tools: Callable[[], Tools], principal: Callable[[str], Principal]) -> None:
-        self._tools, self.driver = tools, Driver(tools, principal)
+class Agent:
+    def __init__(self, deps: Callable[[], AgentDeps]) -> None:
+        self._deps, self.driver = deps, Driver(deps)
 
-    async def begin(self, who: Principal, task: Task) -> tuple[str, str | None]:
+    async def ask(self, actor: Actor, task: Task, callbacks: RunCallbacks) -> Run:
+        id_, reply = await self.begin(actor, task)
+        if callbacks.on_event:
+            callbacks.on_event({"type": "start", "run": id_})
+        return await self.resume(actor, id_, callbacks, reply)
+
+    async def drive(self, id_: str, reply: str | None = None) -> State:
+        """Continue a run as its own principal, with nobody to ask. The caller checks who may."""
+        return (await self.driver.drive(id_, RunCallbacks(), reply)).state
+
+    async def stored_reply(self, id_: str, handle: str) -> str | None:
+        """The text that the run's owner stored under a handle."""
+
+        def job(t: "Transaction") -> str | None:
+            run = t.runs.get(id_)
+            stored = t.results.get(handle, run.principal) if run else None
+            return stored.text if stored else None
+
+        return await self._deps().store.read(job)
+
+    async def full_results(self, actor: Actor, run: Run) -> dict[str, str]:
+        """Results by call id. The audit log has only their start; the run's owner sees more."""
+        whole: dict[str, str] = {}
+        if run.principal == actor.person and (
+            row := await self._deps().store.read(lambda t: t.runs.get(run.id))
+        ):
+            data = RunData.model_validate_json(row.data)
+            calls = [call for message in data.context.history for call in message.calls]
+            whole = {call.id: call.answer.text for call in calls if call.answer}
+            whole |= {id_: outcome.text for id_, outcome in data.outcomes.items()}
+        return {c["id"]: whole.get(c["tool_call_id"] or "") or c["answer"] or "" for c in run.calls}
+
+    def steps_of(self, run: Run) -> list[Json]:
+        """Those of its plan, or else of its skill, each with all that it comes `after`."""
+        statuses = {step["id"]: step["status"] for step in run.plan}
+        steps = [
+            Step.model_validate({k: v for k, v in step.items() if k != "status"})
+            for step in run.plan
+        ]
+        if run.mode == "skill":
+            statuses = {call["tool_call_id"]: call["status"] for call in run.calls}
+            called = {call["tool"] for call in run.calls[:1]}
+            skills = self._deps().skills.skills.values()
+            steps = next(
+                (s.workflow.steps for s in skills if s.workflow and s.tool in called), steps
+            )
+        return [
+            {
+                "id": step.id,
+                "does": step.tool or step.goal,
+                "after": sorted(step.after),
+                "status": statuses.get(step.id, "not run"),
+            }
+            for step in steps
+        ]
+
+    async def begin(self, actor: Actor, task: Task) -> tuple[str, str | None]:
         """The run to drive, and the reply for it if the text answers its question."""
         _check(task)
-        tools, text = self._tools(), storable(task.text.strip())
-        limits = tools.registry.settings.limits
+        deps, text = self._deps(), storable(task.text.strip())
+        limits = deps.registry.settings.limits
         run = RunData(
             id=new_id("run"),
             conversation=storable(task.conversation or new_id("conv")),
-            principal=who.name,
+            principal=actor.person,
             goal=text,
             budget=Budget(steps=limits.steps, seconds=limits.seconds, tokens=limits.tokens),
             mode=task.mode,
@@ -82,51 +148,58 @@ class Runs:
             require=list(task.require),
             expect=list(task.expect),
         )
-        if row := task.conversation and await tools.store.read(
+        if row := task.conversation and await deps.store.read(
             lambda t: t.runs.last_of(run.conversation)
         ):
-            if row["principal"] != who.name:
+            if row.principal != actor.person:
                 raise Failure(Code.PERMISSION_DENIED, "That conversation is another principal's.")
-            last = RunData.model_validate_json(row["data"])
+            last = RunData.model_validate_json(row.data)
             plain = not (task.constraints or task.require or task.expect or task.document)
             if last.state is State.WAITING_INPUT and plain:
                 return last.id, text
             _carry_over(last, run)
         if task.document is not None:
-            run.file = await tools.path.long_results.keep(who.name, task.document)
+            run.file = await deps.long_results.keep(actor, task.document)
         await self.driver.create(run, detached=task.detached)
         return run.id, None
 
-    async def resume(self, who: Principal, id_: str, hooks: Hooks, reply: str | None) -> Run:
+    async def resume(self, actor: Actor, id_: str, hooks: RunCallbacks, reply: str | None) -> Run:
         """A run is its principal's alone."""
-        row = await self._tools().store.read(lambda t: t.runs.get(storable(id_)))
-        if row is None or row["parent"] or row["principal"] != who.name:
-            raise Failure(Code.NO_DATA, f"{who.name} has no run {id_}.")
+        row = await self._deps().store.read(lambda t: t.runs.get(storable(id_)))
+        if row is None or row.parent or row.principal != actor.person:
+            raise Failure(Code.NO_DATA, f"{actor.person} has no run {id_}.")
         await self.driver.drive(id_, hooks, reply and storable(reply))
-        return await self.show(who, id_)
+        return await self.show(actor, id_)
 
     async def waiting_for(self, approval_id: str) -> list[str]:
         """The runs that a decision lets go on."""
 
         def job(t: "Transaction") -> list[str]:
-            rows = t.runs.newest({"state": State.WAITING_APPROVAL.value}, None, 10_000)
+            rows = t.runs.newest(RunFilter(state=State.WAITING_APPROVAL.value), 10_000)
             stored = filter(None, (t.runs.get(row["id"]) for row in rows))
-            return [r["id"] for r in stored if approval_id in json.loads(r["data"])["approval_ids"]]
+            return [r.id for r in stored if approval_id in json.loads(r.data)["approval_ids"]]
 
-        return await self._tools().store.read(job)
+        return await self._deps().store.read(job)
 
-    async def newest(self, wanted: Json, until: datetime | None, limit: int) -> list[Json]:
-        rows = await self._tools().store.read(lambda t: t.runs.newest(wanted, until, limit))
-        return list(map(as_json, rows))
+    async def newest(self, actor: Actor, wanted: RunFilter, limit: int) -> list[RunRow]:
+        """The state may be in any letter case."""
+        state = wanted.state
+        if state and state.upper() not in State.__members__:
+            raise UsageError(
+                f"There is no state {state!r}. {format_suggestion(state, State.__members__)}"
+            )
+        owner = actor.owner_filter(wanted.principal)
+        wanted = replace(wanted, principal=owner, state=state.upper() if state else None)
+        return await self._deps().store.read(lambda t: t.runs.newest(wanted, limit))
 
-    async def show(self, who: Principal, id_: str) -> Run:
-        tools = self._tools()
-        row, moves = await tools.store.read(
-            lambda t: (t.runs.get(storable(id_)), t.runs.moves(storable(id_)))
+    async def show(self, actor: Actor, id_: str) -> Run:
+        deps = self._deps()
+        row, moves = await deps.store.read(
+            lambda t: (t.runs.get(storable(id_)), t.runs.transitions(storable(id_)))
         )
-        if row is None or not (row["principal"] == who.name or who.has("audit")):
-            raise Failure(Code.NO_DATA, f"There is no run {id_} that {who.name} may see.")
-        run = RunData.model_validate_json(row["data"])
+        if row is None or not actor.may_see_records_of(row.principal):
+            raise Failure(Code.NO_DATA, f"There is no run {id_} that {actor.person} may see.")
+        run = RunData.model_validate_json(row.data)
         shown = run.model_dump(mode="json", include=set(Run.__dataclass_fields__) - {"plan"})
         shown |= {
             "answer": run.answer if run.state is State.FINISHED else None,
@@ -137,12 +210,11 @@ class Runs:
                 for step in run.plan
             ],
         }
-        record = tools.path.record  # an auditor sees what the record would show
-        mask = record.mask_for_model if row["principal"] == who.name else record.mask
+        masks = deps.masks  # an auditor sees what the record would show
+        mask = masks.for_model if row.principal == actor.person else masks.for_record
         shown |= {name: mask.value(shown[name]) for name in _TEXTS}
-        rows = await tools.path.record.of_run(run.id)
-        calls = [as_json({k: v for k, v in row.items() if k != "write"}) for row in rows]
-        return Run(**shown, transitions=list(map(as_json, moves)), calls=calls)
+        calls = [call.row for call in await deps.audit_log.of_run(run.id)]
+        return Run(**shown, transitions=moves, calls=calls)
 
     async def _reason(self, run: RunData) -> str | None:
         if run.state is State.WAITING_INPUT:
@@ -151,13 +223,13 @@ class Runs:
             )
         if run.state is not State.WAITING_APPROVAL:
             return run.reason
-        asked = await self._tools().store.read(
+        asked = await self._deps().store.read(
             lambda t: list(map(t.approvals.get, run.approval_ids))
         )
         lines = [
-            f"It waits for approval of: {a['summary']}\n  trunkline approvals approve {a['id']}"
+            f"It waits for approval of: {a.summary}\n  trunkline approvals approve {a.id}"
             for a in asked
-            if a and a["status"] == "pending"
+            if a and a.status == "pending"
         ]
         return "\n".join([*lines, f"  trunkline runs resume {run.id}"])
 

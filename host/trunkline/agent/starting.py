@@ -6,13 +6,13 @@ import secrets
 from dataclasses import replace
 
 from trunkline.agent import facts, intents, memory, pieces, prompts, react
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.data import Message, Part
-from trunkline.agent.drive import Drive
 from trunkline.agent.injection import injected
 from trunkline.agent.intents import Intent
 from trunkline.agent.states import Move, State, Stop
 from trunkline.guard.arguments import parse_arguments
-from trunkline.skills.shelf import Skill
+from trunkline.skills.skill_set import Skill
 from trunkline.skills.steps import reads
 from trunkline.store.rows import OK
 from trunkline_common.errors import Code, Failure
@@ -26,7 +26,7 @@ _NO = re.compile(
 _CHINESE_TITLE = re.compile(r"(.*?)\s*[(（]([^()（）]*[\u4e00-\u9fff][^()（）]*)[)）](\W*)")
 
 
-async def start(drive: Drive) -> Move:
+async def start(drive: ActiveRun) -> Move:
     run = drive.run
     if run.moves == 0:
         drive.witness(run.goal)
@@ -40,7 +40,7 @@ async def start(drive: Drive) -> Move:
         return _ask_which(drive, intent)
     if intent.kind == "skill":
         return await _take_skill(drive, intent)
-    if why := drive.tools.models.missing():
+    if why := drive.deps.models.missing():
         skills = await _runnable(drive) if run.mode in ("auto", "skill") else []
         ways = [_example(drive, s.workflow.examples) for s in skills if s.workflow]
         ways = list(filter(None, ways))
@@ -64,10 +64,10 @@ async def start(drive: Drive) -> Move:
     return Move(State.PLANNING, f"{run.mode}: {intent.why}")
 
 
-async def call_skill(drive: Drive) -> Move:
+async def call_skill(drive: ActiveRun) -> Move:
     run = drive.run
     assert run.pending
-    skill = drive.tools.skills.skills.get(run.pending["skill"])
+    skill = drive.deps.skills.skills.get(run.pending["skill"])
     if skill is None:
         raise Stop(f"The skill {run.pending['skill']} is gone.", "Ask again.")
     call = Part(
@@ -81,7 +81,7 @@ async def call_skill(drive: Drive) -> Move:
     return Move(State.CALLING_TOOL, f"code calls {skill.tool}")
 
 
-async def report(drive: Drive) -> Move:
+async def report(drive: ActiveRun) -> Move:
     """The skill's own report is the answer. No model rewords it."""
     run, pending = drive.run, as_object(drive.run.pending)
     [call] = run.context.history[-1].calls
@@ -100,7 +100,7 @@ async def report(drive: Drive) -> Move:
         )
     failure = Failure.from_text(call.answer.text)
     said = failure.message if failure else call.answer.text
-    skill = drive.tools.skills.skills.get(pending["skill"])
+    skill = drive.deps.skills.skills.get(pending["skill"])
     if failure and skill and (wrong := as_array(failure.details.get("inputs"))):
         return _ask_for(drive, skill, pending["inputs"], wrong, said)
     if failure and skill and (wrong := _unfound(skill, failure, pending["inputs"])):
@@ -119,7 +119,7 @@ def _unfound(skill: Skill, failure: Failure, inputs: Json) -> list[str]:
     return sorted(inputs.keys() & reads(failed[0].expressions(), "inputs")) if failed else []
 
 
-async def _intent(drive: Drive) -> Intent:
+async def _intent(drive: ActiveRun) -> Intent:
     """Of the request, or of the user's reply to what was asked about it."""
     run, skills, pending = drive.run, await _runnable(drive), drive.run.pending
     if pending is None:
@@ -147,7 +147,7 @@ async def _intent(drive: Drive) -> Intent:
         for name, _, value in fields:
             inputs |= intents.inputs_in(drive, skill, value, [name])
         return Intent("skill", "the user filled in the form", 1, [skill], inputs)
-    anew, _ = await intents.without_a_model(drive.tools.registry, skills, reply, {})
+    anew, _ = await intents.without_a_model(drive.deps.registry, skills, reply, {})
     if anew.kind == "skill" and anew.inputs and len(reply.split()) + anew.exact > 1:
         run.goal = reply
         return anew
@@ -155,26 +155,26 @@ async def _intent(drive: Drive) -> Intent:
     return Intent("skill", "the user gave what was missing", 1, [skill], inputs)
 
 
-async def _runnable(drive: Drive) -> list[Skill]:
+async def _runnable(drive: ActiveRun) -> list[Skill]:
     """Judged by what is known of the servers so far. The call itself is guarded as any is."""
-    tools = drive.tools.catalog.tools
-    skills = drive.tools.skills.skills.values()
+    tools = drive.deps.catalog.tools
+    skills = drive.deps.skills.skills.values()
     return [
-        s for s in skills if s.workflow and s.tool in tools and drive.who.may_use(tools[s.tool])
+        s for s in skills if s.workflow and s.tool in tools and drive.actor.may_use(tools[s.tool])
     ]
 
 
-async def _writes(drive: Drive, skill: Skill) -> bool:
+async def _writes(drive: ActiveRun, skill: Skill) -> bool:
     """A skill's effect is known only once the servers of its steps are."""
     assert skill.workflow
-    catalog, named = drive.tools.catalog, {step.tool for step in skill.workflow.steps if step.tool}
-    if any(other.tool in named for other in drive.tools.skills.skills.values()):
+    catalog, named = drive.deps.catalog, {step.tool for step in skill.workflow.steps if step.tool}
+    if any(other.tool in named for other in drive.deps.skills.skills.values()):
         await catalog.discover()
     await asyncio.gather(*map(catalog.find, named))
-    return catalog.tools[skill.tool].writes
+    return catalog.tools[skill.tool].is_write
 
 
-async def _take_skill(drive: Drive, intent: Intent) -> Move:
+async def _take_skill(drive: ActiveRun, intent: Intent) -> Move:
     run, skill = drive.run, intent.skills[0]
     assert skill.workflow
     schema, inputs = skill.workflow.schema_, dict(intent.inputs)
@@ -193,7 +193,7 @@ async def _take_skill(drive: Drive, intent: Intent) -> Move:
     return Move(State.PLANNING, f"skill {skill.name} ({intent.confidence:.2f}): {intent.why}")
 
 
-def _which(drive: Drive, skill: Skill, names: list[str], *, either: bool = False) -> str:
+def _which(drive: ActiveRun, skill: Skill, names: list[str], *, either: bool = False) -> str:
     assert skill.workflow
     titles = [skill.workflow.inputs[name].get("title", name.replace("_", " ")) for name in names]
     about = [_in_language(drive, str(title)) for title in titles]
@@ -202,19 +202,19 @@ def _which(drive: Drive, skill: Skill, names: list[str], *, either: bool = False
     return f"Which {(' or ' if either else ' and ').join(about).lower()}?"
 
 
-def _in_language(drive: Drive, text: str) -> str:
+def _in_language(drive: ActiveRun, text: str) -> str:
     """Of "Supplier (供应商)", the half that the user reads."""
     if found := _CHINESE_TITLE.fullmatch(text):
         return found[2] if drive.chinese else found[1] + found[3]
     return text
 
 
-def _example(drive: Drive, examples: list[str]) -> str:
+def _example(drive: ActiveRun, examples: list[str]) -> str:
     return min(examples, key=lambda one: facts.is_chinese(one) != drive.chinese, default="")
 
 
 def _ask_for(
-    drive: Drive,
+    drive: ActiveRun,
     skill: Skill,
     inputs: Json,
     names: list[str],
@@ -230,7 +230,7 @@ def _ask_for(
     return _ask(drive, question, pending, f"{skill.name} needs {', '.join(names)}")
 
 
-def _confirm(drive: Drive, skill: Skill, inputs: Json, why: str) -> Move:
+def _confirm(drive: ActiveRun, skill: Skill, inputs: Json, why: str) -> Move:
     lines = [f"{skill.name}: {_in_language(drive, skill.description)}"]
     lines += [f"  {name}: {value}" for name, value in inputs.items() if value is not None]
     lines.append("要执行吗？（是/否）" if drive.chinese else "Shall I run this? (yes/no)")
@@ -239,7 +239,7 @@ def _confirm(drive: Drive, skill: Skill, inputs: Json, why: str) -> Move:
     return _ask(drive, "\n".join(lines), {"options": [skill.name], "inputs": shown}, why)
 
 
-def _ask_which(drive: Drive, intent: Intent) -> Move:
+def _ask_which(drive: ActiveRun, intent: Intent) -> Move:
     if len(intent.skills) == 1:
         return _confirm(drive, intent.skills[0], intent.inputs, intent.why)
     lead = "您是想做哪一项？" if drive.chinese else "Which of these do you mean?"
@@ -252,7 +252,7 @@ def _ask_which(drive: Drive, intent: Intent) -> Move:
     )
 
 
-def _ask(drive: Drive, question: str, pending: Json, why: str) -> Move:
+def _ask(drive: ActiveRun, question: str, pending: Json, why: str) -> Move:
     if drive.run.replies >= _MOST_QUESTIONS:
         raise Stop(f"The request is still unclear: {why}.", "Ask again, in one whole sentence.")
     drive.run.question, drive.run.pending = question, pending

@@ -3,11 +3,11 @@
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
+from trunkline.agent.active_run import ActiveRun, RunCallbacks
 from trunkline.agent.data import Budget, RunData
-from trunkline.agent.drive import Drive, Hooks
 from trunkline.agent.states import State
 from trunkline.skills.runner import failed
-from trunkline.skills.steps import Outcome
+from trunkline.skills.steps import StepOutcome
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import digest
 
@@ -19,7 +19,7 @@ def child_id(parent: str, name: str) -> str:
 
 
 async def delegate(
-    drive: Drive,
+    drive: ActiveRun,
     name: str,
     goal: str,
     budget: Budget,
@@ -40,7 +40,7 @@ async def delegate(
         mode=mode,
         **inherited,
     )
-    child = await drive.delegate(child, Hooks(drive.hooks.approve, place=place))
+    child = await drive.delegate(child, RunCallbacks(drive.hooks.approve, place=place))
     drive.count_sub_agent(child)
     return child
 
@@ -54,10 +54,10 @@ def share(run: RunData, among: int) -> Budget:
     )
 
 
-def outcome_of(child: RunData) -> Outcome:
+def outcome_of(child: RunData) -> StepOutcome:
     """Only its summary comes back."""
     if child.state is State.FINISHED:
-        return Outcome(status="ok", text=(child.answer or "")[:_SUMMARY_CHARS])
+        return StepOutcome(status="ok", text=(child.answer or "")[:_SUMMARY_CHARS])
     if child.state is State.WAITING_APPROVAL:
         said = "Not run: a step of a sub-agent must first be approved. Ask the user."
         return failed(Failure(Code.APPROVAL_REQUIRED, said, approval_id=child.approval_ids[0]))

@@ -6,12 +6,12 @@ from decimal import Decimal
 from itertools import accumulate
 
 from trunkline.agent import facts
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.data import Message
-from trunkline.agent.drive import Drive
+from trunkline.agent.events import RetractEvent
 from trunkline.agent.outcomes import statement, write_outcomes
 from trunkline.agent.states import Move, State
 from trunkline.guard.expressions import EvaluationError, Expression
-from trunkline.store.rows import as_json
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json, compact_json
 
@@ -33,7 +33,7 @@ _SMALL = 100
 _MOST_FOR_SUMS = 2000
 
 
-async def verify(drive: Drive) -> Move:
+async def verify(drive: ActiveRun) -> Move:
     run, answer = drive.run, drive.run.answer or ""
     calls, unknown = await refresh_unknown(drive)
     by_model = run.mode != "skill"
@@ -44,7 +44,7 @@ async def verify(drive: Drive) -> Move:
         run.repaired = True
         said = "Your answer was not sent. Correct it, and give it again in full:\n- "
         run.context.history.append(Message.of("host", said + "\n- ".join(problems)))
-        drive.tell("retract", why=" ".join(problems))
+        drive.emit(RetractEvent(type="retract", run=drive.run.id, why=" ".join(problems)))
         return Move(State.NEED_REPLAN, " ".join(problems))
     for problem in problems:
         drive.warn(problem)
@@ -54,20 +54,22 @@ async def verify(drive: Drive) -> Move:
     return Move(State.FINISHED, "the answer carries a warning" if problems else "the answer holds")
 
 
-async def refresh_unknown(drive: Drive) -> tuple[list[Json], list[Json]]:
+async def refresh_unknown(drive: ActiveRun) -> tuple[list[Json], list[Json]]:
     """The run's calls, and the conversation's writes whose outcome is still unknown."""
-    run, record = drive.run, drive.tools.path.record
-    calls = await record.of_run(run.parent or run.id)
+    run, record = drive.run, drive.deps.audit_log
+    calls: list[Json] = [
+        {**call.row, "write": call.write} for call in await record.of_run(run.parent or run.id)
+    ]
     ids = [*run.context.unknown, *([] if run.parent else [call["id"] for call in calls])]
-    unknown = await drive.tools.store.read(lambda t: t.calls.unsettled(ids))
+    unknown = await drive.deps.store.read(lambda t: t.calls.unsettled(ids))
     run.context.unknown = {
         call["id"]: f"{call['tool']}({compact_json(call['arguments'])[:300]}), call {call['id']}"
         for call in unknown
     }
-    return list(map(as_json, calls)), unknown
+    return calls, [dict(call) for call in unknown]
 
 
-def state_writes(drive: Drive, calls: list[Json], unknown: list[Json]) -> Iterator[str]:
+def state_writes(drive: ActiveRun, calls: list[Json], unknown: list[Json]) -> Iterator[str]:
     """No check can tell whether a model's words admit a failure, so code says it each time."""
     outcomes = write_outcomes(drive, calls, unknown)
     for outcome in outcomes:
@@ -84,7 +86,7 @@ def state_writes(drive: Drive, calls: list[Json], unknown: list[Json]) -> Iterat
             yield f"OUTCOME_UNKNOWN: {what} may have happened. Check it, then run {settle}."
 
 
-def _unfounded(drive: Drive, answer: str, *, any_calls: bool) -> Iterator[str]:
+def _unfounded(drive: ActiveRun, answer: str, *, any_calls: bool) -> Iterator[str]:
     known = set(drive.run.context.evidence)
     known |= {*facts.evidence(drive.run.instructions), *Code}
     answer = _CURRENCY.sub(r"\1 ", answer)

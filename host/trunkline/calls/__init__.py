@@ -1,1 +1,1 @@
-"""The one path of a call."""
+"""The pipeline that every call takes. Start reading at `pipeline.py`."""

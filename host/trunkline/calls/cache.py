@@ -1,52 +1,71 @@
-"""Results of reads, kept for the seconds that the registry allows, for each principal apart."""
+"""The cache of results of reads, for the tools that have `cache` in the registry."""
 
 import copy
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
-from trunkline.calls.call import Cleared
-from trunkline.calls.result import Result
-from trunkline.upstream.server import Server
+from cachetools import TLRUCache
+
+from trunkline.calls.call import AuthorizedCall
+from trunkline.sources.result import Result
+from trunkline.sources.source import ToolSource
+from trunkline.store.events import StoreEvent, StoreEventKind
+from trunkline.store.store import Store
 from trunkline_common.json_values import compact_json
 
-_MOST_ENTRIES = 500
-_LARGEST_CHARS = 200_000
+_MAX_ENTRIES_PER_SOURCE = 500
+_MAX_RESULT_CHARS = 200_000
 
 
-class Cache:
-    def __init__(self) -> None:
-        self._shelves = defaultdict[Server, dict[str, tuple[float, Result]]](dict)
+@dataclass(frozen=True)
+class _CachedResult:
+    result: Result
+    expires: float
+
+
+_Entries = TLRUCache[str, _CachedResult]
+
+
+class ReadCache:
+    """Results by fingerprint, so nobody gets another's. A write drops those of its source."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._by_source = defaultdict[ToolSource, _Entries](
+            lambda: TLRUCache(_MAX_ENTRIES_PER_SOURCE, lambda _key, entry, _now: entry.expires)
+        )
 
     async def read_through(
-        self, call: Cleared, read: Callable[[Cleared], Awaitable[Result]]
+        self, call: AuthorizedCall, read: Callable[[AuthorizedCall], Awaitable[Result]]
     ) -> Result:
         seconds = call.tool.settings.cache
         if not seconds:
             return await read(call)
-        # A write replaces the shelf, so a read that it overlapped is put where nobody looks.
-        shelf, asked = self._shelves[call.tool.server], time.monotonic()
-        if (kept := shelf.get(call.fingerprint)) and kept[0] > asked:
-            call.trail.note = "from the cache"
-            return copy.deepcopy(kept[1])
+        # A write discards `entries`, so the result of a read that overlapped it is never found.
+        entries, expires = self._by_source[call.tool.source], time.monotonic() + seconds
+        if cached := entries.get(call.fingerprint):
+            call.trace.note = "from the cache"
+            return copy.deepcopy(cached.result)
         result = await read(call)
-        if not result.error and len(compact_json(result.raw)) <= _LARGEST_CHARS:
-            shelf.pop(call.fingerprint, None)
-            shelf[call.fingerprint] = (asked + seconds, copy.deepcopy(result))
-            if len(shelf) > _MOST_ENTRIES:
-                del shelf[next(iter(shelf))]
+        if not result.error and len(compact_json(result.raw)) <= _MAX_RESULT_CHARS:
+            entries[call.fingerprint] = _CachedResult(copy.deepcopy(result), expires)
         return result
 
-    def drop(self, server: str | None) -> None:
-        """For a write that another replica made. None is every server."""
-        for known in [s for s in self._shelves if server in (None, s.name)]:
-            del self._shelves[known]
+    def drop(self, source_name: str | None) -> None:
+        """None is every source."""
+        for source in [one for one in self._by_source if source_name in (None, one.name)]:
+            del self._by_source[source]
 
     @contextmanager
-    def dropped(self, server: Server) -> Generator[None]:
-        self._shelves.pop(server, None)
+    def invalidating(self, source: ToolSource) -> Generator[None]:
+        """Surrounds a write. Other replicas are told to drop their results too."""
+        self._by_source.pop(source, None)
         try:
             yield
         finally:
-            self._shelves.pop(server, None)
+            self._by_source.pop(source, None)
+            if self._store.shared and any(tool.cache for tool in source.settings.tools.values()):
+                self._store.announce(StoreEvent(StoreEventKind.WRITE_SENT, source.name))

@@ -1,4 +1,4 @@
-"""A call as it is asked for, and what is learnt of it on the way."""
+"""The forms of a call: as it was asked for, as the audit log sees it, and once it is authorized."""
 
 import time
 from collections import Counter
@@ -9,47 +9,57 @@ from functools import cached_property
 
 from trunkline.calls.identity import fingerprint
 from trunkline.catalog.tool import Tool
-from trunkline.guard.approvals import Asker, Question, ask
-from trunkline.guard.permissions import Principal
+from trunkline.guard.approvals import Approver, Question, ask
+from trunkline.guard.permissions import Actor
+from trunkline.guard.policy import Policy
+from trunkline.sources.channel import ClientChannel
+from trunkline.sources.result import Result
 from trunkline.store.rows import new_id, now
-from trunkline.upstream.channel import Channel
+from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json
+
+MAX_KEY_CHARS = 1000
 
 
 @dataclass(frozen=True)
 class Caller:
-    """What the calls of one message share."""
+    """Who makes a call and how to reach them. All calls of one message share one."""
 
-    principal: Principal
+    actor: Actor
     key: str | None = None
-    approve: Asker | None = None
-    repeat: Asker | None = None
+    """With the same key, a repeated write returns its first result."""
+    approve: Approver | None = None
+    repeat: Approver | None = None
     """Asks "run it again?" about a write that is held."""
     shorten: bool = False
-    """A long result becomes its head and a handle."""
+    """Whether a long result is replaced by its start and a handle."""
     meta: Json | None = None
     """The `_meta` of a gateway client's request."""
-    channel: Channel | None = None
+    channel: ClientChannel | None = None
     run_id: str | None = None
-    objection: Callable[[Tool, Json], str | None] | None = None
-    """A run's own rules."""
-    twins: Counter[str] = field(default_factory=Counter[str])
-    """How many identical writes of the message have been seen, by fingerprint."""
+    parent_id: str | None = None
+    """The call that makes these calls, such as a workflow's."""
+    run_rules: Callable[[Tool, Json], str | None] | None = None
+    """A run's own rules. It returns why a call is refused, or None."""
+    is_agent: bool = False
+    """Whether the model calls directly, with no IDE or program that could ask first."""
+    arrived: datetime = field(default_factory=now)
+    batch: str | None = None
+    """Names the plan or workflow, whose identical writes are separate. Default: the key."""
+    write_slot: str | None = None
+    """In a run: tells a write apart from identical ones that are meant as well."""
+    identical_calls: Counter[str] = field(default_factory=Counter[str])
+    """How many calls of the message have been seen so far, by fingerprint."""
     retried: set[datetime] = field(default_factory=set[datetime])
     """When the messages arrived that this one was found to be a retry of."""
     progress_taken: set[str] = field(default_factory=set[str])
     """The stored progress that the message's calls of workflows have used."""
-    arrived: datetime = field(default_factory=now)
-    batch: str | None = None
-    """Names the plan or workflow, whose identical writes are separate. Default: the key."""
-    place: str | None = None
-    """In a run: tells a write from the identical ones that are meant as well."""
-    is_agent: bool = False
-    """No IDE or program stands between the model and the call."""
 
 
 @dataclass(frozen=True)
 class Call:
+    """A call as it was asked for. Nothing in it has been checked."""
+
     caller: Caller
     name: str
     arguments: object
@@ -57,70 +67,101 @@ class Call:
     tool_call_id: str | None = None
     cut_off: bool = False
     """The model ran out of tokens while writing this call."""
-    objection: str | None = None
-    """Why the model's reply as a whole does not let it run."""
+    refusal: str | None = None
+    """Why it must not run, if the model's reply as a whole already shows that."""
     target: Tool | None = None
     """The resource or prompt, for a call that reads one."""
     reads_only: bool = False
-    """It came through `call_read_tool`."""
-    responses: Json | None = None
-    """Input that the client sent before it was asked."""
+    """Refuse it unless its tool is a read, as `call_read_tool` does."""
+    input_responses: Json | None = None
+    """Answers that the client sent before it was asked."""
 
     @property
-    def principal(self) -> Principal:
-        return self.caller.principal
+    def actor(self) -> Actor:
+        return self.caller.actor
 
 
 @dataclass
-class Trail:
-    """What the record will say of a call. Each step adds what it learns."""
+class CallTrace:
+    """What the audit log will say about a call. Each step of the pipeline adds what it learns."""
 
     call: Call
     id: str = field(default_factory=lambda: new_id("call"))
     started: datetime = field(default_factory=now)
-    clock: float = field(default_factory=time.perf_counter)
+    start_counter: float = field(default_factory=time.perf_counter)
     tool: Tool | None = None
     arguments: Json | None = None
     attempts: int = 0
     approval_id: str | None = None
     note: str | None = None
-    repeats: bool = False
-    """It only met an earlier call with its key, so its run lists that one."""
-    journalled: bool = False
-    """The journal keeps its row, so the record adds none."""
+    result: Result | None = None
+    """None at the end means that the call was cancelled."""
+    is_key_replay: bool = False
+    """An earlier call had its key, so its run lists only that one."""
+    is_in_journal: bool = False
+    """The journal stores its row, so the audit log adds none."""
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.start_counter
 
 
 @dataclass(frozen=True)
-class Cleared:
-    """A call whose tool and arguments have passed the guards."""
+class AuthorizedCall:
+    """A call that has passed the guards that need no person."""
 
-    trail: Trail
+    trace: CallTrace
+    policy: Policy
+    """The snapshot that it was checked under."""
     tool: Tool
     arguments: Json
     check_again: Callable[[], None]
-    """Raises `Failure` if an edit or a new list of tools has since taken the permission away."""
+    """Raises `Failure` if a reload or a new list of tools has since taken the permission away."""
 
     @property
     def caller(self) -> Caller:
-        return self.trail.call.caller
+        return self.trace.call.caller
+
+    @property
+    def actor(self) -> Actor:
+        return self.trace.call.caller.actor
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.policy.needs_approval(self.tool, by_agent=self.caller.is_agent)
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.caller.principal.name, self.tool, self.arguments)
+        """Load the source's stored id first."""
+        return fingerprint(self.actor, self.tool, self.arguments)
 
-    def checking_again(self, asker: Asker | None) -> Asker | None:
+    def question(self) -> Question:
+        """What a person is asked, to approve the call or to run it again."""
+        shown = self.policy.masks.credentials.value(self.arguments)
+        summary = self.policy.rules.summary(self.actor.principal, self.tool, shown)
+        return Question(self.actor.person, self.tool.name, self.arguments, summary)
+
+    def with_check_again(self, approver: Approver | None) -> Approver | None:
         """A person's answer takes time, and counts only if they may still make the call."""
-        if asker is None:
+        if approver is None:
             return None
 
         async def ask_and_check(question: Question) -> bool | None:
-            answer = await ask(asker, question)
+            answer = await ask(approver, question)
             self.check_again()
             return answer
 
         return ask_and_check
 
-    def take_place(self) -> int:
-        """How many identical calls of its message came before it. Ask once for each call."""
-        self.caller.twins[self.fingerprint] += 1
-        return self.caller.twins[self.fingerprint] - 1
+    def take_position(self) -> int:
+        """How many identical calls of its message came before it. Use it once for each call."""
+        position = self.caller.identical_calls[self.fingerprint]
+        self.caller.identical_calls[self.fingerprint] += 1
+        return position
+
+
+def checked_key(key: object) -> str | None:
+    """An empty key is most likely an unset variable, and would make unrelated writes one."""
+    if key is None or (isinstance(key, str) and 0 < len(key) <= MAX_KEY_CHARS):
+        return key
+    raise UsageError(f"A key must be text of 1 to {MAX_KEY_CHARS:,} characters.")

@@ -1,14 +1,20 @@
-"""When two calls are the same. The journal, approvals, the agent and workflows all ask here."""
+"""When two calls are the same. The journal, approvals, the agent and the gateway all ask here.
+
+Stores hold these digests, and cannot compute them again from masked rows. So a change to either
+needs a migration after which the old digests still match.
+"""
 
 from trunkline.catalog.tool import Tool
 from trunkline.catalog.values import canonical
+from trunkline.guard.permissions import Actor
 from trunkline_common.json_values import Json, digest
 
 
-def fingerprint(principal: str, tool: Tool, arguments: Json, server_id: str | None = None) -> str:
-    """The same for identical calls of one principal, whatever the server and tool are now named.
+def fingerprint(actor: Actor, tool: Tool, arguments: Json, source_id: str | None = None) -> str:
+    """The same for one person's identical calls, whatever the source and tool are now named."""
+    return digest([actor.person, source_id or tool.source.id, tool.own_name, canonical(arguments)])
 
-    Stores hold these, and cannot compute them again from masked rows: a change needs a migration
-    that still matches the old ones.
-    """
-    return digest([principal, server_id or tool.server.id, tool.own_name, canonical(arguments)])
+
+def request_digest(name: object, arguments: object, *scope: object) -> str:
+    """The same for identical requests with the same `scope`, where no tool is resolved."""
+    return digest([name, canonical(arguments), *scope])

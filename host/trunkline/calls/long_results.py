@@ -4,61 +4,64 @@ import asyncio
 import secrets
 from typing import Any
 
-from trunkline.calls.call import Cleared, Trail
-from trunkline.calls.result import Result, text_block
-from trunkline.catalog.table import Catalog
-from trunkline.guard.masking import Mask
-from trunkline.guard.permissions import permit
+from trunkline.calls.call import AuthorizedCall, CallTrace
+from trunkline.catalog.catalog import Catalog
+from trunkline.guard.permissions import Actor, check_permission
+from trunkline.guard.policy import CurrentPolicy
+from trunkline.sources.result import Result, text_block
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 
-_AROUND = 200
+_CONTEXT_CHARS = 200
 """Characters shown on each side of a match in a long line."""
 
 
 class LongResults:
-    def __init__(self, most_chars: int, store: Store, catalog: Catalog, mask: Mask | None) -> None:
-        """`mask` is given with `mask_results`."""
-        self._most, self._store, self._catalog, self._mask = most_chars, store, catalog, mask
+    """Storing a long text under a handle, and the tool that reads it back in pieces."""
 
-    async def keep(self, principal: str, text: str, tool: str | None = None) -> str:
+    def __init__(self, policy: CurrentPolicy, store: Store, catalog: Catalog) -> None:
+        self._policy, self._store, self._catalog = policy, store, catalog
+
+    async def keep(self, actor: Actor, text: str, tool: str | None = None) -> str:
         """`tool` is the one whose result it is. Reading it then needs the right to use that."""
-        handle = f"res_{secrets.token_hex(8)}"
-        if self._mask:
-            text = await asyncio.to_thread(self._mask.text, text)
-        await self._store.write(lambda t: t.results.add(handle, principal, text, tool))
+        handle, masks = f"res_{secrets.token_hex(8)}", self._policy().masks
+        if masks.masks_results:
+            text = await asyncio.to_thread(masks.for_record.text, text)
+        await self._store.write(lambda t: t.results.add(handle, actor.person, text, tool))
         return handle
 
-    async def shorten(self, trail: Trail, result: Result) -> Result:
-        if not trail.call.caller.shorten or result.error or (trail.tool and trail.tool.builtin):
+    async def shorten(self, trace: CallTrace, result: Result) -> Result:
+        tool = trace.tool
+        if not trace.call.caller.shorten or result.error or (tool and tool.is_builtin):
             return result
-        text = result.text
-        if len(text) <= self._most:
+        text, max_chars = result.text, self._policy().settings.limits.result_chars
+        if len(text) <= max_chars:
             return result
         try:
-            handle = await self.keep(
-                trail.call.principal.name, text, trail.tool and trail.tool.name
-            )
-            rest = f'Read on with read_result(handle="{handle}", offset={self._most}), or grep.'
+            handle = await self.keep(trace.call.actor, text, tool.name if tool else None)
+            rest = f'Read on with read_result(handle="{handle}", offset={max_chars}), or grep.'
         except Failure:
             rest = "The rest could not be stored."
-        head = f"{text[: self._most]}\n[Cut after {self._most} of {len(text)} characters. {rest}]"
+        head = f"{text[:max_chars]}\n[Cut after {max_chars} of {len(text)} characters. {rest}]"
         images = [block for block in result.content if block.get("type") == "image"]
         return Result({"content": [text_block(head), *images]}).with_meta_of(result)
 
-    async def read(self, call: Cleared) -> Result:
-        asked, who = call.arguments, call.caller.principal.name
-        stored = await self._store.read(lambda t: t.results.get(asked["handle"], who))
+    async def read_result(self, call: AuthorizedCall) -> Result:
+        """The built-in tool of this name."""
+        arguments, max_chars = call.arguments, call.policy.settings.limits.result_chars
+        stored = await self._store.read(
+            lambda t: t.results.get(arguments["handle"], call.actor.person)
+        )
         if stored is None:
-            said = "There is no such handle, or it has expired. Make the first call again."
-            raise Failure(Code.NO_DATA, said)
-        text, name = stored
+            message = "There is no such handle, or it has expired. Make the first call again."
+            raise Failure(Code.NO_DATA, message)
+        name = stored.tool
         if name and (tool := self._catalog.tools.get(name) or await self._catalog.find(name)):
-            permit(call.caller.principal, tool)
-        text = self._catalog.around.secrets.in_results.text(text)  # it may be older than the mask
-        offset = int(asked.get("offset", 0))
-        limit = min(int(asked.get("limit", self._most)), self._most)
-        if pattern := asked.get("grep"):
+            check_permission(call.actor.principal, tool)
+        text = call.policy.masks.credentials.text(stored.text)  # it may be older than the mask
+        offset = int(arguments.get("offset", 0))
+        limit = min(int(arguments.get("limit", max_chars)), max_chars)
+        if pattern := arguments.get("grep"):
             page = await asyncio.to_thread(_matches, text, pattern, offset, limit)
         else:
             page = text[offset : offset + limit] or f"[The result ends at {len(text)}.]"
@@ -74,9 +77,9 @@ def _matches(text: str, pattern: str, offset: int, limit: int) -> str:
     for match in _compile(pattern).finditer(text, min(offset, len(text))):
         if match.start() <= shown_to:
             continue
-        floor = max(match.start() - _AROUND, 0)
+        floor = max(match.start() - _CONTEXT_CHARS, 0)
         start = text.rfind("\n", floor, match.start()) + 1 or floor
-        ceiling = min(match.end() + _AROUND, start + 4 * _AROUND)
+        ceiling = min(match.end() + _CONTEXT_CHARS, start + 4 * _CONTEXT_CHARS)
         end = text.find("\n", match.start(), ceiling)
         shown_to = ceiling - 1 if end < 0 else end
         line = f"{start}: {text[start : ceiling if end < 0 else end]}"

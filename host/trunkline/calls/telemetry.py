@@ -32,7 +32,9 @@ _W3C = TraceContextTextMapPropagator()
 
 
 @dataclass(slots=True)
-class Seen:
+class SpanOutcome:
+    """How a call ended, for its span and its metric."""
+
     status: str | None = None
     server: str | None = None
     attempts: int = 0
@@ -41,11 +43,11 @@ class Seen:
         self.status, self.server, self.attempts = str(status), server, attempts
 
 
-_UNSEEN = nullcontext(Seen())
+_NO_SPAN = nullcontext(SpanOutcome())
 
 
 class Telemetry:
-    """On if the program has set a provider by now, or if the environment names a collector."""
+    """Spans and metrics. They are on if the program set a provider, or a collector is named."""
 
     def __init__(self) -> None:
         traces, meters = _program_providers()
@@ -69,9 +71,9 @@ class Telemetry:
         call_id: str,
         tool_call_id: str | None,
         parent_meta: Json | None,
-    ) -> AbstractContextManager[Seen]:
+    ) -> AbstractContextManager[SpanOutcome]:
         if not self._providers:
-            return _UNSEEN
+            return _NO_SPAN
         who = {
             "enduser.id": principal,
             "trunkline.call.id": call_id,
@@ -99,12 +101,12 @@ class Telemetry:
     @contextmanager
     def _observed(
         self, method: str, name: str, who: dict[str, str], parent: Context | None
-    ) -> Generator[Seen]:
+    ) -> Generator[SpanOutcome]:
         common = {"mcp.method.name": method}
         if method == "tools/call":
             common["gen_ai.operation.name"] = "execute_tool"
         target = {_TARGETS.get(method, "mcp.resource.uri"): name}
-        seen, began = Seen(), time.perf_counter()
+        ending, began = SpanOutcome(), time.perf_counter()
         with self._tracer.start_as_current_span(
             f"{method} {name}" if method in _TARGETS else method,
             parent,
@@ -114,28 +116,28 @@ class Telemetry:
             set_status_on_exception=False,
         ) as span:
             try:
-                yield seen
+                yield ending
             except BaseException as error:
                 cause = "cancelled" if isinstance(error, CancelledError) else type(error).__name__
-                seen.status = seen.status or cause
+                ending.status = ending.status or cause
                 raise
             finally:
-                outcome = _outcome(seen)
-                span.set_attributes({**outcome, "trunkline.attempts": seen.attempts})
+                outcome = _outcome(ending)
+                span.set_attributes({**outcome, "trunkline.attempts": ending.attempts})
                 if "error.type" in outcome:
                     span.set_status(trace.StatusCode.ERROR)
                 if self._durations:
                     # Each name that a model invents, and each URI, would be a new time series.
-                    known = method in _TARGETS and (seen.server or seen.status == "ok")
+                    known = method in _TARGETS and (ending.server or ending.status == "ok")
                     labels = common | outcome | (target if known else {})
                     self._durations.record(time.perf_counter() - began, labels)
 
 
-def _outcome(seen: Seen) -> dict[str, str]:
-    outcome = {"trunkline.server": seen.server} if seen.server else {}
-    if seen.status and seen.status != "ok":
-        failed_itself = seen.status == Code.DOWNSTREAM_ERROR
-        outcome["error.type"] = "tool_error" if failed_itself else seen.status
+def _outcome(ending: SpanOutcome) -> dict[str, str]:
+    outcome = {"trunkline.server": ending.server} if ending.server else {}
+    if ending.status and ending.status != "ok":
+        failed_itself = ending.status == Code.DOWNSTREAM_ERROR
+        outcome["error.type"] = "tool_error" if failed_itself else ending.status
     return outcome
 
 

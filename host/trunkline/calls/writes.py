@@ -1,36 +1,47 @@
-"""A write on its way through the journal."""
+"""A write, with the values by which the journal recognises a repeat of it."""
 
 import uuid
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Self
 
-from trunkline.calls.call import Cleared
-from trunkline.calls.identity import fingerprint as fingerprint_of
-from trunkline.store.rows import Earlier, Identity
+from trunkline.calls.call import AuthorizedCall
+from trunkline.calls.identity import fingerprint
+from trunkline.store.retries import EarlierWrite, WriteIdentity
+from trunkline.store.rows import StoredId
 from trunkline_common.json_values import Json, digest
 
 
 @dataclass
 class Write:
-    """A call that changes something, with what the journal knows it by."""
+    """An authorized call that changes something."""
 
-    call: Cleared
-    identity: Identity
+    call: AuthorizedCall
+    identity: WriteIdentity
     idempotency_value: str | None
-    look_first: bool
-    """Otherwise `begin`, which looks too, is tried at once."""
-    former_identities: tuple[Identity, ...] = ()
-    """What it would have been on each server that its own may be a renaming of."""
-    resumes: Earlier | None = None
+    former_identities: tuple[WriteIdentity, ...] = ()
+    """Its identity on each source that its own source may be a renaming of."""
+    resends: EarlierWrite | None = None
     """The unknown write that this one sends again, under the same idempotency value."""
+
+    @classmethod
+    def of(cls, call: AuthorizedCall, source_id: StoredId) -> Self:
+        position = call.take_position()
+        identity = _identity(call, call.fingerprint, position)
+        former_identities = tuple(
+            _identity(call, fingerprint(call.actor, call.tool, call.arguments, id_), position)
+            for id_ in source_id.former_ids
+        )
+        value = str(uuid.uuid4()) if identity.idempotent else None
+        return cls(call, identity, value, former_identities)
 
     @property
     def id(self) -> str:
-        return self.call.trail.id
+        return self.call.trace.id
 
     @property
     def sent_value(self) -> str | None:
-        return self.resumes.idempotency_value if self.resumes else self.idempotency_value
+        return self.resends.idempotency_value if self.resends else self.idempotency_value
 
     @property
     def arguments(self) -> Json:
@@ -38,26 +49,16 @@ class Write:
         return self.call.arguments | ({name: self.sent_value} if name else {})
 
 
-def new_write(call: Cleared, hold_seconds: float, *, look_first: bool) -> Write:
-    tool, who, place = call.tool, call.caller.principal.name, call.take_place()
-    formers = [fingerprint_of(who, tool, call.arguments, id_) for id_ in tool.server.former_ids]
-    own, *others = (
-        _identity(call, one, place, hold_seconds) for one in [call.fingerprint, *formers]
-    )
-    value = str(uuid.uuid4()) if own.idempotent else None
-    return Write(call, own, value, look_first or bool(others), tuple(others))
-
-
-def _identity(call: Cleared, fingerprint: str, place: int, hold_seconds: float) -> Identity:
+def _identity(call: AuthorizedCall, fingerprint: str, position: int) -> WriteIdentity:
     caller = call.caller
     batch = caller.batch or caller.key
-    return Identity(
+    return WriteIdentity(
         fingerprint,
-        retry_key=f"{fingerprint[:32]}/{place}",
-        replay_key=None if caller.key is None else digest([fingerprint, caller.key, place]),
-        batch=batch and digest(batch)[:32],
+        retry_key=f"{fingerprint[:32]}/{position}",
+        replay_key=None if caller.key is None else digest([fingerprint, caller.key, position]),
+        batch=digest(batch)[:32] if batch else None,
         arrived=caller.arrived,
-        hold=timedelta(seconds=hold_seconds),
+        hold=timedelta(seconds=call.policy.settings.limits.hold_seconds),
         joins=not call.tool.settings.repeatable,
         idempotent=call.tool.idempotency_key is not None,
         retried=frozenset(caller.retried),

@@ -2,6 +2,8 @@
 
 from trunkline_common.json_values import Json
 
+BUILTIN_SOURCE = "trunkline"
+
 SEARCH, DESCRIBE, READ_RESULT = "search_tools", "describe_tools", "read_result"
 CALL_ANY, CALL_READ = "call_tool", "call_read_tool"
 FOR_SEARCH = (SEARCH, DESCRIBE, CALL_ANY, CALL_READ, READ_RESULT)

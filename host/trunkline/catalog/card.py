@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
-from trunkline.catalog.gloss import translations
+from trunkline.catalog.chinese_glossary import translations
 from trunkline_common.search import words
 
 _MAX_CHARS = 4000
@@ -13,7 +13,7 @@ _MAX_SCHEMAS = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Card:
+class ToolCard:
     name: str
     """As exposed, and unique."""
     own_name: str
@@ -24,7 +24,7 @@ class Card:
     keywords: tuple[str, ...] = ()
 
 
-def weighted_terms(card: Card) -> dict[str, float]:
+def weighted_terms(card: ToolCard) -> dict[str, float]:
     names, notes, choices = _arguments(card.schema)
     fields = (
         (card.own_name, 2),
@@ -44,15 +44,15 @@ def weighted_terms(card: Card) -> dict[str, float]:
     return counts
 
 
-def summary(card: Card) -> str:
+def summary(card: ToolCard) -> str:
     """The text to embed: what the tool does, then a little of what it takes."""
     names, notes, choices = _arguments(card.schema)
     parts = (
-        f"{words.spelled_out(card.own_name)}:",
+        f"{words.split_identifier(card.own_name)}:",
         ", ".join(card.keywords)[:200],
         card.description[:400],
         card.server_description[:150],
-        words.spelled_out(names[:_MAX_CHARS])[:150],
+        words.split_identifier(names[:_MAX_CHARS])[:150],
         choices[:100],
         notes[:250],
     )

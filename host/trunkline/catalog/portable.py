@@ -28,7 +28,7 @@ class MalformedSchema(Exception):
 
 
 @dataclass(frozen=True)
-class Portable:
+class PortableSchema:
     schema: Json
     original_keys: dict[str, str]
     """The server's own key, for each that had to be renamed."""
@@ -42,7 +42,7 @@ class Portable:
         return value
 
 
-def make_portable(original: Json) -> Portable:
+def make_portable(original: Json) -> PortableSchema:
     copier = _Copier(original)
     root = _flatten(copier.copy(original, ("#",), 0))
     kind = root.get("type", "object")
@@ -50,7 +50,7 @@ def make_portable(original: Json) -> Portable:
         raise MalformedSchema(f"its arguments must be an object, not {kind}")
     kept = {k: root[k] for k in ("description", "required", "additionalProperties") if k in root}
     schema = {"type": "object", "properties": root.get("properties", {})} | kept
-    return Portable(schema, copier.original_keys)
+    return PortableSchema(schema, copier.original_keys)
 
 
 class _Copier:

@@ -1,4 +1,4 @@
-"""One tool as the host knows it."""
+"""Tools as the host sees them, read from a source's listing."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,35 +7,37 @@ from typing import TYPE_CHECKING
 
 from mcp.shared.inbound import find_invalid_x_mcp_header
 
-from trunkline.catalog.names import plain_name
-from trunkline.catalog.portable import MalformedSchema, Portable, make_portable
-from trunkline.registry.schema import Effect, ToolSettings
-from trunkline.upstream.server import Server
+from trunkline.catalog.names import hashed_name, plain_name
+from trunkline.catalog.portable import MalformedSchema, PortableSchema, make_portable
+from trunkline.registry.schema import Effect, SourceSettings, ToolSettings
+from trunkline.sources.request import CALL
+from trunkline.sources.source import ToolSource
 from trunkline_common.json_values import Json, as_array, as_object, is_object
 
 if TYPE_CHECKING:
-    from trunkline.catalog.validation import Validator
+    from trunkline.catalog.validation import SchemaValidator
 
-CALL = "tools/call"
-_NO_SETTINGS, _A_READ = ToolSettings(), ToolSettings(effect="read")
+_NO_SETTINGS, _READ_SETTINGS = ToolSettings(), ToolSettings(effect="read")
 # An effect that nothing states is destructive by MCP's defaults, and is treated as a write.
 _STRICTNESS: tuple[Effect | None, ...] = ("read", "write", None, "destructive")
 
 
 @dataclass(frozen=True, eq=False)
 class Tool:
+    """One tool of one source: its name, schema, effect and settings. It never changes."""
+
     name: str
     """The name that models and callers use."""
-    server: Server
+    source: ToolSource
+    source_settings: SourceSettings
+    """As they were when the tool was read, so that a reload changes no tool."""
     definition: Json
-    """As the server listed it."""
-    portable: Portable
-    builtin: bool = False
-    """One of the host's own, which no server runs."""
+    """As its source listed it."""
+    portable: PortableSchema
     method: str = CALL
-    """A resource or a prompt is read down the same path, as a tool with another method."""
-    parts: "tuple[Tool, ...] | None" = None
-    """For a workflow, the tools that it cannot do without."""
+    """A resource or a prompt goes through the pipeline too, as a tool with another method."""
+    required_tools: "tuple[Tool, ...] | None" = None
+    """For a workflow, the tools of its steps that are not optional."""
     only_for: tuple[str, ...] | None = None
     """The principals in whose sessions the server offers it, if it does not in all."""
     accepted: bool = True
@@ -44,18 +46,31 @@ class Tool:
     """The definition that it changed from. It keeps the stricter of the two effects."""
 
     @property
-    def served(self) -> bool:
-        """Whether it is a server's tool: what pins and approvals are about."""
-        return not self.builtin and self.method == CALL and self.parts is None
+    def is_builtin(self) -> bool:
+        return self.source.is_builtin
+
+    @property
+    def is_workflow(self) -> bool:
+        return self.required_tools is not None
+
+    @property
+    def is_external(self) -> bool:
+        """Whether it is a tool of one of the registry's sources. Pins are only for those."""
+        return self.method == CALL and not self.is_builtin and not self.is_workflow
+
+    @property
+    def hashed_name(self) -> str:
+        """A name that reaches it whether or not its plain name is valid and unique."""
+        return hashed_name(self.source.name, self.source.prefix, self.own_name)
 
     @property
     def own_name(self) -> str:
         return self.definition["name"]
 
     @cached_property
-    def spellings(self) -> tuple[str, ...]:
-        """A glob is matched against both, so that no rename takes a tool out of its reach."""
-        return tuple({self.name, plain_name(self.server.prefix, self.own_name)})
+    def all_names(self) -> tuple[str, ...]:
+        """A glob is matched against both, so that a hashed name escapes no rule."""
+        return tuple({self.name, plain_name(self.source.prefix, self.own_name)})
 
     @property
     def description(self) -> str:
@@ -69,31 +84,31 @@ class Tool:
     @cached_property
     def idempotency_key(self) -> str | None:
         """None unless the tool has that argument: a server that ignored it would write twice."""
-        return _idempotency_key(self.server, self.definition)
+        return _idempotency_key(self.source_settings, self.definition)
 
     @cached_property
     def status_tool(self) -> "Tool | None":
         name = self.settings.status_tool
-        listed = self.server.listing.tools if name and self.server.listing else []
+        listed = self.source.listing.tools if name and self.source.listing else []
         found = [as_object(other) for other in listed if as_object(other).get("name") == name]
         with suppress(MalformedSchema):
             for definition in found[:1]:
-                tool = read_tool(self.server, definition)
-                return None if tool.writes else tool
+                tool = read_tool(self.source, definition)
+                return None if tool.is_write else tool
         return None
 
     @cached_property
     def settings(self) -> ToolSettings:
         if self.method != CALL:
-            return _A_READ
-        return self.server.settings.tools.get(self.own_name, _NO_SETTINGS)
+            return _READ_SETTINGS
+        return self.source_settings.tools.get(self.own_name, _NO_SETTINGS)
 
     @cached_property
     def stated_effect(self) -> Effect | None:
-        """The effect by the registry's word or a believable annotation, if there is one."""
+        """The effect that the registry or a trusted annotation states, if one does."""
         if self.settings.effect:
             return self.settings.effect
-        trusted = self.server.settings.is_trusted
+        trusted = self.source_settings.is_trusted
         definitions = filter(None, (self.definition, self.pinned))
         effects: list[Effect | None] = [_annotated(one, trusted) for one in definitions]
         return max(effects, key=_STRICTNESS.index)
@@ -108,68 +123,69 @@ class Tool:
         return self.stated_effect or "write"
 
     @property
-    def writes(self) -> bool:
+    def is_write(self) -> bool:
         return self.effect != "read"
 
     @cached_property
     def scope(self) -> str:
-        return self.settings.scope or f"{self.server.name}:{'write' if self.writes else 'read'}"
+        return self.settings.scope or f"{self.source.name}:{'write' if self.is_write else 'read'}"
 
     @property
     def timeout(self) -> float:
-        return self.settings.timeout or self.server.settings.timeout
+        return self.settings.timeout or self.source_settings.timeout
 
     @cached_property
-    def argument_check(self) -> "Validator":
-        from trunkline.catalog.validation import Validator
+    def argument_validator(self) -> "SchemaValidator":
+        from trunkline.catalog.validation import SchemaValidator
 
-        return Validator(self.input_schema)
+        return SchemaValidator(self.input_schema)
 
     @cached_property
-    def output_check(self) -> "Validator | None":
-        from trunkline.catalog.validation import Validator
+    def output_validator(self) -> "SchemaValidator | None":
+        from trunkline.catalog.validation import SchemaValidator
 
         schema = self.definition.get("outputSchema")
-        return Validator(schema) if is_object(schema) else None
+        return SchemaValidator(schema) if is_object(schema) else None
 
 
-def read_tools(server: Server) -> tuple[list[Tool], dict[str, str]]:
+def read_tools(source: ToolSource) -> tuple[list[Tool], dict[str, str]]:
     """The server's usable tools under their plain names, and why any other was set aside."""
     tools: dict[str, Tool] = {}
     set_aside: dict[str, str] = {}
-    for index, definition in enumerate(server.listing.tools if server.listing else []):
+    for index, definition in enumerate(source.listing.tools if source.listing else []):
         name = as_object(definition).get("name")
         if not is_object(definition) or not isinstance(name, str) or not name:
             set_aside[f"#{index + 1}"] = "it has no name"
-        elif not server.settings.offers(name):
+        elif not source.settings.offers(name):
             continue
         elif name in tools:
             if definition != tools[name].definition:
                 set_aside[name] = "it is listed twice with different definitions; the first is used"
         else:
             try:
-                tools[name] = read_tool(server, definition)
+                tools[name] = read_tool(source, definition)
             except MalformedSchema as error:
                 set_aside[name] = str(error)
     return list(tools.values()), set_aside
 
 
-def read_tool(server: Server, definition: Json, *, builtin: bool = False) -> Tool:
+def read_tool(source: ToolSource, definition: Json) -> Tool:
     schema = definition.get("inputSchema")
     if schema is not None and not is_object(schema):
         raise MalformedSchema("its inputSchema is not an object")
     if as_object(definition.get("execution")).get("taskSupport") == "required":
         raise MalformedSchema("it runs only as an MCP task, which Trunkline does not start")
-    portable = make_portable(_without(schema, _idempotency_key(server, definition)))
+    portable = make_portable(_without(schema, _idempotency_key(source.settings, definition)))
     if problem := find_invalid_x_mcp_header(schema):
         raise MalformedSchema(problem)
-    name = plain_name(server.prefix, definition["name"])
-    listing, own_name = server.listing, definition["name"]
+    name = plain_name(source.prefix, definition["name"])
+    listing, own_name = source.listing, definition["name"]
     if listing is None:
-        return Tool(name, server, definition, portable, builtin)
+        return Tool(name, source, source.settings, definition, portable)
     return Tool(
         name,
-        server,
+        source,
+        source.settings,
         definition,
         portable,
         only_for=tuple(listing.private[own_name]) if own_name in listing.private else None,
@@ -189,8 +205,8 @@ def _annotated(definition: Json, trusted: bool) -> Effect | None:
     return None
 
 
-def _idempotency_key(server: Server, definition: Json) -> str | None:
-    key = server.settings.tools.get(definition["name"], _NO_SETTINGS).idempotency_key
+def _idempotency_key(settings: SourceSettings, definition: Json) -> str | None:
+    key = settings.tools.get(definition["name"], _NO_SETTINGS).idempotency_key
     properties = as_object(as_object(definition.get("inputSchema")).get("properties"))
     return key if key in properties else None
 

@@ -15,8 +15,8 @@ from jsonschema.exceptions import ValidationError
 from referencing import Registry, Resource
 from referencing.jsonschema import DRAFT202012
 
-from trunkline.catalog.effort import TooSlow, spend
 from trunkline.catalog.values import canonical
+from trunkline.catalog.work_limit import TooSlow, spend
 from trunkline_common.json_values import Json, as_array, as_object, digest, is_array, is_object
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _verdicts = ContextVar[dict[tuple[int, int], tuple[object, list[Any]]]]("verdict
 """In one check, each part of the value with its errors, by the schema that a `$ref` names."""
 
 
-class Validator:
+class SchemaValidator:
     def __init__(self, schema: Json) -> None:
         dialect = validators.validator_for(schema, Draft202012Validator)
         self._validator: Any = _guarded(dialect)(_checkable(schema), registry=_OFFLINE)

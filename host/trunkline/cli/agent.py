@@ -12,12 +12,13 @@ from trunkline.cli.options import As, AsJson, Project, Registry, Yes
 from trunkline.cli.output import print_json, print_text, say, shortened
 from trunkline.cli.running import with_lasting_host
 from trunkline_common.errors import TrunklineError, UsageError
-from trunkline_common.json_values import Json, compact_json
+from trunkline_common.json_values import compact_json
 from trunkline_common.terminal import printable
 
 if TYPE_CHECKING:
+    from trunkline.agent.events import RunEvent
     from trunkline.agent.runs import Run
-    from trunkline.guard.approvals import Asker
+    from trunkline.guard.approvals import Approver
     from trunkline.host import Host
 
 
@@ -111,7 +112,7 @@ def chat(
     with_lasting_host(registry, work)
 
 
-def approver(yes: bool) -> "Asker | None":
+def approver(yes: bool) -> "Approver | None":
     return asking.agree if yes else asking.approve if sys.stdin.isatty() else None
 
 
@@ -140,7 +141,7 @@ class Narrator:
     def __init__(self, *, streams: bool) -> None:
         self._streams, self._streamed = streams, ""
 
-    def __call__(self, event: Json) -> None:
+    def __call__(self, event: "RunEvent") -> None:
         if event["type"] == "text" and self._streams:
             self._streamed += event["text"]
             print(printable(event["text"]), end="", flush=True)
@@ -156,7 +157,7 @@ class Narrator:
         print(printable(rest), flush=True)
 
 
-def _line(event: Json) -> str | None:
+def _line(event: "RunEvent") -> str | None:
     match event["type"]:
         case "call":
             given = event["arguments"]

@@ -18,6 +18,6 @@ def worker(
     principal: As = "local",
 ) -> None:
     """Drive the runs that `ask --detach` hands over, each as its own principal."""
-    from trunkline.cluster.workers import work
+    from trunkline.runtime.workers import work
 
     until_signal(lambda: work(registry, runs))

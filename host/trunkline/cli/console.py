@@ -18,6 +18,6 @@ def console(
     ] = "local",
 ) -> None:
     """Serve the web console: chat, forms, approvals and the record."""
-    from trunkline.console.serving import serve
+    from trunkline.console.server import serve
 
     until_signal(lambda: serve(registry, principal, host, port, say))

@@ -22,8 +22,8 @@ def login(
     from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
     from trunkline.registry.loader import load_registry
-    from trunkline.upstream.oauth import Account
-    from trunkline.upstream.remote import trust
+    from trunkline.sources.mcp.oauth import OAuthAccount
+    from trunkline.sources.mcp.remote import tls_context
 
     loaded = load_registry(registry)
     servers = loaded.settings.servers
@@ -36,7 +36,7 @@ def login(
     if not (settings.oauth or (forget and settings.url)):
         raise UsageError(f"To sign in to {server}, give it a `url` and `oauth: true`.")
     try:
-        account = Account(settings, trust())
+        account = OAuthAccount(settings, tls_context())
         if not forget:
             asyncio.run(account.sign_in())
             say(f"Signed in to {server}.")

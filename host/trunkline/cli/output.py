@@ -2,9 +2,9 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from trunkline_common.json_values import Json, is_array, is_object
+from trunkline_common.json_values import is_array, is_object
 from trunkline_common.terminal import printable
 
 _MAX_CELL_CHARS = 200
@@ -29,7 +29,12 @@ def shortened(text: str, length: int) -> str:
 
 
 def print_rows(
-    rows: list[Json], columns: Sequence[str], as_json: bool, *, empty: str, whole: bool = False
+    rows: Sequence[Mapping[str, object]],
+    columns: Sequence[str],
+    as_json: bool,
+    *,
+    empty: str,
+    whole: bool = False,
 ) -> None:
     """A table of some columns, or all of each row as JSON.
 
@@ -67,7 +72,7 @@ def _cell(value: object) -> str:
     return printable(" ".join(str("" if value is None else value).split()))
 
 
-def print_fields(row: Json, as_json: bool) -> None:
+def print_fields(row: Mapping[str, object], as_json: bool) -> None:
     """One row, a field to a line, with nothing cut."""
     if as_json:
         return print_json(row)

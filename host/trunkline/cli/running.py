@@ -30,11 +30,11 @@ def with_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> 
 def with_lasting_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
     """As `with_host`, for work that may last: edits to the registry apply while it runs."""
     from trunkline.host import Host
-    from trunkline.parts import Parts
+    from trunkline.runtime.runtime import Runtime
 
     async def hosted() -> T:
-        async with Parts.open(registry) as parts, parts.following_edits():
-            return await work(Host(parts))
+        async with Runtime.open(registry) as runtime, runtime.following_edits():
+            return await work(Host(runtime))
 
     return until_signal(hosted)
 
@@ -71,13 +71,13 @@ def _show_warnings() -> None:
     """Ours in a line each. The SDK's tracebacks repeat what a result says, so they are opt-in."""
     import logging
 
-    from trunkline.registry.secrets import masked_for_log
+    from trunkline.registry.secrets import mask_log_line
     from trunkline_common.logs import json_handler
 
     class Line(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             if record.name.startswith("trunkline"):
-                say(f"{record.levelname.capitalize()}: {masked_for_log(record.getMessage())}")
+                say(f"{record.levelname.capitalize()}: {mask_log_line(record.getMessage())}")
 
     level = logging.getLevelNamesMapping().get(os.environ.get("LOG_LEVEL", "").upper())
     handler = json_handler() or (logging.StreamHandler() if level == logging.DEBUG else Line())
@@ -86,6 +86,6 @@ def _show_warnings() -> None:
 
     class Masked(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            return masked_for_log(plain.format(record))
+            return mask_log_line(plain.format(record))
 
     handler.setFormatter(Masked())

@@ -11,6 +11,7 @@ from trunkline.cli.output import print_json, print_rows, print_text, say, shorte
 from trunkline.cli.records import Id
 from trunkline.cli.running import with_host, with_lasting_host
 from trunkline_common.command import new_app
+from trunkline_common.json_values import Json
 
 runs = new_app("List, show and resume the agent's runs.")
 memory = new_app("What the agent remembers of you.")
@@ -48,11 +49,12 @@ def show(
     goal = shortened(run.goal, 500)
     print_text(f"{run.id}  {run.state}  {run.mode}  {run.conversation}\n{goal}\n")
     total, spent = max(sum(move["ms"] for move in run.transitions), 1), 0
+    moves: list[Json] = []
     for move in run.transitions:
         bar = "·" * (spent * _BAR // total) + "█" * max(move["ms"] * _BAR // total, 1)
-        move |= {"time": bar.ljust(_BAR, "·")[-_BAR:], "step": move["from"]}
+        moves.append({**move, "time": bar.ljust(_BAR, "·")[-_BAR:], "step": move["from"]})
         spent += move["ms"]
-    print_rows(run.transitions, ["step", "time", "ms", "tokens", "to", "why"], False, empty="")
+    print_rows(moves, ["step", "time", "ms", "tokens", "to", "why"], False, empty="")
     print()
     print_rows(
         run.calls, ["id", "tool", "status", "duration_ms", "arguments"], False, empty="No calls."

@@ -34,16 +34,16 @@ def serve(
     if http is None and sys.stdin.isatty():
         say("Waiting for an MCP client on stdin. `trunkline install CLIENT` sets one up.")
     gc.disable()  # until it serves: collecting garbage during imports finds none, slowly
-    from trunkline.gateway import serving
+    from trunkline.gateway import server
 
     mount = None
     if console and http is not None:
-        from trunkline.console.serving import beside_gateway
+        from trunkline.console.server import beside_gateway
 
         mount = beside_gateway(host, http, say)
     loop_factory = None
     if sys.platform != "win32":
         from uvloop import new_event_loop as loop_factory
     until_signal(
-        lambda: serving.serve(registry, principal or "local", host, http, mount), loop_factory
+        lambda: server.serve(registry, principal or "local", host, http, mount), loop_factory
     )

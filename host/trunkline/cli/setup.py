@@ -14,6 +14,7 @@ from trunkline_common.json_values import Json
 
 if TYPE_CHECKING:
     from trunkline.host import Host
+    from trunkline.runtime.health import ServerRow
 
 
 def init(
@@ -38,11 +39,11 @@ def init(
 
 
 def _offer_includes(registry: Path) -> None:
-    from trunkline.registry.starter import ide_servers, include_lines
+    from trunkline.registry.starter import find_ide_servers, format_includes
 
-    found = ide_servers(registry.parent)
+    found = find_ide_servers(registry.parent)
     if found and not (sys.stdin.isatty() and sys.stderr.isatty()):
-        lines = include_lines([{"path": path} for path in found])
+        lines = format_includes([{"path": path} for path in found])
         return say(f"To use the servers that your IDEs have, add this to it:\n\n{lines}")
     chosen: list[Json] = []
     for path, entries in found.items():
@@ -57,7 +58,7 @@ def _offer_includes(registry: Path) -> None:
                     chosen[-1]["trust"].append(entry.name)
     if chosen:
         with registry.open("a", encoding="utf-8") as stream:
-            stream.write(f"\n# Servers from IDE config files.\n{include_lines(chosen)}")
+            stream.write(f"\n# Servers from IDE config files.\n{format_includes(chosen)}")
     return None
 
 
@@ -69,7 +70,7 @@ def _agrees(question: str) -> bool:
 def doctor(registry: Registry = None, principal: As = "local", as_json: AsJson = False) -> None:
     """Start every server, and say what is wrong with it or with the registry."""
 
-    async def examine(host: "Host") -> tuple[list[Json], list[str]]:
+    async def examine(host: "Host") -> "tuple[list[ServerRow], list[str]]":
         return await host.servers(), await host.warnings()
 
     rows, warnings = with_host(registry, examine)

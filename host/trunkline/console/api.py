@@ -17,9 +17,10 @@ from starlette.routing import Route
 from trunkline.agent.data import Mode
 from trunkline.agent.runs import Run
 from trunkline.console.visit import Services, status_of
-from trunkline.gateway.authentication import Grant
-from trunkline.gateway.door import IDENTIFY, PAGES
-from trunkline.store.rows import storable
+from trunkline.guard.permissions import Actor
+from trunkline.store.rows import ApprovalRow, CallDetailRow, CallRow, RunRow, storable
+from trunkline.web.access import IDENTIFY, PAGES
+from trunkline.web.authentication import Grant
 from trunkline_common.errors import Code, Failure, TrunklineError
 from trunkline_common.json_values import Json
 
@@ -83,23 +84,27 @@ class Api:
     def who(self) -> str:
         return self.grant.principal
 
+    @property
+    def actor(self) -> Actor:
+        return self.services.runtime.actor(self.who)
+
     async def ask(self, given: Ask) -> Json:
         """Have the agent do a task. A retry gets the run that is under way, with `joined`"""
         host, asked = self.services.host, given.model_dump(exclude={"wait"})
-        run, joined = self.services.attendant.start_or_join(
-            self.who, asked, lambda note: host.ask(**asked, principal=self.who, on_event=note)
+        run, joined = self.services.background_runs.start_or_join(
+            self.actor, asked, lambda note: host.ask(**asked, principal=self.who, on_event=note)
         )
         answer = await self._after(run.task, await asyncio.shield(run.id), given.wait)
         return answer | {"joined": True} if joined else answer
 
     async def resume(self, given: Resume) -> Json:
         """Go on with a run that waits, or whose process died"""
-        task = self.services.attendant.keep_going(
-            self.who, lambda: self.services.host.resume(self.id, given.reply, principal=self.who)
+        task = self.services.background_runs.start(
+            self.actor, lambda: self.services.host.resume(self.id, given.reply, principal=self.who)
         )
         return await self._after(task, self.id, given.wait)
 
-    async def list_runs(self, given: RunFilter) -> list[Json]:
+    async def list_runs(self, given: RunFilter) -> list[RunRow]:
         """Runs, newest first"""
         return await self.services.host.runs(principal=self.who, **given.model_dump())
 
@@ -107,27 +112,27 @@ class Api:
         """A run, with its moves and calls"""
         return (await self.services.host.run_record(self.id, principal=self.who)).as_json()
 
-    async def list_approvals(self, _: Given) -> list[Json]:
+    async def list_approvals(self, _: Given) -> list[ApprovalRow]:
         """The calls that wait for a person"""
         return await self.services.host.approvals(principal=self.who)
 
-    async def approve(self, _: Given) -> Json:
+    async def approve(self, _: Given) -> ApprovalRow:
         """Approve a call. A run that waits for it goes on"""
         decided = await self.services.host.approve(self.id, principal=self.who)
-        await self.services.attendant.wake(self.id)
+        await self.services.background_runs.wake(self.id)
         return decided
 
-    async def reject(self, given: Rejection) -> Json:
+    async def reject(self, given: Rejection) -> ApprovalRow:
         """Reject a call. A run that waits for it is told why"""
         decided = await self.services.host.reject(self.id, reason=given.reason, principal=self.who)
-        await self.services.attendant.wake(self.id)
+        await self.services.background_runs.wake(self.id)
         return decided
 
-    async def list_calls(self, given: CallFilter) -> list[Json]:
+    async def list_calls(self, given: CallFilter) -> list[CallRow]:
         """The record, newest first"""
         return await self.services.host.calls(principal=self.who, **given.model_dump())
 
-    async def get_call(self, _: Given) -> Json:
+    async def get_call(self, _: Given) -> CallDetailRow:
         """One call"""
         return await self.services.host.call_record(self.id, principal=self.who)
 
@@ -225,8 +230,10 @@ async def _openapi(_: Request) -> Response:
             content = {"application/json": {"schema": schema}}
             operation["requestBody"] = {"required": "required" in schema, "content": content}
         paths.setdefault(path, {})[method] = operation
+    run = TypeAdapter(Run).json_schema(ref_template="#/components/schemas/{model}")
     schemas = {
-        "Run": TypeAdapter(Run).json_schema(),
+        **run.pop("$defs"),
+        "Run": run,
         "RunRow": _texts("id conversation principal goal state started updated"),
         "Approval": _texts(
             "id principal tool summary status asked expires", arguments={"type": "object"}

@@ -11,15 +11,15 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
-from trunkline.attendant import Attendant
 from trunkline.console import api
 from trunkline.console.pages import chat, entrance, inbox, records, servers, tools
 from trunkline.console.rendering import render
 from trunkline.console.sessions import Sessions
 from trunkline.console.visit import MOST_BYTES, Services
-from trunkline.gateway.door import PAGES
 from trunkline.host import Host
-from trunkline.parts import Parts
+from trunkline.runtime.background_runs import BackgroundRuns
+from trunkline.runtime.runtime import Runtime
+from trunkline.web.access import PAGES
 from trunkline_common.errors import Code, Failure
 
 _HEADERS = {
@@ -36,8 +36,11 @@ _HEADERS = {
 class Console:
     """It must stand behind a `Door`, which knows the tokens."""
 
-    def __init__(self, parts: Parts) -> None:
-        self.sessions, self._attendant = Sessions(parts), Attendant(parts)
+    def __init__(self, runtime: Runtime) -> None:
+        self.sessions, self._background_runs = (
+            Sessions(runtime),
+            BackgroundRuns(runtime.current_policy, runtime.agent),
+        )
         routes = [
             *(r for m in (entrance, chat, tools, inbox, records, servers, api) for r in m.ROUTES),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
@@ -47,7 +50,9 @@ class Console:
             exception_handlers={HTTPException: _refused},
             max_body_size=MOST_BYTES,
         )
-        self._app.state.services = Services(Host(parts), self._attendant, self.sessions)
+        self._app.state.services = Services(
+            Host(runtime), runtime, self._background_runs, self.sessions
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -62,10 +67,10 @@ class Console:
         await self._app(scope, receive, send_with_headers)
 
     def busy(self) -> bool:
-        return self._attendant.busy()
+        return self._background_runs.is_busy()
 
     async def close(self) -> None:
-        await self._attendant.close()
+        await self._background_runs.close()
 
 
 def _refused(request: Request, error: Exception) -> Response:

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from trunkline.gateway.door import PAGES
+from trunkline.web.access import PAGES
 from trunkline_common.json_values import as_array, is_object
 
 # No HTML, links or images: a tool's or a model's text must not load or hide anything.

@@ -9,9 +9,9 @@ import jwt
 from starlette.requests import Request
 from starlette.responses import Response
 
-from trunkline.gateway.authentication import declares_credentials
-from trunkline.gateway.door import PAGES
-from trunkline.parts import Parts
+from trunkline.runtime.runtime import Runtime
+from trunkline.web.access import PAGES
+from trunkline.web.authentication import declares_credentials
 from trunkline_common.errors import UsageError
 
 _SECONDS = 12 * 3600
@@ -25,8 +25,8 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._secret = secrets.token_hex(32)
         """Stands in for the token of someone who came by a link. It ends with this process."""
         self._had_credentials = False
@@ -86,7 +86,7 @@ class Sessions:
 
     def set_cookie(self, request: Request, response: Response, kind: str, value: str) -> None:
         """An empty value removes it."""
-        address = self._parts.registry.settings.gateway.url or ""
+        address = self._runtime.policy.settings.gateway.url or ""
         secure = address.startswith("https:") and request.url.hostname not in _LOOPBACK
         response.set_cookie(
             _name(request, kind),
@@ -99,7 +99,7 @@ class Sessions:
         )
 
     def _token(self, principal: str) -> str:
-        return (self._parts.principals.named(principal).settings.token or "").strip()
+        return (self._runtime.actor(principal).principal.settings.token or "").strip()
 
     def _key(self, principal: str, *, link: bool) -> bytes:
         token = self._token(principal)
@@ -107,7 +107,7 @@ class Sessions:
             raise UsageError(f"{principal} has no token.")
         secret = token
         if link:  # one that was printed while nobody had a token ends when someone gets one
-            self._had_credentials |= declares_credentials(self._parts.registry)
+            self._had_credentials |= declares_credentials(self._runtime.current_registry())
             secret = f"{self._secret} {self._had_credentials} {token}"
         return hmac.digest(secret.encode(), b"trunkline console session 1", "sha256")
 

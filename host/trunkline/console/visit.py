@@ -9,12 +9,15 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from trunkline.attendant import Attendant
+from trunkline.agent.runs import seems_abandoned
 from trunkline.console.rendering import render
 from trunkline.console.sessions import Session, Sessions, same
-from trunkline.gateway.door import PAGES
+from trunkline.guard.permissions import Actor
 from trunkline.host import Host
+from trunkline.runtime.background_runs import BackgroundRuns
+from trunkline.runtime.runtime import Runtime
 from trunkline.store.rows import storable
+from trunkline.web.access import PAGES
 from trunkline_common.errors import Code, Failure, TrunklineError
 
 MOST_BYTES = 4 << 20
@@ -31,7 +34,8 @@ _STATUS = {
 @dataclass(frozen=True)
 class Services:
     host: Host
-    attendant: Attendant
+    runtime: Runtime
+    background_runs: BackgroundRuns
     sessions: Sessions
 
 
@@ -39,13 +43,20 @@ class Services:
 class Visit:
     request: Request
     host: Host
-    attendant: Attendant
+    runtime: Runtime
+    background_runs: BackgroundRuns
     session: Session
     form: FormData
 
     @property
     def who(self) -> str:
         return self.session.principal
+
+    @property
+    def actor(self) -> Actor:
+        return self.runtime.actor(self.who, "console")
+
+    seems_abandoned = staticmethod(seems_abandoned)
 
     def is_signed_in(self) -> bool:
         """Still: an edit to the registry may have ended the session since the request came."""
@@ -91,7 +102,9 @@ def page_route(
             wanted = f"{quote(request.url.path)}?{request.url.query}".rstrip("?")
             return go("/sign-in", next=wanted if method == "GET" else "")
         form = await read_form(request) if method == "POST" else FormData()
-        visit = Visit(request, services.host, services.attendant, session, form)
+        visit = Visit(
+            request, services.host, services.runtime, services.background_runs, session, form
+        )
         if method == "POST" and not visit.is_signed_in():  # a form can be slow to arrive
             return go("/sign-in")
         try:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from trunkline.calls.exposure import ToolRow
 from trunkline.host import Host
-from trunkline.registry.document import nearest
+from trunkline.registry.document import find_similar
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json, as_array, compact_json, is_object
 from trunkline_common.progress import track
@@ -94,7 +95,7 @@ def _mean(values: list[float]) -> float | None:
     return round(statistics.fmean(values), 3) if values else None
 
 
-def read_cases(path: Path, tools: list[Json], sheet: str | None = None) -> list[Case]:
+def read_cases(path: Path, tools: list[ToolRow], sheet: str | None = None) -> list[Case]:
     """All or nothing: a label that names no tool would count as a miss unnoticed."""
     names: dict[str, set[str]] = {}
     for tool in tools:
@@ -108,7 +109,7 @@ def read_cases(path: Path, tools: list[Json], sheet: str | None = None) -> list[
             problems.append(f"{path}, line {line}: there is no query.")
         for label in labels:
             if len(meant := names.get(label, ())) != 1:
-                hint = ", ".join(sorted(meant) or nearest(label, names))
+                hint = ", ".join(sorted(meant) or find_similar(label, names))
                 what = "could be several tools" if meant else "is no permitted tool"
                 problems.append(f"{path}, line {line}: {label} {what}. {hint and f'Try: {hint}'}")
         if len(problems) >= 20:

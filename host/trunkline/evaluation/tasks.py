@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, ValidationError
 from trunkline.agent import facts
 from trunkline.agent.runs import MOST_GOAL_CHARS, Run
 from trunkline.agent.states import State
-from trunkline.guard.approvals import Asker
+from trunkline.guard.approvals import Approver
 from trunkline.guard.expressions import EvaluationError, Expression
 from trunkline.host import Host
-from trunkline.registry.schema import Words
+from trunkline.registry.schema import StringList
 from trunkline.store.rows import OK
 from trunkline_common.errors import Code, UsageError
 from trunkline_common.json_values import Json
@@ -26,11 +26,11 @@ SCORES = ("tool_choice", "valid_arguments", "success", "seconds", "tokens")
 
 class Case(BaseModel, extra="forbid"):
     task: Annotated[str, Field(pattern=r"\S", max_length=MOST_GOAL_CHARS)]
-    tags: Words = []
+    tags: StringList = []
     mode: Literal["auto", "react", "plan"] = "auto"
-    tools: Words | None = None
+    tools: StringList | None = None
     """It must call each of these; none at all, if the list is empty."""
-    contains: Words = []
+    contains: StringList = []
     """What the answer must say, in any letter case."""
     expect: str | None = None
     """CEL over `answer` and `calls`. The agent is not told it."""
@@ -50,7 +50,7 @@ def case_of(run: Run, tags: list[str]) -> Case:
     )
 
 
-async def evaluate(host: Host, path: Path, principal: str, approve: Asker | None) -> Json:
+async def evaluate(host: Host, path: Path, principal: str, approve: Approver | None) -> Json:
     scored: list[Json] = []
     for case in track(_read_cases(path), "Asking"):
         started = time.perf_counter()

@@ -13,7 +13,7 @@ from mcp.shared.message import ServerMessageMetadata
 from pydantic import RootModel, ValidationError
 
 from trunkline.gateway.sessions import Session, notification, passed_on
-from trunkline.upstream.channel import LOG_LEVELS, PROGRESS, QUESTIONS
+from trunkline.sources.channel import LOG_LEVELS, PROGRESS, QUESTIONS
 from trunkline_common.json_values import Json, as_object
 
 Context = ServerRequestContext[Any, Any]
@@ -47,7 +47,7 @@ class Outbox:
             self._sending = None
 
 
-class ClientChannel:
+class RequestChannel:
     """For the handshake era, where a server asks by a request of its own."""
 
     def __init__(self, principal: str, ctx: Context, session: Session | None) -> None:
@@ -58,6 +58,14 @@ class ClientChannel:
         self.meta = as_object((ctx.params or {}).get("_meta"))
         declared = as_object(self.meta.get(types.CLIENT_CAPABILITIES_META_KEY))
         self.capabilities = session.capabilities if session else passed_on(declared)
+
+    @property
+    def client_name(self) -> str | None:
+        if self.session:
+            params = self.session.peer.client_params
+            return params.client_info.name if params else None
+        name = as_object(self.meta.get(types.CLIENT_INFO_META_KEY)).get("name")
+        return name if isinstance(name, str) else None
 
     @property
     def log_level(self) -> str | None:
@@ -88,7 +96,7 @@ class ClientChannel:
             said = f"it needs a client that supports {' and '.join(missing)}"
             raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, said, data)
 
-    def tell(self, method: str, params: Json) -> None:
+    def notify(self, method: str, params: Json) -> None:
         if method == "notifications/message":
             level, floor = params.get("level"), self.log_level
             if not floor or level not in LOG_LEVELS[LOG_LEVELS.index(floor) :]:

@@ -9,10 +9,10 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from trunkline.gateway.authentication import GRANT, Grant
-from trunkline.gateway.express import Express
+from trunkline.gateway.fast_path import FastCallPath
 from trunkline.gateway.gateway import Gateway
-from trunkline.upstream.faults import MAX_MESSAGE_BYTES
+from trunkline.sources.mcp.lines import MAX_MESSAGE_BYTES
+from trunkline.web.authentication import GRANT, Grant
 
 _IDLE_SECONDS = 1800
 
@@ -34,7 +34,7 @@ class Endpoint:
             session_idle_timeout=None if gateway.replicated else _IDLE_SECONDS,
             max_request_body_size=MAX_MESSAGE_BYTES,
         )
-        self._express = Express(gateway.server, self._transport.asgi_app)
+        self._express = FastCallPath(gateway.server, self._transport.asgi_app)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

@@ -9,25 +9,31 @@ from dataclasses import replace
 from mcp import MCPError, types
 
 from trunkline.calls.call import Caller
-from trunkline.calls.result import Result
-from trunkline.gateway import asking
-from trunkline.guard.approvals import Asker, Question
+from trunkline.calls.identity import request_digest
+from trunkline.gateway import questions
+from trunkline.guard.approvals import Approver, Question
+from trunkline.sources.result import Result
 from trunkline.store.store import Store
-from trunkline_common.json_values import Json, as_object, digest
+from trunkline_common.json_values import Json, as_object
 
 PREFIX = "ask."
-_KINDS = {"approve": ("approval_id", asking.approval), "repeat": ("call_id", asking.repetition)}
+_KINDS = {
+    "approve": ("approval_id", questions.approval),
+    "repeat": ("call_id", questions.repetition),
+}
 
 
 async def call_in_rounds(
     params: Json, caller: Caller, store: Store, run: Callable[[Json, Caller], Awaitable[Result]]
 ) -> Result | Json:
     """The result, or the `input_required` result that asks."""
-    subject = digest([caller.principal.name, params["name"], params.get("arguments") or None])[:16]
+    subject = request_digest(params["name"], params.get("arguments") or None, caller.actor.person)[
+        :16
+    ]
     answered, answer = await _answer_in(params, subject, store)
     asked: dict[str, Question] = {}
 
-    def asker(kind: str) -> Asker:
+    def asker(kind: str) -> Approver:
         async def ask(question: Question) -> bool | None:
             nonlocal answered
             if answered == kind:
@@ -62,8 +68,8 @@ async def _answer_in(params: Json, subject: str, store: Store) -> tuple[str | No
         raise MCPError(types.INVALID_PARAMS, "The requestState is not of this call.")
     if kind == "approve":
         request = await store.read(lambda t: t.approvals.get(id_))
-        waits = request is not None and request["status"] == "pending"
+        waits = request is not None and request.status == "pending"
     else:
-        waits = await store.read(lambda t: t.journal.holding(id_))
-    answer = asking.read_answer(as_object(params.get("inputResponses")))
+        waits = await store.read(lambda t: t.journal.is_holding(id_))
+    answer = questions.read_answer(as_object(params.get("inputResponses")))
     return (kind, answer) if waits else (None, None)

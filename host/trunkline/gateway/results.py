@@ -2,9 +2,9 @@
 
 from mcp import MCPError, types
 
-from trunkline.calls.result import Result
-from trunkline.calls.rounds import WANTS_THE_CLIENT
 from trunkline.gateway.channels import Context
+from trunkline.sources.errors import ProtocolFailure
+from trunkline.sources.result import Result
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_object, is_object
 
@@ -17,10 +17,12 @@ _OLD_NOT_FOUND = -32002
 
 
 def tool_result(result: Result, *, modern: bool) -> Json:
-    cause = result.error and result.error.__cause__
     # Each era knows one of these two as a protocol error that its client can act on.
-    if isinstance(cause, MCPError) and cause.code == WANTS_THE_CLIENT[not modern]:
-        raise cause
+    actionable = (
+        types.MISSING_REQUIRED_CLIENT_CAPABILITY if modern else types.URL_ELICITATION_REQUIRED
+    )
+    if isinstance(result.error, ProtocolFailure) and result.error.error.code == actionable:
+        raise result.error.error
     raw = result.raw if "content" in result.raw else result.raw | {"content": result.content}
     if not modern and result.data is not None and not is_object(result.data):
         return {k: v for k, v in raw.items() if k != "structuredContent"} | {
@@ -47,12 +49,12 @@ def finished(result: Json, method: str, server_info: Json | None) -> Json:
 
 def as_error(failure: Failure, ctx: Context, *, modern: bool) -> MCPError:
     """Only a tool's result can hold a failure. For other methods it is a protocol error."""
-    cause, uri = failure.__cause__, (ctx.params or {}).get("uri")
+    uri = (ctx.params or {}).get("uri")
     missing = failure.code is Code.NO_DATA
-    if isinstance(cause, MCPError):
-        missing |= cause.code in (_OLD_NOT_FOUND, types.INVALID_PARAMS)
+    if isinstance(failure, ProtocolFailure):
+        missing |= failure.error.code in (_OLD_NOT_FOUND, types.INVALID_PARAMS)
         if not (missing and uri):
-            return cause
+            return failure.error
     data = failure.as_dict() | ({"uri": uri} if uri else {})
     if missing and uri and not modern:
         return MCPError(_OLD_NOT_FOUND, failure.as_text(), data)

@@ -8,13 +8,14 @@ import anyio
 from mcp import MCPError, types
 from mcp.server.context import CallNext, HandlerResult
 
-from trunkline.calls.call import Trail
-from trunkline.gateway.authentication import GRANT, Ending
-from trunkline.gateway.channels import ClientChannel, Context
+from trunkline.calls.audit_log import CallEnded
+from trunkline.calls.call import CallTrace
+from trunkline.gateway.channels import Context, RequestChannel
 from trunkline.gateway.gateway import Gateway
-from trunkline.gateway.parking import Rounds
-from trunkline.gateway.revocable_response import RESPONSE
-from trunkline.parts import Parts
+from trunkline.gateway.pending_calls import InputRequiredChannel
+from trunkline.runtime.runtime import Runtime
+from trunkline.web.authentication import GRANT, Ending
+from trunkline.web.revocable_response import RESPONSE
 from trunkline_common.errors import Code, Failure
 
 
@@ -29,11 +30,12 @@ class _Handler:
 class Revocation:
     """The gateway's outermost middleware. `principal` is the one client's, on stdio."""
 
-    def __init__(self, gateway: Gateway, parts: Parts, principal: str | None) -> None:
-        self._gateway, self._parts, self._principal = gateway, parts, principal
+    def __init__(self, gateway: Gateway, runtime: Runtime, principal: str | None) -> None:
+        self._gateway, self._runtime, self._principal = gateway, runtime, principal
         self._handlers: set[_Handler] = set()
-        self._finishing: dict[ClientChannel, Callable[[], object]] = {}
+        self._finishing: dict[RequestChannel, Callable[[], object]] = {}
         """Channels that have a write out, each with what cancels the rest of its work."""
+        runtime.audit_log.on_call_end(self.call_ended)
         gateway.server.middleware.insert(0, self._handle)
 
     def review(self) -> None:
@@ -43,11 +45,15 @@ class Revocation:
         for handler in self._handlers:
             if handler.error is None:
                 channel = channels.get(id(handler.ctx))
-                trails = calls[channel] if channel else []
-                if ending := self._ending(handler.ctx) or self._lost_scope(trails):
-                    self._stop(handler, channel, _failure(handler.ctx, trails, ending))
+                traces = calls[channel] if channel else []
+                if ending := self._ending(handler.ctx) or self._lost_scope(traces):
+                    self._stop(handler, channel, _failure(handler.ctx, traces, ending))
         for channel in calls:
-            if isinstance(channel, Rounds) and channel.parked_by and not channel.revoked:
+            if (
+                isinstance(channel, InputRequiredChannel)
+                and channel.parked_by
+                and not channel.revoked
+            ):
                 ending = self._ending(channel.parked_by)
                 if channel.task and ending and not ending.renewable:
                     self._cancel_after_writes(channel, channel.task.cancel)
@@ -56,7 +62,7 @@ class Revocation:
             session.end()
             session.watches.clear()
 
-    def call_ended(self, *_: object) -> None:
+    def call_ended(self, _: CallEnded) -> None:
         """Called as each call ends, and so before a workflow can send its next step."""
         if self._finishing:
             for channel in [one for one in self._finishing if not self._has_write_out(one)]:
@@ -88,21 +94,21 @@ class Revocation:
         return self._stdio_ending() if self._principal else _scope(ctx)[GRANT].ending()
 
     def _stdio_ending(self) -> Ending | None:
-        if self._principal and self._parts.principals.find(self._principal) is None:
+        if self._principal and self._runtime.find_principal(self._principal) is None:
             return Ending(f"The principal {self._principal} was removed or disabled.")
         return None
 
-    def _lost_scope(self, trails: list[Trail]) -> Ending | None:
+    def _lost_scope(self, traces: list[CallTrace]) -> Ending | None:
         """A call that is not yet sent meets the guards again by itself."""
-        for trail in trails:
-            who = self._parts.principals.all.get(trail.call.principal.name)
+        for trace in traces:
+            who = self._runtime.policy.principals.all.get(trace.call.actor.principal.name)
             # The principal is the same object until the registry is edited.
-            edited = who is not trail.call.principal
-            if who and edited and trail.tool and trail.attempts and not who.may_use(trail.tool):
-                return Ending(f"{who.name} may no longer use {trail.tool.name}.")
+            edited = who is not trace.call.actor.principal
+            if who and edited and trace.tool and trace.attempts and not who.may_use(trace.tool):
+                return Ending(f"{who.name} may no longer use {trace.tool.name}.")
         return None
 
-    def _stop(self, handler: _Handler, channel: ClientChannel | None, failure: Failure) -> None:
+    def _stop(self, handler: _Handler, channel: RequestChannel | None, failure: Failure) -> None:
         handler.error = _as_error(failure)
         if not self._principal:
             error = handler.error.error.model_dump(exclude_none=True)
@@ -114,7 +120,7 @@ class Revocation:
         else:
             handler.scope.cancel()
 
-    def _cancel_after_writes(self, channel: ClientChannel, cancel: Callable[[], object]) -> None:
+    def _cancel_after_writes(self, channel: RequestChannel, cancel: Callable[[], object]) -> None:
         """Cancelling a write that was sent would leave its outcome unknown."""
         channel.revoke()
         if self._has_write_out(channel):
@@ -122,22 +128,22 @@ class Revocation:
         else:
             cancel()
 
-    def _has_write_out(self, channel: ClientChannel) -> bool:
-        trails = list(self._parts.path.record.under_way.values())
-        own = [trail for trail in trails if trail.call.caller.channel is channel]
+    def _has_write_out(self, channel: RequestChannel) -> bool:
+        traces = list(self._runtime.audit_log.running.values())
+        own = [trace for trace in traces if trace.call.caller.channel is channel]
         if any(map(_is_workflow, own)):  # an agent does a step that has a goal, with no channel
             own += [
-                trail
-                for trail in trails
-                if trail.call.caller.run_id and trail.call.principal.name == channel.principal
+                trace
+                for trace in traces
+                if trace.call.caller.run_id and trace.call.actor.principal.name == channel.principal
             ]
         return any(_writes(t) and t.attempts and not _is_workflow(t) for t in own)
 
-    def _calls_by_channel(self) -> dict[ClientChannel, list[Trail]]:
-        calls: dict[ClientChannel, list[Trail]] = {}
-        for trail in self._parts.path.record.under_way.values():
-            if isinstance(channel := trail.call.caller.channel, ClientChannel):
-                calls.setdefault(channel, []).append(trail)
+    def _calls_by_channel(self) -> dict[RequestChannel, list[CallTrace]]:
+        calls: dict[RequestChannel, list[CallTrace]] = {}
+        for trace in self._runtime.audit_log.running.values():
+            if isinstance(channel := trace.call.caller.channel, RequestChannel):
+                calls.setdefault(channel, []).append(trace)
         return calls
 
 
@@ -145,18 +151,18 @@ def _scope(ctx: Context) -> dict[str, Any]:
     return cast(Any, ctx.request).scope
 
 
-def _writes(trail: Trail) -> bool:
-    return trail.tool is not None and trail.tool.writes
+def _writes(trace: CallTrace) -> bool:
+    return trace.tool is not None and trace.tool.is_write
 
 
-def _is_workflow(trail: Trail) -> bool:
-    return trail.tool is not None and trail.tool.parts is not None
+def _is_workflow(trace: CallTrace) -> bool:
+    return trace.tool is not None and trace.tool.is_workflow
 
 
-def _failure(ctx: Context, trails: list[Trail], ending: Ending) -> Failure:
-    """A tool call with no trail may have just ended."""
-    began = any(_writes(t) and (t.journalled or _is_workflow(t)) for t in trails)
-    if ctx.method == "tools/call" and (began or not trails):
+def _failure(ctx: Context, traces: list[CallTrace], ending: Ending) -> Failure:
+    """A tool call with no trace may have just ended."""
+    began = any(_writes(t) and (t.is_in_journal or _is_workflow(t)) for t in traces)
+    if ctx.method == "tools/call" and (began or not traces):
         said = "The call may have been applied, and its outcome is on record. Do not send it again."
         return Failure(Code.OUTCOME_UNKNOWN, f"{ending.reason} {said}")
     return _not_run(ending)

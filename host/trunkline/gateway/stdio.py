@@ -15,7 +15,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.dispatcher import DispatchContext
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 
-from trunkline.upstream.pipes import Pipes
+from trunkline.sources.mcp.pipes import PipeDispatcher
 from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import Json, as_object
 
@@ -43,7 +43,7 @@ async def serve_stdio(server: Server[Any]) -> None:
         def connection_lost(self, exc: Exception | None) -> None:
             pipes.end()
 
-    loop, pipes = asyncio.get_running_loop(), Pipes(write)
+    loop, pipes = asyncio.get_running_loop(), PipeDispatcher(write)
     writing, _ = await loop.connect_write_pipe(asyncio.Protocol, stdout)
     reading, _ = await loop.connect_read_pipe(Incoming, stdin)
     try:
@@ -56,7 +56,7 @@ async def serve_stdio(server: Server[Any]) -> None:
     return None
 
 
-async def _serve_both_eras(server: Server[Any], pipes: Pipes) -> None:
+async def _serve_both_eras(server: Server[Any], pipes: PipeDispatcher) -> None:
     """Each request says which era it is of, so a client may probe and then shake hands."""
     old = ServerRunner(server, Connection.for_loop(pipes), None)
     new = modern_on_request(server, None)

@@ -1,1 +1,1 @@
-"""What stands between a caller and a server."""
+"""The checks between a caller and a tool. `calls/authorizer.py` runs them in order."""

@@ -1,18 +1,18 @@
-"""A person's approval, which covers one principal, tool and exact arguments, once."""
+"""A person's approval, which covers one caller, tool and exact arguments, once."""
 
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from trunkline.catalog.tool import Tool
-from trunkline.guard.clocks import clocks_stopped
-from trunkline.guard.masking import Mask
-from trunkline.guard.permissions import Globs, Principal
-from trunkline.registry.schema import Settings
-from trunkline.store.rows import new_id, now, storable
+from trunkline.guard.failures import denied
+from trunkline.guard.permissions import Actor, check_may_decide
+from trunkline.guard.policy import CurrentPolicy
+from trunkline.guard.timeouts import timeouts_paused
+from trunkline.store.events import StoreEvent, StoreEventKind
+from trunkline.store.rows import Approval, new_id, now, storable
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
@@ -20,8 +20,8 @@ from trunkline_common.json_values import Json
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
-ASSUMED = "assumed"
-"""In `approve`: the tools whose effect neither the registry nor a trusted server states."""
+_MAX_LISTED = 10_000
+_MAX_SCANNED_FOR_DECISIONS = 300
 
 
 @dataclass(frozen=True)
@@ -34,156 +34,150 @@ class Question:
     summary: str
 
 
-Asker = Callable[[Question], bool | Awaitable[bool | None] | None]
-"""Puts a question to the caller's own person. None means that they gave no answer."""
+Approver = Callable[[Question], bool | Awaitable[bool | None] | None]
+"""Puts a question to the person who makes the call. None means that they gave no answer."""
 
 
-async def ask(asker: Asker, question: Question) -> bool | None:
-    with clocks_stopped():
-        if inspect.iscoroutinefunction(asker):
-            answer: object = asker(question)
-        else:  # it may wait for a person, while other calls are under way
-            answer = await asyncio.to_thread(asker, question)
+async def ask(approver: Approver, question: Question) -> bool | None:
+    with timeouts_paused():
+        if inspect.iscoroutinefunction(approver):
+            answer: object = approver(question)
+        else:  # it may block until the person answers, and other calls must continue
+            answer = await asyncio.to_thread(approver, question)
         if inspect.isawaitable(answer):
             answer = await answer
     return None if answer is None else answer is True
 
 
-def check_may_decide(who: Principal, owner: str) -> None:
-    """For approving a call, and for settling one."""
-    if who.name == owner and not who.settings.self_approve:
-        said = f"{who.name} may not decide on their own calls. Someone else must."
-        raise Failure(Code.PERMISSION_DENIED, said)
-    if who.name != owner and not who.has("approve"):
-        said = f"{who.name} needs the scope `approve` to decide on another's call."
-        raise Failure(Code.PERMISSION_DENIED, said)
-
-
 class Approvals:
-    def __init__(self, settings: Settings, store: Store, mask: Mask) -> None:
-        self._store, self._mask = store, mask
-        self._life = timedelta(seconds=settings.limits.approval_seconds)
-        # A destructive call is a write too: asking for `write` must not let it through.
-        self._effects = set(settings.approve)
-        if "write" in self._effects:
-            self._effects.add("destructive")
-        self._globs = Globs(settings.approve)
+    """The requests for approval: making, deciding and listing them."""
 
-    def needed(self, tool: Tool, by_agent: bool = False) -> bool:
-        """An IDE or a program may ask before a tool of unknown effect. For the agent, we must."""
-        if tool.settings.approve is not None:
-            return tool.settings.approve
-        if tool.served and tool.server.settings.approve is not None:
-            return tool.server.settings.approve
-        if tool.builtin:
-            return False
-        if self._globs.match(*tool.spellings):
-            return True
-        if not tool.served:  # a workflow's effect is that of its steps, which ask for themselves
-            return False
-        asks_if_assumed = by_agent or ASSUMED in self._effects
-        return tool.effect in self._effects or (tool.stated_effect is None and asks_if_assumed)
+    def __init__(self, policy: CurrentPolicy, store: Store) -> None:
+        self._policy, self._store = policy, store
 
     async def obtain(
-        self, who: Principal, question: Question, fingerprint: str, asker: Asker | None
+        self, actor: Actor, question: Question, fingerprint: str, approver: Approver | None
     ) -> str:
-        """The id of an approval that is yet to be spent. Raises if there is none."""
-        request = await self._store.write(lambda t: self._request(t, question, fingerprint))
-        id_ = request["id"]
-        if asker and who.settings.self_approve and request["status"] == "pending":
-            answer = await ask(asker, question)
+        """The id of an approval that is not yet spent. Raises `Failure` if there is none."""
+        approval = await self._store.write(lambda t: self._request(t, question, fingerprint))
+        id_, self_approve = approval.id, actor.principal.settings.self_approve
+        if approver and self_approve and approval.status == "pending":
+            answer = await ask(approver, question)
             if answer is not None:
-                request = await self._store.write(lambda t: self._answer(t, id_, who, answer))
-        if request["status"] == "rejected":
-            reason = f": {request['reason'].rstrip('.')}" if request["reason"] else ""
-            said = f"{request['decided_by']} rejected this call{reason}. It was not run."
-            raise Failure(Code.PERMISSION_DENIED, f"{said} Do not try again; tell the user.")
-        if request["status"] == "pending":
-            person = "the user" if who.settings.self_approve else "someone other than the user"
+                approval = await self._store.write(lambda t: self._answer(t, id_, actor, answer))
+        if approval.status == "rejected":
+            reason = f": {approval.reason.rstrip('.')}" if approval.reason else ""
+            raise denied(
+                f"{approval.decided_by} rejected this call{reason}. It was not run. "
+                "Do not try again; tell the user."
+            )
+        if approval.status == "pending":
+            who = "the user" if self_approve else "someone other than the user"
             raise Failure(
                 Code.APPROVAL_REQUIRED,
-                f"Not run: {person} must first approve this: {request['summary'].rstrip('.')}. "
+                f"Not run: {who} must first approve this: {approval.summary.rstrip('.')}. "
                 "Ask the user. Once it is approved, make the same call again.",
                 approval_id=id_,
             )
         return id_
 
     async def spend(self, id_: str, call_id: str) -> bool:
+        """False if it has expired, or another call spent it first."""
         return await self._store.write(lambda t: t.approvals.spend(id_, call_id))
 
-    async def visible_to(self, who: Principal, *, pending: bool) -> list[Json]:
-        only = None if who.has("approve") or who.has("audit") else who.name
-        return await self._store.read(
-            lambda t: t.approvals.newest(only, pending=pending, limit=10_000)
-        )
-
-    async def decide(self, id_: str, who: Principal, *, approved: bool, reason: str = "") -> Json:
-        def job(t: "Transaction") -> Json:
-            request = t.approvals.get(storable(id_))
-            if request is None:
+    async def decide(self, actor: Actor, id_: str, *, approved: bool, reason: str = "") -> Approval:
+        def job(t: "Transaction") -> Approval:
+            approval = t.approvals.get(id_)
+            if approval is None:
                 raise Failure(Code.NO_DATA, f"There is no approval {id_}, or it has expired.")
-            if approved or who.name != request["principal"]:  # anyone may withdraw their own
-                check_may_decide(who, request["principal"])
-            if obstacle := _obstacle(request, who, approved):
-                raise Failure(Code.CONFLICT, f"The approval {id_} {obstacle}.")
-            return self._decide(t, request, who, approved, reason)
+            if approved or actor.person != approval.principal:  # anyone may withdraw their own
+                check_may_decide(actor, approval.principal)
+            if conflict := _conflict(approval, actor, approved):
+                raise Failure(Code.CONFLICT, f"The approval {id_} {conflict}.")
+            t.approvals.update(decided := self._decided(approval, actor, approved, reason))
+            return decided
 
         decided = await self._store.write(job)
-        self._store.announce("decided", id_)
+        self._store.announce(StoreEvent(StoreEventKind.APPROVAL_DECIDED, id_))
         return decided
 
-    def _request(self, t: "Transaction", question: Question, fingerprint: str) -> Json:
-        if request := t.approvals.standing(fingerprint):
-            return request
+    async def find(self, actor: Actor, id_: str) -> Approval | None:
+        """None unless it exists, and the actor may see it."""
+        approval = await self._store.read(lambda t: t.approvals.get(id_))
+        if approval and (actor.is_reviewer or approval.principal == actor.person):
+            return approval
+        return None
+
+    async def newest(
+        self, actor: Actor, *, pending: bool, limit: int = _MAX_LISTED
+    ) -> list[Approval]:
+        owner = None if actor.is_reviewer else actor.person
+        return await self._store.read(
+            lambda t: t.approvals.newest(owner, pending=pending, limit=limit)
+        )
+
+    async def latest_decisions(self, actor: Actor, limit: int) -> list[Approval]:
+        requests = await self.newest(actor, pending=False, limit=_MAX_SCANNED_FOR_DECISIONS)
+        decided = [approval for approval in requests if approval.decided]
+        decided.sort(key=lambda approval: approval.decided or approval.asked)
+        return decided[::-1][:limit]
+
+    def _expiry(self) -> datetime:
+        return now() + timedelta(seconds=self._policy().settings.limits.approval_seconds)
+
+    def _request(self, t: "Transaction", question: Question, fingerprint: str) -> Approval:
+        if approval := t.approvals.find_current(fingerprint):
+            return approval
         # Until it is decided, only credentials are masked: a person must see what they approve.
-        request = {
-            "id": new_id("apr"),
-            "principal": question.principal,
-            "tool": question.tool,
-            "arguments": self._mask.in_results.value(question.arguments),
-            "summary": storable(self._mask.in_results.text(question.summary)),
-            "status": "pending",
-            "asked": now(),
-            "expires": now() + self._life,
-        }
-        t.approvals.add(request | {"fingerprint": fingerprint})
-        return request
+        mask = self._policy().masks.credentials
+        approval = Approval(
+            id=new_id("apr"),
+            principal=question.principal,
+            tool=question.tool,
+            summary=storable(mask.text(question.summary)),
+            status="pending",
+            arguments=mask.value(question.arguments),
+            asked=now(),
+            expires=self._expiry(),
+        )
+        t.approvals.add(approval, fingerprint)
+        return approval
 
-    def _answer(self, t: "Transaction", id_: str, who: Principal, approved: bool) -> Json:
-        """The caller's own answer, unless someone decided while they thought about it."""
-        request = t.approvals.get(id_)
-        if request is None or request["expires"] <= now():
-            raise Failure(Code.PERMISSION_DENIED, "The request for approval expired. Ask again.")
-        if request["status"] == "rejected" or _obstacle(request, who, approved):
-            return request
-        decided = self._decide(t, request, who, approved, "")
+    def _answer(self, t: "Transaction", id_: str, actor: Actor, approved: bool) -> Approval:
+        """Store the caller's own answer, unless someone else decided in the meantime."""
+        approval = t.approvals.get(id_)
+        if approval is None or approval.is_expired:
+            raise denied("The request for approval expired. Ask again.")
+        if approval.status == "rejected" or _conflict(approval, actor, approved):
+            return approval
+        decided = self._decided(approval, actor, approved, "")
         if not approved:  # a no at the prompt is about this call, and the next one asks again
-            t.approvals.change(id_, {"expires": now()})
+            decided = replace(decided, expires=now())
+        t.approvals.update(decided)
         return decided
 
-    def _decide(
-        self, t: "Transaction", request: Json, who: Principal, approved: bool, reason: str
-    ) -> Json:
-        decision = {
-            "status": "approved" if approved else "rejected",
-            "decided": now(),
-            "decided_by": who.name,
-            "reason": storable(self._mask.text(reason)[:2000]) or None,
-            "expires": now() + self._life,
-            "arguments": self._mask.value(request["arguments"]),
-            "summary": self._mask.text(request["summary"]),
-        }
-        t.approvals.change(request["id"], decision)
-        return request | decision
+    def _decided(self, approval: Approval, actor: Actor, approved: bool, reason: str) -> Approval:
+        mask = self._policy().masks.for_record
+        return replace(
+            approval,
+            status="approved" if approved else "rejected",
+            decided=now(),
+            decided_by=actor.person,
+            reason=storable(mask.text(reason)[:2000]) or None,
+            expires=self._expiry(),
+            arguments=mask.value(approval.arguments),
+            summary=mask.text(approval.summary),
+        )
 
 
-def _obstacle(request: Json, who: Principal, approved: bool) -> str | None:
-    if request["status"] == "spent":
-        return f"was already used, by {request['call_id']}"
-    if request["expires"] <= now():
+def _conflict(approval: Approval, actor: Actor, approved: bool) -> str | None:
+    """Why this decision can no longer be made, as the end of a sentence."""
+    if approval.status == "spent":
+        return f"was already used, by {approval.call_id}"
+    if approval.is_expired:
         return "has expired. Make the call again"
-    if approved and request["status"] == "approved":
-        return f"was already given by {request['decided_by']}"
-    if request["status"] == "rejected" and request["decided_by"] != who.name:
-        return f"was rejected by {request['decided_by']}, and only they can change that"
+    if approved and approval.status == "approved":
+        return f"was already given by {approval.decided_by}"
+    if approval.status == "rejected" and approval.decided_by != actor.person:
+        return f"was rejected by {approval.decided_by}, and only they can change that"
     return None

@@ -1,4 +1,4 @@
-"""Arguments are read generously and run strictly."""
+"""Reading a call's arguments: common slips are repaired, and then the schema must hold."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from trunkline.catalog.effort import MAX_SECONDS, TooSlow, checked, spend
 from trunkline.catalog.references import follow
 from trunkline.catalog.tool import Tool
+from trunkline.catalog.work_limit import MAX_SECONDS, TooSlow, checked, spend
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import (
     Json,
@@ -47,12 +47,12 @@ def read_arguments(tool: Tool, given: object) -> Json:
     arguments: Json = tool.portable.restore(parse_arguments(given))
     if tool.idempotency_key in arguments:  # it is the host's to fill
         arguments = {k: v for k, v in arguments.items() if k != tool.idempotency_key}
-    if tool.argument_check.problem(arguments) is None:
+    if tool.argument_validator.problem(arguments) is None:
         return arguments
     schema = tool.input_schema
-    arguments = tool.portable.restore(_mend(arguments, [schema], schema))
+    arguments = tool.portable.restore(_repair(arguments, [schema], schema))
     _check_limits(arguments)
-    if problem := tool.argument_check.problem(arguments):
+    if problem := tool.argument_validator.problem(arguments):
         raise _invalid(f"The arguments of {tool.name} are wrong: {problem}.")
     return arguments
 
@@ -99,7 +99,7 @@ def _invalid(what: str) -> Failure:
     return Failure(Code.INVALID_ARGUMENT, f"{what} Nothing was run. Correct them and call again.")
 
 
-def _mend(value: Any, schemas: list[Json], root: Json) -> Any:
+def _repair(value: Any, schemas: list[Json], root: Json) -> Any:
     """Decode JSON text where no string may stand, and drop nulls where no null may."""
     if not schemas:
         return value
@@ -115,13 +115,13 @@ def _mend(value: Any, schemas: list[Json], root: Json) -> Any:
         return value
     parts = [part for schema in schemas for part in _parts(schema, root, set())]
     if is_array(value):
-        return [_mend(item, _item_schemas(parts, at), root) for at, item in enumerate(value)]
-    mended: Json = {}
+        return [_repair(item, _item_schemas(parts, at), root) for at, item in enumerate(value)]
+    repaired: Json = {}
     for key, item in as_object(value).items():
         fields = _field_schemas(parts, key)
         if item is not None or not fields or "null" in _allowed(fields, root):
-            mended[key] = _mend(item, fields, root)
-    return mended
+            repaired[key] = _repair(item, fields, root)
+    return repaired
 
 
 def _parts(schema: Json, root: Json, seen: set[int]) -> Iterator[Json]:
@@ -155,27 +155,27 @@ def _distinct(found: Iterable[object]) -> list[Json]:
     return list({id(schema): schema for schema in found if is_object(schema)}.values())
 
 
-def _allowed(options: list[Json], root: Json, trail: tuple[int, ...] = ()) -> frozenset[str]:
+def _allowed(options: list[Json], root: Json, ancestors: tuple[int, ...] = ()) -> frozenset[str]:
     """The JSON types that at least one of the schemas allows."""
-    return frozenset[str]().union(*(_types(option, root, trail) for option in options))
+    return frozenset[str]().union(*(_types(option, root, ancestors) for option in options))
 
 
-def _types(schema: Json, root: Json, trail: tuple[int, ...]) -> frozenset[str]:
+def _types(schema: Json, root: Json, ancestors: tuple[int, ...]) -> frozenset[str]:
     allowed = _ANY_TYPE
-    if id(schema) in trail or len(trail) > 8:
+    if id(schema) in ancestors or len(ancestors) > 8:
         return allowed
     spend()
-    trail = (*trail, id(schema))
+    ancestors = (*ancestors, id(schema))
     if kind := schema.get("type"):
         named = set(as_array(kind) or [kind])
         allowed &= named | ({"integer"} if "number" in named else set())
     if values := [schema["const"]] if "const" in schema else as_array(schema.get("enum")):
         allowed &= set[str]().union(*(_JSON_TYPES[type(value)] for value in values))
     if "$ref" in schema:
-        allowed &= _types(follow(root, schema["$ref"]), root, trail)
+        allowed &= _types(follow(root, schema["$ref"]), root, ancestors)
     for part in as_array(schema.get("allOf")):
-        allowed &= _types(as_object(part), root, trail)
+        allowed &= _types(as_object(part), root, ancestors)
     for keyword in ("anyOf", "oneOf"):
         if options := as_array(schema.get(keyword)):
-            allowed &= _allowed(list(map(as_object, options)), root, trail)
+            allowed &= _allowed(list(map(as_object, options)), root, ancestors)
     return allowed

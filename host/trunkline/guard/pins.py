@@ -6,163 +6,197 @@ import json
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
+from typing_extensions import TypedDict
+
+from trunkline.catalog.catalog import Catalog, start
 from trunkline.catalog.names import plain_name
-from trunkline.catalog.table import Catalog
 from trunkline.catalog.tool import Tool
-from trunkline.guard.permissions import Principal
-from trunkline.guard.server_ids import identify_server
+from trunkline.guard.failures import denied
+from trunkline.guard.permissions import Actor
+from trunkline.guard.policy import CurrentPolicy, Policy
+from trunkline.guard.source_ids import load_source_id
+from trunkline.registry.document import format_suggestion
+from trunkline.sources.listings import Listing, Unaccepted
+from trunkline.sources.source import ToolSource
+from trunkline.store.events import StoreEvent, StoreEventKind
 from trunkline.store.store import Store
-from trunkline.upstream.listing import Listing
-from trunkline.upstream.server import Server, Unaccepted
-from trunkline_common.errors import Code, Failure
+from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json, as_object
 
 log = logging.getLogger(__name__)
 
 _MAX_LISTING_AGE = {"enforce": 2, "warn": 30, "off": 30}
-"""Seconds. A call to a remote server whose list is older waits for a new list."""
+"""Seconds. A call to a remote source whose list is older waits for a new list."""
+
+
+class PinChangeRow(TypedDict):
+    """A tool whose definition differs from the accepted one."""
+
+    server: str
+    tool: str
+    """The server's own name for it."""
+    name: str
+    diff: str
 
 
 @dataclass(frozen=True)
 class _Change:
-    server: Server
+    source: ToolSource
     name: str
     definition: Json
     pinned: Json | None
 
-    def as_row(self) -> Json:
-        old, new = (
-            json.dumps(one, indent=2, sort_keys=True, ensure_ascii=False).splitlines()
-            if one
-            else []
-            for one in (self.pinned, self.definition)
-        )
+    def as_row(self) -> PinChangeRow:
+        old, new = _lines(self.pinned), _lines(self.definition)
         diff = "\n".join(difflib.unified_diff(old, new, "accepted", "now", lineterm=""))
         own_name = self.definition["name"]
-        return {"server": self.server.name, "tool": own_name, "name": self.name, "diff": diff}
+        return {"server": self.source.name, "tool": own_name, "name": self.name, "diff": diff}
 
 
 class Pins:
-    """Compares each list of tools with the pins, and under `enforce` blocks what differs."""
+    """The guard that compares lists of tools with the pins. Under `enforce` it blocks changes."""
 
-    def __init__(self, mode: str, store: Store, catalog: Catalog) -> None:
-        self.mode, self._store, self._catalog = mode, store, catalog
-        self._compared: set[Server] = set()
-        """The servers whose present list was held against the store, in this mode."""
-        self._trouble: dict[Server, Failure] = {}
-        catalog.around.compare = self._compare
-        catalog.around.max_listing_age = _MAX_LISTING_AGE[mode]
+    def __init__(self, policy: CurrentPolicy, store: Store, catalog: Catalog) -> None:
+        self._policy, self._store, self._catalog = policy, store, catalog
+        self._compared_under = WeakKeyDictionary[ToolSource, Policy]()
+        """The policy under which each source's list was last compared with the store."""
+        self._store_failures = WeakKeyDictionary[ToolSource, Failure]()
 
-    def is_settled(self, tool: Tool) -> bool:
-        """False if the store may know better than the catalog whether the tool is accepted."""
-        if not tool.served:
-            return True
-        if tool.server not in self._compared:
+    def max_listing_age(self) -> float:
+        return _MAX_LISTING_AGE[self._mode]
+
+    def needs_review(self, tool: Tool) -> bool:
+        """Whether the store may know better than the catalog if the tool is accepted."""
+        if not tool.is_external:
             return False
-        return tool.accepted or (self.mode == "warn" and not tool.keeps_pinned_effect)
+        if not self._is_compared(tool.source):
+            return True
+        return not tool.accepted and (self._mode != "warn" or tool.keeps_pinned_effect)
 
-    def check(self, tool: Tool) -> None:
-        if self.mode != "enforce" or not tool.served:
+    def check(self, tool: Tool, policy: Policy) -> None:
+        if policy.settings.pins != "enforce" or not tool.is_external:
             return
-        if failure := self._trouble.get(tool.server):
-            raise Failure(failure.code, failure.message)
+        self._raise_store_failure(tool.source)
         if not tool.accepted:
-            what = (
-                f"The definition of {tool.name} changed" if tool.pinned else f"{tool.name} is new"
+            what = f"{tool.name} is new"
+            if tool.pinned:
+                what = f"The definition of {tool.name} changed"
+            raise denied(
+                f"{what}, and a person must review it before it can be used. Tell the user."
             )
-            said = f"{what}, and a person must review it before it can be used. Tell the user."
-            raise Failure(Code.PERMISSION_DENIED, said)
 
-    async def catch_up(self) -> None:
-        """Before tools are listed. A warning can wait until a server starts; a refusal cannot."""
-        behind = [
-            server
-            for server in self._catalog.servers.values()
-            if server.listing and (server not in self._compared or server.listing.unaccepted)
-            if self.mode == "enforce" or server.ready or server.listing.unaccepted
-        ]
-        await asyncio.gather(*(server.review() for server in behind))
-        for server in behind:
-            if self.mode == "enforce" and (failure := self._trouble.get(server)):
-                raise Failure(failure.code, failure.message)
+    async def review_all(self) -> None:
+        """Before tools are listed. A warning can wait until a source starts; a refusal cannot."""
+        outdated = list(filter(self._is_outdated, self._catalog.sources.values()))
+        await asyncio.gather(*(source.review_pins() for source in outdated))
+        if self._mode == "enforce":
+            for source in outdated:
+                self._raise_store_failure(source)
 
-    def offers(self, tool: Tool) -> bool:
-        """Under `enforce` a changed tool is not shown either: its description may be the harm."""
-        return tool.accepted or self.mode != "enforce"
+    def may_show(self, tool: Tool) -> bool:
+        """Under `enforce` a changed tool is not shown either: its description may be harmful."""
+        return tool.accepted or self._mode != "enforce"
 
-    async def changes(self, who: Principal) -> list[Json]:
-        changes = await self._changes(self._catalog.servers.values())
-        if not (who.has("approve") or who.has("audit")):
+    async def changes(self, actor: Actor) -> list[PinChangeRow]:
+        await self._catalog.discover()
+        changes = await self._changes(self._catalog.sources.values())
+        if not actor.is_reviewer:
             tools = self._catalog.tools
-            changes = [one for one in changes if one.name in tools and who.may_use(tools[one.name])]
+            changes = [c for c in changes if c.name in tools and actor.may_use(tools[c.name])]
         return [change.as_row() for change in changes]
 
-    async def accept(self, server: Server, who: Principal) -> list[Json]:
-        if not who.has("approve"):
-            said = f"{who.name} needs the scope `approve` to accept a changed tool."
-            raise Failure(Code.PERMISSION_DENIED, said)
-        changes = await self._changes([server])
+    async def accept(self, actor: Actor, name: str) -> list[PinChangeRow]:
+        """Accept the tools of the source with this name as they are now."""
+        sources = self._catalog.sources
+        if name not in sources:
+            raise UsageError(f"There is no server {name!r}. {format_suggestion(name, sources)}")
+        await start([source := sources[name]])
+        if source.error:
+            raise Failure(Code.UNAVAILABLE, f"{name} is down: {source.error}.")
+        if not self._policy().current_actor(actor).has("approve"):
+            raise denied(f"{actor.person} needs the scope `approve` to accept a changed tool.")
+        changes = await self._changes([source])
         await self._store.write(
-            lambda t: [t.pins.accept(server.id, one.definition, who.name) for one in changes]
+            lambda t: [t.pins.accept(source.id, one.definition, actor.person) for one in changes]
         )
-        await server.review()
-        self._store.announce("accepted", server.name)
+        await source.review_pins()
+        self._store.announce(StoreEvent(StoreEventKind.PINS_ACCEPTED, name))
         return [change.as_row() for change in changes]
 
-    async def _changes(self, servers: Iterable[Server]) -> list[_Change]:
+    async def compare(self, source: ToolSource, listing: Listing) -> Unaccepted:
+        """Every list of tools passes here before anyone sees it."""
+        policy = self._policy()
+        if policy.settings.pins == "off":
+            self._compared_under[source] = policy
+            return {}
+        last = source.listing if self._is_compared(source) else None
+        if last and last.tools == listing.tools and not last.unaccepted:
+            return {}
+        try:
+            unaccepted = await self._look_up(source, listing, policy)
+        except Failure as failure:
+            self._compared_under.pop(source, None)
+            self._store_failures[source] = failure
+            return _compare_with_last_listing(source, listing)
+        if new := [name for name in unaccepted if not last or name not in last.unaccepted]:
+            message = "%s changed or added %s. `trunkline pins list` shows how."
+            log.warning(message, source.name, ", ".join(new[:10]))
+        self._compared_under[source] = policy
+        self._store_failures.pop(source, None)
+        return unaccepted
+
+    @property
+    def _mode(self) -> str:
+        return self._policy().settings.pins
+
+    def _is_compared(self, source: ToolSource) -> bool:
+        return self._compared_under.get(source) is self._policy()
+
+    def _is_outdated(self, source: ToolSource) -> bool:
+        if source.listing is None:
+            return False
+        if source.listing.unaccepted:
+            return True
+        return not self._is_compared(source) and (self._mode == "enforce" or source.is_ready)
+
+    def _raise_store_failure(self, source: ToolSource) -> None:
+        if failure := self._store_failures.get(source):
+            raise Failure(failure.code, failure.message)
+
+    async def _changes(self, sources: Iterable[ToolSource]) -> list[_Change]:
         changes: list[_Change] = []
-        for server in [server for server in servers if server.listing]:
-            await server.refresh(0)
-            listing = server.listing
-            assert listing
-            unaccepted = await self._look_up(server, listing)
-            tools = {tool.own_name: tool for tool in self._catalog.tools_of(server)}
+        for source in [source for source in sources if source.listing]:
+            await source.refresh(0)
+            assert source.listing
+            unaccepted = await self._look_up(source, source.listing, self._policy())
+            tools = {tool.own_name: tool for tool in self._catalog.tools_of(source)}
             changes += [
-                _Change(server, tools[name].name, tools[name].definition, pinned)
+                _Change(source, tools[name].name, tools[name].definition, pinned)
                 for name, pinned in unaccepted.items()
                 if name in tools
             ]
             # A server may offer a tool in one client's session alone, where only a gateway sees it.
             changes += [
-                _Change(server, plain_name(server.prefix, one["name"]), one, None)
-                for one in await self._store.read(lambda t, id_=server.id: t.pins.held(id_))
-                if one["name"] not in tools and server.settings.offers(one["name"])
+                _Change(source, plain_name(source.prefix, one["name"]), one, None)
+                for one in await self._store.read(lambda t, id_=source.id: t.pins.pending(id_))
+                if one["name"] not in tools and source.settings.offers(one["name"])
             ]
         return changes
 
-    async def _compare(self, server: Server, listing: Listing) -> Unaccepted:
-        if self.mode == "off":
-            self._compared.add(server)
-            return {}
-        last = server.listing if server in self._compared else None
-        if last and last.tools == listing.tools and not last.unaccepted:
-            return {}
-        try:
-            unaccepted = await self._look_up(server, listing)
-        except Failure as failure:
-            self._compared.discard(server)
-            self._trouble[server] = failure
-            return _by_the_last_listing(server, listing)
-        if news := [name for name in unaccepted if not last or name not in last.unaccepted]:
-            said = "%s changed or added %s. `trunkline pins list` shows how."
-            log.warning(said, server.name, ", ".join(news[:10]))
-        self._compared.add(server)
-        self._trouble.pop(server, None)
-        return unaccepted
-
-    async def _look_up(self, server: Server, listing: Listing) -> Unaccepted:
-        await identify_server(server, self._catalog, self._store)
-        definitions, hold_new = list(_by_name(listing).values()), self.mode == "enforce"
-        mask = self._catalog.around.secrets.in_results.answer
+    async def _look_up(self, source: ToolSource, listing: Listing, policy: Policy) -> Unaccepted:
+        await load_source_id(source, self._catalog, self._store)
+        definitions, mask = list(_by_name(listing).values()), policy.masks.credentials.answer
+        hold_new = policy.settings.pins == "enforce"
         return await self._store.write(
-            lambda t: t.pins.compare(server.id, definitions, mask, hold_new=hold_new)
+            lambda t: t.pins.compare(source.id, definitions, mask, hold_new=hold_new)
         )
 
 
-def _by_the_last_listing(server: Server, listing: Listing) -> Unaccepted:
-    """While the store is away, a change is still seen against what the server listed before."""
-    last = server.listing or server.noted_listing()
+def _compare_with_last_listing(source: ToolSource, listing: Listing) -> Unaccepted:
+    """While the store is down, a change is still found against what the source listed before."""
+    last = source.listing or source.cached_listing()
     pinned = _by_name(last) | last.unaccepted if last else {}
     return {
         name: pinned[name]
@@ -177,3 +211,9 @@ def _by_name(listing: Listing) -> dict[str, Json]:
         if isinstance(name := definition.get("name"), str) and name:
             named.setdefault(name, definition)
     return named
+
+
+def _lines(definition: Json | None) -> list[str]:
+    if not definition:
+        return []
+    return json.dumps(definition, indent=2, sort_keys=True, ensure_ascii=False).splitlines()

@@ -1,4 +1,4 @@
-"""The registry's rules, which judge a call by its arguments, and its summary for a person."""
+"""The registry's rules on a call's arguments, and the summary of a call for a person."""
 
 import logging
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.expressions import EvaluationError, Expression, Template, Variables
 from trunkline.guard.permissions import Globs, Principal
 from trunkline.guard.summaries import describe, fill
-from trunkline.registry.document import Document, Place, suggestion
+from trunkline.registry.document import Document, KeyPath, format_suggestion
 from trunkline.registry.loader import Registry
 from trunkline.registry.schema import RuleSettings
 from trunkline_common.errors import Code, Failure, UsageError
@@ -25,11 +25,11 @@ Compiled = TypeVar("Compiled", Expression, Template)
 _NAMES = ("args", "principal", "tool", "now")
 
 
-class _Source(Generic[Compiled]):
+class _LazyCel(Generic[Compiled]):
     """Text in the registry that is compiled when it is first needed."""
 
     def __init__(
-        self, kind: Callable[[str], Compiled], text: str, document: Document, place: Place
+        self, kind: Callable[[str], Compiled], text: str, document: Document, place: KeyPath
     ) -> None:
         self._kind: Callable[[str], Compiled] = kind
         self._text, self._document, self._place = text, document, place
@@ -41,7 +41,7 @@ class _Source(Generic[Compiled]):
         except ValueError as error:
             return f"does not compile: {error}."
         if unknown := sorted(compiled.names.difference(_NAMES)):
-            return f"there is no variable `{unknown[0]}`. {suggestion(unknown[0], _NAMES)}"
+            return f"there is no variable `{unknown[0]}`. {format_suggestion(unknown[0], _NAMES)}"
         return compiled
 
     def problem(self) -> str | None:
@@ -57,25 +57,25 @@ class _Source(Generic[Compiled]):
 
 
 class _Rule:
-    def __init__(self, settings: RuleSettings, document: Document, place: Place) -> None:
+    def __init__(self, settings: RuleSettings, document: Document, place: KeyPath) -> None:
         self.tools = Globs(settings.tools)
-        self.require = _Source(Expression, settings.require, document, (*place, "require"))
-        self.reason = _Source(Template, settings.reason or "", document, (*place, "reason"))
+        self.require = _LazyCel(Expression, settings.require, document, (*place, "require"))
+        self.reason = _LazyCel(Template, settings.reason or "", document, (*place, "reason"))
 
-    def objection(self, variables: Variables) -> str | None:
+    def violation(self, variables: Variables) -> str | None:
         try:
-            verdict = self.require.compiled().value(variables)
-            if not isinstance(verdict, bool):
+            allowed = self.require.compiled().value(variables)
+            if not isinstance(allowed, bool):
                 raise EvaluationError("it is neither true nor false")
         except EvaluationError as cause:
-            said = f"A rule could not be judged: {printable(str(cause))}."
-            reason = self._explained(variables)
-            return f"{said} Its reason: {reason}" if reason else said
-        if verdict:
+            message = f"A rule could not be evaluated: {printable(str(cause))}."
+            reason = self._reason(variables)
+            return f"{message} Its reason: {reason}" if reason else message
+        if allowed:
             return None
-        return self._explained(variables) or "A rule does not allow this call. Tell the user."
+        return self._reason(variables) or "A rule does not allow this call. Tell the user."
 
-    def _explained(self, variables: Variables) -> str:
+    def _reason(self, variables: Variables) -> str:
         try:
             return fill(self.reason.compiled(), variables)
         except EvaluationError:
@@ -83,13 +83,16 @@ class _Rule:
 
 
 class Rules:
-    """With `lazily`, a mistake is raised by `compile`; until then, a broken rule refuses."""
+    """The rules and summaries of one version of the registry.
+
+    With `lazily`, mistakes are raised only by `compile`. Until then a broken rule refuses.
+    """
 
     def __init__(self, registry: Registry, lazily: bool = False) -> None:
         document, settings = registry.document, registry.settings
         self._rules = [_Rule(rule, document, ("rules", n)) for n, rule in enumerate(settings.rules)]
         self._summaries = {
-            (server, name): _Source(
+            (server, name): _LazyCel(
                 Template, tool.summary, document, ("servers", server, "tools", name, "summary")
             )
             for server, entry in settings.servers.items()
@@ -112,23 +115,23 @@ class Rules:
             return
         variables = variables_of(principal, tool, arguments)
         for rule in rules:
-            if objection := rule.objection(variables):
-                raise Failure(Code.PERMISSION_DENIED, f"{tool.name} was not run. {objection}")
+            if violation := rule.violation(variables):
+                raise Failure(Code.PERMISSION_DENIED, f"{tool.name} was not run. {violation}")
 
-    def cover_alike(self, tool: Tool, other: Tool) -> bool:
+    def covers_as_well(self, tool: Tool, other: Tool) -> bool:
         """Whether every rule that covers the first covers the other too."""
         return set(self._rules_for(tool)) <= set(self._rules_for(other))
 
     def _rules_for(self, tool: Tool) -> list[_Rule]:
-        rules = self._covering.get(tool.spellings)
+        rules = self._covering.get(tool.all_names)
         if rules is None:
-            rules = [rule for rule in self._rules if rule.tools.match(*tool.spellings)]
-            if tool.served:  # a caller can make up names of resources without end
-                self._covering[tool.spellings] = rules
+            rules = [rule for rule in self._rules if rule.tools.match(*tool.all_names)]
+            if tool.is_external:  # a caller can make up names of resources without end
+                self._covering[tool.all_names] = rules
         return rules
 
     def summary(self, principal: Principal, tool: Tool, arguments: Json) -> str:
-        if source := self._summaries.get((tool.server.name, tool.own_name)):
+        if source := self._summaries.get((tool.source.name, tool.own_name)):
             with suppress(EvaluationError):
                 if line := fill(source.compiled(), variables_of(principal, tool, arguments)):
                     return line
@@ -143,6 +146,6 @@ def variables_of(principal: Principal, tool: Tool, arguments: Json) -> Json:
     return {
         "args": arguments,
         "principal": settings.attributes | {"name": principal.name, "scopes": settings.scopes},
-        "tool": {"name": tool.name, "server": tool.server.name, "effect": tool.effect},
+        "tool": {"name": tool.name, "server": tool.source.name, "effect": tool.effect},
         "now": datetime.now(UTC),
     }

@@ -6,20 +6,20 @@ from typing import Any
 from trunkline.guard.expressions import Template, Variables, as_text
 from trunkline_common.json_values import Json, compact_json, is_array, is_object
 
-ROOM = 800
+MAX_CHARS = 800
 """About how many characters the values of one line share."""
-_LEAST = 40
-_DEEPEST = 6
+_MIN_CHARS = 40
+_MAX_DEPTH = 6
 _PLAIN_KEY = re.compile(r"[\w-]{1,40}")
 _BREAK = re.compile(r"\s*\n\s*")
 
 
 def fill(template: Template, variables: Variables) -> str:
     """The template's text, in which each value has its share of the room."""
-    room = max(ROOM // max(len(template.expressions), 1), _LEAST)
+    room = max(MAX_CHARS // max(len(template.expressions), 1), _MIN_CHARS)
 
     def show(value: Any) -> str:
-        return _clipped(value, room) if isinstance(value, str) else _shown(value, room)
+        return _clip(value, room) if isinstance(value, str) else _format(value, room)
 
     return _BREAK.sub(" ", template.text(variables, show)).strip()
 
@@ -27,36 +27,38 @@ def fill(template: Template, variables: Variables) -> str:
 def describe(name: str, arguments: Json) -> str:
     if not arguments:
         return f"Run {name} with no arguments"
-    return f"Run {name} with {_shared(arguments, ROOM)}"
+    return f"Run {name} with {_format_items(arguments, MAX_CHARS)}"
 
 
 def describe_arguments(arguments: Json) -> str:
-    return _shared(arguments, ROOM // 4)
+    return _format_items(arguments, MAX_CHARS // 4)
 
 
-def _shown(value: Any, room: int, depth: int = 0) -> str:
-    if (is_object(value) or is_array(value)) and room > _LEAST and depth < _DEEPEST:
-        inner = _shared(value, room - 2, depth + 1)
+def _format(value: Any, room: int, depth: int = 0) -> str:
+    if (is_object(value) or is_array(value)) and room > _MIN_CHARS and depth < _MAX_DEPTH:
+        inner = _format_items(value, room - 2, depth + 1)
         return f"{{{inner}}}" if is_object(value) else f"[{inner}]"
-    return _clipped(compact_json(value) if isinstance(value, str) else as_text(value), room)
+    return _clip(compact_json(value) if isinstance(value, str) else as_text(value), room)
 
 
-def _shared(values: Json | list[Any], room: int, depth: int = 0) -> str:
+def _format_items(values: Json | list[Any], room: int, depth: int = 0) -> str:
     """Short values are shown whole, and the long ones share what is left."""
     items: list[Any] = list(values.values()) if is_object(values) else list(values)
     keys = list(values)[:room] if is_object(values) else []
     labels = [f"{_key(str(key))}=" for key in keys] or [""] * min(len(items), room)
     lengths: list[int] = []
     for label, item in zip(labels, items, strict=False):
-        length = len(as_text(item)) + 2 * isinstance(item, str)
-        if lengths and room < len(label) + min(length, _LEAST) + 2:
+        length = len(as_text(item))
+        if isinstance(item, str):
+            length += 2  # its quotes
+        if lengths and room < len(label) + min(length, _MIN_CHARS) + 2:
             break
-        room -= len(label) + min(length, _LEAST) + 2
+        room -= len(label) + min(length, _MIN_CHARS) + 2
         lengths.append(length)
     parts = [""] * len(lengths)
     for done, index in enumerate(sorted(range(len(lengths)), key=lengths.__getitem__)):
-        reserved = min(lengths[index], _LEAST)
-        shown = _shown(items[index], reserved + room // (len(lengths) - done), depth)
+        reserved = min(lengths[index], _MIN_CHARS)
+        shown = _format(items[index], reserved + room // (len(lengths) - done), depth)
         room -= len(shown) - reserved
         parts[index] = labels[index] + shown
     if left := len(items) - len(parts):
@@ -65,20 +67,20 @@ def _shared(values: Json | list[Any], room: int, depth: int = 0) -> str:
 
 
 def _key(key: str) -> str:
-    return key if _PLAIN_KEY.fullmatch(key) else _shown(key, _LEAST)
+    return key if _PLAIN_KEY.fullmatch(key) else _format(key, _MIN_CHARS)
 
 
-def _clipped(text: str, room: int) -> str:
+def _clip(text: str, room: int) -> str:
     """Both ends of a long text, since the end of a path or an account matters as much."""
-    room = max(room, _LEAST)
+    room = max(room, _MIN_CHARS)
     if len(text) <= room and len(whole := "".join(map(_visible, text))) <= room:
         return whole
     half = (room - 20) // 2
-    head, tail = _fitting(text[:half], half), _fitting(text[-half:][::-1], half)
+    head, tail = _prefix_that_fits(text[:half], half), _prefix_that_fits(text[-half:][::-1], half)
     return f"{''.join(head)}…({len(text) - len(head) - len(tail):,} more)…{''.join(tail[::-1])}"
 
 
-def _fitting(text: str, room: int) -> list[str]:
+def _prefix_that_fits(text: str, room: int) -> list[str]:
     pieces: list[str] = []
     for piece in map(_visible, text):
         if (room := room - len(piece)) < 0:

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json, as_object
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 """The keys and indexes that lead to a value, such as ("servers", "crm", "args", 0)."""
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -27,7 +27,7 @@ class Document:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._lines: dict[Place, int] = {}
+        self._lines: dict[KeyPath, int] = {}
         try:
             if path.stat().st_size > MAX_BYTES:
                 raise UsageError(f"{path} is larger than {MAX_BYTES >> 20} MB.")
@@ -41,7 +41,7 @@ class Document:
         except RecursionError:
             raise UsageError(f"{path} is nested more than {MAX_DEPTH} deep.") from None
 
-    def problem(self, place: Place, what: str) -> str:
+    def problem(self, place: KeyPath, what: str) -> str:
         """An error message that starts with the file, the line and the key."""
         known = place
         while known and known not in self._lines:
@@ -74,7 +74,7 @@ class Document:
         self._index_lines(root, ())
         return loader.construct_document(root)
 
-    def _index_lines(self, node: yaml.Node, place: Place) -> None:
+    def _index_lines(self, node: yaml.Node, place: KeyPath) -> None:
         """Record the line of each key. Also refuse duplicate keys, and keep keys and dates text."""
         if len(place) > MAX_DEPTH or len(self._lines) > MAX_NODES:
             raise UsageError(self.problem(place[:3], "is nested too deeply, or too large."))
@@ -104,17 +104,17 @@ def _compose_with_libyaml(loader: Any, content: bytes) -> yaml.Node | None:
     return loader.get_single_node()
 
 
-def nearest(word: str, choices: Iterable[str], count: int = 1) -> list[str]:
+def find_similar(word: str, choices: Iterable[str], count: int = 1) -> list[str]:
     """The choices that are spelled most like the word, best first. There may be none."""
     by_folded = {choice.casefold(): choice for choice in choices}
     found = difflib.get_close_matches(word.casefold()[:200], by_folded, count, 0.6)
     return [by_folded[match] for match in found]
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def format_suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the most similar choice, or else lists them all."""
     choices = list(choices)
-    if close := nearest(word, choices):
+    if close := find_similar(word, choices):
         return f"Did you mean `{close[0]}`?"
     return f"Use one of: {', '.join(choices)}."
 
@@ -133,13 +133,14 @@ def _describe_validation_error(error: ErrorDetails, schema: Json) -> str:
     match error["type"]:
         case "extra_forbidden":
             keys = _schema_at(schema, place[:-1]).get("properties", {})
-            return f"is not a key here. {suggestion(str(place[-1]), keys)}"
+            return f"is not a key here. {format_suggestion(str(place[-1]), keys)}"
         case "missing":
             return "is missing."
         case "literal_error" if place == ("version",):
             return f"this release reads version 1, not {error['input']!r}. Upgrade Trunkline."
         case "literal_error" if choices := _schema_at(schema, place).get("enum"):
-            return f"{error['input']!r} is not allowed. {suggestion(str(error['input']), choices)}"
+            hint = format_suggestion(str(error["input"]), choices)
+            return f"{error['input']!r} is not allowed. {hint}"
         case "model_type" | "dict_type":
             return "must be a mapping of keys to values."
         case _:
@@ -151,7 +152,7 @@ def reword_pydantic_error(error: ErrorDetails) -> str:
     return error["msg"].removeprefix("Value error, ").replace("Input should", "must") + "."
 
 
-def _schema_at(root: Json, place: Place) -> Json:
+def _schema_at(root: Json, place: KeyPath) -> Json:
     def resolve(node: Json) -> Json:
         options = cast(list[Json], node.get("anyOf", [node]))
         node = next((option for option in options if "$ref" in option), options[0])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_config_path
 
-from trunkline.registry.document import Document, Place
+from trunkline.registry.document import Document, KeyPath
 from trunkline.registry.schema import Settings
 from trunkline.registry.variables import Environment, unset_reason
 from trunkline_common.errors import UsageError
@@ -34,7 +34,7 @@ class Registry:
 
     document: Document
     settings: Settings
-    disabled: dict[Place, str]
+    disabled: dict[KeyPath, str]
     """Why an entry, such as ("servers", "crm"), cannot be used."""
     secrets: dict[str, str]
     """The value of each variable and file that the registry or an included server reads."""
@@ -116,9 +116,9 @@ def load_registry(given: str | Path | None = None) -> Registry:
 
 def _disable_entries_with_unset_variables(
     document: Document, data: Any, environment: Environment
-) -> dict[Place, str]:
+) -> dict[KeyPath, str]:
     """Edit `data` so that it validates without them, and return the reason for each entry."""
-    disabled: dict[Place, str] = {}
+    disabled: dict[KeyPath, str] = {}
     for place, name in environment.unset.items():
         problem = document.problem(place, unset_reason(name))
         if len(place) >= 3 and place[0] in _INDEPENDENT_SECTIONS:
@@ -133,7 +133,7 @@ def _disable_entries_with_unset_variables(
 
 
 def _add_included_servers(
-    document: Document, data: Json, environment: Environment, disabled: dict[Place, str]
+    document: Document, data: Json, environment: Environment, disabled: dict[KeyPath, str]
 ) -> "IncludedServers":
     from trunkline.registry.ide.inclusion import IncludedServers, real_path
 

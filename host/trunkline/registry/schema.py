@@ -49,7 +49,7 @@ def _false_as_off(value: object) -> object:
 
 
 Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
-Words = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+StringList = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 
 
 class Section(BaseModel):
@@ -81,7 +81,7 @@ class ToolSettings(Section):
     """True if identical calls are separate writes. None is then treated as a retry of another."""
     cache: Seconds | None = None
     """Seconds for which a read's result is reused for identical calls by the same principal."""
-    keywords: Words = []
+    keywords: StringList = []
     """Extra words by which a search finds the tool."""
     always: bool = False
     """Show it to a model even when the other tools must be searched for."""
@@ -102,13 +102,45 @@ class OAuthSettings(Section):
     client_id: Text | None = None
     """Needed if the authorization server does not support dynamic client registration."""
     client_secret: Text | None = None
-    scopes: Words = []
+    scopes: StringList = []
     """The OAuth scopes to request. Default: those that the server asks for."""
     port: Annotated[int, Field(ge=1, le=65535)] | None = None
     """The loopback port of the redirect address, if it must be a fixed one."""
 
 
-class ServerSettings(Section):
+class SourceSettings(Section):
+    """The settings that every kind of tool source has."""
+
+    description: str = ""
+    """What the server is for. It helps a search find its tools."""
+    prefix: str | None = None
+    """Added before each tool's name. Default: the server's key; "" for none."""
+    timeout: Seconds = 30
+    """The time limit of a call, in seconds. Progress restarts it, up to ten times this in all."""
+    only: StringList | None = None
+    """Globs of the tools to keep, by their names without the prefix. Default: all tools."""
+    approve: bool | None = None
+    """Whether a person must approve each call of its tools. A tool's own `approve` overrides it."""
+    trusted: bool | None = None
+    """Whether to trust its tool annotations. Default: true for a command, false for a URL."""
+    concurrency: PositiveInt = 64
+    """The most calls that run at the same time. Other calls wait, up to their timeout."""
+    breaker: BreakerSettings = BreakerSettings()
+    tools: dict[str, ToolSettings] = {}
+    """Settings for single tools, by their names without the prefix."""
+
+    def offers(self, tool: str) -> bool:
+        """Whether `only` and `enabled` keep the tool that the server lists under this name."""
+        if tool in self.tools and not self.tools[tool].enabled:
+            return False
+        return self.only is None or any(fnmatchcase(tool, glob) for glob in self.only)
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.trusted is not False
+
+
+class ServerSettings(SourceSettings):
     """An MCP server: a `command` to start, or a `url` to connect to."""
 
     command: str | None = None
@@ -128,12 +160,6 @@ class ServerSettings(Section):
         BeforeValidator(_flag_as_section, json_schema_input_type=bool | OAuthSettings),
     ] = None
     """Sign in with `trunkline login`: true, or a client's details."""
-    description: str = ""
-    """What the server is for. It helps a search find its tools."""
-    prefix: str | None = None
-    """Added before each tool's name. Default: the server's key; "" for none."""
-    timeout: Seconds = 30
-    """The time limit of a call, in seconds. Progress restarts it, up to ten times this in all."""
     start_timeout: Seconds = 60
     """The time limit, in seconds, for the server to start, connect and list its tools."""
     idle_seconds: Seconds | None = None
@@ -146,17 +172,6 @@ class ServerSettings(Section):
     """Folders to give the server as its roots, or `client`. Default: a stdio client's, or none."""
     protocol: Annotated[Revision | None, BeforeValidator(_date_as_text)] = None
     """The revision of MCP to use with the server. Default: the newest that both sides support."""
-    only: Words | None = None
-    """Globs of the tools to keep, by their names without the prefix. Default: all tools."""
-    approve: bool | None = None
-    """Whether a person must approve each call of its tools. A tool's own `approve` overrides it."""
-    trusted: bool | None = None
-    """Whether to trust its tool annotations. Default: true for a command, false for a URL."""
-    concurrency: PositiveInt = 64
-    """The most calls that run at the same time. Other calls wait, up to their timeout."""
-    breaker: BreakerSettings = BreakerSettings()
-    tools: dict[str, ToolSettings] = {}
-    """Settings for single tools, by their names without the prefix."""
 
     @model_validator(mode="after")
     def _check_transport(self) -> Self:
@@ -173,12 +188,6 @@ class ServerSettings(Section):
             raise ValueError("`url` must start with http:// or https://")
         return self
 
-    def offers(self, tool: str) -> bool:
-        """Whether `only` and `enabled` keep the tool that the server lists under this name."""
-        if tool in self.tools and not self.tools[tool].enabled:
-            return False
-        return self.only is None or any(fnmatchcase(tool, glob) for glob in self.only)
-
     @property
     def is_trusted(self) -> bool:
         return self.command is not None if self.trusted is None else self.trusted
@@ -189,11 +198,11 @@ class PrincipalSettings(Section):
 
     token: Text | None = None
     """The bearer token that identifies this principal over HTTP."""
-    claims: dict[str, Words] = {}
+    claims: dict[str, StringList] = {}
     """A JWT from the gateway's issuer is this principal if each claim has one of these values."""
-    scopes: Words = []
+    scopes: StringList = []
     """Scopes or globs, such as tickets:read or "*:read"."""
-    deny: Words = []
+    deny: StringList = []
     """Globs of tools that are refused, whatever the scopes."""
     attributes: dict[str, Any] = {}
     """Values that rules and servers can read, such as projects or limit."""
@@ -206,7 +215,7 @@ class PrincipalSettings(Section):
 class RuleSettings(Section):
     """A condition that calls to some tools must meet."""
 
-    tools: Words
+    tools: StringList
     """Globs of the tools that the rule covers."""
     require: str
     """A CEL expression over args, principal, tool and now. The call runs only if it is true."""
@@ -239,7 +248,7 @@ class RecordSettings(Section):
 
     days: Annotated[float, Field(gt=0, le=36_500)] | None = None
     """Remove calls older than this many days, except unknown outcomes. Default: keep all."""
-    mask: Words = []
+    mask: StringList = []
     """Regular expressions (RE2). What they match is not recorded."""
     mask_results: bool = False
     """Also mask secrets and these patterns in results, before a model sees them."""
@@ -250,9 +259,9 @@ class IncludeSettings(Section):
 
     path: str
     """An IDE's config file."""
-    trust: Words = []
+    trust: StringList = []
     """The names of its remote servers whose tool annotations are trusted."""
-    skip: Words = []
+    skip: StringList = []
     """The names of its servers to leave out."""
 
 
@@ -275,7 +284,7 @@ class SearchSettings(Section):
 
     fusion: Fusion = "score"
     """How the keyword and embedding rankings are combined."""
-    glossary: dict[str, Words] = {}
+    glossary: dict[str, StringList] = {}
     """Synonyms: each term, with other terms that mean the same."""
 
 
@@ -293,7 +302,7 @@ class GatewaySettings(Section):
 
     url: str | None = None
     """The address that callers use, such as https://mcp.example.com/mcp."""
-    origins: Words = []
+    origins: StringList = []
     """Web origins, besides its own, whose pages may call it."""
     issuer: IssuerSettings | None = None
     """Accept JWTs from this issuer."""
@@ -332,7 +341,7 @@ class Settings(Section):
     store: str = ".trunkline/host.db"
     """A SQLite file or a postgresql:// URL, for the journal, the record and runs."""
     rules: list[RuleSettings] = []
-    approve: Words = ["destructive"]
+    approve: StringList = ["destructive"]
     """Effects or tool globs whose calls a person must approve. `assumed` is any unknown effect."""
     pins: Annotated[Literal["off", "warn", "enforce"], BeforeValidator(_false_as_off)] = "warn"
     """What happens when a tool's definition changes after it was first seen."""
@@ -340,7 +349,7 @@ class Settings(Section):
     """Show a model all its tools, or tools that search them. `auto` decides by their number."""
     embeddings: Annotated[EmbeddingsEndpoint | str, BeforeValidator(_false_as_off)] = DEFAULT_MODEL
     """For search by meaning: a hub name, a folder, an OpenAI-compatible endpoint, or off."""
-    skills: Words = []
+    skills: StringList = []
     """Folders of skills."""
     models: dict[Literal["main", "planner", "helper"], ModelSettings] = {}
     """`planner` and `helper` default to `main`."""

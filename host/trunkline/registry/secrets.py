@@ -98,7 +98,7 @@ class Secrets:
         self._unlabelled = Redactor(dict.fromkeys(self._credentials - weak, HIDDEN))
 
 
-def masked_for_log(line: str) -> str:
+def mask_log_line(line: str) -> str:
     """Mask a log line with the secrets of every loaded registry. Libraries log URLs too."""
     for secrets in list(_instances):
         line = secrets.in_errors.text(line)

@@ -37,7 +37,7 @@ def write_starter(registry: Path) -> None:
         raise TrunklineError(f"Cannot write {error.filename}: {error.strerror}.") from None
 
 
-def ide_servers(folder: Path) -> dict[str, list[IdeEntry]]:
+def find_ide_servers(folder: Path) -> dict[str, list[IdeEntry]]:
     """The servers in each IDE config that has some, by the path that a registry would give."""
     folder = folder.resolve()
     found: dict[str, list[IdeEntry]] = {}
@@ -52,7 +52,7 @@ def ide_servers(folder: Path) -> dict[str, list[IdeEntry]]:
     return found
 
 
-def include_lines(includes: list[Json]) -> str:
+def format_includes(includes: list[Json]) -> str:
     """The `include` section for these files, as YAML."""
     items = [item if item.get("trust") else item["path"] for item in includes]
     return yaml.safe_dump({"include": items}, allow_unicode=True, width=1000).replace("${", "$${")

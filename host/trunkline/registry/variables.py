@@ -7,7 +7,7 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from trunkline.registry.document import Place
+from trunkline.registry.document import KeyPath
 from trunkline_common.json_values import is_array, is_object
 
 # `$${VAR}` is the text `${VAR}`. `${{ ... }}` is an expression, and does not match.
@@ -27,7 +27,7 @@ class Environment:
     def __init__(self, folder: Path) -> None:
         from_file = dotenv_values(folder / ".env", interpolate=False, encoding="utf-8-sig")
         self._values = {**from_file, **os.environ}
-        self.unset: dict[Place, str] = {}
+        self.unset: dict[KeyPath, str] = {}
         self.used: dict[str, str] = {}
         self.defaults: dict[str, str] = {}
         """The default that was used for each variable that has no value."""
@@ -35,7 +35,7 @@ class Environment:
     def get(self, name: str) -> str | None:
         return self._values.get(name)
 
-    def expand(self, value: Any, place: Place = ()) -> Any:
+    def expand(self, value: Any, place: KeyPath = ()) -> Any:
         """A copy with references replaced. Those with no value are recorded in `unset`."""
         if is_object(value):
             return {key: self.expand(item, (*place, key)) for key, item in value.items()}
@@ -45,7 +45,7 @@ class Environment:
             return _REFERENCE.sub(lambda match: self._replace(match, place), value)
         return value
 
-    def _replace(self, match: re.Match[str], place: Place) -> str:
+    def _replace(self, match: re.Match[str], place: KeyPath) -> str:
         escaped, name, default = match.groups()
         if escaped:
             return match[0][1:]

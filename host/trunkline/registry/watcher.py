@@ -8,7 +8,7 @@ _POLL_SECONDS = 0.3
 _MAX_POSTPONED_POLLS = 3
 
 
-async def changes(paths: Callable[[], Sequence[Path]]) -> AsyncIterator[None]:
+async def watch_files(paths: Callable[[], Sequence[Path]]) -> AsyncIterator[None]:
     """Yields when the files should be read again.
 
     It also yields once at the start, because they may have changed since they were first read.

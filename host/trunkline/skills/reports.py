@@ -8,7 +8,7 @@ from pydantic import Field
 
 from trunkline.guard.expressions import EvaluationError, Expression, as_text
 from trunkline.registry.schema import Section
-from trunkline.skills.runner import Runner
+from trunkline.skills.runner import StepRunner
 from trunkline.skills.steps import Wording, bare, expression, in_language, reads, template
 from trunkline_common.json_values import Json, as_array, is_array
 
@@ -44,7 +44,7 @@ class Passage(Section):
         return conditions + [part for text in texts for part in template(text).expressions]
 
 
-def write_report(passages: Sequence[Passage], runner: Runner) -> str:
+def write_report(passages: Sequence[Passage], runner: StepRunner) -> str:
     """A passage about a step that gave no result is left out, and the end says so."""
     variables, language, lines = runner.variables(), runner.language, list[str]()
     named = {name for passage in passages for name in passage.let}

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from trunkline.guard.expressions import Expression, Template, Variables
-from trunkline.registry.schema import Seconds, Section, Words
+from trunkline.registry.schema import Seconds, Section, StringList
 from trunkline_common.json_values import Json, is_array, is_object
 
 MOST_STEPS = 200
@@ -25,7 +25,7 @@ expression = lru_cache(2048)(Expression)
 
 class Step(Section):
     id: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
-    needs: Words = []
+    needs: StringList = []
     """Steps that come first. One whose result it reads does anyway."""
     optional: bool = False
     timeout: Seconds | None = None
@@ -57,7 +57,7 @@ class Step(Section):
         return {*self.needs, *reads(self.expressions(), "steps") - {self.id}}
 
 
-class Outcome(BaseModel):
+class StepOutcome(BaseModel):
     status: Literal["ok", "skipped", "failed", "blocked", "unknown", "waiting"]
     text: str = ""
     data: Any = None

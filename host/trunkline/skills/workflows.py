@@ -1,90 +1,123 @@
 """A call of `skills__<name>`. A skill grants nothing: each step is a call of its caller's."""
 
 import asyncio
-import re
-from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from contextvars import ContextVar
-from dataclasses import replace
-from datetime import timedelta
 
-from trunkline.calls.call import Call, Caller, Cleared
-from trunkline.calls.path import CallPath
-from trunkline.calls.result import Result, text_block
-from trunkline.catalog.table import Catalog
-from trunkline.guard.permissions import permit
-from trunkline.skills.progress import OpenProgress, Progress, open_progress
+from trunkline.calls.approval_step import ApprovalStep
+from trunkline.calls.call import AuthorizedCall, Call
+from trunkline.calls.children import ChildCalls
+from trunkline.calls.internal_sources import InternalSource
+from trunkline.calls.progress import OpenProgress, Progress, open_progress
+from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.workflow_tools import SKILLS_SOURCE
+from trunkline.guard.permissions import check_permission
+from trunkline.registry.schema import SourceSettings
 from trunkline.skills.reports import write_report
-from trunkline.skills.runner import Runner, check_tools, failed, may_have_written
-from trunkline.skills.shelf import Shelf, Workflow
-from trunkline.skills.steps import Outcome, Step
-from trunkline.store.rows import now
+from trunkline.skills.runner import StepRunner, check_tools, failed
+from trunkline.skills.skill_set import SkillSet, Workflow
+from trunkline.skills.steps import SentStep, Step, StepOutcome
+from trunkline.sources.result import Result, text_block
+from trunkline.sources.source import SharedState
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
+from trunkline_common.han import has_han
 from trunkline_common.json_values import Json, compact_json
 
-Delegate = Callable[[Caller, str, str], Awaitable[Outcome]]
+Delegate = Callable[[AuthorizedCall, str, str], Awaitable[StepOutcome]]
 """Gives a goal to a sub-agent, named STEP/TRY. The same name leads to the same sub-agent again,
 and the tries of a step repeat no write of each other's."""
 
 _inside: ContextVar[tuple[str, ...]] = ContextVar("workflows", default=())
 
 
-class Workflows:
+class WorkflowProgress(Progress):
+    """What a workflow has done so far."""
+
+    outcomes: dict[str, StepOutcome] = {}
+    sent: dict[str, SentStep] = {}
+
+    def reopen(self) -> None:
+        """Before it continues: what failed is tried again, and the journal answers for the rest."""
+        self.written |= {id_ for id_, sent in self.sent.items() if sent.may_have_left}
+        for id_, outcome in list(self.outcomes.items()):
+            if outcome.status in ("unknown", "failed"):
+                del self.outcomes[id_]
+            if outcome.status == "failed":
+                self.note_failed(id_)
+
+
+async def load_skill(skills: SkillSet, call: AuthorizedCall) -> Result:
+    """The built-in tool of this name."""
+    skill = skills.named(call.actor.principal, call.arguments["name"])
+    file = call.arguments.get("file")
+    text = await asyncio.to_thread(skill.read, file) if file else skill.instructions
+    return Result({"content": [text_block(text)]})
+
+
+class WorkflowSource(InternalSource):
+    """The source of the tools `skills__<name>`. It runs a workflow's steps as child calls."""
+
     def __init__(
-        self, shelf: Shelf, catalog: Catalog, path: CallPath, store: Store, delegate: Delegate
+        self,
+        skills: SkillSet,
+        shared: SharedState,
+        catalog: Catalog,
+        store: Store,
+        approval_step: ApprovalStep,
+        *,
+        run_call: Callable[[Call], Awaitable[Result]],
+        delegate: Delegate,
     ) -> None:
-        self._shelf, self._catalog, self._path = shelf, catalog, path
-        self._store, self._delegate = store, delegate
+        definitions = [one.definition for one in skills.workflow_definitions()]
+        super().__init__(SKILLS_SOURCE, SourceSettings(), shared, definitions)
+        self._skills, self._catalog, self._store = skills, catalog, store
+        self._approval_step, self._run_call, self._delegate = approval_step, run_call, delegate
 
-    async def load_skill(self, call: Cleared) -> Result:
-        skill = self._shelf.named(call.caller.principal, call.arguments["name"])
-        file = call.arguments.get("file")
-        text = await asyncio.to_thread(skill.read, file) if file else skill.instructions
-        return Result({"content": [text_block(text)]})
-
-    async def run(self, call: Cleared) -> Result:
-        skill = self._shelf.skills[call.tool.own_name]
+    async def call(self, request: AuthorizedCall) -> Result:
+        call = request
+        skill = self._skills.skills[call.tool.own_name]
         assert skill.workflow
         if faults := await asyncio.to_thread(lambda: skill.faults):
             raise Failure(Code.DOWNSTREAM_ERROR, f"Nothing was run: {' '.join(faults[:5])}")
         if skill.name in _inside.get():
             raise Failure(Code.DOWNSTREAM_ERROR, f"The skill {skill.name} calls itself.")
-        await check_tools(self._catalog, call.caller.principal, skill.workflow.steps)
+        await check_tools(self._catalog, call.actor.principal, skill.workflow.steps)
         token = _inside.set((*_inside.get(), skill.name))
         try:
             return await self._run_with_progress(call, skill.workflow)
         finally:
             _inside.reset(token)
 
-    async def _run_with_progress(self, call: Cleared, workflow: Workflow) -> Result:
+    async def _run_with_progress(self, call: AuthorizedCall, workflow: Workflow) -> Result:
         """One that may write or wait keeps its progress, so the same call goes on from there."""
-        tools, approvals = self._catalog.tools, self._path.approvals
+        tools = self._catalog.tools
         used = [tools[step.tool] for step in workflow.steps if step.tool in tools]
-        if not (call.tool.writes or any(map(approvals.needed, used))):
-            return await self._run(call, workflow, OpenProgress(Progress()))
-        life = timedelta(seconds=self._path.limits.approval_seconds)
-        writes = [tool for tool in used if tool.writes]
+        if not (call.tool.is_write or any(map(call.policy.needs_approval, used))):
+            return await self._run(call, workflow, OpenProgress(WorkflowProgress()))
+        writes = [tool for tool in used if tool.is_write]
         joins = not (writes and all(tool.settings.repeatable for tool in writes))
-        async with open_progress(self._store, call, life, joins=joins) as opened:
+        async with open_progress(self._store, call, WorkflowProgress, joins=joins) as opened:
             return await self._run(call, workflow, opened)
 
-    async def _run(self, call: Cleared, workflow: Workflow, opened: OpenProgress) -> Result:
-        progress, trail = opened.progress, call.trail
+    async def _run(
+        self, call: AuthorizedCall, workflow: Workflow, opened: OpenProgress[WorkflowProgress]
+    ) -> Result:
+        progress, trace = opened.progress, call.trace
         self._withhold_forbidden(call, workflow, progress)
         runner = self._runner(call, workflow, opened)
         if opened.joined and opened.earlier_call:
             if any(step.id not in progress.outcomes for step in workflow.steps):
                 said = "An identical call has just run this skill, as it was before an edit."
                 raise Failure(Code.CONFLICT, f"{said} It was not run again.")
-            trail.note = f"joined to {opened.earlier_call}"
+            trace.note = f"joined to {opened.earlier_call}"
             return _result(workflow, runner, ()).not_run_again("joined", opened.earlier_call)
         done_before = {step.id for step, _ in runner.having("ok") if runner.writes(step)}
         has_work_left = len(runner.having("ok", "skipped")) < len(workflow.steps)
         if has_work_left and not progress.approval_id:
-            await self._path.spend_approval(call)
-            progress.approval_id = trail.approval_id
-        trail.approval_id, written_before = progress.approval_id, set(progress.written)
+            await self._approval_step.spend(call)
+            progress.approval_id = trace.approval_id
+        trace.approval_id, written_before = progress.approval_id, set(progress.written)
         runner.recall_arguments(progress.written)
         progress.reopen()
         try:
@@ -100,60 +133,48 @@ class Workflows:
         opened.ending = "stopped" if open_ or (failures and wrote) else "finished"
         result = _result(workflow, runner, done_before)
         if opened.earlier_call and done_before:
-            trail.note = f"went on from {opened.earlier_call}"
+            trace.note = f"went on from {opened.earlier_call}"
             if opened.was_finished and progress.written == written_before:
-                trail.note = f"a replay of {opened.earlier_call}"
+                trace.note = f"a replay of {opened.earlier_call}"
                 return result.not_run_again("replayed", opened.earlier_call)
         return result
 
-    def _withhold_forbidden(self, call: Cleared, workflow: Workflow, progress: Progress) -> None:
+    def _withhold_forbidden(
+        self, call: AuthorizedCall, workflow: Workflow, progress: WorkflowProgress
+    ) -> None:
         """An optional step may have run before its caller lost the right to its tool."""
         for step in workflow.steps:
             tool, outcome = self._catalog.tools.get(step.tool or ""), progress.outcomes.get(step.id)
             if tool is None or outcome is None or outcome.status != "ok":
                 continue
             try:
-                permit(call.caller.principal, tool)
+                check_permission(call.actor.principal, tool)
             except Failure as failure:  # a write that is done stays done
-                done = Outcome(status="ok", text="(withheld)")
-                progress.outcomes[step.id] = done if tool.writes else failed(failure)
+                done = StepOutcome(status="ok", text="(withheld)")
+                progress.outcomes[step.id] = done if tool.is_write else failed(failure)
 
-    def _runner(self, call: Cleared, workflow: Workflow, opened: OpenProgress) -> Runner:
-        caller, tools, progress = call.caller, self._catalog.tools, opened.progress
+    def _runner(
+        self, call: AuthorizedCall, workflow: Workflow, opened: OpenProgress[WorkflowProgress]
+    ) -> StepRunner:
+        tools, progress = self._catalog.tools, opened.progress
 
-        def key(step: Step) -> str:
-            return f"{progress.nonce}/{step.id}/{progress.tries.get(step.id, 0)}"
+        children = ChildCalls(self._run_call, call, progress)
 
         def writes(step: Step) -> bool:
-            return step.tool not in tools or tools[step.tool].writes
+            return step.tool not in tools or tools[step.tool].is_write
 
         async def run_step(step: Step, arguments: Json) -> Result:
-            own = replace(
-                caller,
-                key=key(step),
-                batch=progress.nonce,
-                place=f"{progress.nonce}/{step.id}",
-                arrived=now(),
-                shorten=False,
-                twins=Counter[str](),
-            )
-            asked = Call(own, step.tool or "", arguments, step.id, reads_only=not call.tool.writes)
-            result = await self._path.run(asked)
-            if result.spends_key and result.error:
-                progress.written.discard(step.id)
-            elif writes(step) and may_have_written(result):
-                progress.written.add(step.id)
-            return result
+            return await children.run(step.id, step.tool or "", arguments, is_write=writes(step))
 
         defaults = {name: schema.get("default") for name, schema in workflow.inputs.items()}
-        chinese = re.search(r"[\u4e00-\u9fff]", compact_json(call.arguments))
-        return Runner(
+        chinese = has_han(compact_json(call.arguments))
+        return StepRunner(
             workflow.steps,
             defaults | call.arguments,
             progress.outcomes,
             progress.sent,
             call=run_step,
-            delegate=lambda step, goal: self._delegate(caller, key(step), goal),
+            delegate=lambda step, goal: self._delegate(call, children.key(step.id), goal),
             writes=writes,
             save=opened.save,
             began=progress.began,
@@ -161,7 +182,7 @@ class Workflows:
         )
 
 
-def _result(workflow: Workflow, runner: Runner, done_before: Collection[str]) -> Result:
+def _result(workflow: Workflow, runner: StepRunner, done_before: Collection[str]) -> Result:
     steps: Json = {}
     for step in workflow.steps:
         outcome = runner.outcomes[step.id]

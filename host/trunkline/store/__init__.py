@@ -1,1 +1,1 @@
-"""What the host keeps: the record and journal, approvals, pins, long results and rates."""
+"""The host's tables: calls, approvals, pins, runs, memories, progress and long results."""

@@ -1,46 +1,47 @@
-"""Requests for approval. Each is pending, then approved or rejected; an approval is then spent."""
+"""The table of requests for approval."""
 
 from datetime import datetime
 
 import sqlalchemy as sa
 
-from trunkline.store.rows import now
+from trunkline.store.rows import Approval, now, storable
 from trunkline.store.tables import approvals
-from trunkline_common.json_values import Json
 
 _c = approvals.c
-_SHOWN = sa.select(*(column for column in _c if column.name != "fingerprint"))
+_SELECT = sa.select(*(column for column in _c if column.name != "fingerprint"))
 
 
-class Approvals:
+class ApprovalTable:
+    """The queries on approvals, in one transaction."""
+
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def standing(self, fingerprint: str) -> Json | None:
-        """The request that still counts for this principal, tool and arguments."""
-        live = (_c.fingerprint == fingerprint) & (_c.status != "spent") & (_c.expires > now())
-        return next(iter(self._rows(_SHOWN.where(live).order_by(_c.status))), None)
+    def find_current(self, fingerprint: str) -> Approval | None:
+        """The request for this call that is neither spent nor expired."""
+        current = (_c.fingerprint == fingerprint) & (_c.status != "spent") & (_c.expires > now())
+        return next(iter(self._all(_SELECT.where(current).order_by(_c.status))), None)
 
-    def get(self, id_: str) -> Json | None:
-        return next(iter(self._rows(_SHOWN.where(_c.id == id_))), None)
+    def get(self, id_: str) -> Approval | None:
+        return next(iter(self._all(_SELECT.where(_c.id == storable(id_)))), None)
 
-    def newest(self, principal: str | None, *, pending: bool, limit: int) -> list[Json]:
-        query = _SHOWN.order_by(_c.asked.desc()).limit(limit)
+    def newest(self, principal: str | None, *, pending: bool, limit: int) -> list[Approval]:
+        query = _SELECT.order_by(_c.asked.desc()).limit(limit)
         if principal:
             query = query.where(_c.principal == principal)
         if pending:
             query = query.where(_c.status == "pending", _c.expires > now())
-        return self._rows(query)
+        return self._all(query)
 
-    def add(self, row: Json) -> None:
-        self._conn.execute(approvals.insert(), row)
+    def add(self, approval: Approval, fingerprint: str) -> None:
+        self._conn.execute(approvals.insert(), vars(approval) | {"fingerprint": fingerprint})
 
-    def change(self, id_: str, values: Json) -> None:
-        self._conn.execute(approvals.update().where(_c.id == id_).values(values))
+    def update(self, approval: Approval) -> None:
+        self._conn.execute(approvals.update().where(_c.id == approval.id).values(vars(approval)))
 
     def spend(self, id_: str, call_id: str) -> bool:
-        good = approvals.update().where(_c.id == id_, _c.status == "approved", _c.expires > now())
-        return self._conn.execute(good.values(status="spent", call_id=call_id)).rowcount == 1
+        valid = approvals.update().where(_c.id == id_, _c.status == "approved", _c.expires > now())
+        return self._conn.execute(valid.values(status="spent", call_id=call_id)).rowcount == 1
 
     def refund(self, id_: str, call_id: str) -> None:
         spent = approvals.update().where(_c.id == id_, _c.call_id == call_id)
@@ -48,10 +49,10 @@ class Approvals:
 
     def purge(self, before: datetime | None) -> None:
         """Remove requests that expired unanswered, and decisions from before a time."""
-        stale = (_c.status == "pending") & (_c.expires < now())
-        self._conn.execute(
-            approvals.delete().where(stale | (_c.expires < before) if before else stale)
-        )
+        old = (_c.status == "pending") & (_c.expires < now())
+        if before:
+            old |= _c.expires < before
+        self._conn.execute(approvals.delete().where(old))
 
-    def _rows(self, query: sa.Executable) -> list[Json]:
-        return [dict(row) for row in self._conn.execute(query).mappings()]
+    def _all(self, query: sa.Executable) -> list[Approval]:
+        return [Approval(**row) for row in self._conn.execute(query).mappings()]

@@ -1,42 +1,56 @@
-"""The record of calls."""
+"""The table of calls: the audit log."""
 
 from datetime import datetime
+from typing import cast
 
 import sqlalchemy as sa
 
-from trunkline.store.rows import OK, RUNNING, STATUSES, UNKNOWN, CallFilter
+from trunkline.store.rows import (
+    OK,
+    RUNNING,
+    STATUSES,
+    UNKNOWN,
+    ActivityRow,
+    CallFilter,
+    CallRow,
+    NewCall,
+    RunCall,
+    iso,
+    storable,
+)
 from trunkline.store.tables import calls
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json
 
 _SHOWN = calls.c[
     *("id", "started", "tool_call_id", "principal", "tool", "server", "effect", "arguments"),
-    *("status", "duration_ms", "attempts", "approval_id", "note", "answer", "run_id"),
+    *("status", "duration_ms", "attempts", "approval_id", "note", "answer", "run_id", "parent"),
 ]
 _SENT = calls.c.lease.is_not(None)
-_PURGE_BATCH = 5000
+_BATCH_ROWS = 5000
 _ERRORS = [s for s in STATUSES if s not in (OK, RUNNING, Code.APPROVAL_REQUIRED)]
-_TIMED = 200
+_MAX_TIMED_CALLS = 200
 
 
-class Calls:
+class CallTable:
+    """The queries on the audit log, in one transaction."""
+
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def add(self, rows: list[Json]) -> None:
+    def add(self, rows: list[NewCall]) -> None:
         """A row may be there already: from a try that seemed to fail, or from a spool."""
-        for start in range(0, len(rows), _PURGE_BATCH):
-            batch = {row["id"]: row for row in rows[start : start + _PURGE_BATCH]}
+        for start in range(0, len(rows), _BATCH_ROWS):
+            batch = {row["id"]: row for row in rows[start : start + _BATCH_ROWS]}
             for id_ in self._conn.scalars(sa.select(calls.c.id).where(calls.c.id.in_(batch))):
                 del batch[id_]
             if batch:
                 self._conn.execute(calls.insert(), list(batch.values()))
 
-    def get(self, id_: str) -> Json | None:
-        row = self._conn.execute(sa.select(*_SHOWN).where(calls.c.id == id_)).mappings().first()
-        return None if row is None else dict(row)
+    def get(self, id_: str) -> CallRow | None:
+        return next(iter(self._rows(sa.select(*_SHOWN).where(calls.c.id == storable(id_)))), None)
 
-    def newest(self, wanted: CallFilter, limit: int) -> list[Json]:
+    def newest(self, wanted: CallFilter, limit: int) -> list[CallRow]:
         query = sa.select(*_SHOWN).order_by(calls.c.started.desc()).limit(limit)
         if wanted.principal:
             query = query.where(calls.c.principal == wanted.principal)
@@ -50,48 +64,61 @@ class Calls:
             query = query.where(calls.c.started >= wanted.since)
         if wanted.until:
             query = query.where(calls.c.started < wanted.until)
-        return [dict(row) for row in self._conn.execute(query).mappings()]
+        return self._rows(query)
 
-    def of_run(self, run_id: str) -> list[Json]:
-        """With `write`, which is for the agent alone."""
+    def of_run(self, run_id: str) -> list[RunCall]:
         query = sa.select(*_SHOWN, calls.c.write).where(calls.c.run_id == run_id)
-        query = query.order_by(calls.c.started)
-        return [dict(row) for row in self._conn.execute(query).mappings()]
+        found: list[RunCall] = []
+        for row in self._conn.execute(query.order_by(calls.c.started)).mappings():
+            columns = dict(row)
+            write = columns.pop("write")
+            found.append(RunCall(_call_row(columns), write))
+        return found
 
-    def unsettled(self, ids: list[str]) -> list[Json]:
+    def unsettled(self, ids: list[str]) -> list[CallRow]:
         """Those of the calls that are writes which were sent, and whose outcome is unknown."""
         query = sa.select(*_SHOWN).where(calls.c.id.in_(ids), calls.c.status == UNKNOWN, _SENT)
-        return [dict(row) for row in self._conn.execute(query.order_by(calls.c.started)).mappings()]
+        return self._rows(query.order_by(calls.c.started))
 
-    def activity(self, principal: str | None, start: datetime, end: datetime) -> Json:
+    def activity(self, principal: str | None, start: datetime, end: datetime) -> ActivityRow:
         """The counts are exact. The times are those of the period's newest calls."""
         within = [calls.c.started >= start, calls.c.started < end]
-        within += [calls.c.principal == principal] if principal else []
+        if principal:
+            within.append(calls.c.principal == principal)
         count = sa.select(sa.func.count()).select_from(calls).where(*within)
         newest = sa.select(calls.c.duration_ms).where(*within).order_by(calls.c.started.desc())
-        times = sorted(ms for ms in self._conn.scalars(newest.limit(_TIMED)) if ms is not None)
+        times = sorted(
+            ms for ms in self._conn.scalars(newest.limit(_MAX_TIMED_CALLS)) if ms is not None
+        )
         return {
-            "start": start,
-            "calls": self._conn.scalar(count),
-            "errors": self._conn.scalar(count.where(calls.c.status.in_(_ERRORS))),
+            "start": iso(start),
+            "calls": self._conn.scalar(count) or 0,
+            "errors": self._conn.scalar(count.where(calls.c.status.in_(_ERRORS))) or 0,
             "median_ms": times[len(times) // 2] if times else None,
             "p95_ms": times[len(times) * 95 // 100] if times else None,
         }
 
     def purge(self, before: datetime) -> bool:
         """Remove some old calls, but never an open outcome. True if more may be left."""
-        old = sa.select(calls.c.id).limit(_PURGE_BATCH)
+        old = sa.select(calls.c.id).limit(_BATCH_ROWS)
         closed = calls.c.status.not_in([RUNNING, UNKNOWN]) | calls.c.lease.is_(None)
         old = old.where(calls.c.started < before, closed)
         removed = self._conn.execute(calls.delete().where(calls.c.id.in_(old)))
-        return removed.rowcount == _PURGE_BATCH
+        return removed.rowcount == _BATCH_ROWS
+
+    def _rows(self, query: sa.Executable) -> list[CallRow]:
+        return [_call_row(dict(row)) for row in self._conn.execute(query).mappings()]
+
+
+def _call_row(columns: Json) -> CallRow:
+    return cast(CallRow, columns | {"started": iso(columns["started"])})
 
 
 def _tool_matches(glob: str) -> sa.ColumnElement[bool]:
     if not {"*", "?"} & set(glob):
         return calls.c.tool == glob
     like = {"*": "%", "?": "_", "%": "/%", "_": "/_", "/": "//"}
-    # Hopping from name to name in the index spares reading every call for a glob that few match.
+    # This skips from name to name in the index, and so avoids reading every call for a rare glob.
     each = calls.alias("each_call")
     names = sa.select(sa.func.min(each.c.tool).label("tool")).cte("names", recursive=True)
     following = sa.select(sa.func.min(each.c.tool)).where(each.c.tool > names.c.tool)

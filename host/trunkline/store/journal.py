@@ -1,24 +1,21 @@
-"""The journal of writes: the rows of the record that hold back or answer a repeat."""
+"""The journal of writes: the rows of the audit log that block or answer a repeated write."""
 
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from trunkline.store.prepared import Prepared
-from trunkline.store.rows import (
+from trunkline.store.prepared import PreparedStatement
+from trunkline.store.retries import (
     CLOCK,
-    LEASE,
-    OK,
-    RUNNING,
-    TOGETHER,
-    UNKNOWN,
-    Earlier,
-    Identity,
+    MIN_RETRY_DELAY,
+    EarlierWrite,
     Relation,
-    now,
-    outlasted,
+    WriteIdentity,
+    is_timed_like_a_retry,
+    was_running_at,
 )
+from trunkline.store.rows import LEASE, OK, RUNNING, UNKNOWN, CallOutcome, NewCall, now
 from trunkline.store.tables import calls
 from trunkline_common.json_values import Json
 
@@ -35,9 +32,9 @@ _EARLIER = _ENTRIES.where(
     | (_c.id == sa.bindparam("joined"))
     | ((_c.retry_key == sa.bindparam("retry")) & (_c.ended >= sa.bindparam("since")))
 )
-_ANY_EARLIER = Prepared(_EARLIER)
-_INSERT = Prepared(calls.insert())
-_UPDATE_OPEN = Prepared(
+_ANY_EARLIER = PreparedStatement(_EARLIER)
+_INSERT = PreparedStatement(calls.insert())
+_UPDATE_OPEN = PreparedStatement(
     calls.update().where(
         _c.id == sa.bindparam("which"), (_c.status == RUNNING) | (_c.status == UNKNOWN)
     )
@@ -46,13 +43,13 @@ _DEAD_HOST = "its host stopped before an answer came"
 _OWN = (Relation.SAME_KEY, Relation.HELD_KEY, Relation.RETRY)
 
 
-class Journal:
-    """The journal's queries, in one transaction."""
+class JournalTable:
+    """The queries on the journal, in one transaction."""
 
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def earlier(self, write: Identity) -> Earlier | None:
+    def find_earlier(self, write: WriteIdentity) -> EarlierWrite | None:
         """The entry that decides what becomes of a write, or None if the write may be sent."""
         wanted = {
             "fingerprint": write.fingerprint,
@@ -63,7 +60,7 @@ class Journal:
         }
         if not _ANY_EARLIER.run(self._conn, wanted).fetchall():
             return None
-        found, rows = list[Earlier](), self._conn.execute(_EARLIER, wanted).all()
+        found, rows = list[EarlierWrite](), self._conn.execute(_EARLIER, wanted).all()
         # Of the identical writes of one batch, only one can be the repeat of an earlier write.
         taken = {
             row.idempotency_value
@@ -74,12 +71,14 @@ class Journal:
             if row.follows and row.lease is None:  # this key was held, and never sent
                 first = self._conn.execute(_ENTRIES.where(_c.id == row.follows)).first()
                 if first and _status(first) in (OK, UNKNOWN, RUNNING):
-                    found.append(_entry(first, Relation.HELD_KEY))
-            elif _concerns(entry := _entry(row, _relation(write, row, taken)), write, row):
+                    found.append(_earlier_write(first, Relation.HELD_KEY))
+            elif _affects(entry := _earlier_write(row, _relation(write, row, taken)), write, row):
                 found.append(entry)
         return min(found, key=_rank, default=None)
 
-    def begin(self, row: Json, write: Identity, value: str | None, resends: str | None) -> None:
+    def begin(
+        self, row: NewCall, write: WriteIdentity, value: str | None, resends: str | None
+    ) -> None:
         """`value` is its idempotency value. `resends` is the entry that it sends again."""
         entry = {
             "holds": write.fingerprint,
@@ -92,24 +91,25 @@ class Journal:
             "follows": resends,
             "lease": now() + LEASE,
         }
-        _INSERT.run(self._conn, row | entry)
+        _INSERT.run(self._conn, {**row, **entry})
 
-    def hold_key(self, row: Json, write: Identity, behind: str) -> None:
+    def hold_key(self, row: NewCall, write: WriteIdentity, behind: str) -> None:
         """Record a write that was held. From now on its key belongs to the entry that held it."""
         if self._conn.scalar(sa.select(_c.id).where(_c.id == row["id"])):  # a second try
             return
         siblings = sa.select(_c.id).where(
             _c.follows == behind, _c.batch == write.batch, _c.replay_key != write.replay_key
         )
+        key: Json = {}
         if self._conn.scalar(siblings.limit(1)) is None:  # else this one is a separate write
-            row = row | {"replay_key": write.replay_key, "batch": write.batch, "follows": behind}
-        _INSERT.run(self._conn, row)
+            key = {"replay_key": write.replay_key, "batch": write.batch, "follows": behind}
+        _INSERT.run(self._conn, {**row, **key})
 
-    def has(self, id_: str) -> bool:
-        """False for a call that is only on record, such as one that was held."""
+    def was_sent(self, id_: str) -> bool:
+        """False for a call that is only in the audit log, such as one that was held."""
         return self._conn.scalar(sa.select(_c.lease).where(_c.id == id_)) is not None
 
-    def holding(self, id_: str) -> bool:
+    def is_holding(self, id_: str) -> bool:
         return self._conn.scalar(sa.select(_c.holds).where(_c.id == id_)) is not None
 
     def withdraw(self, id_: str) -> None:
@@ -120,24 +120,28 @@ class Journal:
         running = calls.update().where(_c.id == id_, _c.status == RUNNING)
         self._conn.execute(running.values(lease=now() + LEASE))
 
-    def doubt(self, id_: str, outcome: Json, told: datetime | None) -> None:
-        """`told` is when its caller learnt of it, if they were still there."""
-        self._update(id_, outcome | {"status": UNKNOWN, "lease": now(), "ended": told})
+    def mark_unknown(self, id_: str, outcome: CallOutcome, reported: datetime | None) -> None:
+        """`reported` is when its caller learnt of it, if they were still there."""
+        self._update(id_, {**outcome, "status": UNKNOWN, "lease": now(), "ended": reported})
 
-    def answer(self, id_: str, outcome: Json, result: Json, ended: datetime) -> bool:
+    def mark_answered(self, id_: str, outcome: CallOutcome, result: Json, ended: datetime) -> bool:
         """Close an open entry, with the result for its key and for a retry that waits."""
-        return self._update(id_, outcome | {"holds": None, "result": result, "ended": ended})
+        return self._update(id_, {**outcome, "holds": None, "result": result, "ended": ended})
 
-    def answer_late(self, id_: str, outcome: Json, result: Json, write: Identity) -> None:
-        """Its caller was told "unknown" and may try again, so it keeps the result for them.
+    def mark_answered_late(
+        self, id_: str, outcome: CallOutcome, result: Json, write: WriteIdentity
+    ) -> None:
+        """Its caller was reported "unknown" and may try again, so it keeps the result for them.
 
-        The server's word outweighs a person's guess that it was not applied.
+        The server's answer overrides a person's guess that it was not applied.
         """
         kept = {"holds": write.fingerprint, "replay_key": write.replay_key, "result": result}
         unconfirmed = calls.update().where(_c.id == id_, _c.status != OK)
-        self._conn.execute(unconfirmed, outcome | kept | {"lease": now()})
+        self._conn.execute(unconfirmed, {**outcome, **kept, "lease": now()})
 
-    def hand_over(self, id_: str, row: Json, write: Identity, result: Json, *, last: bool) -> None:
+    def add_replay(
+        self, id_: str, row: NewCall, write: WriteIdentity, result: Json, *, last: bool
+    ) -> None:
         """A repeat took an earlier write's result. Its own key now replays that too.
 
         After the `last`, an identical write is a new one.
@@ -145,16 +149,16 @@ class Journal:
         taken = calls.update().where(_c.id == id_)
         if last:
             self._conn.execute(taken.values(holds=None))
-        # A retry can overtake the write that it repeats. It stands in for that one write only.
+        # A retry can overtake the write that it repeats. It is then the retry of that write only.
         self._conn.execute(taken.where(_c.arrived > write.arrived).values(arrived=write.arrived))
         kept = {"replay_key": write.replay_key, "result": result} if write.replay_key else {}
-        _INSERT.run(self._conn, row | kept)
+        _INSERT.run(self._conn, {**row, **kept})
 
-    def void(self, id_: str, outcome: Json) -> bool:
+    def mark_not_applied(self, id_: str, outcome: CallOutcome) -> bool:
         """Close an entry whose write did not happen, so that its key is free again."""
-        return self._update(id_, outcome | {"holds": None, "replay_key": None, "retry_key": None})
+        return self._update(id_, {**outcome, "holds": None, "replay_key": None, "retry_key": None})
 
-    def release(self, id_: str, note: str, write: Identity) -> None:
+    def release(self, id_: str, note: str, write: WriteIdentity) -> None:
         """Leave the outcome unknown, but let an identical write through."""
         self._update(id_, {"holds": None, "retry_key": None, "note": note})
         held = calls.update().where(_c.follows == id_, _c.replay_key == write.replay_key)
@@ -170,14 +174,14 @@ class Journal:
         same = (_c.holds == row.holds) & (_c.idempotency_value == row.idempotency_value)
         return list(self._conn.scalars(sa.select(_c.id).where(same)))
 
-    def confirm(self, id_: str, note: str, result: Json) -> None:
+    def mark_applied(self, id_: str, note: str, result: Json) -> None:
         """The write happened, which settles every try of it."""
         for one in self.tries_of(id_):
-            self.answer(one, {"status": OK, "note": note, "answer": None}, result, now())
+            self.mark_answered(one, {"status": OK, "note": note, "answer": None}, result, now())
 
     def expire_leases(self) -> None:
-        lapsed = calls.update().where(_c.status == RUNNING, _c.lease < now())
-        self._conn.execute(lapsed.values(status=UNKNOWN, note=_DEAD_HOST))
+        expired = calls.update().where(_c.status == RUNNING, _c.lease < now())
+        self._conn.execute(expired.values(status=UNKNOWN, note=_DEAD_HOST))
 
     def forget_retries(self, before: datetime) -> None:
         """No retry of these can still be waiting. A result stays only where a key may replay it."""
@@ -196,12 +200,14 @@ def _status(row: _Row) -> str:
     return UNKNOWN if row.status == RUNNING and row.lease < now() else row.status
 
 
-def _entry(row: _Row, relation: Relation) -> Earlier:
+def _earlier_write(row: _Row, relation: Relation) -> EarlierWrite:
     status, holds = _status(row), row.holds is not None
-    return Earlier(row.id, status, relation, holds, row.arrived, row.idempotency_value, row.result)
+    return EarlierWrite(
+        row.id, status, relation, holds, row.arrived, row.idempotency_value, row.result
+    )
 
 
-def _relation(write: Identity, row: _Row, taken: set[str]) -> Relation:
+def _relation(write: WriteIdentity, row: _Row, taken: set[str]) -> Relation:
     """The first line that fits decides.
 
     the same key                                            SAME_KEY
@@ -214,7 +220,7 @@ def _relation(write: Identity, row: _Row, taken: set[str]) -> Relation:
     """
     if write.replay_key is not None and row.replay_key == write.replay_key:
         return Relation.SAME_KEY
-    # One that was never sent, or that a person chose to run again, has nothing to give.
+    # One that was never sent, or that a person chose to run again, has no result to give.
     if row.id == write.joined and (row.holds or row.result is not None):
         return Relation.RETRY
     if _in_one_batch(write, row) or row.idempotency_value in taken:
@@ -224,22 +230,23 @@ def _relation(write: Identity, row: _Row, taken: set[str]) -> Relation:
     running = _status(row) == RUNNING
     if running and row.follows:
         return Relation.RETRY
-    apart = write.arrived - row.arrived
-    is_known = row.id in write.seen_running or row.arrived in write.retried
-    overlapped = outlasted(row.ended, row.clock, write.arrived, is_known=is_known)
-    if abs(apart) < TOGETHER:
+    was_seen = row.id in write.seen_running or row.arrived in write.retried
+    overlapped = was_running_at(
+        write.arrived, ended=row.ended, clock=row.clock, was_seen_running=was_seen
+    )
+    if abs(write.arrived - row.arrived) < MIN_RETRY_DELAY:
         return Relation.SEPARATE if overlapped else Relation.REPEAT
-    # The later of the two is the retry, whichever reached the journal first.
-    keyless = write.replay_key is None and (row.replay_key is None or apart >= TOGETHER)
-    retries = keyless and write.joins and row.retry_key == write.retry_key
-    return Relation.RETRY if retries and (overlapped or running) else Relation.REPEAT
+    may_join = write.replay_key is None and write.joins and row.retry_key == write.retry_key
+    has_key = row.replay_key is not None
+    is_retry = may_join and is_timed_like_a_retry(write.arrived, row.arrived, other_has_key=has_key)
+    return Relation.RETRY if is_retry and (overlapped or running) else Relation.REPEAT
 
 
-def _in_one_batch(write: Identity, row: _Row) -> bool:
+def _in_one_batch(write: WriteIdentity, row: _Row) -> bool:
     return row.arrived == write.arrived or (write.batch is not None and row.batch == write.batch)
 
 
-def _concerns(entry: Earlier, write: Identity, row: _Row) -> bool:
+def _affects(entry: EarlierWrite, write: WriteIdentity, row: _Row) -> bool:
     """Whether the entry answers the write, holds it back, or must be waited for."""
     if entry.relation in _OWN or entry.status == RUNNING:
         return True
@@ -254,8 +261,8 @@ def _concerns(entry: Earlier, write: Identity, row: _Row) -> bool:
     return unsettled_value or row.lease + write.hold > now()
 
 
-def _rank(entry: Earlier) -> tuple[int, int, str]:
-    """Its own answer first, then any write under way, then its own doubt, then the others'."""
+def _rank(entry: EarlierWrite) -> tuple[int, int, str]:
+    """Its own answer first, then any running write, its own unknown one, and the others'."""
     own, answered = entry.relation in _OWN, entry.status != UNKNOWN
     if entry.status == RUNNING:
         stage = 1

@@ -1,22 +1,28 @@
-"""What is remembered of each principal, across conversations."""
+"""The table of what the agent remembers about each person."""
+
+from typing import cast
 
 import sqlalchemy as sa
 
-from trunkline.store.rows import new_id, now, storable
+from trunkline.store.rows import MemoryRow, iso, new_id, now, storable
 from trunkline.store.tables import memories
-from trunkline_common.json_values import Json
 
-MOST = 1024
+MAX_MEMORIES = 1024
 _c = memories.c
 
 
-class Memories:
+class MemoryTable:
+    """The queries on memories, in one transaction."""
+
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def of(self, principal: str) -> list[Json]:
+    def of(self, principal: str) -> list[MemoryRow]:
         query = memories.select().where(_c.principal == principal).order_by(_c.time.desc())
-        return [dict(row) for row in self._conn.execute(query).mappings()]
+        return [
+            cast(MemoryRow, {**row, "time": iso(row["time"]), "used": iso(row["used"])})
+            for row in self._conn.execute(query).mappings()
+        ]
 
     def add(self, principal: str, project: str | None, text: str, source: str) -> str:
         """The same text is kept once. Past the limit, the least recently used go."""
@@ -28,7 +34,7 @@ class Memories:
         row = {"id": new_id("mem"), "principal": principal, "project": project, "text": text}
         stamps = {"source": source, "time": now(), "used": now(), "version": 1}
         self._conn.execute(memories.insert(), row | stamps)
-        surplus = sa.select(_c.id).where(theirs).order_by(_c.used.desc()).offset(MOST)
+        surplus = sa.select(_c.id).where(theirs).order_by(_c.used.desc()).offset(MAX_MEMORIES)
         self._conn.execute(memories.delete().where(_c.id.in_(surplus)))
         return str(row["id"])
 

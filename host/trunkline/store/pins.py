@@ -1,4 +1,4 @@
-"""Each tool's definition as it was accepted."""
+"""The table of tool definitions as they were accepted."""
 
 from collections.abc import Callable
 
@@ -13,8 +13,8 @@ _NO_TOOLS: Json = {"name": ""}
 """Pinned for a server that first listed nothing, so that what it adds later counts as new."""
 
 
-class Pins:
-    """The table of pins. A server is named by its id."""
+class PinTable:
+    """The queries on pins, in one transaction. A server is named by its stored id."""
 
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
@@ -52,7 +52,7 @@ class Pins:
             self._conn.execute(pins.insert(), list(new.values()))
         return unaccepted
 
-    def held(self, server: str) -> list[Json]:
+    def pending(self, server: str) -> list[Json]:
         """The new tools that wait for a person, whichever process saw them."""
         waiting = sa.select(_c.definition).where(_c.server == server, _c.pending.is_(True))
         return list(self._conn.scalars(waiting.order_by(_c.tool)))

@@ -1,4 +1,4 @@
-"""A statement that every write runs. Its SQL is made once, and goes straight to the driver."""
+"""Statements that every write runs, compiled once and passed straight to the driver."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -13,8 +13,8 @@ _Slot = tuple[str, Any, Callable[[Any], Any] | None]
 """A parameter's name, its value if it is a constant, and its type's way to the driver."""
 
 
-class Prepared:
-    """Rows come back as the driver gives them, with no type's conversion."""
+class PreparedStatement:
+    """A compiled statement. Its rows come as the driver gives them, with no conversion."""
 
     def __init__(self, statement: sa.ClauseElement) -> None:
         self._statement = statement

@@ -1,4 +1,4 @@
-"""A bucket of calls for each principal, kept as the time at which it will be full again."""
+"""The table of rate limits: for each person, when their token bucket is full again."""
 
 import time
 
@@ -7,7 +7,9 @@ import sqlalchemy as sa
 from trunkline.store.tables import rates
 
 
-class Rates:
+class RateTable:
+    """The queries on rate limits, in one transaction."""
+
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 

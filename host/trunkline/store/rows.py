@@ -1,11 +1,15 @@
-"""What goes in and out of the store, for code that must not wait for SQLAlchemy to load."""
+"""The rows that go in and out of the store. Importing this does not load SQLAlchemy.
 
-import platform
+A `...Row` is in the form that callers of `Host` get: JSON, with times as ISO text.
+"""
+
 import secrets
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from enum import Enum, auto
+from typing import Any, Literal, NotRequired, cast
+
+from typing_extensions import TypedDict
 
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json
@@ -17,14 +21,8 @@ UNKNOWN = Code.OUTCOME_UNKNOWN.value
 STATUSES = (OK, RUNNING, CANCELLED, *(code.value for code in Code))
 
 LEASE = timedelta(seconds=5)
-"""A host renews this while its write is under way. When it ends, the host is taken for dead."""
-CLOCK = platform.node()
-"""Names the clock that this process reads."""
-_CLOCK_ERROR = timedelta(seconds=1)
-"""How far the clocks of two machines may be apart."""
-TOGETHER = timedelta(seconds=1)
-"""Identical calls that arrive closer together than this are separate writes, and not retries."""
-
+"""A host renews this while it works on a write or a run. If it expires, the host counts as dead."""
+LEASE_RENEWAL_SECONDS = LEASE.total_seconds() / 5
 
 _clock = datetime.now
 
@@ -33,14 +31,8 @@ def now() -> datetime:
     return _clock(UTC)
 
 
-def outlasted(ended: datetime | None, clock: str, arrived: datetime, *, is_known: bool) -> bool:
-    """Whether a call that ended by that clock was surely still under way when another arrived.
-
-    `is_known` says that the other has seen it, or its message, under way.
-    """
-    if ended is None:
-        return False
-    return ended >= (arrived if is_known or clock == CLOCK else arrived + _CLOCK_ERROR)
+def iso(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds")
 
 
 def new_id(kind: str) -> str:
@@ -53,79 +45,220 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
-def as_json(row: Json) -> Json:
-    return {
-        key: value.isoformat(timespec="milliseconds") if isinstance(value, datetime) else value
-        for key, value in row.items()
-    }
-
-
-@dataclass(frozen=True)
-class Identity:
-    """What makes two writes the same."""
-
-    fingerprint: str
-    """Of the principal, the server's id, the tool's own name and the arguments."""
-    retry_key: str
-    """Of those and the place among identical calls of the message."""
-    replay_key: str | None
-    """Of all those and the caller's key."""
-    batch: str | None
-    """The message, plan or workflow that it stands in, if that has a key."""
-    arrived: datetime
-    hold: timedelta
-    joins: bool
-    """False for a tool that is `repeatable`."""
-    idempotent: bool
-    retried: frozenset[datetime]
-    """When the messages arrived that its own message was found to be a retry of."""
-    joined: str | None = None
-    """The write under way that it was found to be a retry of."""
-    seen_running: frozenset[str] = frozenset()
-
-
-class Relation(Enum):
-    """What a new write is to an identical one in the journal. The closest comes first."""
-
-    SAME_KEY = auto()
-    HELD_KEY = auto()
-    """Its key was held behind that write before."""
-    RETRY = auto()
-    """It was sent again while that write was under way."""
-    REPEAT = auto()
-    """Nothing says that it is another write."""
-    SEPARATE = auto()
-    """The two arrived together, or stand in one message, plan or workflow."""
-
-
-@dataclass(frozen=True)
-class Earlier:
-    """A write in the journal that a new one would repeat."""
+class CallRow(TypedDict):
+    """A call in the audit log."""
 
     id: str
+    started: str
+    tool_call_id: str | None
+    principal: str
+    tool: str
+    server: str | None
+    effect: str | None
+    arguments: Any
     status: str
-    relation: Relation
-    holds: bool
-    arrived: datetime | None
-    idempotency_value: str | None
-    result: Json | None
+    duration_ms: float | None
+    attempts: int
+    approval_id: str | None
+    note: str | None
+    answer: str | None
+    run_id: str | None
+    parent: str | None
+    """The call that made this one, such as a workflow's for one of its steps."""
+
+
+class CallDetailRow(CallRow):
+    """A call in the audit log, with who decided on its approval."""
+
+    decided_by: str | None
 
 
 @dataclass(frozen=True)
-class WorkflowCall:
-    """A call of a workflow, which looks for stored progress that is its own."""
+class RunCall:
+    """A call that a run made."""
+
+    row: CallRow
+    write: str | None
+    """The same for each try of one write, then a slash and a digest of its batch."""
+
+
+class CallOutcome(TypedDict):
+    """The columns that change when a call ends. One that is left out keeps its value."""
+
+    status: str
+    note: str | None
+    answer: NotRequired[str | None]
+    duration_ms: NotRequired[float]
+    attempts: NotRequired[int]
+    approval_id: NotRequired[str | None]
+
+
+class NewCall(TypedDict):
+    """A call as it is inserted, with its text already masked and cut."""
 
     id: str
-    """Of its progress, if it has a key."""
-    call_id: str
-    fingerprint: str
-    keyed: bool
-    joins: bool
-    arrived: datetime
-    since: datetime
-    taken: frozenset[str]
-    """The progress that other calls of its message have used."""
-    awaited: str | None = None
+    started: datetime
+    principal: str
+    tool: str
+    tool_call_id: str | None
+    server: str | None
+    effect: str | None
+    arguments: Any
+    status: str
+    attempts: int
+    approval_id: str | None
+    note: str | None
+    run_id: str | None
+    parent: str | None
+    write: str | None
+    answer: NotRequired[str | None]
+    duration_ms: NotRequired[float]
+
+
+@dataclass(frozen=True)
+class CallFilter:
+    """Which calls to list. None matches any."""
+
+    principal: str | None = None
+    tool: str | None = None
+    status: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    unsettled: bool = False
+
+
+class ActivityRow(TypedDict):
+    """The calls of one period, counted and timed."""
+
+    start: str
+    calls: int
+    errors: int
+    median_ms: float | None
+    p95_ms: float | None
+
+
+ApprovalStatus = Literal["pending", "approved", "rejected", "spent"]
+
+
+class ApprovalRow(TypedDict):
+    """A request for approval, with its decision if there is one."""
+
+    id: str
+    principal: str
+    tool: str
+    summary: str
+    status: ApprovalStatus
+    arguments: Json
+    asked: str
+    expires: str
+    decided: str | None
+    decided_by: str | None
+    reason: str | None
+    call_id: str | None
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A request for approval. It is pending, then approved or rejected, and at last spent."""
+
+    id: str
+    principal: str
+    tool: str
+    summary: str
+    status: ApprovalStatus
+    arguments: Json
+    asked: datetime
+    expires: datetime
+    decided: datetime | None = None
+    decided_by: str | None = None
+    reason: str | None = None
+    call_id: str | None = None
+    """The call that spent it."""
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires <= now()
+
+    def as_row(self) -> ApprovalRow:
+        times = {"asked": iso(self.asked), "expires": iso(self.expires)}
+        decided = iso(self.decided) if self.decided else None
+        return cast(ApprovalRow, vars(self) | times | {"decided": decided})
+
+
+class RunRow(TypedDict):
+    """A run in a list of runs."""
+
+    id: str
+    conversation: str
+    principal: str
+    goal: str
+    state: str
+    started: str
+    updated: str
+
+
+@dataclass(frozen=True)
+class RunFilter:
+    """Which runs to list. None matches any."""
+
+    principal: str | None = None
+    state: str | None = None
+    conversation: str | None = None
+    until: datetime | None = None
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """A run as the store holds it."""
+
+    id: str
+    conversation: str
+    principal: str
+    goal: str
+    state: str
+    parent: str | None
+    data: str
+    """All that the agent needs to continue, as JSON."""
+
+
+@dataclass(frozen=True)
+class NewTransition:
+    """A run's change of state, as it is inserted."""
+
+    number: int
+    source: str
+    target: str
+    why: str
+    ms: int
+    tokens: int
+
+
+TransitionRow = TypedDict(
+    "TransitionRow", {"from": str, "to": str, "why": str, "at": str, "ms": int, "tokens": int}
+)
+"""A run's change of state."""
+
+
+class MemoryRow(TypedDict):
+    """A preference or convention that the agent remembers."""
+
+    id: str
+    principal: str
+    text: str
+    source: str
+    project: str | None
+    time: str
+    used: str
+    version: int
+
+
+@dataclass(frozen=True)
+class LongResult:
+    """A result that was too long to show whole."""
+
+    text: str
+    tool: str | None
+    """The tool that gave it, if one did."""
 
 
 @dataclass(frozen=True)
@@ -141,19 +274,9 @@ class ServerEntry:
 
 
 @dataclass(frozen=True)
-class ServerId:
-    """What the store knows a server by."""
+class StoredId:
+    """The id by which the store knows a server."""
 
     id: str
-    formers: tuple[str, ...]
+    former_ids: tuple[str, ...] = ()
     """Servers that are gone, and that this one may be under a new key with new settings."""
-
-
-@dataclass(frozen=True)
-class CallFilter:
-    principal: str | None = None
-    tool: str | None = None
-    status: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-    unsettled: bool = False

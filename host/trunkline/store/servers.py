@@ -1,22 +1,22 @@
-"""A lasting id for each server, so that renaming its key frees no hold, key, approval or pin."""
+"""The table of servers' ids, so that renaming a key frees no hold, key, approval or pin."""
 
 from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
-from trunkline.store.rows import ServerEntry, ServerId, new_id
+from trunkline.store.rows import ServerEntry, StoredId, new_id
 from trunkline.store.tables import pins, servers
 
 _c = servers.c
 
 
-class Servers:
-    """The table of the servers that this store has met."""
+class ServerTable:
+    """The queries on the servers that this store has seen, in one transaction."""
 
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def identify(self, entries: Sequence[ServerEntry]) -> dict[str, ServerId]:
+    def identify(self, entries: Sequence[ServerEntry]) -> dict[str, StoredId]:
         """The id of each server of one registry, by its key. A new server's id is its key."""
         rows = self._conn.execute(servers.select().order_by(_c.id)).all()
         stored = {r.id: ServerEntry(r.name, r.prefix, r.connection, r.address) for r in rows}
@@ -43,16 +43,13 @@ class Servers:
                 self._copy_pins(same[0], id_)
         present = set(ids.values())
         return {
-            name: ServerId(id_, tuple(one for one in formers[id_] if one not in present))
+            name: StoredId(id_, tuple(one for one in formers[id_] if one not in present))
             for name, id_ in ids.items()
         }
 
     def _copy_pins(self, source: str, target: str) -> None:
-        if (
-            rows := self._conn.execute(pins.select().where(pins.c.server == source))
-            .mappings()
-            .all()
-        ):
+        query = pins.select().where(pins.c.server == source)
+        if rows := self._conn.execute(query).mappings().all():
             self._conn.execute(pins.insert(), [dict(row) | {"server": target} for row in rows])
 
 

@@ -1,4 +1,4 @@
-"""Rows that wait for their batch, in a file as well, so that a killed host loses none of them."""
+"""A copy on disk of the rows that wait for their batch, so that a killed host loses none."""
 
 import json
 import logging
@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import cast
 
-from trunkline.store.rows import new_id
-from trunkline_common.json_values import Json
+from trunkline.store.rows import NewCall, new_id
 
 log = logging.getLogger(__name__)
 
@@ -17,15 +17,15 @@ _ABANDONED_SECONDS = 10
 
 
 class Spool:
-    """A file for each batch, which is removed once the batch is in the store. Nothing is synced."""
+    """A folder with a file for each batch that is not yet in the store. Nothing is synced."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._own: list[Path] = []
         self._open: int | None = None
 
-    def add(self, row: Json) -> None:
-        line = json.dumps(row | {"started": row["started"].isoformat()}) + "\n"
+    def add(self, row: NewCall) -> None:
+        line = json.dumps({**row, "started": row["started"].isoformat()}) + "\n"
         try:
             if self._open is None:
                 self._open = self._start_file()
@@ -47,9 +47,9 @@ class Spool:
             with suppress(OSError):
                 file.unlink()
 
-    def of_other_hosts(self) -> tuple[list[Json], list[Path]]:
+    def of_other_hosts(self) -> tuple[list[NewCall], list[Path]]:
         """Their rows, and those of their files that nobody is still writing. It blocks."""
-        rows, abandoned = list[Json](), list[Path]()
+        rows, abandoned = list[NewCall](), list[Path]()
         for file in set(self._folder.glob("*.jsonl")).difference(self._own):
             with suppress(OSError):
                 if file.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
@@ -66,10 +66,12 @@ class Spool:
         return opened
 
 
-def _row(line: bytes) -> Json | None:
+def _row(line: bytes) -> NewCall | None:
     """None for a line that a kill or a full disk cut short."""
     try:
         row = json.loads(line)
     except ValueError:
         return None
-    return row | {"started": datetime.fromisoformat(row["started"])}
+    started = datetime.fromisoformat(row["started"])
+    # A host from before an upgrade wrote fewer columns.
+    return cast(NewCall, {"parent": None, **row, "started": started})

@@ -1,4 +1,4 @@
-"""The door to the host's database. One thread writes, so that waiting jobs share one sync."""
+"""The host's database. One thread writes, so that jobs which wait together share one sync."""
 
 import asyncio
 import logging
@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from trunkline.store.events import StoreEvent
 from trunkline.store.spool import Spool
 from trunkline_common.errors import Code, Failure, TrunklineError
 from trunkline_common.json_values import digest
@@ -23,11 +24,15 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _Job = tuple[Callable[["Transaction"], Any], Future[Any]]
-_MOST_JOBS = 200
+_MAX_JOBS_PER_COMMIT = 200
+
+
+class CommitUnknown(Failure):
+    """The connection broke during a commit, so the transaction may have been saved."""
 
 
 class Store:
-    """Opens on first use. A job may run twice if its first transaction is rolled back."""
+    """The database, opened on first use. A job may run twice if its first try is rolled back."""
 
     def __init__(self, target: str | Path, folder: Path) -> None:
         """`folder` is for this machine's own files."""
@@ -45,7 +50,7 @@ class Store:
         self._writer: threading.Thread | None = None
         self._closed = False
         self._last: Future[Any] | None = None
-        self._prompt: tuple[NonBlockingWriter, Transaction] | None = None
+        self._inline: tuple[NonBlockingWriter, Transaction] | None = None
 
     async def read(self, job: Callable[["Transaction"], T]) -> T:
         def run() -> T:
@@ -60,18 +65,22 @@ class Store:
         """On disk when this returns. Jobs run in order, even if their callers stop waiting."""
         return await asyncio.wrap_future(self._submit(job))
 
-    async def write_here(self, job: Callable[["Transaction"], T], *, sync: bool) -> T:
+    async def write_inline(self, job: Callable[["Transaction"], T], *, sync: bool) -> T:
         """For a caller who knows that the event loop has nothing else to do.
 
         Two hops to a thread cost more than the write. So it runs in this thread, unless it would
         have to wait for anything but the disk.
         """
-        if self._prompt is None and self._database and (writer := self._database.prompt_writer()):
+        if (
+            self._inline is None
+            and self._database
+            and (writer := self._database.non_blocking_writer())
+        ):
             from trunkline.store.transaction import Transaction
 
-            self._prompt = writer, Transaction(writer.conn)
-        if self._prompt and not self._closed and (self._last is None or self._last.done()):
-            writer, transaction = self._prompt
+            self._inline = writer, Transaction(writer.conn)
+        if self._inline and not self._closed and (self._last is None or self._last.done()):
+            writer, transaction = self._inline
             try:
                 answer = writer.write(lambda: job(transaction), sync=sync)
             except Failure as failure:
@@ -87,26 +96,26 @@ class Store:
     def check_present(self) -> None:
         """Raises if the store's file was deleted or replaced since it was opened."""
         if self._database and self._file and _inode(self._file[0]) != self._file[1]:
-            said = f"The store {self._file[0]} was deleted, emptied or replaced while in use."
-            raise Failure(Code.UNAVAILABLE, f"{said} Nothing was run. Restart this process.")
+            message = f"The store {self._file[0]} was deleted, emptied or replaced while in use."
+            raise Failure(Code.UNAVAILABLE, f"{message} Nothing was run. Restart this process.")
 
-    def announce(self, kind: str, subject: str) -> None:
-        """Tell every process that listens to a shared store, this one too."""
+    def announce(self, event: StoreEvent) -> None:
+        """Send it to every process that listens to a shared store, this one included."""
         if self.shared:
-            self.write_soon(lambda t: self._open().announce(t.conn, f"{kind} {subject}"))
+            self.write_soon(lambda t: self._open().announce(t.conn, event.encode()))
 
-    def listen(self, hear: Callable[[str, str], None]) -> None:
-        """`hear` runs in this event loop. The kind "missed" means that any news may have been."""
+    def listen(self, listener: Callable[[StoreEvent], None]) -> None:
+        """The listener is called in this event loop."""
         loop = asyncio.get_running_loop()
 
-        def heard(news: str | None) -> None:
-            kind, _, subject = (news or "missed").partition(" ")
-            loop.call_soon_threadsafe(hear, kind, subject)
+        def received(payload: str | None) -> None:
+            if event := StoreEvent.decode(payload):
+                loop.call_soon_threadsafe(listener, event)
 
         def keep_listening() -> None:
             while not self._stop.is_set():
                 with suppress(Failure):
-                    self._open().listen(heard, self._stop)
+                    self._open().listen(received, self._stop)
                 self._stop.wait(1)
 
         if self.shared:
@@ -122,8 +131,8 @@ class Store:
         if self._writer:
             self._jobs.put(None)
             await asyncio.to_thread(self._writer.join)
-        if self._prompt:
-            self._prompt[0].close()
+        if self._inline:
+            self._inline[0].close()
         if self._database:
             self._database.close()
 
@@ -157,7 +166,7 @@ class Store:
     def _work(self) -> None:
         while True:
             waiting = [self._jobs.get()]
-            while len(waiting) < _MOST_JOBS and not self._jobs.empty():
+            while len(waiting) < _MAX_JOBS_PER_COMMIT and not self._jobs.empty():
                 waiting.append(self._jobs.get())
             if jobs := [job for job in waiting if job]:
                 self._commit(jobs)
@@ -196,9 +205,9 @@ def _inode(path: Path) -> int | None:
 
 
 def _as_store_failure(failure: Failure) -> Failure:
-    """A commit in doubt called no tool, so it must not read as a tool's unknown outcome."""
+    """An unknown commit called no tool, so it must not be reported as a tool's unknown outcome."""
     if failure.code is Code.OUTCOME_UNKNOWN:
-        return Failure(Code.UNAVAILABLE, failure.message, in_doubt=True)
+        return CommitUnknown(Code.UNAVAILABLE, failure.message)
     return failure
 
 

@@ -19,6 +19,7 @@ calls = sa.Table(
     sa.Column("started", UtcDateTime),
     *_texts("principal", "tool", "status", "tool_call_id", "server", "effect"),
     *_texts("answer", "note", "approval_id", "run_id"),
+    sa.Column("parent", sa.Text, doc="The call that made this one."),
     sa.Column("arguments", sa.JSON),
     sa.Column("duration_ms", sa.Float),
     sa.Column("attempts", sa.Integer),
@@ -78,7 +79,7 @@ runs = sa.Table(
     *_texts("id", key=True),
     *_texts("conversation", "principal", "goal", "state", "parent", "driver"),
     *(sa.Column(name, UtcDateTime) for name in ("started", "updated", "lease")),
-    sa.Column("data", sa.Text, doc="All that the agent needs to go on, as JSON."),
+    sa.Column("data", sa.Text, doc="All that the agent needs to continue, as JSON."),
 )
 
 moves = sa.Table(
@@ -107,5 +108,5 @@ workflows = sa.Table(
     *_texts("data", "owner", "fingerprint", "clock"),
     sa.Column("keyed", sa.Boolean),
     *(sa.Column(name, UtcDateTime) for name in ("updated", "arrived", "ended", "lease")),
-    sa.Column("finished", sa.Boolean, doc="Nothing is left for the same call to go on with."),
+    sa.Column("finished", sa.Boolean, doc="The same call has nothing left to continue."),
 )

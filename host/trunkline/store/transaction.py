@@ -1,23 +1,31 @@
-"""What a job of the store can do."""
+"""What a job of the store is given."""
 
 import sqlalchemy as sa
 
-from trunkline.store.approvals import Approvals
-from trunkline.store.calls import Calls
-from trunkline.store.journal import Journal
-from trunkline.store.memories import Memories
-from trunkline.store.pins import Pins
-from trunkline.store.rates import Rates
-from trunkline.store.results import Results
-from trunkline.store.runs import Runs
-from trunkline.store.servers import Servers
-from trunkline.store.workflows import Workflows
+from trunkline.store.approvals import ApprovalTable
+from trunkline.store.calls import CallTable
+from trunkline.store.journal import JournalTable
+from trunkline.store.memories import MemoryTable
+from trunkline.store.pins import PinTable
+from trunkline.store.progress import ProgressTable
+from trunkline.store.rates import RateTable
+from trunkline.store.results import ResultTable
+from trunkline.store.runs import RunTable
+from trunkline.store.servers import ServerTable
 
 
 class Transaction:
+    """One transaction, with the queries on each table."""
+
     def __init__(self, conn: sa.Connection) -> None:
         self.conn = conn
-        self.calls, self.journal, self.approvals = Calls(conn), Journal(conn), Approvals(conn)
-        self.pins, self.results, self.rates = Pins(conn), Results(conn), Rates(conn)
-        self.runs, self.memories, self.workflows = Runs(conn), Memories(conn), Workflows(conn)
-        self.servers = Servers(conn)
+        self.approvals = ApprovalTable(conn)
+        self.calls = CallTable(conn)
+        self.journal = JournalTable(conn)
+        self.memories = MemoryTable(conn)
+        self.pins = PinTable(conn)
+        self.progress = ProgressTable(conn)
+        self.rates = RateTable(conn)
+        self.results = ResultTable(conn)
+        self.runs = RunTable(conn)
+        self.servers = ServerTable(conn)

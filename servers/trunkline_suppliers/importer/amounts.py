@@ -8,7 +8,7 @@ from pathlib import Path
 from trunkline_common.errors import UsageError
 from trunkline_common.tables import Amount, Amounts, Row, Table, UnreadableAmount
 from trunkline_common.tables.cells import Number
-from trunkline_common.tables.units import one_currency
+from trunkline_common.tables.units import common_currency
 from trunkline_suppliers.importer.options import BadRow, ColumnValues, ImportOptions, NotARecord
 from trunkline_suppliers.importer.signs import InvoiceSigns
 from trunkline_suppliers.importer.units import AmountUnit, format_unit
@@ -50,7 +50,7 @@ class AmountReader:
             if values["amount"] != value:
                 self.rounded += 1
         if self._default_currency:
-            currency = one_currency(currency, self._default_currency) or currency
+            currency = common_currency(currency, self._default_currency) or currency
         values["currency"] = currency or None
         return value
 
@@ -91,7 +91,7 @@ class AmountReader:
             return None
 
     def _choose_currency(self, amount: Amount, text: str, stated: str) -> str:
-        agreed = one_currency(stated, amount.currency) if amount.currency else stated
+        agreed = common_currency(stated, amount.currency) if amount.currency else stated
         # A spreadsheet formats a whole column with its own country's symbol, whatever is in it.
         if isinstance(text, Number) and amount.currency in ("$", "¥") and not stated:
             return self._default_currency or amount.currency

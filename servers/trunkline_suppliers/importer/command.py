@@ -158,9 +158,9 @@ def _import_records(db: str, kind: str, files: list[Path], options: "ImportOptio
 
 @contextmanager
 def _transaction(db: str, dry_run: bool) -> Generator["sa.Connection"]:
-    from trunkline_suppliers.purchasing import Purchasing
+    from trunkline_suppliers.store import SupplierStore
 
-    with Purchasing.open(db) as purchasing, purchasing.database.write() as conn:
+    with SupplierStore.open(db) as purchasing, purchasing.database.write() as conn:
         yield conn
         if dry_run:
             conn.rollback()

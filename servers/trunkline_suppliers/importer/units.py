@@ -8,7 +8,7 @@ from trunkline_common.errors import UsageError
 from trunkline_common.tables import Row, Table, Unit
 from trunkline_common.tables.headers import filled_cells
 from trunkline_common.tables.unit_notes import has_unclear_unit, units_in_note
-from trunkline_common.tables.units import combined, read_unit, split_unit
+from trunkline_common.tables.units import merge_units, read_unit, split_unit
 from trunkline_suppliers.cell_words import DASHES
 from trunkline_suppliers.importer.options import BadRow, ImportOptions
 
@@ -86,7 +86,7 @@ class AmountUnit:
         if self.unit.currency or self._currency_field in self._table.columns:
             # Then a note's currency adds nothing, and a list may have a block for each.
             stated = {unit: where for unit, where in stated.items() if unit.scale > 1}
-        if (unit := combined(list(stated))) is None or (ones and unit.scale > 1):
+        if (unit := merge_units(list(stated))) is None or (ones and unit.scale > 1):
             each = [f"{where}: {format_unit(unit)}" for unit, where in stated.items()]
             listed = "; ".join(each[:5] if len(each) > 1 else each + ones[:1])
             raise self._unit_error(f"states several units for its amounts ({listed})")
@@ -119,7 +119,7 @@ def read_currency(header: str, text: str) -> Unit:
         return Unit()
     # An ERP may give the name with the code, as in "EUR - Euro" or "人民币(CNY)".
     units = [read_unit(part) for part in re.split(r" - |[()（）]", text[:60]) if part.strip()]
-    if (unit := combined([unit for unit in units if unit])) and unit.currency:
+    if (unit := merge_units([unit for unit in units if unit])) and unit.currency:
         return unit
     raise BadRow(f"{header} is {text[:60]!r}, which is not a currency", "currency")
 

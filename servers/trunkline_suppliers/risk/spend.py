@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from dateutil.relativedelta import relativedelta
 
-from trunkline_common.tables.units import one_currency
+from trunkline_common.tables.units import common_currency
 from trunkline_suppliers import coverage
 from trunkline_suppliers.messages import format_money
 from trunkline_suppliers.results import Finding, Numbers, Sum
@@ -135,7 +135,7 @@ def _by_currency(spent: Sequence[Sum], named: set[str]) -> dict[str | None, Deci
     totals: dict[str | None, Decimal] = {}
     for each in spent:
         sign = each.currency
-        meant = [code for code in named - {sign} if sign and one_currency(sign, code) == code]
+        meant = [code for code in named - {sign} if sign and common_currency(sign, code) == code]
         currency = meant[0] if len(meant) == 1 else sign
         totals[currency] = totals.get(currency, _ZERO) + each.amount
     return totals

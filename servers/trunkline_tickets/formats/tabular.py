@@ -7,7 +7,7 @@ from datetime import tzinfo
 from typing import Any
 
 from trunkline_common.tables import Field, Row, plain_name
-from trunkline_common.tables.columns import Columns, match
+from trunkline_common.tables.columns import Columns, match_columns
 from trunkline_tickets.formats import jira, native, servicenow
 from trunkline_tickets.formats.json_access import parse_names
 from trunkline_tickets.formats.raw import (
@@ -238,7 +238,7 @@ class ServiceNowParser:
     def parse(self, record: dict[str, Any]) -> RawTicket:
         cells = servicenow.to_cells(record)
         if (header := tuple(cells)) not in self._parsers:
-            columns = match([(name,) for name in header], FIELDS, self._mapping)
+            columns = match_columns([(name,) for name in header], FIELDS, self._mapping)
             self._parsers[header] = RowParser(header, columns, is_mapped=bool(self._mapping))
         raw = self._parsers[header].parse_cells(list(cells.values()))
         servicenow.add_identity_and_stage(raw, record)

@@ -9,13 +9,13 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 
-from trunkline.agent.drive import Drive
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.intents import helper, slots
 from trunkline.agent.intents.intent import Intent
 from trunkline.agent.intents.meaning import with_meaning
 from trunkline.agent.intents.tree import SURE, Fit, Tree
 from trunkline.registry.loader import Registry
-from trunkline.skills.shelf import Skill
+from trunkline.skills.skill_set import Skill
 from trunkline_common.json_values import Json
 
 __all__ = ["Intent", "inputs_in", "recognise", "without_a_model"]
@@ -24,9 +24,9 @@ _LIKELY, _RELATED = 0.55, 0.3
 _LEVEL = 0.03
 
 
-async def recognise(drive: Drive, text: str, skills: list[Skill]) -> Intent:
+async def recognise(drive: ActiveRun, text: str, skills: list[Skill]) -> Intent:
     """`skills` are the workflows that the principal may run."""
-    tools = drive.tools
+    tools = drive.deps
     intent, fits = await without_a_model(tools.registry, skills, text, drive.run.context.subjects)
     if intent.kind == "skill" or tools.models.missing("helper"):
         return intent
@@ -59,7 +59,7 @@ async def without_a_model(
     return Intent("unsure", why, best.confidence, level, best.inputs), fits
 
 
-def inputs_in(drive: Drive, skill: Skill, text: str, asked: list[str]) -> Json:
+def inputs_in(drive: ActiveRun, skill: Skill, text: str, asked: list[str]) -> Json:
     """The skill's inputs in a request, or in the reply to a question for those `asked`."""
     tree = Tree([skill])
     leaf, request = tree.leaves[skill.name], tree.read(text)

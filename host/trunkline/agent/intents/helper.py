@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from trunkline.agent.drive import Drive
+from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.intents.intent import Intent
 from trunkline.agent.intents.tree import SURE, Fit, Leaf
 from trunkline.agent.memory import object_in
@@ -23,7 +23,7 @@ request or from `earlier`, and leave out any that are not given. Dates are YYYY-
 up to three ways in which a document or a ticket would word it."""
 
 
-async def opinion(drive: Drive, text: str, fits: list[Fit]) -> Intent | None:
+async def opinion(drive: ActiveRun, text: str, fits: list[Fit]) -> Intent | None:
     """None for nonsense. It can choose only among the skills that the rules did not bar."""
     leaves = {fit.leaf.skill.name: fit.leaf for fit in fits[:_MOST_SKILLS]}
     earlier = drive.run.context.subjects
@@ -32,7 +32,7 @@ async def opinion(drive: Drive, text: str, fits: list[Fit]) -> Intent | None:
         "earlier": earlier,
         "skills": list(map(_card, leaves.values())),
     }
-    said = await drive.tools.models.consult(
+    said = await drive.deps.models.consult(
         _SORT, json.dumps(asked, ensure_ascii=False), drive.run.usage
     )
     reply = object_in(said)

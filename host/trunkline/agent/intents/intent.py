@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from trunkline.skills.shelf import Skill
+from trunkline.skills.skill_set import Skill
 from trunkline_common.json_values import Json
 
 

@@ -53,7 +53,7 @@ def _weigh(embedder: "Embedder", fits: list[Fit]) -> list[Fit]:
         if (query := queries.get(fit.wording)) is not None:
             vectors = embedder.documents([SLOT.sub("X", one) for one in fit.leaf.examples]) or []
             cosines = [float(query @ vector) for vector in vectors if vector is not None]
-            close = embedder.closeness(max(cosines, default=0))
+            close = embedder.rescale_cosine(max(cosines, default=0))
             # Words that half agree lower the bar, because the two err in different ways.
             bar = _ALIKE if fit.evidence >= 0.45 else _SAME
             if (evidence := min(SURE + close - bar, 0.9)) > fit.evidence:

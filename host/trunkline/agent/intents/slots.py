@@ -9,7 +9,7 @@ from datetime import date
 from trunkline.agent.intents.entities import Span, blanked, shaped
 from trunkline.agent.intents.names import leftover, names
 from trunkline.agent.intents.vocabulary import COMPANY, SLOT, Lexicon, pieces
-from trunkline.skills.shelf import Entity, Workflow
+from trunkline.skills.skill_set import Entity, Workflow
 from trunkline_common.json_values import Json, as_array
 
 _POLITE = re.compile(

@@ -18,7 +18,7 @@ from trunkline.agent.intents.vocabulary import (
     is_han,
     pieces,
 )
-from trunkline.skills.shelf import Skill
+from trunkline.skills.skill_set import Skill
 from trunkline_common.json_values import Json
 
 SURE = 0.65

@@ -8,19 +8,23 @@ from urllib.parse import quote
 
 from starlette.responses import Response, StreamingResponse
 
+from trunkline.agent.events import RunEvent, StartEvent
 from trunkline.agent.runs import Run
 from trunkline.console import forms
 from trunkline.console.pages.inbox import approvals_of
 from trunkline.console.sources import sources_in
 from trunkline.console.visit import Visit, go, go_back, page_route
-from trunkline.gateway.door import PAGES
 from trunkline.store.rows import new_id
+from trunkline.web.access import PAGES
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
 
 _STREAM = "application/x-ndjson"
 _MOST_TURNS = 30
 _REDRAW_SECONDS = 0.5
+
+_Events = asyncio.Queue[RunEvent | None]
+"""None follows the last."""
 
 
 async def home(_: Visit) -> Response:
@@ -52,38 +56,37 @@ async def send(visit: Visit) -> Response:
         )
     if last and last[0].form and "text" not in visit.form:
         text = _reply(forms.fields_of(last[0].form), visit)
-    events = asyncio.Queue[Json]()
-    task = visit.attendant.keep_going(
-        who,
+    events = _Events()
+    task = visit.background_runs.start(
+        visit.actor,
         lambda: visit.host.ask(
             text, principal=who, conversation=conversation, on_event=events.put_nowait
         ),
         subject=f"{conversation} {visit.sent('seen')}",
     )
-    task.add_done_callback(lambda _: events.put_nowait({"type": "end"}))
+    task.add_done_callback(lambda _: events.put_nowait(None))
     first = await events.get()
-    if first["type"] == "end":
-        task.result()  # it was refused
+    id_ = first["run"] if first else task.result().id  # if it was refused, this raises
     if visit.request.headers.get("accept") != _STREAM:
         await asyncio.wait([task], timeout=5)
         return go(f"/chat/{conversation}")
-    lines = (json.dumps(one) + "\n" async for one in _news(visit, first["run"], events))
+    lines = (json.dumps(one) + "\n" async for one in _news(visit, id_, events))
     return StreamingResponse(lines, media_type=_STREAM, headers={"X-Accel-Buffering": "no"})
 
 
 async def resume(visit: Visit) -> Response:
     id_, who = visit.part("id"), visit.who
-    task = visit.attendant.keep_going(who, lambda: visit.host.resume(id_, principal=who))
+    task = visit.background_runs.start(visit.actor, lambda: visit.host.resume(id_, principal=who))
     if (await asyncio.wait([task], timeout=7))[0]:  # longer than a dead driver's lease
         task.result()
     return go_back(visit.sent("next"), f"/runs/{id_}")
 
 
-async def _news(visit: Visit, id_: str, events: asyncio.Queue[Json]) -> AsyncIterator[Json]:
+async def _news(visit: Visit, id_: str, events: _Events) -> AsyncIterator[Json]:
     """The turn as `html` whenever it changes, and the model's `text` as it comes."""
-    event: Json = {"type": "start"}
+    event: RunEvent | None = StartEvent(type="start", run=id_)
     running, drawn = dict[str, str](), ""
-    while event["type"] != "end" and visit.is_signed_in():
+    while event and visit.is_signed_in():
         if event["type"] == "call":
             running[event["id"]] = event["tool"]
         elif event["type"] == "result":
@@ -98,7 +101,8 @@ async def _news(visit: Visit, id_: str, events: asyncio.Queue[Json]) -> AsyncIte
             html = visit.fragment("turn.html", turn=turn, running=running, seen=None)
             yield {} if html == drawn else {"html": html, "run": id_}
             drawn = html
-        event = {"type": "quiet"}  # a skill's steps tell nothing, and are found on record
+        # A skill's steps send no events, so the turn is also drawn again after a short silence.
+        event = StartEvent(type="start", run=id_)
         with suppress(TimeoutError):
             event = await asyncio.wait_for(events.get(), _REDRAW_SECONDS)
 
@@ -110,7 +114,7 @@ async def _runs(visit: Visit, conversation: str, limit: int) -> list[Run]:
 
 
 async def _turn(visit: Visit, run: Run) -> Json:
-    results = await visit.attendant.results(visit.who, run)
+    results = await visit.runtime.agent.full_results(visit.actor, run)
     return {
         "run": run,
         "sources": sources_in(results.values()),

@@ -9,8 +9,8 @@ from starlette.routing import Route
 from trunkline.console.rendering import render
 from trunkline.console.sessions import Sessions, same
 from trunkline.console.visit import Visit, go, go_back, page_route, read_form
-from trunkline.gateway.authentication import Grant
-from trunkline.gateway.door import IDENTIFY
+from trunkline.web.access import IDENTIFY
+from trunkline.web.authentication import Grant
 from trunkline_common.server_kit.http import was_forwarded
 
 

@@ -4,6 +4,7 @@ from starlette.responses import JSONResponse, Response
 
 from trunkline.agent.runs import Run
 from trunkline.console.visit import Visit, go_back, page_route
+from trunkline.store.rows import Approval
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json
 
@@ -20,13 +21,13 @@ async def show(visit: Visit) -> Response:
         total=len(pending),
         unknown=unknown[:_MOST_WAITING],
         more_unknown=len(unknown) > _MOST_WAITING,
-        decided=await visit.attendant.decisions(who, _MOST_DECIDED),
+        decided=await _decisions(visit, _MOST_DECIDED),
     )
 
 
 async def status(visit: Visit) -> Response:
     """For a form that waits to be sent again."""
-    approval = await visit.attendant.approval(visit.who, visit.part("id"))
+    approval = await find_approval(visit, visit.part("id"))
     return JSONResponse({"status": approval and approval["status"]})
 
 
@@ -36,7 +37,7 @@ async def decide(visit: Visit) -> Response:
         await visit.host.approve(id_, principal=visit.who)
     else:
         await visit.host.reject(id_, reason=visit.sent("reason"), principal=visit.who)
-    await visit.attendant.wake(id_)
+    await visit.background_runs.wake(id_)
     return go_back(visit.sent("next"), "/inbox")
 
 
@@ -48,7 +49,27 @@ async def settle(visit: Visit) -> Response:
 
 async def approvals_of(visit: Visit, run: Run) -> list[Json]:
     ids = run.approval_ids if run.state == "WAITING_APPROVAL" else []
-    return list(filter(None, [await visit.attendant.approval(visit.who, id_) for id_ in ids]))
+    return list(filter(None, [await find_approval(visit, id_) for id_ in ids]))
+
+
+async def find_approval(visit: Visit, id_: str) -> Json | None:
+    approval = await visit.runtime.approvals.find(visit.actor, id_)
+    return _shown(approval) if approval else None
+
+
+async def _decisions(visit: Visit, limit: int) -> list[Json]:
+    """One's own approval comes with the `runs` that wait for it."""
+    shown = list(map(_shown, await visit.runtime.approvals.latest_decisions(visit.actor, limit)))
+    for one in shown:
+        unused = one["status"] == "approved" and one["principal"] == visit.who
+        one["runs"] = await visit.runtime.agent.waiting_for(one["id"]) if unused else []
+    return shown
+
+
+def _shown(approval: Approval) -> Json:
+    if approval.status in ("pending", "approved") and approval.is_expired:
+        return {**approval.as_row(), "status": "expired"}
+    return dict(approval.as_row())
 
 
 def _chose(visit: Visit, yes: str, no: str) -> bool:

@@ -1,6 +1,6 @@
 """Runs and calls: lists with filters, and a page for each."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
@@ -10,7 +10,7 @@ from trunkline.agent.states import State
 from trunkline.console import drawing
 from trunkline.console.pages.inbox import approvals_of
 from trunkline.console.visit import Visit, page_route
-from trunkline.store.rows import STATUSES
+from trunkline.store.rows import STATUSES, CallRow, RunRow
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json
 
@@ -46,7 +46,7 @@ async def run(visit: Visit) -> Response:
         run=run,
         approvals=await approvals_of(visit, run),
         timeline=drawing.timeline(run),
-        graph=drawing.graph(visit.attendant.steps(run)),
+        graph=drawing.graph(visit.runtime.agent.steps_of(run)),
     )
 
 
@@ -56,7 +56,7 @@ async def call(visit: Visit) -> Response:
 
 
 async def _listed(
-    visit: Visit, fetch: Callable[[datetime | None, int], Awaitable[list[Json]]]
+    visit: Visit, fetch: Callable[[datetime | None, int], Awaitable[Sequence[RunRow | CallRow]]]
 ) -> Json:
     """A page of `rows`, and the query for the `older` ones. A page never splits a millisecond."""
     until, limit = _until(visit), _PAGE + 1

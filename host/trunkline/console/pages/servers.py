@@ -4,13 +4,14 @@ from starlette.responses import Response
 
 from trunkline.console.drawing import ceiling
 from trunkline.console.visit import Visit, go, page_route
+from trunkline.guard.pins import PinChangeRow
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, digest
+from trunkline_common.json_values import digest
 
 
 async def show(visit: Visit) -> Response:
     servers = await visit.host.servers()
-    hours, changes = await visit.attendant.activity(visit.who), await _changes(visit)
+    hours, changes = await visit.runtime.audit_log.activity(visit.actor), await _changes(visit)
     return await visit.page(
         "servers.html",
         servers=servers,
@@ -30,8 +31,8 @@ async def accept(visit: Visit) -> Response:
     return go("/servers")
 
 
-async def _changes(visit: Visit) -> dict[str, list[Json]]:
-    by_server: dict[str, list[Json]] = {}
+async def _changes(visit: Visit) -> dict[str, list[PinChangeRow]]:
+    by_server: dict[str, list[PinChangeRow]] = {}
     for change in await visit.host.pins(principal=visit.who):
         by_server.setdefault(change["server"], []).append(change)
     return by_server

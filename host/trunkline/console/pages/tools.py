@@ -5,9 +5,11 @@ import secrets
 
 from starlette.responses import Response
 
-from trunkline.calls.result import Result
+from trunkline.calls.exposure import ToolRow, describe, tool_row
 from trunkline.console import forms
+from trunkline.console.pages.inbox import find_approval
 from trunkline.console.visit import Visit, page_route
+from trunkline.sources.result import Result
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json, as_array, as_object
 
@@ -31,7 +33,7 @@ async def find(visit: Visit) -> Response:
         tools = [tool for tool in tools if tool["server"] == server]
     names = [tool["name"] for tool in tools]
     start = names.index(visit.asked("from")) if visit.asked("from") in names else 0
-    groups: dict[str, list[Json]] = {}
+    groups: dict[str, list[ToolRow]] = {}
     for tool in tools[start : start + _PAGE]:
         groups.setdefault("Best matches" if query else tool["server"], []).append(tool)
     more = next(iter(names[start + _PAGE :]), None)
@@ -42,9 +44,9 @@ async def find(visit: Visit) -> Response:
 
 async def show(visit: Visit) -> Response:
     """With `approval`, the form is filled in as that request was."""
-    tool = await visit.attendant.tool(visit.who, visit.part("name"))
+    tool = await _tool(visit, visit.part("name"))
     id_ = visit.asked("approval")
-    approval = await visit.attendant.approval(visit.who, id_) if id_ else None
+    approval = await find_approval(visit, id_) if id_ else None
     fields = forms.fields_of(tool["inputSchema"], approval and approval["arguments"])
     for field in fields:
         if re.search(r"\*\*\*|\$\{\w+\}", "".join(field.entered)):
@@ -54,18 +56,18 @@ async def show(visit: Visit) -> Response:
 
 async def call(visit: Visit) -> Response:
     """The form carries its key, so that sending it again gives the first result."""
-    tool, key = await visit.attendant.tool(visit.who, visit.part("name")), visit.sent("key")
+    tool, key = await _tool(visit, visit.part("name")), visit.sent("key")
     fields = forms.fields_of(tool["inputSchema"])
     arguments = forms.read(fields, visit.form)
     if any(field.error for field in fields):
         return await _page(visit, tool, fields, key)
     id_ = visit.sent("approve")
-    if id_ and as_object(await visit.attendant.approval(visit.who, id_)).get("status") == "pending":
+    if id_ and as_object(await find_approval(visit, id_)).get("status") == "pending":
         await visit.host.approve(id_, principal=visit.who)
     result = await visit.host.call(tool["name"], arguments, principal=visit.who, key=key)
     error, approval = result.error, None
     if error and error.code is Code.APPROVAL_REQUIRED:
-        approval = await visit.attendant.approval(visit.who, str(error.details.get("approval_id")))
+        approval = await find_approval(visit, str(error.details.get("approval_id")))
     elif error and error.code not in _KEEP_THE_KEY and "steps" not in error.details:
         key = secrets.token_urlsafe(18)  # else the next try would be given this failure again
     named = as_array(error.details.get("inputs")) if error else []
@@ -76,6 +78,12 @@ async def call(visit: Visit) -> Response:
     ):
         result = None
     return await _page(visit, tool, fields, key, result, approval)
+
+
+async def _tool(visit: Visit, name: str) -> Json:
+    tool = await visit.runtime.authorizer.usable_tool(visit.actor, name)
+    needs_approval = visit.runtime.policy.needs_approval(tool)
+    return {**describe(tool), **tool_row(tool), "needs_approval": needs_approval}
 
 
 async def _page(

@@ -7,7 +7,7 @@ from typing import Literal
 
 from platformdirs import user_config_path
 
-from trunkline.registry.document import suggestion
+from trunkline.registry.document import format_suggestion
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json, as_object
 
@@ -82,7 +82,7 @@ def find_client(name: str) -> IdeClient:
     normalized = "-".join(name.lower().replace("_", " ").split())
     if client := CLIENTS.get(_ALIASES.get(normalized, normalized)):
         return client
-    raise UsageError(f"There is no client {name!r}. {suggestion(name, CLIENTS)}")
+    raise UsageError(f"There is no client {name!r}. {format_suggestion(name, CLIENTS)}")
 
 
 def detect_client(path: Path, data: Json) -> IdeClient:

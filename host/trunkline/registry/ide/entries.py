@@ -11,7 +11,7 @@ from typing import Any
 from dotenv import dotenv_values
 from pydantic import ValidationError
 
-from trunkline.registry.document import Place, reword_pydantic_error
+from trunkline.registry.document import KeyPath, reword_pydantic_error
 from trunkline.registry.ide.clients import CLIENTS, IdeClient
 from trunkline.registry.ide.files import read_bytes
 from trunkline.registry.ide.limits.model import ServerLimits
@@ -65,7 +65,7 @@ class IdeEntry:
         """The other files that it reads, such as its `envFile`."""
         self.follows_workspace = False
         """True if it refers to the open project, which only the IDE knows."""
-        self._problems: dict[Place, str] = {}
+        self._problems: dict[KeyPath, str] = {}
         self.settings = self._translate()
 
     @cached_property
@@ -195,7 +195,7 @@ class IdeEntry:
         text = self._read_file(self._expand(name, ("env",)), ("env",))
         return dict(dotenv_values(stream=io.StringIO(text), interpolate=False))
 
-    def _read_file(self, name: str, place: Place) -> str:
+    def _read_file(self, name: str, place: KeyPath) -> str:
         path = self._locate(name)
         self.files.append(path)
         try:
@@ -209,7 +209,7 @@ class IdeEntry:
         folder = self.origin.project or self.origin.path.parent
         return folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
 
-    def _expand(self, value: Any, place: Place) -> Any:
+    def _expand(self, value: Any, place: KeyPath) -> Any:
         if is_array(value) and len(place) < 3:
             return [self._expand(item, (*place, n)) for n, item in enumerate(value)]
         if is_object(value) and len(place) < 3:
@@ -218,7 +218,7 @@ class IdeEntry:
             return _REFERENCE.sub(lambda found: self._replace(found, place), value)
         return value
 
-    def _replace(self, found: re.Match[str], place: Place) -> str:
+    def _replace(self, found: re.Match[str], place: KeyPath) -> str:
         syntax = self.origin.client.syntax
         braced, bare = found.groups()
         if bare:
@@ -236,7 +236,7 @@ class IdeEntry:
             return self._optional_variable(name) or default
         return found[0]
 
-    def _editor_variable(self, reference: str, place: Place) -> str | None:
+    def _editor_variable(self, reference: str, place: KeyPath) -> str | None:
         match reference.split(":", 1):
             case ["env", name]:
                 return self._required_variable(name, place)
@@ -270,7 +270,7 @@ class IdeEntry:
             self.secrets[name] = value
         return value
 
-    def _required_variable(self, name: str, place: Place) -> str:
+    def _required_variable(self, name: str, place: KeyPath) -> str:
         if (value := self._optional_variable(name)) is None:
             self._problems[place] = unset_reason(name)
         return value or ""

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from trunkline.registry.document import Document, Place, suggestion
+from trunkline.registry.document import Document, KeyPath, format_suggestion
 from trunkline.registry.ide.clients import CLIENTS, detect_client
 from trunkline.registry.ide.entries import GATEWAY_NAME, EntryOrigin, IdeEntry
 from trunkline.registry.ide.files import ConfigFile
@@ -70,7 +70,7 @@ class IncludedServers:
         self._limits: dict[str, ServerLimits] = {}
         self._moved: dict[str, list[IdeEntry]] = {}
         self.entries: dict[str, IdeEntry] = {}
-        self.disabled: dict[Place, str] = {}
+        self.disabled: dict[KeyPath, str] = {}
         self.sources: list[Path] = []
 
     def include(self, index: int, settings: IncludeSettings) -> None:
@@ -121,7 +121,7 @@ class IncludedServers:
             if name not in servers and name not in self._left_out:
                 problem = "needs `command` or `url`: no included file has a server of this name."
                 if self.entries:
-                    problem += f" {suggestion(name, self.entries)}"
+                    problem += f" {format_suggestion(name, self.entries)}"
                 self._warn(("servers", name), problem)
                 servers[name] = _placeholder_server(overrides, remote=False)
         return servers
@@ -164,7 +164,7 @@ class IncludedServers:
             return f"{why} It is not served. `{command}` puts it back in the IDE."
         return f"{why} It is not served. Use it in the IDE, and name it under the include's `skip`."
 
-    def _collect(self, entries: list[IdeEntry], place: Place) -> None:
+    def _collect(self, entries: list[IdeEntry], place: KeyPath) -> None:
         for entry in entries:
             name, limits = entry.name, entry.limits
             include = self._includes.get(real_path(entry.origin.path))
@@ -182,7 +182,7 @@ class IncludedServers:
             self.sources += files.paths
             files.release()
 
-    def _add(self, entry: IdeEntry, place: Place) -> None:
+    def _add(self, entry: IdeEntry, place: KeyPath) -> None:
         name = entry.name
         self.sources += entry.files
         first = self.entries.setdefault(name, entry)
@@ -192,7 +192,7 @@ class IncludedServers:
             problem = f"{name} is left out: {first.origin.path} has another server of this name."
             self.disabled[*place, name, "name"] = f"{entry.origin.path}: {problem}"
 
-    def _warn(self, place: Place, what: str) -> None:
+    def _warn(self, place: KeyPath, what: str) -> None:
         self.disabled[place] = self._document.problem(place, what)
 
 

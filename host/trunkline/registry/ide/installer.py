@@ -9,7 +9,7 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from trunkline.registry.document import suggestion
+from trunkline.registry.document import format_suggestion
 from trunkline.registry.ide.clients import IdeClient, find_client
 from trunkline.registry.ide.entries import GATEWAY_NAME, EntryOrigin, IdeEntry
 from trunkline.registry.ide.files import ConfigFile
@@ -37,7 +37,9 @@ def install(
     client = find_client(client_name)
     registry = load_registry(registry_path)
     if principal not in (known := ["local", *registry.settings.principals]):
-        raise UsageError(f"There is no principal {principal!r}. {suggestion(principal, known)}")
+        raise UsageError(
+            f"There is no principal {principal!r}. {format_suggestion(principal, known)}"
+        )
     file = _open_config(client, config)
     existing = as_object(file.servers(client.key).get(GATEWAY_NAME))
     _check_no_servers_moved_elsewhere(file, client, existing, registry.path)

@@ -1,0 +1,30 @@
+"""The step of the pipeline that gets a person's approval for a call that needs one."""
+
+from trunkline.calls.call import AuthorizedCall
+from trunkline.catalog.catalog import Catalog
+from trunkline.guard.approvals import Approvals
+from trunkline.guard.source_ids import load_source_id
+from trunkline.store.store import Store
+
+
+class ApprovalStep:
+    """Asks for approval of authorized calls. It raises `Failure` while a call has none."""
+
+    def __init__(self, approvals: Approvals, catalog: Catalog, store: Store) -> None:
+        self._approvals, self._catalog, self._store = approvals, catalog, store
+
+    async def obtain(self, call: AuthorizedCall) -> str | None:
+        """The id of an approval that is not yet spent, or None if the call needs none."""
+        if not call.needs_approval:
+            return None
+        await load_source_id(call.tool.source, self._catalog, self._store)
+        approver = call.with_check_again(call.caller.approve)
+        id_ = await self._approvals.obtain(call.actor, call.question(), call.fingerprint, approver)
+        call.trace.approval_id = id_
+        return id_
+
+    async def spend(self, call: AuthorizedCall) -> None:
+        """For a read or a workflow. A write's approval is spent as it enters the journal."""
+        while id_ := await self.obtain(call):
+            if await self._approvals.spend(id_, call.trace.id):
+                return

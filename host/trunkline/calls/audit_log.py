@@ -1,0 +1,277 @@
+"""The audit log, which users know as the record. Every call is in it, masked.
+
+The journal stores a write's row before the write is sent. Other rows are stored in batches.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from trunkline.calls.batch_writer import BatchWriter
+from trunkline.calls.call import Call, CallTrace
+from trunkline.calls.identity import request_digest
+from trunkline.calls.telemetry import Telemetry
+from trunkline.calls.truncation import cut_text, cut_value
+from trunkline.guard.arguments import parse_arguments
+from trunkline.guard.failures import FailureDetails
+from trunkline.guard.permissions import Actor
+from trunkline.guard.policy import CurrentPolicy
+from trunkline.registry.document import format_suggestion
+from trunkline.sources.request import CALL
+from trunkline.sources.result import Result
+from trunkline.store.rows import (
+    CANCELLED,
+    OK,
+    RUNNING,
+    STATUSES,
+    ActivityRow,
+    CallDetailRow,
+    CallFilter,
+    CallOutcome,
+    CallRow,
+    NewCall,
+    RunCall,
+    now,
+    storable,
+)
+from trunkline.store.store import Store
+from trunkline_common.errors import Code, Failure, UsageError
+from trunkline_common.json_values import Json, digest
+
+if TYPE_CHECKING:
+    from trunkline.store.transaction import Transaction
+
+log = logging.getLogger(__name__)
+
+_MAX_ARGUMENT_CHARS, _MAX_ANSWER_CHARS, _MAX_NAME_CHARS = 100_000, 500, 200
+_LONG_RESULT_DAYS = 30
+_RETRY_LIFETIME = timedelta(hours=1)
+"""How long an outcome is kept for a retry that arrived before it, and waits for a person."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallEnded:
+    """An event: a call has ended."""
+
+    server: str
+    """Empty if no tool was found."""
+    status: str
+    seconds: float
+
+
+class AuditLog:
+    """The record of calls: what is stored about each, and reading it back."""
+
+    def __init__(self, policy: CurrentPolicy, store: Store) -> None:
+        self._policy, self._store = policy, store
+        self._batches = BatchWriter(store, self._purge)
+        self._listeners: list[Callable[[CallEnded], None]] = []
+        self.telemetry = Telemetry()
+        self.running: dict[str, CallTrace] = {}
+        """The calls that have begun and not yet ended, by id."""
+
+    def on_call_end(self, listener: Callable[[CallEnded], None]) -> None:
+        self._listeners.append(listener)
+
+    def check_can_record(self) -> None:
+        """Raises if a new call could never reach the store."""
+        self._batches.check_room()
+
+    @contextmanager
+    def recording(self, call: Call) -> Generator[CallTrace]:
+        """However the block ends, the call is recorded with the trace's `result`."""
+        trace = CallTrace(call)
+        id_, method = trace.id, call.target.method if call.target else CALL
+        self.running[id_] = trace
+        with self.telemetry.observe(
+            method, call.name, call.actor.person, id_, call.tool_call_id, call.caller.meta
+        ) as span:
+            try:
+                yield trace
+            finally:
+                del self.running[id_]
+                status = _status(trace.result)
+                span.ended(status, trace.tool.source.name if trace.tool else None, trace.attempts)
+                self._announce_end(trace, status)
+                if not trace.is_in_journal:
+                    self._batches.add(self.finished_row(trace, trace.result))
+                self._batches.flush_later()
+
+    def add(self, call: Call, result: Result) -> None:
+        """Record a request that was answered without a tool, such as for a skill's file."""
+        with self.recording(call) as trace:
+            trace.result = result
+
+    def new_row(self, trace: CallTrace, status: str) -> NewCall:
+        call, tool = trace.call, trace.tool
+        tool_call_id = call.tool_call_id and self._masked_text(call.tool_call_id, _MAX_NAME_CHARS)
+        return {
+            "id": trace.id,
+            "started": trace.started,
+            "principal": call.actor.person,
+            "tool": tool.name if tool else self._masked_text(call.name, _MAX_NAME_CHARS),
+            "tool_call_id": tool_call_id,
+            "server": tool.source.name if tool else None,
+            "effect": tool.effect if tool else None,
+            "arguments": self._masked_arguments(trace),
+            "status": status,
+            "attempts": trace.attempts,
+            "approval_id": trace.approval_id,
+            "note": trace.note,
+            "run_id": None if trace.is_key_replay else call.caller.run_id,
+            "parent": call.caller.parent_id,
+            "write": _write_in_run(trace),
+        }
+
+    def outcome(self, trace: CallTrace, result: Result | None) -> CallOutcome:
+        """How a result is recorded. None is a call that was cancelled."""
+        answer, approval_id = None, trace.approval_id
+        if result and result.error:
+            answer = result.error.message
+            if not approval_id and (awaited := FailureDetails.of(result.error).approval_id):
+                approval_id = storable(awaited[:100])
+        elif result and not trace.call.target:
+            answer = result.text
+        return {
+            "status": _status(result),
+            "duration_ms": round(trace.seconds * 1000, 2),
+            "attempts": trace.attempts,
+            "approval_id": approval_id,
+            "note": trace.note,
+            "answer": self._masked_text(answer, _MAX_ANSWER_CHARS) if answer else None,
+        }
+
+    def finished_row(self, trace: CallTrace, result: Result | None) -> NewCall:
+        return {**self.new_row(trace, RUNNING), **self.outcome(trace, result)}
+
+    def stored_result(self, result: Result, *, for_key: bool) -> Json:
+        """A write's whole result, as it is stored for a key's replay or only for a retry."""
+        masks = self._policy().masks
+        if for_key:
+            return masks.result_for_model(result).raw
+        return masks.for_retry.answer(result.raw)
+
+    async def find(self, actor: Actor, wanted: CallFilter, limit: int) -> list[CallRow]:
+        """Newest first. The status may be in any letter case."""
+        wanted = replace(wanted, principal=actor.owner_filter(wanted.principal))
+        if wanted.status:
+            wanted = replace(wanted, status=_known_status(wanted.status))
+        await self._catch_up()
+        return await self._store.read(lambda t: [*map(self._shown, t.calls.newest(wanted, limit))])
+
+    async def get(self, actor: Actor, id_: str) -> CallDetailRow:
+        def job(t: "Transaction") -> CallDetailRow:
+            call = t.calls.get(id_)
+            if call is None or not actor.may_see_records_of(call["principal"]):
+                raise Failure(Code.NO_DATA, f"There is no call {id_} that {actor.person} may see.")
+            approval = t.approvals.get(call["approval_id"]) if call["approval_id"] else None
+            return {**self._shown(call), "decided_by": approval.decided_by if approval else None}
+
+        await self._catch_up()
+        return await self._store.read(job)
+
+    async def of_run(self, run_id: str) -> list[RunCall]:
+        """Oldest first."""
+        await self._catch_up()
+        return await self._store.read(
+            lambda t: [RunCall(self._shown(one.row), one.write) for one in t.calls.of_run(run_id)]
+        )
+
+    async def activity(self, actor: Actor) -> list[ActivityRow]:
+        """Calls, errors and latency in each of the last 24 hours."""
+        owner, hour = actor.owner_filter(), timedelta(hours=1)
+        this_hour = now().replace(minute=0, second=0, microsecond=0)
+        starts = [this_hour - hour * back for back in reversed(range(24))]
+        return await self._store.read(
+            lambda t: [t.calls.activity(owner, start, start + hour) for start in starts]
+        )
+
+    async def close(self) -> None:
+        await self._batches.close()
+        await asyncio.to_thread(self.telemetry.close)
+
+    def _shown(self, row: CallRow) -> CallRow:
+        """The row may have been stored before the registry named one of its credentials."""
+        mask = self._policy().masks.credentials.value
+        return {**row, "arguments": mask(row["arguments"]), "answer": mask(row["answer"])}
+
+    def _announce_end(self, trace: CallTrace, status: str) -> None:
+        tool, actor = trace.tool, trace.call.actor
+        event = CallEnded(tool.source.name if tool else "", status, trace.seconds)
+        for listener in self._listeners:
+            listener(event)
+        if log.isEnabledFor(logging.INFO):
+            name = tool.name if tool else None
+            fields = {
+                "call_id": trace.id,
+                "principal": actor.principal.name,
+                "client": actor.client,
+                "tool": name,
+                "status": status,
+                "ms": round(event.seconds * 1000, 1),
+            }
+            log.info("%s called %s: %s", actor.person, name, status, extra={"fields": fields})
+
+    def _masked_text(self, text: str, max_chars: int) -> str:
+        return storable(cut_text(text, max_chars, self._policy().masks.for_record.text))
+
+    def _masked_arguments(self, trace: CallTrace) -> object:
+        arguments = trace.arguments
+        if arguments is None:
+            given = trace.call.arguments
+            try:
+                arguments = parse_arguments(given)
+            except Failure:
+                if isinstance(given, str):
+                    return self._masked_text(given, _MAX_ARGUMENT_CHARS)
+                return None
+        return cut_value(arguments, _MAX_ARGUMENT_CHARS, self._policy().masks.for_record.value)
+
+    async def _catch_up(self) -> None:
+        await self._batches.catch_up()
+        await self._store.write(lambda t: t.journal.expire_leases())
+
+    def _purge(self, t: "Transaction") -> bool:
+        days = self._policy().settings.record.days
+        before = now() - timedelta(days) if days else None
+        t.results.purge(now() - timedelta(min(days or _LONG_RESULT_DAYS, _LONG_RESULT_DAYS)))
+        t.approvals.purge(before)
+        t.journal.forget_retries(now() - _RETRY_LIFETIME)
+        t.progress.purge_finished(now() - _RETRY_LIFETIME)
+        if before is None:
+            return False
+        t.runs.purge(before)
+        t.progress.purge(before)
+        return t.calls.purge(before)
+
+
+def _write_in_run(trace: CallTrace) -> str | None:
+    """Masked arguments cannot tell two writes apart, and a refused call has no fingerprint."""
+    call, arguments = trace.call, trace.arguments
+    may_write = trace.tool.is_write if trace.tool else not call.reads_only
+    if call.caller.run_id is None or not may_write:
+        return None
+    if arguments is None:
+        try:
+            arguments = parse_arguments(call.arguments)
+        except Failure:
+            arguments = {}
+    write = request_digest(call.name, arguments, call.caller.write_slot)
+    return f"{write[:16]}/{digest(call.caller.batch)[:8]}"
+
+
+def _status(result: Result | None) -> str:
+    if result is None:
+        return CANCELLED
+    return result.error.code.value if result.error else OK
+
+
+def _known_status(given: str) -> str:
+    for status in STATUSES:
+        if status.lower() == given.lower():
+            return status
+    raise UsageError(f"There is no status {given!r}. {format_suggestion(given, STATUSES)}")

@@ -1,0 +1,127 @@
+"""The first half of the pipeline: the guards that need no person, in order."""
+
+from dataclasses import replace
+
+from trunkline.calls.audit_log import AuditLog
+from trunkline.calls.call import AuthorizedCall, Call, Caller, CallTrace
+from trunkline.calls.identity import fingerprint
+from trunkline.calls.resolver import check_complete, resolve, unwrap
+from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.tool import Tool
+from trunkline.guard.arguments import check_arguments
+from trunkline.guard.failures import denied
+from trunkline.guard.permissions import Actor, check_permission
+from trunkline.guard.pins import Pins
+from trunkline.guard.policy import CurrentPolicy, Policy
+from trunkline.guard.rates import check_rate
+from trunkline.guard.source_ids import load_source_id
+from trunkline.store.store import Store
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json
+
+
+class Authorizer:
+    """The step that turns a `Call` into an `AuthorizedCall`, or raises `Failure`.
+
+    A new guard goes in `_check_tool` if it judges the tool, or in `_check_arguments` if it judges
+    the arguments. Both run again before a call is sent, if the policy changed while it waited.
+    """
+
+    def __init__(
+        self, policy: CurrentPolicy, catalog: Catalog, store: Store, pins: Pins, audit_log: AuditLog
+    ) -> None:
+        self._policy, self._catalog, self._store = policy, catalog, store
+        self._pins, self._audit_log = pins, audit_log
+
+    async def authorize(self, trace: CallTrace) -> AuthorizedCall:
+        self._audit_log.check_can_record()
+        tool = await self._resolve(trace)
+        policy, listing = self._policy(), tool.source.listing
+        call = trace.call = _under(policy, trace.call)
+        self._check_tool(policy, call.actor, tool)
+        check_complete(call)
+        arguments = trace.arguments = await check_arguments(tool, call.arguments)
+        self._check_arguments(policy, call.caller, tool, arguments)
+        await check_rate(self._store, call.actor)
+
+        def check_again() -> None:
+            if call.caller.channel and call.caller.channel.revoked:
+                raise denied("The caller's access has ended.")
+            if self._policy() is not policy or tool.source.listing is not listing:
+                self._check_again(authorized)
+
+        authorized = AuthorizedCall(trace, policy, tool, arguments, check_again)
+        return authorized
+
+    async def usable_tool(self, actor: Actor, name: str) -> Tool:
+        """The tool of this name. Raises as a call of it would, whatever its arguments."""
+        tool = await resolve(self._catalog, Call(Caller(actor), name, None))
+        policy = self._policy()
+        self._check_tool(policy, policy.current_actor(actor), tool)
+        return tool
+
+    def check_request(self, actor: Actor, target: Tool, arguments: Json) -> None:
+        """The same guards for a request that is no call, such as watching a resource."""
+        policy = self._policy()
+        self._check_tool(policy, actor, target)
+        self._check_arguments(policy, Caller(actor), target, arguments)
+
+    async def fingerprint_of(self, call: Call) -> str | None:
+        """What the journal will know a write by. None for a read, or a call that cannot be read."""
+        call = unwrap(self._catalog, call)
+        try:
+            tool = await self._catalog.find(call.name)
+            if tool is None or not tool.is_write or not call.actor.may_use(tool):
+                return None
+            arguments = await check_arguments(tool, call.arguments)
+            await load_source_id(tool.source, self._catalog, self._store)
+        except Failure:
+            return None
+        return fingerprint(call.actor, tool, arguments)
+
+    def _check_tool(self, policy: Policy, actor: Actor, tool: Tool) -> None:
+        check_permission(actor.principal, tool)
+        self._pins.check(tool, policy)
+
+    def _check_arguments(self, policy: Policy, caller: Caller, tool: Tool, arguments: Json) -> None:
+        if tool.is_builtin:
+            return
+        policy.rules.check(caller.actor.principal, tool, arguments)
+        if caller.run_rules and (reason := caller.run_rules(tool, arguments)):
+            raise denied(reason)
+
+    async def _resolve(self, trace: CallTrace) -> Tool:
+        tool = trace.tool = trace.call.target or await resolve(self._catalog, trace.call)
+        if self._pins.needs_review(tool):
+            await tool.source.review_pins()
+            tool = trace.tool = await resolve(self._catalog, trace.call)
+        return tool
+
+    def _check_again(self, call: AuthorizedCall) -> None:
+        """For a call that waited for a person, a server or its turn."""
+        policy = self._policy()
+        caller = _under(policy, call.trace.call).caller
+        tool = self._catalog.current_version(call.tool)
+        if tool is None:
+            raise denied(f"{call.tool.name} was withdrawn while this call waited. It was not run.")
+        self._check_tool(policy, caller.actor, tool)
+        self._check_arguments(policy, caller, tool, call.arguments)
+        source = call.tool.source
+        is_outdated = (
+            (policy.needs_approval(tool, by_agent=caller.is_agent) and not call.needs_approval)
+            or (tool.is_write and not call.tool.is_write)
+            or (not tool.is_workflow and tool.source is not source)
+            or caller.actor.principal.meta_for(source) != call.actor.principal.meta_for(source)
+        )
+        if is_outdated:
+            raise Failure(
+                Code.UNAVAILABLE,
+                f"The settings for {tool.name} changed while this call waited. It was not run. "
+                "Make the call again.",
+            )
+
+
+def _under(policy: Policy, call: Call) -> Call:
+    """The call, with the permissions that this policy gives its actor."""
+    actor = policy.current_actor(call.actor)
+    return call if actor is call.actor else replace(call, caller=replace(call.caller, actor=actor))

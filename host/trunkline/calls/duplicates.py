@@ -1,0 +1,130 @@
+"""What happens to a write that is identical to one in the journal."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from trunkline.calls.audit_log import AuditLog
+from trunkline.calls.journal import Journal
+from trunkline.calls.unknown_outcomes import held
+from trunkline.calls.writes import Write
+from trunkline.guard.approvals import ask
+from trunkline.sources.result import Result
+from trunkline.store.retries import EarlierWrite, Relation, WriteIdentity
+from trunkline.store.rows import OK, RUNNING, UNKNOWN
+from trunkline.store.store import Store
+from trunkline_common.errors import Code, Failure
+
+if TYPE_CHECKING:
+    from trunkline.store.transaction import Transaction
+
+
+class DuplicateCheck:
+    """The step that answers a repeated write with the first result, holds it, or lets it pass."""
+
+    def __init__(self, journal: Journal, store: Store, audit_log: AuditLog) -> None:
+        self._journal, self._store, self._audit_log = journal, store, audit_log
+
+    async def replay_or_hold(self, write: Write) -> Result | None:
+        """The result of the write that this one repeats, or None if this one may be sent."""
+        trace, write.resends = write.call.trace, None
+        while earlier := await self._find_earlier(write.identity):
+            has_same_key = earlier.relation is Relation.SAME_KEY
+            trace.is_key_replay = has_same_key and not write.idempotency_value
+            if earlier.status == RUNNING:
+                await self._wait_for(write, earlier)
+            elif earlier.status != UNKNOWN:
+                if result := await self._replay(write, earlier):
+                    return result
+            elif earlier.idempotency_value and write.idempotency_value:
+                write.resends = earlier
+                break
+            elif result := await self._journal.ask_status_tool(write):
+                await self._store.write(self._journal.confirmation_job(write, earlier.id, result))
+                if earlier.relation is not Relation.SEPARATE:
+                    write.identity = replace(write.identity, joined=earlier.id)
+            else:
+                await self._hold_or_release(write, earlier)
+        trace.is_key_replay = False
+        if write.resends is None:
+            await self._check_former_sources(write)
+        return None
+
+    async def _find_earlier(self, identity: WriteIdentity) -> EarlierWrite | None:
+        return await self._store.read(lambda t: t.journal.find_earlier(identity))
+
+    async def _check_former_sources(self, write: Write) -> None:
+        """Such a source may or may not be this one. So its writes block, and never replay."""
+        for identity in write.former_identities:
+            while earlier := await self._find_earlier(identity):
+                if earlier.status == RUNNING:
+                    await self._journal.wait_for(earlier.id)
+                elif earlier.status == UNKNOWN:
+                    await self._hold_or_release(write, earlier)
+                elif earlier.status != OK:
+                    break
+                else:
+                    raise Failure(
+                        Code.CONFLICT,
+                        f"Not sent: {earlier.id} made this write on a server that "
+                        f"{write.call.tool.source.name} may be a renaming of. Tell the user: "
+                        "if it is another server, the write needs a new key.",
+                    )
+
+    async def _wait_for(self, write: Write, earlier: EarlierWrite) -> None:
+        identity = write.identity
+        joined = earlier.id if earlier.relation is Relation.RETRY else identity.joined
+        seen = identity.seen_running | {earlier.id}
+        write.identity = replace(identity, joined=joined, seen_running=seen)
+        await self._journal.wait_for(earlier.id)
+
+    async def _replay(self, write: Write, earlier: EarlierWrite) -> Result | None:
+        """None if another caller changed the entry first."""
+        trace, joined = write.call.trace, earlier.relation is Relation.RETRY
+        if joined and earlier.arrived:
+            write.call.caller.retried.add(earlier.arrived)
+        trace.note = f"joined to {earlier.id}" if joined else f"a replay of {earlier.id}"
+        result = Result.from_server(
+            write.call.policy.masks.credentials.answer(earlier.result or {})
+        )
+        how = "joined" if joined else "replayed"
+        marked = replace(result, spends_key=True).not_run_again(how, earlier.id)
+        if earlier.relation is Relation.SAME_KEY and not earlier.holds:
+            return marked
+        row = self._audit_log.finished_row(trace, result)
+        # A late answer is kept for the caller who was told "unknown", and is given to them once.
+        last = earlier.relation in (Relation.SAME_KEY, Relation.REPEAT)
+
+        def job(t: "Transaction") -> bool:
+            if is_unchanged := t.journal.find_earlier(write.identity) == earlier:
+                t.journal.add_replay(earlier.id, row, write.identity, result.raw, last=last)
+            return is_unchanged
+
+        trace.is_in_journal = True  # the job runs even if this call is cancelled
+        try:
+            trace.is_in_journal = await self._store.write(job)
+        except Failure:
+            trace.is_in_journal = False
+            raise
+        if not trace.is_in_journal:
+            trace.note = None
+            return None
+        return marked
+
+    async def _hold_or_release(self, write: Write, earlier: EarlierWrite) -> None:
+        """Raises, unless the person who makes the call says to run it again."""
+        call, trace = write.call, write.call.trace
+        approver = call.with_check_again(call.caller.repeat)
+        may_decide = call.actor.principal.settings.self_approve
+        may_ask = may_decide and earlier.relation is not Relation.SAME_KEY
+        if approver and may_ask and await ask(approver, call.question()):
+            note = f"{call.actor.person} chose to run it again"
+            await self._store.write(lambda t: t.journal.release(earlier.id, note, write.identity))
+            return
+        trace.note, failure = f"held behind {earlier.id}", held(call.tool, earlier.id)
+        if write.identity.replay_key and earlier.relation in (Relation.REPEAT, Relation.RETRY):
+            row = self._audit_log.finished_row(trace, Result.failed(failure))
+            trace.is_in_journal = True
+            await self._journal.store_or_retry(
+                lambda t: t.journal.hold_key(row, write.identity, earlier.id)
+            )
+        raise failure

@@ -1,0 +1,223 @@
+"""Which tools a model is shown: all that it may use, or a few that find and run the others."""
+
+import asyncio
+import logging
+import textwrap
+from collections.abc import Coroutine
+from dataclasses import dataclass, replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from typing_extensions import TypedDict
+
+from trunkline.calls.call import AuthorizedCall
+from trunkline.catalog.builtin import FOR_SEARCH, READ_RESULT, SEARCH
+from trunkline.catalog.catalog import LIST_WAIT_SECONDS, Catalog
+from trunkline.catalog.search import ToolSearch
+from trunkline.catalog.tool import Tool
+from trunkline.guard.permissions import Actor, Principal
+from trunkline.guard.pins import Pins
+from trunkline.guard.policy import CurrentPolicy
+from trunkline.registry.document import find_similar
+from trunkline.registry.schema import Effect
+from trunkline.sources.result import Result
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json, compact_json
+
+log = logging.getLogger(__name__)
+
+MAX_TOOLS, MAX_TOKENS = 40, 10_000
+"""Above either, `expose: auto` shows the search tools instead."""
+MAX_QUERY_CHARS = 20_000
+_PROVIDER_MAX_TOOLS = 128
+_BRIEF_CHARS, _SERVER_LIST_CHARS, _INSTRUCTION_CHARS = 200, 900, 2000
+
+
+class ToolRow(TypedDict):
+    """A tool in a list for a person or a program."""
+
+    name: str
+    server: str
+    tool: str
+    """The server's own name for it."""
+    effect: Effect
+    scope: str
+    description: str
+
+
+class FoundTool(TypedDict):
+    """A tool in the result of a search, with the start of its description."""
+
+    name: str
+    description: str
+    effect: Effect
+
+
+class SearchResult(TypedDict):
+    """The tools that best fit a query, best first."""
+
+    tools: list[FoundTool]
+    confident: bool
+    """False if none of them may fit."""
+
+
+@dataclass(frozen=True)
+class _PermittedTools:
+    table: dict[str, Tool]
+    """The catalog's table that these were chosen from."""
+    tools: list[Tool]
+    names: frozenset[str]
+
+
+class ToolExposure:
+    """The tools that each actor may see, as a list or through search."""
+
+    def __init__(self, policy: CurrentPolicy, catalog: Catalog, pins: Pins) -> None:
+        self._policy, self._catalog, self._pins = policy, catalog, pins
+        self._permitted = WeakKeyDictionary[Principal, _PermittedTools]()
+        self._search = ToolSearch(policy().registry, catalog)
+        self._background: set[asyncio.Task[None]] = set()
+
+    def note_reload(self) -> None:
+        search = ToolSearch(self._policy().registry, self._catalog)
+        if search.settings != self._search.settings:
+            self._start(self._search.close())
+            self._search = search
+
+    async def permitted(self, actor: Actor) -> list[Tool]:
+        await self._pins.review_all()
+        return self._permitted_for(actor).tools
+
+    def uses_search(self, tools: list[Tool]) -> bool:
+        expose = self._policy().settings.expose
+        if expose != "auto":
+            return expose == "search"
+        return len(tools) > MAX_TOOLS or sum(map(tokens_of, tools)) > MAX_TOKENS
+
+    async def shown(
+        self,
+        actor: Actor,
+        *,
+        shortens: bool,
+        prepare_search: bool = False,
+        chosen: list[str] | None = None,
+    ) -> list[Tool]:
+        """`shortens` is for a front end that cuts long results, and so needs `read_result`.
+
+        With `chosen`, those are shown and the others must be searched for.
+        """
+        tools, builtins = await self.permitted(actor), self._catalog.builtins
+        if chosen is None and not self.uses_search(tools):
+            extra = [builtins[READ_RESULT]] if tools and shortens else []
+            if shortens and len(tools) >= _PROVIDER_MAX_TOOLS:
+                message = "providers take %d tools at most. Set `expose: auto`."
+                log.warning(message, _PROVIDER_MAX_TOOLS)
+            return [*tools, *filter(actor.may_use, extra)]
+        if prepare_search:
+            self._start(self._prepare_search())
+        search_tools = {name: builtins[name] for name in FOR_SEARCH}
+        search_tools[SEARCH] = _with_server_list(builtins[SEARCH], tools)
+        return [
+            *filter(actor.may_use, search_tools.values()),
+            *(tool for tool in tools if tool.settings.always or tool.name in (chosen or ())),
+        ]
+
+    def instructions(self, actor: Actor) -> str | None:
+        """Those of the servers that are known by now. No pin covers them, so none if enforced."""
+        if self._policy().settings.pins == "enforce":
+            return None
+        texts = [
+            f"{source.name}: {source.listing.instructions[:_INSTRUCTION_CHARS]}"
+            for source in self._catalog.sources.values()
+            if source.listing and source.listing.instructions
+            if any(map(actor.may_use, self._catalog.tools_of(source)))
+        ]
+        return "\n\n".join(texts)[: 5 * _INSTRUCTION_CHARS] or None
+
+    async def search(self, actor: Actor, query: str, limit: int, *, wait: bool) -> SearchResult:
+        """With `wait`, every source is listed and every tool is embedded first."""
+        await self._catalog.discover(None if wait else LIST_WAIT_SECONDS, retry=False)
+        await self._pins.review_all()
+        search, permitted = self._search, self._permitted_for(actor)
+        await search.update(wait=wait)
+        found = await search.search(query, limit, permitted.names)
+        tools = [_found_tool(permitted.table[name]) for name in found.names]
+        return {"tools": tools, "confident": found.confident}
+
+    async def search_tools(self, call: AuthorizedCall) -> Result:
+        """The built-in tool of this name."""
+        query, limit = call.arguments["query"], int(call.arguments.get("limit", 5))
+        return Result.of(dict(await self.search(call.actor, query, limit, wait=False)))
+
+    async def describe_tools(self, call: AuthorizedCall) -> Result:
+        """The built-in tool of this name. A forbidden tool is reported as if it did not exist."""
+        await self._catalog.discover(LIST_WAIT_SECONDS, retry=False)
+        await self._pins.review_all()
+        permitted, names = self._permitted_for(call.actor), dict.fromkeys(call.arguments["names"])
+        tools = [permitted.table[name] for name in names if name in permitted.names]
+        unknown = [name for name in names if name not in permitted.names]
+        if not tools:
+            close = find_similar(unknown[0], permitted.names.difference(names), 3)
+            advice = f"The nearest are: {', '.join(close)}." if close else f"Use {SEARCH}."
+            raise Failure(Code.UNKNOWN_TOOL, f"There is no tool {unknown[0][:100]!r}. {advice}")
+        described: Json = {"tools": [describe(tool) for tool in tools]}
+        return Result.of(described | ({"unknown": unknown} if unknown else {}))
+
+    async def close(self) -> None:
+        for task in self._background:
+            task.cancel()
+        await self._search.close()
+
+    async def _prepare_search(self) -> None:
+        await asyncio.sleep(0.1)  # so that the list is sent first
+        await self._search.update(wait=False)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+
+    def _permitted_for(self, actor: Actor) -> _PermittedTools:
+        table, known = self._catalog.tools, self._permitted.get(actor.principal)
+        if known is None or known.table is not table:
+            tools = [t for t in table.values() if actor.may_use(t) and self._pins.may_show(t)]
+            known = _PermittedTools(table, tools, frozenset(tool.name for tool in tools))
+            self._permitted[actor.principal] = known
+        return known
+
+
+def describe(tool: Tool) -> Json:
+    """The tool as a model reads it."""
+    head = {"name": tool.name, "description": tool.description, "effect": tool.effect}
+    return head | {"inputSchema": tool.portable.schema}
+
+
+def tokens_of(tool: Tool) -> int:
+    return len(compact_json(describe(tool)).encode(errors="replace")) // 4
+
+
+def tool_row(tool: Tool) -> ToolRow:
+    return {
+        "name": tool.name,
+        "server": tool.source.name,
+        "tool": tool.own_name,
+        "effect": tool.effect,
+        "scope": tool.scope,
+        "description": tool.description,
+    }
+
+
+def _found_tool(tool: Tool) -> FoundTool:
+    text = " ".join(tool.description[: 10 * _BRIEF_CHARS].split())
+    if len(text) > _BRIEF_CHARS:
+        text = text[: _BRIEF_CHARS - 1] + "…"
+    return {"name": tool.name, "description": text, "effect": tool.effect}
+
+
+def _with_server_list(search: Tool, tools: list[Tool]) -> Tool:
+    """A model that knows what kinds of tool there are knows when to search."""
+    about = {tool.source.name: tool.source_settings.description for tool in tools}
+    listed = "; ".join(f"{name} ({text})" if text else name for name, text in about.items())
+    if len(listed) > _SERVER_LIST_CHARS:
+        listed = textwrap.shorten(", ".join(about), _SERVER_LIST_CHARS, placeholder=" …")
+    description = f"{search.description} Servers: {listed or 'none'}."
+    return replace(search, definition=search.definition | {"description": description})

@@ -1,0 +1,108 @@
+"""The pipeline. Every call takes it, from any front end to any source."""
+
+import asyncio
+from collections.abc import Sequence
+
+from trunkline.calls.approval_step import ApprovalStep
+from trunkline.calls.audit_log import AuditLog
+from trunkline.calls.authorizer import Authorizer
+from trunkline.calls.cache import ReadCache
+from trunkline.calls.call import AuthorizedCall, Call
+from trunkline.calls.duplicates import DuplicateCheck
+from trunkline.calls.journal import Journal
+from trunkline.calls.long_results import LongResults
+from trunkline.calls.resolver import unwrap
+from trunkline.calls.sender import Sender
+from trunkline.calls.write_step import WriteStep
+from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.tool import Tool
+from trunkline.guard.policy import CurrentPolicy
+from trunkline.sources.result import Result
+from trunkline.store.store import Store
+from trunkline_common.errors import Failure
+
+
+class CallPipeline:
+    """The only way to call a tool."""
+
+    def __init__(
+        self,
+        policy: CurrentPolicy,
+        catalog: Catalog,
+        store: Store,
+        authorizer: Authorizer,
+        approval_step: ApprovalStep,
+        audit_log: AuditLog,
+        long_results: LongResults,
+        *,
+        owns_loop: bool = False,
+    ) -> None:
+        """`owns_loop` says that the event loop runs nothing but calls, as a gateway's does."""
+        self._policy, self._catalog = policy, catalog
+        self._authorizer, self._approval_step = authorizer, approval_step
+        self._audit_log, self._long_results = audit_log, long_results
+        self._cache = ReadCache(store)
+        self._sender = Sender(audit_log.telemetry)
+        self._journal = Journal(store, audit_log, self._sender, self.run, owns_loop=owns_loop)
+        duplicates = DuplicateCheck(self._journal, store, audit_log)
+        self._writes = WriteStep(
+            catalog, store, duplicates, approval_step, self._journal, self._cache
+        )
+
+    async def run(self, call: Call) -> Result:
+        """Authorize, execute, record and shape. A failure is returned as a result too."""
+        call = unwrap(self._catalog, call)
+        with self._audit_log.recording(call) as trace:
+            try:
+                authorized = await self._authorizer.authorize(trace)
+                trace.result = await self._execute(authorized)
+            except Failure as failure:
+                trace.result = Result.failed(failure)
+        result = self._policy().masks.result_for_model(trace.result)
+        return await self._long_results.shorten(trace, result)
+
+    async def _execute(self, call: AuthorizedCall) -> Result:
+        if call.tool.is_workflow:  # it keeps its own progress, and each step comes through `run`
+            return await call.tool.source.call(call)
+        if call.tool.is_write:
+            return await self._writes.run(call)
+        await self._approval_step.spend(call)
+        if call.tool.is_builtin:
+            return await call.tool.source.call(call)
+        return await self._cache.read_through(call, self._sender.read)
+
+    async def run_all(self, calls: Sequence[Call]) -> list[Result]:
+        """Run them concurrently, except that a write keeps its order among its source's calls."""
+
+        async def run_after(earlier: list[asyncio.Task[Result]], call: Call) -> Result:
+            if earlier:
+                await asyncio.wait(earlier)
+            return await self.run(call)
+
+        calls = [unwrap(self._catalog, call) for call in calls]
+        tools = await asyncio.gather(*(self._catalog.find(call.name) for call in calls))
+        tasks: list[asyncio.Task[Result]] = []
+        async with asyncio.TaskGroup() as group:
+            for call, tool in zip(calls, tools, strict=True):
+                started = zip(tasks, tools, strict=False)
+                earlier = [task for task, other in started if _must_keep_order(tool, other)]
+                tasks.append(group.create_task(run_after(earlier, call)))
+        return [task.result() for task in tasks]
+
+    def drop_cached_reads(self, source_name: str | None = None) -> None:
+        """Those of one source, or of all."""
+        self._cache.drop(source_name)
+
+    def note_reload(self) -> None:
+        """Cached reads and the limits on each source came from the settings before."""
+        self._cache.drop(None)
+        self._sender.reset_limits()
+
+    async def close(self) -> None:
+        await self._journal.close()
+
+
+def _must_keep_order(one: Tool | None, other: Tool | None) -> bool:
+    if one is None or other is None:
+        return False
+    return one.source is other.source and (one.is_write or other.is_write)

@@ -1,0 +1,70 @@
+"""Finding the tool that a call names, or the reason that there is none."""
+
+from dataclasses import replace
+
+from trunkline.calls.call import Call
+from trunkline.catalog.builtin import CALL_ANY, CALL_READ
+from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.tool import Tool
+from trunkline.guard.arguments import read_arguments
+from trunkline.guard.failures import unavailable
+from trunkline.guard.permissions import check_permission
+from trunkline.registry.document import find_similar
+from trunkline.sources.source import ToolSource
+from trunkline_common.errors import Code, Failure
+
+
+def unwrap(catalog: Catalog, call: Call) -> Call:
+    """A call through `call_tool` is a call of the tool that it names.
+
+    One that cannot be unwrapped stays as it is, and the pipeline refuses it for the same reason.
+    """
+    while call.name in (CALL_ANY, CALL_READ) and call.target is None:
+        wrapper = catalog.builtins[call.name]
+        try:
+            check_permission(call.actor.principal, wrapper)
+            check_complete(call)
+            given = read_arguments(wrapper, call.arguments)
+        except Failure:
+            break
+        call = replace(
+            call,
+            caller=replace(call.caller, shorten=True),
+            name=given["name"],
+            arguments=given.get("arguments"),
+            reads_only=call.reads_only or call.name == CALL_READ,
+        )
+    return call
+
+
+def check_complete(call: Call) -> None:
+    if call.refusal:
+        raise Failure(Code.INVALID_ARGUMENT, call.refusal)
+    if call.cut_off:
+        message = "The reply ended in the middle of this call, so it was not run."
+        raise Failure(Code.INVALID_ARGUMENT, f"{message} Send the whole call again.")
+
+
+def check_source_is_up(source: ToolSource) -> None:
+    if source.error:
+        raise unavailable(source.name, source.error)
+
+
+async def resolve(catalog: Catalog, call: Call) -> Tool:
+    if tool := await catalog.find(call.name):
+        if call.reads_only and tool.is_write and call.actor.may_use(tool):
+            message = f"{tool.name} is not a read, so it was not run. Use {CALL_ANY}."
+            raise Failure(Code.PERMISSION_DENIED, message)
+        if not tool.is_write:  # a write may still be answered from the journal
+            check_source_is_up(tool.source)
+        return tool
+    owners = catalog.possible_owners(call.name)
+    for source in owners:
+        check_source_is_up(source)
+    if not any(source.prefix for source in owners):
+        await catalog.discover()
+    permitted = [tool for tool in catalog.tools.values() if call.actor.may_use(tool)]
+    unprefixed = [tool.name for tool in permitted if tool.own_name == call.name]
+    close = unprefixed[:3] or find_similar(call.name, (tool.name for tool in permitted), 3)
+    advice = f"The nearest are: {', '.join(close)}." if close else "Use a tool that was offered."
+    raise Failure(Code.UNKNOWN_TOOL, f"There is no tool named {call.name[:100]!r}. {advice}")

@@ -1,0 +1,185 @@
+"""The resources, templates and prompts that each server offers to each principal."""
+
+import asyncio
+import logging
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import anyio
+from mcp import MCPError, types
+from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
+
+from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.names import hashed_name, plain_name
+from trunkline.catalog.portable import make_portable
+from trunkline.catalog.tool import Tool
+from trunkline.guard.permissions import Principal
+from trunkline.sources.channel import ClientChannel
+from trunkline.sources.errors import DeliveryError, SessionExpired
+from trunkline.sources.mcp.negotiation import list_all
+from trunkline.sources.mcp.server import McpServer
+from trunkline.sources.source import ToolSource
+from trunkline_common.json_values import Json, digest, is_object
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ListKind:
+    """One of the three lists, with the MCP methods that list and read its entries."""
+
+    capability: str
+    method: str
+    key: str
+    address: str
+    """The field by which an entry is asked for."""
+    read_method: str
+
+
+PROMPTS = ListKind("prompts", "prompts/list", "prompts", "name", "prompts/get")
+RESOURCES = ListKind("resources", "resources/list", "resources", "uri", "resources/read")
+TEMPLATES = ListKind(
+    "resources", "resources/templates/list", "resourceTemplates", "uriTemplate", "resources/read"
+)
+_ANY_ARGUMENTS = make_portable({})
+
+
+@dataclass(frozen=True)
+class ListEntry:
+    """A resource, template or prompt in a server's list."""
+
+    server: McpServer
+    kind: ListKind
+    listed: Json
+
+    @property
+    def address(self) -> str:
+        return self.listed[self.kind.address]
+
+    @cached_property
+    def target(self) -> Tool:
+        name = self.listed["name"]
+        named = plain_name(self.server.prefix, name)
+        return Tool(
+            named,
+            self.server,
+            self.server.settings,
+            {"name": name},
+            _ANY_ARGUMENTS,
+            method=self.kind.read_method,
+        )
+
+    @property
+    def shown_address(self) -> str:
+        """URIs pass unchanged, so that links in results and in text still work."""
+        return self.target.name if self.kind is PROMPTS else self.address
+
+    @property
+    def unique_address(self) -> str:
+        """For an address that another server has too."""
+        if self.kind is PROMPTS:
+            return hashed_name(self.server.name, self.server.prefix, self.address)
+        return uri_prefix_of(self.server) + self.address
+
+    def covers(self, uri: str) -> bool:
+        try:
+            return UriTemplate.parse(self.address).match(uri) is not None
+        except InvalidUriTemplate:
+            return uri.startswith(self.address.partition("{")[0])
+
+
+def uri_prefix_of(server: McpServer) -> str:
+    """What is put before a URI that several servers have. The result is still a valid URI."""
+    plain = re.fullmatch(r"[a-z][a-z0-9-]*", server.name)
+    return f"{server.name if plain else 's' + digest(server.name)[:8]}.via-trunkline+"
+
+
+class ResourceLists:
+    """The lists of each server for each principal, cached until they change."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._known: dict[tuple[McpServer, str, ListKind], list[ListEntry]] = {}
+        self._failed: dict[tuple[McpServer, str, ListKind], str] = {}
+
+    def forget(self, server: ToolSource | None = None) -> None:
+        self._known = {k: v for k, v in self._known.items() if server and k[0] is not server}
+        if server is None:
+            self._failed.clear()
+
+    def why_incomplete(self, server: McpServer, kind: ListKind, principal: Principal) -> str | None:
+        """Why the server may have more of this kind than is known."""
+        if server.listing is None:
+            return server.error or "it is still starting"
+        kinds = (PROMPTS,) if kind is PROMPTS else (RESOURCES, TEMPLATES)
+        return next(
+            filter(None, (self._failed.get((server, principal.name, k)) for k in kinds)), None
+        )
+
+    def servers(self, kind: ListKind) -> list[McpServer]:
+        servers = [one for one in self._catalog.sources.values() if isinstance(one, McpServer)]
+        return [s for s in servers if s.listing and kind.capability in s.listing.capabilities]
+
+    async def of(
+        self,
+        servers: list[McpServer],
+        kind: ListKind,
+        principal: Principal,
+        channel: ClientChannel,
+        *,
+        fresh: bool,
+    ) -> list[ListEntry]:
+        """With `fresh`, servers that are running are asked again."""
+        lists = await asyncio.gather(
+            *(self._list_of(s, kind, principal, channel, fresh) for s in servers)
+        )
+        return [entry for entries in lists for entry in entries]
+
+    async def _list_of(
+        self,
+        server: McpServer,
+        kind: ListKind,
+        principal: Principal,
+        channel: ClientChannel,
+        fresh: bool,
+    ) -> list[ListEntry]:
+        key, meta = (server, principal.name, kind), principal.meta_for(server)
+        if key in self._known and not (fresh and server.is_ready):
+            return self._known[key]
+        cached = server.cache.get(kind.key, principal.name, meta) if server.is_idle else {}
+        if not cached:
+            try:
+                cached = {"listed": await _fetch(server, kind, principal, channel)}
+            except (DeliveryError, MCPError, TimeoutError) as error:
+                why = f"it did not list its {kind.key} ({str(error)[:200] or 'it took too long'})"
+                log.warning("%s: %s", server.name, why)
+                self._failed[key] = why
+                return self._known.get(key, [])
+            await asyncio.to_thread(server.cache.put, cached, kind.key, principal.name, meta)
+        self._failed.pop(key, None)
+        self._known[key] = entries = [
+            ListEntry(server, kind, listed)
+            for listed in cached["listed"]
+            if is_object(listed)
+            and all(isinstance(listed.get(k), str) for k in ("name", kind.address))
+        ]
+        return entries
+
+
+async def _fetch(
+    server: McpServer, kind: ListKind, principal: Principal, channel: ClientChannel
+) -> list[object]:
+    with anyio.fail_after(server.settings.start_timeout + server.settings.timeout) as clock:
+        try:
+            connection = await server.connection(channel)
+            meta = principal.meta_for(server)  # only a started server has said whether it reads it
+            clock.deadline = anyio.current_time() + server.settings.timeout
+            return await list_all(connection, kind.method, kind.key, meta)
+        except SessionExpired:
+            connection = await server.connection(channel)
+            return await list_all(connection, kind.method, kind.key, principal.meta_for(server))
+        except MCPError as error:
+            if error.code != types.METHOD_NOT_FOUND:
+                raise
+            return []

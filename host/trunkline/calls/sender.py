@@ -1,0 +1,93 @@
+"""Sending a call to its source, with retries. Those are the host's decision, never a model's."""
+
+import asyncio
+import random
+
+from trunkline.calls.attempt import Attempt, Delivery, RefusedBeforeSending, failure_for
+from trunkline.calls.call import AuthorizedCall
+from trunkline.calls.load_limits import CircuitBreaker, ConcurrencyLimit, NoFreeSlot
+from trunkline.calls.result_check import InvalidOutput, check_result
+from trunkline.calls.telemetry import Telemetry
+from trunkline.sources.errors import CannotStart, CredentialsRejected, DeliveryError
+from trunkline.sources.result import Result
+from trunkline.sources.source import ToolSource
+
+_FIRST_RETRY_SECONDS, _MAX_BACKOFF_SECONDS, _MAX_RETRY_AFTER_SECONDS = 0.2, 10, 60
+
+
+class Sender:
+    """The step that sends a call under its source's limits, retries it, and checks its result."""
+
+    def __init__(self, telemetry: Telemetry) -> None:
+        self._telemetry = telemetry
+        self._limits: dict[ToolSource, tuple[CircuitBreaker, ConcurrencyLimit]] = {}
+
+    def reset_limits(self) -> None:
+        self._limits = {}
+
+    async def read(self, call: AuthorizedCall) -> Result:
+        try:
+            return await self.send(Delivery(call, call.arguments))
+        except DeliveryError as error:
+            raise failure_for(error, call.tool) from None
+
+    async def send(self, delivery: Delivery) -> Result:
+        """The source's answer, checked. Raises the last `DeliveryError` if there is none."""
+        result = await self._send_with_retries(delivery)
+        delivery.was_answered = True
+        try:
+            return await check_result(delivery.call.tool, result)
+        except InvalidOutput:  # only a read raises this, so it is safe to try once more
+            return await check_result(delivery.call.tool, await self._send_with_retries(delivery))
+
+    async def _send_with_retries(self, delivery: Delivery) -> Result:
+        call, source = delivery.call, delivery.call.tool.source
+        breaker, concurrency = self._limits_of(source)
+        with breaker.guard() as report:
+            retries = 0
+            while True:
+                try:
+                    async with concurrency.slot(call.tool.timeout):
+                        with delivery.total_time.paused():  # starting has a timeout of its own
+                            await source.connect(call.caller.channel)
+                        result = await Attempt(delivery, self._telemetry.carrier()).run()
+                except DeliveryError as error:
+                    source.note_failed_call()
+                    delay = _retry_delay(call, error, retries)
+                    if delay is None or delivery.total_time.expires_within(delay):
+                        if call.trace.attempts and _shows_an_outage(error):
+                            report.was_answered = False
+                        raise
+                    retries += 1
+                    await asyncio.sleep(delay)
+                else:
+                    report.was_answered = True
+                    if result.error:
+                        source.note_failed_call()
+                    return result
+
+    def _limits_of(self, source: ToolSource) -> tuple[CircuitBreaker, ConcurrencyLimit]:
+        if source not in self._limits:
+            settings = source.settings
+            limits = CircuitBreaker(settings.breaker), ConcurrencyLimit(settings.concurrency)
+            self._limits[source] = limits
+        return self._limits[source]
+
+
+def _shows_an_outage(error: DeliveryError) -> bool:
+    return not isinstance(error, CredentialsRejected | NoFreeSlot | RefusedBeforeSending)
+
+
+def _retry_delay(call: AuthorizedCall, error: DeliveryError, retries: int) -> float | None:
+    """Seconds before the next attempt, or None if there must be none."""
+    if call.tool.is_write and not call.tool.idempotency_key:
+        return None
+    if retries >= call.policy.settings.limits.retries:
+        return None
+    if isinstance(error, CannotStart | CredentialsRejected | RefusedBeforeSending):
+        return None
+    retry_after = error.retry_after or 0
+    if retry_after > _MAX_RETRY_AFTER_SECONDS:
+        return None
+    backoff = min(_FIRST_RETRY_SECONDS * 2**retries, _MAX_BACKOFF_SECONDS)
+    return retry_after + backoff * random.uniform(0.5, 1)

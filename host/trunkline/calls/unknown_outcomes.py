@@ -1,0 +1,78 @@
+"""Writes with an unknown outcome: what a model is told, and how they are settled."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from trunkline.calls.call import AuthorizedCall, Call, Caller
+from trunkline.calls.result_check import output_problem
+from trunkline.catalog.tool import Tool
+from trunkline.guard.permissions import Actor, check_may_decide
+from trunkline.sources.result import Result, text_block
+from trunkline.store.rows import UNKNOWN
+from trunkline.store.store import Store
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json, as_object
+
+if TYPE_CHECKING:
+    from trunkline.store.transaction import Transaction
+
+_ADVICE = "Do not send it again: check with a tool that reads, or tell the user."
+
+
+def outcome_unknown(tool: Tool, call_id: str, reason: str) -> Failure:
+    advice = _ADVICE
+    if tool.idempotency_key:
+        advice = "The very same call is safe to make again. Do not change its arguments."
+    message = f"{tool.name} was sent, but {reason.rstrip('.')}. It may have happened. {advice}"
+    return Failure(Code.OUTCOME_UNKNOWN, message, call_id=call_id)
+
+
+def held(tool: Tool, call_id: str) -> Failure:
+    message = f"Not sent: an identical call of {tool.name} got no answer, and may have happened."
+    return Failure(Code.OUTCOME_UNKNOWN, f"{message} {_ADVICE}", call_id=call_id)
+
+
+async def ask_status_tool(
+    write: AuthorizedCall, arguments: Json, run: Callable[[Call], Awaitable[Result]]
+) -> Result | None:
+    """A result for the write if its `status_tool` says "applied". No other answer settles it."""
+    tool, status = write.tool, write.tool.status_tool
+    if status is None:
+        return None
+    accepted = status.portable.schema["properties"]
+    passed = {name: value for name, value in arguments.items() if name in accepted}
+    if not passed:  # its answer would not be about this write
+        return None
+    answer = await run(
+        Call(Caller(write.actor, parent_id=write.trace.id), status.hashed_name, passed)
+    )
+    if answer.error or as_object(answer.data).get("status", answer.text.strip()) != "applied":
+        return None
+    text = f"{tool.name} was applied. Its answer was lost; {status.own_name} says: {answer.text}"
+    raw: Json = {"content": [text_block(text)]}
+    if tool.output_validator and not await output_problem(tool, answer):
+        raw["structuredContent"] = answer.data
+    return Result(raw)
+
+
+async def settle(store: Store, actor: Actor, id_: str, *, applied: bool) -> None:
+    """Store what a person says became of a write whose outcome is unknown."""
+
+    def job(t: "Transaction") -> None:
+        t.journal.expire_leases()
+        call = t.calls.get(id_)
+        if call is None:
+            raise Failure(Code.NO_DATA, f"There is no call {id_}.")
+        check_may_decide(actor, call["principal"])
+        if call["status"] != UNKNOWN or not t.journal.was_sent(id_):
+            state = call["note"] if call["status"] == UNKNOWN else call["status"]
+            raise Failure(Code.CONFLICT, f"{id_} has no outcome to settle: it is {state}.")
+        note = f"{actor.person} settled it as {'applied' if applied else 'not applied'}"
+        if applied:
+            text = f"{call['tool']} was applied, as {actor.person} confirmed. Its answer was lost."
+            t.journal.mark_applied(id_, note, {"content": [text_block(text)]})
+        else:
+            for one in t.journal.tries_of(id_):
+                t.journal.mark_not_applied(one, {"status": Code.UNAVAILABLE.value, "note": note})
+
+    await store.write(job)

@@ -1,0 +1,72 @@
+"""The steps of the pipeline that only a write takes."""
+
+from trunkline.calls.approval_step import ApprovalStep
+from trunkline.calls.cache import ReadCache
+from trunkline.calls.call import AuthorizedCall
+from trunkline.calls.duplicates import DuplicateCheck
+from trunkline.calls.journal import Journal
+from trunkline.calls.resolver import check_source_is_up
+from trunkline.calls.unknown_outcomes import outcome_unknown
+from trunkline.calls.writes import Write
+from trunkline.catalog.catalog import Catalog
+from trunkline.guard.source_ids import load_source_id
+from trunkline.registry.secrets import RESULT_LABEL
+from trunkline.sources.result import Result
+from trunkline.store.store import Store
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json, compact_json
+
+
+class WriteStep:
+    """Runs an authorized write at most once: replay or hold, approval, journal, send."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        store: Store,
+        duplicates: DuplicateCheck,
+        approval_step: ApprovalStep,
+        journal: Journal,
+        cache: ReadCache,
+    ) -> None:
+        self._catalog, self._store, self._duplicates = catalog, store, duplicates
+        self._approval_step, self._journal, self._cache = approval_step, journal, cache
+
+    async def run(self, call: AuthorizedCall) -> Result:
+        _check_no_masked_secret(call.arguments)
+        source = call.tool.source
+        write = Write.of(call, await load_source_id(source, self._catalog, self._store))
+        # `begin` looks for earlier writes too, so the usual write needs no look of its own.
+        must_look = call.needs_approval or bool(source.error or write.former_identities)
+        while True:
+            if must_look and (earlier_result := await self._duplicates.replay_or_hold(write)):
+                return earlier_result
+            _check_source_is_up(write)
+            # Sending again under the same idempotency value is the write that was approved.
+            approval_id = None if write.resends else await self._approval_step.obtain(call)
+            call.check_again()
+            if await self._journal.begin(write, approval_id):
+                break
+            must_look = True  # an identical write is in the journal, or the approval is gone
+        with self._cache.invalidating(source):
+            result = await self._journal.send(write)
+        if write.resends and not result.error:
+            return result.not_run_again("resent", write.resends.id)
+        return result
+
+
+def _check_no_masked_secret(arguments: Json) -> None:
+    if label := RESULT_LABEL.search(compact_json(arguments)):
+        raise Failure(
+            Code.INVALID_ARGUMENT,
+            f"Not run: {label[0]} stands for a secret that a result held, and writing it "
+            "would destroy the true value. Leave that part out, or change only other parts.",
+        )
+
+
+def _check_source_is_up(write: "Write") -> None:
+    tool = write.call.tool
+    if write.resends and tool.source.error:
+        reason = f"no answer came, and now its server is down: {tool.source.error}"
+        raise outcome_unknown(tool, write.resends.id, reason)
+    check_source_is_up(tool.source)

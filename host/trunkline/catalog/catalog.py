@@ -1,0 +1,184 @@
+"""The catalog: the tools of all sources, by the names that callers use."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from trunkline.catalog.names import could_own, is_valid
+from trunkline.catalog.tool import Tool, read_tools
+from trunkline.catalog.workflow_tools import WorkflowTools
+from trunkline.registry.loader import Registry
+from trunkline.sources.errors import CannotStart
+from trunkline.sources.factory import create_source
+from trunkline.sources.listings import Listing
+from trunkline.sources.request import CALL
+from trunkline.sources.source import ListChange, SharedState, ToolSource
+
+_UNKNOWN_NAME_MAX_AGE = 2
+"""A name that is not in a remote source's list has it listed again, if the list is this old."""
+_RESTART_WAIT_SECONDS = 3
+"""How long a list waits for a source that was down before. Its start continues afterwards."""
+LIST_WAIT_SECONDS = 25
+"""How long a list waits for a source that was never listed. Clients give up at 30 or 60."""
+
+
+@dataclass(frozen=True)
+class _SourceTools:
+    listing: Listing | None
+    tools: list[Tool]
+    set_aside: dict[str, str]
+
+
+class Catalog:
+    """The sources of a registry, and the table that maps a name to one of their tools."""
+
+    def __init__(
+        self, registry: Registry, shared: SharedState, builtins: ToolSource, *, lazy: bool = False
+    ) -> None:
+        """If `lazy`, a source that was listed in an earlier run is not started to list it."""
+        self._shared, self._lazy = shared, lazy
+        self.sources: dict[str, ToolSource] = {}
+        """Those that the registry names under `servers`."""
+        self.builtins = {tool.name: tool for tool in read_tools(builtins)[0]}
+        self._workflows: WorkflowTools | None = None
+        self._by_source: dict[ToolSource, _SourceTools] = {}
+        self._table: dict[str, Tool] | None = None
+        self.reconfigure(registry)
+
+    def reconfigure(self, registry: Registry) -> list[ToolSource]:
+        """Keep each source that is reached as before. Return the others, which must be closed."""
+        old, self.sources = dict(self.sources), {}
+        for name in registry.settings.servers:
+            if name in old and old[name].reconfigure(registry):
+                source = old.pop(name)
+            else:
+                source = create_source(name, registry, self._shared)
+            if self._lazy:
+                source.use_cached_listing()
+            self.sources[name] = source
+        self._by_source, self._table = {}, None
+        return list(old.values())
+
+    def set_workflows(self, workflows: WorkflowTools) -> None:
+        self._workflows, self._table = workflows, None
+
+    def note_change(self, change: ListChange) -> None:
+        known = self._by_source.get(change.source)
+        if known is None or known.listing is not change.source.listing:
+            self._table = None
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        """Every tool that is known so far, by name, in the registry's order."""
+        if self._table is None:
+            found = [tool for source in self.sources.values() for tool in self._read(source).tools]
+            uses = Counter([*self.builtins, *(tool.name for tool in found)])
+            self._table = {}
+            for tool in found:
+                if uses[tool.name] > 1 or not is_valid(tool.name):
+                    tool = replace(tool, name=tool.hashed_name)
+                self._table[tool.name] = tool
+            if self._workflows:
+                self._table |= self._workflows.build(self._table)
+        return self._table
+
+    def tools_of(self, source: ToolSource) -> list[Tool]:
+        own = self._read(source).tools
+        if self.sources.get(source.name) is not source:  # a reload replaced it
+            return own
+        table = self.tools
+        return [tool if table.get(tool.name) is tool else table[tool.hashed_name] for tool in own]
+
+    def current_version(self, tool: Tool) -> Tool | None:
+        """A tool as it is after a reload or a new list, or None if it is gone."""
+        if tool.is_builtin:
+            return tool
+        if tool.is_workflow:
+            return self.tools.get(tool.name)
+        source = self.sources.get(tool.source.name)
+        if source is None or source.disabled_reason:
+            return None
+        if tool.method != CALL:
+            return tool
+        if source.listing is None:  # it is reached in a new way, and has not started yet
+            if not source.settings.offers(tool.own_name):
+                return None
+            return replace(tool, source=source, source_settings=source.settings)
+        return next((t for t in self.tools_of(source) if t.own_name == tool.own_name), None)
+
+    def set_aside(self, source: ToolSource) -> dict[str, str]:
+        """The source's tools that cannot be used, each with the reason."""
+        return self._read(source).set_aside
+
+    def possible_owners(self, name: str) -> list[ToolSource]:
+        """The sources that could have a tool of this name."""
+        return [source for source in self.sources.values() if could_own(source.prefix, name)]
+
+    async def discover(self, timeout: float | None = None, *, retry: bool = True) -> None:
+        """Learn the tools of all sources at once. One that is down is tried again if `retry`."""
+
+        async def learn(source: ToolSource) -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_RESTART_WAIT_SECONDS if source.error else timeout):
+                    await start([source])
+
+        sources = self.sources.values()
+        unknown = [s for s in sources if not s.is_ready and (retry or not s.error)]
+        await asyncio.gather(
+            *(learn(source) for source in unknown if not (self._lazy and source.is_idle)),
+            *(source.refresh() for source in sources if source.is_remote and source.is_ready),
+        )
+
+    async def find(self, name: str) -> Tool | None:
+        """Start only the sources that could own the name, and look it up."""
+        if (tool := self.tools.get(name)) and tool.source.is_remote:
+            await tool.source.refresh()
+            tool = self.tools.get(name)
+        if tool and tool.is_workflow and self._workflows:  # its effect depends on its steps' tools
+            steps = self._workflows.tools_used_by(name)
+            await start({source for step in steps for source in self.possible_owners(step)})
+            return self.tools.get(name)
+        if tool and tool.source.is_ready:
+            return tool
+        if name in self.builtins:
+            return self.builtins[name]
+        if tool:  # it is known from an earlier run, so only its own source needs to start
+            await start([tool.source])
+            if tool := self.tools.get(name):
+                return tool
+        return await self._find_unknown(name)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(source.close() for source in self.sources.values()))
+
+    async def _find_unknown(self, name: str) -> Tool | None:
+        owners = self.possible_owners(name)
+        await start(owners)
+        await asyncio.gather(*(source.refresh(_UNKNOWN_NAME_MAX_AGE) for source in owners))
+        for source in owners:
+            if source.listing is None:  # it is down, but an old listing lets a write be replayed
+                source.use_cached_listing()
+                self._table = None
+        if tool := self.tools.get(name):
+            return tool
+        # A name that was hashed because of a clash still works while the other source is down.
+        listed = (tool for source in owners for tool in self._read(source).tools)
+        return next((tool for tool in listed if tool.hashed_name == name), None)
+
+    def _read(self, source: ToolSource) -> _SourceTools:
+        known = self._by_source.get(source)
+        if known is None or known.listing is not source.listing:
+            known = self._by_source[source] = _SourceTools(source.listing, *read_tools(source))
+        return known
+
+
+async def start(sources: Iterable[ToolSource]) -> None:
+    """Start these and list their tools. Each that cannot start keeps the reason in its `error`."""
+
+    async def try_to_start(source: ToolSource) -> None:
+        with suppress(CannotStart):
+            await source.list_tools()
+
+    await asyncio.gather(*map(try_to_start, sources))

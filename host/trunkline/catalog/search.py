@@ -1,0 +1,91 @@
+"""The catalogue, kept searchable. Keywords follow a change at once, and vectors catch up."""
+
+import asyncio
+import logging
+import threading
+from concurrent.futures import Future
+from typing import TYPE_CHECKING
+
+from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.tool import Tool
+from trunkline.registry.loader import Registry
+
+if TYPE_CHECKING:
+    from trunkline.catalog.ranker import RankedTools, ToolRanker
+
+log = logging.getLogger(__name__)
+
+
+class ToolSearch:
+    def __init__(self, registry: Registry, catalog: Catalog) -> None:
+        self.settings = (registry.settings.embeddings, registry.settings.search)
+        self._registry, self._catalog = registry, catalog
+        self._ranker: ToolRanker | None = None
+        self._table: dict[str, Tool] | None = None
+        self._updating = asyncio.Lock()
+        self._embedding: Future[None] | None = None
+
+    async def search(self, query: str, limit: int, allowed: frozenset[str]) -> "RankedTools":
+        assert self._ranker, "update comes first"
+        return await asyncio.to_thread(self._ranker.search, query, limit, allowed)
+
+    async def update(self, *, wait: bool) -> None:
+        """With `wait`, until the vectors are there too."""
+        async with self._updating:
+            if (table := self._catalog.tools) is not self._table:
+                ranker = await asyncio.to_thread(self._update_keywords, list(table.values()))
+                self._table, self._embedding = table, _embed(ranker, self._embedding, wait)
+            elif self._ranker and self._is_idle and self._ranker.can_embed_more:
+                self._embedding = _embed(self._ranker, None, wait)
+        if wait and self._embedding and not self._embedding.done():
+            await asyncio.wrap_future(self._embedding)
+
+    async def close(self) -> None:
+        if self._ranker and self._embedding:
+            self._ranker.close()
+            await asyncio.wait([asyncio.wrap_future(self._embedding)], timeout=5)
+
+    @property
+    def _is_idle(self) -> bool:
+        return self._embedding is None or self._embedding.done()
+
+    def _update_keywords(self, tools: list[Tool]) -> "ToolRanker":
+        from trunkline.catalog.card import ToolCard
+        from trunkline.catalog.ranker import ToolRanker
+
+        model, search = self._registry.embeddings(), self._registry.settings.search
+        self._ranker = self._ranker or ToolRanker(
+            model, fusion=search.fusion, glossary=search.glossary
+        )
+        self._ranker.update(
+            ToolCard(
+                name=tool.name,
+                own_name=tool.own_name,
+                server=tool.source.name,
+                description=tool.description,
+                schema=tool.portable.schema,
+                server_description=tool.source_settings.description,
+                keywords=tuple(tool.settings.keywords),
+            )
+            for tool in tools
+        )
+        return self._ranker
+
+
+def _embed(ranker: "ToolRanker", earlier: Future[None] | None, progress: bool) -> Future[None]:
+    """In a thread that an exit need not wait for: it may be in the middle of a download."""
+    done = Future[None]()
+    done.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            if earlier:
+                earlier.result()
+            ranker.embed(progress)
+        except Exception:
+            log.warning("search goes on with keywords: embedding the tools failed", exc_info=True)
+        finally:
+            done.set_result(None)
+
+    threading.Thread(target=work, name="embedding", daemon=True).start()
+    return done

@@ -1,0 +1,80 @@
+"""The workflows of skills as tools. The effect of each depends on the tools of its steps."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from trunkline.catalog.names import plain_name
+from trunkline.catalog.portable import MalformedSchema
+from trunkline.catalog.tool import Tool, read_tool
+from trunkline.registry.schema import Effect, SourceSettings, ToolSettings
+from trunkline.sources.source import ToolSource
+from trunkline_common.json_values import Json
+
+SKILLS_SOURCE = "skills"
+_EFFECTS_BY_STRENGTH: tuple[Effect, ...] = ("read", "write", "destructive")
+
+
+@dataclass(frozen=True)
+class WorkflowDefinition:
+    """What the catalog needs to know about one workflow."""
+
+    definition: Json
+    """Its name, description and input schema, as MCP writes a tool."""
+    required_tools: tuple[str, ...]
+    optional_tools: tuple[str, ...]
+    has_sub_agent: bool
+    """A sub-agent may call any tool."""
+    keywords: tuple[str, ...]
+
+
+def workflow_tool_name(skill: str) -> str:
+    return plain_name(SKILLS_SOURCE, skill)
+
+
+class WorkflowTools:
+    """The workflows of one source, which the catalog turns into tools whenever its tools change."""
+
+    def __init__(self, source: ToolSource, workflows: Sequence[WorkflowDefinition]) -> None:
+        self._source = source
+        self._by_name = {workflow_tool_name(one.definition["name"]): one for one in workflows}
+
+    def tools_used_by(self, name: str) -> set[str]:
+        """The tools that a workflow names, and those that its inner workflows name."""
+        found, unread = set[str](), [name]
+        while unread:
+            if workflow := self._by_name.get(unread.pop()):
+                new = {*workflow.required_tools, *workflow.optional_tools} - found
+                found |= new
+                unread += new
+        return found
+
+    def build(self, known: Mapping[str, Tool]) -> dict[str, Tool]:
+        """Each gets the strongest effect among those of its steps whose tools are `known`."""
+        tools: dict[str, Tool] = {}
+        for name, workflow in self._by_name.items():
+            if name in known:
+                continue
+            effect = max(self._effects(name, known, ()), key=_EFFECTS_BY_STRENGTH.index)
+            settings = ToolSettings(effect=effect, keywords=list(workflow.keywords))
+            with suppress(MalformedSchema):
+                tool = read_tool(self._source, workflow.definition)
+                tools[name] = replace(
+                    tool,
+                    source_settings=SourceSettings(tools={tool.own_name: settings}),
+                    required_tools=tuple(known[n] for n in workflow.required_tools if n in known),
+                )
+        return tools
+
+    def _effects(
+        self, name: str, known: Mapping[str, Tool], outer: tuple[str, ...]
+    ) -> list[Effect]:
+        if name in known:
+            return [known[name].effect]
+        if name not in self._by_name or name in outer:
+            return []
+        workflow = self._by_name[name]
+        effects: list[Effect] = ["write" if workflow.has_sub_agent else "read"]
+        for step in workflow.required_tools + workflow.optional_tools:
+            effects += self._effects(step, known, (*outer, name))
+        return effects

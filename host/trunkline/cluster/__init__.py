@@ -1,1 +1,0 @@
-"""Runs that workers drive, by way of Temporal."""

@@ -1,0 +1,47 @@
+"""The failures that the guards raise most, and the details that the host puts in a failure."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import as_array, as_object
+
+HOST_DETAILS = ("call_id", "approval_id", "retry_after", "steps", "inputs")
+"""These hold ids and names, and never a secret."""
+
+
+@dataclass(frozen=True)
+class FailureDetails:
+    """A failure's details, typed. The failure may have come as JSON, so each one is checked."""
+
+    approval_id: str | None
+    """The approval that the call waits for."""
+    call_id: str | None
+    """The write whose outcome is unknown."""
+    step_statuses: dict[str, str] | None
+    """Set if a workflow stopped partway. The same call continues it."""
+    wrong_inputs: list[str]
+    """The workflow's inputs that a check refused."""
+
+    @classmethod
+    def of(cls, failure: Failure) -> Self:
+        details = failure.details
+        approval_id, call_id = details.get("approval_id"), details.get("call_id")
+        return cls(
+            approval_id if isinstance(approval_id, str) else None,
+            call_id if isinstance(call_id, str) else None,
+            as_object(details["steps"]) if "steps" in details else None,
+            list(map(str, as_array(details.get("inputs")))),
+        )
+
+
+def denied(message: str) -> Failure:
+    return Failure(Code.PERMISSION_DENIED, message)
+
+
+def unavailable(source: str, reason: str) -> Failure:
+    return Failure(
+        Code.UNAVAILABLE,
+        f"The server {source} is unavailable: {reason.rstrip('.')}. Nothing was changed. "
+        "Try later, or tell the user.",
+    )

@@ -1,0 +1,80 @@
+"""What is hidden from each reader: the registry's secrets, and the patterns of `record.mask`."""
+
+from typing import Any
+
+from mcp import MCPError
+
+from trunkline.guard.failures import HOST_DETAILS
+from trunkline.registry.loader import Registry
+from trunkline.registry.redaction import Redactor
+from trunkline.registry.secrets import Secrets
+from trunkline.sources.errors import ProtocolFailure
+from trunkline.sources.result import Result
+from trunkline_common.errors import Failure, UsageError
+
+
+class Masks:
+    """The redactors of one policy, named for what they are applied to."""
+
+    def __init__(self, registry: Registry, secrets: Secrets) -> None:
+        patterns = compile_mask_patterns(registry)
+        self._secrets = secrets
+        self._patterns_only = Redactor({}, patterns)
+        self.masks_results = registry.settings.record.mask_results
+        """Whether results are masked as fully as the audit log is."""
+        self.for_record = Redactor(secrets.in_record, patterns)
+        """Hides every secret and every pattern."""
+
+    @property
+    def credentials(self) -> Redactor:
+        """Hides credentials alone. Nobody is ever shown those."""
+        return self._secrets.in_results
+
+    @property
+    def for_model(self) -> Redactor:
+        return self.for_record if self.masks_results else self.credentials
+
+    @property
+    def for_retry(self) -> Redactor:
+        """For the result of a write with no key, which is stored only for a short time."""
+        return self.for_record if self.masks_results else self._patterns_only
+
+    def result_for_model(self, result: Result) -> Result:
+        """A source has masked credentials in its results already. The host's errors need it."""
+        if result.error:
+            return Result.failed(self._failure_for_model(result.error)).with_meta_of(result)
+        if self.masks_results:
+            return Result(self.for_record.answer(result.raw)).with_meta_of(result)
+        return result
+
+    def _failure_for_model(self, failure: Failure) -> Failure:
+        mask = self.for_model
+        masked = Failure(failure.code, mask.text(failure.message))
+        for name, value in failure.details.items():
+            masked.details[name] = value if name in HOST_DETAILS else mask.value(value)
+        if isinstance(failure, ProtocolFailure):
+            error = failure.error
+            return ProtocolFailure(
+                masked, MCPError(error.code, mask.text(error.message), mask.value(error.data))
+            )
+        return masked
+
+
+def compile_mask_patterns(registry: Registry) -> list[Any]:
+    """Raises `UsageError` for one that is not valid."""
+    if not registry.settings.record.mask:
+        return []
+    import re2
+
+    engine: Any = re2
+    options = engine.Options()
+    options.log_errors, options.never_capture = False, True
+    patterns: list[Any] = []
+    for index, source in enumerate(registry.settings.record.mask):
+        try:
+            patterns.append(engine.compile(source, options))
+        except engine.error as error:
+            cause = error.args[0].decode(errors="replace")
+            what = f"is not an RE2 pattern: {cause}. RE2 has no look-around or back-references."
+            raise UsageError(registry.document.problem(("record", "mask", index), what)) from None
+    return patterns

@@ -1,0 +1,188 @@
+"""What is in force after a refused edit: what it takes away applies, and nothing is added."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+from trunkline.guard.masks import compile_mask_patterns
+from trunkline.guard.permissions import LOCAL, Principal, Principals
+from trunkline.guard.rules import Rules
+from trunkline.registry.loader import Registry
+from trunkline.registry.schema import (
+    PrincipalSettings,
+    RecordSettings,
+    ServerSettings,
+    Settings,
+    ToolSettings,
+)
+from trunkline_common.errors import UsageError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NarrowedRegistry(Registry):
+    """A registry less what refused edits took away."""
+
+    accepted: Registry
+    """The last one that was accepted whole."""
+
+
+def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
+    """Each limit is the stricter of the two. Values with no such order are the edit's."""
+    old, new = in_force.settings, edited.settings
+    disabled = in_force.disabled | edited.disabled
+    principals = _principals(in_force, edited)
+    for name in principals.keys() - old.principals.keys() - {LOCAL}:
+        disabled["principals", name] = f"{name} was added by an edit that was refused."
+
+    def is_valid(check: Callable[[Registry], object], **settings: object) -> bool:
+        alone = Settings(servers={}).model_copy(update=settings)
+        try:
+            check(replace(edited, settings=alone))
+        except UsageError:
+            return False
+        return True
+
+    rules = [r for r in new.rules if r not in old.rules and is_valid(Rules, rules=[r])]
+    masks = [
+        m
+        for m in new.record.mask
+        if is_valid(compile_mask_patterns, record=RecordSettings(mask=[m]))
+    ]
+    record = {
+        "mask": _union(old.record.mask, masks),
+        "mask_results": old.record.mask_results or new.record.mask_results,
+    }
+    gateway = {
+        "issuer": new.gateway.issuer,
+        "origins": [origin for origin in old.gateway.origins if origin in new.gateway.origins],
+    }
+    changes = {
+        "principals": principals,
+        "servers": {
+            name: _server(server, new.servers[name])
+            for name, server in old.servers.items()
+            if name in new.servers
+        },
+        "rules": old.rules + rules,
+        "approve": _union(old.approve, new.approve),
+        "pins": max(old.pins, new.pins, key=("off", "warn", "enforce").index),
+        "skills": [folder for folder in old.skills if folder in new.skills],
+        "record": old.record.model_copy(update=record),
+        "gateway": old.gateway.model_copy(update=gateway),
+    }
+    return replace(
+        _as_narrowed(in_force),
+        document=edited.document,
+        settings=old.model_copy(update=changes),
+        disabled=disabled,
+        secrets=in_force.secrets | edited.secrets,
+        defaults=in_force.defaults | edited.defaults,
+        sources=tuple(_union([*in_force.sources], [*edited.sources])),
+    )
+
+
+def lock_out(in_force: Registry, reason: str) -> NarrowedRegistry:
+    """The same registry with every principal disabled."""
+    disabled = {("principals", name): reason for name in Principals(in_force).all}
+    return replace(_as_narrowed(in_force), disabled=in_force.disabled | disabled)
+
+
+def is_no_wider(one: PrincipalSettings, other: PrincipalSettings) -> bool:
+    """Whether the first principal's own settings allow nothing that the other's do not."""
+    both = _principal(one, other)
+    return (
+        set(both.scopes) >= set(one.scopes)
+        and both.deny == one.deny
+        and other.attributes == one.attributes
+        and both.self_approve == one.self_approve
+        and both.calls_per_minute == one.calls_per_minute
+    )
+
+
+def _as_narrowed(registry: Registry) -> NarrowedRegistry:
+    if isinstance(registry, NarrowedRegistry):
+        return registry
+    values = {field.name: getattr(registry, field.name) for field in fields(Registry)}
+    return NarrowedRegistry(**values, accepted=registry)
+
+
+def _principals(in_force: Registry, edited: Registry) -> dict[str, PrincipalSettings]:
+    """In the edit's order, with the edit's claims, because those decide whom a JWT names."""
+    old, new = Principals(in_force).all, Principals(edited).all
+    names = list(edited.settings.principals)
+    if LOCAL in in_force.settings.principals and LOCAL not in names:
+        names.append(LOCAL)
+    return {
+        name: _principal(
+            old[name].settings if name in old else PrincipalSettings(), new[name].settings
+        )
+        for name in names
+    }
+
+
+def _principal(old: PrincipalSettings, new: PrincipalSettings) -> PrincipalSettings:
+    had, has = Principal("", old).has, Principal("", new).has
+    rates = [rate for rate in (old.calls_per_minute, new.calls_per_minute) if rate]
+    changes = {
+        "token": old.token if old.token == new.token else "",
+        "scopes": _common(old.scopes, had, new.scopes, has),
+        "deny": _union(old.deny, new.deny),
+        "attributes": old.attributes | new.attributes,  # one that is gone would limit nothing
+        "self_approve": old.self_approve and new.self_approve,
+        "calls_per_minute": min(rates, default=None),
+    }
+    return new.model_copy(update=changes)
+
+
+def _server(old: ServerSettings, new: ServerSettings) -> ServerSettings:
+    only = old.only if new.only is None else new.only
+    if old.only is not None and new.only is not None:
+        only = _common(old.only, _matcher(old.only), new.only, _matcher(new.only))
+    default = ToolSettings()
+    changes = {
+        "prefix": old.prefix,  # deny lists and rules that stay in force use it
+        "only": only,
+        "roots": old.roots if new.roots == "client" else new.roots,
+        "per_principal": old.per_principal or new.per_principal,
+        "forward_principal": _stricter(old.forward_principal, new.forward_principal),
+        "approve": _stricter(old.approve, new.approve),
+        "trusted": new.trusted if old.is_trusted or not new.is_trusted else False,
+        "tools": {
+            name: _tool(old.tools.get(name, default), new.tools.get(name, default))
+            for name in old.tools | new.tools
+        },
+    }
+    return new.model_copy(update=changes)
+
+
+def _tool(old: ToolSettings, new: ToolSettings) -> ToolSettings:
+    changes = {
+        "enabled": old.enabled and new.enabled,
+        "effect": max(old.effect, new.effect, key=("read", None, "write", "destructive").index),
+        "scope": new.scope or old.scope,
+        "approve": _stricter(old.approve, new.approve),
+    }
+    return old.model_copy(update=changes)
+
+
+def _stricter(old: bool | None, new: bool | None) -> bool | None:
+    return max(old, new, key=(False, None, True).index)
+
+
+def _common(
+    old: list[str], in_old: Callable[[str], bool], new: list[str], in_new: Callable[[str], bool]
+) -> list[str]:
+    """The globs of each list that the other list covers."""
+    kept = [glob for glob in old if glob in new or in_new(glob)]
+    return _union(kept, list(filter(in_old, new)))
+
+
+def _matcher(globs: list[str]) -> Callable[[str], bool]:
+    return lambda name: any(fnmatchcase(name, glob) for glob in globs)
+
+
+def _union(first: list[T], second: list[T]) -> list[T]:
+    return first + [item for item in second if item not in first]

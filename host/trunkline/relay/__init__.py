@@ -1,1 +1,0 @@
-"""What a gateway needs beyond `Host`: whole results, resources, prompts and changes."""

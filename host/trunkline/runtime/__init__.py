@@ -1,0 +1,1 @@
+"""What builds the host's services, reloads them and checks their health."""

@@ -1,0 +1,116 @@
+"""Loading the policy and the skills from the registry's files, at the start and after an edit."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from trunkline.guard.policy import Policy
+from trunkline.guard.refused_edits import NarrowedRegistry, lock_out, narrow
+from trunkline.guard.rules import Rules
+from trunkline.registry.loader import Registry, load_registry
+from trunkline.registry.recovery import read_bytes_or_empty, recover_registry
+from trunkline.skills.skill_set import SkillSet
+from trunkline.sources.disk_cache import DiskCache
+from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.json_values import as_object
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """All that a reload replaces. It is built off the event loop, because that is slow."""
+
+    policy: Policy
+    skills: SkillSet
+
+
+class ConfigurationLoader:
+    """Builds a `Configuration` from the files. An invalid edit can only take access away."""
+
+    def __init__(self, registry: Registry, cache: DiskCache) -> None:
+        self._cache = cache
+        self._accepted_content = read_bytes_or_empty(registry.path)
+
+    def load_first(self, registry: Registry) -> Configuration:
+        return Configuration(Policy(registry, self._rules(registry)), SkillSet(registry))
+
+    def load_changes(
+        self, current: Configuration, check: Callable[[Registry], object]
+    ) -> Configuration | None:
+        """What the files now put in force, or None if that is no change. It blocks."""
+        in_force, edited = current.policy.registry, None
+        try:
+            content = read_bytes_or_empty(in_force.path)
+            edited = load_registry(in_force.path)
+            if edited.settings.store != in_force.settings.store:
+                problem = edited.document.problem(("store",), "a new store needs a restart.")
+                raise UsageError(problem)
+            check(edited)
+            configuration = self._load_accepted(current, edited)
+        except Exception as error:
+            log.warning(
+                "the edit is refused, and only what it takes away applies: %s",
+                error,
+                exc_info=not isinstance(error, TrunklineError),
+            )
+            return self._load_refused(current, edited)
+        self._accepted_content = content
+        return configuration
+
+    def _load_accepted(self, current: Configuration, registry: Registry) -> Configuration | None:
+        skills, policy = SkillSet(registry), current.policy
+        was_narrowed = isinstance(policy.registry, NarrowedRegistry)
+        if _means_the_same(current, registry, skills) and not was_narrowed:
+            return None  # some IDEs rewrite their file all the time
+        return Configuration(Policy(registry, self._rules(registry), policy), skills)
+
+    def _load_refused(
+        self, current: Configuration, edited: Registry | None
+    ) -> Configuration | None:
+        policy, skills = current.policy, current.skills
+        try:
+            readable = edited or recover_registry(policy.registry, self._accepted_content)
+            narrowed = narrow(policy.registry, readable)
+            with suppress(OSError):
+                skills = SkillSet(narrowed)
+            if _means_the_same(current, narrowed, skills):
+                return None
+            return Configuration(Policy(narrowed, Rules(narrowed, lazily=True), policy), skills)
+        except Exception:
+            reason = "Every call is refused until the registry is valid: the edit cannot be read."
+            log.exception(reason)
+            locked = lock_out(policy.registry, reason)
+            return Configuration(Policy(locked, policy.rules, policy), current.skills)
+
+    def _rules(self, registry: Registry) -> Rules:
+        """CEL is slow to load, so what compiled in an earlier run is compiled only when used."""
+        settings, rules = registry.settings, Rules(registry, lazily=True)
+        summaries = [t.summary for s in settings.servers.values() for t in s.tools.values()]
+        sources = [rule.model_dump() for rule in settings.rules] + list(filter(None, summaries))
+        if sources and not self._cache.get("compiled", sources):
+            rules.compile()
+            self._cache.put({"ok": True}, "compiled", sources)
+        return rules
+
+
+def _means_the_same(current: Configuration, registry: Registry, skills: SkillSet) -> bool:
+    return _meaning(registry, skills) == _meaning(current.policy.registry, current.skills)
+
+
+def _meaning(registry: Registry, skills: SkillSet) -> list[object]:
+    """Equal for two registries that behave alike."""
+    written = as_object(as_object(registry.document.data).get("principals"))
+    return [
+        registry.settings,
+        list(registry.settings.principals),  # their order decides whom a JWT names
+        # The settings of a disabled principal lack the values that name an unset variable.
+        [entry for name, entry in written.items() if ("principals", name) in registry.disabled],
+        registry.disabled,
+        registry.secrets,
+        registry.sources,
+        [replace(skill, document=None) for skill in skills.skills.values()],
+        skills.set_aside,
+        skills.sources,
+    ]

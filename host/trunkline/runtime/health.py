@@ -1,0 +1,168 @@
+"""What `doctor` reports: each server's health, and settings that have no effect."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+from typing_extensions import TypedDict
+
+from trunkline.catalog.catalog import Catalog, start
+from trunkline.catalog.tool import Tool
+from trunkline.guard.permissions import Globs
+from trunkline.guard.policy import ASSUMED
+from trunkline.registry.document import KeyPath, find_similar, format_suggestion
+from trunkline.registry.loader import Registry
+from trunkline.registry.schema import Effect
+from trunkline.runtime.runtime import Runtime
+from trunkline.skills.skill_set import SkillSet
+from trunkline.sources.mcp.server import McpServer
+from trunkline.sources.source import ToolSource
+from trunkline.store.store import Store
+from trunkline_common.errors import Failure
+from trunkline_common.json_values import as_object
+
+
+class ServerRow(TypedDict):
+    """A server's health."""
+
+    name: str
+    status: Literal["up", "down"]
+    protocol: str | None
+    capabilities: list[str]
+    tools: int
+    error: str | None
+    set_aside: dict[str, str]
+    """The tools that cannot be used, each with the reason."""
+    assumed_writes: list[str]
+    """The tools whose effect nothing states."""
+
+
+async def check_servers(catalog: Catalog) -> list[ServerRow]:
+    """Starts every server."""
+    sources = catalog.sources.values()
+    await start(sources)
+    return [_server_row(catalog, source) for source in sources]
+
+
+async def find_warnings(runtime: Runtime) -> list[str]:
+    catalog = runtime.catalog
+    await catalog.discover()
+    registry = runtime.current_registry()
+    warnings = [*_unmatched_globs(registry, catalog)]
+    for source in catalog.sources.values():
+        warnings += _server_warnings(registry, catalog, source)
+    warnings += [why for place, why in registry.disabled.items() if place[0] != "servers"]
+    warnings += _skill_warnings(runtime.skills, catalog)
+    return [*await _store_warnings(runtime.store), *warnings]
+
+
+async def is_store_reachable(store: Store) -> bool:
+    try:
+        async with asyncio.timeout(5):
+            await store.read(lambda t: t.calls.get(""))
+    except (Failure, TimeoutError):
+        return False
+    return True
+
+
+def _server_row(catalog: Catalog, source: ToolSource) -> ServerRow:
+    listing = None if source.error else source.listing
+    tools = catalog.tools_of(source) if listing else []
+    error = source.error
+    if error and source.stderr_tail:
+        error += f". Its stderr ends:\n{source.stderr_tail}"
+    return {
+        "name": source.name,
+        "status": "up" if listing else "down",
+        "protocol": listing.protocol if listing else None,
+        "capabilities": sorted(listing.capabilities) if listing else [],
+        "tools": len(tools),
+        "error": error,
+        "set_aside": catalog.set_aside(source),
+        "assumed_writes": [tool.name for tool in tools if tool.stated_effect is None],
+    }
+
+
+async def _store_warnings(store: Store) -> list[str]:
+    try:
+        await store.write(lambda t: t.journal.expire_leases())
+    except Failure as failure:
+        return [f"{failure.message} Until that is fixed, writes are refused."]
+    return []
+
+
+def _unmatched_globs(registry: Registry, catalog: Catalog) -> Iterator[str]:
+    names = [name for tool in catalog.tools.values() for name in tool.all_names]
+    for place, glob in _tool_globs(registry):
+        if not _owner_is_down(catalog, glob) and not Globs([glob]).match(*names):
+            yield registry.document.problem(place, f"{glob} matches no tool.")
+
+
+def _tool_globs(registry: Registry) -> Iterator[tuple[KeyPath, str]]:
+    for index, rule in enumerate(registry.settings.rules):
+        for glob in rule.tools:
+            yield ("rules", index, "tools"), glob
+    for index, glob in enumerate(registry.settings.approve):
+        if glob not in (*get_args(Effect), ASSUMED):
+            yield ("approve", index), glob
+    for name, principal in registry.settings.principals.items():
+        for index, glob in enumerate(principal.deny):
+            yield ("principals", name, "deny", index), glob
+
+
+def _server_warnings(registry: Registry, catalog: Catalog, source: ToolSource) -> Iterator[str]:
+    problem, place = registry.document.problem, ("servers", source.name)
+    if registry.settings.principals and _should_be_told_the_caller(source):
+        yield problem(
+            place,
+            "it is not told who calls, so each principal has the rights of the host's token "
+            "there. Set `forward_principal`.",
+        )
+    listed = source.listing.tools if source.listing else []
+    own_names = [str(as_object(definition).get("name")) for definition in listed]
+    # Settings that came from an IDE's file may name a tool in several spellings.
+    written = as_object(as_object(registry.document.data).get("servers")).get(source.name)
+    for name in as_object(as_object(written).get("tools")):
+        if own_names and name not in own_names:
+            message = f"the server has no such tool. {format_suggestion(name, own_names)}"
+            yield problem((*place, "tools", name), message)
+    for tool in catalog.tools_of(source):
+        for key, message in _unused_tool_settings(tool):
+            yield problem((*place, "tools", tool.own_name, key), message)
+
+
+def _should_be_told_the_caller(source: ToolSource) -> bool:
+    if not isinstance(source, McpServer) or not source.is_remote:
+        return False
+    return source.reads_caller and source.server_settings.forward_principal is None
+
+
+def _unused_tool_settings(tool: Tool) -> Iterator[tuple[str, str]]:
+    if tool.settings.idempotency_key and not tool.idempotency_key:
+        yield "idempotency_key", "the tool has no such argument, so its calls are never retried."
+    if tool.settings.status_tool and not tool.status_tool:
+        yield "status_tool", "the server has no read tool of this name."
+    if tool.settings.cache and tool.is_write:
+        yield "cache", "only a read is cached."
+
+
+def _skill_warnings(skills: SkillSet, catalog: Catalog) -> Iterator[str]:
+    yield from skills.set_aside
+    for skill in skills.skills.values():
+        yield from skill.faults
+        if not (skill.workflow and skill.document):
+            continue
+        for index, step in enumerate(skill.workflow.steps):
+            if not step.tool or step.tool in catalog.tools or step.tool in catalog.builtins:
+                continue
+            if not _owner_is_down(catalog, step.tool):
+                hints = [
+                    f"Did you mean `{name}`?" for name in find_similar(step.tool, catalog.tools)
+                ]
+                message = " ".join([f"there is no tool {step.tool}.", *hints])
+                yield skill.document.problem(("steps", index, "tool"), message)
+
+
+def _owner_is_down(catalog: Catalog, name: str) -> bool:
+    """If so, a tool of this name may exist although the catalog has none."""
+    return any(source.error for source in catalog.possible_owners(name))

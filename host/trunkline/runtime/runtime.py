@@ -1,0 +1,297 @@
+"""The runtime: all services of one host, built from a registry and kept up to date with it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import anyio
+
+from trunkline.calls.approval_step import ApprovalStep
+from trunkline.calls.audit_log import AuditLog
+from trunkline.calls.authorizer import Authorizer
+from trunkline.calls.call import AuthorizedCall
+from trunkline.calls.exposure import ToolExposure
+from trunkline.calls.internal_sources import BuiltinHandler, BuiltinSource
+from trunkline.calls.long_results import LongResults
+from trunkline.calls.pipeline import CallPipeline
+from trunkline.calls.resources import ResourceProxy
+from trunkline.catalog.builtin import DESCRIBE, LOAD_SKILL, READ_RESULT, SEARCH
+from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.workflow_tools import WorkflowTools
+from trunkline.guard.approvals import Approvals
+from trunkline.guard.permissions import Actor, Principal
+from trunkline.guard.pins import Pins
+from trunkline.guard.policy import Policy
+from trunkline.registry.loader import Registry, load_registry
+from trunkline.registry.watcher import watch_files
+from trunkline.runtime.changes import ChangeNotifier
+from trunkline.runtime.configuration import Configuration, ConfigurationLoader
+from trunkline.skills.steps import StepOutcome
+from trunkline.skills.workflows import WorkflowSource, load_skill
+from trunkline.sources.channel import ClientChannel
+from trunkline.sources.disk_cache import DiskCache
+from trunkline.sources.mcp.server import McpServer
+from trunkline.sources.source import ListChange, SharedState, ToolSource
+from trunkline.store.events import StoreEvent, StoreEventKind
+from trunkline.store.store import Store
+
+if TYPE_CHECKING:
+    from trunkline.agent.active_run import AgentDeps
+    from trunkline.agent.memory import Memories
+    from trunkline.agent.models import Models
+    from trunkline.agent.runs import Agent
+
+log = logging.getLogger(__name__)
+
+_DRAIN_POLL_SECONDS = 0.3
+
+
+class Runtime:
+    """The services of a host. `Host`, the gateway, the console and workers each run on one.
+
+    The services live as long as the runtime does. A reload replaces only `policy` and `skills`.
+    """
+
+    def __init__(self, registry: Registry, *, lazy: bool = False, owns_loop: bool = False) -> None:
+        """See `Catalog` for `lazy`, and `CallPipeline` for `owns_loop`."""
+        self.store, cache = _open_storage(registry)
+        self._loader = ConfigurationLoader(registry, cache)
+        first = self._loader.load_first(registry)
+        self.policy, self.skills = first.policy, first.skills
+        policy = self.current_policy
+
+        # These services call each other, so the functions look them up only when they are called.
+        self._shared = SharedState(
+            cache,
+            secrets=lambda: self.policy.secrets,
+            compare_with_pins=lambda source, listing: self.pins.compare(source, listing),
+            max_listing_age=lambda: self.pins.max_listing_age(),
+            on_change=self._on_list_change,
+        )
+        builtins: dict[str, BuiltinHandler] = {
+            SEARCH: lambda call: self.exposure.search_tools(call),
+            DESCRIBE: lambda call: self.exposure.describe_tools(call),
+            READ_RESULT: lambda call: self.long_results.read_result(call),
+            LOAD_SKILL: lambda call: load_skill(self.skills, call),
+        }
+        self.catalog = Catalog(
+            registry, self._shared, BuiltinSource(self._shared, builtins), lazy=lazy
+        )
+        self.pins = Pins(policy, self.store, self.catalog)
+        self.approvals = Approvals(policy, self.store)
+        self.audit_log = AuditLog(policy, self.store)
+        self.long_results = LongResults(policy, self.store, self.catalog)
+        self.exposure = ToolExposure(policy, self.catalog, self.pins)
+        self.authorizer = Authorizer(policy, self.catalog, self.store, self.pins, self.audit_log)
+        self._approval_step = ApprovalStep(self.approvals, self.catalog, self.store)
+        self.pipeline = CallPipeline(
+            policy,
+            self.catalog,
+            self.store,
+            self.authorizer,
+            self._approval_step,
+            self.audit_log,
+            self.long_results,
+            owns_loop=owns_loop,
+        )
+        self.resources = ResourceProxy(
+            policy, self.catalog, self.authorizer, self.pipeline, self.audit_log
+        )
+        self.changes = ChangeNotifier(policy, self.catalog)
+        self._add_workflows()
+        self._models: list[Models] = []
+        self._retired_sources: set[ToolSource] = set()
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, registry: str | Path | None, *, lazy: bool = False, owns_loop: bool = False
+    ) -> AsyncGenerator[Self]:
+        runtime = cls(load_registry(registry), lazy=lazy, owns_loop=owns_loop)
+        try:
+            yield runtime
+        finally:
+            with anyio.CancelScope(shield=True):
+                await runtime._close()
+
+    def current_policy(self) -> Policy:
+        return self.policy
+
+    def current_registry(self) -> Registry:
+        return self.policy.registry
+
+    def actor(self, principal: str, client: str | None = None) -> Actor:
+        """Raises `UsageError` for a principal who does not exist or is disabled."""
+        return self.policy.actor(principal, client)
+
+    def find_principal(self, name: str) -> Principal | None:
+        """None for one who does not exist or is disabled."""
+        return self.policy.principals.find(name)
+
+    @cached_property
+    def agent(self) -> "Agent":
+        """The agent's modules load when it is first used, because a gateway never needs them."""
+        from trunkline.agent.runs import Agent
+
+        return Agent(self._agent_deps)
+
+    @cached_property
+    def memories(self) -> "Memories":
+        from trunkline.agent.memory import Memories
+
+        return Memories(self.current_policy, self.store)
+
+    def set_stdio_client(self, channel: ClientChannel) -> None:
+        """Servers that start from now on are told of this client's capabilities."""
+        self._shared.stdio_client = channel
+
+    async def roots_changed(self, principal: str) -> None:
+        """Pass on a client's notice to the servers that have its roots."""
+        servers = [one for one in self.catalog.sources.values() if isinstance(one, McpServer)]
+        await asyncio.gather(*(server.notify_roots_changed(principal) for server in servers))
+
+    def listen_to_replicas(self, also: Callable[[StoreEvent], None] = lambda _: None) -> None:
+        """From now on, act on what other processes do in a store that is shared with them."""
+
+        def on_event(event: StoreEvent) -> None:
+            self._on_store_event(event)
+            also(event)
+
+        self.store.listen(on_event)
+
+    @asynccontextmanager
+    async def following_edits(
+        self,
+        check: Callable[[Registry], object] = lambda _: None,
+        on_reload: Callable[[], None] = lambda: None,
+    ) -> AsyncGenerator[None]:
+        """Within the block, reload whenever the registry's files change.
+
+        `check` may refuse an edit with `UsageError`. What a refused edit takes away still applies.
+        `on_reload` runs before clients are told of the new lists.
+        """
+        tasks = [
+            asyncio.create_task(self._follow_edits(check, on_reload)),
+            asyncio.create_task(self._close_retired_sources()),
+        ]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def reload(
+        self,
+        check: Callable[[Registry], object] = lambda _: None,
+        on_reload: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Read the registry's files again, and apply them if their meaning has changed."""
+        current = Configuration(self.policy, self.skills)
+        configuration = await asyncio.to_thread(self._loader.load_changes, current, check)
+        if configuration is None:
+            return
+        # Nothing from here on awaits, so no call can see a part of the change.
+        self.policy, self.skills = configuration.policy, configuration.skills
+        try:
+            self._retired_sources.update(self.catalog.reconfigure(self.policy.registry))
+            self.pipeline.note_reload()
+            self.exposure.note_reload()
+            self._add_workflows()
+            log.info("the registry was reloaded")
+        finally:
+            on_reload()
+            self.resources.forget_lists()
+            self.changes.notify_all()
+
+    async def _follow_edits(
+        self, check: Callable[[Registry], object], on_reload: Callable[[], None]
+    ) -> None:
+        async for _ in watch_files(lambda: [*self.policy.registry.sources, *self.skills.sources]):
+            try:
+                await self.reload(check, on_reload)
+            except Exception:  # later edits must still be followed
+                log.exception("the registry could not be reloaded")
+
+    async def _close_retired_sources(self) -> None:
+        """A source that an edit removed or changed first finishes the calls that it has."""
+        while True:
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+            busy = {trace.tool.source for trace in self.audit_log.running.values() if trace.tool}
+            idle = self._retired_sources - busy
+            await asyncio.gather(*(source.close() for source in idle), return_exceptions=True)
+            self._retired_sources -= idle
+
+    def _add_workflows(self) -> None:
+        source = WorkflowSource(
+            self.skills,
+            self._shared,
+            self.catalog,
+            self.store,
+            self._approval_step,
+            run_call=self.pipeline.run,
+            delegate=self._delegate_to_agent,
+        )
+        self.catalog.set_workflows(WorkflowTools(source, self.skills.workflow_definitions()))
+
+    async def _delegate_to_agent(self, parent: AuthorizedCall, name: str, goal: str) -> StepOutcome:
+        from trunkline.agent.goals import delegate_for
+
+        return await delegate_for(self.agent, self._agent_deps(), parent.caller, name, goal)
+
+    def _agent_deps(self) -> "AgentDeps":
+        from trunkline.agent.active_run import AgentDeps
+        from trunkline.agent.models import Models
+
+        registry = self.policy.registry
+        if not self._models or self._models[-1].registry is not registry:
+            # A run that has begun keeps its models, so all stay open until the runtime closes.
+            self._models.append(Models(registry, self.policy.secrets))
+        return AgentDeps(
+            policy=self.current_policy,
+            registry=registry,
+            skills=self.skills,
+            models=self._models[-1],
+            store=self.store,
+            catalog=self.catalog,
+            exposure=self.exposure,
+            authorizer=self.authorizer,
+            pipeline=self.pipeline,
+            audit_log=self.audit_log,
+            long_results=self.long_results,
+        )
+
+    def _on_list_change(self, change: ListChange) -> None:
+        self.catalog.note_change(change)
+        if change.list_name != "tools":
+            self.resources.forget_lists(change.source)
+        self.changes.notify(change)
+
+    def _on_store_event(self, event: StoreEvent) -> None:
+        if event.kind is StoreEventKind.WRITE_SENT:
+            self.pipeline.drop_cached_reads(event.subject)
+        elif event.kind is StoreEventKind.EVENTS_MISSED:
+            self.pipeline.drop_cached_reads()
+        elif event.kind is StoreEventKind.PINS_ACCEPTED and event.subject in self.catalog.sources:
+            self.changes.notify(ListChange(self.catalog.sources[event.subject], "tools"))
+
+    async def _close(self) -> None:
+        await self.exposure.close()
+        await self.pipeline.close()
+        await self.audit_log.close()
+        for models in self._models:
+            await models.close()
+        retired = (source.close() for source in self._retired_sources)
+        await asyncio.gather(self.store.close(), self.catalog.close(), *retired)
+
+
+def _open_storage(registry: Registry) -> tuple[Store, DiskCache]:
+    target = registry.settings.store
+    if "://" in target:
+        folder = registry.locate(".trunkline")
+        return Store(target, folder), DiskCache(folder / "cache")
+    file = registry.locate(target)
+    return Store(file, file.parent), DiskCache(file.parent / "cache")

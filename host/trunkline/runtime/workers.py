@@ -1,0 +1,109 @@
+"""Temporal workers: handing a run to them, and being one. They drive the same agent as `ask`."""
+
+import asyncio
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from trunkline.agent.runs import Run, Task
+from trunkline.runtime.runtime import Runtime
+from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
+
+try:
+    from temporalio import activity
+    from temporalio.client import Client
+    from temporalio.exceptions import ApplicationError
+    from temporalio.service import RPCError
+    from temporalio.worker import Worker
+except ImportError:
+    raise UsageError("Workers need an extra: install trunkline[temporal].") from None
+
+from trunkline.runtime.temporal_workflow import DRIVE, HEARTBEAT, NAME, DetachedRun
+from trunkline.store.events import StoreEvent, StoreEventKind
+
+
+async def detach(runtime: Runtime, principal: str, task: Task) -> Run:
+    client, actor = await _connect(runtime), runtime.actor(principal)
+    id_, reply = await runtime.agent.begin(actor, task)
+    # Temporal keeps its history unencrypted, so it gets only the reply's handle in our store.
+    handle = reply and await runtime.long_results.keep(actor, reply)
+    try:
+        queue = runtime.policy.settings.temporal.task_queue
+        await client.start_workflow(
+            NAME, id_, id=id_, task_queue=queue, start_signal="wake", start_signal_args=[handle]
+        )  # pyright: ignore[reportUnknownMemberType]
+    except RPCError as error:
+        message = (
+            f"Temporal did not take the run: {error}. `trunkline runs resume {id_}` drives it here."
+        )
+        raise TrunklineError(message) from None
+    return await runtime.agent.show(actor, id_)
+
+
+async def work(registry: Path | None, at_once: int) -> None:
+    async with Runtime.open(registry) as runtime, runtime.following_edits():
+        client, waking = await _connect(runtime), set[asyncio.Task[None]]()
+
+        @activity.defn(name=DRIVE)
+        async def drive(run_id: str, handle: str | None) -> str:
+            heartbeats = asyncio.create_task(_send_heartbeats())
+            try:
+                reply = handle and await runtime.agent.stored_reply(run_id, handle)
+                return (await runtime.agent.drive(run_id, reply)).value
+            except Failure as failure:
+                raise ApplicationError(
+                    failure.message, non_retryable=failure.code is Code.NO_DATA
+                ) from None
+            except (
+                UsageError
+            ) as error:  # its principal is gone, and the run waits until they are back
+                raise ApplicationError(str(error)) from None
+            finally:
+                heartbeats.cancel()
+
+        async def wake(approval_id: str) -> None:
+            with suppress(Failure):
+                for run_id in await runtime.agent.waiting_for(approval_id):
+                    with suppress(RPCError):  # most runs are not detached
+                        await client.get_workflow_handle(run_id).signal("wake", None)  # pyright: ignore[reportUnknownMemberType]
+
+        def on_store_event(event: StoreEvent) -> None:
+            if event.kind is StoreEventKind.APPROVAL_DECIDED:
+                waking.add(task := asyncio.create_task(wake(event.subject)))
+                task.add_done_callback(waking.discard)
+
+        runtime.listen_to_replicas(on_store_event)
+        queue = runtime.policy.settings.temporal.task_queue
+        worker = Worker(
+            client,
+            task_queue=queue,
+            workflows=[DetachedRun],
+            activities=[drive],
+            max_concurrent_activities=at_once,
+            # With no workflow kept in one worker, none waits for that worker when it dies.
+            max_cached_workflows=0,
+            graceful_shutdown_timeout=2 * HEARTBEAT,
+        )
+        print(f"trunkline is taking runs from the queue {queue}", file=sys.stderr)
+        async with worker:
+            await asyncio.Event().wait()
+
+
+async def _send_heartbeats() -> None:
+    while True:
+        activity.heartbeat()
+        await asyncio.sleep(HEARTBEAT.total_seconds() / 5)
+
+
+async def _connect(runtime: Runtime) -> Client:
+    settings = runtime.policy.settings.temporal
+    try:
+        return await Client.connect(
+            settings.address,
+            namespace=settings.namespace,
+            api_key=settings.api_key,
+            tls=settings.tls or bool(settings.api_key),
+        )
+    except RuntimeError as error:
+        why = " ".join(str(error).split())[:200]
+        raise TrunklineError(f"Temporal cannot be reached at {settings.address}: {why}") from None

@@ -1,0 +1,48 @@
+"""The way to reach the client whose request a source is working on."""
+
+from typing import Protocol
+
+from trunkline_common.json_values import Json
+
+QUESTIONS = {
+    "elicitation/create": "elicitation",
+    "sampling/createMessage": "sampling",
+    "roots/list": "roots",
+}
+"""What a server may ask of a client, and the capability that each needs."""
+
+PROGRESS = "notifications/progress"
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+
+class ClientChannel(Protocol):
+    """A gateway client, as a source sees it during one of that client's requests."""
+
+    @property
+    def principal(self) -> str: ...
+
+    @property
+    def on_stdio(self) -> bool:
+        """Whether the client started this host, and so is on this machine."""
+        ...
+
+    @property
+    def revoked(self) -> bool:
+        """Whether the client has lost its access since it made the request."""
+        ...
+
+    @property
+    def capabilities(self) -> Json:
+        """Those of the client's that pass through."""
+        ...
+
+    @property
+    def log_level(self) -> str | None: ...
+
+    async def ask(self, questions: dict[str, Json]) -> dict[str, Json]:
+        """Each has a `method` and `params`. Raises `MCPError` if the client cannot answer."""
+        ...
+
+    def notify(self, method: str, params: Json) -> None:
+        """Pass on progress or a log message."""
+        ...

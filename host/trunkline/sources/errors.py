@@ -1,0 +1,61 @@
+"""The ways in which a request to a source ends without a result."""
+
+from mcp import MCPError, types
+
+from trunkline_common.errors import Failure
+
+
+class DeliveryError(Exception):
+    """A request got no answer. The message completes "The server did not answer: ..."."""
+
+    def __init__(self, reason: str, retry_after: float | None = None) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class NotSent(DeliveryError):
+    """The request certainly did not run, so even a write may be sent again."""
+
+
+class CannotStart(NotSent):
+    """The source could not be started or connected to."""
+
+
+class SessionExpired(NotSent):
+    """The server no longer knows our session."""
+
+
+class CredentialsRejected(NotSent):
+    """The server refused our credentials."""
+
+
+class Lost(DeliveryError):
+    """The request was sent and may have run. The outcome of a write is then unknown."""
+
+
+class UnconfirmedError(Lost):
+    """An error that may not be the server's: the SDK makes some up when an answer is lost."""
+
+    def __init__(self, error: MCPError) -> None:
+        super().__init__(f"no readable answer came ({error.message[:200]})")
+        self.error = error
+
+
+class TimedOut(Lost):
+    """No answer came within the tool's timeout."""
+
+
+class ProtocolFailure(Failure):
+    """A failure that a server sent as a JSON-RPC error. The gateway may pass that error on."""
+
+    def __init__(self, failure: Failure, error: MCPError) -> None:
+        super().__init__(failure.code, failure.message)
+        self.details, self.error = failure.details, error
+
+    @property
+    def needs_client(self) -> bool:
+        """Whether the server stopped because the client must first do or support something."""
+        return self.error.code in (
+            types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+            types.URL_ELICITATION_REQUIRED,
+        )

@@ -1,0 +1,42 @@
+"""Cleaning a server's answers before they are passed on: valid JSON, with secrets masked."""
+
+import asyncio
+import math
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from trunkline.registry.redaction import Redactor
+from trunkline_common.json_values import Json, is_array, is_object
+
+_MAX_BYTES_ON_THE_LOOP = 100_000
+
+
+async def clean_answer(raw: Json, method: str, mask: Redactor) -> Json:
+    written = to_json(raw)
+    if _may_hold_nan(written):
+        # In a schema, a `maximum` of null would be wrong, and infinity is no limit anyway.
+        raw = _without_nan(raw) if method == "tools/list" else with_finite_numbers(raw)
+    if len(written) > _MAX_BYTES_ON_THE_LOOP:
+        return await asyncio.to_thread(mask.answer, raw, written)
+    return mask.answer(raw, written)
+
+
+def with_finite_numbers(message: Json) -> Json:
+    """With null for NaN and infinity, which Python writes and JSON cannot carry any further."""
+    if not _may_hold_nan(to_json(message)):
+        return message
+    return from_json(to_json(message, inf_nan_mode="null"))
+
+
+def _may_hold_nan(written: bytes) -> bool:
+    return b"NaN" in written or b"Infinity" in written
+
+
+def _without_nan(value: Any) -> Any:
+    def is_kept(item: object) -> bool:
+        return not isinstance(item, float) or math.isfinite(item)
+
+    if is_object(value):
+        return {key: _without_nan(item) for key, item in value.items() if is_kept(item)}
+    return [_without_nan(item) for item in value if is_kept(item)] if is_array(value) else value

@@ -1,0 +1,218 @@
+"""One live connection to a server. Messages stay plain JSON, so that no field is lost."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Generator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import anyio
+from mcp import ConnectionClosedError, MCPError, SessionNotFoundError, types
+from mcp.shared import inbound
+from mcp.shared.dispatcher import CallOptions, Dispatcher, ProgressFnT
+from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from trunkline.registry.schema import ServerSettings
+from trunkline.sources.channel import ClientChannel
+from trunkline.sources.errors import DeliveryError, Lost, NotSent, SessionExpired, UnconfirmedError
+from trunkline.sources.mcp.answers import clean_answer
+from trunkline.sources.mcp.child import ChildProcess, run_child
+from trunkline.sources.mcp.exchange import HttpExchange, current_exchange
+from trunkline.sources.mcp.inbound import InboundRouter
+from trunkline.sources.mcp.remote import open_remote
+from trunkline_common.json_values import Json
+
+CLIENT_INFO = {"name": "trunkline", "version": version("trunkline")}
+
+
+class ServerConnection:
+    """An open connection to an MCP server, with what was negotiated on it."""
+
+    def __init__(
+        self, dispatcher: Dispatcher[Any], child: ChildProcess | None, router: InboundRouter
+    ) -> None:
+        self.child, self.router = child, router
+        self.client_capabilities = router.roots.capabilities(router.owner)
+        """What `initialize` tells the server."""
+        self.skips_probe = False
+        self.protocol: str | None = None
+        self.capabilities: Json = {}
+        self.instructions: str | None = None
+        self.ended = asyncio.Event()
+        self._dispatcher = dispatcher
+        self._log_level: str | None = None
+        self._last_used = time.monotonic()
+        self._busy = 0
+        self._retired = False
+
+    @property
+    def is_stateless(self) -> bool:
+        return self.protocol in MODERN_PROTOCOL_VERSIONS
+
+    @property
+    def is_usable(self) -> bool:
+        return not self._retired and not self.ended.is_set()
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self._busy else time.monotonic() - self._last_used
+
+    @contextmanager
+    def in_use(self) -> Generator[None]:
+        self._busy += 1
+        try:
+            yield
+        finally:
+            self._busy -= 1
+            self._last_used = time.monotonic()
+            if self._retired:
+                self.retire()
+
+    def retire(self) -> None:
+        """Take no new requests, and end when those under way have."""
+        self._retired = True
+        if not self._busy:
+            self.ended.set()
+
+    async def request(
+        self,
+        method: str,
+        params: Json,
+        *,
+        channel: ClientChannel | None = None,
+        on_progress: ProgressFnT | None = None,
+        headers: Mapping[str, str] | None = None,
+        is_write: bool = False,
+    ) -> Json:
+        """The result. Raises `MCPError` for the server's own error, `DeliveryError` for no answer.
+
+        `is_write` is for a request that may change something.
+        """
+        if self.ended.is_set():
+            raise NotSent("the connection had closed")
+        options: CallOptions = {"on_progress": on_progress} if on_progress else {}
+        with self.in_use(), self.router.serving(channel):
+            if self.is_stateless:
+                declared = self.router.roots.capabilities(channel)
+                meta: Json = {types.CLIENT_CAPABILITIES_META_KEY: declared}
+                if channel and channel.log_level:
+                    meta[types.LOG_LEVEL_META_KEY] = channel.log_level
+                params = params | {"_meta": params.get("_meta", {}) | meta}
+            elif channel and channel.log_level not in (None, self._log_level):
+                await self._set_log_level(channel.log_level)
+            return await self.send(
+                method, params, self.protocol, options, headers, is_write=is_write
+            )
+
+    async def _set_log_level(self, level: str | None) -> None:
+        self._log_level = level
+        if "logging" in self.capabilities:
+            with anyio.move_on_after(2), suppress(MCPError, DeliveryError):
+                await self.send("logging/setLevel", {"level": level}, self.protocol, {})
+
+    async def send(
+        self,
+        method: str,
+        params: Json,
+        protocol: str | None,
+        options: CallOptions,
+        headers: Mapping[str, str] | None = None,
+        *,
+        is_write: bool = False,
+    ) -> Json:
+        """A request in a given revision, which does not keep a retired connection alive.
+
+        Every answer of a server passes here, and leaves with its secrets masked.
+        """
+        if protocol in MODERN_PROTOCOL_VERSIONS:
+            envelope: Json = {
+                types.PROTOCOL_VERSION_META_KEY: protocol,
+                types.CLIENT_INFO_META_KEY: CLIENT_INFO,
+                types.CLIENT_CAPABILITIES_META_KEY: {},
+            }
+            params = {**params, "_meta": envelope | params.get("_meta", {})}
+        if self.child is None:
+            options["headers"] = _headers(method, params, protocol) | dict(headers or {})
+        token = current_exchange.set(
+            http := HttpExchange(is_write=is_write, is_tool_call=method == "tools/call")
+        )
+        try:
+            raw = await self._dispatcher.send_raw_request(method, params, options)
+        except MCPError as error:
+            mask = self.router.secrets().in_errors
+            error.error.message, error.error.data = mask.text(error.message), mask.value(error.data)
+            if undelivered := await self._delivery_error(error, http):
+                undelivered.args = (mask.text(str(undelivered)),)
+                raise undelivered from None
+            raise
+        except DeliveryError as undelivered:
+            if isinstance(undelivered, NotSent):
+                self.retire()
+                if self.child:  # why it stopped says more than its closed input
+                    undelivered.args = (await self.child.exit_reason(),)
+            undelivered.args = (self.router.secrets().in_errors.text(str(undelivered)),)
+            raise
+        finally:
+            current_exchange.reset(token)
+        secrets = self.router.secrets()
+        mask = secrets.in_errors if raw.get("isError") else secrets.in_results
+        return await clean_answer(raw, method, mask)
+
+    async def notify(self, method: str) -> None:
+        headers = _headers(method, {}, self.protocol)
+        await self._dispatcher.notify(method, None, {"headers": headers})
+
+    async def _delivery_error(self, error: MCPError, http: HttpExchange) -> DeliveryError | None:
+        if isinstance(error, SessionNotFoundError):
+            self.retire()
+            return SessionExpired("it no longer knows our session")
+        if undelivered := http.delivery_error(error.__cause__):
+            return undelivered
+        if isinstance(error, ConnectionClosedError) and self.child:
+            self.ended.set()
+            return Lost(await self.child.exit_reason())
+        if isinstance(error, ConnectionClosedError):
+            return Lost(f"no readable answer came ({error.message[:200]})")
+        return None if http.proves_an_answer(error.code) else UnconfirmedError(error)
+
+    async def run(self, *, task_status: Any) -> None:
+        try:
+            router, intercept = self.router, partial(self.router.intercept, self)
+            await self._dispatcher.run(
+                router.on_request, router.on_notification, intercept, task_status=task_status
+            )
+        finally:
+            self.ended.set()
+
+
+@asynccontextmanager
+async def open_connection(
+    name: str, settings: ServerSettings, folder: Path, router: InboundRouter
+) -> AsyncGenerator[ServerConnection]:
+    """A connection that has not negotiated yet."""
+    async with AsyncExitStack() as stack:
+        if settings.command:
+            child = await stack.enter_async_context(run_child(settings, folder))
+            connection = ServerConnection(child.pipes, child, router)
+        else:
+            streams = await stack.enter_async_context(
+                open_remote(settings, name, lambda token: router.secrets().learn(token))
+            )
+            connection = ServerConnection(JSONRPCDispatcher[Any](*streams), None, router)
+        tasks = await stack.enter_async_context(anyio.create_task_group())
+        await tasks.start(connection.run)
+        yield connection
+        tasks.cancel_scope.cancel()
+
+
+def _headers(method: str, params: Json, protocol: str | None) -> dict[str, str]:
+    headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: protocol} if protocol else {}
+    if protocol in MODERN_PROTOCOL_VERSIONS:
+        headers[inbound.MCP_METHOD_HEADER] = method
+        if key := inbound.NAME_BEARING_METHODS.get(method):
+            headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
+    return headers

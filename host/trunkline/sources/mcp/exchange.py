@@ -1,0 +1,130 @@
+"""What the HTTP status of a response says about whether the request ran."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+import httpx2
+from mcp import types
+
+from trunkline.sources.errors import CredentialsRejected, DeliveryError, Lost, NotSent
+from trunkline.sources.mcp.lines import MAX_MESSAGE_BYTES, TOO_LARGE
+
+OVER_SSE = "trunkline.sse"
+"""Marks the requests of HTTP+SSE, which stay on the server's origin but not at its URL."""
+
+# By these statuses a server, or a proxy before it, says that it did not act on the request.
+_REFUSALS = {400, 402, *range(404, 408), *range(410, 418), 421, 422, 426, 428, 431, 451}
+
+
+@dataclass
+class HttpExchange:
+    """The HTTP response to one request. The SDK hides it, so `ResponseHook` notes it here."""
+
+    status: int = 0
+    is_write: bool = False
+    """The request may change something, so a redirect must not have it sent a second time."""
+    is_tool_call: bool = False
+    content_type: str = ""
+    over_sse: bool = False
+    retry_after: float | None = None
+    offers_oauth: bool = False
+
+    @property
+    def accepted(self) -> bool:
+        return 200 <= self.status < 300
+
+    def delivery_error(self, cause: BaseException | None) -> DeliveryError | None:
+        """None if the request was accepted, or if its JSON-RPC error explains the refusal."""
+        if cause is not None:
+            reason = str(cause) or type(cause).__name__
+            unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+            if unsent and not self.accepted:
+                return NotSent(f"it could not be reached ({reason})")
+            return Lost(f"the connection broke ({reason})")
+        if self.status in (401, 403):
+            hint = "; it offers sign-in, see `oauth: true`" if self.offers_oauth else ""
+            return CredentialsRejected(f"it refused the credentials (HTTP {self.status}){hint}")
+        if self.status == 429:
+            return NotSent("it is limiting requests (HTTP 429)", self.retry_after)
+        if 300 <= self.status < 400:
+            return Lost(f"it answered with a redirect (HTTP {self.status}); check its `url`")
+        if self.status >= 400 and self.status not in _REFUSALS:
+            return Lost(f"it answered HTTP {self.status}", self.retry_after)
+        return None
+
+    def proves_an_answer(self, code: int) -> bool:
+        """Whether an error of this code can only be the server's own.
+
+        The SDK makes up errors for answers that are missing or unreadable, with these codes.
+        """
+        if not self.accepted or self.over_sse:
+            return True
+        if self.status == 202 or code == types.PARSE_ERROR:
+            return False
+        if self.content_type.startswith("text/event-stream"):
+            return code != types.CONNECTION_CLOSED
+        return self.content_type.startswith("application/json")
+
+
+# The SDK posts each request in its sender's context.
+current_exchange: ContextVar[HttpExchange | None] = ContextVar("exchange", default=None)
+
+
+class ResponseHook:
+    """The response hook of one HTTP client. It fills in the current `HttpExchange`."""
+
+    def __init__(self) -> None:
+        self._routes: set[tuple[str, str]] = set()
+        """Redirects that requests other than calls met, such as from /mcp to /mcp/."""
+
+    async def __call__(self, response: httpx2.Response) -> None:
+        content_type = response.headers.get("content-type", "").lower()
+        if (current := current_exchange.get()) and response.request.method == "POST":
+            current.status, current.content_type = response.status_code, content_type
+            current.over_sse = OVER_SSE in response.request.extensions
+            current.retry_after = _seconds_until(response.headers.get("retry-after"))
+            challenge = response.headers.get("www-authenticate", "")
+            current.offers_oauth = "resource_metadata" in challenge
+            if response.has_redirect_location:
+                self._limit_redirect(response, current)
+        if "event-stream" not in content_type:
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
+            response.stream = _SizeLimitedStream(response.stream)
+
+    def _limit_redirect(self, response: httpx2.Response, current: HttpExchange) -> None:
+        """A server may do the work and then redirect. Only a known route proves that it did not."""
+        route = (response.request.url.path, response.headers["location"].partition("?")[0])
+        if not current.is_tool_call:
+            self._routes.add(route)
+        elif current.is_write and route not in self._routes:
+            del response.headers["location"]
+
+
+def _seconds_until(retry_after: str | None) -> float | None:
+    if retry_after is None:
+        return None
+    with suppress(ValueError):
+        return max(0.0, float(retry_after))
+    with suppress(ValueError, TypeError):
+        return max(0.0, (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds())
+    return None
+
+
+class _SizeLimitedStream(httpx2.AsyncByteStream):
+    def __init__(self, body: httpx2.AsyncByteStream) -> None:
+        self._body = body
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._body:
+            size += len(chunk)
+            if size > MAX_MESSAGE_BYTES:
+                raise httpx2.ReadError(TOO_LARGE)
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._body.aclose()

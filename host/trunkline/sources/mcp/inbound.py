@@ -1,0 +1,114 @@
+"""Routing a server's own requests and notifications to the right client."""
+
+import asyncio
+import time
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from mcp import MCPError, types
+from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
+
+from trunkline.registry.secrets import Secrets
+from trunkline.sources.channel import QUESTIONS, ClientChannel
+from trunkline.sources.mcp.answers import with_finite_numbers
+from trunkline.sources.mcp.roots import RootsSetting
+from trunkline.sources.source import LIST_NAMES, ListName
+from trunkline_common.json_values import Json, as_object
+
+if TYPE_CHECKING:
+    from trunkline.sources.mcp.connection import ServerConnection
+
+LIST_CHANGES: dict[str, ListName] = {
+    f"notifications/{name}/list_changed": name for name in LIST_NAMES
+}
+UPDATED = "notifications/resources/updated"
+_LINGER_SECONDS = 600
+"""How long a server may still work on a request that was cancelled."""
+
+# Over HTTP, what comes on a request's own stream is handled in that request's context.
+_sender: ContextVar[ClientChannel | None] = ContextVar("sender", default=None)
+
+
+class InboundRouter:
+    """The router of one connection. If it cannot tell whose a message is, no client gets it."""
+
+    def __init__(
+        self,
+        owner: ClientChannel | None,
+        on_change: Callable[["ServerConnection", ListName], None],
+        roots: RootsSetting,
+        secrets: Callable[[], Secrets],
+    ) -> None:
+        self.roots, self.secrets = roots, secrets
+        self.owner = owner
+        """The client whose connection this is, if it is one client's."""
+        self.streams: dict[object, Callable[[str, Json], None]] = {}
+        """By the id of each `subscriptions/listen` request."""
+        self.watchers: dict[str, list[Callable[[str], None]]] = {}
+        """By each URI that an old server was asked to watch."""
+        self._on_change = on_change
+        self._waiting: list[ClientChannel | None] = []
+        self._cancelled_at: dict[str, float] = {}
+        """When each principal last cancelled a request."""
+
+    @contextmanager
+    def serving(self, channel: ClientChannel | None) -> Generator[None]:
+        self._waiting.append(channel)
+        token = _sender.set(channel)
+        try:
+            yield
+        except asyncio.CancelledError:
+            if channel:
+                self._cancelled_at[channel.principal] = time.monotonic()
+            raise
+        finally:
+            _sender.reset(token)
+            self._waiting.remove(channel)
+
+    async def on_request(self, _: object, method: str, params: Mapping[str, Any] | None) -> Json:
+        if method == "ping":
+            return {}
+        channel = self._recipient()
+        if QUESTIONS.get(method) not in self.roots.capabilities(channel):
+            raise MCPError(types.METHOD_NOT_FOUND, f"This client does not take {method}.")
+        masked = self.secrets().in_results.answer(with_finite_numbers(dict(params or {})))
+        answers = await self.roots.ask(channel, {"only": {"method": method, "params": masked}})
+        return answers["only"]
+
+    async def on_notification(
+        self, _: object, method: str, params: Mapping[str, Any] | None
+    ) -> None:
+        if channel := self._recipient():
+            channel.notify(
+                method, self.secrets().in_errors.answer(with_finite_numbers(dict(params or {})))
+            )
+
+    def intercept(
+        self, connection: "ServerConnection", method: str, given: Mapping[str, Any] | None
+    ) -> bool:
+        """Take notifications in order. False leaves one to `on_notification`."""
+        params = self.secrets().in_results.answer(dict(given or {}))
+        stream = as_object(params.get("_meta")).get(SUBSCRIPTION_ID_META_KEY)
+        if isinstance(stream, str) and stream in self.streams:
+            self.streams[stream](method, params)
+        elif method in LIST_CHANGES:
+            self._on_change(connection, LIST_CHANGES[method])
+        elif method == UPDATED and isinstance(uri := params.get("uri"), str):
+            for watched, watchers in self.watchers.items():
+                if uri == watched or uri.startswith(watched.rstrip("/") + "/"):
+                    for watcher in watchers:
+                        watcher(uri)
+        return method not in ("notifications/message", "notifications/elicitation/complete")
+
+    def _recipient(self) -> ClientChannel | None:
+        if (sender := _sender.get()) and sender in self._waiting:
+            return sender
+        callers = [c for c in self._waiting if c or not self.owner]
+        if not callers:
+            return self.owner
+        since = time.monotonic() - _LINGER_SECONDS
+        recent = {principal for principal, when in self._cancelled_at.items() if when > since}
+        principals = {caller.principal if caller else None for caller in callers}
+        return callers[-1] if len(recent | principals) == 1 else None

@@ -1,0 +1,102 @@
+"""JSON-RPC messages, one a line, from a stream of bytes that may hold other things too."""
+
+import json
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Self
+
+import anyio
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from trunkline_common.json_values import Json, is_object
+
+log = logging.getLogger(__name__)
+
+MAX_MESSAGE_BYTES = 64 << 20
+TOO_LARGE = f"it sent a message of more than {MAX_MESSAGE_BYTES >> 20} MB"
+
+
+class LineBuffer:
+    """A buffer that splits a stream of bytes into lines, up to a maximum length."""
+
+    def __init__(self) -> None:
+        self._partial = bytearray()
+        self.overflowed = False
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """The lines that this completes."""
+        first, *rest = data.split(b"\n")
+        self._partial += first
+        if self.overflowed or len(self._partial) > MAX_MESSAGE_BYTES:
+            self.overflowed, self._partial = True, bytearray()
+            return []
+        if not rest:
+            return []
+        lines, self._partial = [bytes(self._partial), *rest[:-1]], bytearray(rest[-1])
+        return lines
+
+
+def parse_line(line: bytes) -> Json | None:
+    """None for a line that is no message, such as a server's logging."""
+    try:
+        message = from_json(line)
+    except ValueError:
+        message = _parse_damaged(line)
+    if is_object(message) and message.get("jsonrpc") == "2.0":
+        return message
+    log.debug("skipped a line that is no JSON-RPC message: %r", line[:200])
+    return None
+
+
+def _parse_damaged(line: bytes) -> object:
+    """A message with a few broken characters, which is better repaired than lost.
+
+    JavaScript cuts text in the middle of a surrogate pair, and a progress bar may leave its last
+    state before the message.
+    """
+    try:
+        text = line[line.index(b'{"') :].decode(errors="replace")
+        return from_json(json.dumps(json.loads(text), ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+
+
+class LineReader:
+    """A reader of JSON-RPC lines, with the interface that the SDK's dispatcher expects."""
+
+    def __init__(self, read: Callable[[], Awaitable[bytes]]) -> None:
+        self._read, self._lines, self._ready = read, LineBuffer(), deque[bytes]()
+
+    async def aclose(self) -> None:
+        """The source belongs to whoever opened it."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        return None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> SessionMessage:
+        try:
+            return await self.receive()
+        except anyio.EndOfStream:
+            raise StopAsyncIteration from None
+
+    async def receive(self) -> SessionMessage:
+        while not self._lines.overflowed:
+            while self._ready:
+                with suppress(ValidationError):
+                    message = parse_line(self._ready.popleft())
+                    return SessionMessage(
+                        jsonrpc_message_adapter.validate_python(message, by_name=False)
+                    )
+            self._ready += self._lines.feed(await self._read())
+        raise anyio.EndOfStream

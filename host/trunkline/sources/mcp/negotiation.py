@@ -1,0 +1,141 @@
+"""Finding out which revision of MCP a server speaks, and what it offers."""
+
+import asyncio
+
+from mcp import MCPError, types
+from mcp.types.version import (
+    HANDSHAKE_PROTOCOL_VERSIONS,
+    LATEST_HANDSHAKE_VERSION,
+    LATEST_MODERN_VERSION,
+    MODERN_PROTOCOL_VERSIONS,
+)
+
+from trunkline.sources.errors import CannotStart, DeliveryError, Lost
+from trunkline.sources.mcp.connection import CLIENT_INFO, ServerConnection
+from trunkline_common.json_values import Json, as_array, as_object
+
+MAX_PAGES = 10_000
+MAX_ITEMS = 100_000
+
+# An old server may never answer `server/discover`. After this long it is sent `initialize` too.
+# A new one that was only slow to start still sees the probe first, and that answer wins.
+_PROBE_WAIT_SECONDS = 2
+_HTTP_PROBE_WAIT_SECONDS = 10
+
+
+class ExitedOnProbe(DeliveryError):
+    """The server exited on `server/discover`, as some older servers do on an unknown method."""
+
+
+async def negotiate(
+    connection: ServerConnection, *, probe: bool, revision: str | None = None
+) -> None:
+    if revision:
+        return await _negotiate_fixed(connection, revision)
+    if not probe:
+        connection.skips_probe = True
+        return await _adopt_handshake(connection, await _initialize(connection))
+    discovery = asyncio.create_task(_discover(connection))
+    tasks = [discovery]
+    try:
+        wait = _PROBE_WAIT_SECONDS if connection.child else _HTTP_PROBE_WAIT_SECONDS
+        await asyncio.wait(tasks, timeout=wait)
+        if not (discovery.done() and discovery.result()):
+            tasks.append(handshake := asyncio.create_task(_initialize(connection)))
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            if not (discovery.done() and discovery.result()):
+                try:
+                    connection.skips_probe = not discovery.done()
+                    return await _adopt_handshake(connection, await handshake)
+                except MCPError as refusal:
+                    if refusal.code != types.UNSUPPORTED_PROTOCOL_VERSION or not await discovery:
+                        raise
+        offer, connection.skips_probe = await discovery, False
+        _adopt(connection, _shared_version(offer), offer)
+    except DeliveryError as undelivered:
+        raise ExitedOnProbe(str(undelivered)) if connection.child else undelivered from None
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def list_all(
+    connection: ServerConnection, method: str, key: str, meta: Json | None = None
+) -> list[object]:
+    """Every page of a list. A cursor is opaque, so even an empty one has a next page."""
+    items: list[object] = []
+    cursors: set[str] = set()
+    params: Json = {}
+    while len(cursors) < MAX_PAGES and len(items) <= MAX_ITEMS:
+        page = await connection.request(method, params | {"_meta": meta or {}})
+        items += as_array(page.get(key))
+        cursor = page.get("nextCursor")
+        if not isinstance(cursor, str) or cursor in cursors:
+            return items
+        cursors.add(cursor)
+        params = {"cursor": cursor}
+    raise CannotStart(f"its {method} goes on past {MAX_PAGES} pages or {MAX_ITEMS} entries")
+
+
+async def _negotiate_fixed(connection: ServerConnection, revision: str) -> None:
+    if revision in MODERN_PROTOCOL_VERSIONS:
+        offer = await _discover(connection)
+        if revision in as_array(offer.get("supportedVersions")):
+            return _adopt(connection, revision, offer)
+    elif (answer := await _initialize(connection, revision)).get("protocolVersion") == revision:
+        return await _adopt_handshake(connection, answer)
+    raise CannotStart(f"it does not speak revision {revision}, which its `protocol` names")
+
+
+async def _discover(connection: ServerConnection, *, again: bool = True) -> Json:
+    """The server's offer, or nothing if it is from before `server/discover`."""
+    try:
+        offer = await connection.send(
+            "server/discover", {}, LATEST_MODERN_VERSION, {"cancel_on_abandon": False}
+        )
+    except MCPError as error:
+        theirs = as_array(as_object(error.data).get("supported"))
+        if (
+            again
+            and error.code == types.UNSUPPORTED_PROTOCOL_VERSION
+            and LATEST_MODERN_VERSION in theirs
+        ):
+            # A replica of another release may have answered.
+            return await _discover(connection, again=False)
+        return {}
+    except Lost:
+        if connection.child:
+            raise
+        return {}  # an old HTTP server may answer 500, or hang up
+    return offer if _shared_version(offer) else {}
+
+
+def _shared_version(offer: Json) -> str | None:
+    theirs = as_array(offer.get("supportedVersions"))
+    return next((ours for ours in reversed(MODERN_PROTOCOL_VERSIONS) if ours in theirs), None)
+
+
+async def _initialize(
+    connection: ServerConnection, revision: str = LATEST_HANDSHAKE_VERSION
+) -> Json:
+    params: Json = {
+        "protocolVersion": revision,
+        "capabilities": connection.client_capabilities,
+        "clientInfo": CLIENT_INFO,
+    }
+    return await connection.send("initialize", params, None, {"cancel_on_abandon": False})
+
+
+async def _adopt_handshake(connection: ServerConnection, answer: Json) -> None:
+    protocol = answer.get("protocolVersion")
+    if protocol not in HANDSHAKE_PROTOCOL_VERSIONS:
+        raise CannotStart(f"it speaks protocol revision {protocol!r}, which Trunkline does not")
+    _adopt(connection, protocol, answer)
+    await connection.notify("notifications/initialized")
+
+
+def _adopt(connection: ServerConnection, protocol: str | None, answer: Json) -> None:
+    connection.protocol, connection.capabilities = protocol, as_object(answer.get("capabilities"))
+    instructions = answer.get("instructions")
+    connection.instructions = instructions if isinstance(instructions, str) else None

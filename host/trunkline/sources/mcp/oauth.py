@@ -1,0 +1,136 @@
+"""A user's sign-in to a server: made once in a browser, then kept fresh for every process.
+
+The SDK does the protocol, the file, and the lock under which one process at a time refreshes.
+"""
+
+import ssl
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from functools import partial
+from sqlite3 import Error as StoreError
+
+import httpx2
+from mcp.client import oauth as sdk
+from platformdirs import user_data_path
+from pydantic import TypeAdapter, ValidationError
+
+from trunkline.registry.schema import OAuthSettings, ServerSettings
+from trunkline.sources.errors import CredentialsRejected, Lost, NotSent
+from trunkline.sources.mcp.exchange import OVER_SSE, current_exchange
+
+_USER = "local"
+_CHALLENGE = TypeAdapter(sdk.Challenge)
+_CHALLENGE_SECONDS = 86_400
+
+
+class OAuthAccount:
+    """A user's OAuth tokens for one server URL, with signing in and out."""
+
+    def __init__(self, settings: ServerSettings, trust: ssl.SSLContext) -> None:
+        self._options = settings.oauth or OAuthSettings()
+        self._store = sdk.FileOAuthStore(user_data_path("trunkline") / "oauth", encryption_key=None)
+        self._issuer: str | None = None
+        app = partial(
+            sdk.OAuthApp,
+            "Trunkline",
+            store=self._store,
+            http_client_factory=lambda: httpx2.AsyncClient(verify=trust),
+        )
+        url = settings.url or ""
+        self.auth = app(server_settings=self._settings).auth(url, user_id=_USER)
+        self._plain = app().auth(url, user_id=_USER)
+        context = sdk.AuthContext(server_url=url, user_id=_USER)
+        self._challenge_key = sdk.StoreKey(kind="trunkline_challenge_1", context=context)
+
+    async def sign_in(self, open_url: Callable[[str], Awaitable[object]] | None = None) -> None:
+        """Raises the SDK's `OAuthError`. By default the URL is printed and opened in a browser."""
+        challenge = None
+        if stored := await self._store.get(self._challenge_key):
+            with suppress(ValidationError):
+                challenge = _CHALLENGE.validate_json(stored)
+        if self._options.client_id and not await self._plain.get_tokens():
+            self._issuer = (await self._plain.discover()).authorization_server.issuer
+        await sdk.authorize_in_browser(self.auth, challenge, open_url=open_url)
+        await self.save_challenge(None)
+
+    async def sign_out(self) -> bool:
+        """Whether there were tokens. They are revoked too, where the issuer offers that."""
+        tokens = await self._plain.get_tokens()
+        await self.auth.delete_tokens()
+        await self.save_challenge(None)
+        return tokens is not None
+
+    async def save_challenge(self, challenge: sdk.Challenge | None) -> None:
+        """Keep what the server asked for, such as one more scope, for the next sign-in."""
+        new = _CHALLENGE.dump_json(challenge).decode() if challenge else None
+        with suppress(OSError, StoreError):
+            if (old := await self._store.get(self._challenge_key)) != new:
+                await self._store.compare_and_set(self._challenge_key, old, new, _CHALLENGE_SECONDS)
+
+    async def _settings(self, _: sdk.AuthContext) -> sdk.ServerSettings:
+        options, client = self._options, None
+        # A client's secret goes only to the issuer of the first sign-in, whatever the server says.
+        if options.client_id and not self._issuer and (tokens := await self._plain.get_tokens()):
+            self._issuer = tokens.authorization_server.issuer
+        if options.client_id and self._issuer:
+            client = sdk.RegisteredClient(
+                issuer=self._issuer,
+                client_id=options.client_id,
+                client_secret=options.client_secret,
+            )
+        return sdk.ServerSettings(
+            client=client,
+            scopes=[scope for text in options.scopes for scope in text.split()] or None,
+            redirect_uri=f"http://127.0.0.1:{options.port or 0}/{{issuer_hash}}/callback",
+        )
+
+
+# The SDK's transport hands an `OAuthError` to the one request that met it, and stays open.
+class _SignInNeeded(CredentialsRejected, sdk.OAuthError):
+    pass
+
+
+class _NoToken(NotSent, sdk.OAuthError):
+    pass
+
+
+class _NoTokenToResume(Lost, sdk.OAuthError):
+    pass
+
+
+class StoredTokenAuth(httpx2.Auth):
+    """HTTP authentication by the stored token, refreshed if necessary. It opens no browser."""
+
+    def __init__(self, account: OAuthAccount, name: str, on_token: Callable[[str], None]) -> None:
+        self._account, self._name, self._on_token = account, name, on_token
+
+    async def async_auth_flow(
+        self, request: httpx2.Request
+    ) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        auth, asked = self._account.auth, request
+        if OVER_SSE in request.extensions:  # the SDK signs only requests to the server's own URL
+            asked = httpx2.Request(request.method, auth.server_url)
+        try:
+            async with aclosing(auth.async_auth_flow(asked)) as flow:
+                with suppress(StopAsyncIteration):
+                    signed = await anext(flow)
+                    while True:
+                        if token := signed.headers.get("Authorization"):
+                            request.headers["Authorization"] = token
+                            self._on_token(token.rpartition(" ")[2])
+                        signed = await flow.asend((yield request))
+        except sdk.OAuthError as error:
+            raise await self._delivery_error(error) from None
+
+    async def _delivery_error(self, error: sdk.OAuthError) -> Exception:
+        login = f"run `trunkline login {self._name}`"
+        if (http := current_exchange.get()) and http.accepted:
+            return _NoTokenToResume(f"its answer could not be fetched ({error})")
+        if isinstance(error, sdk.OAuthUnavailableError):
+            return _NoToken(f"its token could not be refreshed ({error})", error.retry_after)
+        if not isinstance(error, sdk.AuthorizationRequiredError):
+            return _SignInNeeded(f"its sign-in does not work ({error}): {login}")
+        if error.challenge:
+            await self._account.save_challenge(error.challenge)
+        wanted = "more scopes" if error.reason == "insufficient_scope" else "you to sign in"
+        return _SignInNeeded(f"it needs {wanted}: {login}")

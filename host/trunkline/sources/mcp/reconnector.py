@@ -1,0 +1,151 @@
+"""Keeping one connection to a server: opened when it is needed, and again after it ends."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass
+from typing import Any, cast
+
+import anyio
+from mcp import MCPError
+
+from trunkline.registry.schema import ServerSettings
+from trunkline.sources.errors import CannotStart, DeliveryError
+from trunkline.sources.mcp.connection import ServerConnection
+from trunkline.sources.mcp.negotiation import ExitedOnProbe, negotiate
+
+log = logging.getLogger(__name__)
+
+_STDERR_CHARS = 2000
+_RETRY_DELAY_SECONDS = 5
+"""How long a server that hung while starting is not started again. Its calls fail at once."""
+
+
+@dataclass(frozen=True)
+class ConnectionRecipe:
+    """The steps by which a `Reconnector` opens its connection."""
+
+    settings: Callable[[], ServerSettings]
+    open: Callable[[], AbstractAsyncContextManager[ServerConnection]]
+    should_probe: Callable[[], bool]
+    """Whether to try `server/discover`."""
+    prepare: Callable[[ServerConnection], Coroutine[Any, Any, None]]
+    """Runs after negotiation, before any caller gets the connection."""
+    listen: Callable[[ServerConnection], Coroutine[Any, Any, None]]
+    """Runs for as long as the connection lives."""
+    mask: Callable[[str], str]
+
+
+class Reconnector:
+    """The holder of one connection, which it opens on demand and stops when it is idle."""
+
+    def __init__(self, recipe: ConnectionRecipe) -> None:
+        self._recipe = recipe
+        self.error: str | None = None
+        """Why it last failed to start, in words that a model may be shown."""
+        self.stderr_tail = ""
+        """The end of its stderr at that time, which is for a person."""
+        self._connection: ServerConnection | None = None
+        self._starting: asyncio.Future[ServerConnection | None] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._connections: set[ServerConnection] = set()
+        self._no_start_until = 0.0
+
+    @property
+    def live(self) -> ServerConnection | None:
+        return self._connection if self._connection and self._connection.is_usable else None
+
+    async def connection(self) -> ServerConnection:
+        if connection := self.live:
+            return connection
+        if time.monotonic() < self._no_start_until:
+            raise CannotStart(self.error or "the host has stopped")
+        if self._starting is None or self._starting.done():
+            self._starting = asyncio.get_running_loop().create_future()
+            # A task of its own owns the connection from start to end, so no caller can cancel it.
+            self._tasks.add(task := asyncio.create_task(self._run(self._starting)))
+            task.add_done_callback(self._tasks.discard)
+        if connection := await asyncio.shield(self._starting):
+            return connection
+        raise CannotStart(self.error or "the host is stopping")
+
+    async def close(self) -> None:
+        self._no_start_until = float("inf")
+        for connection in self._connections:
+            connection.ended.set()
+        if self._tasks:
+            starting = self._starting is not None and not self._starting.done()
+            await asyncio.wait(self._tasks, timeout=0 if starting else 8)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _run(self, started: asyncio.Future[ServerConnection | None]) -> None:
+        deadline = anyio.current_time() + self._recipe.settings().start_timeout
+        probe = self._recipe.should_probe()
+        try:
+            try:
+                await self._connect_and_keep(started, deadline, probe=probe)
+            except* (ExitedOnProbe, MCPError) as refusals:
+                # A server whose probe we skipped may have been upgraded.
+                if started.done() or (probe and not refusals.subgroup(ExitedOnProbe)):
+                    raise
+                await self._connect_and_keep(started, deadline, probe=not probe)
+        except Exception as error:
+            if started.done():
+                log.debug("a connection ended with an error", exc_info=True)
+            else:
+                self.error = self._recipe.mask(self._explain(error))
+        finally:
+            if not started.done():
+                started.set_result(None)
+
+    async def _connect_and_keep(
+        self, started: asyncio.Future[ServerConnection | None], deadline: float, *, probe: bool
+    ) -> None:
+        async with self._recipe.open() as connection:
+            try:
+                with anyio.fail_after(deadline - anyio.current_time()):
+                    await negotiate(
+                        connection, probe=probe, revision=self._recipe.settings().protocol
+                    )
+                    await self._recipe.prepare(connection)
+            finally:
+                # Masked before it is cut, so that the cut leaves no part of a secret.
+                tail = self._recipe.mask(connection.child.stderr_tail) if connection.child else ""
+                self.stderr_tail = tail[-_STDERR_CHARS:]
+            self._connection, self.error = connection, None
+            self._connections.add(connection)
+            started.set_result(connection)
+            listening = asyncio.create_task(self._recipe.listen(connection))
+            try:
+                await self._until_ended(connection)
+            finally:
+                listening.cancel()
+                self._connections.discard(connection)
+
+    async def _until_ended(self, connection: ServerConnection) -> None:
+        while not connection.ended.is_set():
+            idle = self._recipe.settings().idle_seconds
+            if idle and connection.idle_seconds >= idle:
+                connection.retire()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(idle and max(idle - connection.idle_seconds, 0.01)):
+                    await connection.ended.wait()
+
+    def _explain(self, error: BaseException) -> str:
+        if isinstance(error, ExceptionGroup):
+            return self._explain(cast(ExceptionGroup[Exception], error).exceptions[0])
+        if isinstance(error, TimeoutError):
+            self._no_start_until = max(
+                self._no_start_until, time.monotonic() + _RETRY_DELAY_SECONDS
+            )
+            seconds = self._recipe.settings().start_timeout
+            return f"it was not ready within {seconds:g} s (start_timeout)"
+        if isinstance(error, MCPError):
+            return f"it refused to start a session: {error.message}"
+        return (
+            str(error) if isinstance(error, DeliveryError) else f"{type(error).__name__}: {error}"
+        )

@@ -1,0 +1,174 @@
+"""The interface of everything that provides tools.
+
+To add a kind of source, subclass `ToolSource`, implement `list_tools` and `call`, and create it in
+`factory.py`. Its tools then get permissions, pins, rules, approval, the journal and the audit log.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Literal
+
+from typing_extensions import TypeVar
+
+from trunkline.registry.loader import Registry
+from trunkline.registry.schema import SourceSettings
+from trunkline.registry.secrets import Secrets
+from trunkline.sources.channel import ClientChannel
+from trunkline.sources.disk_cache import DiskCache
+from trunkline.sources.listings import Listing, Unaccepted
+from trunkline.sources.result import Result
+from trunkline.store.rows import StoredId
+
+RequestT = TypeVar("RequestT", default=Any)
+
+ListName = Literal["tools", "prompts", "resources"]
+LIST_NAMES: tuple[ListName, ...] = ("tools", "prompts", "resources")
+
+
+@dataclass(frozen=True)
+class ListChange:
+    """An event: one of a source's lists has changed."""
+
+    source: "ToolSource"
+    list_name: ListName
+    principal: str | None = None
+    """Set if it changed only in this principal's own session."""
+
+
+@dataclass
+class SharedState:
+    """What all sources of one host share. The functions give the values that are now in force."""
+
+    cache: DiskCache
+    secrets: Callable[[], Secrets]
+    compare_with_pins: Callable[["ToolSource", Listing], Awaitable[Unaccepted]]
+    max_listing_age: Callable[[], float]
+    """Seconds for which a remote source's list is used. It may be redeployed without notice."""
+    on_change: Callable[[ListChange], None]
+    stdio_client: ClientChannel | None = None
+    """The gateway's one client, on stdio. Servers start with its capabilities."""
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a source is, as text. The store recognises a source by this after a rename."""
+
+    address: str
+    """Such as its command or URL."""
+    connection: str
+    """The address, and all else that selects an account there."""
+
+
+class ToolSource(ABC, Generic[RequestT]):
+    """A provider of tools, such as an MCP server. `call` takes a `ToolRequest` in most."""
+
+    is_builtin: ClassVar[bool] = False
+    """True only for the host's own tools, which need no scope and no approval."""
+
+    def __init__(self, name: str, settings: SourceSettings, shared: SharedState) -> None:
+        self.name, self.settings, self.shared = name, settings, shared
+        self.listing: Listing | None = None
+        """Its tools, once they are known."""
+        self.disabled_reason: str | None = None
+        self.stored_id: StoredId | None = None
+        """Set when it is first needed. It stays the same when the source's key is renamed."""
+
+    @abstractmethod
+    async def list_tools(self) -> None:
+        """Start if necessary, and give the tools to `publish`. Raises `CannotStart`."""
+
+    @abstractmethod
+    async def call(self, request: RequestT) -> Result:
+        """Run one attempt at a call.
+
+        Raises `Failure` if the source refused it, `NotSent` if it certainly did not run, and `Lost`
+        if it may have run. Any other exception counts as `Lost` does.
+        """
+
+    async def close(self) -> None:
+        """Release what the source holds."""
+
+    @property
+    def id(self) -> str:
+        return self.stored_id.id if self.stored_id else self.name
+
+    @property
+    def prefix(self) -> str:
+        return self.name if self.settings.prefix is None else self.settings.prefix
+
+    @property
+    def error(self) -> str | None:
+        """Why it is down, in words that a model may be shown."""
+        return self.disabled_reason
+
+    @property
+    def stderr_tail(self) -> str:
+        """The end of what it logged when it last failed to start. It is only for a person."""
+        return ""
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it is running, and `listing` is current."""
+        return self.listing is not None
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is not running, and `listing` is from when it last was."""
+        return False
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether its tools can change without notice, so that `refresh` is needed."""
+        return False
+
+    @property
+    def is_told_the_caller(self) -> bool:
+        """Whether a request's `meta` says who is calling."""
+        return False
+
+    @property
+    def location(self) -> Location:
+        return Location(self.name, self.name)
+
+    def reconfigure(self, registry: Registry) -> bool:
+        """Take the settings of an edited registry. False if a new source must be made instead."""
+        return False
+
+    async def connect(self, channel: ClientChannel | None) -> None:
+        """Get ready for a call of this client's. The call's timeout is not running yet."""
+
+    async def refresh(self, max_age: float | None = None) -> None:
+        """List the tools again if the list is older than `max_age` seconds."""
+
+    def note_failed_call(self) -> None:
+        """A call failed, which may mean that the tools have changed."""
+
+    def cached_listing(self) -> Listing | None:
+        """What it listed in an earlier run of the host."""
+        return None
+
+    def use_cached_listing(self) -> None:
+        if self.listing is None and not self.disabled_reason:
+            self.listing = self.cached_listing()
+
+    async def publish(self, listing: Listing) -> None:
+        """Make a new list of tools known. It is compared with the pins before anyone sees it."""
+        unaccepted = await self.shared.compare_with_pins(self, listing)
+        await self._set_listing(replace(listing, unaccepted=unaccepted))
+
+    async def review_pins(self) -> None:
+        """Compare the tools with the pins again, since another process may have changed those."""
+        if listing := self.listing:
+            unaccepted = await self.shared.compare_with_pins(self, listing)
+            if self.listing is listing:
+                await self._set_listing(replace(listing, unaccepted=unaccepted))
+
+    async def _set_listing(self, listing: Listing) -> None:
+        if listing != self.listing:
+            self.listing = listing
+            self.shared.on_change(ListChange(self, "tools"))
+            await self._cache_listing(listing)
+
+    async def _cache_listing(self, listing: Listing) -> None:
+        """Keep it for `cached_listing`."""

@@ -1,0 +1,112 @@
+"""The table of how far each workflow got. One call at a time continues it, under a lease."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from trunkline.store.retries import (
+    CLOCK,
+    ProgressRequest,
+    is_timed_like_a_retry,
+    was_running_at,
+)
+from trunkline.store.rows import LEASE, new_id, now
+from trunkline.store.tables import workflows
+
+_c = workflows.c
+
+
+@dataclass(frozen=True)
+class ProgressClaim:
+    """The store's answer to a `ProgressRequest`: what to do, and with which progress."""
+
+    action: Literal["run", "wait", "join"]
+    id: str
+    data: str
+    earlier_call: str | None = None
+    finished: bool = False
+
+
+class ProgressTable:
+    """The queries on stored progress, in one transaction."""
+
+    def __init__(self, conn: sa.Connection) -> None:
+        self._conn = conn
+
+    def claim(self, call: ProgressRequest, fresh: str) -> ProgressClaim:
+        """Continue a workflow that stopped, wait for or join a running one, or start `fresh`."""
+        same = _c.id == call.id
+        if not call.keyed:
+            same = (same | (_c.fingerprint == call.fingerprint)) & (_c.updated > call.since)
+            recent = (_c.ended >= call.arrived) | (_c.id == call.awaited)
+            same &= _c.finished.is_not(True) | recent
+        rows = self._conn.execute(workflows.select().where(same).order_by(_c.updated)).all()
+        claims = [claim for row in rows if (claim := _claim_on(row, call))]
+        claim = min(claims, key=lambda one: ("join", "wait", "run").index(one.action), default=None)
+        mine = {"owner": call.call_id, "arrived": call.arrived, "updated": now()}
+        mine |= {"lease": now() + LEASE, "ended": None, "finished": None, "clock": CLOCK}
+        if claim is None:
+            claim = ProgressClaim("run", call.id if call.keyed else new_id("flow"), fresh)
+            new = {
+                "id": claim.id,
+                "data": fresh,
+                "fingerprint": call.fingerprint,
+                "keyed": call.keyed,
+            }
+            self._conn.execute(workflows.insert(), mine | new)
+        elif claim.action == "run":
+            self._conn.execute(workflows.update().where(_c.id == claim.id), mine)
+        elif claim.action == "join":  # a retry that overtook its original is its only retry
+            later = workflows.update().where(_c.id == claim.id, _c.arrived > call.arrived)
+            self._conn.execute(later.values(arrived=call.arrived))
+        return claim
+
+    def save(self, id_: str, owner: str, data: str) -> bool:
+        """False if another call has taken over."""
+        return self._change(id_, owner, data=data, updated=now(), lease=now() + LEASE)
+
+    def renew(self, id_: str, owner: str) -> None:
+        running = workflows.update().where(_c.id == id_, _c.owner == owner, _c.lease.is_not(None))
+        self._conn.execute(running.values(lease=now() + LEASE))
+
+    def release(self, id_: str, owner: str, ended: datetime | None, *, finished: bool) -> None:
+        """`ended` is None if the call has no result to give."""
+        self._change(id_, owner, lease=None, ended=ended, finished=finished)
+
+    def purge_finished(self, before: datetime) -> None:
+        """Those with a key stay, for its replays."""
+        old = _c.keyed.is_not(True) & _c.finished.is_(True) & (_c.updated < before)
+        self._conn.execute(workflows.delete().where(old))
+
+    def purge(self, before: datetime) -> None:
+        self._conn.execute(workflows.delete().where(_c.updated < before))
+
+    def _change(self, id_: str, owner: str, **values: object) -> bool:
+        mine = workflows.update().where(_c.id == id_, _c.owner == owner)
+        return self._conn.execute(mine.values(values)).rowcount == 1
+
+
+def _claim_on(row: sa.Row[Any], call: ProgressRequest) -> ProgressClaim | None:
+    """None if the stored workflow is a separate call's."""
+
+    def claim(action: Literal["run", "wait", "join"]) -> ProgressClaim:
+        return ProgressClaim(action, row.id, row.data, row.owner, bool(row.finished))
+
+    running = row.lease is not None and row.lease > now()
+    if call.keyed:
+        return claim("wait" if running else "run")
+    if row.id in call.taken or row.arrived == call.arrived:
+        return None
+    awaited = row.id == call.awaited
+    if running or was_running_at(
+        call.arrived, ended=row.ended, clock=row.clock, was_seen_running=awaited
+    ):
+        retries = call.joins and is_timed_like_a_retry(
+            call.arrived, row.arrived, other_has_key=bool(row.keyed)
+        )
+        return claim("wait" if running else "join") if retries or awaited else None
+    if awaited and row.keyed:  # its host died, and this retry finishes it
+        return claim("run")
+    return None if row.finished or row.keyed else claim("run")

@@ -1,0 +1,106 @@
+"""What tells a client's retry from a separate, identical call. Writes and workflows share it."""
+
+import platform
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from trunkline_common.json_values import Json
+
+CLOCK = platform.node()
+"""The name of the clock that this process reads."""
+
+MIN_RETRY_DELAY = timedelta(seconds=1)
+"""Identical calls that arrive closer together than this are separate calls, and not retries."""
+
+_MAX_CLOCK_SKEW = timedelta(seconds=1)
+
+
+def is_timed_like_a_retry(arrived: datetime, other: datetime, *, other_has_key: bool) -> bool:
+    """Whether a call with no key and an identical other call may be an original and its retry.
+
+    The later one is the retry, whichever reached the store first. A call with a key is never one.
+    """
+    delay = arrived - other
+    return (delay if other_has_key else abs(delay)) >= MIN_RETRY_DELAY
+
+
+def was_running_at(
+    arrived: datetime, *, ended: datetime | None, clock: str, was_seen_running: bool
+) -> bool:
+    """Whether a call that `ended` by that `clock` was surely running when another `arrived`."""
+    if ended is None:
+        return False
+    if was_seen_running or clock == CLOCK:
+        return ended >= arrived
+    return ended >= arrived + _MAX_CLOCK_SKEW
+
+
+@dataclass(frozen=True)
+class WriteIdentity:
+    """The values by which the journal finds the earlier writes that a new one may repeat."""
+
+    fingerprint: str
+    """A digest of the caller, the source's id, the tool's own name and the arguments."""
+    retry_key: str
+    """The fingerprint, and the write's position among the identical calls of its message."""
+    replay_key: str | None
+    """A digest of those and the caller's key."""
+    batch: str | None
+    """The message, plan or workflow that it is part of, if that has a key."""
+    arrived: datetime
+    hold: timedelta
+    """How long an unknown outcome blocks identical writes."""
+    joins: bool
+    """Whether it may be taken for a retry. False for a tool that is `repeatable`."""
+    idempotent: bool
+    retried: frozenset[datetime]
+    """When the messages arrived that its own message was found to be a retry of."""
+    joined: str | None = None
+    """The running write that it was found to be a retry of."""
+    seen_running: frozenset[str] = frozenset()
+
+
+class Relation(Enum):
+    """How a new write relates to an identical one in the journal. The closest comes first."""
+
+    SAME_KEY = auto()
+    HELD_KEY = auto()
+    """Its key was held behind that write before."""
+    RETRY = auto()
+    """It was sent again while that write was running."""
+    REPEAT = auto()
+    """Nothing shows that it is meant as another write."""
+    SEPARATE = auto()
+    """The two arrived together, or are part of one message, plan or workflow."""
+
+
+@dataclass(frozen=True)
+class EarlierWrite:
+    """A write in the journal that a new one would repeat."""
+
+    id: str
+    status: str
+    relation: Relation
+    holds: bool
+    """Whether it still blocks identical writes."""
+    arrived: datetime | None
+    idempotency_value: str | None
+    result: Json | None
+
+
+@dataclass(frozen=True)
+class ProgressRequest:
+    """A call's request for the stored progress that it should continue."""
+
+    id: str
+    """The id that its progress has, if the call has a key."""
+    call_id: str
+    fingerprint: str
+    keyed: bool
+    joins: bool
+    arrived: datetime
+    since: datetime
+    taken: frozenset[str]
+    """The progress that other calls of its message have used."""
+    awaited: str | None = None

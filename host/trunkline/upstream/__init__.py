@@ -1,1 +1,0 @@
-"""A connection per server: start, negotiate, reconnect, stop."""

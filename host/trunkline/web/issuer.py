@@ -1,0 +1,170 @@
+"""JWTs from an OpenID Connect issuer: its keys, and the checks."""
+
+import asyncio
+import json
+import logging
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import anyio
+import httpx2
+import jwt
+
+from trunkline.sources.mcp.remote import tls_context
+from trunkline_common.json_values import Json, as_array, as_object
+from trunkline_common.server_kit.http import is_loopback
+
+log = logging.getLogger(__name__)
+
+REFETCH_SECONDS = 10
+"""The least time between fetches, however many unknown keys callers name."""
+FRESH_SECONDS = 300
+"""Older keys are fetched again, so that a withdrawn one stops working."""
+STALE_SECONDS = 86_400
+"""How long keys are still used while the issuer cannot be reached."""
+_LEEWAY_SECONDS = 30
+_MAX_DOCUMENT_BYTES = 1 << 20
+_MAX_REMEMBERED = 10_000
+_ALGORITHMS = {
+    "RSA": ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
+    "EC": ("ES256", "ES384", "ES512"),
+    "OKP": ("EdDSA",),
+}
+
+
+class BadToken(Exception):
+    pass
+
+
+class IssuerDown(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class VerifiedToken:
+    """A JWT that passed the checks."""
+
+    claims: Json
+    key: Json
+    """The issuer's key that signed it."""
+    expires: float
+    """Its `exp`, plus the leeway if that alone let it in."""
+
+
+class Issuer:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self._keys: list[Json] = []
+        self._verified: dict[tuple[str, str], VerifiedToken] = {}
+        self._fetched = self._tried = -math.inf
+        self._fetching: asyncio.Task[None] | None = None
+
+    async def verify(self, token: str, audience: str) -> VerifiedToken:
+        age = time.monotonic() - self._fetched
+        if age < FRESH_SECONDS:
+            verified = self._verified.get((token, audience))
+            if verified and time.time() < verified.expires:
+                return verified
+        try:
+            header = jwt.get_unverified_header(token)
+        except (jwt.PyJWTError, RecursionError):
+            raise BadToken("it is neither a principal's token nor a JWT") from None
+        if not any(header.get("alg") in family for family in _ALGORITHMS.values()):
+            raise BadToken("it is not signed with a public-key algorithm")
+        if age > STALE_SECONDS or not self._keys_for(header):
+            await asyncio.shield(self._refresh())
+        elif age >= FRESH_SECONDS:  # a slow issuer does not hold callers up for long
+            await asyncio.wait(
+                [self._refresh()], timeout=max(0, self._tried + 1 - time.monotonic())
+            )
+        if time.monotonic() - self._fetched > STALE_SECONDS:
+            raise IssuerDown
+        verified = self._decode(token, header, audience)
+        if len(self._verified) >= _MAX_REMEMBERED:
+            self._verified.clear()
+        self._verified[token, audience] = verified
+        return verified
+
+    def still_publishes(self, key: Json) -> bool:
+        """As far as is known now. Old keys are fetched again, in the background."""
+        if time.monotonic() - self._fetched >= FRESH_SECONDS:
+            self._refresh()
+        return key in self._keys
+
+    def _keys_for(self, header: Json) -> list[Json]:
+        return [
+            key
+            for key in self._keys
+            if header.get("kid") in (None, key.get("kid"))
+            and header["alg"] in _ALGORITHMS.get(str(key.get("kty")), ())
+            and key.get("alg") in (None, header["alg"])
+            and key.get("use") in (None, "sig")
+        ]
+
+    def _decode(self, token: str, header: Json, audience: str) -> VerifiedToken:
+        for key in self._keys_for(header):
+            try:
+                with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError, jwt.PyJWKError):
+                    claims = jwt.decode(
+                        token,
+                        jwt.PyJWK(key, header["alg"]),
+                        algorithms=[header["alg"]],
+                        audience=audience,
+                        issuer=self.url,
+                        leeway=_LEEWAY_SECONDS,
+                        options={"require": ["iss", "aud", "exp"]},
+                    )
+                    expires = float(claims["exp"])
+                    if expires <= time.time():
+                        expires += _LEEWAY_SECONDS
+                    return VerifiedToken(claims, key, expires)
+            except (jwt.PyJWTError, ValueError, TypeError, OverflowError) as error:
+                raise BadToken(str(error)) from None
+        raise BadToken("none of the issuer's keys signed it")
+
+    def _refresh(self) -> asyncio.Task[None]:
+        """The fetch under way, a new one, or the last one if that was only just now."""
+        if self._fetching is None or (
+            self._fetching.done() and time.monotonic() - self._tried >= REFETCH_SECONDS
+        ):
+            self._tried = time.monotonic()
+            self._fetching = asyncio.create_task(self._fetch())
+        return self._fetching
+
+    async def _fetch(self) -> None:
+        try:
+            with anyio.fail_after(10):
+                async with httpx2.AsyncClient(verify=tls_context()) as client:
+                    keys = as_array((await _get(client, await self._keys_url(client))).get("keys"))
+        except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, ValueError) as error:
+            why = str(error).partition("\n")[0] or "it did not answer"
+            log.warning("Cannot fetch the keys of %s: %s", self.url, why)
+            return
+        self._keys, self._fetched = [as_object(key) for key in keys], time.monotonic()
+        self._verified.clear()
+
+    async def _keys_url(self, client: httpx2.AsyncClient) -> str:
+        found = await _get(client, f"{self.url.rstrip('/')}/.well-known/openid-configuration")
+        if found.get("issuer") != self.url:
+            raise ValueError(f"it calls itself {found.get('issuer')!r}; use exactly that as `url`")
+        if not is_private_line(url := str(found.get("jwks_uri"))):
+            raise ValueError(f"its jwks_uri, {url!r}, is not an https:// address")
+        return url
+
+
+def is_private_line(url: str) -> bool:
+    """Whether nobody on the way can change what this address answers."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" or is_loopback(parts.hostname or "")
+
+
+async def _get(client: httpx2.AsyncClient, url: str) -> Json:
+    body = b""
+    async with client.stream("GET", url) as response:
+        async for chunk in response.raise_for_status().aiter_bytes():
+            if len(body := body + chunk) > _MAX_DOCUMENT_BYTES:
+                raise ValueError(f"{url} is larger than 1 MB")
+    return as_object(json.loads(body))

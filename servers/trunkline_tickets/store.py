@@ -1,0 +1,273 @@
+"""The ticket store and its rules. Every method blocks, and is one transaction."""
+
+import hashlib
+import json
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+import sqlalchemy as sa
+
+from trunkline_common.database import Database
+from trunkline_common.errors import Code, Failure
+from trunkline_common.search.settings import DEFAULT_MODEL, Embeddings
+from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.request_ids import has_id, stored_id
+from trunkline_tickets import access, erasure, queries
+from trunkline_tickets.conversion import read_all_tickets
+from trunkline_tickets.imported import CommentKind, ImportedTicket
+from trunkline_tickets.merge import loader
+from trunkline_tickets.merge.report import LoadCounts
+from trunkline_tickets.queries import Filters
+from trunkline_tickets.results import Receipt, RequestStatus, Ticket, TicketPage
+from trunkline_tickets.rows import (
+    ColumnValues,
+    TicketRow,
+    allocate_key,
+    get_column,
+    reindex,
+    with_changes,
+)
+from trunkline_tickets.similar import SimilaritySearch
+from trunkline_tickets.stages import ENDED_STAGES, TRANSITIONS, Stage
+from trunkline_tickets.tables import comments, fold, projects, requests, tickets
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_NO_FILTERS = Filters()
+
+
+@dataclass(frozen=True, slots=True)
+class NewTicket:
+    """A ticket to be created."""
+
+    project: str
+    title: str
+    description: str = ""
+    priority: str | None = None
+    assignee: str | None = None
+    labels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """Changes to a ticket. None leaves a field; an empty assignee or resolution clears it."""
+
+    status: Stage | None = None
+    resolution: str | None = None
+    title: str | None = None
+    description: str | None = None
+    priority: str | None = None
+    assignee: str | None = None
+    labels: list[str] | None = None
+
+
+class TicketStore:
+    """A store of tickets, with the rules for reading and changing them."""
+
+    def __init__(self, database: Database, embeddings: Embeddings) -> None:
+        self._db = database
+        self.similarity = SimilaritySearch(database, embeddings)
+
+    @classmethod
+    @contextmanager
+    def open(cls, db: str | Path, embeddings: Embeddings = DEFAULT_MODEL) -> Generator[Self]:
+        with closing(Database.open(db, name="tickets", migrations=_MIGRATIONS)) as database:
+            store = cls(database, embeddings)
+            with closing(store.similarity):
+                yield store
+
+    def ping(self) -> None:
+        self._db.ping()
+
+    def is_empty(self) -> bool:
+        with self._db.read() as conn:
+            return _is_empty(conn)
+
+    def load(
+        self, tickets: Iterable[ImportedTicket], same_tracker: bool | None = None
+    ) -> LoadCounts:
+        """Add or update all of these tickets, or none. Local edits and comments are kept.
+
+        `same_tracker` says whether they come from the same tracker as the stored tickets that have
+        their keys.
+        """
+        with self._db.write() as conn:
+            counts = loader.load(conn, tickets, same_tracker)
+        if counts.has_erased_text:
+            with self._db.read() as conn:
+                erasure.truncate_wal(conn)
+        return counts
+
+    def dump(self) -> Iterator[ImportedTicket]:
+        with self._db.read() as conn:
+            yield from read_all_tickets(conn)
+
+    def get(self, caller: Caller, key: str, cursor: str | None = None) -> Ticket:
+        with self._db.read() as conn:
+            return queries.read_ticket(conn, caller, access.get_ticket(conn, caller, key), cursor)
+
+    def search(
+        self,
+        caller: Caller,
+        query: str = "",
+        filters: Filters = _NO_FILTERS,
+        limit: int = 10,
+        cursor: str | None = None,
+    ) -> TicketPage:
+        with self._db.read() as conn:
+            return queries.search_tickets(conn, caller, query, filters, limit, cursor)
+
+    def create(self, caller: Caller, draft: NewTicket, request_id: str | None = None) -> Receipt:
+        def write(conn: sa.Connection) -> TicketRow:
+            project = _get_or_create_project(conn, caller, draft.project)
+            key, now = allocate_key(conn, project), _now()
+            values = asdict(draft) | _stage_columns("open", now)
+            values |= {"key": key, "folded_key": fold(key), "project": project, "links": []}
+            values |= {"reporter": caller.name, "created": now, "updated": now}
+            values |= {"version": 1, "made_here": True, "edited": sorted(values)}
+            conn.execute(tickets.insert(), values)
+            return access.get_ticket(conn, caller, key)
+
+        return self._write_once(caller, request_id, ["create", asdict(draft)], write)
+
+    def update(
+        self, caller: Caller, key: str, version: int, edit: Edit, request_id: str | None = None
+    ) -> Receipt:
+        def write(conn: sa.Connection) -> TicketRow:
+            record = access.get_ticket(conn, caller, key)
+            if version != record["version"]:
+                raise Failure(
+                    Code.CONFLICT,
+                    f"{record['key']} is at version {record['version']}, not {version}. "
+                    "Read it again with get_ticket, and check that the change still fits.",
+                )
+            if not (changes := _changed_columns(record, edit)):
+                return record
+            edited = sorted({*record["edited"], *changes})
+            return _save(conn, record, changes | {"edited": edited, "version": version + 1})
+
+        return self._write_once(
+            caller, request_id, ["update", fold(key), version, asdict(edit)], write
+        )
+
+    def comment(
+        self, caller: Caller, key: str, body: str, request_id: str | None = None
+    ) -> Receipt:
+        """A comment overwrites nothing, so it leaves the version as it is."""
+
+        def write(conn: sa.Connection) -> TicketRow:
+            record = access.get_ticket(conn, caller, key)
+            values = {"ticket_id": record["id"], "author": caller.name, "body": body}
+            conn.execute(comments.insert(), values | {"created": _now(), "kind": CommentKind.LOCAL})
+            return _save(conn, record, {})
+
+        return self._write_once(caller, request_id, ["comment", fold(key), body], write)
+
+    def request_status(self, caller: Caller, request_id: str) -> RequestStatus:
+        # The write lock makes this wait for a write that is being committed.
+        with self._db.write() as conn:
+            key = _find_written_key(conn, caller, request_id)
+        return RequestStatus(status="applied" if key else "not_found", key=key)
+
+    def _write_once(
+        self,
+        caller: Caller,
+        request_id: str | None,
+        content: object,
+        write: Callable[[sa.Connection], TicketRow],
+    ) -> Receipt:
+        """Write, or return the earlier receipt if this request_id was used before.
+
+        The request is recorded in the write's own transaction.
+        """
+        fingerprint = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+        with self._db.write() as conn:
+            if request_id and (
+                earlier := _find_earlier_receipt(conn, caller, request_id, fingerprint)
+            ):
+                return earlier
+            record = write(conn)
+            reindex(conn, [record])
+            receipt = Receipt.model_validate(record)
+            if request_id:
+                values = {"id": stored_id(caller, request_id), "fingerprint": fingerprint}
+                values |= {"ticket_id": record["id"], "receipt": receipt.model_dump_json()}
+                conn.execute(requests.insert(), values)
+            return receipt
+
+
+def _find_earlier_receipt(
+    conn: sa.Connection, caller: Caller, request_id: str, fingerprint: str
+) -> Receipt | None:
+    earlier = conn.execute(requests.select().where(has_id(requests, caller, request_id))).first()
+    if earlier is None:
+        return None
+    if earlier.fingerprint != fingerprint or not _find_written_key(conn, caller, request_id):
+        raise Failure(
+            Code.CONFLICT,
+            f"request_id {request_id!r} was already used for another write. Nothing was changed. "
+            "If this one is meant as well, give it a new request_id.",
+        )
+    return Receipt.model_validate_json(earlier.receipt)
+
+
+def _find_written_key(conn: sa.Connection, caller: Caller, request_id: str) -> str | None:
+    keys = sa.select(tickets.c.key).join_from(requests, tickets)
+    return conn.scalar(
+        keys.where(has_id(requests, caller, request_id), *access.visibility_conditions(caller))
+    )
+
+
+def _is_empty(conn: sa.Connection) -> bool:
+    return conn.scalar(sa.select(tickets.c.id).limit(1)) is None
+
+
+def _get_or_create_project(conn: sa.Connection, caller: Caller, name: str) -> str:
+    """Only an empty store takes a new project."""
+    if _is_empty(conn) and access.may_use(caller, name):
+        conn.execute(projects.insert().values(folded=fold(name), name=name.strip()))
+    return access.get_project(conn, caller, name)
+
+
+def _changed_columns(record: TicketRow, edit: Edit) -> ColumnValues:
+    requested: ColumnValues = {
+        name: value for name, value in asdict(edit).items() if value is not None
+    }
+    if not requested:
+        raise Failure(Code.INVALID_ARGUMENT, "Give at least one field to change, such as status.")
+    requested.pop("status", None)
+    requested |= {name: None for name in ("assignee", "resolution") if requested.get(name) == ""}
+    stage = record["stage"]
+    if edit.resolution and (edit.status or stage) not in ENDED_STAGES:
+        message = "resolution: only a resolved or closed ticket has one. Set status as well."
+        raise Failure(Code.INVALID_ARGUMENT, message)
+    if edit.status and edit.status != stage:
+        if edit.status not in TRANSITIONS[stage]:
+            raise Failure(
+                Code.CONFLICT,
+                f"{record['key']} is {record['status']} and cannot move to {edit.status}. "
+                f"It can move to: {', '.join(TRANSITIONS[stage])}.",
+            )
+        ended = record["resolved"] if stage in ENDED_STAGES else None
+        requested = _stage_columns(edit.status, ended or _now()) | requested
+    return {name: value for name, value in requested.items() if value != get_column(record, name)}
+
+
+def _stage_columns(stage: Stage, ended: datetime) -> ColumnValues:
+    outcome = (
+        {"resolved": ended} if stage in ENDED_STAGES else {"resolved": None, "resolution": None}
+    )
+    return {"status": stage, "folded_status": stage, "stage": stage, **outcome}
+
+
+def _save(conn: sa.Connection, record: TicketRow, changes: ColumnValues) -> TicketRow:
+    changes = changes | {"updated": _now()}
+    conn.execute(tickets.update().where(tickets.c.id == record["id"]), changes)
+    return with_changes(record, changes)
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

@@ -1,0 +1,288 @@
+"""The console's guards, its API and its lists, with no browser."""
+
+import asyncio
+import json
+import re
+import subprocess
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from html import unescape
+
+import httpx2
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+from starlette.datastructures import FormData
+
+from scripted_model import ScriptedModel, calls, plans, says
+from trunkline.console import forms
+from trunkline.console.app import Console
+from trunkline.host import Host
+from trunkline.runtime import background_runs
+from trunkline.runtime.runtime import Runtime
+from trunkline.store.rows import now
+from trunkline.web.access import AccessMiddleware
+from workspace import Workspace, until
+
+PRINCIPALS = {
+    "ada": {"token": "ada", "scopes": ["*", "audit"]},
+    "clerk": {"token": "clerk", "scopes": ["*"], "self_approve": False},
+    "manager": {"token": "manager", "scopes": ["approve"]},
+}
+
+
+@pytest.fixture
+def space(tmp_path):
+    space = Workspace(tmp_path)
+    space.configure(principals=PRINCIPALS)
+    yield space
+    space.close()
+
+
+@asynccontextmanager
+async def console(space, principal=None):
+    async with Runtime.open(space.registry) as runtime, runtime.following_edits():
+        pages = Console(runtime)
+        transport = httpx2.ASGITransport(
+            AccessMiddleware(pages, lambda: runtime.policy.registry, "127.0.0.1", 80, pages)
+        )
+        async with httpx2.AsyncClient(
+            transport=transport, base_url="http://127.0.0.1/console/"
+        ) as web:
+            web.runtime, web.pages = runtime, pages
+            if principal:
+                await post(web, "sign-in", token=principal)
+            yield web
+        await pages.close()
+
+
+async def post(web, path, page=None, **values):
+    """With the hidden inputs of the page that has the form."""
+    html = (await web.get(page or path)).text
+    hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', html))
+    return await web.post(path, data=hidden | values)
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+async def test_a_session_holds_on_another_replica_until_the_token_changes(space):
+    async with console(space) as one:
+        assert (await post(one, "sign-in", token="wrong 令牌")).status_code == 403
+        signed = await post(one, "sign-in", token="ada", next="//elsewhere.test/")
+        assert signed.headers["location"] == "/console/"
+        assert {"HttpOnly", "SameSite=lax"} <= set(signed.headers["set-cookie"].split("; "))
+    async with console(space) as other:
+        other.cookies = one.cookies
+        page = await other.get("calls")
+        assert page.status_code == 200
+        assert "default-src 'none'" in page.headers["content-security-policy"]
+        assert (await other.get("api/v1/runs")).status_code == 401
+        assert (await other.get("calls", headers={"Host": "other.test"})).status_code == 421
+    space.configure(principals={"ada": {"token": "new"}})
+    async with console(space) as changed:
+        changed.cookies = one.cookies
+        assert (await changed.get("calls")).headers["location"].startswith("/console/sign-in")
+
+
+async def test_a_copied_cookie_ends_at_sign_out(space):
+    async with console(space, "ada") as web:
+        copied = dict(web.cookies)
+        await post(web, "sign-out", "calls")
+        web.cookies = copied
+        assert (await web.get("calls")).headers["location"].startswith("/console/sign-in")
+
+
+async def test_a_link_and_its_session_end_when_the_console_gains_tokens(space):
+    space.configure()
+    async with console(space) as web:
+        await web.get("enter", params={"code": web.pages.sessions.invite("local")})
+        assert (await web.get("calls")).status_code == 200
+        unused = web.pages.sessions.invite("local")
+        space.configure(principals=PRINCIPALS)
+        await until(lambda: "ada" in web.runtime.policy.principals.all)
+        assert (await web.get("calls")).status_code == 303
+        assert (await web.get("enter", params={"code": unused})).status_code == 403
+
+
+async def test_a_stream_a_form_and_a_waiting_script_end_with_their_token(space):
+    slow = calls(("u__say", {"text": "private", "acts": ["await release"] * 3}))
+    with ScriptedModel(main=[slow, slow, says("private"), says("private")]) as model:
+        space.configure(principals=PRINCIPALS, models=model.settings())
+        async with console(space, "ada") as web:
+            web.headers["Accept"] = "application/x-ndjson"
+            sent = {"arg.amount": "5", "arg.acts": '["await release"]'}
+            form = asyncio.create_task(post(web, "tools/u__pay", **sent))
+            chat = asyncio.create_task(post(web, "chat/one", text="Say it"))
+            asked = {"json": {"text": "Say it"}, "headers": bearer("ada")}
+            script = asyncio.create_task(web.post("api/v1/runs", **asked))
+            await until(lambda: len(space.noted("call")) == 3)
+            space.configure(principals={"ada": {"scopes": ["*"]}}, models=model.settings())
+            await asyncio.wait_for(chat, 30)
+            assert (await asyncio.wait_for(script, 30)).status_code == 403
+            space.release()
+            assert "You were signed out" in (await form).text
+            assert [row["status"] for row in await Host(web.runtime).calls(tool="u__pay")] == ["ok"]
+            await until(lambda: not web.pages.busy())
+
+
+async def test_a_script_that_asks_again_joins_the_run_under_way(space, monkeypatch):
+    monkeypatch.setattr(background_runs, "MIN_RETRY_DELAY", timedelta())
+    pays = calls(("u__pay", {"amount": 1, "acts": ["await release"]}))
+    with ScriptedModel(main=[pays, says("Paid.")]) as model:
+        space.configure(principals=PRINCIPALS, models=model.settings())
+        async with console(space) as web:
+            asked = {"json": {"text": "Pay one", "wait": 0}, "headers": bearer("ada")}
+            first, again = [(await web.post("api/v1/runs", **asked)).json() for _ in range(2)]
+            assert (again["id"], again["joined"], first.get("joined")) == (first["id"], True, None)
+            space.release()
+            await until(lambda: not web.pages.busy())
+    assert len(space.noted("effect")) == 1
+
+
+async def test_a_form_runs_only_with_its_csrf_value_and_once_for_its_key(space):
+    async with console(space, "ada") as web:
+        sent = {"arg.amount": "5", "key": "k"}
+        assert (await post(web, "tools/u__pay", csrf="", **sent)).status_code == 403
+        assert "Enter a number" in (await post(web, "tools/u__pay", **{"arg.amount": "1,5"})).text
+        assert (await web.post("tools/u__pay", data={"x": "x" * (5 << 20)})).status_code == 413
+        assert not space.noted("effect")
+        for _ in range(2):
+            assert "Done" in (await post(web, "tools/u__pay", **sent)).text
+        assert len(space.noted("effect")) == 1
+        for path, status in {"nothing": 404, "runs/%00": 404, "calls?day=soon": 400}.items():
+            assert (await web.get(path)).status_code == status
+
+
+async def test_an_unknown_outcome_is_settled_in_the_inbox(space):
+    async with console(space, "ada") as web:
+        lost = await post(web, "tools/u__pay", **{"arg.amount": "5", "arg.acts": '["die"]'})
+        assert "Outcome unknown" in lost.text
+        [action] = re.findall(r'"/console/(calls/\w+/settle)"', (await web.get("inbox")).text)
+        await post(web, action, "inbox", choice="applied")
+        assert "Nothing is waiting" in (await web.get("inbox")).text
+        assert "ada settled it as applied" in (await web.get(action.removesuffix("/settle"))).text
+
+
+async def test_a_script_asks_approves_and_reads_runs_as_the_openapi_document_says(space):
+    first = {"id": "look", "tool": "u__say", "arguments": {"text": "old"}}
+    second = {"id": "wipe", "tool": "u__wipe", "arguments": {"table": "${{ steps.look.text }}"}}
+    with ScriptedModel(planner=[plans(first, second)], main=[says("Wiped.")]) as model:
+        space.configure(principals=PRINCIPALS, models=model.settings())
+        async with console(space, "clerk") as web:
+            document = (await web.get("api/v1/openapi.json")).json()
+
+            async def api(who, method, path, id="", status=200, **options):
+                address = "api/v1" + path.format(id=id)
+                response = await web.request(method, address, headers=bearer(who), **options)
+                assert response.status_code == status, response.text
+                told = document["paths"][path][method]["responses"]
+                schema = told.get(str(status), told["default"])["content"]["application/json"]
+                Draft202012Validator(document | schema["schema"]).validate(response.json())
+                return response.json()
+
+            async def finished():
+                return (await api("clerk", "get", "/runs/{id}", run["id"]))["answer"]
+
+            await api("clerk", "post", "/runs", status=400, json={"text": " "})
+            await api("clerk", "post", "/runs", status=400, json={"txet": "Wipe"})
+            run = await api("clerk", "post", "/runs", json={"text": "Wipe", "mode": "plan"})
+            [asked] = await api("manager", "get", "/approvals")
+            assert run["approval_ids"] == [asked["id"]]
+            await api("clerk", "post", "/approvals/{id}/approve", asked["id"], 403)
+            await api("manager", "post", "/approvals/{id}/approve", asked["id"])
+            assert await until(finished) == "Wiped."
+            await api("manager", "get", "/runs/{id}", run["id"], 404)
+            assert await api("manager", "get", "/calls") == []
+            assert len(await api("ada", "get", "/runs", params={"by": "clerk"})) == 1
+            wiped = await api("ada", "get", "/calls", params={"tool": "*wipe", "status": "ok"})
+            assert [call["principal"] for call in wiped] == ["clerk"]
+            assert "wipe: u__wipe, after look" in (await web.get(f"runs/{run['id']}")).text
+
+
+async def test_a_chat_message_that_is_sent_twice_makes_one_run(space):
+    with ScriptedModel(main=[calls(("u__pay", {"amount": 1})), says("Paid.")]) as model:
+        space.configure(principals=PRINCIPALS, models=model.settings())
+        async with console(space, "ada") as web:
+            sent = [await post(web, "chat/one", text="Pay one", seen="") for _ in range(2)]
+            assert [response.status_code for response in sent] == [303, 409]
+            assert len(await Host(web.runtime).runs()) == 1
+
+
+async def test_the_models_text_is_streamed_and_keeps_its_characters(space):
+    said = "See __init__.py for 2*3*4, **twice**."
+    with ScriptedModel(main=[says(said)]) as model:
+        space.configure(principals=PRINCIPALS, models=model.settings())
+        async with console(space, "ada") as web:
+            web.headers["Accept"] = "application/x-ndjson"
+            lines = (await post(web, "chat/one", text="Where is it?")).text.splitlines()
+            assert "".join(json.loads(line).get("text", "") for line in lines) == said
+            page = await web.get("chat/one")
+            assert "See __init__.py for 2*3*4, <strong>twice</strong>." in page.text
+
+
+async def test_paging_and_the_chart_count_each_call_once_and_only_those_one_may_see(space):
+    start = now().replace(microsecond=0) - timedelta(seconds=5)
+    rows = [
+        {"id": f"call_{n}", "started": start + timedelta(microseconds=30 * n), "tool": "t"}
+        | {"principal": "clerk" if n < 150 else "ada", "status": "ok" if n % 10 else "TIMEOUT"}
+        | {"arguments": {}, "attempts": 1, "duration_ms": 7}
+        for n in range(170)
+    ]
+    async with console(space, "clerk") as web:
+        await web.runtime.store.write(lambda t: t.calls.add(rows))
+        seen, queries = [], [""]
+        while queries:
+            html = (await web.get(f"calls{unescape(queries[0])}")).text
+            seen += re.findall(r"/calls/call_(\d+)", html)
+            queries = re.findall(r'href="(\?[^"]+)">Older', html)
+        assert list(map(int, seen)) == list(reversed(range(150)))
+        assert "150 calls, 15 failed" in (await web.get("servers")).text
+
+
+async def test_a_changed_definition_is_accepted_only_as_it_was_shown(space):
+    def define(description):
+        tool = {"name": "say", "description": description, "inputSchema": {"type": "object"}}
+        space.configure({"u": space.stdio({"tools": [tool]})}, principals=PRINCIPALS)
+
+    define("Says it")
+    async with console(space, "ada") as web:
+        await web.get("tools")
+    define("Says it <b>louder</b>")
+    async with console(space, "manager") as web:
+        assert "&lt;b&gt;louder" in (await web.get("servers")).text
+        assert (await post(web, "servers/accept", "servers", seen="older")).status_code == 409
+        await post(web, "servers/accept", "servers")
+        assert "louder" not in (await web.get("servers")).text
+
+
+def test_the_gateway_mounts_the_console_and_keeps_its_own_door(space):
+    assert "--http" in space.run("serve", "--console", status=2).stderr
+    process = space.start("serve", "--http", 0, "--console", stderr=subprocess.PIPE, text=True)
+    address = next(line for line in process.stderr if "listening" in line).split()[-1]
+    with httpx2.Client(base_url=address.removesuffix("mcp"), trust_env=False, timeout=30) as web:
+        assert "Your token" in web.get("console", follow_redirects=True).text
+        assert web.get("console/api/v1/runs", headers=bearer("ada")).json() == []
+        assert web.post("mcp", json={}).status_code == 401
+
+
+_LINE = st.text(min_size=1).filter(lambda text: text == text.strip() and "\n" not in text)
+_KINDS = {
+    "csrf": ({"type": "string"}, _LINE),
+    "count": ({"type": ["integer", "null"]}, st.integers(-(10**20), 10**20)),
+    "flag": ({"anyOf": [{"type": "boolean"}, {"type": "null"}]}, st.booleans()),
+    "level": ({"enum": [1, 2, None]}, st.sampled_from([1, 2])),
+    "labels": ({"type": "array", "items": {"type": "string"}}, st.lists(_LINE, min_size=1)),
+    "kinds": ({"type": "array", "items": {"enum": ["a", "乙"]}}, st.just(["a", "乙"])),
+    "more": ({"type": "object"}, st.dictionaries(st.text(), st.integers())),
+}
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.fixed_dictionaries({}, optional={name: kind[1] for name, kind in _KINDS.items()}))
+def test_arguments_come_back_from_a_form_as_they_went_in(arguments):
+    schema = {"properties": {name: kind[0] for name, kind in _KINDS.items()}}
+    filled = [(f.key, one) for f in forms.fields_of(schema, arguments) for one in f.entered]
+    assert forms.read(forms.fields_of(schema), FormData(filled)) == arguments

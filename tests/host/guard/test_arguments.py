@@ -1,0 +1,76 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trunkline import Failure
+from trunkline.catalog.portable import make_portable
+from trunkline.catalog.tool import Tool
+from trunkline.guard.arguments import read_arguments
+from trunkline.registry.schema import SourceSettings
+
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "n": {"type": "integer"},
+        "on": {"anyOf": [{"type": "boolean"}, {"type": "null"}]},
+        "word": {"type": "string"},
+        "either": {"type": ["string", "integer"]},
+        "level": {"enum": [1, 2]},
+        "rows": {"type": "array", "items": {"$ref": "#/$defs/row"}},
+    },
+    "$defs": {
+        "row": {"type": "object", "properties": {"x": {"type": "number"}}, "required": ["x"]}
+    },
+}
+TOOL = Tool(
+    "t", None, SourceSettings(), {"name": "t", "inputSchema": SCHEMA}, make_portable(SCHEMA)
+)
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"),
+    [
+        ("", {}),
+        (None, {}),
+        ('"{\\"n\\": 1}"', {"n": 1}),
+        ({"n": "3", "on": "false", "level": "2"}, {"n": 3, "on": False, "level": 2}),
+        ({"n": "3", "word": "[1]", "either": "7"}, {"n": 3, "word": "[1]", "either": "7"}),
+        ({"n": None, "on": None}, {"on": None}),
+        ({"rows": '[{"x": "1.5"}]'}, {"rows": [{"x": 1.5}]}),
+    ],
+)
+def test_arguments_are_read_generously(sent, read):
+    assert read_arguments(TOOL, sent) == read
+
+
+@pytest.mark.parametrize(
+    ("sent", "said"),
+    [
+        ('{"n": 1', "cut off"),
+        ("[1]", "one JSON object"),
+        ({"n": "three"}, "n: 'three' is not of type 'integer'"),
+        ({"n": "true"}, "n: "),
+        ({"rows": [{"x": None}]}, r"rows\[0\]: 'x' is a required"),
+        ('{"rows": [{"x": NaN}]}', "not JSON"),
+        ({"rows": [{"x": "1e999"}]}, "cannot carry"),
+        ({"word": "\ud83d"}, "cannot carry"),
+        ('{"a":' * 100 + "1" + "}" * 100, "nested"),
+        ({"word": "x" * (17 << 20)}, "16 MB"),
+    ],
+    ids=range(10),
+)
+def test_and_run_strictly(sent, said):
+    with pytest.raises(Failure, match=said) as refusal:
+        read_arguments(TOOL, sent)
+    assert refusal.value.code == "INVALID_ARGUMENT"
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.fixed_dictionaries({"n": st.integers(), "word": st.text()}), st.data())
+def test_whole_arguments_pass_unchanged_and_no_part_of_them_does(arguments, data):
+    text = json.dumps(arguments)
+    assert read_arguments(TOOL, text) == arguments
+    with pytest.raises(Failure):
+        read_arguments(TOOL, text[: data.draw(st.integers(1, len(text) - 1))])
