@@ -2,45 +2,47 @@
 
 from trunkline.cli import (
     agent,
-    calling,
     cluster,
-    console,
-    evaluating,
-    finding,
+    evaluation,
     ides,
     login,
     records,
     runs,
-    serving,
+    serve,
     setup,
+    tools,
 )
 from trunkline_common.command import new_app, run
 
-app = new_app("Put all your MCP servers behind one guarded line.")
+app = new_app(
+    "Use all your MCP servers through one host, with permissions, approvals and a record of calls."
+)
 for command in (
     setup.init,
     setup.doctor,
-    calling.tools,
-    finding.search,
-    calling.route,
-    calling.call,
+    tools.tools,
+    tools.search,
+    tools.route,
+    tools.call,
     agent.ask,
     agent.chat,
     cluster.worker,
     cluster.copy,
-    serving.serve,
-    console.console,
+    serve.serve,
+    serve.console,
     ides.install,
     ides.uninstall,
     login.login,
     setup.schema,
 ):
     app.command()(command)
-for name in ("approvals", "calls", "pins"):
-    app.add_typer(getattr(records, name), name=name)
-for name in ("runs", "memory", "skills"):
-    app.add_typer(getattr(runs, name), name=name)
-app.add_typer(evaluating.app, name="eval")
+app.add_typer(records.approvals, name="approvals")
+app.add_typer(records.calls, name="calls")
+app.add_typer(records.pins, name="pins")
+app.add_typer(runs.runs, name="runs")
+app.add_typer(runs.memory, name="memory")
+app.add_typer(runs.skills, name="skills")
+app.add_typer(evaluation.app, name="eval")
 
 
 def main() -> None:

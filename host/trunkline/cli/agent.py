@@ -1,4 +1,4 @@
-"""`ask` and `chat`."""
+"""The commands `ask` and `chat`."""
 
 import sys
 from functools import partial
@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from trunkline.cli import asking
-from trunkline.cli.options import As, AsJson, Project, Registry, Yes
-from trunkline.cli.output import print_json, print_text, say, shortened
-from trunkline.cli.running import with_lasting_host
+from trunkline.cli import prompts
+from trunkline.cli.event_loop import run_with_reloading_host
+from trunkline.cli.options import (
+    JsonOption,
+    PrincipalOption,
+    ProjectOption,
+    RegistryOption,
+    YesOption,
+)
+from trunkline.cli.output import print_json, print_message, print_text, shorten
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.json_values import compact_json
 from trunkline_common.terminal import printable
@@ -22,41 +28,60 @@ if TYPE_CHECKING:
     from trunkline.host import Host
 
 
-Mode = Annotated[
-    Literal["auto", "react", "plan"], typer.Option(help="auto tries the skills first.")
+ModeOption = Annotated[
+    Literal["auto", "react", "plan"],
+    typer.Option(help="How the agent works. auto tries the skills first."),
 ]
-Conversation = Annotated[str | None, typer.Option(metavar="ID", help="Go on with this one.")]
-_MOST_FILE_CHARS = 64 << 20
+ConversationOption = Annotated[
+    str | None, typer.Option(metavar="ID", help="Continue this conversation.")
+]
+_MAX_FILE_CHARS = 64 << 20
 
 
-def _many(metavar: str, help: str) -> object:
+def _repeatable(metavar: str, help: str) -> object:
     return typer.Option(metavar=metavar, help=f"{help} May be repeated.")
 
 
 def ask(
     text: Annotated[list[str], typer.Argument(help="What you want, in English or Chinese.")],
-    mode: Mode = "auto",
-    conversation: Conversation = None,
-    constraint: Annotated[list[str] | None, _many("TEXT", "Told to the model each time.")] = None,
-    require: Annotated[list[str] | None, _many("CEL", "A rule for this run's calls.")] = None,
-    expect: Annotated[list[str] | None, _many("CEL", "Must hold of answer and calls.")] = None,
-    file: Annotated[Path | None, typer.Option(help="A text file of any length.")] = None,
-    project: Project = None,
-    yes: Yes = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Hand it to the workers.")] = False,
-    registry: Registry = None,
-    principal: As = "local",
-    as_json: AsJson = False,
+    mode: ModeOption = "auto",
+    conversation: ConversationOption = None,
+    constraint: Annotated[
+        list[str] | None, _repeatable("TEXT", "An instruction that the model gets at every step.")
+    ] = None,
+    require: Annotated[
+        list[str] | None, _repeatable("CEL", "A condition that each call of this run must meet.")
+    ] = None,
+    expect: Annotated[
+        list[str] | None,
+        _repeatable("CEL", "A condition that the answer and the calls must meet at the end."),
+    ] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option(
+            help="A text file to work on. It may be longer than the model can read at once."
+        ),
+    ] = None,
+    project: ProjectOption = None,
+    yes: YesOption = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Let a worker run the task, and return at once.")
+    ] = False,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
+    as_json: JsonOption = False,
 ) -> None:
-    """Have the agent do a task. A known one needs no model."""
+    """Ask the agent to do a task. A task that a skill covers needs no model."""
     if detach and yes:
-        raise UsageError("--yes is for a person who stays. A detached run waits for approval.")
-    document = file and _read(file)
-    narrator = Narrator(streams=False) if sys.stderr.isatty() else None
+        raise UsageError("--yes cannot be used with --detach. A detached run waits for approval.")
+    document = _read_document(file) if file else None
+    printer = RunPrinter(streams=False) if sys.stderr.isatty() else None
 
     async def work(host: "Host") -> "Run":
-        here = partial(host.ask, approve=approver(yes), on_event=narrator)
-        return await (host.detach if detach else here)(
+        start = host.detach
+        if not detach:
+            start = partial(host.ask, approve=choose_approver(yes), on_event=printer)
+        return await start(
             " ".join(text),
             principal=principal,
             mode=mode,
@@ -68,75 +93,78 @@ def ask(
             project=project,
         )
 
-    run = with_lasting_host(registry, work)
+    run = run_with_reloading_host(registry, work)
     if not detach:
-        conclude(run, as_json)
+        print_outcome(run, as_json)
     elif as_json:
         print_json(run.as_json())
     else:
         print(run.id)
-        say(f"Follow it with: trunkline runs show {run.id}")
+        print_message(f"Follow it with: trunkline runs show {run.id}")
 
 
 def chat(
-    mode: Mode = "auto",
-    conversation: Conversation = None,
-    project: Project = None,
-    yes: Yes = False,
-    registry: Registry = None,
-    principal: As = "local",
+    mode: ModeOption = "auto",
+    conversation: ConversationOption = None,
+    project: ProjectOption = None,
+    yes: YesOption = False,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
 ) -> None:
-    """Talk with the agent. Ctrl-D ends it."""
+    """Chat with the agent. Press Ctrl-D to end."""
 
     async def work(host: "Host") -> None:
-        talk = conversation
-        while (line := await asking.read_line("> ")) and line.strip() not in ("/exit", "/quit"):
+        conversation_id = conversation
+        while (line := await prompts.read_line("> ")) and line.strip() not in ("/exit", "/quit"):
             if not line.strip():
                 continue
-            narrator = Narrator(streams=True)
+            printer = RunPrinter(streams=True)
             run = await host.ask(
                 line,
                 principal=principal,
                 mode=mode,
-                conversation=talk,
+                conversation=conversation_id,
                 project=project,
-                approve=approver(yes),
-                on_event=narrator,
+                approve=choose_approver(yes),
+                on_event=printer,
             )
-            talk = run.conversation
-            narrator.finish(run.answer or run.question or run.reason or "")
-            _warn(run)
-        if talk:
-            say(f"\nGo on later with: trunkline chat --conversation {talk}")
+            conversation_id = run.conversation
+            printer.finish(run.answer or run.question or run.reason or "")
+            _print_warnings(run)
+        if conversation_id:
+            print_message(f"\nContinue later with: trunkline chat --conversation {conversation_id}")
 
-    with_lasting_host(registry, work)
-
-
-def approver(yes: bool) -> "Approver | None":
-    return asking.agree if yes else asking.approve if sys.stdin.isatty() else None
+    run_with_reloading_host(registry, work)
 
 
-def conclude(run: "Run", as_json: bool) -> None:
+def choose_approver(yes: bool) -> "Approver | None":
+    if yes:
+        return prompts.approve_all
+    return prompts.ask_approval if sys.stdin.isatty() else None
+
+
+def print_outcome(run: "Run", as_json: bool) -> None:
+    """Print the answer, or the reason why there is none. Exits unless the run finished."""
     if as_json:
         print_json(run.as_json())
     elif run.answer is not None:
         print_text(run.answer)
     else:
-        say(run.reason or "")
+        print_message(run.reason or "")
     if not as_json:
-        _warn(run)
+        _print_warnings(run)
     if run.state != "FINISHED":
         raise typer.Exit(1 if run.state == "FAILED" else 3)
 
 
-def _warn(run: "Run") -> None:
+def _print_warnings(run: "Run") -> None:
     for warning in run.warnings:
         if warning not in (run.answer or ""):
-            say(f"Warning: {warning}")
+            print_message(f"Warning: {warning}")
 
 
-class Narrator:
-    """Calls go to stderr as they happen. If it streams, so does the text, to stdout."""
+class RunPrinter:
+    """An event listener that prints calls to stderr. If it `streams`, text goes to stdout."""
 
     def __init__(self, *, streams: bool) -> None:
         self._streams, self._streamed = streams, ""
@@ -145,11 +173,11 @@ class Narrator:
         if event["type"] == "text" and self._streams:
             self._streamed += event["text"]
             print(printable(event["text"]), end="", flush=True)
-        elif line := _line(event):
+        elif line := _describe_event(event):
             if self._streamed:
                 print(flush=True)
             self._streamed = ""
-            say(f"  {line}")
+            print_message(f"  {line}")
 
     def finish(self, answer: str) -> None:
         shown = self._streamed.strip()
@@ -157,30 +185,30 @@ class Narrator:
         print(printable(rest), flush=True)
 
 
-def _line(event: "RunEvent") -> str | None:
+def _describe_event(event: "RunEvent") -> str | None:
     match event["type"]:
         case "call":
-            given = event["arguments"]
-            shown = shortened(given if isinstance(given, str) else compact_json(given), 100)
-            return f"→ {event['tool']} {shown}"
+            arguments = event["arguments"]
+            text = arguments if isinstance(arguments, str) else compact_json(arguments)
+            return f"→ {event['tool']} {shorten(text, 100)}"
         case "result" if event["status"] != "ok":
             return f"✗ {event['tool']}: {event['status']}"
         case "retract":
             return f"That answer is being corrected. {event['why']}"
         case "progress":
-            return f"Read piece {event['done']} of {event['of']}"
+            return f"Read part {event['done']} of {event['of']}"
         case _:
             return None
 
 
-def _read(file: Path) -> str:
+def _read_document(file: Path) -> str:
     from trunkline_common.text import open_text
 
     try:
         with open_text(file, None) as stream:
-            text = stream.read(_MOST_FILE_CHARS + 1)
+            text = stream.read(_MAX_FILE_CHARS + 1)
     except TrunklineError as error:
         raise UsageError(str(error)) from None
-    if len(text) > _MOST_FILE_CHARS:
-        raise UsageError(f"{file} has more than {_MOST_FILE_CHARS:,} characters.")
+    if len(text) > _MAX_FILE_CHARS:
+        raise UsageError(f"{file} has more than {_MAX_FILE_CHARS:,} characters.")
     return text

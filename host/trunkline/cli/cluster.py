@@ -1,23 +1,23 @@
-"""`worker` and `copy`."""
+"""The commands `worker` and `copy`."""
 
 from typing import Annotated
 
 import typer
 
 from trunkline import store
-from trunkline.cli.options import As, Registry
-from trunkline.cli.running import until_signal
+from trunkline.cli.event_loop import run_until_signal
+from trunkline.cli.options import PrincipalOption, RegistryOption
 from trunkline_common.store_copy import copy_command
 
 copy = copy_command("host", store.__file__)
 
 
 def worker(
-    runs: Annotated[int, typer.Option(min=1, help="The most runs at once.")] = 20,
-    registry: Registry = None,
-    principal: As = "local",
+    runs: Annotated[int, typer.Option(min=1, help="The maximum number of runs at once.")] = 20,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
 ) -> None:
-    """Drive the runs that `ask --detach` hands over, each as its own principal."""
+    """Run the tasks from `ask --detach`, each as the principal who asked."""
     from trunkline.runtime.workers import work
 
-    until_signal(lambda: work(registry, runs))
+    run_until_signal(lambda: work(registry, runs))

@@ -1,12 +1,12 @@
-"""`install` and `uninstall`: the gateway's entry in an IDE's config file."""
+"""The commands `install` and `uninstall`, which edit an IDE's config file."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from trunkline.cli.options import As, Registry
-from trunkline.cli.output import say
+from trunkline.cli.options import PrincipalOption, RegistryOption
+from trunkline.cli.output import print_message
 
 ClientArgument = Annotated[
     str,
@@ -27,26 +27,26 @@ def install(
     client: ClientArgument,
     config: ConfigOption = None,
     move: Annotated[
-        bool, typer.Option("--move", help="Put the client's own servers behind the gateway.")
+        bool, typer.Option("--move", help="Move the client's own servers behind the gateway.")
     ] = False,
-    registry: Registry = None,
-    principal: As = "local",
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
 ) -> None:
     """Add the gateway to an IDE's config file, as the server `trunkline`."""
     from trunkline.registry.ide import installer
 
     for line in installer.install(client, config, registry, principal, move=move):
-        say(line)
+        print_message(line)
 
 
 def uninstall(
     client: ClientArgument,
     config: ConfigOption = None,
-    registry: Registry = None,
-    principal: As = "local",
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
 ) -> None:
     """Remove the gateway from an IDE's config file, and restore the servers that were moved."""
     from trunkline.registry.ide import installer
 
     for line in installer.uninstall(client, config, registry):
-        say(line)
+        print_message(line)

@@ -1,19 +1,23 @@
-"""`login`: signing in to a server that uses OAuth."""
+"""The command `login`, which signs in to a server that uses OAuth."""
 
 from typing import Annotated
 
 import typer
 
-from trunkline.cli.options import As, Registry
-from trunkline.cli.output import say
+from trunkline.cli.options import PrincipalOption, RegistryOption
+from trunkline.cli.output import print_message
 from trunkline_common.errors import TrunklineError, UsageError
 
 
 def login(
-    server: Annotated[str, typer.Argument(metavar="SERVER", help="Its name in the registry.")],
-    forget: Annotated[bool, typer.Option("--forget", help="Sign out: delete its tokens.")] = False,
-    registry: Registry = None,
-    principal: As = "local",
+    server: Annotated[
+        str, typer.Argument(metavar="SERVER", help="The server's name in the registry.")
+    ],
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Sign out, and delete the stored tokens.")
+    ] = False,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
 ) -> None:
     """Sign in to a server that has `oauth: true`, in your browser."""
     import asyncio
@@ -31,7 +35,7 @@ def login(
         raise UsageError(reason)
     if server not in servers:
         names = ", ".join(name for name, settings in servers.items() if settings.oauth) or "none"
-        raise UsageError(f"There is no server {server!r}. Those with `oauth`: {names}.")
+        raise UsageError(f"There is no server {server!r}. Servers with `oauth`: {names}.")
     settings = servers[server]
     if not (settings.oauth or (forget and settings.url)):
         raise UsageError(f"To sign in to {server}, give it a `url` and `oauth: true`.")
@@ -39,20 +43,19 @@ def login(
         account = OAuthAccount(settings, tls_context())
         if not forget:
             asyncio.run(account.sign_in())
-            say(f"Signed in to {server}.")
+            print_message(f"Signed in to {server}.")
         elif asyncio.run(account.sign_out()):
-            say(f"Signed out of {server}.")
+            print_message(f"Signed out of {server}.")
         else:
-            say(f"You were not signed in to {server}.")
+            print_message(f"You were not signed in to {server}.")
     except PreRegistrationRequiredError as error:
         raise UsageError(
-            f"{error.issuer} does not register clients by itself. Register one there with the "
+            f"{error.issuer} does not register clients automatically. Register one there with the "
             f"redirect address {error.redirect_uri}, and put its `client_id`, any `client_secret` "
             f"and that `port` under servers.{server}.oauth."
         ) from None
     except (OAuthError, OSError, sqlite3.Error) as error:
-        said = getattr(error, "description", None)
-        reason = f"{error}: {said}" if said else error
-        raise TrunklineError(
-            f"Cannot sign {'out of' if forget else 'in to'} {server}: {reason}"
-        ) from None
+        description = getattr(error, "description", None)
+        reason = f"{error}: {description}" if description else error
+        action = "sign out of" if forget else "sign in to"
+        raise TrunklineError(f"Cannot {action} {server}: {reason}") from None

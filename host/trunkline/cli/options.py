@@ -1,11 +1,11 @@
-"""The flags that commands share."""
+"""The options and arguments that commands share."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-Registry = Annotated[
+RegistryOption = Annotated[
     Path | None,
     typer.Option(
         "--registry",
@@ -13,11 +13,21 @@ Registry = Annotated[
         help="Default: $TRUNKLINE_REGISTRY, ./registry.yaml, then your config folder.",
     ),
 ]
-As = Annotated[str, typer.Option("--as", metavar="PRINCIPAL", help="Whose permissions apply.")]
-Key = Annotated[
-    str | None,
-    typer.Option(help="Run again with the same key, a write returns its first result."),
+PrincipalOption = Annotated[
+    str,
+    typer.Option("--as", metavar="PRINCIPAL", help="Act with the permissions of this principal."),
 ]
-Yes = Annotated[bool, typer.Option("--yes", help="Approve your own calls beforehand.")]
-Project = Annotated[str | None, typer.Option(help="Memories of a project hold only in it.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+KeyOption = Annotated[
+    str | None,
+    typer.Option(
+        help="An idempotency key. A write that is repeated with it returns its first result."
+    ),
+]
+YesOption = Annotated[
+    bool, typer.Option("--yes", help="Approve your own calls without being asked.")
+]
+ProjectOption = Annotated[
+    str | None, typer.Option(help="The project to work in. Its memories are used only there.")
+]
+IdArgument = Annotated[str, typer.Argument(metavar="ID")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]

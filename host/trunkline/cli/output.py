@@ -1,8 +1,9 @@
-"""Data goes to stdout, and all else to stderr."""
+"""Printing. Data goes to stdout, and messages go to stderr."""
 
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from trunkline_common.json_values import is_array, is_object
 from trunkline_common.terminal import printable
@@ -10,7 +11,7 @@ from trunkline_common.terminal import printable
 _MAX_CELL_CHARS = 200
 
 
-def say(text: str) -> None:
+def print_message(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
@@ -19,13 +20,17 @@ def print_text(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    unicode = (sys.stdout.encoding or "").lower() == "utf-8"
-    print_text(json.dumps(value, ensure_ascii=not unicode, indent=2))
+    is_utf8 = (sys.stdout.encoding or "").lower() == "utf-8"
+    print_text(json.dumps(value, ensure_ascii=not is_utf8, indent=2))
 
 
-def shortened(text: str, length: int) -> str:
-    """With a mark if it was cut."""
+def shorten(text: str, length: int) -> str:
+    """Text that was cut ends with an ellipsis."""
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def format_local_time(iso: str) -> str:
+    return f"{datetime.fromisoformat(iso).astimezone():%F %T}"
 
 
 def print_rows(
@@ -36,25 +41,28 @@ def print_rows(
     empty: str,
     whole: bool = False,
 ) -> None:
-    """A table of some columns, or all of each row as JSON.
+    """Print a table of the given columns, or the whole rows as JSON.
 
-    Unless `whole`, long cells are cut with a mark, and the last column is cut to fit a terminal.
+    Unless `whole`, long cells are shortened, and the last column is cut to fit a terminal.
     """
     if as_json:
         return print_json(rows)
     if not rows:
-        return say(empty)
+        return print_message(empty)
     import shutil
 
     from rich.cells import cell_len, set_cell_size
 
-    table = [[c.upper() for c in columns], *([_cell(row[c]) for c in columns] for row in rows)]
+    table = [
+        [c.upper() for c in columns],
+        *([_format_cell(row[c]) for c in columns] for row in rows),
+    ]
     if not whole:
-        table = [[shortened(text, _MAX_CELL_CHARS) for text in line] for line in table]
+        table = [[shorten(text, _MAX_CELL_CHARS) for text in line] for line in table]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     if sys.stdout.isatty() and not whole:
-        room = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths)
-        widths[-1] = min(widths[-1], max(room, 20))
+        available = shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths)
+        widths[-1] = min(widths[-1], max(available, 20))
     for line in table:
         cells = [
             set_cell_size(text, width - 1) + "…" if cell_len(text) > width else text
@@ -64,7 +72,7 @@ def print_rows(
     return None
 
 
-def _cell(value: object) -> str:
+def _format_cell(value: object) -> str:
     if is_array(value):
         value = ", ".join(map(str, value))
     elif is_object(value):
@@ -73,7 +81,7 @@ def _cell(value: object) -> str:
 
 
 def print_fields(row: Mapping[str, object], as_json: bool) -> None:
-    """One row, a field to a line, with nothing cut."""
+    """Print one row in full, with each field on its own line."""
     if as_json:
         return print_json(row)
     width = max(map(len, row))

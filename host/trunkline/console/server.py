@@ -20,7 +20,9 @@ from trunkline_common.server_kit.http import host_for_url, is_loopback, serve_ap
 Say = Callable[[str], None]
 
 
-async def serve(registry: Path | None, principal: str, host: str, port: int, say: Say) -> None:
+async def serve_console(
+    registry: Path | None, principal: str, host: str, port: int, say: Say
+) -> None:
     async with Runtime.open(registry) as runtime:
         runtime.actor(principal)
         console = Console(runtime)
@@ -45,7 +47,7 @@ async def serve(registry: Path | None, principal: str, host: str, port: int, say
             await console.close()
 
 
-def beside_gateway(host: str, port: int, say: Say) -> Callable[[Runtime], Console]:
+def console_factory(host: str, port: int, say: Say) -> Callable[[Runtime], Console]:
     """A gateway's log may be read by many, so it gets a link only if nobody has a token."""
 
     def mount(runtime: Runtime) -> Console:

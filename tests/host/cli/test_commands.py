@@ -17,7 +17,7 @@ def test_help_loads_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == ""
 
 
-def test_call_takes_pairs_and_tells_failure_by_its_status(space):
+def test_call_takes_pairs_and_reports_failure_in_its_exit_status(space):
     space.configure()
     assert space.run("call", "u__say", "text=12", "times=2").stdout == "1212\n"
     assert space.json("call", "u__say", status=1)["error"]["code"] == "INVALID_ARGUMENT"
@@ -30,14 +30,14 @@ def test_route_reads_stdin_and_names_bad_input(space):
     assert "stdin is not JSON" in space.run("route", stdin="{", status=2).stderr
 
 
-def test_an_approval_is_listed_whole_and_a_cut_cell_has_a_mark(space):
+def test_an_approval_is_listed_whole_and_a_cut_cell_ends_with_an_ellipsis(space):
     space.configure()
     space.run("call", "u__wipe", f"table={'orders ' * 40}payroll", status=3)
     assert "payroll" in space.run("approvals", "list").stdout
     assert space.run("calls", "list").stdout.rstrip().endswith("…")
 
 
-def test_doctor_fails_when_a_server_is_down_and_keeps_its_words_as_text(space):
+def test_doctor_fails_when_a_server_is_down_and_escapes_its_stderr(space):
     shout = {"command": sys.executable, "args": ["-c", r"exit('\x1b[2Jgone')"]}
     space.configure({"u": space.stdio(), "loud": shout})
     done = space.run("doctor", status=1)

@@ -1,4 +1,4 @@
-"""Running one command's work against a host, and stopping cleanly on a signal."""
+"""The event loop of a command: it opens a host, logs, and stops cleanly on a signal."""
 
 import os
 import signal
@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from trunkline.cli.output import say
+from trunkline.cli.output import print_message
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -17,42 +17,42 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def with_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
+def run_with_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
     from trunkline.host import Host
 
-    async def hosted() -> T:
+    async def open_and_work() -> T:
         async with Host.open(registry) as host:
             return await work(host)
 
-    return until_signal(hosted)
+    return run_until_signal(open_and_work)
 
 
-def with_lasting_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
-    """As `with_host`, for work that may last: edits to the registry apply while it runs."""
+def run_with_reloading_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
+    """Like `run_with_host`, for long work: edits to the registry apply while it runs."""
     from trunkline.host import Host
     from trunkline.runtime.runtime import Runtime
 
-    async def hosted() -> T:
+    async def open_and_work() -> T:
         async with Runtime.open(registry) as runtime, runtime.following_edits():
             return await work(Host(runtime))
 
-    return until_signal(hosted)
+    return run_until_signal(open_and_work)
 
 
-def until_signal(
+def run_until_signal(
     work: Callable[[], Awaitable[T]], loop_factory: "Callable[[], AbstractEventLoop] | None" = None
 ) -> T:
     import asyncio
 
-    _show_warnings()
-    received: list[int] = []
+    _configure_logging()
+    signals: list[int] = []
 
     async def main() -> T:
         task = asyncio.current_task()
 
         def stop(number: int) -> None:
-            received.append(number)
-            if task and len(received) == 1:
+            signals.append(number)
+            if task and len(signals) == 1:
                 task.cancel()
 
         if sys.platform != "win32":
@@ -64,28 +64,35 @@ def until_signal(
         with asyncio.Runner(loop_factory=loop_factory) as runner:
             return runner.run(main())
     except asyncio.CancelledError:
-        sys.exit(128 + received[0])
+        sys.exit(128 + signals[0])
 
 
-def _show_warnings() -> None:
-    """Ours in a line each. The SDK's tracebacks repeat what a result says, so they are opt-in."""
+def _configure_logging() -> None:
+    """Print our own log records as one line each.
+
+    The SDK's tracebacks repeat what a result says, so they are shown only at the level DEBUG.
+    """
     import logging
 
     from trunkline.registry.secrets import mask_log_line
     from trunkline_common.logs import json_handler
 
-    class Line(logging.Handler):
+    class OneLineHandler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             if record.name.startswith("trunkline"):
-                say(f"{record.levelname.capitalize()}: {mask_log_line(record.getMessage())}")
+                print_message(
+                    f"{record.levelname.capitalize()}: {mask_log_line(record.getMessage())}"
+                )
 
     level = logging.getLevelNamesMapping().get(os.environ.get("LOG_LEVEL", "").upper())
-    handler = json_handler() or (logging.StreamHandler() if level == logging.DEBUG else Line())
+    handler = json_handler() or (
+        logging.StreamHandler() if level == logging.DEBUG else OneLineHandler()
+    )
     logging.basicConfig(level=level or logging.WARNING, handlers=[handler])
     plain = handler.formatter or logging.Formatter()
 
-    class Masked(logging.Formatter):
+    class MaskingFormatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
             return mask_log_line(plain.format(record))
 
-    handler.setFormatter(Masked())
+    handler.setFormatter(MaskingFormatter())

@@ -1,4 +1,4 @@
-"""`tools`, `route` and `call`."""
+"""The commands `tools`, `search`, `route` and `call`."""
 
 import json
 import sys
@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from trunkline.cli import asking
-from trunkline.cli.options import As, AsJson, Key, Registry, Yes
-from trunkline.cli.output import print_json, print_rows, print_text, say
-from trunkline.cli.running import with_host
+from trunkline.cli import prompts
+from trunkline.cli.event_loop import run_with_host
+from trunkline.cli.options import JsonOption, KeyOption, PrincipalOption, RegistryOption, YesOption
+from trunkline.cli.output import print_json, print_message, print_rows, print_text
 from trunkline_common.errors import Code, UsageError
 from trunkline_common.json_values import Json
 
@@ -20,14 +20,14 @@ MAX_MESSAGE_BYTES = 64 << 20
 def tools(
     format: Annotated[
         Literal["openai", "responses", "anthropic", "mcp"] | None,
-        typer.Option(help="Print the JSON array that this API takes."),
+        typer.Option(help="Print the tools as JSON, in this API's format."),
     ] = None,
-    registry: Registry = None,
-    principal: As = "local",
-    as_json: AsJson = False,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
+    as_json: JsonOption = False,
 ) -> None:
     """List the tools that a principal may use."""
-    found = with_host(registry, lambda host: host.tools(principal=principal, format=format))
+    found = run_with_host(registry, lambda host: host.tools(principal=principal, format=format))
     empty = f"{principal} may use no tools. `trunkline doctor` shows the servers."
     print_rows(found, ["name", "effect", "description"], as_json or bool(format), empty=empty)
 
@@ -36,15 +36,15 @@ def route(
     file: Annotated[
         Path | None, typer.Argument(help="A message or a whole API response. Default: stdin.")
     ] = None,
-    registry: Registry = None,
-    principal: As = "local",
-    key: Key = None,
-    yes: Yes = False,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
+    key: KeyOption = None,
+    yes: YesOption = False,
 ) -> None:
     """Run the tool calls of a model's message, and print each result under its id."""
-    reply, approve = _read_json(file), asking.agree if yes else None
+    reply, approve = _read_json(file), prompts.approve_all if yes else None
     print_json(
-        with_host(
+        run_with_host(
             registry, lambda host: host.route(reply, principal=principal, key=key, approve=approve)
         )
     )
@@ -55,36 +55,41 @@ def call(
     arguments: Annotated[
         list[str] | None, typer.Argument(help="One JSON object, or key=value pairs.")
     ] = None,
-    registry: Registry = None,
-    principal: As = "local",
-    key: Key = None,
-    yes: Yes = False,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
+    key: KeyOption = None,
+    yes: YesOption = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole MCP result.")] = False,
 ) -> None:
     """Call one tool."""
-    given = _read_pairs(arguments or [])
-    approve = asking.agree if yes else asking.approve
-    result = with_host(
+    parsed = _parse_pairs(arguments or [])
+    approve = prompts.approve_all if yes else prompts.ask_approval
+    result = run_with_host(
         registry,
         lambda host: host.call(
-            tool, given, principal=principal, key=key, approve=approve, repeat=asking.repeat
+            tool, parsed, principal=principal, key=key, approve=approve, repeat=prompts.ask_repeat
         ),
     )
     if as_json:
         print_json(result.raw)
     elif result.error and sys.stdout.isatty():
-        say(f"{result.error.code}: {result.error.message}")
+        print_message(f"{result.error.code}: {result.error.message}")
     elif sys.stdout.isatty() and result.data is not None and result.text.startswith("{"):
         print_json(result.data)
     else:
         print_text(result.text)
     if result.earlier_call:
-        say(f"Not run again: this is the result of {result.earlier_call}.")
+        print_message(f"Not run again: this is the result of {result.earlier_call}.")
     if error := result.error:
-        if id_ := error.details.get("approval_id"):
-            say(f"To approve it: trunkline approvals approve {id_}")
-        if id_ := error.details.get("call_id"):
-            say(f"Once you know: trunkline calls settle {id_} --applied (or --not-applied)")
+        from trunkline.guard.failures import FailureDetails
+
+        details = FailureDetails.of(error)
+        if id_ := details.approval_id:
+            print_message(f"To approve it: trunkline approvals approve {id_}")
+        if id_ := details.call_id:
+            print_message(
+                f"When you know whether it happened: trunkline calls settle {id_} --applied (or --not-applied)"
+            )
         raise typer.Exit(3 if error.code is Code.APPROVAL_REQUIRED else 1)
 
 
@@ -92,7 +97,7 @@ def _read_json(file: Path | None) -> object:
     from_stdin = file is None or str(file) == "-"
     source = "stdin" if from_stdin else file
     if from_stdin and sys.stdin.isatty():
-        raise UsageError("Name a file, or pipe a message in. examples/calls.json is one.")
+        raise UsageError("Name a file, such as examples/calls.json, or pipe a message to stdin.")
     try:
         with sys.stdin.buffer if file is None or from_stdin else file.open("rb") as stream:
             content = stream.read(MAX_MESSAGE_BYTES + 1)
@@ -109,16 +114,33 @@ def _read_json(file: Path | None) -> object:
         raise UsageError(f"{source} is nested too deeply.") from None
 
 
-def _read_pairs(words: list[str]) -> Json | str:
+def _parse_pairs(items: list[str]) -> Json | str:
     """Values stay text here. The guard decodes those for which the schema forbids a string."""
-    if len(words) == 1 and words[0].lstrip().startswith("{"):
-        return words[0]
+    if len(items) == 1 and items[0].lstrip().startswith("{"):
+        return items[0]
     pairs: Json = {}
-    for word in words:
-        key, equals, value = word.partition("=")
+    for item in items:
+        key, equals, value = item.partition("=")
         if not key or not equals:
-            raise UsageError(f"{word!r} is not key=value. Give pairs, or one JSON object.")
+            raise UsageError(f"{item!r} is not key=value. Give pairs, or one JSON object.")
         if key in pairs:
             raise UsageError(f"""{key} is given twice. Write a list as {key}='["a", "b"]'.""")
         pairs[key] = value
     return pairs
+
+
+def search(
+    query: Annotated[list[str], typer.Argument(help="The task, in your own words.")],
+    limit: Annotated[int, typer.Option(min=1, help="The maximum number of tools.")] = 5,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
+    as_json: JsonOption = False,
+) -> None:
+    """Find the tools that fit a task."""
+    text = " ".join(query)
+    found = run_with_host(
+        registry, lambda host: host.search(text, limit=limit, principal=principal)
+    )
+    print_rows(found["tools"], ["name", "effect", "description"], as_json, empty="No tool fits.")
+    if found["tools"] and not found["confident"]:
+        print_message("None of these tools fits the task well.")

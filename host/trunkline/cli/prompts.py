@@ -3,36 +3,44 @@
 import sys
 from typing import TYPE_CHECKING
 
-from trunkline.cli.output import say
+from trunkline.cli.output import print_message
 
 if TYPE_CHECKING:
     from trunkline.guard.approvals import Question
 
 
-def agree(_: "Question") -> bool:
+def approve_all(_: "Question") -> bool:
     return True
 
 
-async def approve(question: "Question") -> bool | None:
+async def ask_approval(question: "Question") -> bool | None:
     return await confirm(question.summary, "Run it?")
 
 
-async def repeat(question: "Question") -> bool | None:
-    doubt = f"This was sent before, got no answer, and may have happened: {question.summary}"
-    return await confirm(doubt, "Run it again?")
+async def ask_repeat(question: "Question") -> bool | None:
+    warning = f"This was sent before, got no answer, and may have happened: {question.summary}"
+    return await confirm(warning, "Run it again?")
 
 
-async def confirm(about: str, question: str) -> bool | None:
-    """None if there is nobody to ask."""
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+async def confirm(context: str, question: str) -> bool | None:
+    """Ask for a yes or no. Returns None if there is nobody to ask."""
+    if not is_interactive():
         return None
-    say(about)
+    print_message(context)
     line = await read_line(f"{question} [y/N] ")
-    return line.strip().lower() in ("y", "yes", "是") if line else None
+    return is_yes(line) if line else None
+
+
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def is_yes(line: str) -> bool:
+    return line.strip().lower() in ("y", "yes", "是")
 
 
 async def read_line(prompt: str) -> str:
-    """In a thread that nothing waits for, so that Ctrl-C ends the command at once."""
+    """Read stdin in a daemon thread, so that Ctrl-C ends the command at once."""
     import asyncio
     import threading
     from concurrent.futures import Future
