@@ -101,6 +101,11 @@ class Database:
             if _stored_revision(conn, f"{self._name}_version") is None:
                 raise Failure(Code.UNAVAILABLE, f"{self._backend} holds no {self._name} store.")
 
+    def check_present(self) -> None:
+        """Raise `UNAVAILABLE` if a SQLite file is gone. It is quick, and waits for no lock."""
+        if isinstance(self._backend, Sqlite):
+            self._backend.check_present()
+
     def non_blocking_writer(self) -> NonBlockingWriter | None:
         """Return a writer that never blocks. None for PostgreSQL, which waits for a network."""
         return self._backend.non_blocking_writer() if isinstance(self._backend, Sqlite) else None

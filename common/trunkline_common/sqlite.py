@@ -75,6 +75,9 @@ class Sqlite:
                 conn.invalidate()  # or the pool would get it back with the write lock held
                 raise
 
+    def check_present(self) -> None:
+        self._files.check_database_file()
+
     def non_blocking_writer(self) -> "NonBlockingWriter":
         with self.translate_errors():
             self._check_files()

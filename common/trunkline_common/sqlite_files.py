@@ -66,6 +66,14 @@ class StoreFiles:
             if can_trust_folder:
                 self._checked_folder = folder
 
+    def check_database_file(self) -> None:
+        """The part of `check` that takes one `stat` and no lock. An emptied file fails too."""
+        with suppress(OSError):
+            status = self._path.stat()
+            if status.st_size and (status.st_dev, status.st_ino) == self._database_id:
+                return
+        raise self._replaced_error()
+
     def is_known_unchanged(self) -> bool:
         """Check the folder with one `stat`. If this is False, call `check` to find out."""
         checked = self._checked_folder

@@ -44,7 +44,6 @@ class Store:
         """Whether it is a database server, which replicas on other machines may use too."""
         self._stop, self._listeners = threading.Event(), list[threading.Thread]()
         self._database: Database | None = None
-        self._file: tuple[Path, int | None] | None = None
         self._opening = threading.Lock()
         self._jobs = queue.SimpleQueue[_Job | None]()
         self._writer: threading.Thread | None = None
@@ -95,9 +94,8 @@ class Store:
 
     def check_present(self) -> None:
         """Raises if the store's file was deleted or replaced since it was opened."""
-        if self._database and self._file and _inode(self._file[0]) != self._file[1]:
-            message = f"The store {self._file[0]} was deleted, emptied or replaced while in use."
-            raise Failure(Code.UNAVAILABLE, f"{message} Nothing was run. Restart this process.")
+        if self._database:
+            self._database.check_present()
 
     def announce(self, event: StoreEvent) -> None:
         """Send it to every process that listens to a shared store, this one included."""
@@ -159,8 +157,6 @@ class Store:
                     self._database = Database.open(self._target, name="host", migrations=migrations)
                 except TrunklineError as error:
                     raise Failure(Code.UNAVAILABLE, str(error)) from error
-                if isinstance(self._target, Path):
-                    self._file = self._target, _inode(self._target)
             return self._database
 
     def _work(self) -> None:
@@ -193,15 +189,6 @@ class Store:
         else:
             for (_, future), answer in zip(jobs, answers, strict=True):
                 future.set_result(answer)
-
-
-def _inode(path: Path) -> int | None:
-    """None for a file that is missing or empty."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_ino if status.st_size else None
 
 
 def _as_store_failure(failure: Failure) -> Failure:
