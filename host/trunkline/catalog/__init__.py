@@ -1,1 +1,1 @@
-"""The tools of all servers: their names, effects and schemas."""
+"""The tools of all sources: their names, effects and schemas, and search over them."""

@@ -1,4 +1,4 @@
-"""What a search knows of a tool, and the text that each ranker reads in it."""
+"""The text of a tool that a search reads, by keywords and by meaning."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,8 @@ _MAX_SCHEMAS = 200
 
 @dataclass(frozen=True, slots=True)
 class ToolCard:
+    """The fields of one tool that a search uses."""
+
     name: str
     """As exposed, and unique."""
     own_name: str

@@ -1,4 +1,4 @@
-"""Chinese, word for word in English, so that a request and a tool can meet across the two."""
+"""Word-for-word translation from Chinese, so that a search matches across the two languages."""
 
 import re
 from importlib.resources import files
@@ -22,7 +22,7 @@ def translations(text: str) -> str:
     return "" if text.isascii() else " ".join(_ENGLISH[word] for word in _CHINESE.findall(text))
 
 
-def gloss(text: str) -> str:
+def to_english(text: str) -> str:
     """The text with the listed words translated, and without what is left of other scripts."""
     translated = _CHINESE.sub(lambda found: f" {_ENGLISH[found[0]]} ", text)
     return " ".join(re.findall(r"[A-Za-z][A-Za-z0-9]*", translated))

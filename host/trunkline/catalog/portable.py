@@ -24,11 +24,13 @@ _NUMBERS = (
 
 
 class MalformedSchema(Exception):
-    pass
+    """A tool's definition cannot be used. The message says why."""
 
 
 @dataclass(frozen=True)
 class PortableSchema:
+    """A schema that every provider accepts, and the way back to the keys of the original."""
+
     schema: Json
     original_keys: dict[str, str]
     """The server's own key, for each that had to be renamed."""
@@ -58,51 +60,54 @@ class _Copier:
         self._root, self._copied = root, 0
         self.original_keys: dict[str, str] = {}
 
-    def copy(self, node: object, trail: tuple[object, ...], depth: int) -> Json:
+    def copy(self, node: object, references: tuple[object, ...], depth: int) -> Json:
         if isinstance(node, bool):
             return {}
         if not is_object(node):
-            raise MalformedSchema(f"{node!r:.40} stands where a schema should")
+            raise MalformedSchema(f"{node!r:.40} is not a schema")
         if depth > MAX_DEPTH:
             raise MalformedSchema(f"its schema is nested more than {MAX_DEPTH} deep")
         self._copied += 1
-        out = _constraints(node) | self._children(node, trail, depth + 1)
+        out = _constraints(node) | self._children(node, references, depth + 1)
         if "$ref" in node:
-            out = _both(self._inline(node["$ref"], trail, depth + 1), out)
+            out = _merge(self._inline(node["$ref"], references, depth + 1), out)
         for part in as_array(node.get("allOf")):
-            out = _both(self.copy(part, trail, depth + 1), out)
+            out = _merge(self.copy(part, references, depth + 1), out)
         if "array" in (as_array(out.get("type")) or [out.get("type")]):
             out.setdefault("items", {})
         return out
 
-    def _inline(self, reference: object, trail: tuple[object, ...], depth: int) -> Json:
+    def _inline(self, reference: object, references: tuple[object, ...], depth: int) -> Json:
         target = follow(self._root, reference)
-        if reference in trail or self._copied > _MAX_INLINED or depth > MAX_DEPTH // 2:
-            return _noted(_constraints(target), "Nested: has the fields of its like above.")
-        return self.copy(target, (*trail, reference), depth)
+        if reference in references or self._copied > _MAX_INLINED or depth > MAX_DEPTH // 2:
+            return _with_note(_constraints(target), "Nested: has the fields of its like above.")
+        return self.copy(target, (*references, reference), depth)
 
-    def _children(self, node: Json, trail: tuple[object, ...], depth: int) -> Json:
+    def _children(self, node: Json, references: tuple[object, ...], depth: int) -> Json:
         out: Json = {}
         if not is_object(properties := node.get("properties") or {}):
             raise MalformedSchema("its `properties` is not an object")
         if "properties" in node:
             out["properties"] = {
-                self._key(key): self.copy(value, trail, depth) for key, value in properties.items()
+                self._key(key): self.copy(value, references, depth)
+                for key, value in properties.items()
             }
         if required := [key for key in as_array(node.get("required")) if isinstance(key, str)]:
             out["required"] = list(dict.fromkeys(map(self._key, required)))
         extra = node.get("additionalProperties")
         if is_object(extra):
-            out["additionalProperties"] = self.copy(extra, trail, depth)
+            out["additionalProperties"] = self.copy(extra, references, depth)
         elif isinstance(extra, bool) and "patternProperties" not in node:
             out["additionalProperties"] = extra
         items = node.get("items")
         members = [*as_array(node.get("prefixItems")), *as_array(items)]
-        if members := [*members, items] if is_object(items) else members:
-            copies = [self.copy(member, trail, depth) for member in members]
+        if is_object(items):
+            members.append(items)
+        if members:
+            copies = [self.copy(member, references, depth) for member in members]
             out["items"] = copies[0] if len(copies) == 1 else {"anyOf": copies}
         if options := as_array(node.get("anyOf")) or as_array(node.get("oneOf")):
-            out["anyOf"] = [self.copy(option, trail, depth) for option in options]
+            out["anyOf"] = [self.copy(option, references, depth) for option in options]
         return out
 
     def _key(self, key: str) -> str:
@@ -131,21 +136,21 @@ def _constraints(node: Json) -> Json:
     out |= {key: node[key] for key in _NUMBERS if type(node.get(key)) in (int, float)}
     # Providers differ in the formats and patterns that they take; all of them take prose.
     if isinstance(form := node.get("format"), str):
-        out = _noted(out, f"Format: {form}.")
+        out = _with_note(out, f"Format: {form}.")
     if isinstance(pattern := node.get("pattern"), str):
-        out = _noted(out, f"Must match the pattern {pattern}")
+        out = _with_note(out, f"Must match the pattern {pattern}")
     return out
 
 
-def _noted(schema: Json, note: str) -> Json:
+def _with_note(schema: Json, note: str) -> Json:
     return schema | {"description": f"{schema.get('description', '')} {note}".strip()}
 
 
-def _both(under: Json, over: Json) -> Json:
+def _merge(under: Json, over: Json) -> Json:
     merged = under | over
     if "properties" in under and "properties" in over:
         ours, theirs = over["properties"], under["properties"]
-        merged["properties"] = theirs | {k: _both(theirs.get(k, {}), v) for k, v in ours.items()}
+        merged["properties"] = theirs | {k: _merge(theirs.get(k, {}), v) for k, v in ours.items()}
         merged.pop("additionalProperties", None)
     if "required" in under and "required" in over:
         merged["required"] = list(dict.fromkeys(under["required"] + over["required"]))
@@ -168,7 +173,7 @@ def _flatten(schema: Json) -> Json:
     }
     if always := [key for key in needs[0] if all(key in keys for keys in needs)]:
         union["required"] = always
-    merged = _both(union, {key: value for key, value in schema.items() if key != "anyOf"})
+    merged = _merge(union, {key: value for key, value in schema.items() if key != "anyOf"})
     if all(needs) and any(keys != always for keys in needs):
-        return _noted(merged, f"Give {', or '.join(' and '.join(keys) for keys in needs)}.")
+        return _with_note(merged, f"Give {', or '.join(' and '.join(keys) for keys in needs)}.")
     return merged

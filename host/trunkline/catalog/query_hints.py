@@ -26,16 +26,19 @@ _VERB = re.compile(
 
 
 def weighted_terms(query: str) -> dict[str, float]:
-    said = Counter(words.query_terms(query)).most_common(_MAX_TERMS)
+    counted = Counter(words.query_terms(query)).most_common(_MAX_TERMS)
     return (
         dict.fromkeys(words.characters(query)[:_MAX_TERMS], 0.4)
         | dict.fromkeys(words.query_terms(translations(query)), 0.7)
-        | {term: math.sqrt(count) * (0.3 if term in _COURTESY_TERMS else 1) for term, count in said}
+        | {
+            term: math.sqrt(count) * (0.3 if term in _COURTESY_TERMS else 1)
+            for term, count in counted
+        }
     )
 
 
 def file_steps(query: str) -> list[str]:
-    """A path in a request is a step of its own, which the request's subject would drown out."""
+    """A path in a request is a step of its own, which would rank below the main subject."""
     steps: list[str] = []
     start = 0
     for path in _PATH.finditer(query):

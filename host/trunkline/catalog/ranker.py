@@ -1,4 +1,4 @@
-"""Finds the few tools that a request needs. docs/ranking.md gives the reasons for the numbers."""
+"""Ranking tools for a request. docs/ranking.md gives the reasons for the numbers."""
 
 import math
 import threading
@@ -10,7 +10,7 @@ import numpy as np
 
 from trunkline.catalog import query_hints
 from trunkline.catalog.card import ToolCard
-from trunkline.catalog.chinese_glossary import gloss
+from trunkline.catalog.chinese_glossary import to_english
 from trunkline.catalog.tool_index import IndexView, ToolIndex
 from trunkline_common.progress import track
 from trunkline_common.search.embedder import MAX_CHARS, Embedder
@@ -20,19 +20,20 @@ from trunkline_common.search.settings import Embeddings, Fusion
 from trunkline_common.search.vector_cache import Vector
 from trunkline_common.search.vector_table import cosines
 
-__all__ = ["RankedTools", "ToolCard", "ToolRanker"]
-
 _MAX_QUERY_CHARS = 20_000
 _BATCH = 128
 
-# What meaning counts where keywords count 1: for the request itself, and for a gloss of it.
-_WEIGHTS = {"score": (2.5, 0.7), "rrf": (1.0, 0.02)}
-_SERVER = 0.5
-_BEFORE_FILE_STEPS = 3
+# The weight of meaning for each fusion, where keywords weigh 1.
+_MEANING_WEIGHTS = {"score": 2.5, "rrf": 1.0}
+_TRANSLATED_MEANING_WEIGHTS = {"score": 0.7, "rrf": 0.02}
+_SERVER_WEIGHT = 0.5
+_FILE_STEP_POSITION = 3
 
 
 @dataclass(frozen=True, slots=True)
 class RankedTools:
+    """The names of the best tools for a request, best first."""
+
     names: list[str]
     confident: bool
     """False when no tool seems to fit."""
@@ -46,7 +47,7 @@ class _Ranking:
 
 
 class ToolRanker:
-    """Safe to share between threads. A search never waits for `update` or `embed`."""
+    """A search engine over tools. It is thread-safe, and a search never waits for indexing."""
 
     def __init__(
         self,
@@ -57,13 +58,13 @@ class ToolRanker:
     ) -> None:
         self._embedder, self._glossary = Embedder(embeddings), Glossary(glossary)
         self._fusion: Fusion = fusion
-        self._shelf = ToolIndex()
+        self._index = ToolIndex()
         self._changing, self._embedding = threading.Lock(), threading.Lock()
 
     def update(self, cards: Iterable[ToolCard]) -> None:
         """Make this whole list searchable by keywords. Only what changed is indexed again."""
         with self._changing:
-            self._shelf = self._shelf.listing(cards)
+            self._index = self._index.with_tools(cards)
 
     def embed(self, progress: bool = False) -> None:
         """Block until every tool has its vector, or the model has failed, or `close` is called."""
@@ -71,69 +72,70 @@ class ToolRanker:
             return
         with self._embedding:
             self._embedder.calibrate()
-            while waiting := sorted(self._shelf.waiting):
-                pairs = self._vectors_of(waiting)
-                made = dict(track(pairs, "Indexing tools", len(waiting)) if progress else pairs)
+            while unembedded := sorted(self._index.unembedded):
+                pairs = self._vectors_of(unembedded)
+                made = dict(track(pairs, "Indexing tools", len(unembedded)) if progress else pairs)
                 with self._changing:
-                    self._shelf = self._shelf.with_vectors(made)
-                if len(made) < len(waiting):
+                    self._index = self._index.with_vectors(made)
+                if len(made) < len(unembedded):
                     return
 
     @property
     def can_embed_more(self) -> bool:
         """Some tools lack a vector because the model failed, and it may be asked again by now."""
         embedder = self._embedder
-        return bool(self._shelf.waiting) and bool(embedder.identity) and not embedder.is_paused
+        return bool(self._index.unembedded) and bool(embedder.identity) and not embedder.is_paused
 
     def search(self, query: str, limit: int, allowed: frozenset[str] | None = None) -> RankedTools:
         """The best of the `allowed` tools, ranked as if there were no others."""
-        shelf, query = self._shelf, query[:_MAX_QUERY_CHARS]
-        view = shelf.keywords.view(allowed)
-        if not len(view.places):
+        index, query = self._index, query[:_MAX_QUERY_CHARS]
+        view = index.keywords.view(allowed)
+        if not len(view.positions):
             return RankedTools([], False)
-        ranking = self._rank(shelf, view, self._glossary.expand(query))
-        order: list[int] = view.places[
+        ranking = self._rank(index, view, self._glossary.expand(query))
+        order: list[int] = view.positions[
             top_indexes(_with_servers(ranking.scores, view), limit)
         ].tolist()
         for step in query_hints.file_steps(query[:MAX_CHARS]):
-            if (for_step := self._rank(shelf, view, step)).confident:
+            if (for_step := self._rank(index, view, step)).confident:
                 order.insert(
-                    _BEFORE_FILE_STEPS, int(view.places[top_indexes(for_step.scores, 1)[0]])
+                    _FILE_STEP_POSITION, int(view.positions[top_indexes(for_step.scores, 1)[0]])
                 )
-        named = _named(shelf, view, query)
-        names = [shelf.keywords.entries[at].card.name for at in dict.fromkeys(named + order)]
+        named = _named(index, view, query)
+        names = [index.keywords.entries[at].card.name for at in dict.fromkeys(named + order)]
         return RankedTools(names[:limit], bool(named) or ranking.confident)
 
     def close(self) -> None:
         self._embedder.close()
 
-    def _rank(self, shelf: ToolIndex, view: IndexView, query: str) -> _Ranking:
+    def _rank(self, index: ToolIndex, view: IndexView, query: str) -> _Ranking:
         terms = query_hints.weighted_terms(query)
-        keywords = shelf.keywords.postings.scores(terms, view.mask)
-        votes = [RankerScores("keywords", keywords)]
+        keywords = index.keywords.postings.scores(terms, view.mask)
+        rankings = [RankerScores("keywords", keywords)]
         readable = self._readable(query)
-        meaning = self._cosines(shelf, view, readable)
+        meaning = self._cosines(index, view, readable)
         if meaning is not None:
-            weight = _WEIGHTS[self._fusion][readable != query]
-            votes.append(RankerScores("meaning", meaning, weight))
-        scores = FusedScores(votes, self._fusion).scores
+            weights = _MEANING_WEIGHTS if readable == query else _TRANSLATED_MEANING_WEIGHTS
+            weight = weights[self._fusion]
+            rankings.append(RankerScores("meaning", meaning, weight))
+        scores = FusedScores(rankings, self._fusion).scores
         overlap = _overlap(keywords, terms)
         if meaning is None:
             scores[keywords == 0] = np.nan
             return _Ranking(scores, overlap > 0.45)
-        closeness = self._embedder.rescale_cosine(float(np.nanmax(meaning)))
+        similarity = self._embedder.rescale_cosine(float(np.nanmax(meaning)))
         if readable == query:
-            return _Ranking(scores, closeness + 0.3 * overlap > 0.43)
-        return _Ranking(scores, closeness > 0.4 or overlap > 0.7)
+            return _Ranking(scores, similarity + 0.3 * overlap > 0.43)
+        return _Ranking(scores, similarity > 0.4 or overlap > 0.7)
 
-    def _cosines(self, shelf: ToolIndex, view: IndexView, query: str) -> Scores | None:
-        if shelf.vectors is None or (vector := self._embedder.query(query)) is None:
+    def _cosines(self, index: ToolIndex, view: IndexView, query: str) -> Scores | None:
+        if index.vectors is None or (vector := self._embedder.query(query)) is None:
             return None
-        found = cosines(shelf.vectors, vector)[view.mask]
+        found = cosines(index.vectors, vector)[view.mask]
         return None if np.isnan(found).all() else found
 
     def _readable(self, text: str) -> str:
-        return text if self._embedder.can_read(text) else gloss(text[:MAX_CHARS])
+        return text if self._embedder.can_read(text) else to_english(text[:MAX_CHARS])
 
     def _vectors_of(self, summaries: Sequence[str]) -> Iterator[tuple[str, Vector | None]]:
         for at in range(0, len(summaries), _BATCH):
@@ -154,12 +156,12 @@ def _with_servers(scores: Scores, view: IndexView) -> Scores:
     """A task tends to need several tools of one server, so each gains from its server's best."""
     tops = np.zeros(len(scores), np.float32)
     np.maximum.at(tops, view.servers, np.nan_to_num(scores))
-    return (scores + _SERVER * tops[view.servers]).astype(np.float32)
+    return (scores + _SERVER_WEIGHT * tops[view.servers]).astype(np.float32)
 
 
-def _named(shelf: ToolIndex, view: IndexView, query: str) -> list[int]:
-    """The tools whose name is the whole query; first those that are spelled just so."""
+def _named(index: ToolIndex, view: IndexView, query: str) -> list[int]:
+    """The tools whose name is the whole query; first those that are spelled exactly so."""
     name = query.strip().strip("`'\"")
-    places = [at for at in shelf.keywords.by_name.get(name.casefold(), ()) if view.mask[at]]
-    cards = {at: shelf.keywords.entries[at].card for at in places}
-    return sorted(places, key=lambda at: (cards[at].name != name, cards[at].own_name != name))
+    positions = [at for at in index.keywords.by_name.get(name.casefold(), ()) if view.mask[at]]
+    cards = {at: index.keywords.entries[at].card for at in positions}
+    return sorted(positions, key=lambda at: (cards[at].name != name, cards[at].own_name != name))

@@ -1,4 +1,4 @@
-"""The catalogue, kept searchable. Keywords follow a change at once, and vectors catch up."""
+"""Search over the catalog. Keywords follow a change at once, and vectors a little later."""
 
 import asyncio
 import logging
@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 
 class ToolSearch:
+    """A `ToolRanker` that is kept up to date with the catalog, off the event loop."""
+
     def __init__(self, registry: Registry, catalog: Catalog) -> None:
         self.settings = (registry.settings.embeddings, registry.settings.search)
         self._registry, self._catalog = registry, catalog
@@ -26,7 +28,7 @@ class ToolSearch:
         self._embedding: Future[None] | None = None
 
     async def search(self, query: str, limit: int, allowed: frozenset[str]) -> "RankedTools":
-        assert self._ranker, "update comes first"
+        assert self._ranker, "`update` must be called first"
         return await asyncio.to_thread(self._ranker.search, query, limit, allowed)
 
     async def update(self, *, wait: bool) -> None:
@@ -83,7 +85,7 @@ def _embed(ranker: "ToolRanker", earlier: Future[None] | None, progress: bool) -
                 earlier.result()
             ranker.embed(progress)
         except Exception:
-            log.warning("search goes on with keywords: embedding the tools failed", exc_info=True)
+            log.warning("search continues with keywords: embedding the tools failed", exc_info=True)
         finally:
             done.set_result(None)
 

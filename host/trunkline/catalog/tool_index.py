@@ -15,42 +15,48 @@ from trunkline_common.search.vector_cache import Vector
 
 @dataclass(frozen=True, slots=True)
 class IndexedTool:
+    """A tool with its terms, and the text that is embedded for it."""
+
     card: ToolCard
-    bag: TermCounts
+    terms: TermCounts
     summary: str
 
 
 @dataclass(frozen=True, slots=True)
 class IndexView:
-    """The tools that one principal may use."""
+    """The part of an index that one principal may use."""
 
     mask: Selection
-    places: NDArray[np.intp]
+    positions: NDArray[np.intp]
     servers: NDArray[np.intp]
     """A number for the server of each."""
 
 
-class KeywordScores:
+class ToolKeywords:
+    """The keyword half of a `ToolIndex`."""
+
     def __init__(self, entries: list[IndexedTool]) -> None:
         self.entries = entries
-        self.postings = InvertedIndex([entry.bag for entry in entries])
+        self.postings = InvertedIndex([entry.terms for entry in entries])
         self.by_name: dict[str, list[int]] = {}
-        for place, entry in enumerate(entries):
+        for position, entry in enumerate(entries):
             for name in {entry.card.name.casefold(), entry.card.own_name.casefold()}:
-                self.by_name.setdefault(name, []).append(place)
+                self.by_name.setdefault(name, []).append(position)
         self.view = lru_cache(maxsize=64)(partial(_view, entries))
 
 
 @dataclass(frozen=True, slots=True)
 class ToolIndex:
-    keywords: KeywordScores = field(default_factory=lambda: KeywordScores([]))
+    """The keywords and vectors of one list of tools."""
+
+    keywords: ToolKeywords = field(default_factory=lambda: ToolKeywords([]))
     vectors: Vector | None = None
     """A row for each entry: NaN where it has no vector."""
-    waiting: frozenset[str] = frozenset()
+    unembedded: frozenset[str] = frozenset()
     """The summaries that the model has not seen yet."""
 
-    def listing(self, cards: Iterable[ToolCard]) -> "ToolIndex":
-        """The shelf for another list. An unchanged tool keeps its terms and its vector."""
+    def with_tools(self, cards: Iterable[ToolCard]) -> "ToolIndex":
+        """The index for another list. An unchanged tool keeps its terms and its vector."""
         before = {entry.card.name: entry for entry in self.keywords.entries}
         # In order of name, so that ties do not depend on which server started first.
         entries = [
@@ -58,12 +64,14 @@ class ToolIndex:
             for card in sorted(cards, key=lambda card: card.name)
         ]
         rows = {entry.summary: row for row, entry in enumerate(self.keywords.entries)}
-        waiting = {e.summary for e in entries if e.summary in self.waiting or e.summary not in rows}
+        unembedded = {
+            e.summary for e in entries if e.summary in self.unembedded or e.summary not in rows
+        }
         vectors = None
         if self.vectors is not None and rows:
             vectors = self.vectors[[rows.get(entry.summary, 0) for entry in entries]]
             vectors[[entry.summary not in rows for entry in entries]] = np.nan
-        return ToolIndex(KeywordScores(entries), vectors, frozenset(waiting))
+        return ToolIndex(ToolKeywords(entries), vectors, frozenset(unembedded))
 
     def with_vectors(self, made: Mapping[str, Vector | None]) -> Self:
         entries, vectors = self.keywords.entries, self.vectors
@@ -75,7 +83,7 @@ class ToolIndex:
             vectors = np.full(shape, np.nan, np.float32) if vectors is None else vectors.copy()
             for at, row in rows:
                 vectors[at] = row
-        return replace(self, vectors=vectors, waiting=self.waiting.difference(made))
+        return replace(self, vectors=vectors, unembedded=self.unembedded.difference(made))
 
 
 def _entry(card: ToolCard) -> IndexedTool:
@@ -84,7 +92,9 @@ def _entry(card: ToolCard) -> IndexedTool:
 
 def _view(entries: list[IndexedTool], allowed: frozenset[str] | None) -> IndexView:
     mask = np.array([allowed is None or entry.card.name in allowed for entry in entries], bool)
-    places = np.flatnonzero(mask)
+    positions = np.flatnonzero(mask)
     numbers: dict[str, int] = {}
-    servers = [numbers.setdefault(entries[at].card.server, len(numbers)) for at in places.tolist()]
-    return IndexView(mask, places, np.array(servers, np.intp))
+    servers = [
+        numbers.setdefault(entries[at].card.server, len(numbers)) for at in positions.tolist()
+    ]
+    return IndexView(mask, positions, np.array(servers, np.intp))

@@ -1,4 +1,4 @@
-"""The one spelling of a JSON value."""
+"""The canonical form of a JSON value."""
 
 from typing import Any
 

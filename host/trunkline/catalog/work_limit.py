@@ -19,12 +19,12 @@ _threads = ThreadPoolExecutor(2, thread_name_prefix="validation")
 
 
 class TooSlow(Exception):
-    """The check used all of its time."""
+    """A check did not finish within its time limit."""
 
 
 @dataclass
 class _Budget:
-    ends: float
+    deadline: float
 
 
 _budget: ContextVar[_Budget | None] = ContextVar("budget", default=None)
@@ -32,7 +32,7 @@ _budget: ContextVar[_Budget | None] = ContextVar("budget", default=None)
 
 def spend() -> None:
     """Called at each step of a check. Raises `TooSlow`."""
-    if (budget := _budget.get()) and time.monotonic() > budget.ends:
+    if (budget := _budget.get()) and time.monotonic() > budget.deadline:
         raise TooSlow
 
 
@@ -43,14 +43,14 @@ async def checked(check: Callable[[], T]) -> T:
     except TooSlow:
         budget = _Budget(math.inf)
 
-    def in_its_turn() -> T:
-        budget.ends = min(budget.ends, time.monotonic() + MAX_SECONDS)
+    def in_thread() -> T:
+        budget.deadline = min(budget.deadline, time.monotonic() + MAX_SECONDS)
         return _within(budget, check)
 
     try:
-        return await asyncio.wrap_future(_threads.submit(in_its_turn))
+        return await asyncio.wrap_future(_threads.submit(in_thread))
     finally:
-        budget.ends = 0  # a cancelled call frees its thread
+        budget.deadline = 0  # a cancelled call frees its thread
 
 
 def _within(budget: _Budget, check: Callable[[], T]) -> T:
