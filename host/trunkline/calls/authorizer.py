@@ -66,6 +66,14 @@ class Authorizer:
         self._check_tool(policy, actor, target)
         self._check_arguments(policy, Caller(actor), target, arguments)
 
+    def has_lost_permission(self, trace: CallTrace) -> bool:
+        """Whether a reload took away the tool of a call that was already sent."""
+        before = trace.call.actor.principal
+        current = self._policy().principals.all.get(before.name)
+        if current is None or current is before or trace.tool is None or not trace.attempts:
+            return False
+        return not current.may_use(trace.tool)
+
     async def fingerprint_of(self, call: Call) -> str | None:
         """What the journal will know a write by. None for a read, or a call that cannot be read."""
         call = unwrap(self._catalog, call)

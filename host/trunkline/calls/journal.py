@@ -121,6 +121,9 @@ class Journal:
         else:
             await asyncio.sleep(_POLL_SECONDS)
 
+    async def is_holding(self, id_: str) -> bool:
+        return await self._store.read(lambda t: t.journal.is_holding(id_))
+
     async def ask_status_tool(self, write: Write) -> Result | None:
         return await ask_status_tool(write.call, write.arguments, self._run_call)
 

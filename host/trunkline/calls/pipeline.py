@@ -89,6 +89,10 @@ class CallPipeline:
                 tasks.append(group.create_task(run_after(earlier, call)))
         return [task.result() for task in tasks]
 
+    async def is_holding(self, call_id: str) -> bool:
+        """Whether this write's unknown outcome still blocks identical writes."""
+        return await self._journal.is_holding(call_id)
+
     def drop_cached_reads(self, source_name: str | None = None) -> None:
         """Those of one source, or of all."""
         self._cache.drop(source_name)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from trunkline.calls.call import AuthorizedCall, Call, Caller
 from trunkline.calls.result_check import output_problem
 from trunkline.catalog.tool import Tool
+from trunkline.guard.failures import DO_NOT_RESEND
 from trunkline.guard.permissions import Actor, check_may_decide
 from trunkline.sources.result import Result, text_block
 from trunkline.store.rows import UNKNOWN
@@ -16,11 +17,9 @@ from trunkline_common.json_values import Json, as_object
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
-_ADVICE = "Do not send it again: check with a tool that reads, or tell the user."
-
 
 def outcome_unknown(tool: Tool, call_id: str, reason: str) -> Failure:
-    advice = _ADVICE
+    advice = DO_NOT_RESEND
     if tool.idempotency_key:
         advice = "The very same call is safe to make again. Do not change its arguments."
     message = f"{tool.name} was sent, but {reason.rstrip('.')}. It may have happened. {advice}"
@@ -29,7 +28,7 @@ def outcome_unknown(tool: Tool, call_id: str, reason: str) -> Failure:
 
 def held(tool: Tool, call_id: str) -> Failure:
     message = f"Not sent: an identical call of {tool.name} got no answer, and may have happened."
-    return Failure(Code.OUTCOME_UNKNOWN, f"{message} {_ADVICE}", call_id=call_id)
+    return Failure(Code.OUTCOME_UNKNOWN, f"{message} {DO_NOT_RESEND}", call_id=call_id)
 
 
 async def ask_status_tool(

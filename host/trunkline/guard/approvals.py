@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from trunkline.guard.failures import denied
+from trunkline.guard.failures import DO_NOT_RETRY, denied
 from trunkline.guard.permissions import Actor, check_may_decide
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.guard.timeouts import timeouts_paused
@@ -68,8 +68,7 @@ class Approvals:
         if approval.status == "rejected":
             reason = f": {approval.reason.rstrip('.')}" if approval.reason else ""
             raise denied(
-                f"{approval.decided_by} rejected this call{reason}. It was not run. "
-                "Do not try again; tell the user."
+                f"{approval.decided_by} rejected this call{reason}. It was not run. {DO_NOT_RETRY}"
             )
         if approval.status == "pending":
             who = "the user" if self_approve else "someone other than the user"
@@ -107,6 +106,10 @@ class Approvals:
         if approval and (actor.is_reviewer or approval.principal == actor.person):
             return approval
         return None
+
+    async def is_pending(self, id_: str) -> bool:
+        approval = await self._store.read(lambda t: t.approvals.get(id_))
+        return approval is not None and approval.status == "pending"
 
     async def newest(
         self, actor: Actor, *, pending: bool, limit: int = _MAX_LISTED

@@ -6,6 +6,9 @@ from typing import Self
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import as_array, as_object
 
+DO_NOT_RETRY = "Do not try again; tell the user."
+DO_NOT_RESEND = "Do not send it again: check with a tool that reads, or tell the user."
+
 HOST_DETAILS = ("call_id", "approval_id", "retry_after", "steps", "inputs")
 """These hold ids and names, and never a secret."""
 
@@ -33,6 +36,14 @@ class FailureDetails:
             as_object(details["steps"]) if "steps" in details else None,
             list(map(str, as_array(details.get("inputs")))),
         )
+
+
+def without_advice(message: str) -> str:
+    """A message for a person: without the last sentence, if that tells a model what to do.
+
+    The audit log stores only the text, so the two sentences are constants that are matched whole.
+    """
+    return message.removesuffix(f" {DO_NOT_RETRY}").removesuffix(f" {DO_NOT_RESEND}")
 
 
 def denied(message: str) -> Failure:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from trunkline.catalog.tool import Tool
-from trunkline.guard.failures import denied
+from trunkline.guard.failures import DO_NOT_RETRY, denied
 from trunkline.registry.document import format_suggestion
 from trunkline.registry.loader import Registry
 from trunkline.registry.schema import PrincipalSettings
@@ -149,9 +149,7 @@ def check_permission(principal: Principal, tool: Tool) -> None:
         why = "its server offers it only in another's session"
     else:
         why = f"it needs {tool.scope}"
-    raise denied(
-        f"{principal.name} may not use {tool.name}: {why}. Do not try again; tell the user."
-    )
+    raise denied(f"{principal.name} may not use {tool.name}: {why}. {DO_NOT_RETRY}")
 
 
 def check_may_decide(actor: Actor, owner: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from trunkline.catalog.tool import Tool
-from trunkline.guard.failures import denied
+from trunkline.guard.failures import DO_NOT_RETRY, denied
 from trunkline.guard.masks import Masks
 from trunkline.guard.permissions import Actor, Globs, Principals
 from trunkline.guard.rules import Rules
@@ -41,7 +41,7 @@ class Policy:
         """The actor with this policy's permissions. A run or a workflow may outlast an edit."""
         principal = self.principals.find(actor.principal.name)
         if principal is None:
-            raise denied(f"{actor.person} no longer has access. Do not try again; tell the user.")
+            raise denied(f"{actor.person} no longer has access. {DO_NOT_RETRY}")
         return actor if principal is actor.principal else replace(actor, principal=principal)
 
     def needs_approval(self, tool: Tool, *, by_agent: bool = False) -> bool:
