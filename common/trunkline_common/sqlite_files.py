@@ -1,6 +1,6 @@
 """Detecting that the files of an open SQLite store were deleted or replaced.
 
-SQLite goes on writing to a deleted file with no error, and nobody can read those writes later.
+SQLite continues to write to a deleted file with no error, and nobody can read those writes later.
 """
 
 import sqlite3

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from platformdirs import user_config_path
-
 from trunkline.registry.document import Document, KeyPath
+from trunkline.registry.locations import find_registry, install_records_path
 from trunkline.registry.schema import Settings
 from trunkline.registry.variables import Environment, unset_reason
 from trunkline_common.errors import UsageError
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from trunkline.registry.ide.entries import IdeEntry
     from trunkline.registry.ide.inclusion import IncludedServers
 
-FILE_NAME = "registry.yaml"
 
 # In these sections, an unset variable disables only the entry that needs it.
 _INDEPENDENT_SECTIONS = ("servers", "principals", "models")
@@ -60,26 +58,6 @@ class Registry:
             return setting
         folder = self.locate(setting)
         return folder if folder.is_dir() or setting.startswith((".", "/", "~")) else setting
-
-
-def find_registry(given: str | Path | None) -> Path:
-    """The given path, else TRUNKLINE_REGISTRY, the current folder, or the user's config folder."""
-    if chosen := given or os.environ.get("TRUNKLINE_REGISTRY"):
-        path = Path(chosen).expanduser().absolute()
-        return path / FILE_NAME if path.is_dir() else path
-    usual = [Path.cwd() / FILE_NAME, user_config_path("trunkline") / FILE_NAME]
-    for path in usual:
-        if path.is_file():
-            return path
-    raise UsageError(
-        f"There is no {FILE_NAME} in {usual[0].parent} or {usual[1].parent}. "
-        "Run `trunkline init` to write one, or name one with --registry."
-    )
-
-
-def install_records_path(registry: Path) -> Path:
-    """Where `install` keeps the servers that it moved behind this registry."""
-    return registry.parent / ".trunkline" / "ides" / f"{registry.name}.json"
 
 
 def load_registry(given: str | Path | None = None) -> Registry:

@@ -75,6 +75,11 @@ class Secrets:
             self._learned_tokens = [*self._learned_tokens, token][-_MAX_LEARNED_TOKENS:]
             self._build_redactors()
 
+    def learn_from(self, earlier: Self) -> None:
+        """Take the tokens that `earlier` has learned since this was built from it."""
+        for token in earlier._learned_tokens:
+            self.learn(token)
+
     def without_credentials(self, text: str) -> str:
         """The text with each credential as `***`, so it stays the same when one is rotated."""
         return self._unlabelled.text(text)

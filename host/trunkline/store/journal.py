@@ -214,8 +214,8 @@ def _relation(write: WriteIdentity, row: _Row, taken: set[str]) -> Relation:
     the write has waited for it as its retry                RETRY
     one message, plan or workflow, or a sibling resends it  SEPARATE
     it is settling an unknown write by sending that again   RETRY
-    under a second apart, and both under way at once        SEPARATE
-    the later has no key, and both were under way at once   RETRY
+    under a second apart, and both running at once          SEPARATE
+    the later has no key, and both were running at once     RETRY
     anything else                                           REPEAT
     """
     if write.replay_key is not None and row.replay_key == write.replay_key:

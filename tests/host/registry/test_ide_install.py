@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from trunkline.registry.ide import installer, jsonc
 from trunkline.registry.ide.clients import CLIENTS
 from trunkline.registry.ide.files import ConfigFile
-from trunkline.registry.loader import install_records_path, load_registry
+from trunkline.registry.loader import load_registry
+from trunkline.registry.locations import install_records_path
 from trunkline_common.errors import TrunklineError
 
 SECRET = "very-secret-value"

@@ -9,7 +9,8 @@ from trunkline.registry.ide import installer
 from trunkline.registry.ide.clients import CLIENTS
 from trunkline.registry.ide.files import ConfigFile
 from trunkline.registry.ide.limits import claude_code, codex, gemini
-from trunkline.registry.loader import install_records_path, load_registry
+from trunkline.registry.loader import load_registry
+from trunkline.registry.locations import install_records_path
 from workspace import code_of
 
 TOOLS = ("look", "pay", "drop_all", "drop.all")

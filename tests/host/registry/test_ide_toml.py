@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from trunkline.registry.ide import installer, toml
-from trunkline.registry.loader import install_records_path
+from trunkline.registry.locations import install_records_path
 
 KEY = "mcp_servers"
 SCALARS = st.text(max_size=6) | st.booleans() | st.integers(-9, 9) | st.floats(allow_nan=False)

@@ -12,7 +12,7 @@ from trunkline.registry.ide.files import ConfigFile
 from trunkline.registry.ide.install_records import read_install_records
 from trunkline.registry.ide.limits.model import ServerLimits
 from trunkline.registry.ide.limits.settings import SettingsFiles
-from trunkline.registry.loader import install_records_path
+from trunkline.registry.locations import install_records_path
 from trunkline.registry.schema import IncludeSettings
 from trunkline.registry.variables import Environment
 from trunkline_common.errors import TrunklineError

@@ -23,7 +23,8 @@ from trunkline.registry.ide.install_records import (
 )
 from trunkline.registry.ide.limits.model import ServerLimits
 from trunkline.registry.ide.limits.settings import SettingsFiles
-from trunkline.registry.loader import Registry, find_registry, install_records_path, load_registry
+from trunkline.registry.loader import Registry, load_registry
+from trunkline.registry.locations import find_registry, install_records_path
 from trunkline.registry.schema import ServerSettings
 from trunkline.registry.variables import Environment
 from trunkline_common.errors import TrunklineError, UsageError

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Generator, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
@@ -24,6 +24,7 @@ from trunkline.sources.mcp.child import ChildProcess, run_child
 from trunkline.sources.mcp.exchange import HttpExchange, current_exchange
 from trunkline.sources.mcp.inbound import InboundRouter
 from trunkline.sources.mcp.remote import open_remote
+from trunkline.sources.source import ListName
 from trunkline_common.json_values import Json
 
 CLIENT_INFO = {"name": "trunkline", "version": version("trunkline")}
@@ -33,8 +34,13 @@ class ServerConnection:
     """An open connection to an MCP server, with what was negotiated on it."""
 
     def __init__(
-        self, dispatcher: Dispatcher[Any], child: ChildProcess | None, router: InboundRouter
+        self,
+        dispatcher: Dispatcher[Any],
+        child: ChildProcess | None,
+        router: InboundRouter,
+        on_list_changed: "OnListChanged",
     ) -> None:
+        self._on_list_changed = partial(on_list_changed, self)
         self.child, self.router = child, router
         self.client_capabilities = router.roots.capabilities(router.owner)
         """What `initialize` tells the server."""
@@ -73,7 +79,7 @@ class ServerConnection:
                 self.retire()
 
     def retire(self) -> None:
-        """Take no new requests, and end when those under way have."""
+        """Take no new requests, and end when the running ones have."""
         self._retired = True
         if not self._busy:
             self.ended.set()
@@ -181,7 +187,7 @@ class ServerConnection:
 
     async def run(self, *, task_status: Any) -> None:
         try:
-            router, intercept = self.router, partial(self.router.intercept, self)
+            router, intercept = self.router, partial(self.router.intercept, self._on_list_changed)
             await self._dispatcher.run(
                 router.on_request, router.on_notification, intercept, task_status=task_status
             )
@@ -189,20 +195,29 @@ class ServerConnection:
             self.ended.set()
 
 
+OnListChanged = Callable[[ServerConnection, ListName], None]
+
+
 @asynccontextmanager
 async def open_connection(
-    name: str, settings: ServerSettings, folder: Path, router: InboundRouter
+    name: str,
+    settings: ServerSettings,
+    folder: Path,
+    router: InboundRouter,
+    on_list_changed: OnListChanged,
 ) -> AsyncGenerator[ServerConnection]:
     """A connection that has not negotiated yet."""
     async with AsyncExitStack() as stack:
         if settings.command:
             child = await stack.enter_async_context(run_child(settings, folder))
-            connection = ServerConnection(child.pipes, child, router)
+            connection = ServerConnection(child.pipes, child, router, on_list_changed)
         else:
             streams = await stack.enter_async_context(
                 open_remote(settings, name, lambda token: router.secrets().learn(token))
             )
-            connection = ServerConnection(JSONRPCDispatcher[Any](*streams), None, router)
+            connection = ServerConnection(
+                JSONRPCDispatcher[Any](*streams), None, router, on_list_changed
+            )
         tasks = await stack.enter_async_context(anyio.create_task_group())
         await tasks.start(connection.run)
         yield connection

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcp import MCPError, types
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
@@ -16,9 +16,6 @@ from trunkline.sources.mcp.answers import with_finite_numbers
 from trunkline.sources.mcp.roots import RootsSetting
 from trunkline.sources.source import LIST_NAMES, ListName
 from trunkline_common.json_values import Json, as_object
-
-if TYPE_CHECKING:
-    from trunkline.sources.mcp.connection import ServerConnection
 
 LIST_CHANGES: dict[str, ListName] = {
     f"notifications/{name}/list_changed": name for name in LIST_NAMES
@@ -37,7 +34,6 @@ class InboundRouter:
     def __init__(
         self,
         owner: ClientChannel | None,
-        on_change: Callable[["ServerConnection", ListName], None],
         roots: RootsSetting,
         secrets: Callable[[], Secrets],
     ) -> None:
@@ -48,7 +44,6 @@ class InboundRouter:
         """By the id of each `subscriptions/listen` request."""
         self.watchers: dict[str, list[Callable[[str], None]]] = {}
         """By each URI that an old server was asked to watch."""
-        self._on_change = on_change
         self._waiting: list[ClientChannel | None] = []
         self._cancelled_at: dict[str, float] = {}
         """When each principal last cancelled a request."""
@@ -86,7 +81,10 @@ class InboundRouter:
             )
 
     def intercept(
-        self, connection: "ServerConnection", method: str, given: Mapping[str, Any] | None
+        self,
+        on_list_changed: Callable[[ListName], None],
+        method: str,
+        given: Mapping[str, Any] | None,
     ) -> bool:
         """Take notifications in order. False leaves one to `on_notification`."""
         params = self.secrets().in_results.answer(dict(given or {}))
@@ -94,7 +92,7 @@ class InboundRouter:
         if isinstance(stream, str) and stream in self.streams:
             self.streams[stream](method, params)
         elif method in LIST_CHANGES:
-            self._on_change(connection, LIST_CHANGES[method])
+            on_list_changed(LIST_CHANGES[method])
         elif method == UPDATED and isinstance(uri := params.get("uri"), str):
             for watched, watchers in self.watchers.items():
                 if uri == watched or uri.startswith(watched.rstrip("/") + "/"):

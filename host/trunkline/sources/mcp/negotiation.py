@@ -75,7 +75,7 @@ async def list_all(
             return items
         cursors.add(cursor)
         params = {"cursor": cursor}
-    raise CannotStart(f"its {method} goes on past {MAX_PAGES} pages or {MAX_ITEMS} entries")
+    raise CannotStart(f"its {method} has more than {MAX_PAGES} pages or {MAX_ITEMS} entries")
 
 
 async def _negotiate_fixed(connection: ServerConnection, revision: str) -> None:

@@ -223,8 +223,10 @@ class McpServer(ToolSource[ToolRequest]):
 
         def open_() -> AbstractAsyncContextManager[ServerConnection]:
             client = owner or self.shared.stdio_client
-            router = InboundRouter(client, self._on_list_changed, self._roots, self.shared.secrets)
-            return open_connection(self.name, self.server_settings, self._folder, router)
+            router = InboundRouter(client, self._roots, self.shared.secrets)
+            return open_connection(
+                self.name, self.server_settings, self._folder, router, self._on_list_changed
+            )
 
         async def prepare(connection: ServerConnection) -> None:
             if owner is None:

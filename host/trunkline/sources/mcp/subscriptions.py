@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 async def listen_for_changes(
     connection: ServerConnection, on_change: Callable[[ListName], None]
 ) -> None:
-    """A server of the stateless era tells of changes only on a stream that we hold open."""
+    """A server with no sessions announces changes only on a stream that we hold open."""
     kinds: list[ListName] = [
         k
         for k in LIST_CHANGES.values()
