@@ -9,6 +9,7 @@ from trunkline.sources.listings import Listing
 from trunkline.sources.result import Result
 from trunkline.sources.source import SharedState, ToolSource
 from trunkline.store.rows import StoredId
+from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
 
 
@@ -43,4 +44,9 @@ class BuiltinSource(InternalSource):
         self._handlers = handlers
 
     async def call(self, request: AuthorizedCall) -> Result:
-        return await self._handlers[request.tool.own_name](request)
+        handler = self._handlers.get(request.tool.own_name)
+        if handler is None:  # a reload allowed `call_tool` after it had failed to unwrap
+            raise Failure(
+                Code.UNAVAILABLE, "The caller's permissions changed. Make the call again."
+            )
+        return await handler(request)

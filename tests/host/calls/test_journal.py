@@ -7,7 +7,8 @@ import subprocess
 
 import pytest
 
-from trunkline import Failure
+from trunkline import Code, Failure
+from trunkline.store.store import CommitUnknown, Store
 from workspace import chat, code_of, error_in, eventually, until
 
 pytestmark = pytest.mark.usefixtures("both_stores")
@@ -308,3 +309,22 @@ async def test_a_write_cancelled_just_as_its_answer_comes_is_not_sent_again(spac
             await asyncio.wait([paying])
         assert code_of(await host.call("u__pay", {"amount": 1}, key="k")) == "OUTCOME_UNKNOWN"
     assert len(space.noted("effect")) == 1
+
+
+async def test_a_write_whose_entry_may_not_be_saved_is_refused_and_blocks_nothing(
+    space, monkeypatch
+):
+    write = Store.write
+
+    async def commit_and_lose_the_connection(store, job):
+        await write(store, job)
+        raise CommitUnknown(Code.UNAVAILABLE, "The connection broke.")
+
+    async with space.open() as host:
+        assert code_of(await host.call("u__pay", {"amount": 1})) is None
+        with monkeypatch.context() as patch:
+            patch.setattr(Store, "write", commit_and_lose_the_connection)
+            assert code_of(await host.call("u__pay", PAY)) == "UNAVAILABLE"
+        assert code_of(await host.call("u__pay", PAY)) is None
+        assert [call["status"] for call in await host.calls()] == ["ok", "UNAVAILABLE", "ok"]
+    assert len(space.noted("effect")) == 2
