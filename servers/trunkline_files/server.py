@@ -198,6 +198,6 @@ def _add_write_tools(service: Service, workspace: Workspace) -> None:
 
     @service.tool(effect="destructive")
     def move_file(source: _Path, destination: _Path) -> TextResult:
-        """Move or rename a file or folder. The destination is its new path, and must not exist."""
+        """Move or rename a file or folder. The destination is its new path, and must be free."""
         note = workspace.move(source, destination)
         return TextResult(content=f"Successfully moved {source} to {destination}", note=note)

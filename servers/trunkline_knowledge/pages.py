@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
 from trunkline_knowledge.access import Access
-from trunkline_knowledge.results import DocumentList, DocumentPage, ListedDocument, Part
+from trunkline_knowledge.results import DocumentList, DocumentPage, Listed, Part
 from trunkline_knowledge.tables import documents, passages
 
 PAGE_CHARS, PAGE_PASSAGES = 6000, 60
@@ -61,9 +61,7 @@ def list_documents(
     total = conn.scalar(sa.select(sa.func.count()).select_from(documents).where(condition)) or 0
     ordered = documents.select().where(condition).order_by(documents.c.name, documents.c.key)
     listed = [
-        ListedDocument(
-            document=row.name, title=row.title, collection=row.collection, uri=uri_of(row.key)
-        )
+        Listed(document=row.name, title=row.title, collection=row.collection, uri=uri_of(row.key))
         for row in conn.execute(ordered.offset(start).limit(limit))
     ]
     next_cursor = str(start + limit) if start + limit < total else None

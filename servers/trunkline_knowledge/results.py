@@ -45,7 +45,7 @@ class DocumentPage(ToolModel):
     next_uri: str | None
 
 
-class ListedDocument(ToolModel):
+class Listed(ToolModel):
     """One document in a `DocumentList`."""
 
     document: str
@@ -57,7 +57,7 @@ class ListedDocument(ToolModel):
 class DocumentList(ToolModel):
     """The result of `list_documents`: one page of documents, and the caller's collections."""
 
-    documents: list[ListedDocument]
+    documents: list[Listed]
     total: int
     collections: list[str]
     next_cursor: str | None

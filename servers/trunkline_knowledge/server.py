@@ -46,7 +46,7 @@ def build_service(knowledge_base: KnowledgeBase) -> Service:
         caller: Caller,
         document: Annotated[Name, Field(description="A hit's uri, a next_uri, or its name.")],
     ) -> DocumentPage:
-        """Read more of a knowledge base document from a search hit, one page at a time."""
+        """Read on in a knowledge base document from a search hit, one page at a time."""
         return knowledge_base.read(caller, document)
 
     @service.tool(effect="read")

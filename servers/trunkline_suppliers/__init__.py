@@ -1,1 +1,3 @@
 """Supplier risk, from purchasing records and watchlists, as an MCP server."""
+
+DEFAULT_DB = ".trunkline/suppliers.db"

@@ -6,10 +6,16 @@ from typing import Annotated
 import typer
 
 from trunkline_common.command import new_app, run
-from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.server_kit.options import (
+    DEFAULT_HOST,
+    DbOption,
+    HostOption,
+    HttpOption,
+    TokensOption,
+)
 from trunkline_common.store_copy import copy_command
+from trunkline_suppliers import DEFAULT_DB
 from trunkline_suppliers.importer.command import import_command
-from trunkline_suppliers.options import DEFAULT_DB, DbOption
 
 app = new_app("Supplier risk, contracts and payments, for models to use over MCP.")
 

@@ -8,8 +8,9 @@ from datetime import date
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
-from pydantic.config import JsonDict
+from pydantic import PlainSerializer
+
+from trunkline_common.server_kit.models import ToolModel
 
 Language = Literal["en", "zh"]
 Level = Literal["low", "medium", "high", "unknown"]
@@ -26,24 +27,14 @@ Numbers = dict[str, int | float | str | None]
 """The figures behind a finding or an anomaly. docs/suppliers.md lists the keys of each type."""
 
 
-def _omit_docstring(schema: JsonDict) -> None:
-    schema.pop("description", None)
-
-
-class _Result(BaseModel):
-    """A result whose docstring is for readers of the code, and stays out of its JSON Schema."""
-
-    model_config = ConfigDict(json_schema_extra=_omit_docstring)
-
-
-class Sum(_Result):
+class Sum(ToolModel):
     """A total in one currency."""
 
     amount: Money
     currency: str | None
 
 
-class Source(_Result):
+class Source(ToolModel):
     """The imported row, or watchlist entry, that a finding is based on."""
 
     file: str | None
@@ -51,7 +42,7 @@ class Source(_Result):
     reference: str | None
 
 
-class Supplier(_Result):
+class Supplier(ToolModel):
     """A supplier's master data."""
 
     id: str
@@ -64,14 +55,14 @@ class Supplier(_Result):
     bank_account: str | None
 
 
-class Matches(_Result):
+class Matches(ToolModel):
     """The suppliers that match a name, best first."""
 
     matches: list[Supplier]
     total: int
 
 
-class Finding(_Result):
+class Finding(ToolModel):
     """The level of one risk type, with its evidence."""
 
     type: RiskType
@@ -84,7 +75,7 @@ class Finding(_Result):
     sources: list[Source]
 
 
-class Risk(_Result):
+class Risk(ToolModel):
     """A supplier's overall risk level, and a finding for each risk type."""
 
     supplier: Supplier
@@ -97,7 +88,7 @@ class Risk(_Result):
     evidence: list[Finding]
 
 
-class Delivery(_Result):
+class Delivery(ToolModel):
     """One order line, delivered or still open."""
 
     reference: str | None
@@ -110,7 +101,7 @@ class Delivery(_Result):
     line: int
 
 
-class Deliveries(_Result):
+class Deliveries(ToolModel):
     """One page of a supplier's deliveries, with totals over all pages."""
 
     as_of: date
@@ -122,7 +113,7 @@ class Deliveries(_Result):
     next_cursor: str | None
 
 
-class Anomaly(_Result):
+class Anomaly(ToolModel):
     """A problem found in one invoice."""
 
     type: AnomalyType
@@ -132,7 +123,7 @@ class Anomaly(_Result):
     numbers: Numbers
 
 
-class Payment(_Result):
+class Payment(ToolModel):
     """One invoice line, with its payment date and anomalies."""
 
     supplier_id: str
@@ -148,7 +139,7 @@ class Payment(_Result):
     line: int
 
 
-class Payments(_Result):
+class Payments(ToolModel):
     """One page of invoices, with totals over all pages."""
 
     as_of: date
@@ -164,7 +155,7 @@ class Payments(_Result):
     next_cursor: str | None
 
 
-class Approval(_Result):
+class Approval(ToolModel):
     """A decision on an invoice or contract."""
 
     supplier_id: str
@@ -177,7 +168,7 @@ class Approval(_Result):
     comment: str | None
 
 
-class Approvals(_Result):
+class Approvals(ToolModel):
     """One page of decisions, newest first."""
 
     count: int
@@ -185,7 +176,7 @@ class Approvals(_Result):
     next_cursor: str | None
 
 
-class Breach(_Result):
+class Breach(ToolModel):
     """One breach of a contract."""
 
     occurred: date
@@ -193,7 +184,7 @@ class Breach(_Result):
     major: bool
 
 
-class Contract(_Result):
+class Contract(ToolModel):
     """A contract, compared with its invoices, breaches and approvals."""
 
     number: str
@@ -220,7 +211,7 @@ class Contract(_Result):
     anomalies: list[Anomaly]
 
 
-class StatusChange(_Result):
+class StatusChange(ToolModel):
     """The result of setting a supplier's status."""
 
     supplier_id: str
@@ -230,7 +221,7 @@ class StatusChange(_Result):
     reason: str
 
 
-class RequestStatus(_Result):
+class RequestStatus(ToolModel):
     """Whether the write with a request_id was applied."""
 
     status: Literal["applied", "not_found"]

@@ -13,7 +13,13 @@ from trunkline_common.command import new_app, run
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.phrases import format_count
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
-from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
+from trunkline_common.server_kit.options import (
+    DEFAULT_HOST,
+    DbOption,
+    HostOption,
+    HttpOption,
+    TokensOption,
+)
 from trunkline_common.store_copy import copy_command
 from trunkline_common.terminal import printable
 
@@ -26,9 +32,6 @@ if TYPE_CHECKING:
 DEFAULT_DB = ".trunkline/tickets.db"
 MAX_SKIPS_SHOWN = 10
 
-DbOption = Annotated[
-    str, typer.Option("--db", metavar="PATH|URL", help="A SQLite file, or a postgresql:// URL.")
-]
 
 app = new_app("A ticket system that models use over MCP.")
 

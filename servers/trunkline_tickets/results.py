@@ -7,9 +7,9 @@ a host that pins definitions asks a person to accept the tool again.
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-from pydantic.config import JsonDict
+from pydantic import Field
 
+from trunkline_common.server_kit.models import ToolModel
 from trunkline_tickets.imported import ImportedComment
 from trunkline_tickets.outcomes import Outcome
 from trunkline_tickets.stages import Stage
@@ -19,17 +19,7 @@ _CommentsMissing = Annotated[
 ]
 
 
-def _omit_docstring(schema: JsonDict) -> None:
-    schema.pop("description", None)
-
-
-class _Result(BaseModel):
-    """A result whose docstring is for readers of the code, and stays out of its JSON Schema."""
-
-    model_config = ConfigDict(json_schema_extra=_omit_docstring)
-
-
-class TicketSummary(_Result):
+class TicketSummary(ToolModel):
     """The main fields of a ticket."""
 
     key: str
@@ -51,7 +41,7 @@ class Listed(TicketSummary):
     excerpt: str
 
 
-class TicketPage(_Result):
+class TicketPage(ToolModel):
     """One page of matching tickets."""
 
     tickets: list[Listed]
@@ -59,7 +49,7 @@ class TicketPage(_Result):
     next_cursor: str | None
 
 
-class Comment(_Result):
+class Comment(ToolModel):
     """A comment on a ticket."""
 
     author: str | None
@@ -77,7 +67,7 @@ class Comment(_Result):
         return cls(author=comment.author, created=comment.created, body=body, private=private)
 
 
-class Link(_Result):
+class Link(ToolModel):
     """A relation to another ticket."""
 
     kind: str
@@ -99,7 +89,7 @@ class Ticket(TicketSummary):
     next_cursor: str | None = Field(description="Set when the description or comments go on.")
 
 
-class Ending(_Result):
+class Ending(ToolModel):
     """A ticket and how it ended."""
 
     key: str
@@ -120,14 +110,14 @@ class Similar(Ending):
     answered_in: Ending | None = Field(description="The ticket that this one points to.")
 
 
-class SimilarTickets(_Result):
+class SimilarTickets(ToolModel):
     """Similar tickets, best match first."""
 
     tickets: list[Similar]
     confident: bool = Field(description="False if no ticket is close.")
 
 
-class Receipt(_Result):
+class Receipt(ToolModel):
     """A ticket's state after a write."""
 
     key: str
@@ -135,7 +125,7 @@ class Receipt(_Result):
     version: int
 
 
-class RequestStatus(_Result):
+class RequestStatus(ToolModel):
     """Whether the write with a request_id was applied."""
 
     status: Literal["applied", "not_found"]

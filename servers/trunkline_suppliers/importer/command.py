@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from trunkline_common.errors import UsageError
+from trunkline_common.server_kit.options import DbOption
 from trunkline_common.terminal import printable
-from trunkline_suppliers.options import DEFAULT_DB, DbOption
+from trunkline_suppliers import DEFAULT_DB
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
