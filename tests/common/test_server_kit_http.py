@@ -133,7 +133,7 @@ async def test_a_server_is_alive_but_not_ready_while_its_store_is_unavailable():
     async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as client:
         assert (await client.get("/health")).status_code == 200
         answer = await client.get("/ready")
-    assert (answer.status_code, answer.json()) == (503, {"status": "the store is away"})
+    assert (answer.status_code, answer.json()) == (503, {"status": "the store is down"})
 
 
 def test_without_tokens_only_a_direct_caller_is_local(unguarded):

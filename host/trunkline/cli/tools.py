@@ -87,9 +87,8 @@ def call(
         if id_ := details.approval_id:
             print_message(f"To approve it: trunkline approvals approve {id_}")
         if id_ := details.call_id:
-            print_message(
-                f"When you know whether it happened: trunkline calls settle {id_} --applied (or --not-applied)"
-            )
+            command = f"trunkline calls settle {id_} --applied (or --not-applied)"
+            print_message(f"When you know whether it happened: {command}")
         raise typer.Exit(3 if error.code is Code.APPROVAL_REQUIRED else 1)
 
 

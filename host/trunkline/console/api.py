@@ -19,7 +19,7 @@ from trunkline.agent.runs import Run
 from trunkline.console.visit import Services, status_of
 from trunkline.guard.permissions import Actor
 from trunkline.store.rows import ApprovalRow, CallDetailRow, CallRow, RunRow, storable
-from trunkline.web.access import IDENTIFY, PAGES
+from trunkline.web.access import CONSOLE_PATH, IDENTIFY
 from trunkline.web.authentication import Grant
 from trunkline_common.errors import Code, Failure, TrunklineError
 from trunkline_common.json_values import Json
@@ -144,11 +144,11 @@ class Api:
     async def _after(self, task: asyncio.Task[Run], id_: str, seconds: float) -> Json:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while not task.done() and not self.grant.ending():
+                while not task.done() and not self.grant.access_loss():
                     await asyncio.wait([task], timeout=_REVIEW_SECONDS)
-        if ending := self.grant.ending():  # not 401, after which a client would ask again
-            said = f"{ending.reason} The run {id_} had begun. Do not ask again."
-            raise Failure(Code.PERMISSION_DENIED, said)
+        if loss := self.grant.access_loss():  # not 401, after which a client would ask again
+            message = f"{loss.reason} The run {id_} had begun. Do not ask again."
+            raise Failure(Code.PERMISSION_DENIED, message)
         if task.done():
             return task.result().as_json()
         return (await self.services.host.run_record(id_, principal=self.who)).as_json()
@@ -194,8 +194,8 @@ def _route(method: str, path: str, answer: _Answer, model: type[Given]) -> Route
                 f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()[:5]
             )
             return failed(Failure(Code.INVALID_ARGUMENT, "; ".join(wrong)), 400)
-        if ending := grant.ending():  # a body can be slow to arrive
-            return failed(Failure(Code.PERMISSION_DENIED, ending.reason), 403)
+        if loss := grant.access_loss():  # a body can be slow to arrive
+            return failed(Failure(Code.PERMISSION_DENIED, loss.reason), 403)
         try:
             return _json(await answer(api, given))
         except TrunklineError as error:
@@ -250,7 +250,7 @@ async def _openapi(_: Request) -> Response:
         {
             "openapi": "3.1.0",
             "info": {"title": "Trunkline", "version": version("trunkline")},
-            "servers": [{"url": PAGES + _BASE}],
+            "servers": [{"url": CONSOLE_PATH + _BASE}],
             "security": [{"token": list[str]()}],
             "paths": paths,
             "components": {

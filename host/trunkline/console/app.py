@@ -15,11 +15,11 @@ from trunkline.console import api
 from trunkline.console.pages import chat, entrance, inbox, records, servers, tools
 from trunkline.console.rendering import render
 from trunkline.console.sessions import Sessions
-from trunkline.console.visit import MOST_BYTES, Services
+from trunkline.console.visit import MAX_BYTES, Services
 from trunkline.host import Host
 from trunkline.runtime.background_runs import BackgroundRuns
 from trunkline.runtime.runtime import Runtime
-from trunkline.web.access import PAGES
+from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.errors import Code, Failure
 
 _HEADERS = {
@@ -46,9 +46,9 @@ class Console:
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
         self._app = Starlette(
-            routes=[Mount(PAGES, routes=routes)],
+            routes=[Mount(CONSOLE_PATH, routes=routes)],
             exception_handlers={HTTPException: _refused},
-            max_body_size=MOST_BYTES,
+            max_body_size=MAX_BYTES,
         )
         self._app.state.services = Services(
             Host(runtime), runtime, self._background_runs, self.sessions
@@ -62,11 +62,14 @@ class Console:
                 headers["Cache-Control"] = "no-cache" if "etag" in headers else "no-store"
             await send(message)
 
-        if scope.get("path") == PAGES:
-            scope = {**scope, "path": f"{PAGES}/"}
+        if scope.get("path") == CONSOLE_PATH:
+            scope = {**scope, "path": f"{CONSOLE_PATH}/"}
         await self._app(scope, receive, send_with_headers)
 
-    def busy(self) -> bool:
+    def create_link_code(self, principal: str) -> str:
+        return self.sessions.invite(principal)
+
+    def is_busy(self) -> bool:
         return self._background_runs.is_busy()
 
     async def close(self) -> None:
@@ -76,14 +79,14 @@ class Console:
 def _refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     status = error.status_code
-    said = {
+    message = {
         404: "There is nothing at this address.",
-        413: f"A request may have {MOST_BYTES >> 20} MB at most. Nothing was run.",
+        413: f"A request may have {MAX_BYTES >> 20} MB at most. Nothing was run.",
     }.get(status, error.detail)
-    if request.url.path.startswith(f"{PAGES}/api/"):
+    if request.url.path.startswith(f"{CONSOLE_PATH}/api/"):
         return api.failed(
-            Failure(Code.NO_DATA if status == 404 else Code.INVALID_ARGUMENT, said), status
+            Failure(Code.NO_DATA if status == 404 else Code.INVALID_ARGUMENT, message), status
         )
     return HTMLResponse(
-        render("problem.html", visit=None, code=status, message=said), status, error.headers
+        render("problem.html", visit=None, code=status, message=message), status, error.headers
     )

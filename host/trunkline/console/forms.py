@@ -63,10 +63,10 @@ def read(fields: list[Field], form: FormData) -> Json:
 def place_errors(fields: list[Field], message: str, named: list[str]) -> bool:
     """Put each part of a refusal beside the field that it names. False if some part names none."""
     by_name = {field.name: field for field in fields}
-    said = re.sub(r"^The arguments of \S+ are wrong: |\.? Nothing was run\..*$", "", message)
+    message = re.sub(r"^The arguments of \S+ are wrong: |\.? Nothing was run\..*$", "", message)
     starts = "|".join(map(re.escape, by_name))
     placed = True
-    for part in re.split(rf"; (?=(?:{starts})[:.\[]|'[^']*' is a required)", said):
+    for part in re.split(rf"; (?=(?:{starts})[:.\[]|'[^']*' is a required)", message):
         if (found := re.fullmatch(r"'(.+)' is a required property", part)) and found[1] in by_name:
             by_name[found[1]].error = "This is required."
         elif fields and (found := re.match(rf"(?s)({starts})(?:: |(?=[.\[]\S*: ))(.+)", part)):

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from trunkline.web.access import PAGES
+from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.json_values import as_array, is_object
 
 # No HTML, links or images: a tool's or a model's text must not load or hide anything.
@@ -122,6 +122,6 @@ _FILTERS: dict[str, Any] = {
     "exact": _exact,
     "number": "{:,}".format,
 }
-_GLOBALS: dict[str, Any] = {"root": PAGES}
+_GLOBALS: dict[str, Any] = {"root": CONSOLE_PATH}
 _TEMPLATES.filters.update(_FILTERS)
 _TEMPLATES.globals.update(_GLOBALS)

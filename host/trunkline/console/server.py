@@ -1,9 +1,6 @@
-"""The console on a port of its own, or beside the gateway."""
+"""Serving the console, on a port of its own or beside the gateway."""
 
-import asyncio
-import io
 from collections.abc import Callable
-from contextlib import redirect_stderr
 from pathlib import Path
 
 from starlette.responses import RedirectResponse
@@ -12,57 +9,61 @@ from starlette.types import Receive, Scope, Send
 from trunkline.console.app import Console
 from trunkline.guard.permissions import LOCAL
 from trunkline.runtime.runtime import Runtime
-from trunkline.web.access import PAGES, AccessMiddleware
+from trunkline.web.access import CONSOLE_PATH, AccessMiddleware
 from trunkline.web.authentication import declares_credentials
-from trunkline.web.probes import Readiness
-from trunkline_common.server_kit.http import host_for_url, is_loopback, serve_app
+from trunkline_common.server_kit.http_access import host_for_url, is_loopback
+from trunkline_common.server_kit.http_server import serve_app
 
-Say = Callable[[str], None]
+_Print = Callable[[str], None]
 
 
 async def serve_console(
-    registry: Path | None, principal: str, host: str, port: int, say: Say
+    registry: Path | None, principal: str, host: str, port: int, print_message: _Print
 ) -> None:
+    """On a loopback address, it prints a link that signs in as `principal`."""
     async with Runtime.open(registry) as runtime:
-        runtime.actor(principal)
+        runtime.actor(principal)  # raises if there is no such principal
         console = Console(runtime)
-        door = AccessMiddleware(console, runtime.current_registry, host, port, console)
-        guarded = Readiness(door, runtime)
+        access = AccessMiddleware.for_runtime(console, runtime, host, port, console)
 
         async def app(scope: Scope, receive: Receive, send: Send) -> None:
-            answer = RedirectResponse(f"{PAGES}/") if scope.get("path") == "/" else guarded
-            await answer(scope, receive, send)
+            target = RedirectResponse(f"{CONSOLE_PATH}/") if scope.get("path") == "/" else access
+            await target(scope, receive, send)
+
+        def on_listening(origin: str) -> None:
+            _print_address(console, origin, principal if is_loopback(host) else None, print_message)
 
         runtime.listen_to_replicas()
-        # `serve_app` tells its address only by printing it, and as an MCP endpoint.
-        with redirect_stderr(io.StringIO()) as said:
-            serving = asyncio.create_task(serve_app(app, "console", host, port, console.busy))
-            await asyncio.sleep(0)
-        for address in said.getvalue().split()[-1:]:
-            _announce(console, address.removesuffix("/mcp"), is_loopback(host) and principal, say)
         try:
-            async with runtime.following_edits(door.check, door.review):
-                await serving
+            async with runtime.following_edits(access.check, access.review):
+                await serve_app(app, host, port, on_listening, console.is_busy)
         finally:
             await console.close()
 
 
-def console_factory(host: str, port: int, say: Say) -> Callable[[Runtime], Console]:
-    """A gateway's log may be read by many, so it gets a link only if nobody has a token."""
+def console_factory(host: str, port: int, print_message: _Print) -> Callable[[Runtime], Console]:
+    """For `serve --console`.
 
-    def mount(runtime: Runtime) -> Console:
+    Many people may read a gateway's log, so a sign-in link is printed only if nobody has a token.
+    """
+
+    def make_console(runtime: Runtime) -> Console:
         console = Console(runtime)
         is_open = is_loopback(host) and not declares_credentials(runtime.current_registry())
-        _announce(
-            console, f"http://{host_for_url(host)}:{port}" if port else "", is_open and LOCAL, say
-        )
+        origin = f"http://{host_for_url(host)}:{port}" if port else ""
+        _print_address(console, origin, LOCAL if is_open else None, print_message)
         return console
 
-    return mount
+    return make_console
 
 
-def _announce(console: Console, origin: str, linked: str | bool, say: Say) -> None:
-    say(f"The console is at {origin}{PAGES}/")
-    if isinstance(linked, str):
-        code = console.sessions.invite(linked)
-        say(f"This link signs you in as {linked}, once: {origin}{PAGES}/enter?code={code}")
+def _print_address(
+    console: Console, origin: str, link_principal: str | None, print_message: _Print
+) -> None:
+    address = f"{origin}{CONSOLE_PATH}"
+    print_message(f"The console is at {address}/")
+    if link_principal is not None:
+        code = console.create_link_code(link_principal)
+        print_message(
+            f"This link signs you in as {link_principal}, once: {address}/enter?code={code}"
+        )

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from trunkline.runtime.runtime import Runtime
-from trunkline.web.access import PAGES
+from trunkline.web.access import CONSOLE_PATH
 from trunkline.web.authentication import declares_credentials
 from trunkline_common.errors import UsageError
 
@@ -62,8 +62,8 @@ class Sessions:
     def of(self, request: Request) -> Session | None:
         signed = self.cookie(request, "session")
         try:
-            said = jwt.decode(signed, options={"verify_signature": False})
-            key = self._key(str(said.get("sub")), link=said.get("link") is True)
+            message = jwt.decode(signed, options={"verify_signature": False})
+            key = self._key(str(message.get("sub")), link=message.get("link") is True)
             claims = jwt.decode(signed, key, ["HS256"])
         except (jwt.InvalidTokenError, UsageError):
             return None
@@ -92,7 +92,7 @@ class Sessions:
             _name(request, kind),
             value,
             max_age=_SECONDS if value else 0,
-            path=PAGES,
+            path=CONSOLE_PATH,
             httponly=True,
             samesite="lax",
             secure=secure or request.headers.get("x-forwarded-proto") == "https",

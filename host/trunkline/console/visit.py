@@ -17,10 +17,10 @@ from trunkline.host import Host
 from trunkline.runtime.background_runs import BackgroundRuns
 from trunkline.runtime.runtime import Runtime
 from trunkline.store.rows import storable
-from trunkline.web.access import PAGES
+from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.errors import Code, Failure, TrunklineError
 
-MOST_BYTES = 4 << 20
+MAX_BYTES = 4 << 20
 
 _STATUS = {
     Code.INVALID_ARGUMENT: 400,
@@ -84,10 +84,10 @@ class Visit:
         except TrunklineError:  # this may be the page that says so
             waiting = 0
         if not self.is_signed_in():
-            said = (
+            message = (
                 "You were signed out. If you sent a form, look in Calls before you send it again."
             )
-            return HTMLResponse(render("problem.html", visit=None, code=403, message=said), 403)
+            return HTMLResponse(render("problem.html", visit=None, code=403, message=message), 403)
         return HTMLResponse(self.fragment(template, waiting=waiting, **values), status)
 
 
@@ -109,8 +109,10 @@ def page_route(
             return go("/sign-in")
         try:
             if method == "POST" and not same(visit.sent("csrf"), session.csrf):
-                said = "This form is from another site or an earlier sign-in. Open the page again."
-                raise Failure(Code.PERMISSION_DENIED, said)
+                message = (
+                    "This form is from another site or an earlier sign-in. Open the page again."
+                )
+                raise Failure(Code.PERMISSION_DENIED, message)
             return await answer(visit)
         except TrunklineError as error:
             status = status_of(error)
@@ -120,7 +122,7 @@ def page_route(
 
 
 async def read_form(request: Request) -> FormData:
-    return await request.form(max_files=0, max_part_size=MOST_BYTES)
+    return await request.form(max_files=0, max_part_size=MAX_BYTES)
 
 
 def status_of(error: TrunklineError) -> int:
@@ -129,9 +131,11 @@ def status_of(error: TrunklineError) -> int:
 
 def go(path: str, **query: str) -> Response:
     given = urlencode({name: value for name, value in query.items() if value})
-    return RedirectResponse(f"{PAGES}{quote(path)}{'?' * bool(given)}{given}", 303)
+    return RedirectResponse(f"{CONSOLE_PATH}{quote(path)}{'?' * bool(given)}{given}", 303)
 
 
 def go_back(address: str, otherwise: str) -> Response:
     """To an address that a form named, if it is one of ours."""
-    return RedirectResponse(address, 303) if address.startswith(f"{PAGES}/") else go(otherwise)
+    return (
+        RedirectResponse(address, 303) if address.startswith(f"{CONSOLE_PATH}/") else go(otherwise)
+    )

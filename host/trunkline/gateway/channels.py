@@ -1,4 +1,4 @@
-"""The way back to a client, during one of its requests."""
+"""Sending notifications and questions to a client, during one of the client's requests."""
 
 import asyncio
 from collections import deque
@@ -12,27 +12,28 @@ from mcp.server.context import ServerRequestContext
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import RootModel, ValidationError
 
-from trunkline.gateway.sessions import Session, notification, passed_on
+from trunkline.gateway.sessions import GatewaySession, make_notification, relayable_capabilities
 from trunkline.sources.channel import LOG_LEVELS, PROGRESS, QUESTIONS
 from trunkline_common.json_values import Json, as_object
 
-Context = ServerRequestContext[Any, Any]
+HandlerContext = ServerRequestContext[Any, Any]
 
-THINKING_SECONDS = 600
+ANSWER_TIMEOUT_SECONDS = 600
 """How long a question waits for its answer."""
-_MOST_UNSENT = 1000
+_MAX_UNSENT = 1000
 
 
-class Outbox:
-    """Sends in order, without holding up the sender. A client that lags loses the oldest."""
+class SendQueue:
+    """A queue that sends in order and never blocks. If it is full, the oldest is dropped."""
 
     def __init__(self) -> None:
-        self._unsent = deque[Callable[[], Awaitable[None]]](maxlen=_MOST_UNSENT)
+        self._unsent = deque[Callable[[], Awaitable[None]]](maxlen=_MAX_UNSENT)
         self._sending: asyncio.Task[None] | None = None
 
     def put(self, send: Callable[[], Awaitable[None]]) -> None:
         self._unsent.append(send)
-        self._sending = self._sending or asyncio.create_task(self._send())
+        if self._sending is None:
+            self._sending = asyncio.create_task(self._send())
 
     async def flush(self) -> None:
         if self._sending:
@@ -48,22 +49,24 @@ class Outbox:
 
 
 class RequestChannel:
-    """For the handshake era, where a server asks by a request of its own."""
+    """The `ClientChannel` of one request. It sends each question as a request to the client.
 
-    def __init__(self, principal: str, ctx: Context, session: Session | None) -> None:
-        self.principal, self.session, self.outbox = principal, session, Outbox()
-        self.ctx: Context | None = ctx
-        """The request that is open, if one is."""
+    That needs a session. For a stateless client, see `InputRequiredChannel`.
+    """
+
+    def __init__(self, principal: str, ctx: HandlerContext, session: GatewaySession | None) -> None:
+        self.principal, self.session, self.send_queue = principal, session, SendQueue()
+        self.ctx: HandlerContext | None = ctx
+        """The open request, if there is one."""
         self.on_stdio, self.revoked = ctx.request is None, False
         self.meta = as_object((ctx.params or {}).get("_meta"))
         declared = as_object(self.meta.get(types.CLIENT_CAPABILITIES_META_KEY))
-        self.capabilities = session.capabilities if session else passed_on(declared)
+        self.capabilities = session.capabilities if session else relayable_capabilities(declared)
 
     @property
     def client_name(self) -> str | None:
         if self.session:
-            params = self.session.peer.client_params
-            return params.client_info.name if params else None
+            return self.session.client_name
         name = as_object(self.meta.get(types.CLIENT_INFO_META_KEY)).get("name")
         return name if isinstance(name, str) else None
 
@@ -79,39 +82,41 @@ class RequestChannel:
         return "form" in self.capabilities.get("elicitation", {})
 
     async def ask(self, questions: dict[str, Json]) -> dict[str, Json]:
-        self.check_able(questions)
+        self.check_capabilities(questions)
         answers = await asyncio.gather(*map(self._ask, questions.values()))
         return dict(zip(questions, answers, strict=True))
 
     def revoke(self) -> None:
-        """Its client has lost access, and is told no more."""
+        """Send nothing more, because the client has lost access."""
         self.ctx, self.session, self.capabilities, self.revoked = None, None, {}, True
 
-    def check_able(self, questions: dict[str, Json]) -> None:
+    def check_capabilities(self, questions: dict[str, Json]) -> None:
         needed = {QUESTIONS.get(str(as_object(q).get("method"))) for q in questions.values()}
         if None in needed:
             raise MCPError(types.INTERNAL_ERROR, "it asked for input of an unknown kind")
         if missing := [name for name in needed if name and name not in self.capabilities]:
             data = {"requiredCapabilities": {name: dict[str, Any]() for name in missing}}
-            said = f"it needs a client that supports {' and '.join(missing)}"
-            raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, said, data)
+            message = f"it needs a client that supports {' and '.join(missing)}"
+            raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, message, data)
 
     def notify(self, method: str, params: Json) -> None:
         if method == "notifications/message":
-            level, floor = params.get("level"), self.log_level
-            if not floor or level not in LOG_LEVELS[LOG_LEVELS.index(floor) :]:
+            level, minimum = params.get("level"), self.log_level
+            if not minimum or level not in LOG_LEVELS[LOG_LEVELS.index(minimum) :]:
                 return
-        ctx, message = self.ctx, notification(method, params)
+        ctx, message = self.ctx, make_notification(method, params)
         if ctx and method == PROGRESS:
-            self.outbox.put(lambda: ctx.session.report_progress(**params))
+            self.send_queue.put(lambda: ctx.session.report_progress(**params))
         elif ctx:
-            self.outbox.put(lambda: ctx.session.send_notification(message, ctx.request_id))
+            self.send_queue.put(lambda: ctx.session.send_notification(message, ctx.request_id))
         elif (session := self.session) and method != PROGRESS:
-            self.outbox.put(lambda: session.peer.send_notification(message))
+            self.send_queue.put(lambda: session.peer.send_notification(message))
 
     async def _ask(self, question: Json) -> Json:
         if self.session is None:
-            raise MCPError(types.INTERNAL_ERROR, "The client has no request open to be asked in.")
+            raise MCPError(
+                types.INTERNAL_ERROR, "The client cannot be asked: it has no open request."
+            )
         request: Any = types.Request[Json | None, str](
             method=question["method"], params=question.get("params") or None
         )
@@ -119,7 +124,9 @@ class RequestChannel:
         if self.ctx:
             peer, related = self.ctx.session, ServerMessageMetadata(self.ctx.request_id)
         try:
-            answer = await peer.send_request(request, RootModel[Json], THINKING_SECONDS, related)
+            answer = await peer.send_request(
+                request, RootModel[Json], ANSWER_TIMEOUT_SECONDS, related
+            )
         except ValidationError:
             raise MCPError(types.INVALID_PARAMS, "The client's answer is malformed.") from None
         return answer.root

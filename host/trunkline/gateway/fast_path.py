@@ -1,7 +1,7 @@
-"""A short way for the commonest HTTP request: a stateless tool call that wants only its result.
+"""A fast path for the most common HTTP request: a stateless tool call that wants only its result.
 
 The SDK's transport sets up a stream and two task groups for each request, in case it sends
-notifications. This leaves them out. Any request that is not plainly in order goes to the SDK.
+notifications. This leaves them out. Any unusual or invalid request goes to the SDK.
 """
 
 import asyncio
@@ -26,15 +26,15 @@ from trunkline.web.revocable_response import RESPONSE
 from trunkline_common.json_values import Json, as_object
 
 _PING_SECONDS = 15
-"""A longer call is answered as an event stream, with pings that keep proxies from cutting it."""
-_WATCH_AFTER_SECONDS = 0.02
+"""A longer call is answered as an event stream, with pings so that proxies do not close it."""
+_WATCH_DISCONNECT_AFTER_SECONDS = 0.02
 _TRANSPORT = TransportContext(kind="streamable-http", can_send_request=False)
-_STREAM = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
+_STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
 
 
 @dataclass
-class _Exchange:
-    """The SDK's `DispatchContext`, with no way back but the result."""
+class _ResultOnlyContext:
+    """The SDK's `DispatchContext`, for a request that gets nothing but its result."""
 
     request_id: str | int
     message_metadata: ServerMessageMetadata
@@ -50,32 +50,34 @@ class _Exchange:
         raise NoBackChannelError(method)
 
     async def notify(self, *_: object) -> None:
-        """The request asked for none."""
+        """The request asked for no notifications."""
 
     progress = notify
 
 
 class FastCallPath:
-    def __init__(self, server: Server[Any], otherwise: ASGIApp) -> None:
-        self._server, self._otherwise = server, otherwise
+    """An ASGI app that answers simple tool calls, and passes all else to `fallback`."""
+
+    def __init__(self, server: Server[Any], fallback: ASGIApp) -> None:
+        self._server, self._fallback = server, fallback
         self._handle = modern_on_request(server, None)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = {name.decode("latin-1"): v.decode("latin-1") for name, v in scope["headers"]}
         if headers.get(inbound.MCP_METHOD_HEADER) != "tools/call" or scope["method"] != "POST":
-            return await self._otherwise(scope, receive, send)
+            return await self._fallback(scope, receive, send)
         first = await receive()
-        plain = len(headers) == len(scope["headers"]) and not first.get("more_body")
-        if plain and (message := self._plain_call(first.get("body", b""), headers)):
-            return await self._answer(message, scope, receive, send)
+        is_simple = len(headers) == len(scope["headers"]) and not first.get("more_body")
+        if is_simple and (message := self._parse_simple_call(first.get("body", b""), headers)):
+            return await self._respond(message, scope, receive, send)
         unread = [first]
 
-        async def again() -> Message:
+        async def receive_from_start() -> Message:
             return unread.pop() if unread else await receive()
 
-        return await self._otherwise(scope, again, send)
+        return await self._fallback(scope, receive_from_start, send)
 
-    def _plain_call(self, body: bytes, headers: Mapping[str, str]) -> Json | None:
+    def _parse_simple_call(self, body: bytes, headers: Mapping[str, str]) -> Json | None:
         accepted = headers.get("accept", "")
         if "application/json" not in accepted or "text/event-stream" not in accepted:
             return None
@@ -90,43 +92,49 @@ class FastCallPath:
             return None
         if as_object(params.get("_meta")).keys() & {"progressToken", types.LOG_LEVEL_META_KEY}:
             return None
-        verdict = inbound.classify_inbound_request(message, headers=headers)
-        if isinstance(verdict, inbound.InboundLadderRejection):
+        classification = inbound.classify_inbound_request(message, headers=headers)
+        if isinstance(classification, inbound.InboundLadderRejection):
             return None
         lookup, arguments = self._server.get_tool_input_schema, as_object(params.get("arguments"))
-        schema = lookup and lookup(str(params.get("name")))
+        schema = lookup(str(params.get("name"))) if lookup else None
         if schema and inbound.validate_mcp_param_headers(schema, arguments, headers):
             return None
         return message
 
-    async def _answer(self, message: Json, scope: Scope, receive: Receive, send: Send) -> None:
-        call = asyncio.create_task(self._reply(message, Request(scope)))
-        streaming, left = False, None
+    async def _respond(self, message: Json, scope: Scope, receive: Receive, send: Send) -> None:
+        call = asyncio.create_task(self._run_call(message, Request(scope)))
+        is_streaming, disconnect = False, None
         try:
-            await asyncio.wait([call], timeout=_WATCH_AFTER_SECONDS)
+            await asyncio.wait([call], timeout=_WATCH_DISCONNECT_AFTER_SECONDS)
             while not call.done():
-                left = left or asyncio.ensure_future(receive())  # only a disconnect can come now
-                either: list[asyncio.Future[Any]] = [call, left]
+                if disconnect is None:  # the body is read, so no other message can come
+                    disconnect = asyncio.ensure_future(receive())
+                either: list[asyncio.Future[Any]] = [call, disconnect]
                 await asyncio.wait(either, timeout=_PING_SECONDS, return_when="FIRST_COMPLETED")
-                if left.done():
-                    if scope[RESPONSE].ending:  # we hung up, and a write that was sent may go on
+                if disconnect.done():
+                    # If we ended the response ourselves, a write that was sent may finish.
+                    if scope[RESPONSE].closing:
                         await asyncio.wait([call])
                     return
                 if not call.done():
-                    if not streaming:
-                        streaming = True
+                    if not is_streaming:
+                        is_streaming = True
                         await send(
-                            {"type": "http.response.start", "status": 200, "headers": _STREAM}
+                            {
+                                "type": "http.response.start",
+                                "status": 200,
+                                "headers": _STREAM_HEADERS,
+                            }
                         )
                     await send(
                         {"type": "http.response.body", "body": b": ping\n\n", "more_body": True}
                     )
         finally:
             call.cancel()
-            if left:
-                left.cancel()
+            if disconnect:
+                disconnect.cancel()
         status, body = call.result()
-        if streaming:
+        if is_streaming:
             body = b"event: message\ndata: %s\n\n" % body
         else:
             headers = [
@@ -136,20 +144,22 @@ class FastCallPath:
             await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-    async def _reply(self, message: Json, request: Request) -> tuple[int, bytes]:
+    async def _run_call(self, message: Json, request: Request) -> tuple[int, bytes]:
         head = {"jsonrpc": "2.0", "id": message["id"]}
-        exchange = _Exchange(message["id"], ServerMessageMetadata(request_context=request))
+        context = _ResultOnlyContext(message["id"], ServerMessageMetadata(request_context=request))
         try:
-            result = await self._handle(cast(Any, exchange), "tools/call", message["params"])
+            result = await self._handle(cast(Any, context), "tools/call", message["params"])
         except Exception as error:
             data = handler_exception_to_error_data(error)
             if data is None:
                 raise
             # A status other than 200 is for what is wrong with the request's envelope.
-            ours = isinstance(error, MCPError) and data.code in (
+            is_about_the_call = isinstance(error, MCPError) and data.code in (
                 types.INVALID_PARAMS,
                 types.INVALID_REQUEST,
             )
-            status = 200 if ours else inbound.ERROR_CODE_HTTP_STATUS.get(data.code, 200)
+            status = (
+                200 if is_about_the_call else inbound.ERROR_CODE_HTTP_STATUS.get(data.code, 200)
+            )
             return status, to_json(head | {"error": data.model_dump(exclude_none=True)})
         return 200, to_json(head | {"result": result})

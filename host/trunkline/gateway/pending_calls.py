@@ -1,146 +1,191 @@
-"""Asking a client of the stateless era. Its call waits here between the rounds."""
+"""Asking a stateless client (revision 2026-07-28). Its call waits here between the rounds.
+
+A question goes out as an `input_required` result. The client sends its request again, with the
+answers and the `requestState` that names the waiting call.
+"""
 
 import asyncio
 import secrets
 from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
 from typing import Any
 
 from mcp import MCPError, types
 
 from trunkline.calls.identity import request_digest
-from trunkline.gateway.channels import THINKING_SECONDS, Context, RequestChannel
+from trunkline.gateway.channels import ANSWER_TIMEOUT_SECONDS, HandlerContext, RequestChannel
+from trunkline.gateway.results import input_required
 from trunkline_common.json_values import Json, as_object
 
-_MOST_PARKED = 1000
-"""For one principal. Past it, their oldest is cancelled."""
+_MAX_PENDING_CALLS = 1000
+"""For one principal. Above this number, their oldest is cancelled."""
+
+
+@dataclass(frozen=True, slots=True)
+class _OpenQuestion:
+    question: Json
+    answer: asyncio.Future[Json]
 
 
 class InputRequiredChannel(RequestChannel):
-    """A call whose questions go out as `input_required` results."""
+    """The channel of a stateless client's call. Questions go out as `input_required` results."""
 
-    def __init__(self, principal: str, ctx: Context) -> None:
+    def __init__(self, principal: str, ctx: HandlerContext) -> None:
         super().__init__(principal, ctx, None)
         self.task: asyncio.Task[Json] | None = None
-        self.turn: asyncio.Future[None] | None = None
-        """Done when there is a result or a question for the open request."""
-        self.open: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
-        self.parked_by: Context | None = None
-        """While it is parked, the request that was answered with its questions."""
+        self.last_request: HandlerContext | None = None
+        """While the call is pending, the request that was answered with its questions."""
+        self._wakeup: asyncio.Future[None] | None = None
+        self._questions: dict[str, _OpenQuestion] = {}
 
     async def ask(self, questions: dict[str, Json]) -> dict[str, Json]:
-        self.check_able(questions)
+        self.check_capabilities(questions)
         if self.task is None or self.task.done():
-            raise MCPError(types.INTERNAL_ERROR, "The client has no request open to be asked in.")
+            raise MCPError(
+                types.INTERNAL_ERROR, "The client cannot be asked: it has no open request."
+            )
         loop = asyncio.get_running_loop()
-        keys = [f"{key}-{secrets.token_hex(3)}" if key in self.open else key for key in questions]
+        keys = [
+            f"{key}-{secrets.token_hex(3)}" if key in self._questions else key for key in questions
+        ]
         for key, question in zip(keys, questions.values(), strict=True):
-            self.open[key] = (question, loop.create_future())
-        self.wake()
+            self._questions[key] = _OpenQuestion(question, loop.create_future())
+        self._wake()
         try:
-            answers = await asyncio.gather(*(self.open[key][1] for key in keys))
+            answers = await asyncio.gather(*(self._questions[key].answer for key in keys))
         finally:
             for key in keys:
-                del self.open[key]
+                del self._questions[key]
         return dict(zip(questions, answers, strict=True))
 
+    def start(self, work: Coroutine[Any, Any, Json]) -> None:
+        self.task = asyncio.create_task(work)
+        self.task.add_done_callback(self._wake)
+
+    async def wait_for_result_or_question(self) -> None:
+        while self.task and not self.task.done() and not self.unanswered():
+            self._wakeup = asyncio.get_running_loop().create_future()
+            await self._wakeup
+
     def unanswered(self) -> Json:
-        return {key: question for key, (question, answer) in self.open.items() if not answer.done()}
+        return {key: one.question for key, one in self._questions.items() if not one.answer.done()}
+
+    def set_answers(self, answers: Json) -> None:
+        for key, answer in answers.items():
+            if key in self.unanswered():
+                self._questions[key].answer.set_result(answer)
 
     def revoke(self) -> None:
         """Its open questions get no answer, and no request can resume it."""
         super().revoke()
         for key in self.unanswered():
-            self.open[key][1].set_exception(MCPError(types.INTERNAL_ERROR, "The client has gone."))
+            self._questions[key].answer.set_exception(
+                MCPError(types.INTERNAL_ERROR, "The client has gone.")
+            )
 
-    def wake(self, _: object = None) -> None:
-        if self.turn and not self.turn.done():
-            self.turn.set_result(None)
+    def _wake(self, _: object = None) -> None:
+        if self._wakeup and not self._wakeup.done():
+            self._wakeup.set_result(None)
+
+
+@dataclass(frozen=True, slots=True)
+class _PendingCall:
+    digest: str
+    """Of the principal and the request. Only the same request may continue the call."""
+    channel: InputRequiredChannel
+    expiry: asyncio.TimerHandle
 
 
 class PendingCalls:
+    """The calls that wait for a stateless client's answers, by their `requestState`."""
+
     def __init__(self) -> None:
-        self._parked: dict[str, tuple[str, InputRequiredChannel, asyncio.TimerHandle]] = {}
+        self._calls: dict[str, _PendingCall] = {}
 
     async def serve(
         self,
         channel: InputRequiredChannel,
-        ctx: Context,
+        ctx: HandlerContext,
         work: Callable[[], Coroutine[Any, Any, Json]],
         state: str | None,
     ) -> Json:
-        """Start the work, or go on with that which the request's state names."""
+        """Start the work, or continue the call that `state` names."""
         if state is not None:
             channel = self._resume(state, channel, ctx)
         elif not channel.capabilities:
             return await work()
         else:
-            channel.task = asyncio.create_task(work())
-            channel.task.add_done_callback(channel.wake)
+            channel.start(work())
         task = channel.task
         assert task
         try:
-            while not task.done() and not channel.unanswered():
-                channel.turn = asyncio.get_running_loop().create_future()
-                await channel.turn
-            await channel.outbox.flush()
+            await channel.wait_for_result_or_question()
+            await channel.send_queue.flush()
         except asyncio.CancelledError:
             task.cancel()
             raise
         finally:
             channel.ctx = None
-        # An old server's question may be for another call of this principal's, which still waits.
+        # A server with a session does not say which call a question is for. It may be for another
+        # call of this principal, which still waits, so it is asked even if this one is done.
         if task.done() and not channel.unanswered():
             return task.result()
-        return self._park(channel, ctx)
+        return self._suspend(channel, ctx)
 
-    def abandon_twin(self, principal: str, ctx: Context) -> None:
-        """A client that starts a write afresh has left its earlier rounds, which would block it."""
-        if self._parked:
-            subject = _subject(principal, ctx)
-            for state in [s for s, (about, _, _) in self._parked.items() if about == subject]:
-                self._drop(state)
+    def cancel_identical(self, principal: str, ctx: HandlerContext) -> None:
+        """A client that starts a write again has left the pending one, which would block it."""
+        if self._calls:
+            digest = _digest(principal, ctx)
+            for state in [state for state, call in self._calls.items() if call.digest == digest]:
+                self._cancel(state)
 
     async def close(self) -> None:
-        tasks = [channel.task for _, channel, _ in self._parked.values() if channel.task]
-        for state in list(self._parked):
-            self._drop(state)
+        tasks = [call.channel.task for call in self._calls.values() if call.channel.task]
+        for state in list(self._calls):
+            self._cancel(state)
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _park(self, channel: InputRequiredChannel, ctx: Context) -> Json:
-        theirs = [
-            s for s, (_, one, _) in self._parked.items() if one.principal == channel.principal
-        ]
-        if len(theirs) >= _MOST_PARKED:
-            self._drop(theirs[0])
+    def _suspend(self, channel: InputRequiredChannel, ctx: HandlerContext) -> Json:
+        principal = channel.principal
+        own = [state for state, call in self._calls.items() if call.channel.principal == principal]
+        if len(own) >= _MAX_PENDING_CALLS:
+            self._cancel(own[0])
         state = secrets.token_urlsafe(24)
-        timer = asyncio.get_running_loop().call_later(THINKING_SECONDS, self._drop, state)
-        self._parked[state] = (_subject(channel.principal, ctx), channel, timer)
-        channel.parked_by, questions = ctx, channel.unanswered()
-        return {"resultType": "input_required", "inputRequests": questions, "requestState": state}
+        expiry = asyncio.get_running_loop().call_later(ANSWER_TIMEOUT_SECONDS, self._cancel, state)
+        self._calls[state] = _PendingCall(_digest(principal, ctx), channel, expiry)
+        channel.last_request = ctx
+        return input_required(channel.unanswered(), state)
 
     def _resume(
-        self, state: str, asking: InputRequiredChannel, ctx: Context
+        self, state: str, new_channel: InputRequiredChannel, ctx: HandlerContext
     ) -> InputRequiredChannel:
-        parked = self._parked.get(state)
-        if parked is None or parked[1].revoked or parked[0] != _subject(asking.principal, ctx):
-            said = "The requestState is unknown, used or expired. Make the call again without it."
-            raise MCPError(types.INVALID_PARAMS, said)
-        _, channel, timer = self._parked.pop(state)
-        timer.cancel()
-        channel.ctx, channel.meta, channel.parked_by = ctx, asking.meta, None
-        for key, answer in as_object((ctx.params or {}).get("inputResponses")).items():
-            if key in channel.unanswered():
-                channel.open[key][1].set_result(answer)
+        call = self._calls.get(state)
+        if (
+            call is None
+            or call.channel.revoked
+            or call.digest != _digest(new_channel.principal, ctx)
+        ):
+            raise MCPError(
+                types.INVALID_PARAMS,
+                "The requestState is unknown, used or expired. Make the call again without it.",
+            )
+        channel = self._remove(state)
+        channel.ctx, channel.meta, channel.last_request = ctx, new_channel.meta, None
+        channel.set_answers(as_object((ctx.params or {}).get("inputResponses")))
         return channel
 
-    def _drop(self, state: str) -> None:
-        _, channel, timer = self._parked.pop(state)
-        timer.cancel()
-        if channel.task and not channel.task.cancel() and not channel.task.cancelled():
-            channel.task.exception()  # seen, so that asyncio does not report it
+    def _remove(self, state: str) -> InputRequiredChannel:
+        call = self._calls.pop(state)
+        call.expiry.cancel()
+        return call.channel
+
+    def _cancel(self, state: str) -> None:
+        task = self._remove(state).task
+        if task and not task.cancel() and not task.cancelled():
+            task.exception()  # retrieved, so that asyncio does not log it
 
 
-def _subject(principal: str, ctx: Context) -> str:
+def _digest(principal: str, ctx: HandlerContext) -> str:
     params = ctx.params or {}
     name, arguments = [params.get("name"), params.get("uri")], as_object(params.get("arguments"))
     return request_digest(name, arguments, principal, ctx.method)

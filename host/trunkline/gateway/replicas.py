@@ -1,75 +1,80 @@
 """The host's own questions, asked so that any replica can take the answer.
 
-No call waits in memory between the rounds. The `requestState` names what waits in the store.
+No call waits in memory between the rounds. The `requestState` names what waits in the store:
+it is `ask.KIND.ID.DIGEST`, with the id of an approval or of a write whose outcome is unknown.
 """
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import Literal
 
 from mcp import MCPError, types
 
 from trunkline.calls.call import Caller
 from trunkline.calls.identity import request_digest
+from trunkline.calls.pipeline import CallPipeline
 from trunkline.gateway import questions
-from trunkline.guard.approvals import Approver, Question
+from trunkline.gateway.results import input_required
+from trunkline.guard.approvals import Approvals, Approver, Question
+from trunkline.guard.failures import FailureDetails
 from trunkline.sources.result import Result
-from trunkline.store.store import Store
 from trunkline_common.json_values import Json, as_object
 
-PREFIX = "ask."
-_KINDS = {
-    "approve": ("approval_id", questions.approval),
-    "repeat": ("call_id", questions.repetition),
-}
+STATE_PREFIX = "ask."
+
+_Kind = Literal["approve", "repeat"]
 
 
-async def call_in_rounds(
-    params: Json, caller: Caller, store: Store, run: Callable[[Json, Caller], Awaitable[Result]]
-) -> Result | Json:
-    """The result, or the `input_required` result that asks."""
-    subject = request_digest(params["name"], params.get("arguments") or None, caller.actor.person)[
-        :16
-    ]
-    answered, answer = await _answer_in(params, subject, store)
-    asked: dict[str, Question] = {}
+class ReplicatedQuestions:
+    """Runs a call on a replica, and turns the host's question into an `input_required` result."""
 
-    def asker(kind: str) -> Approver:
-        async def ask(question: Question) -> bool | None:
-            nonlocal answered
-            if answered == kind:
-                answered = None
-                return answer
-            asked[kind] = question
-            return None
+    def __init__(self, approvals: Approvals, pipeline: CallPipeline) -> None:
+        self._approvals, self._pipeline = approvals, pipeline
 
-        return ask
+    async def call(
+        self, params: Json, caller: Caller, run: Callable[[Json, Caller], Awaitable[Result]]
+    ) -> Result | Json:
+        """The call's result, or the `input_required` result with a question."""
+        arguments = params.get("arguments") or None
+        digest = request_digest(params["name"], arguments, caller.actor.person)[:16]
+        answers: dict[_Kind, bool | None] = {}
+        if "requestState" in params:
+            answers = await self._read_answers(params, digest)
+            params = {key: value for key, value in params.items() if key != "inputResponses"}
+        unanswered: dict[_Kind, Question] = {}
 
-    if "requestState" in params:
-        params = {key: value for key, value in params.items() if key != "inputResponses"}
-    result = await run(params, replace(caller, approve=asker("approve"), repeat=asker("repeat")))
-    for kind, question in asked.items():
-        field, form = _KINDS[kind]
-        if waiting := result.error and result.error.details.get(field):
-            state = f"{PREFIX}{kind}.{waiting}.{subject}"
-            return {
-                "resultType": "input_required",
-                "inputRequests": form(question),
-                "requestState": state,
-            }
-    return result
+        def make_approver(kind: _Kind) -> Approver:
+            async def ask(question: Question) -> bool | None:
+                if kind in answers:
+                    return answers.pop(kind)
+                unanswered[kind] = question
+                return None
 
+            return ask
 
-async def _answer_in(params: Json, subject: str, store: Store) -> tuple[str | None, bool | None]:
-    """An answer counts only while what it was about still waits, so it cannot count twice."""
-    if "requestState" not in params:
-        return None, None
-    _, kind, id_, about, *_ = [*params["requestState"].split("."), "", ""]
-    if kind not in _KINDS or about != subject:
-        raise MCPError(types.INVALID_PARAMS, "The requestState is not of this call.")
-    if kind == "approve":
-        request = await store.read(lambda t: t.approvals.get(id_))
-        waits = request is not None and request.status == "pending"
-    else:
-        waits = await store.read(lambda t: t.journal.is_holding(id_))
-    answer = questions.read_answer(as_object(params.get("inputResponses")))
-    return (kind, answer) if waits else (None, None)
+        caller = replace(caller, approve=make_approver("approve"), repeat=make_approver("repeat"))
+        result = await run(params, caller)
+        if result.error is None:
+            return result
+        details = FailureDetails.of(result.error)
+        for kind, question in unanswered.items():
+            if kind == "approve":
+                id_, form = details.approval_id, questions.approval_form
+            else:
+                id_, form = details.call_id, questions.repeat_form
+            if id_:
+                return input_required(form(question), f"{STATE_PREFIX}{kind}.{id_}.{digest}")
+        return result
+
+    async def _read_answers(self, params: Json, digest: str) -> dict[_Kind, bool | None]:
+        """An answer counts only while its subject still waits, so it cannot count twice."""
+        _, kind, id_, state_digest, *_ = [*params["requestState"].split("."), "", ""]
+        if kind not in ("approve", "repeat") or state_digest != digest:
+            raise MCPError(types.INVALID_PARAMS, "The requestState belongs to another call.")
+        if kind == "approve":
+            is_waiting = await self._approvals.is_pending(id_)
+        else:
+            is_waiting = await self._pipeline.is_holding(id_)
+        if not is_waiting:
+            return {}
+        return {kind: questions.read_answer(as_object(params.get("inputResponses")))}

@@ -1,4 +1,4 @@
-"""Stopping the requests of a caller who has lost access. A write that was sent runs to its end."""
+"""Stopping the requests of a caller who has lost access. A write that was sent may finish."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,73 +10,77 @@ from mcp.server.context import CallNext, HandlerResult
 
 from trunkline.calls.audit_log import CallEnded
 from trunkline.calls.call import CallTrace
-from trunkline.gateway.channels import Context, RequestChannel
+from trunkline.gateway.channels import HandlerContext, RequestChannel
 from trunkline.gateway.gateway import Gateway
 from trunkline.gateway.pending_calls import InputRequiredChannel
 from trunkline.runtime.runtime import Runtime
-from trunkline.web.authentication import GRANT, Ending
+from trunkline.web.authentication import GRANT, AccessLoss
 from trunkline.web.revocable_response import RESPONSE
 from trunkline_common.errors import Code, Failure
 
 
 @dataclass(eq=False, slots=True)
-class _Handler:
-    ctx: Context
+class _RunningHandler:
+    ctx: HandlerContext
     scope: anyio.CancelScope
     error: MCPError | None = None
-    """Its answer, once it was stopped."""
+    """The error to answer with, once it was stopped."""
 
 
-class Revocation:
-    """The gateway's outermost middleware. `principal` is the one client's, on stdio."""
+class RevocationMiddleware:
+    """The gateway's outermost middleware, which tracks requests so that it can stop them.
+
+    `principal` is that of the one client on stdio, and None over HTTP.
+    """
 
     def __init__(self, gateway: Gateway, runtime: Runtime, principal: str | None) -> None:
-        self._gateway, self._runtime, self._principal = gateway, runtime, principal
-        self._handlers: set[_Handler] = set()
-        self._finishing: dict[RequestChannel, Callable[[], object]] = {}
-        """Channels that have a write out, each with what cancels the rest of its work."""
-        runtime.audit_log.on_call_end(self.call_ended)
-        gateway.server.middleware.insert(0, self._handle)
+        self._gateway, self._principal = gateway, principal
+        self._audit_log, self._authorizer = runtime.audit_log, runtime.authorizer
+        self._find_principal = runtime.find_principal
+        self._handlers: set[_RunningHandler] = set()
+        self._deferred_cancels: dict[RequestChannel, Callable[[], object]] = {}
+        """The channels that wait for a sent write, each with the function that cancels the rest."""
+        self._audit_log.on_call_end(self._on_call_end)
+        gateway.add_middleware(self._handle)
 
     def review(self) -> None:
-        """Stop each request, parked call and subscription that is no longer allowed."""
+        """Stop each request, pending call and subscription that is no longer allowed."""
         calls = self._calls_by_channel()
         channels = {id(channel.ctx): channel for channel in calls}
         for handler in self._handlers:
             if handler.error is None:
                 channel = channels.get(id(handler.ctx))
                 traces = calls[channel] if channel else []
-                if ending := self._ending(handler.ctx) or self._lost_scope(traces):
-                    self._stop(handler, channel, _failure(handler.ctx, traces, ending))
+                if loss := self._access_loss(handler.ctx) or self._lost_permission(traces):
+                    self._stop(handler, channel, _failure_for(handler.ctx, traces, loss))
         for channel in calls:
             if (
                 isinstance(channel, InputRequiredChannel)
-                and channel.parked_by
+                and channel.last_request
                 and not channel.revoked
             ):
-                ending = self._ending(channel.parked_by)
-                if channel.task and ending and not ending.renewable:
+                loss = self._access_loss(channel.last_request)
+                if channel.task and loss and not loss.is_renewable:
                     self._cancel_after_writes(channel, channel.task.cancel)
         session = self._gateway.sessions.get(None)
-        if session and self._stdio_ending():  # it stays, to be told if its principal comes back
-            session.end()
-            session.watches.clear()
+        if session and self._stdio_access_loss():
+            session.cancel_watches()  # the session stays, because its principal may come back
 
-    def call_ended(self, _: CallEnded) -> None:
+    def _on_call_end(self, _: CallEnded) -> None:
         """Called as each call ends, and so before a workflow can send its next step."""
-        if self._finishing:
-            for channel in [one for one in self._finishing if not self._has_write_out(one)]:
-                self._finishing.pop(channel)()
+        if self._deferred_cancels:
+            for channel in [one for one in self._deferred_cancels if not self._has_sent_write(one)]:
+                self._deferred_cancels.pop(channel)()
 
-    async def _handle(self, ctx: Context, call_next: CallNext) -> HandlerResult:
-        ending = self._ending(ctx)
+    async def _handle(self, ctx: HandlerContext, call_next: CallNext) -> HandlerResult:
+        loss = self._access_loss(ctx)
         if ctx.request_id is None:
-            return None if ending else await call_next(ctx)
+            return None if loss else await call_next(ctx)
         if not self._principal:
-            _scope(ctx)[RESPONSE].has_handler = True
-        if ending:
-            raise _as_error(_not_run(ending))
-        handler, result = _Handler(ctx, anyio.CancelScope()), None
+            _asgi_scope(ctx)[RESPONSE].has_handler = True
+        if loss:
+            raise _to_mcp_error(_not_run(loss))
+        handler, result = _RunningHandler(ctx, anyio.CancelScope()), None
         self._handlers.add(handler)
         try:
             with handler.scope:
@@ -90,30 +94,32 @@ class Revocation:
             raise handler.error
         return result
 
-    def _ending(self, ctx: Context) -> Ending | None:
-        return self._stdio_ending() if self._principal else _scope(ctx)[GRANT].ending()
+    def _access_loss(self, ctx: HandlerContext) -> AccessLoss | None:
+        return (
+            self._stdio_access_loss() if self._principal else _asgi_scope(ctx)[GRANT].access_loss()
+        )
 
-    def _stdio_ending(self) -> Ending | None:
-        if self._principal and self._runtime.find_principal(self._principal) is None:
-            return Ending(f"The principal {self._principal} was removed or disabled.")
+    def _stdio_access_loss(self) -> AccessLoss | None:
+        if self._principal and self._find_principal(self._principal) is None:
+            return AccessLoss(f"The principal {self._principal} was removed or disabled.")
         return None
 
-    def _lost_scope(self, traces: list[CallTrace]) -> Ending | None:
-        """A call that is not yet sent meets the guards again by itself."""
+    def _lost_permission(self, traces: list[CallTrace]) -> AccessLoss | None:
+        """For calls that were sent. The pipeline checks any other call again before it sends it."""
         for trace in traces:
-            who = self._runtime.policy.principals.all.get(trace.call.actor.principal.name)
-            # The principal is the same object until the registry is edited.
-            edited = who is not trace.call.actor.principal
-            if who and edited and trace.tool and trace.attempts and not who.may_use(trace.tool):
-                return Ending(f"{who.name} may no longer use {trace.tool.name}.")
+            if trace.tool and self._authorizer.has_lost_permission(trace):
+                name = trace.call.actor.principal.name
+                return AccessLoss(f"{name} may no longer use {trace.tool.name}.")
         return None
 
-    def _stop(self, handler: _Handler, channel: RequestChannel | None, failure: Failure) -> None:
-        handler.error = _as_error(failure)
+    def _stop(
+        self, handler: _RunningHandler, channel: RequestChannel | None, failure: Failure
+    ) -> None:
+        handler.error = _to_mcp_error(failure)
         if not self._principal:
             error = handler.error.error.model_dump(exclude_none=True)
             answer = {"jsonrpc": "2.0", "id": handler.ctx.request_id, "error": error}
-            _scope(handler.ctx)[RESPONSE].end_with_message(answer)
+            _asgi_scope(handler.ctx)[RESPONSE].end_with_message(answer)
         if channel:
             handler.scope.shield = True  # the transport cancels a request whose response has ended
             self._cancel_after_writes(channel, handler.scope.cancel)
@@ -123,35 +129,36 @@ class Revocation:
     def _cancel_after_writes(self, channel: RequestChannel, cancel: Callable[[], object]) -> None:
         """Cancelling a write that was sent would leave its outcome unknown."""
         channel.revoke()
-        if self._has_write_out(channel):
-            self._finishing[channel] = cancel
+        if self._has_sent_write(channel):
+            self._deferred_cancels[channel] = cancel
         else:
             cancel()
 
-    def _has_write_out(self, channel: RequestChannel) -> bool:
-        traces = list(self._runtime.audit_log.running.values())
+    def _has_sent_write(self, channel: RequestChannel) -> bool:
+        traces = list(self._audit_log.running.values())
         own = [trace for trace in traces if trace.call.caller.channel is channel]
-        if any(map(_is_workflow, own)):  # an agent does a step that has a goal, with no channel
+        # The agent runs a step that has a goal, and its calls have no channel.
+        if any(map(_is_workflow, own)):
             own += [
                 trace
                 for trace in traces
                 if trace.call.caller.run_id and trace.call.actor.principal.name == channel.principal
             ]
-        return any(_writes(t) and t.attempts and not _is_workflow(t) for t in own)
+        return any(_is_write(t) and t.attempts and not _is_workflow(t) for t in own)
 
     def _calls_by_channel(self) -> dict[RequestChannel, list[CallTrace]]:
         calls: dict[RequestChannel, list[CallTrace]] = {}
-        for trace in self._runtime.audit_log.running.values():
+        for trace in self._audit_log.running.values():
             if isinstance(channel := trace.call.caller.channel, RequestChannel):
                 calls.setdefault(channel, []).append(trace)
         return calls
 
 
-def _scope(ctx: Context) -> dict[str, Any]:
+def _asgi_scope(ctx: HandlerContext) -> dict[str, Any]:
     return cast(Any, ctx.request).scope
 
 
-def _writes(trace: CallTrace) -> bool:
+def _is_write(trace: CallTrace) -> bool:
     return trace.tool is not None and trace.tool.is_write
 
 
@@ -159,20 +166,22 @@ def _is_workflow(trace: CallTrace) -> bool:
     return trace.tool is not None and trace.tool.is_workflow
 
 
-def _failure(ctx: Context, traces: list[CallTrace], ending: Ending) -> Failure:
+def _failure_for(ctx: HandlerContext, traces: list[CallTrace], loss: AccessLoss) -> Failure:
     """A tool call with no trace may have just ended."""
-    began = any(_writes(t) and (t.is_in_journal or _is_workflow(t)) for t in traces)
-    if ctx.method == "tools/call" and (began or not traces):
-        said = "The call may have been applied, and its outcome is on record. Do not send it again."
-        return Failure(Code.OUTCOME_UNKNOWN, f"{ending.reason} {said}")
-    return _not_run(ending)
+    has_begun = any(_is_write(t) and (t.is_in_journal or _is_workflow(t)) for t in traces)
+    if ctx.method == "tools/call" and (has_begun or not traces):
+        message = (
+            "The call may have been applied; the record has its outcome. Do not send it again."
+        )
+        return Failure(Code.OUTCOME_UNKNOWN, f"{loss.reason} {message}")
+    return _not_run(loss)
 
 
-def _not_run(ending: Ending) -> Failure:
-    return Failure(Code.PERMISSION_DENIED, f"{ending.reason} Nothing was changed.")
+def _not_run(loss: AccessLoss) -> Failure:
+    return Failure(Code.PERMISSION_DENIED, f"{loss.reason} Nothing was changed.")
 
 
-def _as_error(failure: Failure) -> MCPError:
-    unknown = failure.code is Code.OUTCOME_UNKNOWN
-    code = types.INTERNAL_ERROR if unknown else types.INVALID_REQUEST
+def _to_mcp_error(failure: Failure) -> MCPError:
+    is_unknown = failure.code is Code.OUTCOME_UNKNOWN
+    code = types.INTERNAL_ERROR if is_unknown else types.INVALID_REQUEST
     return MCPError(code, failure.as_text(), failure.as_dict())

@@ -1,26 +1,29 @@
-"""`trunkline serve`: a gateway over the runtime of a host, which follows edits to the registry."""
+"""`trunkline serve`: runs the gateway on stdio or HTTP, and follows edits to the registry."""
 
 import asyncio
 import gc
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from starlette.types import Receive, Scope, Send
 
 from trunkline.gateway.gateway import Gateway
-from trunkline.gateway.revocation import Revocation
+from trunkline.gateway.revocation import RevocationMiddleware
+from trunkline.registry.loader import Registry
 from trunkline.runtime.runtime import Runtime
+from trunkline.store.store import Store
 
 _REVIEW_SECONDS = 0.5
 """How often open requests are checked for a JWT that has expired."""
 
 
-class Pages(Protocol):
-    """The console, which is handed in from above."""
+class MountedConsole(Protocol):
+    """The console as the gateway sees it. It is passed in, so that neither imports the other."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None: ...
-    def busy(self) -> bool: ...
+    def is_busy(self) -> bool: ...
     async def close(self) -> None: ...
 
 
@@ -29,48 +32,60 @@ async def serve(
     principal: str,
     host: str,
     port: int | None,
-    mount: Callable[[Runtime], Pages] | None = None,
+    make_console: Callable[[Runtime], MountedConsole] | None = None,
 ) -> None:
-    async with Runtime.open(registry, lazy=True, owns_loop=mount is None) as runtime:
-        pages = mount and mount(runtime)
-        gateway = Gateway(runtime, principal if port is None else None)
+    async with Runtime.open(registry, lazy=True, owns_loop=make_console is None) as runtime:
+        console = make_console(runtime) if make_console else None
+        if port is None:
+            gateway = Gateway(runtime, principal, is_replicated=False)
+        else:
+            is_replicated = _is_replicated(runtime.current_registry(), runtime.store)
+            gateway = Gateway(runtime, None, is_replicated=is_replicated)
         runtime.listen_to_replicas()
         try:
             if port is None:
-                await _on_stdio(gateway, runtime, principal)
+                await _serve_on_stdio(gateway, runtime, principal)
             else:
-                await _on_http(gateway, runtime, host, port, pages)
+                await _serve_on_http(gateway, runtime, host, port, console)
         finally:
-            if pages:
-                await pages.close()
+            if console:
+                await console.close()
             await gateway.close()
 
 
-async def _on_stdio(gateway: Gateway, runtime: Runtime, principal: str) -> None:
+def _is_replicated(registry: Registry, store: Store) -> bool:
+    setting = registry.settings.gateway.replicated
+    return store.shared if setting is None else setting
+
+
+async def _serve_on_stdio(gateway: Gateway, runtime: Runtime, principal: str) -> None:
     from trunkline.gateway.stdio import serve_stdio
 
-    runtime.actor(principal)
-    revocation = Revocation(gateway, runtime, principal)
+    runtime.actor(principal)  # raises if there is no such principal
+    revocation = RevocationMiddleware(gateway, runtime, principal)
 
     async with runtime.following_edits(on_reload=revocation.review):
-        _collect_garbage_again()
+        _enable_gc()
         await serve_stdio(gateway.server)
 
 
-async def _on_http(
-    gateway: Gateway, runtime: Runtime, host: str, port: int, pages: Pages | None
+async def _serve_on_http(
+    gateway: Gateway, runtime: Runtime, host: str, port: int, console: MountedConsole | None
 ) -> None:
-    from trunkline.gateway.http import Endpoint
+    from trunkline.gateway.http import McpEndpoint
+    from trunkline.gateway.metrics import MetricsMiddleware
     from trunkline.web.access import AccessMiddleware
-    from trunkline.web.probes import Metrics, Readiness
-    from trunkline_common.server_kit.http import serve_app
+    from trunkline_common.server_kit.http_server import print_mcp_address, serve_app
 
-    endpoint = Endpoint(gateway)
-    metrics, revocation = Metrics(endpoint, runtime), Revocation(gateway, runtime, None)
-    door = AccessMiddleware(metrics, runtime.current_registry, host, port, pages)
+    endpoint = McpEndpoint(gateway)
+    metrics, revocation = (
+        MetricsMiddleware(endpoint, runtime),
+        RevocationMiddleware(gateway, runtime, None),
+    )
+    access = AccessMiddleware.for_runtime(metrics, runtime, host, port, console)
 
     def review() -> None:
-        door.review()
+        access.review()
         revocation.review()  # before sessions end, which would cancel the writes that were sent
         endpoint.review()
 
@@ -79,18 +94,18 @@ async def _on_http(
         timer = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, review_regularly)
         review()
 
-    def busy() -> bool:
-        return bool(runtime.audit_log.running or (pages and pages.busy()))
+    def is_busy() -> bool:
+        return bool(runtime.audit_log.running or (console and console.is_busy()))
 
     timer = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, review_regularly)
     try:
-        async with runtime.following_edits(door.check, review):
-            _collect_garbage_again()
-            await serve_app(Readiness(door, runtime), "trunkline", host, port, busy)
+        async with runtime.following_edits(access.check, review):
+            _enable_gc()
+            await serve_app(access, host, port, partial(print_mcp_address, "trunkline"), is_busy)
     finally:
         timer.cancel()
 
 
-def _collect_garbage_again() -> None:
+def _enable_gc() -> None:
     gc.freeze()  # the SDK's many classes need not be walked again in the middle of a call
     gc.enable()

@@ -1,4 +1,4 @@
-"""What is remembered of a client of the handshake era, from `initialize` until it leaves."""
+"""The sessions of clients that begin with `initialize` (revisions up to 2025-11-25)."""
 
 import asyncio
 import time
@@ -12,7 +12,9 @@ from trunkline_common.json_values import Json
 
 
 @dataclass(eq=False)
-class Session:
+class GatewaySession:
+    """The gateway's state for one client, from `initialize` until the client leaves."""
+
     principal: str
     capabilities: Json
     peer: ServerSession
@@ -21,23 +23,29 @@ class Session:
     open_requests: int = 0
     last_seen: float = field(default_factory=time.monotonic)
 
-    def end(self) -> None:
+    @property
+    def client_name(self) -> str | None:
+        params = self.peer.client_params
+        return params.client_info.name if params else None
+
+    def cancel_watches(self) -> None:
         for watch in self.watches.values():
             watch.cancel()
+        self.watches.clear()
 
 
-def notification(method: str, params: Json | None = None) -> Any:
+def make_notification(method: str, params: Json | None = None) -> Any:
     return types.Notification[Json | None, str](method=method, params=params)
 
 
-def passed_on(declared: Json) -> Json:
-    """The capabilities that the gateway can relay, in one spelling."""
+def relayable_capabilities(declared: Json) -> Json:
+    """Those of the declared capabilities that the gateway can relay, in a normal form."""
     known = {"elicitation": ("form", "url"), "sampling": ("tools", "context"), "roots": ()}
     kept: Json = {}
     for name, details in known.items():
         if declared.get(name) is not None:
             kept[name] = {key: {} for key in details if declared[name].get(key) is not None}
-    if kept.get("elicitation") == {}:  # from before there were modes
+    if kept.get("elicitation") == {}:  # older revisions have no modes, and mean a form
         kept["elicitation"] = {"form": {}}
     if "roots" in kept and declared["roots"].get("listChanged"):
         kept["roots"] = {"listChanged": True}

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.call import Call, Caller
 from trunkline.guard.permissions import Principal
-from trunkline.runtime.runtime import Runtime
 from trunkline.skills.skill_set import Skill, SkillSet
 from trunkline.sources.result import Result, text_block
 from trunkline_common.errors import Code, Failure
@@ -19,77 +20,100 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-EXTENSION = {"io.modelcontextprotocol/skills": {"directoryRead": True}}
+_CAPABILITY = {"io.modelcontextprotocol/skills": {"directoryRead": True}}
 METHODS = ("skills/list", "skills/get", "resources/directory/read")
 SCHEME = "skill://"
 
 
 class SkillsExtension:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._packed = WeakKeyDictionary[SkillSet, "dict[str, SkillCatalog]"]()
+    """Serves the skills as prompts and resources, and by the methods of MCP's skills extension."""
 
-    def prompts(self, who: Principal) -> list[Json]:
-        skills = self._runtime.skills.visible(who)
+    def __init__(self, current_skills: Callable[[], SkillSet], audit_log: AuditLog) -> None:
+        self._current_skills, self._audit_log = current_skills, audit_log
+        self._catalogs = WeakKeyDictionary[SkillSet, "dict[str, SkillCatalog]"]()
+
+    def capabilities(self) -> Json:
+        """What to add to the gateway's capabilities."""
+        return {"extensions": _CAPABILITY} if self._current_skills().skills else {}
+
+    def prompts(self, principal: Principal) -> list[Json]:
+        skills = self._current_skills().visible(principal)
         return [{"name": skill.tool, "description": skill.description} for skill in skills]
 
-    async def resources(self, who: Principal) -> list[Json]:
-        packs = await self._packs(who)
-        return [_json(pack.resources[uri]) for pack in packs for uri in pack.skills]
+    async def resources(self, principal: Principal) -> list[Json]:
+        catalogs = await self._visible_catalogs(principal)
+        return [_to_json(catalog.resources[uri]) for catalog in catalogs for uri in catalog.skills]
 
     async def read(self, params: Json, caller: Caller) -> Json | None:
-        """None if the prompt or resource is no skill's that this caller may see."""
-        who, raw, name = caller.actor.principal, None, params.get("uri") or params.get("name")
-        for skill in self._runtime.skills.visible(who) if "uri" not in params else []:
-            if skill.tool == name:
-                message = {"role": "user", "content": text_block(skill.instructions)}
-                raw = {"description": skill.description, "messages": [message]}
-        for pack in await self._packs(who) if str(name).startswith(SCHEME) else []:
-            if name in pack.resources:
-                raw = {"contents": [_contents(pack, str(name))]}
+        """None unless the prompt or resource belongs to a skill that this caller may see."""
+        principal, name = caller.actor.principal, str(params.get("uri") or params.get("name"))
+        raw = None
+        if name.startswith(SCHEME):
+            raw = await self._read_resource(principal, name)
+        elif "uri" not in params:
+            raw = self._read_prompt(principal, name)
         if raw:
-            self._runtime.audit_log.add(Call(caller, str(name), None), Result(raw))
+            self._audit_log.add(Call(caller, name, None), Result(raw))
         return raw
 
-    async def answer(self, method: str, params: Json, who: Principal) -> Json:
-        packs, uri = await self._packs(who), str(params.get("uri"))
+    async def handle(self, method: str, params: Json, principal: Principal) -> Json:
+        catalogs, uri = await self._visible_catalogs(principal), str(params.get("uri"))
         if method == "skills/list":
-            return {"skills": [_json(skill) for pack in packs for skill in pack.skills.values()]}
-        for pack in packs:
-            if method == "skills/get" and uri in pack.skills:
-                return {"skill": _json(pack.skills[uri])}
-            if method != "skills/get" and uri in pack.directories:
-                return {"resources": list(map(_json, pack.directories[uri]))}
+            return {
+                "skills": [
+                    _to_json(skill) for catalog in catalogs for skill in catalog.skills.values()
+                ]
+            }
+        for catalog in catalogs:
+            if method == "skills/get" and uri in catalog.skills:
+                return {"skill": _to_json(catalog.skills[uri])}
+            if method != "skills/get" and uri in catalog.directories:
+                return {"resources": list(map(_to_json, catalog.directories[uri]))}
         raise Failure(Code.INVALID_ARGUMENT, f"There is no such skill or directory: {uri[:200]}")
 
-    async def _packs(self, who: Principal) -> "list[SkillCatalog]":
-        shelf = self._runtime.skills
-        visible = shelf.visible(who)
-        if visible and shelf not in self._packed:
-            self._packed[shelf] = await asyncio.to_thread(_pack, list(shelf.skills.values()))
-        return [pack for skill in visible if (pack := self._packed[shelf].get(skill.name))]
+    def _read_prompt(self, principal: Principal, name: str) -> Json | None:
+        for skill in self._current_skills().visible(principal):
+            if skill.tool == name:
+                message = {"role": "user", "content": text_block(skill.instructions)}
+                return {"description": skill.description, "messages": [message]}
+        return None
+
+    async def _read_resource(self, principal: Principal, uri: str) -> Json | None:
+        for catalog in await self._visible_catalogs(principal):
+            if uri in catalog.resources:
+                return {"contents": [_contents(catalog, uri)]}
+        return None
+
+    async def _visible_catalogs(self, principal: Principal) -> "list[SkillCatalog]":
+        skills = self._current_skills()
+        visible = skills.visible(principal)
+        if visible and skills not in self._catalogs:
+            self._catalogs[skills] = await asyncio.to_thread(
+                _load_catalogs, list(skills.skills.values())
+            )
+        return [catalog for skill in visible if (catalog := self._catalogs[skills].get(skill.name))]
 
 
-def _pack(skills: list[Skill]) -> "dict[str, SkillCatalog]":
+def _load_catalogs(skills: list[Skill]) -> "dict[str, SkillCatalog]":
     from mcp.extensions.skills.catalog import SkillCatalog
 
-    packs: dict[str, SkillCatalog] = {}
+    catalogs: dict[str, SkillCatalog] = {}
     for skill in skills:
         try:
-            packs[skill.name] = SkillCatalog(skill.folder)
+            catalogs[skill.name] = SkillCatalog(skill.folder)
         except (ValueError, OSError) as error:
             log.warning("the skill %s is offered only as a prompt: %s", skill.name, error)
-    return packs
+    return catalogs
 
 
-def _contents(pack: "SkillCatalog", uri: str) -> Json:
+def _contents(catalog: "SkillCatalog", uri: str) -> Json:
     from base64 import b64encode
     from urllib.parse import unquote
 
-    content = pack.files[unquote(uri.removeprefix(SCHEME))]
+    content = catalog.files[unquote(uri.removeprefix(SCHEME))]
     body = {"text": content} if isinstance(content, str) else {"blob": b64encode(content).decode()}
-    return {"uri": uri, "mimeType": pack.resources[uri].mime_type, **body}
+    return {"uri": uri, "mimeType": catalog.resources[uri].mime_type, **body}
 
 
-def _json(model: "BaseModel") -> Json:
+def _to_json(model: "BaseModel") -> Json:
     return model.model_dump(mode="json", by_alias=True, exclude_none=True)

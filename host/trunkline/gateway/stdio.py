@@ -31,12 +31,12 @@ async def serve_stdio(server: Server[Any]) -> None:
     os.dup2(2, 1)
 
     def write(data: bytes) -> bool:
-        if writing.is_closing():
+        if writer.is_closing():
             return False
-        writing.write(data)
+        writer.write(data)
         return True
 
-    class Incoming(asyncio.Protocol):
+    class StdinProtocol(asyncio.Protocol):
         def data_received(self, data: bytes) -> None:
             pipes.feed(data)
 
@@ -44,33 +44,33 @@ async def serve_stdio(server: Server[Any]) -> None:
             pipes.end()
 
     loop, pipes = asyncio.get_running_loop(), PipeDispatcher(write)
-    writing, _ = await loop.connect_write_pipe(asyncio.Protocol, stdout)
-    reading, _ = await loop.connect_read_pipe(Incoming, stdin)
+    writer, _ = await loop.connect_write_pipe(asyncio.Protocol, stdout)
+    reader, _ = await loop.connect_read_pipe(StdinProtocol, stdin)
     try:
-        await _serve_both_eras(server, pipes)
+        await _serve_all_revisions(server, pipes)
     finally:
-        reading.close()
-        writing.close()
+        reader.close()
+        writer.close()
     if pipes.lines.overflowed:
         raise TrunklineError("The client sent a message of more than 64 MB.")
     return None
 
 
-async def _serve_both_eras(server: Server[Any], pipes: PipeDispatcher) -> None:
-    """Each request says which era it is of, so a client may probe and then shake hands."""
-    old = ServerRunner(server, Connection.for_loop(pipes), None)
-    new = modern_on_request(server, None)
+async def _serve_all_revisions(server: Server[Any], pipes: PipeDispatcher) -> None:
+    """The revision is found for each request, so a client may probe and then send `initialize`."""
+    with_session = ServerRunner(server, Connection.for_loop(pipes), None)
+    stateless = modern_on_request(server, None)
 
     async def on_request(ctx: DispatchContext[Any], method: str, params: _Params) -> Json:
         meta = as_object((params or {}).get("_meta"))
         if method == "initialize" or types.PROTOCOL_VERSION_META_KEY not in meta:
-            return await old.on_request(ctx, method, params)
-        verdict = classify_inbound_request({"method": method, "params": params})
-        if isinstance(verdict, InboundLadderRejection):
-            raise MCPError(verdict.code, verdict.message, verdict.data)
-        return await new(ctx, method, params)
+            return await with_session.on_request(ctx, method, params)
+        classification = classify_inbound_request({"method": method, "params": params})
+        if isinstance(classification, InboundLadderRejection):
+            raise MCPError(classification.code, classification.message, classification.data)
+        return await stateless(ctx, method, params)
 
-    await pipes.run(on_request, old.on_notify)
+    await pipes.run(on_request, with_session.on_notify)
 
 
 def _can_poll(descriptor: int) -> bool:

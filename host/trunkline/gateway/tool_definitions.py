@@ -1,4 +1,4 @@
-"""A tool as an MCP client is shown it: the server's definition, with the host's word on it."""
+"""A tool's definition for an MCP client: the server's, with the host's name and hints."""
 
 from weakref import WeakKeyDictionary
 
@@ -10,28 +10,31 @@ from trunkline_common.json_values import Json, as_object
 
 
 class ToolDefinitions:
-    """A cache of each tool's definition for each era, since validating thousands is slow."""
+    """A cache of the definitions for each kind of client, since validating thousands is slow."""
 
     def __init__(self) -> None:
-        self._modern, self._old = WeakKeyDictionary[Tool, Json](), WeakKeyDictionary[Tool, Json]()
+        self._for_stateless, self._for_sessions = (
+            WeakKeyDictionary[Tool, Json](),
+            WeakKeyDictionary[Tool, Json](),
+        )
 
-    def of(self, tool: Tool, *, modern: bool) -> Json:
-        known = self._modern if modern else self._old
-        if tool not in known:
-            known[tool] = _definition_of(tool, modern=modern)
-        return known[tool]
+    def get(self, tool: Tool, *, is_stateless: bool) -> Json:
+        cache = self._for_stateless if is_stateless else self._for_sessions
+        if tool not in cache:
+            cache[tool] = _build_definition(tool, is_stateless=is_stateless)
+        return cache[tool]
 
 
-def _definition_of(tool: Tool, *, modern: bool) -> Json:
+def _build_definition(tool: Tool, *, is_stateless: bool) -> Json:
     shown = {key: value for key, value in tool.definition.items() if key != "execution"}
     shown |= {"name": tool.name, "inputSchema": tool.input_schema | {"type": "object"}}
     hints = as_object(shown.get("annotations"))
-    # An IDE may run what is marked read-only without asking, so that mark is ours to give.
+    # An IDE may run what is marked read-only without asking, so the host decides that hint.
     if tool.is_write == (hints.get("readOnlyHint") is True):
         hints = shown["annotations"] = hints | {"readOnlyHint": not tool.is_write}
     if tool.effect == "destructive":
         shown["annotations"] = hints | {"destructiveHint": True}
-    if not modern and as_object(shown.get("outputSchema")).get("type") != "object":
+    if not is_stateless and as_object(shown.get("outputSchema")).get("type") != "object":
         shown.pop("outputSchema", None)
     try:
         types.Tool.model_validate(shown, by_name=False)

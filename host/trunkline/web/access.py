@@ -1,8 +1,9 @@
-"""Who gets in to the gateway over HTTP, and as which principal."""
+"""Access control on HTTP: which requests are admitted, and as which principal."""
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
@@ -12,24 +13,29 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline.registry.loader import Registry
+from trunkline.runtime.health import is_store_reachable
+from trunkline.runtime.runtime import Runtime
 from trunkline.web.authentication import (
     GRANT,
+    PRINCIPAL,
+    AccessRefused,
     Authenticator,
     Grant,
-    Refused,
     accepted_issuer,
     check_tokens,
     declares_credentials,
 )
 from trunkline.web.revocable_response import RESPONSE, RevocableResponse
 from trunkline_common.errors import UsageError
-from trunkline_common.server_kit.http import (
+from trunkline_common.server_kit.http_access import (
     LOOPBACK_NAMES,
+    EarlyChecks,
+    StoreCheck,
     bearer_token,
     error_response,
     host_for_url,
     is_loopback,
-    was_forwarded,
+    unauthorized,
 )
 
 if TYPE_CHECKING:
@@ -37,45 +43,57 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-PRINCIPAL = "trunkline.principal"
-"""The key of the ASGI scope that names an admitted request's principal."""
-
 IDENTIFY = "trunkline.identify"
-"""For pages: the key of what takes an Authorization header, and gives a grant or a refusal."""
+"""The key of the ASGI scope that holds an `Identify`, for the console."""
 
-PAGES = "/console"
+Identify = Callable[[str], Awaitable[Grant | Response]]
+"""Takes an Authorization header, and returns a grant or the response that refuses it."""
 
-_METADATA = "/.well-known/oauth-protected-resource"
+CONSOLE_PATH = "/console"
+
+_METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
 class AccessMiddleware:
-    """An ASGI wrapper. Raises `UsageError` if the registry does not fit the address.
+    """ASGI middleware that checks Host, Origin and the token, and answers the health probes.
 
-    `pages` answers under /console. It is reached only by our own names, and signs people in itself.
+    Requests under /console go to `console` after the Host check, because it signs people in itself.
+    Raises `UsageError` if the registry is not safe to serve on this address.
     """
 
     def __init__(
         self,
         app: ASGIApp,
-        current: Callable[[], Registry],
+        current_registry: Callable[[], Registry],
         bind_host: str,
         port: int,
-        pages: ASGIApp | None = None,
+        console: ASGIApp | None = None,
+        is_store_up: StoreCheck | None = None,
     ) -> None:
-        self._app, self._pages, self._current = app, pages, current
+        self._early_checks = EarlyChecks(
+            is_store_up, "Behind a proxy, the gateway needs tokens or an issuer."
+        )
+        self._app, self._console, self._current_registry = app, console, current_registry
         self._bind_host, self._port = bind_host, port
         self._issuer: Issuer | None = None
         self._responses: dict[RevocableResponse, Grant] = {}
-        self._registry = current()
+        self._registry = current_registry()
         self._needs_tokens = declares_credentials(self._registry)
-        """Once true, it stays so: the holder of a deleted token must not become `local`."""
+        """Once true, it stays true: the holder of a deleted token must not become `local`."""
         if not self._needs_tokens and not is_loopback(bind_host):
             raise UsageError(
-                f"Other machines can reach {bind_host!r}, so callers must say who they are. "
+                f"Other machines can reach {bind_host!r}, so callers must authenticate. "
                 f"In {self._registry.path}, give a principal a `token`, or set `gateway.issuer`."
             )
         self.check(self._registry)
-        self._policy = self._policy_of(self._registry)
+        self._rules = self._build_rules(self._registry)
+
+    @classmethod
+    def for_runtime(
+        cls, app: ASGIApp, runtime: Runtime, host: str, port: int, console: ASGIApp | None
+    ) -> Self:
+        is_store_up = partial(is_store_reachable, runtime.store)
+        return cls(app, runtime.current_registry, host, port, console, is_store_up)
 
     def check(self, registry: Registry) -> None:
         """Raise `UsageError` if this registry's settings are wrong for this address."""
@@ -83,55 +101,57 @@ class AccessMiddleware:
         check_tokens(registry)
 
     def review(self) -> None:
-        """Take up the current registry, and end the responses whose callers have lost access."""
-        self._current_policy()
+        """Apply the current registry, and end the responses whose callers have lost access."""
+        self._current_rules()
         for response, grant in self._responses.items():
-            if not response.has_handler and (ending := grant.ending()):
-                response.end(self._policy.unauthorized(ending.reason))
+            if not response.has_handler and (loss := grant.access_loss()):
+                response.end(self._rules.invalid_token(loss.reason))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
         if not self._port:
-            self._port = scope["server"][1]  # the system chose it
-            self._policy = self._policy_of(self._registry)
-        return await self._current_policy()(scope, receive, send)
+            self._port = scope["server"][1]  # port 0 lets the system choose
+            self._rules = self._build_rules(self._registry)
+        rules = self._current_rules()
+        response = await self._early_checks.find_response(scope, needs_token=self._needs_tokens)
+        return await (response or rules)(scope, receive, send)
 
-    def _current_policy(self) -> "_Policy":
-        if (registry := self._current()) is not self._registry:
+    def _current_rules(self) -> "_AccessRules":
+        if (registry := self._current_registry()) is not self._registry:
             if declares_credentials(registry):
                 self._needs_tokens = True
             elif declares_credentials(self._registry):
                 log.warning("No token or issuer is left, so every HTTP request is refused.")
-            self._registry, self._policy = registry, self._policy_of(registry)
-        return self._policy
+            self._registry, self._rules = registry, self._build_rules(registry)
+        return self._rules
 
-    def _policy_of(self, registry: Registry) -> "_Policy":
-        return _Policy(
+    def _build_rules(self, registry: Registry) -> "_AccessRules":
+        return _AccessRules(
             registry,
             self._bind_host,
             self._port,
             is_open=not self._needs_tokens,
-            issuer_at=self._issuer_at,
-            current=lambda: self._current_policy().authenticator,
+            get_issuer=self._get_issuer,
+            current=lambda: self._current_rules().authenticator,
             serve=self._serve,
-            pages=self._pages,
+            console=self._console,
         )
 
     async def _serve(self, grant: Grant, scope: Scope, receive: Receive, send: Send) -> None:
         response = RevocableResponse(scope, receive, send)
-        user = self._policy.user(grant.principal)
+        user = self._rules.user(grant.principal)
         admitted = {PRINCIPAL: grant.principal, GRANT: grant, RESPONSE: response, "user": user}
         self._responses[response] = grant
         try:
             await self._app({**scope, **admitted}, receive, response.send)
         finally:
             del self._responses[response]
-        if response.ending:
-            await response.ending
+        if response.closing:
+            await response.closing
 
-    def _issuer_at(self, url: str) -> "Issuer":
-        """Its keys outlast a reload."""
+    def _get_issuer(self, url: str) -> "Issuer":
+        """The same object is kept across reloads, so that its keys are not fetched again."""
         from trunkline.web.issuer import Issuer
 
         if self._issuer is None or self._issuer.url != url:
@@ -139,8 +159,8 @@ class AccessMiddleware:
         return self._issuer
 
 
-class _Policy:
-    """The checks of one version of the registry, with all that can be worked out beforehand."""
+class _AccessRules:
+    """The access checks for one version of the registry, as an ASGI app."""
 
     def __init__(
         self,
@@ -149,34 +169,34 @@ class _Policy:
         port: int,
         *,
         is_open: bool,
-        issuer_at: Callable[[str], "Issuer"],
+        get_issuer: Callable[[str], "Issuer"],
         current: Callable[[], Authenticator],
         serve: Callable[[Grant, Scope, Receive, Send], Awaitable[None]],
-        pages: ASGIApp | None,
+        console: ASGIApp | None,
     ) -> None:
-        gateway, self._open = registry.settings.gateway, is_open
-        self._serve, self._pages = serve, pages
+        gateway, self._is_open = registry.settings.gateway, is_open
+        self._serve, self._console = serve, console
         self._users: dict[str, AuthenticatedUser] = {}
 
         self._resource = gateway.url or f"http://{host_for_url(bind_host)}:{port}/mcp"
-        own = urlsplit(self._resource)
+        parts = urlsplit(self._resource)
         issuer = accepted_issuer(registry)
-        self._issuer = issuer_at(issuer.url) if issuer else None
-        self._metadata_path = _METADATA + own.path.rstrip("/")
+        self._issuer = get_issuer(issuer.url) if issuer else None
+        self._metadata_path = _METADATA_PATH + parts.path.rstrip("/")
         self._challenge = 'Bearer realm="trunkline"'
         if self._issuer:
-            address = f"{own.scheme}://{own.netloc}{self._metadata_path}"
+            address = f"{parts.scheme}://{parts.netloc}{self._metadata_path}"
             self._challenge = f'Bearer resource_metadata="{address}"'
 
         names = {*LOOPBACK_NAMES, host_for_url(bind_host).lower()}
         self._origins = {_origin(f"http://{name}:{port}") for name in names}
         self._origins.update(origin.lower().rstrip("/") for origin in gateway.origins)
-        if gateway.url and not self._open:
-            names.add(host_for_url(own.hostname or ""))
+        if gateway.url and not self._is_open:
+            names.add(host_for_url(parts.hostname or ""))
             self._origins.add(_origin(gateway.url))
-        # Beyond loopback, only `url` tells us our name. Without it the token stops a rebound page.
+        # Beyond loopback only `url` gives our host name. Without it, tokens prevent DNS rebinding.
         self._names = names if gateway.url or is_loopback(bind_host) else None
-        self._for_pages = CORSMiddleware(
+        self._admit_with_cors = CORSMiddleware(
             self._admit,
             allow_origins=sorted(self._origins),
             allow_methods=["GET", "POST", "DELETE"],
@@ -187,7 +207,7 @@ class _Policy:
             registry,
             is_open=is_open,
             issuer=self._issuer,
-            audience=(issuer and issuer.audience) or self._resource,
+            audience=issuer.audience if issuer and issuer.audience else self._resource,
             origins=self._origins,
             current=current,
         )
@@ -198,27 +218,25 @@ class _Policy:
             self._users[name] = AuthenticatedUser(AccessToken(token="", client_id=name, scopes=[]))
         return self._users[name]
 
-    def unauthorized(self, message: str) -> Response:
+    def invalid_token(self, message: str) -> Response:
         challenge = f'{self._challenge}, error="invalid_token"'
-        return error_response(401, message, {"WWW-Authenticate": challenge})
+        return unauthorized(message, challenge)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer: ASGIApp = self._admit
-        if scope["path"] == "/health":
-            answer = JSONResponse({"status": "ok"})
-        elif self._open and was_forwarded(scope):
-            answer = error_response(403, "Behind a proxy, the gateway needs tokens or an issuer.")
-        elif self._names and _without_port(_header(scope, b"host")) not in self._names:
-            answer = error_response(421, "The gateway does not go by this name. See gateway.url.")
-        elif self._pages and f"{scope['path']}/".startswith(f"{PAGES}/"):
-            answer, scope = self._pages, {**scope, IDENTIFY: self._identify}
+        app: ASGIApp = self._admit
+        if self._names and _without_port(_header(scope, b"host")) not in self._names:
+            app = error_response(
+                421, "The gateway does not accept this host name. See gateway.url."
+            )
+        elif self._console and f"{scope['path']}/".startswith(f"{CONSOLE_PATH}/"):
+            app, scope = self._console, {**scope, IDENTIFY: self._identify}
         elif origin := _header(scope, b"origin"):
-            answer = self._for_pages
+            app = self._admit_with_cors
             if origin.lower() not in self._origins:
-                answer = error_response(
-                    403, "Pages of this origin may not call. See gateway.origins."
+                app = error_response(
+                    403, "Requests from this origin are not allowed. See gateway.origins."
                 )
-        await answer(scope, receive, send)
+        await app(scope, receive, send)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"].startswith("/.well-known/"):
@@ -231,29 +249,29 @@ class _Policy:
 
     async def _identify(self, authorization: str) -> Grant | Response:
         """The console asks for a token even where the gateway does not."""
-        if self._open:
+        if self._is_open:
             return self._token_needed()
         return await self._grant(authorization, "")
 
     async def _grant(self, authorization: str, origin: str) -> Grant | Response:
         token = bearer_token(authorization)
-        if not token and not self._open:
+        if not token and not self._is_open:
             return self._token_needed()
         try:
             return await self.authenticator.grant(token, origin)
-        except Refused as refused:
-            if refused.status == 401:
-                return self.unauthorized(str(refused))
-            headers = {"Retry-After": "10"} if refused.status == 503 else None
-            return error_response(refused.status, str(refused), headers)
+        except AccessRefused as refusal:
+            if refusal.status == 401:
+                return self.invalid_token(str(refusal))
+            headers = {"Retry-After": "10"} if refusal.status == 503 else None
+            return error_response(refusal.status, str(refusal), headers)
 
     def _token_needed(self) -> Response:
         message = "Send your token as 'Authorization: Bearer TOKEN'."
-        return error_response(401, message, {"WWW-Authenticate": self._challenge})
+        return unauthorized(message, self._challenge)
 
     def _metadata(self, path: str) -> Response:
         """RFC 9728. With no issuer there is none, so that a client does not start to sign in."""
-        if self._issuer is None or path not in (_METADATA, self._metadata_path):
+        if self._issuer is None or path not in (_METADATA_PATH, self._metadata_path):
             return Response(status_code=404)
         return JSONResponse(
             {
@@ -277,9 +295,9 @@ def _check_settings(registry: Registry, bind_host: str) -> None:
                 reason = "claims need `gateway.issuer`."
                 raise UsageError(problem(("principals", name, "claims"), reason))
         return
-    from trunkline.web.issuer import is_private_line
+    from trunkline.web.issuer import is_secure_url
 
-    if not _is_url(gateway.issuer.url) or not is_private_line(gateway.issuer.url):
+    if not _is_url(gateway.issuer.url) or not is_secure_url(gateway.issuer.url):
         raise UsageError(problem(("gateway", "issuer", "url"), "it must be an https:// address."))
     if not gateway.url and not is_loopback(bind_host):
         reason = "it needs `gateway.url`, the address that callers use."

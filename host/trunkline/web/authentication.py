@@ -1,4 +1,4 @@
-"""Which principal a bearer token names, and whether it still does."""
+"""Authentication: the principal of a bearer token, and whether its access still holds."""
 
 import hashlib
 import time
@@ -16,12 +16,15 @@ from trunkline_common.errors import UsageError
 if TYPE_CHECKING:
     from trunkline.web.issuer import Issuer, VerifiedToken
 
+PRINCIPAL = "trunkline.principal"
+"""The key of the ASGI scope that names an admitted request's principal."""
+
 GRANT = "trunkline.grant"
 """The key of the ASGI scope that holds an admitted request's `Grant`."""
 
 
-class Refused(Exception):
-    """Why a caller is not let in, with the HTTP status that says so."""
+class AccessRefused(Exception):
+    """A request that is not admitted, with the HTTP status for it."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -29,12 +32,12 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class Ending:
-    """Why a caller's access has ended."""
+class AccessLoss:
+    """The reason why a caller's access has ended."""
 
     reason: str
-    renewable: bool = False
-    """The JWT has only run out, and its client may come back with a new one."""
+    is_renewable: bool = False
+    """The JWT has only expired, and its client may come back with a new one."""
 
 
 @dataclass(frozen=True)
@@ -50,31 +53,36 @@ _Credential = bytes | _Jwt | None
 
 @dataclass(eq=False, slots=True)
 class Grant:
-    """The access that one request was given. An edit or the clock can end it."""
+    """The access that one request was given. An edit or a JWT's expiry can end it."""
 
     principal: str
     credential: _Credential
     origin: str
     checked_by: "Authenticator"
-    revoked: Ending | None = None
+    revocation: AccessLoss | None = None
 
-    def ending(self) -> Ending | None:
-        """None while the caller would still get in as the same principal."""
-        if not self.revoked and (current := self.checked_by.current()) is not self.checked_by:
+    def access_loss(self) -> AccessLoss | None:
+        """None while the caller would still be admitted as the same principal."""
+        if not self.revocation and (current := self.checked_by.current()) is not self.checked_by:
             self.checked_by = current
-            if not current.upholds(self):
-                self.revoked = Ending("The caller's access was taken away.")
-        if self.revoked or not isinstance(jwt := self.credential, _Jwt):
-            return self.revoked
+            if not current.still_allows(self):
+                self.revocation = AccessLoss("The caller's access was revoked.")
+        if self.revocation or not isinstance(jwt := self.credential, _Jwt):
+            return self.revocation
         if time.time() >= jwt.token.expires:
-            return Ending("The token has expired.", renewable=True)
+            return AccessLoss("The token has expired.", is_renewable=True)
         if not jwt.issuer.still_publishes(jwt.token.key):
-            return Ending("The issuer withdrew the key that signed the token.", renewable=True)
+            return AccessLoss(
+                "The issuer withdrew the key that signed the token.", is_renewable=True
+            )
         return None
 
 
 class Authenticator:
-    """The tokens and claims of one version of the registry. `current` gives the newest."""
+    """Finds the principal of a token, by one version of the registry.
+
+    `current` returns the authenticator of the newest version.
+    """
 
     def __init__(
         self,
@@ -86,30 +94,32 @@ class Authenticator:
         origins: Collection[str],
         current: Callable[[], "Authenticator"],
     ) -> None:
-        self.current, self._open, self._origins = current, is_open, origins
+        self.current, self._is_open, self._origins = current, is_open, origins
         self._issuer, self._audience = issuer, audience
-        self._disabled = {place[1] for place in registry.disabled if place[0] == "principals"}
+        self._disabled = {
+            key_path[1] for key_path in registry.disabled if key_path[0] == "principals"
+        }
         self._tokens = {_digest(token): name for name, token in _tokens(registry).items()}
         self._matchers = [ClaimMatcher(registry)]
         if isinstance(registry, NarrowedRegistry):  # a refused edit gives nobody a new principal
             self._matchers.append(ClaimMatcher(registry.accepted))
 
     async def grant(self, token: str, origin: str) -> Grant:
-        """Raises `Refused`."""
-        credential: _Credential = None if self._open else _digest(token)
+        """Raises `AccessRefused`."""
+        credential: _Credential = None if self._is_open else _digest(token)
         if self._issuer and credential not in self._tokens:
             credential = await self._verify(self._issuer, token)
         grant = Grant(self._principal(credential), credential, origin, self)
-        if ending := grant.ending():  # the registry may have changed while keys were fetched
-            raise Refused(401, ending.reason)
+        if loss := grant.access_loss():  # the registry may have changed while keys were fetched
+            raise AccessRefused(401, loss.reason)
         return grant
 
-    def upholds(self, grant: Grant) -> bool:
+    def still_allows(self, grant: Grant) -> bool:
         if grant.origin and grant.origin not in self._origins:
             return False
         try:
             return self._principal(grant.credential) == grant.principal
-        except Refused:
+        except AccessRefused:
             return False
 
     async def _verify(self, issuer: "Issuer", token: str) -> _Jwt:
@@ -118,37 +128,37 @@ class Authenticator:
         try:
             return _Jwt(await issuer.verify(token, self._audience), issuer, self._audience)
         except BadToken as error:
-            raise Refused(401, f"The token is refused: {error}.") from None
+            raise AccessRefused(401, f"The token is refused: {error}.") from None
         except IssuerDown:
-            said = "The issuer's keys could not be fetched. Try again shortly."
-            raise Refused(503, said) from None
+            message = "The issuer's keys could not be fetched. Try again shortly."
+            raise AccessRefused(503, message) from None
 
     def _principal(self, credential: _Credential) -> str:
         if isinstance(credential, _Jwt):
-            name = self._principal_of_jwt(credential)
-        elif credential is None and self._open:
+            name = self._principal_for_jwt(credential)
+        elif credential is None and self._is_open:
             name = LOCAL
         elif credential is None or (name := self._tokens.get(credential)) is None:
-            raise Refused(401, "No principal has this token.")
+            raise AccessRefused(401, "No principal has this token.")
         if name in self._disabled:
-            said = f"The principal {name} is disabled, by an unset variable or a refused edit."
-            raise Refused(403, said)
+            message = f"The principal {name} is disabled, by an unset variable or a refused edit."
+            raise AccessRefused(403, message)
         return name
 
-    def _principal_of_jwt(self, jwt: _Jwt) -> str:
+    def _principal_for_jwt(self, jwt: _Jwt) -> str:
         if jwt.issuer is not self._issuer or jwt.audience != self._audience:
-            raise Refused(401, "The token's issuer or audience is no longer accepted.")
+            raise AccessRefused(401, "The token's issuer or audience is no longer accepted.")
         try:
             name, *others = (matcher.principal(jwt.token.claims) for matcher in self._matchers)
         except UndecidedError as error:
-            raise Refused(403, str(error)) from None
+            raise AccessRefused(403, str(error)) from None
         if name is None or any(other != name for other in others):
-            raise Refused(403, "The token is valid, but its claims match no principal.")
+            raise AccessRefused(403, "The token is valid, but its claims match no principal.")
         return name
 
 
 def declares_credentials(registry: Registry) -> bool:
-    """Whether it has an issuer or a token, be it an empty one."""
+    """Whether it has an issuer or a token, even an empty one."""
     settings = registry.settings
     tokens = (principal.token for principal in settings.principals.values())
     return settings.gateway.issuer is not None or any(token is not None for token in tokens)
@@ -169,13 +179,13 @@ def check_tokens(registry: Registry) -> None:
     """Raise `UsageError` for a token that cannot be sent, or that two principals share."""
     owners: dict[str, str] = {}
     for name, token in _tokens(registry).items():
-        place = ("principals", name, "token")
+        key_path = ("principals", name, "token")
         if not (token.isascii() and token.isprintable()):
             reason = "a header can carry only printable ASCII."
-            raise UsageError(registry.document.problem(place, reason))
+            raise UsageError(registry.document.problem(key_path, reason))
         if (first := owners.setdefault(token, name)) != name:
             reason = f"{first} and {name} share a token. Give each their own."
-            raise UsageError(registry.document.problem(place, reason))
+            raise UsageError(registry.document.problem(key_path, reason))
 
 
 def _tokens(registry: Registry) -> dict[str, str]:
@@ -184,5 +194,5 @@ def _tokens(registry: Registry) -> dict[str, str]:
 
 
 def _digest(token: str) -> bytes:
-    """Looked up in place of the token, so that the time taken says nothing of one."""
+    """Looked up in place of the token, so that timing reveals nothing about a token."""
     return hashlib.sha256(token.encode(errors="replace")).digest()

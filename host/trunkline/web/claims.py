@@ -1,4 +1,4 @@
-"""The principal that a JWT's claims name."""
+"""Matching a JWT's claims to a principal."""
 
 import json
 import re
@@ -14,58 +14,63 @@ _LIST_PUNCTUATION = re.compile(r'[,;\[\]"]')
 
 
 class UndecidedError(Exception):
-    """The token does not show whether it is of a principal that comes before the others."""
+    """A token may belong to an earlier principal, but its claims do not show whether it does."""
 
 
 @dataclass(frozen=True)
-class _Doubt:
-    """Why a claim neither matches nor rules a principal out."""
+class _Uncertainty:
+    """The reason why a claim neither matches a principal nor rules them out."""
 
     cause: str
-    withheld: bool = False
+    is_withheld: bool = False
 
 
 class ClaimMatcher:
-    """The `claims` of a registry's principals, in order."""
+    """Matches a JWT against the `claims` of a registry's principals, in their order."""
 
     def __init__(self, registry: Registry) -> None:
         self._principals = registry.settings.principals
-        self._wanted = {
-            name: claims for name in self._principals if (claims := _wanted(registry, name))
+        self._required = {
+            name: claims
+            for name in self._principals
+            if (claims := _required_claims(registry, name))
         }
-        self._rules_tell_apart = any("principal" in r.require for r in registry.settings.rules)
+        self._rules_use_principal = any("principal" in r.require for r in registry.settings.rules)
 
     def principal(self, claims: Json) -> str | None:
-        """The first whose every claim matches. Raises `UndecidedError` rather than pass one over.
+        """The first principal whose claims all match.
 
-        Only one that a claim leaves in doubt is passed over, for one who may do no more.
+        A principal whose match is uncertain is skipped only for one with no more permissions.
+        Otherwise this raises `UndecidedError`.
         """
-        passed_over: dict[str, _Doubt] = {}
-        for name, wanted in self._wanted.items():
-            verdicts = [_match(claims, claim, globs) for claim, globs in wanted.items()]
-            if False in verdicts:
+        skipped: dict[str, _Uncertainty] = {}
+        for name, required in self._required.items():
+            outcomes = [_match(claims, claim, globs) for claim, globs in required.items()]
+            if False in outcomes:
                 continue
-            if doubts := [verdict for verdict in verdicts if isinstance(verdict, _Doubt)]:
-                passed_over[name] = max(doubts, key=lambda doubt: doubt.withheld)
+            if uncertainties := [
+                outcome for outcome in outcomes if isinstance(outcome, _Uncertainty)
+            ]:
+                skipped[name] = max(uncertainties, key=lambda uncertainty: uncertainty.is_withheld)
                 continue
-            self._check_passed_over(passed_over, name)
+            self._check_skipped(skipped, name)
             return name
-        self._check_passed_over(passed_over, None)
+        self._check_skipped(skipped, None)
         return None
 
-    def _check_passed_over(self, passed_over: dict[str, _Doubt], match: str | None) -> None:
-        for name, doubt in passed_over.items():
+    def _check_skipped(self, skipped: dict[str, _Uncertainty], match: str | None) -> None:
+        for name, uncertainty in skipped.items():
             if (
                 match is None
-                or doubt.withheld
-                or self._rules_tell_apart
+                or uncertainty.is_withheld
+                or self._rules_use_principal
                 or not is_no_wider(self._principals[match], self._principals[name])
             ):
-                said = f"The token is valid, but does not show whether it is of {name}"
-                raise UndecidedError(f"{said}: {doubt.cause}.")
+                message = f"The token is valid, but does not show whether it belongs to {name}"
+                raise UndecidedError(f"{message}: {uncertainty.cause}.")
 
 
-def _wanted(registry: Registry, name: str) -> dict[str, list[str]]:
+def _required_claims(registry: Registry, name: str) -> dict[str, list[str]]:
     """A disabled principal keeps its place. A variable in its claims may stand for anything."""
     claims = registry.settings.principals[name].claims
     if ("principals", name) not in registry.disabled:
@@ -77,37 +82,39 @@ def _wanted(registry: Registry, name: str) -> dict[str, list[str]]:
     }
 
 
-def _match(claims: Json, name: str, globs: list[str]) -> bool | _Doubt:
-    def fits(text: str) -> bool:
+def _match(claims: Json, name: str, globs: list[str]) -> bool | _Uncertainty:
+    def matches(text: str) -> bool:
         return any(fnmatchcase(text, glob) for glob in globs)
 
-    items = _items(claims, name)
+    items = _claim_values(claims, name)
     verified = claims.get(f"{name}_verified", True)
     if items and verified is not True and str(verified).lower() != "true":
-        return _Doubt(f"its `{name}` is not verified")  # anyone can type in an address
+        return _Uncertainty(f"its `{name}` is not verified")  # anyone can type in an address
     texts = [text for item in items if (text := _as_text(item)) is not None]
-    if any(map(fits, texts)):
+    if any(map(matches, texts)):
         return True
     if _is_withheld(claims, name):
         cause = (
             f"the issuer left out its `{name}` claim, as it does for someone in too many groups "
             "(group overage). Have the issuer send only this application's groups, or use roles"
         )
-        return _Doubt(cause, withheld=True)
+        return _Uncertainty(cause, is_withheld=True)
     if texts and "" in globs:
-        return _Doubt(f"the registry's value for `{name}` is empty, as after an emptied variable")
+        return _Uncertainty(
+            f"the registry's value for `{name}` is empty, as after an emptied variable"
+        )
     if len(texts) < len(items):
-        return _Doubt(f"its `{name}` claim is neither text nor a list of texts")
+        return _Uncertainty(f"its `{name}` claim is neither text nor a list of texts")
     for text in texts:
         parts = [part.strip() for part in _LIST_PUNCTUATION.split(text)] + text.split()
-        if not is_array(claims.get(name)) and any(map(fits, filter(None, parts))):
-            return _Doubt(f"its `{name}` claim holds several values in one text")
+        if not is_array(claims.get(name)) and any(map(matches, filter(None, parts))):
+            return _Uncertainty(f"its `{name}` claim holds several values in one text")
         if "@" in text and any(fnmatchcase(text.lower(), glob.lower()) for glob in globs):
-            return _Doubt(f"its `{name}` claim differs only in letter case")
+            return _Uncertainty(f"its `{name}` claim differs only in letter case")
     return False
 
 
-def _items(claims: Json, name: str) -> list[object]:
+def _claim_values(claims: Json, name: str) -> list[object]:
     """A claim's values. A dotted name that is not a claim itself leads into objects."""
     value: object = claims
     for part in [name] if name in claims else name.split("."):
@@ -128,7 +135,7 @@ def _as_text(item: object) -> str | None:
 
 
 def _is_withheld(claims: Json, name: str) -> bool:
-    """By OpenID Connect's distributed claims, or by Entra ID's other marks of an overage."""
+    """Whether the issuer left the claim out: a distributed claim, or Entra ID's group overage."""
     if as_object(claims.get("_claim_names")).keys() & {name, name.partition(".")[0]}:
         return True
     has_groups = str(claims.get("hasgroups")).lower() == "true"

@@ -1,4 +1,4 @@
-"""JWTs from an OpenID Connect issuer: its keys, and the checks."""
+"""Verifying JWTs with the keys of an OpenID Connect issuer."""
 
 import asyncio
 import json
@@ -12,22 +12,23 @@ from urllib.parse import urlsplit
 import anyio
 import httpx2
 import jwt
+from cachetools import LRUCache
 
 from trunkline.sources.mcp.remote import tls_context
 from trunkline_common.json_values import Json, as_array, as_object
-from trunkline_common.server_kit.http import is_loopback
+from trunkline_common.server_kit.http_access import is_loopback
 
 log = logging.getLogger(__name__)
 
 REFETCH_SECONDS = 10
-"""The least time between fetches, however many unknown keys callers name."""
+"""The minimum time between fetches, however many tokens with unknown keys come."""
 FRESH_SECONDS = 300
 """Older keys are fetched again, so that a withdrawn one stops working."""
 STALE_SECONDS = 86_400
 """How long keys are still used while the issuer cannot be reached."""
 _LEEWAY_SECONDS = 30
 _MAX_DOCUMENT_BYTES = 1 << 20
-_MAX_REMEMBERED = 10_000
+_MAX_CACHED_TOKENS = 10_000
 _ALGORITHMS = {
     "RSA": ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
     "EC": ("ES256", "ES384", "ES512"),
@@ -36,11 +37,11 @@ _ALGORITHMS = {
 
 
 class BadToken(Exception):
-    pass
+    """A token that failed a check. The message completes "The token is refused: ..."."""
 
 
 class IssuerDown(Exception):
-    pass
+    """The issuer's keys cannot be fetched, and those that we have are too old."""
 
 
 @dataclass(frozen=True)
@@ -51,19 +52,22 @@ class VerifiedToken:
     key: Json
     """The issuer's key that signed it."""
     expires: float
-    """Its `exp`, plus the leeway if that alone let it in."""
+    """Its `exp`, plus the leeway if it was accepted only because of that."""
 
 
 class Issuer:
+    """An OpenID Connect issuer, with a cache of its keys and of the tokens that they verified."""
+
     def __init__(self, url: str) -> None:
         self.url = url
         self._keys: list[Json] = []
-        self._verified: dict[tuple[str, str], VerifiedToken] = {}
-        self._fetched = self._tried = -math.inf
-        self._fetching: asyncio.Task[None] | None = None
+        self._verified = LRUCache[tuple[str, str], VerifiedToken](_MAX_CACHED_TOKENS)
+        """By token and audience."""
+        self._fetched_at = self._tried_at = -math.inf
+        self._fetch_task: asyncio.Task[None] | None = None
 
     async def verify(self, token: str, audience: str) -> VerifiedToken:
-        age = time.monotonic() - self._fetched
+        age = time.monotonic() - self._fetched_at
         if age < FRESH_SECONDS:
             verified = self._verified.get((token, audience))
             if verified and time.time() < verified.expires:
@@ -76,21 +80,19 @@ class Issuer:
             raise BadToken("it is not signed with a public-key algorithm")
         if age > STALE_SECONDS or not self._keys_for(header):
             await asyncio.shield(self._refresh())
-        elif age >= FRESH_SECONDS:  # a slow issuer does not hold callers up for long
+        elif age >= FRESH_SECONDS:  # a slow issuer does not delay callers for long
             await asyncio.wait(
-                [self._refresh()], timeout=max(0, self._tried + 1 - time.monotonic())
+                [self._refresh()], timeout=max(0, self._tried_at + 1 - time.monotonic())
             )
-        if time.monotonic() - self._fetched > STALE_SECONDS:
+        if time.monotonic() - self._fetched_at > STALE_SECONDS:
             raise IssuerDown
         verified = self._decode(token, header, audience)
-        if len(self._verified) >= _MAX_REMEMBERED:
-            self._verified.clear()
         self._verified[token, audience] = verified
         return verified
 
     def still_publishes(self, key: Json) -> bool:
-        """As far as is known now. Old keys are fetched again, in the background."""
-        if time.monotonic() - self._fetched >= FRESH_SECONDS:
+        """Answers from the cached keys. Old keys are fetched again in the background."""
+        if time.monotonic() - self._fetched_at >= FRESH_SECONDS:
             self._refresh()
         return key in self._keys
 
@@ -126,42 +128,44 @@ class Issuer:
         raise BadToken("none of the issuer's keys signed it")
 
     def _refresh(self) -> asyncio.Task[None]:
-        """The fetch under way, a new one, or the last one if that was only just now."""
-        if self._fetching is None or (
-            self._fetching.done() and time.monotonic() - self._tried >= REFETCH_SECONDS
+        """The running fetch, a new one, or the last one if it was very recent."""
+        if self._fetch_task is None or (
+            self._fetch_task.done() and time.monotonic() - self._tried_at >= REFETCH_SECONDS
         ):
-            self._tried = time.monotonic()
-            self._fetching = asyncio.create_task(self._fetch())
-        return self._fetching
+            self._tried_at = time.monotonic()
+            self._fetch_task = asyncio.create_task(self._fetch())
+        return self._fetch_task
 
     async def _fetch(self) -> None:
         try:
             with anyio.fail_after(10):
                 async with httpx2.AsyncClient(verify=tls_context()) as client:
-                    keys = as_array((await _get(client, await self._keys_url(client))).get("keys"))
+                    keys = as_array(
+                        (await _get_json(client, await self._keys_url(client))).get("keys")
+                    )
         except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, ValueError) as error:
-            why = str(error).partition("\n")[0] or "it did not answer"
-            log.warning("Cannot fetch the keys of %s: %s", self.url, why)
+            reason = str(error).partition("\n")[0] or "it did not answer"
+            log.warning("Cannot fetch the keys of %s: %s", self.url, reason)
             return
-        self._keys, self._fetched = [as_object(key) for key in keys], time.monotonic()
+        self._keys, self._fetched_at = [as_object(key) for key in keys], time.monotonic()
         self._verified.clear()
 
     async def _keys_url(self, client: httpx2.AsyncClient) -> str:
-        found = await _get(client, f"{self.url.rstrip('/')}/.well-known/openid-configuration")
+        found = await _get_json(client, f"{self.url.rstrip('/')}/.well-known/openid-configuration")
         if found.get("issuer") != self.url:
-            raise ValueError(f"it calls itself {found.get('issuer')!r}; use exactly that as `url`")
-        if not is_private_line(url := str(found.get("jwks_uri"))):
+            raise ValueError(f"its own name is {found.get('issuer')!r}; use exactly that as `url`")
+        if not is_secure_url(url := str(found.get("jwks_uri"))):
             raise ValueError(f"its jwks_uri, {url!r}, is not an https:// address")
         return url
 
 
-def is_private_line(url: str) -> bool:
-    """Whether nobody on the way can change what this address answers."""
+def is_secure_url(url: str) -> bool:
+    """Whether nobody on the network can change what this address answers."""
     parts = urlsplit(url)
     return parts.scheme == "https" or is_loopback(parts.hostname or "")
 
 
-async def _get(client: httpx2.AsyncClient, url: str) -> Json:
+async def _get_json(client: httpx2.AsyncClient, url: str) -> Json:
     body = b""
     async with client.stream("GET", url) as response:
         async for chunk in response.raise_for_status().aiter_bytes():

@@ -18,28 +18,29 @@ class RevocableResponse:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._scope, self._receive, self._send = scope, receive, send
         self._start: Message | None = None
-        self._complete = False
+        self._is_complete = False
         self.has_handler = False
-        """An MCP handler took the request, so only it can tell what became of the call."""
-        self.ending: asyncio.Task[None] | None = None
+        """An MCP handler took the request, so only it knows the outcome of the call."""
+        self.closing: asyncio.Task[None] | None = None
+        """Set once it is ended: the task that sends the last bytes."""
 
     async def send(self, message: Message) -> None:
-        if self.ending:
+        if self.closing:
             return
         if message["type"] == "http.response.start":
             self._start = message
         elif not message.get("more_body"):
-            self._complete = True
+            self._is_complete = True
         await self._send(message)
 
-    def end(self, instead: Response, last_event: bytes = b"") -> None:
-        """Close the event stream. If nothing was sent yet, answer with `instead`."""
-        if self.ending or self._complete:
+    def end(self, fallback: Response, last_event: bytes = b"") -> None:
+        """Close the event stream. If nothing was sent yet, answer with `fallback`."""
+        if self.closing or self._is_complete:
             return
         if self._start is None:
-            self.ending = asyncio.create_task(instead(self._scope, self._receive, self._send))
+            self.closing = asyncio.create_task(fallback(self._scope, self._receive, self._send))
         elif any(value.startswith(b"text/event-stream") for _, value in self._start["headers"]):
-            self.ending = asyncio.create_task(self._close_stream(last_event))
+            self.closing = asyncio.create_task(self._close_stream(last_event))
 
     def end_with_message(self, message: Json) -> None:
         """The status is 200, because a client that gets 401 sends its request again."""

@@ -125,7 +125,7 @@ async def test_a_stream_a_form_and_a_waiting_script_end_with_their_token(space):
             space.release()
             assert "You were signed out" in (await form).text
             assert [row["status"] for row in await Host(web.runtime).calls(tool="u__pay")] == ["ok"]
-            await until(lambda: not web.pages.busy())
+            await until(lambda: not web.pages.is_busy())
 
 
 async def test_a_script_that_asks_again_joins_the_run_under_way(space, monkeypatch):
@@ -138,7 +138,7 @@ async def test_a_script_that_asks_again_joins_the_run_under_way(space, monkeypat
             first, again = [(await web.post("api/v1/runs", **asked)).json() for _ in range(2)]
             assert (again["id"], again["joined"], first.get("joined")) == (first["id"], True, None)
             space.release()
-            await until(lambda: not web.pages.busy())
+            await until(lambda: not web.pages.is_busy())
     assert len(space.noted("effect")) == 1
 
 

@@ -25,12 +25,12 @@ TEAM = {"boss": {"token": "boss-token"}, "intern": {"token": "intern-token"}}
 
 
 class Site:
-    """A door, called in memory."""
+    """The access middleware, called in memory."""
 
     def __init__(self, space, host="127.0.0.1", app=whoami, port=8000, **keys):
         self.space = space
         self.reload(**keys)
-        self.door = AccessMiddleware(app, lambda: self.registry, host, port)
+        self.access = AccessMiddleware(app, lambda: self.registry, host, port)
 
     def reload(self, **keys):
         self.space.configure({}, **keys)
@@ -40,7 +40,7 @@ class Site:
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         if token:
             headers["Authorization"] = f"Bearer {token}"
-        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(self.door)) as client:
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(self.access)) as client:
             return await client.request(method, f"http://127.0.0.1:8000{path}", headers=headers)
 
     async def who(self, *args, **options):
@@ -76,7 +76,7 @@ async def test_a_token_names_its_principal(space):
     assert await site.who(path="/.well-known/oauth-protected-resource", method="GET") == 404
 
 
-async def test_a_disabled_principal_keeps_the_door_shut(space):
+async def test_a_disabled_principal_is_refused_and_tokens_stay_required(space):
     site = Site(space, "0.0.0.0", principals={"intern": {"token": "${NOT_SET_ANYWHERE}"}})
     assert await site.who() == await site.who("${NOT_SET_ANYWHERE}") == 401
     site.reload(principals={"intern": {"token": "known", "deny": ["${NOT_SET_ANYWHERE}"]}})
@@ -84,7 +84,7 @@ async def test_a_disabled_principal_keeps_the_door_shut(space):
 
 
 @pytest.mark.parametrize(
-    ("host", "keys", "said"),
+    ("host", "keys", "message"),
     [
         ("0.0.0.0", {}, "Other machines"),
         ("::1", {"principals": {"a": {"token": "x"}, "b": {"token": "x"}}}, "a and b share"),
@@ -96,18 +96,18 @@ async def test_a_disabled_principal_keeps_the_door_shut(space):
         ("::1", {"gateway": {"origins": "*"}}, "in full"),
     ],
 )
-def test_unsafe_settings_are_refused_at_the_start(space, host, keys, said):
-    with pytest.raises(UsageError, match=said):
+def test_unsafe_settings_are_refused_at_the_start(space, host, keys, message):
+    with pytest.raises(UsageError, match=message):
         Site(space, host, **keys)
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
-async def test_a_reload_changes_tokens_and_never_opens_the_door(space, host):
+async def test_a_reload_changes_tokens_and_never_stops_requiring_one(space, host):
     site = Site(space, host, principals=TEAM)
     site.reload(principals={"boss": {"token": "new"}})
     assert [await site.who("boss-token"), await site.who("new")] == [401, "boss"]
     site.reload()
-    site.door.check(site.registry)
+    site.access.check(site.registry)
     assert await site.who() == await site.who("new") == 401
     site.reload(principals=TEAM)
     assert await site.who("boss-token") == "boss"
@@ -118,7 +118,7 @@ async def test_a_gateway_that_gains_a_token_or_an_issuer_never_opens_again(space
         site = Site(space)
         assert await site.who() == "local"
         site.reload(**keys)
-        site.door.review()
+        site.access.review()
         site.reload()
         assert await site.who() == 401
 
@@ -201,7 +201,7 @@ EXTERNAL, VENDOR = {"groups": "external"}, {"email": "*@vendor.test"}
         (EXTERNAL | {"tid": "${NOT_SET_ANYWHERE}"}, EXTERNAL | {"tid": "t"}, "disabled"),
     ],
 )
-async def test_a_token_in_doubt_does_not_fall_through_to_a_wider_principal(
+async def test_a_token_with_uncertain_claims_does_not_fall_through_to_a_wider_principal(
     space, issuer, wanted, claims, cause
 ):
     site = contractors_before_staff(space, issuer, wanted)
@@ -210,7 +210,7 @@ async def test_a_token_in_doubt_does_not_fall_through_to_a_wider_principal(
     assert cause in refused.text and "contractor" in refused.text
 
 
-async def test_a_doubt_that_decides_nothing_refuses_nobody(space, issuer):
+async def test_an_uncertain_claim_that_decides_nothing_refuses_nobody(space, issuer):
     site = contractors_before_staff(space, issuer, EXTERNAL | {"tid": "theirs"})
     assert await site.who(issuer.token(sub="ann", tid="ours", **OVERAGE)) == "staff"
     assert await site.who(issuer.token(sub="ann", tid="theirs", groups=[])) == "staff"
@@ -260,11 +260,11 @@ async def test_an_open_request_ends_with_its_origin_or_its_key(space, issuer, mo
     site = Site(space, app=keep_grant, principals=people, gateway=gateway | {"origins": page})
     assert await site.who(issuer.token(), Origin=page) == await site.who(issuer.token())
     site.reload(principals=people, gateway=gateway)
-    assert [bool(grant.ending()) for grant in grants] == [True, False]
+    assert [bool(grant.access_loss()) for grant in grants] == [True, False]
     issuer.published = ["two"]
     monkeypatch.setattr(issuer_module, "REFETCH_SECONDS", 0)
     monkeypatch.setattr(issuer_module, "FRESH_SECONDS", 0)
-    assert "withdrew the key" in (await until(grants[1].ending)).reason
+    assert "withdrew the key" in (await until(grants[1].access_loss)).reason
 
 
 async def test_known_keys_outlast_an_outage_of_the_issuer(company, issuer, monkeypatch):
@@ -280,7 +280,7 @@ async def test_known_keys_outlast_an_outage_of_the_issuer(company, issuer, monke
 async def session_of_boss(space):
     off = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     app = Server("test").streamable_http_app(transport_security=off, json_response=True)
-    door = Site(space, app=app, port=0, principals=TEAM).door
+    access = Site(space, app=app, port=0, principals=TEAM).access
     hello = {
         "protocolVersion": "2025-11-25",
         "capabilities": {},
@@ -288,7 +288,7 @@ async def session_of_boss(space):
     }
     async with (
         httpx2.AsyncClient(verify=tls_context(), timeout=30) as client,
-        serving(door) as origin,
+        serving(access) as origin,
     ):
         client.base_url = origin
         client.headers.update({"Authorization": "Bearer boss-token", "Origin": origin})

@@ -15,12 +15,12 @@ from trunkline.console.pages.inbox import approvals_of
 from trunkline.console.sources import sources_in
 from trunkline.console.visit import Visit, go, go_back, page_route
 from trunkline.store.rows import new_id
-from trunkline.web.access import PAGES
+from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
 
 _STREAM = "application/x-ndjson"
-_MOST_TURNS = 30
+_MAX_TURNS = 30
 _REDRAW_SECONDS = 0.5
 
 _Events = asyncio.Queue[RunEvent | None]
@@ -33,14 +33,14 @@ async def home(_: Visit) -> Response:
 
 async def show(visit: Visit) -> Response:
     conversation, who = visit.part("conversation"), visit.who
-    runs = await _runs(visit, conversation, _MOST_TURNS) if conversation else []
+    runs = await _runs(visit, conversation, _MAX_TURNS) if conversation else []
     recent = await visit.host.runs(principal=who, by=who, limit=60)
     skills = [] if runs else await visit.host.skills(principal=who)
     return await visit.page(
         "chat.html",
         conversation=conversation or new_id("conv"),
         turns=[await _turn(visit, run) for run in reversed(runs)],
-        cut=len(runs) == _MOST_TURNS,
+        cut=len(runs) == _MAX_TURNS,
         seen=_mark(runs),
         recent=list({row["conversation"]: row for row in recent}.values())[:12],
         skills=[skill for skill in skills if skill["examples"]][:6],
@@ -120,7 +120,7 @@ async def _turn(visit: Visit, run: Run) -> Json:
         "sources": sources_in(results.values()),
         "approvals": await approvals_of(visit, run),
         "fields": forms.fields_of(run.form or {}),
-        "address": f"{PAGES}/chat/{quote(run.conversation)}",
+        "address": f"{CONSOLE_PATH}/chat/{quote(run.conversation)}",
     }
 
 

@@ -11,7 +11,7 @@ from trunkline.console.sessions import Sessions, same
 from trunkline.console.visit import Visit, go, go_back, page_route, read_form
 from trunkline.web.access import IDENTIFY
 from trunkline.web.authentication import Grant
-from trunkline_common.server_kit.http import was_forwarded
+from trunkline_common.server_kit.http_access import was_forwarded
 
 
 async def sign_in_form(request: Request) -> Response:

@@ -8,20 +8,20 @@ from trunkline.store.rows import Approval
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json
 
-_MOST_WAITING, _MOST_DECIDED = 100, 15
+_MAX_WAITING, _MAX_DECIDED = 100, 15
 
 
 async def show(visit: Visit) -> Response:
     host, who = visit.host, visit.who
     pending = await host.approvals(principal=who)
-    unknown = await host.calls(principal=who, unsettled=True, limit=_MOST_WAITING + 1)
+    unknown = await host.calls(principal=who, unsettled=True, limit=_MAX_WAITING + 1)
     return await visit.page(
         "inbox.html",
-        pending=pending[::-1][:_MOST_WAITING],
+        pending=pending[::-1][:_MAX_WAITING],
         total=len(pending),
-        unknown=unknown[:_MOST_WAITING],
-        more_unknown=len(unknown) > _MOST_WAITING,
-        decided=await _decisions(visit, _MOST_DECIDED),
+        unknown=unknown[:_MAX_WAITING],
+        more_unknown=len(unknown) > _MAX_WAITING,
+        decided=await _decisions(visit, _MAX_DECIDED),
     )
 
 

@@ -16,7 +16,7 @@ from trunkline_common.json_values import Json, as_array, as_object
 # Under a rate limit, say, the key may be that of a write which has run.
 _KEEP_THE_KEY = (Code.OUTCOME_UNKNOWN, Code.UNAVAILABLE)
 _PAGE = 120
-_MOST_DRAWN = 200_000
+_MAX_DRAWN = 200_000
 """A longer result is shown as text, not laid out."""
 
 
@@ -94,7 +94,7 @@ async def _page(
     result: Result | None = None,
     approval: Json | None = None,
 ) -> Response:
-    data = result.data if result and len(result.text) <= _MOST_DRAWN else None
+    data = result.data if result and len(result.text) <= _MAX_DRAWN else None
     return await visit.page(
         "tool.html",
         tool=tool,
