@@ -1,13 +1,14 @@
-"""Checking a value against a server's schema, which may be sloppy, slow or point elsewhere."""
+"""Checking a value against a server's schema, which may be faulty, slow or refer to a URL."""
 
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import islice
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import re2
 from jsonschema import Draft202012Validator, exceptions, validators
@@ -23,33 +24,66 @@ log = logging.getLogger(__name__)
 
 _MAX_ERRORS = 5
 _REPEATED_GROUP = re.compile(r'\)[*+{][^"]*":')
-_MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_verdicts = ContextVar[dict[tuple[int, int], tuple[object, list[Any]]]]("verdicts")
-"""In one check, each part of the value with its errors, by the schema that a `$ref` names."""
+_SCHEMA_MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_reference_errors = ContextVar[dict[tuple[int, int], tuple[object, list[Any]]]]("reference_errors")
+"""A cache for one check: the errors of each part of the value, by the target of a `$ref`."""
+
+
+@dataclass(frozen=True)
+class SchemaProblem:
+    """One way in which a value does not fit a schema."""
+
+    location: str
+    """Such as `rows[0].x`. Empty for the value as a whole."""
+    reason: str
+    field: str | None = None
+    """The top-level property that it is about, if there is one."""
+    is_missing: bool = False
+    """The field is required, and was not given."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.location}: {self.reason}" if self.location else self.reason
+
+    def masked(self, mask: Callable[[str], str]) -> Self:
+        """A pattern may match across the location and the reason, so they are masked as one."""
+        text, field = mask(self.text), mask(self.field) if self.field else self.field
+        if text == self.text:
+            return replace(self, field=field)
+        return replace(self, location="", reason=text, field=field)
 
 
 class SchemaValidator:
+    """A JSON Schema validator that is safe to use with any server's schema."""
+
     def __init__(self, schema: Json) -> None:
         dialect = validators.validator_for(schema, Draft202012Validator)
-        self._validator: Any = _guarded(dialect)(_checkable(schema), registry=_OFFLINE)
+        self._validator: Any = _safe_dialect(dialect)(
+            _without_unsafe_keywords(schema), registry=_OFFLINE_REGISTRY
+        )
 
     def problem(self, value: Any) -> str | None:
-        """What is wrong with the value, naming the field; None if nothing is."""
-        token = _verdicts.set({})
+        """All that is wrong with the value, as text. None if it is valid."""
+        problems = self.problems(value)
+        return "; ".join(problem.text for problem in problems) if problems else None
+
+    def problems(self, value: Any) -> list[SchemaProblem]:
+        """The first few problems of the value."""
+        token = _reference_errors.set({})
         try:
             errors = list[Any](islice(self._validator.iter_errors(value), _MAX_ERRORS))
         except TooSlow:
             raise
-        except Exception:  # the schema's fault: the server, which has its own checks, decides
+        except Exception:  # the schema is faulty, so the server's own checks decide
             log.debug("a schema could not be applied", exc_info=True)
-            return None
+            return []
         finally:
-            _verdicts.reset(token)
-        return "; ".join(map(_describe, errors)) or None
+            _reference_errors.reset(token)
+        return list(map(_to_problem, errors))
 
 
-def _checkable(schema: Json) -> Json:
-    """Without the keywords under which jsonschema would leave our guards for its own code."""
+def _without_unsafe_keywords(schema: Json) -> Json:
+    """Drop the keywords that would make jsonschema bypass our safe versions of its checks."""
     # With `unevaluatedProperties` it runs `patternProperties` on Python's `re`, which can hang.
     text = json.dumps(schema)
     may_hang = '"patternProperties"' in text and _REPEATED_GROUP.search(text) is not None
@@ -62,7 +96,7 @@ def _checkable(schema: Json) -> Json:
         if not is_a_schema:  # a map of names to schemas
             return {name: copy(item, True) for name, item in part.items()}
         return {
-            key: item if key in ("const", "enum") else copy(item, key not in _MAPS)
+            key: item if key in ("const", "enum") else copy(item, key not in _SCHEMA_MAPS)
             for key, item in part.items()
             if key != "$schema" and not (key == "unevaluatedProperties" and may_hang)
         }
@@ -70,33 +104,40 @@ def _checkable(schema: Json) -> Json:
     return copy(schema, True)
 
 
-def _message(error: Any) -> str:
-    """A long value is left out whole: its head could be most of a secret, which no mask knows."""
+def _error_message(error: Any) -> str:
+    """A long value is left out, not cut: no mask would match the first part of a secret."""
     shown = repr(error.instance)
     return error.message.replace(shown, "the value") if len(shown) > 60 else error.message
 
 
-def _describe(error: Any) -> str:
-    if error.context and not error.absolute_path:
-        return " or ".join(dict.fromkeys(map(_describe, error.context[:4])))
+def _to_problem(error: Any) -> SchemaProblem:
+    if error.context and not error.absolute_path:  # no alternative fits the whole value
+        first, *others = dict.fromkeys(map(_to_problem, error.context[:4]))
+        if not others:
+            return first
+        return SchemaProblem("", " or ".join(dict.fromkeys(one.text for one in (first, *others))))
     if error.context:
         error = cast(Any, exceptions).best_match([error])
-    said = _message(error)
+    reason = _error_message(error)
     if error.context:
-        said += f" ({'; '.join(_message(option)[:150] for option in error.context[:4])})"
-    field = error.json_path.removeprefix("$").removeprefix(".")
-    return f"{field}: {said[:500]}" if field else said[:500]
+        reason += f" ({'; '.join(_error_message(option)[:150] for option in error.context[:4])})"
+    location = error.json_path.removeprefix("$").removeprefix(".")
+    if error.absolute_path:
+        return SchemaProblem(location, reason[:500], str(error.absolute_path[0]))
+    if error.validator == "required":
+        return SchemaProblem("", reason[:500], str(error.validator_value[0]), is_missing=True)
+    return SchemaProblem("", reason[:500])
 
 
-def _anything(uri: str) -> Resource[Any]:
+def _schema_for_any_value(uri: str) -> Resource[Any]:
     return DRAFT202012.create_resource({})
 
 
-_OFFLINE: Registry[Any] = Registry(retrieve=_anything)  # pyright: ignore[reportCallIssue]
+_OFFLINE_REGISTRY: Registry[Any] = Registry(retrieve=_schema_for_any_value)  # pyright: ignore[reportCallIssue]
 
 
 @lru_cache(maxsize=1024)
-def _compiled(pattern: str) -> Any:
+def _compile_pattern(pattern: str) -> Any:
     engine: Any = re2
     options = engine.Options()
     options.log_errors = False
@@ -107,51 +148,66 @@ def _compiled(pattern: str) -> Any:
 
 
 @cache
-def _guarded(dialect: Any) -> Any:
+def _safe_dialect(dialect: Any) -> Any:
     """The dialect, with patterns that cannot hang us and with old spellings that servers use."""
-    usual = dialect.VALIDATORS
+    standard = dialect.VALIDATORS
 
-    def pattern(_: Any, wanted: str, value: object, __: Json) -> Iterator[ValidationError]:
-        if isinstance(value, str) and (engine := _compiled(wanted)) and not engine.search(value):
-            yield ValidationError(f"{value!r} does not match {wanted!r}")
+    def pattern(_: Any, rule_value: str, value: object, __: Json) -> Iterator[ValidationError]:
+        if (
+            isinstance(value, str)
+            and (engine := _compile_pattern(rule_value))
+            and not engine.search(value)
+        ):
+            yield ValidationError(f"{value!r} does not match {rule_value!r}")
 
-    def required(validator: Any, keys: object, value: object, schema: Json) -> Any:
-        return usual["required"](validator, as_array(keys), value, schema)
+    def required(_: Any, keys: object, value: object, __: Json) -> Iterator[ValidationError]:
+        """Unlike jsonschema's own, each error holds the one key that is missing."""
+        if is_object(value):
+            for key in as_array(keys):
+                if key not in value:
+                    yield ValidationError(f"{key!r} is a required property", validator_value=[key])
 
-    def items(validator: Any, wanted: object, value: object, schema: Json) -> Any:
-        keyword = usual.get("prefixItems", usual["items"]) if is_array(wanted) else usual["items"]
-        return keyword(validator, wanted, value, schema)
+    def items(validator: Any, rule_value: object, value: object, schema: Json) -> Any:
+        keyword = (
+            standard.get("prefixItems", standard["items"])
+            if is_array(rule_value)
+            else standard["items"]
+        )
+        return keyword(validator, rule_value, value, schema)
 
     def reference(validator: Any, target: str, value: object, schema: Json) -> Iterator[Any]:
         """Each alternative of a recursive schema would check the same parts again."""
         if not (is_object(value) or is_array(value)):
-            yield from usual["$ref"](validator, target, value, schema)
+            yield from standard["$ref"](validator, target, value, schema)
             return
-        verdicts = _verdicts.get()
+        cached = _reference_errors.get()
         key = id(validator._resolver.lookup(target).contents), id(value)
-        if key not in verdicts:
-            found = usual["$ref"](validator, target, value, schema)
-            verdicts[key] = value, list(islice(found, _MAX_ERRORS))
-        yield from map(_copied, verdicts[key][1])
+        if key not in cached:
+            found = standard["$ref"](validator, target, value, schema)
+            cached[key] = value, list(islice(found, _MAX_ERRORS))
+        yield from map(_copy_error, cached[key][1])
 
-    def unique(_: Any, wanted: object, value: object, __: Json) -> Iterator[ValidationError]:
-        if wanted and is_array(value) and len(set(map(_canonical_text, value))) < len(value):
+    def unique(_: Any, rule_value: object, value: object, __: Json) -> Iterator[ValidationError]:
+        if rule_value and is_array(value) and len(set(map(_canonical_text, value))) < len(value):
             yield ValidationError(f"{value!r} has non-unique elements")
 
     def pattern_properties(validator: Any, rules: Json, value: object, _: Json) -> Iterator[Any]:
-        for wanted, rule in rules.items():
+        for rule_value, rule in rules.items():
             for key, item in as_object(value).items():
-                if (engine := _compiled(wanted)) and engine.search(key):
-                    yield from validator.descend(item, rule, path=key, schema_path=wanted)
+                if (engine := _compile_pattern(rule_value)) and engine.search(key):
+                    yield from validator.descend(item, rule, path=key, schema_path=rule_value)
 
     def additional_properties(validator: Any, rule: object, value: object, schema: Json) -> Any:
-        engines = [_compiled(wanted) for wanted in as_object(schema.get("patternProperties"))]
+        engines = [
+            _compile_pattern(rule_value)
+            for rule_value in as_object(schema.get("patternProperties"))
+        ]
         if engines and is_object(value):
             value = {k: v for k, v in value.items() if all(e and not e.search(k) for e in engines)}
             schema = {"properties": schema.get("properties", {})}
-        return usual["additionalProperties"](validator, rule, value, schema)
+        return standard["additionalProperties"](validator, rule, value, schema)
 
-    ours = {
+    overrides = {
         "pattern": pattern,
         "required": required,
         "items": items,
@@ -160,20 +216,22 @@ def _guarded(dialect: Any) -> Any:
         "patternProperties": pattern_properties,
         "additionalProperties": additional_properties,
     }
-    keywords = {name: _counted(ours.get(name, keyword)) for name, keyword in usual.items()}
+    keywords = {
+        name: _with_work_limit(overrides.get(name, keyword)) for name, keyword in standard.items()
+    }
     return cast(Any, validators).extend(dialect, keywords)
 
 
-def _counted(keyword: Any) -> Any:
-    def counted(validator: Any, wanted: object, value: object, schema: Json) -> Any:
+def _with_work_limit(keyword: Any) -> Any:
+    def limited(validator: Any, rule_value: object, value: object, schema: Json) -> Any:
         spend()
-        return keyword(validator, wanted, value, schema)
+        return keyword(validator, rule_value, value, schema)
 
-    return counted
+    return limited
 
 
-def _copied(error: Any) -> Any:
-    """An error gains its path as it is passed up, so each taker needs one of their own."""
+def _copy_error(error: Any) -> Any:
+    """An error gains its path as it is passed up, so each use needs its own copy."""
     return ValidationError(
         error.message,
         validator=error.validator,

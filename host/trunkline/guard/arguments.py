@@ -1,8 +1,8 @@
-"""Reading a call's arguments: common slips are repaired, and then the schema must hold."""
+"""Reading a call's arguments: common mistakes are repaired, and then they are validated."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
 
@@ -19,8 +19,12 @@ from trunkline_common.json_values import (
     is_object,
 )
 
+if TYPE_CHECKING:
+    from trunkline.catalog.validation import SchemaProblem
+
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
+_ADVICE = "Nothing was run. Correct them and call again."
 
 _JSON_TYPES = {
     type(None): {"null"},
@@ -34,6 +38,22 @@ _JSON_TYPES = {
 _ANY_TYPE = frozenset[str]().union(*_JSON_TYPES.values())
 
 
+class InvalidArguments(Failure):
+    """Arguments that do not fit the tool's schema. `problems` is the message's content as data."""
+
+    def __init__(self, message: str, problems: "list[SchemaProblem]") -> None:
+        super().__init__(Code.INVALID_ARGUMENT, message)
+        self.problems = problems
+
+    def masked(self, mask: Callable[[str], str]) -> Failure:
+        """The problems are kept only if they show nothing that the masked message hides."""
+        message = mask(self.message)
+        problems = [problem.masked(mask) for problem in self.problems]
+        if all(problem.text in message for problem in problems):
+            return InvalidArguments(message, problems)
+        return Failure(self.code, message)
+
+
 async def check_arguments(tool: Tool, given: object) -> Json:
     """`read_arguments`, off the event loop if it is slow."""
     try:
@@ -45,16 +65,26 @@ async def check_arguments(tool: Tool, given: object) -> Json:
 def read_arguments(tool: Tool, given: object) -> Json:
     """The arguments as the server will get them, valid by its own schema."""
     arguments: Json = tool.portable.restore(parse_arguments(given))
-    if tool.idempotency_key in arguments:  # it is the host's to fill
+    if tool.idempotency_key in arguments:  # the host fills it in
         arguments = {k: v for k, v in arguments.items() if k != tool.idempotency_key}
     if tool.argument_validator.problem(arguments) is None:
         return arguments
     schema = tool.input_schema
     arguments = tool.portable.restore(_repair(arguments, [schema], schema))
     _check_limits(arguments)
-    if problem := tool.argument_validator.problem(arguments):
-        raise _invalid(f"The arguments of {tool.name} are wrong: {problem}.")
+    if problems := tool.argument_validator.problems(arguments):
+        listed = "; ".join(problem.text for problem in problems)
+        raise InvalidArguments(
+            f"The arguments of {tool.name} are wrong: {listed}. {_ADVICE}", problems
+        )
     return arguments
+
+
+def find_argument_schemas(tool: Tool, name: str) -> list[Json]:
+    """The parts of the server's own schema that describe an argument, by its portable name."""
+    root, key = tool.input_schema, tool.portable.original_keys.get(name, name)
+    schemas = _field_schemas(list(_subschemas(root, root, set())), key)
+    return [part for schema in schemas for part in _subschemas(schema, root, set())]
 
 
 def parse_arguments(given: object) -> Json:
@@ -82,13 +112,13 @@ def _check_limits(arguments: Json) -> None:
         raise _invalid(f"The arguments hold a value that JSON cannot carry ({error}).") from None
     if len(text) > MAX_BYTES:
         raise _too_large()
-    if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _deeper(arguments, MAX_DEPTH):
+    if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _is_deeper(arguments, MAX_DEPTH):
         raise _invalid(f"The arguments are nested more than {MAX_DEPTH} deep.")
 
 
-def _deeper(value: object, allowed: int) -> bool:
+def _is_deeper(value: object, allowed: int) -> bool:
     members = value.values() if is_object(value) else as_array(value)
-    return any(allowed == 0 or _deeper(member, allowed - 1) for member in members)
+    return any(allowed == 0 or _is_deeper(member, allowed - 1) for member in members)
 
 
 def _too_large() -> Failure:
@@ -96,15 +126,15 @@ def _too_large() -> Failure:
 
 
 def _invalid(what: str) -> Failure:
-    return Failure(Code.INVALID_ARGUMENT, f"{what} Nothing was run. Correct them and call again.")
+    return Failure(Code.INVALID_ARGUMENT, f"{what} {_ADVICE}")
 
 
 def _repair(value: Any, schemas: list[Json], root: Json) -> Any:
-    """Decode JSON text where no string may stand, and drop nulls where no null may."""
+    """Decode JSON text where the schema forbids a string, and drop nulls where it forbids null."""
     if not schemas:
         return value
     spend()
-    if isinstance(value, str) and "string" not in (allowed := _allowed(schemas, root)):
+    if isinstance(value, str) and "string" not in (allowed := _allowed_types(schemas, root)):
         with suppress(ValueError):
             decoded = from_json(value, allow_inf_nan=False)
             if isinstance(decoded, float) and decoded.is_integer() and "number" not in allowed:
@@ -113,27 +143,27 @@ def _repair(value: Any, schemas: list[Json], root: Json) -> Any:
                 value = decoded
     if not is_array(value) and not is_object(value):
         return value
-    parts = [part for schema in schemas for part in _parts(schema, root, set())]
+    parts = [part for schema in schemas for part in _subschemas(schema, root, set())]
     if is_array(value):
         return [_repair(item, _item_schemas(parts, at), root) for at, item in enumerate(value)]
     repaired: Json = {}
     for key, item in as_object(value).items():
         fields = _field_schemas(parts, key)
-        if item is not None or not fields or "null" in _allowed(fields, root):
+        if item is not None or not fields or "null" in _allowed_types(fields, root):
             repaired[key] = _repair(item, fields, root)
     return repaired
 
 
-def _parts(schema: Json, root: Json, seen: set[int]) -> Iterator[Json]:
+def _subschemas(schema: Json, root: Json, seen: set[int]) -> Iterator[Json]:
     """The schema, and all that it refers to or is combined from."""
     if id(schema) in seen or not schema:
         return
     seen.add(id(schema))
     yield schema
-    yield from _parts(follow(root, schema.get("$ref")), root, seen)
+    yield from _subschemas(follow(root, schema.get("$ref")), root, seen)
     for keyword in ("allOf", "anyOf", "oneOf"):
         for part in as_array(schema.get(keyword)):
-            yield from _parts(as_object(part), root, seen)
+            yield from _subschemas(as_object(part), root, seen)
 
 
 def _field_schemas(parts: list[Json], key: str) -> list[Json]:
@@ -155,12 +185,14 @@ def _distinct(found: Iterable[object]) -> list[Json]:
     return list({id(schema): schema for schema in found if is_object(schema)}.values())
 
 
-def _allowed(options: list[Json], root: Json, ancestors: tuple[int, ...] = ()) -> frozenset[str]:
+def _allowed_types(
+    options: list[Json], root: Json, ancestors: tuple[int, ...] = ()
+) -> frozenset[str]:
     """The JSON types that at least one of the schemas allows."""
-    return frozenset[str]().union(*(_types(option, root, ancestors) for option in options))
+    return frozenset[str]().union(*(_types_of(option, root, ancestors) for option in options))
 
 
-def _types(schema: Json, root: Json, ancestors: tuple[int, ...]) -> frozenset[str]:
+def _types_of(schema: Json, root: Json, ancestors: tuple[int, ...]) -> frozenset[str]:
     allowed = _ANY_TYPE
     if id(schema) in ancestors or len(ancestors) > 8:
         return allowed
@@ -172,10 +204,10 @@ def _types(schema: Json, root: Json, ancestors: tuple[int, ...]) -> frozenset[st
     if values := [schema["const"]] if "const" in schema else as_array(schema.get("enum")):
         allowed &= set[str]().union(*(_JSON_TYPES[type(value)] for value in values))
     if "$ref" in schema:
-        allowed &= _types(follow(root, schema["$ref"]), root, ancestors)
+        allowed &= _types_of(follow(root, schema["$ref"]), root, ancestors)
     for part in as_array(schema.get("allOf")):
-        allowed &= _types(as_object(part), root, ancestors)
+        allowed &= _types_of(as_object(part), root, ancestors)
     for keyword in ("anyOf", "oneOf"):
         if options := as_array(schema.get(keyword)):
-            allowed &= _allowed(list(map(as_object, options)), root, ancestors)
+            allowed &= _allowed_types(list(map(as_object, options)), root, ancestors)
     return allowed

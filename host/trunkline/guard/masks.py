@@ -4,6 +4,7 @@ from typing import Any
 
 from mcp import MCPError
 
+from trunkline.guard.arguments import InvalidArguments
 from trunkline.guard.failures import HOST_DETAILS
 from trunkline.registry.loader import Registry
 from trunkline.registry.redaction import Redactor
@@ -49,7 +50,10 @@ class Masks:
 
     def _failure_for_model(self, failure: Failure) -> Failure:
         mask = self.for_model
-        masked = Failure(failure.code, mask.text(failure.message))
+        if isinstance(failure, InvalidArguments):
+            masked = failure.masked(mask.text)
+        else:
+            masked = Failure(failure.code, mask.text(failure.message))
         for name, value in failure.details.items():
             masked.details[name] = value if name in HOST_DETAILS else mask.value(value)
         if isinstance(failure, ProtocolFailure):

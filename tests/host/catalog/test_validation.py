@@ -44,7 +44,7 @@ FILTERS = st.recursive(
 
 @settings(max_examples=150, derandomize=True, database=None, deadline=None)
 @given(FILTERS)
-def test_a_value_is_judged_as_jsonschema_judges_it(value):
+def test_a_value_is_valid_exactly_when_jsonschema_says_so(value):
     problem = SchemaValidator(SCHEMA).problem({"f": value})
     assert (problem is None) == Draft202012Validator(SCHEMA).is_valid({"f": value})
 

@@ -41,12 +41,12 @@ TOOL = Tool(
         ({"rows": '[{"x": "1.5"}]'}, {"rows": [{"x": 1.5}]}),
     ],
 )
-def test_arguments_are_read_generously(sent, read):
+def test_common_mistakes_in_arguments_are_repaired(sent, read):
     assert read_arguments(TOOL, sent) == read
 
 
 @pytest.mark.parametrize(
-    ("sent", "said"),
+    ("sent", "message"),
     [
         ('{"n": 1', "cut off"),
         ("[1]", "one JSON object"),
@@ -61,8 +61,8 @@ def test_arguments_are_read_generously(sent, read):
     ],
     ids=range(10),
 )
-def test_and_run_strictly(sent, said):
-    with pytest.raises(Failure, match=said) as refusal:
+def test_arguments_that_cannot_be_repaired_are_refused(sent, message):
+    with pytest.raises(Failure, match=message) as refusal:
         read_arguments(TOOL, sent)
     assert refusal.value.code == "INVALID_ARGUMENT"
 
@@ -74,3 +74,33 @@ def test_whole_arguments_pass_unchanged_and_no_part_of_them_does(arguments, data
     assert read_arguments(TOOL, text) == arguments
     with pytest.raises(Failure):
         read_arguments(TOOL, text[: data.draw(st.integers(1, len(text) - 1))])
+
+
+def test_a_refusal_has_a_problem_for_each_field():
+    schema = SCHEMA | {"required": ["word", "on"]}
+    definition = {"name": "t", "inputSchema": schema}
+    tool = Tool("t", None, SourceSettings(), definition, make_portable(schema))
+    with pytest.raises(Failure) as refusal:
+        read_arguments(tool, {"n": "a; word: b", "on": True, "rows": [{}]})
+    assert [(p.field, p.location, p.is_missing) for p in refusal.value.problems] == [
+        ("n", "n", False),
+        ("rows", "rows[0]", False),
+        ("word", "", True),
+    ]
+    assert refusal.value.as_dict() == {
+        "code": "INVALID_ARGUMENT",
+        "message": "The arguments of t are wrong: n: 'a; word: b' is not of type 'integer'; "
+        "rows[0]: 'x' is a required property; 'word' is a required property. "
+        "Nothing was run. Correct them and call again.",
+    }
+
+
+@pytest.mark.parametrize(
+    ("pattern", "fields"), [("hunter.", ["times"]), (r"times: \S+", ["times"]), ("wrong: .*", [])]
+)
+async def test_the_problems_are_masked_like_the_message(space, pattern, fields):
+    async with space.open(record={"mask": [pattern], "mask_results": True}) as host:
+        error = (await host.call("u__say", {"text": "a", "times": "hunter2"})).error
+    problems = getattr(error, "problems", [])
+    assert [problem.field for problem in problems] == fields
+    assert "hunter2" not in f"{error.message} {problems}"
