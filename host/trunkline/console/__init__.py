@@ -1,1 +1,1 @@
-"""The web console and its JSON API. It calls `Host` and `Attendant`, and holds no rules."""
+"""The web console and its JSON API. They call the runtime, and hold no guards of their own."""

@@ -1,279 +1,272 @@
-"""The JSON API. One table gives both its routes and its OpenAPI document."""
+"""The JSON API. One table of operations gives both its routes and its OpenAPI document."""
 
 import asyncio
 import json
-import re
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
-from typing import Any
+from functools import cache
+from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from typing_extensions import TypedDict
 
 from trunkline.agent.data import Mode
 from trunkline.agent.runs import Run
-from trunkline.console.visit import Services, status_of
+from trunkline.console.openapi import Operation, build_document
+from trunkline.console.services import ConsoleServices, http_status_of, services_of
 from trunkline.guard.permissions import Actor
 from trunkline.store.rows import ApprovalRow, CallDetailRow, CallRow, RunRow, storable
-from trunkline.web.access import CONSOLE_PATH, IDENTIFY
+from trunkline.web.access import CONSOLE_PATH, IDENTIFY, Identify
 from trunkline.web.authentication import Grant
 from trunkline_common.errors import Code, Failure, TrunklineError
 from trunkline_common.json_values import Json
 
-_REVIEW_SECONDS = 0.3
+_BASE_PATH = "/api/v1"
+_ACCESS_CHECK_SECONDS = 0.3
 
 
-class Given(BaseModel):
+class ApiInput(BaseModel):
+    """A query or a body. A field that is not known is refused."""
+
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class Ask(Given):
+class AskBody(ApiInput):
+    """A task for the agent."""
+
     text: str
     conversation: str | None = Field(None, max_length=200)
-    """Builds on earlier turns, or answers the question that its run waits on."""
+    """The conversation to continue. If its run waits for input, `text` is the answer."""
     mode: Mode = "auto"
     constraints: list[str] = []
     wait: float = Field(60, ge=0, le=600)
-    """Seconds to wait for the run to rest. After that it is given as it stands, and goes on."""
+    """Seconds to wait for the run to stop. After that it is returned as it is, and continues."""
 
 
-class Resume(Given):
+class ResumeBody(ApiInput):
+    """The answer to a run's question, if it asked one."""
+
     reply: str | None = None
     wait: float = Field(60, ge=0, le=600)
 
 
-class Page(Given):
+class ListQuery(ApiInput):
+    """The filters that runs and calls share."""
+
     by: str | None = None
     """A principal. Others' records need the scope `audit`."""
     until: AwareDatetime | None = None
     limit: int = Field(100, ge=1, le=1000)
 
 
-class RunFilter(Page):
+class RunQuery(ListQuery):
+    """Which runs to list."""
+
     state: str | None = None
     conversation: str | None = None
 
 
-class CallFilter(Page):
+class CallQuery(ListQuery):
+    """Which calls to list."""
+
     tool: str | None = None
     status: str | None = None
     unsettled: bool = False
 
 
-class Rejection(Given):
+class RejectBody(ApiInput):
+    """The reason for a rejection, which the model sees."""
+
     reason: str = ""
 
 
-class Outcome(Given):
+class SettleBody(ApiInput):
+    """Whether the write happened."""
+
     applied: bool
 
 
-@dataclass(frozen=True)
-class Api:
-    """One caller's operations. A method's docstring is its summary."""
+@dataclass(frozen=True, kw_only=True)
+class JoinedRun(Run):
+    """The run of an identical earlier request. No new run was started."""
 
-    services: Services
-    grant: Grant
+    joined: Literal[True]
+
+
+class Settled(TypedDict):
+    """The outcome that was recorded for a write."""
+
     id: str
+    applied: bool
 
-    @property
-    def who(self) -> str:
-        return self.grant.principal
 
-    @property
-    def actor(self) -> Actor:
-        return self.services.runtime.actor(self.who)
+class ErrorDetail(TypedDict):
+    """What went wrong. Some errors have more fields, such as `approval_id`."""
 
-    async def ask(self, given: Ask) -> Json:
-        """Have the agent do a task. A retry gets the run that is under way, with `joined`"""
-        host, asked = self.services.host, given.model_dump(exclude={"wait"})
-        run, joined = self.services.background_runs.start_or_join(
-            self.actor, asked, lambda note: host.ask(**asked, principal=self.who, on_event=note)
+    code: Code
+    message: str
+
+
+class ErrorBody(TypedDict):
+    """The answer to a request that was refused or failed."""
+
+    error: ErrorDetail
+
+
+class ApiRequest:
+    """One authenticated request. Each public method is an operation: see `Operation`."""
+
+    def __init__(self, services: ConsoleServices, grant: Grant, id_: str) -> None:
+        """`id_` is the id in the path, if it has one."""
+        self._host, self._policy = services.host, services.policy
+        self._background_runs = services.background_runs
+        self._grant, self._principal, self._id = grant, grant.principal, id_
+
+    async def ask(self, body: AskBody) -> Run | JoinedRun:
+        """Ask the agent to do a task. A retry gets the run that is still running, with `joined`"""
+        task = body.model_dump(exclude={"wait"})
+        started, joined = self._background_runs.start_or_join(
+            self._actor(),
+            task,
+            lambda on_event: self._host.ask(**task, principal=self._principal, on_event=on_event),
         )
-        answer = await self._after(run.task, await asyncio.shield(run.id), given.wait)
-        return answer | {"joined": True} if joined else answer
+        run = await self._wait_for_run(started.task, await asyncio.shield(started.id), body.wait)
+        return JoinedRun(**vars(run), joined=True) if joined else run
 
-    async def resume(self, given: Resume) -> Json:
-        """Go on with a run that waits, or whose process died"""
-        task = self.services.background_runs.start(
-            self.actor, lambda: self.services.host.resume(self.id, given.reply, principal=self.who)
+    async def resume(self, body: ResumeBody) -> Run:
+        """Continue a run that is waiting, or whose process died"""
+        task = self._background_runs.start(
+            self._actor(),
+            lambda: self._host.resume(self._id, body.reply, principal=self._principal),
         )
-        return await self._after(task, self.id, given.wait)
+        return await self._wait_for_run(task, self._id, body.wait)
 
-    async def list_runs(self, given: RunFilter) -> list[RunRow]:
-        """Runs, newest first"""
-        return await self.services.host.runs(principal=self.who, **given.model_dump())
+    async def list_runs(self, query: RunQuery) -> list[RunRow]:
+        """List runs, newest first"""
+        return await self._host.runs(principal=self._principal, **query.model_dump())
 
-    async def get_run(self, _: Given) -> Json:
-        """A run, with its moves and calls"""
-        return (await self.services.host.run_record(self.id, principal=self.who)).as_json()
+    async def get_run(self, _: ApiInput) -> Run:
+        """Get a run, with its transitions and calls"""
+        return await self._host.run_record(self._id, principal=self._principal)
 
-    async def list_approvals(self, _: Given) -> list[ApprovalRow]:
-        """The calls that wait for a person"""
-        return await self.services.host.approvals(principal=self.who)
+    async def list_approvals(self, _: ApiInput) -> list[ApprovalRow]:
+        """List the calls that wait for approval"""
+        return await self._host.approvals(principal=self._principal)
 
-    async def approve(self, _: Given) -> ApprovalRow:
-        """Approve a call. A run that waits for it goes on"""
-        decided = await self.services.host.approve(self.id, principal=self.who)
-        await self.services.background_runs.wake(self.id)
+    async def approve(self, _: ApiInput) -> ApprovalRow:
+        """Approve a call. A run that waits for it continues"""
+        decided = await self._host.approve(self._id, principal=self._principal)
+        await self._background_runs.wake(self._id)
         return decided
 
-    async def reject(self, given: Rejection) -> ApprovalRow:
-        """Reject a call. A run that waits for it is told why"""
-        decided = await self.services.host.reject(self.id, reason=given.reason, principal=self.who)
-        await self.services.background_runs.wake(self.id)
+    async def reject(self, body: RejectBody) -> ApprovalRow:
+        """Reject a call. A run that waits for it gets the reason"""
+        decided = await self._host.reject(self._id, reason=body.reason, principal=self._principal)
+        await self._background_runs.wake(self._id)
         return decided
 
-    async def list_calls(self, given: CallFilter) -> list[CallRow]:
-        """The record, newest first"""
-        return await self.services.host.calls(principal=self.who, **given.model_dump())
+    async def list_calls(self, query: CallQuery) -> list[CallRow]:
+        """List the calls in the record, newest first"""
+        return await self._host.calls(principal=self._principal, **query.model_dump())
 
-    async def get_call(self, _: Given) -> CallDetailRow:
-        """One call"""
-        return await self.services.host.call_record(self.id, principal=self.who)
+    async def get_call(self, _: ApiInput) -> CallDetailRow:
+        """Get one call"""
+        return await self._host.call_record(self._id, principal=self._principal)
 
-    async def settle(self, given: Outcome) -> Json:
-        """Say what became of a write whose outcome is unknown"""
-        await self.services.host.settle(self.id, applied=given.applied, principal=self.who)
-        return {"id": self.id, "applied": given.applied}
+    async def settle(self, body: SettleBody) -> Settled:
+        """Record whether a write with an unknown outcome happened"""
+        await self._host.settle(self._id, applied=body.applied, principal=self._principal)
+        return {"id": self._id, "applied": body.applied}
 
-    async def _after(self, task: asyncio.Task[Run], id_: str, seconds: float) -> Json:
+    def _actor(self) -> Actor:
+        return self._policy().actor(self._principal)
+
+    async def _wait_for_run(self, task: asyncio.Task[Run], id_: str, seconds: float) -> Run:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while not task.done() and not self.grant.access_loss():
-                    await asyncio.wait([task], timeout=_REVIEW_SECONDS)
-        if loss := self.grant.access_loss():  # not 401, after which a client would ask again
-            message = f"{loss.reason} The run {id_} had begun. Do not ask again."
+                while not task.done() and not self._grant.access_loss():
+                    await asyncio.wait([task], timeout=_ACCESS_CHECK_SECONDS)
+        if loss := self._grant.access_loss():  # not 401, after which a client would ask again
+            message = f"{loss.reason} The run {id_} had already started. Do not ask again."
             raise Failure(Code.PERMISSION_DENIED, message)
         if task.done():
-            return task.result().as_json()
-        return (await self.services.host.run_record(id_, principal=self.who)).as_json()
+            return task.result()
+        return await self._host.run_record(id_, principal=self._principal)
 
 
-_Answer = Callable[[Api, Any], Awaitable[object]]
-_OPERATIONS: list[tuple[str, str, _Answer, type[Given], str]] = [
-    ("post", "/runs", Api.ask, Ask, "Run"),
-    ("get", "/runs", Api.list_runs, RunFilter, "RunRow[]"),
-    ("get", "/runs/{id}", Api.get_run, Given, "Run"),
-    ("post", "/runs/{id}/resume", Api.resume, Resume, "Run"),
-    ("get", "/approvals", Api.list_approvals, Given, "Approval[]"),
-    ("post", "/approvals/{id}/approve", Api.approve, Given, "Approval"),
-    ("post", "/approvals/{id}/reject", Api.reject, Rejection, "Approval"),
-    ("get", "/calls", Api.list_calls, CallFilter, "Call[]"),
-    ("get", "/calls/{id}", Api.get_call, Given, "Call"),
-    ("post", "/calls/{id}/settle", Api.settle, Outcome, "Settled"),
+_OPERATIONS = [
+    Operation("post", "/runs", ApiRequest.ask),
+    Operation("get", "/runs", ApiRequest.list_runs),
+    Operation("get", "/runs/{id}", ApiRequest.get_run),
+    Operation("post", "/runs/{id}/resume", ApiRequest.resume),
+    Operation("get", "/approvals", ApiRequest.list_approvals),
+    Operation("post", "/approvals/{id}/approve", ApiRequest.approve),
+    Operation("post", "/approvals/{id}/reject", ApiRequest.reject),
+    Operation("get", "/calls", ApiRequest.list_calls),
+    Operation("get", "/calls/{id}", ApiRequest.get_call),
+    Operation("post", "/calls/{id}/settle", ApiRequest.settle),
 ]
-_BASE = "/api/v1"
+_COMPONENT_NAMES: dict[type, str] = {
+    ApprovalRow: "Approval",
+    CallDetailRow: "Call",
+    ErrorBody: "Error",
+}
+"""Generated clients use these names, so they must not change."""
 
 
-def failed(failure: Failure, status: int) -> Response:
-    return _json({"error": failure.as_dict()}, status)
+def failure_response(failure: Failure, status: int) -> Response:
+    return _json_response({"error": failure.as_dict()}, status)
 
 
-def _route(method: str, path: str, answer: _Answer, model: type[Given]) -> Route:
+def _route(operation: Operation) -> Route:
     async def endpoint(request: Request) -> Response:
-        """By token alone. A cookie counts for nothing here, so no other page can ride on one."""
-        authorization = request.headers.get("authorization", "")
-        grant: Grant | Response = await request.scope[IDENTIFY](authorization)
+        """It takes only a token. A cookie is ignored, so another site cannot forge a request."""
+        identify: Identify = request.scope[IDENTIFY]
+        grant = await identify(request.headers.get("authorization", ""))
         if isinstance(grant, Response):
             return grant
-        api = Api(request.app.state.services, grant, storable(request.path_params.get("id", "")))
+        api = ApiRequest(services_of(request), grant, storable(request.path_params.get("id", "")))
         try:
-            if method == "get":
-                given = model.model_validate(
-                    {k: storable(v) for k, v in request.query_params.items()}
-                )
-            else:
-                given = model.model_validate_json(await request.body() or "{}")
-        except ValidationError as error:
-            wrong = (
-                f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()[:5]
-            )
-            return failed(Failure(Code.INVALID_ARGUMENT, "; ".join(wrong)), 400)
-        if loss := grant.access_loss():  # a body can be slow to arrive
-            return failed(Failure(Code.PERMISSION_DENIED, loss.reason), 403)
-        try:
-            return _json(await answer(api, given))
+            given = await _read_input(operation, request)
+            if loss := grant.access_loss():  # a body can be slow to arrive
+                raise Failure(Code.PERMISSION_DENIED, loss.reason)
+            answer = await operation.handler(api, given)
+        except Failure as failure:
+            return failure_response(failure, http_status_of(failure))
         except TrunklineError as error:
-            failure = (
-                error if isinstance(error, Failure) else Failure(Code.INVALID_ARGUMENT, str(error))
-            )
-            return failed(failure, status_of(error))
+            return failure_response(Failure(Code.INVALID_ARGUMENT, str(error)), 400)
+        return _json_response(answer.as_json() if isinstance(answer, Run) else answer)
 
-    return Route(_BASE + path, endpoint, methods=[method.upper()])
+    return Route(_BASE_PATH + operation.path, endpoint, methods=[operation.method.upper()])
+
+
+async def _read_input(operation: Operation, request: Request) -> BaseModel:
+    try:
+        if operation.method == "get":
+            query = {name: storable(value) for name, value in request.query_params.items()}
+            return operation.input_type.model_validate(query)
+        return operation.input_type.model_validate_json(await request.body() or "{}")
+    except ValidationError as error:
+        problems = (
+            f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()[:5]
+        )
+        raise Failure(Code.INVALID_ARGUMENT, "; ".join(problems)) from None
+
+
+@cache
+def _document() -> Json:
+    return build_document(_OPERATIONS, CONSOLE_PATH + _BASE_PATH, ErrorBody, _COMPONENT_NAMES)
 
 
 async def _openapi(_: Request) -> Response:
-    paths: dict[str, Json] = {}
-    for method, path, answer, model, gives in _OPERATIONS:
-        schema = model.model_json_schema()
-        places = [(name, "path", {"type": "string"}) for name in re.findall(r"{(\w+)}", path)]
-        if method == "get":
-            places += [(name, "query", one) for name, one in schema["properties"].items()]
-        operation: Json = {
-            "operationId": answer.__name__,
-            "summary": answer.__doc__,
-            "parameters": [
-                {"name": name, "in": place, "required": place == "path", "schema": one}
-                for name, place, one in places
-            ],
-            "responses": {
-                "200": _response("Done", gives),
-                "default": _response("Refused", "Error"),
-            },
-        }
-        if method == "post" and schema["properties"]:
-            content = {"application/json": {"schema": schema}}
-            operation["requestBody"] = {"required": "required" in schema, "content": content}
-        paths.setdefault(path, {})[method] = operation
-    run = TypeAdapter(Run).json_schema(ref_template="#/components/schemas/{model}")
-    schemas = {
-        **run.pop("$defs"),
-        "Run": run,
-        "RunRow": _texts("id conversation principal goal state started updated"),
-        "Approval": _texts(
-            "id principal tool summary status asked expires", arguments={"type": "object"}
-        ),
-        "Call": _texts(
-            "id started principal tool status",
-            arguments={},
-            duration_ms={"type": ["number", "null"]},
-        ),
-        "Settled": _texts("id", applied={"type": "boolean"}),
-        "Error": _texts("", error=_texts("code message")),
-    }
-    return _json(
-        {
-            "openapi": "3.1.0",
-            "info": {"title": "Trunkline", "version": version("trunkline")},
-            "servers": [{"url": CONSOLE_PATH + _BASE}],
-            "security": [{"token": list[str]()}],
-            "paths": paths,
-            "components": {
-                "schemas": schemas,
-                "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            },
-        }
-    )
+    return _json_response(_document())
 
 
-def _texts(names: str, **others: Json) -> Json:
-    properties = {name: {"type": "string"} for name in names.split()} | others
-    return {"type": "object", "properties": properties, "required": list(properties)}
-
-
-def _response(description: str, name: str) -> Json:
-    one = {"$ref": f"#/components/schemas/{name.removesuffix('[]')}"}
-    schema = {"type": "array", "items": one} if name.endswith("[]") else one
-    return {"description": description, "content": {"application/json": {"schema": schema}}}
-
-
-def _json(value: object, status: int = 200) -> Response:
+def _json_response(value: object, status: int = 200) -> Response:
     return Response(json.dumps(value), status, media_type="application/json")
 
 
-ROUTES = [Route(f"{_BASE}/openapi.json", _openapi), *(_route(*one[:4]) for one in _OPERATIONS)]
+ROUTES = [Route(f"{_BASE_PATH}/openapi.json", _openapi), *map(_route, _OPERATIONS)]

@@ -1,4 +1,4 @@
-"""The console as an ASGI app: its routes, and the headers of every answer."""
+"""The console's routes, and the headers of every response."""
 
 from pathlib import Path
 
@@ -12,17 +12,17 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
 from trunkline.console import api
-from trunkline.console.pages import chat, entrance, inbox, records, servers, tools
-from trunkline.console.rendering import render
-from trunkline.console.sessions import Sessions
-from trunkline.console.visit import MAX_BYTES, Services
+from trunkline.console.pages import chat, inbox, records, servers, sign_in, tools
+from trunkline.console.renderer import render
+from trunkline.console.services import MAX_BODY_BYTES, ConsoleServices
+from trunkline.console.sessions import ConsoleSessions
 from trunkline.host import Host
 from trunkline.runtime.background_runs import BackgroundRuns
 from trunkline.runtime.runtime import Runtime
 from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.errors import Code, Failure
 
-_HEADERS = {
+_SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -34,31 +34,36 @@ _HEADERS = {
 
 
 class Console:
-    """It must stand behind a `Door`, which knows the tokens."""
+    """The console as an ASGI app. It must be behind `AccessMiddleware`, which checks tokens."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self.sessions, self._background_runs = (
-            Sessions(runtime),
-            BackgroundRuns(runtime.current_policy, runtime.agent),
-        )
+        self._sessions = ConsoleSessions(runtime.current_policy)
+        self._background_runs = BackgroundRuns(runtime.current_policy, runtime.agent)
         routes = [
-            *(r for m in (entrance, chat, tools, inbox, records, servers, api) for r in m.ROUTES),
+            *(r for m in (sign_in, chat, tools, inbox, records, servers, api) for r in m.ROUTES),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
         self._app = Starlette(
             routes=[Mount(CONSOLE_PATH, routes=routes)],
-            exception_handlers={HTTPException: _refused},
-            max_body_size=MAX_BYTES,
+            exception_handlers={HTTPException: _handle_http_error},
+            max_body_size=MAX_BODY_BYTES,
         )
-        self._app.state.services = Services(
-            Host(runtime), runtime, self._background_runs, self.sessions
+        self._app.state.services = ConsoleServices(
+            host=Host(runtime),
+            policy=runtime.current_policy,
+            agent=runtime.agent,
+            approvals=runtime.approvals,
+            audit_log=runtime.audit_log,
+            authorizer=runtime.authorizer,
+            background_runs=self._background_runs,
+            sessions=self._sessions,
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                headers.update(_HEADERS)
+                headers.update(_SECURITY_HEADERS)
                 headers["Cache-Control"] = "no-cache" if "etag" in headers else "no-store"
             await send(message)
 
@@ -67,7 +72,7 @@ class Console:
         await self._app(scope, receive, send_with_headers)
 
     def create_link_code(self, principal: str) -> str:
-        return self.sessions.invite(principal)
+        return self._sessions.create_link_code(principal)
 
     def is_busy(self) -> bool:
         return self._background_runs.is_busy()
@@ -76,17 +81,17 @@ class Console:
         await self._background_runs.close()
 
 
-def _refused(request: Request, error: Exception) -> Response:
+def _handle_http_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     status = error.status_code
     message = {
         404: "There is nothing at this address.",
-        413: f"A request may have {MAX_BYTES >> 20} MB at most. Nothing was run.",
+        413: f"A request may have {MAX_BODY_BYTES >> 20} MB at most. Nothing was run.",
     }.get(status, error.detail)
     if request.url.path.startswith(f"{CONSOLE_PATH}/api/"):
-        return api.failed(
+        return api.failure_response(
             Failure(Code.NO_DATA if status == 404 else Code.INVALID_ARGUMENT, message), status
         )
     return HTMLResponse(
-        render("problem.html", visit=None, code=status, message=message), status, error.headers
+        render("problem.html", page=None, code=status, message=message), status, error.headers
     )

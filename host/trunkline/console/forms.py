@@ -1,26 +1,43 @@
-"""A form from a JSON Schema, and arguments from that form. Judging them is the guard's job."""
+"""Forms from JSON Schemas, and arguments from those forms. The guards validate the arguments."""
 
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic_core import from_json
 from starlette.datastructures import FormData
 
-from trunkline.console.rendering import words
+from trunkline.catalog.tool import Tool
+from trunkline.console.renderer import humanize
+from trunkline.guard.arguments import InvalidArguments, find_argument_schemas
+from trunkline.guard.failures import FailureDetails
+from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_array, as_object
 
-_LONG = {"description", "body", "text", "content", "comment", "reason", "message", "details"}
+_LONG_TEXT_NAMES = {
+    "description",
+    "body",
+    "text",
+    "content",
+    "comment",
+    "reason",
+    "message",
+    "details",
+}
+
+
+FieldKind = Literal["text", "long", "date", "number", "choice", "choices", "lines", "json"]
 
 
 @dataclass
-class Field:
+class FormField:
+    """The input for one argument, with what was entered in it."""
+
     name: str
     label: str
     help: str
-    kind: str
-    """text, long, date, number, choice, choices, lines or json."""
+    kind: FieldKind
     required: bool
     options: dict[str, Any]
     """For a choice: each value by its text."""
@@ -30,7 +47,7 @@ class Field:
 
     @property
     def key(self) -> str:
-        """Apart from the form's own inputs, whatever a tool calls its arguments."""
+        """The prefix keeps an argument's name apart from the form's own inputs, such as `csrf`."""
         return f"arg.{self.name}"
 
     @property
@@ -38,77 +55,126 @@ class Field:
         return "".join(self.entered[:1])
 
 
-def fields_of(schema: Json, values: Json | None = None) -> list[Field]:
+def form_schema(tool: Tool) -> Json:
+    """The tool's portable schema, with the date formats that it holds only as prose put back."""
+    properties = dict(as_object(tool.portable.schema.get("properties")))
+    for name in properties:
+        parts = find_argument_schemas(tool, name)
+        if any(part.get("format") == "date" for part in parts):
+            description = next((part["description"] for part in parts if "description" in part), "")
+            properties[name] = properties[name] | {"format": "date", "description": description}
+    return tool.portable.schema | {"properties": properties}
+
+
+def fields_of(schema: Json, values: Json | None = None) -> list[FormField]:
     required, given = as_array(schema.get("required")), values or {}
     return [
-        _field(name, as_object(one), name in required, given.get(name))
+        _make_field(name, as_object(one), name in required, given.get(name))
         for name, one in as_object(schema.get("properties")).items()
     ]
 
 
-def read(fields: list[Field], form: FormData) -> Json:
+def read_arguments(fields: list[FormField], form: FormData) -> Json:
     """The arguments. What is left empty is left out, and what cannot be read gets an `error`."""
     arguments: Json = {}
     for field in fields:
         field.entered = [str(one).replace("\r\n", "\n") for one in form.getlist(field.key)]
         if field.text.strip() or (field.required and field.kind in ("lines", "choices")):
             try:
-                arguments[field.name] = _value(field)
+                arguments[field.name] = _parse_value(field)
             except ValueError as error:
                 number = "Enter a number, such as 1250.5, with no separators."
                 field.error = number if field.kind == "number" else f"This must be JSON: {error}."
     return arguments
 
 
-def place_errors(fields: list[Field], message: str, named: list[str]) -> bool:
-    """Put each part of a refusal beside the field that it names. False if some part names none."""
+def show_errors(fields: list[FormField], failure: Failure) -> bool:
+    """Set the `error` of each field that a failure is about.
+
+    Returns False if a part of the failure is about no field, so that it must be shown whole.
+    """
     by_name = {field.name: field for field in fields}
-    message = re.sub(r"^The arguments of \S+ are wrong: |\.? Nothing was run\..*$", "", message)
-    starts = "|".join(map(re.escape, by_name))
-    placed = True
-    for part in re.split(rf"; (?=(?:{starts})[:.\[]|'[^']*' is a required)", message):
-        if (found := re.fullmatch(r"'(.+)' is a required property", part)) and found[1] in by_name:
-            by_name[found[1]].error = "This is required."
-        elif fields and (found := re.match(rf"(?s)({starts})(?:: |(?=[.\[]\S*: ))(.+)", part)):
-            by_name[found[1]].error = found[2].rstrip(".") + "."
-        elif wrong := [by_name[name] for name in named if name in by_name]:
-            for field in wrong:
+    if isinstance(failure, InvalidArguments):
+        return _show_problems(by_name, failure)
+    wrong_inputs = FailureDetails.of(failure).wrong_inputs
+    if wrong_inputs or failure.code is Code.INVALID_ARGUMENT:
+        return _show_server_message(by_name, failure.message, wrong_inputs)
+    return False
+
+
+def _show_problems(fields: dict[str, FormField], failure: InvalidArguments) -> bool:
+    for problem in failure.problems:
+        if problem.field is None or problem.field not in fields:
+            continue
+        if problem.is_missing:
+            error = "This is required"
+        elif problem.location == problem.field:
+            error = problem.reason
+        else:
+            error = problem.text
+        fields[problem.field].error = _as_sentence(error)
+    return all(problem.field in fields for problem in failure.problems)
+
+
+def _show_server_message(
+    fields: dict[str, FormField], message: str, wrong_inputs: list[str]
+) -> bool:
+    """A server's refusal is only text. Many have the form `field: reason; field: reason`."""
+    if not fields:
+        return False
+    names = "|".join(map(re.escape, fields))
+    wrong_fields = [fields[name] for name in wrong_inputs if name in fields]
+    all_shown = True
+    for part in re.split(rf"; (?=(?:{names})[:.\[])", message):
+        if found := re.match(rf"(?s)({names})(?:: |(?=[.\[]\S*: ))(.+)", part):
+            fields[found[1]].error = _as_sentence(found[2])
+        elif wrong_fields:
+            for field in wrong_fields:
                 field.error = part
         else:
-            placed = False
-    return placed
+            all_shown = False
+    return all_shown
 
 
-def _field(name: str, schema: Json, required: bool, value: object) -> Field:
+def _as_sentence(text: str) -> str:
+    return text.rstrip(".") + "."
+
+
+def _make_field(name: str, schema: Json, required: bool, value: object) -> FormField:
     schema = _without_null(schema)
     items = _without_null(as_object(schema.get("items")))
     options = as_array(schema.get("enum")) or as_array(items.get("enum"))
-    about = str(schema.get("description", ""))
     match schema.get("type", "string" if not schema.keys() & {"anyOf", "oneOf", "$ref"} else None):
+        case "array" if options:
+            kind = "choices"
         case "array":
-            kind = "choices" if options else "lines" if items.get("type") == "string" else "json"
+            kind = "lines" if items.get("type") == "string" else "json"
         case _ if options:
             kind = "choice"
         case "boolean":
             kind, options = "choice", [True, False]
         case "integer" | "number":
             kind = "number"
-        case "string" if schema.get("format") == "date" or about.endswith("Format: date."):
-            kind, about = "date", about.removesuffix("Format: date.")
+        case "string" if schema.get("format") == "date":
+            kind = "date"
         case "string":
-            most = schema.get("maxLength")
-            kind = "long" if name in _LONG or (isinstance(most, int) and most > 5000) else "text"
+            max_length = schema.get("maxLength")
+            kind = (
+                "long"
+                if name in _LONG_TEXT_NAMES or (isinstance(max_length, int) and max_length > 5000)
+                else "text"
+            )
         case _:
             kind = "json"
-    return Field(
+    return FormField(
         name,
-        label=str(schema.get("title") or words(name)),
-        help=about,
+        label=str(schema.get("title") or humanize(name)),
+        help=str(schema.get("description", "")),
         kind=kind,
         required=required,
-        options={_text(option): option for option in options if option is not None},
-        default=", ".join(_entered(kind, schema.get("default"))),
-        entered=_entered(kind, value),
+        options={_to_text(option): option for option in options if option is not None},
+        default=", ".join(_to_entries(kind, schema.get("default"))),
+        entered=_to_entries(kind, value),
     )
 
 
@@ -121,22 +187,24 @@ def _without_null(schema: Json) -> Json:
     return schema | {"type": "string" if "string" in kinds else kinds[0]} if kinds else schema
 
 
-def _text(value: object) -> str:
+def _to_text(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _entered(kind: str, value: object) -> list[str]:
+def _to_entries(kind: FieldKind, value: object) -> list[str]:
     if value is None:
         return []
     if kind == "json":
         return [json.dumps(value, ensure_ascii=False)]
-    texts = list(map(_text, as_array(value)))
-    return {"choices": texts, "lines": ["\n".join(texts)]}.get(kind, [_text(value)])
+    texts = list(map(_to_text, as_array(value)))
+    if kind == "choices":
+        return texts
+    return ["\n".join(texts)] if kind == "lines" else [_to_text(value)]
 
 
-def _value(field: Field) -> object:
+def _parse_value(field: FormField) -> object:
     text = field.text
     match field.kind:
         case "choice":

@@ -1,121 +1,139 @@
-"""Who is signed in. It is all in a signed cookie, so any replica can answer."""
+"""Console sessions. The whole session is in a signed cookie, so any replica can answer."""
 
 import hmac
+import math
 import secrets
 import time
 from dataclasses import dataclass
 
 import jwt
+from cachetools import TTLCache
 from starlette.requests import Request
 from starlette.responses import Response
 
-from trunkline.runtime.runtime import Runtime
+from trunkline.guard.policy import CurrentPolicy
 from trunkline.web.access import CONSOLE_PATH
 from trunkline.web.authentication import declares_credentials
 from trunkline_common.errors import UsageError
 
-_SECONDS = 12 * 3600
+_SESSION_SECONDS = 12 * 3600
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 @dataclass(frozen=True)
-class Session:
+class ConsoleSession:
+    """A signed-in browser."""
+
     principal: str
     csrf: str
 
 
-class Sessions:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+@dataclass(frozen=True)
+class _SignInLink:
+    code: str
+    principal: str
+    key: bytes
+    """The principal's signing key when the link was made."""
+
+
+class ConsoleSessions:
+    """Begins, finds and ends sessions. A cookie is signed with a key from the principal's token."""
+
+    def __init__(self, policy: CurrentPolicy) -> None:
+        self._policy = policy
         self._secret = secrets.token_hex(32)
-        """Stands in for the token of someone who came by a link. It ends with this process."""
+        """Signs the sessions that began with a link, so they end with this process."""
         self._had_credentials = False
-        self._invited: tuple[str, str, bytes] | None = None
-        """A link's code, its principal, and their key when it was made."""
-        self._signed_out: dict[str, float] = {}
-        """The CSRF value of each such session, and when its cookie has surely expired."""
+        self._link: _SignInLink | None = None
+        self._signed_out = TTLCache[str, bool](math.inf, _SESSION_SECONDS, timer=time.time)
+        """The CSRF values of the sessions that were ended, until their cookies have expired."""
 
-    def invite(self, principal: str) -> str:
-        """The code for a link that works once."""
-        self._invited = secrets.token_urlsafe(24), principal, self._key(principal, link=True)
-        return self._invited[0]
+    def create_link_code(self, principal: str) -> str:
+        """The code for a sign-in link that works once."""
+        key = self._signing_key(principal, by_link=True)
+        self._link = _SignInLink(secrets.token_urlsafe(24), principal, key)
+        return self._link.code
 
-    def redeem(self, code: str) -> str | None:
-        if self._invited is None or not same(code, self._invited[0]):
+    def redeem_link_code(self, code: str) -> str | None:
+        """The principal that the link signs in. None if the code is wrong or no longer valid."""
+        link = self._link
+        if link is None or not is_same_secret(code, link.code):
             return None
-        (_, principal, key), self._invited = self._invited, None
+        self._link = None
         try:
-            return principal if key == self._key(principal, link=True) else None
+            current_key = self._signing_key(link.principal, by_link=True)
         except UsageError:
             return None
+        return link.principal if link.key == current_key else None
 
-    def begin(self, request: Request, response: Response, principal: str, *, link: bool) -> None:
+    def begin(self, request: Request, response: Response, principal: str, *, by_link: bool) -> None:
         claims = {
             "sub": principal,
-            "link": link,
+            "link": by_link,
             "csrf": secrets.token_urlsafe(18),
-            "exp": int(time.time()) + _SECONDS,
+            "exp": int(time.time()) + _SESSION_SECONDS,
         }
-        signed = jwt.encode(claims, self._key(principal, link=link), "HS256")
+        signed = jwt.encode(claims, self._signing_key(principal, by_link=by_link), "HS256")
         self.set_cookie(request, response, "session", signed)
 
-    def of(self, request: Request) -> Session | None:
+    def find(self, request: Request) -> ConsoleSession | None:
         signed = self.cookie(request, "session")
         try:
-            message = jwt.decode(signed, options={"verify_signature": False})
-            key = self._key(str(message.get("sub")), link=message.get("link") is True)
+            unverified = jwt.decode(signed, options={"verify_signature": False})
+            key = self._signing_key(
+                str(unverified.get("sub")), by_link=unverified.get("link") is True
+            )
             claims = jwt.decode(signed, key, ["HS256"])
         except (jwt.InvalidTokenError, UsageError):
             return None
         if claims["csrf"] in self._signed_out:
             return None
-        return Session(claims["sub"], claims["csrf"])
+        return ConsoleSession(claims["sub"], claims["csrf"])
 
-    def end(self, request: Request, response: Response, session: Session) -> None:
-        now = time.time()
-        self._signed_out = {csrf: at for csrf, at in self._signed_out.items() if at > now}
-        self._signed_out[session.csrf] = now + _SECONDS
+    def end(self, request: Request, response: Response, session: ConsoleSession) -> None:
+        self._signed_out[session.csrf] = True
         self.set_cookie(request, response, "session", "")
 
     def is_own_token(self, principal: str, token: str) -> bool:
         """False for an issuer's JWT, which a session must not outlive."""
-        return same(token, self._token(principal))
+        return is_same_secret(token, self._token(principal))
 
     def cookie(self, request: Request, kind: str) -> str:
-        return request.cookies.get(_name(request, kind), "")
+        return request.cookies.get(_cookie_name(request, kind), "")
 
     def set_cookie(self, request: Request, response: Response, kind: str, value: str) -> None:
         """An empty value removes it."""
-        address = self._runtime.policy.settings.gateway.url or ""
-        secure = address.startswith("https:") and request.url.hostname not in _LOOPBACK
+        address = self._policy().settings.gateway.url or ""
+        is_https = address.startswith("https:") and request.url.hostname not in _LOOPBACK
         response.set_cookie(
-            _name(request, kind),
+            _cookie_name(request, kind),
             value,
-            max_age=_SECONDS if value else 0,
+            max_age=_SESSION_SECONDS if value else 0,
             path=CONSOLE_PATH,
             httponly=True,
             samesite="lax",
-            secure=secure or request.headers.get("x-forwarded-proto") == "https",
+            secure=is_https or request.headers.get("x-forwarded-proto") == "https",
         )
 
     def _token(self, principal: str) -> str:
-        return (self._runtime.actor(principal).principal.settings.token or "").strip()
+        settings = self._policy().principals.named(principal).settings
+        return (settings.token or "").strip()
 
-    def _key(self, principal: str, *, link: bool) -> bytes:
+    def _signing_key(self, principal: str, *, by_link: bool) -> bytes:
         token = self._token(principal)
-        if not token and not link:
+        if not token and not by_link:
             raise UsageError(f"{principal} has no token.")
         secret = token
-        if link:  # one that was printed while nobody had a token ends when someone gets one
-            self._had_credentials |= declares_credentials(self._runtime.current_registry())
+        if by_link:  # a link that was printed while nobody had a token ends when someone gets one
+            self._had_credentials |= declares_credentials(self._policy().registry)
             secret = f"{self._secret} {self._had_credentials} {token}"
         return hmac.digest(secret.encode(), b"trunkline console session 1", "sha256")
 
 
-def same(one: str, other: str) -> bool:
+def is_same_secret(one: str, other: str) -> bool:
     return bool(one) and hmac.compare_digest(one.encode(errors="replace"), other.encode())
 
 
-def _name(request: Request, kind: str) -> str:
-    """Browsers share cookies between ports, and two consoles on one machine should not."""
+def _cookie_name(request: Request, kind: str) -> str:
+    """Browsers share cookies between ports, so the name includes the port."""
     return f"trunkline_{kind}_{request.url.port or 0}"

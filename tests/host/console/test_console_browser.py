@@ -165,7 +165,7 @@ def test_calls_and_sources_show_as_they_come_and_the_run_outlives_its_tab(site, 
     expect(later.locator(".prose")).to_have_text("网关时钟偏快。")
 
 
-def test_a_second_principal_approves_from_a_phone_and_the_run_goes_on(site, visit):
+def test_a_second_principal_approves_from_a_phone_and_the_run_continues(site, visit):
     site.model.play(main=[calls(("u__wipe", {"table": "drafts"})), says("It is wiped.")])
     clerk = visit("clerk")
     say(clerk, "Wipe the table drafts")

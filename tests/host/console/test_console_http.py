@@ -23,6 +23,7 @@ from trunkline.runtime import background_runs
 from trunkline.runtime.runtime import Runtime
 from trunkline.store.rows import now
 from trunkline.web.access import AccessMiddleware
+from trunkline_common.errors import Code, Failure
 from workspace import Workspace, until
 
 PRINCIPALS = {
@@ -98,9 +99,9 @@ async def test_a_copied_cookie_ends_at_sign_out(space):
 async def test_a_link_and_its_session_end_when_the_console_gains_tokens(space):
     space.configure()
     async with console(space) as web:
-        await web.get("enter", params={"code": web.pages.sessions.invite("local")})
+        await web.get("enter", params={"code": web.pages.create_link_code("local")})
         assert (await web.get("calls")).status_code == 200
-        unused = web.pages.sessions.invite("local")
+        unused = web.pages.create_link_code("local")
         space.configure(principals=PRINCIPALS)
         await until(lambda: "ada" in web.runtime.policy.principals.all)
         assert (await web.get("calls")).status_code == 303
@@ -128,7 +129,7 @@ async def test_a_stream_a_form_and_a_waiting_script_end_with_their_token(space):
             await until(lambda: not web.pages.is_busy())
 
 
-async def test_a_script_that_asks_again_joins_the_run_under_way(space, monkeypatch):
+async def test_a_script_that_asks_again_joins_the_running_run(space, monkeypatch):
     monkeypatch.setattr(background_runs, "MIN_RETRY_DELAY", timedelta())
     pays = calls(("u__pay", {"amount": 1, "acts": ["await release"]}))
     with ScriptedModel(main=[pays, says("Paid.")]) as model:
@@ -136,6 +137,10 @@ async def test_a_script_that_asks_again_joins_the_run_under_way(space, monkeypat
         async with console(space) as web:
             asked = {"json": {"text": "Pay one", "wait": 0}, "headers": bearer("ada")}
             first, again = [(await web.post("api/v1/runs", **asked)).json() for _ in range(2)]
+            document = (await web.get("api/v1/openapi.json")).json()
+            Draft202012Validator(document | {"$ref": "#/components/schemas/JoinedRun"}).validate(
+                again
+            )
             assert (again["id"], again["joined"], first.get("joined")) == (first["id"], True, None)
             space.release()
             await until(lambda: not web.pages.is_busy())
@@ -156,6 +161,43 @@ async def test_a_form_runs_only_with_its_csrf_value_and_once_for_its_key(space):
             assert (await web.get(path)).status_code == status
 
 
+async def test_a_form_has_date_inputs_and_shows_each_problem_beside_its_field(space):
+    day = {"type": "string", "format": "date", "description": "The first day."}
+    fields = {"from": {"$ref": "#/$defs/day"}, "n": {"type": "integer", "maximum": 3}}
+    schema = {"type": "object", "properties": fields, "required": ["from"], "$defs": {"day": day}}
+    tools = [{"name": "say", "inputSchema": schema}]
+    space.configure({"u": space.stdio({"tools": tools})}, principals=PRINCIPALS)
+    async with console(space, "ada") as web:
+        html = (await post(web, "tools/u__say", **{"arg.n": "4"})).text
+    assert 'type="date"' in html and "The first day." in html and "Format:" not in html
+    errors = re.findall(r'class="error">(.*?)<', html)
+    assert errors == ["This is required.", "4 is greater than the maximum of 3."]
+    assert "Nothing was run" not in html
+
+
+@pytest.mark.parametrize(
+    ("failure", "errors", "all_shown"),
+    [
+        (
+            Failure(Code.INVALID_ARGUMENT, "a: too long; b: odd; or not"),
+            ["too long.", "odd; or not."],
+            True,
+        ),
+        (Failure(Code.INVALID_ARGUMENT, "Bad input; b[0]: empty."), [None, "[0]: empty."], False),
+        (
+            Failure(Code.NO_DATA, "No such supplier.", inputs=["a"]),
+            ["No such supplier.", None],
+            True,
+        ),
+        (Failure(Code.CONFLICT, "a: taken"), [None, None], False),
+    ],
+)
+def test_a_servers_message_is_shown_beside_the_fields_that_it_names(failure, errors, all_shown):
+    fields = forms.fields_of({"properties": {"a": {}, "b": {}}})
+    assert forms.show_errors(fields, failure) == all_shown
+    assert [field.error for field in fields] == errors
+
+
 async def test_an_unknown_outcome_is_settled_in_the_inbox(space):
     async with console(space, "ada") as web:
         lost = await post(web, "tools/u__pay", **{"arg.amount": "5", "arg.acts": '["die"]'})
@@ -172,15 +214,19 @@ async def test_a_script_asks_approves_and_reads_runs_as_the_openapi_document_say
     with ScriptedModel(planner=[plans(first, second)], main=[says("Wiped.")]) as model:
         space.configure(principals=PRINCIPALS, models=model.settings())
         async with console(space, "clerk") as web:
-            document = (await web.get("api/v1/openapi.json")).json()
+            document, answered = (await web.get("api/v1/openapi.json")).json(), set()
 
-            async def api(who, method, path, id="", status=200, **options):
+            async def api(token, method, path, id="", status=200, **options):
                 address = "api/v1" + path.format(id=id)
-                response = await web.request(method, address, headers=bearer(who), **options)
+                response = await web.request(method, address, headers=bearer(token), **options)
                 assert response.status_code == status, response.text
-                told = document["paths"][path][method]["responses"]
-                schema = told.get(str(status), told["default"])["content"]["application/json"]
+                responses = document["paths"][path][method]["responses"]
+                schema = responses.get(str(status), responses["default"])["content"][
+                    "application/json"
+                ]
                 Draft202012Validator(document | schema["schema"]).validate(response.json())
+                if response.is_success:
+                    answered.add((method, path))
                 return response.json()
 
             async def finished():
@@ -200,6 +246,23 @@ async def test_a_script_asks_approves_and_reads_runs_as_the_openapi_document_say
             wiped = await api("ada", "get", "/calls", params={"tool": "*wipe", "status": "ok"})
             assert [call["principal"] for call in wiped] == ["clerk"]
             assert "wipe: u__wipe, after look" in (await web.get(f"runs/{run['id']}")).text
+            assert (await api("ada", "get", "/calls/{id}", wiped[0]["id"]))[
+                "decided_by"
+            ] == "manager"
+            assert (await api("clerk", "post", "/runs/{id}/resume", run["id"]))["id"] == run["id"]
+
+            host = Host(web.runtime)
+            waiting = (await host.call("u__wipe", {"table": "new"})).error.details["approval_id"]
+            await api("manager", "post", "/approvals/{id}/reject", waiting, json={"reason": "No"})
+            lost = (await host.call("u__pay", {"amount": 5, "acts": ["die"]})).error.details[
+                "call_id"
+            ]
+            await api("manager", "post", "/calls/{id}/settle", lost, json={"applied": True})
+            assert answered == {(m, path) for path, ms in document["paths"].items() for m in ms}
+            assert document["components"]["schemas"].keys() >= {
+                *("Run", "RunRow", "Approval", "Call", "CallRow", "TransitionRow"),
+                *("Settled", "Error"),
+            }
 
 
 async def test_a_chat_message_that_is_sent_twice_makes_one_run(space):
@@ -212,13 +275,13 @@ async def test_a_chat_message_that_is_sent_twice_makes_one_run(space):
 
 
 async def test_the_models_text_is_streamed_and_keeps_its_characters(space):
-    said = "See __init__.py for 2*3*4, **twice**."
-    with ScriptedModel(main=[says(said)]) as model:
+    answer = "See __init__.py for 2*3*4, **twice**."
+    with ScriptedModel(main=[says(answer)]) as model:
         space.configure(principals=PRINCIPALS, models=model.settings())
         async with console(space, "ada") as web:
             web.headers["Accept"] = "application/x-ndjson"
             lines = (await post(web, "chat/one", text="Where is it?")).text.splitlines()
-            assert "".join(json.loads(line).get("text", "") for line in lines) == said
+            assert "".join(json.loads(line).get("text", "") for line in lines) == answer
             page = await web.get("chat/one")
             assert "See __init__.py for 2*3*4, <strong>twice</strong>." in page.text
 
@@ -258,7 +321,7 @@ async def test_a_changed_definition_is_accepted_only_as_it_was_shown(space):
         assert "louder" not in (await web.get("servers")).text
 
 
-def test_the_gateway_mounts_the_console_and_keeps_its_own_door(space):
+def test_the_gateway_mounts_the_console_and_keeps_its_own_access_checks(space):
     assert "--http" in space.run("serve", "--console", status=2).stderr
     process = space.start("serve", "--http", 0, "--console", stderr=subprocess.PIPE, text=True)
     address = next(line for line in process.stderr if "listening" in line).split()[-1]
@@ -285,4 +348,4 @@ _KINDS = {
 def test_arguments_come_back_from_a_form_as_they_went_in(arguments):
     schema = {"properties": {name: kind[0] for name, kind in _KINDS.items()}}
     filled = [(f.key, one) for f in forms.fields_of(schema, arguments) for one in f.entered]
-    assert forms.read(forms.fields_of(schema), FormData(filled)) == arguments
+    assert forms.read_arguments(forms.fields_of(schema), FormData(filled)) == arguments

@@ -1,92 +1,129 @@
-"""Chat. A turn is drawn from the store, so any replica can show it; only live text is streamed."""
+"""Chat. A turn is rendered from the store, so any replica can show it. Live text is streamed."""
 
 import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import dataclass
 from urllib.parse import quote
 
 from starlette.responses import Response, StreamingResponse
+from typing_extensions import TypedDict
 
 from trunkline.agent.events import RunEvent, StartEvent
 from trunkline.agent.runs import Run
 from trunkline.console import forms
-from trunkline.console.pages.inbox import approvals_of
-from trunkline.console.sources import sources_in
-from trunkline.console.visit import Visit, go, go_back, page_route
+from trunkline.console.approval_view import ApprovalView, find_approvals_of_run
+from trunkline.console.citations import Citation, find_citations
+from trunkline.console.page_request import (
+    PageRequest,
+    page_route,
+    redirect,
+    redirect_back,
+)
+from trunkline.console.services import ConsoleServices
 from trunkline.store.rows import new_id
 from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json
 
-_STREAM = "application/x-ndjson"
+_STREAM_TYPE = "application/x-ndjson"
 _MAX_TURNS = 30
 _REDRAW_SECONDS = 0.5
 
-_Events = asyncio.Queue[RunEvent | None]
-"""None follows the last."""
+_EventQueue = asyncio.Queue[RunEvent | None]
+"""None comes after the last event."""
 
 
-async def home(_: Visit) -> Response:
-    return go("/chat")
+@dataclass(frozen=True)
+class _Turn:
+    """A run as one exchange in a conversation."""
+
+    run: Run
+    citations: list[Citation]
+    approvals: list[ApprovalView]
+    fields: list[forms.FormField]
+    """The inputs that the run asks for."""
+    address: str
+    """Of the conversation's page."""
 
 
-async def show(visit: Visit) -> Response:
-    conversation, who = visit.part("conversation"), visit.who
-    runs = await _runs(visit, conversation, _MAX_TURNS) if conversation else []
-    recent = await visit.host.runs(principal=who, by=who, limit=60)
-    skills = [] if runs else await visit.host.skills(principal=who)
-    return await visit.page(
+class _Update(TypedDict, total=False):
+    """A line of the stream that console.js reads. An empty one keeps the connection open."""
+
+    html: str
+    """The whole turn, whose id is `run`."""
+    run: str
+    text: str
+    """More of the model's text."""
+    retract: bool
+    """Remove the model's text so far."""
+
+
+async def home(_: PageRequest, __: ConsoleServices) -> Response:
+    return redirect("/chat")
+
+
+async def show(page: PageRequest, services: ConsoleServices) -> Response:
+    conversation, principal = page.path_param("conversation"), page.principal
+    runs = await _latest_runs(page, services, conversation, _MAX_TURNS) if conversation else []
+    recent = await services.host.runs(principal=principal, by=principal, limit=60)
+    skills = [] if runs else await services.host.skills(principal=principal)
+    return await page.render(
         "chat.html",
         conversation=conversation or new_id("conv"),
-        turns=[await _turn(visit, run) for run in reversed(runs)],
-        cut=len(runs) == _MAX_TURNS,
-        seen=_mark(runs),
+        turns=[await _make_turn(page, services, run) for run in reversed(runs)],
+        is_cut=len(runs) == _MAX_TURNS,
+        seen=_conversation_version(runs),
         recent=list({row["conversation"]: row for row in recent}.values())[:12],
         skills=[skill for skill in skills if skill["examples"]][:6],
     )
 
 
-async def send(visit: Visit) -> Response:
-    conversation, who = visit.part("conversation"), visit.who
-    last, text = await _runs(visit, conversation, 1), visit.sent("text")
-    if visit.sent("seen") != _mark(last):  # such as a form that was sent twice
+async def send(page: PageRequest, services: ConsoleServices) -> Response:
+    conversation, principal = page.path_param("conversation"), page.principal
+    last, text = await _latest_runs(page, services, conversation, 1), page.form_value("text")
+    if page.form_value("seen") != _conversation_version(last):  # such as a form that was sent twice
         raise Failure(
-            Code.CONFLICT, "The conversation has moved on, so this was not sent. Open it again."
+            Code.CONFLICT, "The conversation has changed, so this was not sent. Open it again."
         )
-    if last and last[0].form and "text" not in visit.form:
-        text = _reply(forms.fields_of(last[0].form), visit)
-    events = _Events()
-    task = visit.background_runs.start(
-        visit.actor,
-        lambda: visit.host.ask(
-            text, principal=who, conversation=conversation, on_event=events.put_nowait
+    if last and last[0].form and "text" not in page.form:
+        text = _form_as_text(forms.fields_of(last[0].form), page)
+    events = _EventQueue()
+    task = services.background_runs.start(
+        page.actor,
+        lambda: services.host.ask(
+            text, principal=principal, conversation=conversation, on_event=events.put_nowait
         ),
-        subject=f"{conversation} {visit.sent('seen')}",
+        subject=f"{conversation} {page.form_value('seen')}",
     )
     task.add_done_callback(lambda _: events.put_nowait(None))
     first = await events.get()
     id_ = first["run"] if first else task.result().id  # if it was refused, this raises
-    if visit.request.headers.get("accept") != _STREAM:
+    if page.request.headers.get("accept") != _STREAM_TYPE:
         await asyncio.wait([task], timeout=5)
-        return go(f"/chat/{conversation}")
-    lines = (json.dumps(one) + "\n" async for one in _news(visit, id_, events))
-    return StreamingResponse(lines, media_type=_STREAM, headers={"X-Accel-Buffering": "no"})
+        return redirect(f"/chat/{conversation}")
+    lines = (json.dumps(one) + "\n" async for one in _stream_updates(page, services, id_, events))
+    return StreamingResponse(lines, media_type=_STREAM_TYPE, headers={"X-Accel-Buffering": "no"})
 
 
-async def resume(visit: Visit) -> Response:
-    id_, who = visit.part("id"), visit.who
-    task = visit.background_runs.start(visit.actor, lambda: visit.host.resume(id_, principal=who))
-    if (await asyncio.wait([task], timeout=7))[0]:  # longer than a dead driver's lease
+async def resume(page: PageRequest, services: ConsoleServices) -> Response:
+    id_, principal = page.path_param("id"), page.principal
+    task = services.background_runs.start(
+        page.actor, lambda: services.host.resume(id_, principal=principal)
+    )
+    await asyncio.wait([task], timeout=7)  # longer than the lease of a process that died
+    if task.done():
         task.result()
-    return go_back(visit.sent("next"), f"/runs/{id_}")
+    return redirect_back(page.form_value("next"), f"/runs/{id_}")
 
 
-async def _news(visit: Visit, id_: str, events: _Events) -> AsyncIterator[Json]:
+async def _stream_updates(
+    page: PageRequest, services: ConsoleServices, id_: str, events: _EventQueue
+) -> AsyncIterator[_Update]:
     """The turn as `html` whenever it changes, and the model's `text` as it comes."""
     event: RunEvent | None = StartEvent(type="start", run=id_)
-    running, drawn = dict[str, str](), ""
-    while event and visit.is_signed_in():
+    running, last_html = dict[str, str](), ""
+    while event and page.is_still_signed_in():
         if event["type"] == "call":
             running[event["id"]] = event["tool"]
         elif event["type"] == "result":
@@ -96,47 +133,56 @@ async def _news(visit: Visit, id_: str, events: _Events) -> AsyncIterator[Json]:
         if event["type"] == "text":
             if event["run"] == id_:
                 yield {"text": event["text"]}
-        elif events.empty() or not drawn:
-            turn = await _turn(visit, await visit.host.run_record(id_, principal=visit.who))
-            html = visit.fragment("turn.html", turn=turn, running=running, seen=None)
-            yield {} if html == drawn else {"html": html, "run": id_}
-            drawn = html
-        # A skill's steps send no events, so the turn is also drawn again after a short silence.
+        elif events.empty() or not last_html:
+            turn = await _make_turn(
+                page, services, await services.host.run_record(id_, principal=page.principal)
+            )
+            html = page.render_fragment("turn.html", turn=turn, running=running, seen=None)
+            yield {} if html == last_html else {"html": html, "run": id_}
+            last_html = html
+        # A skill's steps send no events, so the turn is also rendered again after a short silence.
         event = StartEvent(type="start", run=id_)
         with suppress(TimeoutError):
             event = await asyncio.wait_for(events.get(), _REDRAW_SECONDS)
 
 
-async def _runs(visit: Visit, conversation: str, limit: int) -> list[Run]:
-    host, who = visit.host, visit.who
-    rows = await host.runs(principal=who, by=who, conversation=conversation, limit=limit)
-    return [await host.run_record(row["id"], principal=who) for row in rows]
+async def _latest_runs(
+    page: PageRequest, services: ConsoleServices, conversation: str, limit: int
+) -> list[Run]:
+    host, principal = services.host, page.principal
+    rows = await host.runs(
+        principal=principal, by=principal, conversation=conversation, limit=limit
+    )
+    return [await host.run_record(row["id"], principal=principal) for row in rows]
 
 
-async def _turn(visit: Visit, run: Run) -> Json:
-    results = await visit.runtime.agent.full_results(visit.actor, run)
-    return {
-        "run": run,
-        "sources": sources_in(results.values()),
-        "approvals": await approvals_of(visit, run),
-        "fields": forms.fields_of(run.form or {}),
-        "address": f"{CONSOLE_PATH}/chat/{quote(run.conversation)}",
-    }
+async def _make_turn(page: PageRequest, services: ConsoleServices, run: Run) -> _Turn:
+    results = await services.agent.full_results(page.actor, run)
+    return _Turn(
+        run,
+        find_citations(results.values()),
+        await find_approvals_of_run(services.approvals, page.actor, run),
+        forms.fields_of(run.form or {}),
+        f"{CONSOLE_PATH}/chat/{quote(run.conversation)}",
+    )
 
 
-def _mark(newest_first: list[Run]) -> str:
-    """Changes with each thing that the user says in a conversation."""
-    for run in newest_first[:1]:
-        return f"{run.id}.{sum(move['from'] == 'WAITING_INPUT' for move in run.transitions)}"
-    return ""
+def _conversation_version(newest_first: list[Run]) -> str:
+    """A value that changes with each message of the user."""
+    if not newest_first:
+        return ""
+    run = newest_first[0]
+    replies = sum(1 for transition in run.transitions if transition["from"] == "WAITING_INPUT")
+    return f"{run.id}.{replies}"
 
 
-def _reply(fields: list[forms.Field], visit: Visit) -> str:
+def _form_as_text(fields: list[forms.FormField], page: PageRequest) -> str:
     """A form's values, as a person would type them."""
-    forms.read(fields, visit.form)
-    named = len(fields) > 1
+    forms.read_arguments(fields, page.form)
     filled = [field for field in fields if field.text.strip()]
-    return "\n".join(f"{field.name}: " * named + ", ".join(field.entered) for field in filled)
+    if len(fields) == 1:
+        return "".join(", ".join(field.entered) for field in filled)
+    return "\n".join(f"{field.name}: {', '.join(field.entered)}" for field in filled)
 
 
 ROUTES = [

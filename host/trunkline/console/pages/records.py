@@ -1,89 +1,105 @@
 """Runs and calls: lists with filters, and a page for each."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
 from starlette.responses import Response
 
 from trunkline.agent.states import State
-from trunkline.console import drawing
-from trunkline.console.pages.inbox import approvals_of
-from trunkline.console.visit import Visit, page_route
+from trunkline.console import charts
+from trunkline.console.approval_view import find_approvals_of_run
+from trunkline.console.page_request import (
+    PageRequest,
+    page_route,
+)
+from trunkline.console.services import ConsoleServices
 from trunkline.store.rows import STATUSES, CallRow, RunRow
 from trunkline_common.errors import UsageError
-from trunkline_common.json_values import Json
 
-_PAGE = 50
+_PAGE_SIZE = 50
 
 
-async def runs(visit: Visit) -> Response:
-    by, state = visit.asked("by") or None, visit.asked("state") or None
-    listed = await _listed(
-        visit,
-        lambda until, limit: visit.host.runs(
-            principal=visit.who, by=by, state=state, until=until, limit=limit
+@dataclass(frozen=True)
+class _RowPage:
+    rows: list[RunRow | CallRow]
+    older: str | None
+    """The query string of the next page, if there is one."""
+    is_filtered: bool
+
+
+async def list_runs(page: PageRequest, services: ConsoleServices) -> Response:
+    by, state = page.query_param("by") or None, page.query_param("state") or None
+    listed = await _fetch_rows(
+        page,
+        lambda until, limit: services.host.runs(
+            principal=page.principal, by=by, state=state, until=until, limit=limit
         ),
     )
-    return await visit.page("runs.html", states=list(State.__members__), **listed)
+    return await page.render("runs.html", states=list(State.__members__), listed=listed)
 
 
-async def calls(visit: Visit) -> Response:
-    by, tool, status = (visit.asked(name) or None for name in ("by", "tool", "status"))
-    listed = await _listed(
-        visit,
-        lambda until, limit: visit.host.calls(
-            principal=visit.who, by=by, tool=tool, status=status, until=until, limit=limit
+async def list_calls(page: PageRequest, services: ConsoleServices) -> Response:
+    by, tool, status = (page.query_param(name) or None for name in ("by", "tool", "status"))
+    listed = await _fetch_rows(
+        page,
+        lambda until, limit: services.host.calls(
+            principal=page.principal, by=by, tool=tool, status=status, until=until, limit=limit
         ),
     )
-    return await visit.page("calls.html", statuses=STATUSES, **listed)
+    return await page.render("calls.html", statuses=STATUSES, listed=listed)
 
 
-async def run(visit: Visit) -> Response:
-    run = await visit.host.run_record(visit.part("id"), principal=visit.who)
-    return await visit.page(
+async def show_run(page: PageRequest, services: ConsoleServices) -> Response:
+    run = await services.host.run_record(page.path_param("id"), principal=page.principal)
+    return await page.render(
         "run.html",
         run=run,
-        approvals=await approvals_of(visit, run),
-        timeline=drawing.timeline(run),
-        graph=drawing.graph(visit.runtime.agent.steps_of(run)),
+        approvals=await find_approvals_of_run(services.approvals, page.actor, run),
+        timeline=charts.layout_timeline(run),
+        graph=charts.layout_graph(services.agent.steps_of(run)),
     )
 
 
-async def call(visit: Visit) -> Response:
-    call = await visit.host.call_record(visit.part("id"), principal=visit.who)
-    return await visit.page("call.html", call=call)
+async def show_call(page: PageRequest, services: ConsoleServices) -> Response:
+    call = await services.host.call_record(page.path_param("id"), principal=page.principal)
+    return await page.render("call.html", call=call)
 
 
-async def _listed(
-    visit: Visit, fetch: Callable[[datetime | None, int], Awaitable[Sequence[RunRow | CallRow]]]
-) -> Json:
-    """A page of `rows`, and the query for the `older` ones. A page never splits a millisecond."""
-    until, limit = _until(visit), _PAGE + 1
+async def _fetch_rows(
+    page: PageRequest,
+    fetch: Callable[[datetime | None, int], Awaitable[Sequence[RunRow | CallRow]]],
+) -> _RowPage:
+    """Pages are cut by time, so all rows of one millisecond must be on the same page."""
+    until, limit = _read_until(page), _PAGE_SIZE + 1
     rows = await fetch(until, limit)
-    while len(rows) == limit and rows[-1]["started"] == rows[_PAGE - 1]["started"]:
-        rows = await fetch(until, limit := limit * 2)
-    shown = [row for row in rows if row["started"] >= rows[:_PAGE][-1]["started"]]
+    while len(rows) == limit and rows[-1]["started"] == rows[_PAGE_SIZE - 1]["started"]:
+        limit *= 2
+        rows = await fetch(until, limit)
+    shown = [row for row in rows if row["started"] >= rows[:_PAGE_SIZE][-1]["started"]]
     older = None
     if len(shown) < len(rows):
-        older = urlencode({**visit.request.query_params, "until": shown[-1]["started"]})
-    return {"rows": shown, "older": older, "filtered": any(visit.request.query_params.values())}
+        older = urlencode({**page.request.query_params, "until": shown[-1]["started"]})
+    return _RowPage(shown, older, is_filtered=any(page.request.query_params.values()))
 
 
-def _until(visit: Visit) -> datetime | None:
-    text = visit.asked("until") or visit.asked("day")
+def _read_until(page: PageRequest) -> datetime | None:
+    text = page.query_param("until") or page.query_param("day")
+    if not text:
+        return None
     try:
-        moment = datetime.fromisoformat(text) if text else None
-        if moment and not visit.asked("until"):
-            moment += timedelta(days=1)
-        return moment and moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+        time = datetime.fromisoformat(text)
+        if not page.query_param("until"):  # a day is included
+            time += timedelta(days=1)
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
-        raise UsageError(f"{text!r} is no date. Write it as 2026-01-31.") from None
+        raise UsageError(f"{text!r} is not a date. Write it as 2026-01-31.") from None
 
 
 ROUTES = [
-    page_route("/runs", runs),
-    page_route("/runs/{id}", run),
-    page_route("/calls", calls),
-    page_route("/calls/{id}", call),
+    page_route("/runs", list_runs),
+    page_route("/runs/{id}", show_run),
+    page_route("/calls", list_calls),
+    page_route("/calls/{id}", show_call),
 ]

@@ -2,113 +2,145 @@
 
 import re
 import secrets
+from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from trunkline.calls.exposure import ToolRow, describe, tool_row
+from trunkline.calls.exposure import ToolRow
 from trunkline.console import forms
-from trunkline.console.pages.inbox import find_approval
-from trunkline.console.visit import Visit, page_route
+from trunkline.console.approval_view import ApprovalView, find_approval
+from trunkline.console.page_request import (
+    PageRequest,
+    page_route,
+)
+from trunkline.console.services import ConsoleServices
+from trunkline.guard.failures import FailureDetails
+from trunkline.registry.schema import Effect
 from trunkline.sources.result import Result
 from trunkline_common.errors import Code
-from trunkline_common.json_values import Json, as_array, as_object
+from trunkline_common.json_values import Json, as_object
 
-# Under a rate limit, say, the key may be that of a write which has run.
-_KEEP_THE_KEY = (Code.OUTCOME_UNKNOWN, Code.UNAVAILABLE)
-_PAGE = 120
-_MAX_DRAWN = 200_000
-"""A longer result is shown as text, not laid out."""
+# After these, such as a rate limit, the key may belong to a write that has run.
+_CODES_THAT_KEEP_THE_KEY = (Code.OUTCOME_UNKNOWN, Code.UNAVAILABLE)
+_PAGE_SIZE = 120
+_MAX_FORMATTED_CHARS = 200_000
+"""A longer result is shown as plain text."""
 
 
-async def find(visit: Visit) -> Response:
-    query, server, confident = visit.asked("q"), visit.asked("server"), True
-    tools = await visit.host.tools(principal=visit.who)
+@dataclass(frozen=True)
+class _ToolView:
+    name: str
+    own_name: str
+    description: str
+    effect: Effect
+    is_skill: bool
+    needs_approval: bool
+    schema: Json
+
+
+async def list_tools(page: PageRequest, services: ConsoleServices) -> Response:
+    query, server, confident = page.query_param("q"), page.query_param("server"), True
+    tools = await services.host.tools(principal=page.principal)
     tools.sort(key=lambda tool: tool["server"] != "skills")
     servers = list(dict.fromkeys(tool["server"] for tool in tools))
     if query:
-        found = await visit.host.search(query, limit=12, principal=visit.who)
+        found = await services.host.search(query, limit=12, principal=page.principal)
         by_name, confident = {tool["name"]: tool for tool in tools}, found["confident"]
         tools = [by_name[one["name"]] for one in found["tools"] if one["name"] in by_name]
     elif server:
         tools = [tool for tool in tools if tool["server"] == server]
     names = [tool["name"] for tool in tools]
-    start = names.index(visit.asked("from")) if visit.asked("from") in names else 0
+    start = names.index(page.query_param("from")) if page.query_param("from") in names else 0
     groups: dict[str, list[ToolRow]] = {}
-    for tool in tools[start : start + _PAGE]:
+    for tool in tools[start : start + _PAGE_SIZE]:
         groups.setdefault("Best matches" if query else tool["server"], []).append(tool)
-    more = next(iter(names[start + _PAGE :]), None)
-    return await visit.page(
+    more = next(iter(names[start + _PAGE_SIZE :]), None)
+    return await page.render(
         "tools.html", groups=groups, servers=servers, confident=confident, more=more
     )
 
 
-async def show(visit: Visit) -> Response:
+async def show(page: PageRequest, services: ConsoleServices) -> Response:
     """With `approval`, the form is filled in as that request was."""
-    tool = await _tool(visit, visit.part("name"))
-    id_ = visit.asked("approval")
-    approval = await find_approval(visit, id_) if id_ else None
-    fields = forms.fields_of(tool["inputSchema"], approval and approval["arguments"])
+    tool = await _find_tool(page, services)
+    id_ = page.query_param("approval")
+    approval = await find_approval(services.approvals, page.actor, id_) if id_ else None
+    fields = forms.fields_of(tool.schema, approval.arguments if approval else None)
     for field in fields:
         if re.search(r"\*\*\*|\$\{\w+\}", "".join(field.entered)):
-            field.entered, field.error = [], "This is masked on record. Enter it again as it was."
-    return await _page(visit, tool, fields, secrets.token_urlsafe(18))
+            field.entered, field.error = (
+                [],
+                "This is masked in the record. Enter the same value again.",
+            )
+    return await _render_form(page, tool, fields, _new_key())
 
 
-async def call(visit: Visit) -> Response:
-    """The form carries its key, so that sending it again gives the first result."""
-    tool, key = await _tool(visit, visit.part("name")), visit.sent("key")
-    fields = forms.fields_of(tool["inputSchema"])
-    arguments = forms.read(fields, visit.form)
+async def call(page: PageRequest, services: ConsoleServices) -> Response:
+    """The form holds an idempotency key, so that sending it again gives the first result."""
+    tool, key = await _find_tool(page, services), page.form_value("key")
+    fields = forms.fields_of(tool.schema)
+    arguments = forms.read_arguments(fields, page.form)
     if any(field.error for field in fields):
-        return await _page(visit, tool, fields, key)
-    id_ = visit.sent("approve")
-    if id_ and as_object(await find_approval(visit, id_)).get("status") == "pending":
-        await visit.host.approve(id_, principal=visit.who)
-    result = await visit.host.call(tool["name"], arguments, principal=visit.who, key=key)
+        return await _render_form(page, tool, fields, key)
+    if id_ := page.form_value("approve"):
+        own = await find_approval(services.approvals, page.actor, id_)
+        if own and own.status == "pending":
+            await services.host.approve(id_, principal=page.principal)
+    result = await services.host.call(tool.name, arguments, principal=page.principal, key=key)
     error, approval = result.error, None
-    if error and error.code is Code.APPROVAL_REQUIRED:
-        approval = await find_approval(visit, str(error.details.get("approval_id")))
-    elif error and error.code not in _KEEP_THE_KEY and "steps" not in error.details:
-        key = secrets.token_urlsafe(18)  # else the next try would be given this failure again
-    named = as_array(error.details.get("inputs")) if error else []
-    if (
-        error
-        and (named or error.code is Code.INVALID_ARGUMENT)
-        and forms.place_errors(fields, error.message, named)
-    ):
-        result = None
-    return await _page(visit, tool, fields, key, result, approval)
+    if error is None:
+        return await _render_form(page, tool, fields, key, result)
+    details = FailureDetails.of(error)
+    if error.code is Code.APPROVAL_REQUIRED:
+        approval = await find_approval(services.approvals, page.actor, details.approval_id or "")
+    elif error.code not in _CODES_THAT_KEEP_THE_KEY and details.step_statuses is None:
+        key = _new_key()  # with the old one, the next try would get this failure again
+    is_shown_in_fields = forms.show_errors(fields, error)
+    return await _render_form(
+        page, tool, fields, key, None if is_shown_in_fields else result, approval
+    )
 
 
-async def _tool(visit: Visit, name: str) -> Json:
-    tool = await visit.runtime.authorizer.usable_tool(visit.actor, name)
-    needs_approval = visit.runtime.policy.needs_approval(tool)
-    return {**describe(tool), **tool_row(tool), "needs_approval": needs_approval}
+def _new_key() -> str:
+    return secrets.token_urlsafe(18)
 
 
-async def _page(
-    visit: Visit,
-    tool: Json,
-    fields: list[forms.Field],
+async def _find_tool(page: PageRequest, services: ConsoleServices) -> _ToolView:
+    tool = await services.authorizer.usable_tool(page.actor, page.path_param("name"))
+    return _ToolView(
+        name=tool.name,
+        own_name=tool.own_name,
+        description=tool.description,
+        effect=tool.effect,
+        is_skill=tool.is_workflow,
+        needs_approval=services.policy().needs_approval(tool),
+        schema=forms.form_schema(tool),
+    )
+
+
+async def _render_form(
+    page: PageRequest,
+    tool: _ToolView,
+    fields: list[forms.FormField],
     key: str,
     result: Result | None = None,
-    approval: Json | None = None,
+    approval: ApprovalView | None = None,
 ) -> Response:
-    data = result.data if result and len(result.text) <= _MAX_DRAWN else None
-    return await visit.page(
+    data = result.data if result and len(result.text) <= _MAX_FORMATTED_CHARS else None
+    return await page.render(
         "tool.html",
         tool=tool,
         fields=fields,
         key=key,
         result=result,
         data=data,
-        report=as_object(data).get("report") if tool["server"] == "skills" else None,
+        report=as_object(data).get("report") if tool.is_skill else None,
         approval=approval,
     )
 
 
 ROUTES = [
-    page_route("/tools", find),
+    page_route("/tools", list_tools),
     page_route("/tools/{name}", show),
     page_route("/tools/{name}", call, "POST"),
 ]

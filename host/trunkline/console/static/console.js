@@ -4,13 +4,13 @@
 
 const find = (selector) => document.querySelector(selector);
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
-const pause = (seconds) => new Promise((done) => setTimeout(done, seconds * 1000));
+const sleep = (seconds) => new Promise((done) => setTimeout(done, seconds * 1000));
 const TIME = new Intl.DateTimeFormat(undefined, {
   month: "short", day: "numeric", hour: "2-digit", minute: "2-digit",
 });
 let streaming = false;
 
-function localise(root) {
+function showLocalTimes(root) {
   for (const time of root.querySelectorAll("time")) {
     time.title = time.dateTime;
     time.textContent = TIME.format(new Date(time.dateTime));
@@ -18,41 +18,41 @@ function localise(root) {
   return root;
 }
 
-/** Fetch this page again, and put in place those of these parts that have changed. */
-async function refresh(selectors, wanted = () => true) {
+/** Fetch this page again, and replace each of these elements that has changed. */
+async function refresh(selectors, isStillWanted = () => true) {
   const response = await fetch(location.href);
   if (response.redirected) return location.assign(response.url);
-  const page = localise(parse(await response.text()));
-  if (!response.ok || !wanted()) return;
+  const page = showLocalTimes(parse(await response.text()));
+  if (!response.ok || !isStillWanted()) return;
   for (const selector of selectors) {
     const [old, fresh] = [find(selector), page.querySelector(selector)];
     if (old && fresh && !old.isEqualNode(fresh)) old.replaceWith(fresh);
   }
 }
 
-async function keepLive() {
+async function pollForUpdates() {
   for (;;) {
-    await pause(Number(find("[data-live]")?.dataset.live) || 1.5);
+    await sleep(Number(find("[data-live]")?.dataset.live) || 1.5);
     const [live, waiting] = [find("[data-live]"), find("[data-awaits]")];
-    // Nothing may move under someone who is typing in it, or is about to press one of its buttons.
-    const idle = () => !streaming && !live.querySelector("form:hover, form:focus-within")
+    // Do not replace a form while someone types in it, or is about to press one of its buttons.
+    const isIdle = () => !streaming && !live.querySelector("form:hover, form:focus-within")
       && ![...live.querySelectorAll("[name=reason]")].some((input) => input.value);
     try {
-      if (live && !document.hidden && idle()) await refresh([`#${live.id}`, "nav [href$=inbox]"], idle);
+      if (live && !document.hidden && isIdle()) await refresh([`#${live.id}`, "nav [href$=inbox]"], isIdle);
       if (waiting) {
         const { status } = await (await fetch(waiting.dataset.awaits)).json();
         if (status === "approved" || status === "rejected") waiting.requestSubmit();
       }
     } catch {
-      // The console is away. The next round tries again.
+      // The console is down. The next poll tries again.
     }
   }
 }
 
 async function* linesOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", piece; !(piece = await reader.read()).done; ) {
-    const lines = (rest + piece.value).split("\n");
+  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+    const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     yield* lines.map((line) => JSON.parse(line));
   }
@@ -60,7 +60,8 @@ async function* linesOf(response) {
 
 async function stream(form) {
   const notice = find("#composer .notice");
-  notice.hidden = streaming = true;
+  notice.hidden = true;
+  streaming = true;
   try {
     const response = await fetch(form.action, {
       method: "POST",
@@ -69,27 +70,31 @@ async function stream(form) {
     });
     if (response.redirected) throw new Error("You are signed out. Copy your message, and reload.");
     if (!response.ok) {
-      const said = parse(await response.text()).querySelector("[role=alert]");
-      throw new Error(said?.textContent ?? `It was refused (${response.status}).`);
+      const alert = parse(await response.text()).querySelector("[role=alert]");
+      throw new Error(alert?.textContent ?? `It was refused (${response.status}).`);
     }
     history.replaceState(null, "", form.action);
     form.reset();
     find(".welcome")?.remove();
     let draft = "";
-    for await (const news of linesOf(response)) {
+    for await (const update of linesOf(response)) {
       const atEnd = innerHeight + scrollY > document.body.scrollHeight - 80;
-      if (news.html) {
-        const [old, turn] = [document.getElementById(news.run), parse(news.html).body.firstElementChild];
-        old ? old.replaceWith(turn) : find("#turns").append(turn);
-        if (!old) turn.scrollIntoView();
+      if (update.html) {
+        const [old, turn] = [document.getElementById(update.run), parse(update.html).body.firstElementChild];
+        if (old) {
+          old.replaceWith(turn);
+        } else {
+          find("#turns").append(turn);
+          turn.scrollIntoView();
+        }
       }
-      draft = news.retract ? "" : draft + (news.text ?? "");
-      const place = find(".turn:last-of-type .draft");
-      if (place) place.textContent = draft;
-      if (atEnd && news.text) scrollTo(0, document.body.scrollHeight);
+      draft = update.retract ? "" : draft + (update.text ?? "");
+      const element = find(".turn:last-of-type .draft");
+      if (element) element.textContent = draft;
+      if (atEnd && update.text) scrollTo(0, document.body.scrollHeight);
     }
   } catch (error) {
-    const lost = "The connection was lost. A run that had started goes on.";
+    const lost = "The connection was lost. A run that had started continues.";
     notice.textContent = error instanceof TypeError ? lost : error.message;
     notice.hidden = false;
   }
@@ -122,7 +127,7 @@ addEventListener("pageshow", () => {
 });
 
 document.addEventListener("keydown", (event) => {
-  // Enter also picks a candidate in a Chinese input method. Safari tells so only by code 229.
+  // Enter also picks a candidate in a Chinese input method. Safari shows that only by code 229.
   const composing = event.isComposing || event.keyCode === 229;
   if (event.target.matches("#composer textarea") && event.key === "Enter" && !event.shiftKey && !composing) {
     event.preventDefault();
@@ -133,10 +138,10 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("click", (event) => {
   const example = event.target.closest("[data-example]")?.dataset.example;
   if (example) {
-    const [box, gap] = [find("#composer textarea"), /\{\w+\}/.exec(example)];
+    const [box, placeholder] = [find("#composer textarea"), /\{\w+\}/.exec(example)];
     box.value = example;
     box.focus();
-    if (gap) box.setSelectionRange(gap.index, gap.index + gap[0].length);
+    if (placeholder) box.setSelectionRange(placeholder.index, placeholder.index + placeholder[0].length);
   }
   if (event.target.matches("[data-back]") && history.length > 1) {
     event.preventDefault();
@@ -144,7 +149,7 @@ document.addEventListener("click", (event) => {
   }
 });
 
-localise(document);
+showLocalTimes(document);
 showLastTurn();
 find("[aria-invalid]")?.focus();
-keepLive();
+pollForUpdates();

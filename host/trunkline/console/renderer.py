@@ -1,4 +1,4 @@
-"""Templates and their filters. All is escaped; only `prose` makes markup, and from few rules."""
+"""The templates and their filters. Everything is escaped, except a small subset of Markdown."""
 
 import json
 import re
@@ -9,6 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from trunkline.agent.runs import seems_abandoned
+from trunkline.guard.failures import without_advice
 from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.json_values import as_array, is_object
 
@@ -16,10 +18,10 @@ from trunkline_common.json_values import as_array, is_object
 _MARKDOWN = MarkdownIt("zero", {"breaks": True}).enable(
     ["heading", "list", "table", "fence", "backticks", "emphasis", "newline", "blockquote"]
 )
-_UNSEEN = re.compile(
+_INVISIBLE = re.compile(
     "[\x7f-\x9f\u00ad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
 )
-_TONES = {
+_STATUSES_BY_STYLE = {
     "good": "ok finished up approved spent",
     "wait": (
         "approval_required waiting_approval waiting_input waiting pending "
@@ -28,7 +30,7 @@ _TONES = {
     "busy": "running init planning calling_tool validating_result verifying need_replan",
     "plain": "read open skipped cancelled expired no_data blocked not_run",
 }
-_WORDS = {
+_LABELS = {
     "ok": "OK",
     "waiting_approval": "Needs approval",
     "waiting_input": "Needs input",
@@ -42,55 +44,55 @@ def render(template: str, **values: object) -> str:
     return text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair
 
 
-def words(name: object) -> str:
+def humanize(name: object) -> str:
     """`supplier_id` and `dryRun` as a person would write them."""
     text = re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]+", " ", str(name)).strip().capitalize()
-    return _WORDS.get(str(name).lower()) or re.sub(
+    return _LABELS.get(str(name).lower()) or re.sub(
         r"\b(id|ur[il])\b", lambda m: m[0].upper(), text, flags=re.I
     )
 
 
-def tone(status: str) -> str:
-    spelt = status.lower().replace(" ", "_")
-    return next((name for name, all_ in _TONES.items() if spelt in all_.split()), "bad")
+def _status_style(status: str) -> str:
+    """The CSS class that gives a status its colour."""
+    normal = status.lower().replace(" ", "_")
+    return next(
+        (name for name, statuses in _STATUSES_BY_STYLE.items() if normal in statuses.split()), "bad"
+    )
 
 
-def duration(ms: float | None) -> str:
+def _format_duration(ms: float | None) -> str:
     if ms is None:
         return "–"
+    if 0 < ms < 10:
+        return f"{ms:.1f} ms"
     if ms < 1000:
-        return f"{ms:.{int(0 < ms < 10)}f} ms"
+        return f"{ms:.0f} ms"
     return f"{ms / 1000:.1f} s" if ms < 120_000 else f"{ms / 60_000:,.0f} min"
 
 
-def _visible(text: str) -> str:
-    """Characters that would hide or reorder what a person approves are spelt out."""
-    return _UNSEEN.sub(lambda found: json.dumps(found[0])[1:-1], text)
+def _escape_invisible(text: str) -> str:
+    """Characters that would hide or reorder what a person approves are shown as escapes."""
+    return _INVISIBLE.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
-def _moment(iso: str) -> Markup:
-    """The script puts it in the reader's time zone."""
+def _time_element(iso: str) -> Markup:
+    """console.js converts it to the reader's time zone."""
     shown = f"{datetime.fromisoformat(iso):%b %d, %H:%M} UTC"
     return Markup('<time datetime="{}">{}</time>').format(iso, shown)
 
 
-def _columns(value: object) -> list[str]:
+def _table_columns(value: object) -> list[str]:
     """The keys of a list of objects, if it would make a readable table."""
     rows = as_array(value)
     if not all(map(is_object, rows)):
         return []
     keys = list(dict.fromkeys(key for row in rows for key in row))
-    short = all(len(str(cell)) <= 80 for row in rows for cell in row.values())
-    return keys if short and len(keys) <= 8 else []
+    is_short = all(len(str(cell)) <= 80 for row in rows for cell in row.values())
+    return keys if is_short and len(keys) <= 8 else []
 
 
-def _for_people(message: str) -> str:
-    """Without the last words, which are advice to a model."""
-    return re.sub(r" Do not (try again;|send it again:)[^.]* tell the user\.$", "", message)
-
-
-def _prose(text: str) -> Markup:
-    """Of emphasis, only `**` counts: `__init__.py` and `2*3*4` must keep their characters."""
+def _markdown(text: str) -> Markup:
+    """Only `**` is emphasis: `__init__.py` and `2*3*4` must keep their characters."""
     tokens = _MARKDOWN.parse(text)
     for token in (child for block in tokens for child in block.children or []):
         if token.tag in ("em", "strong") and token.markup != "**":
@@ -98,8 +100,8 @@ def _prose(text: str) -> Markup:
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
 
 
-def _exact(value: object, indent: int | None = 2) -> str:
-    return _visible(json.dumps(value, indent=indent, ensure_ascii=False))
+def _json_text(value: object, indent: int | None = 2) -> str:
+    return _escape_invisible(json.dumps(value, indent=indent, ensure_ascii=False))
 
 
 _TEMPLATES = Environment(
@@ -111,17 +113,17 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _FILTERS: dict[str, Any] = {
-    "words": words,
-    "tone": tone,
-    "duration": duration,
-    "visible": _visible,
-    "moment": _moment,
-    "columns": _columns,
-    "prose": _prose,
-    "for_people": _for_people,
-    "exact": _exact,
+    "humanize": humanize,
+    "status_style": _status_style,
+    "duration": _format_duration,
+    "escape_invisible": _escape_invisible,
+    "time": _time_element,
+    "table_columns": _table_columns,
+    "markdown": _markdown,
+    "without_advice": without_advice,
+    "json": _json_text,
     "number": "{:,}".format,
 }
-_GLOBALS: dict[str, Any] = {"root": CONSOLE_PATH}
+_GLOBALS: dict[str, Any] = {"root": CONSOLE_PATH, "seems_abandoned": seems_abandoned}
 _TEMPLATES.filters.update(_FILTERS)
 _TEMPLATES.globals.update(_GLOBALS)

@@ -1,17 +1,26 @@
 """The documents and tickets that a run's calls found."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from pydantic_core import from_json
 
-from trunkline_common.json_values import Json, as_array, as_object
+from trunkline_common.json_values import as_array, as_object
 
-_MOST = 12
+_MAX_CITATIONS = 12
 
 
-def sources_in(results: Iterable[str]) -> list[Json]:
-    """Whatever has a `title` and a `document`, `key` or `url`. A result may be cut short."""
-    found: dict[tuple[str, str], Json] = {}
+@dataclass(frozen=True)
+class Citation:
+    """A document or a ticket that is listed under an answer."""
+
+    name: str
+    title: str
+
+
+def find_citations(results: Iterable[str]) -> list[Citation]:
+    """Each object with a `title` and a `document`, `key` or `url`. A result may be cut short."""
+    found: dict[tuple[str, str], Citation] = {}
     for text in results:
         try:
             result = as_object(from_json(text, allow_partial=True))
@@ -22,5 +31,5 @@ def sources_in(results: Iterable[str]) -> list[Json]:
             name = item.get("document") or item.get("key") or item.get("url")
             if name and item.get("title"):
                 title = str(item.get("location") or item["title"])
-                found.setdefault((str(name), title), {"name": name, "title": title})
-    return list(found.values())[:_MOST]
+                found.setdefault((str(name), title), Citation(str(name), title))
+    return list(found.values())[:_MAX_CITATIONS]

@@ -1,0 +1,47 @@
+"""What the pages and the API share: the services that they call, and the status of an error."""
+
+from dataclasses import dataclass
+
+from starlette.requests import Request
+
+from trunkline.agent.runs import Agent
+from trunkline.calls.audit_log import AuditLog
+from trunkline.calls.authorizer import Authorizer
+from trunkline.console.sessions import ConsoleSessions
+from trunkline.guard.approvals import Approvals
+from trunkline.guard.policy import CurrentPolicy
+from trunkline.host import Host
+from trunkline.runtime.background_runs import BackgroundRuns
+from trunkline_common.errors import Code, Failure, TrunklineError
+
+MAX_BODY_BYTES = 4 << 20
+
+_STATUS_BY_CODE = {
+    Code.INVALID_ARGUMENT: 400,
+    Code.PERMISSION_DENIED: 403,
+    Code.UNKNOWN_TOOL: 404,
+    Code.NO_DATA: 404,
+    Code.CONFLICT: 409,
+}
+
+
+@dataclass(frozen=True)
+class ConsoleServices:
+    """The services that the console uses. It uses `host` for all that the public API offers."""
+
+    host: Host
+    policy: CurrentPolicy
+    agent: Agent
+    approvals: Approvals
+    audit_log: AuditLog
+    authorizer: Authorizer
+    background_runs: BackgroundRuns
+    sessions: ConsoleSessions
+
+
+def services_of(request: Request) -> ConsoleServices:
+    return request.app.state.services
+
+
+def http_status_of(error: TrunklineError) -> int:
+    return _STATUS_BY_CODE.get(error.code, 503) if isinstance(error, Failure) else 400
