@@ -53,7 +53,7 @@ def arguments_for(schema):
 
 
 async def use_host(registry):
-    """What went wrong, in the host's words."""
+    """Returns the host's error messages."""
     async with Host.open(registry) as host:
         problems = [row["error"] for row in await host.servers() if row["error"]]
         if not problems:
@@ -72,8 +72,8 @@ async def accept_defaults(context, params):
 
 
 async def use_gateway(registry):
-    words = ["-m", "trunkline", "serve", "--registry", str(registry)]
-    gateway = StdioServerParameters(command=sys.executable, args=words, env=dict(os.environ))
+    args = ["-m", "trunkline", "serve", "--registry", str(registry)]
+    gateway = StdioServerParameters(command=sys.executable, args=args, env=dict(os.environ))
     async with Client(gateway, elicitation_callback=accept_defaults) as client:
         tools = [tool.model_dump(by_alias=True) for tool in (await client.list_tools()).tools]
         for name, arguments in calls_for(tools):

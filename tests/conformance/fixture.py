@@ -36,8 +36,8 @@ def silence():
     return base64.b64encode(sound.getvalue()).decode()
 
 
-def embedded(uri, said):
-    return {"type": "resource", "resource": {"uri": uri, "mimeType": "text/plain", "text": said}}
+def embedded(uri, content):
+    return {"type": "resource", "resource": {"uri": uri, "mimeType": "text/plain", "text": content}}
 
 
 def giving(make):

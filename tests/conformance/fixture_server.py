@@ -1,4 +1,4 @@
-"""A server on the SDK that keeps to one era. Its tools are written once, for both."""
+"""A server on the SDK with sessions or stateless. Its tools are written once, for both."""
 
 import asyncio
 import json
@@ -23,8 +23,8 @@ NEEDS = {"elicitation/create": "elicitation", "sampling/createMessage": "samplin
 ROOTS = {"method": "roots/list", "params": {}}
 
 
-def text(said):
-    return {"type": "text", "text": said}
+def text(content):
+    return {"type": "text", "text": content}
 
 
 def form(message, **fields):
@@ -53,7 +53,7 @@ class Request:
         return getattr(self.ctx.session.client_capabilities, need_of(question), None) is not None
 
     async def ask(self, **questions):
-        """The answers, in order. In the stateless era the tool is run again to get them."""
+        """The answers, in order. When stateless, the tool is run again to get them."""
         if missing := {need_of(q): {} for q in questions.values() if not self.can(q)}:
             code = types.MISSING_REQUIRED_CLIENT_CAPABILITY
             raise MCPError(code, "The client cannot be asked.", {"requiredCapabilities": missing})
@@ -73,8 +73,8 @@ class Request:
 
 
 class Fixture:
-    def __init__(self, era):
-        self.old = era == "old"
+    def __init__(self, server_kind):
+        self.old = server_kind == "old"
         self.tools, self.prompts, self.resources, self.templates = {}, {}, {}, {}
         self.sessions, self.watched = [], []
         self.bus = subscriptions.InMemorySubscriptionBus()

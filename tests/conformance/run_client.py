@@ -2,7 +2,7 @@
 
     python tests/conformance/run_client.py NODE_MODULES REVISION [SCENARIO...]
 
-The suite's own `--requirements` starts them all at once, which a small machine cannot bear.
+The suite's own `--requirements` starts them all at once, which is too much for a small machine.
 """
 
 import os
@@ -32,15 +32,15 @@ def main(modules, revision, *chosen):
         command += ["--command", shlex.join([sys.executable, str(HERE / "client.py")])]
         with tempfile.TemporaryDirectory() as scratch:
             done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=120)
-        said = done.stdout + done.stderr
-        checks = re.search(r"Passed: (\d+/\d+)", said)
+        output = done.stdout + done.stderr
+        checks = re.search(r"Passed: (\d+/\d+)", output)
         # With a baseline, the suite exits with 0 if it skipped the scenario or the client crashed.
-        if done.returncode or not checks or "Client exited with code" in said:
+        if done.returncode or not checks or "Client exited with code" in output:
             failed += 1
-            print(f"FAILED   {revision} {scenario}\n{said}", flush=True)
+            print(f"FAILED   {revision} {scenario}\n{output}", flush=True)
         else:
-            verdict = "excepted" if scenario in excepted else "passed"
-            print(f"{verdict:9}{revision} {scenario} ({checks[1]} checks)", flush=True)
+            outcome = "excepted" if scenario in excepted else "passed"
+            print(f"{outcome:9}{revision} {scenario} ({checks[1]} checks)", flush=True)
     return 1 if failed else 0
 
 

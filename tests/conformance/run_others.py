@@ -13,7 +13,7 @@ from pathlib import Path
 from run_server import HERE, gateway
 
 BIN = Path(sys.executable).parent
-WORDS = "Printer jam 打印机卡纸"
+TEXT = "Printer jam 打印机卡纸"
 
 
 def output(modules, folder, *command):
@@ -39,13 +39,13 @@ def sdk(modules, folder, server, tool, arguments):
     return output(modules, folder, "node", script, tool, json.dumps(arguments), *target)
 
 
-def program(name, *words):
-    return {"command": str(BIN / name), "args": ["serve", *map(str, words)]}
+def program(name, *args):
+    return {"command": str(BIN / name), "args": ["serve", *map(str, args)]}
 
 
 def main(modules, folder):
-    (note := folder / "note.txt").write_text(WORDS, encoding="utf-8")
-    (export := folder / "tickets.csv").write_text(f"Key,Title\nOPS-1,{WORDS}\n", encoding="utf-8")
+    (note := folder / "note.txt").write_text(TEXT, encoding="utf-8")
+    (export := folder / "tickets.csv").write_text(f"Key,Title\nOPS-1,{TEXT}\n", encoding="utf-8")
     load = [BIN / "trunkline-tickets", "import", export, "--db", folder / "tickets.db"]
     subprocess.run(load, check=True, capture_output=True, timeout=120)
     tickets = program("trunkline-tickets", "--db", folder / "tickets.db")
@@ -62,8 +62,8 @@ def main(modules, folder):
             for client in (inspector, sdk):
                 listed, called = client(modules, folder, server, tool, arguments)
                 names = [entry["name"] for entry in listed["tools"]]
-                said = called["content"][0]["text"]
-                if tool not in names or called.get("isError") or WORDS not in said:
+                content = called["content"][0]["text"]
+                if tool not in names or called.get("isError") or TEXT not in content:
                     sys.exit(f"FAILED   {client.__name__} on {what}\n{names}\n{called}")
                 print(f"passed   {client.__name__} on {what} ({len(names)} tools)", flush=True)
 

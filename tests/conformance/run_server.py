@@ -2,7 +2,8 @@
 
     python tests/conformance/run_server.py NODE_MODULES [REVISION:old|new ...]
 
-The word after the colon is the era of the server behind the gateway.
+The word after the colon selects the server behind the gateway: `old` has sessions (revision
+2025-11-25), and `new` is stateless (2026-07-28).
 """
 
 import json
@@ -36,9 +37,9 @@ def gateway(folder, servers):
             process.terminate()
 
 
-def run(modules, revision, era, folder):
+def run(modules, revision, server_kind, folder):
     suite = modules / "@modelcontextprotocol" / "conformance" / "dist" / "index.js"
-    fixture = {"command": sys.executable, "args": [str(HERE / "fixture.py"), era]}
+    fixture = {"command": sys.executable, "args": [str(HERE / "fixture.py"), server_kind]}
     fixture |= {"prefix": "", "roots": "client"}
     with gateway(folder, {"fixture": fixture}) as url:
         # For a server, `--requirements` runs the scenarios one after another.
@@ -48,9 +49,9 @@ def run(modules, revision, era, folder):
     scored = done.stdout.partition("=== SUMMARY ===")[2]
     if done.returncode or not scored:
         log = (folder / "gateway.log").read_text()
-        print(f"FAILED   {revision} over the {era} server\n{done.stdout}{done.stderr}{log}")
+        print(f"FAILED   {revision} over the {server_kind} server\n{done.stdout}{done.stderr}{log}")
         return False
-    print(f"passed   {revision} server scenarios, over the {era} server", flush=True)
+    print(f"passed   {revision} server scenarios, over the {server_kind} server", flush=True)
     return True
 
 

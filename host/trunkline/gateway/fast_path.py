@@ -119,13 +119,7 @@ class FastCallPath:
                 if not call.done():
                     if not is_streaming:
                         is_streaming = True
-                        await send(
-                            {
-                                "type": "http.response.start",
-                                "status": 200,
-                                "headers": _STREAM_HEADERS,
-                            }
-                        )
+                        await send(_response_start(200, _STREAM_HEADERS))
                     await send(
                         {"type": "http.response.body", "body": b": ping\n\n", "more_body": True}
                     )
@@ -141,7 +135,7 @@ class FastCallPath:
                 (b"content-type", b"application/json"),
                 (b"content-length", b"%d" % len(body)),
             ]
-            await send({"type": "http.response.start", "status": status, "headers": headers})
+            await send(_response_start(status, headers))
         await send({"type": "http.response.body", "body": body})
 
     async def _run_call(self, message: Json, request: Request) -> tuple[int, bytes]:
@@ -163,3 +157,7 @@ class FastCallPath:
             )
             return status, to_json(head | {"error": data.model_dump(exclude_none=True)})
         return 200, to_json(head | {"result": result})
+
+
+def _response_start(status: int, headers: list[tuple[bytes, bytes]]) -> Message:
+    return {"type": "http.response.start", "status": status, "headers": headers}

@@ -201,11 +201,8 @@ class Gateway:
             self._actor(channel), shortens=False, prepare_search=True
         )
         self._log_down_sources()
-        return {
-            "tools": [
-                self._definitions.get(tool, is_stateless=not channel.session) for tool in tools
-            ]
-        }
+        is_stateless = channel.session is None
+        return {"tools": [self._definitions.get(tool, is_stateless=is_stateless) for tool in tools]}
 
     def _input_schema(self, name: str) -> Json | None:
         tool = self._catalog.tools.get(name)

@@ -77,7 +77,7 @@ def _required_claims(registry: Registry, name: str) -> dict[str, list[str]]:
         return claims
     written = as_object(as_object(registry.document.data).get("principals")).get(name)
     return {
-        claim: [_VARIABLE.sub("*", str(glob)) for glob in (globs if is_array(globs) else [globs])]
+        claim: [_VARIABLE.sub("*", str(glob)) for glob in _as_list(globs)]
         for claim, globs in (claims or as_object(as_object(written).get("claims"))).items()
     }
 
@@ -117,13 +117,18 @@ def _match(claims: Json, name: str, globs: list[str]) -> bool | _Uncertainty:
 def _claim_values(claims: Json, name: str) -> list[object]:
     """A claim's values. A dotted name that is not a claim itself leads into objects."""
     value: object = claims
-    for part in [name] if name in claims else name.split("."):
+    path = [name] if name in claims else name.split(".")
+    for part in path:
         if value is not None and not is_object(value):
             return [{}] if value else []  # what should have been an object cannot be compared
         value = as_object(value).get(part)
     if name in ("scope", "scp") and isinstance(value, str):
         return list(value.split())
-    return [item for item in (value if is_array(value) else [value]) if item is not None]
+    return [item for item in _as_list(value) if item is not None]
+
+
+def _as_list(value: object) -> list[object]:
+    return value if is_array(value) else [value]
 
 
 def _as_text(item: object) -> str | None:

@@ -9,7 +9,7 @@ from ide import ERAS, USES_OLD_FEATURES, connect, principal, refusal, running_ga
 from workspace import Workspace, until
 
 pytestmark = USES_OLD_FEATURES
-each_client = pytest.mark.parametrize("era", ERAS)
+each_client = pytest.mark.parametrize("client_kind", ERAS)
 
 
 def configure(space, ann=("*",), **servers):
@@ -37,10 +37,10 @@ async def edit(space, ide, **changes):
 
 
 @each_client
-async def test_approval_is_asked_in_the_client_and_only_a_yes_runs_the_call(team, era):
-    async with connect(team.url, era, "ann") as ann:
-        assert await ann.call("u__wipe", table=f"yes {era}") == "done"
-        assert f"yes {era}" in ann.asked[0]
+async def test_approval_is_asked_in_the_client_and_only_a_yes_runs_the_call(team, client_kind):
+    async with connect(team.url, client_kind, "ann") as ann:
+        assert await ann.call("u__wipe", table=f"yes {client_kind}") == "done"
+        assert f"yes {client_kind}" in ann.asked[0]
         assert [field["type"] for field in ann.schema["properties"].values()] == ["boolean"]
         for answer, code in (
             ({"action": "decline"}, "PERMISSION_DENIED"),
@@ -49,51 +49,51 @@ async def test_approval_is_asked_in_the_client_and_only_a_yes_runs_the_call(team
             ({"action": "cancel"}, "APPROVAL_REQUIRED"),
         ):
             ann.answer = answer
-            assert await ann.code("u__wipe", table=f"{answer} {era}") == code
-            assert effects(team, f"{answer} {era}") == 0
-    assert effects(team, f"yes {era}") == 1
+            assert await ann.code("u__wipe", table=f"{answer} {client_kind}") == code
+            assert effects(team, f"{answer} {client_kind}") == 0
+    assert effects(team, f"yes {client_kind}") == 1
 
 
 @each_client
-async def test_a_client_that_cannot_or_may_not_approve_is_not_asked(team, era):
-    async with connect(team.url, era, "ann", able=False) as ann:
+async def test_a_client_that_cannot_or_may_not_approve_is_not_asked(team, client_kind):
+    async with connect(team.url, client_kind, "ann", able=False) as ann:
         assert await ann.code("u__wipe", table="unasked") == "APPROVAL_REQUIRED"
-    async with connect(team.url, era, "bob") as bob:
+    async with connect(team.url, client_kind, "bob") as bob:
         assert await bob.code("u__wipe", table="unasked") == "APPROVAL_REQUIRED"
         assert not bob.asked
     assert effects(team, "unasked") == 0
 
 
 @each_client
-async def test_a_held_write_runs_again_only_on_a_yes(team, era):
-    payment = {"to": f"held {era}", "amount": 5, "acts": ["die"]}
-    async with connect(team.url, era, "ann") as ann:
+async def test_a_held_write_runs_again_only_on_a_yes(team, client_kind):
+    payment = {"to": f"held {client_kind}", "amount": 5, "acts": ["die"]}
+    async with connect(team.url, client_kind, "ann") as ann:
         assert await ann.code("u__pay", **payment) == "OUTCOME_UNKNOWN"
         yes, ann.answer = ann.answer, {"action": "decline"}
         assert await ann.code("u__pay", **payment) == "OUTCOME_UNKNOWN"
-        assert effects(team, f"held {era}") == 1
+        assert effects(team, f"held {client_kind}") == 1
         ann.answer = yes
         assert await ann.call("u__pay", **payment) == "done"
         assert ["Run it again?" in question for question in ann.asked] == [True, True]
-    assert effects(team, f"held {era}") == 2
+    assert effects(team, f"held {client_kind}") == 2
 
 
 @each_client
-async def test_a_write_with_the_same_key_is_sent_once(team, era):
-    async with connect(team.url, era, "ann") as ann:
+async def test_a_write_with_the_same_key_is_sent_once(team, client_kind):
+    async with connect(team.url, client_kind, "ann") as ann:
 
         def pay(key):
-            return ann.call("u__pay", {"trunkline/key": key}, to=f"keyed {era}", amount=1)
+            return ann.call("u__pay", {"trunkline/key": key}, to=f"keyed {client_kind}", amount=1)
 
         assert [*await asyncio.gather(pay("a"), pay("a")), await pay("a")] == ["done"] * 3
-        assert effects(team, f"keyed {era}") == 1
+        assert effects(team, f"keyed {client_kind}") == 1
         await pay("b")
-        assert effects(team, f"keyed {era}") == 2
+        assert effects(team, f"keyed {client_kind}") == 2
 
 
 @each_client
-async def test_a_revoked_scope_bites_even_a_call_that_waits_for_its_approval(team, era):
-    async with connect(team.url, era, "ann") as ann:
+async def test_a_revoked_scope_stops_even_a_call_that_waits_for_its_approval(team, client_kind):
+    async with connect(team.url, client_kind, "ann") as ann:
         await ann.listen()
         ann.may_answer.clear()
         waiting = asyncio.create_task(ann.code("u__wipe", table="revoked"))
@@ -109,7 +109,7 @@ async def test_a_revoked_scope_bites_even_a_call_that_waits_for_its_approval(tea
     assert effects(team, "revoked") == 0
 
 
-async def test_a_call_under_way_survives_an_edit_that_replaces_its_server(team):
+async def test_a_call_that_is_running_survives_an_edit_that_replaces_its_server(team):
     async with connect(team.url, "new", "ann") as ann:
         await ann.listen()
         call = asyncio.create_task(ann.call("u__pay", to="slow", amount=1, acts=["await release"]))

@@ -1,4 +1,7 @@
-"""What passes through, between each era of client and each era and transport of server."""
+"""What passes through the gateway, for each revision and transport of client and server.
+
+"old" is a revision with sessions (up to 2025-11-25), and "new" is stateless (2026-07-28).
+"""
 
 import asyncio
 import json
@@ -18,17 +21,20 @@ from workspace import ROOT, Workspace, until
 
 pytestmark = USES_OLD_FEATURES
 SERVERS = ("old", "new", "oldweb", "newweb")
-each_client = pytest.mark.parametrize("era", ERAS)
+each_client = pytest.mark.parametrize("client_kind", ERAS)
 each_server = pytest.mark.parametrize("server", SERVERS)
 
 
-def on_stdio(era):
-    return {"command": sys.executable, "args": [str(ROOT / "tests" / "chatty.py"), era, era]}
+def on_stdio(client_kind):
+    return {
+        "command": sys.executable,
+        "args": [str(ROOT / "tests" / "chatty.py"), client_kind, client_kind],
+    }
 
 
 @contextmanager
-def on_http(era, *middleware):
-    fixture = chatty(era, f"{era}web")
+def on_http(client_kind, *middleware):
+    fixture = chatty(client_kind, f"{client_kind}web")
     fixture.server.middleware[:0] = middleware
     app = fixture.server.streamable_http_app()
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
@@ -71,8 +77,8 @@ async def has_happened(ide, server, event):
 
 
 @each_client
-async def test_resources_templates_prompts_and_completion_pass_through(team, era):
-    async with connect(team.url, era, "ann") as ann:
+async def test_resources_templates_prompts_and_completion_pass_through(team, client_kind):
+    async with connect(team.url, client_kind, "ann") as ann:
         uris = [entry.uri for entry in (await ann.client.list_resources()).resources]
         templates = (await ann.client.list_resource_templates()).resource_templates
         prompts = await ann.names("prompts")
@@ -93,24 +99,24 @@ async def test_resources_templates_prompts_and_completion_pass_through(team, era
                 assert done.completion.values == [f"a {subject}"]
         with pytest.raises(MCPError) as missing:
             await ann.read("none://such")
-        assert missing.value.code == {"old": -32002, "new": -32602}[era]
+        assert missing.value.code == {"old": -32002, "new": -32602}[client_kind]
 
 
 @each_client
 @each_server
-async def test_progress_and_logs_arrive_in_order(team, era, server):
+async def test_progress_and_logs_arrive_in_order(team, client_kind, server):
     steps = []
 
     async def progressed(*step):
         steps.append(step)
 
-    async with connect(team.url, era, "ann") as ann:
+    async with connect(team.url, client_kind, "ann") as ann:
         await ann.client.call_tool(f"{server}__report", {}, progress_callback=progressed)
         await ann.call(f"{server}__log", say="hello")
         await until(lambda: len(steps) == 3 and ann.logs)
         assert steps == [(n, 3, f"step {n}") for n in (1, 2, 3)]
         assert ann.logs == [("warning", "hello")]
-        if era == "old":
+        if client_kind == "old":
             await ann.client.set_logging_level("debug")
         await ann.call(f"{server}__log", {types.LOG_LEVEL_META_KEY: "debug"}, say="more")
         await until(lambda: len(ann.logs) == 3)
@@ -119,8 +125,8 @@ async def test_progress_and_logs_arrive_in_order(team, era, server):
 
 @each_client
 @each_server
-async def test_elicitation_sampling_and_roots_are_answered_by_the_client(team, era, server):
-    async with connect(team.url, era, "ann") as ann:
+async def test_elicitation_sampling_and_roots_are_answered_by_the_client(team, client_kind, server):
+    async with connect(team.url, client_kind, "ann") as ann:
         form, sample, roots = [
             json.loads(await ann.call(f"{server}__ask", kind=kind, say=kind))[0]
             for kind in ("form", "sample", "roots")
@@ -132,19 +138,22 @@ async def test_elicitation_sampling_and_roots_are_answered_by_the_client(team, e
 
 @each_client
 @pytest.mark.parametrize("server", ["oldweb", "newweb"])
-async def test_a_client_that_cannot_be_asked_is_told_so(team, era, server):
-    async with connect(team.url, era, "ann", able=False) as ann:
+async def test_a_client_that_cannot_be_asked_gets_an_error(team, client_kind, server):
+    async with connect(team.url, client_kind, "ann", able=False) as ann:
         try:
-            said = await ann.call(f"{server}__ask", kind="form", say="?")
+            answer = await ann.call(f"{server}__ask", kind="form", say="?")
         except MCPError as error:
-            said = error.message
-        assert "cannot be asked" in said
+            answer = error.message
+        assert "cannot be asked" in answer
 
 
 @each_client
 @each_server
-async def test_a_subscriber_alone_hears_of_an_update(team, era, server):
-    async with connect(team.url, era, "ann") as ann, connect(team.url, era, "bob") as bob:
+async def test_only_a_subscriber_is_notified_of_an_update(team, client_kind, server):
+    async with (
+        connect(team.url, client_kind, "ann") as ann,
+        connect(team.url, client_kind, "bob") as bob,
+    ):
         await ann.listen(memo := f"{server}://memo")
         await bob.listen()
         await ann.call(f"{server}__touch")
@@ -155,24 +164,27 @@ async def test_a_subscriber_alone_hears_of_an_update(team, era, server):
 
 @each_client
 @each_server
-async def test_a_changed_list_is_announced_and_listed_again(team, era, server):
-    async with connect(team.url, era, "ann") as ann:
+async def test_a_changed_list_is_announced_and_listed_again(team, client_kind, server):
+    async with connect(team.url, client_kind, "ann") as ann:
         await ann.listen()
         for kind in ("tools", "prompts", "resources"):
-            await ann.call(f"{server}__grow", kind=kind, name=f"for_{era}")
+            await ann.call(f"{server}__grow", kind=kind, name=f"for_{client_kind}")
             await until(lambda kind=kind: kind in ann.notifications)
-            assert f"{server}__for_{era}" in await ann.names(kind)
+            assert f"{server}__for_{client_kind}" in await ann.names(kind)
 
 
 @each_client
-async def test_a_change_in_one_principals_session_is_not_told_to_another(team, era):
-    async with connect(team.url, era, "ann") as ann, connect(team.url, era, "bob") as bob:
+async def test_a_change_in_one_principals_session_is_not_announced_to_another(team, client_kind):
+    async with (
+        connect(team.url, client_kind, "ann") as ann,
+        connect(team.url, client_kind, "bob") as bob,
+    ):
         await asyncio.gather(ann.listen(), bob.listen(), bob.names("resources"))
-        await ann.call("old__grow", kind="resources", name=f"private_{era}")
-        await ann.call("new__grow", kind="prompts", name=f"public_{era}")
+        await ann.call("old__grow", kind="resources", name=f"private_{client_kind}")
+        await ann.call("new__grow", kind="prompts", name=f"public_{client_kind}")
         await until(lambda: "resources" in ann.notifications and "prompts" in bob.notifications)
         assert "resources" not in bob.notifications
-        assert f"old__private_{era}" not in await bob.names("resources")
+        assert f"old__private_{client_kind}" not in await bob.names("resources")
 
 
 async def test_a_tool_that_is_added_in_one_session_is_that_principals_alone(team):
@@ -187,13 +199,16 @@ async def test_a_tool_that_is_added_in_one_session_is_that_principals_alone(team
 
 @each_client
 @each_server
-async def test_questions_and_logs_never_reach_another_principal(team, era, server):
+async def test_questions_and_logs_never_reach_another_principal(team, client_kind, server):
     async def work(ide):
         asks = (ide.call(f"{server}__ask", kind="form", say=ide.name) for _ in range(3))
         *answers, _ = await asyncio.gather(*asks, ide.call(f"{server}__log", say=ide.name))
         assert [json.loads(answer)[0]["content"]["word"] for answer in answers] == [ide.name] * 3
 
-    async with connect(team.url, era, "ann") as ann, connect(team.url, era, "bob") as bob:
+    async with (
+        connect(team.url, client_kind, "ann") as ann,
+        connect(team.url, client_kind, "bob") as bob,
+    ):
         await asyncio.gather(work(ann), work(bob))
         for ide in (ann, bob):
             assert ide.asked == [ide.name] * 3
@@ -202,12 +217,12 @@ async def test_questions_and_logs_never_reach_another_principal(team, era, serve
 
 @each_client
 @each_server
-async def test_a_cancellation_reaches_the_server(team, era, server):
-    async with connect(team.url, era, "ann") as ann:
-        call = asyncio.create_task(ann.call(f"{server}__hang", say=era))
-        await until(lambda: has_happened(ann, server, f"began {era}"))
+async def test_a_cancellation_reaches_the_server(team, client_kind, server):
+    async with connect(team.url, client_kind, "ann") as ann:
+        call = asyncio.create_task(ann.call(f"{server}__hang", say=client_kind))
+        await until(lambda: has_happened(ann, server, f"began {client_kind}"))
         call.cancel()
-        await until(lambda: has_happened(ann, server, f"cancelled {era}"))
+        await until(lambda: has_happened(ann, server, f"cancelled {client_kind}"))
 
 
 async def test_the_logs_of_a_cancelled_call_do_not_go_to_the_next_caller(team):
@@ -242,8 +257,8 @@ async def test_a_session_and_a_waiting_call_are_their_principals_alone(team):
 
 
 @each_client
-async def test_a_callers_token_never_goes_upstream(team, era):
-    async with connect(team.url, era, "ann") as ann:
+async def test_a_callers_token_never_goes_upstream(team, client_kind):
+    async with connect(team.url, client_kind, "ann") as ann:
         for server in SERVERS:
             seen = await ann.call(
                 f"{server}__seen", {"example.com/tag": "kept", "trunkline/key": "k"}
@@ -253,8 +268,11 @@ async def test_a_callers_token_never_goes_upstream(team, era):
 
 
 @each_client
-async def test_deny_and_scopes_hold_for_resources_and_prompts(team, era):
-    async with connect(team.url, era, "bob") as bob, connect(team.url, era, "cat") as cat:
+async def test_deny_and_scopes_hold_for_resources_and_prompts(team, client_kind):
+    async with (
+        connect(team.url, client_kind, "bob") as bob,
+        connect(team.url, client_kind, "cat") as cat,
+    ):
         for kind in ("resources", "prompts"):
             assert not [name for name in await bob.names(kind) if "secret" in name]
             assert {name.split("__")[0] for name in await cat.names(kind)} == {"oldweb", "newweb"}
@@ -267,7 +285,7 @@ async def test_deny_and_scopes_hold_for_resources_and_prompts(team, era):
         assert await refusal(completing) == "PERMISSION_DENIED"
         assert await refusal(cat.client.get_prompt("new__greet")) == "PERMISSION_DENIED"
         assert await refusal(cat.read("new://memo")) == "NO_DATA"
-        if era == "old":
+        if client_kind == "old":
             assert await refusal(bob.listen("new://secret")) == "PERMISSION_DENIED"
         else:
             async with bob.client.listen(resource_subscriptions=["new://secret"]) as stream:
@@ -312,8 +330,11 @@ async def test_reads_of_resources_and_prompts_are_recorded(team):
 
 
 @each_client
-async def test_a_uri_on_several_servers_can_be_read_from_each(team, era):
-    async with connect(team.url, era, "ann") as ann, connect(team.url, era, "cat") as cat:
+async def test_a_uri_on_several_servers_can_be_read_from_each(team, client_kind):
+    async with (
+        connect(team.url, client_kind, "ann") as ann,
+        connect(team.url, client_kind, "cat") as cat,
+    ):
         listed = {entry.name: entry.uri for entry in (await ann.client.list_resources()).resources}
         for server in SERVERS:
             (part,) = (await ann.client.read_resource(listed[f"{server}__readme"])).contents
@@ -324,13 +345,13 @@ async def test_a_uri_on_several_servers_can_be_read_from_each(team, era):
 
 
 @each_client
-async def test_on_stdio_one_prompt_on_two_servers_is_each_and_questions_pass(space, era):
+async def test_on_stdio_one_prompt_on_two_servers_is_each_and_questions_pass(space, client_kind):
     with on_http("old") as old, on_http("new") as new:
         space.configure({"a": old | {"prefix": ""}, "b": new | {"prefix": ""}}, expose="all")
-        async with connect(space.registry, era) as me:
+        async with connect(space.registry, client_kind) as me:
             greetings = [name for name in await me.names("prompts") if "greet" in name]
-            said = [await me.client.get_prompt(name, {"who": "me"}) for name in greetings]
-            texts = [prompt.messages[0].content.text for prompt in said]
+            prompts = [await me.client.get_prompt(name, {"who": "me"}) for name in greetings]
+            texts = [prompt.messages[0].content.text for prompt in prompts]
             assert texts == ["oldweb greets me", "newweb greets me"]
             for ask in [name for name in await me.names("tools") if "ask" in name]:
                 assert "local" in await me.call(ask, kind="form", say="who?")

@@ -93,7 +93,7 @@ class Team(Workspace):
         self.configure(servers, principals=people, expose="all", skills=["skills"], **keys)
 
     @asynccontextmanager
-    async def client(self, token, era="new"):
+    async def client(self, token, client_kind="new"):
         async with httpx2.AsyncClient(timeout=30, verify=False, trust_env=False) as http:
             client = Client(http, self.url, token)
 
@@ -101,7 +101,7 @@ class Team(Workspace):
                 return await client.status() == 200
 
             await until(is_in)
-            if era == "old":
+            if client_kind == "old":
                 await client.initialize()
             yield client
 
@@ -179,9 +179,9 @@ async def test_streams_sessions_and_questions_end_with_their_token(team):
         await other.aclose()
 
 
-async def cut_off_a_write(team, name, era, **more):
+async def cut_off_a_write(team, name, client_kind, **more):
     team.edit(principal(name))
-    async with team.client(token_of(name), era) as client:
+    async with team.client(token_of(name), client_kind) as client:
         sent = {"to": name, "amount": 1, "acts": ["await release"]}
         call = asyncio.create_task(client.call("one__pay", sent, **more))
         await until(lambda: team.effects(name))
@@ -204,15 +204,17 @@ async def cut_off_a_write(team, name, era, **more):
 
 
 @pytest.mark.parametrize(
-    ("name", "era", "more"),
+    ("name", "client_kind", "more"),
     [
         ("session", "old", {}),
         ("express", "new", {}),
         ("streamed", "new", {"progressToken": 1, "capabilities": {"elicitation": {}}}),
     ],
 )
-async def test_a_sent_write_keeps_its_outcome_and_a_queued_one_is_not_sent(team, name, era, more):
-    await cut_off_a_write(team, name, era, **more)
+async def test_a_sent_write_keeps_its_outcome_and_a_queued_one_is_not_sent(
+    team, name, client_kind, more
+):
+    await cut_off_a_write(team, name, client_kind, **more)
 
 
 async def test_a_sent_write_keeps_its_outcome_on_a_replica(replica):
@@ -237,7 +239,7 @@ async def test_a_workflow_stops_after_the_write_that_was_sent(team):
     assert team.effects("second") == 0
 
 
-async def test_a_read_under_way_ends_with_its_scope(team):
+async def test_a_read_that_is_running_ends_with_its_scope(team):
     team.edit(principal("rea"))
     async with team.client(token_of("rea")) as client:
         call = asyncio.create_task(client.call("u__say", {"text": "x", "acts": ["await release"]}))
@@ -270,11 +272,11 @@ async def test_streams_end_with_a_jwt_its_claims_and_its_issuer(team, issuer):
         assert code_in((await messages(stream))[-1]) == "PERMISSION_DENIED"
 
 
-@pytest.mark.parametrize("era", ERAS)
-async def test_on_stdio_a_removed_principal_is_refused_until_it_is_back(tmp_path, era):
+@pytest.mark.parametrize("client_kind", ERAS)
+async def test_on_stdio_a_removed_principal_is_refused_until_it_is_back(tmp_path, client_kind):
     space = Team(tmp_path)
     space.edit(principal("ann"))
-    async with connect(space.registry, era, "ann") as ann:
+    async with connect(space.registry, client_kind, "ann") as ann:
         sent = {"to": "slow", "amount": 1, "acts": ["await release"]}
         write = asyncio.create_task(refusal(ann.call("u__pay", **sent)))
         read = asyncio.create_task(refusal(ann.call("u__say", text="x", acts=["hang"])))
@@ -288,7 +290,7 @@ async def test_on_stdio_a_removed_principal_is_refused_until_it_is_back(tmp_path
         space.edit(principal("ann"))
 
         async def is_back():
-            [said] = await asyncio.gather(ann.call("u__say", text="hi"), return_exceptions=True)
-            return said == "hi"
+            [answer] = await asyncio.gather(ann.call("u__say", text="hi"), return_exceptions=True)
+            return answer == "hi"
 
         await until(is_back)

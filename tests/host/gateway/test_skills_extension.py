@@ -16,8 +16,8 @@ def client_for(space, name):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
     space.configure(skills=["skills"], principals={"ann": {"scopes": ["u:read"]}})
-    words = ["-m", "trunkline", "serve", "--registry", str(space.registry), "--as", name]
-    server = StdioServerParameters(command=sys.executable, args=words)
+    args = ["-m", "trunkline", "serve", "--registry", str(space.registry), "--as", name]
+    server = StdioServerParameters(command=sys.executable, args=args)
     return Client(server, extensions=[SkillsClientExtension()], read_timeout_seconds=60)
 
 
