@@ -91,8 +91,10 @@ class ListEntry:
 
 def uri_prefix_of(server: McpServer) -> str:
     """What is put before a URI that several servers have. The result is still a valid URI."""
-    plain = re.fullmatch(r"[a-z][a-z0-9-]*", server.name)
-    return f"{server.name if plain else 's' + digest(server.name)[:8]}.via-trunkline+"
+    scheme = server.name
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", scheme):
+        scheme = f"s{digest(server.name)[:8]}"
+    return f"{scheme}.via-trunkline+"
 
 
 class ResourceLists:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NoReturn
 from urllib.parse import unquote
 
 from cachetools import FIFOCache
@@ -184,38 +185,33 @@ class ResourceProxy:
         await self._catalog.discover(LIST_WAIT_SECONDS)
         actor = self._actor(channel)
         readable = self._readable(kind, actor)
-        found = await self._find_listed(kind, address, readable, channel, False)
-        found = found or await self._find_listed(kind, address, readable, channel, True)
-        if not found and kind is RESOURCES:
+        found = await self._find_listed(kind, address, readable, channel, fresh=False)
+        if found is None:
+            found = await self._find_listed(kind, address, readable, channel, fresh=True)
+        if found is None and kind is RESOURCES:
             found = await self._find_unlisted(address, readable, channel)
-        if found:
-            if (
-                kind is RESOURCES and actor.principal.settings.deny
-            ):  # only its lists say which name a URI has
-                self._check_known(found.server, kind, actor)
-            return found
-        for server in self._lists.servers(kind):
-            if (
-                server not in readable
-                and kind is PROMPTS
-                and address.startswith(f"{server.prefix}__")
-            ):
-                check_permission(
-                    actor.principal,
-                    ListEntry(server, kind, {"name": address.partition("__")[2]}).target,
-                )
-        for server in self._catalog.sources.values():
-            if (
-                isinstance(server, McpServer)
-                and actor.principal.may_read_from(server)
-                and (kind is RESOURCES or could_own(server.prefix, address))
-            ):
-                self._check_known(server, kind, actor)
+        if found is None:
+            self._raise_not_found(kind, address, actor)
+        # A deny list has names, and only the server's lists say which name a URI has.
+        if kind is RESOURCES and actor.principal.settings.deny:
+            self._check_lists_are_complete(found.server, kind, actor)
+        return found
+
+    def _raise_not_found(self, kind: ListKind, address: str, actor: Actor) -> NoReturn:
+        """The reason may be a missing permission, or a server that is down."""
+        principal = actor.principal
+        if kind is PROMPTS:
+            for server in self._lists.servers(kind):
+                if address.startswith(f"{server.prefix}__") and not principal.may_read_from(server):
+                    entry = ListEntry(server, kind, {"name": address.partition("__")[2]})
+                    check_permission(principal, entry.target)
+        for source in self._catalog.sources.values():
+            could_have_it = kind is RESOURCES or could_own(source.prefix, address)
+            if could_have_it and isinstance(source, McpServer) and principal.may_read_from(source):
+                self._check_lists_are_complete(source, kind, actor)
         what = "prompt" if kind is PROMPTS else "resource"
-        raise Failure(
-            Code.NO_DATA,
-            f"There is no {what} {address[:200]!r} that {actor.principal.name} may read.",
-        )
+        message = f"There is no {what} {address[:200]!r} that {principal.name} may read."
+        raise Failure(Code.NO_DATA, message)
 
     def _is_allowed(self, actor: Actor, target: Tool, arguments: Json) -> bool:
         try:
@@ -224,7 +220,7 @@ class ResourceProxy:
             return False
         return True
 
-    def _check_known(self, server: McpServer, kind: ListKind, actor: Actor) -> None:
+    def _check_lists_are_complete(self, server: McpServer, kind: ListKind, actor: Actor) -> None:
         if reason := self._lists.why_incomplete(server, kind, actor.principal):
             raise unavailable(server.name, reason)
 
@@ -234,6 +230,7 @@ class ResourceProxy:
         address: str,
         servers: list[McpServer],
         channel: ClientChannel,
+        *,
         fresh: bool,
     ) -> ResolvedAddress | None:
         actor = self._actor(channel)
@@ -297,4 +294,5 @@ def _choose(matches: list[ListEntry], actor: Actor) -> ListEntry | None:
     """The one that the principal's list showed. Within one server, a denial wins."""
     denied = [entry for entry in matches if not actor.may_use(entry.target)]
     forbidden = {entry.server for entry in denied}
-    return next(iter([entry for entry in matches if entry.server not in forbidden] + denied), None)
+    candidates = [entry for entry in matches if entry.server not in forbidden] + denied
+    return candidates[0] if candidates else None

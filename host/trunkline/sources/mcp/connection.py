@@ -151,16 +151,16 @@ class ServerConnection:
         except MCPError as error:
             mask = self.router.secrets().in_errors
             error.error.message, error.error.data = mask.text(error.message), mask.value(error.data)
-            if undelivered := await self._delivery_error(error, http):
-                undelivered.args = (mask.text(str(undelivered)),)
-                raise undelivered from None
+            if delivery_error := await self._delivery_error(error, http):
+                delivery_error.args = (mask.text(str(delivery_error)),)
+                raise delivery_error from None
             raise
-        except DeliveryError as undelivered:
-            if isinstance(undelivered, NotSent):
+        except DeliveryError as delivery_error:
+            if isinstance(delivery_error, NotSent):
                 self.retire()
                 if self.child:  # why it stopped says more than its closed input
-                    undelivered.args = (await self.child.exit_reason(),)
-            undelivered.args = (self.router.secrets().in_errors.text(str(undelivered)),)
+                    delivery_error.args = (await self.child.exit_reason(),)
+            delivery_error.args = (self.router.secrets().in_errors.text(str(delivery_error)),)
             raise
         finally:
             current_exchange.reset(token)
@@ -176,8 +176,8 @@ class ServerConnection:
         if isinstance(error, SessionNotFoundError):
             self.retire()
             return SessionExpired("it no longer knows our session")
-        if undelivered := http.delivery_error(error.__cause__):
-            return undelivered
+        if delivery_error := http.delivery_error(error.__cause__):
+            return delivery_error
         if isinstance(error, ConnectionClosedError) and self.child:
             self.ended.set()
             return Lost(await self.child.exit_reason())

@@ -52,8 +52,8 @@ async def negotiate(
                         raise
         offer, connection.skips_probe = await discovery, False
         _adopt(connection, _shared_version(offer), offer)
-    except DeliveryError as undelivered:
-        raise ExitedOnProbe(str(undelivered)) if connection.child else undelivered from None
+    except DeliveryError as delivery_error:
+        raise ExitedOnProbe(str(delivery_error)) if connection.child else delivery_error from None
     finally:
         for task in tasks:
             task.cancel()

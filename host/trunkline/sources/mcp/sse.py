@@ -44,8 +44,8 @@ class SseTransport:
         try:
             stream = self._stream = await self._request("GET", self._url, "text/event-stream")
             if not stream.is_success:
-                undelivered = HttpExchange(stream.status_code).delivery_error(None)
-                raise undelivered or CannotStart(f"it answered HTTP {stream.status_code}")
+                delivery_error = HttpExchange(stream.status_code).delivery_error(None)
+                raise delivery_error or CannotStart(f"it answered HTTP {stream.status_code}")
             events = aiter(httpx2.EventSource(stream, MAX_MESSAGE_BYTES))
             self._events = cast(AsyncGenerator[httpx2.ServerSentEvent], events)
             async for event in self._events:
