@@ -1,10 +1,10 @@
-"""A scripted model on loopback that speaks four providers' streams, and refuses what they refuse.
+"""A scripted model on loopback with four providers' streaming formats and their request checks.
 
     with ScriptedModel(main=[calls(("u__say", {"text": "hi"})), says("Hi.")]) as model:
         async with space.open(models=model.settings()) as host: ...
 
 A role's turns are played in order, and the last one repeats. A turn may be a function of the
-`Request`. The helper says nothing unless it has a script. It proves plumbing, never quality.
+`ReceivedRequest`. The helper says nothing unless it has a script. It tests no model's quality.
 """
 
 import json
@@ -19,6 +19,8 @@ PROVIDERS = ("openai", "openai-responses", "anthropic", "google")
 
 @dataclass
 class Turn:
+    """One scripted reply of the model."""
+
     text: str = ""
     calls: tuple = ()
     """(name, arguments) pairs. Arguments that are text are sent as they are."""
@@ -44,7 +46,9 @@ def plans(*steps):
 
 
 @dataclass
-class Message:
+class ReceivedMessage:
+    """A message of a request that the model received."""
+
     role: str
     text: str = ""
     calls: list = field(default_factory=list)
@@ -56,8 +60,8 @@ class Message:
 
 
 @dataclass
-class Request:
-    """The same for every provider."""
+class ReceivedRequest:
+    """A request that the model received, in a form that is the same for every provider."""
 
     role: str
     body: dict
@@ -79,12 +83,12 @@ class Request:
 
 
 class ScriptedModel(ThreadingHTTPServer):
-    """Leaving the block fails the test if any request was malformed."""
+    """The model's HTTP server. Leaving its block fails the test if any request was malformed."""
 
     def __init__(self, window=10**6, **scripts):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.window, self.lock = window, threading.Lock()
-        self.complaints, self.signed, self.count = [], {}, 0
+        self.malformed, self.signed, self.count = [], {}, 0
         self.play(**scripts)
 
     def play(self, **scripts):
@@ -96,7 +100,7 @@ class ScriptedModel(ThreadingHTTPServer):
         """For the registry's `models`."""
         path = "/v1" if provider.startswith("openai") else ""
         url = f"http://127.0.0.1:{self.server_port}{path}"
-        family = "gpt-5-" * (provider == "openai-responses")  # one that encrypts its reasoning
+        family = "gpt-5-" if provider == "openai-responses" else ""  # it encrypts its reasoning
         return {
             role: {"provider": provider, "model": family + role, "base_url": url, **more}
             for role in ("main", "planner", "helper")
@@ -112,21 +116,21 @@ class ScriptedModel(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
-        assert not self.complaints, self.complaints
+        assert not self.malformed, self.malformed
 
-    def fault_in(self, request):
+    def find_problem(self, request):
         for name, schema in request.tools.items():
             if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) or schema["type"] != "object":
                 return f"the tool {name!r} is malformed"
         if not request.messages or "model" in (request.messages[0].role, request.messages[-1].role):
             return "the user must speak first and last"
-        open_, used = set(), set()
+        unanswered, used = set(), set()
         for message in request.messages:
             for id_, _ in message.results:
-                if id_ not in open_:
+                if id_ not in unanswered:
                     return f"the result {id_} has no call"
-                open_.remove(id_)
-            if open_ and not message.results:
+                unanswered.remove(id_)
+            if unanswered and not message.results:
                 break
             if not (message.text.strip() or message.calls or message.results or message.thoughts):
                 return "a message is empty"
@@ -136,8 +140,8 @@ class ScriptedModel(ThreadingHTTPServer):
                 if id_ in self.signed and self.signed[id_] not in message.thoughts:
                     return f"the thought before {id_} came back as {message.thoughts}"
                 used.add(id_)
-                open_.add(id_)
-        return f"{sorted(open_)} have no result" if open_ else None
+                unanswered.add(id_)
+        return f"{sorted(unanswered)} have no result" if unanswered else None
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -147,13 +151,13 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.loads(sent)
         except ValueError:  # its sender was killed
             return None
-        read, write = next(pair for sign, pair in _WIRES.items() if sign in self.path)
+        read, write = next(pair for path, pair in _FORMATS_BY_PATH.items() if path in self.path)
         role = re.search("main|planner|helper", body.get("model", self.path))[0]
-        request = Request(role, body, *read(body))
+        request = ReceivedRequest(role, body, *read(body))
         with model.lock:
-            if fault := model.fault_in(request):
-                model.complaints.append(fault)
-                return self.refuse(400, fault)
+            if problem := model.find_problem(request):
+                model.malformed.append(problem)
+                return self.refuse(400, problem)
             if request.tokens > model.window:
                 model.too_long += 1
                 return self.refuse(400, _TOO_LONG[write].format(request.tokens, model.window))
@@ -167,14 +171,14 @@ class _Handler(BaseHTTPRequestHandler):
             return self.refuse(turn.status, turn.text or "scripted")
         if turn.raw is not None:
             return self.reply(200, "text/event-stream", turn.raw)
-        made = [
+        tool_calls = [
             (f"call_{number}_{n}", name, given if isinstance(given, str) else json.dumps(given))
             for n, (name, given) in enumerate(turn.calls)
         ]
         signature = f"sig{number:05}"  # Google's is base64
-        if turn.thought and made and write is not _write_chat:
-            model.signed[made[0][0]] = (turn.thought, signature)
-        events = write(turn, made, signature, request.tokens)
+        if turn.thought and tool_calls and write is not _write_chat:
+            model.signed[tool_calls[0][0]] = (turn.thought, signature)
+        events = write(turn, tool_calls, signature, request.tokens)
         return self.reply(200, "text/event-stream", "".join(map(_frame, events)))
 
     def refuse(self, status, why):
@@ -218,15 +222,17 @@ def _read_chat(body):
         if one["role"] in ("system", "developer"):
             instructions += text
         elif one["role"] == "tool":
-            messages.append(Message("user", results=[(one["tool_call_id"], text)]))
+            messages.append(ReceivedMessage("user", results=[(one["tool_call_id"], text)]))
         else:
             ids = [call["id"] for call in one.get("tool_calls", [])]
-            messages.append(Message("user" if one["role"] == "user" else "model", text, ids))
+            messages.append(
+                ReceivedMessage("user" if one["role"] == "user" else "model", text, ids)
+            )
     tools = [tool["function"] for tool in body.get("tools", [])]
     return instructions, messages, {tool["name"]: tool["parameters"] for tool in tools}
 
 
-def _write_chat(turn, made, _, tokens):
+def _write_chat(turn, tool_calls, _, tokens):
     head = {"id": "chat", "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
 
     def chunk(delta, reason=None):
@@ -235,14 +241,14 @@ def _write_chat(turn, made, _, tokens):
     yield chunk({"role": "assistant"})
     yield from (chunk({"reasoning_content": half}) for half in _halves(turn.thought))
     yield from (chunk({"content": half}) for half in _halves(turn.text))
-    for index, (id_, name, arguments) in enumerate(made):
+    for index, (id_, name, arguments) in enumerate(tool_calls):
         opening = {"index": index, "id": id_, "type": "function", "function": {"name": name}}
         yield chunk({"tool_calls": [opening]})
         for half in _halves(arguments):
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": half}}]})
     if turn.ending != "dropped":
         reasons = {"length": "length", "refusal": "content_filter"}
-        yield chunk({}, reasons.get(turn.ending, "tool_calls" if made else "stop"))
+        yield chunk({}, reasons.get(turn.ending, "tool_calls" if tool_calls else "stop"))
         usage = {"prompt_tokens": tokens, "completion_tokens": 10, "total_tokens": tokens + 10}
         yield head | {"choices": [], "usage": usage}
         yield "[DONE]"
@@ -253,12 +259,14 @@ def _read_responses(body):
     for item in body["input"]:
         kind = item.get("type", "message")
         if kind == "function_call_output":
-            messages.append(Message("user", results=[(item["call_id"], _text(item["output"]))]))
+            messages.append(
+                ReceivedMessage("user", results=[(item["call_id"], _text(item["output"]))])
+            )
         elif item.get("role") == "user":
-            messages.append(Message("user", _text(item["content"])))
+            messages.append(ReceivedMessage("user", _text(item["content"])))
         else:
             if not messages or messages[-1].role != "model":
-                messages.append(Message("model"))
+                messages.append(ReceivedMessage("model"))
             if kind == "reasoning":
                 messages[-1].thoughts.append((_text(item["summary"]), item["encrypted_content"]))
             elif kind == "function_call":
@@ -269,7 +277,7 @@ def _read_responses(body):
     return body.get("instructions", ""), messages, tools
 
 
-def _write_responses(turn, made, signature, tokens):
+def _write_responses(turn, tool_calls, signature, tokens):
     response = {"id": "resp", "object": "response", "created_at": 1, "model": "scripted"}
     items = []
     if turn.thought:
@@ -289,7 +297,7 @@ def _write_responses(turn, made, signature, tokens):
         ]
         content = [{"type": "output_text", "text": turn.text, "annotations": []}]
         items.append((item, deltas, {"content": content}))
-    for id_, name, arguments in made:
+    for id_, name, arguments in tool_calls:
         item = {"type": "function_call", "id": f"fc_{id_}", "call_id": id_, "name": name}
         deltas = [("function_call_arguments.delta", {"delta": half}) for half in _halves(arguments)]
         items.append((item | {"arguments": ""}, deltas, {"arguments": arguments}))
@@ -304,7 +312,7 @@ def _write_responses(turn, made, signature, tokens):
         status = "incomplete" if reason else "completed"
         response |= {
             "status": status,
-            "incomplete_details": reason and {"reason": reason},
+            "incomplete_details": {"reason": reason} if reason else None,
             "output": [item | whole for item, _, whole in items],
             "usage": {"input_tokens": tokens, "output_tokens": 10, "total_tokens": tokens + 10},
         }
@@ -316,7 +324,9 @@ def _write_responses(turn, made, signature, tokens):
 def _read_anthropic(body):
     messages = []
     for one in body["messages"]:
-        message = Message("user" if one["role"] == "user" else "model", _text(one["content"]))
+        message = ReceivedMessage(
+            "user" if one["role"] == "user" else "model", _text(one["content"])
+        )
         for block in one["content"] if isinstance(one["content"], list) else []:
             if block["type"] == "tool_use":
                 message.calls.append(block["id"])
@@ -329,7 +339,7 @@ def _read_anthropic(body):
     return _text(body.get("system")), messages, tools
 
 
-def _write_anthropic(turn, made, signature, tokens):
+def _write_anthropic(turn, tool_calls, signature, tokens):
     blocks = []
     if turn.thought:
         deltas = [{"type": "thinking_delta", "thinking": half} for half in _halves(turn.thought)]
@@ -338,7 +348,7 @@ def _write_anthropic(turn, made, signature, tokens):
     if turn.text:
         deltas = [{"type": "text_delta", "text": half} for half in _halves(turn.text)]
         blocks.append(({"type": "text", "text": ""}, deltas))
-    for id_, name, arguments in made:
+    for id_, name, arguments in tool_calls:
         deltas = [{"type": "input_json_delta", "partial_json": half} for half in _halves(arguments)]
         blocks.append(({"type": "tool_use", "id": id_, "name": name, "input": {}}, deltas))
     message = {"id": "msg", "type": "message", "role": "assistant", "model": "scripted"}
@@ -350,7 +360,7 @@ def _write_anthropic(turn, made, signature, tokens):
         yield {"type": "content_block_stop", "index": index}
     if turn.ending != "dropped":
         reasons = {"length": "max_tokens", "refusal": "refusal"}
-        reason = reasons.get(turn.ending, "tool_use" if made else "end_turn")
+        reason = reasons.get(turn.ending, "tool_use" if tool_calls else "end_turn")
         delta = {"stop_reason": reason, "stop_sequence": None}
         yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": 10}}
         yield {"type": "message_stop"}
@@ -359,7 +369,7 @@ def _write_anthropic(turn, made, signature, tokens):
 def _read_google(body):
     messages = []
     for one in body["contents"]:
-        message, thought = Message(one["role"]), ""
+        message, thought = ReceivedMessage(one["role"]), ""
         for part in one["parts"]:
             if part.get("thought"):
                 thought += part["text"]
@@ -380,15 +390,15 @@ def _read_google(body):
     return _text(body.get("systemInstruction", {}).get("parts")), messages, tools
 
 
-def _write_google(turn, made, signature, tokens):
+def _write_google(turn, tool_calls, signature, tokens):
     """Its calls come whole, and the signature is on the first part after the thought."""
     parts = [{"text": half} for half in _halves(turn.text)]
     parts += [
         {"functionCall": {"id": id_, "name": name, "args": json.loads(arguments or "{}")}}
-        for id_, name, arguments in made
+        for id_, name, arguments in tool_calls
     ]
     if turn.thought:
-        parts[-len(made)]["thoughtSignature"] = signature
+        parts[-len(tool_calls)]["thoughtSignature"] = signature
         parts.insert(0, {"text": turn.thought, "thought": True})
     usage = {"promptTokenCount": tokens, "candidatesTokenCount": 10}
     for number, part in enumerate(parts or [{"text": ""}], 1):
@@ -399,7 +409,7 @@ def _write_google(turn, made, signature, tokens):
         yield {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "scripted"}
 
 
-_WIRES = {
+_FORMATS_BY_PATH = {
     "/chat/completions": (_read_chat, _write_chat),
     "/responses": (_read_responses, _write_responses),
     "/v1/messages": (_read_anthropic, _write_anthropic),

@@ -11,7 +11,7 @@ from typing import Self, get_args, overload
 from trunkline.agent.active_run import RunCallbacks
 from trunkline.agent.data import Mode
 from trunkline.agent.events import EventListener
-from trunkline.agent.runs import Run, Task
+from trunkline.agent.runs import Run, RunRequest
 from trunkline.calls.call import Call, Caller, checked_key
 from trunkline.calls.exposure import MAX_QUERY_CHARS, SearchResult, ToolRow, tool_row
 from trunkline.calls.unknown_outcomes import settle
@@ -104,7 +104,7 @@ class Host:
         caller = Caller(self._runtime.actor(principal), checked_key(key), approve, shorten=True)
         dialect, requested = read_calls(reply)
         calls = [
-            Call(caller, one.name, one.arguments, one.id, one.cut_off, one.objection)
+            Call(caller, one.name, one.arguments, one.id, one.cut_off, one.refusal)
             for one in requested
         ]
         ids = [one.id for one in requested]
@@ -146,9 +146,11 @@ class Host:
         on_event: EventListener | None = None,
     ) -> Run:
         """Have the agent do a task, until it has an answer, fails, or must wait for a person."""
-        task = Task(text, mode, conversation, constraints, require, expect, project, document)
+        request = RunRequest(
+            text, mode, conversation, constraints, require, expect, project, document
+        )
         callbacks = RunCallbacks(approve, on_event)
-        return await self._runtime.agent.ask(self._runtime.actor(principal), task, callbacks)
+        return await self._runtime.agent.ask(self._runtime.actor(principal), request, callbacks)
 
     async def detach(
         self,
@@ -166,8 +168,10 @@ class Host:
         """Hand a task to the workers, and return at once."""
         from trunkline.runtime.workers import detach
 
-        task = Task(text, mode, conversation, constraints, require, expect, project, document)
-        return await detach(self._runtime, principal, replace(task, detached=True))
+        request = RunRequest(
+            text, mode, conversation, constraints, require, expect, project, document
+        )
+        return await detach(self._runtime, principal, replace(request, detached=True))
 
     async def resume(
         self,

@@ -42,7 +42,7 @@ cues:
 
 deadline: 60
 steps:
-  # Its id, its whole name, or words that only one name has. A mere likeness is asked back.
+  # Accept its id, its whole name, or words unique to one name. Ask about a similar name.
   - id: found
     tool: suppliers__find_supplier
     arguments: {name: '${{ inputs.supplier.replace("有限公司", "").replace("公司", "") }}', limit: 5}

@@ -50,7 +50,7 @@ cues:
 
 deadline: 60
 steps:
-  # Its id, its whole name, or words that only one name has. A new company may not be on file.
+  # Accept its id, its whole name, or words unique to one name. A new company may not be on file.
   - id: found
     tool: suppliers__find_supplier
     arguments: {name: '${{ inputs.supplier.replace("有限公司", "").replace("公司", "") }}', limit: 5}
@@ -64,7 +64,7 @@ steps:
       zh: >-
         有多家相近：${{ steps.found.matches.map(s, s.name + "（" + s.id + "）").join("、")
         }}。您指的是哪一家？请给出全称或编号。
-  # Another company's records must not vouch for a new one with a name like it.
+  # Another company's records must not be used for a new one with a similar name.
   - id: records
     tool: suppliers__query_supplier_risk
     when: >-

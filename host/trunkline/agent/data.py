@@ -1,89 +1,31 @@
-"""All that a run knows. It is stored as JSON with each move, so new fields need defaults."""
+"""The data of a run. It is stored as JSON with each move, so a new field needs a default.
+
+To rename or move a field, raise `RunData.format` and convert the old form in `old_formats`.
+"""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field
 
+from trunkline.agent.messages import ChatContext
+from trunkline.agent.modes.state import ModeState, PlanState, StartState
 from trunkline.agent.states import State
-from trunkline.skills.steps import SentStep, Step, StepOutcome
+from trunkline.registry.schema import LimitSettings
 from trunkline.store.rows import now
 from trunkline_common.json_values import Json
 
 Mode = Literal["auto", "react", "plan"]
+"""The modes that a caller can ask for."""
+RunMode = Mode | Literal["direct", "skill", "file"]
+"""The modes that a run can be in."""
 
-
-class Answer(BaseModel):
-    """A call's result, as the model is shown it."""
-
-    text: str
-    status: str = "ok"
-    handle: str | None = None
-    """Where the whole text is, once it has been cleared."""
-    wrote: bool = False
-
-
-class Part(BaseModel):
-    kind: Literal["text", "thinking", "call"]
-    text: str = ""
-    """For a call, its arguments as JSON."""
-    native: Json = {}
-    """The provider's ids and signatures, which go back unchanged."""
-    name: str = ""
-    id: str = ""
-    garbled: str | None = None
-    """Arguments that were no JSON object. A provider would refuse them in the history."""
-    cut_off: bool = False
-    objection: str | None = None
-    """Why it is not run."""
-    key: str = ""
-    signature: str = ""
-    """The same for identical calls. For a write it is the journal's fingerprint."""
-    place: int = 0
-    """Among the identical calls of its message."""
-    answer: Answer | None = None
-    """A call holds its own result, so the two can never be parted."""
-
-
-class Message(BaseModel):
-    role: Literal["user", "host", "model"]
-    parts: list[Part]
-    native: Json = {}
-
-    @classmethod
-    def of(cls, role: Literal["user", "host", "model"], text: str) -> "Message":
-        return cls(role=role, parts=[Part(kind="text", text=text)])
-
-    @property
-    def text(self) -> str:
-        return "".join(part.text for part in self.parts if part.kind == "text")
-
-    @property
-    def calls(self) -> list[Part]:
-        return [part for part in self.parts if part.kind == "call"]
-
-
-class Context(BaseModel):
-    """What a model is sent. The next turn of a conversation starts from a copy."""
-
-    history: list[Message] = []
-    summary: str = ""
-    """Of the messages that left the history."""
-    said: list[str] = []
-    """The user's own words among them."""
-    ledger: list[str] = []
-    """A line for each of their calls, with its identifiers, amounts and handle."""
-    unknown: dict[str, str] = {}
-    """Writes with an unknown outcome, by call id."""
-    measured: tuple[int, int] = (0, 0)
-    """The last reported usage, and how many messages it covers."""
-    evidence: list[str] = []
-    """Every identifier and figure that a result or the user gave."""
-    subjects: dict[str, Json] = {}
-    """The inputs that each skill last had, for "that supplier"."""
+_ModeStateT = TypeVar("_ModeStateT", bound=ModeState)
 
 
 class Usage(BaseModel):
+    """What a run has used so far, with its sub-agents."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     requests: int = 0
@@ -94,76 +36,124 @@ class Usage(BaseModel):
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    def add_sub_agent(self, child: "Usage") -> None:
+        """Its time is not added, because the parent's clock ran meanwhile."""
+        self.input_tokens += child.input_tokens
+        self.output_tokens += child.output_tokens
+        self.requests += child.requests
+        self.steps += child.steps
+
 
 class Budget(BaseModel):
+    """The most that a run may use."""
+
     steps: int
     seconds: float
     tokens: int
 
+    @classmethod
+    def of(cls, limits: LimitSettings) -> Self:
+        return cls(steps=limits.steps, seconds=limits.seconds, tokens=limits.tokens)
 
-class RunData(BaseModel):
-    format: Literal[1] = 1
-    id: str
-    conversation: str
-    principal: str
-    goal: str
-    budget: Budget
-    parent: str | None = None
-    write_key: str | None = None
-    """A sub-agent writes under its caller's key, so that its successor repeats nothing."""
-    began: datetime = Field(default_factory=now)
+
+class RunOptions(BaseModel):
+    """What the user gave with the request."""
+
     project: str | None = None
     constraints: list[str] = []
+    """Sentences for the model."""
     require: list[str] = []
+    """CEL conditions on each call."""
     expect: list[str] = []
+    """CEL conditions on the answer."""
     file: str | None = None
-    """The handle of an input too large for the window."""
+    """The handle of the attached file."""
 
-    state: State = State.INIT
-    moves: int = 0
-    mode: Literal["auto", "direct", "skill", "react", "plan", "file"] = "auto"
-    instructions: str = ""
-    tools: list[str] | None = None
-    """If set, the model gets these and the tools that search for others."""
-    context: Context = Context()
-    usage: Usage = Usage()
 
-    seen: list[str] = []
-    """A digest of each call with its result."""
-    stale_steps: int = 0
-    mistakes: dict[str, int] = {}
-    refused: dict[str, str] = {}
-    write_tries: dict[str, int] = {}
-    """How often a server has failed each write, by its signature and place."""
-    failed_places: dict[str, list[int]] = {}
-    call_ids: list[str] = []
+class RunWrites(BaseModel):
+    """What a run knows about its writes, in any mode. `write_keys` keeps it up to date."""
+
+    key_prefix: str | None = None
+    """A sub-agent's keys start with this, so that one which replaces it repeats no write."""
+    failed_tries: dict[str, int] = {}
+    """How often a server has failed each write, by signature and position."""
+    failed_positions: dict[str, list[int]] = {}
+    """By signature, the positions whose last try failed."""
+    written: list[str] = []
+    """The signature and key of each write that was, or may have been, carried out."""
     skipped_repeats: list[str] = []
     """The calls whose results were given to a repeat that was not sent."""
-    written: list[str] = []
-    """The keys under which a write was, or may have been, carried out."""
-    replies: int = 0
-    repaired: bool = False
+    refused_tools: dict[str, str] = {}
+    """The tools that the run may not call again, each with the reason."""
+    tool_call_ids: list[str] = []
+    """They tell a sub-agent's own calls from the others in its parent's audit log."""
 
-    plan: list[Step] = []
-    outcomes: dict[str, StepOutcome] = {}
-    sent: dict[str, SentStep] = {}
-    place_owners: dict[str, list[tuple[str, int]]] = {}
-    """By signature, the step that has each place."""
-    may_repeat: dict[str, list[str]] = {}
-    """For a step of a later plan, the finished steps that it may be a repeat of."""
-    planned: bool = False
-    replans: int = 0
-    plan_talk: list[Message] = []
-    pending: Json | None = None
-    """The skill and its inputs so far, or the skills to choose from."""
-    last_result: Json | None = None
-    """A skill's whole result, for its report."""
+
+class RunWait(BaseModel):
+    """What a run needs from a person."""
 
     question: str | None = None
     form: Json | None = None
+    """The JSON Schema of the inputs that the question asks for."""
     approval_ids: list[str] = []
+
+
+class RunOutput(BaseModel):
+    """What a run gives to the user."""
+
     answer: str | None = None
+    may_be_corrected: bool = True
+    """The model gets one chance to correct an answer that fails verification."""
     reason: str | None = None
+    """Why the run failed."""
     warnings: list[str] = []
+
+
+class RunData(BaseModel):
+    """Everything that is needed to continue a run in another process."""
+
+    format: Literal[2] = 2
+    id: str
+    conversation: str
+    principal: str
+    parent: str | None = None
+    """Set for a sub-agent."""
+    began: datetime = Field(default_factory=now)
+    goal: str
+    options: RunOptions = RunOptions()
+    budget: Budget
+
+    state: State = State.INIT
+    moves: int = 0
+    mode: RunMode = "auto"
+    mode_state: Annotated[ModeState, Field(discriminator="kind")] = StartState()
+    instructions: str = ""
+    context: ChatContext = ChatContext()
+    usage: Usage = Usage()
+    counted_sub_agents: list[str] = []
+    writes: RunWrites = RunWrites()
+    wait: RunWait = RunWait()
+    replies: int = 0
+    """How many questions the user has answered."""
+    output: RunOutput = RunOutput()
     work_is_masked: bool = False
-    """It was stored with `***` in work that is still to be done, so it cannot go on."""
+    """It was stored with `***` in work that is still to be done, so it cannot continue."""
+
+    def state_as(self, kind: type[_ModeStateT]) -> _ModeStateT:
+        """For the steps of a mode, which run only while the run has that mode's state."""
+        assert isinstance(self.mode_state, kind), f"{self.id} has no {kind.__name__}"
+        return self.mode_state
+
+    @property
+    def plan(self) -> PlanState:
+        """For reading. It is empty in the other modes."""
+        return self.mode_state if isinstance(self.mode_state, PlanState) else PlanState()
+
+    @property
+    def batch(self) -> str:
+        """The start of its calls' keys. After a reply, an identical write is a new one.
+
+        In a plan it is not: a finished step stays finished.
+        """
+        replies = 0 if self.mode == "plan" else self.replies
+        return f"{self.writes.key_prefix or self.id}/{replies}"

@@ -1,4 +1,4 @@
-"""The events of a run, as `on_event` is given them. Each is a dict, told apart by its `type`."""
+"""The events of a run, as `on_event` is given them. Each is a dict, and `type` says which."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -52,7 +52,7 @@ class TextEvent(TypedDict):
 
 
 class RetractEvent(TypedDict):
-    """The text so far is being corrected."""
+    """The text so far must be discarded, because the model will write it again."""
 
     type: Literal["retract"]
     run: str

@@ -3,7 +3,9 @@
 import re
 from decimal import Decimal
 
-# Chinese characters count as word characters, so the edges are spelt out.
+from trunkline_common.han import count_han
+
+# Chinese characters count as word characters, so the patterns cannot use \b.
 _IDENTIFIER = re.compile(
     r"https?://[A-Za-z0-9._~:/?#@$&+,;=%-]*[A-Za-z0-9/=]"
     r"|(?<![A-Za-z0-9_./-])(?:"
@@ -17,52 +19,55 @@ _FIGURE = re.compile(
     r"(?<![A-Za-z0-9_.])(?:[0-9]{1,3}(?:,[0-9]{3}){1,6}|[0-9]{1,18})(?:\.[0-9]{1,8})?(?![0-9])"
 )
 _ESCAPE = re.compile(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")
-_GLUED = re.compile(r"(?<=[A-Za-z_])(?=[0-9])")
-_PATH_END = re.compile(r"[/\\]([A-Za-z0-9_-]{1,60}\.[a-z]{2,4})\b")
+_BETWEEN_LETTER_AND_DIGIT = re.compile(r"(?<=[A-Za-z_])(?=[0-9])")
+_FILE_IN_PATH = re.compile(r"[/\\]([A-Za-z0-9_-]{1,60}\.[a-z]{2,4})\b")
 _MONEY = re.compile(
     r"(?:[$¥€£]|USD|CNY|EUR|(?:amount|total|value|price)\W{1,4}) ?-?[0-9][0-9,]{0,20}(?:\.[0-9]+)?"
     r"|[0-9][0-9,]{0,20}(?:\.[0-9]+)? ?(?:USD|CNY|EUR|万?元)"
 )
 
 
-def identifiers(text: str) -> list[str]:
-    return list(dict.fromkeys([*_IDENTIFIER.findall(text), *_PATH_END.findall(text)]))
+def find_identifiers(text: str) -> list[str]:
+    return list(dict.fromkeys([*_IDENTIFIER.findall(text), *_FILE_IN_PATH.findall(text)]))
 
 
-def numbers(text: str) -> list[Decimal]:
+def find_numbers(text: str) -> list[Decimal]:
     """As they are written, and in their order."""
     return [Decimal(figure.replace(",", "")) for figure in _FIGURE.findall(text)]
 
 
-def figures(text: str) -> list[str]:
+def _normalized_figures(text: str) -> list[str]:
     """In one spelling: 1,200.50 is 1200.5."""
-    return list(dict.fromkeys(f"{number.normalize():f}" for number in numbers(text)))
+    return list(dict.fromkeys(f"{number.normalize():f}" for number in find_numbers(text)))
 
 
-def evidence(text: str) -> list[str]:
-    """All that an answer may cite of a text, read generously: it may be JSON, or in lower case."""
+def find_evidence(text: str) -> list[str]:
+    """What an answer may cite of a text, in every spelling. The text may be JSON or lower case."""
     text = _ESCAPE.sub(" ", text.replace("\\/", "/"))
-    apart = re.sub(r"[/.]", " ", text.upper())
+    split_paths = re.sub(r"[/.]", " ", text.upper())
     return [
-        *figures(_GLUED.sub(" ", text)),
-        *figures(text.replace(",", " ")),
-        *identifiers(apart),
-        *identifiers(text),
+        *_normalized_figures(_BETWEEN_LETTER_AND_DIGIT.sub(" ", text)),
+        *_normalized_figures(text.replace(",", " ")),
+        *find_identifiers(split_paths),
+        *find_identifiers(text),
     ]
 
 
-def without_identifiers(text: str) -> str:
+def remove_identifiers(text: str) -> str:
     return _IDENTIFIER.sub(" ", text)
 
 
-def notable(text: str, most: int) -> list[str]:
-    """What a model would need again after the text itself is gone."""
+def find_key_facts(text: str, limit: int) -> list[str]:
+    """The identifiers and amounts that a model may need after the text itself is removed."""
     amounts = dict.fromkeys(found.replace('"', "") for found in _MONEY.findall(text))
-    kept = [*identifiers(text)[: max(most - len(amounts), most // 2)], *amounts]
-    return [fact[:80] for fact in kept[:most]]
+    kept = [*find_identifiers(text)[: max(limit - len(amounts), limit // 2)], *amounts]
+    return [fact[:80] for fact in kept[:limit]]
 
 
 def is_chinese(text: str) -> bool:
-    dense = len(re.findall(r"[\u4e00-\u9fff]", text))
-    opens_in_english = re.match(r"\W*(?:[A-Za-z']+ ){2}[a-z]", text)
-    return dense > 0 and not (opens_in_english and len(re.findall(r"[A-Za-z]+", text)) > dense / 2)
+    """An English sentence that only quotes a Chinese name is not."""
+    han_characters = count_han(text)
+    if han_characters == 0:
+        return False
+    starts_in_english = re.match(r"\W*(?:[A-Za-z']+ ){2}[a-z]", text)
+    return not (starts_in_english and len(re.findall(r"[A-Za-z]+", text)) > han_characters / 2)

@@ -1,11 +1,11 @@
-"""Preferences and conventions that outlast a conversation. Never live facts: tools have those."""
+"""Preferences and conventions that outlast a conversation. Facts that can change are not kept."""
 
 import json
 import re
 from typing import Any
 
 from trunkline.agent.active_run import ActiveRun
-from trunkline.agent.injection import injected
+from trunkline.agent.injection import find_injection
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.store.rows import MemoryRow
@@ -14,9 +14,9 @@ from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json, as_array, as_object
 from trunkline_common.search import words
 
-MOST_CHARS = 500
-_RECALLED, _RECALLED_CHARS = 20, 2000
-_LEARN = """\
+_MAX_CHARS = 500
+_MAX_RECALLED, _MAX_RECALLED_CHARS = 20, 2000
+_LEARNING_INSTRUCTIONS = """\
 From the user's words, note lasting preferences and conventions only: language, format, usual \
 project, how they like things done. Never a task, and never a fact that can change, such as a \
 status or an amount. Most messages have none.
@@ -40,8 +40,8 @@ class Memories:
         return [{**row, "text": mask.text(row["text"])} for row in rows]
 
     async def add(self, actor: Actor, text: str, project: str | None) -> str:
-        if not 0 < len(text.strip()) <= MOST_CHARS:
-            raise UsageError(f"A memory has 1 to {MOST_CHARS} characters.")
+        if not 0 < len(text.strip()) <= _MAX_CHARS:
+            raise UsageError(f"A memory must have 1 to {_MAX_CHARS} characters.")
         masked = self._policy().masks.for_model.text(text.strip())
         return await self._store.write(
             lambda t: t.memories.add(actor.person, project, masked, "user")
@@ -52,46 +52,51 @@ class Memories:
             raise Failure(Code.NO_DATA, f"{actor.person} has no memory {id_}.")
 
 
-async def recall(drive: ActiveRun) -> list[MemoryRow]:
-    """Those that share words with the goal first, then the newest."""
-    run, store = drive.run, drive.deps.store
-    all_theirs = await store.read(lambda t: t.memories.of(run.principal))
+async def recall(active: ActiveRun) -> list[MemoryRow]:
+    """The memories for a run: those that share words with the goal first, then the newest."""
+    run, store = active.run, active.deps.store
+    memories = await store.read(lambda t: t.memories.of(run.principal))
     asked = set(words.query_terms(run.goal[:2000]))
-    fitting = [memory for memory in all_theirs if memory["project"] in (None, run.project)]
+    fitting = [memory for memory in memories if memory["project"] in (None, run.options.project)]
     fitting.sort(key=lambda memory: -len(asked.intersection(words.terms(memory["text"]))))
-    room = _RECALLED_CHARS
-    chosen = [m for m in fitting[:_RECALLED] if (room := room - len(m["text"])) >= 0]
+    room, chosen = _MAX_RECALLED_CHARS, list[MemoryRow]()
+    for memory in fitting[:_MAX_RECALLED]:
+        room -= len(memory["text"])
+        if room >= 0:
+            chosen.append(memory)
     if chosen:
         await store.write(lambda t: t.memories.touch([memory["id"] for memory in chosen]))
     return sorted(chosen, key=lambda memory: memory["id"])  # a stable order, for a provider's cache
 
 
-async def learn(drive: ActiveRun) -> None:
-    """The helper sees only the user's own words, so no tool's result can plant a memory."""
-    run, store = drive.run, drive.deps.store
-    known = {memory["id"]: memory for memory in await recall(drive)}
+async def learn(active: ActiveRun) -> None:
+    """The helper sees only the user's own text, so no tool's result can add a memory."""
+    run, store = active.run, active.deps.store
+    known = {memory["id"]: memory for memory in await recall(active)}
     asked = {"known": {id_: memory["text"] for id_, memory in known.items()}, "user": run.goal}
-    said = await drive.deps.models.consult(_LEARN, json.dumps(asked, ensure_ascii=False), run.usage)
-    reply, mask = object_in(said), drive.deps.masks.for_record
+    helper_reply = await active.deps.models.ask_helper(
+        _LEARNING_INSTRUCTIONS, json.dumps(asked, ensure_ascii=False), run.usage
+    )
+    reply, mask = find_json_object(helper_reply), active.deps.masks.for_record
     for change in map(as_object, as_array(reply.get("revise"))[:3]):
         old, text = known.get(str(change.get("id"))), change.get("text")
-        if old and _lasting(text):
+        if old and _is_lasting(text):
             new = (old["id"], old["version"], mask.text(str(text)), run.id)
             await store.write(lambda t, new=new: t.memories.revise(*new))
-    for text in filter(_lasting, as_array(reply.get("add"))[:3]):
-        added = (run.principal, run.project, mask.text(text), run.id)
+    for text in filter(_is_lasting, as_array(reply.get("add"))[:3]):
+        added = (run.principal, run.options.project, mask.text(text), run.id)
         await store.write(lambda t, added=added: t.memories.add(*added))
 
 
-def object_in(said: str) -> Json:
-    """The JSON object in a helper's reply, which may have prose or a fence round it."""
+def find_json_object(helper_reply: str) -> Json:
+    """The JSON object in a helper's reply, which may have prose or a code fence around it."""
     try:
-        return as_object(json.JSONDecoder().raw_decode(said, said.index("{"))[0])
+        return as_object(json.JSONDecoder().raw_decode(helper_reply, helper_reply.index("{"))[0])
     except (ValueError, RecursionError):
         return {}
 
 
-def _lasting(text: Any) -> bool:
-    if not isinstance(text, str) or not 3 < len(text.strip(". ")) <= MOST_CHARS:
+def _is_lasting(text: Any) -> bool:
+    if not isinstance(text, str) or not 3 < len(text.strip(". ")) <= _MAX_CHARS:
         return False
-    return not _LIVE_FACT.search(text) and not injected(text)
+    return not _LIVE_FACT.search(text) and not find_injection(text)

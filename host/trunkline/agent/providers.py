@@ -12,23 +12,25 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings as RequestSettings
 from pydantic_ai.tools import ToolDefinition
 
-from trunkline.agent.data import Message, Part
-from trunkline.agent.requests import ModelFault, Reply, Request
-from trunkline.dialects.reader import BAD_ENDINGS
+from trunkline.agent.messages import CallPart, ChatMessage, TextPart
+from trunkline.agent.model_requests import ModelError, ModelReply, ModelRequest
+from trunkline.dialects.reader import REFUSAL_FINISH_REASONS
 from trunkline.registry.schema import ModelSettings
 from trunkline.store.rows import storable
 from trunkline_common.json_values import Json
 
-_OF_A_PART = ("id", "signature", "provider_name", "provider_details")
-_OF_A_REPLY = ("model_name", "provider_name", "provider_url")
-_TOO_LONG = (
+_NATIVE_PART_FIELDS = ("id", "signature", "provider_name", "provider_details")
+_NATIVE_REPLY_FIELDS = ("model_name", "provider_name", "provider_url")
+_TOO_LONG_PHRASES = (
     *("context_length", "context length", "context window", "context size"),
     *("too long", "too many tokens", "maximum number of tokens"),
 )
-_PASSING = (408, 409, 429)
+_TRANSIENT_STATUSES = (408, 409, 429)
 
 
-class Provider:
+class ModelProvider:
+    """A connection to one model of the registry."""
+
     def __init__(self, settings: ModelSettings, mask: Callable[[str], str]) -> None:
         """`mask` is for errors, in which a provider may repeat its key."""
         self._settings, self._mask = settings, mask
@@ -36,15 +38,17 @@ class Provider:
         try:
             self._model = _connect(settings, self._http)
         except exceptions.UserError as error:
-            raise ModelFault("it needs an `api_key` in the registry") from error
+            raise ModelError("it needs an `api_key` in the registry") from error
 
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def send(self, request: Request, on_text: Callable[[str], None] | None) -> Reply:
-        """One try. Always streamed: only then is a missing call id made up."""
+    async def send(
+        self, request: ModelRequest, on_text: Callable[[str], None] | None
+    ) -> ModelReply:
+        """One try. It always streams, because only then does pydantic-ai fill in a missing id."""
         tools = [
-            # Unless told otherwise, it closes free-form objects for OpenAI.
+            # In strict mode, an object for OpenAI could have no properties but the listed ones.
             ToolDefinition(
                 name=t.name,
                 description=t.description,
@@ -56,7 +60,7 @@ class Provider:
         try:
             async with model_request_stream(
                 self._model,
-                _history(request.instructions, request.messages),
+                _convert_history(request.instructions, request.messages),
                 model_settings=self._options(),
                 model_request_parameters=ModelRequestParameters(function_tools=tools),
             ) as stream:
@@ -65,30 +69,38 @@ class Provider:
                         on_text(text)
                 response = stream.get()
         except exceptions.ModelHTTPError as error:
-            said, status = f"it answered HTTP {error.status_code}: {error.body}", error.status_code
-            too_long = status in (400, 413) and any(sign in said.lower() for sign in _TOO_LONG)
-            too_long |= isinstance(error, exceptions.ModelContextWindowExceededError)
-            passing = status in _PASSING or status >= 500
-            raise ModelFault(
-                self._mask(said), passing=passing, too_long=too_long, wait=error.retry_after
+            why, status = f"it answered HTTP {error.status_code}: {error.body}", error.status_code
+            is_too_long = status in (400, 413) and any(
+                phrase in why.lower() for phrase in _TOO_LONG_PHRASES
+            )
+            if isinstance(error, exceptions.ModelContextWindowExceededError):
+                is_too_long = True
+            is_transient = status in _TRANSIENT_STATUSES or status >= 500
+            raise ModelError(
+                self._mask(why),
+                is_transient=is_transient,
+                is_too_long=is_too_long,
+                retry_after=error.retry_after,
             ) from None
         except exceptions.ModelContextWindowExceededError as error:
-            raise ModelFault(self._mask(str(error)), too_long=True) from None
+            raise ModelError(self._mask(str(error)), is_too_long=True) from None
         except (exceptions.AgentRunError, httpx2.HTTPError) as error:
-            raise ModelFault(self._mask(str(error)) or type(error).__name__, passing=True) from None
+            raise ModelError(
+                self._mask(str(error)) or type(error).__name__, is_transient=True
+            ) from None
         except exceptions.UserError as error:
-            raise ModelFault(self._mask(str(error))) from None
+            raise ModelError(self._mask(str(error))) from None
         except Exception as error:  # the SDKs raise anything at all for a reply of the wrong shape
             why = f"its reply could not be read ({type(error).__name__}: {error})"
-            raise ModelFault(self._mask(why), passing=True) from error
-        if not self._ended(response):
-            raise ModelFault("its reply stopped before the end.", passing=True)
-        reply = _reply(response)
+            raise ModelError(self._mask(why), is_transient=True) from error
+        if not self._is_complete(response):
+            raise ModelError("its reply stopped before the end.", is_transient=True)
+        reply = _read_reply(response)
         if reply.refused and reply.message.calls:
-            raise ModelFault("its reply ended in a refusal or an error, so its calls were not run.")
+            raise ModelError("its reply ended in a refusal or an error, so its calls were not run.")
         return reply
 
-    def _ended(self, response: messages.ModelResponse) -> bool:
+    def _is_complete(self, response: messages.ModelResponse) -> bool:
         """A stream that just stops may end in half an answer, or a call without its arguments."""
         if "finish_reason" in (response.provider_details or {}):
             return response.finish_reason != "error"
@@ -99,7 +111,7 @@ class Provider:
 
     def _options(self) -> RequestSettings:
         settings, options = self._settings, dict[str, Any]()
-        if settings.provider == "anthropic":  # it needs a cap, and caches only when asked to
+        if settings.provider == "anthropic":  # it needs a limit, and caches only when asked to
             options["max_tokens"] = min(8192, settings.context_window // 5)
             options |= {"anthropic_cache_instructions": True, "anthropic_cache_messages": True}
         if settings.provider == "openai-responses":  # else only for models that it knows by name
@@ -108,54 +120,59 @@ class Provider:
 
 
 def _connect(settings: ModelSettings, http: httpx2.AsyncClient) -> Model:
-    """The SDKs' own retries are off, so that there is one budget."""
+    """The SDKs' own retries are off, so that only `limits.retries` applies."""
     # A key in the environment is for the provider's own address, and must not go to another.
     key = settings.api_key or ("none" if settings.base_url else None)
-    where: Json = {"base_url": settings.base_url, "api_key": key, "http_client": http}
+    connection: Json = {"base_url": settings.base_url, "api_key": key, "http_client": http}
     if settings.provider == "google":
         from pydantic_ai.models.google import GoogleModel
         from pydantic_ai.providers.google import GoogleProvider
 
-        return GoogleModel(settings.model, provider=GoogleProvider(**where))
+        return GoogleModel(settings.model, provider=GoogleProvider(**connection))
     if settings.provider == "anthropic":
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        anthropic = AnthropicProvider(**where)
+        anthropic = AnthropicProvider(**connection)
         anthropic.client.max_retries = 0
         return AnthropicModel(settings.model, provider=anthropic)
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    openai = OpenAIProvider(**where)
+    openai = OpenAIProvider(**connection)
     openai.client.max_retries = 0
     kind = OpenAIChatModel if settings.provider == "openai" else OpenAIResponsesModel
     return kind(settings.model, provider=openai)
 
 
-def _history(instructions: str, history: Sequence[Message]) -> list[messages.ModelMessage]:
+def _convert_history(
+    instructions: str, history: Sequence[ChatMessage]
+) -> list[messages.ModelMessage]:
     sent: list[messages.ModelMessage] = []
     pending: list[messages.ModelRequestPart] = []
     for message in history:
         if message.role != "model":
             pending.append(messages.UserPromptPart(message.text))
             continue
-        sent += [messages.ModelRequest(pending)] if pending else []
+        if pending:
+            sent.append(messages.ModelRequest(pending))
         sent.append(
-            messages.ModelResponse([_sent(part) for part in message.parts], **message.native)
+            messages.ModelResponse(
+                [_convert_part(part) for part in message.parts], **message.native
+            )
         )
-        pending = [_returned(call) for call in message.calls]
+        pending = [_convert_result(call) for call in message.calls]
     return [*sent, replace(messages.ModelRequest(pending), instructions=instructions)]
 
 
-def _sent(part: Part) -> messages.ModelResponsePart:
+def _convert_part(part: TextPart | CallPart) -> messages.ModelResponsePart:
     if part.kind == "call":
-        return messages.ToolCallPart(part.name, part.text, part.id, **part.native)
+        return messages.ToolCallPart(part.name, part.arguments, part.id, **part.native)
     kind = messages.TextPart if part.kind == "text" else messages.ThinkingPart
     return kind(part.text, **part.native)
 
 
-def _returned(call: Part) -> messages.ModelRequestPart:
+def _convert_result(call: CallPart) -> messages.ModelRequestPart:
     assert call.answer, "a model is never sent a call without its result"
     return messages.ToolReturnPart(call.name, call.answer.text, call.id)
 
@@ -170,27 +187,31 @@ def _new_text(event: object) -> str | None:
     return None
 
 
-def _reply(response: messages.ModelResponse) -> Reply:
-    parts: list[Part] = []
+def _read_reply(response: messages.ModelResponse) -> ModelReply:
+    parts: list[TextPart | CallPart] = []
     for part in response.parts:
-        native = _fields(part, _OF_A_PART)
+        native = _pick_attributes(part, _NATIVE_PART_FIELDS)
         if isinstance(part, messages.ToolCallPart):
             text = part.args if isinstance(part.args, str) else json.dumps(part.args or {})
             name, id_ = storable(part.tool_name), storable(part.tool_call_id)
-            parts.append(Part(kind="call", name=name, id=id_, text=storable(text), native=native))
+            parts.append(CallPart(name=name, id=id_, arguments=storable(text), native=native))
         elif isinstance(part, messages.ThinkingPart):
-            parts.append(Part(kind="thinking", text=storable(part.content), native=native))
+            parts.append(TextPart(kind="thinking", text=storable(part.content), native=native))
         elif isinstance(part, messages.TextPart) and (
             part.content.strip() or part.provider_details
         ):
-            parts.append(Part(kind="text", text=storable(part.content), native=native))
-    message = Message(role="model", parts=parts, native=_fields(response, _OF_A_REPLY))
-    usage, ending = response.usage, response.finish_reason
+            parts.append(TextPart(text=storable(part.content), native=native))
+    message = ChatMessage(
+        role="model", parts=parts, native=_pick_attributes(response, _NATIVE_REPLY_FIELDS)
+    )
+    usage, finish_reason = response.usage, response.finish_reason
     details = response.provider_details or {}
-    endings = (ending, str(details.get("finish_reason")).lower())
-    refused = bool(details.get("refusal")) or any(one in BAD_ENDINGS for one in endings)
-    return Reply(message, usage.input_tokens, usage.output_tokens, ending == "length", refused)
+    reasons = (finish_reason, str(details.get("finish_reason")).lower())
+    refused = bool(details.get("refusal")) or any(one in REFUSAL_FINISH_REASONS for one in reasons)
+    return ModelReply(
+        message, usage.input_tokens, usage.output_tokens, finish_reason == "length", refused
+    )
 
 
-def _fields(holder: object, names: Sequence[str]) -> Json:
+def _pick_attributes(holder: object, names: Sequence[str]) -> Json:
     return {name: value for name in names if (value := getattr(holder, name, None)) is not None}

@@ -1,19 +1,25 @@
-"""Runs as a caller sees them: asking, resuming, listing and showing."""
+"""The agent's entry point: asking, resuming, listing and showing runs."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NotRequired, cast, get_args
 
-from trunkline.agent.active_run import AgentDeps, RunCallbacks
-from trunkline.agent.data import Answer, Budget, Mode, RunData
-from trunkline.agent.driver import Driver
-from trunkline.agent.states import AT_REST, State
+from typing_extensions import TypedDict
+
+from trunkline.agent import subagents
+from trunkline.agent.active_run import AgentDeps, ParentLink, RunCallbacks
+from trunkline.agent.data import Budget, Mode, RunData, RunOptions
+from trunkline.agent.executor import RunExecutor
+from trunkline.agent.modes.state import PlanState
+from trunkline.agent.serialization import load_run
+from trunkline.agent.states import ENDED_OR_WAITING, State
+from trunkline.calls.call import AuthorizedCall
 from trunkline.guard.expressions import Expression
 from trunkline.guard.permissions import Actor
 from trunkline.registry.document import format_suggestion
-from trunkline.skills.steps import Step
+from trunkline.skills.steps import Step, StepOutcome
+from trunkline.skills.workflows import GoalStep
 from trunkline.store.rows import CallRow, RunFilter, RunRow, TransitionRow, new_id, now, storable
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json
@@ -21,13 +27,52 @@ from trunkline_common.json_values import Json
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
-MOST_GOAL_CHARS = 200_000
-_MAX_SILENCE = timedelta(seconds=30)
-_TEXTS = ("goal", "answer", "reason", "question", "form", "warnings", "plan")
+MAX_GOAL_CHARS = 200_000
+_MAX_TIME_WITHOUT_MOVE = timedelta(seconds=30)
+
+
+class UsageRow(TypedDict):
+    """What a run has used, with its sub-agents."""
+
+    input_tokens: int
+    output_tokens: int
+    requests: int
+    steps: int
+    seconds: float
+
+
+class PlanStepRow(TypedDict):
+    """A step of a run's plan. A field that has its default value is left out."""
+
+    id: str
+    status: str
+    """The status of its outcome, or `open` if it has none yet."""
+    tool: NotRequired[str]
+    arguments: NotRequired[Json]
+    goal: NotRequired[str]
+    needs: NotRequired[list[str]]
+    optional: NotRequired[bool]
+    timeout: NotRequired[float]
+    when: NotRequired[str]
+    check: NotRequired[str]
+    otherwise: NotRequired[str | dict[str, str]]
+
+
+class StepSummary(TypedDict):
+    """A step of a plan or a skill, for drawing their graph."""
+
+    id: str
+    does: str
+    """Its tool, or its sub-agent's goal."""
+    after: list[str]
+    """The steps that it depends on."""
+    status: str
 
 
 @dataclass(frozen=True)
 class Run:
+    """The agent's work on one request: its state, its answer or question, and what it did."""
+
     id: str
     conversation: str
     principal: str
@@ -42,24 +87,26 @@ class Run:
     """The JSON Schema of the inputs that the question asks for, if it is known."""
     approval_ids: list[str]
     warnings: list[str]
-    plan: list[Json]
+    plan: list[PlanStepRow]
     transitions: list[TransitionRow]
     calls: list[CallRow]
-    usage: Json
+    usage: UsageRow
 
     def as_json(self) -> Json:
         return asdict(self)
 
 
 def seems_abandoned(run: Run) -> bool:
-    """Whether it should be moving and has not for a while. Its process may have died."""
-    if run.state in AT_REST or not run.transitions:
+    """Whether it should be running and has not moved for a while. Its process may have died."""
+    if run.state in ENDED_OR_WAITING or not run.transitions:
         return False
-    return now() - datetime.fromisoformat(run.transitions[-1]["at"]) > _MAX_SILENCE
+    return now() - datetime.fromisoformat(run.transitions[-1]["at"]) > _MAX_TIME_WITHOUT_MOVE
 
 
 @dataclass(frozen=True)
-class Task:
+class RunRequest:
+    """What a caller asks of the agent. The fields are the arguments of `Host.ask`."""
+
     text: str
     mode: Mode = "auto"
     conversation: str | None = None
@@ -69,117 +116,98 @@ class Task:
     project: str | None = None
     document: str | None = None
     detached: bool = False
+    """A worker will run it."""
+
+    @property
+    def may_be_a_reply(self) -> bool:
+        return not (self.constraints or self.require or self.expect or self.document)
 
 
 class Agent:
-    def __init__(self, deps: Callable[[], AgentDeps]) -> None:
-        self._deps, self.driver = deps, Driver(deps)
+    """Starts, continues and shows runs. It checks that the actor may do so."""
 
-    async def ask(self, actor: Actor, task: Task, callbacks: RunCallbacks) -> Run:
-        id_, reply = await self.begin(actor, task)
+    def __init__(self, deps: Callable[[], AgentDeps]) -> None:
+        self._deps, self._executor = deps, RunExecutor(deps)
+
+    async def ask(self, actor: Actor, request: RunRequest, callbacks: RunCallbacks) -> Run:
+        id_, reply = await self.begin(actor, request)
         if callbacks.on_event:
             callbacks.on_event({"type": "start", "run": id_})
         return await self.resume(actor, id_, callbacks, reply)
 
-    async def drive(self, id_: str, reply: str | None = None) -> State:
-        """Continue a run as its own principal, with nobody to ask. The caller checks who may."""
-        return (await self.driver.drive(id_, RunCallbacks(), reply)).state
+    async def begin(self, actor: Actor, request: RunRequest) -> tuple[str, str | None]:
+        """Store a new run and return its id.
+
+        If the conversation waits for a reply, return that run's id and the reply instead.
+        """
+        _check_request(request)
+        deps, text = self._deps(), storable(request.text.strip())
+        run = RunData(
+            id=new_id("run"),
+            conversation=storable(request.conversation or new_id("conv")),
+            principal=actor.person,
+            goal=text,
+            budget=Budget.of(deps.registry.settings.limits),
+            mode=request.mode,
+            options=RunOptions(
+                project=request.project,
+                constraints=list(map(storable, request.constraints)),
+                require=list(request.require),
+                expect=list(request.expect),
+            ),
+        )
+        if request.conversation and (last := await self._last_run(actor, run.conversation)):
+            if last.state is State.WAITING_INPUT and request.may_be_a_reply:
+                return last.id, text
+            _continue_conversation(last, run)
+        if request.document is not None:
+            run.options.file = await deps.long_results.keep(actor, request.document)
+        await self._executor.create(run, detached=request.detached)
+        return run.id, None
+
+    async def resume(
+        self, actor: Actor, id_: str, callbacks: RunCallbacks, reply: str | None
+    ) -> Run:
+        """Only a run's owner may resume it."""
+        row = await self._deps().store.read(lambda t: t.runs.get(storable(id_)))
+        if row is None or row.parent or row.principal != actor.person:
+            raise Failure(Code.NO_DATA, f"{actor.person} has no run {id_}.")
+        await self._executor.execute(id_, callbacks, None if reply is None else storable(reply))
+        return await self.show(actor, id_)
+
+    async def resume_unattended(self, id_: str, reply: str | None = None) -> State:
+        """Continue a run as its owner, with nobody to ask. The caller must check who may."""
+        return (await self._executor.execute(id_, RunCallbacks(), reply)).state
+
+    async def run_goal_step(self, workflow_call: AuthorizedCall, step: GoalStep) -> StepOutcome:
+        """Give a workflow's `goal` step to a sub-agent."""
+        caller = workflow_call.caller
+        child = await subagents.make_for_workflow(self._deps(), caller, step)
+        link = ParentLink(call_id=workflow_call.trace.id)
+        child = await self._executor.run_sub_agent(child, RunCallbacks(caller.approve), link)
+        return subagents.as_step_outcome(child)
 
     async def stored_reply(self, id_: str, handle: str) -> str | None:
         """The text that the run's owner stored under a handle."""
 
-        def job(t: "Transaction") -> str | None:
+        def read(t: "Transaction") -> str | None:
             run = t.runs.get(id_)
             stored = t.results.get(handle, run.principal) if run else None
             return stored.text if stored else None
 
-        return await self._deps().store.read(job)
-
-    async def full_results(self, actor: Actor, run: Run) -> dict[str, str]:
-        """Results by call id. The audit log has only their start; the run's owner sees more."""
-        whole: dict[str, str] = {}
-        if run.principal == actor.person and (
-            row := await self._deps().store.read(lambda t: t.runs.get(run.id))
-        ):
-            data = RunData.model_validate_json(row.data)
-            calls = [call for message in data.context.history for call in message.calls]
-            whole = {call.id: call.answer.text for call in calls if call.answer}
-            whole |= {id_: outcome.text for id_, outcome in data.outcomes.items()}
-        return {c["id"]: whole.get(c["tool_call_id"] or "") or c["answer"] or "" for c in run.calls}
-
-    def steps_of(self, run: Run) -> list[Json]:
-        """Those of its plan, or else of its skill, each with all that it comes `after`."""
-        statuses = {step["id"]: step["status"] for step in run.plan}
-        steps = [
-            Step.model_validate({k: v for k, v in step.items() if k != "status"})
-            for step in run.plan
-        ]
-        if run.mode == "skill":
-            statuses = {call["tool_call_id"]: call["status"] for call in run.calls}
-            called = {call["tool"] for call in run.calls[:1]}
-            skills = self._deps().skills.skills.values()
-            steps = next(
-                (s.workflow.steps for s in skills if s.workflow and s.tool in called), steps
-            )
-        return [
-            {
-                "id": step.id,
-                "does": step.tool or step.goal,
-                "after": sorted(step.after),
-                "status": statuses.get(step.id, "not run"),
-            }
-            for step in steps
-        ]
-
-    async def begin(self, actor: Actor, task: Task) -> tuple[str, str | None]:
-        """The run to drive, and the reply for it if the text answers its question."""
-        _check(task)
-        deps, text = self._deps(), storable(task.text.strip())
-        limits = deps.registry.settings.limits
-        run = RunData(
-            id=new_id("run"),
-            conversation=storable(task.conversation or new_id("conv")),
-            principal=actor.person,
-            goal=text,
-            budget=Budget(steps=limits.steps, seconds=limits.seconds, tokens=limits.tokens),
-            mode=task.mode,
-            project=task.project,
-            constraints=list(map(storable, task.constraints)),
-            require=list(task.require),
-            expect=list(task.expect),
-        )
-        if row := task.conversation and await deps.store.read(
-            lambda t: t.runs.last_of(run.conversation)
-        ):
-            if row.principal != actor.person:
-                raise Failure(Code.PERMISSION_DENIED, "That conversation is another principal's.")
-            last = RunData.model_validate_json(row.data)
-            plain = not (task.constraints or task.require or task.expect or task.document)
-            if last.state is State.WAITING_INPUT and plain:
-                return last.id, text
-            _carry_over(last, run)
-        if task.document is not None:
-            run.file = await deps.long_results.keep(actor, task.document)
-        await self.driver.create(run, detached=task.detached)
-        return run.id, None
-
-    async def resume(self, actor: Actor, id_: str, hooks: RunCallbacks, reply: str | None) -> Run:
-        """A run is its principal's alone."""
-        row = await self._deps().store.read(lambda t: t.runs.get(storable(id_)))
-        if row is None or row.parent or row.principal != actor.person:
-            raise Failure(Code.NO_DATA, f"{actor.person} has no run {id_}.")
-        await self.driver.drive(id_, hooks, reply and storable(reply))
-        return await self.show(actor, id_)
+        return await self._deps().store.read(read)
 
     async def waiting_for(self, approval_id: str) -> list[str]:
-        """The runs that a decision lets go on."""
+        """The ids of the runs that wait for this approval."""
 
-        def job(t: "Transaction") -> list[str]:
-            rows = t.runs.newest(RunFilter(state=State.WAITING_APPROVAL.value), 10_000)
-            stored = filter(None, (t.runs.get(row["id"]) for row in rows))
-            return [r.id for r in stored if approval_id in json.loads(r.data)["approval_ids"]]
+        def read(t: "Transaction") -> list[str]:
+            waiting = t.runs.newest(RunFilter(state=State.WAITING_APPROVAL.value), 10_000)
+            rows = filter(None, (t.runs.get(row["id"]) for row in waiting))
+            # The search in the text saves loading the many runs that do not have the id.
+            runs = (load_run(row.data) for row in rows if approval_id in row.data)
+            return [run.id for run in runs if approval_id in run.wait.approval_ids]
 
-        return await self._deps().store.read(job)
+        return await self._deps().store.read(read)
 
     async def newest(self, actor: Actor, wanted: RunFilter, limit: int) -> list[RunRow]:
         """The state may be in any letter case."""
@@ -194,71 +222,135 @@ class Agent:
 
     async def show(self, actor: Actor, id_: str) -> Run:
         deps = self._deps()
-        row, moves = await deps.store.read(
+        row, transitions = await deps.store.read(
             lambda t: (t.runs.get(storable(id_)), t.runs.transitions(storable(id_)))
         )
         if row is None or not actor.may_see_records_of(row.principal):
             raise Failure(Code.NO_DATA, f"There is no run {id_} that {actor.person} may see.")
-        run = RunData.model_validate_json(row.data)
-        shown = run.model_dump(mode="json", include=set(Run.__dataclass_fields__) - {"plan"})
-        shown |= {
-            "answer": run.answer if run.state is State.FINISHED else None,
-            "reason": await self._reason(run),
-            "plan": [
-                step.model_dump(exclude_defaults=True)
-                | {"status": run.outcomes[step.id].status if step.id in run.outcomes else "open"}
-                for step in run.plan
-            ],
-        }
-        masks = deps.masks  # an auditor sees what the record would show
-        mask = masks.for_model if row.principal == actor.person else masks.for_record
-        shown |= {name: mask.value(shown[name]) for name in _TEXTS}
-        calls = [call.row for call in await deps.audit_log.of_run(run.id)]
-        return Run(**shown, transitions=moves, calls=calls)
+        run = load_run(row.data)
+        # An auditor sees only what the audit log would show.
+        mask = deps.masks.for_model if row.principal == actor.person else deps.masks.for_record
+        return Run(
+            id=run.id,
+            conversation=run.conversation,
+            principal=run.principal,
+            goal=mask.value(run.goal),
+            state=run.state.value,
+            mode=run.mode,
+            answer=mask.value(run.output.answer) if run.state is State.FINISHED else None,
+            reason=mask.value(await self._explain_state(run)),
+            question=mask.value(run.wait.question),
+            form=mask.value(run.wait.form),
+            approval_ids=run.wait.approval_ids,
+            warnings=mask.value(run.output.warnings),
+            plan=mask.value(_plan_rows(run.plan)),
+            transitions=transitions,
+            calls=[call.row for call in await deps.audit_log.of_run(run.id)],
+            usage=cast(UsageRow, run.usage.model_dump(mode="json")),
+        )
 
-    async def _reason(self, run: RunData) -> str | None:
-        if run.state is State.WAITING_INPUT:
-            return (
-                f"{run.question}\nAnswer with: trunkline ask --conversation {run.conversation} TEXT"
+    async def full_results(self, actor: Actor, run: Run) -> dict[str, str]:
+        """Results by call id. The audit log has only their start; the run's owner sees more."""
+        texts: dict[str, str] = {}
+        if run.principal == actor.person and (
+            row := await self._deps().store.read(lambda t: t.runs.get(run.id))
+        ):
+            data = load_run(row.data)
+            texts = {call.id: call.answer.text for call in data.context.calls if call.answer}
+            texts |= {id_: outcome.text for id_, outcome in data.plan.outcomes.items()}
+        return {
+            call["id"]: texts.get(call["tool_call_id"] or "") or call["answer"] or ""
+            for call in run.calls
+        }
+
+    def steps_of(self, run: Run) -> list[StepSummary]:
+        """The steps of the run's plan, or else of its skill."""
+        if run.mode == "skill":
+            statuses = {call["tool_call_id"]: call["status"] for call in run.calls}
+            steps = self._steps_of_skill(run.calls[0]["tool"]) if run.calls else []
+        else:
+            statuses = {row["id"]: row["status"] for row in run.plan}
+            steps = [
+                Step.model_validate({key: value for key, value in row.items() if key != "status"})
+                for row in run.plan
+            ]
+        return [
+            StepSummary(
+                id=step.id,
+                does=step.tool or step.goal or "",
+                after=sorted(step.dependencies),
+                status=statuses.get(step.id, "not run"),
             )
+            for step in steps
+        ]
+
+    def _steps_of_skill(self, tool: str) -> list[Step]:
+        for skill in self._deps().skills.skills.values():
+            if skill.workflow and skill.tool == tool:
+                return skill.workflow.steps
+        return []
+
+    async def _last_run(self, actor: Actor, conversation: str) -> RunData | None:
+        row = await self._deps().store.read(lambda t: t.runs.last_of(conversation))
+        if row is None:
+            return None
+        if row.principal != actor.person:
+            raise Failure(Code.PERMISSION_DENIED, "That conversation is another principal's.")
+        return load_run(row.data)
+
+    async def _explain_state(self, run: RunData) -> str | None:
+        if run.state is State.WAITING_INPUT:
+            command = f"trunkline ask --conversation {run.conversation} TEXT"
+            return f"{run.wait.question}\nAnswer with: {command}"
         if run.state is not State.WAITING_APPROVAL:
-            return run.reason
-        asked = await self._deps().store.read(
-            lambda t: list(map(t.approvals.get, run.approval_ids))
+            return run.output.reason
+        approvals = await self._deps().store.read(
+            lambda t: list(map(t.approvals.get, run.wait.approval_ids))
         )
         lines = [
-            f"It waits for approval of: {a.summary}\n  trunkline approvals approve {a.id}"
-            for a in asked
-            if a and a.status == "pending"
+            f"It waits for approval of: {one.summary}\n  trunkline approvals approve {one.id}"
+            for one in approvals
+            if one and one.status == "pending"
         ]
         return "\n".join([*lines, f"  trunkline runs resume {run.id}"])
 
 
-def _check(task: Task) -> None:
-    if not 0 < len(task.text.strip()) <= MOST_GOAL_CHARS:
+def _plan_rows(plan: PlanState) -> list[PlanStepRow]:
+    rows: list[PlanStepRow] = []
+    for step in plan.steps:
+        outcome = plan.outcomes.get(step.id)
+        status = outcome.status if outcome else "open"
+        rows.append(cast(PlanStepRow, step.model_dump(exclude_defaults=True) | {"status": status}))
+    return rows
+
+
+def _check_request(request: RunRequest) -> None:
+    if not 0 < len(request.text.strip()) <= MAX_GOAL_CHARS:
         raise UsageError(
-            f"A request has 1 to {MOST_GOAL_CHARS:,} characters. Give more with --file."
+            f"A request must have 1 to {MAX_GOAL_CHARS:,} characters. Give longer text with --file."
         )
-    if task.mode not in ("auto", "react", "plan"):
-        raise UsageError(f"There is no mode {task.mode!r}. Use auto, react or plan.")
-    allowed = {"require": {"args", "principal", "tool", "now"}, "expect": {"answer", "calls"}}
-    for flag, names in allowed.items():
-        for source in getattr(task, flag):
-            try:
-                unknown = Expression(source).names - names
-            except ValueError as error:
-                raise UsageError(f"--{flag} {source!r} does not compile: {error}.") from None
-            if unknown:
-                raise UsageError(
-                    f"--{flag} knows {', '.join(sorted(names))}, and no {min(unknown)}."
-                )
+    if request.mode not in get_args(Mode):
+        raise UsageError(f"There is no mode {request.mode!r}. Use auto, react or plan.")
+    _check_conditions("--require", request.require, {"args", "principal", "tool", "now"})
+    _check_conditions("--expect", request.expect, {"answer", "calls"})
 
 
-def _carry_over(last: RunData, run: RunData) -> None:
-    """A later turn builds on what earlier ones found, and stays under their constraints."""
-    run.context, run.project = last.context, run.project or last.project
-    run.constraints = list(dict.fromkeys([*last.constraints, *run.constraints]))
-    run.context.measured = (0, 0)
-    for message in run.context.history:
-        for call in message.calls:
-            call.answer = call.answer or Answer(text="It has no result yet.", status="CANCELLED")
+def _check_conditions(flag: str, sources: Sequence[str], variables: set[str]) -> None:
+    for source in sources:
+        try:
+            unknown = Expression(source).names - variables
+        except ValueError as error:
+            raise UsageError(f"{flag} {source!r} does not compile: {error}.") from None
+        if unknown:
+            known = ", ".join(sorted(variables))
+            raise UsageError(f"{flag} has no variable {min(unknown)}. Use one of: {known}.")
+
+
+def _continue_conversation(last: RunData, run: RunData) -> None:
+    """A later run builds on what earlier ones found, and stays under their constraints."""
+    options = run.options
+    options.project = options.project or last.options.project
+    options.constraints = list(dict.fromkeys([*last.options.constraints, *options.constraints]))
+    run.context = last.context
+    run.context.measured = None
+    run.context.cancel_open_calls("It has no result yet.")

@@ -1,10 +1,12 @@
-"""The machine: every state, and the moves that are allowed from it."""
+"""The states of a run, and the moves that are allowed from each."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 
 class State(StrEnum):
+    """Where a run is in its loop. The values are public and stored."""
+
     INIT = "INIT"
     PLANNING = "PLANNING"
     CALLING_TOOL = "CALLING_TOOL"
@@ -31,17 +33,20 @@ MOVES: dict[State, set[State]] = {
     S.FAILED: set(),
 }
 WAITING = {S.WAITING_APPROVAL, S.WAITING_INPUT}
-AT_REST = WAITING | {S.FINISHED, S.FAILED}
+ENDED = {S.FINISHED, S.FAILED}
+ENDED_OR_WAITING = ENDED | WAITING
 
 
 @dataclass(frozen=True)
 class Move:
+    """The next state that a step asks for, with the reason that `runs show` prints."""
+
     to: State
     why: str
 
 
-class Stop(Exception):
-    """The run cannot go on."""
+class StopRun(Exception):
+    """Raised by a step when the run cannot continue. `advice` says what a person should do."""
 
     def __init__(self, why: str, advice: str) -> None:
         super().__init__(why)

@@ -1,64 +1,94 @@
-"""A sub-agent: its own context, a share of the budget, and its caller's rights and rules."""
+"""A sub-agent has its own context, a share of the budget, and its parent's rights and rules."""
 
-from collections.abc import Awaitable, Callable
 from typing import Literal
 
-from trunkline.agent.active_run import ActiveRun, RunCallbacks
-from trunkline.agent.data import Budget, RunData
+from trunkline.agent.active_run import ActiveRun, AgentDeps, ParentLink, RunCallbacks
+from trunkline.agent.data import Budget, RunData, RunWrites
+from trunkline.agent.serialization import load_run
 from trunkline.agent.states import State
-from trunkline.skills.runner import failed
+from trunkline.calls.call import Caller
 from trunkline.skills.steps import StepOutcome
+from trunkline.skills.workflows import GoalStep
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import digest
 
-_SUMMARY_CHARS = 4000
-
-
-def child_id(parent: str, name: str) -> str:
-    return f"sub_{digest([parent, name])[:24]}"
+_MAX_SUMMARY_CHARS = 4000
 
 
 async def delegate(
-    drive: ActiveRun,
+    active: ActiveRun,
     name: str,
     goal: str,
     budget: Budget,
-    mode: Literal["react", "direct"] = "react",
-    place: Callable[[str, int], Awaitable[int]] | None = None,
+    mode: Literal["react", "direct"],
+    link: ParentLink,
 ) -> RunData:
     """The same name leads to the same sub-agent, so one that has ended is not run again."""
-    run = drive.run
-    inherited = run.model_dump(
-        include={"conversation", "principal", "constraints", "require", "refused"}
-    )
+    run = active.run
     child = RunData(
-        id=child_id(run.id, name),
+        id=_child_id(run.id, name),
+        conversation=run.conversation,
+        principal=run.principal,
         parent=run.id,
-        write_key=run.id,
         goal=goal,
         budget=budget,
         mode=mode,
-        **inherited,
+        writes=RunWrites(key_prefix=run.id),
     )
-    child = await drive.delegate(child, RunCallbacks(drive.hooks.approve, place=place))
-    drive.count_sub_agent(child)
+    _inherit_rules(child, run)
+    child = await active.run_sub_agent(child, RunCallbacks(active.callbacks.approve), link)
+    active.count_sub_agent(child)
     return child
 
 
-def share(run: RunData, among: int) -> Budget:
-    """What is left, in equal parts, with one kept for the parent's own answer."""
+async def make_for_workflow(deps: AgentDeps, caller: Caller, step: GoalStep) -> RunData:
+    """If a run called the workflow, the sub-agent is under that run's budget and rules."""
+    parent_id = caller.run_id or "workflow"
+    id_ = _child_id(parent_id, step.name)
+    child = RunData(
+        id=id_,
+        conversation=id_,
+        principal=caller.actor.person,
+        parent=parent_id,
+        goal=step.goal,
+        budget=Budget.of(deps.registry.settings.limits),
+        mode="react",
+        writes=RunWrites(key_prefix=step.key_prefix),
+    )
+    if row := await deps.store.read(lambda t: t.runs.get(parent_id)):
+        parent = load_run(row.data)
+        child.budget = share_budget(parent, 2)
+        _inherit_rules(child, parent)
+    return child
+
+
+def share_budget(run: RunData, sub_agents: int) -> Budget:
+    """An equal share of what is left. One share of the tokens is kept for the parent's answer."""
     return Budget(
-        steps=max((run.budget.steps - run.usage.steps) // among, 3),
+        steps=max((run.budget.steps - run.usage.steps) // sub_agents, 3),
         seconds=max(run.budget.seconds - run.usage.seconds, 1),
-        tokens=max(run.budget.tokens - run.usage.tokens, 0) // (among + 1),
+        tokens=max(run.budget.tokens - run.usage.tokens, 0) // (sub_agents + 1),
     )
 
 
-def outcome_of(child: RunData) -> StepOutcome:
-    """Only its summary comes back."""
+def as_step_outcome(child: RunData) -> StepOutcome:
+    """Only the sub-agent's summary goes back to its parent."""
     if child.state is State.FINISHED:
-        return StepOutcome(status="ok", text=(child.answer or "")[:_SUMMARY_CHARS])
+        return StepOutcome(status="ok", text=(child.output.answer or "")[:_MAX_SUMMARY_CHARS])
     if child.state is State.WAITING_APPROVAL:
-        said = "Not run: a step of a sub-agent must first be approved. Ask the user."
-        return failed(Failure(Code.APPROVAL_REQUIRED, said, approval_id=child.approval_ids[0]))
-    return failed(Failure(Code.DOWNSTREAM_ERROR, child.reason or "The sub-agent gave no answer."))
+        message = "Not run: a step of a sub-agent must first be approved. Ask the user."
+        failure = Failure(Code.APPROVAL_REQUIRED, message, approval_id=child.wait.approval_ids[0])
+    else:
+        message = child.output.reason or "The sub-agent gave no answer."
+        failure = Failure(Code.DOWNSTREAM_ERROR, message)
+    return StepOutcome.of_failure(failure)
+
+
+def _child_id(parent_id: str, name: str) -> str:
+    return f"sub_{digest([parent_id, name])[:24]}"
+
+
+def _inherit_rules(child: RunData, parent: RunData) -> None:
+    child.options.constraints = list(parent.options.constraints)
+    child.options.require = list(parent.options.require)
+    child.writes.refused_tools = dict(parent.writes.refused_tools)

@@ -1,1 +1,1 @@
-"""OpenAI, Responses and Anthropic messages, to and from calls."""
+"""The providers' message formats: reading tool calls, and writing tools and results."""

@@ -64,7 +64,7 @@ def _anthropic_result(id_: str, result: Result) -> Json:
         if _is_image(block):
             source = {"type": "base64", "media_type": block["mimeType"], "data": block.get("data")}
             content.append({"type": "image", "source": source})
-        elif (text := block_text(block)).strip():  # it refuses a blank text block
+        elif (text := block_text(block)).strip():  # Anthropic refuses a blank text block
             content.append(text_block(text))
-    flag = {"is_error": True} if result.error else {}
-    return {"type": "tool_result", "tool_use_id": id_, "content": content, **flag}
+    error_flag = {"is_error": True} if result.error else {}
+    return {"type": "tool_result", "tool_use_id": id_, "content": content, **error_flag}

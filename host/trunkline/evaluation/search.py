@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from typing_extensions import TypedDict
+
 from trunkline.calls.exposure import ToolRow
 from trunkline.host import Host
 from trunkline.registry.document import find_similar
 from trunkline_common.errors import UsageError
-from trunkline_common.json_values import Json, as_array, compact_json, is_object
+from trunkline_common.json_values import compact_json, is_array, is_object
 from trunkline_common.progress import track
 from trunkline_common.tables import Field, is_json, plain_name, read_records, read_table
 
-DEPTH = 10
+_DEPTH = 10
 _FIELDS = (
     Field("query", ("question", "request", "task", "查询", "问题"), required=True),
     Field("relevant", ("tools", "tool", "expected", "工具"), required=True, gathers=True),
@@ -23,16 +25,46 @@ _FIELDS = (
 
 
 @dataclass(frozen=True)
-class Case:
+class SearchCase:
+    """A query, with the tools that a search should find for it."""
+
     line: int
     query: str
     relevant: frozenset[str]
     """Empty if no tool fits."""
 
 
+class SearchMiss(TypedDict):
+    """A case in which the search missed a relevant tool, or was confident although none fits."""
+
+    line: int
+    query: str
+    missing: list[str]
+    found: list[str]
+
+
+class SearchScores(TypedDict):
+    """The result of `eval search`. A mean over no cases is None."""
+
+    queries: int
+    recall_at_1: float | None
+    recall_at_5: float | None
+    recall_at_10: float | None
+    mrr: float | None
+    all_found: float | None
+    confident_when_one_fits: float | None
+    unsure_when_none_fits: float | None
+    median_ms: float
+    p95_ms: float
+    tokens: int
+    misses: list[SearchMiss]
+
+
 @dataclass(frozen=True)
-class Trial:
-    case: Case
+class _SearchTrial:
+    """What the search gave for one case."""
+
+    case: SearchCase
     found: list[str]
     confident: bool
     ms: float
@@ -48,33 +80,37 @@ class Trial:
         )
 
     @property
-    def missed(self) -> bool:
-        return self.recall(DEPTH) < 1 if self.case.relevant else self.confident
+    def is_miss(self) -> bool:
+        return self.recall(_DEPTH) < 1 if self.case.relevant else self.confident
 
 
-async def evaluate(host: Host, path: Path, principal: str, sheet: str | None = None) -> Json:
+async def evaluate(
+    host: Host, path: Path, principal: str, sheet: str | None = None
+) -> SearchScores:
     cases = read_cases(path, await host.tools(principal=principal), sheet)
     await host.search(cases[0].query, principal=principal)  # the index is built, and not timed
-    trials: list[Trial] = []
+    trials: list[_SearchTrial] = []
     for case in track(cases, "Searching"):
         started = time.perf_counter()
-        answer = await host.search(case.query, limit=DEPTH, principal=principal)
+        answer = await host.search(case.query, limit=_DEPTH, principal=principal)
         ms, names = (time.perf_counter() - started) * 1000, [t["name"] for t in answer["tools"]]
         tokens = len(compact_json(answer | {"tools": answer["tools"][:5]}).encode()) // 4
-        trials.append(Trial(case, names, answer["confident"], ms, tokens))
+        trials.append(_SearchTrial(case, names, answer["confident"], ms, tokens))
     return _scores(trials)
 
 
-def _scores(trials: list[Trial]) -> Json:
+def _scores(trials: list[_SearchTrial]) -> SearchScores:
     fitting = [trial for trial in trials if trial.case.relevant]
     times = sorted(trial.ms for trial in trials)
     return {
         "queries": len(trials),
-        **{f"recall_at_{k}": _mean([t.recall(k) for t in fitting]) for k in (1, 5, DEPTH)},
+        "recall_at_1": _mean([t.recall(1) for t in fitting]),
+        "recall_at_5": _mean([t.recall(5) for t in fitting]),
+        "recall_at_10": _mean([t.recall(10) for t in fitting]),
         "mrr": _mean([t.reciprocal_rank for t in fitting]),
-        "all_found": _mean([not t.missed for t in fitting]),
-        "confident_when_one_fits": _mean([t.confident for t in fitting]),
-        "unsure_when_none_fits": _mean([not t.confident for t in trials if not t.case.relevant]),
+        "all_found": _share([not t.is_miss for t in fitting]),
+        "confident_when_one_fits": _share([t.confident for t in fitting]),
+        "unsure_when_none_fits": _share([not t.confident for t in trials if not t.case.relevant]),
         "median_ms": round(statistics.median(times), 1),
         "p95_ms": round(times[int(len(times) * 0.95)], 1),
         "tokens": round(statistics.mean(trial.tokens for trial in trials)),
@@ -86,7 +122,7 @@ def _scores(trials: list[Trial]) -> Json:
                 "found": t.found[:3],
             }
             for t in trials
-            if t.missed
+            if t.is_miss
         ],
     }
 
@@ -95,39 +131,44 @@ def _mean(values: list[float]) -> float | None:
     return round(statistics.fmean(values), 3) if values else None
 
 
-def read_cases(path: Path, tools: list[ToolRow], sheet: str | None = None) -> list[Case]:
-    """All or nothing: a label that names no tool would count as a miss unnoticed."""
+def _share(conditions: list[bool]) -> float | None:
+    return round(conditions.count(True) / len(conditions), 3) if conditions else None
+
+
+def read_cases(path: Path, tools: list[ToolRow], sheet: str | None = None) -> list[SearchCase]:
+    """Any wrong label is an error, because it would otherwise be scored as a miss."""
     names: dict[str, set[str]] = {}
     for tool in tools:
         for spelling in (tool["tool"], f"{tool['server']}__{tool['tool']}"):
             names.setdefault(spelling, set()).add(tool["name"])
     names |= {tool["name"]: {tool["name"]} for tool in tools}
-    cases: list[Case] = []
+    cases: list[SearchCase] = []
     problems: list[str] = []
-    for line, query, labels in _rows(path, sheet):
+    for line, query, labels in _read_rows(path, sheet):
         if not isinstance(query, str) or not any(map(str.isalnum, query)):
             problems.append(f"{path}, line {line}: there is no query.")
         for label in labels:
-            if len(meant := names.get(label, ())) != 1:
-                hint = ", ".join(sorted(meant) or find_similar(label, names))
-                what = "could be several tools" if meant else "is no permitted tool"
-                problems.append(f"{path}, line {line}: {label} {what}. {hint and f'Try: {hint}'}")
+            if len(candidates := names.get(label, ())) != 1:
+                hint = ", ".join(sorted(candidates) or find_similar(label, names))
+                what = "could be several tools" if candidates else "is no permitted tool"
+                advice = f" Try: {hint}" if hint else ""
+                problems.append(f"{path}, line {line}: {label} {what}.{advice}")
         if len(problems) >= 20:
             break
         if not problems:
             relevant = frozenset(name for label in labels for name in names[label])
-            cases.append(Case(line, str(query)[:20_000], relevant))
+            cases.append(SearchCase(line, str(query)[:20_000], relevant))
     if problems or not cases:
         raise UsageError("\n".join(problems) or f"{path} has no cases.")
     return cases
 
 
-def _rows(path: Path, sheet: str | None) -> Iterator[tuple[int, object, list[str]]]:
+def _read_rows(path: Path, sheet: str | None) -> Iterator[tuple[int, object, list[str]]]:
     if not is_json(path):
         for row in read_table(path, _FIELDS, sheet=sheet):
             if row.overflows:
                 raise UsageError(f"{path}, line {row.line}: it has more cells than the header.")
-            yield row.line, row.get("query"), _split(" ".join(row.all("relevant")))
+            yield row.line, row.get("query"), _split_labels(" ".join(row.all("relevant")))
         return
     for line, record in read_records(path):
         given = {plain_name(key): value for key, value in record.items()}
@@ -139,18 +180,21 @@ def _rows(path: Path, sheet: str | None) -> Iterator[tuple[int, object, list[str
             raise UsageError(
                 f"{path}, line {line}: there is no `relevant`. If no tool fits, give []."
             )
-        labels = (
-            _split(labels)
-            if isinstance(labels, str)
-            else as_array(labels) or [labels] * bool(labels)
-        )
-        yield line, query, [_label(label) for label in labels]
+        yield line, query, _read_labels(labels)
 
 
-def _label(label: object) -> str:
+def _read_labels(value: object) -> list[str]:
+    if isinstance(value, str):
+        return _split_labels(value)
+    if is_array(value):
+        return list(map(_label_as_text, value))
+    return [_label_as_text(value)] if value else []
+
+
+def _label_as_text(label: object) -> str:
     return f"{label.get('server')}__{label.get('name')}" if is_object(label) else str(label)
 
 
-def _split(text: str) -> list[str]:
-    """Also a list as a data frame writes it into a cell."""
+def _split_labels(text: str) -> list[str]:
+    """It also reads `['a', 'b']`, which is how a data frame writes a list into a cell."""
     return re.findall(r"""[^\s,;|，；、\[\]'"]+""", text)

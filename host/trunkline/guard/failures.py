@@ -11,6 +11,8 @@ DO_NOT_RESEND = "Do not send it again: check with a tool that reads, or tell the
 
 HOST_DETAILS = ("call_id", "approval_id", "retry_after", "steps", "inputs")
 """These hold ids and names, and never a secret."""
+NOT_FOUND = "not_found"
+"""The key of `FailureDetails.not_found`. It holds text, so it is masked."""
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,23 @@ class FailureDetails:
     """Set if a workflow stopped partway. The same call continues it."""
     wrong_inputs: list[str]
     """The workflow's inputs that a check refused."""
+    is_failed_check: bool
+    """A step's `check` was false. It may have read no input."""
+    not_found: str | None
+    """If a workflow stopped because a step found nothing, the message without the step's name."""
 
     @classmethod
     def of(cls, failure: Failure) -> Self:
         details = failure.details
         approval_id, call_id = details.get("approval_id"), details.get("call_id")
+        not_found = details.get(NOT_FOUND)
         return cls(
             approval_id if isinstance(approval_id, str) else None,
             call_id if isinstance(call_id, str) else None,
             as_object(details["steps"]) if "steps" in details else None,
             list(map(str, as_array(details.get("inputs")))),
+            "inputs" in details,
+            not_found if isinstance(not_found, str) else None,
         )
 
 

@@ -24,7 +24,7 @@ _MAX_RUNS_PER_PERSON = 20
 
 @dataclass(frozen=True)
 class StartedRun:
-    """A run that this process drives for a request."""
+    """A run that this process runs for a request."""
 
     task: asyncio.Task[Run]
     id: asyncio.Future[str]
@@ -39,7 +39,7 @@ class _Owner:
 
 
 class BackgroundRuns:
-    """The runs that this process drives in tasks of their own, which no disconnect cancels."""
+    """The runs that this process runs in tasks of their own, which no disconnect cancels."""
 
     def __init__(self, policy: CurrentPolicy, agent: Agent) -> None:
         self._policy, self._agent = policy, agent
@@ -57,7 +57,7 @@ class BackgroundRuns:
     ) -> asyncio.Task[Run]:
         """While it lasts, the same person is refused another with the same `subject`."""
 
-        async def drive() -> Run:
+        async def run_and_recheck() -> Run:
             run = await work()
             if run.state == State.WAITING_APPROVAL:  # a decision may have come just as it stopped
                 owner = self._policy().actor(run.principal)
@@ -72,7 +72,7 @@ class BackgroundRuns:
                 Code.UNAVAILABLE,
                 f"{actor.person} has {_MAX_RUNS_PER_PERSON} runs in progress. Wait for one to end.",
             )
-        return self._keep(asyncio.create_task(drive()), _Owner(actor.person, subject))
+        return self._keep(asyncio.create_task(run_and_recheck()), _Owner(actor.person, subject))
 
     def start_or_join(
         self,
@@ -108,7 +108,7 @@ class BackgroundRuns:
     async def wake(self, approval_id: str) -> None:
         """Continue the runs that wait for this decision, each as its own principal."""
         for id_ in await self._agent.waiting_for(approval_id):
-            self._keep(asyncio.create_task(self._agent.drive(id_)), _Owner())
+            self._keep(asyncio.create_task(self._agent.resume_unattended(id_)), _Owner())
 
     async def close(self) -> None:
         """A run that is stopped here is stored, and can be resumed."""

@@ -149,7 +149,7 @@ def _unused_tool_settings(tool: Tool) -> Iterator[tuple[str, str]]:
 def _skill_warnings(skills: SkillSet, catalog: Catalog) -> Iterator[str]:
     yield from skills.set_aside
     for skill in skills.skills.values():
-        yield from skill.faults
+        yield from skill.problems
         if not (skill.workflow and skill.document):
             continue
         for index, step in enumerate(skill.workflow.steps):

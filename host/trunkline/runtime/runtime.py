@@ -13,7 +13,6 @@ import anyio
 from trunkline.calls.approval_step import ApprovalStep
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.authorizer import Authorizer
-from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.exposure import ToolExposure
 from trunkline.calls.internal_sources import BuiltinHandler, BuiltinSource
 from trunkline.calls.long_results import LongResults
@@ -30,7 +29,6 @@ from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.watcher import watch_files
 from trunkline.runtime.changes import ChangeNotifier
 from trunkline.runtime.configuration import Configuration, ConfigurationLoader
-from trunkline.skills.steps import StepOutcome
 from trunkline.skills.workflows import WorkflowSource, load_skill
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.disk_cache import DiskCache
@@ -233,14 +231,9 @@ class Runtime:
             self.store,
             self._approval_step,
             run_call=self.pipeline.run,
-            delegate=self._delegate_to_agent,
+            run_goal_step=lambda call, step: self.agent.run_goal_step(call, step),
         )
         self.catalog.set_workflows(WorkflowTools(source, self.skills.workflow_definitions()))
-
-    async def _delegate_to_agent(self, parent: AuthorizedCall, name: str, goal: str) -> StepOutcome:
-        from trunkline.agent.goals import delegate_for
-
-        return await delegate_for(self.agent, self._agent_deps(), parent.caller, name, goal)
 
     def _agent_deps(self) -> "AgentDeps":
         from trunkline.agent.active_run import AgentDeps

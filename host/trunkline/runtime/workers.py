@@ -1,11 +1,11 @@
-"""Temporal workers: handing a run to them, and being one. They drive the same agent as `ask`."""
+"""Temporal workers: handing a run to them, and being one. They run the same agent as `ask`."""
 
 import asyncio
 import sys
 from contextlib import suppress
 from pathlib import Path
 
-from trunkline.agent.runs import Run, Task
+from trunkline.agent.runs import Run, RunRequest
 from trunkline.runtime.runtime import Runtime
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 
@@ -22,9 +22,9 @@ from trunkline.runtime.temporal_workflow import DRIVE, HEARTBEAT, NAME, Detached
 from trunkline.store.events import StoreEvent, StoreEventKind
 
 
-async def detach(runtime: Runtime, principal: str, task: Task) -> Run:
+async def detach(runtime: Runtime, principal: str, request: RunRequest) -> Run:
     client, actor = await _connect(runtime), runtime.actor(principal)
-    id_, reply = await runtime.agent.begin(actor, task)
+    id_, reply = await runtime.agent.begin(actor, request)
     # Temporal keeps its history unencrypted, so it gets only the reply's handle in our store.
     handle = reply and await runtime.long_results.keep(actor, reply)
     try:
@@ -34,7 +34,7 @@ async def detach(runtime: Runtime, principal: str, task: Task) -> Run:
         )  # pyright: ignore[reportUnknownMemberType]
     except RPCError as error:
         message = (
-            f"Temporal did not take the run: {error}. `trunkline runs resume {id_}` drives it here."
+            f"Temporal did not take the run: {error}. `trunkline runs resume {id_}` runs it here."
         )
         raise TrunklineError(message) from None
     return await runtime.agent.show(actor, id_)
@@ -49,7 +49,7 @@ async def work(registry: Path | None, at_once: int) -> None:
             heartbeats = asyncio.create_task(_send_heartbeats())
             try:
                 reply = handle and await runtime.agent.stored_reply(run_id, handle)
-                return (await runtime.agent.drive(run_id, reply)).value
+                return (await runtime.agent.resume_unattended(run_id, reply)).value
             except Failure as failure:
                 raise ApplicationError(
                     failure.message, non_retryable=failure.code is Code.NO_DATA

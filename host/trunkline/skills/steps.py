@@ -9,24 +9,30 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from trunkline.guard.expressions import Expression, Template, Variables
+from trunkline.guard.failures import FailureDetails
 from trunkline.registry.schema import Seconds, Section, StringList
+from trunkline.sources.result import Result
+from trunkline.store.rows import storable
+from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, is_array, is_object
 
-MOST_STEPS = 200
-Wording = str | dict[str, str]
-"""Text, or text by language."""
+_MAX_STEPS = 200
+LocalizedText = str | dict[str, str]
+"""Text, or a mapping from language to text."""
+StepStatus = Literal["ok", "skipped", "failed", "blocked", "unknown", "waiting"]
 
-_READS = re.compile(r"""(?<![\w.])(steps|inputs)(?:\.(\w+)|\[["']([^"']+)["']\])""")
+_REFERENCE = re.compile(r"""(?<![\w.])(steps|inputs)(?:\.(\w+)|\[["']([^"']+)["']\])""")
 _QUOTED = re.compile(r"""(?<!\[)(?:"[^"]*"|'[^']*')(?!\])""")
 
-template = lru_cache(2048)(Template)
-expression = lru_cache(2048)(Expression)
+compile_template = lru_cache(2048)(Template)
 
 
 class Step(Section):
+    """One step of a workflow or a plan: a tool call, or a task for a sub-agent."""
+
     id: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
     needs: StringList = []
-    """Steps that come first. One whose result it reads does anyway."""
+    """Steps that must end first. A step whose result it reads need not be listed."""
     optional: bool = False
     timeout: Seconds | None = None
     when: str | None = None
@@ -37,108 +43,156 @@ class Step(Section):
     """A task for a sub-agent."""
     check: str | None = None
     """A CEL condition on its own result. If it is false, the step has failed."""
-    otherwise: Wording | None = None
-    """What is said then."""
+    otherwise: LocalizedText | None = None
+    """The error message if `check` is false."""
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _check_tool_or_goal(self) -> Self:
         if bool(self.tool) == bool(self.goal):
             raise ValueError("needs either `tool` or `goal`, and not both")
         return self
 
     def expressions(self) -> list[Expression]:
         """Raises ValueError for one that does not compile."""
-        texts = _texts([self.arguments, self.goal, self.otherwise])
-        conditions = [expression(bare(source)) for source in (self.when, self.check) if source]
-        return conditions + [part for text in texts for part in template(text).expressions]
+        texts = _strings_in([self.arguments, self.goal, self.otherwise])
+        conditions = [compile_condition(source) for source in (self.when, self.check) if source]
+        return conditions + [part for text in texts for part in compile_template(text).expressions]
 
     @property
-    def after(self) -> set[str]:
-        return {*self.needs, *reads(self.expressions(), "steps") - {self.id}}
+    def dependencies(self) -> set[str]:
+        return {*self.needs, *find_references(self.expressions(), "steps") - {self.id}}
+
+
+class StepError(BaseModel, extra="allow"):
+    """Why a step gave no result. Its JSON is that of a `Failure`, so the extra keys are details."""
+
+    code: Code
+    message: str
+
+    @property
+    def details(self) -> FailureDetails:
+        return FailureDetails.of(self.as_failure())
+
+    def as_failure(self) -> Failure:
+        failure = Failure(self.code, self.message)
+        failure.details.update(self.model_extra or {})
+        return failure
 
 
 class StepOutcome(BaseModel):
-    status: Literal["ok", "skipped", "failed", "blocked", "unknown", "waiting"]
+    """How a step ended. It is stored with a workflow's progress, and with a run's plan."""
+
+    status: StepStatus
     text: str = ""
     data: Any = None
-    error: Json | None = None
-    """The `code`, the `message` and any details."""
+    error: StepError | None = None
     earlier_call: str | None = None
     """If its write was not run again, the call whose result this is."""
 
+    @classmethod
+    def of_result(cls, result: Result) -> Self:
+        if result.error:
+            return cls.of_failure(result.error)
+        text = storable(result.text)
+        return cls(status="ok", text=text, data=result.data, earlier_call=result.earlier_call)
+
+    @classmethod
+    def of_failure(cls, failure: Failure) -> Self:
+        statuses: dict[Code, StepStatus] = {
+            Code.APPROVAL_REQUIRED: "waiting",
+            Code.OUTCOME_UNKNOWN: "unknown",
+        }
+        return cls(
+            status=statuses.get(failure.code, "failed"),
+            text=storable(failure.message),
+            error=StepError.model_validate(failure.as_dict()),
+        )
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the runner keeps it when the steps are run again."""
+        return self.status in ("ok", "skipped", "unknown")
+
 
 class SentStep(BaseModel):
-    """A write as it was first put to the guards. Sent with other arguments, it would run twice."""
+    """A write step as it was first called. Sent with other arguments, it would run twice."""
 
     arguments: Json
     may_have_left: bool = False
     """False while it only waits for approval."""
 
 
-def problems(steps: Sequence[Step], inputs: Collection[str]) -> Iterator[tuple[int, str]]:
-    """Each with the place of its step."""
+def find_step_problems(steps: Sequence[Step], inputs: Collection[str]) -> Iterator[tuple[int, str]]:
+    """Each problem comes with the index of its step."""
     ids = [step.id for step in steps]
-    if len(steps) > MOST_STEPS:
-        yield 0, f"there are more than {MOST_STEPS} steps"
+    if len(steps) > _MAX_STEPS:
+        yield 0, f"there are more than {_MAX_STEPS} steps"
         return
     graph: dict[str, set[str]] = {}
-    for place, step in enumerate(steps):
-        if ids.index(step.id) != place:
-            yield place, f"the id {step.id} is used twice"
+    for index, step in enumerate(steps):
+        if ids.index(step.id) != index:
+            yield index, f"the id {step.id} is used twice"
         try:
-            graph[step.id] = step.after
+            graph[step.id] = step.dependencies
             own = step.model_copy(update={"check": None, "otherwise": None}).expressions()
         except ValueError as error:
-            yield place, f"an expression does not compile: {error}"
+            yield index, f"an expression does not compile: {error}"
             continue
-        graph[step.id] |= reads(own, "steps")
-        yield from ((place, f"there is no step {id_}") for id_ in step.needs if id_ not in ids)
-        yield from ((place, said) for said in bad_references(step.expressions(), ids, inputs))
+        graph[step.id] |= find_references(own, "steps")
+        yield from ((index, f"there is no step {id_}") for id_ in step.needs if id_ not in ids)
+        yield from (
+            (index, message) for message in find_bad_references(step.expressions(), ids, inputs)
+        )
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as cycle:
         yield ids.index(cycle.args[1][0]), f"steps form a cycle: {' > '.join(cycle.args[1])}"
 
 
-def bad_references(
+def find_bad_references(
     expressions: Sequence[Expression], ids: Collection[str], inputs: Collection[str], *more: str
 ) -> Iterator[str]:
     names = {name for one in expressions for name in one.names}
     for name in sorted(names - {"inputs", "steps", "language", "now", *more}):
         yield f"there is no variable {name}. Use inputs.NAME or steps.ID"
     for kind, known in (("steps", ids), ("inputs", inputs)):
-        for name in sorted(reads(expressions, kind).difference(known)):
+        for name in sorted(find_references(expressions, kind).difference(known)):
             yield f"there is no {kind}.{name}. There are: {', '.join(known) or 'none'}"
 
 
-def reads(expressions: Sequence[Expression], kind: str) -> set[str]:
-    found = (m for one in expressions for m in _READS.finditer(_QUOTED.sub("", one.source)))
+def find_references(expressions: Sequence[Expression], kind: str) -> set[str]:
+    """The names that follow `steps.` or `inputs.`, whichever `kind` says."""
+    found = (m for one in expressions for m in _REFERENCE.finditer(_QUOTED.sub("", one.source)))
     return {match[2] or match[3] for match in found if match[1] == kind}
 
 
-def fill(value: Any, variables: Variables) -> Any:
-    """Only what the author wrote is evaluated: a value that it yields is never looked into."""
+def evaluate_templates(value: Any, variables: Variables) -> Any:
+    """Only what the author wrote is evaluated. An expression inside a resulting value is not."""
     if is_object(value):
-        return {key: fill(item, variables) for key, item in value.items()}
+        return {key: evaluate_templates(item, variables) for key, item in value.items()}
     if is_array(value):
-        return [fill(item, variables) for item in value]
-    return template(value).value(variables) if isinstance(value, str) else value
+        return [evaluate_templates(item, variables) for item in value]
+    return compile_template(value).value(variables) if isinstance(value, str) else value
 
 
-def bare(condition: str) -> str:
-    """A condition may be written with `${{ }}` round it, as an argument is."""
-    text = condition.strip()
-    return text[3:-2] if text.startswith("${{") and text.endswith("}}") else text
+@lru_cache(2048)
+def compile_condition(source: str) -> Expression:
+    """It may be written with `${{ }}` around it, as an argument is."""
+    text = source.strip()
+    return Expression(text[3:-2] if text.startswith("${{") and text.endswith("}}") else text)
 
 
-def in_language(wording: Any, language: str) -> Any:
-    if not is_object(wording):
-        return wording
-    return wording.get(language) or wording.get("en") or next(iter(wording.values()), "")
+def in_language(localized: LocalizedText, language: str) -> str:
+    if isinstance(localized, str):
+        return localized
+    return localized.get(language) or localized.get("en") or next(iter(localized.values()), "")
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    for item in value.values() if is_object(value) else value if is_array(value) else ():
-        yield from _texts(item)
+    elif is_object(value):
+        yield from _strings_in(list(value.values()))
+    elif is_array(value):
+        for item in value:
+            yield from _strings_in(item)

@@ -3,6 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import NotRequired
+
+from typing_extensions import TypedDict
 
 from trunkline.calls.approval_step import ApprovalStep
 from trunkline.calls.call import AuthorizedCall, Call
@@ -11,12 +16,13 @@ from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.progress import OpenProgress, Progress, open_progress
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
+from trunkline.guard.failures import NOT_FOUND
 from trunkline.guard.permissions import check_permission
 from trunkline.registry.schema import SourceSettings
 from trunkline.skills.reports import write_report
-from trunkline.skills.runner import StepRunner, check_tools, failed
+from trunkline.skills.runner import StepRunner, check_tools, may_write
 from trunkline.skills.skill_set import SkillSet, Workflow
-from trunkline.skills.steps import SentStep, Step, StepOutcome
+from trunkline.skills.steps import SentStep, Step, StepOutcome, StepStatus
 from trunkline.sources.result import Result, text_block
 from trunkline.sources.source import SharedState
 from trunkline.store.store import Store
@@ -24,11 +30,31 @@ from trunkline_common.errors import Code, Failure
 from trunkline_common.han import has_han
 from trunkline_common.json_values import Json, compact_json
 
-Delegate = Callable[[AuthorizedCall, str, str], Awaitable[StepOutcome]]
-"""Gives a goal to a sub-agent, named STEP/TRY. The same name leads to the same sub-agent again,
-and the tries of a step repeat no write of each other's."""
+_running_skills: ContextVar[tuple[str, ...]] = ContextVar("workflows", default=())
 
-_inside: ContextVar[tuple[str, ...]] = ContextVar("workflows", default=())
+
+@dataclass(frozen=True)
+class GoalStep:
+    """One try of a step that a sub-agent does."""
+
+    goal: str
+    name: str
+    """The same name leads to the same sub-agent again."""
+    key_prefix: str
+    """The same for every try of the step, so that none repeats a write of another."""
+
+
+RunGoalStep = Callable[[AuthorizedCall, GoalStep], Awaitable[StepOutcome]]
+"""It takes the call of the workflow. The agent provides it, and is a layer above this one."""
+
+
+class _StepResult(TypedDict):
+    """An entry of `steps` in a workflow's result."""
+
+    status: StepStatus
+    error: NotRequired[Json]
+    not_run_again: NotRequired[bool]
+    result: NotRequired[object]
 
 
 class WorkflowProgress(Progress):
@@ -38,7 +64,7 @@ class WorkflowProgress(Progress):
     sent: dict[str, SentStep] = {}
 
     def reopen(self) -> None:
-        """Before it continues: what failed is tried again, and the journal answers for the rest."""
+        """Before it continues: what failed is tried again, and the journal replays the rest."""
         self.written |= {id_ for id_, sent in self.sent.items() if sent.may_have_left}
         for id_, outcome in list(self.outcomes.items()):
             if outcome.status in ("unknown", "failed"):
@@ -67,30 +93,31 @@ class WorkflowSource(InternalSource):
         approval_step: ApprovalStep,
         *,
         run_call: Callable[[Call], Awaitable[Result]],
-        delegate: Delegate,
+        run_goal_step: RunGoalStep,
     ) -> None:
         definitions = [one.definition for one in skills.workflow_definitions()]
         super().__init__(SKILLS_SOURCE, SourceSettings(), shared, definitions)
         self._skills, self._catalog, self._store = skills, catalog, store
-        self._approval_step, self._run_call, self._delegate = approval_step, run_call, delegate
+        self._approval_step = approval_step
+        self._run_call, self._run_goal_step = run_call, run_goal_step
 
     async def call(self, request: AuthorizedCall) -> Result:
         call = request
         skill = self._skills.skills[call.tool.own_name]
         assert skill.workflow
-        if faults := await asyncio.to_thread(lambda: skill.faults):
-            raise Failure(Code.DOWNSTREAM_ERROR, f"Nothing was run: {' '.join(faults[:5])}")
-        if skill.name in _inside.get():
+        if problems := await asyncio.to_thread(lambda: skill.problems):
+            raise Failure(Code.DOWNSTREAM_ERROR, f"Nothing was run: {' '.join(problems[:5])}")
+        if skill.name in _running_skills.get():
             raise Failure(Code.DOWNSTREAM_ERROR, f"The skill {skill.name} calls itself.")
         await check_tools(self._catalog, call.actor.principal, skill.workflow.steps)
-        token = _inside.set((*_inside.get(), skill.name))
+        token = _running_skills.set((*_running_skills.get(), skill.name))
         try:
             return await self._run_with_progress(call, skill.workflow)
         finally:
-            _inside.reset(token)
+            _running_skills.reset(token)
 
     async def _run_with_progress(self, call: AuthorizedCall, workflow: Workflow) -> Result:
-        """One that may write or wait keeps its progress, so the same call goes on from there."""
+        """One that may write or wait keeps its progress, so that the same call can continue it."""
         tools = self._catalog.tools
         used = [tools[step.tool] for step in workflow.steps if step.tool in tools]
         if not (call.tool.is_write or any(map(call.policy.needs_approval, used))):
@@ -105,35 +132,36 @@ class WorkflowSource(InternalSource):
     ) -> Result:
         progress, trace = opened.progress, call.trace
         self._withhold_forbidden(call, workflow, progress)
-        runner = self._runner(call, workflow, opened)
+        runner = self._make_runner(call, workflow, opened)
         if opened.joined and opened.earlier_call:
             if any(step.id not in progress.outcomes for step in workflow.steps):
-                said = "An identical call has just run this skill, as it was before an edit."
-                raise Failure(Code.CONFLICT, f"{said} It was not run again.")
+                message = "An identical call has just run an older version of this skill."
+                raise Failure(Code.CONFLICT, f"{message} It was not run again.")
             trace.note = f"joined to {opened.earlier_call}"
-            return _result(workflow, runner, ()).not_run_again("joined", opened.earlier_call)
-        done_before = {step.id for step, _ in runner.having("ok") if runner.writes(step)}
-        has_work_left = len(runner.having("ok", "skipped")) < len(workflow.steps)
+            return _make_result(workflow, runner, ()).not_run_again("joined", opened.earlier_call)
+        done_before = {step.id for step, _ in runner.with_status("ok") if runner.is_write(step)}
+        has_work_left = len(runner.with_status("ok", "skipped")) < len(workflow.steps)
         if has_work_left and not progress.approval_id:
             await self._approval_step.spend(call)
             progress.approval_id = trace.approval_id
         trace.approval_id, written_before = progress.approval_id, set(progress.written)
-        runner.recall_arguments(progress.written)
+        runner.restore_sent_arguments(progress.written)
         progress.reopen()
         try:
             await opened.save()
             await runner.run(workflow.deadline)
         except Failure as failure:  # of the store, and some steps may have run
             statuses = {id_: outcome.status for id_, outcome in progress.outcomes.items()}
-            said = f"{failure.message} The same call goes on where it stopped."
-            raise Failure(failure.code, said, steps=statuses) from None
-        open_ = runner.having("waiting", "unknown")
-        failures = runner.having("failed", "blocked", required=True)
-        wrote = progress.written or any(step.goal for step, _ in runner.having("ok", "failed"))
-        opened.ending = "stopped" if open_ or (failures and wrote) else "finished"
-        result = _result(workflow, runner, done_before)
+            message = f"{failure.message} The same call continues where it stopped."
+            raise Failure(failure.code, message, steps=statuses) from None
+        unfinished = runner.with_status("waiting", "unknown")
+        failures = runner.with_status("failed", "blocked", required=True)
+        ran_sub_agent = any(step.goal for step, _ in runner.with_status("ok", "failed"))
+        wrote = bool(progress.written) or ran_sub_agent
+        opened.ending = "stopped" if unfinished or (failures and wrote) else "finished"
+        result = _make_result(workflow, runner, done_before)
         if opened.earlier_call and done_before:
-            trace.note = f"went on from {opened.earlier_call}"
+            trace.note = f"continued from {opened.earlier_call}"
             if opened.was_finished and progress.written == written_before:
                 trace.note = f"a replay of {opened.earlier_call}"
                 return result.not_run_again("replayed", opened.earlier_call)
@@ -151,59 +179,75 @@ class WorkflowSource(InternalSource):
                 check_permission(call.actor.principal, tool)
             except Failure as failure:  # a write that is done stays done
                 done = StepOutcome(status="ok", text="(withheld)")
-                progress.outcomes[step.id] = done if tool.is_write else failed(failure)
+                progress.outcomes[step.id] = (
+                    done if tool.is_write else StepOutcome.of_failure(failure)
+                )
 
-    def _runner(
+    def _make_runner(
         self, call: AuthorizedCall, workflow: Workflow, opened: OpenProgress[WorkflowProgress]
     ) -> StepRunner:
-        tools, progress = self._catalog.tools, opened.progress
-
+        progress, is_write = opened.progress, partial(may_write, self._catalog.tools)
         children = ChildCalls(self._run_call, call, progress)
 
-        def writes(step: Step) -> bool:
-            return step.tool not in tools or tools[step.tool].is_write
-
         async def run_step(step: Step, arguments: Json) -> Result:
-            return await children.run(step.id, step.tool or "", arguments, is_write=writes(step))
+            return await children.run(step.id, step.tool or "", arguments, is_write=is_write(step))
+
+        async def delegate(step: Step, goal: str) -> StepOutcome:
+            key_prefix = f"{progress.nonce}/{step.id}"
+            return await self._run_goal_step(
+                call, GoalStep(goal, children.key(step.id), key_prefix)
+            )
 
         defaults = {name: schema.get("default") for name, schema in workflow.inputs.items()}
-        chinese = has_han(compact_json(call.arguments))
+        default_language = "zh" if has_han(compact_json(call.arguments)) else "en"
         return StepRunner(
             workflow.steps,
             defaults | call.arguments,
             progress.outcomes,
             progress.sent,
             call=run_step,
-            delegate=lambda step, goal: self._delegate(call, children.key(step.id), goal),
-            writes=writes,
+            delegate=delegate,
+            is_write=is_write,
             save=opened.save,
             began=progress.began,
-            language=call.arguments.get("language") or ("zh" if chinese else "en"),
+            language=call.arguments.get("language") or default_language,
         )
 
 
-def _result(workflow: Workflow, runner: StepRunner, done_before: Collection[str]) -> Result:
-    steps: Json = {}
+def _make_result(workflow: Workflow, runner: StepRunner, done_before: Collection[str]) -> Result:
+    stopped = runner.with_status("waiting") or runner.with_status(
+        "unknown", "failed", required=True
+    )
+    if stopped:
+        return Result.failed(_make_failure(runner, *stopped[0]))
+    steps: dict[str, _StepResult] = {}
     for step in workflow.steps:
         outcome = runner.outcomes[step.id]
-        steps[step.id] = {"status": outcome.status} | (
-            {"error": outcome.error} if outcome.error else {}
-        )
+        steps[step.id] = shown = _StepResult(status=outcome.status)
+        if outcome.error:
+            shown["error"] = outcome.error.as_failure().as_dict()
         if step.id in done_before or outcome.earlier_call:
-            steps[step.id]["not_run_again"] = True
+            shown["not_run_again"] = True
         if outcome.status == "ok" and not workflow.report:
-            steps[step.id]["result"] = outcome.text if outcome.data is None else outcome.data
-    stops = runner.having("waiting") or runner.having("unknown", "failed", required=True)
-    for step, outcome in stops[:1]:
-        error = dict(outcome.error or {})
-        code, said = Code(error.pop("code")), error.pop("message")
-        if code is not Code.APPROVAL_REQUIRED and "inputs" not in error:
-            said = f"The step {step.id} stopped the skill: {said}"
-        if done := [one.id for one, _ in runner.having("ok") if runner.writes(one)]:
-            said += f" Done, and not repeated by the same call: {', '.join(done)}."
-        statuses = {id_: one["status"] for id_, one in steps.items()}
-        return Result.failed(Failure(code, said, **error | {"steps": statuses}))
-    partial = bool(runner.having("failed", "blocked", "unknown"))
-    return Result.of(
-        {"report": write_report(workflow.report, runner), "partial": partial, "steps": steps}
-    )
+            shown["result"] = outcome.text if outcome.data is None else outcome.data
+    is_partial = bool(runner.with_status("failed", "blocked", "unknown"))
+    report = write_report(workflow.report, runner)
+    return Result.of({"report": report, "partial": is_partial, "steps": steps})
+
+
+def _make_failure(runner: StepRunner, step: Step, outcome: StepOutcome) -> Failure:
+    """The failure of the workflow, from that of the step which stopped it."""
+    error = outcome.error
+    assert error
+    message, details = error.message, error.as_failure().details
+    if done := [one.id for one, _ in runner.with_status("ok") if runner.is_write(one)]:
+        message += f" Done, and not repeated by the same call: {', '.join(done)}."
+    # The message of a request for approval, or of a failed check, is complete as it is.
+    if error.code is not Code.APPROVAL_REQUIRED and not error.details.is_failed_check:
+        if error.code is Code.NO_DATA:
+            details[NOT_FOUND] = message
+        message = f"The step {step.id} stopped the skill: {message}"
+    details["steps"] = {one.id: runner.outcomes[one.id].status for one in runner.steps}
+    failure = Failure(error.code, message)
+    failure.details = details
+    return failure

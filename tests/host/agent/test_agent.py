@@ -28,7 +28,7 @@ async def agent(space, *main, window=128_000, servers=None, **keys):
             yield host, model
 
 
-async def test_a_loop_or_a_spent_limit_stops_the_run_and_says_how_far_it_got(space):
+async def test_a_loop_or_a_reached_limit_stops_the_run_and_says_how_far_it_got(space):
     async with agent(space, limits={"steps": 8, "tokens": 20_000}) as (host, model):
         for script, why in [
             ([calls(say("a")), calls(say("b"))] * 4, "loop"),
@@ -65,15 +65,15 @@ async def test_the_users_reply_answers_the_question_and_leaves_the_requests_star
     assert after.messages[: len(before.messages)] == before.messages
 
 
-async def test_only_one_host_drives_a_run(space, monkeypatch):
-    monkeypatch.setattr("trunkline.agent.driver.LEASE", timedelta(seconds=0.3))
+async def test_only_one_host_runs_a_run_at_a_time(space, monkeypatch):
+    monkeypatch.setattr("trunkline.agent.executor.LEASE", timedelta(seconds=0.3))
     slow = calls(("u__pay", {"amount": 5, "acts": ["await release"]}))
     async with agent(space, slow, says("Paid.")) as (host, model):
         first = asyncio.create_task(host.ask("Pay 5"))
         await until(lambda: space.noted("effect"))
         async with Host.open(space.registry) as other:
             [row] = await other.runs()
-            with pytest.raises(Failure, match="Another process is driving"):
+            with pytest.raises(Failure, match="Another process is running"):
                 await other.resume(row["id"])
             space.release()
             assert (await first).answer == (await other.resume(row["id"])).answer == "Paid."
@@ -167,7 +167,7 @@ async def test_verification_passes_good_answers_and_names_what_is_made_up(space)
             assert (await host.ask("Look")).warnings == wanted
 
 
-async def test_a_failed_write_is_not_told_as_done(space):
+async def test_a_failed_write_is_not_reported_as_done(space):
     def failing(amount):
         return ("u__pay", {"amount": amount, "acts": ["fail"]})
 
@@ -217,7 +217,7 @@ async def test_it_asks_before_a_tool_of_unknown_effect(space, settings, state):
     servers = {"u": space.stdio(trusted=False, **settings)}
     async with agent(space, calls(PAY), says("Paid."), servers=servers) as (host, _):
         assert (await host.ask("Pay")).state == state
-        assert len(space.noted("effect")) == (state == "FINISHED")
+        assert len(space.noted("effect")) == (1 if state == "FINISHED" else 0)
         assert (await host.call(*PAY)).text == "done"
 
 
@@ -241,7 +241,7 @@ async def test_the_helper_keeps_preferences_and_never_live_facts_or_results(spac
         assert await host.memories() == []
 
 
-async def test_a_model_is_not_shown_far_limits_but_is_held_to_them(space):
+async def test_a_model_is_not_shown_large_limits_but_they_are_enforced(space):
     fields = {"text": {"type": "string", "maxLength": 5000}, "maxLength": {"maxLength": 9}}
     tool = {"name": "say", "inputSchema": {"type": "object", "properties": fields}}
     script = calls(("u__say", {"text": "x" * 5001})), says("I could not.")
@@ -261,7 +261,7 @@ async def test_calls_past_the_limit_of_one_reply_are_refused_and_stated(space):
     assert "- Not done: u__pay(amount=5)" in run.answer and not space.noted("effect")
 
 
-async def test_writes_that_look_alike_on_record_are_each_stated(space):
+async def test_writes_that_look_alike_in_the_audit_log_are_each_stated(space):
     first, second = {"amount": 1, "to": "card-1", "acts": ["fail"]}, {"amount": 1, "to": "card-2"}
     second |= {"acts": ["card-3"]}
     script = calls(("u__pay", first)), calls(("u__pay", second)), says("Paid.")

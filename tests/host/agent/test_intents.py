@@ -1,3 +1,5 @@
+"""Matching requests to skills, and finding their inputs."""
+
 import json
 from datetime import date
 
@@ -7,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from scripted_model import ScriptedModel, says
-from trunkline.agent.intents import without_a_model
-from trunkline.agent.intents.dates import periods
-from trunkline.agent.intents.tree import Tree
+from trunkline.agent.intents import recognise_without_model
+from trunkline.agent.intents.dates import find_periods
+from trunkline.agent.intents.matcher import SkillMatcher
 from trunkline.registry.loader import load_registry
 from trunkline.skills.skill_set import SkillSet
 from workspace import ROOT
@@ -25,9 +27,9 @@ def shipped(tmp_path_factory):
     return registry, [skill for skill in SkillSet(registry).skills.values() if skill.workflow]
 
 
-async def taken(shipped, text, **subjects):
-    intent, _ = await without_a_model(
-        *shipped, text, {k.replace("_", "-"): v for k, v in subjects.items()}
+async def recognised(shipped, text, **last_inputs):
+    intent, _ = await recognise_without_model(
+        *shipped, text, {k.replace("_", "-"): v for k, v in last_inputs.items()}
     )
     return (intent.skills[0].name, intent.inputs) if intent.kind == "skill" else None
 
@@ -61,7 +63,7 @@ def opened(space, **keys):
     ],
 )
 async def test_a_paraphrase_reaches_its_skill_with_its_inputs(shipped, text, skill, inputs):
-    assert await taken(shipped, text) == (skill, inputs)
+    assert await recognised(shipped, text) == (skill, inputs)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,7 @@ async def test_a_paraphrase_reaches_its_skill_with_its_inputs(shipped, text, ski
     ],
 )
 async def test_another_request_with_the_same_nouns_runs_nothing(shipped, text):
-    assert await taken(shipped, text) is None
+    assert await recognised(shipped, text) is None
 
 
 @pytest.mark.parametrize(
@@ -92,13 +94,13 @@ async def test_another_request_with_the_same_nouns_runs_nothing(shipped, text):
     ],
 )
 async def test_a_follow_up_builds_on_the_last_request(shipped, text, skill, supplier):
-    found = await taken(shipped, text, supplier_review={"supplier": "Acme"})
+    found = await recognised(shipped, text, supplier_review={"supplier": "Acme"})
     assert found == (skill, {"supplier": supplier})
 
 
 async def test_that_supplier_is_not_one_from_before_the_subject_changed(shipped):
     earlier = {"supplier_review": {"supplier": "Acme"}, "contract_audit": {"contract": "CT-1"}}
-    found = await taken(shipped, "Is that supplier risky?", **earlier)
+    found = await recognised(shipped, "Is that supplier risky?", **earlier)
     assert found == ("supplier-review", {"supplier": None})
 
 
@@ -113,7 +115,7 @@ async def test_that_supplier_is_not_one_from_before_the_subject_changed(shipped)
     ],
 )
 def test_a_period_is_read_as_people_write_it(text, first, last):
-    [(_, _, period)] = periods(text, date(2026, 2, 10))
+    [(_, _, period)] = find_periods(text, date(2026, 2, 10))
     assert [day and day.isoformat() for day in period] == [first, last]
 
 
@@ -139,7 +141,7 @@ _BITS = [
 )
 @given(st.lists(st.sampled_from(_BITS) | st.text(max_size=5), max_size=10).map("".join))
 def test_any_text_gets_confidences_from_0_to_1(shipped, text):
-    assert all(0 <= fit.confidence <= 1 for fit in Tree(shipped[1]).fits(text, {}))
+    assert all(0 <= match.confidence <= 1 for match in SkillMatcher(shipped[1]).match(text, {}))
 
 
 async def test_a_new_skill_needs_only_examples_and_asks_for_what_is_missing(space):

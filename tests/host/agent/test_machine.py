@@ -52,7 +52,9 @@ def for_payee(value, payee):
 
 def meant(steps, arguments, payee):
     """How many steps of one plan may each make this write."""
-    return sum("goal" in s or str(for_payee(s["arguments"], payee)) == arguments for s in steps)
+    return sum(
+        1 for s in steps if "goal" in s or str(for_payee(s["arguments"], payee)) == arguments
+    )
 
 
 def test_every_run_ends_by_allowed_moves_with_valid_histories_and_no_write_twice(
@@ -119,16 +121,19 @@ def test_every_run_ends_by_allowed_moves_with_valid_histories_and_no_write_twice
         deaths[:] = gaps
         run = loop.run(asyncio.wait_for(to_the_end("plan" if planned else "react"), 60))
 
-        assert run.answer if run.state == "FINISHED" else run.state == "FAILED" and run.reason
+        assert run.state in ("FINISHED", "FAILED")
+        assert run.answer if run.state == "FINISHED" else run.reason
         states = ["INIT", *(move["to"] for move in run.transitions)]
         assert [move["from"] for move in run.transitions] == states[:-1]
         assert all(to in MOVES[source] for source, to in itertools.pairwise(states))
-        assert not model.complaints
+        assert not model.malformed
         made = [effect["arguments"] for effect in space.noted("effect")]
         effects = Counter(str(one) for one in made if payee in one.values())
         for arguments, count in effects.items():
             assert count <= max([1, *(meant(steps, arguments, payee) for steps in planned or [])])
-        seen.update({*states, "writes" * bool(effects)})
+        seen.update(set(states))
+        if effects:
+            seen["writes"] += 1
 
     monkeypatch.setattr(RunTable, "save", save_or_die)
     with ScriptedModel() as model, asyncio.Runner() as loop:

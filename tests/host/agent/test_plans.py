@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scripted_model import ScriptedModel, Turn, calls, plans, says
-from trunkline.agent.pieces import cut
+from trunkline.agent.modes.file_pieces import split_into_pieces
 from trunkline.guard.approvals import ask
 from trunkline.guard.timeouts import PausableTimeout
 from workspace import until
@@ -32,7 +32,7 @@ def sent_to_server(space):
     return [call["name"] for call in space.noted("call")]
 
 
-async def test_only_what_failed_is_planned_again_and_finished_steps_are_facts(space):
+async def test_only_what_failed_is_planned_again_and_finished_steps_are_kept(space):
     paid, broken = step("pay", "pay", PAY[1]), {"amount": 6, "acts": ["fail"]}
     tell = step("tell", "say", {"text": "${{ steps.more.text }}"})
     async with planning(
@@ -48,6 +48,14 @@ async def test_only_what_failed_is_planned_again_and_finished_steps_are_facts(sp
     assert "cannot be changed" in model.sent("planner")[2].results[-1]
 
 
+async def test_a_reply_that_starts_like_the_request_does_not_replace_it(space):
+    asks = calls(("ask_user", {"question": "How much?"}))
+    async with planning(space, asks, plans(step("pay", "pay", PAY[1]))) as (host, model):
+        run = await host.ask("Pay", mode="plan", document="The payee is Acme.")
+        await host.resume(run.id, "Pay 5")
+    assert model.sent("planner")[1].messages[0].text.startswith("Pay\n\nThe file")
+
+
 async def test_a_bad_plan_runs_nothing_and_replans_are_capped(space):
     paid = step("pay", "pay", PAY[1])
     async with planning(
@@ -60,12 +68,12 @@ async def test_a_bad_plan_runs_nothing_and_replans_are_capped(space):
         run = await host.ask("Pay", mode="plan")
     assert "4 plans did not work" in run.reason
     refusals = model.sent("planner")[-1].results
-    for refusal, why in zip(refusals, ["cycle", "names no tool", "no steps.gone"], strict=True):
+    for refusal, why in zip(refusals, ["cycle", "an unknown tool", "no steps.gone"], strict=True):
         assert why in refusal
     assert not sent_to_server(space)
 
 
-async def test_the_clock_stands_still_until_the_last_approval_is_decided():
+async def test_the_clock_is_paused_until_the_last_approval_is_decided():
     decisions = {name: asyncio.Event() for name in "ab"}
 
     async def approve(name):
@@ -117,7 +125,7 @@ async def test_the_successor_of_a_failed_sub_agent_does_not_repeat_its_write(spa
     assert len(space.noted("effect")) == 1
 
 
-async def test_a_hundred_thousand_lines_are_read_in_pieces_and_each_find_is_told_once(space):
+async def test_a_hundred_thousand_lines_are_read_in_pieces_and_each_finding_is_reported_once(space):
     lines = [f"{n} ok" if n % 997 else f"{n} failed with ERR-{n}" for n in range(1, 100_001)]
 
     def reader(request):
@@ -133,9 +141,9 @@ async def test_a_hundred_thousand_lines_are_read_in_pieces_and_each_find_is_told
 
 @settings(max_examples=60, derandomize=True, database=None, deadline=None)
 @given(st.lists(st.sampled_from(["# A\n", "\n", "word", ". ", "第一章", "。", "😀"]), max_size=200))
-def test_pieces_fit_and_join_to_the_text_again(runtime):
-    pieces = list(cut("".join(runtime), 10))
-    assert "".join(piece.text for piece in pieces) == "".join(runtime)
+def test_pieces_fit_and_join_to_the_text_again(parts):
+    pieces = list(split_into_pieces("".join(parts), 10))
+    assert "".join(piece.text for piece in pieces) == "".join(parts)
     assert all(0 < len(piece.text.encode()) <= 40 for piece in pieces)
 
 

@@ -56,7 +56,7 @@ async def test_what_was_cut_off_is_never_run_or_given_as_whole(space, provider):
     assert not space.noted("effect")
 
 
-async def test_a_providers_faults_end_in_an_answer_or_a_reason(space, provider):
+async def test_a_providers_errors_end_in_an_answer_or_a_reason(space, provider):
     long = [calls(("u__say", {"text": f"word{n} ", "times": 1000})) for n in range(3)]
     with ScriptedModel(window=4500, main=[*long, says("Read.")]) as model:
         async with space.open(models=model.settings(provider), limits={"retries": 0}) as host:

@@ -1,3 +1,5 @@
+"""The skills in skills/, on the sample company."""
+
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -34,7 +36,7 @@ async def answer(host, text):
     return run.answer
 
 
-async def test_each_skill_answers_with_its_sources_or_asks_back(company):
+async def test_each_skill_answers_with_its_sources_or_asks_a_question(company):
     async with company() as host:
         fixes, _, others = (
             await answer(host, "How was ERR_TOKEN_EXPIRED fixed before?")
@@ -67,14 +69,15 @@ async def test_each_skill_answers_with_its_sources_or_asks_back(company):
         ):
             run = await host.ask(text)
             assert run.state == "WAITING_INPUT", run.answer or run.reason
+            assert "stopped the skill" not in run.question
             assert expected in (await host.resume(run.id, reply)).answer
 
 
 async def test_a_server_that_is_down_is_never_read_as_nothing_found(company):
     async with company("tickets", "suppliers") as host:
-        said = await answer(host, "How was ERR_TOKEN_EXPIRED fixed before?")
-        assert "chronyc" in said and "Could not be checked:\n- tickets__" in said
-        assert "No ticket records" not in said
+        report = await answer(host, "How was ERR_TOKEN_EXPIRED fixed before?")
+        assert "chronyc" in report and "Could not be checked:\n- tickets__" in report
+        assert "No ticket records" not in report
         run = await host.ask("Can we keep working with Northwind?")
         assert run.state == "FAILED" and "suppliers, which is down" in run.reason
 

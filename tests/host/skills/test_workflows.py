@@ -1,4 +1,4 @@
-"""Workflows: steps side by side, and going on after a wait, a failure or a kill."""
+"""Workflows: concurrent steps, and continuing after a wait, a failure or a kill."""
 
 import asyncio
 from contextlib import suppress
@@ -29,7 +29,7 @@ def effects(space):
     return [effect["arguments"].get("amount", "wipe") for effect in space.noted("effect")]
 
 
-async def test_steps_run_side_by_side_and_a_late_optional_one_makes_the_result_partial(space):
+async def test_steps_run_concurrently_and_a_late_optional_one_makes_the_result_partial(space):
     async with with_job(
         space,
         *(step(f"s{n}", "say", {"text": str(n), "acts": ["meet"]}) for n in range(3)),
@@ -44,7 +44,7 @@ async def test_steps_run_side_by_side_and_a_late_optional_one_makes_the_result_p
     assert result["steps"]["echo"]["result"] == "${{ 1 + 1 }}2"
 
 
-async def test_one_that_waits_goes_on_in_another_host_even_if_it_reads_the_time(space):
+async def test_a_workflow_that_waits_continues_in_another_host_even_if_it_reads_the_time(space):
     steps = (
         step("pay", "pay", {"amount": 1}),
         step("wipe", "wipe", {"table": "${{ string(now) }}"}, needs=["pay"]),
@@ -87,7 +87,7 @@ async def test_a_write_whose_check_failed_is_not_repeated(space, key):
     assert effects(space) == [1]
 
 
-async def test_one_stopped_during_a_write_goes_on_once_that_is_settled(space):
+async def test_a_workflow_stopped_during_a_write_continues_once_that_is_settled(space):
     hung = step("a", "pay", {"amount": 1, "acts": ["hang"]})
     async with with_job(space, hung, step("b", "pay", {"amount": 2}, needs=["a"])) as host:
         first = asyncio.create_task(host.call(JOB))
@@ -120,7 +120,7 @@ async def test_a_skill_grants_nothing(space):
     assert not space.noted("call")
 
 
-async def test_a_persons_thinking_counts_against_no_time_limit(space):
+async def test_waiting_for_a_person_counts_against_no_time_limit(space):
     async def slowly(question):
         await asyncio.sleep(2.5)
         return True
@@ -145,7 +145,7 @@ async def test_identical_steps_and_identical_calls_are_separate_writes(space, bo
 
 
 @pytest.mark.parametrize(("key", "how"), [(None, "joined"), ("k", "replayed")])
-async def test_a_retry_of_one_under_way_gets_its_result(space, both_stores, advance, key, how):
+async def test_a_retry_of_a_running_one_gets_its_result(space, both_stores, advance, key, how):
     slow = step("slow", "pay", {"amount": 2, "acts": ["await release"]}, needs="pay")
     async with with_job(space, PAY, slow) as host:
         first = asyncio.create_task(host.call(JOB, key=key))
@@ -206,7 +206,7 @@ async def test_a_workflow_with_a_key_does_not_get_past_its_approval(space):
     assert not effects(space)
 
 
-async def test_a_step_that_was_rejected_is_worked_out_afresh(space):
+async def test_a_step_that_was_rejected_is_evaluated_again(space):
     rate = step("rate", "count", {"acts": ["fail"]}, optional=True)
     wipe = step("wipe", "wipe", {"table": "${{ has(steps.rate) ? 'new' : 'old' }}"})
     async with with_job(space, rate, wipe) as host:
@@ -225,7 +225,7 @@ async def test_one_lost_write_stands_for_one_of_two_identical_steps(space):
     assert effects(space) == [1, 1]
 
 
-async def test_the_effect_of_an_inner_workflow_is_known_on_a_cold_host(space):
+async def test_the_effect_of_an_inner_workflow_is_known_before_any_server_has_started(space):
     inner = space.folder / "skills" / "inner"
     inner.mkdir(parents=True)
     (inner / "SKILL.md").write_text("---\nname: inner\ndescription: Pays.\n---\nDo it.\n")
@@ -234,7 +234,7 @@ async def test_the_effect_of_an_inner_workflow_is_known_on_a_cold_host(space):
         assert (code_of(await host.call(JOB)), effects(space)) == (None, [1])
 
 
-async def test_one_that_goes_on_shows_nothing_that_its_caller_may_no_longer_read(space):
+async def test_a_workflow_that_continues_shows_nothing_that_its_caller_may_no_longer_read(space):
     steps = (
         step("look", "say", {"text": "a salary"}, optional=True),
         step("w", "wipe", {"table": "t"}),
@@ -253,3 +253,24 @@ async def test_a_read_whose_server_is_down_is_not_stated_as_a_write(space):
     with ScriptedModel(main=[calls((JOB, {})), says("Looked.")]) as model:
         async with with_job(space, *steps, servers=servers, models=model.settings()) as host:
             assert (await host.ask("Go", mode="react")).answer == "Looked."
+
+
+async def test_the_calls_of_a_sub_agent_name_the_workflows_call_as_their_parent(space):
+    script = [calls(("u__say", {"text": "hi"}), ("u__pay", {"amount": 1})), says("Paid.")]
+    steps = step("look", "count"), {"id": "pay", "goal": "Pay"}
+    with ScriptedModel(main=script) as model:
+        async with with_job(space, *steps, models=model.settings()) as host:
+            assert code_of(await host.call(JOB)) is None
+            rows = {row["tool"]: row for row in await host.calls()}
+    workflow = rows.pop(JOB)
+    assert workflow["parent"] is None
+    parents = {tool: row["parent"] for tool, row in rows.items()}
+    assert parents == dict.fromkeys(["u__count", "u__say", "u__pay"], workflow["id"])
+
+
+async def test_a_step_after_an_optional_one_that_is_blocked_by_a_wait_also_waits(space):
+    wipe = step("wipe", "wipe", {"table": "t"})
+    look = step("look", "count", needs="wipe", optional=True)
+    async with with_job(space, wipe, look, PAY | {"needs": "look"}) as host:
+        statuses = (await host.call(JOB)).error.details["steps"]
+    assert statuses == {"wipe": "waiting", "look": "blocked", "pay": "blocked"}

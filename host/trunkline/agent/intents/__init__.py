@@ -1,8 +1,8 @@
-"""What a request is for: rules and entities first, then meaning, and last the helper model.
+"""Intent recognition: rules and entities first, then embeddings, and last the helper model.
 
-- `tree` scores a request against the skills. `slots` finds their inputs in it, with `entities`,
-  `dates` and `names`. `commands` bars a request that orders something else.
-- `meaning` and `helper` are asked only when the tree is unsure.
+- `matcher` scores a request against the skills. `slots` finds their inputs in it, with `entities`,
+  `dates` and `names`. `commands` excludes a skill if the request orders another action.
+- `similarity` and `helper_model` are used only when the matcher is not confident.
 """
 
 import asyncio
@@ -10,72 +10,79 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from trunkline.agent.active_run import ActiveRun
-from trunkline.agent.intents import helper, slots
+from trunkline.agent.intents import helper_model, slots
 from trunkline.agent.intents.intent import Intent
-from trunkline.agent.intents.meaning import with_meaning
-from trunkline.agent.intents.tree import SURE, Fit, Tree
+from trunkline.agent.intents.matcher import MIN_CONFIDENCE, SkillMatch, SkillMatcher
+from trunkline.agent.intents.similarity import rescore_by_embeddings
 from trunkline.registry.loader import Registry
 from trunkline.skills.skill_set import Skill
 from trunkline_common.json_values import Json
 
-__all__ = ["Intent", "inputs_in", "recognise", "without_a_model"]
+__all__ = ["Intent", "find_inputs", "recognise", "recognise_without_model"]
 
-_LIKELY, _RELATED = 0.55, 0.3
-_LEVEL = 0.03
+_MIN_CONFIDENCE_TO_ASK, _MIN_CONFIDENCE_TO_OFFER = 0.55, 0.3
+_MAX_RANK_GAP_OF_A_TIE = 0.03
 
 
-async def recognise(drive: ActiveRun, text: str, skills: list[Skill]) -> Intent:
+async def recognise(active: ActiveRun, text: str, skills: list[Skill]) -> Intent:
     """`skills` are the workflows that the principal may run."""
-    tools = drive.deps
-    intent, fits = await without_a_model(tools.registry, skills, text, drive.run.context.subjects)
-    if intent.kind == "skill" or tools.models.missing("helper"):
+    deps, last_inputs = active.deps, active.run.context.last_inputs
+    intent, matches = await recognise_without_model(deps.registry, skills, text, last_inputs)
+    if intent.kind == "skill" or deps.models.why_unavailable("helper"):
         return intent
-    opinion = await helper.opinion(drive, text, fits)
-    if opinion is None and len(intent.skills) > 1 and intent.confidence >= SURE:
-        return intent
-    if opinion is None and tools.models.missing():
-        return intent
-    opinion = opinion or Intent("react", "no skill is sure, and the helper gave no opinion")
-    return opinion if opinion.kind == "skill" else replace(opinion, skills=_related(fits))
+    from_helper = await helper_model.classify(active, text, matches)
+    if from_helper is None:
+        is_tie = len(intent.skills) > 1 and intent.confidence >= MIN_CONFIDENCE
+        if is_tie or deps.models.why_unavailable():
+            return intent
+        from_helper = Intent("react", "no skill is certain, and the helper gave no valid answer")
+    if from_helper.kind == "skill":
+        return from_helper
+    return replace(from_helper, skills=_related_skills(matches))
 
 
-async def without_a_model(
-    registry: Registry, skills: list[Skill], text: str, subjects: Mapping[str, Json]
-) -> tuple[Intent, list[Fit]]:
-    fits = await asyncio.to_thread(lambda: Tree(skills).fits(text, subjects))
-    if all(fit.confidence < SURE for fit in fits):
-        fits = await with_meaning(registry, fits)
-    sure = [fit for fit in fits if fit.confidence >= SURE]
-    likely = sure or [fit for fit in fits if fit.confidence >= _LIKELY]
+async def recognise_without_model(
+    registry: Registry, skills: list[Skill], text: str, last_inputs: Mapping[str, Json]
+) -> tuple[Intent, list[SkillMatch]]:
+    matches = await asyncio.to_thread(lambda: SkillMatcher(skills).match(text, last_inputs))
+    if all(match.confidence < MIN_CONFIDENCE for match in matches):
+        matches = await rescore_by_embeddings(registry, matches)
+    confident = [match for match in matches if match.confidence >= MIN_CONFIDENCE]
+    likely = confident or [one for one in matches if one.confidence >= _MIN_CONFIDENCE_TO_ASK]
     if not likely:
-        return Intent("react", "no skill fits", skills=_related(fits)), fits
+        return Intent("react", "no skill fits", skills=_related_skills(matches)), matches
     best = likely[0]
-    level = [fit.leaf.skill for fit in likely[:3] if not sure or best.rank - fit.rank < _LEVEL]
-    if sure and len(level) == 1:
-        return Intent(
-            "skill", best.why, best.confidence, level, best.inputs, exact=best.exact
-        ), fits
-    why = f"it may be {' or '.join(skill.name for skill in level)} ({best.confidence:.2f})"
-    return Intent("unsure", why, best.confidence, level, best.inputs), fits
+    tied = [
+        match.profile.skill
+        for match in likely[:3]
+        if not confident or best.rank - match.rank < _MAX_RANK_GAP_OF_A_TIE
+    ]
+    if confident and len(tied) == 1:
+        intent = Intent(
+            "skill", best.why, best.confidence, tied, best.inputs, is_exact=best.is_exact
+        )
+        return intent, matches
+    why = f"it may be {' or '.join(skill.name for skill in tied)} ({best.confidence:.2f})"
+    return Intent("unsure", why, best.confidence, tied, best.inputs), matches
 
 
-def inputs_in(drive: ActiveRun, skill: Skill, text: str, asked: list[str]) -> Json:
+def find_inputs(active: ActiveRun, skill: Skill, text: str, asked: list[str]) -> Json:
     """The skill's inputs in a request, or in the reply to a question for those `asked`."""
-    tree = Tree([skill])
-    leaf, request = tree.leaves[skill.name], tree.read(text)
+    matcher = SkillMatcher([skill])
+    profile, request = matcher.profiles[skill.name], matcher.parse(text)
     if not asked:
-        return tree.filling(leaf, request, drive.run.context.subjects).inputs
-    wanted = [slot for slot in leaf.slots if slot.name in asked]
-    filling = slots.fill(request, wanted, leaf.words, set(asked))
-    whole = slots.bare(request.text).strip()
-    found = {name: filling.inputs[name] for name, span in filling.spans.items() if span.firm}
-    worded = [slot for slot in wanted if slot.kind in ("name", "text", "error")] or wanted
-    # A reply is mostly the value itself, and only a name or a key is worth cutting out of it.
+        return matcher.find_inputs(profile, request, active.run.context.last_inputs).inputs
+    wanted = [slot for slot in profile.slots if slot.name in asked]
+    filled = slots.fill_slots(request, wanted, profile.words, set(asked))
+    found = {name: filled.inputs[name] for name, span in filled.spans.items() if span.is_certain}
+    # A reply is mostly the value itself, and only a quote or a key is worth cutting out of it.
     if len(wanted) == 1 and wanted[0].kind == "text" and "enum" not in wanted[0].schema:
-        shapes = {span.shape for span in filling.spans.values()}
+        shapes = {span.shape for span in filled.spans.values()}
         found = found if shapes <= {"key", "quote"} else {}
-    return found or {slot.name: whole for slot in worded[:1]}
+    text_slots = [slot for slot in wanted if slot.kind in ("name", "text", "error")] or wanted
+    whole_reply = slots.strip_courtesies(request.text).strip()
+    return found or {slot.name: whole_reply for slot in text_slots[:1]}
 
 
-def _related(fits: list[Fit]) -> list[Skill]:
-    return [fit.leaf.skill for fit in fits[:3] if fit.confidence >= _RELATED]
+def _related_skills(matches: list[SkillMatch]) -> list[Skill]:
+    return [one.profile.skill for one in matches[:3] if one.confidence >= _MIN_CONFIDENCE_TO_OFFER]

@@ -1,4 +1,4 @@
-"""What a request tells us to do, or not to do, whatever its nouns."""
+"""The actions that a request orders or forbids, found by their verbs."""
 
 import re
 
@@ -37,12 +37,14 @@ _ENGLISH, _CHINESE = (
     for english in (True, False)
 )
 _CLAUSE = re.compile(r"(?:[^,;:!?。\n.]|[.,:](?=\w)(?<=[0-9A-Za-z].))+[?]?")
-_JOINT = re.compile(r"\b(?:and|then|but)\b|然后|并且|顺便", re.IGNORECASE)
+_CONJUNCTION = re.compile(r"\b(?:and|then|but)\b|然后|并且|顺便", re.IGNORECASE)
 _QUESTION = re.compile(
     r"要不要|该不该|是否|能否|能不能|有没有|是不是|需不需要|值得|怎么|如何|哪|吗|\?"
 )
-_FAVOUR = re.compile("帮我|帮忙|请你|麻烦|替我")
-_ACCOUNT = re.compile(r"\b(?:report|review|assessment|summary|audit|scorecard)\b|报告|总结", re.I)
+_POLITE_ORDER = re.compile("帮我|帮忙|请你|麻烦|替我")
+_REPORT_NOUN = re.compile(
+    r"\b(?:report|review|assessment|summary|audit|scorecard)\b|报告|总结", re.I
+)
 _NEGATION = re.compile(
     rf"^\W*{_POLITE}(?:don.?t|do not|never|stop|skip|forget|not)\b|\bno need\b"
     r"|\b(?:don.?t|do not|no longer) (?:need|want|have to)\b"
@@ -50,7 +52,7 @@ _NEGATION = re.compile(
     r"|(?<!需)不需要|先不|暂不|不想",
     re.IGNORECASE,
 )
-_ABOUT = re.compile(
+_GENERAL_QUESTION = re.compile(
     r"\b(?:polic(?:y|ies)|procedures?|process|template|definition|define|explain"
     r"|criteria|guidelines?"
     r"|best practices?|tips|what(?:'s| is) an?|how (?:to|do|does|should|can))\b"
@@ -59,43 +61,54 @@ _ABOUT = re.compile(
 )
 
 
-def clauses(text: str) -> list[re.Match[str]]:
+def split_clauses(text: str) -> list[re.Match[str]]:
     return list(_CLAUSE.finditer(text))
 
 
-def actions(text: str) -> set[str]:
+def find_actions(text: str) -> set[str]:
     """The kinds of change that the text orders. "Should we block it?" orders none."""
     found: set[str] = set()
-    for clause in (match[0] for match in clauses(text)):
-        asks = _QUESTION.search(clause) and not _FAVOUR.search(clause.rpartition("查")[2])
-        wonders = re.match(r"\W*(?:should|shall|whether|did|do|how|is|are)\b", clause, re.I)
-        for at, part in enumerate(_JOINT.split(clause)):
+    for clause in (match[0] for match in split_clauses(text)):
+        is_chinese_question = _QUESTION.search(clause) and not _POLITE_ORDER.search(
+            clause.rpartition("查")[2]
+        )
+        is_english_question = re.match(
+            r"\W*(?:should|shall|whether|did|do|how|is|are)\b", clause, re.I
+        )
+        for at, part in enumerate(_CONJUNCTION.split(clause)):
             for name in _ACTIONS:
-                if name in ("create", "write") and _ACCOUNT.search(part) and "ticket" not in part:
+                if (
+                    name in ("create", "write")
+                    and _REPORT_NOUN.search(part)
+                    and "ticket" not in part
+                ):
                     continue
                 english = rf"\W*{_POLITE}(?:{_ENGLISH[name]})(?:\s|$)(?!of\b)"
                 chinese = (
                     rf"(?<![未没已经被无该])(?<!没有)(?:{_CHINESE[name]})"
                     rf"(?![的前过后时]|之前|记录|失败|不)"
                 )
-                if (re.match(english, part, re.I) and not (at and wonders)) or (
-                    not asks and re.search(chinese, part.strip())
+                if (re.match(english, part, re.I) and not (at > 0 and is_english_question)) or (
+                    not is_chinese_question and re.search(chinese, part.strip())
                 ):
                     found.add(name)
     return found
 
 
-def without_bans(text: str) -> str | None:
-    """Less clauses such as "don't change anything". None if it forbids the very thing it names."""
-    for clause in clauses(text):
-        if ban := _NEGATION.search(clause[0]):
-            rest = re.sub(r"^\s*to\b", "", clause[0][ban.end() :])
-            if not actions(rest):
+def remove_prohibitions(text: str) -> str | None:
+    """Blank out clauses such as "don't change anything".
+
+    None if the text forbids something that is not a change, which may be the skill itself.
+    """
+    for clause in split_clauses(text):
+        if negation := _NEGATION.search(clause[0]):
+            rest = re.sub(r"^\s*to\b", "", clause[0][negation.end() :])
+            if not find_actions(rest):
                 return None
             text = text[: clause.start()] + " " * len(clause[0]) + text[clause.end() :]
     return text
 
 
-def asks_in_general(text: str) -> bool:
-    """Such as what a policy says, or how a thing is done."""
-    return bool(_ABOUT.search(text))
+def is_general_question(text: str) -> bool:
+    """Whether it asks what a policy says, or how a thing is done."""
+    return bool(_GENERAL_QUESTION.search(text))

@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from functools import partial
 
 Period = tuple[date | None, date | None]
+"""The first and the last day. None leaves that side open."""
 
 _MONTHS: str = "jan feb mar apr may jun jul aug sep oct nov dec"
 _MONTH = (
@@ -25,29 +26,35 @@ _COUNTS: dict[str, float] = {
 _DAYS = {"day": 1, "week": 7, "month": 30.5, "year": 365, "天": 1, "周": 7, "月": 30.5, "年": 365}
 _SINCE = re.compile(r"(?:\b(?:since|after|from)\s+|自从?|从)$", re.IGNORECASE)
 _UNTIL = re.compile(r"(?:\b(?:until|till|before|to|through|as of)\s+|截[至止]到?|[到至])$", re.I)
-_TAIL = re.compile(r"(以来|[以之]后|至今|起|开始)|([以之]前|为止)")
+_CHINESE_SUFFIX = re.compile(r"(以来|[以之]后|至今|起|开始)|([以之]前|为止)")
 
 
-def periods(text: str, today: date) -> Iterator[tuple[int, int, Period]]:
-    """Each with its place. "Since March" has no end, and "until March" no start."""
+def find_periods(text: str, today: date) -> Iterator[tuple[int, int, Period]]:
+    """Each with its offsets in the text. "Since March" has no end, and "until March" no start."""
     for pattern, read in _forms(today):
         for found in re.finditer(pattern, text, re.IGNORECASE):
             with suppress(ValueError, OverflowError):
                 (first, last), (start, end) = read(*found.groups()), found.span()
-                head, tail = text[:start], _TAIL.match(text, end)
+                head, suffix = text[:start], _CHINESE_SUFFIX.match(text, end)
                 since, until = _SINCE.search(head), _UNTIL.search(head)
-                if until or (tail and tail[2]):
+                if until or (suffix and suffix[2]):
                     first = None
-                elif since or tail:
+                elif since or suffix:
                     last = None
-                lead = since or until
-                yield lead.start() if lead else start, tail.end() if tail else end, (first, last)
+                if preposition := since or until:
+                    start = preposition.start()
+                if suffix:
+                    end = suffix.end()
+                yield start, end, (first, last)
                 text = text[: found.start()] + "\0" * len(found[0]) + text[found.end() :]
 
 
 def _forms(today: date) -> list[tuple[str, Callable[..., Period]]]:
+    """Each pattern, with the function that makes a period from its groups."""
+
     def day(year: str, month: str, number: str) -> Period:
-        return (one := date(int(year), _month(month), int(number))), one
+        one = date(int(year), _month_number(month), int(number))
+        return one, one
 
     def months(first: int, count: int) -> Period:
         """`first` counts months from the year 0."""
@@ -57,10 +64,14 @@ def _forms(today: date) -> list[tuple[str, Callable[..., Period]]]:
         return start, None if start <= today < last else last
 
     def month(year: str | None, name: str) -> Period:
-        number = _month(name)
-        return months(
-            (int(year) if year else today.year - (number > today.month)) * 12 + number - 1, 1
-        )
+        number = _month_number(name)
+        if year:
+            in_year = int(year)
+        elif number > today.month:
+            in_year = today.year - 1
+        else:
+            in_year = today.year
+        return months(in_year * 12 + number - 1, 1)
 
     def latest(name: str) -> Period:
         return month(None, name)
@@ -71,15 +82,18 @@ def _forms(today: date) -> list[tuple[str, Callable[..., Period]]]:
     def quarter(year: str | None, number: str) -> Period:
         return months(int(year or today.year) * 12 + 3 * int(_COUNTS.get(number) or number) - 3, 3)
 
-    def recent(size: int, back: object) -> Period:
-        return months(((today.year * 12 + today.month - 1) // size - bool(back)) * size, size)
+    def recent(size: int, previous: str | None) -> Period:
+        """This month, quarter or year, or the previous one. `size` is its number of months."""
+        first = (today.year * 12 + today.month - 1) // size * size
+        return months(first - size if previous else first, size)
 
     def past(count: str | None, unit: str) -> Period:
         times = _COUNTS.get((count or "one").lower()) or int(count or 1)
         return today - timedelta(days=round(times * _DAYS[unit.lower()])), None
 
-    def near(back: str | None) -> Period:
-        return (one := today - timedelta(days=bool(back))), one
+    def today_or_yesterday(yesterday: str | None) -> Period:
+        one = today - timedelta(days=1) if yesterday else today
+        return one, one
 
     count = "|".join([r"[0-9]{1,3}", *_COUNTS])
     forms: list[tuple[str, Callable[..., Period]]] = [
@@ -101,8 +115,8 @@ def _forms(today: date) -> list[tuple[str, Callable[..., Period]]]:
         (r"(?:(去)|今)年", partial(recent, 12)),
         (r"(?:(上)|本|这)个?季度", partial(recent, 3)),
         (r"(?:(上)|本|这)个?月", partial(recent, 1)),
-        (r"\b(?:(yesterday)|today)\b", near),
-        (r"(?:(昨)|今)天", near),
+        (r"\b(?:(yesterday)|today)\b", today_or_yesterday),
+        (r"(?:(昨)|今)天", today_or_yesterday),
         (
             rf"(?:(?<=\bin )|(?<=\bfor )|(?<=since )|(?<=during )"
             rf"|(?=....年)){_YEAR}(?:年度?|\b(?![-.,][0-9]))",
@@ -113,11 +127,11 @@ def _forms(today: date) -> list[tuple[str, Callable[..., Period]]]:
 
 
 def _reordered(read: Callable[..., Period], *order: int) -> Callable[..., Period]:
-    def reading(*groups: str) -> Period:
+    def read_in_order(*groups: str) -> Period:
         return read(*(groups[at] for at in order))
 
-    return reading
+    return read_in_order
 
 
-def _month(name: str) -> int:
+def _month_number(name: str) -> int:
     return int(name) if name.isdigit() else _MONTHS.index(name[:3].lower()) // 4 + 1

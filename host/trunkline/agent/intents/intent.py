@@ -1,4 +1,4 @@
-"""What a request was taken to be for."""
+"""The result of intent recognition."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,6 +9,8 @@ from trunkline_common.json_values import Json
 
 @dataclass(frozen=True)
 class Intent:
+    """How a request should be handled: by a skill, by asking the user, or by a model."""
+
     kind: Literal["skill", "unsure", "direct", "react", "plan"]
     """`unsure`: the likely skills would act differently, so the user chooses."""
     why: str
@@ -16,8 +18,8 @@ class Intent:
     skills: list[Skill] = field(default_factory=list[Skill])
     """The likeliest first. For `react` and `plan`, their tools are offered first."""
     inputs: Json = field(default_factory=dict[str, object])
-    """Those of the first skill that the request gives. None for one that it only points at."""
+    """For the first skill. None for one that the request refers to but does not name."""
     phrasings: list[str] = field(default_factory=list[str])
     """Other ways to search for the same thing."""
-    exact: bool = False
+    is_exact: bool = False
     """The request is one of the skill's examples, or the user has chosen the skill."""

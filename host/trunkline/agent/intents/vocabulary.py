@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from trunkline_common.han import HAN, has_han
 from trunkline_common.search import words
 
 SLOT = re.compile(r"\{(\w+)\}")
-HAN = "\u3400-\u9fff"
 
 _FILLER = """
 a about again all already also am an and any anybody anyone anything are as at be been being but
@@ -48,7 +48,7 @@ asap fyi re monday tuesday wednesday thursday friday saturday sunday
 作为 成为 通过 根据 按照 里面 当中 其中 主要 重点 具体 明显 比较 特别 非常 多少 多大 几次 一点
 一样 怎么样 大不大 好不好 行不行 高不高 老是 总是 经常 用户 客户 新来 第一次 时候 名下 那里
 """
-_LOOKING = """
+_LOOKUP_WORDS = """
 check|audit|review|inspect|examine|look|verify|investigate|analyse|analyze|assess|evaluate|find|\
 search|lookup|scan|fetch|display|查询|查看|查找|检查|核查|审计|审查|审核|排查|核对|分析|评估|调查|搜索|看看|\
 查|看|审|找|搜"""
@@ -71,20 +71,25 @@ TROUBLE = re.compile(
 )
 
 
-def pieces(text: str) -> list[str]:
+def tokenize(text: str) -> list[str]:
     """Stemmed words and Chinese characters in their order. A `{slot}` stays as it is."""
     found: list[str] = []
     for at, part in enumerate(SLOT.split(text)):
-        found += [f"{{{part}}}"] if at % 2 else words.pieces(part)
+        is_slot = at % 2 == 1
+        found += [f"{{{part}}}"] if is_slot else words.pieces(part)
     return found
 
 
-def is_han(piece: str) -> bool:
-    return "\u3400" <= piece[:1] <= "\u9fff"
+def is_han(token: str) -> bool:
+    return has_han(token[:1])
 
 
 class Lexicon:
-    """Chinese has no spaces, so a character is known by a neighbour, unless it was given alone."""
+    """A set of known words.
+
+    Chinese has no spaces, so a character counts as known only with a neighbour that it had in the
+    given texts, unless it was given alone.
+    """
 
     def __init__(self, texts: Iterable[str]) -> None:
         self._known: set[str] = set()
@@ -94,18 +99,19 @@ class Lexicon:
                 self._known.update((pairs or [run]) if is_han(run) else words.pieces(run))
 
     def covers(self, found: Sequence[str]) -> list[bool]:
+        """For each token, whether it is known."""
         around = ["", *found, ""]
         return [
-            piece in self._known
-            or (is_han(piece) and not self._known.isdisjoint((before + piece, piece + after)))
-            for before, piece, after in zip(around, found, around[2:], strict=False)
+            token in self._known
+            or (is_han(token) and not self._known.isdisjoint((before + token, token + after)))
+            for before, token, after in zip(around, found, around[2:], strict=False)
         ]
 
     def has(self, word: str) -> bool:
-        return all(self.covers(pieces(word)))
+        return all(self.covers(tokenize(word)))
 
 
 FILLER = Lexicon(_FILLER.split())
 COMMON = Lexicon(_COMMON.split())
-LOOKING = Lexicon(_LOOKING.split("|"))
-"""Words that all ask to have a look."""
+LOOKUP_WORDS = Lexicon(_LOOKUP_WORDS.split("|"))
+"""Verbs that all mean "look at" or "look for"."""

@@ -1,0 +1,148 @@
+"""Storing a new run, and running a stored one. A lease lets only one process do that at a time."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from trunkline.agent import memory
+from trunkline.agent.active_run import ActiveRun, AgentDeps, ParentLink, RunCallbacks
+from trunkline.agent.data import RunData
+from trunkline.agent.machine import run_loop
+from trunkline.agent.messages import CallAnswer, ChatMessage
+from trunkline.agent.modes.state import PlanState, StartState
+from trunkline.agent.prompts import ASK_USER
+from trunkline.agent.serialization import dump_run, load_run
+from trunkline.agent.states import ENDED_OR_WAITING, Move, State
+from trunkline.store.rows import LEASE, NewTransition, StoredRun, now, storable
+from trunkline_common.errors import Code, Failure
+
+if TYPE_CHECKING:
+    from trunkline.store.transaction import Transaction
+
+_NO_PARENT = ParentLink()
+
+
+class RunExecutor:
+    """Runs the loop for stored runs, and stores each move."""
+
+    def __init__(self, deps: Callable[[], AgentDeps]) -> None:
+        self._deps = deps
+        self._unmasked: dict[str, RunData] = {}
+        """New runs that are stored masked, until this process starts to run them."""
+
+    async def create(self, run: RunData, *, detached: bool = False) -> None:
+        """Store a new run, unless it is there already. A worker needs the request unmasked."""
+        deps = self._deps()
+        row = StoredRun(
+            id=run.id,
+            conversation=run.conversation,
+            principal=run.principal,
+            goal=storable(deps.masks.for_record.text(run.goal)[:500]),
+            state=run.state.value,
+            parent=run.parent,
+            data=run.model_dump_json() if detached else dump_run(run, deps.masks),
+        )
+        existing = await deps.store.write(lambda t: t.runs.get(run.id) or t.runs.add(row))
+        if deps.masks.masks_results and not (existing or detached):
+            self._unmasked[run.id] = run
+
+    async def run_sub_agent(
+        self, child: RunData, callbacks: RunCallbacks, parent_link: ParentLink
+    ) -> RunData:
+        await self.create(child)
+        return await self.execute(child.id, callbacks, parent_link=parent_link)
+
+    async def execute(
+        self,
+        id_: str,
+        callbacks: RunCallbacks,
+        reply: str | None = None,
+        parent_link: ParentLink = _NO_PARENT,
+    ) -> RunData:
+        """Continue from the stored state, until the run ends or waits."""
+        deps = self._deps()
+        async with self._lease(id_) as (owner, run):
+
+            async def save(move: NewTransition | None = None) -> None:
+                if move:
+                    move = replace(move, why=storable(deps.masks.for_record.text(move.why))[:2000])
+                state, data = run.state.value, dump_run(run, deps.masks)
+                if not await deps.store.write(lambda t: t.runs.save(id_, owner, state, data, move)):
+                    raise Failure(Code.CONFLICT, f"Another process has taken over {id_}.")
+
+            actor = deps.policy().actor(run.principal)
+            active = ActiveRun(run, actor, deps, callbacks, parent_link, save, self.run_sub_agent)
+            first_move = await _end_wait(active, reply)
+            if first_move or run.state not in ENDED_OR_WAITING:
+                await run_loop(active, save, first_move)
+                if run.state is State.FINISHED and run.parent is None:
+                    await memory.learn(active)
+                    await save()
+        return run
+
+    @asynccontextmanager
+    async def _lease(self, id_: str) -> AsyncGenerator[tuple[str, RunData]]:
+        """Wait until the lease of a dead process expires. A live one renews it, so this fails."""
+        store, owner = self._deps().store, secrets.token_hex(8)
+
+        def claim(t: "Transaction") -> StoredRun | None:
+            return t.runs.get(id_) if t.runs.claim(id_, owner) else None
+
+        async def renew() -> None:
+            while True:
+                await asyncio.sleep(LEASE.total_seconds() / 5)
+                with suppress(Failure):
+                    await store.write(lambda t: t.runs.claim(id_, owner))
+
+        renewal, deadline = None, now() + LEASE * 1.1
+        try:
+            while not (row := await store.write(claim)):
+                if now() > deadline:
+                    raise Failure(Code.CONFLICT, f"Another process is running {id_}.")
+                await asyncio.sleep(0.2)
+            renewal = asyncio.create_task(renew())
+            yield owner, self._unmasked.pop(id_, None) or load_run(row.data)
+        finally:
+            if renewal:
+                renewal.cancel()
+            store.write_soon(lambda t: t.runs.release(id_, owner))
+
+
+async def _end_wait(active: ActiveRun, reply: str | None) -> Move | None:
+    """The move that ends a wait, if what the run waits for has come."""
+    if active.run.state is State.WAITING_APPROVAL:
+        return await _end_wait_for_approval(active)
+    if active.run.state is State.WAITING_INPUT and reply is not None:
+        return Move(_add_reply(active, reply), "the user answered")
+    return None
+
+
+async def _end_wait_for_approval(active: ActiveRun) -> Move | None:
+    wait = active.run.wait
+    asked = await active.deps.store.read(lambda t: list(map(t.approvals.get, wait.approval_ids)))
+    is_undecided = all(one and one.status == "pending" and not one.is_expired for one in asked)
+    if asked and is_undecided and not active.callbacks.approve:
+        return None
+    wait.approval_ids = []
+    return Move(State.CALLING_TOOL, "the call is checked again")
+
+
+def _add_reply(active: ActiveRun, reply: str) -> State:
+    """Give the reply to the step that asked, and return that step's state."""
+    run = active.run
+    run.wait.question = run.wait.form = None
+    run.replies += 1
+    active.add_evidence(reply)
+    if isinstance(run.mode_state, StartState):
+        run.mode_state.reply = reply
+        return State.INIT
+    for call in run.context.open_calls:
+        if call.name == ASK_USER.name:
+            call.answer = CallAnswer(body=f"The user says: {reply}")
+            return State.CALLING_TOOL
+    run.state_as(PlanState).planner_messages.append(ChatMessage.of("user", reply))
+    run.context.history.append(ChatMessage.of("user", reply))
+    return State.PLANNING

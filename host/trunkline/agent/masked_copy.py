@@ -1,0 +1,142 @@
+"""The copy of a run that is stored when its texts must be masked. Ids and counts are kept."""
+
+from trunkline.agent.data import RunData
+from trunkline.agent.messages import CallPart, ChatContext, ChatMessage
+from trunkline.agent.modes.state import (
+    ChoiceQuestion,
+    FileState,
+    InputsQuestion,
+    PlanState,
+    SkillFailure,
+    SkillReport,
+    SkillState,
+    StartState,
+)
+from trunkline.agent.states import WAITING, State
+from trunkline.registry.redaction import Redactor
+
+
+def make_masked_copy(run: RunData, mask: Redactor) -> RunData:
+    """A run that waits keeps its open work unmasked, as a request for approval does.
+
+    Any other run cannot continue from this copy if its open work was masked: it would send `***`.
+    """
+    copy = run.model_copy(deep=True)
+    _mask_run_texts(copy, mask)
+    _mask_context(copy.context, mask)
+    _mask_finished_work(copy, mask)
+    if run.state not in WAITING:
+        _mask_open_work(copy, mask)
+    if _open_work(copy) != _open_work(run):
+        copy.work_is_masked = True
+    return copy
+
+
+def _mask_run_texts(run: RunData, mask: Redactor) -> None:
+    run.goal, run.instructions = mask.text(run.goal), mask.text(run.instructions)
+    run.options.constraints = mask.value(run.options.constraints)
+    run.writes.refused_tools = mask.value(run.writes.refused_tools)
+    run.wait.question = mask.value(run.wait.question)
+    output = run.output
+    output.answer, output.reason = mask.value(output.answer), mask.value(output.reason)
+    output.warnings = mask.value(output.warnings)
+
+
+def _mask_context(context: ChatContext, mask: Redactor) -> None:
+    _mask_messages(context.history, mask)
+    context.summary = mask.text(context.summary)
+    for note in [*context.user_notes, *context.call_notes]:
+        note.text = mask.text(note.text)
+    context.unknown_writes = {id_: mask.text(line) for id_, line in context.unknown_writes.items()}
+    context.evidence = mask.value(context.evidence)
+    context.last_inputs = mask.value(context.last_inputs)
+
+
+def _mask_messages(messages: list[ChatMessage], mask: Redactor) -> None:
+    for message in messages:
+        # A provider refuses thinking that no longer fits its signature.
+        message.parts = [
+            part
+            for part in message.parts
+            if part.kind != "thinking" or mask.text(part.text) == part.text
+        ]
+        for part in message.parts:
+            if part.kind != "call":
+                part.text = mask.text(part.text)
+            elif part.answer:
+                _mask_arguments(part, mask)
+                part.answer.body = mask.document(part.answer.body)
+
+
+def _mask_arguments(call: CallPart, mask: Redactor) -> None:
+    call.arguments = mask.document(call.arguments)
+    call.invalid_arguments = mask.value(call.invalid_arguments)
+
+
+def _mask_finished_work(run: RunData, mask: Redactor) -> None:
+    match run.mode_state:
+        case PlanState() as plan:
+            _mask_messages(plan.planner_messages, mask)
+            for outcome in plan.outcomes.values():
+                outcome.text, outcome.data = mask.text(outcome.text), mask.value(outcome.data)
+            _mask_steps(plan, mask, finished=True)
+        case SkillState(result=SkillReport() as report):
+            report.text = mask.document(report.text)
+        case SkillState(result=SkillFailure() as failure):
+            failure.message = mask.text(failure.message)
+            failure.not_found = mask.value(failure.not_found)
+        case FileState() as file:
+            file.notes = mask.value(file.notes)
+        case _:
+            pass
+
+
+def _mask_open_work(run: RunData, mask: Redactor) -> None:
+    for call in run.context.open_calls:
+        _mask_arguments(call, mask)
+    match run.mode_state:
+        case PlanState() as plan:
+            _mask_steps(plan, mask, finished=False)
+        case SkillState() as skill:
+            skill.inputs = mask.value(skill.inputs)
+        case StartState() as start:
+            start.reply = mask.value(start.reply)
+            if isinstance(start.question, InputsQuestion):
+                start.question.inputs = mask.value(start.question.inputs)
+            elif isinstance(start.question, ChoiceQuestion):
+                start.question.shown_inputs = mask.value(start.question.shown_inputs)
+        case _:
+            pass
+
+
+def _mask_steps(plan: PlanState, mask: Redactor, *, finished: bool) -> None:
+    """Mask either the steps that are finished, or the others."""
+    for index, step in enumerate(plan.steps):
+        if _is_finished(plan, step.id) == finished:
+            masked = {"arguments": mask.value(step.arguments), "goal": mask.value(step.goal)}
+            plan.steps[index] = step.model_copy(update=masked)
+    for id_, sent in plan.sent.items():
+        if _is_finished(plan, id_) == finished:
+            sent.arguments = mask.value(sent.arguments)
+
+
+def _open_work(run: RunData) -> list[object]:
+    """All that may still be sent to a tool."""
+    work: list[object] = [call.arguments for call in run.context.open_calls]
+    if run.state is State.INIT:
+        work.append(run.goal)
+    match run.mode_state:
+        case PlanState() as plan:
+            work += [step for step in plan.steps if not _is_finished(plan, step.id)]
+        case SkillState() as skill:
+            work.append(skill.inputs)
+        case StartState() as start:
+            work.append(start)
+        case _:
+            pass
+    return work
+
+
+def _is_finished(plan: PlanState, step_id: str) -> bool:
+    outcome = plan.outcomes.get(step_id)
+    return outcome is not None and outcome.is_final

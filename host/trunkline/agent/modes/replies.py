@@ -1,0 +1,63 @@
+"""Handling a model's reply, for every mode that has a model."""
+
+import re
+import secrets
+
+from trunkline.agent.active_run import ActiveRun
+from trunkline.agent.context_window import ask_main_model
+from trunkline.agent.messages import ChatMessage
+from trunkline.agent.model_requests import ModelReply
+from trunkline.agent.states import Move, State, StopRun
+from trunkline.dialects.reader import MAX_CALLS
+from trunkline.guard.arguments import parse_arguments
+from trunkline_common.errors import Failure
+from trunkline_common.json_values import compact_json
+
+_MAX_CALLS_RUN = 50
+_VALID_CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+
+
+def normalize_calls(reply: ModelReply, history: list[ChatMessage]) -> ChatMessage:
+    """Make the message one that every provider accepts in a history, and return it.
+
+    Ids become unique and short, names become plain ASCII, and arguments become a JSON object.
+    """
+    message, calls = reply.message, reply.message.calls
+    if len(calls) > MAX_CALLS:
+        raise StopRun(f"The model made over {MAX_CALLS:,} calls at once.", "Make the task smaller.")
+    for call in calls[_MAX_CALLS_RUN:]:
+        call.refusal = f"Not run: a reply may have {_MAX_CALLS_RUN} calls. Make this one again."
+    used_ids = {call.id for earlier in history for call in earlier.calls}
+    for call in calls:
+        if call.id in used_ids or not _VALID_CALL_ID.fullmatch(call.id):
+            call.id = f"call_{secrets.token_hex(6)}"
+        used_ids.add(call.id)
+        call.name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
+        try:
+            call.arguments = compact_json(parse_arguments(call.arguments))
+        except Failure:
+            call.invalid_arguments, call.arguments = call.arguments, "{}"
+    if reply.cut_off and calls and message.parts[-1] is calls[-1]:
+        calls[-1].cut_off = True
+    return message
+
+
+def accept_answer(active: ActiveRun, reply: ModelReply) -> Move:
+    """Take the reply's text as the run's answer."""
+    active.run.context.history.append(reply.message)
+    active.run.output.answer = reply.message.text.strip()
+    if reply.cut_off:
+        active.warn("The model ran out of tokens, so the answer is cut off.")
+    if reply.refused:
+        active.warn("The model's reply ended in a refusal, so the answer may be cut off.")
+    return Move(State.VERIFYING, "the model answers")
+
+
+async def ask_for_answer(active: ActiveRun) -> Move:
+    """Ask the model, with no tools, for the answer to work that is done."""
+    reply = await ask_main_model(active, ())
+    if not reply.message.text.strip():
+        advice = f"`trunkline runs show {active.run.id}` shows the steps."
+        raise StopRun("The model gave no answer.", advice)
+    reply.message.remove_calls()
+    return accept_answer(active, reply)

@@ -1,0 +1,114 @@
+"""The data of each mode. A run holds one of these at a time, and stores it with each move."""
+
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from trunkline.agent.messages import ChatMessage
+from trunkline.skills.steps import SentStep, Step, StepOutcome
+from trunkline_common.errors import Code
+from trunkline_common.json_values import Json
+
+
+class InputsQuestion(BaseModel):
+    """A question to the user for inputs that a skill needs."""
+
+    kind: Literal["inputs"] = "inputs"
+    skill: str
+    inputs: Json
+    """Those that are known so far."""
+    asked: list[str]
+
+
+class ChoiceQuestion(BaseModel):
+    """A question to the user about which skill is meant, or whether to run the only one."""
+
+    kind: Literal["choice"] = "choice"
+    skills: list[str]
+    shown_inputs: Json | None = None
+    """Set if the question showed all inputs, so that the user confirms exactly these."""
+
+
+class StartState(BaseModel):
+    """The data of a run whose mode is not chosen yet, or is to be chosen again."""
+
+    kind: Literal["start"] = "start"
+    question: Annotated[InputsQuestion | ChoiceQuestion, Field(discriminator="kind")] | None = None
+    reply: str | None = None
+
+
+class ReactState(BaseModel):
+    """The data of a run in which the model chooses one step at a time."""
+
+    kind: Literal["react"] = "react"
+    tools: list[str] | None = None
+    """If set, the model gets only these and the tools that search for others."""
+    seen_results: list[str] = []
+    """A digest of each call with its result."""
+    steps_without_progress: int = 0
+    mistakes: dict[str, int] = {}
+    """How many calls of each tool were invalid in a row. Empty replies are counted too."""
+
+
+class PositionOwner(NamedTuple):
+    """The step of a plan that makes one of several identical writes."""
+
+    step_id: str
+    position_in_step: int
+    """0, unless the step's sub-agent has identical writes in one message."""
+
+
+class PlanState(BaseModel):
+    """The data of a run that follows a plan."""
+
+    kind: Literal["plan"] = "plan"
+    steps: list[Step] = []
+    outcomes: dict[str, StepOutcome] = {}
+    sent: dict[str, SentStep] = {}
+    is_accepted: bool = False
+    """False while a plan, or a new plan, is needed."""
+    replans: int = 0
+    planner_messages: list[ChatMessage] = []
+    position_owners: dict[str, list[PositionOwner]] = {}
+    """For each write's signature, the owner of each position."""
+    may_repeat: dict[str, list[str]] = {}
+    """For a step of a later plan, the finished steps that it may be a repeat of."""
+
+
+class SkillReport(BaseModel):
+    """The result of a skill that ran to its end."""
+
+    kind: Literal["report"] = "report"
+    text: str
+    is_partial: bool = False
+
+
+class SkillFailure(BaseModel):
+    """The result of a skill that failed. The last three fields are as in `FailureDetails`."""
+
+    kind: Literal["failure"] = "failure"
+    code: Code
+    message: str
+    wrong_inputs: list[str] = []
+    step_statuses: dict[str, str] = {}
+    not_found: str | None = None
+
+
+class SkillState(BaseModel):
+    """The data of a run in which code calls one skill."""
+
+    kind: Literal["skill"] = "skill"
+    skill: str
+    inputs: Json = {}
+    result: Annotated[SkillReport | SkillFailure, Field(discriminator="kind")] | None = None
+
+
+class FileState(BaseModel):
+    """The data of a run that reads a large file in pieces."""
+
+    kind: Literal["file"] = "file"
+    notes: str | None = None
+    """What the sub-agents found. None until every piece is read."""
+
+
+ModeState = StartState | ReactState | PlanState | SkillState | FileState
