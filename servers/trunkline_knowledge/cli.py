@@ -9,7 +9,7 @@ import typer
 
 from trunkline_common.command import new_app, run
 from trunkline_common.errors import TrunklineError, UsageError
-from trunkline_common.phrases import format_list
+from trunkline_common.phrases import format_count, format_list
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
 from trunkline_common.server_kit.options import (
     DEFAULT_HOST,
@@ -100,7 +100,8 @@ def index(
         print(
             f"Files: {report.read:,} read, {report.unchanged:,} unchanged, "
             f"{report.unreadable:,} unreadable, {report.removed:,} removed. "
-            f"The index has {documents:,} documents in {passages:,} passages.",
+            f"The index has {format_count(documents, 'document')} "
+            f"in {format_count(passages, 'passage')}.",
             flush=True,
         )
         if report.unreadable and not (report.read or report.unchanged):
