@@ -25,8 +25,8 @@ from pathlib import Path
 
 import numpy as np
 from mcp import Client, StdioServerParameters
-
 from tickets import WEIGHTS, WORDS
+
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 
 PROGRAM = str(Path(sys.executable).with_name("trunkline-knowledge"))

@@ -1,3 +1,5 @@
+"""`python -m trunkline` runs the command."""
+
 from trunkline.cli import main
 
 main()

@@ -1,7 +1,7 @@
 """Checking a source's result against the output schema of its tool."""
 
 from trunkline.catalog.tool import Tool
-from trunkline.catalog.work_limit import TooSlow, checked
+from trunkline.catalog.work_limit import TooSlow, run_with_time_limit
 from trunkline.guard.failures import unavailable
 from trunkline.sources.result import Result, text_block
 from trunkline_common.errors import Failure
@@ -33,6 +33,6 @@ async def output_problem(tool: Tool, result: Result) -> str | None:
     if result.data is None:
         return "it has no structured content"
     try:
-        return await checked(lambda: validator.problem(result.data))
+        return await run_with_time_limit(lambda: validator.problem(result.data))
     except TooSlow:
         return None

@@ -17,7 +17,7 @@ from referencing import Registry, Resource
 from referencing.jsonschema import DRAFT202012
 
 from trunkline.catalog.values import canonical
-from trunkline.catalog.work_limit import TooSlow, spend
+from trunkline.catalog.work_limit import TooSlow, check_time_limit
 from trunkline_common.json_values import Json, as_array, as_object, digest, is_array, is_object
 
 log = logging.getLogger(__name__)
@@ -224,7 +224,7 @@ def _safe_dialect(dialect: Any) -> Any:
 
 def _with_work_limit(keyword: Any) -> Any:
     def limited(validator: Any, rule_value: object, value: object, schema: Json) -> Any:
-        spend()
+        check_time_limit()
         return keyword(validator, rule_value, value, schema)
 
     return limited
@@ -246,5 +246,5 @@ def _copy_error(error: Any) -> Any:
 
 
 def _canonical_text(value: object) -> str:
-    spend()
+    check_time_limit()
     return digest(canonical(value))

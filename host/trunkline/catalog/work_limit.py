@@ -30,13 +30,13 @@ class _Budget:
 _budget: ContextVar[_Budget | None] = ContextVar("budget", default=None)
 
 
-def spend() -> None:
+def check_time_limit() -> None:
     """Called at each step of a check. Raises `TooSlow`."""
     if (budget := _budget.get()) and time.monotonic() > budget.deadline:
         raise TooSlow
 
 
-async def checked(check: Callable[[], T]) -> T:
+async def run_with_time_limit(check: Callable[[], T]) -> T:
     """Run it here if it is quick, else again in a thread. Raises `TooSlow` after `MAX_SECONDS`."""
     try:
         return _within(_Budget(time.monotonic() + _SECONDS_ON_THE_LOOP), check)

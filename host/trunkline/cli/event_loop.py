@@ -77,7 +77,7 @@ def _configure_logging() -> None:
     from trunkline.registry.secrets import mask_log_line
     from trunkline_common.logs import json_handler
 
-    class OneLineHandler(logging.Handler):
+    class _OneLineHandler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             if record.name.startswith("trunkline"):
                 print_message(
@@ -86,13 +86,13 @@ def _configure_logging() -> None:
 
     level = logging.getLevelNamesMapping().get(os.environ.get("LOG_LEVEL", "").upper())
     handler = json_handler() or (
-        logging.StreamHandler() if level == logging.DEBUG else OneLineHandler()
+        logging.StreamHandler() if level == logging.DEBUG else _OneLineHandler()
     )
     logging.basicConfig(level=level or logging.WARNING, handlers=[handler])
     plain = handler.formatter or logging.Formatter()
 
-    class MaskingFormatter(logging.Formatter):
+    class _MaskingFormatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
             return mask_log_line(plain.format(record))
 
-    handler.setFormatter(MaskingFormatter())
+    handler.setFormatter(_MaskingFormatter())

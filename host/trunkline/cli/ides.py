@@ -33,9 +33,9 @@ def install(
     principal: PrincipalOption = "local",
 ) -> None:
     """Add the gateway to an IDE's config file, as the server `trunkline`."""
-    from trunkline.registry.ide import installer
+    from trunkline.registry import ide_installer
 
-    for line in installer.install(client, config, registry, principal, move=move):
+    for line in ide_installer.install(client, config, registry, principal, move=move):
         print_message(line)
 
 
@@ -46,7 +46,7 @@ def uninstall(
     principal: PrincipalOption = "local",
 ) -> None:
     """Remove the gateway from an IDE's config file, and restore the servers that were moved."""
-    from trunkline.registry.ide import installer
+    from trunkline.registry import ide_installer
 
-    for line in installer.uninstall(client, config, registry):
+    for line in ide_installer.uninstall(client, config, registry):
         print_message(line)

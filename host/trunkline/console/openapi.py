@@ -44,7 +44,7 @@ def build_document(
     """A component has the name of its class, unless `component_names` gives another."""
     renamed = {kind.__name__: name for kind, name in component_names.items()}
 
-    class RenamingGenerator(GenerateJsonSchema):
+    class _RenamingGenerator(GenerateJsonSchema):
         def normalize_name(self, name: str) -> str:
             return renamed.get(name) or super().normalize_name(name)
 
@@ -52,7 +52,7 @@ def build_document(
     schemas, shared = TypeAdapter[Any].json_schemas(
         [(kind, "serialization", TypeAdapter[Any](kind)) for kind in types],
         ref_template="#/components/schemas/{model}",
-        schema_generator=RenamingGenerator,
+        schema_generator=_RenamingGenerator,
     )
     paths: dict[str, Json] = {}
     for operation in operations:

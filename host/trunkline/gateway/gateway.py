@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 _MethodHandler = Callable[[HandlerContext, RequestChannel], Coroutine[Any, Any, Json]]
 
-_IDEMPOTENCY_KEY = "trunkline/key"
+_CALLER_KEY = "trunkline/key"
 # All are declared, because servers start after the client has read this, and edits add more.
 _CAPABILITIES: Json = {
     "tools": {"listChanged": True},
@@ -168,9 +168,9 @@ class Gateway:
 
     def _caller(self, channel: RequestChannel) -> Caller:
         try:
-            key = checked_key(channel.meta.get(_IDEMPOTENCY_KEY))
+            key = checked_key(channel.meta.get(_CALLER_KEY))
         except UsageError as error:
-            raise MCPError(types.INVALID_PARAMS, f"{_IDEMPOTENCY_KEY}: {error}") from None
+            raise MCPError(types.INVALID_PARAMS, f"{_CALLER_KEY}: {error}") from None
         approve = repeat = None
         if channel.can_elicit:
             approve = questions.make_approver(channel, questions.approval_form)

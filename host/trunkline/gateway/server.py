@@ -11,9 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from trunkline.gateway.gateway import Gateway
 from trunkline.gateway.revocation import RevocationMiddleware
-from trunkline.registry.loader import Registry
 from trunkline.runtime.runtime import Runtime
-from trunkline.store.store import Store
 
 _REVIEW_SECONDS = 0.5
 """How often open requests are checked for a JWT that has expired."""
@@ -39,7 +37,7 @@ async def serve(
         if port is None:
             gateway = Gateway(runtime, principal, is_replicated=False)
         else:
-            is_replicated = _is_replicated(runtime.current_registry(), runtime.store)
+            is_replicated = _is_replicated(runtime)
             gateway = Gateway(runtime, None, is_replicated=is_replicated)
         runtime.listen_to_replicas()
         try:
@@ -53,9 +51,9 @@ async def serve(
             await gateway.close()
 
 
-def _is_replicated(registry: Registry, store: Store) -> bool:
-    setting = registry.settings.gateway.replicated
-    return store.shared if setting is None else setting
+def _is_replicated(runtime: Runtime) -> bool:
+    setting = runtime.current_registry().settings.gateway.replicated
+    return runtime.store.shared if setting is None else setting
 
 
 async def _serve_on_stdio(gateway: Gateway, runtime: Runtime, principal: str) -> None:

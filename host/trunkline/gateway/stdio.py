@@ -36,7 +36,7 @@ async def serve_stdio(server: Server[Any]) -> None:
         writer.write(data)
         return True
 
-    class StdinProtocol(asyncio.Protocol):
+    class _StdinProtocol(asyncio.Protocol):
         def data_received(self, data: bytes) -> None:
             pipes.feed(data)
 
@@ -45,7 +45,7 @@ async def serve_stdio(server: Server[Any]) -> None:
 
     loop, pipes = asyncio.get_running_loop(), PipeDispatcher(write)
     writer, _ = await loop.connect_write_pipe(asyncio.Protocol, stdout)
-    reader, _ = await loop.connect_read_pipe(StdinProtocol, stdin)
+    reader, _ = await loop.connect_read_pipe(_StdinProtocol, stdin)
     try:
         await _serve_all_revisions(server, pipes)
     finally:

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from trunkline.catalog.references import follow
 from trunkline.catalog.tool import Tool
-from trunkline.catalog.work_limit import MAX_SECONDS, TooSlow, checked, spend
+from trunkline.catalog.work_limit import MAX_SECONDS, TooSlow, check_time_limit, run_with_time_limit
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import (
     Json,
@@ -57,7 +57,7 @@ class InvalidArguments(Failure):
 async def check_arguments(tool: Tool, given: object) -> Json:
     """`read_arguments`, off the event loop if it is slow."""
     try:
-        return await checked(lambda: read_arguments(tool, given))
+        return await run_with_time_limit(lambda: read_arguments(tool, given))
     except TooSlow:
         raise _invalid(f"The arguments could not be checked within {MAX_SECONDS} s.") from None
 
@@ -133,7 +133,7 @@ def _repair(value: Any, schemas: list[Json], root: Json) -> Any:
     """Decode JSON text where the schema forbids a string, and drop nulls where it forbids null."""
     if not schemas:
         return value
-    spend()
+    check_time_limit()
     if isinstance(value, str) and "string" not in (allowed := _allowed_types(schemas, root)):
         with suppress(ValueError):
             decoded = from_json(value, allow_inf_nan=False)
@@ -196,7 +196,7 @@ def _types_of(schema: Json, root: Json, ancestors: tuple[int, ...]) -> frozenset
     allowed = _ANY_TYPE
     if id(schema) in ancestors or len(ancestors) > 8:
         return allowed
-    spend()
+    check_time_limit()
     ancestors = (*ancestors, id(schema))
     if kind := schema.get("type"):
         named = set(as_array(kind) or [kind])

@@ -77,7 +77,7 @@ async def test_a_slow_check_lets_other_calls_pass_and_ends_at_its_limit(space, m
     def endless(self, value):
         while "endless" in value:
             began.set()
-            work_limit.spend()
+            work_limit.check_time_limit()
         return problem(self, value)
 
     problem, began = SchemaValidator.problem, threading.Event()

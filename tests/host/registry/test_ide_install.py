@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trunkline.registry.ide import installer, jsonc
+from trunkline.registry import ide_installer
+from trunkline.registry.ide import jsonc
 from trunkline.registry.ide.clients import CLIENTS
 from trunkline.registry.ide.files import ConfigFile
 from trunkline.registry.loader import load_registry
@@ -66,7 +67,7 @@ def config(client, content):
 
 
 def install(space, client, principal="local", move=False):
-    return "\n".join(installer.install(client, None, space.registry, principal, move=move))
+    return "\n".join(ide_installer.install(client, None, space.registry, principal, move=move))
 
 
 def servers(client):
@@ -80,7 +81,7 @@ def test_each_client_gets_absolute_paths_and_uninstall_leaves_nothing(space, cli
     assert Path(entry["command"]).is_absolute() and os.access(entry["command"], os.X_OK)
     assert entry["args"][-5:] == ["serve", "--registry", str(space.registry), "--as", "intern"]
     assert entry["env"]["PATH"]
-    installer.uninstall(client, None, None)
+    ide_installer.uninstall(client, None, None)
     assert not CLIENTS[client].user_file.exists()
 
 
@@ -96,7 +97,7 @@ def test_install_only_inserts_and_can_be_repeated(space, client, text, encoding,
     assert "already" in install(space, client) and path.read_bytes() == after
     assert [backup.read_bytes() for backup in path.parent.glob("*.bak")] == [before]
     install(space, client, "intern", move=True)
-    installer.uninstall(client, None, None)
+    ide_installer.uninstall(client, None, None)
     assert path.read_bytes() == before
 
 
@@ -114,7 +115,7 @@ def test_moved_servers_stay_private_and_uninstall_keeps_later_edits(space, clien
     holders = [f for f in space.folder.rglob("*") if f.is_file() and SECRET in f.read_text()]
     assert {file.stat().st_mode & 0o777 for file in holders} == {0o600}
     path.write_text(path.read_text().replace("dark", "light"))
-    installer.uninstall(client, None, None)
+    ide_installer.uninstall(client, None, None)
     assert servers(client) == before
     for text_to_keep in ("light", "我的设置", "stays", "about one", "inside", "after one"):
         assert text_to_keep in path.read_text()
@@ -141,11 +142,11 @@ def test_moved_servers_are_not_lost_to_another_registry_or_a_newer_format(space)
     other = space.folder / "other.yaml"
     other.write_text("servers: {}")
     with pytest.raises(TrunklineError, match="uninstall cursor"):
-        installer.install("cursor", None, other, "local", move=False)
+        ide_installer.install("cursor", None, other, "local", move=False)
     install_records_path(space.registry).write_text('{"version": 2}')
     assert "Upgrade" in load_registry(space.registry).disabled["moved",]
     with pytest.raises(TrunklineError, match="Upgrade"):
-        installer.uninstall("cursor", None, None)
+        ide_installer.uninstall("cursor", None, None)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from trunkline import Host
-from trunkline.registry.ide import installer
+from trunkline.registry import ide_installer
 from trunkline.registry.ide.clients import CLIENTS
 from trunkline.registry.ide.files import ConfigFile
 from trunkline.registry.ide.limits import claude_code, codex, gemini
@@ -78,7 +78,7 @@ def outcome(space):
 
 
 def move(space, client, config=None):
-    return "\n".join(installer.install(client, config, space.registry, "local", move=True))
+    return "\n".join(ide_installer.install(client, config, space.registry, "local", move=True))
 
 
 def in_ide(client):
@@ -334,5 +334,5 @@ def test_servers_that_an_earlier_release_moved_get_their_limits(space, client, l
     assert outcome(space) == expected
     if expected == "down":
         assert f"uninstall {client}" in load_registry(space.registry).disabled["servers", "db"]
-    installer.uninstall(client, None, space.registry)
+    ide_installer.uninstall(client, None, space.registry)
     assert ConfigFile(path).servers(CLIENTS[client].key) == {"db": entry}

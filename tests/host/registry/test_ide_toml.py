@@ -8,7 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from trunkline.registry.ide import installer, toml
+from trunkline.registry import ide_installer
+from trunkline.registry.ide import toml
 from trunkline.registry.locations import install_records_path
 
 KEY = "mcp_servers"
@@ -87,12 +88,12 @@ def test_install_then_uninstall_loses_nothing(space, monkeypatch, text, is_edite
         leftover.unlink(missing_ok=True)
     path.write_bytes(text.encode())
 
-    installer.install("codex", path, space.registry, "local", move=True)
+    ide_installer.install("codex", path, space.registry, "local", move=True)
     assert list(data(path.read_text("utf-8"))[KEY]) == ["trunkline"]
     if is_edited:  # so `uninstall` cannot use the backup
         text = text.replace('"m"', '"edited"')
         path.write_bytes(path.read_bytes().replace(b'"m"', b'"edited"'))
-    installer.uninstall("codex", path, space.registry)
+    ide_installer.uninstall("codex", path, space.registry)
 
     after = path.read_bytes().decode()
     assert is_edited or after == text
