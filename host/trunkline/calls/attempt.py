@@ -36,15 +36,18 @@ class Delivery:
         """With the idempotency key, if the tool has one."""
         self.total_time = PausableTimeout(call.tool.timeout * _TOTAL_TIME_FACTOR)
         self.unconfirmed = 0
-        """How many attempts were sent and have no answer."""
+        """How many attempts may have run and have no answer. Above 0, a write is unknown.
+
+        Each `Attempt` adds 1 from just before it sends until its source proves what happened.
+        """
         self.was_answered = False
-        self.timed_out: list[asyncio.Task[Result]] = []
-        """Attempts at a write that timed out. They stay open, for a late answer."""
+        self.open_attempts: list[asyncio.Task[Result]] = []
+        """The running attempt at a write, and those that timed out and may get a late answer."""
 
     @property
     def may_have_run(self) -> bool:
         """An answer that came just as its caller stopped waiting was not seen, so it counts too."""
-        ended = (task for task in self.timed_out if task.done() and not task.cancelled())
+        ended = (task for task in self.open_attempts if task.done() and not task.cancelled())
         return self.unconfirmed > 0 or any(task.exception() is None for task in ended)
 
 
@@ -64,19 +67,22 @@ class Attempt:
             async with self._timeout.running():
                 if not tool.is_write:
                     return await self._call_source()
-                self._delivery.timed_out.append(task := asyncio.create_task(self._call_source()))
+                self._delivery.open_attempts.append(
+                    task := asyncio.create_task(self._call_source())
+                )
                 await asyncio.wait([task])
-                self._delivery.timed_out.remove(task)
+                self._delivery.open_attempts.remove(task)
                 return task.result()
         except TimeoutError:
             raise TimedOut(f"no answer came within {tool.timeout:g} s") from None
 
     def before_send(self) -> None:
+        """It runs once for every source. A source that waits or sends again calls it again."""
         self._set_unconfirmed(True)
         try:
             self._call.check_again()
         except Failure as failure:
-            if not self._had_an_answer:
+            if not self._had_an_answer:  # nothing was sent, so this was no attempt
                 self._call.trace.attempts -= 1
             raise RefusedBeforeSending(failure) from None
 

@@ -50,7 +50,7 @@ class Authorizer:
             if self._policy() is not policy or tool.source.listing is not listing:
                 self._check_again(authorized)
 
-        authorized = AuthorizedCall(trace, policy, tool, arguments, check_again)
+        authorized = AuthorizedCall(trace, policy, self._policy, tool, arguments, check_again)
         return authorized
 
     async def usable_tool(self, actor: Actor, name: str) -> Tool:

@@ -10,8 +10,9 @@ from functools import cached_property
 from trunkline.calls.identity import fingerprint
 from trunkline.catalog.tool import Tool
 from trunkline.guard.approvals import Approver, Question, ask
+from trunkline.guard.masks import Masks
 from trunkline.guard.permissions import Actor
-from trunkline.guard.policy import Policy
+from trunkline.guard.policy import CurrentPolicy, Policy
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.result import Result
 from trunkline.store.rows import new_id, now
@@ -108,11 +109,16 @@ class CallTrace:
 
 @dataclass(frozen=True)
 class AuthorizedCall:
-    """A call that has passed the guards that need no person."""
+    """A call that has passed the guards that need no person.
+
+    Its own `policy` decides what it may do. After any wait, and before it has an effect, call
+    `check_again`. Text is always masked with `masks`, since a reload may name new secrets.
+    """
 
     trace: CallTrace
     policy: Policy
     """The snapshot that it was checked under."""
+    current_policy: CurrentPolicy
     tool: Tool
     arguments: Json
     check_again: Callable[[], None]
@@ -127,6 +133,10 @@ class AuthorizedCall:
         return self.trace.call.caller.actor
 
     @property
+    def masks(self) -> Masks:
+        return self.current_policy().masks
+
+    @property
     def needs_approval(self) -> bool:
         return self.policy.needs_approval(self.tool, by_agent=self.caller.is_agent)
 
@@ -137,7 +147,7 @@ class AuthorizedCall:
 
     def question(self) -> Question:
         """What a person is asked, to approve the call or to run it again."""
-        shown = self.policy.masks.credentials.value(self.arguments)
+        shown = self.masks.credentials.value(self.arguments)
         summary = self.policy.rules.summary(self.actor.principal, self.tool, shown)
         return Question(self.actor.person, self.tool.name, self.arguments, summary)
 

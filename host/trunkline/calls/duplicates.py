@@ -83,9 +83,7 @@ class DuplicateCheck:
         if joined and earlier.arrived:
             write.call.caller.retried.add(earlier.arrived)
         trace.note = f"joined to {earlier.id}" if joined else f"a replay of {earlier.id}"
-        result = Result.from_server(
-            write.call.policy.masks.credentials.answer(earlier.result or {})
-        )
+        result = Result.from_server(write.call.masks.credentials.answer(earlier.result or {}))
         how = "joined" if joined else "replayed"
         marked = replace(result, spends_key=True).not_run_again(how, earlier.id)
         if earlier.relation is Relation.SAME_KEY and not earlier.holds:

@@ -112,7 +112,7 @@ class Journal:
         finally:
             del self._running[write.id]
             ended.set()
-            _cancel(delivery.timed_out)
+            _cancel(delivery.open_attempts)
 
     async def wait_for(self, id_: str) -> None:
         """Until a write of this host's has ended, or for a short time if it is another host's."""
@@ -242,7 +242,7 @@ class Journal:
 
     def _wait_for_late_answer(self, write: Write, delivery: Delivery) -> None:
         """An answer that comes after the timeout settles the call."""
-        attempts, delivery.timed_out = delivery.timed_out, []
+        attempts, delivery.open_attempts = delivery.open_attempts, []
 
         async def wait() -> None:
             with suppress(TimeoutError):

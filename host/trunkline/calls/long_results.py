@@ -58,7 +58,7 @@ class LongResults:
         name = stored.tool
         if name and (tool := self._catalog.tools.get(name) or await self._catalog.find(name)):
             check_permission(call.actor.principal, tool)
-        text = call.policy.masks.credentials.text(stored.text)  # it may be older than the mask
+        text = call.masks.credentials.text(stored.text)  # it may be older than the mask
         offset = int(arguments.get("offset", 0))
         limit = min(int(arguments.get("limit", max_chars)), max_chars)
         if pattern := arguments.get("grep"):

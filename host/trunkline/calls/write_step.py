@@ -39,6 +39,7 @@ class WriteStep:
         # `begin` looks for earlier writes too, so the usual write needs no look of its own.
         must_look = call.needs_approval or bool(source.error or write.former_identities)
         while True:
+            # This also sets `write.resends`, if the write is to be sent again under its old value.
             if must_look and (earlier_result := await self._duplicates.replay_or_hold(write)):
                 return earlier_result
             _check_source_is_up(write)

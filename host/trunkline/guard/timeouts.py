@@ -64,6 +64,7 @@ class PausableTimeout:
             self._reschedule()
 
     def restart(self) -> None:
+        """Give it its full time from now. Earlier pauses no longer extend the deadline."""
         self._started = self._time() - self.paused_seconds
         self._reschedule()
 

@@ -51,7 +51,8 @@ _DRAIN_POLL_SECONDS = 0.3
 class Runtime:
     """The services of a host. `Host`, the gateway, the console and workers each run on one.
 
-    The services live as long as the runtime does. A reload replaces only `policy` and `skills`.
+    The services live as long as the runtime does. A reload swaps `policy` and `skills`, and the
+    services then drop what they built from the old ones, such as sources whose settings changed.
     """
 
     def __init__(self, registry: Registry, *, lazy: bool = False, owns_loop: bool = False) -> None:
@@ -193,6 +194,7 @@ class Runtime:
         if configuration is None:
             return
         # Nothing from here on awaits, so no call can see a part of the change.
+        configuration.policy.secrets.learn_from(self.policy.secrets)
         self.policy, self.skills = configuration.policy, configuration.skills
         try:
             self._retired_sources.update(self.catalog.reconfigure(self.policy.registry))

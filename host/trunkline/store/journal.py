@@ -131,7 +131,7 @@ class JournalTable:
     def mark_answered_late(
         self, id_: str, outcome: CallOutcome, result: Json, write: WriteIdentity
     ) -> None:
-        """Its caller was reported "unknown" and may try again, so it keeps the result for them.
+        """Its caller was told "unknown" and may try again, so it keeps the result for them.
 
         The server's answer overrides a person's guess that it was not applied.
         """

@@ -51,6 +51,7 @@ class McpServer(ToolSource[ToolRequest]):
         settings = registry.settings.servers[name]
         super().__init__(name, settings, shared)
         self.server_settings = settings
+        """`settings`, with the type that has the keys of an MCP server."""
         self.disabled_reason = registry.disabled.get(("servers", name))
         self._folder = registry.locate(settings.cwd or ".")
         self._roots = RootsSetting.of(settings, registry)
