@@ -274,3 +274,18 @@ async def test_a_step_after_an_optional_one_that_is_blocked_by_a_wait_also_waits
     async with with_job(space, wipe, look, PAY | {"needs": "look"}) as host:
         statuses = (await host.call(JOB)).error.details["steps"]
     assert statuses == {"wipe": "waiting", "look": "blocked", "pay": "blocked"}
+
+
+async def test_a_failed_check_of_an_inner_workflow_asks_for_no_input_that_the_outer_lacks(space):
+    inner = space.folder / "skills" / "inner"
+    inner.mkdir(parents=True)
+    (inner / "SKILL.md").write_text("---\nname: inner\ndescription: Checks.\n---\nDo it.\n")
+    checked = step("look", "count", check="inputs.size < 5", otherwise="Too large.")
+    flow = {"inputs": {"size": {"type": "number"}}, "steps": [checked]}
+    (inner / "workflow.yaml").write_text(yaml.safe_dump(flow))
+    call = {"id": "inner", "tool": "skills__inner", "arguments": {"size": 9}}
+    async with with_job(
+        space, call, workflow={"examples": ["Do the job"]}, embeddings="off"
+    ) as host:
+        run = await host.ask("Do the job")
+    assert run.state == "FAILED" and "Too large." in run.reason

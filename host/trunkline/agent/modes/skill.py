@@ -81,7 +81,8 @@ def _ask_for_other_inputs(
     skill = active.deps.skills.skills.get(state.skill)
     if skill is None or skill.workflow is None:
         return None
-    if names := failure.wrong_inputs:
+    # The failed check may be that of an inner workflow, which has other inputs.
+    if names := [name for name in failure.wrong_inputs if name in skill.workflow.inputs]:
         return questions.ask_for_inputs(active, skill, state.inputs, names, failure.message)
     if names := _inputs_not_found(skill.workflow, failure, state.inputs):
         question = questions.write_inputs_question(active, skill, names)
