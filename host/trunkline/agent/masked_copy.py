@@ -79,6 +79,8 @@ def _mask_finished_work(run: RunData, mask: Redactor) -> None:
             _mask_messages(plan.planner_messages, mask)
             for outcome in plan.outcomes.values():
                 outcome.text, outcome.data = mask.text(outcome.text), mask.value(outcome.data)
+                if outcome.error:
+                    outcome.error.message = mask.text(outcome.error.message)
             _mask_steps(plan, mask, finished=True)
         case SkillState(result=SkillReport() as report):
             report.text = mask.document(report.text)

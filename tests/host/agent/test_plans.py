@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from old_runs import open_store
 from scripted_model import ScriptedModel, Turn, calls, plans, says
 from trunkline.agent.modes.file_pieces import split_into_pieces
 from trunkline.guard.approvals import ask
@@ -215,3 +216,16 @@ async def test_a_write_step_that_was_never_called_is_stated(space):
     pay = step("pay", "pay", {"amount": "${{ steps.look.amount }}"}, optional=True)
     async with planning(space, plans(step("look", "count"), pay)) as (host, _):
         assert "- Not done: u__pay(" in (await host.ask("Pay", mode="plan")).answer
+
+
+async def test_with_mask_results_the_error_of_a_step_is_stored_masked(space):
+    refusal = Turn("card-1 is not accepted", status=400)
+    record = {"mask": r"card-\d", "mask_results": True}
+    job = plans({"id": "pay", "goal": "Pay"})
+    async with planning(space, job, main=[refusal], record=record, limits={"replans": 0}) as (
+        host,
+        _,
+    ):
+        assert "*** is not accepted" in (await host.ask("Pay", mode="plan")).reason
+    with open_store(space) as db:
+        assert "card-1" not in str(db.execute("SELECT data FROM host_runs").fetchall())
