@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import BaseModel, Field
 
 from trunkline.agent.messages import ChatContext
-from trunkline.agent.modes.state import ModeState, PlanState, StartState
+from trunkline.agent.mode_states import ModeState, PlanState, StartState
 from trunkline.agent.states import State
 from trunkline.registry.schema import LimitSettings
 from trunkline.store.rows import now

@@ -12,7 +12,7 @@ from trunkline.agent.active_run import ActiveRun, AgentDeps, ParentLink, RunCall
 from trunkline.agent.data import RunData
 from trunkline.agent.machine import run_loop
 from trunkline.agent.messages import CallAnswer, ChatMessage
-from trunkline.agent.modes.state import PlanState, StartState
+from trunkline.agent.mode_states import PlanState, StartState
 from trunkline.agent.prompts import ASK_USER
 from trunkline.agent.serialization import dump_run, load_run
 from trunkline.agent.states import ENDED_OR_WAITING, Move, State

@@ -2,7 +2,7 @@
 
 from trunkline.agent.data import RunData
 from trunkline.agent.messages import CallPart, ChatContext, ChatMessage
-from trunkline.agent.modes.state import (
+from trunkline.agent.mode_states import (
     ChoiceQuestion,
     FileState,
     InputsQuestion,

@@ -4,7 +4,7 @@ import re
 
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.intents import Intent
-from trunkline.agent.modes.state import ChoiceQuestion, InputsQuestion, StartState
+from trunkline.agent.mode_states import ChoiceQuestion, InputsQuestion, StartState
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.skills.skill_set import Skill
 from trunkline_common.han import HAN

@@ -11,7 +11,7 @@ from trunkline.agent import subagents
 from trunkline.agent.active_run import AgentDeps, ParentLink, RunCallbacks
 from trunkline.agent.data import Budget, Mode, RunData, RunOptions
 from trunkline.agent.executor import RunExecutor
-from trunkline.agent.modes.state import PlanState
+from trunkline.agent.mode_states import PlanState
 from trunkline.agent.serialization import load_run
 from trunkline.agent.states import ENDED_OR_WAITING, State
 from trunkline.calls.call import AuthorizedCall

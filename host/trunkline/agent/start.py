@@ -8,8 +8,7 @@ from trunkline.agent import facts, intents, memory, prompts, questions
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.injection import find_injection
 from trunkline.agent.intents import Intent
-from trunkline.agent.modes import file
-from trunkline.agent.modes.state import (
+from trunkline.agent.mode_states import (
     ChoiceQuestion,
     InputsQuestion,
     PlanState,
@@ -17,6 +16,7 @@ from trunkline.agent.modes.state import (
     SkillState,
     StartState,
 )
+from trunkline.agent.modes import file
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.skills.skill_set import Skill
 

@@ -33,8 +33,8 @@ def search(
     scores = run_with_host(registry, lambda host: evaluate(host, file, principal, sheet))
     if as_json:
         return print_json(scores)
-    misses = scores.pop("misses")
-    print_fields(scores, as_json=False)
+    misses = scores["misses"]
+    print_fields({name: value for name, value in scores.items() if name != "misses"}, as_json=False)
     print()
     return print_rows(misses, ["line", "missing", "found", "query"], False, empty="No misses.")
 
@@ -53,12 +53,12 @@ def tasks(
     as_json: JsonOption = False,
 ) -> None:
     """Run each task with real calls, and score the agent."""
-    from trunkline.evaluation.tasks import SCORES, compared, evaluate, read_result
+    from trunkline.evaluation.tasks import SCORES, add_changes, evaluate, read_baseline
 
-    earlier = read_result(compare) if compare else None
+    earlier = read_baseline(compare) if compare else None
     approve = prompts.approve_all if yes else None
     result = run_with_host(registry, lambda host: evaluate(host, file, principal, approve))
-    result = compared(result, earlier) if earlier else result
+    result = add_changes(result, earlier) if earlier else result
     if as_json:
         return print_json(result)
     for row in result["tags"]:

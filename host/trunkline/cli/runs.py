@@ -115,10 +115,10 @@ def case(
     principal: PrincipalOption = "local",
 ) -> None:
     """Print a run as a case for `eval tasks`. Append it to your file."""
-    from trunkline.evaluation.tasks import case_of
+    from trunkline.evaluation.tasks import make_case
 
     run = run_with_host(registry, lambda host: host.run_record(id, principal=principal))
-    print_text(case_of(run, tag or []).model_dump_json(exclude_defaults=True))
+    print_text(make_case(run, tag or []).model_dump_json(exclude_defaults=True))
 
 
 @memory.command("list")

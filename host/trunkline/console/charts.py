@@ -2,13 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from graphlib import TopologicalSorter
-from typing import Any
 
-from trunkline.agent.runs import Run
+from trunkline.agent.runs import Run, StepSummary
 from trunkline.store.rows import CallRow, TransitionRow
 
 _NODE_WIDTH, _NODE_HEIGHT = 208, 62
@@ -80,7 +79,7 @@ def layout_timeline(run: Run) -> list[TimelineBar]:
     return sorted(bars, key=lambda bar: bar.order)
 
 
-def layout_graph(steps: Sequence[Mapping[str, Any]]) -> StepGraph | None:
+def layout_graph(steps: Sequence[StepSummary]) -> StepGraph | None:
     """For the result of `Agent.steps_of`. A step is to the right of all that it needs."""
     if not steps:
         return None

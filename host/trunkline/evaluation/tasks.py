@@ -90,7 +90,7 @@ class Baseline:
     success_by_task: dict[str, bool]
 
 
-def case_of(run: Run, tags: list[str]) -> TaskCase:
+def make_case(run: Run, tags: list[str]) -> TaskCase:
     """A case that expects the same again, without the failed calls and the searches for tools."""
     called = [c["tool"] for c in run.calls if c["server"] != BUILTIN_SOURCE and c["status"] == OK]
     return TaskCase(
@@ -116,7 +116,7 @@ async def evaluate(host: Host, path: Path, principal: str, approve: Approver | N
     return TaskScores(format=1, tags=tags, cases=scored)
 
 
-def compared(result: TaskScores, baseline: Baseline) -> TaskScores:
+def add_changes(result: TaskScores, baseline: Baseline) -> TaskScores:
     """Add `change` to each row of the result, and return the result."""
     for row in result["tags"]:
         earlier = baseline.scores_by_tag.get(row["tag"], {})
@@ -133,7 +133,7 @@ def compared(result: TaskScores, baseline: Baseline) -> TaskScores:
     return result
 
 
-def read_result(path: Path) -> Baseline:
+def read_baseline(path: Path) -> Baseline:
     try:
         result = json.loads(path.read_bytes())
         return Baseline(

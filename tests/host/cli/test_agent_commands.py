@@ -8,7 +8,7 @@ import select
 import pytest
 
 from scripted_model import ScriptedModel, calls, says
-from trunkline.evaluation.tasks import case_of, evaluate, read_result
+from trunkline.evaluation.tasks import evaluate, make_case, read_baseline
 from trunkline_common.errors import UsageError
 
 
@@ -49,7 +49,7 @@ async def test_tasks_are_scored_by_tag_and_compared_with_an_earlier_result(space
     look = calls(("u__say", {"text": "OPS-1"}))
     with ScriptedModel(main=[look, says("See OPS-1.")]) as model:
         async with space.open(models=model.settings()) as host:
-            case = case_of(await host.ask("Look"), ["ops"]).model_dump_json()
+            case = make_case(await host.ask("Look"), ["ops"]).model_dump_json()
             cases.write_text(f'{case}\n{{"task": "你好", "tools": [], "tags": "chat"}}\n')
             model.play(main=[calls(("u__say", {})), look, says("See OPS-1."), says("你好")])
             before.write_text(json.dumps(result := await evaluate(host, cases, "local", None)))
@@ -68,4 +68,4 @@ async def test_tasks_are_scored_by_tag_and_compared_with_an_earlier_result(space
     assert all(words in table for words in ("0.5 (-0.5)", "broken", "the answer lacks OPS-1"))
     before.write_text('{"tags": [{}], "cases": []}')
     with pytest.raises(UsageError, match="not a result"):
-        read_result(before)
+        read_baseline(before)

@@ -8,10 +8,10 @@ from trunkline.agent.active_run import ActiveRun, ParentLink
 from trunkline.agent.data import Budget
 from trunkline.agent.events import ProgressEvent
 from trunkline.agent.injection import find_injection
+from trunkline.agent.mode_states import FileState
 from trunkline.agent.model_requests import text_tokens
 from trunkline.agent.modes.file_pieces import NOTHING, Piece, merge_notes, split_into_pieces
 from trunkline.agent.modes.replies import ask_for_answer
-from trunkline.agent.modes.state import FileState
 from trunkline.agent.states import Move, State, StopRun
 
 _WINDOW_SHARE_FOR_A_PIECE = 0.4

@@ -8,11 +8,11 @@ from pydantic import TypeAdapter, ValidationError
 from trunkline.agent import subagents
 from trunkline.agent.active_run import ActiveRun, ParentLink
 from trunkline.agent.messages import REPLAY_NOTICE, CallAnswer, CallPart, ChatMessage
+from trunkline.agent.mode_states import PlanState
 from trunkline.agent.model_requests import truncate_to_tokens
 from trunkline.agent.modes.plan_positions import claim_position, is_same_work, note_new_plan
 from trunkline.agent.modes.planner import SUBMIT_PLAN, ask_planner
 from trunkline.agent.modes.replies import ask_for_answer
-from trunkline.agent.modes.state import PlanState
 from trunkline.agent.prompts import ASK_USER
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.agent.write_keys import assign_key, assign_signature, record_write

@@ -5,7 +5,7 @@ Identical writes of one plan are separate. A step of a later plan may be an earl
 
 from collections.abc import Sequence
 
-from trunkline.agent.modes.state import PlanState, PositionOwner
+from trunkline.agent.mode_states import PlanState, PositionOwner
 from trunkline.skills.steps import Step
 
 _NO_STEP = ""

@@ -6,8 +6,8 @@ from trunkline.agent import prompts
 from trunkline.agent.active_run import INVALID_CALL_CODES, ActiveRun
 from trunkline.agent.context_window import ask_main_model, shorten_result
 from trunkline.agent.messages import CallAnswer, CallPart
+from trunkline.agent.mode_states import ReactState
 from trunkline.agent.modes.replies import accept_answer, normalize_calls
-from trunkline.agent.modes.state import ReactState
 from trunkline.agent.modes.tool_calls import add_calls, run_open_calls
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.store.rows import OK, UNKNOWN

@@ -5,7 +5,7 @@ import secrets
 from trunkline.agent import questions
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.messages import CallPart, ChatMessage
-from trunkline.agent.modes.state import SkillFailure, SkillReport, SkillState
+from trunkline.agent.mode_states import SkillFailure, SkillReport, SkillState
 from trunkline.agent.modes.tool_calls import add_calls, run_open_calls
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.guard.arguments import parse_arguments
