@@ -139,6 +139,8 @@ def _outcomes_of_calls(active: ActiveRun, history: CallHistory) -> list[_WriteOu
         write, _, batch = (call.write or identify_old_write(call.row)).partition("/")
         kind = "done once" if call.row["id"] in skipped else _classify(call.row, unsettled)
         index, last_batch = last_tries.get(write, (None, None))
+        if index is None and call.write:  # its last try may be from before an upgrade
+            index, last_batch = last_tries.pop(identify_old_write(call.row), (None, None))
         if index is not None and outcomes[index].was_not_made:
             outcomes[index] = _WriteOutcome.of(kind, call.row)
         elif index is None or batch != last_batch:  # after the user's reply, it is a new write
