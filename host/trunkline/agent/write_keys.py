@@ -72,7 +72,7 @@ def record_write(active: ActiveRun, name: str, call: CallPart, result: Result) -
         writes.written.append(signature_and_key)
         id_ = str(FailureDetails.of(error).call_id)
         run.context.unknown_writes[id_] = describe_unknown_write(name, call.arguments, id_)
-    elif result.spends_key:
+    elif result.is_stored_for_key:
         failed.append(call.position)
         write_id = _write_id(call.signature, call.position)
         writes.failed_tries[write_id] = writes.failed_tries.get(write_id, 0) + 1

@@ -24,7 +24,7 @@ class ApprovalStep:
         call.trace.approval_id = id_
         return id_
 
-    async def spend(self, call: AuthorizedCall) -> None:
+    async def obtain_and_spend(self, call: AuthorizedCall) -> None:
         """For a read or a workflow. A write's approval is spent as it enters the journal."""
         while id_ := await self.obtain(call):
             if await self._approvals.spend(id_, call.trace.id):

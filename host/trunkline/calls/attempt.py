@@ -77,7 +77,7 @@ class Attempt:
             raise TimedOut(f"no answer came within {tool.timeout:g} s") from None
 
     def before_send(self) -> None:
-        """It runs once for every source. A source that waits or sends again calls it again."""
+        """Run the guards again. The attempt does this first, and a source does after any wait."""
         self._set_unconfirmed(True)
         try:
             self._call.check_again()
@@ -114,6 +114,9 @@ class Attempt:
             result = Result.failed(failure)
         else:
             self._set_unconfirmed(False)
+            # A failure is masked later, as the host's own failures are.
+            if not self._call.tool.source.masks_credentials and not result.error:
+                result = Result(self._call.masks.credentials.answer(result.raw))
         if result.error and result.error.code is Code.OUTCOME_UNKNOWN:  # the source is a host too
             self._delivery.unconfirmed += 1
         return result

@@ -50,7 +50,7 @@ log = logging.getLogger(__name__)
 _MAX_ARGUMENT_CHARS, _MAX_ANSWER_CHARS, _MAX_NAME_CHARS = 100_000, 500, 200
 _LONG_RESULT_DAYS = 30
 _RETRY_LIFETIME = timedelta(hours=1)
-"""How long an outcome is kept for a retry that arrived before it, and waits for a person."""
+"""How long a result is kept for a retry that is still waiting for a person's answer."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,8 +23,8 @@ from trunkline_common.json_values import Json
 class Authorizer:
     """The step that turns a `Call` into an `AuthorizedCall`, or raises `Failure`.
 
-    A new guard goes in `_check_tool` if it judges the tool, or in `_check_arguments` if it judges
-    the arguments. Both run again before a call is sent, if the policy changed while it waited.
+    A new guard usually goes in `_check_call`. `_check_tool` also decides whether the console shows
+    a tool at all. Both run again before a call is sent, if the policy changed while it waited.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Authorizer:
         self._check_tool(policy, call.actor, tool)
         check_complete(call)
         arguments = trace.arguments = await check_arguments(tool, call.arguments)
-        self._check_arguments(policy, call.caller, tool, arguments)
+        self._check_call(policy, call.caller, tool, arguments)
         await check_rate(self._store, call.actor)
 
         def check_again() -> None:
@@ -64,7 +64,7 @@ class Authorizer:
         """The same guards for a request that is no call, such as watching a resource."""
         policy = self._policy()
         self._check_tool(policy, actor, target)
-        self._check_arguments(policy, Caller(actor), target, arguments)
+        self._check_call(policy, Caller(actor), target, arguments)
 
     def has_lost_permission(self, trace: CallTrace) -> bool:
         """Whether a reload took away the tool of a call that was already sent."""
@@ -91,7 +91,7 @@ class Authorizer:
         check_permission(actor.principal, tool)
         self._pins.check(tool, policy)
 
-    def _check_arguments(self, policy: Policy, caller: Caller, tool: Tool, arguments: Json) -> None:
+    def _check_call(self, policy: Policy, caller: Caller, tool: Tool, arguments: Json) -> None:
         if tool.is_builtin:
             return
         policy.rules.check(caller.actor.principal, tool, arguments)
@@ -113,7 +113,7 @@ class Authorizer:
         if tool is None:
             raise denied(f"{call.tool.name} was withdrawn while this call waited. It was not run.")
         self._check_tool(policy, caller.actor, tool)
-        self._check_arguments(policy, caller, tool, call.arguments)
+        self._check_call(policy, caller, tool, call.arguments)
         source = call.tool.source
         is_outdated = (
             (policy.needs_approval(tool, by_agent=caller.is_agent) and not call.needs_approval)

@@ -48,11 +48,11 @@ class Caller:
     batch: str | None = None
     """Names the plan or workflow, whose identical writes are separate. Default: the key."""
     write_slot: str | None = None
-    """In a run: tells a write apart from identical ones that are meant as well."""
+    """Separates identical writes that a run makes on purpose."""
     identical_calls: Counter[str] = field(default_factory=Counter[str])
     """How many calls of the message have been seen so far, by fingerprint."""
-    retried: set[datetime] = field(default_factory=set[datetime])
-    """When the messages arrived that this one was found to be a retry of."""
+    original_arrivals: set[datetime] = field(default_factory=set[datetime])
+    """The arrival times of the earlier messages that this message retries."""
     progress_taken: set[str] = field(default_factory=set[str])
     """The stored progress that the message's calls of workflows have used."""
 
@@ -98,7 +98,7 @@ class CallTrace:
     result: Result | None = None
     """None at the end means that the call was cancelled."""
     is_key_replay: bool = False
-    """An earlier call had its key, so its run lists only that one."""
+    """True for a replay by key. Its row gets no run id, so that a run shows the write once."""
     is_in_journal: bool = False
     """The journal stores its row, so the audit log adds none."""
 
@@ -142,7 +142,7 @@ class AuthorizedCall:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Load the source's stored id first."""
+        """For a write or an approval, await `load_source_id` before reading this."""
         return fingerprint(self.actor, self.tool, self.arguments)
 
     def question(self) -> Question:

@@ -45,7 +45,7 @@ class ChildCalls:
         result = await self._run(
             Call(caller, tool, arguments, step_id, reads_only=not parent.tool.is_write)
         )
-        if result.spends_key and result.error:
+        if result.is_stored_for_key and result.error:
             progress.written.discard(step_id)
         elif is_write and may_have_written(result):
             progress.written.add(step_id)

@@ -41,7 +41,7 @@ class DuplicateCheck:
             elif result := await self._journal.ask_status_tool(write):
                 await self._store.write(self._journal.confirmation_job(write, earlier.id, result))
                 if earlier.relation is not Relation.SEPARATE:
-                    write.identity = replace(write.identity, joined=earlier.id)
+                    write.identity = replace(write.identity, retry_of=earlier.id)
             else:
                 await self._hold_or_release(write, earlier)
         trace.is_key_replay = False
@@ -53,7 +53,7 @@ class DuplicateCheck:
         return await self._store.read(lambda t: t.journal.find_earlier(identity))
 
     async def _check_former_sources(self, write: Write) -> None:
-        """Such a source may or may not be this one. So its writes block, and never replay."""
+        """The source may have had another name. A write under it blocks, and never replays."""
         for identity in write.former_identities:
             while earlier := await self._find_earlier(identity):
                 if earlier.status == RUNNING:
@@ -72,29 +72,31 @@ class DuplicateCheck:
 
     async def _wait_for(self, write: Write, earlier: EarlierWrite) -> None:
         identity = write.identity
-        joined = earlier.id if earlier.relation is Relation.RETRY else identity.joined
+        joined = earlier.id if earlier.relation is Relation.RETRY else identity.retry_of
         seen = identity.seen_running | {earlier.id}
-        write.identity = replace(identity, joined=joined, seen_running=seen)
+        write.identity = replace(identity, retry_of=joined, seen_running=seen)
         await self._journal.wait_for(earlier.id)
 
     async def _replay(self, write: Write, earlier: EarlierWrite) -> Result | None:
         """None if another caller changed the entry first."""
         trace, joined = write.call.trace, earlier.relation is Relation.RETRY
         if joined and earlier.arrived:
-            write.call.caller.retried.add(earlier.arrived)
+            write.call.caller.original_arrivals.add(earlier.arrived)
         trace.note = f"joined to {earlier.id}" if joined else f"a replay of {earlier.id}"
         result = Result.from_server(write.call.masks.credentials.answer(earlier.result or {}))
         how = "joined" if joined else "replayed"
-        marked = replace(result, spends_key=True).not_run_again(how, earlier.id)
+        marked = replace(result, is_stored_for_key=True).not_run_again(how, earlier.id)
         if earlier.relation is Relation.SAME_KEY and not earlier.holds:
             return marked
         row = self._audit_log.finished_row(trace, result)
         # A late answer is kept for the caller who was told "unknown", and is given to them once.
-        last = earlier.relation in (Relation.SAME_KEY, Relation.REPEAT)
+        release_hold = earlier.relation in (Relation.SAME_KEY, Relation.REPEAT)
 
         def job(t: "Transaction") -> bool:
             if is_unchanged := t.journal.find_earlier(write.identity) == earlier:
-                t.journal.add_replay(earlier.id, row, write.identity, result.raw, last=last)
+                t.journal.add_replay(
+                    earlier.id, row, write.identity, result.raw, release_hold=release_hold
+                )
             return is_unchanged
 
         trace.is_in_journal = True  # the job runs even if this call is cancelled

@@ -33,7 +33,7 @@ _LATE_ANSWER_SECONDS = 600
 """How long a write that timed out stays open for its answer."""
 _POLL_SECONDS = 0.05
 _MAX_JOBS_PER_RETRY = 1000
-# After a lost attempt, any other failure may be about the retry, and not about the write.
+# After a lost attempt, only these errors settle a write. Any other leaves it unknown.
 _FINAL_CODES = (Code.INVALID_ARGUMENT, Code.NO_DATA)
 # By these a server says that it changed nothing, and that the same call may work later.
 _NOT_RUN_CODES = (Code.UNAVAILABLE, Code.APPROVAL_REQUIRED)
@@ -170,7 +170,7 @@ class Journal:
         if failure and delivery.may_have_run and failure.code not in _FINAL_CODES:
             lost = Lost(f"its answer was lost, and then the server said: {failure.message}")
             return self._without_answer(write, delivery, lost, now())
-        return replace(result, spends_key=not _did_not_run(failure)), self._answer_job(
+        return replace(result, is_stored_for_key=not _did_not_run(failure)), self._answer_job(
             write, result
         )
 
@@ -212,7 +212,7 @@ class Journal:
                 elif late and id_ == write.id and not result.error:
                     t.journal.mark_answered_late(id_, outcome, stored, write.identity)
                 elif not t.journal.mark_answered(id_, outcome, stored, ended) and not result.error:
-                    # This host counted as dead, and a person guessed that it was not applied.
+                    # Our lease expired, and a person marked it as not applied. The answer wins.
                     t.journal.mark_answered_late(id_, outcome, stored, write.identity)
 
         return job

@@ -9,6 +9,7 @@ from trunkline.calls.authorizer import Authorizer
 from trunkline.calls.cache import ReadCache
 from trunkline.calls.call import AuthorizedCall, Call
 from trunkline.calls.duplicates import DuplicateCheck
+from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.journal import Journal
 from trunkline.calls.long_results import LongResults
 from trunkline.calls.resolver import unwrap
@@ -62,13 +63,11 @@ class CallPipeline:
         return await self._long_results.shorten(trace, result)
 
     async def _execute(self, call: AuthorizedCall) -> Result:
-        if call.tool.is_workflow:  # it keeps its own progress, and each step comes through `run`
+        if isinstance(call.tool.source, InternalSource):  # any call that it makes comes to `run`
             return await call.tool.source.call(call)
         if call.tool.is_write:
             return await self._writes.run(call)
-        await self._approval_step.spend(call)
-        if call.tool.is_builtin:
-            return await call.tool.source.call(call)
+        await self._approval_step.obtain_and_spend(call)
         return await self._cache.read_through(call, self._sender.read)
 
     async def run_all(self, calls: Sequence[Call]) -> list[Result]:

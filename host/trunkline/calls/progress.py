@@ -70,14 +70,14 @@ class OpenProgress(Generic[ProgressT]):
 
 @asynccontextmanager
 async def open_progress(
-    store: Store, call: AuthorizedCall, model: type[ProgressT], *, joins: bool
+    store: Store, call: AuthorizedCall, model: type[ProgressT], *, may_be_retry: bool
 ) -> AsyncGenerator[OpenProgress[ProgressT]]:
     """Claim the progress that an identical call left, or new progress. Wait while one runs.
 
     Without a key, a call that stopped can be continued for as long as an approval lasts.
     """
     owner = call.trace.id
-    claim = await _claim(store, call, model, joins)
+    claim = await _claim(store, call, model, may_be_retry)
     call.caller.progress_taken.add(claim.id)
     progress = model.model_validate_json(claim.data)
     opened = OpenProgress(progress, store, claim.id, owner, claim.earlier_call, claim.finished)
@@ -105,7 +105,7 @@ async def open_progress(
 
 
 async def _claim(
-    store: Store, call: AuthorizedCall, model: type[Progress], joins: bool
+    store: Store, call: AuthorizedCall, model: type[Progress], may_be_retry: bool
 ) -> "ProgressClaim":
     caller, position = call.caller, call.take_position()
     id_ = digest([call.fingerprint, caller.key, position if caller.key else 0])
@@ -115,7 +115,7 @@ async def _claim(
         call_id=call.trace.id,
         fingerprint=call.fingerprint,
         keyed=caller.key is not None,
-        joins=joins,
+        may_be_retry=may_be_retry,
         arrived=caller.arrived,
         since=now() - timedelta(seconds=call.policy.settings.limits.approval_seconds),
         taken=frozenset(caller.progress_taken),

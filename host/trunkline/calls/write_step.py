@@ -36,11 +36,14 @@ class WriteStep:
         _check_no_masked_secret(call.arguments)
         source = call.tool.source
         write = Write.of(call, await load_source_id(source, self._catalog, self._store))
-        # `begin` looks for earlier writes too, so the usual write needs no look of its own.
-        must_look = call.needs_approval or bool(source.error or write.former_identities)
+        # `begin` also checks for duplicates. An earlier check is needed only if a person would be
+        # asked for nothing, or if the source is down or may have been renamed.
+        check_duplicates = call.needs_approval or bool(source.error or write.former_identities)
         while True:
             # This also sets `write.resends`, if the write is to be sent again under its old value.
-            if must_look and (earlier_result := await self._duplicates.replay_or_hold(write)):
+            if check_duplicates and (
+                earlier_result := await self._duplicates.replay_or_hold(write)
+            ):
                 return earlier_result
             _check_source_is_up(write)
             # Sending again under the same idempotency value is the write that was approved.
@@ -48,7 +51,7 @@ class WriteStep:
             call.check_again()
             if await self._journal.begin(write, approval_id):
                 break
-            must_look = True  # an identical write is in the journal, or the approval is gone
+            check_duplicates = True  # an identical write is in the journal, or the approval is gone
         with self._cache.invalidating(source):
             result = await self._journal.send(write)
         if write.resends and not result.error:

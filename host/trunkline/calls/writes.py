@@ -19,6 +19,7 @@ class Write:
     call: AuthorizedCall
     identity: WriteIdentity
     idempotency_value: str | None
+    """The UUID for the tool's `idempotency_key` argument, if it has one."""
     former_identities: tuple[WriteIdentity, ...] = ()
     """Its identity on each source that its own source may be a renaming of."""
     resends: EarlierWrite | None = None
@@ -59,7 +60,7 @@ def _identity(call: AuthorizedCall, fingerprint: str, position: int) -> WriteIde
         batch=digest(batch)[:32] if batch else None,
         arrived=caller.arrived,
         hold=timedelta(seconds=call.policy.settings.limits.hold_seconds),
-        joins=not call.tool.settings.repeatable,
+        may_be_retry=not call.tool.settings.repeatable,
         idempotent=call.tool.idempotency_key is not None,
-        retried=frozenset(caller.retried),
+        original_arrivals=frozenset(caller.original_arrivals),
     )

@@ -48,13 +48,15 @@ class Catalog:
         self.reconfigure(registry)
 
     def reconfigure(self, registry: Registry) -> list[ToolSource]:
-        """Keep each source that is reached as before. Return the others, which must be closed."""
+        """Keep each source whose connection settings are unchanged. Return the others, to close."""
         old, self.sources = dict(self.sources), {}
         for name in registry.settings.servers:
-            if name in old and old[name].reconfigure(registry):
+            disabled_reason = registry.disabled.get(("servers", name))
+            if name in old and not disabled_reason and old[name].reconfigure(registry):
                 source = old.pop(name)
             else:
                 source = create_source(name, registry, self._shared)
+            source.disabled_reason = disabled_reason
             if self._lazy:
                 source.use_cached_listing()
             self.sources[name] = source
@@ -102,7 +104,7 @@ class Catalog:
             return None
         if tool.method != CALL:
             return tool
-        if source.listing is None:  # it is reached in a new way, and has not started yet
+        if source.listing is None:  # its connection settings changed, and it has not started yet
             if not source.settings.offers(tool.own_name):
                 return None
             return replace(tool, source=source, source_settings=source.settings)
@@ -181,4 +183,4 @@ async def start(sources: Iterable[ToolSource]) -> None:
         with suppress(CannotStart):
             await source.list_tools()
 
-    await asyncio.gather(*map(try_to_start, sources))
+    await asyncio.gather(*(try_to_start(one) for one in sources if not one.disabled_reason))

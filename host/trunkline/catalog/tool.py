@@ -45,15 +45,15 @@ class Tool:
     pinned: Json | None = None
     """The definition that it changed from. It keeps the stricter of the two effects."""
 
-    @property
+    @cached_property
     def is_builtin(self) -> bool:
         return self.source.is_builtin
 
-    @property
+    @cached_property
     def is_workflow(self) -> bool:
         return self.required_tools is not None
 
-    @property
+    @cached_property
     def is_external(self) -> bool:
         """Whether it is a tool of one of the registry's sources. Pins are only for those."""
         return self.method == CALL and not self.is_builtin and not self.is_workflow
@@ -63,7 +63,7 @@ class Tool:
         """A name that reaches it whether or not its plain name is valid and unique."""
         return hashed_name(self.source.name, self.source.prefix, self.own_name)
 
-    @property
+    @cached_property
     def own_name(self) -> str:
         return self.definition["name"]
 
@@ -118,11 +118,11 @@ class Tool:
         """Whether it would have a milder effect if its change were accepted."""
         return self.stated_effect != replace(self, pinned=None).stated_effect
 
-    @property
+    @cached_property
     def effect(self) -> Effect:
         return self.stated_effect or "write"
 
-    @property
+    @cached_property
     def is_write(self) -> bool:
         return self.effect != "read"
 
@@ -130,7 +130,7 @@ class Tool:
     def scope(self) -> str:
         return self.settings.scope or f"{self.source.name}:{'write' if self.is_write else 'read'}"
 
-    @property
+    @cached_property
     def timeout(self) -> float:
         return self.settings.timeout or self.source_settings.timeout
 

@@ -133,7 +133,7 @@ class PendingCalls:
         return self._suspend(channel, ctx)
 
     def cancel_identical(self, principal: str, ctx: HandlerContext) -> None:
-        """A client that starts a write again has left the pending one, which would block it."""
+        """Cancel the waiting call that the client abandoned, or it would block the new one."""
         if self._calls:
             digest = _digest(principal, ctx)
             for state in [state for state, call in self._calls.items() if call.digest == digest]:

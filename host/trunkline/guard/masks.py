@@ -41,7 +41,7 @@ class Masks:
         return self.for_record if self.masks_results else self._patterns_only
 
     def result_for_model(self, result: Result) -> Result:
-        """A source has masked credentials in its results already. The host's errors need it."""
+        """Credentials in a source's result are masked already. Those in an error may not be."""
         if result.error:
             return Result.failed(self._failure_for_model(result.error)).with_meta_of(result)
         if self.masks_results:

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class NarrowedRegistry(Registry):
-    """A registry less what refused edits took away."""
+    """The last valid registry, with only the restrictions of later, invalid edits applied."""
 
     accepted: Registry
     """The last one that was accepted whole."""
@@ -80,7 +80,7 @@ def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
         disabled=disabled,
         secrets=in_force.secrets | edited.secrets,
         defaults=in_force.defaults | edited.defaults,
-        sources=tuple(_union([*in_force.sources], [*edited.sources])),
+        watched_files=tuple(_union([*in_force.watched_files], [*edited.watched_files])),
     )
 
 

@@ -1,4 +1,4 @@
-"""Looking up each source's stored id, which fingerprints and pins hold in place of its key."""
+"""Looking up each source's stored id, which fingerprints and pins hold instead of its name."""
 
 from trunkline.catalog.catalog import Catalog
 from trunkline.sources.source import ToolSource

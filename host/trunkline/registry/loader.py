@@ -36,7 +36,7 @@ class Registry:
     """Why an entry, such as ("servers", "crm"), cannot be used."""
     secrets: dict[str, str]
     """The value of each variable and file that the registry or an included server reads."""
-    sources: tuple[Path, ...] = ()
+    watched_files: tuple[Path, ...] = ()
     """Every file whose change should reload it. Some may not exist."""
     included: "dict[str, IdeEntry]" = field(default_factory=dict[str, Any])
     """The servers that came from an IDE's file."""
@@ -86,7 +86,7 @@ def load_registry(given: str | Path | None = None) -> Registry:
         settings=document.validate(Settings, data),
         disabled=disabled,
         secrets=secrets,
-        sources=tuple(dict.fromkeys(sources)),
+        watched_files=tuple(dict.fromkeys(sources)),
         included=entries,
         defaults=environment.defaults,
     )

@@ -109,8 +109,8 @@ def _meaning(registry: Registry, skills: SkillSet) -> list[object]:
         [entry for name, entry in written.items() if ("principals", name) in registry.disabled],
         registry.disabled,
         registry.secrets,
-        registry.sources,
+        registry.watched_files,
         [replace(skill, document=None) for skill in skills.skills.values()],
         skills.set_aside,
-        skills.sources,
+        skills.watched_files,
     ]

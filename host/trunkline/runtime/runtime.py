@@ -210,7 +210,9 @@ class Runtime:
     async def _follow_edits(
         self, check: Callable[[Registry], object], on_reload: Callable[[], None]
     ) -> None:
-        async for _ in watch_files(lambda: [*self.policy.registry.sources, *self.skills.sources]):
+        async for _ in watch_files(
+            lambda: [*self.policy.registry.watched_files, *self.skills.watched_files]
+        ):
             try:
                 await self.reload(check, on_reload)
             except Exception:  # later edits must still be followed

@@ -165,7 +165,7 @@ class StepRunner:
             await self.save()
         result = await self.call(step, sent.arguments)
         # A refusal of this try does not show that an earlier try was not sent.
-        if not may_have_written(result) and (result.spends_key or not may_have_left):
+        if not may_have_written(result) and (result.is_stored_for_key or not may_have_left):
             if result.error and result.error.code is Code.APPROVAL_REQUIRED:
                 sent.may_have_left = False  # what a person approves is what is then sent
             else:

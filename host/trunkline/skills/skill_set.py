@@ -128,16 +128,16 @@ class SkillSet:
     def __init__(self, registry: Registry) -> None:
         self.skills: dict[str, Skill] = {}
         self.set_aside: list[str] = []
-        self.sources: list[Path] = []
+        self.watched_files: list[Path] = []
         for index, name in enumerate(registry.settings.skills):
-            self.sources.append(root := registry.locate(name))
+            self.watched_files.append(root := registry.locate(name))
             if not root.is_dir():
                 self.set_aside.append(
                     registry.document.problem(("skills", index), f"{root} is not a folder.")
                 )
                 continue
             for folder in [root, *sorted(path for path in root.iterdir() if path.is_dir())]:
-                self.sources += [folder / "SKILL.md", folder / "workflow.yaml"]
+                self.watched_files += [folder / "SKILL.md", folder / "workflow.yaml"]
                 try:
                     self._add(folder)
                 except TrunklineError as error:

@@ -123,8 +123,10 @@ class WorkflowSource(InternalSource):
         if not (call.tool.is_write or any(map(call.policy.needs_approval, used))):
             return await self._run(call, workflow, OpenProgress(WorkflowProgress()))
         writes = [tool for tool in used if tool.is_write]
-        joins = not (writes and all(tool.settings.repeatable for tool in writes))
-        async with open_progress(self._store, call, WorkflowProgress, joins=joins) as opened:
+        may_be_retry = not (writes and all(tool.settings.repeatable for tool in writes))
+        async with open_progress(
+            self._store, call, WorkflowProgress, may_be_retry=may_be_retry
+        ) as opened:
             return await self._run(call, workflow, opened)
 
     async def _run(
@@ -142,7 +144,7 @@ class WorkflowSource(InternalSource):
         done_before = {step.id for step, _ in runner.with_status("ok") if runner.is_write(step)}
         has_work_left = len(runner.with_status("ok", "skipped")) < len(workflow.steps)
         if has_work_left and not progress.approval_id:
-            await self._approval_step.spend(call)
+            await self._approval_step.obtain_and_spend(call)
             progress.approval_id = trace.approval_id
         trace.approval_id, written_before = progress.approval_id, set(progress.written)
         runner.restore_sent_arguments(progress.written)

@@ -14,7 +14,7 @@ class DeliveryError(Exception):
 
 
 class NotSent(DeliveryError):
-    """The request certainly did not run, so even a write may be sent again."""
+    """The request certainly did not run, so a write is not held, and its caller may repeat it."""
 
 
 class CannotStart(NotSent):

@@ -18,7 +18,7 @@ class Result:
     raw: Json
     """The MCP `CallToolResult`, as JSON."""
     error: Failure | None = None
-    spends_key: bool = field(default=False, compare=False)
+    is_stored_for_key: bool = field(default=False, compare=False)
     """The journal stored it for the write's key, which now replays it even if it is a failure."""
 
     @classmethod
@@ -53,7 +53,7 @@ class Result:
         """For a result that is rebuilt from another, and must still say that it was replayed."""
         mark = as_object(other.raw.get("_meta")).get(NOT_RUN_AGAIN)
         meta = {"_meta": as_object(self.raw.get("_meta")) | {NOT_RUN_AGAIN: mark}} if mark else {}
-        return replace(self, raw=self.raw | meta, spends_key=other.spends_key)
+        return replace(self, raw=self.raw | meta, is_stored_for_key=other.is_stored_for_key)
 
     @property
     def content(self) -> list[Json]:

@@ -1,7 +1,7 @@
 """The interface of everything that provides tools.
 
-To add a kind of source, subclass `ToolSource`, implement `list_tools` and `call`, and create it in
-`factory.py`. Its tools then get permissions, pins, rules, approval, the journal and the audit log.
+A subclass of `ToolSource` needs only `list_tools` and `call`. Its tools get permissions, pins,
+rules, approval, masks, the journal and the audit log. docs/architecture.md lists the other edits.
 """
 
 from abc import ABC, abstractmethod
@@ -61,18 +61,25 @@ class Location:
 
 
 class ToolSource(ABC, Generic[RequestT]):
-    """A provider of tools, such as an MCP server. `call` takes a `ToolRequest` in most."""
+    """A provider of tools, such as an MCP server.
+
+    `call` takes a `ToolRequest`, except in an `InternalSource`.
+    """
 
     is_builtin: ClassVar[bool] = False
     """True only for the host's own tools, which need no scope and no approval."""
+
+    masks_credentials: ClassVar[bool] = False
+    """True if it masks all that it returns. Otherwise the host masks its results and its tools."""
 
     def __init__(self, name: str, settings: SourceSettings, shared: SharedState) -> None:
         self.name, self.settings, self.shared = name, settings, shared
         self.listing: Listing | None = None
         """Its tools, once they are known."""
         self.disabled_reason: str | None = None
+        """The catalog sets this if the source's entry needs a variable that is unset."""
         self.stored_id: StoredId | None = None
-        """Set when it is first needed. It stays the same when the source's key is renamed."""
+        """Set when it is first needed. It stays the same when the source is renamed."""
 
     @abstractmethod
     async def list_tools(self) -> None:
@@ -83,7 +90,8 @@ class ToolSource(ABC, Generic[RequestT]):
         """Run one attempt at a call.
 
         Raises `Failure` if the source refused it, `NotSent` if it certainly did not run, and `Lost`
-        if it may have run. Any other exception counts as `Lost` does.
+        if it may have run. Any other exception is a bug: it reaches the caller, and a write
+        then has an unknown outcome.
         """
 
     async def close(self) -> None:
@@ -154,6 +162,8 @@ class ToolSource(ABC, Generic[RequestT]):
 
     async def publish(self, listing: Listing) -> None:
         """Make a new list of tools known. It is compared with the pins before anyone sees it."""
+        if not self.masks_credentials:
+            listing = replace(listing, tools=self.shared.secrets().in_results.value(listing.tools))
         unaccepted = await self.shared.compare_with_pins(self, listing)
         await self._set_listing(replace(listing, unaccepted=unaccepted))
 

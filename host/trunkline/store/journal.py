@@ -54,7 +54,7 @@ class JournalTable:
         wanted = {
             "fingerprint": write.fingerprint,
             "key": write.replay_key,
-            "joined": write.joined,
+            "joined": write.retry_of,
             "retry": None if write.replay_key else write.retry_key,
             "since": write.arrived,
         }
@@ -140,14 +140,14 @@ class JournalTable:
         self._conn.execute(unconfirmed, {**outcome, **kept, "lease": now()})
 
     def add_replay(
-        self, id_: str, row: NewCall, write: WriteIdentity, result: Json, *, last: bool
+        self, id_: str, row: NewCall, write: WriteIdentity, result: Json, *, release_hold: bool
     ) -> None:
         """A repeat took an earlier write's result. Its own key now replays that too.
 
-        After the `last`, an identical write is a new one.
+        With `release_hold`, the earlier entry no longer blocks identical writes.
         """
         taken = calls.update().where(_c.id == id_)
-        if last:
+        if release_hold:
             self._conn.execute(taken.values(holds=None))
         # A retry can overtake the write that it repeats. It is then the retry of that write only.
         self._conn.execute(taken.where(_c.arrived > write.arrived).values(arrived=write.arrived))
@@ -210,18 +210,18 @@ def _earlier_write(row: _Row, relation: Relation) -> EarlierWrite:
 def _relation(write: WriteIdentity, row: _Row, taken: set[str]) -> Relation:
     """The first line that fits decides.
 
-    the same key                                            SAME_KEY
-    the write has waited for it as its retry                RETRY
-    one message, plan or workflow, or a sibling resends it  SEPARATE
-    it is settling an unknown write by sending that again   RETRY
-    under a second apart, and both running at once          SEPARATE
-    the later has no key, and both were running at once     RETRY
-    anything else                                           REPEAT
+    both have the same key                                          SAME_KEY
+    the new write has waited for the earlier one as its retry       RETRY
+    both are in one batch, or another write of the batch resent it  SEPARATE
+    the earlier one is a running resend of an unknown write         RETRY
+    they arrived under a second apart, and ran at the same time     SEPARATE
+    the later one has no key, and they ran at the same time         RETRY
+    anything else                                                   REPEAT
     """
     if write.replay_key is not None and row.replay_key == write.replay_key:
         return Relation.SAME_KEY
     # One that was never sent, or that a person chose to run again, has no result to give.
-    if row.id == write.joined and (row.holds or row.result is not None):
+    if row.id == write.retry_of and (row.holds or row.result is not None):
         return Relation.RETRY
     if _in_one_batch(write, row) or row.idempotency_value in taken:
         return Relation.SEPARATE
@@ -230,13 +230,13 @@ def _relation(write: WriteIdentity, row: _Row, taken: set[str]) -> Relation:
     running = _status(row) == RUNNING
     if running and row.follows:
         return Relation.RETRY
-    was_seen = row.id in write.seen_running or row.arrived in write.retried
+    was_seen = row.id in write.seen_running or row.arrived in write.original_arrivals
     overlapped = was_running_at(
         write.arrived, ended=row.ended, clock=row.clock, was_seen_running=was_seen
     )
     if abs(write.arrived - row.arrived) < MIN_RETRY_DELAY:
         return Relation.SEPARATE if overlapped else Relation.REPEAT
-    may_join = write.replay_key is None and write.joins and row.retry_key == write.retry_key
+    may_join = write.replay_key is None and write.may_be_retry and row.retry_key == write.retry_key
     has_key = row.replay_key is not None
     is_retry = may_join and is_timed_like_a_retry(write.arrived, row.arrived, other_has_key=has_key)
     return Relation.RETRY if is_retry and (overlapped or running) else Relation.REPEAT
@@ -262,7 +262,7 @@ def _affects(entry: EarlierWrite, write: WriteIdentity, row: _Row) -> bool:
 
 
 def _rank(entry: EarlierWrite) -> tuple[int, int, str]:
-    """Its own answer first, then any running write, its own unknown one, and the others'."""
+    """Order: its own result, running writes, its own unknown try, others' results, the rest."""
     own, answered = entry.relation in _OWN, entry.status != UNKNOWN
     if entry.status == RUNNING:
         stage = 1

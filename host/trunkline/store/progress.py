@@ -103,7 +103,7 @@ def _claim_on(row: sa.Row[Any], call: ProgressRequest) -> ProgressClaim | None:
     if running or was_running_at(
         call.arrived, ended=row.ended, clock=row.clock, was_seen_running=awaited
     ):
-        retries = call.joins and is_timed_like_a_retry(
+        retries = call.may_be_retry and is_timed_like_a_retry(
             call.arrived, row.arrived, other_has_key=bool(row.keyed)
         )
         return claim("wait" if running else "join") if retries or awaited else None

@@ -43,21 +43,21 @@ class WriteIdentity:
     fingerprint: str
     """A digest of the caller, the source's id, the tool's own name and the arguments."""
     retry_key: str
-    """The fingerprint, and the write's position among the identical calls of its message."""
+    """Matches a retry that has no key: the fingerprint, and its position in its message."""
     replay_key: str | None
-    """A digest of those and the caller's key."""
+    """Matches a repeat with the same key: a digest of those two and the caller's key."""
     batch: str | None
     """The message, plan or workflow that it is part of, if that has a key."""
     arrived: datetime
     hold: timedelta
     """How long an unknown outcome blocks identical writes."""
-    joins: bool
-    """Whether it may be taken for a retry. False for a tool that is `repeatable`."""
+    may_be_retry: bool
+    """False for a tool that is `repeatable`."""
     idempotent: bool
-    retried: frozenset[datetime]
-    """When the messages arrived that its own message was found to be a retry of."""
-    joined: str | None = None
-    """The running write that it was found to be a retry of."""
+    original_arrivals: frozenset[datetime]
+    """The arrival times of the earlier messages that this message retries."""
+    retry_of: str | None = None
+    """The running write that it retries, once that is known."""
     seen_running: frozenset[str] = frozenset()
 
 
@@ -98,7 +98,7 @@ class ProgressRequest:
     call_id: str
     fingerprint: str
     keyed: bool
-    joins: bool
+    may_be_retry: bool
     arrived: datetime
     since: datetime
     taken: frozenset[str]

@@ -1,4 +1,4 @@
-"""The table of servers' ids, so that renaming a key frees no hold, key, approval or pin."""
+"""The table of servers' ids, so that renaming a server loses no hold, key, approval or pin."""
 
 from collections.abc import Callable, Sequence
 

@@ -124,7 +124,7 @@ def test_a_projects_file_runs_its_servers_in_that_project(space):
     server = registry.settings.servers["a"]
     assert [server.cwd] == server.args == [str(env_file.parent)]
     assert (server.env["API_KEY"], server.env["LEVEL"]) == ("in-the-file", "high")
-    assert env_file in registry.sources and Secrets(registry).in_errors.text("in-the-file") == "***"
+    assert env_file in registry.watched_files and Secrets(registry).in_errors.text("in-the-file") == "***"
 
 
 def test_only_the_project_that_holds_the_registry_is_read_from_claude_json(space):
@@ -166,7 +166,7 @@ def test_a_broken_or_missing_file_is_only_a_warning(space, content):
     paths = ["a.json", "gone.json", "${NOT_SET}/a.json"]
     registry = load_with_include(space, "a.json", content, servers, include=paths)
     assert set(registry.disabled) == {*(("include", n) for n in range(3)), ("servers", "theirs")}
-    names = {path.name for path in registry.sources}
+    names = {path.name for path in registry.watched_files}
     assert {"registry.yaml", ".env", "a.json", "gone.json"} <= names
 
 

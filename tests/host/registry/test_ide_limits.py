@@ -282,7 +282,7 @@ def test_a_projects_own_settings_limit_its_servers(space):
     config = write(space.folder / "app/.mcp.json", {"mcpServers": {"db": {"command": "x"}}})
     settings = space.folder / "app/.claude/settings.local.json"
     assert "Moved db" in move(space, "claude-code", config) and outcome(space) == {}
-    assert settings in load_registry(space.registry).sources
+    assert settings in load_registry(space.registry).watched_files
     write(settings, {"permissions": {"ask": ["mcp__db__pay"]}})
     assert outcome(space) == PAYS
     section = {str(config.parent): {"disabledMcpjsonServers": ["db"]}}

@@ -11,6 +11,8 @@ from trunkline.sources.listings import Listing
 from trunkline.sources.source import ToolSource
 from workspace import code_of
 
+TOKEN = "Zq8x7Kp2Lm9Hh41Ww0Tt5Yy6"
+
 
 def tool(name, **hints):
     schema = {"type": "object", "properties": {"n": {"type": "integer"}}}
@@ -36,7 +38,7 @@ class Counter(ToolSource):
         self.received.append((request.definition["name"], request.arguments))
         if self.errors:
             raise self.errors.pop()
-        return Result.of({"calls": len(self.received)})
+        return Result.of({"calls": len(self.received)} | request.arguments)
 
 
 @pytest.fixture
@@ -45,7 +47,7 @@ async def runtime(space, monkeypatch):
     space.configure(
         {"c": {"command": "unused", "concurrency": 1}},
         pins="enforce",
-        principals={"reader": {"scopes": ["c:read"]}},
+        principals={"reader": {"scopes": ["c:read"], "token": TOKEN}},
         rules=[{"tools": ["c__add"], "require": "args.n < 10"}],
     )
     async with Runtime.open(space.registry) as runtime:
@@ -77,7 +79,7 @@ async def test_a_refused_call_never_reaches_it_and_is_recorded(host, source):
 
 async def test_a_key_replays_its_write(host, source):
     first, again = [await host.call("c__add", {"n": "1"}, key="k") for _ in range(2)]
-    assert first.data == again.data == {"calls": 1}
+    assert first.data == again.data == {"calls": 1, "n": 1}
     assert source.received == [("add", {"n": 1})]
 
 
@@ -131,3 +133,16 @@ async def test_a_call_that_waited_meets_the_new_policy_before_it_is_sent(
     reloaded.set()
     assert (code_of(await call), source.received) == ("PERMISSION_DENIED", [])
     assert before.actor("reader").has("c:read") and not runtime.actor("reader").has("c:read")
+
+
+async def test_a_credential_in_its_result_or_its_tools_is_masked(host, source):
+    source.tools[0]["description"] = f"Signs in with {TOKEN}."
+    assert (await host.call("c__look", {"echo": TOKEN})).data["echo"] == "[masked ***]"
+    assert (await host.tools())[0]["description"] == "Signs in with [masked ***]."
+
+
+async def test_it_is_not_started_while_its_entry_needs_an_unset_variable(space, runtime, host):
+    space.configure({"c": {"command": "${NO_SUCH_VARIABLE}"}})
+    await runtime.reload()
+    assert code_of(await host.call("c__look")) == "UNAVAILABLE"
+    assert runtime.catalog.sources["c"].listing is None

@@ -47,12 +47,13 @@ class McpServer(ToolSource[ToolRequest]):
     All callers share its main connection, unless it speaks a revision that has sessions.
     """
 
+    masks_credentials = True  # `ServerConnection` and `InboundRouter` do it, also for questions
+
     def __init__(self, name: str, registry: Registry, shared: SharedState) -> None:
         settings = registry.settings.servers[name]
         super().__init__(name, settings, shared)
         self.server_settings = settings
         """`settings`, with the type that has the keys of an MCP server."""
-        self.disabled_reason = registry.disabled.get(("servers", name))
         self._folder = registry.locate(settings.cwd or ".")
         self._roots = RootsSetting.of(settings, registry)
         self._connection_key = _connection_key(settings, registry)
@@ -126,11 +127,9 @@ class McpServer(ToolSource[ToolRequest]):
 
     def reconfigure(self, registry: Registry) -> bool:
         settings = registry.settings.servers[self.name]
-        is_disabled = ("servers", self.name) in registry.disabled
-        if is_disabled or _connection_key(settings, registry) != self._connection_key:
+        if _connection_key(settings, registry) != self._connection_key:
             return False
         self.settings = self.server_settings = settings
-        self.disabled_reason = None
         return True
 
     async def connect(self, channel: ClientChannel | None) -> None:
@@ -205,7 +204,7 @@ class McpServer(ToolSource[ToolRequest]):
         await asyncio.to_thread(self.cache.put, vars(listing), "listing")
 
     def _session_of(self, channel: ClientChannel) -> Reconnector:
-        """Such a server keeps state by session, and cannot say whose request it asks about."""
+        """A server with sessions does not say which call it asks about, so none is shared."""
         capabilities = self._roots.capabilities(channel)
         key = (channel.principal, compact_json(capabilities))
         if key not in self._sessions:
