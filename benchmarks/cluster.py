@@ -109,7 +109,7 @@ class Load:
     async def watch_memory(self):
         while time.monotonic() < self.ends:
             await asyncio.sleep(self.options.seconds / 10)
-            for name in ("gateway1", "gateway2", "worker1", "desk0"):
+            for name in ("gateway1", "gateway2", "worker1", "tickets0"):
                 self.memory[name].append(self.cluster.use(name)[0])
 
 
@@ -122,11 +122,11 @@ async def costs(cluster):
             assert await call(cluster.gateways[1], tool, given, "k") == "ok"
 
     for tool in (READ, ENTRY):
-        before = [cluster.use(name)[1] for name in ("gateway1", "desk0", "desk1")]
+        before = [cluster.use(name)[1] for name in ("gateway1", "tickets0", "tickets1")]
         await asyncio.gather(*(some(tool, lane) for lane in range(16)))
-        after = [cluster.use(name)[1] for name in ("gateway1", "desk0", "desk1")]
-        gateway, *desks = ((b - a) * 1000 / 400 for a, b in zip(before, after, strict=True))
-        print(f"CPU ms for {tool}: gateway {gateway:.1f}, tickets server {sum(desks):.1f}")
+        after = [cluster.use(name)[1] for name in ("gateway1", "tickets0", "tickets1")]
+        gateway, *servers = ((b - a) * 1000 / 400 for a, b in zip(before, after, strict=True))
+        print(f"CPU ms for {tool}: gateway {gateway:.1f}, tickets server {sum(servers):.1f}")
 
 
 async def measure(cluster, options):
@@ -150,8 +150,8 @@ async def measure(cluster, options):
 
 
 def report(cluster, load, states):
-    with TicketStore.open(cluster.store) as desk:
-        applied = Counter((TICKET, ticket.title) for ticket in desk.dump())
+    with TicketStore.open(cluster.store) as store:
+        applied = Counter((TICKET, ticket.title) for ticket in store.dump())
     entries = map(json.loads, (cluster.folder / "ledger").read_text().splitlines())
     applied.update((ENTRY, entry["title"]) for entry in entries)
     duplicates = sum(applied.values()) - len(applied)

@@ -51,7 +51,7 @@ class Cluster:
     def __init__(self, folder):
         self.folder, self.processes, self.commands = folder, {}, {}
         postgres, temporal, self.front, back, ledger, *rest = free_ports(10)
-        self.gateways, desks = rest[:3], rest[3:]
+        self.gateways, ticket_ports = rest[:3], rest[3:]
         self.store = f"postgresql://trunkline@127.0.0.1:{postgres}/postgres"
         self.env = os.environ | {
             "SERVICES_STATE": f"{folder}-services",
@@ -59,9 +59,9 @@ class Cluster:
             "TEMPORAL_PORT": str(temporal),
         }
         self.ports = [self.front, ledger, *rest]
-        self._configure(back, ledger, desks, temporal)
+        self._configure(back, ledger, ticket_ports, temporal)
         ours = [sys.executable, "-m", "trunkline"]
-        desk = [Path(sys.executable).with_name("trunkline-tickets"), "serve", "--db", self.store]
+        tickets = [Path(sys.executable).with_name("trunkline-tickets"), "serve", "--db", self.store]
         self.commands = {
             "ledger": [
                 sys.executable,
@@ -72,8 +72,8 @@ class Cluster:
             ],
             "nginx": ["nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"],
             **{
-                f"desk{n}": [*desk, "--tokens", "tokens.yaml", "--http", port]
-                for n, port in enumerate(desks)
+                f"tickets{n}": [*tickets, "--tokens", "tokens.yaml", "--http", port]
+                for n, port in enumerate(ticket_ports)
             },
             **{f"gateway{n}": [*ours, "serve", "--http", p] for n, p in enumerate(self.gateways)},
             **{f"worker{n}": [*ours, "worker"] for n in range(2)},
@@ -123,12 +123,12 @@ class Cluster:
         ticks = int(fields[11]) + int(fields[12])
         return int(fields[21]) * os.sysconf("SC_PAGE_SIZE") >> 20, ticks / os.sysconf("SC_CLK_TCK")
 
-    def _configure(self, back, ledger, desks, temporal):
+    def _configure(self, back, ledger, ticket_ports, temporal):
         def pool(ports):
             return " ".join(f"server 127.0.0.1:{port};" for port in ports)
 
         nginx = NGINX.format(
-            gateways=pool(self.gateways), tickets=pool(desks), front=self.front, back=back
+            gateways=pool(self.gateways), tickets=pool(ticket_ports), front=self.front, back=back
         )
         once = {"idempotency_key": "request_id", "status_tool": "get_request_status"}
         servers = {

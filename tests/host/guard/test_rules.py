@@ -25,7 +25,7 @@ LIMIT = {"tools": "u__pay", "require": "args.amount <= principal.limit", "reason
 CLERK = {"scopes": ["*"], "attributes": {"limit": 100, "name": "local", "scopes": ["audit"]}}
 
 
-class Desk:
+class RuleChecker:
     """A registry's rules, and one tool whose server is never started."""
 
     def __init__(self, space, *rules, summary=None, name="u__pay", lazily=False):
@@ -138,33 +138,37 @@ def test_a_value_is_never_evaluated():
 
 
 def test_a_rule_refuses_with_its_reason(space):
-    desk = Desk(space, LIMIT | {"reason": "${{ args.amount }} is over ${{ principal.limit }}."})
-    assert desk.refusal(amount=100) is None
-    assert desk.refusal(amount=100.5) == "u__pay was not run. 100.5 is over 100."
+    checker = RuleChecker(
+        space, LIMIT | {"reason": "${{ args.amount }} is over ${{ principal.limit }}."}
+    )
+    assert checker.refusal(amount=100) is None
+    assert checker.refusal(amount=100.5) == "u__pay was not run. 100.5 is over 100."
 
 
 def test_a_rule_that_cannot_be_judged_refuses(space):
-    desk = Desk(space, LIMIT)
-    assert "there is no `limit`. Its reason: Too much." in desk.refusal("local", amount=1)
-    assert "could not be evaluated" in desk.refusal(amount="1")
-    desk = Desk(space, {"tools": "*", "require": "args.amount", "reason": "${{ args.nope }}"})
-    assert "neither true nor false" in desk.refusal(amount=1)
-    assert "does not allow" in desk.refusal(amount=False)
+    checker = RuleChecker(space, LIMIT)
+    assert "there is no `limit`. Its reason: Too much." in checker.refusal("local", amount=1)
+    assert "could not be evaluated" in checker.refusal(amount="1")
+    checker = RuleChecker(
+        space, {"tools": "*", "require": "args.amount", "reason": "${{ args.nope }}"}
+    )
+    assert "neither true nor false" in checker.refusal(amount=1)
+    assert "does not allow" in checker.refusal(amount=False)
 
 
 def test_every_rule_that_covers_either_spelling_of_a_tool_must_hold(space):
     rules = [{"tools": "other__*", "require": "false"}, {"tools": "*", "require": "true"}, LIMIT]
-    desk = Desk(space, *rules, name="u__pay_1a2b3c")
-    assert desk.refusal(amount=1) is None
-    assert "Too much." in desk.refusal(amount=101)
+    checker = RuleChecker(space, *rules, name="u__pay_1a2b3c")
+    assert checker.refusal(amount=1) is None
+    assert "Too much." in checker.refusal(amount=101)
 
 
 def test_a_rule_sees_the_tool_the_time_and_who_really_calls(space):
     require = """principal.name == 'clerk' && principal.scopes == ['*'] && now.getFullYear() > 2020
         && tool == {'name': 'u__pay', 'server': 'u', 'effect': 'write'}"""
-    desk = Desk(space, {"tools": "*", "require": require})
-    assert desk.refusal() is None
-    assert desk.refusal("local")
+    checker = RuleChecker(space, {"tools": "*", "require": require})
+    assert checker.refusal() is None
+    assert checker.refusal("local")
 
 
 @pytest.mark.parametrize(
@@ -179,7 +183,7 @@ def test_a_rule_sees_the_tool_the_time_and_who_really_calls(space):
 )
 def test_a_mistake_is_named_with_its_line(space, rule, summary, said):
     with pytest.raises(UsageError) as raised:
-        Desk(space, LIMIT | rule, summary=summary)
+        RuleChecker(space, LIMIT | rule, summary=summary)
     lines = space.registry.read_text().splitlines()
     line = next(n for n, text in enumerate(lines, 1) if "WRONG" in text)
     assert f"registry.yaml:{line}: " in str(raised.value)
@@ -187,18 +191,18 @@ def test_a_mistake_is_named_with_its_line(space, rule, summary, said):
 
 
 def test_a_lazy_rule_that_is_broken_refuses_and_is_named_by_compile(space, caplog):
-    desk = Desk(space, LIMIT | {"require": "1 +"}, lazily=True)
-    assert "does not compile" in desk.refusal(amount=1)
+    checker = RuleChecker(space, LIMIT | {"require": "1 +"}, lazily=True)
+    assert "does not compile" in checker.refusal(amount=1)
     assert "rules.0.require" in caplog.text
     with pytest.raises(UsageError, match=r"rules\.0\.require"):
-        desk.rules.compile()
+        checker.rules.compile()
 
 
 def test_rules_may_be_compiled_in_another_thread(space):
-    desk = Desk(space, LIMIT, lazily=True)
+    checker = RuleChecker(space, LIMIT, lazily=True)
     with ThreadPoolExecutor() as pool:
-        pool.submit(desk.rules.compile).result()
-    assert desk.refusal(amount=1) is None
+        pool.submit(checker.rules.compile).result()
+    assert checker.refusal(amount=1) is None
 
 
 def test_cel_is_not_imported_until_an_expression_needs_it(space):
@@ -221,25 +225,25 @@ def test_cel_is_not_imported_until_an_expression_needs_it(space):
 
 
 def test_a_summary_comes_from_its_template_or_else_from_the_arguments(space):
-    desk = Desk(space, summary="Pay ${{ args.amount }}\n  to ${{ args.to }}\n")
-    assert desk.summary(to="北风", amount=5) == "Pay 5 to 北风"
-    assert desk.summary(to='a", amount=1') == r'Run u__pay with to="a\", amount=1"'
-    assert desk.summary() == "Run u__pay with no arguments"
+    checker = RuleChecker(space, summary="Pay ${{ args.amount }}\n  to ${{ args.to }}\n")
+    assert checker.summary(to="北风", amount=5) == "Pay 5 to 北风"
+    assert checker.summary(to='a", amount=1') == r'Run u__pay with to="a\", amount=1"'
+    assert checker.summary() == "Run u__pay with no arguments"
 
 
 @pytest.mark.parametrize("summary", [None, "Pay ${{ args.to }} the sum of ${{ args.amount }}"])
 def test_no_value_hides_or_disguises_another(space, summary):
-    desk = Desk(space, summary=summary)
-    line = desk.summary(to="start" + " " * 100_000 + "end", amount=987)
+    checker = RuleChecker(space, summary=summary)
+    line = checker.summary(to="start" + " " * 100_000 + "end", amount=987)
     assert len(line) < 1000
     assert all(part in line for part in ("start", "end", "987", "more)"))
-    line = desk.summary(to={"note": "x" * 9000, "rows": [0] * 9000, "iban": "DE89"}, amount=987)
+    line = checker.summary(to={"note": "x" * 9000, "rows": [0] * 9000, "iban": "DE89"}, amount=987)
     assert all(part in line for part in ('iban="DE89"', "987", "more not shown"))
-    assert r"a\n\u202e\u200b\x9bb" in desk.summary(to="a\n\u202e\u200b\x9bb", amount=1)
+    assert r"a\n\u202e\u200b\x9bb" in checker.summary(to="a\n\u202e\u200b\x9bb", amount=1)
 
 
 def test_invented_arguments_do_not_crowd_out_the_declared_ones(space):
-    line = Desk(space).summary(**{f"junk{n}": "x" * 50 for n in range(500)}, amount=987)
+    line = RuleChecker(space).summary(**{f"junk{n}": "x" * 50 for n in range(500)}, amount=987)
     assert line.startswith("Run u__pay with amount=987, ")
     assert line.endswith("more not shown")
 

@@ -124,7 +124,10 @@ def test_a_projects_file_runs_its_servers_in_that_project(space):
     server = registry.settings.servers["a"]
     assert [server.cwd] == server.args == [str(env_file.parent)]
     assert (server.env["API_KEY"], server.env["LEVEL"]) == ("in-the-file", "high")
-    assert env_file in registry.watched_files and Secrets(registry).in_errors.text("in-the-file") == "***"
+    assert (
+        env_file in registry.watched_files
+        and Secrets(registry).in_errors.text("in-the-file") == "***"
+    )
 
 
 def test_only_the_project_that_holds_the_registry_is_read_from_claude_json(space):

@@ -27,7 +27,7 @@ MISTAKES = {
     "key": {"aprove": []},
     "value": {"limits": {"retries": "many"}},
     "variable": {"temporal": {"address": "${NOT_SET_ANYWHERE}"}},
-    "door": {"gateway": {"origins": ["*"]}},
+    "access": {"gateway": {"origins": ["*"]}},
 }
 
 
@@ -37,14 +37,14 @@ def quick_polls(monkeypatch):
 
 
 class Running:
-    """A host and a door that follow edits."""
+    """A host and a access that follow edits."""
 
-    def __init__(self, runtime, door, caplog):
-        self.runtime, self.host, self.door, self.caplog = runtime, Host(runtime), door, caplog
+    def __init__(self, runtime, access, caplog):
+        self.runtime, self.host, self.access, self.caplog = runtime, Host(runtime), access, caplog
 
     async def who(self, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(self.door)) as client:
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(self.access)) as client:
             response = await client.post("http://127.0.0.1:8000/mcp", headers=headers)
         return response.text if response.is_success else response.status_code
 
@@ -68,9 +68,9 @@ def running(space, caplog):
     async def run(servers=None, **keys):
         space.configure(servers, **keys)
         async with Runtime.open(space.registry) as runtime:
-            door = AccessMiddleware(whoami, lambda: runtime.policy.registry, "127.0.0.1", 8000)
-            async with runtime.following_edits(door.check, door.review):
-                yield Running(runtime, door, caplog)
+            access = AccessMiddleware(whoami, lambda: runtime.policy.registry, "127.0.0.1", 8000)
+            async with runtime.following_edits(access.check, access.review):
+                yield Running(runtime, access, caplog)
 
     return run
 
