@@ -43,15 +43,9 @@ class Authorizer:
         arguments = trace.arguments = await check_arguments(tool, call.arguments)
         self._check_call(policy, call.caller, tool, arguments)
         await check_rate(self._store, call.actor)
-
-        def check_again() -> None:
-            if call.caller.channel and call.caller.channel.revoked:
-                raise denied("The caller's access has ended.")
-            if self._policy() is not policy or tool.source.listing is not listing:
-                self._check_again(authorized)
-
-        authorized = AuthorizedCall(trace, policy, self._policy, tool, arguments, check_again)
-        return authorized
+        return AuthorizedCall(
+            trace, policy, self._policy, tool, listing, arguments, self._check_again
+        )
 
     async def usable_tool(self, actor: Actor, name: str) -> Tool:
         """The tool of this name. Raises as a call of it would, whatever its arguments."""

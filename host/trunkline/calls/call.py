@@ -10,10 +10,12 @@ from functools import cached_property
 from trunkline.calls.identity import fingerprint
 from trunkline.catalog.tool import Tool
 from trunkline.guard.approvals import Approver, Question, ask
+from trunkline.guard.failures import denied
 from trunkline.guard.masks import Masks
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy, Policy
 from trunkline.sources.channel import ClientChannel
+from trunkline.sources.listings import Listing
 from trunkline.sources.result import Result
 from trunkline.store.rows import new_id, now
 from trunkline_common.errors import UsageError
@@ -120,9 +122,18 @@ class AuthorizedCall:
     """The snapshot that it was checked under."""
     current_policy: CurrentPolicy
     tool: Tool
+    listing: Listing | None
+    """Its source's list of tools when it was checked."""
     arguments: Json
-    check_again: Callable[[], None]
-    """Raises `Failure` if a reload or a new list of tools has since taken the permission away."""
+    run_guards: Callable[["AuthorizedCall"], None]
+    """Checks a call under the current policy and list of tools."""
+
+    def check_again(self) -> None:
+        """Raises `Failure` if a reload or a new list of tools has taken the permission away."""
+        if self.caller.channel and self.caller.channel.revoked:
+            raise denied("The caller's access has ended.")
+        if self.current_policy() is not self.policy or self.tool.source.listing is not self.listing:
+            self.run_guards(self)
 
     @property
     def caller(self) -> Caller:

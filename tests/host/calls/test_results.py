@@ -1,8 +1,10 @@
 """Results: checked against their schema, shortened for a model, and cached."""
 
 import asyncio
+import gc
 import re
 
+from trunkline.calls.call import CallTrace
 from workspace import chat, code_of, error_in, until
 
 CLERK = {"clerk": {"scopes": ["*"]}}
@@ -39,6 +41,24 @@ async def test_a_write_that_breaks_its_schema_succeeded_with_a_warning(space):
     assert (result.error, len(space.noted("call"))) == (None, 1)
     assert "several" in result.text
     assert "schema" in result.text
+
+
+async def test_a_finished_call_is_freed_without_the_garbage_collector(space):
+    """A reference cycle would keep its arguments and its result, which may take megabytes."""
+
+    def traces():
+        return sum(type(one) is CallTrace for one in gc.get_objects())
+
+    async with space.open() as host:
+        await host.call("u__say", SAY)
+        gc.disable()
+        try:
+            before = traces()
+            for _ in range(20):
+                assert (await host.call("u__say", SAY)).error is None
+            assert traces() - before < 5
+        finally:
+            gc.enable()
 
 
 async def test_route_shortens_a_long_result_and_call_does_not(space):
