@@ -1,6 +1,6 @@
 """What the tools return."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -8,6 +8,9 @@ from trunkline_common.server_kit.models import ToolModel
 
 OptionalText = Annotated[str | None, Field(exclude_if=lambda value: value is None)]
 """A text field that is left out of the JSON when it is None."""
+
+Match = Literal["strong", "possible", "weak"]
+"""How sure it is that a passage is about what was asked."""
 
 
 class Hit(ToolModel):
@@ -18,6 +21,9 @@ class Hit(ToolModel):
     location: str
     text: str
     uri: str
+    match: Match
+    quote: str
+    sample: Annotated[bool, Field(exclude_if=lambda value: not value)] = False
     why: OptionalText = None
 
 

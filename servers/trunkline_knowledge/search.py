@@ -65,6 +65,8 @@ class PassageSearch:
             for query in queries
         )
         hits = [_hit(each.row, _explain(each, synonyms) if explain else None) for each in best]
+        for at, hit in enumerate(hits[:_HITS_CHECKED_FOR_RELEVANCE] if confident else ()):
+            hit.match = "possible" if at else "strong"
         if confident:
             return SearchResult(hits=hits, confident=True)
         note = _NOT_CLOSE_NOTE if hits else _NO_HITS_NOTE
@@ -119,8 +121,18 @@ def _searchable_text(row: sa.Row[Any]) -> str:
 
 def _hit(row: sa.Row[Any], why: str | None) -> Hit:
     uri, text = uri_of(row.document, row.number), row.text.strip()
+    quote = text
+    for heading in row.heading.split(" > "):
+        quote = quote.removeprefix(f"{heading}\n\n")
     return Hit(
-        document=row.name, title=row.title, location=row.location, text=text, uri=uri, why=why
+        document=row.name,
+        title=row.title,
+        location=row.location,
+        text=text,
+        uri=uri,
+        match="weak",
+        quote=quote,
+        why=why,
     )
 
 
