@@ -172,10 +172,10 @@ class Embedder:
             remote = RemoteModel(self._setting)
             self._close_model = remote.close
             return remote
-        from trunkline_common.search.onnx_model import OnnxModel
+        from trunkline_common.search.local_model import LocalModel
 
         folder = model_files.find_local(self._setting) or model_files.download(str(self._setting))
-        return OnnxModel(folder)
+        return LocalModel(folder)
 
     def _embed(
         self, model: _Model, cache: VectorCache, texts: Sequence[str], wait_seconds: float

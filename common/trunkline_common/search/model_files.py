@@ -1,13 +1,16 @@
 """The files of an embedding model: in a folder, in the Hugging Face cache, or downloaded."""
 
 import hashlib
+import json
 import sys
 import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from trunkline_common.errors import TrunklineError
+from trunkline_common.search.settings import MULTILINGUAL, MULTILINGUAL_MODEL
 from trunkline_common.search.vector_cache import cache_folder
 from trunkline_common.terminal import printable
 
@@ -16,7 +19,15 @@ POOLING_CONFIG = "1_Pooling/config.json"
 PROMPTS_CONFIG = "config_sentence_transformers.json"
 LENGTH_CONFIG = "sentence_bert_config.json"
 GRAPHS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
+WEIGHTS, MODEL_CONFIG, MODULES_CONFIG = "model.safetensors", "config.json", "modules.json"
+NEEDED_FILES = f"it needs {TOKENIZER}, and model.onnx, onnx/model.onnx or {WEIGHTS}"
 
+_SUPPORTED_CONFIG = {
+    "model_type": "bert",
+    "hidden_act": "gelu",
+    "position_embedding_type": "absolute",
+}
+_SUPPORTED_MODULES = ("Transformer", "Pooling", "Normalize")
 _HUB_TIMEOUT_SECONDS = 5
 _SLOW_SECONDS = 2
 _PAUSE_SECONDS = 900
@@ -38,6 +49,36 @@ def find_graph(folder: Path) -> Path | None:
     return next((folder / name for name in GRAPHS if (folder / name).is_file()), None)
 
 
+def has_encoder(folder: Path) -> bool:
+    return find_graph(folder) is not None or (folder / WEIGHTS).is_file()
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_architecture(folder: Path) -> None:
+    """Raise ModelError unless the folder's settings describe a plain BERT encoder."""
+    config = read_config(folder / MODEL_CONFIG)
+    if "model_type" not in config:
+        raise ModelError(f"{WEIGHTS} needs a {MODEL_CONFIG} with a model_type")
+    advice = "so use an ONNX export of this model"
+    for name, supported in _SUPPORTED_CONFIG.items():
+        if config.get(name, supported) != supported:
+            raise ModelError(
+                f"its {name} is {config[name]}, and only {supported} runs from {WEIGHTS}, {advice}"
+            )
+    modules = folder / MODULES_CONFIG
+    for module in json.loads(modules.read_bytes()) if modules.is_file() else ():
+        if (kind := module["type"].rpartition(".")[2]) not in _SUPPORTED_MODULES:
+            raise ModelError(f"its {kind} module does not run from {WEIGHTS}, {advice}")
+
+
 def find_local(setting: str | Path) -> Path | None:
     """Return the model's folder, without using the network. None if it must be downloaded."""
     folder = Path(setting).expanduser()
@@ -47,14 +88,17 @@ def find_local(setting: str | Path) -> Path | None:
         raise ModelError("there is no such folder")
     from huggingface_hub import try_to_load_from_cache
 
-    found = try_to_load_from_cache(setting, TOKENIZER)
-    return Path(found).parent if isinstance(found, str) and find_graph(Path(found).parent) else None
+    found = try_to_load_from_cache(_hub_name(setting), TOKENIZER)
+    if isinstance(found, str) and has_encoder(Path(found).parent):
+        return Path(found).parent
+    return None
 
 
 def download(name: str) -> Path:
     """Download a model. After a slow failure, no process tries again for 15 minutes."""
     from huggingface_hub import constants
 
+    name = _hub_name(name)
     key = hashlib.sha256(f"{constants.ENDPOINT}/{name}".encode()).hexdigest()[:16]
     failure_marker = cache_folder() / f"unreachable-{key}"
     with suppress(OSError):
@@ -73,25 +117,40 @@ def download(name: str) -> Path:
         raise
 
 
+def _hub_name(setting: str) -> str:
+    return MULTILINGUAL_MODEL if setting == MULTILINGUAL else setting
+
+
 def _fetch(name: str) -> Path:
     import huggingface_hub as hub
 
     # Unlike a download, this request is not retried, so it fails soon without a network.
     listed = hub.model_info(name, timeout=_HUB_TIMEOUT_SECONDS).siblings or []
-    wanted = _files_to_download({file.rfilename for file in listed})
+    available = {file.rfilename for file in listed}
+    if name == MULTILINGUAL_MODEL and WEIGHTS in available:
+        # Processes share mapped weights, while each would hold its own copy of a graph.
+        available -= set(GRAPHS)
+    encoder_files = _encoder_files(available)
+
+    def fetch(file: str) -> Path:
+        return Path(hub.hf_hub_download(name, file))  # pyright: ignore[reportUnknownMemberType]
+
+    if WEIGHTS in encoder_files:
+        if MODULES_CONFIG in available:
+            fetch(MODULES_CONFIG)
+        check_architecture(fetch(MODEL_CONFIG).parent)
     print(f"Downloading the embedding model {printable(name)}", file=sys.stderr, flush=True)
-    paths = [hub.hf_hub_download(name, file) for file in wanted]  # pyright: ignore[reportUnknownMemberType]
-    return Path(paths[-1]).parent
+    for file in (*encoder_files, POOLING_CONFIG, PROMPTS_CONFIG, LENGTH_CONFIG):
+        if file in available:
+            fetch(file)
+    # The tokenizer comes last, so that its presence shows that the download is complete.
+    return fetch(TOKENIZER).parent
 
 
-def _files_to_download(available: Collection[str]) -> list[str]:
-    """The tokenizer comes last, so that its presence shows that the download is complete."""
-    graph = next((name for name in GRAPHS if name in available), None)
-    if graph is None or TOKENIZER not in available:
-        raise ModelError(f"it needs onnx/model.onnx and {TOKENIZER}")
-    extras = [
-        name
-        for name in (f"{graph}_data", POOLING_CONFIG, PROMPTS_CONFIG, LENGTH_CONFIG)
-        if name in available
-    ]
-    return [graph, *extras, TOKENIZER]
+def _encoder_files(available: Collection[str]) -> list[str]:
+    if TOKENIZER in available:
+        if graph := next((name for name in GRAPHS if name in available), None):
+            return [graph, f"{graph}_data"]
+        if WEIGHTS in available and MODEL_CONFIG in available:
+            return [WEIGHTS]
+    raise ModelError(NEEDED_FILES)

@@ -7,6 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 OFF = "off"
+MULTILINGUAL = "multilingual"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+# A server reads these if no flag chooses its model. The host sets them from its registry.
+MODEL_VARIABLE, URL_VARIABLE = "TRUNKLINE_EMBEDDINGS", "TRUNKLINE_EMBEDDINGS_URL"
+KEY_VARIABLE = "TRUNKLINE_EMBEDDINGS_KEY"
 
 
 class EmbeddingsEndpoint(BaseModel):
@@ -20,7 +26,7 @@ class EmbeddingsEndpoint(BaseModel):
 
 
 Embeddings = str | Path | EmbeddingsEndpoint
-"""`OFF`, an `EmbeddingsEndpoint`, a folder, or a name on the Hugging Face hub.
+"""`OFF`, `MULTILINGUAL`, an `EmbeddingsEndpoint`, a folder, or a name on the Hugging Face hub.
 
 A string is a folder if one exists by that name. A `Path` always is.
 """

@@ -1,22 +1,19 @@
 """An embedding model that runs in this process."""
 
-import hashlib
 import json
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-import numpy as np
 from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
 from trunkline_common.search import model_files
-from trunkline_common.search.model_files import ModelError
+from trunkline_common.search.model_files import ModelError, read_config
 from trunkline_common.search.vector_cache import Vector
 
 MAX_TOKENS = 256
@@ -28,32 +25,36 @@ _MIN_ENTRIES_PER_SCRIPT = 1000
 _DENSE_SCRIPTS = frozenset({"CJK", "HIRAGANA", "KATAKANA", "HANGUL"})
 
 
-class OnnxModel:
-    """A sentence embedding model, run by ONNX Runtime from a folder of files."""
+class _Encoder(Protocol):
+    """A network that gives a vector for each token of a text, or one for the whole text."""
+
+    digest: str
+    max_tokens: int | None
+
+    def encode(self, inputs: Mapping[str, Sequence[int]]) -> Vector: ...
+
+
+class LocalModel:
+    """A sentence embedding model in a folder: a tokenizer, an encoder and a way of pooling."""
 
     def __init__(self, folder: Path) -> None:
-        graph, tokenizer = model_files.find_graph(folder), folder / model_files.TOKENIZER
-        if graph is None or not tokenizer.is_file():
-            raise ModelError(f"it needs model.onnx or onnx/model.onnx, and {model_files.TOKENIZER}")
+        tokenizer = folder / model_files.TOKENIZER
+        if not (model_files.has_encoder(folder) and tokenizer.is_file()):
+            raise ModelError(model_files.NEEDED_FILES)
+        self._encoder = _open_encoder(folder)
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
         self._scripts = _supported_scripts(self._tokenizer)
-        self._session = _open_session(graph)
-        self._inputs: list[str] = [given.name for given in self._session.get_inputs()]
-        outputs: list[str] = [output.name for output in self._session.get_outputs()]
-        self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
-        self._pooling = _read_config(folder / model_files.POOLING_CONFIG)
+        self._pooling = read_config(folder / model_files.POOLING_CONFIG)
         prompts: dict[str, str] = (
-            _read_config(folder / model_files.PROMPTS_CONFIG).get("prompts") or {}
+            read_config(folder / model_files.PROMPTS_CONFIG).get("prompts") or {}
         )
         self._query_prefix = prompts.get("query") or ""
         self._document_prefix = prompts.get("document") or prompts.get("passage") or ""
-        length = (
-            _read_config(folder / model_files.LENGTH_CONFIG).get("max_seq_length") or MAX_TOKENS
-        )
-        self._max_tokens: int = min(length, MAX_TOKENS)
+        length = read_config(folder / model_files.LENGTH_CONFIG).get("max_seq_length") or MAX_TOKENS
+        self._max_tokens: int = min(length, MAX_TOKENS, self._encoder.max_tokens or MAX_TOKENS)
         identity_parts = [
-            _digest(graph),
-            _digest(tokenizer),
+            self._encoder.digest,
+            model_files.digest(tokenizer),
             self._pooling,
             self._document_prefix,
             self._max_tokens,
@@ -89,8 +90,7 @@ class OnnxModel:
             "token_type_ids": encoded.type_ids,
             "position_ids": list(range(len(encoded))),
         }
-        feed = {name: np.array([inputs[name]], np.int64) for name in self._inputs}
-        states: Vector = self._session.run([self._output], feed)[0][0]
+        states = self._encoder.encode(inputs)
         if states.ndim == 1:
             return states
         if self._pooling.get("pooling_mode_cls_token"):
@@ -102,23 +102,14 @@ class OnnxModel:
         return states.mean(axis=0)
 
 
-def _open_session(graph: Path) -> Any:
-    # ONNX Runtime reports usage to its maker unless this is set before it loads.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    runtime: Any = import_module("onnxruntime")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    return runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+def _open_encoder(folder: Path) -> _Encoder:
+    if graph := model_files.find_graph(folder):
+        from trunkline_common.search.onnx_encoder import OnnxEncoder
 
+        return OnnxEncoder(graph)
+    from trunkline_common.search.bert_encoder import BertEncoder
 
-def _read_config(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_bytes()) if path.is_file() else {}
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return BertEncoder(folder, _WORKERS)
 
 
 def _supported_scripts(tokenizer: CompiledTokenizer) -> frozenset[str]:
