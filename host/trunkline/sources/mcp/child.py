@@ -99,7 +99,7 @@ async def run_child(settings: ServerSettings, folder: Path) -> AsyncGenerator[Ch
     env = get_default_environment() | settings.env
     if not await anyio.Path(folder).is_dir():
         raise CannotStart(f"its folder {folder} does not exist")
-    program = _find_program(settings.command or "", env.get("PATH", os.defpath), folder)
+    program = find_program(settings.command or "", env.get("PATH", os.defpath), folder)
     try:
         process, child = await asyncio.get_running_loop().subprocess_exec(
             ChildProcess, program, *settings.args, env=env, cwd=folder, start_new_session=True
@@ -117,7 +117,7 @@ async def run_child(settings: ServerSettings, folder: Path) -> AsyncGenerator[Ch
         reaper.forget(process.get_pid())
 
 
-def _find_program(command: str, path: str, folder: Path) -> str:
+def find_program(command: str, path: str, folder: Path) -> str:
     if Path(command).name != command:
         program = folder / Path(command).expanduser()
         if found := shutil.which(program):

@@ -20,6 +20,7 @@ from trunkline.sources.listings import Listing
 from trunkline.sources.mcp.connection import ServerConnection, open_connection
 from trunkline.sources.mcp.inbound import InboundRouter
 from trunkline.sources.mcp.negotiation import list_all
+from trunkline.sources.mcp.own_servers import search_environment
 from trunkline.sources.mcp.reconnector import ConnectionRecipe, Reconnector
 from trunkline.sources.mcp.refresher import POLL_SECONDS, ToolListRefresher
 from trunkline.sources.mcp.roots import RootsSetting
@@ -56,6 +57,7 @@ class McpServer(ToolSource[ToolRequest]):
         """`settings`, with the type that has the keys of an MCP server."""
         self._folder = registry.locate(settings.cwd or ".")
         self._roots = RootsSetting.of(settings, registry)
+        self._search_env = search_environment(settings, registry)
         self._connection_key = _connection_key(settings, registry)
         self.cache = shared.cache.namespace([name, self._connection_key])
         self._main = Reconnector(self._recipe(None))
@@ -128,6 +130,8 @@ class McpServer(ToolSource[ToolRequest]):
     def reconfigure(self, registry: Registry) -> bool:
         settings = registry.settings.servers[self.name]
         if _connection_key(settings, registry) != self._connection_key:
+            return False
+        if search_environment(settings, registry) != self._search_env:
             return False
         self.settings = self.server_settings = settings
         return True
@@ -224,9 +228,9 @@ class McpServer(ToolSource[ToolRequest]):
         def open_() -> AbstractAsyncContextManager[ServerConnection]:
             client = owner or self.shared.stdio_client
             router = InboundRouter(client, self._roots, self.shared.secrets)
-            return open_connection(
-                self.name, self.server_settings, self._folder, router, self._on_list_changed
-            )
+            env = self._search_env | self.server_settings.env
+            settings = self.server_settings.model_copy(update={"env": env})
+            return open_connection(self.name, settings, self._folder, router, self._on_list_changed)
 
         async def prepare(connection: ServerConnection) -> None:
             if owner is None:

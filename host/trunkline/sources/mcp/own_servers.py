@@ -1,0 +1,99 @@
+"""The environment variables that only Trunkline's own search servers get from the host."""
+
+import os
+import sys
+import sysconfig
+from pathlib import Path
+
+from trunkline.registry.loader import Registry
+from trunkline.registry.schema import ServerSettings
+from trunkline.sources.errors import CannotStart
+from trunkline.sources.mcp.child import find_program
+from trunkline_common.search.settings import (
+    DEFAULT_MODEL,
+    KEY_VARIABLE,
+    MODEL_VARIABLE,
+    URL_VARIABLE,
+    Embeddings,
+    EmbeddingsEndpoint,
+)
+
+_PROGRAMS = ("trunkline-knowledge", "trunkline-tickets")
+_FLAGS = ("--embeddings", "--embeddings-url")
+_FOLDER_VARIABLES = (
+    "TRUNKLINE_CACHE",
+    "XDG_CACHE_HOME",
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HF_XET_CACHE",
+    "HUGGINGFACE_HUB_CACHE",
+)
+_HUB_VARIABLES = ("HF_ENDPOINT", "TRANSFORMERS_OFFLINE", "DO_NOT_TRACK", "DISABLE_TELEMETRY")
+_HUB_PREFIX = "HF_HUB_"
+_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+
+
+def search_environment(settings: ServerSettings, registry: Registry) -> dict[str, str]:
+    """Return where models and caches are, and the registry's `embeddings`.
+
+    It is empty for a server that is not ours. The server's own `env` overrides it.
+    """
+    if not _is_ours(settings, registry.locate(settings.cwd or ".")):
+        return {}
+    env = _hub_environment()
+    if _chooses_its_model(settings):
+        # The registry's key must not go to the endpoint that this server names.
+        return env
+    proxies = {
+        name: value for name, value in os.environ.items() if name.upper() in _PROXY_VARIABLES
+    }
+    return env | proxies | _embeddings_environment(registry.embeddings())
+
+
+def _is_ours(settings: ServerSettings, folder: Path) -> bool:
+    """Whether the command is a program of this installation. Any program could take its name."""
+    if not settings.command or Path(settings.command).stem not in _PROGRAMS:
+        return False
+    search_path = settings.env.get("PATH", os.environ.get("PATH", os.defpath))
+    try:
+        program = Path(find_program(settings.command, search_path, folder)).resolve()
+    except CannotStart:
+        return False
+    script_folders = (
+        Path(sys.executable).parent,
+        Path(sysconfig.get_path("scripts")),
+        Path(sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))),
+    )
+    return program.stem in _PROGRAMS and any(
+        (scripts / program.name).resolve() == program for scripts in script_folders
+    )
+
+
+def _chooses_its_model(settings: ServerSettings) -> bool:
+    has_flag = any(argument.partition("=")[0] in _FLAGS for argument in settings.args)
+    return has_flag or MODEL_VARIABLE in settings.env or URL_VARIABLE in settings.env
+
+
+def _hub_environment() -> dict[str, str]:
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _HUB_VARIABLES or name.startswith(_HUB_PREFIX)
+    }
+    for name in (*_FOLDER_VARIABLES, *_CERTIFICATE_VARIABLES):
+        if value := os.environ.get(name):
+            # The server runs in another folder. The hub's client expands ~ and $VAR itself.
+            env[name] = value if value.startswith(("~", "$")) else str(Path(value).absolute())
+    return env
+
+
+def _embeddings_environment(embeddings: Embeddings) -> dict[str, str]:
+    if isinstance(embeddings, EmbeddingsEndpoint):
+        env = {MODEL_VARIABLE: embeddings.model, URL_VARIABLE: embeddings.base_url}
+        if embeddings.api_key:
+            env[KEY_VARIABLE] = embeddings.api_key
+        return env
+    if isinstance(embeddings, Path):
+        return {MODEL_VARIABLE: str(embeddings.absolute())}
+    return {} if embeddings == DEFAULT_MODEL else {MODEL_VARIABLE: embeddings}
