@@ -18,7 +18,7 @@ from itertools import accumulate, product
 from pathlib import Path
 
 from trunkline_common.server_kit.caller import LOCAL
-from trunkline_tickets.queries import Filters
+from trunkline_tickets.filters import Filters
 from trunkline_tickets.store import TicketStore
 
 SYLLABLES = [a + b for a in "bdfgklmnprtvz" for b in "aiou"]

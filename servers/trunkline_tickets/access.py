@@ -15,6 +15,7 @@ from trunkline_tickets.rows import TicketRow, as_ticket_row
 from trunkline_tickets.stages import fold_case
 from trunkline_tickets.tables import fold, projects, tickets
 
+NO_ACCESS = "You have access to none. Tell the user."
 _MAX_VALUES_LISTED = 50
 
 
@@ -59,16 +60,23 @@ def get_project(conn: sa.Connection, caller: Caller, name: str) -> str:
     raise unknown_value_error("project", name, conn.scalars(_project_names(caller)).all())
 
 
+def visible_projects(conn: sa.Connection, caller: Caller) -> list[str]:
+    return sorted(conn.scalars(_project_names(caller)))
+
+
+def has_projects(conn: sa.Connection) -> bool:
+    return bool(conn.scalar(sa.select(sa.exists(projects.select()))))
+
+
 def may_use(caller: Caller, project: str) -> bool:
     granted = _granted_projects(caller)
     return granted is None or fold(project) in granted
 
 
-def unknown_value_error(field: str, value: str, valid: Sequence[str]) -> Failure:
-    if valid:
-        advice = f"Use one of: {format_list(sorted(valid), _MAX_VALUES_LISTED)}."
-    else:
-        advice = "You have access to none. Tell the user."
+def unknown_value_error(
+    field: str, value: str, valid: Sequence[str], if_none: str = NO_ACCESS
+) -> Failure:
+    advice = f"Use one of: {format_list(sorted(valid), _MAX_VALUES_LISTED)}." if valid else if_none
     return Failure(Code.INVALID_ARGUMENT, f"{field}: {value!r} is unknown. {advice}")
 
 

@@ -16,14 +16,14 @@ _MAX_CODE_CHARS = 40
 _NOTICE_CHARS = 400
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
+def any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
 _DONE = "fixed|done|(re)?solved|implemented|completed|delivered"
-_DUPLICATE = _any_of(r"\bdup[a-z]*", "^doublon", "supersed[a-z]*", "重复")
-_CALLED_DUPLICATE = _any_of(r"(^\W*|\b(as|is) (an? )?)dup(e|licate)?\s*(of\b|[^\w\s]|$)")
-_NOT_FIXED = _any_of(
+_DUPLICATE = any_of(r"\bdup[a-z]*", "^doublon", "supersed[a-z]*", "重复")
+_CALLED_DUPLICATE = any_of(r"(^\W*|\b(as|is) (an? )?)dup(e|licate)?\s*(of\b|[^\w\s]|$)")
+_NOT_FIXED = any_of(
     r"(won.?t|can(no|.)?t|(will|could) not|unable to).?(be )?(fix|do(ne)?\b|(re)?solve|implement)",
     r"\bnot.?(a.?|an.?)?(problem|bug|issue|planned)",
     rf"\b(not.?|never |un)((yet|fully|be|been) )?({_DONE})",
@@ -31,7 +31,7 @@ _NOT_FIXED = _any_of(
     "(不(予|再|能|会|用|需要?)?|未(能|提供|找到)?|没有?(找到)?|无[法需]?)(修复|处理|解决|完成)",
     "(无法|不能|未能?)[复重再]现",
 )
-_DISMISSED = _any_of(
+_DISMISSED = any_of(
     "(invalid|incomplete|abandon|declin|denied|reject|cancel|withdrawn)[a-z]*",
     "later|expired|obsolete|stale|unresolved|inactive|auto.?closed",
     "已?(驳回|拒绝|取消|撤销|撤回|无效|作废)",
@@ -40,13 +40,13 @@ _DISMISSED = _any_of(
     r"^.*(\b(nicht|keine?)\b|\bne (sera )?pas|\bno se\b)",
 )
 # What may follow an outcome. Before any other word, "duplicate" or "expired" describes that word.
-_AFTER_OUTCOME = _any_of(
+_AFTER_OUTCOME = any_of(
     r"\s*([^\w\s]|$|了|工单|提交)", r" (of|by|as|due|because|ticket|issue|request|report|bug)\b"
 )
 # These say little more than that a ticket has ended. The words after them may say how.
-_ONLY_ENDED = _any_of("(re)?solved|done|completed|解决|完成")
-_OUTCOME_PREFIX = _any_of(r"^\W*(closed\W+)?(as (an? )?)?")
-_FIXED = _any_of(
+_ONLY_ENDED = any_of("(re)?solved|done|completed|解决|完成")
+_OUTCOME_PREFIX = any_of(r"^\W*(closed\W+)?(as (an? )?)?")
+_FIXED = any_of(
     rf"(?<![a-z])({_DONE})",
     "修复|解决|完成",
     r"^((solution|workaround) provided|work.?around$|fix.applied|successful|已提供)",
@@ -55,17 +55,17 @@ _FIXED = _any_of(
 )
 
 # Notices that trackers, bots and bulk edits write on many tickets.
-_NOTICE = _any_of(
+_NOTICE = any_of(
     r"\b(bulk|mass|batch)[ -]?(clos|progress|transition|updat|mov|resolv|edit|chang)",
     r"\bclos\w+ (all|out|old|stale|legacy|resolved|fixed)\b.{0,30}\b(issues|tickets|bugs|jiras)",
     r"\bclos\w+ (issues|tickets|bugs|jiras)\b|\bclos\w+ (after|for|with) (the )?(\S+ )?releas",
     r"automatically (been )?(closed|marked|locked)|auto-?clos|due to inactivity|marked as stale",
     "批量(关闭|更新|处理)|自动关闭|统一关闭",
 )
-_BUILD_REPORT = _any_of(
+_BUILD_REPORT = any_of(
     r"^\W*((success|failure|unstable|aborted): )?integrated in ", r"^\W*[+-]1 overall"
 )
-_ACKNOWLEDGEMENT = _any_of(r"^\W*(\+?1|lgtm|thanks?( you)?|ok|谢谢|收到)?\W*$")
+_ACKNOWLEDGEMENT = any_of(r"^\W*(\+?1|lgtm|thanks?( you)?|ok|谢谢|收到)?\W*$")
 
 _KEY = r"(?P<key>[A-Z][A-Z0-9_]*-[0-9]+|#[0-9]+|(?:INC|PRB|bug )[0-9]+)"
 _BEFORE_KEY = r"[^\w#]{0,4}(?:https?://\S*/)?"
@@ -79,8 +79,8 @@ _SOLVED_BY = re.compile(
     r"(?i:\b(?:fixed|(?:re)?solved|superseded|addressed|covered) (?:as part of|by|in|via|with))"
     rf"{_BEFORE_KEY}{_KEY}"
 )
-_NEGATION = _any_of(r"(\bnot|n't|\bno|\bmay|\bmight|\bmaybe|\bperhaps|不)\W*(\w+ ){0,3}$")
-_LINK_TO_ORIGINAL = _any_of(r"^(is (a )?)?duplicates?( of)?$|^is (superseded|fixed|resolved) by$")
+_NEGATION = any_of(r"(\bnot|n't|\bno|\bmay|\bmight|\bmaybe|\bperhaps|不)\W*(\w+ ){0,3}$")
+_LINK_TO_ORIGINAL = any_of(r"^(is (a )?)?duplicates?( of)?$|^is (superseded|fixed|resolved) by$")
 
 
 def classify_outcome(record: TicketRow, thread: Sequence[ImportedComment]) -> Outcome:
@@ -103,7 +103,7 @@ def classify_outcome(record: TicketRow, thread: Sequence[ImportedComment]) -> Ou
 
 
 def closing_comments(thread: Sequence[ImportedComment]) -> list[ImportedComment]:
-    return [comment for comment in thread if _is_informative(comment.body)][-_MAX_CLOSING_COMMENTS:]
+    return [comment for comment in thread if is_informative(comment.body)][-_MAX_CLOSING_COMMENTS:]
 
 
 def find_referenced_key(record: TicketRow, thread: Sequence[ImportedComment]) -> str | None:
@@ -116,6 +116,24 @@ def find_referenced_key(record: TicketRow, thread: Sequence[ImportedComment]) ->
     if key.startswith("#"):
         return record["key"].partition("#")[0] + key if "#" in record["key"] else key[1:]
     return key.removeprefix("bug ")
+
+
+def names_original(text: str) -> bool:
+    """Whether the text says that its ticket is a duplicate, or names the ticket that solved it."""
+    return bool(
+        _find_duplicated_key(text)
+        or _find_cited_key(_SOLVED_BY, text)
+        or _CALLED_DUPLICATE.search(text)
+    )
+
+
+def says_not_fixed(text: str) -> bool:
+    return _NOT_FIXED.search(text) is not None
+
+
+def is_negated(before: str) -> bool:
+    """Whether the words after this text are denied, or only thought possible."""
+    return _NEGATION.search(before[-30:]) is not None
 
 
 def _outcome_in(text: str) -> Outcome | None:
@@ -160,7 +178,7 @@ def _states_outcome(pattern: re.Pattern[str], code: str) -> bool:
     )
 
 
-def _is_informative(body: str) -> bool:
+def is_informative(body: str) -> bool:
     head = body[:_NOTICE_CHARS]
     return not (
         _ACKNOWLEDGEMENT.match(head) or _BUILD_REPORT.match(head) or _NOTICE.search(head[:160])
@@ -177,6 +195,6 @@ def _find_duplicated_key(text: str) -> str | None:
 
 def _find_cited_key(pattern: re.Pattern[str], text: str) -> str | None:
     for found in pattern.finditer(text[:2000]):
-        if not _NEGATION.search(text[max(found.start() - 30, 0) : found.start()]):
+        if not is_negated(text[: found.start()]):
             return found["key"]
     return None

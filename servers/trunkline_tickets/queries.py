@@ -1,56 +1,59 @@
 """Searching and listing tickets, and reading one, a page at a time."""
 
+import operator
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import Caller
-from trunkline_tickets import access
+from trunkline_tickets import access, sample
+from trunkline_tickets.endings import follow_references, read_ending
+from trunkline_tickets.filters import Condition, Filters, UnknownAssignee, filter_conditions
 from trunkline_tickets.results import Comment, Listed, Ticket, TicketPage
 from trunkline_tickets.rows import TicketRow, read_comments
-from trunkline_tickets.stages import TRANSITIONS, Stage, fold_case, fold_status
-from trunkline_tickets.tables import index, projects, tickets
+from trunkline_tickets.tables import index, tickets
+from trunkline_tickets.vocabulary import Vocabulary
 
 PAGE_CHARS = 40_000
 PAGE_COMMENTS = 100
 _EXCERPT_CHARS = 200
 _BAD_CURSOR = "cursor: pass the next_cursor of this tool's last result, or leave it out."
 
-Conditions = list[sa.ColumnElement[bool]]
+Sort = Literal["newest", "oldest"]
 
 
 @dataclass(frozen=True, slots=True)
-class Filters:
-    """What a search is limited to."""
+class Search:
+    """A request for one page of tickets. `sort` applies only if there is no query."""
 
-    project: str | None = None
-    status: str | None = None
-    stage: Stage | None = None
-    assignee: str | None = None
+    query: str
+    filters: Filters
+    limit: int
+    cursor: str | None
+    all_words: bool
+    sort: Sort
 
 
 def search_tickets(
-    conn: sa.Connection,
-    caller: Caller,
-    query: str,
-    filters: Filters,
-    limit: int,
-    cursor: str | None,
+    conn: sa.Connection, caller: Caller, vocabulary: Vocabulary, search: Search
 ) -> TicketPage:
-    if not conn.scalar(sa.select(sa.exists(projects.select()))):
-        return TicketPage(tickets=[], total=0, next_cursor=None)
-    conditions = _filter_conditions(conn, caller, filters)
+    if not access.has_projects(conn):
+        return TicketPage(tickets=[], total=0, next_cursor=None, sample=False)
+    try:
+        conditions = filter_conditions(conn, caller, vocabulary, search.filters)
+    except UnknownAssignee as unknown:
+        # Release 0.1.0 gave an empty list for a person with no tickets, and programs rely on it.
+        return TicketPage(tickets=[], total=0, next_cursor=None, sample=False, note=unknown.message)
     allowed = sa.select(tickets.c.id).where(*conditions)
-    if not query.strip():
-        return _list_newest(conn, caller, allowed, limit, cursor)
-    [offset] = _parse_cursor(cursor, 1)
-    within = allowed if conditions else None
-    hits = index.search(conn, query, within=within, limit=limit, offset=offset)
-    next_cursor = str(offset + limit) if offset + limit < hits.total else None
-    page = _read_listed(conn, [hit.id for hit in hits.page])
-    return TicketPage(tickets=page, total=hits.total, next_cursor=next_cursor)
+    if not search.query.strip():
+        return _list_by_age(conn, caller, allowed, search)
+    if search.all_words:
+        has_words = tickets.c.id.in_(index.with_all_words(conn, search.query))
+        return _list_by_rank(conn, allowed.where(has_words), search)
+    return _list_by_rank(conn, allowed if conditions else None, search)
 
 
 def read_ticket(
@@ -71,7 +74,12 @@ def read_ticket(
         start += len(shown[position])
         if start >= len(texts[position]):
             position, start = position + 1, 0
+    ending, referenced = read_ending(record, thread)
     page = {
+        "outcome": ending.outcome,
+        "answer": ending.answer,
+        "pointer": ending.pointer,
+        "answered_in": follow_references(conn, caller, record, referenced),
         "description": shown.pop(0, ""),
         "comments": [Comment.from_stored(thread[at - 1], body) for at, body in shown.items()],
         "links": [
@@ -84,72 +92,50 @@ def read_ticket(
     return Ticket.model_validate({**record, **page})
 
 
-def _list_newest(
-    conn: sa.Connection, caller: Caller, allowed: sa.Select[int], limit: int, cursor: str | None
+def _list_by_age(
+    conn: sa.Connection, caller: Caller, allowed: sa.Select[int], search: Search
 ) -> TicketPage:
     """The cursor is the last key shown, so closing a page's tickets does not shift the next."""
     total = conn.execute(allowed.with_only_columns(sa.func.count(tickets.c.id))).scalar_one()
-    rest = allowed.where(_older_than(conn, caller, cursor)) if cursor else allowed
-    newest = rest.order_by(tickets.c.created.desc().nulls_last(), tickets.c.id.desc())
-    ids = list(conn.scalars(newest.limit(limit + 1)))
-    page = _read_listed(conn, ids[:limit])
-    return TicketPage(tickets=page, total=total, next_cursor=page[-1].key if ids[limit:] else None)
+    rest = allowed
+    if search.cursor:
+        rest = allowed.where(_listed_after(conn, caller, search.cursor, search.sort))
+    direction = sa.desc if search.sort == "newest" else sa.asc
+    ordered = rest.order_by(direction(tickets.c.created).nulls_last(), direction(tickets.c.id))
+    ids = list(conn.scalars(ordered.limit(search.limit + 1)))
+    page = _read_listed(conn, ids[: search.limit])
+    next_cursor = page[-1].key if len(ids) > search.limit else None
+    has_sample = sample.is_among(conn, allowed)
+    return TicketPage(tickets=page, total=total, next_cursor=next_cursor, sample=has_sample)
 
 
-def _older_than(conn: sa.Connection, caller: Caller, key: str) -> sa.ColumnElement[bool]:
+def _list_by_rank(conn: sa.Connection, within: sa.Select[int] | None, search: Search) -> TicketPage:
+    [offset] = _parse_cursor(search.cursor, 1)
+    hits = index.search(conn, search.query, within=within, limit=search.limit, offset=offset)
+    end = offset + search.limit
+    has_sample = False
+    if hits.total and (sample_ids := sample.find_ids(conn)):
+        every_hit = index.search(conn, search.query, within=within, limit=hits.total).page
+        has_sample = any(hit.id in sample_ids for hit in every_hit)
+    return TicketPage(
+        tickets=_read_listed(conn, [hit.id for hit in hits.page]),
+        total=hits.total,
+        next_cursor=str(end) if end < hits.total else None,
+        sample=has_sample,
+    )
+
+
+def _listed_after(conn: sa.Connection, caller: Caller, key: str, sort: Sort) -> Condition:
     try:
         last = access.get_ticket(conn, caller, key)
     except Failure:
         raise Failure(Code.INVALID_ARGUMENT, _BAD_CURSOR) from None
-    created, stored_before = tickets.c.created, tickets.c.id < last["id"]
+    follows = operator.lt if sort == "newest" else operator.gt
+    created, id_follows = tickets.c.created, follows(tickets.c.id, last["id"])
     if last["created"] is None:
-        return created.is_(None) & stored_before
+        return created.is_(None) & id_follows
     same_age = created == last["created"]
-    return created.is_(None) | (created < last["created"]) | (same_age & stored_before)
-
-
-def _filter_conditions(conn: sa.Connection, caller: Caller, filters: Filters) -> Conditions:
-    conditions = access.visibility_conditions(caller)
-    if filters.project:
-        conditions.append(tickets.c.project == access.get_project(conn, caller, filters.project))
-    if filters.status:
-        conditions.append(_has_status(conn, caller, conditions, filters.status))
-    if filters.stage:
-        conditions.append(tickets.c.stage == filters.stage)
-    if filters.assignee:
-        conditions.append(_has_assignee(conn, filters.assignee))
-    return conditions
-
-
-def _has_assignee(conn: sa.Connection, name: str) -> sa.ColumnElement[bool]:
-    """SQL's `lower` knows only ASCII in SQLite, and depends on the locale in PostgreSQL."""
-    known = conn.scalars(sa.select(tickets.c.assignee).distinct())
-    wanted = fold_case(name)
-    return tickets.c.assignee.in_([each for each in known if each and fold_case(each) == wanted])
-
-
-def _has_status(
-    conn: sa.Connection, caller: Caller, among: Conditions, status: str
-) -> sa.ColumnElement[bool]:
-    """Match a status. If the tracker has no status `resolved`, that name means the stage.
-
-    Statuses that were set locally are ignored in this test, so that no write changes what a filter
-    means.
-    """
-    folded = fold_status(status)
-    statuses = sa.select(tickets.c.status).where(*among)
-    exactly = tickets.c.folded_status == folded
-    as_imported = ~sa.cast(tickets.c.edited, sa.Text).contains('"status"')
-    if conn.scalar(statuses.where(exactly, as_imported).limit(1)):
-        return exactly
-    if folded in TRANSITIONS:
-        return tickets.c.stage == folded
-    if conn.scalar(
-        sa.select(tickets.c.id).where(exactly, *access.visibility_conditions(caller)).limit(1)
-    ):
-        return exactly
-    valid = {fold_status(each): each for each in [*conn.scalars(statuses.distinct()), *TRANSITIONS]}
-    raise access.unknown_value_error("status", status, list(valid.values()))
+    return created.is_(None) | follows(created, last["created"]) | (same_age & id_follows)
 
 
 def _read_listed(conn: sa.Connection, ids: list[int]) -> list[Listed]:

@@ -6,8 +6,9 @@ a host that pins definitions asks a person to accept the tool again.
 
 from datetime import datetime
 from typing import Annotated, Literal
+from urllib.parse import quote
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from trunkline_common.server_kit.models import ToolModel
 from trunkline_tickets.imported import ImportedComment
@@ -17,12 +18,27 @@ from trunkline_tickets.stages import Stage
 _CommentsMissing = Annotated[
     int | None, Field(description="Comments that only the tracker has. Null: it may have more.")
 ]
+_Answer = Annotated[
+    str | None, Field(description="The comment that best tells the fix, or why there was none.")
+]
+_Pointer = Annotated[
+    str | None, Field(description="The ticket, commit or version that is said to hold the fix.")
+]
+_Sample = Annotated[bool, Field(description="True if made-up sample tickets are among them.")]
 
 
-class TicketSummary(ToolModel):
+class _Keyed(ToolModel):
+    key: str
+
+    @computed_field
+    @property
+    def uri(self) -> str:
+        return "ticket:///" + quote(self.key, safe="/@")
+
+
+class TicketSummary(_Keyed):
     """The main fields of a ticket."""
 
-    key: str
     project: str
     title: str
     status: str = Field(description="In the tracker's own words, if the ticket was imported.")
@@ -47,6 +63,24 @@ class TicketPage(ToolModel):
     tickets: list[Listed]
     total: int = Field(description="All the matches, on every page.")
     next_cursor: str | None
+    sample: _Sample
+    note: str | None = Field(default=None, exclude_if=lambda note: note is None)
+
+
+class Group(ToolModel):
+    """The tickets that have one value. It is null for those that have none."""
+
+    value: str | None
+    count: int
+
+
+class TicketCounts(ToolModel):
+    """How many tickets match, in all and by the values of one field."""
+
+    total: int
+    groups: list[Group]
+    groups_left_out: int
+    sample: _Sample
 
 
 class Comment(ToolModel):
@@ -74,6 +108,21 @@ class Link(ToolModel):
     key: str
 
 
+class Ending(_Keyed):
+    """A ticket and how it ended."""
+
+    title: str
+    status: str
+    resolution: str | None
+    outcome: Outcome = Field(description="Only `fixed` is a fix. `closed`: it does not say how.")
+    created: datetime | None
+    resolved: datetime | None
+    comments: list[Comment] = Field(description="The last ones that tell how it ended.")
+    comments_missing: _CommentsMissing
+    answer: _Answer
+    pointer: _Pointer
+
+
 class Ticket(TicketSummary):
     """A ticket with one page of its description and comments."""
 
@@ -85,22 +134,12 @@ class Ticket(TicketSummary):
     comments: list[Comment]
     comment_count: int
     comments_missing: _CommentsMissing
+    outcome: Outcome
+    answer: _Answer
+    pointer: _Pointer
+    answered_in: Ending | None
     origin: str | None = Field(description="The site or repository that it was imported from.")
     next_cursor: str | None = Field(description="Set when the description or comments go on.")
-
-
-class Ending(ToolModel):
-    """A ticket and how it ended."""
-
-    key: str
-    title: str
-    status: str
-    resolution: str | None
-    outcome: Outcome = Field(description="Only `fixed` is a fix. `closed`: it does not say how.")
-    created: datetime | None
-    resolved: datetime | None
-    comments: list[Comment] = Field(description="The last ones that tell how it ended.")
-    comments_missing: _CommentsMissing
 
 
 class Similar(Ending):

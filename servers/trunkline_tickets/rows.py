@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from trunkline_tickets import tables
 from trunkline_tickets.imported import CommentKind, ImportedComment
 from trunkline_tickets.stages import Stage
-from trunkline_tickets.tables import comments, counters, fold, tickets
+from trunkline_tickets.tables import comments, counters, fold, labels, tickets
 
 
 class StoredLink(TypedDict):
@@ -116,14 +116,26 @@ def reindex(conn: sa.Connection, records: Sequence[TicketRow]) -> None:
     }
     tables.index.put(conn, documents)
     tables.changes.record(conn, documents)
+    conn.execute(labels.delete().where(labels.c.ticket_id.in_(documents)))
+    label_rows = [
+        {"ticket_id": record["id"], "label": label, "project": record["project"]}
+        for record in records
+        for label in dict.fromkeys(record["labels"])
+    ]
+    if label_rows:
+        conn.execute(labels.insert(), label_rows)
 
 
 def is_key_taken(conn: sa.Connection, key: str) -> bool:
     return conn.scalar(_ID_BY_KEY, {"key": fold(key)}) is not None
 
 
+def key_prefix(project: str) -> str:
+    return "-".join(re.findall(r"\w+", fold(project))).upper() or "TICKET"
+
+
 def allocate_key(conn: sa.Connection, project: str) -> str:
-    prefix = "-".join(re.findall(r"\w+", fold(project))).upper() or "TICKET"
+    prefix = key_prefix(project)
     number = (conn.scalar(sa.select(counters.c.last).where(_has_prefix(fold(prefix)))) or 0) + 1
     while is_key_taken(conn, f"{prefix}-{number}"):
         number += 1

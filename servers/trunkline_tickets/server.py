@@ -1,14 +1,25 @@
 """The MCP server: its tools, its resource and its prompt."""
 
+from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from trunkline_common.search.index import MAX_QUERY_CHARS
 from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.mentions import Mentions, MentionText
 from trunkline_common.server_kit.service import Service
-from trunkline_tickets.queries import Filters
-from trunkline_tickets.results import Receipt, RequestStatus, SimilarTickets, Ticket, TicketPage
+from trunkline_tickets.counts import DateField, Grouping
+from trunkline_tickets.filters import Filters
+from trunkline_tickets.queries import Sort
+from trunkline_tickets.results import (
+    Receipt,
+    RequestStatus,
+    SimilarTickets,
+    Ticket,
+    TicketCounts,
+    TicketPage,
+)
 from trunkline_tickets.stages import Stage, fold_status
 from trunkline_tickets.store import Edit, NewTicket, TicketStore
 
@@ -26,6 +37,13 @@ Body = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 Labels = Annotated[list[Name], Field(max_length=50)]
 Priority = Annotated[Literal["low", "medium", "high", "urgent"], BeforeValidator(_fold_if_text)]
 StageName = Annotated[Stage, BeforeValidator(_fold_if_text)]
+Query = Annotated[str, Field(max_length=MAX_QUERY_CHARS)]
+Status = Annotated[NameOrEmpty | None, Field(description="As tickets show it.")]
+StageFilter = Annotated[
+    StageName | None, Field(description="Covers every tracker's words for that stage.")
+]
+Unresolved = Annotated[bool | None, Field(description="True: not resolved or closed yet.")]
+LastDay = Annotated[date | None, Field(description="Inclusive.")]
 Cursor = Annotated[NameOrEmpty | None, Field(description="The last result's next_cursor.")]
 RequestId = Annotated[
     Name | None,
@@ -48,10 +66,102 @@ def create_service(store: TicketStore) -> Service:
     service = Service(
         "tickets", "A ticket system. Search it before you create a ticket.", store.ping
     )
+    _add_search_tool(service, store)
+    _add_count_tool(service, store)
     _add_read_tools(service, store)
     _add_write_tools(service, store)
     _add_resource_and_prompt(service, store)
     return service
+
+
+def _add_search_tool(service: Service, store: TicketStore) -> None:
+    @service.tool(effect="read")
+    def search_tickets(
+        caller: Caller,
+        query: Annotated[
+            Query,
+            Field(
+                description="Words in English or Chinese, an error code, a key or a stack trace."
+            ),
+        ] = "",
+        all_words: Annotated[bool, Field(description="Only tickets with every word.")] = False,
+        project: NameOrEmpty | None = None,
+        status: Status = None,
+        stage: StageFilter = None,
+        assignee: NameOrEmpty | None = None,
+        unassigned: bool | None = None,
+        priority: NameOrEmpty | None = None,
+        label: NameOrEmpty | None = None,
+        resolution: NameOrEmpty | None = None,
+        unresolved: Unresolved = None,
+        created_from: date | None = None,
+        created_to: LastDay = None,
+        resolved_from: date | None = None,
+        resolved_to: LastDay = None,
+        sort: Annotated[Sort, Field(description="If there is no query.")] = "newest",
+        limit: Annotated[int, Field(ge=1, le=100)] = 10,
+        cursor: Cursor = None,
+    ) -> TicketPage:
+        """Find tickets by text and filters, best match first.
+
+        With no query it lists the newest. To read one in full, use get_ticket.
+        """
+        filters = Filters(
+            project=project,
+            status=status,
+            stage=stage,
+            assignee=assignee,
+            unassigned=unassigned,
+            priority=priority,
+            label=label,
+            resolution=resolution,
+            unresolved=unresolved,
+            created_from=created_from,
+            created_to=created_to,
+            resolved_from=resolved_from,
+            resolved_to=resolved_to,
+        )
+        return store.search(caller, query, filters, limit, cursor, all_words=all_words, sort=sort)
+
+
+def _add_count_tool(service: Service, store: TicketStore) -> None:
+    @service.tool(effect="read")
+    def count_tickets(
+        caller: Caller,
+        by: Grouping = "status",
+        query: Annotated[Query, Field(description="Words that a ticket must all have.")] = "",
+        project: NameOrEmpty | None = None,
+        status: Status = None,
+        stage: StageFilter = None,
+        assignee: NameOrEmpty | None = None,
+        unassigned: bool | None = None,
+        priority: NameOrEmpty | None = None,
+        label: NameOrEmpty | None = None,
+        resolution: NameOrEmpty | None = None,
+        unresolved: Unresolved = None,
+        created_from: date | None = None,
+        created_to: LastDay = None,
+        resolved_from: date | None = None,
+        resolved_to: LastDay = None,
+        date_field: Annotated[DateField, Field(description="For week and month.")] = "created",
+    ) -> TicketCounts:
+        """Count how many tickets match, in all and in groups."""
+        filters = Filters(
+            project=project,
+            status=status,
+            stage=stage,
+            assignee=assignee,
+            unassigned=unassigned,
+            priority=priority,
+            label=label,
+            resolution=resolution,
+            unresolved=unresolved,
+            created_from=created_from,
+            created_to=created_to,
+            resolved_from=resolved_from,
+            resolved_to=resolved_to,
+        )
+        return store.count(caller, by, query, filters, date_field)
 
 
 def _add_read_tools(service: Service, store: TicketStore) -> None:
@@ -59,31 +169,6 @@ def _add_read_tools(service: Service, store: TicketStore) -> None:
     def get_ticket(caller: Caller, key: Key, cursor: Cursor = None) -> Ticket:
         """Read one ticket by its key, with its description, comments, links and version."""
         return store.get(caller, key, cursor)
-
-    @service.tool(effect="read")
-    def search_tickets(
-        caller: Caller,
-        query: Annotated[
-            str,
-            Field(
-                max_length=MAX_QUERY_CHARS,
-                description="Words in English or Chinese, an error code, a key or a stack trace.",
-            ),
-        ] = "",
-        project: NameOrEmpty | None = None,
-        status: Annotated[NameOrEmpty | None, Field(description="As tickets show it.")] = None,
-        stage: Annotated[
-            StageName | None, Field(description="Covers every tracker's words for that stage.")
-        ] = None,
-        assignee: NameOrEmpty | None = None,
-        limit: Annotated[int, Field(ge=1, le=100)] = 10,
-        cursor: Cursor = None,
-    ) -> TicketPage:
-        """Find and count tickets by text and filters, best match first.
-
-        With no query it lists the newest. To read one in full, use get_ticket.
-        """
-        return store.search(caller, query, Filters(project, status, stage, assignee), limit, cursor)
 
     @service.tool(effect="read")
     def find_similar_tickets(
@@ -100,6 +185,11 @@ def _add_read_tools(service: Service, store: TicketStore) -> None:
     ) -> SimilarTickets:
         """Find how an error was handled before: earlier tickets like it, and their fixes."""
         return store.similarity.find(caller, text, limit)
+
+    @service.tool(effect="read")
+    def find_mentions(caller: Caller, text: MentionText) -> Mentions:
+        """Tell which known keys, projects and filter values a text names."""
+        return store.find_mentions(caller, text)
 
     @service.tool(effect="read")
     def get_request_status(caller: Caller, request_id: Name) -> RequestStatus:

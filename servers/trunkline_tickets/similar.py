@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 import sqlalchemy as sa
 
 from trunkline_common.database import Database
-from trunkline_common.errors import Failure
 from trunkline_common.search import words
 from trunkline_common.search.settings import Embeddings
 from trunkline_common.server_kit.caller import Caller
 from trunkline_tickets import access
-from trunkline_tickets.outcomes import classify_outcome, closing_comments, find_referenced_key
-from trunkline_tickets.results import Comment, Ending, Similar, SimilarTickets
+from trunkline_tickets.endings import follow_references, read_ending
+from trunkline_tickets.results import Similar, SimilarTickets
 from trunkline_tickets.rows import TicketRow, as_ticket_row, read_comments
 from trunkline_tickets.tables import changes, index, tickets
 
@@ -104,31 +103,6 @@ def _is_close(text: str, record: TicketRow, match: "SearchMatch") -> bool:
 
 
 def _build_result(conn: sa.Connection, caller: Caller, record: TicketRow, close: bool) -> Similar:
-    """Follow references until a fix, a cycle, or a ticket that the caller may not see."""
-    first, referenced = _read_outcome(conn, record)
-    answer, seen = None, {record["id"]}
-    while referenced and len(seen) <= _MAX_REFERENCES_FOLLOWED:
-        try:
-            record = access.get_ticket(
-                conn, caller, access.resolve_cited_key(conn, caller, record, referenced)
-            )
-        except Failure:
-            break
-        if record["id"] in seen:
-            break
-        seen.add(record["id"])
-        answer, referenced = _read_outcome(conn, record)
-    return Similar(**dict(first), close=close, answered_in=answer)
-
-
-def _read_outcome(conn: sa.Connection, record: TicketRow) -> tuple[Ending, str | None]:
-    """Return how the ticket ended and, unless it was fixed, the key that it refers to."""
-    thread = read_comments(conn, record)
-    outcome = classify_outcome(record, thread)
-    comments = [Comment.from_stored(each, _shorten(each.body)) for each in closing_comments(thread)]
-    ending = Ending.model_validate({**record, "outcome": outcome, "comments": comments})
-    return ending, None if outcome == "fixed" else find_referenced_key(record, thread)
-
-
-def _shorten(body: str) -> str:
-    return body if len(body) <= _MAX_COMMENT_CHARS else body[:_MAX_COMMENT_CHARS] + "…"
+    ending, referenced = read_ending(record, read_comments(conn, record))
+    answered_in = follow_references(conn, caller, record, referenced)
+    return Similar(**dict(ending), close=close, answered_in=answered_in)

@@ -15,14 +15,18 @@ from trunkline_common.database import Database
 from trunkline_common.errors import Code, Failure
 from trunkline_common.search.settings import DEFAULT_MODEL, Embeddings
 from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.mentions import Mentions
 from trunkline_common.server_kit.request_ids import has_id, stored_id
-from trunkline_tickets import access, erasure, queries
+from trunkline_tickets import access, erasure, keys, queries
 from trunkline_tickets.conversion import read_all_tickets
+from trunkline_tickets.counts import DateField, Grouping, count_tickets
+from trunkline_tickets.filters import Filters
 from trunkline_tickets.imported import CommentKind, ImportedTicket
+from trunkline_tickets.mentions import MentionFinder
 from trunkline_tickets.merge import loader
 from trunkline_tickets.merge.report import LoadCounts
-from trunkline_tickets.queries import Filters
-from trunkline_tickets.results import Receipt, RequestStatus, Ticket, TicketPage
+from trunkline_tickets.queries import Search, Sort
+from trunkline_tickets.results import Receipt, RequestStatus, Ticket, TicketCounts, TicketPage
 from trunkline_tickets.rows import (
     ColumnValues,
     TicketRow,
@@ -34,6 +38,7 @@ from trunkline_tickets.rows import (
 from trunkline_tickets.similar import SimilaritySearch
 from trunkline_tickets.stages import ENDED_STAGES, TRANSITIONS, Stage
 from trunkline_tickets.tables import comments, fold, projects, requests, tickets
+from trunkline_tickets.vocabulary import VocabularyCache
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _NO_FILTERS = Filters()
@@ -69,6 +74,8 @@ class TicketStore:
 
     def __init__(self, database: Database, embeddings: Embeddings) -> None:
         self._db = database
+        self._vocabulary = VocabularyCache()
+        self._mentions = MentionFinder()
         self.similarity = SimilaritySearch(database, embeddings)
 
     @classmethod
@@ -107,7 +114,7 @@ class TicketStore:
 
     def get(self, caller: Caller, key: str, cursor: str | None = None) -> Ticket:
         with self._db.read() as conn:
-            return queries.read_ticket(conn, caller, access.get_ticket(conn, caller, key), cursor)
+            return queries.read_ticket(conn, caller, keys.find_ticket(conn, caller, key), cursor)
 
     def search(
         self,
@@ -116,9 +123,29 @@ class TicketStore:
         filters: Filters = _NO_FILTERS,
         limit: int = 10,
         cursor: str | None = None,
+        *,
+        all_words: bool = False,
+        sort: Sort = "newest",
     ) -> TicketPage:
+        search = Search(query, filters, limit, cursor, all_words, sort)
         with self._db.read() as conn:
-            return queries.search_tickets(conn, caller, query, filters, limit, cursor)
+            return queries.search_tickets(conn, caller, self._vocabulary.get(conn), search)
+
+    def count(
+        self,
+        caller: Caller,
+        by: Grouping,
+        query: str = "",
+        filters: Filters = _NO_FILTERS,
+        date_field: DateField = "created",
+    ) -> TicketCounts:
+        with self._db.read() as conn:
+            vocabulary = self._vocabulary.get(conn)
+            return count_tickets(conn, caller, vocabulary, query, filters, by, date_field)
+
+    def find_mentions(self, caller: Caller, text: str) -> Mentions:
+        with self._db.read() as conn:
+            return self._mentions.find(conn, caller, self._vocabulary.get(conn), text)
 
     def create(self, caller: Caller, draft: NewTicket, request_id: str | None = None) -> Receipt:
         def write(conn: sa.Connection) -> TicketRow:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from trunkline_common.database import UtcDateTime
 from trunkline_common.search.changes import ChangeLog
-from trunkline_common.search.index import KeywordIndex
+from trunkline_tickets.term_index import TermIndex
 
 metadata = sa.MetaData()
 
@@ -15,7 +15,13 @@ projects = sa.Table(
     metadata,
     sa.Column("folded", sa.Text, primary_key=True),
     sa.Column("name", sa.Text, nullable=False),
+    # The site or file of the last import that had tickets of this project.
+    sa.Column("imported_from", sa.Text),
+    sa.Column("imported_at", UtcDateTime),
 )
+
+# Facts about the store as a whole. A flag is set if its row exists.
+flags = sa.Table("tickets_flags", metadata, sa.Column("name", sa.Text, primary_key=True))
 
 # The highest number used with each key prefix, imported keys included.
 counters = sa.Table(
@@ -67,6 +73,20 @@ tickets = sa.Table(
     sa.Index("tickets_by_project", "project", "stage", "folded_status"),
     sa.Index("tickets_by_status", "folded_status"),
     sa.Index("tickets_by_created", "created"),
+    sa.Index("tickets_by_priority", "priority", "project"),
+    sa.Index("tickets_by_resolution", "resolution", "project"),
+    sa.Index("tickets_by_assignee", "assignee", "project"),
+    sa.Index("tickets_by_status_text", "status", "project"),
+)
+
+# A copy of each ticket's `labels`, for filters and counts. `rows.reindex` keeps it current.
+labels = sa.Table(
+    "tickets_labels",
+    metadata,
+    sa.Column("ticket_id", sa.Integer, sa.ForeignKey(tickets.c.id), nullable=False),
+    sa.Column("label", sa.Text, nullable=False),
+    sa.Column("project", sa.Text, nullable=False),
+    sa.Index("tickets_labels_by_ticket", "ticket_id"),
 )
 
 comments = sa.Table(
@@ -94,7 +114,7 @@ requests = sa.Table(
 )
 
 # BM25 saturates, so the key's large weight only ranks a ticket above those that cite it.
-index = KeywordIndex(
+index = TermIndex(
     "tickets_index", {"key": 1000, "title": 4, "labels": 2, "description": 1, "comments": 0.5}
 )
 changes = ChangeLog("tickets_changes")

@@ -9,9 +9,9 @@ from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.request_ids import stored_id
 from trunkline_tickets import queries
+from trunkline_tickets.filters import Filters
 from trunkline_tickets.imported import ImportedComment, ImportedTicket
 from trunkline_tickets.merge.report import LoadCounts
-from trunkline_tickets.queries import Filters
 from trunkline_tickets.stages import stage_of
 from trunkline_tickets.store import Edit, NewTicket, TicketStore
 
