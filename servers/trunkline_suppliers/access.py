@@ -12,16 +12,25 @@ from trunkline_suppliers.rows import SupplierRow, fetch_rows
 from trunkline_suppliers.tables import fold, invoices, suppliers
 
 
-def visibility_conditions(caller: Caller) -> list[sa.ColumnElement[bool]]:
-    """The conditions for a supplier to be visible to the caller.
-
-    An empty `tenant` grants nothing.
-    """
+def visible_tenants(caller: Caller) -> frozenset[str] | None:
+    """None if the caller sees every tenant. An empty `tenant` grants nothing."""
     if "tenant" not in caller.attributes:
-        return []
+        return None
     value = caller.attributes["tenant"]
     names = cast(list[Any], value) if isinstance(value, list) else [value]
-    return [suppliers.c.tenant.in_([fold(str(name)) for name in names if name not in (None, "")])]
+    return frozenset(fold(str(name)) for name in names if name not in (None, ""))
+
+
+def visibility_conditions(caller: Caller) -> list[sa.ColumnElement[bool]]:
+    """The conditions for a supplier to be visible to the caller."""
+    tenants = visible_tenants(caller)
+    return [] if tenants is None else [suppliers.c.tenant.in_(sorted(tenants))]
+
+
+def read_suppliers(conn: sa.Connection, caller: Caller) -> list[SupplierRow]:
+    """Every supplier that the caller may see, by name. Both databases give the same order."""
+    rows = fetch_rows(conn, SupplierRow, suppliers.select().where(*visibility_conditions(caller)))
+    return sorted(rows, key=lambda row: (row.name.casefold(), row.id))
 
 
 def get_supplier(conn: sa.Connection, caller: Caller, supplier_id: str) -> SupplierRow:

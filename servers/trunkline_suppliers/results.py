@@ -8,7 +8,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import PlainSerializer
+from pydantic import Field, PlainSerializer
 
 from trunkline_common.server_kit.models import ToolModel
 
@@ -60,6 +60,7 @@ class Matches(ToolModel):
 
     matches: list[Supplier]
     total: int
+    meant: Supplier | None = Field(description="The one that the name means, if that is certain.")
 
 
 class Finding(ToolModel):

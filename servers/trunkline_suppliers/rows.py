@@ -28,6 +28,11 @@ class SupplierRow(NamedTuple):
     status_by: str | None
     coded: bool
 
+    @property
+    def own_id(self) -> str:
+        """The id without its tenant."""
+        return self.id.removeprefix(f"{self.tenant}/") if self.tenant else self.id
+
 
 class InvoiceRow(NamedTuple):
     """One line of an invoice or credit note, with the id and tenant of its supplier."""

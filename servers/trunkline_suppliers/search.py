@@ -14,7 +14,10 @@ from trunkline_suppliers.tables import fold, suppliers
 _MIN_SIMILARITY = 82
 
 
-def find_suppliers(conn: sa.Connection, caller: Caller, name: str, limit: int) -> Matches:
+def find_suppliers(
+    conn: sa.Connection, caller: Caller, name: str, limit: int, meant: int | None
+) -> Matches:
+    """`meant` is the key of the supplier that the name means. That one comes first."""
     query = sa.select(suppliers.c.key, suppliers.c.folded_id, suppliers.c.name, suppliers.c.alias)
     rows = conn.execute(
         query.where(*access.visibility_conditions(caller)).order_by(suppliers.c.name)
@@ -24,7 +27,8 @@ def find_suppliers(conn: sa.Connection, caller: Caller, name: str, limit: int) -
     ranked = sorted(
         (rank, at) for at, (_, each) in enumerate(names) if (rank := _rank(wanted, each))
     )
-    keys = [row.key for row in rows if row.folded_id == folded]
+    keys = [] if meant is None else [meant]
+    keys += [row.key for row in rows if row.folded_id == folded]
     keys += [names[at][0] for _, at in ranked]
     if not keys and len(wanted) > 3:
         texts = [each if len(each) * 2 > len(wanted) else "" for _, each in names]
@@ -38,7 +42,7 @@ def find_suppliers(conn: sa.Connection, caller: Caller, name: str, limit: int) -
     matches = [
         access.to_result(record) for record in sorted(found, key=lambda r: keys.index(r.key))
     ]
-    return Matches(matches=matches, total=len(keys))
+    return Matches(matches=matches, total=len(keys), meant=None if meant is None else matches[0])
 
 
 def _normalise(text: str) -> str:

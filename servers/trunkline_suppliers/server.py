@@ -8,6 +8,7 @@ from pydantic import Field, StringConstraints, WithJsonSchema
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.mentions import Mentions, MentionText
 from trunkline_common.server_kit.service import Service
 from trunkline_suppliers import results
 from trunkline_suppliers.period import Period
@@ -49,6 +50,11 @@ def _add_risk_tools(service: Service, store: SupplierStore) -> None:
     def find_supplier(caller: Caller, name: Text, limit: Limit = 10) -> results.Matches:
         """Find a supplier's (vendor's) id and status by its name or part of it. "" lists all."""
         return store.find(caller, name, limit)
+
+    @service.tool(effect="read")
+    def find_mentions(caller: Caller, text: MentionText) -> Mentions:
+        """Find the known suppliers, listed names, contracts and invoices that a text names."""
+        return store.mentions(caller, text)
 
     @service.tool(effect="read")
     def query_supplier_risk(

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from trunkline_common.database import Database
 from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.mentions import Mentions
 from trunkline_suppliers import (
     access,
     approvals,
@@ -25,6 +26,7 @@ from trunkline_suppliers import (
     search,
 )
 from trunkline_suppliers.ledger import Ledger
+from trunkline_suppliers.mentions.finder import MentionFinder
 from trunkline_suppliers.pages import paginate
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.results import Language
@@ -48,6 +50,7 @@ class SupplierStore:
         self.database, self._thresholds = database, thresholds
         self._screener: Screener | None = None
         self._screener_lock = threading.Lock()
+        self._mentions = MentionFinder()
 
     @classmethod
     @contextmanager
@@ -57,7 +60,12 @@ class SupplierStore:
 
     def find(self, caller: Caller, name: str, limit: int = 10) -> results.Matches:
         with self.database.read() as conn:
-            return search.find_suppliers(conn, caller, name, limit)
+            meant = self._mentions.supplier_names(conn, caller).find_meant(name)
+            return search.find_suppliers(conn, caller, name, limit, meant)
+
+    def mentions(self, caller: Caller, text: str) -> Mentions:
+        with self.database.read() as conn:
+            return self._mentions.find(conn, caller, text)
 
     def risk(
         self,

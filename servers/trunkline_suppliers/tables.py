@@ -166,6 +166,23 @@ requests = sa.Table(
     sa.Column("supplier", sa.Integer, sa.ForeignKey(suppliers.c.key)),
     sa.Column("made", UtcDateTime),
 )
+state = sa.Table("suppliers_state", _metadata, *_columns(sa.Text, "name", "value"))
+# When each file was last imported.
+imports = sa.Table(
+    "suppliers_imports",
+    _metadata,
+    *_columns(sa.Text, "tenant", "kind", "file"),
+    sa.Column("imported", UtcDateTime),
+)
+# Decisions that a name is not a listed party. One with no tenant applies to every tenant.
+clearances = sa.Table(
+    "suppliers_clearances",
+    _metadata,
+    sa.Column("key", sa.Integer, primary_key=True),
+    *_columns(sa.Text, "tenant", "folded_name", "name", "entry", "list", "listed_name"),
+    *_columns(sa.Text, "decided_by", "reason", "undone_by", "undo_reason"),
+    *_columns(UtcDateTime, "decided", "undone"),
+)
 
 
 def belongs_to_tenant(table: sa.Table, tenant: str) -> sa.ColumnElement[bool]:

@@ -2,6 +2,7 @@
 
 from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from trunkline_common.errors import TrunklineError
 from trunkline_common.phrases import format_count
 from trunkline_common.progress import track
-from trunkline_suppliers import coverage, deliveries
+from trunkline_suppliers import coverage, deliveries, state
 from trunkline_suppliers.importer import storage
 from trunkline_suppliers.importer.approved_amounts import preserve_approved_amounts
 from trunkline_suppliers.importer.corrections import Corrections
@@ -21,7 +22,7 @@ from trunkline_suppliers.importer.preview import describe_columns
 from trunkline_suppliers.importer.record_file import RecordFile
 from trunkline_suppliers.importer.report import MAX_NOTES_PER_TOPIC, ImportReport
 from trunkline_suppliers.importer.supplier_resolver import SupplierResolver
-from trunkline_suppliers.tables import belongs_to_tenant, superseded
+from trunkline_suppliers.tables import belongs_to_tenant, imports, superseded
 
 
 def load(
@@ -42,6 +43,7 @@ def load(
         for file in files:
             importer.add(file)
     importer.finish()
+    state.mark_changed(conn, "records")
 
 
 class _Importer:
@@ -92,6 +94,9 @@ class _Importer:
         if dates:
             dates.apply(fingerprints)
         export.store(conn)
+        source = {"tenant": self._options.tenant, "kind": kind.name, "file": file.path.name}
+        conn.execute(imports.delete().filter_by(**source))
+        conn.execute(imports.insert().values(**source, imported=datetime.now(UTC)))
         self._earlier_files.append(fingerprints)
         report.notes += file.remarks()
 

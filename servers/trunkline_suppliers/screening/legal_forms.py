@@ -33,7 +33,7 @@ def split_off(words: Sequence[Word]) -> tuple[list[Word], tuple[str, ...]]:
 
 
 def is_form(each: Word) -> bool:
-    return each.text in _forms_at_end()
+    return each.text in forms_at_end()
 
 
 def join_initials(words: Sequence[Word]) -> list[Word]:
@@ -52,7 +52,7 @@ def split_off_dotted(words: Sequence[Word]) -> tuple[list[Word], tuple[str, ...]
             for stop in range(min(len(words), at + 2 * MAX_FORM_WORDS), at + 1, -1):
                 run = words[at:stop]
                 ends_run = stop == len(words) or not _is_initial(words[stop])
-                if ends_run and any(map(_is_initial, run)) and _letters(run) in _forms_at_end():
+                if ends_run and any(map(_is_initial, run)) and _letters(run) in forms_at_end():
                     return [*words[:at], *words[stop:]], (_letters(run),)
     return list(words), ()
 
@@ -70,7 +70,7 @@ def guess_more_forms(
         if not core[at].characters:
             for rest, form in _split_trailing_forms(core[at].text):
                 yield [*core[:at], make_word(rest), *core[at + 1 :]], form
-    if len(core) > 1 and len(core[0].text) > 2 and core[0].text in _forms_at_end():
+    if len(core) > 1 and len(core[0].text) > 2 and core[0].text in forms_at_end():
         yield list(core[1:]), core[0].text
     if core[-1].characters:
         return
@@ -96,10 +96,8 @@ def _split_leading_form(text: str, *, is_alone: bool) -> Iterator[tuple[str, str
     for at in range(2, min(len(text), _longest_form_length() + 1)):
         has_support = at > 2 and not is_alone
         form, rest = text[:at], text[at:]
-        known = _forms_at_end() if at > 2 else _forms_anywhere()
-        if (has_support and form in _forms_anywhere()) or (
-            form in known and _may_split(rest, form)
-        ):
+        known = forms_at_end() if at > 2 else forms_anywhere()
+        if (has_support and form in forms_anywhere()) or (form in known and _may_split(rest, form)):
             yield form, rest
 
 
@@ -107,7 +105,7 @@ def _split_trailing_forms(text: str, depth: int = MAX_JOINED_FORMS) -> Iterator[
     for at in range(max(1, len(text) - _longest_form_length()), len(text) - 1):
         rest, form = text[:at], text[at:]
         # In VELMORACOLTD, a form that is certain confirms the short one before it.
-        if form in _forms_at_end() and (
+        if form in forms_at_end() and (
             _may_split(rest, form) or (depth < MAX_JOINED_FORMS and at > 2)
         ):
             yield rest, form
@@ -117,7 +115,7 @@ def _split_trailing_forms(text: str, depth: int = MAX_JOINED_FORMS) -> Iterator[
 
 def _may_split(rest: str, form: str) -> bool:
     """Many words start or end as a short form does: Tesco, Marisa."""
-    return len(rest) >= (3 if form in _forms_anywhere() and len(form) > 2 else 6)
+    return len(rest) >= (3 if form in forms_anywhere() and len(form) > 2 else 6)
 
 
 @lru_cache(maxsize=65536)
@@ -125,7 +123,7 @@ def _is_shortened_form(letters: str) -> bool:
     return len(letters) > 1 and any(
         form.startswith(letters)
         or (form in vocabulary.LEGAL_FORMS and is_contracted(letters, form))
-        for form in _forms_anywhere()
+        for form in forms_anywhere()
         if form[0] == letters[0]
     )
 
@@ -177,20 +175,20 @@ def _first_words() -> frozenset[str]:
 def _ends_in_form(words: Sequence[Word], length: int) -> bool:
     if len(words) <= length or words[-1].characters:
         return False
-    return _letters(words[-length:]) in _forms_at_end()
+    return _letters(words[-length:]) in forms_at_end()
 
 
 @cache
-def _forms_anywhere() -> frozenset[str]:
+def forms_anywhere() -> frozenset[str]:
     return vocabulary.LEGAL_FORMS | {"".join(phrase) for phrase in _phrases()}
 
 
 @cache
-def _forms_at_end() -> frozenset[str]:
+def forms_at_end() -> frozenset[str]:
     known = {"".join(tokenize(form)) for form in vocabulary.cleanco_legal_forms()}
-    return _forms_anywhere() | vocabulary.LEGAL_ENDINGS | known
+    return forms_anywhere() | vocabulary.LEGAL_ENDINGS | known
 
 
 @cache
 def _longest_form_length() -> int:
-    return max(map(len, _forms_at_end()))
+    return max(map(len, forms_at_end()))

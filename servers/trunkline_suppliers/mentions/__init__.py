@@ -1,0 +1,1 @@
+"""Finding the suppliers, listed names and document numbers that a text names."""
