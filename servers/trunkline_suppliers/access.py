@@ -67,6 +67,17 @@ def check_approval_limit(
         raise _denied(f"{amount:f} is above {caller.name}'s limit of {caller.attributes['limit']}")
 
 
+def check_may_clear_matches(caller: Caller) -> None:
+    """Those who approve payments should not also lift the warnings on them, unless chosen to."""
+    allowed = caller.attributes.get("clear_matches", caller.name == LOCAL.name)
+    if allowed is not True or visible_tenants(caller) == frozenset():
+        raise Failure(
+            Code.PERMISSION_DENIED,
+            f"{caller.name} may not clear matches. That needs the attribute clear_matches: true. "
+            "Do not retry; tell the user.",
+        )
+
+
 def _visible_currencies(conn: sa.Connection, caller: Caller) -> list[str]:
     is_visible = invoices.c.supplier.in_(
         sa.select(suppliers.c.key).where(*visibility_conditions(caller))

@@ -50,6 +50,7 @@ def audit(
     as_of: date,
     thresholds: Thresholds,
     language: Language,
+    is_sample: bool,
 ) -> Contract:
     supplier_filter = [suppliers.c.key == contract.supplier]
     [supplier] = fetch_rows(conn, SupplierRow, suppliers.select().where(*supplier_filter))
@@ -102,6 +103,7 @@ def audit(
         anomaly_counts=ledger.count_anomalies(billed),
         unchecked=ledger.find_skipped_checks(billed if has_contract_links else ledger.invoices),
         anomalies=[flag.to_result(language) for flag in flags[:MAX_LISTED]],
+        sample=is_sample,
     )
 
 

@@ -1,4 +1,4 @@
-"""The two writes: approving a payment, and setting a supplier's status. Each runs once."""
+"""Approving a payment, setting a supplier's status, and making any write run only once."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import Caller
 from trunkline_common.server_kit.request_ids import has_id, stored_id
-from trunkline_suppliers import access, approvals, tables
+from trunkline_suppliers import access, approvals, state, tables
 from trunkline_suppliers.ledger import Ledger
 from trunkline_suppliers.messages import format_sums
 from trunkline_suppliers.results import Approval, Status, StatusChange
@@ -30,7 +30,7 @@ _NOTHING_CHANGED = "Nothing was changed."
 def write_once(
     conn: sa.Connection,
     caller: Caller,
-    supplier: SupplierRow,
+    supplier: SupplierRow | None,
     request_id: str | None,
     content: list[str | None],
     receipt_type: type[Receipt],
@@ -41,7 +41,8 @@ def write_once(
     Every request is recorded, in the write's own transaction. The name of `receipt_type` is part of
     the stored fingerprint, so those classes must keep their names.
     """
-    request = json.dumps([caller.name, supplier.key, receipt_type.__name__, *content])
+    supplier_key = supplier.key if supplier else None
+    request = json.dumps([caller.name, supplier_key, receipt_type.__name__, *content])
     fingerprint = hashlib.sha256(request.encode()).hexdigest()
     request_id = request_id or uuid4().hex
     same = has_id(requests, caller, request_id)
@@ -53,16 +54,18 @@ def write_once(
             )
         return receipt_type.model_validate_json(earlier.receipt)
     receipt = write()
-    values = {"id": stored_id(caller, request_id), "supplier": supplier.key, "caller": caller.name}
+    values = {"id": stored_id(caller, request_id), "supplier": supplier_key, "caller": caller.name}
     values |= {"fingerprint": fingerprint, "receipt": receipt.model_dump_json()}
     conn.execute(requests.insert().values(**values, made=datetime.now(UTC)))
     return receipt
 
 
 def was_applied(conn: sa.Connection, caller: Caller, request_id: str) -> bool:
-    query = sa.select(requests.c.id).join_from(requests, suppliers)
-    same = has_id(requests, caller, request_id)
-    return bool(conn.scalar(query.where(same, *access.visibility_conditions(caller))))
+    query = sa.select(requests.c.id).outerjoin_from(requests, suppliers)
+    is_visible = requests.c.supplier.is_(None) | sa.and_(
+        True, *access.visibility_conditions(caller)
+    )
+    return bool(conn.scalar(query.where(has_id(requests, caller, request_id), is_visible)))
 
 
 def approve(
@@ -142,6 +145,7 @@ def set_status(
 ) -> StatusChange:
     change = suppliers.update().filter_by(key=supplier.key)
     conn.execute(change.values(status=status, status_reason=reason, status_by=caller.name))
+    state.mark_changed(conn, "decisions")
     return StatusChange(
         supplier_id=supplier.id,
         name=supplier.name,

@@ -24,6 +24,10 @@ _MESSAGES = {
         "As of {as_of}, {name} is a low risk on {types}.",
         "截至 {as_of}，{name} 在{types}方面均为低风险。",
     ),
+    "risk.sample_list": (
+        "Its name was screened only against a made-up sample list.",
+        "其名称只对照了虚构的示例名单。",
+    ),
     "risk.unknown": (
         "As of {as_of}, the risk of {name} is unknown, for lack of data on {types}.",
         "截至 {as_of}，{name} 的风险无法判断，缺少数据：{types}。",
@@ -57,9 +61,13 @@ _MESSAGES = {
         "or a weak alias.",
         "已被禁用或名单匹配度达 {match_score:g} 为高；较弱的匹配或弱别名为中。",
     ),
-    "edition.current": ("{name} ({date})", "{name}（{date}）"),
-    "edition.stale": ("{name} ({date}, stale)", "{name}（{date}，已过时）"),
-    "edition.undated": ("{name} (age unknown, so stale)", "{name}（日期不明，视为已过时）"),
+    "edition.current": ("{name} ({date}{remark})", "{name}（{date}{remark}）"),
+    "edition.stale": ("{name} ({date}, stale{remark})", "{name}（{date}，已过时{remark}）"),
+    "edition.undated": (
+        "{name} (age unknown, so stale{remark})",
+        "{name}（日期不明，视为已过时{remark}）",
+    ),
+    "edition.sample": (", a made-up sample", "，虚构的示例名单"),
     "blacklist.none": (
         "The name was not screened: no watchlist is loaded.",
         "未筛查：尚未导入任何名单。",
@@ -72,17 +80,61 @@ _MESSAGES = {
         "The name was not screened: it has no word that could identify anyone.",
         "未筛查：名称中没有可供比对的字词。",
     ),
-    "blacklist.script": (
-        "No match on: {lists}. But the name was not screened in full: its script is rare or "
-        "absent on {not_comparable}. Screen its name in Latin letters too.",
-        "未命中名单：{lists}。但筛查不完整：{not_comparable} 很少或没有收录这种文字的名称，"
-        "请再筛查其英文名称。",
+    "blacklist.no_match": ("No match on: {lists}.", "未命中名单：{lists}。"),
+    "blacklist.no_other_match": (
+        "Only cleared matches on: {lists}.",
+        "仅有已排除的匹配，名单：{lists}。",
     ),
-    "blacklist.clear": ("No match on: {lists}.", "未命中名单：{lists}。"),
+    "blacklist.script": (
+        "The name was compared as written and by its sound. It was not screened in full: its "
+        "script is rare or absent on {not_comparable}, so a translated name would be missed. "
+        "Screen its name in Latin letters too.",
+        "已按原文和读音比对。但筛查不完整：{not_comparable} 很少或没有收录这种文字的名称，"
+        "意译的名称无法比对，请再筛查其英文名称。",
+    ),
+    "blacklist.other_script": (
+        "That list rarely uses the name's script, so screen its name in Latin letters too.",
+        "该名单很少使用这种文字，请再筛查其英文名称。",
+    ),
     "blacklist.stale": (
-        "No match on: {lists}. A stale list cannot clear a name. "
-        "Import a current edition with its date.",
-        "未命中名单：{lists}。过时的名单不能排除风险，请导入最新版本并注明日期。",
+        "A stale list cannot clear a name. Import a current edition with its date.",
+        "过时的名单不能排除风险，请导入最新版本并注明日期。",
+    ),
+    "blacklist.sample": (
+        "Import a real watchlist before you rely on this.",
+        "请导入真实名单后再作判断。",
+    ),
+    "blacklist.cleared": (
+        'On {day}, {by} cleared the match with "{listed_name}" ({list}) as another party.',
+        "与“{listed_name}”（{list}）的匹配已由 {by} 于 {day} 确认为不同主体。",
+    ),
+    "batch.empty": ("No supplier is on file to screen.", "没有可筛查的供应商。"),
+    "batch.no_list": (
+        "Nothing was screened: no watchlist is loaded.",
+        "未筛查：尚未导入任何名单。",
+    ),
+    "batch.names": (
+        "Names screened against {lists}: {count:,}.",
+        "已对照 {lists}筛查 {count:,} 个名称。",
+    ),
+    "batch.suppliers": (
+        "Suppliers screened against {lists}: {count:,}.",
+        "已对照 {lists}筛查 {count:,} 家供应商。",
+    ),
+    "batch.found": ("With a match to check: {count:,}.", "其中 {count:,} 个命中，须人工核实。"),
+    "batch.no_match": ("None has a match to check.", "均未命中。"),
+    "batch.script": (
+        "Not screened in full, because a list rarely uses their script and may have a translated "
+        "name: {count:,}.",
+        "{count:,} 个名称所用的文字在名单中很少见，只能按原文和读音比对，意译的名称无法比对。",
+    ),
+    "batch.nameless": (
+        "Not screened, for lack of a name to compare: {count:,}.",
+        "{count:,} 个因没有可比对的名称而未筛查。",
+    ),
+    "batch.cleared": (
+        "Matches that a person has cleared: {count:,}.",
+        "另有 {count:,} 个匹配已由人工排除。",
     ),
     "blacklist.found": (
         'The name matches "{listed_name}" on the list {list} (score {score:.2f}).',
@@ -182,6 +234,120 @@ _MESSAGES = {
     ),
     "payments.none": ("No such invoice is on file as of {as_of}.", "截至 {as_of} 没有相应的发票。"),
     "unchecked": (" Some checks lacked data.", "部分检查缺少数据。"),
+    "overdue.by": (" by {days:,} days or more", " {days:,} 天及以上"),
+    "overdue.found": (
+        "Invoices overdue{by} on {as_of}: {count:,}, for {amounts}.",
+        "截至 {as_of}，有 {count:,} 张发票逾期{by}，共 {amounts}。",
+    ),
+    "overdue.clear": (
+        "No invoice was overdue{by} on {as_of} ({checked:,} checked).",
+        "截至 {as_of}，没有发票逾期{by}（已核查 {checked:,} 张）。",
+    ),
+    "overdue.newest": (
+        "The newest invoice on file is dated {last}.",
+        "记录中最新的发票日期为 {last}。",
+    ),
+    "overdue.unchecked": (
+        "Not checked, for lack of a due date or payment date: {unchecked:,}.",
+        "另有 {unchecked:,} 张因缺少到期日或付款日期而无法核查。",
+    ),
+    "overdue.no_invoices": (
+        "What was overdue is unknown: no invoice is on file.",
+        "无法判断逾期情况：没有发票记录。",
+    ),
+    "overdue.too_early": (
+        "What was overdue on {as_of} is unknown: the invoices on file start on {first}.",
+        "无法判断 {as_of} 的逾期情况：发票记录始于 {first}。",
+    ),
+    "overdue.no_due_dates": (
+        "What was overdue on {as_of} is unknown: the invoices on file have no due dates.",
+        "无法判断 {as_of} 的逾期情况：发票记录没有到期日。",
+    ),
+    "overdue.no_payments": (
+        "What was overdue on {as_of} is unknown: the invoices on file have no payment dates.",
+        "无法判断 {as_of} 的逾期情况：发票记录没有付款日期。",
+    ),
+    "ranking.risk.high": ("High risk: {types}.", "高风险：{types}。"),
+    "ranking.risk.medium": ("Medium risk: {types}.", "中风险：{types}。"),
+    "ranking.risk.low": ("Low risk on every type.", "各项均为低风险。"),
+    "ranking.risk.unknown": (
+        "Unknown risk, for lack of data on {types}.",
+        "风险无法判断，缺少数据：{types}。",
+    ),
+    "ranking.cause.delivery": (
+        "{of.late:,} of {of.judged:,} deliveries late ({of.percent}%)",
+        "{of.judged:,} 次交付中 {of.late:,} 次延误（{of.percent}%）",
+    ),
+    "ranking.cause.spend": (
+        "spend of {spent} against {spent_before} a year before ({change_percent:+}%)",
+        "采购额 {spent}，上年同期 {spent_before}（{change_percent:+}%）",
+    ),
+    "ranking.late": (
+        "{of.late:,} of {of.judged:,} deliveries late ({of.percent}%).",
+        "{of.judged:,} 次交付中 {of.late:,} 次延误（{of.percent}%）。",
+    ),
+    "ranking.late.few": (
+        "{of.late} of {of.judged} deliveries late ({of.percent}%), too few to judge.",
+        "{of.judged} 次交付中 {of.late} 次延误（{of.percent}%），次数太少，不足以判断。",
+    ),
+    "ranking.invoiced": (
+        "{amounts} invoiced (invoices: {count:,}).",
+        "开票 {amounts}（{count:,} 张发票）。",
+    ),
+    "ranking.delivered": (
+        "{amounts} ordered (deliveries: {count:,}).",
+        "订单金额 {amounts}（{count:,} 次交付）。",
+    ),
+    "ranking.no_spend": (
+        "No invoice or delivery with an amount is on file for this period.",
+        "该期间没有带金额的发票或交付记录。",
+    ),
+    "ranking.overdue": (
+        "{amounts} overdue (invoices: {count:,}).",
+        "逾期 {amounts}（{count:,} 张发票）。",
+    ),
+    "ranking.settled": ("No invoice is overdue.", "没有逾期发票。"),
+    "ranking.no_currency": ("no stated currency", "未注明币种"),
+    "ranking.note.currency": (
+        "{currency} (suppliers: {count:,}; first is {name}, {amounts})",
+        "{currency}（{count:,} 家，首位是 {name}，{amounts}）",
+    ),
+    "ranking.note.currencies": (
+        "Currencies are not converted, so each is ranked separately, in this order: {groups}.",
+        "不同币种未作换算，按以下顺序分别排名：{groups}。",
+    ),
+    "ranking.note.mixed": (
+        "A supplier with several currencies is ranked only by its largest total, unconverted.",
+        "有多个币种的供应商只按数额最大的币种排名，未作换算。",
+    ),
+    "ranking.note.bases": (
+        "Spend is what was invoiced, or the value of deliveries if a supplier has no invoices.",
+        "采购额按发票计算，没有发票的供应商按交付金额计算。",
+    ),
+    "ranking.note.few": (
+        "Suppliers with fewer than {least} deliveries ({count:,}) come after the others.",
+        "交付不足 {least} 次的 {count:,} 家供应商排在其他供应商之后。",
+    ),
+    "ranking.note.periods": (
+        "The periods differ, because each is the latest that the supplier's records cover.",
+        "各供应商的比较期间不同，均取其记录覆盖的最近期间。",
+    ),
+    "ranking.note.none_low": (
+        "None of these is known to be a low risk.",
+        "其中没有可确认为低风险的供应商。",
+    ),
+    "ranking.note.unknown": (
+        "Suppliers whose risk is unknown, for lack of data ({count:,}), are left out.",
+        "另有 {count:,} 家供应商因缺少数据而无法判断风险，未列入。",
+    ),
+    "ranking.note.unranked": (
+        "Suppliers that lack the records for this ({count:,}) are not ranked, and come last.",
+        "{count:,} 家供应商缺少相应记录，未参与排名，列在最后。",
+    ),
+    "ranking.note.nothing": (
+        "Nothing is ranked: these suppliers lack the records for it.",
+        "无法排名：这些供应商缺少相应记录。",
+    ),
     "contract": (
         "As of {as_of}, {invoiced} of the {value} in {number} is invoiced; {difference} remains.",
         "截至 {as_of}，合同 {number} 金额 {value}，已开票 {invoiced}，剩余 {difference}。",
@@ -204,6 +370,10 @@ def format_message(language: Language, key: str, /, **values: object) -> str:
 
 def join_items(items: Iterable[str], language: Language) -> str:
     return ("、" if language == "zh" else ", ").join(items)
+
+
+def join_sentences(sentences: Iterable[str], language: Language) -> str:
+    return ("" if language == "zh" else " ").join(sentences)
 
 
 def format_money(amount: Decimal | int, currency: str | None) -> str:

@@ -13,12 +13,14 @@ def list_payments(
     ledger: Ledger,
     selected: Sequence[InvoiceRow],
     anomalies_only: bool,
+    has_sample: bool,
     language: Language,
     limit: int,
     cursor: str | None,
 ) -> Payments:
-    """Those with anomalies come first, and then the newest."""
+    """Those with a high anomaly come first, then those with another. Each group is newest first."""
     flagged = [each for each in reversed(selected) if each.key in ledger.flags]
+    flagged.sort(key=lambda each: all(flag.level != "high" for flag in ledger.flags[each.key]))
     others = (
         []
         if anomalies_only
@@ -54,6 +56,8 @@ def list_payments(
         unchecked=unchecked,
         payments=[_to_result(ledger, invoice, language) for invoice in page],
         next_cursor=next_cursor,
+        flagged=len(flagged),
+        sample=has_sample,
     )
 
 
@@ -61,6 +65,7 @@ def _to_result(ledger: Ledger, invoice: InvoiceRow, language: Language) -> Payme
     return Payment.model_validate(
         {
             **invoice._asdict(),
+            "supplier": invoice.supplier_name,
             "invoice": invoice.number,
             "paid": invoice.paid if is_paid(invoice, ledger.as_of) else None,
             "anomalies": [flag.to_result(language) for flag in ledger.flags_for([invoice])],

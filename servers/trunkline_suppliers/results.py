@@ -22,6 +22,7 @@ RiskType = Literal[
 AnomalyType = Literal[
     "duplicate", "overdue", "above_contract", "outside_contract_dates", "no_approval"
 ]
+SupplierSort = Literal["name", "risk", "late", "late_rate", "spend", "spend_change", "overdue"]
 Money = Annotated[Decimal, PlainSerializer(lambda value: f"{value:f}", str, when_used="json")]
 Numbers = dict[str, int | float | str | None]
 """The figures behind a finding or an anomaly. docs/suppliers.md lists the keys of each type."""
@@ -87,6 +88,36 @@ class Risk(ToolModel):
     data_complete: bool
     missing: list[RiskType]
     evidence: list[Finding]
+    sample: bool
+
+
+class RankedSupplier(ToolModel):
+    """A supplier in a list. Of the optional figures, only that of the sort is set."""
+
+    id: str
+    name: str
+    risk_level: Level
+    late: int | None
+    ranked: bool = Field(description="False if it has no records for the figure.")
+    summary: str
+    deliveries: int | None = None
+    late_rate: float | None = None
+    spend: list[Sum] | None = None
+    spend_change: float | None = None
+    overdue: int | None = None
+    overdue_value: list[Sum] | None = None
+
+
+class Ranking(ToolModel):
+    """One page of suppliers. Of the `total`, `ranked` have the figure that they are sorted by."""
+
+    as_of: date
+    total: int
+    ranked: int
+    sample: bool
+    note: str | None
+    suppliers: list[RankedSupplier]
+    next_cursor: str | None
 
 
 class Delivery(ToolModel):
@@ -128,6 +159,7 @@ class Payment(ToolModel):
     """One invoice line, with its payment date and anomalies."""
 
     supplier_id: str
+    supplier: str
     invoice: str | None
     contract: str | None
     amount: Money
@@ -153,6 +185,37 @@ class Payments(ToolModel):
     anomaly_counts: dict[AnomalyType, int]
     unchecked: list[AnomalyType]
     payments: list[Payment]
+    next_cursor: str | None
+    flagged: int
+    sample: bool
+
+
+class OverdueInvoice(ToolModel):
+    """An invoice line that was unpaid after its due date."""
+
+    invoice: str | None
+    supplier_id: str
+    supplier: str
+    amount: Money = Field(description="What is unpaid.")
+    currency: str | None
+    due: date
+    days_overdue: int
+    paid: date | None = Field(description="After as_of.")
+    file: str
+    line: int
+
+
+class Overdue(ToolModel):
+    """One page of overdue invoices, the longest overdue first, with totals over all pages."""
+
+    as_of: date
+    summary: str
+    count: int
+    total: list[Sum]
+    checked: int = Field(description="If 0, what was overdue is unknown.")
+    unchecked: int
+    sample: bool
+    invoices: list[OverdueInvoice]
     next_cursor: str | None
 
 
@@ -210,6 +273,7 @@ class Contract(ToolModel):
     anomaly_counts: dict[AnomalyType, int]
     unchecked: list[AnomalyType]
     anomalies: list[Anomaly]
+    sample: bool
 
 
 class StatusChange(ToolModel):

@@ -35,11 +35,12 @@ class SupplierRow(NamedTuple):
 
 
 class InvoiceRow(NamedTuple):
-    """One line of an invoice or credit note, with the id and tenant of its supplier."""
+    """One line of an invoice or credit note, with the id, name and tenant of its supplier."""
 
     key: int
     supplier: int
     supplier_id: str
+    supplier_name: str
     tenant: str
     file: str
     line: int
@@ -93,8 +94,9 @@ _Row = TypeVar("_Row", SupplierRow, InvoiceRow, ContractRow, ApprovalRow)
 
 
 def select_with_supplier(table: sa.Table) -> sa.Select[*tuple[Any, ...]]:
-    """Select a table's columns, and each row's `supplier_id` and `tenant`."""
-    query = sa.select(table, suppliers.c.id.label("supplier_id"), suppliers.c.tenant)
+    """Select a table's columns, and each row's `supplier_id`, `supplier_name` and `tenant`."""
+    names = (suppliers.c.id.label("supplier_id"), suppliers.c.name.label("supplier_name"))
+    query = sa.select(table, *names, suppliers.c.tenant)
     return query.join_from(table, suppliers)
 
 
@@ -117,5 +119,5 @@ def sum_by_currency(rows: Iterable[InvoiceRow | StoredRow], *, unpaid: bool = Fa
     return [Sum(amount=total, currency=each or None) for each, total in sorted(totals.items())]
 
 
-def to_source(row: ContractRow | StoredRow, reference: str | None) -> Source:
+def to_source(row: ContractRow | InvoiceRow | StoredRow, reference: str | None) -> Source:
     return Source(file=row.file, line=row.line, reference=reference)

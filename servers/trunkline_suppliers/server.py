@@ -12,10 +12,19 @@ from trunkline_common.server_kit.mentions import Mentions, MentionText
 from trunkline_common.server_kit.service import Service
 from trunkline_suppliers import results
 from trunkline_suppliers.period import Period
+from trunkline_suppliers.ranking.listing import RankingQuery
 from trunkline_suppliers.results import Language, RiskType, Status
-from trunkline_suppliers.screening.results import Screening
-from trunkline_suppliers.store import NameKind, SupplierStore
+from trunkline_suppliers.screening.results import (
+    ClearanceChange,
+    NamesScreening,
+    Screening,
+    SuppliersScreening,
+)
+from trunkline_suppliers.screening.screener import NameKind
+from trunkline_suppliers.store import SupplierStore
 from trunkline_suppliers.tables import MAX_AMOUNT
+
+MAX_NAMES = 100
 
 # Lengths are checked, but left out of the schemas: every model call would pay for them.
 _STRING = WithJsonSchema({"type": "string"})
@@ -29,6 +38,8 @@ Day = Annotated[
     WithJsonSchema({"type": "string", "format": "date"}),
 ]
 Limit = Annotated[int, Field(ge=1, le=100)]
+MinDays = Annotated[int, Field(ge=0, le=36500), WithJsonSchema({"type": "integer"})]
+Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_NAMES)]
 # A number, so that a rule in the host can compare it.
 Amount = Annotated[Decimal, Field(gt=0, lt=MAX_AMOUNT), WithJsonSchema({"type": "number"})]
 
@@ -40,6 +51,7 @@ def create_service(store: SupplierStore) -> Service:
         store.database.ping,
     )
     _add_risk_tools(service, store)
+    _add_screening_tools(service, store)
     _add_record_tools(service, store)
     _add_write_tools(service, store)
     return service
@@ -73,11 +85,61 @@ def _add_risk_tools(service: Service, store: SupplierStore) -> None:
         return store.risk(caller, supplier_id, period, risk_types, language)
 
     @service.tool(effect="read")
+    def list_suppliers(
+        caller: Caller,
+        sort: results.SupplierSort = "name",
+        risk_level: results.Level | None = None,
+        start_date: Day = None,
+        end_date: Day = None,
+        reverse: bool = False,
+        language: Language = "en",
+        limit: Limit = 10,
+        cursor: MaybeText = None,
+    ) -> results.Ranking:
+        """List or rank suppliers. The worst or largest comes first, unless `reverse`."""
+        period = Period.between(start_date, end_date)
+        query = RankingQuery(period, sort, risk_level, reverse, language, limit, cursor)
+        return store.ranking(caller, query)
+
+
+def _add_screening_tools(service: Service, store: SupplierStore) -> None:
+    @service.tool(effect="read")
     def screen_name(
-        name: Name, kind: NameKind | None = None, limit: Limit = 10, language: Language = "en"
+        caller: Caller,
+        name: Name,
+        kind: NameKind | None = None,
+        limit: Limit = 10,
+        language: Language = "en",
     ) -> Screening:
         """Screen any person's or company's name against sanctions lists and the blacklist."""
-        return store.screen(name, kind, limit, language)
+        return store.screen(name, kind, limit, language, caller)
+
+    @service.tool(effect="read")
+    def screen_names(
+        caller: Caller, names: Names, kind: NameKind | None = None, language: Language = "en"
+    ) -> NamesScreening:
+        """Screen several names against sanctions lists and the blacklist."""
+        return store.screen_names(caller, names, kind, language)
+
+    @service.tool(effect="read")
+    def screen_suppliers(
+        caller: Caller, language: Language = "en", limit: Limit = 20, cursor: MaybeText = None
+    ) -> SuppliersScreening:
+        """Screen all suppliers on file against the watchlists, and list those that match."""
+        return store.screen_suppliers(caller, language, limit, cursor)
+
+    # It lifts a warning, so hosts that ask a person before destructive calls should ask here.
+    @service.tool(effect="destructive")
+    def clear_match(
+        caller: Caller,
+        name: Name,
+        entry: Name,
+        reason: Name,
+        undo: bool = False,
+        request_id: MaybeText = None,
+    ) -> ClearanceChange:
+        """Record a person's ruling that a match's screened_name is not its entry's party."""
+        return store.clear_match(caller, name, entry, reason, undo, request_id)
 
 
 def _add_record_tools(service: Service, store: SupplierStore) -> None:
@@ -113,6 +175,7 @@ def _add_record_tools(service: Service, store: SupplierStore) -> None:
         caller: Caller,
         supplier_id: MaybeText = None,
         contract: MaybeText = None,
+        invoice: MaybeText = None,
         start_date: Day = None,
         as_of: Day = None,
         anomalies_only: bool = False,
@@ -123,8 +186,22 @@ def _add_record_tools(service: Service, store: SupplierStore) -> None:
         """List invoices and payments, flagging duplicate, overdue, above contract, no approval."""
         period = Period(start_date, as_of, as_of or date.today())
         return store.payments(
-            caller, supplier_id, contract, period, anomalies_only, language, limit, cursor
+            caller, supplier_id, contract, period, anomalies_only, language, limit, cursor, invoice
         )
+
+    @service.tool(effect="read")
+    def list_overdue(
+        caller: Caller,
+        as_of: Day = None,
+        supplier_id: MaybeText = None,
+        min_days: MinDays = 1,
+        language: Language = "en",
+        limit: Limit = 20,
+        cursor: MaybeText = None,
+    ) -> results.Overdue:
+        """List the invoices that were unpaid and past due on a day, with their total."""
+        day = as_of or date.today()
+        return store.overdue(caller, day, supplier_id, min_days, language, limit, cursor)
 
     @service.tool(effect="read")
     def list_approvals(
@@ -165,5 +242,5 @@ def _add_write_tools(service: Service, store: SupplierStore) -> None:
 
     @service.tool(effect="read")
     def get_request_status(caller: Caller, request_id: Name) -> results.RequestStatus:
-        """Tell whether a payment approval or supplier status change was applied, by request_id."""
+        """Tell whether a payment approval, status change or cleared match was applied."""
         return store.request_status(caller, request_id)

@@ -1,18 +1,17 @@
 """The store of purchasing records and its operations. Every method blocks, and is atomic."""
 
-import threading
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Self
 
 import sqlalchemy as sa
 
 from trunkline_common.database import Database
-from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.mentions import Mentions
 from trunkline_suppliers import (
     access,
@@ -20,26 +19,38 @@ from trunkline_suppliers import (
     contracts,
     decisions,
     deliveries,
+    overdue,
     payments,
     results,
     risk,
     search,
+    state,
 )
+from trunkline_suppliers.cache import VersionedCache
 from trunkline_suppliers.ledger import Ledger
 from trunkline_suppliers.mentions.finder import MentionFinder
+from trunkline_suppliers.overdue import Conditions
 from trunkline_suppliers.pages import paginate
 from trunkline_suppliers.period import Period
+from trunkline_suppliers.ranking.listing import RankingQuery, list_suppliers
+from trunkline_suppliers.ranking.risk_profiles import RiskProfile, RiskProfiles
 from trunkline_suppliers.results import Language
 from trunkline_suppliers.risk.context import RiskContext
-from trunkline_suppliers.tables import suppliers
+from trunkline_suppliers.rows import SupplierRow
+from trunkline_suppliers.sample import SampleRows, find_sample_rows
+from trunkline_suppliers.screening import batch, clearances
+from trunkline_suppliers.screening.results import (
+    ClearanceChange,
+    NamesScreening,
+    Screening,
+    SuppliersScreening,
+)
+from trunkline_suppliers.screening.screener import NameKind, Screener
+from trunkline_suppliers.screening.store import read_watchlists
+from trunkline_suppliers.tables import invoices, suppliers
 from trunkline_suppliers.thresholds import Thresholds
 
-if TYPE_CHECKING:
-    from trunkline_suppliers.screening.results import Screening
-    from trunkline_suppliers.screening.screener import Screener
-
-NameKind = Literal["person", "company"]
-
+_CACHED_PERIODS = 16
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
 
@@ -48,9 +59,9 @@ class SupplierStore:
 
     def __init__(self, database: Database, thresholds: Thresholds) -> None:
         self.database, self._thresholds = database, thresholds
-        self._screener: Screener | None = None
-        self._screener_lock = threading.Lock()
-        self._mentions = MentionFinder()
+        self._screener, self._mentions = Screener(), MentionFinder()
+        self._samples = VersionedCache[SampleRows](1)
+        self._profiles = VersionedCache[dict[int, RiskProfile]](_CACHED_PERIODS)
 
     @classmethod
     @contextmanager
@@ -77,15 +88,46 @@ class SupplierStore:
     ) -> results.Risk:
         with self.database.read() as conn:
             supplier = access.get_supplier(conn, caller, supplier_id)
-            screen = partial(self._screen, conn)
-            context = RiskContext(conn, supplier, period, self._thresholds, language, screen)
-            return risk.assess(context, types)
+            watchlists = cache(partial(self._screener.load, conn))
+            context = RiskContext(conn, supplier, period, self._thresholds, language, watchlists)
+            return risk.assess(context, types, supplier.key in self._sample_rows(conn).affected)
+
+    def ranking(self, caller: Caller, query: RankingQuery) -> results.Ranking:
+        with self.database.read() as conn:
+            profiles = self._risk_profiles(conn, query.period)
+            has_sample = self._has_sample(conn, access.visibility_conditions(caller))
+            return list_suppliers(conn, caller, query, profiles, has_sample)
 
     def screen(
-        self, name: str, kind: NameKind | None, limit: int = 10, language: Language = "en"
-    ) -> "Screening":
+        self,
+        name: str,
+        kind: NameKind | None,
+        limit: int = 10,
+        language: Language = "en",
+        caller: Caller = LOCAL,
+    ) -> Screening:
+        tenants = access.visible_tenants(caller)
         with self.database.read() as conn:
-            return self._screen(conn, name, kind, limit, language)
+            return self._screener.screen(conn, name, kind, limit, language, tenants)
+
+    def screen_names(
+        self,
+        caller: Caller,
+        names: Sequence[str],
+        kind: NameKind | None = None,
+        language: Language = "en",
+    ) -> NamesScreening:
+        with self.database.read() as conn:
+            watchlists = self._screener.load(conn)
+        return batch.screen_names(watchlists, names, kind, access.visible_tenants(caller), language)
+
+    def screen_suppliers(
+        self, caller: Caller, language: Language = "en", limit: int = 20, cursor: str | None = None
+    ) -> SuppliersScreening:
+        with self.database.read() as conn:
+            watchlists, rows = self._screener.load(conn), access.read_suppliers(conn, caller)
+            has_sample = self._has_sample(conn, access.visibility_conditions(caller))
+        return batch.screen_suppliers(watchlists, rows, has_sample, language, limit, cursor)
 
     def deliveries(
         self,
@@ -112,7 +154,8 @@ class SupplierStore:
             contract = contracts.find_contract(
                 conn, _supplier_filter(conn, caller, supplier_id), number
             )
-            return contracts.audit(conn, contract, as_of, self._thresholds, language)
+            is_sample = contract.key in self._sample_rows(conn).records["contracts"]
+            return contracts.audit(conn, contract, as_of, self._thresholds, language, is_sample)
 
     def payments(
         self,
@@ -124,18 +167,45 @@ class SupplierStore:
         language: Language = "en",
         limit: int = 20,
         cursor: str | None = None,
+        invoice: str | None = None,
     ) -> results.Payments:
+        numbers: Sequence[str] = ()
         with self.database.read() as conn:
             supplier_filter = _supplier_filter(conn, caller, supplier_id)
             if contract:
-                supplier_filter = [
-                    suppliers.c.key
-                    == contracts.find_contract(conn, supplier_filter, contract).supplier
-                ]
+                owner = contracts.find_contract(conn, supplier_filter, contract).supplier
+                supplier_filter = [suppliers.c.key == owner]
+            if invoice:
+                numbers = self._mentions.numbers(conn, caller, invoices).find_spellings(invoice)
+                owners = sa.select(invoices.c.supplier).where(invoices.c.number.in_(numbers))
+                supplier_filter.append(suppliers.c.key.in_(owners.correlate(None)))
             ledger = Ledger(conn, supplier_filter, period.as_of, self._thresholds)
+            made_up = self._sample_rows(conn).records["invoices"]
         selected = ledger.invoices_under(contract) if contract else ledger.invoices
-        selected = [invoice for invoice in selected if invoice.day >= (period.start or date.min)]
-        return payments.list_payments(ledger, selected, anomalies_only, language, limit, cursor)
+        selected = [each for each in selected if each.day >= (period.start or date.min)]
+        if invoice:
+            selected = [each for each in selected if each.number in numbers]
+        has_sample = any(each.key in made_up for each in selected or ledger.invoices)
+        return payments.list_payments(
+            ledger, selected, anomalies_only, has_sample, language, limit, cursor
+        )
+
+    def overdue(
+        self,
+        caller: Caller,
+        as_of: date,
+        supplier_id: str | None = None,
+        min_days: int = 1,
+        language: Language = "en",
+        limit: int = 20,
+        cursor: str | None = None,
+    ) -> results.Overdue:
+        with self.database.read() as conn:
+            supplier_filter = _supplier_filter(conn, caller, supplier_id)
+            has_sample = self._has_sample(conn, supplier_filter)
+            return overdue.list_overdue(
+                conn, supplier_filter, as_of, min_days, has_sample, language, limit, cursor
+            )
 
     def approvals(
         self,
@@ -187,26 +257,54 @@ class SupplierStore:
                 conn, caller, supplier, request_id, [status, reason], results.StatusChange, write
             )
 
+    def clear_match(
+        self,
+        caller: Caller,
+        name: str,
+        entry: str,
+        reason: str,
+        undo: bool = False,
+        request_id: str | None = None,
+    ) -> ClearanceChange:
+        access.check_may_clear_matches(caller)
+        # Building a list's index takes seconds, which other writers should not wait for.
+        with self.database.read() as conn:
+            self._screener.load(conn)
+        with self.database.write() as conn:
+            if undo:
+                write = partial(clearances.undo, conn, caller, name, entry, reason)
+            else:
+                found = self._screener.load(conn).all_matches(name, access.visible_tenants(caller))
+                write = partial(clearances.clear, conn, caller, name, entry, reason, found)
+            content: list[str | None] = [name, entry, reason, str(undo)]
+            return decisions.write_once(
+                conn, caller, None, request_id, content, ClearanceChange, write
+            )
+
     def request_status(self, caller: Caller, request_id: str) -> results.RequestStatus:
         # The write lock makes this wait for a write that is being committed.
         with self.database.write() as conn:
             applied = decisions.was_applied(conn, caller, request_id)
         return results.RequestStatus(status="applied" if applied else "not_found")
 
-    def _screen(
-        self,
-        conn: sa.Connection,
-        name: str,
-        kind: NameKind | None = None,
-        limit: int = 10,
-        language: Language = "en",
-    ) -> "Screening":
-        with self._screener_lock:
-            if self._screener is None:
-                from trunkline_suppliers.screening.screener import Screener
+    def _sample_rows(self, conn: sa.Connection) -> SampleRows:
+        version = state.read_version(conn, "records")
+        return self._samples.get(None, version, partial(find_sample_rows, conn))
 
-                self._screener = Screener()
-        return self._screener.screen(conn, name, kind, limit, language)
+    def _has_sample(self, conn: sa.Connection, supplier_filter: Conditions) -> bool:
+        made_up = suppliers.c.key.in_(self._sample_rows(conn).affected)
+        return conn.scalar(sa.select(suppliers.c.key).where(made_up, *supplier_filter)) is not None
+
+    def _risk_profiles(self, conn: sa.Connection, period: Period) -> RiskProfiles:
+        versions = [state.read_version(conn, name) for name in ("records", "decisions")]
+        version = (date.today(), *versions, *read_watchlists(conn))
+        watchlists = cache(partial(self._screener.load, conn))
+
+        def assess(supplier: SupplierRow) -> results.Risk:
+            context = RiskContext(conn, supplier, period, self._thresholds, "en", watchlists)
+            return risk.assess(context, None, is_sample=False)
+
+        return RiskProfiles(self._profiles.get(period, version, dict), assess)
 
 
 def _supplier_filter(

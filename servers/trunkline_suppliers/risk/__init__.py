@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from trunkline_suppliers import access
-from trunkline_suppliers.messages import format_message, join_items
+from trunkline_suppliers.messages import format_message, join_items, join_sentences
 from trunkline_suppliers.results import Finding, Level, Risk, RiskType
 from trunkline_suppliers.risk import rules
 from trunkline_suppliers.risk.blacklist import assess_blacklist
@@ -22,7 +22,7 @@ _RULES: dict[RiskType, Callable[[RiskContext], Finding]] = {
 _WORST_FIRST: tuple[Level, ...] = ("high", "medium", "unknown", "low")
 
 
-def assess(context: RiskContext, types: Collection[RiskType] | None) -> Risk:
+def assess(context: RiskContext, types: Collection[RiskType] | None, is_sample: bool) -> Risk:
     findings = [rule(context) for name, rule in _RULES.items() if not types or name in types]
     level = _WORST_FIRST[min(_WORST_FIRST.index(finding.level) for finding in findings)]
     language = context.language
@@ -36,6 +36,8 @@ def assess(context: RiskContext, types: Collection[RiskType] | None) -> Risk:
         as_of=context.period.as_of,
         types=join_items(causes, language),
     )
+    if level == "low" and _relies_on_sample_list(context, findings):
+        summary = join_sentences([summary, format_message(language, "risk.sample_list")], language)
     return Risk(
         supplier=access.to_result(context.supplier),
         as_of=context.period.as_of,
@@ -45,4 +47,10 @@ def assess(context: RiskContext, types: Collection[RiskType] | None) -> Risk:
         data_complete=all(finding.complete for finding in findings),
         missing=[finding.type for finding in findings if not finding.complete],
         evidence=findings,
+        sample=is_sample,
     )
+
+
+def _relies_on_sample_list(context: RiskContext, findings: Collection[Finding]) -> bool:
+    was_screened = any(each.type == "blacklist" for each in findings)
+    return was_screened and all(each.sample for each in context.watchlists().editions)

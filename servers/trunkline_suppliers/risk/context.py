@@ -14,7 +14,7 @@ from trunkline_suppliers.rows import SupplierRow
 from trunkline_suppliers.thresholds import Thresholds
 
 if TYPE_CHECKING:
-    from trunkline_suppliers.screening.results import Screening
+    from trunkline_suppliers.screening.screener import Watchlists
 
 MAX_SOURCES = 5
 
@@ -28,7 +28,8 @@ class RiskContext:
     period: Period
     thresholds: Thresholds
     language: Language
-    screen: Callable[[str], "Screening"]
+    watchlists: Callable[[], "Watchlists"]
+    """Called only by the rule that needs them, because their index takes seconds to build."""
 
     def finding(
         self,
@@ -40,14 +41,16 @@ class RiskContext:
         sums: Sequence[Sum] = (),
         *,
         complete: bool = True,
+        text: str = "",
     ) -> Finding:
-        """`message_key` chooses the summary, which is filled in from `numbers`."""
+        """`message_key` chooses the summary, which is filled in from `numbers`. Or give `text`."""
         numbers, language = numbers or {}, self.language
         shared_values = {"as_of": self.period.as_of, "amounts": format_sums(sums, language)}
         return Finding(
             type=risk,
             level=level,
-            summary=format_message(language, f"{risk}.{message_key}", **numbers, **shared_values),
+            summary=text
+            or format_message(language, f"{risk}.{message_key}", **numbers, **shared_values),
             rule=format_message(language, f"rule.{risk}", **dict(self.thresholds)),
             complete=complete and level != "unknown",
             numbers=numbers,

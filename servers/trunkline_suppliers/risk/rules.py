@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 import sqlalchemy as sa
 
-from trunkline_suppliers import deliveries
+from trunkline_suppliers import deliveries, overdue
 from trunkline_suppliers.coverage import was_imported
 from trunkline_suppliers.messages import join_items
 from trunkline_suppliers.results import Finding, Level, Numbers
@@ -81,16 +81,13 @@ def assess_delivery(context: RiskContext) -> Finding:
 
 def assess_overdue_payment(context: RiskContext) -> Finding:
     """What is still unpaid counts, even if it was invoiced before the period."""
-    as_of, row = context.period.as_of, invoices.c
-    owed = (row.supplier == context.supplier.key, row.day <= as_of, row.amount > 0)
-    known = sa.and_(row.tracked, row.due.is_not(None) | row.paid.is_not(None))
-    counts = sa.select(sa.func.count(), sa.func.count().filter(known)).where(*owed)
-    count, judged = context.conn.execute(counts).one()
+    as_of, is_own = context.period.as_of, invoices.c.supplier == context.supplier.key
+    counts = sa.select(sa.func.count(), sa.func.count().filter(overdue.can_be_judged(as_of)))
+    count, judged = context.conn.execute(counts.where(is_own, overdue.is_owed(as_of))).one()
     if not judged:
         return context.finding("overdue_payment", "unknown", "none")
-    unpaid = (row.tracked, row.due < as_of, row.paid.is_(None) | (row.paid > as_of))
-    rows = context.conn.execute(invoices.select().where(*owed, *unpaid).order_by(row.due)).all()
-    days = (as_of - rows[0].due).days if rows else 0
+    rows = overdue.read_overdue(context.conn, [is_own], as_of)
+    days = max(((as_of - each.due).days for each in rows if each.due), default=0)
     return context.finding(
         "overdue_payment",
         context.thresholds.overdue_days.level(days),

@@ -36,10 +36,12 @@ def load(
         raise UsageError(f"--date {edition} is in the future.")
     name = (name or "").strip()
     parts: dict[str, list[Watchlist]] = {}
+    files: dict[str, list[str]] = {}
     for path, part in _read_files(paths, mapping, encoding, sheet):
         _check_names(path, part)
         part = replace(_with_date(path, part, edition), name=name or part.name)
         parts.setdefault(part.name.casefold(), []).append(part)
+        files.setdefault(part.name.casefold(), []).append(path.name)
     watchlists = [_merge_parts(each) for each in parts.values()]
     before = {each.name.casefold(): each for each in store.read_watchlists(conn)}
     lines: list[str] = []
@@ -52,7 +54,7 @@ def load(
             lines.append(_describe_changes(old, entries, watchlist))
     if not dry_run:
         for watchlist in watchlists:
-            store.replace(conn, watchlist)
+            store.replace(conn, watchlist, sorted(set(files[watchlist.name.casefold()])))
     if before:
         lines.append(f"Also loaded: {', '.join(each.name for each in before.values())}.")
     return [printable(line) for line in lines]

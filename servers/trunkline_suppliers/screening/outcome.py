@@ -1,58 +1,128 @@
 """The outcome of a screening, from its matches and the state of the lists."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-from trunkline_suppliers.messages import format_message, join_items
+from trunkline_suppliers.messages import format_message, join_items, join_sentences
 from trunkline_suppliers.results import Language, Numbers
-from trunkline_suppliers.screening.names import is_name
 from trunkline_suppliers.screening.results import Edition, Match, ScreeningStatus
 
 
-@dataclass(frozen=True, slots=True)
-class ScreeningOutcome:
-    """A status, with the key of its `blacklist` message and the values for that message."""
+class Evidence(NamedTuple):
+    """What the lists hold for one name, or for the names of one party."""
 
-    status: ScreeningStatus
-    message_key: str
-    numbers: Numbers
+    matches: list[Match]
+    lists: list[Edition]
+    has_words: bool
+    has_only_an_id: bool = False
+
+    @property
+    def strongest_match(self) -> Match | None:
+        """A weak alias counts only if nothing else matches. A cleared match does not count."""
+        not_cleared = (each for each in self.matches if not each.cleared)
+        return max(not_cleared, key=lambda each: (not each.weak_alias, each.score), default=None)
+
+    @property
+    def status(self) -> ScreeningStatus:
+        """A name is clear only if every list is current and can be compared with it."""
+        if self.strongest_match:
+            return "match"
+        if self.why_not_screened:
+            return "not_screened"
+        return "stale" if any(each.stale for each in self.lists) else "clear"
+
+    @property
+    def why_not_screened(self) -> str | None:
+        """The key of a `blacklist` message."""
+        if not self.lists:
+            return "none"
+        if self.has_only_an_id:
+            return "nameless"
+        if not self.has_words:
+            return "wordless"
+        return None if all(each.comparable for each in self.lists) else "script"
+
+    def numbers(self, language: Language) -> Numbers:
+        cleared = sum(1 for each in self.matches if each.cleared)
+        numbers: Numbers = {
+            "matches": len(self.matches) - cleared,
+            "stale_lists": sum(1 for each in self.lists if each.stale),
+            "lists": describe_editions(self.lists, language),
+        }
+        if cleared:
+            numbers["cleared"] = cleared
+        if best := self.strongest_match:
+            numbers |= {"listed_name": best.name, "list": best.list, "score": best.score}
+            if best.alias is not None:
+                numbers["alias"] = best.alias
+        elif self.why_not_screened == "script":
+            others = (each.name for each in self.lists if not each.comparable)
+            numbers["not_comparable"] = join_items(others, language)
+        return numbers
+
+    def summary(self, language: Language) -> str:
+        numbers = self.numbers(language)
+        sentences = [format_message(language, f"blacklist.{k}", **numbers) for k in self._keys()]
+        sentences += (
+            format_message(
+                language,
+                "blacklist.cleared",
+                listed_name=each.name,
+                list=each.list,
+                by=each.cleared.by,
+                day=each.cleared.at.astimezone().date(),
+            )
+            for each in self.matches
+            if each.cleared
+        )
+        return join_sentences(sentences, language)
+
+    def _keys(self) -> list[str]:
+        if best := self.strongest_match:
+            if best.alias is None:
+                keys = ["found"]
+            else:
+                keys = ["weak_alias" if best.weak_alias else "alias"]
+            if any(each.name == best.list and not each.comparable for each in self.lists):
+                keys.append("other_script")
+            return keys
+        if (reason := self.why_not_screened) and reason != "script":
+            return [reason]
+        keys = ["no_other_match" if self.matches else "no_match"]
+        return [*keys, *([reason] if reason else []), *list_warnings(self.lists)]
+
+
+def list_warnings(lists: Sequence[Edition]) -> list[str]:
+    """The keys of the `blacklist` messages that say why "no match" may mean little."""
+    keys: list[str] = []
+    if any(each.stale for each in lists):
+        keys.append("stale")
+    if lists and all(each.sample for each in lists):
+        keys.append("sample")
+    return keys
 
 
 def sort_best_first(matches: Iterable[Match]) -> list[Match]:
-    return sorted(matches, key=lambda each: (-each.score, each.weak_alias, bool(each.alias)))
+    """Cleared matches come last."""
+    return sorted(
+        matches,
+        key=lambda each: (bool(each.cleared), -each.score, each.weak_alias, bool(each.alias)),
+    )
 
 
-def strongest_match(matches: Sequence[Match]) -> Match:
-    """A weak alias counts only if nothing else matches."""
-    return max(matches, key=lambda each: (not each.weak_alias, each.score))
+def merge_editions(
+    results: Iterable[Sequence[Edition]], combine: Callable[[Iterable[bool]], bool]
+) -> list[Edition]:
+    """One edition of each list. It is comparable if `any`, or `all`, of the names were."""
+    merged: list[Edition] = []
+    for same_list in zip(*results, strict=True):
+        comparable = combine(each.comparable for each in same_list)
+        merged.append(next(each for each in same_list if each.comparable == comparable))
+    return merged
 
 
-def decide_outcome(
-    names: Sequence[str], matches: Sequence[Match], lists: Sequence[Edition], language: Language
-) -> ScreeningOutcome:
-    """A name is clear only if every list is current and can be compared with it."""
-    numbers: Numbers = {
-        "matches": len(matches),
-        "stale_lists": sum(1 for each in lists if each.stale),
-        "lists": join_items((_describe_edition(each, language) for each in lists), language),
-    }
-    if matches:
-        best = strongest_match(matches)
-        numbers |= {"listed_name": best.name, "list": best.list, "score": best.score}
-        if best.alias is None:
-            return ScreeningOutcome("match", "found", numbers)
-        numbers["alias"] = best.alias
-        return ScreeningOutcome("match", "weak_alias" if best.weak_alias else "alias", numbers)
-    if not lists:
-        return ScreeningOutcome("not_screened", "none", numbers)
-    if not any(map(is_name, names)):
-        return ScreeningOutcome("not_screened", "wordless", numbers)
-    if others := [each.name for each in lists if not each.comparable]:
-        numbers["not_comparable"] = join_items(others, language)
-        return ScreeningOutcome("not_screened", "script", numbers)
-    if numbers["stale_lists"]:
-        return ScreeningOutcome("stale", "stale", numbers)
-    return ScreeningOutcome("clear", "clear", numbers)
+def describe_editions(lists: Iterable[Edition], language: Language) -> str:
+    return join_items((_describe_edition(each, language) for each in lists), language)
 
 
 def _describe_edition(edition: Edition, language: Language) -> str:
@@ -62,4 +132,6 @@ def _describe_edition(edition: Edition, language: Language) -> str:
         state = "stale"
     else:
         state = "current"
-    return format_message(language, f"edition.{state}", name=edition.name, date=edition.date)
+    remark = format_message(language, "edition.sample") if edition.sample else ""
+    values = {"name": edition.name, "date": edition.date, "remark": remark}
+    return format_message(language, f"edition.{state}", **values)

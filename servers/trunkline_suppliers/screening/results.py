@@ -1,7 +1,7 @@
-"""The result of screening a name.
+"""The results of screening names.
 
-These docstrings are part of the tool's definition. If they change, a host that pins definitions
-asks a person to accept the tool again.
+The docstrings of plain `BaseModel` classes are part of a tool's definition. If they change, a host
+that pins definitions asks a person to accept the tool again.
 """
 
 import datetime
@@ -9,7 +9,17 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from trunkline_common.server_kit.models import ToolModel
+
 ScreeningStatus = Literal["match", "clear", "stale", "not_screened"]
+
+
+class Clearance(ToolModel):
+    """A person's decision that a name is not the listed party."""
+
+    by: str
+    at: datetime.datetime
+    reason: str
 
 
 class Match(BaseModel):
@@ -22,6 +32,9 @@ class Match(BaseModel):
     weak_alias: bool
     explanation: str
     details: str = Field(description="The list's own reference, programme or reason.")
+    screened_name: str
+    entry: str
+    cleared: Clearance | None = Field(description="Set if a person ruled this match out.")
 
 
 class Edition(BaseModel):
@@ -32,6 +45,7 @@ class Edition(BaseModel):
     age_known: bool
     stale: bool
     comparable: bool = Field(description="False if the name could not be compared in full.")
+    sample: bool = Field(description="True if the list is made up.")
 
 
 class Screening(BaseModel):
@@ -41,3 +55,52 @@ class Screening(BaseModel):
     matches: list[Match]
     summary: str
     lists: list[Edition]
+
+
+class NameResult(ToolModel):
+    """The result for one of several names."""
+
+    name: str
+    status: ScreeningStatus = Field(description="Only `clear` clears the name.")
+    matches: list[Match]
+    summary: str
+
+
+class NamesScreening(ToolModel):
+    """The results for several names, in the order given."""
+
+    summary: str
+    counts: dict[ScreeningStatus, int]
+    results: list[NameResult]
+    lists: list[Edition]
+
+
+class SupplierResult(NameResult):
+    """The result for a supplier's name and alias."""
+
+    id: str
+
+
+class SuppliersScreening(ToolModel):
+    """One page of the suppliers that have matches, with counts over all suppliers."""
+
+    summary: str
+    total: int
+    counts: dict[ScreeningStatus, int]
+    sample: bool
+    results: list[SupplierResult]
+    lists: list[Edition]
+    next_cursor: str | None
+
+
+class ClearanceChange(ToolModel):
+    """The result of clearing a match, or of undoing that."""
+
+    name: str
+    list: str
+    listed_name: str
+    entry: str
+    cleared: bool
+    by: str
+    at: datetime.datetime
+    reason: str

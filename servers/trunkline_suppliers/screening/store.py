@@ -2,12 +2,18 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from datetime import date
+from datetime import UTC, date, datetime
 
 import sqlalchemy as sa
 
-from trunkline_suppliers.screening.entries import Entry, Watchlist
+from trunkline_common.database import UtcDateTime
+from trunkline_suppliers.sample import sample_list_names
+from trunkline_suppliers.screening.entries import MAX_DATE_AHEAD, Entry, Watchlist
+
+MAX_PUBLISHED_AGE_DAYS = 30
+MAX_OWN_AGE_DAYS = 365
 
 _BATCH_SIZE = 5000
 
@@ -23,6 +29,8 @@ _lists = sa.Table(
     sa.Column("age_known", sa.Boolean),
     sa.Column("origin", sa.Text),
     sa.Column("end_mark", sa.Boolean),
+    sa.Column("files", sa.Text),
+    sa.Column("imported", UtcDateTime),
 )
 _entries = sa.Table(
     "suppliers_watchlist_entries",
@@ -50,6 +58,18 @@ class StoredWatchlist:
     age_known: bool
     origin: str | None
     end_mark: bool
+    files: str | None
+    imported: datetime | None
+    """None, like `files`, if an earlier release imported it."""
+
+    @property
+    def has_trusted_date(self) -> bool:
+        return self.age_known and self.edition <= date.today() + MAX_DATE_AHEAD
+
+    @property
+    def is_stale(self) -> bool:
+        days = MAX_PUBLISHED_AGE_DAYS if self.published else MAX_OWN_AGE_DAYS
+        return not self.has_trusted_date or (date.today() - self.edition).days > days
 
 
 def read_watchlists(conn: sa.Connection) -> list[StoredWatchlist]:
@@ -67,7 +87,21 @@ def read_entries(conn: sa.Connection, name: str) -> list[Entry]:
     ]
 
 
-def replace(conn: sa.Connection, watchlist: Watchlist) -> None:
+def count_entries(conn: sa.Connection, name: str) -> int:
+    query = sa.select(sa.func.count()).where(_entries.c.list == name.casefold())
+    return conn.scalar(query) or 0
+
+
+def is_sample(conn: sa.Connection, stored: StoredWatchlist) -> bool:
+    """Whether the list has exactly the names of the made-up sample list."""
+    if stored.published:
+        return False
+    query = sa.select(_entries.c.name).where(_entries.c.list == stored.name.casefold())
+    names = conn.scalars(query.limit(len(sample_list_names()) + 1)).all()
+    return sorted(names) == sorted(sample_list_names())
+
+
+def replace(conn: sa.Connection, watchlist: Watchlist, files: Sequence[str]) -> None:
     folded = watchlist.name.casefold()
     digest = hashlib.sha256()
     for each in watchlist.entries:
@@ -82,6 +116,8 @@ def replace(conn: sa.Connection, watchlist: Watchlist) -> None:
             age_known=watchlist.edition is not None,
             origin=watchlist.origin,
             end_mark=watchlist.end_mark,
+            files=", ".join(files) or None,
+            imported=datetime.now(UTC),
             published=watchlist.published,
             digest=digest.hexdigest(),
         )

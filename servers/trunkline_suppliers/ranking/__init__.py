@@ -1,0 +1,1 @@
+"""Listing suppliers in the order of one figure."""
