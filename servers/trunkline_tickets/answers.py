@@ -39,7 +39,9 @@ _FIX = any_of(
     r"修复|解决|恢复|即可|原因|改[为成用]|更换|重[启装新]",
 )
 _REFUSAL = any_of(r"\b(will not|won.t|declin\w+|by design|instead|no longer|any ?more)\b|不再|改用")
-_FUTURE = any_of(r"\b(will|going to|plan to|if|should|could|would|may|might)\b|将|计划|如果|可能")
+_FUTURE = any_of(
+    r"\b(will|going to|to be|if|should|could|would|may|might|must)\b|将|计划|如果|可能"
+)
 _QUESTION = re.compile(r"[?？]\W*$")
 _CLAUSE_END = re.compile(r"(?<=[.!?;,])\s+|[\n。！？；，]")
 
@@ -50,15 +52,15 @@ _DONE = re.compile(
 _PLACE = re.compile(
     r"https?://[^\s|\]]+/(?:pull|commit|merge_requests)/\w+"
     r"|(?i:\b(?:PR|MR|pull request|merge request)) ?[#!]?\d+"
-    r"|(?i:\brev(?:ision)?\b\.?:? ?r?|\br)\d{3,}\b"
+    r"|(?i:\brev(?:ision)?\b\.?[:=]? ?r?|\br)\d{3,}\b"
     r"|(?<![\w/.-])(?=[0-9a-f]*[a-f])(?=[0-9a-f]*\d)[0-9a-f]{7,40}(?![\w-])"
     r"|(?:(?<=\bin )|(?<=\bby )|(?<=\bvia )|(?<=\bwith )|(?<=\bof )|(?<=\bsee )|(?<=browse/))"
-    r"(?:[A-Z][A-Z0-9_]+-\d+|#\d+)\b(?!\.patch)"
+    r"(?:[A-Z][A-Z0-9_]*-\d+|#\d+)\b(?!\.patch)"
     r"|(?:(?<=\bin )|(?<=\bfor )|(?<=\bsince ))(?i:(?:version|release) |v)?\d+(?:\.\d+)+\b"
     r"(?! ?(?i:[kmg]b|m?s|sec\w*|min\w*|hours?|days?)\b)",
 )
 _CHINESE_PLACE = re.compile(
-    r"[在于由随] ?(?:版本 ?)?([A-Z][A-Z0-9_]+-\d+|[vV]?\d+(?:\.\d+)+)"
+    r"[在于由随] ?(?:版本 ?)?([A-Z][A-Z0-9_]*-\d+|[vV]?\d+(?:\.\d+)+)"
     r" ?(?:版本?)?[中里]?已?(?:修复|解决|发布)"
 )
 _MAX_GAP_CHARS = 80

@@ -58,6 +58,7 @@ _FIXED = any_of(
 _NOTICE = any_of(
     r"\b(bulk|mass|batch)[ -]?(clos|progress|transition|updat|mov|resolv|edit|chang)",
     r"\bclos\w+ (all|out|old|stale|legacy|resolved|fixed)\b.{0,30}\b(issues|tickets|bugs|jiras)",
+    r"\bclos\w+ an? (old|stale|legacy) (issue|ticket|bug)\W*(https?:|$)",
     r"\bclos\w+ (issues|tickets|bugs|jiras)\b|\bclos\w+ (after|for|with) (the )?(\S+ )?releas",
     r"automatically (been )?(closed|marked|locked)|auto-?clos|due to inactivity|marked as stale",
     "批量(关闭|更新|处理)|自动关闭|统一关闭",

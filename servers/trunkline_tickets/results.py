@@ -15,6 +15,8 @@ from trunkline_tickets.imported import ImportedComment
 from trunkline_tickets.outcomes import Outcome
 from trunkline_tickets.stages import Stage
 
+MatchGrade = Literal["strong", "possible", "weak"]
+
 _CommentsMissing = Annotated[
     int | None, Field(description="Comments that only the tracker has. Null: it may have more.")
 ]
@@ -145,7 +147,8 @@ class Ticket(TicketSummary):
 class Similar(Ending):
     """An earlier ticket that resembles the query."""
 
-    close: bool = Field(description="False if it may be about something else.")
+    match: MatchGrade = Field(description="Only `strong` is the same problem.")
+    close: bool = Field(description="False if the match is weak.")
     answered_in: Ending | None = Field(description="The ticket that this one points to.")
 
 
@@ -154,6 +157,8 @@ class SimilarTickets(ToolModel):
 
     tickets: list[Similar]
     confident: bool = Field(description="False if no ticket is close.")
+    sample: _Sample
+    vectors_pending: int = Field(description="Tickets that so far only keywords can find.")
 
 
 class Receipt(ToolModel):

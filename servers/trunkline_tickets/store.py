@@ -35,7 +35,7 @@ from trunkline_tickets.rows import (
     reindex,
     with_changes,
 )
-from trunkline_tickets.similar import SimilaritySearch
+from trunkline_tickets.similar.search import SimilaritySearch
 from trunkline_tickets.stages import ENDED_STAGES, TRANSITIONS, Stage
 from trunkline_tickets.tables import comments, fold, projects, requests, tickets
 from trunkline_tickets.vocabulary import VocabularyCache

@@ -33,6 +33,14 @@ class TermIndex(KeywordIndex):
         expression = " AND ".join(f"({TermQuery(clause).expression()})" for clause in clauses)
         return ids.where(sa.literal_column(self.name, sa.String).match(expression))
 
+    def rank_with_all(
+        self, conn: sa.Connection, terms: Sequence[str], within: Ids | None, limit: int
+    ) -> list[int]:
+        """Return the best documents that hold every one of these terms."""
+        terms = terms[:MAX_QUERY_TERMS]
+        ranked = self._table(conn).rank(conn, terms, within, limit, among=TermQuery((), terms))
+        return [id for id, _ in ranked]
+
     def count_documents(
         self, conn: sa.Connection, terms: Sequence[str], at_most: int
     ) -> dict[str, int]:

@@ -25,6 +25,10 @@ def is_unspaced(token: str) -> bool:
     return _UNSPACED_CHARACTER.match(token) is not None
 
 
+def has_unspaced(text: str) -> bool:
+    return _UNSPACED_CHARACTER.search(text) is not None
+
+
 @lru_cache(maxsize=2**14)
 def is_stop_word(token: str) -> bool:
     """Whether a search ignores this token when the query has other words."""
