@@ -34,15 +34,16 @@ class KnowledgeBase:
     def __init__(self, database: Database, embeddings: Embeddings) -> None:
         self.indexer = Indexer(database)
         self._db, self._embeddings = database, embeddings
+        embedder = Embedder(embeddings)
         self._engine = HybridSearch(
             database,
             tables.index,
             tables.changes,
             texts_to_embed,
-            Embedder(embeddings),
+            embedder,
             meaning_weight=MEANING_WEIGHT,
         )
-        self._search = PassageSearch(self._engine)
+        self._search = PassageSearch(self._engine, embedder)
         self._watcher = Watcher(self.indexer)
         self._uses_vectors, self._warm_up_ends = False, 0.0
 

@@ -134,6 +134,14 @@ class Embedder:
             self._dimensions = len(next(iter(known.values())))
         return [known.get(start) for start in truncated]
 
+    def nearest(self, query: str, texts: Sequence[str]) -> int | None:
+        """Return the index of the text that is closest in meaning. None if it cannot be told."""
+        if (asked := self.query(query)) is None:
+            return None
+        vectors = enumerate(self.documents(texts) or ())
+        cosines = {at: float(vector @ asked) for at, vector in vectors if vector is not None}
+        return max(cosines, key=cosines.__getitem__, default=None)
+
     def cached_vectors(self, texts: Sequence[str]) -> list[Vector | None]:
         """Return the vectors that are in the cache, without calling the model."""
         truncated = [_truncate(text) for text in texts]

@@ -71,6 +71,16 @@ class SearchMatch:
     contributions: tuple[Contribution, ...]
     """For each phrasing, in order: `KEYWORDS`, then `MEANING` if the model could read it."""
 
+    def cosines(self) -> list[float | None]:
+        """Return the cosine for each phrasing, or None where meaning had no part."""
+        found: list[float | None] = []
+        for part in self.contributions:
+            if part.ranker == KEYWORDS:
+                found.append(None)
+            else:
+                found[-1] = part.score
+        return found
+
 
 @dataclass(frozen=True, slots=True)
 class Ranking:

@@ -113,6 +113,10 @@ class KeywordIndex:
             return Hits([], 0)
         return Hits([Hit(id, score) for id, score in ranked[offset:]], total)
 
+    def frequencies(self, conn: sa.Connection, terms: Sequence[str]) -> dict[str, int]:
+        """Count the documents that have each term. Counting stops past `SHORTLIST_SIZE`."""
+        return self._table(conn).frequencies(conn, terms, SHORTLIST_SIZE + 1)
+
     def copy(self, source: sa.Connection, target: sa.Connection) -> None:
         """Copy the index to another database. Both backends store the terms unchanged."""
         stored = sa.table(self.name, sa.column("rowid"), *map(sa.column, self._fields))
@@ -132,7 +136,7 @@ class KeywordIndex:
 
     def _frequencies(self, conn: sa.Connection, term_counts: Counter[str]) -> dict[str, int]:
         """Return the document counts of the rarest terms in the index, rarest first."""
-        counts = self._table(conn).frequencies(conn, list(term_counts), SHORTLIST_SIZE + 1)
+        counts = self.frequencies(conn, list(term_counts))
         known = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
         return {term: counts[term] for term in known[:MAX_QUERY_TERMS]}
 
