@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from trunkline_common.errors import Code, Failure
 from trunkline_common.phrases import format_list
 from trunkline_common.server_kit.caller import Caller
-from trunkline_tickets.rows import TicketRow, as_ticket_row
+from trunkline_tickets.rows import TicketRow, as_ticket_row, duplicate_link
 from trunkline_tickets.stages import fold_case
 from trunkline_tickets.tables import fold, projects, tickets
 
@@ -21,7 +21,7 @@ _MAX_VALUES_LISTED = 50
 
 def visibility_conditions(caller: Caller) -> list[sa.ColumnElement[bool]]:
     """The conditions that a ticket must meet for this caller to see it."""
-    if _granted_projects(caller) is None:
+    if _folded_grants(caller) is None:
         return []
     return [tickets.c.project.in_(_project_names(caller))]
 
@@ -38,6 +38,8 @@ def get_ticket(conn: sa.Connection, caller: Caller, key: str) -> TicketRow:
 
 def resolve_cited_key(conn: sa.Connection, caller: Caller, record: TicketRow, key: str) -> str:
     """Return the stored key of the ticket that `record` refers to by its tracker's `key`."""
+    if "links" in record["edited"] and record["links"][:1] == [duplicate_link(key)]:
+        return key  # update_ticket stored it, and not in the tracker's words.
     sharing = tickets.select().where(
         tickets.c.folded_tracker_key == fold(key), *visibility_conditions(caller)
     )
@@ -68,8 +70,17 @@ def has_projects(conn: sa.Connection) -> bool:
     return bool(conn.scalar(sa.select(sa.exists(projects.select()))))
 
 
+def granted_projects(caller: Caller) -> list[str] | None:
+    """None for a caller with no limit. An attribute that is empty or null grants nothing."""
+    if "projects" not in caller.attributes:
+        return None
+    value = caller.attributes["projects"]
+    names = cast(list[Any], value) if isinstance(value, list) else [value]
+    return [str(name) for name in names if name is not None]
+
+
 def may_use(caller: Caller, project: str) -> bool:
-    granted = _granted_projects(caller)
+    granted = _folded_grants(caller)
     return granted is None or fold(project) in granted
 
 
@@ -91,14 +102,10 @@ def _name_conditions(folded: sa.ColumnElement[str], name: str) -> Iterator[sa.Co
 
 
 def _project_names(caller: Caller) -> sa.Select[str]:
-    names, granted = sa.select(projects.c.name), _granted_projects(caller)
+    names, granted = sa.select(projects.c.name), _folded_grants(caller)
     return names if granted is None else names.where(projects.c.folded.in_(granted))
 
 
-def _granted_projects(caller: Caller) -> list[str] | None:
-    """None for a caller with no limit. An attribute that is empty or null grants nothing."""
-    if "projects" not in caller.attributes:
-        return None
-    value = caller.attributes["projects"]
-    names = cast(list[Any], value) if isinstance(value, list) else [value]
-    return [fold(str(name)) for name in names if name is not None]
+def _folded_grants(caller: Caller) -> list[str] | None:
+    granted = granted_projects(caller)
+    return None if granted is None else [fold(name) for name in granted]

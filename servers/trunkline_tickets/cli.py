@@ -4,6 +4,7 @@ import sys
 from collections.abc import Generator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, tzinfo
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 
@@ -11,7 +12,7 @@ import typer
 
 from trunkline_common.command import new_app, run
 from trunkline_common.errors import TrunklineError, UsageError
-from trunkline_common.phrases import format_count
+from trunkline_common.phrases import format_count, format_list
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
 from trunkline_common.server_kit.options import (
     DEFAULT_HOST,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 DEFAULT_DB = ".trunkline/tickets.db"
 MAX_SKIPS_SHOWN = 10
+MAX_KEYS_SHOWN = 40
 
 
 app = new_app("A ticket system that models use over MCP.")
@@ -56,7 +58,7 @@ def serve(
         # Several processes may all find it empty. Imports run one at a time, and a repeated import
         # changes nothing.
         if seed and store.is_empty():
-            import_files(store, [seed])
+            import_files(store, [seed], without_sample=store.was_sample_removed())
         create_service(store).serve(http, host, tokens)
 
 
@@ -118,11 +120,13 @@ def import_command(
         raise TrunklineError("No row could be read as a ticket.")
 
 
-def import_files(store: "TicketStore", paths: Sequence[Path]) -> "LoadCounts":
+def import_files(
+    store: "TicketStore", paths: Sequence[Path], *, without_sample: bool = False
+) -> "LoadCounts":
     """Import with no options. Nothing goes to stdout, which may carry a server's MCP messages."""
     from trunkline_tickets.formats import ReadOptions
 
-    return _load(store, paths, ReadOptions(), MAX_SKIPS_SHOWN)[0]
+    return _load(store, paths, ReadOptions(), MAX_SKIPS_SHOWN, without_sample=without_sample)[0]
 
 
 @app.command("export")
@@ -139,8 +143,7 @@ def export_command(
     from trunkline_tickets.formats import write_csv, write_json_lines
     from trunkline_tickets.store import TicketStore
 
-    if "://" not in db and not Path(db).expanduser().exists():
-        raise UsageError(f"There is no ticket database at {db}. Name it with --db.")
+    _require_store(db)
     suffix = file.suffix.lower() if file else ".jsonl"
     if form is None and suffix not in (".jsonl", ".ndjson", ".csv"):
         raise UsageError(f"{file}: end the name in .jsonl or .csv, or give --format.")
@@ -149,6 +152,48 @@ def export_command(
         tickets = track(store.dump(), "Exporting") if file else store.dump()
         count = write(tickets, stream)
     print(f"Exported {format_count(count, 'ticket')}.", file=sys.stderr)
+
+
+@app.command("status")
+def status_command(
+    db: DbOption = DEFAULT_DB,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show which tickets are loaded, from where and when, and what needs attention."""
+    from trunkline_common.server_kit.caller import LOCAL
+    from trunkline_common.server_kit.status import format_status
+    from trunkline_tickets.store import TicketStore
+
+    _require_store(db)
+    with TicketStore.open(db) as store:
+        status = store.status(LOCAL)
+    print(status.model_dump_json() if as_json else format_status(status))
+
+
+@app.command("remove-sample")
+def remove_sample_command(
+    db: DbOption = DEFAULT_DB,
+    include_changed: Annotated[
+        bool, typer.Option("--include-changed", help="Also those that were edited or commented on.")
+    ] = False,
+) -> None:
+    """Remove the made-up sample tickets. `serve --seed` does not load them again."""
+    from trunkline_tickets.store import TicketStore
+
+    _require_store(db)
+    with TicketStore.open(db) as store:
+        removal = store.remove_sample(include_changed=include_changed)
+    lines = [f"Removed {format_count(removal.removed, 'sample ticket')}."]
+    changed = format_list(removal.changed, MAX_KEYS_SHOWN)
+    if changed and include_changed:
+        lines.append(f"Among them were these, with your edits or comments: {changed}.")
+    elif changed:
+        lines.append(
+            f"Kept these, because they have your edits or comments: {changed}. "
+            "To remove them too, add --include-changed."
+        )
+    lines += [f"{old} is now {new}." for old, new in removal.renamed]
+    print("\n".join(map(printable, lines)))
 
 
 def _index() -> "KeywordIndex":
@@ -170,16 +215,27 @@ def _load(
     options: "ReadOptions",
     shown: int | None,
     same_tracker: bool | None = None,
+    *,
+    without_sample: bool = False,
 ) -> "tuple[LoadCounts, SkippedRows]":
     from trunkline_common.progress import track
     from trunkline_tickets.formats import SkippedRows, read_tickets
+    from trunkline_tickets.sample import is_sample_ticket
 
     skipped = SkippedRows()
     with closing(track(read_tickets(paths, options, skipped), "Importing")) as tickets:
-        counts = store.load(tickets, same_tracker)
+        wanted = filterfalse(is_sample_ticket, tickets) if without_sample else tickets
+        counts = store.load(wanted, same_tracker)
     for line in (*skipped.format_lines(shown), *counts.notes):
         print(printable(line), file=sys.stderr)
+    if mix := store.describe_sample_mix():
+        print(mix, file=sys.stderr)
     return counts, skipped
+
+
+def _require_store(db: str) -> None:
+    if "://" not in db and not Path(db).expanduser().exists():
+        raise UsageError(f"There is no ticket database at {db}. Name it with --db.")
 
 
 def _parse_zone(name: str) -> tzinfo:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from trunkline_tickets.imported import ImportedComment
-from trunkline_tickets.rows import TicketRow
+from trunkline_tickets.rows import StoredLink, TicketRow
 from trunkline_tickets.stages import ENDED_STAGES
 
 Outcome = Literal["fixed", "duplicate", "not_fixed", "closed", "open"]
@@ -119,6 +119,10 @@ def find_referenced_key(record: TicketRow, thread: Sequence[ImportedComment]) ->
     return key.removeprefix("bug ")
 
 
+def leads_to_original(link: StoredLink) -> bool:
+    return _LINK_TO_ORIGINAL.match(link["kind"]) is not None
+
+
 def names_original(text: str) -> bool:
     """Whether the text says that its ticket is a duplicate, or names the ticket that solved it."""
     return bool(
@@ -187,7 +191,7 @@ def is_informative(body: str) -> bool:
 
 
 def _find_linked_original(record: TicketRow) -> str | None:
-    return next((ln["key"] for ln in record["links"] if _LINK_TO_ORIGINAL.match(ln["kind"])), None)
+    return next((link["key"] for link in record["links"] if leads_to_original(link)), None)
 
 
 def _find_duplicated_key(text: str) -> str | None:

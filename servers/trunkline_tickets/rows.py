@@ -67,6 +67,10 @@ _NUMBERED_KEY = re.compile(r"(.+)-([0-9]{1,15})")
 _ID_BY_KEY = sa.select(tickets.c.id).where(tickets.c.folded_key == sa.bindparam("key"))
 
 
+def duplicate_link(key: str) -> StoredLink:
+    return {"kind": "duplicates", "key": key}
+
+
 def as_ticket_row(values: Mapping[Any, Any]) -> TicketRow:
     return cast(TicketRow, dict(values))
 

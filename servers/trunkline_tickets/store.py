@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -14,10 +14,12 @@ import sqlalchemy as sa
 from trunkline_common.database import Database
 from trunkline_common.errors import Code, Failure
 from trunkline_common.search.settings import DEFAULT_MODEL, Embeddings
-from trunkline_common.server_kit.caller import Caller
+from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.mentions import Mentions
 from trunkline_common.server_kit.request_ids import has_id, stored_id
-from trunkline_tickets import access, erasure, keys, queries
+from trunkline_common.server_kit.status import ServerStatus
+from trunkline_tickets import access, erasure, keys, queries, sample_removal
+from trunkline_tickets.choices import DEFAULT_PRIORITY, choose_priority, choose_project
 from trunkline_tickets.conversion import read_all_tickets
 from trunkline_tickets.counts import DateField, Grouping, count_tickets
 from trunkline_tickets.filters import Filters
@@ -25,19 +27,23 @@ from trunkline_tickets.imported import CommentKind, ImportedTicket
 from trunkline_tickets.mentions import MentionFinder
 from trunkline_tickets.merge import loader
 from trunkline_tickets.merge.report import LoadCounts
+from trunkline_tickets.outcomes import leads_to_original
 from trunkline_tickets.queries import Search, Sort
 from trunkline_tickets.results import Receipt, RequestStatus, Ticket, TicketCounts, TicketPage
 from trunkline_tickets.rows import (
     ColumnValues,
     TicketRow,
     allocate_key,
+    duplicate_link,
     get_column,
     reindex,
     with_changes,
 )
+from trunkline_tickets.sample_removal import SampleRemoval
 from trunkline_tickets.similar.search import SimilaritySearch
-from trunkline_tickets.stages import ENDED_STAGES, TRANSITIONS, Stage
-from trunkline_tickets.tables import comments, fold, projects, requests, tickets
+from trunkline_tickets.stages import ENDED_STAGES, TRANSITIONS, Stage, fold_status
+from trunkline_tickets.status import describe_mix, read_status
+from trunkline_tickets.tables import comments, fold, requests, tickets
 from trunkline_tickets.vocabulary import VocabularyCache
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -48,7 +54,7 @@ _NO_FILTERS = Filters()
 class NewTicket:
     """A ticket to be created."""
 
-    project: str
+    project: str | None
     title: str
     description: str = ""
     priority: str | None = None
@@ -58,7 +64,7 @@ class NewTicket:
 
 @dataclass(frozen=True, slots=True)
 class Edit:
-    """Changes to a ticket. None leaves a field; an empty assignee or resolution clears it."""
+    """Changes to a ticket. None leaves a field; an empty text clears an optional one."""
 
     status: Stage | None = None
     resolution: str | None = None
@@ -67,6 +73,7 @@ class Edit:
     priority: str | None = None
     assignee: str | None = None
     labels: list[str] | None = None
+    duplicate_of: str | None = None
 
 
 class TicketStore:
@@ -91,7 +98,23 @@ class TicketStore:
 
     def is_empty(self) -> bool:
         with self._db.read() as conn:
-            return _is_empty(conn)
+            return conn.scalar(sa.select(tickets.c.id).limit(1)) is None
+
+    def status(self, caller: Caller) -> ServerStatus:
+        with self._db.read() as conn:
+            return read_status(conn, caller)
+
+    def describe_sample_mix(self) -> str | None:
+        with self._db.read() as conn:
+            return describe_mix(conn, LOCAL)
+
+    def remove_sample(self, *, include_changed: bool = False) -> SampleRemoval:
+        with self._db.write() as conn:
+            return sample_removal.remove_sample(conn, include_changed=include_changed)
+
+    def was_sample_removed(self) -> bool:
+        with self._db.read() as conn:
+            return sample_removal.was_removed(conn)
 
     def load(
         self, tickets: Iterable[ImportedTicket], same_tracker: bool | None = None
@@ -149,16 +172,17 @@ class TicketStore:
 
     def create(self, caller: Caller, draft: NewTicket, request_id: str | None = None) -> Receipt:
         def write(conn: sa.Connection) -> TicketRow:
-            project = _get_or_create_project(conn, caller, draft.project)
+            project = choose_project(conn, caller, draft.project)
             key, now = allocate_key(conn, project), _now()
             values = asdict(draft) | _stage_columns("open", now)
             values |= {"key": key, "folded_key": fold(key), "project": project, "links": []}
+            values["priority"] = choose_priority(conn, project, draft.priority)
             values |= {"reporter": caller.name, "created": now, "updated": now}
             values |= {"version": 1, "made_here": True, "edited": sorted(values)}
             conn.execute(tickets.insert(), values)
             return access.get_ticket(conn, caller, key)
 
-        return self._write_once(caller, request_id, ["create", asdict(draft)], write)
+        return self._write_once(caller, request_id, _describe_draft(draft), write)
 
     def update(
         self, caller: Caller, key: str, version: int, edit: Edit, request_id: str | None = None
@@ -171,14 +195,12 @@ class TicketStore:
                     f"{record['key']} is at version {record['version']}, not {version}. "
                     "Read it again with get_ticket, and check that the change still fits.",
                 )
-            if not (changes := _changed_columns(record, edit)):
+            if not (changes := _plan_edit(conn, caller, record, edit)):
                 return record
             edited = sorted({*record["edited"], *changes})
             return _save(conn, record, changes | {"edited": edited, "version": version + 1})
 
-        return self._write_once(
-            caller, request_id, ["update", fold(key), version, asdict(edit)], write
-        )
+        return self._write_once(caller, request_id, _describe_edit(key, version, edit), write)
 
     def comment(
         self, caller: Caller, key: str, body: str, request_id: str | None = None
@@ -248,15 +270,43 @@ def _find_written_key(conn: sa.Connection, caller: Caller, request_id: str) -> s
     )
 
 
-def _is_empty(conn: sa.Connection) -> bool:
-    return conn.scalar(sa.select(tickets.c.id).limit(1)) is None
+def _describe_draft(draft: NewTicket) -> object:
+    """The content of a request, in the form whose fingerprint earlier releases stored."""
+    return ["create", asdict(draft) | {"priority": fold_status(draft.priority or DEFAULT_PRIORITY)}]
 
 
-def _get_or_create_project(conn: sa.Connection, caller: Caller, name: str) -> str:
-    """Only an empty store takes a new project."""
-    if _is_empty(conn) and access.may_use(caller, name):
-        conn.execute(projects.insert().values(folded=fold(name), name=name.strip()))
-    return access.get_project(conn, caller, name)
+def _describe_edit(key: str, version: int, edit: Edit) -> object:
+    """The content of a request, in the form whose fingerprint earlier releases stored."""
+    fields = asdict(edit) | {"priority": edit.priority and fold_status(edit.priority)}
+    if edit.duplicate_of is None:
+        del fields["duplicate_of"]
+    return ["update", fold(key), version, fields]
+
+
+def _plan_edit(conn: sa.Connection, caller: Caller, record: TicketRow, edit: Edit) -> ColumnValues:
+    """Return the columns that the edit changes."""
+    if edit.priority:
+        edit = replace(edit, priority=choose_priority(conn, record["project"], edit.priority))
+    if edit.duplicate_of is None:
+        return _changed_columns(record, edit)
+    links = [link for link in record["links"] if not leads_to_original(link)]
+    if edit.duplicate_of:
+        original = _get_original(conn, caller, record, edit.duplicate_of)
+        links.insert(0, duplicate_link(original["key"]))
+        stage = edit.status or (record["stage"] if record["stage"] in ENDED_STAGES else "closed")
+        if stage in ENDED_STAGES:
+            edit = replace(edit, status=stage, resolution=edit.resolution or "Duplicate")
+    return _changed_columns(record, edit) | ({} if links == record["links"] else {"links": links})
+
+
+def _get_original(conn: sa.Connection, caller: Caller, record: TicketRow, key: str) -> TicketRow:
+    original = access.get_ticket(conn, caller, key)
+    if original["id"] == record["id"]:
+        raise Failure(Code.INVALID_ARGUMENT, "duplicate_of: give the key of another ticket.")
+    if duplicate_link(record["key"]) in original["links"]:
+        message = f"{original['key']} is a duplicate of {record['key']}. Clear that first."
+        raise Failure(Code.CONFLICT, message)
+    return original
 
 
 def _changed_columns(record: TicketRow, edit: Edit) -> ColumnValues:
@@ -266,6 +316,7 @@ def _changed_columns(record: TicketRow, edit: Edit) -> ColumnValues:
     if not requested:
         raise Failure(Code.INVALID_ARGUMENT, "Give at least one field to change, such as status.")
     requested.pop("status", None)
+    requested.pop("duplicate_of", None)
     requested |= {name: None for name in ("assignee", "resolution") if requested.get(name) == ""}
     stage = record["stage"]
     if edit.resolution and (edit.status or stage) not in ENDED_STAGES:

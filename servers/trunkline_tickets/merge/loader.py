@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import count, islice
 from typing import NamedTuple, cast
 
 import sqlalchemy as sa
 
-from trunkline_tickets import erasure
+from trunkline_tickets import erasure, sample
 from trunkline_tickets.conversion import storable_text, to_row, with_storable_comments
 from trunkline_tickets.imported import CommentKind, ImportedComment, ImportedTicket
 from trunkline_tickets.merge import fields, threads, timestamps
@@ -74,6 +74,7 @@ class _Loader:
         self._unclear: list[ImportedTicket] = []
         self._unknown_statuses: set[str] = set()
         self._has_erased_text = False
+        self._sources: dict[str, str | None] = {}
 
     def load_batch(self, batch: list[ImportedTicket]) -> None:
         # A repeated ticket must find its first version stored, so it waits for a later round.
@@ -97,6 +98,9 @@ class _Loader:
         self._matcher.finish_reading()
         for start in range(0, len(self._unclear), _BATCH_SIZE):
             self.load_batch(self._unclear[start : start + _BATCH_SIZE])
+        for name, source in self._sources.items():
+            last_import = {"imported_from": source, "imported_at": datetime.now(UTC)}
+            self._conn.execute(projects.update().where(projects.c.name == name), last_import)
         if self._unknown_statuses:
             self._notices[Notice.UNKNOWN_STATUS] = sorted(self._unknown_statuses)
         notes = tuple(notice.format(items) for notice, items in self._notices.items())
@@ -109,7 +113,9 @@ class _Loader:
         written: list[_Written] = []
         for incoming in batch:
             ticket, new = incoming
-            old = self._matcher.find(new, candidates.find_all(new))
+            self._sources[new["project"]] = new["origin"] or new["source_file"]
+            stored = [row for row in candidates.find_all(new) if not _only_shares_key(row, new)]
+            old = self._matcher.find(new, stored)
             key_holder = candidates.find_key_holder(new)
             if old is Sameness.UNCLEAR:
                 self._unclear.append(ticket)
@@ -270,6 +276,13 @@ class _Loader:
             self._notices[Notice.PARTIAL_COMMENTS].append(f"{row['key']} ({missing} missing)")
         self._seen_ids.add(row["id"])
         self._matcher.remember(row, new)
+
+
+def _only_shares_key(old: TicketRow, new: TicketRow) -> bool:
+    """A real ticket is never a sample ticket, however little its export says about it."""
+    return (
+        sample.is_sample_row(old) != sample.is_sample_row(new) and old["created"] != new["created"]
+    )
 
 
 def _import_metadata(

@@ -1,6 +1,8 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
+from hashlib import sha256
 from uuid import uuid4
 
 import pytest
@@ -284,3 +286,71 @@ def test_a_store_whose_tables_are_gone_is_not_ready(db):
             conn.exec_driver_sql("DROP TABLE tickets_version")
         with pytest.raises(Failure, match="holds no tickets store"):
             store.ping()
+
+
+def test_a_ticket_needs_no_project_while_there_is_no_choice(empty):
+    assert [empty.create(LOCAL, NewTicket(None, "Jam")).key for _ in "ab"] == [
+        "GENERAL-1",
+        "GENERAL-2",
+    ]
+    empty.load([VPN])
+    assert "GENERAL, OPS" in expect_failure(empty.create, LOCAL, NewTicket(None, "Jam")).message
+    intern = Caller("intern", attributes={"projects": ["ops"]})
+    assert empty.create(intern, NewTicket(None, "Jam")).key == "OPS-8"
+
+
+def test_a_limited_callers_first_ticket_starts_their_own_project(empty):
+    nobody, intern = (Caller("a", attributes={"projects": names}) for names in ([], ["Help"]))
+    assert "access to none" in expect_failure(empty.create, nobody, NewTicket(None, "Jam")).message
+    assert empty.create(intern, NewTicket(None, "Jam")).key == "HELP-1"
+
+
+@pytest.mark.parametrize(
+    ("used", "given", "stored"),
+    [
+        (["Major", "Minor"], "MAJOR", "Major"),
+        (["Major", "Minor"], "urgent", "urgent"),
+        (["Major", "High"], None, None),
+        (["Highest", "Medium"], None, "Medium"),
+        (["high"], None, "medium"),
+        ([None], None, "medium"),
+    ],
+)
+def test_a_priority_is_in_the_words_of_its_project(empty, used, given, stored):
+    empty.load(replace(VPN, key=f"OPS-{n}", priority=each) for n, each in enumerate(used))
+    key = empty.create(LOCAL, NewTicket("OPS", "Jam", priority=given)).key
+    assert empty.get(LOCAL, key).priority == stored
+
+
+def test_another_projects_priority_is_refused_with_the_valid_ones(empty):
+    empty.load([replace(VPN, priority="P1"), replace(PAY, priority="Blocker")])
+    refusal = expect_failure(empty.update, LOCAL, "OPS-7", 1, Edit(priority="Blocker"))
+    assert refusal.message.endswith("Use one of: P1, high, low, medium, urgent.")
+
+
+def test_a_duplicate_is_closed_and_leads_to_its_original(empty):
+    empty.load([replace(VPN, origin="a.example"), pay := replace(PAY, origin="b.example")])
+    empty.update(LOCAL, "HR-1", 1, Edit(duplicate_of="ops-7"))
+    empty.load([replace(pay, updated=JUNE)])
+    ticket = empty.get(LOCAL, "HR-1")
+    assert (ticket.stage, ticket.outcome, ticket.pointer) == ("closed", "duplicate", "OPS-7")
+    assert ticket.answered_in.answer == "Restarted the gateway."
+    for key, code in [
+        ("HR-1", Code.CONFLICT),
+        ("OPS-7", Code.INVALID_ARGUMENT),
+        ("X", Code.NO_DATA),
+    ]:
+        assert expect_failure(empty.update, LOCAL, "OPS-7", 1, Edit(duplicate_of=key)).code is code
+    empty.update(LOCAL, "HR-1", ticket.version, Edit("open", duplicate_of=""))
+    assert empty.get(LOCAL, "HR-1").links == []
+
+
+def test_a_request_that_an_earlier_release_stored_is_still_the_same_write(store):
+    fields = {"title": "Jam", "description": "", "priority": "medium", "assignee": None}
+    edit = dict.fromkeys(["status", "resolution", "labels", *fields]) | {"priority": "high"}
+    store.create(LOCAL, NewTicket("OPS", "Jam"), "r1")
+    store.update(LOCAL, "HR-1", 1, Edit(priority="High"), "r2")
+    earlier = [["create", fields | {"project": "OPS", "labels": []}], ["update", "hr-1", 1, edit]]
+    with store._db.read() as conn:
+        stored = set(conn.exec_driver_sql("SELECT fingerprint FROM tickets_requests").scalars())
+    assert stored == {sha256(json.dumps(c, sort_keys=True).encode()).hexdigest() for c in earlier}

@@ -61,3 +61,18 @@ def test_a_seed_fills_only_an_empty_store_however_many_start_at_once(tmp_path):
     subprocess.run(command, stdin=subprocess.DEVNULL, check=True, timeout=120)
     with TicketStore.open(db) as store:
         assert (store.search(LOCAL).total, store.get(LOCAL, "OPS-1").comment_count) == (1, 1)
+
+
+async def test_tickets_are_counted_listed_and_mentioned_with_their_addresses(server):
+    async with Client(server) as client:
+        await call(client, "create_ticket", title="Jam", priority="urgent")
+        filters = {"priority": "URGENT", "unresolved": True, "created_from": "2020-01-01"}
+        counted = await call(client, "count_tickets", by="project", query="jam", **filters)
+        assert counted["groups"] == [{"value": "OPS", "count": 1}]
+        error = (await call(client, "search_tickets", created_to="last week"))["error"]
+        assert error["message"].startswith("created_to")
+        [listed] = (await call(client, "search_tickets", query="登录"))["tickets"]
+        assert listed["uri"] == "ticket:///acme/web%233"
+        [mention] = (await call(client, "find_mentions", text="urgent?"))["mentions"]
+        assert mention["kind"] == "priority"
+        assert (await call(client, "get_status"))["sample"] is False
