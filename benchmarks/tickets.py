@@ -1,4 +1,4 @@
-"""Import made-up tickets with the real command, then time searches of them.
+"""Import made-up tickets with the real command, then time searches, counts and mentions.
 
     python benchmarks/tickets.py [COUNT]
 
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import accumulate, product
 from pathlib import Path
 
@@ -60,19 +61,19 @@ def time_import(export, db):
     )
 
 
-def time_searches(name, store, queries, filters):
-    elapsed, cpu, totals = [], [], []
-    for query in queries:
+def time_calls(name, call, texts):
+    call(texts[0])
+    elapsed, cpu = [], []
+    for text in texts:
         started, used = time.perf_counter(), time.process_time()
-        totals.append(store.search(LOCAL, query, filters).total)
+        call(text)
         elapsed.append((time.perf_counter() - started) * 1000)
         cpu.append((time.process_time() - used) * 1000)
     figures = [
         f"{statistics.median(times):.0f} ms (p95 {statistics.quantiles(times, n=20)[-1]:.0f})"
         for times in (elapsed, cpu)
     ]
-    matches = statistics.median(totals)
-    print(f"{name}: median {figures[0]}, CPU {figures[1]}, median total {matches:,.0f}")
+    print(f"{name}: median {figures[0]}, CPU {figures[1]}")
 
 
 def main(count):
@@ -86,10 +87,17 @@ def main(count):
             for title in rng.choices(titles, k=QUERIES)
         ]
         codes = [f"ERR_CODE_{rng.randrange(2000)}" for _ in range(QUERIES)]
-        with TicketStore.open(db) as store:
-            time_searches("words", store, queries, Filters())
-            time_searches("words in one project", store, queries, Filters(project="OPS"))
-            time_searches("an error code", store, codes, Filters())
+        requests = [f"is OPS-{rng.randrange(count)} still open? {query}" for query in queries]
+        with TicketStore.open(db, "off") as store:
+            search = partial(store.search, LOCAL)
+            time_calls("words", search, queries)
+            time_calls("words in one project", partial(search, filters=Filters("OPS")), queries)
+            time_calls("an error code", search, codes)
+            time_calls("a count of words", partial(store.count, LOCAL, "status"), queries)
+            time_calls("a count of all", partial(store.count, LOCAL), ["status", "month"] * 10)
+            time_calls("mentions", partial(store.find_mentions, LOCAL), requests)
+            similar = partial(store.similarity.find, LOCAL, limit=5)
+            time_calls("similar tickets, by keywords", similar, rng.choices(titles, k=QUERIES))
 
 
 if __name__ == "__main__":
