@@ -2,10 +2,12 @@
 
     python benchmarks/suppliers.py [COUNT]
     python benchmarks/suppliers.py invoices [COUNT]
+    python benchmarks/suppliers.py tools STORE
 
 They span ten years and 2,000 suppliers. The largest has half of them, as happens in real files.
 `invoices` imports invoices instead, from one supplier for every four rows: once with unlike names,
 once with names that differ only in their last letters, and then with every amount corrected.
+`tools` times the first and the later calls of the tools that `ask` uses, on a store of your own.
 """
 
 import csv
@@ -18,10 +20,14 @@ import sys
 import tempfile
 import time
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
+from typing import get_args
 
 from trunkline_common.server_kit.caller import LOCAL
 from trunkline_suppliers.period import Period
+from trunkline_suppliers.ranking.listing import RankingQuery
+from trunkline_suppliers.results import SupplierSort
 from trunkline_suppliers.store import SupplierStore
 
 SUPPLIERS = 2000
@@ -89,6 +95,35 @@ def time_queries(label, store, ids):
     print(f"{label}: median {median:.1f} ms, p95 {p95:.1f} ms, mean CPU {cpu:.1f} ms")
 
 
+def time_tools(db):
+    """In one process and in this order, so a first call gains from the indexes built before it."""
+    with SupplierStore.open(db) as store:
+        text, period = "Can we still pay Orrin Valves for invoice 49331333?", Period.between()
+        calls = {
+            "find_mentions": partial(store.mentions, LOCAL, text),
+            "find_supplier": partial(store.find, LOCAL, "Orrin Valves"),
+            "list_overdue": partial(store.overdue, LOCAL, date.today()),
+            "list_payments": partial(store.payments, LOCAL, None, None, period),
+            "get_status": partial(store.status, LOCAL),
+            "screen_names": partial(store.screen_names, LOCAL, ["Orrin Valves", "Velmora Ltd"]),
+            "screen_suppliers": partial(store.screen_suppliers, LOCAL),
+        }
+        for sort in get_args(SupplierSort):
+            query = RankingQuery(period, sort)
+            calls[f"list_suppliers by {sort}"] = partial(store.ranking, LOCAL, query)
+        for label, call in calls.items():
+            first, *later = (cpu_milliseconds(call) for _ in range(21))
+            print(
+                f"{label}: CPU first {first:.0f} ms, then median {statistics.median(later):.1f} ms"
+            )
+
+
+def cpu_milliseconds(call):
+    start = time.process_time()
+    call()
+    return (time.process_time() - start) * 1000
+
+
 def main(count):
     rng = random.Random(0)
     with tempfile.TemporaryDirectory() as folder:
@@ -106,5 +141,7 @@ def main(count):
 if __name__ == "__main__":
     if sys.argv[1:2] == ["invoices"]:
         time_invoices(int(sys.argv[2]) if len(sys.argv) > 2 else 20_000)
+    elif sys.argv[1:2] == ["tools"]:
+        time_tools(sys.argv[2])
     else:
         main(int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000)

@@ -14,8 +14,10 @@ from trunkline_common.server_kit.options import (
     TokensOption,
 )
 from trunkline_common.store_copy import copy_command
+from trunkline_common.terminal import printable
 from trunkline_suppliers import DEFAULT_DB
 from trunkline_suppliers.importer.command import import_command
+from trunkline_suppliers.screening.command import screen_command
 
 app = new_app("Supplier risk, contracts and payments, for models to use over MCP.")
 
@@ -47,6 +49,35 @@ def serve(
 
 
 app.command("import")(import_command)
+app.command("screen")(screen_command)
+
+
+@app.command()
+def status(
+    db: DbOption = DEFAULT_DB,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the result of get_status.")
+    ] = False,
+) -> None:
+    """Show what is loaded, from where and when, and what is stale."""
+    from trunkline_common.server_kit.caller import LOCAL
+    from trunkline_common.server_kit.status import format_status
+    from trunkline_suppliers.store import SupplierStore
+
+    with SupplierStore.open(db) as store:
+        found = store.status(LOCAL)
+    print(found.model_dump_json() if as_json else format_status(found))
+
+
+@app.command()
+def remove_sample(db: DbOption = DEFAULT_DB) -> None:
+    """Remove the made-up sample, and keep everything of your own."""
+    from trunkline_suppliers import sample_removal
+    from trunkline_suppliers.store import SupplierStore
+
+    with SupplierStore.open(db) as store, store.database.write() as conn:
+        lines = sample_removal.remove_sample(conn)
+    print(printable("\n".join(lines)))
 
 
 @app.command()

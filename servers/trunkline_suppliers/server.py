@@ -10,6 +10,7 @@ from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import Caller
 from trunkline_common.server_kit.mentions import Mentions, MentionText
 from trunkline_common.server_kit.service import Service
+from trunkline_common.server_kit.status import ServerStatus
 from trunkline_suppliers import results
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.ranking.listing import RankingQuery
@@ -213,6 +214,11 @@ def _add_record_tools(service: Service, store: SupplierStore) -> None:
     ) -> results.Approvals:
         """List who approved or rejected what. `reference` is an invoice or contract number."""
         return store.approvals(caller, supplier_id, reference or None, limit, cursor)
+
+    @service.tool(effect="read")
+    def get_status(caller: Caller) -> ServerStatus:
+        """Show which purchasing records and watchlists are loaded, and what is stale."""
+        return store.status(caller)
 
 
 def _add_write_tools(service: Service, store: SupplierStore) -> None:

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from trunkline_common.database import Database
 from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.mentions import Mentions
+from trunkline_common.server_kit.status import ServerStatus
 from trunkline_suppliers import (
     access,
     approvals,
@@ -47,6 +48,7 @@ from trunkline_suppliers.screening.results import (
 )
 from trunkline_suppliers.screening.screener import NameKind, Screener
 from trunkline_suppliers.screening.store import read_watchlists
+from trunkline_suppliers.status import read_status
 from trunkline_suppliers.tables import invoices, suppliers
 from trunkline_suppliers.thresholds import Thresholds
 
@@ -286,6 +288,10 @@ class SupplierStore:
         with self.database.write() as conn:
             applied = decisions.was_applied(conn, caller, request_id)
         return results.RequestStatus(status="applied" if applied else "not_found")
+
+    def status(self, caller: Caller) -> ServerStatus:
+        with self.database.read() as conn:
+            return read_status(conn, access.visibility_conditions(caller), self._sample_rows(conn))
 
     def _sample_rows(self, conn: sa.Connection) -> SampleRows:
         version = state.read_version(conn, "records")

@@ -135,12 +135,14 @@ delivery_days = sa.Table(
 )
 # The kinds of record that each tenant has imported.
 coverage = sa.Table("suppliers_coverage", _metadata, *_columns(sa.Text, "tenant", "kind"))
-# The days that have invoices or deliveries.
+# The days on which each file has invoices or deliveries. `only_supplier` is null if several have.
 covered_days = sa.Table(
     "suppliers_covered_days",
     _metadata,
     *_columns(sa.Text, "tenant", "kind"),
     sa.Column("day", sa.Date),
+    sa.Column("file", sa.Text),
+    sa.Column("only_supplier", sa.Integer),
 )
 # The last day covered by the files that named a supplier. A row with no supplier holds the date
 # range of one file that named several.

@@ -31,6 +31,12 @@ KindName = Literal[
     "watchlist",
 ]
 
+_SAMPLE_WARNING = (
+    "Warning: this store holds the made-up sample, and what you import is mixed with it. Remove "
+    "the sample with `trunkline-suppliers remove-sample` (and the same --db), or start a project "
+    "without it: `trunkline init --empty`."
+)
+
 
 def import_command(
     kind: Annotated[KindName, typer.Argument(metavar="KIND", show_default=False)],
@@ -159,9 +165,13 @@ def _import_records(db: str, kind: str, files: list[Path], options: "ImportOptio
 
 @contextmanager
 def _transaction(db: str, dry_run: bool) -> Generator["sa.Connection"]:
+    from trunkline_suppliers.status import holds_sample
     from trunkline_suppliers.store import SupplierStore
 
     with SupplierStore.open(db) as purchasing, purchasing.database.write() as conn:
+        # This comes first, because the sample's ids may be why an import is refused.
+        if holds_sample(conn):
+            typer.echo(_SAMPLE_WARNING, err=True)
         yield conn
         if dry_run:
             conn.rollback()

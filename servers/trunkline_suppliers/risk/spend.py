@@ -7,10 +7,9 @@ from itertools import product
 from typing import NamedTuple
 
 import sqlalchemy as sa
-from dateutil.relativedelta import relativedelta
 
 from trunkline_common.tables.units import common_currency
-from trunkline_suppliers import coverage
+from trunkline_suppliers.coverage import YEAR, Span, SupplierCoverage
 from trunkline_suppliers.messages import format_money
 from trunkline_suppliers.results import Finding, Numbers, Sum
 from trunkline_suppliers.risk.context import MAX_SOURCES, RiskContext
@@ -19,7 +18,6 @@ from trunkline_suppliers.tables import deliveries, delivery_days, invoices
 
 MIN_DAYS = 90
 
-_YEAR = relativedelta(years=1)
 _ZERO = Decimal("0.00")
 
 
@@ -42,13 +40,13 @@ _BASES = {
 def assess_spend_change(context: RiskContext) -> Finding:
     for basis in _BASES:
         if (span := _find_comparable_span(context, basis)) and (
-            finding := _compare(context, basis, *span)
+            finding := _compare(context, basis, span)
         ):
             return finding
     return context.finding("spend_change", "unknown", "none")
 
 
-def _find_comparable_span(context: RiskContext, basis: str) -> tuple[date, date] | None:
+def _find_comparable_span(context: RiskContext, basis: str) -> Span | None:
     """The latest days, up to a year, that the records cover both then and a year before."""
     table = _BASES[basis].amounts
     priced = (table.c.supplier == context.supplier.key, table.c.amount.is_not(None))
@@ -59,27 +57,24 @@ def _find_comparable_span(context: RiskContext, basis: str) -> tuple[date, date]
     # A new supplier has no year before. One that bills yearly began a year before its first bill.
     first = earliest_two[0] - max(earliest_two[-1] - earliest_two[0] - timedelta(1), timedelta(0))
     newest = context.conn.scalars(days.order_by(table.c.day.desc()).limit(1)).one()
-    covered = coverage.find_covered_spans(context.conn, context.supplier, basis, newest)
-    for now, before in product(reversed(covered), repeat=2):
-        end = min(context.period.as_of, now.last, before.last + _YEAR)
-        earliest = max(
-            now.first, max(first, before.first) + _YEAR, context.period.start or date.min
-        )
-        if end < earliest:
-            continue
-        start = max(earliest, end - _YEAR + timedelta(1))
-        # A short span is compared only if it is the one that was asked for.
-        was_requested = (start, end) == (context.period.start, context.period.as_of)
-        if was_requested or (end - start).days + 1 >= MIN_DAYS:
-            return start, end
+    covered = SupplierCoverage(context.conn, context.supplier, basis, newest)
+    for now, before in product(reversed(covered.spans()), repeat=2):
+        end = min(context.period.as_of, now.last, before.last + YEAR)
+        earliest = max(now.first, max(first, before.first) + YEAR, context.period.start or date.min)
+        while end >= earliest:
+            year = Span(max(earliest, end - YEAR + timedelta(1)), end)
+            for span in covered.even_parts(year):
+                # A short span is compared only if it is the one that was asked for.
+                was_requested = span == (context.period.start, context.period.as_of)
+                if was_requested or span.days >= MIN_DAYS:
+                    return span if covered.is_even(span) else None
+            end = year.first - timedelta(1)
     return None
 
 
-def _compare(context: RiskContext, basis: str, start: date, end: date) -> Finding | None:
-    earlier_start, earlier_end = start - _YEAR, end + timedelta(1) - _YEAR - timedelta(1)
-    periods = (coverage.Span(start, end), coverage.Span(earlier_start, earlier_end))
-    if not coverage.has_even_coverage(context.conn, context.supplier, basis, periods):
-        return None
+def _compare(context: RiskContext, basis: str, span: Span) -> Finding | None:
+    periods = (span, span.year_before())
+    (start, end), (earlier_start, earlier_end) = periods
     current, earlier = (_read_spend(context, basis, *period) for period in periods)
     named = {each.currency for each in (*current, *earlier) if each.currency}
     now, before = _by_currency(current, named), _by_currency(earlier, named)

@@ -25,7 +25,8 @@ def entry_id(list_name: str, entry: Entry) -> str:
     """An id that changes if the entry does. Stores hold these values, so they must never change."""
     content = [list_name.casefold(), entry.name, entry.kind, entry.details]
     text = json.dumps([*content, sorted(entry.aliases), sorted(entry.weak_aliases)])
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    # The letter keeps a spreadsheet from reading the id as a number.
+    return "m" + hashlib.sha256(text.encode()).hexdigest()[:15]
 
 
 class Clearances:

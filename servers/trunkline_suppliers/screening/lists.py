@@ -49,7 +49,7 @@ def load(
         lines += [*watchlist.notes, *_describe(watchlist)]
         if old := before.pop(watchlist.name.casefold(), None):
             entries = store.read_entries(conn, old.name)
-            if not force:
+            if not (force or store.is_sample(conn, old)):
                 replacement.check_replacement(old, entries, watchlist, named=bool(name))
             lines.append(_describe_changes(old, entries, watchlist))
     if not dry_run:

@@ -66,7 +66,7 @@ def _read_table(
         check_width(path, row)
         views = [row._replace(columns=block) for block in blocks]
         _check_is_a_party(path, views[0])
-        if not (found := [entry for view in views for entry in _read_entries(view)]):
+        if not (found := [entry for view in views for entry in read_entries(view)]):
             skipped.append(row.line)
             continue
         entries += found
@@ -156,7 +156,7 @@ def _check_no_names_are_lost(
         )
 
 
-def _read_entries(row: Row) -> Iterator[Entry]:
+def read_entries(row: Row) -> Iterator[Entry]:
     """A row may name several parties, and a person whose name is split over columns."""
     names, person = _read_names(row), _read_person(row)
     until = f"until {row.get('until')}" if row.get("until") else ""

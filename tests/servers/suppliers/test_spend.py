@@ -1,5 +1,6 @@
 """Spend is compared over equal periods that the records cover."""
 
+import random
 from datetime import date, timedelta
 
 import pytest
@@ -126,3 +127,34 @@ def test_one_small_invoice_in_another_currency_last_year_is_no_fall(import_rows,
     rows = weekly("2023-01-01", "2024-12-31", "Acme,{0},100,USD\n") + "Acme,2023-05-05,5,EUR\n"
     import_rows("invoices", "Supplier,Invoice Date,Amount,Currency\n" + rows)
     assert spend()[2] == 0
+
+
+def every(step, first, last, *suppliers):
+    first, last = date.fromisoformat(first), date.fromisoformat(last)
+    days = (first + timedelta(n) for n in range(0, (last - first).days + 1, step))
+    return "".join(f"{name},{day},100\n" for day in days for name in suppliers)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_steady_spend_never_changes_whatever_part_of_it_was_exported(import_rows, spend, seed):
+    """A stretch is missing but for stray rows, and another system's file may cover it."""
+    rng = random.Random(seed)
+    first = date(2023, 1, 1) + timedelta(rng.choice([0, rng.randrange(650)]))
+    last = first + timedelta(rng.randrange(70, 250))
+    if first.year == 2024 and rng.random() < 0.5:
+        last = date.max
+    rows = every(1, "2023-01-01", "2024-12-31", "Acme", "Bolt").splitlines(keepends=True)
+    kept = [r for r in rows if not str(first) <= r[5:15] <= str(last) or rng.random() < 0.04]
+    import_rows("invoices", INVOICES + "".join(kept))
+    if seed % 2:
+        others = every(1, "2023-01-01", "2024-12-31", "Cog", "Dynamo")
+        import_rows("invoices", INVOICES + others, name="other system")
+    assert abs(spend()[2] or 0) < 15
+
+
+def test_a_supplier_that_alone_bills_far_less_often_has_fallen(import_rows, spend):
+    rows = every(1, "2023-01-01", "2023-12-31", "Acme") + every(
+        20, "2024-01-01", "2024-12-31", "Acme"
+    )
+    import_rows("invoices", INVOICES + rows + every(10, "2023-01-01", "2024-12-31", "Bolt"))
+    assert spend()[2] < -90

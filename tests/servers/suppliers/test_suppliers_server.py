@@ -100,3 +100,17 @@ async def test_a_wrong_argument_is_named(server, arguments):
     assert error["code"] == "INVALID_ARGUMENT" and error["message"].startswith(
         next(iter(arguments))
     )
+
+
+async def test_the_daily_questions_are_answered_from_the_sample(server):
+    ranking = await call(server, "list_suppliers", sort="late", limit=1, end_date=DAY)
+    assert (ranking["suppliers"][0]["id"], ranking["sample"]) == ("SUP-001", True)
+    overdue = await call(server, "list_overdue", as_of=DAY, supplier_id="SUP-010")
+    assert overdue["total"] == [{"amount": "1850.00", "currency": "USD"}]
+    assert [each["id"] for each in (await call(server, "screen_suppliers"))["results"]] == [
+        "SUP-008"
+    ]
+    [mention] = (await call(server, "find_mentions", text="青禾呢？"))["mentions"]
+    assert (await call(server, "find_supplier", name=mention["value"]))["meant"]["id"] == "SUP-002"
+    too_many = await call(server, "screen_names", names=["Orrin"] * 101)
+    assert "at most 100" in too_many["error"]["message"]
