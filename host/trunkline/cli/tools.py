@@ -1,6 +1,7 @@
 """The commands `tools`, `search`, `route` and `call`."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -74,8 +75,12 @@ def call(
         print_json(result.raw)
     elif result.error and sys.stdout.isatty():
         print_message(f"{result.error.code}: {result.error.message}")
-    elif sys.stdout.isatty() and result.data is not None and result.text.startswith("{"):
-        print_json(result.data)
+    elif sys.stdout.isatty():
+        from trunkline.cli.result_view import format_result, has_unshown_data
+
+        print_text(format_result(result, shutil.get_terminal_size().columns))
+        if has_unshown_data(result):
+            print_message("The result has more data. Add --json to see all of it.")
     else:
         print_text(result.text)
     if result.earlier_call:
