@@ -1,7 +1,7 @@
 """Made-up documents and questions for `knowledge_matches.py`. The labels are model-labelled.
 
 A line has a question, then each phrase that shows a right passage. A question with no phrase has
-no answer in the documents. Every third line was held out while the thresholds were chosen.
+no answer in the documents. The lines after `---` were written when the thresholds were final.
 """
 
 DOCUMENTS = {

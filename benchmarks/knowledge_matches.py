@@ -45,12 +45,16 @@ def ask(db, paths, questions, embeddings):
     with KnowledgeBase.open(db, embeddings) as knowledge_base:
         knowledge_base.indexer.sync(knowledge_base.indexer.add(paths))
         knowledge_base.embed()
-        for number, line in enumerate(questions.strip().split("\n"), 1):
+        part = "tuning"
+        for line in questions.strip().split("\n"):
+            if line == "---":
+                part = "held out"
+                continue
             query, *phrases = line.split(" | ")
             started = time.perf_counter()
             hits = knowledge_base.search(LOCAL, [query]).hits
             seconds = time.perf_counter() - started
-            yield "tuning" if number % 3 else "held out", query, outcomes(hits, phrases), seconds
+            yield part, query, outcomes(hits, phrases), seconds
 
 
 def report(part, counts):

@@ -1,5 +1,6 @@
 """The `trunkline-knowledge` command."""
 
+import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -22,8 +23,11 @@ from trunkline_common.store_copy import copy_command
 from trunkline_common.terminal import printable
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from trunkline_common.search.index import KeywordIndex
     from trunkline_knowledge.indexer import SyncReport
+    from trunkline_knowledge.knowledge_base import KnowledgeBase
 
 DEFAULT_DB = ".trunkline/knowledge.db"
 MAX_NAMED_DOCUMENTS = 10
@@ -53,7 +57,7 @@ def serve(
         # Several processes may all find it empty. That is safe: writes run one at a time, and
         # indexing the same files again changes nothing.
         if seed and knowledge_base.is_empty():
-            _print_report(knowledge_base.indexer.sync(knowledge_base.indexer.add([seed])))
+            _print_report(knowledge_base.indexer.seed(seed))
         if watch:
             knowledge_base.watch_sources()
         knowledge_base.start()
@@ -86,6 +90,7 @@ def index(
 ) -> None:
     """Index folders and files. Run it again to pick up edits and deletions."""
     from trunkline_knowledge.knowledge_base import KnowledgeBase
+    from trunkline_knowledge.sample import MIX_WARNING
 
     if not paths and (collection or scope):
         raise UsageError("Name the folders or files that belong to the collection.")
@@ -94,7 +99,7 @@ def index(
         sources = indexer.add(paths, collection, scope) if paths else indexer.sources()
         if not sources:
             raise UsageError("Nothing was indexed before. Name a folder or file.")
-        report = indexer.sync(sources)
+        report = indexer.sync(sources, restores_sample=bool(paths))
         _print_report(report)
         documents, passages = knowledge_base.size()
         print(
@@ -104,6 +109,8 @@ def index(
             f"in {format_count(passages, 'passage')}.",
             flush=True,
         )
+        if knowledge_base.mixes_sample():
+            print(MIX_WARNING, file=sys.stderr)
         if report.unreadable and not (report.read or report.unchanged):
             raise TrunklineError("No file could be read.")
         knowledge_base.embed()
@@ -125,6 +132,40 @@ def forget(
         report = knowledge_base.indexer.forget(paths)
     _print_report(report)
     print(f"Files: {report.removed:,} removed.")
+
+
+@app.command()
+def status(
+    db: DbOption = DEFAULT_DB,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show what is indexed, from where and when, and what is stale or unreadable."""
+    from trunkline_common.server_kit.caller import LOCAL
+    from trunkline_common.server_kit.status import format_status
+
+    with _open_existing(db) as knowledge_base:
+        found = knowledge_base.status(LOCAL)
+    print(found.model_dump_json() if as_json else format_status(found))
+
+
+@app.command()
+def remove_sample(db: DbOption = DEFAULT_DB) -> None:
+    """Remove the made-up sample from the index. `serve --seed` does not index it again."""
+    with _open_existing(db) as knowledge_base:
+        removed = knowledge_base.indexer.remove_sample()
+        left, _ = knowledge_base.size()
+    print(
+        f"Removed {format_count(removed, 'sample document')}. "
+        f"The index has {format_count(left, 'document')}."
+    )
+
+
+def _open_existing(db: str) -> "AbstractContextManager[KnowledgeBase]":
+    from trunkline_knowledge.knowledge_base import KnowledgeBase
+
+    if "://" not in db and not os.path.exists(os.path.expanduser(db)):  # noqa: PTH110, PTH111
+        raise UsageError(f"There is no knowledge store at {db}. Name it with --db.")
+    return KnowledgeBase.open(db, create=False)
 
 
 def _print_report(report: "SyncReport") -> None:

@@ -11,13 +11,13 @@ import sqlalchemy as sa
 from trunkline_common.database import Database
 from trunkline_common.errors import TrunklineError
 from trunkline_common.progress import track
-from trunkline_knowledge import formats, links, restrictions, scans, sources, store
+from trunkline_knowledge import formats, links, restrictions, sample, scans, sources, store
 from trunkline_knowledge.assignment import CollectionAssigner, texts_by_scope
 from trunkline_knowledge.restrictions import PUBLIC_SCOPE, RecordKind, RestrictionRecord
 from trunkline_knowledge.scans import Scan
 from trunkline_knowledge.sources import SyncTarget
 from trunkline_knowledge.store import FileTexts, ParsedFile, Source
-from trunkline_knowledge.tables import files
+from trunkline_knowledge.tables import documents, files, glossaries
 from trunkline_knowledge.walk import DiskListing, without_change_time
 
 _FILES_PER_BATCH, _PASSAGES_PER_BATCH = 200, 2000
@@ -36,6 +36,8 @@ class SyncReport:
     """Who may read the paths that were just added."""
     restricted: list[str] = field(default_factory=list[str])
     """The paths that keep another scope than their source has, each with the reason."""
+    mixes_sample: bool = False
+    """Whether files were read, and the store now has both the sample and other documents."""
 
     def add_scan(self, found: Scan) -> None:
         """Count every file of a scan, except those that are still to be read."""
@@ -91,19 +93,50 @@ class Indexer:
             )
         return report
 
+    def seed(self, path: Path) -> SyncReport:
+        """Index a path into an empty store. A sample that was removed does not come back."""
+        with self._db.read() as conn:
+            was_sample_removed = sample.was_removed(conn)
+        if not was_sample_removed:
+            return self.sync(self.add([path]))
+        # The sample's folder may have been deleted too.
+        if not os.path.exists(path):  # noqa: PTH110
+            return SyncReport()
+        targets = self.add([path])
+        report = self.sync(targets)
+        with self._db.write() as conn:
+            sources.forget_if_empty(conn, [target.source.path for target in targets])
+        return report
+
+    def remove_sample(self) -> int:
+        """Remove the sample's documents and glossary. Return the number of documents."""
+        with self._db.write() as conn:
+            keys, glossary_paths = sample.stored_documents(conn), sample.stored_glossaries(conn)
+            paths = conn.scalars(sa.select(documents.c.file).where(documents.c.key.in_(keys))).all()
+            holders = sa.select(files.c.source).where(files.c.path.in_([*paths, *glossary_paths]))
+            restrictions.save_missing(conn)
+            store.drop_documents(conn, sorted(keys))
+            conn.execute(glossaries.delete().where(glossaries.c.file.in_(glossary_paths)))
+            sources.forget_if_empty(conn, list(map(Path, conn.scalars(holders.distinct()))))
+            sample.set_removed(conn, True)
+        return len(keys)
+
     def sync(
         self,
         targets: Sequence[SyncTarget],
         stop: threading.Event | None = None,
         *,
         is_unattended: bool = False,
+        restores_sample: bool = False,
     ) -> SyncReport:
-        """Drop deleted files, then read changed ones. If it is stopped, finished work is kept."""
+        """Drop deleted files, then read changed ones. If it is stopped, finished work is kept.
+
+        The files of a sample that was removed are left out, unless `restores_sample`.
+        """
         report = SyncReport(notes=[note for target in targets for note in target.notes])
         # A store from an earlier release has no restriction records yet.
         if not self._has_saved_records:
-            with self._db.write() as conn:
-                restrictions.save_missing(conn)
+            self._save_missing_records()
             self._has_saved_records = True
         with self._db.read() as conn:
             known, scopes = sources.load(conn), restrictions.scopes(conn)
@@ -121,10 +154,21 @@ class Indexer:
             report.add_scan(found)
         for each in reversed(passes):
             if each.scan.changed:
-                self._index_changed(each, known, report, stop or threading.Event())
+                self._index_changed(each, known, report, stop or threading.Event(), restores_sample)
             with self._db.read() as conn:
                 report.restricted += _restriction_notes(conn, each.target.source, each.scan.listing)
+        if report.read:
+            with self._db.read() as conn:
+                report.mixes_sample = sample.is_mixed(conn)
         return report
+
+    def _save_missing_records(self) -> None:
+        """Write only if needed: the store may be read-only, or another process may be writing."""
+        with self._db.read() as conn:
+            if not restrictions.find_missing(conn):
+                return
+        with self._db.write() as conn:
+            restrictions.save_missing(conn)
 
     def _drop_deleted(self, source: Source, found: Scan) -> dict[str, list[FileTexts]]:
         """Return the dropped texts if files changed, since those may be the same files renamed."""
@@ -143,6 +187,7 @@ class Indexer:
         known: Sequence[Source],
         report: SyncReport,
         stop: threading.Event,
+        restores_sample: bool,
     ) -> None:
         source, changed = source_pass.target.source, source_pass.scan.changed
         assigner = CollectionAssigner(self._db, source, source_pass.target.lifted)
@@ -150,7 +195,7 @@ class Indexer:
         assigner.find_copied_folders(changed, [row.path for row in source_pass.scan.stored])
         restricted_stamps: set[str] = set()
         for batch in _batches(map(assigner.assign, _read_files(source, changed, report, stop))):
-            self._store(source, known, assigner, batch)
+            self._store(source, known, assigner, batch, restores_sample)
             readable = [file for file in batch if file.is_readable]
             report.read += len(readable)
             report.unreadable += len(batch) - len(readable)
@@ -170,6 +215,7 @@ class Indexer:
         known: Sequence[Source],
         assigner: CollectionAssigner,
         batch: list[ParsedFile],
+        restores_sample: bool,
     ) -> None:
         with self._db.write() as conn:
             # Another process may have given these files another collection or scope.
@@ -177,6 +223,11 @@ class Indexer:
             is_rescoped = not assigner.scopes.items() <= scopes.items()
             if is_rescoped or source not in now or _have_changed(now, known, source):
                 raise TrunklineError(f"{source.path} was moved meanwhile. Index it again.")
+            if sample.was_removed(conn):
+                if not restores_sample:
+                    batch = list(map(sample.leave_out, batch))
+                elif any(map(sample.is_sample_file, batch)):
+                    sample.set_removed(conn, False)
             store.save(conn, source, batch)
             restrictions.save(conn, assigner.take_records())
 

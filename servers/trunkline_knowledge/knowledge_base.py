@@ -15,11 +15,13 @@ from trunkline_common.search.embedder import Embedder
 from trunkline_common.search.hybrid import HybridSearch
 from trunkline_common.search.settings import OFF, Embeddings, EmbeddingsEndpoint
 from trunkline_common.server_kit.caller import Caller
-from trunkline_knowledge import pages, store, tables
+from trunkline_common.server_kit.status import ServerStatus
+from trunkline_knowledge import pages, sample, store, tables
 from trunkline_knowledge.access import Access
 from trunkline_knowledge.indexer import Indexer
 from trunkline_knowledge.results import DocumentList, DocumentPage, SearchResult
 from trunkline_knowledge.search import PassageSearch, texts_to_embed
+from trunkline_knowledge.status import read_status
 from trunkline_knowledge.watcher import Watcher
 
 WARM_UP_SECONDS = 8
@@ -49,8 +51,10 @@ class KnowledgeBase:
 
     @classmethod
     @contextmanager
-    def open(cls, db: str | Path, embeddings: Embeddings = OFF) -> Generator[Self]:
-        database = Database.open(db, name="knowledge", migrations=_MIGRATIONS)
+    def open(
+        cls, db: str | Path, embeddings: Embeddings = OFF, *, create: bool = True
+    ) -> Generator[Self]:
+        database = Database.open(db, name="knowledge", migrations=_MIGRATIONS, create=create)
         with closing(database), closing(cls(database, embeddings)) as knowledge_base:
             yield knowledge_base
 
@@ -64,6 +68,11 @@ class KnowledgeBase:
     def is_empty(self) -> bool:
         with self._db.read() as conn:
             return conn.scalar(sa.select(tables.documents.c.key).limit(1)) is None
+
+    def mixes_sample(self) -> bool:
+        """Whether the store has both the made-up sample and other documents."""
+        with self._db.read() as conn:
+            return sample.is_mixed(conn)
 
     def size(self) -> tuple[int, int]:
         """Return the number of documents and of passages."""
@@ -114,6 +123,10 @@ class KnowledgeBase:
         if is_warming and found.note:
             found.note += " Search by meaning is still starting, so a later try may find more."
         return found
+
+    def status(self, caller: Caller) -> ServerStatus:
+        self._watcher.wait_for_first_pass()
+        return read_status(self._db, caller)
 
     def read(self, caller: Caller, reference: str) -> DocumentPage:
         self._watcher.wait_for_first_pass()

@@ -107,7 +107,7 @@ class Question:
             term for code in _ERROR_CODE.findall(text) for term in words.terms(code)[:1]
         )
         """The terms of codes such as ERR_DISK_FULL, FP-3021 and 0x80070035."""
-        self.is_asking = _ASKS.search(text) is not None
+        self.is_asking = bool(_ASKS.search(text) or _DEGREE.search(text))
         """False for a statement, a command or a list of keywords."""
         self.asks_for_a_name = _ASKS_FOR_A_NAME.search(text) is not None
         self.is_unspaced = is_mostly_unspaced(text)

@@ -13,7 +13,7 @@ from trunkline_knowledge.passage_terms import PassageTerms
 from trunkline_knowledge.question import Question, WeightedWord, is_mostly_unspaced, total_credit
 from trunkline_knowledge.results import Match
 
-STRONG_SCORE, POSSIBLE_SCORE = 0.5, -1.5
+STRONG_SCORE, POSSIBLE_SCORE = 0.5, -2.0
 
 _BASE = -4.7
 _COVERAGE_WEIGHT, _CLAUSE_WEIGHT, _AMOUNT_WEIGHT = 2.5, 1.6, 0.65
@@ -29,7 +29,8 @@ _SURE_COSINE = 0.65
 
 # One shared word is often chance. It must be most of the question, and more than a mention.
 _ENOUGH_WORDS, _MOST_OF_A_QUESTION, _FAIR_COSINE, _CLOSE_COSINE = 1.2, 0.7, 0.35, 0.5
-_MIN_TELLING_CREDIT = 0.45
+_ENOUGH_WORDS_OF_A_STATEMENT = 3
+_MIN_TELLING_CREDIT, _MIN_LEAD = 0.45, -0.3
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,10 +81,14 @@ def judge(
     for candidate, terms, credit in zip(candidates, places, credits, strict=True):
         rivals = [at for at, other in enumerate(candidates) if _is_rival(candidate, other)]
         rival_cosine = max([0.0, *(candidates[at].cosine or 0 for at in rivals)])
+        lead = _limit(credit - max((credits[at] for at in rivals), default=0), _MAX_LEAD)
+        # A neighbour on the same subject takes the lead away only if it has more of the question.
+        if credit < max(credits):
+            lead = min(lead, _limit(credit - max(credits), _MAX_LEAD))
         evidence = _Evidence(
             coverage=credit / (sum(word.weight for word in asked) or 1),
             shared_words=_shared_words(asked, terms),
-            lead=_limit(credit - max((credits[at] for at in rivals), default=0), _MAX_LEAD),
+            lead=lead,
             cosine_lead=_limit((candidate.cosine or 0) - rival_cosine, _MAX_COSINE_LEAD),
             is_whole_document=passages_of[candidate.document] == 1,
         )
@@ -126,9 +131,10 @@ def _is_specific(
         telling, subject = passage.own | passage.title, passage.subject | passage.title
     else:
         telling, subject = passage.own - passage.title, passage.subject
-    if total_credit(asked, telling) < _MIN_TELLING_CREDIT:
+    if total_credit(asked, telling) < _MIN_TELLING_CREDIT or evidence.lead < _MIN_LEAD:
         return False
-    if evidence.shared_words >= _ENOUGH_WORDS:
+    enough = _ENOUGH_WORDS if question.is_asking else _ENOUGH_WORDS_OF_A_STATEMENT
+    if evidence.shared_words >= enough:
         return True
     names_subject = total_credit(asked, subject) > 0
     if evidence.coverage >= _MOST_OF_A_QUESTION:

@@ -126,7 +126,11 @@ def text_record(path: Path, hashes: Set[int], restriction: Restriction) -> Restr
 
 
 def save_missing(conn: sa.Connection) -> None:
-    """Add records for what was stored before it was restricted, or by an earlier release."""
+    save(conn, find_missing(conn))
+
+
+def find_missing(conn: sa.Connection) -> list[RestrictionRecord]:
+    """Return records for what was stored before it was restricted, or by an earlier release."""
     scope_of = {name: scope for name, scope in scopes(conn).items() if scope != PUBLIC_SCOPE}
     source_restrictions: dict[Path, Restriction] = {}
     for row in conn.execute(sources.select().where(sources.c.collection.in_(scope_of))):
@@ -152,7 +156,7 @@ def save_missing(conn: sa.Connection) -> None:
             ]
             new.append(text_record(path, hashes_of(texts), restriction))
             new += inode_records([path, *folders], restriction)
-    save(conn, new)
+    return new
 
 
 def _is_below(

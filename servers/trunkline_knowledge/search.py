@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from typing import Any
 
@@ -12,7 +12,7 @@ from trunkline_common.search import words
 from trunkline_common.search.embedder import Embedder
 from trunkline_common.search.glossary import Glossary
 from trunkline_common.search.hybrid import KEYWORDS, HybridSearch, SearchMatch
-from trunkline_knowledge import feedback, quotes, relevance
+from trunkline_knowledge import feedback, quotes, relevance, sample
 from trunkline_knowledge.access import Access
 from trunkline_knowledge.pages import uri_of
 from trunkline_knowledge.passage_terms import PassageTerms
@@ -66,15 +66,18 @@ class PassageSearch:
             return SearchResult(hits=[], confident=False, note=_NO_HITS_NOTE)
         found = self._judge(conn, ranking.matches, queries, glossary)
         synonyms = {query: glossary.synonyms_in(query) for query in queries}
+        best = _rerank(found)[:limit]
+        samples = sample.stored_documents(conn, {each.row.document for each, _ in best})
         hits = [
             _hit(
                 each,
                 self._quote(each, is_first=at == 0),
                 _explain(each, bonus, synonyms) if explain else None,
+                is_sample=each.row.document in samples,
             )
-            for at, (each, bonus) in enumerate(_rerank(found)[:limit])
+            for at, (each, bonus) in enumerate(best)
         ]
-        if hits[0].match != "weak":
+        if any(hit.match != "weak" for hit in hits):
             return SearchResult(hits=hits, confident=True)
         return SearchResult(hits=hits, confident=False, note=_NOT_CLOSE_NOTE)
 
@@ -160,10 +163,18 @@ def _rerank(found: Sequence[_Found]) -> list[tuple[_Found, float]]:
     ranked.sort(key=lambda pair: -_final_score(*pair))
     # Feedback favours a subject that has many passages. It must not hide one that fits better.
     best = min(range(len(ranked)), key=lambda at: _by_verdict(ranked[at][0]))
-    first, fittest = ranked[0][0].verdict, ranked[best][0].verdict
-    if fittest.match != first.match or fittest.score - first.score >= _CLEAR_LEAD:
+    if ranked[best][0].verdict.score - ranked[0][0].verdict.score >= _CLEAR_LEAD:
         ranked.insert(0, ranked.pop(best))
-    return ranked
+    if ranked[0][0].verdict.match == "strong":
+        return ranked
+    return [(_as_unsure(each), bonus) for each, bonus in ranked]
+
+
+def _as_unsure(found: _Found) -> _Found:
+    """A strong passage is in doubt if the ranking prefers one that is not."""
+    if found.verdict.match != "strong":
+        return found
+    return replace(found, verdict=replace(found.verdict, match="possible"))
 
 
 def _final_score(found: _Found, bonus: float) -> float:
@@ -187,7 +198,7 @@ def _searchable_text(row: sa.Row[Any]) -> str:
     return "\n".join([*(name for name in above if not row.text.startswith(name)), row.text])
 
 
-def _hit(found: _Found, quote: str, why: str | None) -> Hit:
+def _hit(found: _Found, quote: str, why: str | None, *, is_sample: bool) -> Hit:
     row = found.row
     return Hit(
         document=row.name,
@@ -197,6 +208,7 @@ def _hit(found: _Found, quote: str, why: str | None) -> Hit:
         uri=uri_of(row.document, row.number),
         match=found.verdict.match,
         quote=quote,
+        sample=is_sample,
         why=why,
     )
 

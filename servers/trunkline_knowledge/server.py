@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints
 from trunkline_common.search.index import MAX_QUERY_CHARS
 from trunkline_common.server_kit.caller import Caller
 from trunkline_common.server_kit.service import Service
+from trunkline_common.server_kit.status import ServerStatus
 from trunkline_knowledge.knowledge_base import KnowledgeBase
 from trunkline_knowledge.results import DocumentList, DocumentPage, SearchResult
 
@@ -59,6 +60,11 @@ def build_service(knowledge_base: KnowledgeBase) -> Service:
     ) -> DocumentList:
         """List the knowledge base's documents and collections, without their text."""
         return knowledge_base.documents(caller, name, collection, limit, cursor or "")
+
+    @service.tool(effect="read")
+    def get_status(caller: Caller) -> ServerStatus:
+        """Tell which documents are indexed, from where and when, and what is stale or unread."""
+        return knowledge_base.status(caller)
 
     @service.resource("knowledge:///{document}/{passage}", mime_type="application/json")
     def page(caller: Caller, document: str, passage: str) -> str:

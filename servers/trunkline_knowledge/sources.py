@@ -103,6 +103,18 @@ def forget(conn: sa.Connection, paths: Sequence[Path]) -> int:
     return count
 
 
+def forget_if_empty(conn: sa.Connection, paths: Sequence[Path]) -> None:
+    """Remove those of these sources that have nothing but files that were left out."""
+    files = tables.files
+    is_used = sa.or_(
+        ~files.c.is_readable,
+        files.c.path.in_(sa.select(tables.documents.c.file)),
+        files.c.path.in_(sa.select(tables.glossaries.c.file)),
+    )
+    used = set(conn.scalars(sa.select(files.c.source).where(is_used).distinct()))
+    forget(conn, [path for path in paths if str(path) not in used])
+
+
 def _remove(conn: sa.Connection, path: Path) -> int:
     stored = _files_of(conn, path)
     store.drop(conn, stored)

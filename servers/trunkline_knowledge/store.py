@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Self, TypedDict, TypeVar
@@ -58,10 +59,12 @@ class ParsedFile:
     entries: Sequence[ParsedDocument]
     glossary: dict[str, list[str]] | None
     problems: Sequence[str]
+    is_left_out: bool = False
+    """Whether it was read, but its contents are not wanted."""
 
     @property
     def is_readable(self) -> bool:
-        return bool(self.entries) or self.glossary is not None
+        return bool(self.entries) or self.glossary is not None or self.is_left_out
 
     @property
     def texts(self) -> list[str]:
@@ -86,6 +89,7 @@ class _FileRow(TypedDict):
     stamp: str
     is_readable: bool
     problems: Sequence[str]
+    read_at: datetime
 
 
 class _GlossaryRow(TypedDict):
@@ -110,7 +114,7 @@ def save(conn: sa.Connection, source: Source, parsed: Sequence[ParsedFile]) -> N
                 del stale[entry.key]
             else:
                 fresh.append((row, entry))
-    _drop_documents(conn, list(stale))
+    drop_documents(conn, list(stale))
     _insert(conn, documents, [row for row, _ in fresh])
     _add_passages(
         conn, [entry for _, entry in fresh], {row["key"]: row["collection"] for row, _ in fresh}
@@ -121,7 +125,7 @@ def drop(conn: sa.Connection, paths: Sequence[str]) -> None:
     for batch in batches(paths):
         _drop_files(conn, batch)
         keys = conn.scalars(sa.select(documents.c.key).where(documents.c.file.in_(batch)))
-        _drop_documents(conn, keys.all())
+        drop_documents(conn, keys.all())
 
 
 def texts_by_file(
@@ -189,7 +193,7 @@ def _drop_files(conn: sa.Connection, paths: Sequence[str]) -> None:
     conn.execute(glossaries.delete().where(glossaries.c.file.in_(paths)))
 
 
-def _drop_documents(conn: sa.Connection, keys: Sequence[str]) -> None:
+def drop_documents(conn: sa.Connection, keys: Sequence[str]) -> None:
     for batch in batches(keys):
         of_batch = passages.c.document.in_(batch)
         for ids in batches(conn.scalars(sa.select(passages.c.id).where(of_batch)).all()):
@@ -206,6 +210,7 @@ def _file_row(source: Source, file: ParsedFile) -> _FileRow:
         "stamp": file.stamp,
         "is_readable": file.is_readable,
         "problems": file.problems,
+        "read_at": datetime.now(UTC),
     }
 
 

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from trunkline_common.database import UtcDateTime
 from trunkline_common.search.changes import ChangeLog
 from trunkline_common.search.index import KeywordIndex
 
@@ -47,6 +48,7 @@ files = sa.Table(
     sa.Column("stamp", sa.Text, nullable=False),
     sa.Column("is_readable", sa.Boolean, nullable=False),
     sa.Column("problems", sa.JSON, nullable=False),
+    sa.Column("read_at", UtcDateTime),
     sa.Index("knowledge_files_by_source", "source"),
 )
 
@@ -99,6 +101,11 @@ restriction_records = sa.Table(
     sa.Column("collection", sa.Text, nullable=False),
     sa.Column("scope", sa.Text, nullable=False),
     sa.Index("knowledge_marks_by_path", "path"),
+)
+
+# One row if `remove-sample` was run, so that the sample is not indexed again unasked.
+sample_removals = sa.Table(
+    "knowledge_sample_removals", metadata, sa.Column("removed_at", UtcDateTime, primary_key=True)
 )
 
 index = KeywordIndex("knowledge_index", {"title": 1, "heading": 1, "text": 1})

@@ -7,6 +7,7 @@ import time
 from trunkline_common.errors import TrunklineError
 from trunkline_common.terminal import printable
 from trunkline_knowledge.indexer import Indexer
+from trunkline_knowledge.sample import MIX_WARNING
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +63,8 @@ class Watcher:
             logger.exception("Updating the index failed.")
             self._stop.wait(MAX_POLL_SECONDS)
             return False
-        self._warn(report.restricted + report.problems)
+        mix = [MIX_WARNING] if report.mixes_sample else []
+        self._warn(mix + report.restricted + report.problems)
         return bool(report.read or report.removed)
 
     def _warn(self, lines: list[str]) -> None:
