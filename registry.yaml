@@ -28,6 +28,7 @@ servers:
       set_supplier_status:
         <<: *once
         summary: "Set ${{ args.supplier_id }} to ${{ args.status }}: ${{ args.reason }}"
+      clear_match: *once
   files:
     description: Logs, configuration and notes (日志, 文件)
     command: trunkline-files
@@ -38,6 +39,7 @@ servers:
   #   url: https://crm.example.com/mcp
   #   headers: {Authorization: "Bearer ${CRM_TOKEN}"}
 
+# Your own skills. The shipped ones are loaded too.
 skills: [skills]
 
 # With a model, `ask` can do more than the skills do:

@@ -1,22 +1,19 @@
 """How often a request reaches the right skill with the right inputs, with no language model.
 
-python benchmarks/intents.py benchmarks/intents_held_out.txt [--embeddings off] [--misses]
+python benchmarks/intents.py benchmarks/intents.txt [--embeddings off] [--misses]
 """
 
 import argparse
 import asyncio
-import json
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
-from trunkline.agent.intents import Intent, recognise_without_model
-from trunkline.registry.loader import load_registry
-from trunkline.skills.skill_set import SkillSet
+from trunkline import Host, Run
+from trunkline.registry.starter import write_starter
 from trunkline_common.search.settings import DEFAULT_MODEL
 
-SKILLS = Path(__file__).parents[1] / "skills"
+SEARCH = "answer-from-documents"
 
 
 def read_cases(path: Path) -> list[tuple[str, str, list[str]]]:
@@ -31,41 +28,37 @@ def read_cases(path: Path) -> list[tuple[str, str, list[str]]]:
     return found
 
 
-def classify_outcome(intent: Intent, skill: str, inputs: list[str]) -> str:
-    if intent.kind != "skill":
-        return "asked which" if intent.kind == "unsure" else "no skill"
-    if intent.skills[0].name != skill:
+def classify_outcome(run: Run, skill: str, inputs: list[str]) -> str:
+    """`search` is the fallback skill or a refusal, which is right under [nothing]."""
+    understood = run.understood
+    if understood is None and run.question:
+        return "asked which"
+    if understood is None or understood["skill"] == SEARCH:
+        return "right" if skill == "nothing" else "search"
+    if understood["skill"] != skill:
         return "wrong skill"
-    given = {f"{name}={value}" for name, value in intent.inputs.items()}
     for one in inputs:
-        name, is_partial, part = one.partition("~")
-        if not (part in str(intent.inputs.get(name)) if is_partial else one in given):
+        name, _, part = one.partition("~")
+        if part.casefold() not in str(understood["inputs"].get(name)).casefold():
             return "wrong inputs"
-    return "right" if len(given) == len(inputs) else "wrong inputs"
+    return "right"
 
 
 async def score(path: Path, embeddings: str, misses: bool) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        settings = Path(folder, "registry.yaml")
-        settings.write_text(
-            json.dumps({"servers": {}, "skills": [str(SKILLS)], "embeddings": embeddings})
-        )
-        registry = load_registry(settings)
-    skill_set = SkillSet(registry)
-    assert not skill_set.set_aside, skill_set.set_aside
-    skills = [skill for skill in skill_set.skills.values() if skill.workflow]
     tallies = {"paraphrases": Counter[str](), "unrelated": Counter[str]()}
-    cases, started = read_cases(path), time.process_time()
-    for skill, text, inputs in cases:
-        intent, _ = await recognise_without_model(registry, skills, text, {})
-        result = classify_outcome(intent, skill, inputs)
-        tallies["unrelated" if skill == "nothing" else "paraphrases"][result] += 1
-        if misses and result != ("no skill" if skill == "nothing" else "right"):
-            names = [one.name for one in intent.skills]
-            print(f"{result}: {text} -> {names} {intent.confidence} {intent.inputs}")
+    with tempfile.TemporaryDirectory() as folder:
+        registry = Path(folder, "registry.yaml")
+        write_starter(registry)
+        registry.write_text(f"{registry.read_text()}\nembeddings: {embeddings}\n")
+        async with Host.open(registry) as host:
+            for skill, text, inputs in read_cases(path):
+                run = await host.ask(text)
+                result = classify_outcome(run, skill, inputs)
+                tallies["unrelated" if skill == "nothing" else "paraphrases"][result] += 1
+                if misses and result != "right":
+                    print(f"{result}: {text} -> {run.understood}")
     for name, tally in tallies.items():
         print(f"{tally.total()} {name}: {dict(tally.most_common())}")
-    print(f"CPU for each request: {(time.process_time() - started) / len(cases) * 1000:.0f} ms")
 
 
 if __name__ == "__main__":

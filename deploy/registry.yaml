@@ -21,7 +21,7 @@ servers:
   suppliers:
     command: trunkline-suppliers
     args: [serve, --db, "${STORE}", --seed, examples/company/purchasing]
-    tools: {approve_payment: *once, set_supplier_status: *once}
+    tools: {approve_payment: *once, set_supplier_status: *once, clear_match: *once}
 
 principals:
   admin: {token: "${ADMIN_TOKEN}", scopes: ["*", approve, audit]}

@@ -110,12 +110,12 @@ async def test_waiting_runs_continue_and_repeat_no_write(space, answers):
     )
     async with Host.open(space.registry) as host:
         await host.approve(for_approval["approval_ids"][0])
-        assert (await host.resume(for_approval["id"])).answer == "drafts is cleared."
+        assert (await host.resume(for_approval["id"])).answer.endswith("\ndrafts is cleared.")
         assert effects(space) == [{"table": "drafts"}]  # the release had made the payment
         run = await host.resume(for_input["id"], "notes", approve=lambda _: True)
         if run.state == "WAITING_INPUT":  # a skill that writes is confirmed first
             run = await host.resume(run.id, "yes", approve=lambda _: True)
-        assert run.answer == "notes is cleared."
+        assert run.answer.endswith("\nnotes is cleared.")
     assert effects(space) == [{"table": "drafts"}, {"amount": 3}, {"table": "notes"}]
 
 

@@ -27,7 +27,7 @@ from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.guard.rules import variables_of
 from trunkline.registry.loader import Registry
-from trunkline.skills.skill_set import SkillSet
+from trunkline.skills.skill_set import Skill, SkillSet
 from trunkline.sources.result import Result
 from trunkline.store.rows import OK, storable
 from trunkline.store.store import Store
@@ -36,6 +36,8 @@ from trunkline_common.json_values import Json
 
 INVALID_CALL_CODES = (Code.INVALID_ARGUMENT, Code.UNKNOWN_TOOL)
 """The errors which say that the model wrote a call wrongly."""
+LOOKUP_CALL_ID = "lookup"
+"""The `tool_call_id` of the calls that find what a request names. They are no part of its task."""
 _MAX_EVIDENCE = 20_000
 
 
@@ -96,6 +98,15 @@ class ActiveRun:
     @property
     def is_chinese(self) -> bool:
         return facts.is_chinese(self.run.goal)
+
+    def runnable_skills(self) -> list[Skill]:
+        """By what is known of the servers so far. The call itself is guarded like any other."""
+        tools = self.deps.catalog.tools
+        return [
+            skill
+            for skill in self.deps.skills.skills.values()
+            if skill.workflow and skill.tool in tools and self.actor.may_use(tools[skill.tool])
+        ]
 
     def emit(self, event: RunEvent) -> None:
         if self.callbacks.on_event:

@@ -7,11 +7,13 @@ from datetime import datetime
 from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
 
 from trunkline.agent.messages import ChatContext
 from trunkline.agent.mode_states import ModeState, PlanState, StartState
 from trunkline.agent.states import State
 from trunkline.registry.schema import LimitSettings
+from trunkline.skills.reports import Source
 from trunkline.store.rows import now
 from trunkline_common.json_values import Json
 
@@ -98,6 +100,15 @@ class RunWait(BaseModel):
     approval_ids: list[str] = []
 
 
+class Understanding(TypedDict):
+    """What a request was read as."""
+
+    skill: str
+    inputs: Json
+    not_applied: list[str]
+    """The words of the request that the skill has no input for."""
+
+
 class RunOutput(BaseModel):
     """What a run gives to the user."""
 
@@ -106,6 +117,10 @@ class RunOutput(BaseModel):
     """The model gets one chance to correct an answer that fails verification."""
     reason: str | None = None
     """Why the run failed."""
+    declined: bool = False
+    """Nothing went wrong, and `reason` is a reply to the user."""
+    understood: Understanding | None = None
+    sources: list[Source] = []
     warnings: list[str] = []
 
 

@@ -14,8 +14,10 @@ from trunkline.agent.machine import run_loop
 from trunkline.agent.messages import CallAnswer, ChatMessage
 from trunkline.agent.mode_states import PlanState, StartState
 from trunkline.agent.prompts import ASK_USER
+from trunkline.agent.refusals import decline
 from trunkline.agent.serialization import dump_run, load_run
 from trunkline.agent.states import ENDED_OR_WAITING, Move, State
+from trunkline.agent.wording import say
 from trunkline.store.rows import LEASE, NewTransition, StoredRun, now, storable
 from trunkline_common.errors import Code, Failure
 
@@ -61,8 +63,13 @@ class RunExecutor:
         callbacks: RunCallbacks,
         reply: str | None = None,
         parent_link: ParentLink = _NO_PARENT,
+        *,
+        is_replaced: bool = False,
     ) -> RunData:
-        """Continue from the stored state, until the run ends or waits."""
+        """Continue from the stored state, until the run ends or waits.
+
+        If it `is_replaced` by a new request, its open question is withdrawn, and it ends.
+        """
         deps = self._deps()
         async with self._lease(id_) as (owner, run):
 
@@ -75,7 +82,9 @@ class RunExecutor:
 
             actor = deps.policy().actor(run.principal)
             active = ActiveRun(run, actor, deps, callbacks, parent_link, save, self.run_sub_agent)
-            first_move = await _end_wait(active, reply)
+            first_move = (
+                _withdraw_question(active) if is_replaced else await _end_wait(active, reply)
+            )
             if first_move or run.state not in ENDED_OR_WAITING:
                 await run_loop(active, save, first_move)
                 if run.state is State.FINISHED and run.parent is None:
@@ -109,6 +118,17 @@ class RunExecutor:
             if renewal:
                 renewal.cancel()
             store.write_soon(lambda t: t.runs.release(id_, owner))
+
+
+def _withdraw_question(active: ActiveRun) -> Move | None:
+    run = active.run
+    if run.state is not State.WAITING_INPUT:
+        return None
+    note = say(active, "(Not answered, so nothing was done.)", "（未回答，没有做任何操作。）")
+    reply = f"{run.wait.question}\n{note}"
+    run.wait.question = run.wait.form = None
+    run.mode_state = StartState()
+    return decline(active, reply, "a new request replaced it")
 
 
 async def _end_wait(active: ActiveRun, reply: str | None) -> Move | None:

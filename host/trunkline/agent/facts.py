@@ -25,6 +25,11 @@ _MONEY = re.compile(
     r"(?:[$¥€£]|USD|CNY|EUR|(?:amount|total|value|price)\W{1,4}) ?-?[0-9][0-9,]{0,20}(?:\.[0-9]+)?"
     r"|[0-9][0-9,]{0,20}(?:\.[0-9]+)? ?(?:USD|CNY|EUR|万?元)"
 )
+_ENGLISH_OPENING = re.compile(
+    r"\W*(?:is|are|can|do|does|did|has|how|what|who|should|please|and|review|check|screen|show) ",
+    re.IGNORECASE,
+)
+_CHINESE_PARTICLE = re.compile("[的了吗呢吧没么是不请帮咋啥]")
 
 
 def find_identifiers(text: str) -> list[str]:
@@ -68,6 +73,8 @@ def is_chinese(text: str) -> bool:
     """An English sentence that only quotes a Chinese name is not."""
     han_characters = count_han(text)
     if han_characters == 0:
+        return False
+    if _ENGLISH_OPENING.match(text) and not _CHINESE_PARTICLE.search(text):
         return False
     starts_in_english = re.match(r"\W*(?:[A-Za-z']+ ){2}[a-z]", text)
     return not (starts_in_english and len(re.findall(r"[A-Za-z]+", text)) > han_characters / 2)

@@ -7,6 +7,9 @@ from trunkline.agent.mode_states import (
     FileState,
     InputsQuestion,
     PlanState,
+    ProposalQuestion,
+    ProposedCall,
+    Question,
     SkillFailure,
     SkillReport,
     SkillState,
@@ -40,6 +43,7 @@ def _mask_run_texts(run: RunData, mask: Redactor) -> None:
     output = run.output
     output.answer, output.reason = mask.value(output.answer), mask.value(output.reason)
     output.warnings = mask.value(output.warnings)
+    output.understood, output.sources = mask.value(output.understood), mask.value(output.sources)
 
 
 def _mask_context(context: ChatContext, mask: Redactor) -> None:
@@ -83,7 +87,7 @@ def _mask_finished_work(run: RunData, mask: Redactor) -> None:
                     outcome.error.message = mask.text(outcome.error.message)
             _mask_steps(plan, mask, finished=True)
         case SkillState(result=SkillReport() as report):
-            report.text = mask.document(report.text)
+            report.text, report.sources = mask.document(report.text), mask.value(report.sources)
         case SkillState(result=SkillFailure() as failure):
             failure.message = mask.text(failure.message)
             failure.not_found = mask.value(failure.not_found)
@@ -100,15 +104,40 @@ def _mask_open_work(run: RunData, mask: Redactor) -> None:
         case PlanState() as plan:
             _mask_steps(plan, mask, finished=False)
         case SkillState() as skill:
-            skill.inputs = mask.value(skill.inputs)
+            skill.inputs, then = mask.value(skill.inputs), skill.if_no_answer
+            then.offered_inputs = mask.value(then.offered_inputs)
+            then.unknown_name = mask.value(then.unknown_name)
+            for call in _proposed_calls(skill):
+                _mask_proposed_call(call, mask)
         case StartState() as start:
             start.reply = mask.value(start.reply)
-            if isinstance(start.question, InputsQuestion):
-                start.question.inputs = mask.value(start.question.inputs)
-            elif isinstance(start.question, ChoiceQuestion):
-                start.question.shown_inputs = mask.value(start.question.shown_inputs)
+            _mask_question(start.question, mask)
         case _:
             pass
+
+
+def _mask_question(question: Question | None, mask: Redactor) -> None:
+    match question:
+        case InputsQuestion():
+            question.inputs = mask.value(question.inputs)
+            question.options = mask.value(question.options)
+            question.not_applied = mask.value(question.not_applied)
+        case ChoiceQuestion():
+            question.shown_inputs = mask.value(question.shown_inputs)
+        case ProposalQuestion():
+            question.inputs = mask.value(question.inputs)
+            _mask_proposed_call(question.call, mask)
+        case None:
+            pass
+
+
+def _proposed_calls(skill: SkillState) -> list[ProposedCall]:
+    proposed = skill.result.proposal if isinstance(skill.result, SkillReport) else None
+    return [call for call in (proposed, skill.accepted) if call]
+
+
+def _mask_proposed_call(call: ProposedCall, mask: Redactor) -> None:
+    call.arguments, call.question = mask.value(call.arguments), mask.text(call.question)
 
 
 def _mask_steps(plan: PlanState, mask: Redactor, *, finished: bool) -> None:
@@ -131,7 +160,7 @@ def _open_work(run: RunData) -> list[object]:
         case PlanState() as plan:
             work += [step for step in plan.steps if not _is_finished(plan, step.id)]
         case SkillState() as skill:
-            work.append(skill.inputs)
+            work += [skill.inputs, *_proposed_calls(skill)]
         case StartState() as start:
             work.append(start)
         case _:

@@ -153,6 +153,10 @@ class ChatContext(BaseModel):
             ChatMessage(role="user", parts=[TextPart(text=text)], is_current_request=True)
         )
 
+    def remember_inputs(self, skill: str, inputs: Json) -> None:
+        self.last_inputs.pop(skill, None)  # the newest must come last
+        self.last_inputs[skill] = {name: one for name, one in inputs.items() if name != "language"}
+
     def add_host_message(self, text: str) -> None:
         self.history.append(ChatMessage.of("host", text))
 

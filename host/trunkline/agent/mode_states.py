@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from trunkline.agent.messages import ChatMessage
+from trunkline.skills.reports import Source
 from trunkline.skills.steps import SentStep, Step, StepOutcome
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json
@@ -18,6 +19,9 @@ class InputsQuestion(BaseModel):
     inputs: Json
     """Those that are known so far."""
     asked: list[str]
+    options: list[str] = []
+    """The values that were listed for the first input, if any."""
+    not_applied: list[str] = []
 
 
 class ChoiceQuestion(BaseModel):
@@ -29,11 +33,31 @@ class ChoiceQuestion(BaseModel):
     """Set if the question showed all inputs, so that the user confirms exactly these."""
 
 
+class ProposedCall(BaseModel):
+    """A call that a skill has prepared, with the question that asks for it."""
+
+    tool: str
+    arguments: Json
+    question: str
+
+
+class ProposalQuestion(BaseModel):
+    """A question to the user about whether to make a skill's proposed call."""
+
+    kind: Literal["proposal"] = "proposal"
+    skill: str
+    inputs: Json
+    call: ProposedCall
+
+
+Question = InputsQuestion | ChoiceQuestion | ProposalQuestion
+
+
 class StartState(BaseModel):
     """The data of a run whose mode is not chosen yet, or is to be chosen again."""
 
     kind: Literal["start"] = "start"
-    question: Annotated[InputsQuestion | ChoiceQuestion, Field(discriminator="kind")] | None = None
+    question: Annotated[Question, Field(discriminator="kind")] | None = None
     reply: str | None = None
 
 
@@ -81,6 +105,9 @@ class SkillReport(BaseModel):
     kind: Literal["report"] = "report"
     text: str
     is_partial: bool = False
+    has_answer: bool = True
+    sources: list[Source] = []
+    proposal: ProposedCall | None = None
 
 
 class SkillFailure(BaseModel):
@@ -94,12 +121,26 @@ class SkillFailure(BaseModel):
     not_found: str | None = None
 
 
+class NoAnswer(BaseModel):
+    """What to tell the user if a skill's report has no answer."""
+
+    related: list[str] = []
+    """The skills whose examples are suggested first."""
+    offer: list[str] = []
+    """Skills that nearly fit. The user is asked about them, in place of a refusal."""
+    offered_inputs: Json = {}
+    unknown_name: str | None = None
+
+
 class SkillState(BaseModel):
     """The data of a run in which code calls one skill."""
 
     kind: Literal["skill"] = "skill"
     skill: str
     inputs: Json = {}
+    if_no_answer: NoAnswer = NoAnswer()
+    accepted: ProposedCall | None = None
+    """If set, this call is made in place of the skill's."""
     result: Annotated[SkillReport | SkillFailure, Field(discriminator="kind")] | None = None
 
 

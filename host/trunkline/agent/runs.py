@@ -1,5 +1,6 @@
 """The agent's entry point: asking, resuming, listing and showing runs."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
@@ -8,16 +9,20 @@ from typing import TYPE_CHECKING, NotRequired, cast, get_args
 from typing_extensions import TypedDict
 
 from trunkline.agent import subagents
-from trunkline.agent.active_run import AgentDeps, ParentLink, RunCallbacks
-from trunkline.agent.data import Budget, Mode, RunData, RunOptions
+from trunkline.agent.active_run import LOOKUP_CALL_ID, AgentDeps, ParentLink, RunCallbacks
+from trunkline.agent.data import Budget, Mode, RunData, RunOptions, Understanding
 from trunkline.agent.executor import RunExecutor
-from trunkline.agent.mode_states import PlanState
+from trunkline.agent.facts import is_chinese
+from trunkline.agent.intents.recognizer import matcher_of
+from trunkline.agent.mode_states import PlanState, StartState
+from trunkline.agent.replies import is_new_request
 from trunkline.agent.serialization import load_run
 from trunkline.agent.states import ENDED_OR_WAITING, State
 from trunkline.calls.call import AuthorizedCall
 from trunkline.guard.expressions import Expression
 from trunkline.guard.permissions import Actor
 from trunkline.registry.document import format_suggestion
+from trunkline.skills.reports import Source
 from trunkline.skills.steps import Step, StepOutcome
 from trunkline.skills.workflows import GoalStep
 from trunkline.store.rows import CallRow, RunFilter, RunRow, TransitionRow, new_id, now, storable
@@ -91,6 +96,14 @@ class Run:
     transitions: list[TransitionRow]
     calls: list[CallRow]
     usage: UsageRow
+    understood: Understanding | None
+    """The skill and the inputs that the request was read as, if it was."""
+    sources: list[Source]
+    """Exactly what the answer cites."""
+    declined: bool
+    """It is FAILED although nothing went wrong, and `reason` is a reply to the user."""
+    lookups: list[CallRow]
+    """The calls that found what the request names. They are not in `calls`."""
 
     def as_json(self) -> Json:
         return asdict(self)
@@ -158,7 +171,9 @@ class Agent:
         )
         if request.conversation and (last := await self._last_run(actor, run.conversation)):
             if last.state is State.WAITING_INPUT and request.may_be_a_reply:
-                return last.id, text
+                if not await self._leaves_question(last, text):
+                    return last.id, text
+                await self._executor.execute(last.id, RunCallbacks(), is_replaced=True)
             _continue_conversation(last, run)
         if request.document is not None:
             run.options.file = await deps.long_results.keep(actor, request.document)
@@ -230,6 +245,7 @@ class Agent:
         run = load_run(row.data)
         # An auditor sees only what the audit log would show.
         mask = deps.masks.for_model if row.principal == actor.person else deps.masks.for_record
+        calls = [call.row for call in await deps.audit_log.of_run(run.id)]
         return Run(
             id=run.id,
             conversation=run.conversation,
@@ -245,23 +261,13 @@ class Agent:
             warnings=mask.value(run.output.warnings),
             plan=mask.value(_plan_rows(run.plan)),
             transitions=transitions,
-            calls=[call.row for call in await deps.audit_log.of_run(run.id)],
+            calls=[call for call in calls if call["tool_call_id"] != LOOKUP_CALL_ID],
             usage=cast(UsageRow, run.usage.model_dump(mode="json")),
+            understood=mask.value(run.output.understood),
+            sources=mask.value(run.output.sources) if run.state is State.FINISHED else [],
+            declined=run.output.declined,
+            lookups=[call for call in calls if call["tool_call_id"] == LOOKUP_CALL_ID],
         )
-
-    async def full_results(self, actor: Actor, run: Run) -> dict[str, str]:
-        """Results by call id. The audit log has only their start; the run's owner sees more."""
-        texts: dict[str, str] = {}
-        if run.principal == actor.person and (
-            row := await self._deps().store.read(lambda t: t.runs.get(run.id))
-        ):
-            data = load_run(row.data)
-            texts = {call.id: call.answer.text for call in data.context.calls if call.answer}
-            texts |= {id_: outcome.text for id_, outcome in data.plan.outcomes.items()}
-        return {
-            call["id"]: texts.get(call["tool_call_id"] or "") or call["answer"] or ""
-            for call in run.calls
-        }
 
     def steps_of(self, run: Run) -> list[StepSummary]:
         """The steps of the run's plan, or else of its skill."""
@@ -290,6 +296,13 @@ class Agent:
                 return skill.workflow.steps
         return []
 
+    async def _leaves_question(self, waiting: RunData, text: str) -> bool:
+        """A model that asked a question judges the reply by itself."""
+        state, skills = waiting.mode_state, self._deps().skills
+        if not isinstance(state, StartState) or (question := state.question) is None:
+            return False
+        return await asyncio.to_thread(lambda: is_new_request(matcher_of(skills), question, text))
+
     async def _last_run(self, actor: Actor, conversation: str) -> RunData | None:
         row = await self._deps().store.read(lambda t: t.runs.last_of(conversation))
         if row is None:
@@ -301,7 +314,8 @@ class Agent:
     async def _explain_state(self, run: RunData) -> str | None:
         if run.state is State.WAITING_INPUT:
             command = f"trunkline ask --conversation {run.conversation} TEXT"
-            return f"{run.wait.question}\nAnswer with: {command}"
+            label = "回答请运行：" if is_chinese(run.goal) else "Answer with: "
+            return f"{run.wait.question}\n{label}{command}"
         if run.state is not State.WAITING_APPROVAL:
             return run.output.reason
         approvals = await self._deps().store.read(

@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from trunkline.agent import facts
 from trunkline.agent.active_run import ActiveRun
+from trunkline.agent.citations import find_cited
 from trunkline.agent.data import RunData
 from trunkline.agent.events import RetractEvent
 from trunkline.agent.states import Move, State
@@ -49,11 +50,20 @@ async def verify(active: ActiveRun) -> Move:
         return Move(State.NEED_REPLAN, " ".join(problems))
     for problem in problems:
         active.warn(problem)
+    if is_from_model:
+        output.sources = find_cited(answer, _results(run, history.calls))
     label = "注意：" if active.is_chinese else "Warning: "
     warnings = [label + problem for problem in problems]
     output.answer = "\n\n".join([answer, *warnings, *report_writes(active, history)])
     why = "the answer has a warning" if problems else "the answer passed the checks"
     return Move(State.FINISHED, why)
+
+
+def _results(run: RunData, calls: list[RunCall]) -> list[str]:
+    """The newest first. The audit log has the start of those that the run no longer holds."""
+    held = [call.answer.body for call in run.context.calls if call.answer]
+    held += [outcome.text for outcome in run.plan.outcomes.values()]
+    return [*reversed(held), *(call.row["answer"] or "" for call in calls)]
 
 
 def _find_unsupported(run: RunData, answer: str, has_calls: bool) -> list[str]:

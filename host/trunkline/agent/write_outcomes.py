@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from trunkline.agent.active_run import ActiveRun
+from trunkline.agent.active_run import LOOKUP_CALL_ID, ActiveRun
 from trunkline.agent.old_formats import identify_old_write
 from trunkline.agent.write_keys import describe_unknown_write
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
@@ -87,6 +87,7 @@ async def read_call_history(active: ActiveRun) -> CallHistory:
     """It also updates the context's unknown writes, because a person may have settled some."""
     run = active.run
     calls = await active.deps.audit_log.of_run(run.parent or run.id)
+    calls = [call for call in calls if call.row["tool_call_id"] != LOOKUP_CALL_ID]
     ids = list(run.context.unknown_writes)
     if run.parent is None:
         ids += [call.row["id"] for call in calls]

@@ -81,7 +81,7 @@ def ask(
         start = host.detach
         if not detach:
             start = partial(host.ask, approve=choose_approver(yes), on_event=printer)
-        return await start(
+        run = await start(
             " ".join(text),
             principal=principal,
             mode=mode,
@@ -92,6 +92,7 @@ def ask(
             document=document,
             project=project,
         )
+        return run if detach or as_json else await _answer_at_terminal(host, run, yes)
 
     run = run_with_reloading_host(registry, work)
     if not detach:
@@ -101,6 +102,21 @@ def ask(
     else:
         print(run.id)
         print_message(f"Follow it with: trunkline runs show {run.id}")
+
+
+async def _answer_at_terminal(host: "Host", run: "Run", yes: bool) -> "Run":
+    """A person at the terminal answers questions at once. An empty line leaves one open."""
+    while run.question and prompts.is_interactive() and sys.stdout.isatty():
+        print_message(run.question)
+        if not (reply := (await prompts.read_line("> ")).strip()):
+            break
+        run = await host.ask(
+            reply,
+            principal=run.principal,
+            conversation=run.conversation,
+            approve=choose_approver(yes),
+        )
+    return run
 
 
 def chat(
@@ -149,6 +165,8 @@ def print_outcome(run: "Run", as_json: bool) -> None:
         print_json(run.as_json())
     elif run.answer is not None:
         print_text(run.answer)
+    elif run.declined:
+        print_text(run.reason or "")
     else:
         print_message(run.reason or "")
     if not as_json:

@@ -27,7 +27,7 @@ from trunkline_common.json_values import Json
 
 runs = new_app("List, show and resume the agent's runs.")
 memory = new_app("List and edit what the agent remembers about you.")
-skills = new_app("List the skills of the registry.")
+skills = new_app("List the skills of the registry, or copy a shipped one to edit it.")
 
 _BAR_WIDTH = 20
 
@@ -83,7 +83,10 @@ def show(
     print_rows(rows, ["step", "time", "ms", "tokens", "to", "why"], False, empty="")
     print()
     print_rows(
-        run.calls, ["id", "tool", "status", "duration_ms", "arguments"], False, empty="No calls."
+        run.lookups + run.calls,
+        ["id", "tool", "status", "duration_ms", "arguments"],
+        False,
+        empty="No calls.",
     )
     return print_text(f"\n{run.answer or run.reason or ''}")
 
@@ -165,4 +168,16 @@ def list_skills(
     """List the skills that a principal may use. `doctor` says why one is missing."""
     rows = run_with_host(registry, lambda host: host.skills(principal=principal))
     empty = "There are no skills. Name their folder under `skills` in the registry."
-    print_rows(rows, ["name", "tool", "description"], as_json, empty=empty)
+    print_rows(rows, ["name", "tool", "shipped", "description"], as_json, empty=empty)
+
+
+@skills.command("copy")
+def copy_skill(
+    name: Annotated[str, typer.Argument(help="A shipped skill, as `skills list` shows it.")],
+    registry: RegistryOption = None,
+) -> None:
+    """Copy a shipped skill into your skills folder. Once you edit the copy, it is used instead."""
+    from trunkline.registry.loader import load_registry
+    from trunkline.skills.copies import copy_shipped_skill
+
+    print_message(f"Wrote {copy_shipped_skill(name, load_registry(registry))}.")

@@ -17,6 +17,14 @@ if TYPE_CHECKING:
     from trunkline.host import Host
     from trunkline.runtime.health import ServerRow
 
+_FIRST_COMMANDS = ("trunkline doctor{flag}", "trunkline route examples/calls.json{flag}")
+_FIRST_COMMANDS_IF_EMPTY = (
+    "trunkline-tickets import EXPORT",
+    "trunkline-knowledge index FOLDER",
+    "trunkline-suppliers import deliveries FILE",
+    'trunkline ask "How many tickets are unresolved?"{flag}',
+)
+
 
 def init(
     folder: Annotated[
@@ -25,20 +33,24 @@ def init(
     registry: Annotated[
         Path | None, typer.Option("--registry", metavar="FILE", help="The file to write.")
     ] = None,
+    empty: Annotated[
+        bool, typer.Option("--empty", help="For your own records: empty stores, and no sample.")
+    ] = False,
     principal: Annotated[str, typer.Option("--as", hidden=True)] = "local",
 ) -> None:
     """Write a working registry.yaml, with sample data of a fictional company."""
     from trunkline.registry.starter import write_starter
 
     path = (folder or Path()) / (registry or "registry.yaml")
-    write_starter(path)
-    print_message(f"Wrote {path} and the sample data beside it.")
+    write_starter(path, with_sample=not empty)
+    print_message(f"Wrote {path}." if empty else f"Wrote {path} and the sample data beside it.")
     _offer_includes(path)
     print_message("Try:\n")
     if path.parent != Path():
         print_message(f"  cd {shlex.quote(str(path.parent))}")
     flag = "" if path.name == "registry.yaml" else f" --registry {shlex.quote(path.name)}"
-    print_message(f"  trunkline doctor{flag}\n  trunkline route examples/calls.json{flag}")
+    for command in _FIRST_COMMANDS_IF_EMPTY if empty else _FIRST_COMMANDS:
+        print_message(f"  {command.format(flag=flag)}")
 
 
 def _offer_includes(registry: Path) -> None:

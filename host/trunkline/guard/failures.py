@@ -30,7 +30,7 @@ class FailureDetails:
     is_failed_check: bool
     """A step's `check` was false. It may have read no input."""
     not_found: str | None
-    """If a workflow stopped because a step found nothing, the message without the step's name."""
+    """If a workflow stopped because a step found nothing or refused a value, its message."""
 
     @classmethod
     def of(cls, failure: Failure) -> Self:

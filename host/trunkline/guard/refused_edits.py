@@ -70,6 +70,7 @@ def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
         "approve": _union(old.approve, new.approve),
         "pins": max(old.pins, new.pins, key=("off", "warn", "enforce").index),
         "skills": [folder for folder in old.skills if folder in new.skills],
+        "shipped_skills": old.loads_shipped_skills and new.loads_shipped_skills,
         "record": old.record.model_copy(update=record),
         "gateway": old.gateway.model_copy(update=gateway),
     }

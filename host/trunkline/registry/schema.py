@@ -351,6 +351,8 @@ class Settings(Section):
     """For search by meaning: a hub name, a folder, an OpenAI-compatible endpoint, or off."""
     skills: StringList = []
     """Folders of skills."""
+    shipped_skills: bool | None = None
+    """Whether to load the skills that come with Trunkline. Default: true if `skills` is set."""
     models: dict[Literal["main", "planner", "helper"], ModelSettings] = {}
     """`planner` and `helper` default to `main`."""
     search: SearchSettings = SearchSettings()
@@ -358,3 +360,7 @@ class Settings(Section):
     temporal: TemporalSettings = TemporalSettings()
     limits: LimitSettings = LimitSettings()
     record: RecordSettings = RecordSettings()
+
+    @property
+    def loads_shipped_skills(self) -> bool:
+        return bool(self.skills) if self.shipped_skills is None else self.shipped_skills

@@ -15,26 +15,38 @@ from trunkline.registry.variables import Environment
 from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import Json
 
-_FOLDERS = ("examples", "skills")
+_EMPTY_REGISTRY = Path(__file__).with_name("empty_registry.yaml")
 
 
-def write_starter(registry: Path) -> None:
+def write_starter(registry: Path, *, with_sample: bool = True) -> None:
     """Write the registry and what it refers to. No file that exists is touched."""
     if registry.exists():
         raise TrunklineError(f"{registry} exists already. Name another folder, or remove it.")
     source, folder = _starter_folder(), registry.parent
+    if not with_sample and any((folder / ".trunkline").glob("*.db")):
+        raise TrunklineError(
+            f"{folder / '.trunkline'} has stores already, so they would not be empty. "
+            "Name another folder."
+        )
     try:
-        for name in _FOLDERS:
-            for file in (source / name).rglob("*"):
-                target = folder / file.relative_to(source)
-                if file.is_file() and "__pycache__" not in file.parts and not target.exists():
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(file, target)
+        _copy_missing(source / "skills", folder / "skills")
+        if with_sample:
+            _copy_missing(source / "examples", folder / "examples")
+        else:
+            (folder / "files").mkdir(exist_ok=True)
         schema = json.dumps(Settings.model_json_schema(), indent=2)
         (folder / "registry.schema.json").write_text(schema + "\n")
-        shutil.copyfile(source / "registry.yaml", registry)
+        shutil.copyfile(source / "registry.yaml" if with_sample else _EMPTY_REGISTRY, registry)
     except OSError as error:
         raise TrunklineError(f"Cannot write {error.filename}: {error.strerror}.") from None
+
+
+def _copy_missing(source: Path, target: Path) -> None:
+    for file in source.rglob("*"):
+        copy = target / file.relative_to(source)
+        if file.is_file() and "__pycache__" not in file.parts and not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
 
 
 def find_ide_servers(folder: Path) -> dict[str, list[IdeEntry]]:

@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from trunkline.guard.expressions import EvaluationError, Expression, as_text
+from trunkline.guard.failures import without_advice
 from trunkline.registry.schema import Section
 from trunkline.skills.runner import StepRunner
 from trunkline.skills.steps import (
@@ -15,12 +19,30 @@ from trunkline.skills.steps import (
     compile_template,
     find_references,
     in_language,
+    template_expressions,
 )
 from trunkline_common.json_values import Json, as_array, is_array
 
 _NOT_CHECKED_HEADING = {"en": "Could not be checked:", "zh": "未能核查："}
+_URI_CHARACTERS = "%/:#?=&@+"
 _LINE_BREAK = "\0"
 """A placeholder for a value's own line break until the line's indent is known."""
+
+
+class Source(TypedDict):
+    """Something that an answer cites, such as a ticket, a passage or a row of a file."""
+
+    title: str
+    uri: str
+
+
+class SourceTemplate(Section):
+    """What a section of a report cites."""
+
+    each: str | None = None
+    """A CEL list. There is one source for each `source` of it."""
+    title: str
+    uri: str
 
 
 class ReportSection(Section):
@@ -38,59 +60,114 @@ class ReportSection(Section):
     """Written first, after an empty line, unless there is nothing under it."""
     otherwise: LocalizedText | None = None
     """Written instead of the text, if `when` is false or the list is empty."""
+    cites: SourceTemplate | None = None
+    """It is listed once for each time that the text is written."""
+    no_answer: bool = False
+    """If the text is written, the report does not answer the request."""
 
     @property
     def texts(self) -> list[LocalizedText]:
         return [one for one in (self.heading, self.text, self.otherwise) if one]
 
     def expressions(self) -> list[Expression]:
-        texts: list[str] = []
-        for localized in self.texts:
-            texts += [localized] if isinstance(localized, str) else localized.values()
-        sources = (*self.let.values(), self.when, self.each)
+        sources, templates = [*self.let.values(), self.when, self.each], self.texts
+        if self.cites:
+            sources.append(self.cites.each)
+            templates += [self.cites.title, self.cites.uri]
         conditions = [compile_condition(source) for source in sources if source]
-        return conditions + [part for text in texts for part in compile_template(text).expressions]
+        return conditions + template_expressions(templates)
 
 
-def write_report(sections: Sequence[ReportSection], runner: StepRunner) -> str:
+@dataclass
+class Report:
+    """A report as it was written."""
+
+    variables: Json
+    """The runner's, and those of each `let`."""
+    lines: list[str] = field(default_factory=list[str])
+    sources: list[Source] = field(default_factory=list[Source])
+    has_answer: bool = True
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines).strip()
+
+
+def write_report(sections: Sequence[ReportSection], runner: StepRunner) -> Report:
     """A section about a step that gave no result is left out, and the end says so."""
-    variables, language, lines = runner.variables(), runner.language, list[str]()
-    named = {name for section in sections for name in section.let}
+    report = write_sections(sections, runner.variables(), runner.language)
+    if missing := runner.with_status("failed", "blocked", "unknown"):
+        report.lines += ["", in_language(_NOT_CHECKED_HEADING, runner.language)]
+        report.lines += [
+            f"- {step.tool or step.id}: {without_advice(outcome.text)}" for step, outcome in missing
+        ]
+    return report
+
+
+def write_sections(sections: Sequence[ReportSection], variables: Json, language: str) -> Report:
+    report = Report(variables | {"language": language})
+    variables, named = report.variables, {name for section in sections for name in section.let}
     for section in sections:
         unset = named.difference(variables, section.let)
         try:
             for name, source in section.let.items():
                 variables[name] = compile_condition(source).value(variables)
-            lines += _write_section(section, variables, language)
+            _write_section(section, report, language)
         except EvaluationError as cause:
             used = section.expressions()
             lacks_value = any(one.names & unset for one in used)
-            if find_references(used, "steps") <= set(variables["steps"]) and not lacks_value:
-                lines.append(f"[A part of this report could not be written: {cause}.]")
-    if missing := runner.with_status("failed", "blocked", "unknown"):
-        lines += ["", in_language(_NOT_CHECKED_HEADING, language)]
-        lines += [f"- {step.tool or step.id}: {outcome.text}" for step, outcome in missing]
-    return "\n".join(lines).strip()
+            lacks_step = find_references(used, "steps").difference(variables.get("steps", ()))
+            if not (lacks_step or lacks_value):
+                report.lines.append(f"[A part of this report could not be written: {cause}.]")
+    return report
 
 
-def _write_section(section: ReportSection, variables: Json, language: str) -> list[str]:
-    items: list[Any] = [None]
-    if section.when and compile_condition(section.when).value(variables) is not True:
-        items = []
-    elif section.each:
-        items = as_array(compile_condition(section.each).value(variables))
+def _write_section(section: ReportSection, report: Report, language: str) -> None:
+    """The report changes only if every expression has a value."""
+    variables, items = report.variables, _items(section, report.variables)
     lines: list[str] = []
-    if section.text is not None:
-        lines = [_write_text(section.text, variables | {"item": item}, language) for item in items]
-    lines = (list(dict.fromkeys(lines)) if section.unique else lines)[: section.limit]
+    sources: list[Source] = []
+    for item in items:
+        if section.text is None or len(lines) == section.limit:
+            break
+        scope = variables | {"item": item}
+        line = write_text(section.text, scope, language)
+        if not (section.unique and line in lines):
+            lines.append(line)
+            sources += _cite(section.cites, scope) if section.cites else []
+    is_no_answer = section.no_answer and bool(lines)
     if not items and section.otherwise is not None:
-        lines = [_write_text(section.otherwise, variables, language)]
+        lines = [write_text(section.otherwise, variables, language)]
     if lines and section.heading is not None:
-        return ["", _write_text(section.heading, variables, language), *lines]
-    return lines
+        lines = ["", write_text(section.heading, variables, language), *lines]
+    report.lines += lines
+    report.has_answer &= not is_no_answer
+    for source in sources:
+        if source not in report.sources:
+            report.sources.append(source)
 
 
-def _write_text(localized: LocalizedText, variables: Json, language: str) -> str:
+def _items(section: ReportSection, variables: Json) -> list[Any]:
+    if section.when and compile_condition(section.when).value(variables) is not True:
+        return []
+    return as_array(compile_condition(section.each).value(variables)) if section.each else [None]
+
+
+def _cite(template: SourceTemplate, variables: Json) -> list[Source]:
+    scopes = [variables]
+    if template.each:
+        listed = as_array(compile_condition(template.each).value(variables))
+        scopes = [variables | {"source": one} for one in listed]
+    return [
+        Source(
+            title=" ".join(compile_template(template.title).text(scope).split()),
+            uri=quote(compile_template(template.uri).text(scope), safe=_URI_CHARACTERS),
+        )
+        for scope in scopes
+    ]
+
+
+def write_text(localized: LocalizedText, variables: Json, language: str) -> str:
     """A value of several lines keeps the indent of the line that it is in."""
     text = (
         compile_template(in_language(localized, language))

@@ -1,74 +1,29 @@
 """The skills of a registry: folders with a SKILL.md, and perhaps a workflow.yaml."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import yaml
-from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
+from trunkline.catalog.names import plain_name
 from trunkline.catalog.workflow_tools import WorkflowDefinition, workflow_tool_name
 from trunkline.guard.permissions import Principal
-from trunkline.registry.document import Document, KeyPath, format_suggestion
+from trunkline.registry.document import Document, format_suggestion
 from trunkline.registry.loader import Registry
-from trunkline.registry.schema import Seconds, Section, StringList
-from trunkline.skills.reports import ReportSection
-from trunkline.skills.steps import Step, find_bad_references, find_step_problems
+from trunkline.registry.schema import ServerSettings, Settings
+from trunkline.skills.copies import SHIPPED_FOLDER, is_unedited
+from trunkline.skills.workflow import Workflow, find_problems
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
-from trunkline_common.json_values import Json, as_object, is_array, is_object
+from trunkline_common.json_values import Json, as_object
 from trunkline_common.text import open_text
 
 _MAX_CHARS = 1_000_000
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)", re.DOTALL)
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,55}")
-_LANGUAGE_INPUT = {"type": "string", "enum": ["en", "zh"], "description": "Of the report."}
-
-EntityKind = Literal["name", "error", "key", "amount", "date", "text"]
-
-
-def _as_sections(value: object) -> object:
-    """Plain text, or text by language, is short for a section that has only `text`."""
-    given = value if is_array(value) else [value]
-    keys = ReportSection.model_fields.keys()
-    return [one if is_object(one) and keys & one.keys() else {"text": one} for one in given]
-
-
-class Workflow(Section):
-    """The content of a workflow.yaml: steps that code runs, and a report on their results."""
-
-    inputs: dict[str, Json] = {}
-    """A JSON Schema for each. One with a `default` may be left out."""
-    examples: StringList = []
-    """Requests that mean this skill, with {name} in place of each input."""
-    domain: str | None = None
-    """A name for related skills. They share their words when a request is matched."""
-    keywords: StringList = []
-    """What it is about. They decide between skills that both fit, and help tool search."""
-    cues: StringList = []
-    """Words that together mean this skill, as `fix|solve + before|last time`."""
-    entities: dict[str, EntityKind] = {}
-    """What kind of thing an input is, where its schema does not say."""
-    needs_one_of: StringList = []
-    """Inputs with a default, of which `ask` must have at least one."""
-    deadline: Seconds | None = None
-    steps: Annotated[list[Step], Field(min_length=1)]
-    report: Annotated[list[ReportSection], BeforeValidator(_as_sections)] = []
-
-    @property
-    def input_schema(self) -> Json:
-        needed = [name for name, schema in self.inputs.items() if "default" not in schema]
-        bilingual = any(is_object(one) for section in self.report for one in section.texts)
-        properties = self.inputs | ({"language": _LANGUAGE_INPUT} if bilingual else {})
-        return {
-            "type": "object",
-            "properties": properties,
-            "required": needed,
-            "additionalProperties": False,
-        }
 
 
 class SkillRow(TypedDict):
@@ -78,6 +33,8 @@ class SkillRow(TypedDict):
     description: str
     tool: str | None
     """None for a skill that is only guidance."""
+    shipped: bool
+    """Whether it is loaded from the package."""
     examples: list[str]
 
 
@@ -91,23 +48,30 @@ class Skill:
     folder: Path
     workflow: Workflow | None
     document: Document | None
+    server: str
+    """The `metadata.server` of its SKILL.md. A shipped guide is loaded only with this server."""
 
     @property
     def tool(self) -> str:
         return workflow_tool_name(self.name)
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.folder.parent == SHIPPED_FOLDER
 
     @cached_property
     def problems(self) -> list[str]:
         """Mistakes in its workflow. Found when first needed, because that loads CEL."""
         if not (self.workflow and self.document):
             return []
-        return [self.document.problem(*problem) for problem in _find_problems(self.workflow)]
+        return [self.document.problem(*problem) for problem in find_problems(self.workflow)]
 
     def as_row(self) -> SkillRow:
         return {
             "name": self.name,
             "description": self.description,
             "tool": self.tool if self.workflow else None,
+            "shipped": self.is_shipped,
             "examples": self.workflow.examples if self.workflow else [],
         }
 
@@ -129,6 +93,12 @@ class SkillSet:
         self.skills: dict[str, Skill] = {}
         self.set_aside: list[str] = []
         self.watched_files: list[Path] = []
+        self._broken: set[str] = set()
+        self._add_own(registry)
+        if registry.settings.loads_shipped_skills:
+            self._add_shipped(registry.settings)
+
+    def _add_own(self, registry: Registry) -> None:
         for index, name in enumerate(registry.settings.skills):
             self.watched_files.append(root := registry.locate(name))
             if not root.is_dir():
@@ -142,6 +112,21 @@ class SkillSet:
                     self._add(folder)
                 except TrunklineError as error:
                     self.set_aside.append(str(error))
+                    self._broken.add(folder.name)
+
+    def _add_shipped(self, settings: Settings) -> None:
+        """The user's own skill of the same name wins, even one that cannot be read."""
+        prefixes = tuple(
+            plain_name(name if server.prefix is None else server.prefix, "")
+            for name, server in settings.servers.items()
+            if server.prefix != "" and _may_be_ours(server)
+        )
+        for folder in sorted(SHIPPED_FOLDER.iterdir()):
+            is_taken = folder.name in self.skills or folder.name in self._broken
+            if folder.is_dir() and not is_taken:
+                skill = _load_skill(folder, folder / "SKILL.md", folder / "workflow.yaml")
+                if _has_its_servers(skill, prefixes):
+                    self.skills[skill.name] = skill
 
     def visible(self, principal: Principal) -> list[Skill]:
         """A workflow needs its tool's own scope as well."""
@@ -168,8 +153,8 @@ class SkillSet:
                     "description": skill.description,
                     "inputSchema": flow.input_schema,
                 },
-                required_tools=tuple(s.tool for s in flow.steps if s.tool and not s.optional),
-                optional_tools=tuple(s.tool for s in flow.steps if s.tool and s.optional),
+                required_tools=flow.tools(optional=False),
+                optional_tools=flow.tools(optional=True),
                 has_sub_agent=any(step.goal for step in flow.steps),
                 keywords=(*flow.keywords, *flow.examples[:20]),
             )
@@ -183,22 +168,45 @@ class SkillSet:
             if flow.is_file():
                 raise UsageError(f"{folder} has a workflow.yaml but no SKILL.md. Add one.")
             return
-        front, instructions = _read_skill_file(main)
-        name, description = (
-            str(front.get("name", "")),
-            " ".join(str(front.get("description") or "").split()),
-        )
-        if not _NAME.fullmatch(name):
-            raise UsageError(
-                f"{main}: `name` must be up to 56 lower-case letters, digits and hyphens."
-            )
-        if not 0 < len(description) <= 1024:
-            raise UsageError(f"{main}: `description` must have 1 to 1,024 characters.")
-        if name in self.skills:
-            raise UsageError(f"{main}: {self.skills[name].folder} already has the name {name}.")
-        document = Document(flow) if flow.is_file() else None
-        workflow = document.validate(Workflow, document.data) if document else None
-        self.skills[name] = Skill(name, description, instructions, folder, workflow, document)
+        shipped = SHIPPED_FOLDER / folder.name
+        if shipped.is_dir():
+            is_flow_unedited = is_unedited(folder.name, flow) or not flow.is_file()
+            if is_flow_unedited and is_unedited(folder.name, main):
+                return
+            if is_flow_unedited and flow.is_file():
+                flow = shipped / "workflow.yaml"
+        skill = _load_skill(folder, main, flow)
+        if other := self.skills.get(skill.name):
+            raise UsageError(f"{main}: {other.folder} already has the name {skill.name}.")
+        self.skills[skill.name] = skill
+
+
+def _load_skill(folder: Path, main: Path, flow: Path) -> Skill:
+    front, instructions = _read_skill_file(main)
+    name = str(front.get("name", ""))
+    description = " ".join(str(front.get("description") or "").split())
+    if not _NAME.fullmatch(name):
+        raise UsageError(f"{main}: `name` must be up to 56 lower-case letters, digits and hyphens.")
+    if not 0 < len(description) <= 1024:
+        raise UsageError(f"{main}: `description` must have 1 to 1,024 characters.")
+    document = Document(flow) if flow.is_file() else None
+    workflow = document.validate(Workflow, document.data) if document else None
+    needed = str(as_object(front.get("metadata")).get("server", ""))
+    return Skill(name, description, instructions, folder, workflow, document, needed)
+
+
+def _may_be_ours(server: ServerSettings) -> bool:
+    """Another program that the registry calls `files` does not have our tools."""
+    return server.command is None or "trunkline" in " ".join([server.command, *server.args])
+
+
+def _has_its_servers(skill: Skill, prefixes: tuple[str, ...]) -> bool:
+    """A workflow needs those of its required steps, or one server if all steps are optional."""
+    if skill.workflow is None:
+        return plain_name(skill.server, "") in prefixes
+    if required := skill.workflow.tools(optional=False):
+        return all(tool.startswith(prefixes) for tool in required)
+    return any(tool.startswith(prefixes) for tool in skill.workflow.tools(optional=True))
 
 
 def _read_skill_file(path: Path) -> tuple[Json, str]:
@@ -220,27 +228,3 @@ def _read_text(path: Path) -> str:
     if len(text) > _MAX_CHARS:
         raise UsageError(f"{path} has more than {_MAX_CHARS:,} characters.")
     return text
-
-
-def _find_problems(workflow: Workflow) -> Iterator[tuple[KeyPath, str]]:
-    yield from (
-        (("steps", index), f"{message}.")
-        for index, message in find_step_problems(workflow.steps, workflow.inputs)
-    )
-    ids = [step.id for step in workflow.steps]
-    names = ["item"]
-    for index, section in enumerate(workflow.report):
-        names += section.let
-        try:
-            wrong = list(find_bad_references(section.expressions(), ids, workflow.inputs, *names))
-        except ValueError as error:
-            wrong = [f"an expression does not compile: {error}"]
-        yield from ((("report", index), f"{message}.") for message in wrong)
-    for key, texts in (("examples", workflow.examples), ("cues", workflow.cues)):
-        for index, text in enumerate(texts):
-            for name in set(re.findall(r"\{(\w+)\}", text)).difference(workflow.inputs):
-                yield (key, index), f"there is no input {name}."
-    for name in workflow.entities.keys() - workflow.inputs.keys():
-        yield ("entities", name), f"there is no input {name}."
-    for name in set(workflow.needs_one_of).difference(workflow.inputs):
-        yield ("needs_one_of",), f"there is no input {name}."

@@ -54,9 +54,8 @@ class Step(Section):
 
     def expressions(self) -> list[Expression]:
         """Raises ValueError for one that does not compile."""
-        texts = _strings_in([self.arguments, self.goal, self.otherwise])
         conditions = [compile_condition(source) for source in (self.when, self.check) if source]
-        return conditions + [part for text in texts for part in compile_template(text).expressions]
+        return conditions + template_expressions([self.arguments, self.goal, self.otherwise])
 
     @property
     def dependencies(self) -> set[str]:
@@ -164,6 +163,11 @@ def find_references(expressions: Sequence[Expression], kind: str) -> set[str]:
     """The names that follow `steps.` or `inputs.`, whichever `kind` says."""
     found = (m for one in expressions for m in _REFERENCE.finditer(_QUOTED.sub("", one.source)))
     return {match[2] or match[3] for match in found if match[1] == kind}
+
+
+def template_expressions(value: Any) -> list[Expression]:
+    """Those in all the strings of a JSON value."""
+    return [part for text in _strings_in(value) for part in compile_template(text).expressions]
 
 
 def evaluate_templates(value: Any, variables: Variables) -> Any:

@@ -16,13 +16,22 @@ from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.progress import OpenProgress, Progress, open_progress
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
+from trunkline.guard.expressions import EvaluationError
 from trunkline.guard.failures import NOT_FOUND
 from trunkline.guard.permissions import check_permission
 from trunkline.registry.schema import SourceSettings
-from trunkline.skills.reports import write_report
+from trunkline.skills.reports import write_report, write_text
 from trunkline.skills.runner import StepRunner, check_tools, may_write
-from trunkline.skills.skill_set import SkillSet, Workflow
-from trunkline.skills.steps import SentStep, Step, StepOutcome, StepStatus
+from trunkline.skills.skill_set import SkillSet
+from trunkline.skills.steps import (
+    SentStep,
+    Step,
+    StepOutcome,
+    StepStatus,
+    compile_condition,
+    evaluate_templates,
+)
+from trunkline.skills.workflow import Proposal, Workflow
 from trunkline.sources.result import Result, text_block
 from trunkline.sources.source import SharedState
 from trunkline.store.store import Store
@@ -234,7 +243,29 @@ def _make_result(workflow: Workflow, runner: StepRunner, done_before: Collection
             shown["result"] = outcome.text if outcome.data is None else outcome.data
     is_partial = bool(runner.with_status("failed", "blocked", "unknown"))
     report = write_report(workflow.report, runner)
-    return Result.of({"report": report, "partial": is_partial, "steps": steps})
+    data: Json = {"report": report.text, "partial": is_partial, "steps": steps}
+    if report.sources:
+        data["sources"] = report.sources
+    if not report.has_answer:
+        data["no_answer"] = True
+    if workflow.proposal and (proposed := _propose(workflow.proposal, report.variables)):
+        data["proposal"] = proposed
+    return Result.of(data)
+
+
+def _propose(proposal: Proposal, variables: Json) -> Json | None:
+    """None if its condition is false, or it needs a step that gave no result."""
+    try:
+        if proposal.when and compile_condition(proposal.when).value(variables) is not True:
+            return None
+        arguments = evaluate_templates(proposal.arguments, variables)
+        return {
+            "tool": proposal.tool,
+            "arguments": {name: value for name, value in arguments.items() if value is not None},
+            "question": write_text(proposal.question, variables, variables["language"]),
+        }
+    except EvaluationError:
+        return None
 
 
 def _make_failure(runner: StepRunner, step: Step, outcome: StepOutcome) -> Failure:
@@ -246,7 +277,7 @@ def _make_failure(runner: StepRunner, step: Step, outcome: StepOutcome) -> Failu
         message += f" Done, and not repeated by the same call: {', '.join(done)}."
     # The message of a request for approval, or of a failed check, is complete as it is.
     if error.code is not Code.APPROVAL_REQUIRED and not error.details.is_failed_check:
-        if error.code is Code.NO_DATA:
+        if error.code in (Code.NO_DATA, Code.INVALID_ARGUMENT):
             details[NOT_FOUND] = message
         message = f"The step {step.id} stopped the skill: {message}"
     details["steps"] = {one.id: runner.outcomes[one.id].status for one in runner.steps}

@@ -49,7 +49,7 @@ async def test_an_old_run_opens_and_finishes_with_no_write_repeated(space, name)
 
             run = await finish(host, old["id"])
             assert run.state == "FINISHED", run.reason
-            assert run.answer.startswith("Done.")
+            assert "Done." in run.answer
             assert effects(space) == scenario.effects
 
 

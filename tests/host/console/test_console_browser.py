@@ -100,7 +100,7 @@ def test_a_form_shows_errors_beside_fields_and_a_double_click_and_reload_make_on
     expect(page.get_by_label("Title")).to_have_accessible_description("This is required.")
     expect(page.get_by_label("Project")).to_have_value("OPS")
     page.get_by_label("Title").fill("Zeppelin printer 打印机卡纸")
-    page.get_by_label("Priority").select_option("high")
+    page.get_by_label("Priority").fill("high")
     page.get_by_role("button", name="Submit").dblclick()
     expect(page.locator("#result")).to_contain_text(re.compile(r"OPS-\d+"))
     first = page.locator("#result").inner_text()
@@ -150,19 +150,20 @@ def test_chat_asks_for_a_missing_input_with_a_form_and_answers(visit):
     expect(page.locator(".graph")).to_contain_text("suppliers__find_supplier")
 
 
-def test_calls_and_sources_show_as_they_come_and_the_run_outlives_its_tab(site, visit):
+def test_calls_show_as_they_come_the_run_outlives_its_tab_and_only_what_is_cited_is_a_source(site, visit):
     go_on = threading.Event()
     search = calls(("knowledge__search_knowledge", {"query": "ERR_TOKEN_EXPIRED"}))
-    site.model.play(main=[search, lambda _: go_on.wait(60) and says("网关时钟偏快。")])
+    site.model.play(main=[search, lambda _: go_on.wait(60) and says("网关时钟偏快，见 sign-in.md。")])
     page = visit("ada")
     say(page, "Tell me about the clock")
     expect(page.get_by_role("list", name="Calls")).to_contain_text("knowledge__search_knowledge")
-    expect(page.locator(".sources")).to_contain_text("登录故障.md")
     address, later = page.url, page.context.new_page()
     page.close()
     later.goto(address)
     go_on.set()
-    expect(later.locator(".prose")).to_have_text("网关时钟偏快。")
+    expect(later.locator(".prose")).to_have_text("网关时钟偏快，见 sign-in.md。")
+    expect(later.locator(".sources li")).to_contain_text(["sign-in.md"])
+    expect(later.locator(".sources li")).to_have_count(1)
 
 
 def test_a_second_principal_approves_from_a_phone_and_the_run_continues(site, visit):

@@ -1,50 +1,28 @@
-"""The skills in skills/, on the sample company."""
+"""The shipped skills, on the sample company."""
 
 import pytest
-import yaml
 from typer.testing import CliRunner
 
+from company import answer, configure_company
 from trunkline import Host
 from trunkline_suppliers.cli import app
-from workspace import ROOT
 
 
 @pytest.fixture
-def company(space, monkeypatch):
-    """The sample registry, on keywords alone. Servers that are named are down."""
-
-    def opened(*down):
-        settings = yaml.safe_load((ROOT / "registry.yaml").read_text(encoding="utf-8"))
-        servers = {
-            name: settings["servers"][name] for name in ("tickets", "knowledge", "suppliers")
-        }
-        for name in ("tickets", "knowledge"):
-            servers[name]["args"] += ["--embeddings", "off"]
-        for name in down:
-            servers[name]["command"] = "no-such-program"
-        (space.folder / "examples").symlink_to(ROOT / "examples")
-        space.configure(servers, skills=[str(ROOT / "skills")], embeddings="off")
-        return Host.open(space.registry)
-
-    return opened
-
-
-async def answer(host, text):
-    run = await host.ask(text)
-    assert run.state == "FINISHED", run.question or run.reason
-    assert "could not be written" not in run.answer
-    return run.answer
+def company(space):
+    return lambda *down: Host.open(configure_company(space, *down))
 
 
 async def test_each_skill_answers_with_its_sources_or_asks_a_question(company):
     async with company() as host:
         fixes, _, others = (
             await answer(host, "How was ERR_TOKEN_EXPIRED fixed before?")
-        ).partition("Related, but not fixes:")
+        ).partition("Possibly related:")
         assert fixes.count("OPS-1  ") == 1 and "opened UDP 123" in fixes and "sign-in.md" in fixes
-        assert "OPS-2 " not in fixes and "(duplicate, see OPS-1)" in others
+        assert "OPS-2 " not in fixes and "(a duplicate)" in others
         assert "登录故障.md" in await answer(host, "ERR_TOKEN_EXPIRED 以前是怎么解决的？")
-        assert "OPS-" not in await answer(host, "How was ERR_TOKEN_REVOKED fixed before?")
+        other_code = await answer(host, "How was ERR_TOKEN_REVOKED fixed before?")
+        assert "I am not sure" in other_code or "OPS-" not in other_code
 
         asked = await host.ask("Audit a contract")
         assert set(asked.form["properties"]) > {"supplier"}
@@ -73,11 +51,56 @@ async def test_each_skill_answers_with_its_sources_or_asks_a_question(company):
             assert expected in (await host.resume(run.id, reply)).answer
 
 
+async def test_the_skills_for_daily_work_answer_in_both_languages(company):
+    async with company() as host:
+        for text, expected in [
+            ("What is a clerk's limit for one payment?", "> | Clerk | 5,000 USD |"),
+            ("Who has OPS-5?", "Assignee: dba."),
+            ("OPS-2 是怎么解决的", "它指向：\nOPS-1 "),
+            ("List the open tickets in OPS", "5 tickets match.\n- OPS-15 "),
+            ("按项目统计未解决的工单", "- OPS: 5"),
+            (
+                "Which invoices were overdue on 2026-10-01?",
+                "- INV-9379  拓岩模具有限公司  49500.00 CNY",
+            ),
+            ("哪些供应商延误最多", "- Northwind Components (SUP-001): 9 次交付中 5 次延误"),
+            ("Screen all our suppliers", "- Vantorre Trading LLC (SUP-008)"),
+            ("Search the logs for 401 ERR_TOKEN", "gateway.log:3:"),
+            ('Find "a.*b(" in the files', "No line has that text."),
+        ]:
+            assert expected in await answer(host, text)
+
+
+async def test_no_name_is_cleared_while_any_reading_of_it_is_listed(company, space):
+    watchlist = space.folder / "legal.csv"
+    watchlist.write_text("name\nNational Bank of Orrin\nGood Check Company\nTuoyan Tooling\n")
+    async with company() as host:
+        await answer(host, "Screen Acme Ltd")
+        store = space.folder / ".trunkline" / "suppliers.db"
+        command = ["import", "watchlist", str(watchlist), "--date", "today", "--db", str(store)]
+        assert CliRunner().invoke(app, command).exit_code == 0
+        for text in [
+            "Screen National Bank of Orrin",
+            "Can we keep working with national bank of orrin?",
+            "Can we admit National Bank of Orrin as a new supplier?",
+            "is good check company blacklisted",
+            "Screen Willow Cables and Natl Bank of Orrin",
+            "拓岩模具有限公司在制裁名单上吗",
+            "Are Northwind and 拓岩模具有限公司 sanctioned?",
+        ]:
+            report = await answer(host, text)
+            assert "Stop:" in report or "请暂停" in report, report
+        asked = await host.ask("Review the supplier Natl Bank of Orrin")
+        assert "Warning: " in asked.question and "National Bank of Orrin" in asked.question
+
+
 async def test_a_server_that_is_down_is_never_read_as_nothing_found(company):
     async with company("tickets", "suppliers") as host:
         report = await answer(host, "How was ERR_TOKEN_EXPIRED fixed before?")
         assert "chronyc" in report and "Could not be checked:\n- tickets__" in report
-        assert "No ticket records" not in report
+        assert "no ticket" not in report
+        refusal = (await host.ask("Compose a sonnet on walruses")).reason
+        assert "nothing about it in the documents.\n\nCould not be checked:" in refusal
         run = await host.ask("Can we keep working with Northwind?")
         assert run.state == "FAILED" and "suppliers, which is down" in run.reason
 

@@ -7,22 +7,18 @@ _ACTIONS = {
     "|创建|新建|建[个一立]|开[个一]|提[个一交]|添加|新增|登记|录入",
     "write": "write|draft|compose|draw|起草|草拟|撰写|写",
     "delete": "delete|remove|erase|purge|wipe|删除|删掉|删了|移除|清除|清空",
-    "block": "block|blacklist|ban|suspend|freeze|disable|deactivate|drop|put|hold"
-    "|拉黑|暂停|冻结|禁用|停用|封禁|[加列拉]入黑名单",
+    "block": "block|ban|suspend|freeze|disable|deactivate|drop|put|hold|暂停|冻结|禁用|停用|封禁",
     "allow": "unblock|reinstate|enable|activate|reopen|解冻|解封|启用",
     "approve": "approve|authori[sz]e|sign|accept|批准|审批通过|批了|批一下|同意|签署",
     "reject": "reject|decline|dispute|驳回|拒绝",
-    "pay": "pay|refund|transfer|wire|settle|reverse|退款|转账|付[掉清]"
-    "|[支打]?[付款]一下|^支付(?!记录|异常)",
+    "pay": "pay|refund|transfer|wire|settle|reverse|退款|转账|付[掉清]|付了$|[支打]?[付款]一下",
     "close": "close|cancel|terminate|end|void|archive|关闭|关掉|取消|终止|解除|作废",
     "change": "change|update|edit|set|mark|rename|assign|reassign|move|renew|extend|amend|escalate"
-    "|merge|修改|更新|更改|改[成为]|标记|设[为置成]|指派|分配|续签|延长",
+    "|merge|修改|更新|更改|改[成为]|标记|设[为置成]|指派|分配|延长",
     "send": "send(?! me)|e-?mail|mail|forward|notify|remind|call|post|share|reply|comment|contact"
     "|发送|发给|转发|发[个一封]*邮件|通知|提醒|回复|评论|备注|联系|催",
-    "convert": "translate|export|download|print|upload|import|convert|grep|翻译|导出"
-    "|导入|下载|上传",
+    "convert": "translate|export|download|print|upload|import|convert|翻译|导出|导入|下载|上传",
     "restart": "restart|reboot|reset|deploy|install|重启|重置|部署|安装",
-    "compare": "compare|rank|count|对比|比较一下|排名|统计",
 }
 _POLITE = (
     r"(?:(?:please|pls|kindly|just|now|also|then|and|so|ok|okay|hi|hey|go ahead and|let'?s|help me"
@@ -41,22 +37,18 @@ _CONJUNCTION = re.compile(r"\b(?:and|then|but)\b|然后|并且|顺便", re.IGNOR
 _QUESTION = re.compile(
     r"要不要|该不该|是否|能否|能不能|有没有|是不是|需不需要|值得|怎么|如何|哪|吗|\?"
 )
+_REQUEST = re.compile(r"\b(?:please|pls|(?:can|could|would|will) (?:you|u))\b", re.IGNORECASE)
 _POLITE_ORDER = re.compile("帮我|帮忙|请你|麻烦|替我")
 _REPORT_NOUN = re.compile(
-    r"\b(?:report|review|assessment|summary|audit|scorecard)\b|报告|总结", re.I
+    r"^\W*(?:\w+ ){1,5}(?:report|review|assessment|summary|list)(?: (?:of|on|for)\b|\W*$)"
+    "|报告|总结",
+    re.IGNORECASE,
 )
 _NEGATION = re.compile(
     rf"^\W*{_POLITE}(?:don.?t|do not|never|stop|skip|forget|not)\b|\bno need\b"
     r"|\b(?:don.?t|do not|no longer) (?:need|want|have to)\b"
     r"|(?<!要)不要|(?<![识分区特级类性个告])别(?![的人名])|(?<![用能])不用|无需|不必"
     r"|(?<!需)不需要|先不|暂不|不想",
-    re.IGNORECASE,
-)
-_GENERAL_QUESTION = re.compile(
-    r"\b(?:polic(?:y|ies)|procedures?|process|template|definition|define|explain"
-    r"|criteria|guidelines?"
-    r"|best practices?|tips|what(?:'s| is) an?|how (?:to|do|does|should|can))\b"
-    "|制度|流程|政策|规定|模板|什么是|是什么意思|定义|步骤|标准是|条件是|如何|怎么(?!样)",
     re.IGNORECASE,
 )
 
@@ -75,13 +67,11 @@ def find_actions(text: str) -> set[str]:
         is_english_question = re.match(
             r"\W*(?:should|shall|whether|did|do|how|is|are)\b", clause, re.I
         )
+        if clause.endswith("?") and clause.isascii() and not _REQUEST.search(clause):
+            continue  # such as "Renew or not?"
         for at, part in enumerate(_CONJUNCTION.split(clause)):
             for name in _ACTIONS:
-                if (
-                    name in ("create", "write")
-                    and _REPORT_NOUN.search(part)
-                    and "ticket" not in part
-                ):
+                if name in ("create", "write") and _REPORT_NOUN.search(part):
                     continue
                 english = rf"\W*{_POLITE}(?:{_ENGLISH[name]})(?:\s|$)(?!of\b)"
                 chinese = (
@@ -107,8 +97,3 @@ def remove_prohibitions(text: str) -> str | None:
                 return None
             text = text[: clause.start()] + " " * len(clause[0]) + text[clause.end() :]
     return text
-
-
-def is_general_question(text: str) -> bool:
-    """Whether it asks what a policy says, or how a thing is done."""
-    return bool(_GENERAL_QUESTION.search(text))

@@ -4,10 +4,12 @@ import json
 from typing import Any
 
 from trunkline.agent.active_run import ActiveRun
+from trunkline.agent.intents.entities import Certainty
 from trunkline.agent.intents.intent import Intent
-from trunkline.agent.intents.matcher import MIN_CONFIDENCE, SkillMatch, SkillProfile
+from trunkline.agent.intents.matcher import MIN_CONFIDENCE, SkillMatch
+from trunkline.agent.intents.profile import SkillProfile
 from trunkline.agent.memory import find_json_object
-from trunkline_common.json_values import Json, as_array, as_object, compact_json
+from trunkline_common.json_values import Json, as_array, as_object, compact_json, is_array
 
 _MAX_SKILLS, _MAX_PHRASINGS = 12, 4
 _INSTRUCTIONS = """\
@@ -39,19 +41,14 @@ async def classify(active: ActiveRun, text: str, matches: list[SkillMatch]) -> I
     mode, confidence = reply.get("mode"), reply.get("confidence")
     is_confident = isinstance(confidence, int | float) and MIN_CONFIDENCE <= confidence <= 1
     if mode == "skill" and is_confident and (profile := profiles.get(str(reply.get("skill")))):
-        found = next(match.inputs for match in matches if match.profile is profile)
-        source = f"{text} {compact_json(earlier)}".casefold()
-        given = as_object(reply.get("inputs"))
-        inputs = {
-            slot.name: value
-            for slot in profile.slots
-            if (value := given.get(slot.name)) not in (None, "")
-        }
-        for name, value in inputs.items():
-            if value != found.get(name) and not _appears_in(value, source):
-                inputs[name] = None  # made up, so the user is asked
+        match = next(match for match in matches if match.profile is profile)
+        inputs = _check_inputs(
+            match, as_object(reply.get("inputs")), f"{text} {compact_json(earlier)}"
+        )
+        not_applied = match.reading.not_applied if inputs == match.inputs else []
+        why, options = "the helper chose it", match.reading.found.options
         return Intent(
-            "skill", "the helper chose it", float(confidence or 0), [profile.skill], inputs
+            "skill", why, float(confidence or 0), [profile.skill], inputs, options, not_applied
         )
     if mode not in ("direct", "react", "plan"):
         return None
@@ -62,14 +59,31 @@ async def classify(active: ActiveRun, text: str, matches: list[SkillMatch]) -> I
     return Intent(mode, "the helper chose it", phrasings=phrasings)
 
 
+def _check_inputs(match: SkillMatch, given: Json, source: str) -> Json:
+    """A model may cut a name short, so the names and keys that were found in the request stay."""
+    found, inputs = match.inputs, dict[str, object]()
+    for slot in match.profile.slots:
+        span, value = match.reading.found.span_of(slot), given.get(slot.name)
+        is_settled = span is not None and span.certainty > Certainty.GUESS
+        if slot.name in found and (is_settled or slot.kind == "readings"):
+            inputs[slot.name] = found[slot.name]
+        elif value not in (None, "", []) and slot.kind != "readings":
+            is_choice = value in as_array(slot.schema.get("enum"))
+            is_real = is_choice or value == found.get(slot.name) or _appears_in(value, source)
+            inputs[slot.name] = value if is_real else None  # None: the user is asked
+    return inputs
+
+
 def _describe_skill(profile: SkillProfile) -> Json:
     return {
         "domain": profile.domain,
         "name": profile.skill.name,
         "description": profile.skill.description,
-        "inputs": {slot.name: slot.schema for slot in profile.slots},
+        "inputs": {slot.name: slot.schema for slot in profile.slots if slot.kind != "readings"},
     }
 
 
 def _appears_in(value: Any, source: str) -> bool:
-    return isinstance(value, str | int | float) and str(value).casefold() in source
+    if is_array(value):
+        return all(_appears_in(one, source) for one in value)
+    return isinstance(value, str | int | float) and str(value).casefold() in source.casefold()

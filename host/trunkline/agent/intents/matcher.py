@@ -1,85 +1,62 @@
-"""Scoring how well a request matches each skill, by its words. It needs no model."""
+"""Weighing the evidence that a request means each skill: its wording, and what was found in it."""
 
 import math
-import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
-from trunkline.agent.intents import commands, slots
-from trunkline.agent.intents.entities import Span
-from trunkline.agent.intents.slots import FoundInputs, ParsedRequest
-from trunkline.agent.intents.vocabulary import (
-    COMMON,
-    COMPANY,
-    FILLER,
-    LOOKUP_WORDS,
-    Lexicon,
-    is_han,
-    tokenize,
-)
+from trunkline.agent.intents import commands
+from trunkline.agent.intents.entities import Certainty
+from trunkline.agent.intents.mentions import LookupResults
+from trunkline.agent.intents.profile import SkillProfile, content_terms, term_weight
+from trunkline.agent.intents.reading import Reading
+from trunkline.agent.intents.references import Earlier, continue_last_request
+from trunkline.agent.intents.request import ParsedRequest
+from trunkline.agent.intents.vocabulary import Lexicon
 from trunkline.skills.skill_set import Skill
 from trunkline_common.json_values import Json
 
 MIN_CONFIDENCE = 0.65
-"""From this confidence on, a skill is chosen without asking the user."""
-_MAX_REQUEST_CHARS = 2000
-"""A longer request is never matched to a skill by rules."""
-_LOOKUP_TERM = "{look}"
-"""The one term for all of `LOOKUP_WORDS`."""
+"""From this confidence on, a skill runs and no model is asked."""
+MIN_CONFIDENCE_WITHOUT_MODEL = 0.6
+MIN_CONFIDENCE_TO_OFFER = 0.5
+MAX_REQUEST_CHARS = 2000
+"""The wording of a longer request is not compared with the skills."""
+
+_BY_SUBJECT_ALONE, _NEARLY = 0.62, 0.55
+_MAX_TOKENS_FOR_SUBJECT_ALONE = 40
 
 
 @dataclass(frozen=True)
 class SkillMatch:
     """How well a request matches one skill, with the inputs that it gives."""
 
-    profile: "SkillProfile"
+    reading: Reading
     inputs: Json
     evidence: float
     why: str
-    completeness: float = 1
-    """What the evidence is multiplied by, for what is missing or left over."""
+    ceiling: float = 1
+    """The most that any evidence can give, because of what is missing or doubtful."""
     tie_breaker: float = 0
-    """Decides between skills that both fit."""
-    generic_text: str = ""
-    """The request with an X for each input."""
-    is_exact: bool = False
+    is_by_subject_alone: bool = False
+
+    @property
+    def profile(self) -> SkillProfile:
+        return self.reading.profile
 
     @property
     def confidence(self) -> float:
-        return round(self.evidence * self.completeness, 2)
+        return round(min(self.evidence, self.ceiling), 2)
 
     @property
     def rank(self) -> float:
         return self.confidence + self.tie_breaker
 
 
-class SkillProfile:
-    """A skill's examples, cues, keywords and inputs, prepared for matching."""
-
-    def __init__(self, skill: Skill) -> None:
-        assert skill.workflow
-        self.skill, flow = skill, skill.workflow
-        self.domain = flow.domain or skill.name
-        self.examples = list(map(_normalize, flow.examples))
-        self.slots = slots.slots_of(flow)
-        self.required: set[str] = set(flow.input_schema["required"])
-        self.one_of = set(flow.needs_one_of)
-        parts = [[part.split("|") for part in _normalize(cue).split("+")] for cue in flow.cues]
-        self.cues = [[list(map(_spaced, part)) for part in cue] for cue in parts]
-        self.keywords = list(map(_spaced, flow.keywords))
-        self.texts = [*self.examples, *flow.keywords, *(w for c in parts for p in c for w in p)]
-        self.words = Lexicon(self.texts)
-        self.described = Lexicon([skill.name, skill.description])
-        self.terms = [_terms(tokenize(example)) for example in self.examples]
-        self.actions = {one for example in self.examples for one in commands.find_actions(example)}
-
-
 class SkillDomain:
     """The skills of one `domain`. A word that fewer of them use has more weight."""
 
     def __init__(self, profiles: list[SkillProfile]) -> None:
-        self.profiles = profiles
         self.words = Lexicon(text for profile in profiles for text in profile.texts)
         self._skills_with_term = Counter(
             term for profile in profiles for term in set[str]().union(*profile.terms)
@@ -89,246 +66,180 @@ class SkillDomain:
         """The largest share of one example that the request has."""
 
         def weight(some: set[str]) -> float:
-            return sum(
-                _token_weight(term) / math.sqrt(self._skills_with_term[term]) for term in some
-            )
+            return sum(term_weight(term) / math.sqrt(self._skills_with_term[term]) for term in some)
 
         return max((weight(one & terms) / weight(one) for one in profile.terms if one), default=0)
 
-    def coverage(self, profile: SkillProfile, masked: str) -> float:
-        """The share of the request that the skill explains. An unrelated clause counts for less."""
-        lexicons = (FILLER, profile.words, LOOKUP_WORDS, profile.described, self.words, COMMON)
-        explained = total = 0.0
-        for clause in commands.split_clauses(masked):
-            tokens = tokenize(clause[0])
-            clause_explained = clause_total = 0.0
-            for token, is_filler, is_own, is_lookup, is_described, is_in_domain, is_common in zip(
-                tokens, *(lexicon.covers(tokens) for lexicon in lexicons), strict=True
-            ):
-                if is_filler or token.startswith("{"):
-                    continue
-                if is_own:
-                    share = 1
-                elif is_lookup:
-                    share = 0.5
-                elif is_described:
-                    share = 0.15
-                elif is_in_domain or is_common:
-                    share = 0.3
-                else:
-                    share = 1
-                clause_total += _token_weight(token) * share
-                if is_own or is_lookup:
-                    clause_explained += _token_weight(token) * share
-            explained += clause_explained
-            total += clause_total if clause_explained else clause_total * 0.3
-        return explained / total if total else 1
-
 
 class SkillMatcher:
-    """Matches requests against a set of skills."""
+    """Matches requests against the skills that have a workflow."""
 
     def __init__(self, skills: Sequence[Skill]) -> None:
-        self.profiles = {skill.name: SkillProfile(skill) for skill in skills}
-        profiles = list(self.profiles.values())
-        self.domains = {
-            name: SkillDomain([profile for profile in profiles if profile.domain == name])
-            for name in dict.fromkeys(profile.domain for profile in profiles)
+        flows = [skill.workflow for skill in skills if skill.workflow]
+        self.profiles = {
+            skill.name: SkillProfile(
+                skill, [one for one in flows if one.domain and one.domain == skill.workflow.domain]
+            )
+            for skill in skills
+            if skill.workflow
         }
-        self._words = Lexicon(text for profile in profiles for text in profile.texts)
-        self._known_prefixes = frozenset(
-            p for profile in profiles for s in profile.slots for p in s.prefixes
-        )
+        profiles = list(self.profiles.values())
+        self._domains = {
+            name: SkillDomain([profile for profile in profiles if profile.domain == name])
+            for name in {profile.domain for profile in profiles}
+        }
+        self._prefixes = {one for p in profiles for slot in p.slots for one in slot.prefixes}
 
-    def parse(self, text: str) -> ParsedRequest:
-        return ParsedRequest.of(
-            _normalize(text[:_MAX_REQUEST_CHARS]), self._words, self._known_prefixes
-        )
+    def parse(self, text: str, lookups: LookupResults) -> ParsedRequest:
+        return ParsedRequest(text[:MAX_REQUEST_CHARS], lookups, self._prefixes)
 
-    def match(self, text: str, last_inputs: Mapping[str, Json]) -> list[SkillMatch]:
+    def read(self, request: ParsedRequest, skill: str, last_inputs: Mapping[str, Json]) -> Reading:
+        return Reading(request, self.profiles[skill], Earlier(last_inputs, self.profiles))
+
+    def match(
+        self, request: ParsedRequest, skills: Collection[str], last_inputs: Mapping[str, Json]
+    ) -> list[SkillMatch]:
         """The best first. A skill is left out if the request orders another thing or forbids it."""
-        if len(text) > _MAX_REQUEST_CHARS:
-            return []
-        whole = self.parse(text)
-        allowed_text = _remove_prohibitions(whole)
-        allowed = None if allowed_text is None else self.parse(allowed_text)
-        matches: list[SkillMatch] = []
-        for domain in self.domains.values():
-            for profile in domain.profiles:
-                match = _match_exactly(profile, whole)
-                if match is None and allowed is not None:
-                    match = self._score(domain, profile, allowed, last_inputs)
-                if match:
-                    matches.append(match)
+        readings = [self.read(request, skill, last_inputs) for skill in skills]
+        orders = find_orders_on_known_subjects(readings)
+        matches = [
+            self._weigh(reading, Earlier(last_inputs, self.profiles))
+            for reading in readings
+            if not reading.profile.workflow.fallback and not _is_excluded(reading, orders)
+        ]
         return sorted(matches, key=lambda match: -match.rank)
 
-    def find_inputs(
-        self, profile: SkillProfile, request: ParsedRequest, last_inputs: Mapping[str, Json]
-    ) -> FoundInputs:
-        filled = slots.fill_slots(request, profile.slots, profile.words, profile.required)
-        slots.resolve_references(
-            request, profile.slots, filled, self._earlier_inputs(profile, last_inputs)
-        )
-        return filled
-
-    def _earlier_inputs(self, profile: SkillProfile, last_inputs: Mapping[str, Json]) -> Json:
-        """Only the newest in its domain: an older one may no longer be what is talked about."""
-        names = {slot.name for slot in profile.slots}
-        for skill, inputs in reversed(list(last_inputs.items())):
-            shared = {name: value for name, value in inputs.items() if name in names and value}
-            if shared or (skill in self.profiles and self.profiles[skill].domain == profile.domain):
-                return shared
-        return {}
-
-    def _score(
-        self,
-        domain: SkillDomain,
-        profile: SkillProfile,
-        request: ParsedRequest,
-        last_inputs: Mapping[str, Json],
-    ) -> SkillMatch | None:
-        filled = self.find_inputs(profile, request, last_inputs)
-        certain = {n: s for n, s in filled.spans.items() if s.is_certain and s.shape != "words"}
-        ordered = commands.find_actions(_replace_spans(request.text, certain))
-        if ordered - profile.actions:
-            return None
-        masked = _replace_spans(request.text, filled.spans)
-        terms, spaced = _terms(tokenize(masked)), _spaced(masked)
-        similarity, coverage = domain.similarity(profile, terms), domain.coverage(profile, masked)
-        has_keyword = any(one in spaced for one in profile.keywords)
+    def _weigh(self, reading: Reading, earlier: Earlier) -> SkillMatch:
+        profile, inputs = reading.profile, reading.found.inputs
+        if kept := continue_last_request(reading.request, profile, reading.found, earlier):
+            return SkillMatch(reading, kept, 0.9, "it continues the last request", tie_breaker=0.5)
+        domain = self._domains[profile.domain]
+        coverage = reading.coverage(domain.words)
+        similarity = domain.similarity(profile, content_terms(reading.wording))
+        has_keyword = profile.keywords.match(reading.stems)
         evidence, why = 0.95 * similarity**0.7 * coverage, "it is similar to an example"
-        if profile.keywords and not has_keyword and similarity < 1:
-            evidence *= 0.8
-        if _has_cue(profile, request, filled):
-            evidence, why = max(evidence, 0.95 * (0.5 + 0.5 * coverage)), "it has one of its cues"
-        values = [span for span in filled.spans.values() if span.value]
-        has_code = any(span.shape == "code" for span in values)
-        follow_up_terms = {_LOOKUP_TERM} | _terms(tokenize("same too instead 换成 同样"))
-        if values and terms <= follow_up_terms:  # such as "and Contoso?"
-            is_last_skill = next(reversed(list(last_inputs)), "") == profile.skill.name
-            if is_last_skill and (any(s.is_certain for s in values) or len(tokenize(masked)) > 1):
-                inputs = _inputs_to_keep(profile, values, last_inputs) | filled.inputs
-                why = "it continues the last request"
-                return SkillMatch(profile, inputs, 0.9, why, tie_breaker=0.3)
-            if has_code and evidence < MIN_CONFIDENCE:
-                evidence, why = 0.75, "it names a code, and nothing else"
-        completeness = _completeness(profile, request, filled, coverage, has_keyword)
-        tie_breaker = 0.1 * similarity
-        if has_keyword:
-            tie_breaker += 0.2
-        if has_code:
-            tie_breaker += 0.1
-        generic_text = _replace_spans(request.text, filled.spans, "X")
-        return SkillMatch(
-            profile, filled.inputs, evidence, why, completeness, tie_breaker, generic_text
-        )
+        if profile.workflow.keywords and not has_keyword and not reading.found.subjects:
+            evidence *= 0.6
+        if reading.has_description:  # that explains any words, so the coverage says nothing
+            evidence *= 0.6
+        if (by_cue := _cue_evidence(reading, coverage)) > evidence:
+            evidence, why = by_cue, "it has one of its cues"
+        if reading.example:
+            evidence, why = 0.9 if reading.has_description else 1, "it reads like an example"
+        ceiling = self._ceiling(reading, coverage, has_keyword)
+        by_subject = _subject_evidence(reading)
+        if (
+            by_subject > min(evidence, ceiling) and evidence < MIN_CONFIDENCE
+        ) or by_subject > ceiling:
+            why = "it names what the skill is about, and asks for nothing else that fits"
+            return SkillMatch(reading, inputs, by_subject, why, is_by_subject_alone=True)
+        tie_breaker = 0.1 * similarity + (0.1 if has_keyword else 0)
+        if reading.subject and reading.subject.shape == "mention":
+            tie_breaker += 0.05
+        return SkillMatch(reading, inputs, evidence, why, ceiling, tie_breaker)
+
+    def _ceiling(self, reading: Reading, coverage: float, has_keyword: bool) -> float:
+        profile, subject, request = reading.profile, reading.subject, reading.request
+        has_date = any(span.shape == "date" for _, span in reading.found.spans)
+        is_specific = has_date or (subject is not None and subject.certainty > Certainty.GUESS)
+        if not (is_specific or reading.example) and self._is_general_question(reading):
+            return 0.4
+        if not reading.is_complete:
+            return 0.75 * coverage**2
+        if reading.has_description:
+            is_order = commands.find_actions(request.text) - profile.actions and not reading.example
+            return _BY_SUBJECT_ALONE if is_order and not profile.workflow.proposal else 1
+        if subject is None or subject.shape != "name":
+            return 1
+        slots = (slot for slot, span in reading.found.spans if span is subject)
+        has_noun = any(map(request.has_noun, slots))
+        if reading.unknown_name:
+            return 1 if _is_meant_as_name(reading, has_keyword, has_noun) else 0.45
+        if subject.is_certain or has_keyword or has_noun:
+            return 1
+        is_plain = subject.certainty is Certainty.LIKELY and coverage > 0.9
+        return 1 if is_plain or not profile.workflow.keywords else _NEARLY
+
+    def _is_general_question(self, reading: Reading) -> bool:
+        """Whether it has the cues of a fallback skill, as a question about a policy does."""
+        fallbacks = (one for one in self.profiles.values() if one.workflow.fallback)
+        return any(fallback.cues.match(reading.sure_wording) for fallback in fallbacks)
 
 
-def _has_cue(profile: SkillProfile, request: ParsedRequest, filled: FoundInputs) -> bool:
-    """Words that were only guessed to be an input may still be part of a cue."""
-    inputs = {
-        name: span
-        for name, span in filled.spans.items()
-        if span.shape != "words" or span.is_certain or not span.value
-    }
-    text = _spaced(_replace_spans(request.text, inputs))
-    return any(all(any(one in text for one in part) for part in cue) for cue in profile.cues)
+def find_orders_on_known_subjects(readings: Sequence[Reading]) -> set[str]:
+    """The actions of a request such as "Block Northwind". A search would be no answer to it."""
+    for reading in readings:
+        known = [one for one in reading.found.subjects if one.shape == "mention" and one.is_certain]
+        if known:
+            quotes = [span for span in reading.request.spans if span.shape == "quote"]
+            clauses = commands.split_clauses(reading.text_without(known + quotes, "\0"))
+            texts = (clause[0].replace("\0", "X") for clause in clauses if "\0" in clause[0])
+            return {action for text in texts for action in commands.find_actions(text)}
+    return set()
 
 
-def _inputs_to_keep(
-    profile: SkillProfile, new_values: list[Span], last_inputs: Mapping[str, Json]
-) -> Json:
-    """A follow-up replaces the last request's dates, or else its names and keys."""
-    only_dates = all(span.shape == "date" for span in new_values)
-    replaced = ("date",) if only_dates else ("name", "key")
-    kept = {slot.name for slot in profile.slots if slot.kind not in replaced}
-    return {name: value for name, value in last_inputs[profile.skill.name].items() if name in kept}
+def _is_meant_as_name(reading: Reading, has_keyword: bool, has_noun: bool) -> bool:
+    """Whether to ask about an unknown name. One that is known as another thing means that."""
+    name, request = reading.unknown_name, reading.request
+    assert name
+    inside = request.indexes(name.start, name.end)
+    known = (one for one in request.lookups.mentions if one.match == "whole")
+    if any(request.indexes(one.start, one.end) == inside for one in known):
+        return False
+    if name.certainty is Certainty.GUESS:
+        return has_keyword and len(reading.found.subjects) == 1 and not reading.profile.only_filters
+    return name.is_certain or has_keyword or has_noun or len(inside) > 1
 
 
-def _match_exactly(profile: SkillProfile, request: ParsedRequest) -> SkillMatch | None:
-    for example in sorted(profile.examples, key=lambda one: -len(one)):
-        if filled := slots.match_example(request, profile.slots, example):
-            # A slot takes any words, even "Acme and then delete it".
-            free_texts = (
-                f"{span.value}" for span in filled.spans.values() if span.shape == "words"
+def _is_excluded(reading: Reading, orders: set[str]) -> bool:
+    profile = reading.profile
+    if orders - profile.actions and not (reading.example and not reading.has_description):
+        return True
+    if reading.example:
+        return False
+    return profile.unless.match(reading.wording) or reading.orders_another_action()
+
+
+def _cue_evidence(reading: Reading, coverage: float) -> float:
+    """The less sure its subject is, the more of the other words the skill must explain."""
+    subject, cues = reading.subject, reading.profile.cues
+    if not cues.match(reading.stems):
+        return 0
+    if reading.has_description:
+        return 0.8 if cues.match(reading.wording + reading.slot_stems) else _BY_SUBJECT_ALONE
+    if subject is None:
+        return 0.3 + 0.65 * coverage
+    if subject.is_certain:
+        return 0.55 + 0.4 * coverage
+    if subject.certainty is Certainty.GUESS or str.islower(reading.request.text[subject.start]):
+        return 0.15 + 0.8 * coverage
+    return 0.35 + 0.6 * coverage
+
+
+def _subject_evidence(reading: Reading) -> float:
+    """What the thing that was found says by itself, for a skill that is the default for it."""
+    request, kinds = reading.request, reading.profile.workflow.default_for
+    content = [at for at, filler in enumerate(request.is_filler) if not filler]
+    spans = [span for span in reading.found.subjects if span.certainty > Certainty.GUESS]
+    places = {(one.start, one.end) for one in request.lookups.mentions if one.kind in kinds}
+    spans = [
+        span
+        for span in spans
+        if any(span.start <= start and end <= span.end for start, end in places)
+        and (span.is_certain or request.indexes(0, span.start).stop == 0 or len(content) <= 2)
+    ]
+    if len(request.tokens) > _MAX_TOKENS_FOR_SUBJECT_ALONE:
+        spans = []
+    if "code" in kinds and reading.is_complete:
+        known = {one.start for one in request.lookups.mentions if one.match == "whole"}
+        codes = [one for one in request.spans if one.shape in ("code", "key")]
+        if codes := [one for one in codes if one.start not in known]:
+            alone = all(
+                request.tokens[at].start in range(codes[0].start, codes[0].end) for at in content
             )
-            if any(
-                commands.find_actions(f"x {t}") - profile.actions
-                or commands.remove_prohibitions(f"x {t}") is None
-                for t in free_texts
-            ):
-                continue
-            match = SkillMatch(profile, filled.inputs, 1, "it reads like an example", is_exact=True)
-            return replace(match, tie_breaker=0.5 + 0.05 * len(_terms(tokenize(example))))
-    return None
-
-
-def _completeness(
-    profile: SkillProfile,
-    request: ParsedRequest,
-    filled: FoundInputs,
-    coverage: float,
-    has_keyword: bool,
-) -> float:
-    spans = [span for span in filled.spans.values() if span.shape != "date"]
-    completeness = 1.0
-    if profile.required - filled.inputs.keys() or (
-        profile.one_of and not profile.one_of & filled.inputs.keys()
-    ):
-        completeness *= 0.85 * coverage
-    if not any(span.is_certain for span in spans):
-        if commands.is_general_question(request.text) and not any(
-            s.shape == "words" for s in spans
-        ):
-            completeness *= 0.5
-        name_slots = {slot.name for slot in profile.slots if slot.kind == "name"}
-        if name_slots & filled.spans.keys() and not (has_keyword or COMPANY.search(request.text)):
-            completeness *= 0.65
-    for span in filled.unused:
-        completeness *= 0.5 if span.shape == "name" else 0.8
-    return completeness
-
-
-def _remove_prohibitions(request: ParsedRequest) -> str | None:
-    """As `commands.remove_prohibitions`, except that quoted text prohibits nothing."""
-    unquoted = request.text
-    for span in request.spans:
-        if span.shape == "quote":
-            unquoted = unquoted[: span.start] + "_" * (span.end - span.start) + unquoted[span.end :]
-    allowed = commands.remove_prohibitions(unquoted)
-    if allowed is None:
-        return None
-    return "".join(
-        " " if new == " " else old for old, new in zip(request.text, allowed, strict=True)
-    )
-
-
-def _replace_spans(text: str, spans: Mapping[str, Span], replacement: str | None = None) -> str:
-    """By default, each span becomes its `{name}`."""
-    by_offsets = {(span.start, span.end): name for name, span in spans.items()}
-    for (start, end), name in sorted(by_offsets.items(), reverse=True):
-        text = text[:start] + (replacement or f"{{{name}}}") + text[end:]
-    return text
-
-
-def _terms(found: list[str]) -> set[str]:
-    """The tokens that carry meaning: no filler words and no slots."""
-    marks = zip(found, FILLER.covers(found), LOOKUP_WORDS.covers(found), strict=True)
-    return {
-        _LOOKUP_TERM if look else token
-        for token, filler, look in marks
-        if not (filler or token[0] == "{")
-    }
-
-
-def _token_weight(token: str) -> float:
-    return 0.5 if is_han(token) else 1
-
-
-def _spaced(text: str) -> str:
-    """The tokens with a space on each side, so that `in` finds only whole tokens."""
-    return f" {' '.join(tokenize(text))} "
-
-
-def _normalize(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)
+            return 0.75 if alone else MIN_CONFIDENCE_WITHOUT_MODEL
+    if not spans:
+        return 0
+    inside = {at for span in spans for at in request.indexes(span.start, span.end)}
+    is_alone = all(at in inside or request.is_lookup[at] for at in content)
+    return 0.75 if is_alone else _BY_SUBJECT_ALONE

@@ -2,16 +2,26 @@
 
 import secrets
 
-from trunkline.agent import questions
+from trunkline.agent import questions, refusals
 from trunkline.agent.active_run import ActiveRun
+from trunkline.agent.intents import Intent
 from trunkline.agent.messages import CallPart, ChatMessage
-from trunkline.agent.mode_states import SkillFailure, SkillReport, SkillState
+from trunkline.agent.mode_states import (
+    InputsQuestion,
+    ProposalQuestion,
+    ProposedCall,
+    SkillFailure,
+    SkillReport,
+    SkillState,
+)
 from trunkline.agent.modes.tool_calls import add_calls, run_open_calls
 from trunkline.agent.states import Move, State, StopRun
-from trunkline.guard.arguments import parse_arguments
-from trunkline.guard.failures import FailureDetails
-from trunkline.skills.skill_set import Workflow
+from trunkline.agent.wording import describe_understanding, say
+from trunkline.guard.failures import FailureDetails, without_advice
+from trunkline.skills.reports import write_sections
+from trunkline.skills.skill_set import Skill
 from trunkline.skills.steps import find_references
+from trunkline.skills.workflow import Workflow
 from trunkline.sources.result import Result
 from trunkline.store.rows import storable
 from trunkline_common.errors import Code
@@ -20,50 +30,83 @@ from trunkline_common.json_values import Json, as_object, compact_json
 
 async def plan(active: ActiveRun) -> Move:
     run, state = active.run, active.run.state_as(SkillState)
-    skill = active.deps.skills.skills.get(state.skill)
-    if skill is None:
-        raise StopRun(f"The skill {state.skill} no longer exists.", "Ask again.")
-    call = CallPart(
-        name=skill.tool, id=f"call_{secrets.token_hex(6)}", arguments=compact_json(state.inputs)
-    )
+    name, arguments = _skill_of(active).tool, state.inputs
+    if state.accepted:
+        name, arguments = state.accepted.tool, state.accepted.arguments
+    call = CallPart(name=name, id=f"call_{secrets.token_hex(6)}", arguments=compact_json(arguments))
     run.context.add_request(run.goal)
     await add_calls(active, ChatMessage(role="model", parts=[call]))
-    return Move(State.CALLING_TOOL, f"code calls {skill.tool}")
+    return Move(State.CALLING_TOOL, f"code calls {name}")
 
 
 async def call_tools(active: ActiveRun) -> Move:
+    state = active.run.state_as(SkillState)
+
     def keep_result(result: Result) -> None:
-        active.run.state_as(SkillState).result = _read_result(result)
+        if result.error:
+            state.result = _read_failure(result)
+        elif state.accepted:
+            state.result = _report_accepted_call(active, result)
+        else:
+            state.result = _read_report(result)
 
     return await run_open_calls(active, shorten=False, on_result=keep_result)
 
 
 async def validate(active: ActiveRun) -> Move:
-    run, state = active.run, active.run.state_as(SkillState)
-    [call] = run.context.history[-1].calls
-    result = state.result
-    assert result
-    if isinstance(result, SkillFailure):
-        if question := _ask_for_other_inputs(active, state, result):
+    run, state, skill = active.run, active.run.state_as(SkillState), _skill_of(active)
+    report = state.result
+    assert report
+    if isinstance(report, SkillFailure):
+        if not state.accepted and (question := _ask_for_other_inputs(active, skill, report)):
             return question
-        raise StopRun(
-            f"{call.name} failed: {result.message}", "`trunkline calls list` shows each step."
-        )
-    run.output.answer = result.text
-    run.context.last_inputs.pop(state.skill, None)  # the newest must come last
-    run.context.last_inputs[state.skill] = parse_arguments(call.arguments)
+        [call] = run.context.history[-1].calls
+        why = f"{call.name} failed: {without_advice(report.message)}"
+        raise StopRun(why, "`trunkline calls list` shows each step.")
     run.mode_state = SkillState(skill=state.skill)  # no work is open now, so none can be masked
-    if result.is_partial:
-        active.warn("Some steps gave no result.")
-        return Move(State.VERIFYING, "the report is partial")
-    return Move(State.VERIFYING, "the report is complete")
+    if report.is_partial:
+        active.warn(say(active, "Some steps gave no result.", "部分步骤没有结果。"))
+    if not report.has_answer:
+        return _end_without_answer(active, state, report)
+    not_applied = run.output.understood["not_applied"] if run.output.understood else []
+    text = f"{describe_understanding(active, skill, state.inputs, not_applied)}\n\n{report.text}"
+    if report.proposal:
+        return await _propose(active, state, text, report.proposal)
+    run.output.answer, run.output.sources = text, report.sources
+    run.context.remember_inputs(state.skill, {} if state.accepted else state.inputs)
+    return Move(State.VERIFYING, f"the report is {'partial' if report.is_partial else 'complete'}")
 
 
-def _read_result(result: Result) -> SkillReport | SkillFailure:
-    if result.error is None:
-        data = as_object(result.data)
-        text = data.get("report") or compact_json(data.get("steps"))
-        return SkillReport(text=text, is_partial=bool(data.get("partial")))
+def _skill_of(active: ActiveRun) -> Skill:
+    name = active.run.state_as(SkillState).skill
+    skill = active.deps.skills.skills.get(name)
+    if skill is None or skill.workflow is None:
+        raise StopRun(f"The skill {name} no longer exists.", "Ask again.")
+    return skill
+
+
+def _read_report(result: Result) -> SkillReport:
+    data = as_object(result.data)
+    return SkillReport(
+        text=data.get("report") or compact_json(data.get("steps")),
+        is_partial=bool(data.get("partial")),
+        has_answer=not data.get("no_answer"),
+        sources=data.get("sources", []),
+        proposal=data.get("proposal"),
+    )
+
+
+def _report_accepted_call(active: ActiveRun, result: Result) -> SkillReport:
+    """The call is done, so it is reported even if the skill has changed meanwhile."""
+    skill = active.deps.skills.skills.get(active.run.state_as(SkillState).skill)
+    proposal = skill.workflow.proposal if skill and skill.workflow else None
+    variables = {"result": {"text": result.text} | as_object(result.data)}
+    report = write_sections(proposal.done if proposal else [], variables, say(active, "en", "zh"))
+    return SkillReport(text=report.text or storable(result.text), sources=report.sources)
+
+
+def _read_failure(result: Result) -> SkillFailure:
+    assert result.error
     details = FailureDetails.of(result.error)
     return SkillFailure(
         code=result.error.code,
@@ -74,28 +117,52 @@ def _read_result(result: Result) -> SkillReport | SkillFailure:
     )
 
 
-def _ask_for_other_inputs(
-    active: ActiveRun, state: SkillState, failure: SkillFailure
-) -> Move | None:
+def _end_without_answer(active: ActiveRun, state: SkillState, report: SkillReport) -> Move:
+    then, skills = state.if_no_answer, active.deps.skills.skills
+    if offered := [skills[name] for name in then.offer if name in skills]:
+        active.run.output.understood = None
+        intent = Intent("unsure", "the search found nothing", 0, offered, then.offered_inputs)
+        return questions.ask_which_skill(active, intent)
+    return refusals.refuse(active, report.text, then.related, then.unknown_name)
+
+
+async def _propose(active: ActiveRun, state: SkillState, text: str, call: ProposedCall) -> Move:
+    tool = await active.deps.catalog.find(call.tool)
+    if tool is None or not active.actor.may_use(tool):
+        refusal = say(active, f"You may not use {call.tool}.", f"您无权使用 {call.tool}。")
+        return refusals.decline(active, f"{text}\n\n{refusal}", f"{call.tool} is not permitted")
+    question = ProposalQuestion(skill=state.skill, inputs=state.inputs, call=call)
+    return questions.ask(active, f"{text}\n\n{call.question}", question, f"{call.tool} needs a yes")
+
+
+def _ask_for_other_inputs(active: ActiveRun, skill: Skill, failure: SkillFailure) -> Move | None:
     """None if other inputs would not help."""
-    skill = active.deps.skills.skills.get(state.skill)
-    if skill is None or skill.workflow is None:
-        return None
+    assert skill.workflow
+    inputs, understood = active.run.state_as(SkillState).inputs, active.run.output.understood
     # The failed check may be that of an inner workflow, which has other inputs.
-    if names := [name for name in failure.wrong_inputs if name in skill.workflow.inputs]:
-        return questions.ask_for_inputs(active, skill, state.inputs, names, failure.message)
-    if names := _inputs_not_found(skill.workflow, failure, state.inputs):
-        question = questions.write_inputs_question(active, skill, names)
-        text = f"{failure.not_found or failure.message}\n{question}"
-        return questions.ask_for_inputs(active, skill, state.inputs, names, text)
-    return None
+    names, text = [one for one in failure.wrong_inputs if one in inputs], failure.message
+    if not names and (names := _inputs_not_found(skill.workflow, failure, inputs)):
+        asking = questions.write_inputs_question(active, skill, names, one_is_enough=True)
+        text = f"{failure.not_found or failure.message}\n{asking}"
+    if not names:
+        return None
+    kinds = skill.workflow.entities
+    question = InputsQuestion(
+        skill=skill.name,
+        inputs={name: value for name, value in inputs.items() if kinds.get(name) != "readings"},
+        asked=names,
+        not_applied=understood["not_applied"] if understood else [],
+    )
+    return questions.ask_for_inputs(active, skill, question, text)
 
 
 def _inputs_not_found(workflow: Workflow, failure: SkillFailure, inputs: Json) -> list[str]:
     """The inputs of a step that found nothing for them, such as a mistyped number."""
-    if failure.code is not Code.NO_DATA:
+    if failure.code not in (Code.NO_DATA, Code.INVALID_ARGUMENT):
         return []
     for step in workflow.steps:
         if failure.step_statuses.get(step.id) == "failed" and not step.optional:
-            return sorted(inputs.keys() & find_references(step.expressions(), "inputs"))
+            used = sorted(inputs.keys() & find_references(step.expressions(), "inputs"))
+            named = [name for name in used if name in failure.message]
+            return named if failure.code is Code.INVALID_ARGUMENT else named or used
     return []

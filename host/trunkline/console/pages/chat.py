@@ -14,7 +14,6 @@ from trunkline.agent.events import RunEvent, StartEvent
 from trunkline.agent.runs import Run
 from trunkline.console import forms
 from trunkline.console.approval_view import ApprovalView, find_approvals_of_run
-from trunkline.console.citations import Citation, find_citations
 from trunkline.console.page_request import (
     PageRequest,
     page_route,
@@ -39,7 +38,6 @@ class _Turn:
     """A run as one exchange in a conversation."""
 
     run: Run
-    citations: list[Citation]
     approvals: list[ApprovalView]
     fields: list[forms.FormField]
     """The inputs that the run asks for."""
@@ -157,10 +155,8 @@ async def _latest_runs(
 
 
 async def _make_turn(page: PageRequest, services: ConsoleServices, run: Run) -> _Turn:
-    results = await services.agent.full_results(page.actor, run)
     return _Turn(
         run,
-        find_citations(results.values()),
         await find_approvals_of_run(services.approvals, page.actor, run),
         forms.fields_of(run.form or {}),
         f"{CONSOLE_PATH}/chat/{quote(run.conversation)}",

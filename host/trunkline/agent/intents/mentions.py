@@ -1,0 +1,46 @@
+"""Asking servers which of their own names, keys and values a request holds."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from pydantic import ValidationError
+
+from trunkline.agent.active_run import LOOKUP_CALL_ID, ActiveRun
+from trunkline.calls.call import Call
+from trunkline_common.server_kit.mentions import MAX_MENTIONS, Mention, Mentions
+
+
+@dataclass
+class LookupResults:
+    """The mentions in one text, by lookup tool. A tool that gave no answer is absent."""
+
+    by_tool: dict[str, list[Mention]] = field(default_factory=dict[str, list[Mention]])
+
+    @property
+    def mentions(self) -> list[Mention]:
+        return [mention for found in self.by_tool.values() for mention in found]
+
+
+async def look_up(active: ActiveRun, tools: Collection[str], text: str) -> LookupResults:
+    """Each lookup is a call of the run's, which is guarded and recorded like any other."""
+    found = await asyncio.gather(*(_call(active, tool, text) for tool in tools))
+    answers = zip(tools, found, strict=True)
+    return LookupResults({tool: mentions for tool, mentions in answers if mentions is not None})
+
+
+async def _call(active: ActiveRun, name: str, text: str) -> list[Mention] | None:
+    """The user did not ask for it, so it never writes and never makes anyone approve it."""
+    tool = await active.deps.catalog.find(name)
+    if tool is None or tool.is_write or not active.actor.may_use(tool):
+        return None
+    if active.deps.policy().needs_approval(tool, by_agent=True):
+        return None
+    caller = replace(active.caller(None, shorten=False), approve=None)
+    call = Call(caller, name, {"text": text}, LOOKUP_CALL_ID, reads_only=True)
+    result = await active.deps.pipeline.run(call)
+    try:
+        mentions = Mentions.model_validate(result.data).mentions
+    except ValidationError:
+        return None
+    return [one for one in mentions[:MAX_MENTIONS] if 0 <= one.start < one.end <= len(text)]

@@ -1,0 +1,162 @@
+"""What `ask` says that it understood, its sources, its questions and its refusals."""
+
+import os
+import pty
+import select
+
+from company import answer, configure_company
+from scripted_model import ScriptedModel, calls, says
+from trunkline import Host
+
+REPORT = "the lift in block C is stuck"
+
+
+async def tickets_titled(host, title):
+    found = await host.call("tickets__search_tickets", {"query": title, "all_words": True})
+    return [(ticket["project"], ticket["title"]) for ticket in found.data["tickets"]]
+
+
+async def test_the_first_line_says_what_was_understood_and_the_next_what_was_not_applied(space):
+    async with Host.open(configure_company(space)) as host:
+        run = await host.ask("how many open tickets in OPS come from Lisbon and are not high")
+        first, second, *_ = run.answer.splitlines()
+        assert first.startswith("Understood as: list and count tickets (state: unresolved; project")
+        assert "Lisbon" in second and "not high" in second
+        assert run.understood["inputs"] == {
+            "show": "count",
+            "state": "unresolved",
+            "project": "OPS",
+        }
+        assert run.understood["not_applied"] == ["come from Lisbon and are not high"]
+        assert [call["tool"] for call in run.calls] == [
+            "skills__list-tickets",
+            "tickets__count_tickets",
+        ]
+        assert {call["tool"] for call in run.lookups} == {
+            "tickets__find_mentions",
+            "suppliers__find_mentions",
+        }
+        assert (await answer(host, "OPS-3是什么状态")).startswith(
+            "理解为：查看工单（工单：OPS-3）。"
+        )
+        assert "“2025”" in (await answer(host, "Screen Acme Ltd for sanctions in 2025"))
+
+
+async def test_the_sources_are_what_the_answer_cites_and_no_more(space):
+    async with Host.open(configure_company(space)) as host:
+        run = await host.ask("How was ERR_TOKEN_EXPIRED fixed before?")
+        assert run.sources[0] == {
+            "title": "OPS-1 Portal sign-in fails with ERR_TOKEN_EXPIRED",
+            "uri": "ticket:///OPS-1",
+        }
+        [passage] = [one for one in run.sources if one["uri"].startswith("knowledge:///")]
+        assert passage["title"] in run.answer
+        review = await host.ask("Review Northwind")
+        assert all(source["title"] in review.answer for source in review.sources)
+        assert {"title": "deliveries.csv:68", "uri": "deliveries.csv#line=68"} in review.sources
+        assert (await host.ask("how many tickets are open")).sources == []
+
+
+async def test_a_models_sources_are_the_results_that_it_names(space):
+    search = calls(("tickets__search_tickets", {"query": "ERR_TOKEN_EXPIRED"}))
+    with ScriptedModel(main=[search, says("OPS-15 is still open.")]) as model:
+        async with Host.open(configure_company(space, models=model.settings())) as host:
+            run = await host.ask("What is left to do about tokens?", mode="react")
+    assert [source["uri"] for source in run.sources] == ["ticket:///OPS-15"]
+    assert run.understood is None
+
+
+async def test_a_refusal_is_a_reply_in_the_users_language_with_things_to_try(space):
+    async with Host.open(configure_company(space)) as host:
+        run = await host.ask("Compose a sonnet on walruses")
+        assert (run.state, run.declined, run.understood) == ("FAILED", True, None)
+        assert run.reason.startswith("I can't do that here, and I found nothing about it in the")
+        assert "\n- Can we keep working with [supplier]?" in run.reason
+        chinese = await host.ask("推荐一部恐怖电影")
+        assert "您可以这样问：\n- " in chinese.reason and "You can" not in chinese.reason
+        assert (await answer(host, "thanks!")) == "You're welcome."
+        assert (await host.ask("yes")).reason == "No question is open, so I did nothing."
+    done = space.run("ask", "Block Northwind", status=1)
+    assert done.stdout.startswith("I can't do that here.\n")
+
+
+async def test_a_new_request_ends_an_open_question_and_starts_a_run_of_its_own(space):
+    async with Host.open(configure_company(space)) as host:
+        for number, (text, skill) in enumerate(
+            [
+                ("What is the status of OPS-3?", "show-ticket"),
+                ("what is a clerk's limit for one payment", "answer-from-documents"),
+                ("还有多少工单没解决", "list-tickets"),
+            ]
+        ):
+            asked = await host.ask("I need a supplier review", conversation=f"c{number}")
+            assert asked.question == "Which supplier?"
+            run = await host.ask(text, conversation=asked.conversation)
+            assert (run.goal, run.understood["skill"]) == (text, skill) and run.id != asked.id
+            assert (await host.run_record(asked.id)).declined
+
+
+async def test_one_of_several_is_chosen_by_its_position_or_not_at_all(space):
+    async with Host.open(configure_company(space)) as host:
+        for text, reply, name in [
+            ("Review Northwind and Quillmere", "the second", "Quillmere Plastics GmbH"),
+            ("评估一下青禾和拓岩", "第一个", "青禾包装有限公司"),
+            ("Review Northwynd", "yes", "Northwind Components"),
+        ]:
+            asked = await host.ask(text)
+            assert "\n1. " in asked.question
+            run = await host.ask(reply, conversation=asked.conversation)
+            assert run.id == asked.id and run.understood["inputs"] == {"supplier": name}
+        asked = await host.ask("Which invoices were overdue on 03/04/2026?")
+        assert "YYYY-MM-DD" in asked.question
+        assert (await host.resume(asked.id, "取消")).reason == "All right, I did nothing."
+
+
+async def test_a_ticket_is_filed_once_and_only_after_a_yes(space):
+    async with Host.open(configure_company(space)) as host:
+        duplicate = await host.ask("File a ticket: sign-in fails with ERR_TOKEN_EXPIRED")
+        assert "Likely duplicates:\n- OPS-1 " in duplicate.question
+        assert "Project: OPS" in duplicate.question
+
+        for number, replies in enumerate([["no", "yes"], ["Review Northwind", "yes"]]):
+            await host.ask(f"Open a ticket: {REPORT}", conversation=f"c{number}")
+            for reply in replies:
+                run = await host.ask(reply, conversation=f"c{number}")
+            assert run.declined and await tickets_titled(host, REPORT) == []
+
+        asked = await host.ask(f"Open a ticket: {REPORT}")
+        changed = await host.ask("in IT, please", conversation=asked.conversation)
+        assert "Project: IT" in changed.question and await tickets_titled(host, REPORT) == []
+        filed = await host.ask("好的", conversation=asked.conversation)
+        assert f"Filed as {filed.sources[0]['title']}." in filed.answer
+        assert (await host.ask("yes", conversation=asked.conversation)).declined
+        assert (await host.resume(filed.id, "yes")).answer == filed.answer
+        assert await tickets_titled(host, REPORT) == [("IT", REPORT)]
+
+        refused = await host.ask(f"Open a ticket: {REPORT}", principal="intern")
+        assert refused.declined and "You may not use tickets__create_ticket" in refused.reason
+
+
+async def test_a_lookup_shows_a_caller_nothing_that_they_may_not_see(space):
+    async with Host.open(configure_company(space, approve=["suppliers__find_mentions"])) as host:
+        run = await host.ask("What is the status of PROC-1?", principal="intern")
+        assert "late for the third time" not in str(run.as_json())
+        assert [call["tool"] for call in run.lookups] == ["tickets__find_mentions"]
+        assert await host.approvals() == []
+
+
+def test_at_a_terminal_a_question_is_answered_in_place(space):
+    configure_company(space)
+    ours, theirs = pty.openpty()
+    process = space.start(
+        "ask", "I need a supplier review", stdin=theirs, stdout=theirs, stderr=theirs
+    )
+    screen = b""
+    for expected, typed in [(b"Which supplier?\r\n> ", b"northwind\n"), (b"55.6%", b"")]:
+        while expected not in screen:
+            assert select.select([ours], [], [], 60)[0], screen
+            screen += os.read(ours, 4096)
+        os.write(ours, typed)
+    assert process.wait(60) == 0
+    os.close(ours)
+    os.close(theirs)
