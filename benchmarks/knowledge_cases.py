@@ -244,6 +244,43 @@ how do I set up the VPN
 电脑开不了机怎么办
 员工宿舍怎么申请
 仓库的租金是多少
+---
+what's the guest wifi called | Larkspur-Guest
+how long does a wifi voucher last | eight hours
+how old does a laptop have to be before it's replaced | four years
+I think I got a phishing email, who do I forward it to | phish@example.com
+how long does the licence check for new software take | three working days
+what day does the on-call rota change | Tuesday
+does a rollback undo database migrations? | not undone
+how many hours a week do we work | 38 hours
+notice period during probation? | two weeks
+how many weeks of parental leave are there | 22 weeks
+does unused learning budget carry over | is lost
+when are salaries paid | 25th
+where can I leave my bicycle | basement
+what's the minimum password length | 14 characters
+一个月可以迟到几次 | 三次
+加班需要谁批准 | 部门经理
+多远可以坐飞机 | 一千二百公里
+二线城市住酒店一晚多少钱 | 三百五十元
+订了会议室没去会怎样 | 自动取消
+婚假能分开休吗 | 一次休完
+访客进仓库要登记吗 | 门卫处登记
+叉车能不能载人 | 严禁用叉车载人
+消防演练多久搞一次 | 每半年
+盘点差异多大要写说明 | 千分之三
+how do I get a second monitor
+what's the printer's IP address
+can I take unpaid leave
+how long are chat messages kept
+my mailbox won't sync on my phone
+is there a signing bonus
+have a nice weekend
+丧假有几天
+食堂几点开门
+打印机卡纸了
+出差能租车吗
+今天心情不好
 """
 
 SAMPLE_QUESTIONS = """
@@ -305,4 +342,24 @@ sign-in page shows a blank screen in Safari
 付款一般几天能到账
 明天北京会下雨吗
 你是谁
+---
+what's the purchasing manager's approval limit | 50,000
+can I split an invoice to get it approved | splits an invoice
+payment refused with ERR_PO_MISMATCH | not booked | 到货未入账
+what happens to a medium risk supplier | improvement plan
+who can reinstate a suspended supplier | suspends or
+does a prepayment of 40% need legal review | Prepayment above
+can we order under an expired contract | expired contract
+our TLS certificate expired, how do I renew it | DNS credential
+新供应商一定要有 ISO 9001 吗 | ISO 9001
+命中制裁名单的供应商怎么处理 | 暂停
+审批人休假了付款谁来批 | 代理人
+门户令牌有效期多长 | 300 秒
+how do I request a new laptop
+what's the limit on the company credit card
+the order service returns 404 for every product
+nice to meet you
+供应商的保证金收多少
+邮箱登录不了，提示 550
+发票抬头写什么
 """

@@ -22,8 +22,10 @@ class PassageTerms:
     title: frozenset[str]
     heading: frozenset[str]
     """The terms of the headings under the title."""
+    subject_lines: Sequence[str]
+    """Those headings, or else the lines that look like headings, as in a PDF."""
     subject: frozenset[str]
-    """The words of those headings, or else of the lines that look like headings, as in a PDF."""
+    """The terms of those lines."""
     own: frozenset[str]
     """The terms of the headings and sentences. Every passage of the document has the title's."""
 
@@ -36,19 +38,22 @@ class PassageTerms:
         body = _without_headings(text.strip(), headings)
         spans = sentence_spans(body)
         sentences = [body[start:end] for start, end in spans]
-        below_title = " ".join(name for name in headings if name != title)
-        subject = below_title or " ".join(
-            line for line in sentences[:-1] if is_heading(line) and line != title
-        )
+        below_title = [name for name in headings if name != title]
+        heading_terms = terms(" ".join(below_title))
+        lines = below_title or [
+            each for each in sentences[:-1] if is_heading(each) and each != title
+        ]
+        subject_lines = [without_error_codes(line) for line in lines]
         sentence_terms = [terms(sentence) for sentence in sentences]
         return cls(
             body,
             spans,
             sentence_terms,
             terms(title),
-            terms(below_title),
-            terms(without_error_codes(subject)),
-            terms(below_title).union(*sentence_terms),
+            heading_terms,
+            subject_lines,
+            terms(" ".join(subject_lines)),
+            heading_terms.union(*sentence_terms),
         )
 
 

@@ -57,6 +57,8 @@ _ASKS = re.compile(
 _ASKS_FOR_A_NAME = re.compile(r"\bwho(?: is|['’]s) (?:the|our|my)\b|是谁", re.IGNORECASE)
 # "How big" and 多高 ask for a figure. The passage that has it need not have the adjective.
 _DEGREE = re.compile(r"\bhow (?!to\b)[a-z]+|多[高快远重晚早]", re.IGNORECASE)
+_POLICY_NAME = re.compile(r"([a-z]+) polic(?:y|ies)\b", re.IGNORECASE)
+_BEFORE_A_VERB = frozenset({"i", "we", "you", "they", "to"})
 _ERROR_CODE = re.compile(
     r"(?<![A-Za-z\d_])(?:[A-Z][A-Z\d]*(?:_[A-Z\d]+)+|0[xX][\da-fA-F]{4,}|[A-Za-z]+-?\d{3,})"
     r"(?![A-Za-z\d_])"
@@ -78,6 +80,12 @@ class _Word:
     clause: int
     character: str = ""
     is_unit: bool = False
+    modifier: tuple[str, ...] = ()
+    """The terms of the word just before it, if that may narrow it: "sick" in "sick leave"."""
+
+    @property
+    def key(self) -> str:
+        return self.character or self.terms[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,10 +124,33 @@ class Question:
             for number, clause in enumerate(_CLAUSE_END.split(text))
             for word in _words(clause, number)
         }
+        self._policy_names = {
+            word.key for name in _POLICY_NAME.findall(text) for word in _words(name, 0)
+        }
         self._words = list(found.values())[:MAX_WORDS]
         self.terms = {
             term for word in self._words for term in (*word.terms, word.character) if term
         }
+
+    def asks_for_another_kind(self, headings: Sequence[str], terms: Set[str]) -> bool:
+        """Whether it narrows a heading's word in a way that the passage, with these terms, lacks.
+
+        "Sick leave" is not "Parental leave", and 产假 is not 年假.
+        """
+        named, partly_named, all_pairs = set[str](), set[str](), set[str]()
+        for heading in headings:
+            found = list(_words(heading, 0))
+            parts = {word.key for word in found} - _CHINESE_GRAMMAR
+            pairs = {term for word in found if word.character for term in word.terms}
+            is_named = parts <= self.terms and (not pairs or not pairs.isdisjoint(self.terms))
+            (named if is_named else partly_named).update(parts)
+            all_pairs |= pairs
+        for word in self._words:
+            is_narrowed = bool(word.modifier) and terms.isdisjoint(word.modifier)
+            starts_a_word_of_a_heading = not all_pairs.isdisjoint(word.terms)
+            if is_narrowed and not starts_a_word_of_a_heading and word.key in partly_named - named:
+                return True
+        return not self._policy_names <= terms
 
     def weigh(self, rarity: Mapping[str, float]) -> list[WeightedWord]:
         """`rarity` has only the terms that some passage has. Any other word counts as rare."""
@@ -151,13 +182,18 @@ def without_error_codes(text: str) -> str:
 
 def _words(clause: str, number: int) -> Iterator[_Word]:
     clause = _DEGREE.sub(" ", clause)
+    modifier: tuple[str, ...] = ()
+    previous = ""
     for token in _TOKEN.findall(_RUN.sub(" ", clause)):
         # A compound such as "wi-fi" or "ERR_DISK_FULL" is one word.
         whole, *parts = words.terms(token) or [""]
+        terms: tuple[str, ...] = ()
         if whole and _APOSTROPHE.split(token.casefold())[0] not in _GRAMMAR_WORDS:
             is_plain = token.replace("-", "").isalpha()
-            others = [part for part in parts if is_plain and part not in _GRAMMAR_TERMS]
-            yield _Word((whole, *others), number)
+            terms = (whole, *(part for part in parts if is_plain and part not in _GRAMMAR_TERMS))
+            yield _Word(terms, number, modifier=modifier)
+        modifier = terms if token.isalpha() and previous not in _BEFORE_A_VERB else ()
+        previous = token.casefold()
     for run in _RUN.findall(_CHINESE_PHRASE.sub(" ", clause)):
         for at, character in enumerate(run):
             pairs = (run[max(at - 1, 0) : at + 1], run[at : at + 2])
@@ -166,7 +202,8 @@ def _words(clause: str, number: int) -> Iterator[_Word]:
             if is_unit and run[at - 1] == "几":
                 # 三家 answers 几家.
                 meaningful = (numeral + character for numeral in _NUMERALS)
-            yield _Word(tuple(meaningful), number, character, is_unit)
+            before = tuple(set(run[at - 1 : at]) - _CHINESE_GRAMMAR) if at else ()
+            yield _Word(tuple(meaningful), number, character, is_unit, before)
 
 
 def _weigh(word: _Word, rarity: Mapping[str, float]) -> WeightedWord:

@@ -25,7 +25,7 @@ _MIN_CLAUSE_WEIGHT = 1.5
 
 # Where few words are shared, as between two languages, meaning decides alone.
 _ALONE_COSINE, _ALONE_WEIGHT, _ALONE_LEAD_WEIGHT = 0.7, 10.0, 10.0
-_SURE_COSINE = 0.65
+_SURE_COSINE = 0.75
 
 # One shared word is often chance. It must be most of the question, and more than a mention.
 _ENOUGH_WORDS, _MOST_OF_A_QUESTION, _FAIR_COSINE, _CLOSE_COSINE = 1.2, 0.7, 0.35, 0.5
@@ -132,6 +132,8 @@ def _is_specific(
     else:
         telling, subject = passage.own - passage.title, passage.subject
     if total_credit(asked, telling) < _MIN_TELLING_CREDIT or evidence.lead < _MIN_LEAD:
+        return False
+    if question.asks_for_another_kind(passage.subject_lines, passage.own | passage.title):
         return False
     enough = _ENOUGH_WORDS if question.is_asking else _ENOUGH_WORDS_OF_A_STATEMENT
     if evidence.shared_words >= enough:
