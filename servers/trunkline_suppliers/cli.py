@@ -17,7 +17,7 @@ from trunkline_common.store_copy import copy_command
 from trunkline_common.terminal import printable
 from trunkline_suppliers import DEFAULT_DB
 from trunkline_suppliers.importer.command import import_command
-from trunkline_suppliers.screening.command import screen_command
+from trunkline_suppliers.screen_command.command import screen_command
 
 app = new_app("Supplier risk, contracts and payments, for models to use over MCP.")
 
@@ -64,7 +64,7 @@ def status(
     from trunkline_common.server_kit.status import format_status
     from trunkline_suppliers.store import SupplierStore
 
-    with SupplierStore.open(db) as store:
+    with SupplierStore.open_existing(db) as store:
         found = store.status(LOCAL)
     print(found.model_dump_json() if as_json else format_status(found))
 
@@ -75,7 +75,7 @@ def remove_sample(db: DbOption = DEFAULT_DB) -> None:
     from trunkline_suppliers import sample_removal
     from trunkline_suppliers.store import SupplierStore
 
-    with SupplierStore.open(db) as store, store.database.write() as conn:
+    with SupplierStore.open_existing(db) as store, store.database.write() as conn:
         lines = sample_removal.remove_sample(conn)
     print(printable("\n".join(lines)))
 

@@ -1,7 +1,8 @@
 """The store of purchasing records and its operations. Every method blocks, and is atomic."""
 
+import os
 from collections.abc import Generator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import date
 from decimal import Decimal
 from functools import cache, partial
@@ -11,6 +12,7 @@ from typing import Self
 import sqlalchemy as sa
 
 from trunkline_common.database import Database
+from trunkline_common.errors import UsageError
 from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.mentions import Mentions
 from trunkline_common.server_kit.status import ServerStatus
@@ -70,6 +72,14 @@ class SupplierStore:
     def open(cls, db: str | Path, thresholds: Thresholds | None = None) -> Generator[Self]:
         with closing(Database.open(db, name="suppliers", migrations=_MIGRATIONS)) as database:
             yield cls(database, thresholds or Thresholds())
+
+    @classmethod
+    def open_existing(cls, db: str) -> AbstractContextManager[Self]:
+        """For commands that would report an empty store if `--db` were mistyped."""
+        # Path's own methods raise for a folder without permission, and for an unknown ~user.
+        if "://" not in db and not os.path.exists(os.path.expanduser(db)):  # noqa: PTH110, PTH111
+            raise UsageError(f"There is no suppliers store at {db}. Name it with --db.")
+        return cls.open(db)
 
     def find(self, caller: Caller, name: str, limit: int = 10) -> results.Matches:
         with self.database.read() as conn:
@@ -177,6 +187,7 @@ class SupplierStore:
             if contract:
                 owner = contracts.find_contract(conn, supplier_filter, contract).supplier
                 supplier_filter = [suppliers.c.key == owner]
+            has_sample = self._has_sample(conn, supplier_filter)
             if invoice:
                 numbers = self._mentions.numbers(conn, caller, invoices).find_spellings(invoice)
                 owners = sa.select(invoices.c.supplier).where(invoices.c.number.in_(numbers))
@@ -187,7 +198,8 @@ class SupplierStore:
         selected = [each for each in selected if each.day >= (period.start or date.min)]
         if invoice:
             selected = [each for each in selected if each.number in numbers]
-        has_sample = any(each.key in made_up for each in selected or ledger.invoices)
+        if selected:
+            has_sample = any(each.key in made_up for each in selected)
         return payments.list_payments(
             ledger, selected, anomalies_only, has_sample, language, limit, cursor
         )

@@ -15,10 +15,10 @@ from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_suppliers.cli import app
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.ranking.listing import RankingQuery
+from trunkline_suppliers.screen_command.name_file import read_name_file
+from trunkline_suppliers.screen_command.report import Report
 from trunkline_suppliers.screening import lists
-from trunkline_suppliers.screening.name_file import read_name_file
 from trunkline_suppliers.screening.outcome import Evidence
-from trunkline_suppliers.screening.report import Report
 
 LISTED = "name,reason\nVelmora Tarnwick Ltd,fraud\nOstrel Dunmarrow GmbH,bribes\n"
 NAME = "Velmora Tarnwick"
@@ -155,7 +155,7 @@ def test_the_exit_code_is_zero_only_if_every_name_is_clear(screen, import_list, 
     assert screen()[0] == 4
 
 
-def test_a_failed_screening_leaves_no_report(screen, tmp_path):
+def test_a_failed_screening_leaves_no_report(store, screen, tmp_path):
     with pytest.raises(TrunklineError, match="No watchlist"):
         screen("Orrin Valves\n")
     assert not [*tmp_path.glob("report.csv"), *tmp_path.glob(".*.tmp")]

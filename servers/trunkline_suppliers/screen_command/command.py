@@ -13,7 +13,7 @@ from trunkline_common.terminal import printable
 from trunkline_suppliers import DEFAULT_DB
 
 if TYPE_CHECKING:
-    from trunkline_suppliers.screening.name_file import Party
+    from trunkline_suppliers.screen_command.name_file import Party
     from trunkline_suppliers.screening.outcome import Evidence
     from trunkline_suppliers.screening.screener import NameKind, Watchlists
 
@@ -43,9 +43,9 @@ def screen_command(
     """
     from trunkline_common.server_kit.caller import LOCAL, Caller
     from trunkline_suppliers import access
+    from trunkline_suppliers.screen_command.name_file import read_name_file
+    from trunkline_suppliers.screen_command.report import open_report
     from trunkline_suppliers.screening.batch import summarise
-    from trunkline_suppliers.screening.name_file import read_name_file
-    from trunkline_suppliers.screening.report import open_report
     from trunkline_suppliers.screening.screener import Screener
     from trunkline_suppliers.store import SupplierStore
 
@@ -58,7 +58,7 @@ def screen_command(
     caller = Caller(LOCAL.name, attributes={"tenant": tenant}) if tenant else LOCAL
     screened: list[Evidence] = []
     with open_report(out, "line" if file else "supplier_id", language) as report:
-        with SupplierStore.open(db) as store, store.database.read() as conn:
+        with SupplierStore.open_existing(db) as store, store.database.read() as conn:
             watchlists = Screener().load(conn)
             suppliers = [] if file else access.read_suppliers(conn, caller)
         if not watchlists.editions:

@@ -1,0 +1,1 @@
+"""The `screen` command: reading a file of names, and writing the report."""
