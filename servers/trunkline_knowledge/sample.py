@@ -15,7 +15,7 @@ from trunkline_knowledge.tables import documents, glossaries, passages, sample_r
 
 MIX_WARNING = (
     "The index has both the made-up sample and documents of your own, so a search may cite either. "
-    "Remove the sample with `trunkline-knowledge remove-sample`, "
+    "Remove the sample with `trunkline-knowledge remove-sample` (and the same --db), "
     "or start a project without it with `trunkline init --empty`."
 )
 
