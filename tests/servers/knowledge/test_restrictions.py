@@ -280,9 +280,10 @@ def test_a_store_of_schema_0001_opens_whole_and_keeps_its_restrictions(db, tmp_p
         target.write() as writing,
     ):
         for name in sa.inspect(writing).get_table_names():
-            table = tables.metadata.tables.get(name)
-            if table is not None and (rows := reading.execute(table.select()).mappings().all()):
-                writing.execute(table.insert(), [dict(row) for row in rows])
+            if name in tables.metadata.tables:
+                table = sa.Table(name, sa.MetaData(), autoload_with=writing)
+                if rows := reading.execute(table.select()).mappings().all():
+                    writing.execute(table.insert(), [dict(row) for row in rows])
         tables.index.copy(reading, writing)
     (docs / "hr").rename(docs / "staff")
     with KnowledgeBase.open(db) as knowledge_base:
