@@ -30,7 +30,7 @@ _SURE_COSINE = 0.75
 # One shared word is often chance. It must be most of the question, and more than a mention.
 _ENOUGH_WORDS, _MOST_OF_A_QUESTION, _FAIR_COSINE, _CLOSE_COSINE = 1.2, 0.7, 0.35, 0.5
 _ENOUGH_WORDS_OF_A_STATEMENT = 3
-_MIN_TELLING_CREDIT, _MIN_LEAD = 0.45, -0.3
+_MIN_TELLING_CREDIT, _MIN_LEAD, _MIN_COVERAGE = 0.45, -0.3, 0.33
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,8 +118,20 @@ def _verdict(
         may_be_strong = False
     if score >= STRONG_SCORE and may_be_strong:
         return Verdict("strong", score, evidence.coverage, has_code)
-    match = "possible" if score >= POSSIBLE_SCORE else "weak"
-    return Verdict(match, score, evidence.coverage, has_code)
+    if score < POSSIBLE_SCORE or _is_chance(asked, candidate, evidence):
+        return Verdict("weak", score, evidence.coverage, has_code)
+    return Verdict("possible", score, evidence.coverage, has_code)
+
+
+def _is_chance(asked: Sequence[WeightedWord], candidate: Candidate, evidence: _Evidence) -> bool:
+    """Whether the passage only mentions one minor word of the question."""
+    passage = candidate.terms
+    return (
+        evidence.shared_words <= 1
+        and evidence.coverage < 0.5
+        and (candidate.cosine or 0) < _FAIR_COSINE
+        and not total_credit(asked, passage.subject | passage.title)
+    )
 
 
 def _is_specific(
@@ -132,6 +144,8 @@ def _is_specific(
     else:
         telling, subject = passage.own - passage.title, passage.subject
     if total_credit(asked, telling) < _MIN_TELLING_CREDIT or evidence.lead < _MIN_LEAD:
+        return False
+    if evidence.coverage < _MIN_COVERAGE:
         return False
     if question.asks_for_another_kind(passage.subject_lines, passage.own | passage.title):
         return False

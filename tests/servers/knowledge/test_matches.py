@@ -84,7 +84,14 @@ def test_a_shared_word_or_theme_is_not_strong(office):
 
 
 def test_small_talk_is_weak(office):
-    for query in "thanks, that's all for today", "is it a good day?", "明天北京会下雨吗", "的", "?":
+    for query in (
+        "thanks, that's all for today",
+        "is it a good day?",
+        "Is Postgres free software?",
+        "明天北京会下雨吗",
+        "的",
+        "?",
+    ):
         found = office.search(query)
         assert not found.confident and all(hit.match == "weak" for hit in found.hits), query
 
