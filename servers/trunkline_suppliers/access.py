@@ -1,5 +1,6 @@
 """What a caller may see and approve. Another tenant's suppliers appear not to exist."""
 
+from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any, cast
 
@@ -31,6 +32,16 @@ def read_suppliers(conn: sa.Connection, caller: Caller) -> list[SupplierRow]:
     """Every supplier that the caller may see, by name. Both databases give the same order."""
     rows = fetch_rows(conn, SupplierRow, suppliers.select().where(*visibility_conditions(caller)))
     return sorted(rows, key=lambda row: (row.name.casefold(), row.id))
+
+
+def read_suppliers_named(
+    conn: sa.Connection, caller: Caller, names: Sequence[str]
+) -> dict[str, SupplierRow]:
+    """The suppliers that have an alias, by each of their two names that is among `names`."""
+    is_named = suppliers.c.name.in_(names) | suppliers.c.alias.in_(names)
+    query = suppliers.select().where(is_named, *visibility_conditions(caller))
+    rows = fetch_rows(conn, SupplierRow, query)
+    return {name: row for row in rows if row.alias for name in (row.name, row.alias)}
 
 
 def get_supplier(conn: sa.Connection, caller: Caller, supplier_id: str) -> SupplierRow:

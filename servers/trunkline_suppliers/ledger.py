@@ -119,6 +119,13 @@ class Ledger:
     def invoices_under(self, contract: str) -> list[InvoiceRow]:
         return [each for each in self.invoices if fold(each.contract or "") == fold(contract)]
 
+    def with_duplicates(self, selected: Sequence[InvoiceRow]) -> list[InvoiceRow]:
+        """Only the later of two is flagged, so the first alone would seem to be in order."""
+        keys = {each.key for each in selected}
+        flags = self.flags_for(self.invoices)
+        keys |= {flag.invoice.key for flag in flags if flag.original and flag.original.key in keys}
+        return [each for each in self.invoices if each.key in keys]
+
     def flags_for(self, selected: Iterable[InvoiceRow]) -> list[Flag]:
         return [flag for invoice in selected for flag in self.flags.get(invoice.key, ())]
 

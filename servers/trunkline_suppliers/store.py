@@ -131,7 +131,9 @@ class SupplierStore:
     ) -> NamesScreening:
         with self.database.read() as conn:
             watchlists = self._screener.load(conn)
-        return batch.screen_names(watchlists, names, kind, access.visible_tenants(caller), language)
+            on_file = access.read_suppliers_named(conn, caller, names)
+        tenants = access.visible_tenants(caller)
+        return batch.screen_names(watchlists, names, on_file, kind, tenants, language)
 
     def screen_suppliers(
         self, caller: Caller, language: Language = "en", limit: int = 20, cursor: str | None = None
@@ -197,7 +199,7 @@ class SupplierStore:
         selected = ledger.invoices_under(contract) if contract else ledger.invoices
         selected = [each for each in selected if each.day >= (period.start or date.min)]
         if invoice:
-            selected = [each for each in selected if each.number in numbers]
+            selected = ledger.with_duplicates([each for each in selected if each.number in numbers])
         if selected:
             has_sample = any(each.key in made_up for each in selected)
         return payments.list_payments(

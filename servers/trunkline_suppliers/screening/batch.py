@@ -1,7 +1,7 @@
 """Screening several names, or every supplier, with one summary of the whole."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from trunkline_suppliers.messages import format_message, join_sentences
@@ -28,11 +28,18 @@ from trunkline_suppliers.screening.screener import NameKind, Watchlists
 def screen_names(
     watchlists: Watchlists,
     names: Sequence[str],
+    on_file: Mapping[str, SupplierRow],
     kind: NameKind | None,
     tenants: Tenants,
     language: Language,
 ) -> NamesScreening:
-    screened = [watchlists.screen(name, kind, tenants=tenants) for name in names]
+    """A supplier that is `on_file` under two names may be listed under either."""
+    screened = [
+        watchlists.screen_supplier(on_file[name])
+        if name in on_file
+        else watchlists.screen(name, kind, tenants=tenants)
+        for name in names
+    ]
     return NamesScreening(
         summary=summarise(watchlists, screened, "names", language),
         counts=count_statuses(screened),

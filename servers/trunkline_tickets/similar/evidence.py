@@ -125,6 +125,12 @@ def measure_coverage(statement: Statement, ticket: TermSet, rarity: Rarity) -> f
     return _share([(weight, credit) for _, weight, credit in _weigh(statement, ticket, rarity)])
 
 
+def measure_shared_weight(statement: Statement, ticket: TermSet, rarity: Rarity) -> float:
+    """Words that are only partly there, or only deep in a comment, are left out."""
+    weighed = _weigh(statement, ticket, rarity)
+    return sum(weight * credit for _, weight, credit in weighed if credit > 0.5)
+
+
 def measure(statement: Statement, ticket: TermSet, rarity: Rarity) -> Evidence:
     weighed = _weigh(statement, ticket, rarity)
     phrase = _find_phrase(statement, ticket, weighed)

@@ -9,7 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from trunkline_tickets.results import MatchGrade
-from trunkline_tickets.similar.evidence import Evidence, Rarity, TermSet, measure, measure_coverage
+from trunkline_tickets.similar.evidence import (
+    Evidence,
+    Rarity,
+    TermSet,
+    measure,
+    measure_coverage,
+    measure_shared_weight,
+)
 from trunkline_tickets.similar.request import Request, Statement
 
 _ORDER: tuple[MatchGrade, ...] = ("strong", "possible", "weak")
@@ -19,6 +26,7 @@ _MAX_CODE_HOLDERS = 5
 _MAX_EQUAL_MATCHES = 3
 _STRONG_MARGIN = 0.35
 _CLOSE_COSINE = 0.6
+_MIN_WEIGHT_OF_FIRST = 1.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +94,8 @@ def _grade_all(request: Request, candidates: Sequence[Candidate], rarity: Rarity
         else:
             grade = "possible" if _cosine(request, each) >= _CLOSE_COSINE else "weak"
             one = Graded(each.id, grade, coverage[each.id])
+        if rank == 0 and one.grade == "weak" and _shares_rare_words(request, each, rarity):
+            one = replace(one, grade="possible")
         # The search's order depends on the model, so it only breaks ties among strong matches.
         by_search = (0.02 if one.grade == "strong" else 1) / (1 + rank / 3)
         graded.append(replace(one, score=one.score + by_search))
@@ -109,6 +119,12 @@ def _grade(request: Request, candidate: Candidate, title: Evidence, rarity: Rari
         return Graded(candidate.id, "strong", score, is_specific=title.coverage >= 0.8)
     is_possible = has_codes or _may_be_same_problem(best, _cosine(request, candidate))
     return Graded(candidate.id, "possible" if is_possible else "weak", score)
+
+
+def _shares_rare_words(request: Request, candidate: Candidate, rarity: Rarity) -> bool:
+    """A long story has too many other words for any ticket to cover it."""
+    weights = (measure_shared_weight(said, candidate.terms, rarity) for said in request.statements)
+    return not request.error_codes and max(weights) >= _MIN_WEIGHT_OF_FIRST
 
 
 def _holds_all(candidate: Candidate, terms: frozenset[str]) -> bool:

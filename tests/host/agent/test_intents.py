@@ -164,6 +164,8 @@ def screened(text):
         ("Has Check Point Cables been blacklisted?", ["Check Point Cables"]),
         ("got an offer from Mills for Grain and Feed, sanctioned?", ["Mills for Grain and Feed"]),
         ("is blue heron marine supply on a watchlist", ["blue heron marine supply"]),
+        ("is orrin, maria on a watchlist", ["orrin, maria"]),
+        ("is i.p.c. orrin limited sanctioned", ["i.p.c. orrin limited"]),
         ("Is Trading 2000, Ltd on the blacklist", ["Trading 2000, Ltd"]),
         (
             "Screen Acme Ltd, Bolt & Nut Co and Heron Air",

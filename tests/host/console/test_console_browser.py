@@ -150,10 +150,12 @@ def test_chat_asks_for_a_missing_input_with_a_form_and_answers(visit):
     expect(page.locator(".graph")).to_contain_text("suppliers__find_supplier")
 
 
-def test_calls_show_as_they_come_the_run_outlives_its_tab_and_only_what_is_cited_is_a_source(site, visit):
+def test_calls_show_as_they_come_and_the_run_outlives_its_tab_and_lists_its_sources(site, visit):
     go_on = threading.Event()
     search = calls(("knowledge__search_knowledge", {"query": "ERR_TOKEN_EXPIRED"}))
-    site.model.play(main=[search, lambda _: go_on.wait(60) and says("网关时钟偏快，见 sign-in.md。")])
+    site.model.play(
+        main=[search, lambda _: go_on.wait(60) and says("网关时钟偏快，见 sign-in.md。")]
+    )
     page = visit("ada")
     say(page, "Tell me about the clock")
     expect(page.get_by_role("list", name="Calls")).to_contain_text("knowledge__search_knowledge")

@@ -122,15 +122,15 @@ def _weigh_mention(
     if slot.kind != "name":
         return Certainty.LIKELY
     if mention.match == "similar":
-        return Certainty.LIKELY if has_capital else None
+        is_rare = text.casefold() in request.lookups.rare_words or len(inside) > 1
+        return Certainty.LIKELY if has_capital or is_rare else None
     if all(request.is_common[at] for at in inside):
         return Certainty.GUESS if has_capital else None
-    if has_capital or len(inside) > (2 if request.tokens[inside.start].is_han else 1):
+    if has_capital or len(inside) > 1 or text.casefold() in request.lookups.rare_words:
         return Certainty.CERTAIN
     around = [at for at in (inside.start - 1, inside.stop) if 0 <= at < len(is_frame)]
     stands_alone = all(is_frame[at] or request.is_common[at] for at in around)
-    is_han = request.tokens[inside.start].is_han
-    return Certainty.LIKELY if stands_alone or is_han else Certainty.GUESS
+    return Certainty.LIKELY if stands_alone else Certainty.GUESS
 
 
 def _find_by_pattern(request: ParsedRequest, pattern: str) -> Iterator[Span]:

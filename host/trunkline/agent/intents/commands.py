@@ -85,15 +85,16 @@ def find_actions(text: str) -> set[str]:
     return found
 
 
-def remove_prohibitions(text: str) -> str | None:
-    """Blank out clauses such as "don't change anything".
+def split_prohibitions(text: str) -> tuple[str, list[str]]:
+    """The text without clauses such as "don't change anything", and what else they forbid.
 
-    None if the text forbids something that is not a change, which may be the skill itself.
+    What is forbidden and is no change may be a skill's own work.
     """
+    forbidden: list[str] = []
     for clause in split_clauses(text):
         if negation := _NEGATION.search(clause[0]):
             rest = re.sub(r"^\s*to\b", "", clause[0][negation.end() :])
             if not find_actions(rest):
-                return None
+                forbidden.append(rest)
             text = text[: clause.start()] + " " * len(clause[0]) + text[clause.end() :]
-    return text
+    return text, forbidden

@@ -64,7 +64,7 @@ def _read_slot(
         return _as_whole_name(request, profile, words) if is_cut else None
     # A slot takes any words, even "Acme and then delete it".
     ordered = commands.find_actions(f"x {words.value}") - profile.actions
-    is_forbidden = commands.remove_prohibitions(f"x {words.value}") is None
+    is_forbidden = bool(commands.split_prohibitions(f"x {words.value}")[1])
     if slot.kind != "description" and (ordered or is_forbidden):
         return None
     if slot.kind == "error" and (code := next((s for s in spans if s.shape == "code"), None)):

@@ -146,6 +146,8 @@ class SkillMatcher:
             return 0.4
         if not reading.is_complete:
             return 0.75 * coverage**2
+        if profile.only_filters and reading.leaves_known_key and not subject:
+            return _NEARLY
         if reading.has_description:
             is_order = commands.find_actions(request.text) - profile.actions and not reading.example
             return _BY_SUBJECT_ALONE if is_order and not profile.workflow.proposal else 1
@@ -184,7 +186,7 @@ def _is_meant_as_name(reading: Reading, has_keyword: bool, has_noun: bool) -> bo
     assert name
     inside = request.indexes(name.start, name.end)
     known = (one for one in request.lookups.mentions if one.match == "whole")
-    if any(request.indexes(one.start, one.end) == inside for one in known):
+    if len(inside) > 1 and any(request.indexes(one.start, one.end) == inside for one in known):
         return False
     if name.certainty is Certainty.GUESS:
         return has_keyword and len(reading.found.subjects) == 1 and not reading.profile.only_filters
@@ -209,7 +211,8 @@ def _cue_evidence(reading: Reading, coverage: float) -> float:
         return 0.8 if cues.match(reading.wording + reading.slot_stems) else _BY_SUBJECT_ALONE
     if subject is None:
         return 0.3 + 0.65 * coverage
-    if subject.is_certain:
+    is_long_name = len(reading.request.indexes(subject.start, subject.end)) > 1
+    if subject.is_certain or (is_long_name and subject.certainty is Certainty.LIKELY):
         return 0.55 + 0.4 * coverage
     if subject.certainty is Certainty.GUESS or str.islower(reading.request.text[subject.start]):
         return 0.15 + 0.8 * coverage
@@ -231,15 +234,17 @@ def _subject_evidence(reading: Reading) -> float:
     if len(request.tokens) > _MAX_TOKENS_FOR_SUBJECT_ALONE:
         spans = []
     if "code" in kinds and reading.is_complete:
-        known = {one.start for one in request.lookups.mentions if one.match == "whole"}
+        known = {(one.start, one.end) for one in request.lookups.mentions}
         codes = [one for one in request.spans if one.shape in ("code", "key")]
-        if codes := [one for one in codes if one.start not in known]:
+        if codes := [one for one in codes if (one.start, one.end) not in known]:
             alone = all(
                 request.tokens[at].start in range(codes[0].start, codes[0].end) for at in content
             )
             return 0.75 if alone else MIN_CONFIDENCE_WITHOUT_MODEL
-    if not spans:
-        return 0
+    if not spans:  # a name that is also a word is worth a question, if a search finds nothing
+        mentions = (one for one in reading.found.subjects if one.shape == "mention")
+        is_likely = any(one.certainty is Certainty.LIKELY for one in mentions)
+        return MIN_CONFIDENCE_TO_OFFER if places and is_likely else 0
     inside = {at for span in spans for at in request.indexes(span.start, span.end)}
     is_alone = all(at in inside or request.is_lookup[at] for at in content)
     return 0.75 if is_alone else _BY_SUBJECT_ALONE

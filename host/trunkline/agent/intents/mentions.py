@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pydantic import ValidationError
 
 from trunkline.agent.active_run import LOOKUP_CALL_ID, ActiveRun
+from trunkline.agent.intents.rare_words import find_rare_words
 from trunkline.calls.call import Call
 from trunkline_common.server_kit.mentions import MAX_MENTIONS, Mention, Mentions
 
@@ -16,6 +17,8 @@ class LookupResults:
     """The mentions in one text, by lookup tool. A tool that gave no answer is absent."""
 
     by_tool: dict[str, list[Mention]] = field(default_factory=dict[str, list[Mention]])
+    rare_words: set[str] = field(default_factory=set[str])
+    """The mentions, in small letters, that are one word and no ordinary word of English."""
 
     @property
     def mentions(self) -> list[Mention]:
@@ -26,7 +29,10 @@ async def look_up(active: ActiveRun, tools: Collection[str], text: str) -> Looku
     """Each lookup is a call of the run's, which is guarded and recorded like any other."""
     found = await asyncio.gather(*(_call(active, tool, text) for tool in tools))
     answers = zip(tools, found, strict=True)
-    return LookupResults({tool: mentions for tool, mentions in answers if mentions is not None})
+    results = LookupResults({tool: mentions for tool, mentions in answers if mentions is not None})
+    if words := {text[one.start : one.end] for one in results.mentions}:
+        results.rare_words = await asyncio.to_thread(find_rare_words, active.deps.registry, words)
+    return results
 
 
 async def _call(active: ActiveRun, name: str, text: str) -> list[Mention] | None:

@@ -24,6 +24,7 @@ _LEGAL_FORM = re.compile(
 _CONNECTOR = re.compile(r"of|for|and|the|n|&", re.IGNORECASE)
 _LIST_WORD = re.compile(r"and|or|plus|&|[和与跟及或]|以及|还有", re.IGNORECASE)
 _BREAK = re.compile(r"[?!:;。、\n\t\"“”「」|]|\s[-–—/]|,")
+_INITIALS = re.compile(r"(?!e\.g\.|i\.e\.)[A-Za-z]\.[A-Za-z]\.")
 _HAN_BREAK = "的了是吗呢吧"
 _HAN_NAME_START = "上中里能会"
 """Fillers that begin many names, such as 上海 and 中国."""
@@ -59,6 +60,7 @@ class NameFinder:
     def find(self) -> FoundNames:
         """The best first. Those of an input that takes a list are in the request's order."""
         runs = [part for run in self._find_runs() for part in self._split_list(run)]
+        runs = self._join_at_commas(runs)
         spans = {run: self._as_span(run) for run in runs}
         chosen = sorted(
             filter(self._is_plausible, runs), key=lambda run: (-spans[run].certainty, -len(run))
@@ -85,18 +87,22 @@ class NameFinder:
             if request.starts_sentence(at):
                 capitals[at] &= not self._is_frame[at] and (joins_next or not is_known)
             elif self._is_keyword[at] and (tokens[at].text.isupper() or not joins_next):
-                capitals[at] &= at > 0 and self._is_inner_keyword(at)
+                capitals[at] &= self._is_inner_keyword(at)
         return capitals
 
     def _is_inner_keyword(self, at: int) -> bool:
-        """Whether a capitalised keyword ends a name, as "Risk" does in "Acme Risk"."""
-        before = self._tokens[at - 1]
-        is_after_name = before.text[0].isupper() and not self._is_frame[at - 1]
-        return (
-            is_after_name
-            and self._request.gap_before(at) == " "
-            and not self._tokens[at].text.isupper()
-        )
+        """Whether a capitalised keyword goes on with a name, as "Watch" does in "Acme and Watch"."""
+        if self._tokens[at].text.isupper():
+            return False
+        for before in reversed(range(at)):
+            word = self._tokens[before].text
+            if self._request.gap_before(before + 1) != " ":
+                break
+            if word[0].isupper() and not (self._is_frame[before] and before == 0):
+                return True
+            if not _CONNECTOR.fullmatch(word):
+                break
+        return False
 
     def _find_known_names(self) -> dict[range, set[str]]:
         """The servers' mentions, except for words of the question and parts of longer mentions."""
@@ -126,8 +132,10 @@ class NameFinder:
                 return False
             if shape.shape == "quote":
                 return True
-        if self._is_capitalised[at]:
+        if self._is_capitalised[at] or _INITIALS.match(self._request.text, token.start):
             return True
+        if self._request.gap_before(at) in ("'", "’", ".") and at and len(token.text) < 3:
+            return not self._is_frame[at - 1] or len(self._tokens[at - 1].text) == 1
         is_usual = self._request.is_common[at] or self._is_domain_keyword[at]
         return not (self._is_frame[at] or is_usual or token.text == "&")
 
@@ -200,6 +208,8 @@ class NameFinder:
         return run
 
     def _adjust_start(self, run: range) -> range:
+        while run.start and self._request.gap_before(run.start) in (".", "-"):  # as in I.P.C.
+            run = range(run.start - 1, run.stop)
         start, first = run.start, self._tokens[run.start]
         if first.is_han and start and self._is_joined(start) and run not in self._known:
             is_start = self._tokens[start - 1].text in _HAN_NAME_START
@@ -224,6 +234,24 @@ class NameFinder:
             if is_last_item or is_bound or self._ends_with_legal_form(at):
                 return [range(run.start, at), *self._split_list(range(at + 1, run.stop))]
         return [run]
+
+    def _join_at_commas(self, runs: list[range]) -> list[range]:
+        """Two alone, as in "Smith, John", are one name. More are a list."""
+        pairs = [
+            (first, second)
+            for first, second in pairwise(runs)
+            if first.stop == second.start and self._request.gap_before(second.start) == ", "
+        ]
+        for first, second in pairs if len(pairs) == 1 else []:
+            is_listed = any(one.start == second.stop + 1 for one in runs) and self._slot.is_list
+            is_alike = (
+                self._tokens[first[-1]].text.islower() == self._tokens[second[0]].text.islower()
+            )
+            is_whole = any(len(one) > 1 and one in self._known for one in (first, second))
+            if is_alike and not (is_listed or is_whole) and self._may_be_one_name(first, second):
+                at = runs.index(first)
+                return [*runs[:at], range(first.start, second.stop), *runs[at + 2 :]]
+        return runs
 
     def _as_span(self, run: range) -> Span:
         start, end = self._request.offsets(run)
@@ -269,7 +297,8 @@ class NameFinder:
         places = (Span(*request.offsets(one), "name", None) for one in readings)
         sides = [request.sides_like_examples(self._slot, one) for one in places]
         before, after = (any(side) for side in zip(*sides, strict=True))
-        is_alone = run in request.clauses
+        ends = (at for at in (run.start, run.stop) if 0 < at < self._count)
+        is_alone = all(_BREAK.search(request.gap_before(at)) for at in ends)
         if span.certainty is Certainty.LIKELY or len(run) > 1:
             return before or after or is_alone
         return (before or run.start == 0) and (after or run.stop == self._count)
@@ -311,8 +340,10 @@ class NameFinder:
     def _may_be_one_name(self, first: range, second: range) -> bool:
         """Such as "Smith, John", or "partners in trade"."""
         words = (self._tokens[first[-1]], self._tokens[second[0]])
-        if words[0].is_han != words[1].is_han or self._ends_with_legal_form(first.stop):
+        if words[0].is_han != words[1].is_han:
             return False
+        if self._ends_with_legal_form(first.stop):
+            return first.stop == second.start and self._is_joined(second.start)
         if first in self._known and second in self._known:
             return False
         return second.start - first.stop <= 2
@@ -349,6 +380,9 @@ class NameFinder:
         found = [range(a.start, b.stop) for a, b in combinations_with_replacement(pieces[:5], 2)]
         if run in self._known:
             return []
+        for comma in (at for at in run[1:] if self._request.gap_before(at) == ", "):
+            if not any(comma == form.start for form in self._legal_forms):
+                found += [range(run.start, comma), range(comma, run.stop)]
         if has_han(self._request.words(run)):
             found += [run[drop:] for drop in (1, 2, 3) if len(run) - drop >= 8]
             found += [run[:-2]] if len(run) > 5 and not self._ends_with_legal_form(run.stop) else []

@@ -9,7 +9,7 @@ from trunkline.agent.intents.profile import SkillProfile, term_weight
 from trunkline.agent.intents.references import Earlier, resolve_references
 from trunkline.agent.intents.request import ParsedRequest
 from trunkline.agent.intents.slots import fill_slots
-from trunkline.agent.intents.vocabulary import Lexicon
+from trunkline.agent.intents.vocabulary import FILLER, LOOKUP_WORDS, Lexicon, stems_of
 from trunkline_common.server_kit.mentions import Mention
 
 _WEIGHT_OF_UNRELATED_CLAUSE = 0.3
@@ -66,6 +66,17 @@ class Reading:
         return max(self.found.subjects, key=lambda span: span.certainty, default=None)
 
     @property
+    def leaves_known_key(self) -> bool:
+        """Whether a server knows a key of the request, and no input took it."""
+        request = self.request
+        known = (one for one in request.lookups.mentions if one.match == "whole")
+        places = (request.indexes(one.start, one.end) for one in known)
+        return any(
+            self._taken.isdisjoint(place) and any(request.tokens[at].text.isdigit() for at in place)
+            for place in places
+        )
+
+    @property
     def unknown_name(self) -> Span | None:
         """A name that the skill needs a server to know, and that the server does not know."""
         answered = self.request.lookups.by_tool
@@ -95,8 +106,17 @@ class Reading:
         ]
         spans += [span for span in self.request.spans if span.shape == "quote"]
         text = self.text_without(spans, "X")
-        allowed = commands.remove_prohibitions(text)
-        return allowed is None or bool(commands.find_actions(allowed) - self.profile.actions)
+        allowed, forbidden = commands.split_prohibitions(text)
+        if commands.find_actions(allowed) - self.profile.actions:
+            return True
+        return any(self._is_own_work(words) for words in forbidden)
+
+    def _is_own_work(self, words: str) -> bool:
+        """Whether they begin as a request for the skill does, or say nothing more."""
+        stems = stems_of(words)
+        is_own, is_lookup = self.profile.words.covers(stems), LOOKUP_WORDS.covers(stems)
+        content = [at for at, is_filler in enumerate(FILLER.covers(stems)) if not is_filler]
+        return not content or is_own[content[0]] or is_lookup[content[0]]
 
     def text_without(self, spans: list[Span], replacement: str) -> str:
         text, limit = self.request.text, len(self.request.text)

@@ -13,6 +13,7 @@ from trunkline.agent.intents.request import ParsedRequest
 from trunkline_common.json_values import Json
 
 _AND = re.compile(r"\s*(?:,|、|and|or|vs\.?|versus|和|与|跟|及|还是|或)\s*", re.IGNORECASE)
+_EITHER_WAY = re.compile(r" or not\b|与否", re.IGNORECASE)
 _NO_NAMES = FoundNames([], [])
 
 
@@ -126,6 +127,8 @@ def _take(
     negation = find_negation(request, request.indexes(span.start, span.end).start)
     if slot.kind == "text" and negation is not None and negation not in found.taken_tokens(request):
         found.unused.append(replace(span, start=request.tokens[negation].start))
+    elif span.shape == "phrase" and (either := _EITHER_WAY.match(request.text, span.end)):
+        found.spans.append((slot, replace(span, end=either.end())))
     elif (taken := found.span_of(slot)) is None or slot.is_list:
         found.put(slot, span, span.value)
     elif span.value == taken.value:
@@ -134,13 +137,20 @@ def _take(
         ordered = sorted((taken, span), key=lambda one: one.start)
         options = found.options.get(slot.name, []) + [one.value for one in ordered if one.value]
         found.put(slot, replace(span, options=tuple(dict.fromkeys(options))), None)
+    elif taken.shape in ("mention", "phrase") and _are_listed(request, taken, span):
+        found.remove(slot)  # one of "open and closed" would hide the other
+        found.unused += [taken, span]
     elif span.shape in ("mention", "phrase") and span.certainty > Certainty.GUESS:
         found.unused.append(span)
 
 
-def _is_second_subject(request: ParsedRequest, first: Span, second: Span) -> bool:
+def _are_listed(request: ParsedRequest, first: Span, second: Span) -> bool:
     gap = request.text[min(first.end, second.end) : max(first.start, second.start)]
-    if _AND.fullmatch(gap) and second.certainty > Certainty.GUESS:
+    return _AND.fullmatch(gap) is not None
+
+
+def _is_second_subject(request: ParsedRequest, first: Span, second: Span) -> bool:
+    if _are_listed(request, first, second) and second.certainty > Certainty.GUESS:
         return True
     return second.is_certain and second.shape == first.shape == "mention"
 

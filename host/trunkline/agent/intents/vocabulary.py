@@ -15,9 +15,9 @@ _FILLER = """
 a about actually again all already also altogether am an and any anybody anyone anything are aren
 arent as asap at be been being btw but by can cant could couldn current currently did didn didnt do
 does doesn doesnt doing don dont each else every everybody everyone exactly for from fyi get
-getting give go going got had has hasn hasnt have haven havent he hello help her here hey hi him
-his how hows i idea if in into is isn isnt it its just kindly know let like me mine moment my need
-no not now of off ok okay on one only or our ours out over overall please pls plz quick quickly
+getting gimme give go going got had has hasn hasnt have haven havent he hello help her here hey hi
+him his how hows i idea if in into is isn isnt it its just kindly know let like me mine moment my
+need no not now of off ok okay on one only or our ours out over overall please pls plz quick quickly
 really regarding right run see she should show so some somebody someone something still such take
 tell than thank thanks that thats the their them then there these they think this those though thx
 to total u up us very want was wasn we were weren what whats when where whether which who whos why
@@ -27,7 +27,7 @@ will with wonder would yet you your s
 里 中 上 能 会 一下 一个 一份 一次 一遍 一些 这家 那家 这份 那份 这笔 那笔 这张 那张 帮忙 麻烦 请问
 谢谢 你好 是否 能否 能不能 可以 可否 怎么 怎样 如何 什么 为什么 进行 关于 针对 对于 需要 应该 知道
 告诉 存在 到底 究竟 还能 情况 方面 现在 目前 当前 已经 一直 是不是 有无 能帮 一家 那边 这边 为我
-一共 总共 全部 所有 对了 顺便 另外 里面 当中 其中 尚未 仍然 分别
+一共 总共 全部 所有 对了 顺便 另外 里面 当中 其中 尚未 当天 当日 仍然 分别
 """
 _COMMON = """
 able according advice advise after afternoon ago ahead along always annual another answer around

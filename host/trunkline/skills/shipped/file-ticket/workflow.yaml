@@ -26,8 +26,9 @@ cues:
   - >-
     file|create|open a|open an|open up a|open new|raise|log|submit|make a|put in|start a|write up|need a|new ticket|new incident
     + ticket|incident|an issue|a bug|a case|a request
-  - 建|创建|提交|提个|提一|开个|开一|开张|登记|录入|录个|报个|记个|发起 + 工单|个单|张单|单子|故障单
-  - 建单|提单|开单|报修|报障|提工单|开工单
+  - 建|创建|提交|提个|提一|开个|开一|开张|登记|录入|录个|报个|记个|发起 + 工单|个单|张单|单子|故障单|ticket|issue
+  - log it|log this|report it|report this|ticket this|ticket it
+  - 建单|提单|开单|报修|报个修|报障|提工单|开工单
 unless:
   - how many|list|which|did i|did we|i opened|i filed|i raised|status|already
   - 多少|几个|哪些|列出|统计|建的|提的|开的

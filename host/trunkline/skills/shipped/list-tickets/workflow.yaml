@@ -82,12 +82,13 @@ examples:
   - 按优先级统计工单数量
   - 最新的{limit}个工单
   - 列出关于{words}的工单
-  - 还剩哪些单子没处理完？
+  - 还剩哪些单子没处理完？给我一份清单
 cues:
   - >-
     ticket|issue|bug|incident|工单|单子|问题单|缺陷
     + list|show|which|all|total|{show}|{state}|{status}|{priority}|{assignee}|{by}|{sort}|{dated}|{since}|列|哪些|所有|全部
-  - "{project}|{priority} + {state}|{status}|{show}|list"
+  - "{project}|{priority} + {state}|{status}|{show}|{dated}|list|清单|哪些"
+  - "{status} + {show} + status|状态"
   - backlog + {show}|{project}|size|big|list|show
 
 deadline: 60

@@ -10,10 +10,10 @@ inputs:
 entities: {limit: count}
 phrases:
   sort:
-    risk: [risk, risky, riskiest, safest, worry about, worried about, concerning, problematic, red flag,
+    risk: [risk, risky, riskiest, safest, worry, worried, worrying, concerning, problematic, red flag,
            风险, 危险, 不靠谱, 靠不住]
     late: [late deliveries, late, lateness, delay, delayed, behind schedule, miss deadline, missed deadline,
-           延误次数, 延误, 延迟, 延期, 迟到, 迟交, 晚交, 晚到, 拖货, 拖期, 逾期交货, 交货逾期]
+           延误次数, 延误, 延迟, 延期, 迟到, 迟交, 晚交, 晚到, 晚, 拖, 逾期交货, 交货逾期]
     late_rate: [share of late deliveries, late rate, late delivery rate, percentage of late, on time, punctual, punctuality,
                 reliable, unreliable, delivery record, delivery performance,
                 延误率, 准时率, 准时, 按时, 守时, 准交率, 交付表现]
@@ -56,7 +56,7 @@ cues:
   - supplier|vendor + {sort}|{level}|{order} + which|who|top|most|worst|rank|list|show|by|{order}|{limit}|{level}|riskiest|biggest|largest
   - supplier|vendor + rank|ranking|top|worst|riskiest
   - who + {sort} + most|worst|always|{order}
-  - 供应商|供货商|厂商|厂家|哪家|哪几家|谁 + {sort}|{level} + 最|排|前|哪|{level}
+  - 供应商|供货商|厂商|厂家|哪家|几家|谁 + {sort}|{level} + 最|排|前|哪|{level}
   - 供应商|供货商|厂商|厂家 + 排名|排行|排序|最差
 
 deadline: 60
@@ -64,27 +64,38 @@ steps:
   - id: ranked
     tool: suppliers__list_suppliers
     arguments:
-      sort: '${{ inputs.sort == "name" && (inputs.order == "reverse" || inputs.level != "") ? "risk" : inputs.sort }}'
-      reverse: ${{ inputs.order == "reverse" }}
-      risk_level: '${{ inputs.level == "" ? null : inputs.level }}'
+      <<: &ranking
+        sort: '${{ inputs.sort == "name" && (inputs.order == "reverse" || inputs.level != "") ? "risk" : inputs.sort }}'
+        reverse: ${{ inputs.order == "reverse" }}
+        risk_level: '${{ inputs.level == "" ? null : inputs.level }}'
+        limit: ${{ inputs.limit }}
+        language: ${{ language }}
       start_date: ${{ inputs.since }}
       end_date: ${{ inputs.until }}
-      limit: ${{ inputs.limit }}
-      language: ${{ language }}
+  - id: overall
+    tool: suppliers__list_suppliers
+    when: steps.ranked.ranked == 0 && (inputs.since != null || inputs.until != null)
+    arguments: *ranking
 
 report:
+  - when: has(steps.overall)
+    text:
+      en: No supplier can be ranked in that period, so this is over all records.
+      zh: 该期间没有可排名的供应商，以下按全部记录排名。
   - let:
-      shown: steps.ranked.suppliers.filter(s, s.ranked)
+      ranking: "has(steps.overall) ? steps.overall : steps.ranked"
+  - let:
+      shown: ranking.suppliers.filter(s, s.ranked)
       by_name: inputs.sort == "name" && inputs.order == "usual" && inputs.level == ""
   - en: >-
-      Suppliers: ${{ steps.ranked.total }}${{ size(shown) < steps.ranked.total ? ". The first " + string(size(shown)) + " are shown" : "" }}${{
+      Suppliers: ${{ ranking.total }}${{ size(shown) < ranking.total ? ". The first " + string(size(shown)) + " are shown" : "" }}${{
       by_name ? ", by name. You can rank them by risk, late deliveries, spend or overdue invoices." : "." }}
     zh: >-
-      供应商共 ${{ steps.ranked.total }} 家${{ size(shown) < steps.ranked.total ? "，以下是前 " + string(size(shown)) + " 家" : "" }}${{
+      供应商共 ${{ ranking.total }} 家${{ size(shown) < ranking.total ? "，以下是前 " + string(size(shown)) + " 家" : "" }}${{
       by_name ? "，按名称排列。也可以按风险、延误、采购额或逾期金额排名。" : "。" }}
   - each: shown
     text: "- ${{ item.name }} (${{ item.id }}): ${{ item.summary }}"
-  - when: steps.ranked.note != null
-    text: "\n${{ steps.ranked.note }}"
-  - when: steps.ranked.sample
+  - when: ranking.note != null
+    text: "\n${{ ranking.note }}"
+  - when: ranking.sample
     text: {en: "\nThis includes the made-up sample.", zh: "\n其中包含虚构的示例数据。"}

@@ -10,7 +10,7 @@ lookups:
 default_for: [listed]
 precedence: 1
 keywords: [sanction, watchlist, watch list, blacklist, black list, OFAC, SDN, denied party, restricted party, embargo,
-           debarred, blocked person, screening, 制裁, 黑名单, 名单, 筛查, 清单, 上榜]
+           debarred, blocked person, screening, 制裁, 黑名单, 名单, 筛查, 清单, 上榜, 拉黑]
 examples:
   - Is {names} on a sanctions list?
   - Screen {names}
@@ -22,6 +22,8 @@ examples:
   - Any denied party matches on {names}?
   - Do a restricted party screening of {names}
   - Can you run {names} past the watch list?
+  - Put {names} through OFAC
+  - We have a quote from {names}. Any hits on the watchlist?
   - Find out if {names} is under an embargo
   - Tell me whether {names} is listed by OFAC
   - Are we allowed to do business with {names}, or are they flagged?
@@ -36,30 +38,20 @@ examples:
 cues:
   - >-
     {names} + sanction|watchlist|watch list|blacklist|black list|ofac|sdn|denied party|restricted party|embargo|debarred
-    |blocked person|screen|制裁|名单|筛|清单|上榜
+    |blocked person|screen|制裁|名单|筛|清单|上榜|拉黑
 unless:
-  - 拉黑|加入黑名单|拉入黑名单|列入黑名单吧
+  - 把|将 + 拉黑|加入黑名单|拉入黑名单|列入黑名单
 
 deadline: 60
 steps:
   - id: screened
     tool: suppliers__screen_names
     arguments: {names: "${{ inputs.names + inputs.readings }}", language: "${{ language }}"}
-  # A supplier on file may be listed under its alias.
-  - id: found
-    tool: suppliers__find_supplier
-    arguments: {name: "${{ inputs.names[0] }}", limit: 1}
-  - id: alias
-    tool: suppliers__screen_names
-    when: steps.found.meant != null && steps.found.meant.alias != null
-    arguments: {names: ["${{ steps.found.meant.alias }}"], language: "${{ language }}"}
 
 report:
   - let:
       asked: steps.screened.results.filter(r, r.name in inputs.names)
-      others: >-
-        steps.screened.results.filter(r, !(r.name in inputs.names))
-        + (has(steps.alias) ? steps.alias.results : [])
+      others: steps.screened.results.filter(r, !(r.name in inputs.names))
   - let:
       # A reading counts only for the entries that the names themselves did not match.
       other_hits: >-

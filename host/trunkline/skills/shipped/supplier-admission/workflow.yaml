@@ -47,7 +47,7 @@ steps:
     tool: suppliers__screen_names
     arguments:
       names: >-
-        ${{ (steps.found.meant == null ? [] : [steps.found.meant.name, steps.found.meant.alias].filter(n, n != null))
+        ${{ (steps.found.meant == null ? [] : [steps.found.meant.name])
         + [inputs.supplier] + inputs.readings }}
       language: ${{ language }}
   - id: policy
@@ -105,7 +105,7 @@ report:
           : "，命中其" + (item.weak_alias ? "弱别名“" : "别名“") + item.alias + "”"
         }}（相似度 ${{ item.score }}）${{ item.details }}
     otherwise: "- ${{ size(cleared) > 0 ? cleared[0].summary : steps.screening.results[0].summary }}"
-  - each: evidence.filter(e, e.type == "qualification" || e.level in ["high", "medium"])
+  - each: evidence.filter(e, e.type in ["qualification", "delivery"] || e.level in ["high", "medium"])
     heading: {en: "On file:", zh: 档案记录：}
     cites:
       each: item.sources.filter(s, s.file != null)
