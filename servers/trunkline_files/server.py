@@ -70,7 +70,7 @@ def _add_read_tools(service: Service, workspace: Workspace) -> None:
         ] = 1,
         encoding: _Encoding = None,
     ) -> TextResult:
-        """Read one text file in any common encoding: all of it, its head, its tail or a range."""
+        """Read a text file (.md, .txt, .log, .yaml...): all of it, its head, tail or a range."""
         has_range = (startLine, endLine, startColumn) != (1, None, 1)
         if (head and tail) or (has_range and (head or tail)):
             raise Failure(Code.INVALID_ARGUMENT, "Give only one of head, tail and a line range.")

@@ -61,7 +61,7 @@ def create_service(store: SupplierStore) -> Service:
 def _add_risk_tools(service: Service, store: SupplierStore) -> None:
     @service.tool(effect="read")
     def find_supplier(caller: Caller, name: Text, limit: Limit = 10) -> results.Matches:
-        """Find a supplier's (vendor's) id and status by its name or part of it. "" lists all."""
+        """Find a supplier (vendor) by id or part of a name: its name, id, country and status."""
         return store.find(caller, name, limit)
 
     @service.tool(effect="read")

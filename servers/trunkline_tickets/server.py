@@ -170,7 +170,7 @@ def _add_count_tool(service: Service, store: TicketStore) -> None:
 def _add_read_tools(service: Service, store: TicketStore) -> None:
     @service.tool(effect="read")
     def get_ticket(caller: Caller, key: Key, cursor: Cursor = None) -> Ticket:
-        """Read one ticket by its key, with its description, comments, links and version."""
+        """Read one ticket by its key, such as OPS-12: its status, assignee, text and comments."""
         return store.get(caller, key, cursor)
 
     @service.tool(effect="read")
@@ -196,7 +196,7 @@ def _add_read_tools(service: Service, store: TicketStore) -> None:
 
     @service.tool(effect="read")
     def get_status(caller: Caller) -> ServerStatus:
-        """Tell which tickets are loaded, from where and when, and whether they are a sample."""
+        """For administrators: which imports this server has loaded, and whether it has a sample."""
         return store.status(caller)
 
     @service.tool(effect="read")

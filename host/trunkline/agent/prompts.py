@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any
 
 from trunkline.agent.active_run import ActiveRun
+from trunkline.agent.intents.commands import find_actions
 from trunkline.agent.model_requests import OfferedTool
 from trunkline.calls.exposure import MAX_QUERY_CHARS, tokens_of
 from trunkline.catalog.builtin import LOAD_SKILL
@@ -26,7 +27,7 @@ If a call is refused, do not look for a way round: tell the user.
 Say plainly what failed, or what you could not check."""
 _SUB_AGENT = "You do one step of a larger task. Nobody can be asked. End with a short summary."
 _WINDOW_SHARE_FOR_TOOLS = 0.3
-_MAX_FOUND_TOOLS = 6
+_MAX_CANDIDATES, _MAX_FOUND_TOOLS = 20, 6
 _MIN_HIDDEN_LIMIT = 1000
 
 
@@ -52,6 +53,8 @@ def write_instructions(active: ActiveRun, memories: list[str]) -> str:
     }
     listed = [f"{title}:\n- " + "\n- ".join(lines) for title, lines in sections.items() if lines]
     role = [_MAIN, _SUB_AGENT] if run.parent else [_MAIN]
+    if active.is_chinese:  # a small model follows the language of its instructions
+        role.append("用户使用中文。除非用户另有要求，请用中文回答。")
     return "\n\n".join([*role, f"Today is {date.today()}.", *listed])
 
 
@@ -64,15 +67,31 @@ async def choose_tools(active: ActiveRun, preferred: list[str]) -> ToolChoice:
     if not uses_search and not preferred and sum(map(tokens_of, tools)) <= room:
         return ToolChoice()
     query = active.run.goal[:MAX_QUERY_CHARS]
-    found = await exposure.search(active.actor, query, _MAX_FOUND_TOOLS, wait=not uses_search)
+    found = await exposure.search(active.actor, query, _MAX_CANDIDATES, wait=not uses_search)
     if uses_search and not preferred and room > 10_000:
         lines = ["These tools may fit. describe_tools gives their arguments."]
-        lines += [f"- {tool['name']}: {tool['description']}" for tool in found["tools"]]
+        lines += [
+            f"- {tool['name']}: {tool['description']}" for tool in found["tools"][:_MAX_FOUND_TOOLS]
+        ]
         return ToolChoice(hint="\n".join(lines))
     by_name = {tool.name: tool for tool in tools}
-    names = dict.fromkeys([*preferred, *(tool["name"] for tool in found["tools"])])
+    ranked = [by_name[tool["name"]] for tool in found["tools"] if tool["name"] in by_name]
+    names = dict.fromkeys([*preferred, *(tool.name for tool in _shortlist(ranked, query))])
     chosen = tools_that_fit([by_name[name] for name in names if name in by_name], room)
     return ToolChoice([tool.name for tool in chosen])
+
+
+def _shortlist(ranked: list[Tool], request: str) -> list[Tool]:
+    """A small model rarely searches, so a few tools must cover the request from several sides.
+
+    After the two best come the best of each other source. Writes come last unless one is ordered.
+    """
+    if not find_actions(request):
+        ranked = sorted(ranked, key=lambda tool: tool.is_write)
+    best_of_source = {tool.source.name: tool for tool in reversed(ranked)}
+    others = [tool for tool in ranked if best_of_source[tool.source.name] is tool]
+    by_name = {tool.name: tool for tool in [*ranked[:2], *others[:4], *ranked]}
+    return list(by_name.values())[:_MAX_FOUND_TOOLS]
 
 
 def tools_that_fit(tools: list[Tool], tokens: float) -> list[Tool]:

@@ -1,7 +1,7 @@
 """The one adapter to model providers. Nothing else imports pydantic-ai."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +25,7 @@ _TOO_LONG_PHRASES = (
     *("context_length", "context length", "context window", "context size"),
     *("too long", "too many tokens", "maximum number of tokens"),
 )
+_LOOP_CHARS = 1600
 _TRANSIENT_STATUSES = (408, 409, 429)
 
 
@@ -64,10 +65,10 @@ class ModelProvider:
                 model_settings=self._options(),
                 model_request_parameters=ModelRequestParameters(function_tools=tools),
             ) as stream:
-                async for event in stream:
-                    if on_text and (text := _new_text(event)):
-                        on_text(text)
+                await _read_stream(stream, on_text)
                 response = stream.get()
+        except ModelError:
+            raise
         except exceptions.ModelHTTPError as error:
             why, status = f"it answered HTTP {error.status_code}: {error.body}", error.status_code
             is_too_long = status in (400, 413) and any(
@@ -175,6 +176,23 @@ def _convert_part(part: TextPart | CallPart) -> messages.ModelResponsePart:
 def _convert_result(call: CallPart) -> messages.ModelRequestPart:
     assert call.answer, "a model is never sent a call without its result"
     return messages.ToolReturnPart(call.name, call.answer.text, call.id)
+
+
+async def _read_stream(
+    stream: AsyncIterable[object], on_text: Callable[[str], None] | None
+) -> None:
+    """A small model can repeat one sentence until its context is full, which takes minutes."""
+    ending = ""
+    async for event in stream:
+        if not (text := _new_text(event)):
+            continue
+        if on_text:
+            on_text(text)
+        ending = (ending + text)[-_LOOP_CHARS:]
+        period = ending.find(ending[: _LOOP_CHARS * 3 // 4], 1)
+        is_loop = period > 0 and ending[period:] == ending[:-period]
+        if is_loop and len(ending) == _LOOP_CHARS and len(set(ending)) > 3:
+            raise ModelError("it repeats the same words without end.")
 
 
 def _new_text(event: object) -> str | None:

@@ -15,10 +15,12 @@ from trunkline.agent.write_outcomes import read_call_history, report_writes
 from trunkline.guard.expressions import EvaluationError, Expression
 from trunkline.store.rows import RunCall
 from trunkline_common.errors import Code
+from trunkline_common.json_values import compact_json
 
 _STANDARD_NAME = re.compile(
     r"(?:UTF|SHA|ISO|AES|RFC|TLS|HTTP|GPT|COVID|MD|RSA|IEEE|FY|Q[1-4]|H[12])(?![A-Z])"
 )
+_KEY = re.compile(r"[A-Z][A-Z0-9-]*-[0-9]+")
 _CURRENCY = re.compile(r"(?<![A-Z])(USD|CNY|RMB|EUR|GBP)(?=[0-9])")
 _UNCHECKED_FIGURE = re.compile(
     r"[0-9][0-9.,]{0,20} ?(?:[%％万亿]|(?:[kKmM]|thousand|[mb]illion)(?![A-Za-z]))"
@@ -42,6 +44,8 @@ async def verify(active: ActiveRun) -> Move:
     problems = list(_check_expectations(run.options.expect, answer, history.calls))
     if is_from_model and (missing := _find_unsupported(run, answer, bool(history.calls))):
         problems.append(f"No result has {', '.join(missing[:10])}.")
+    if is_from_model and (unread := _find_unread_keys(run, answer, history.calls)):
+        problems.append(f"No call was about {', '.join(unread[:10])}, so nothing is known of it.")
     if problems and is_from_model and output.may_be_corrected:
         output.may_be_corrected = False
         request = "Your answer was not sent. Correct it, and give it again in full:"
@@ -66,6 +70,20 @@ def _results(run: RunData, calls: list[RunCall]) -> list[str]:
     return [*reversed(held), *(call.row["answer"] or "" for call in calls)]
 
 
+def _find_unread_keys(run: RunData, answer: str, calls: list[RunCall]) -> list[str]:
+    """The request's keys that the answer speaks of, although no call was about them."""
+    keys = [
+        one for one in facts.find_identifiers(run.goal) if _KEY.fullmatch(one) and one in answer
+    ]
+    keys = [one for one in keys if not _STANDARD_NAME.match(one)]
+    if not (keys and calls) or run.options.file or run.context.summary or run.context.call_notes:
+        return []
+    arguments = [call.arguments for call in run.context.calls]
+    arguments += [compact_json(call.row["arguments"]) for call in calls]
+    seen = " ".join([*arguments, *_results(run, calls)]).casefold()
+    return [key for key in keys if key.casefold() not in seen]
+
+
 def _find_unsupported(run: RunData, answer: str, has_calls: bool) -> list[str]:
     """The answer's identifiers and figures that neither a result nor the user gave."""
     known = {*run.context.evidence, *facts.find_evidence(run.instructions), *Code}
@@ -76,7 +94,7 @@ def _find_unsupported(run: RunData, answer: str, has_calls: bool) -> list[str]:
         if identifier not in known and not _STANDARD_NAME.match(identifier)
     ]
     if not has_calls:  # general knowledge is in no result, but a made-up key is still wrong
-        return [one for one in missing if re.fullmatch(r"[A-Z][A-Z0-9-]*-[0-9]+", one)]
+        return [one for one in missing if _KEY.fullmatch(one)]
     numbers = {Decimal(text) for text in known if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text)}
     return missing + _find_unsupported_figures(facts.remove_identifiers(answer), numbers)
 

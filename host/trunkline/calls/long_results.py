@@ -54,6 +54,10 @@ class LongResults:
         )
         if stored is None:
             message = "There is no such handle, or it has expired. Make the first call again."
+            if not arguments["handle"].startswith("res_"):
+                message = (
+                    "That is no handle. This tool reads no files or records: find one that does."
+                )
             raise Failure(Code.NO_DATA, message)
         name = stored.tool
         if name and (tool := self._catalog.tools.get(name) or await self._catalog.find(name)):

@@ -348,7 +348,7 @@ class Settings(Section):
     expose: Literal["all", "search", "auto"] = "auto"
     """Show a model all its tools, or tools that search them. `auto` decides by their number."""
     embeddings: Annotated[EmbeddingsEndpoint | str, BeforeValidator(_false_as_off)] = DEFAULT_MODEL
-    """For search by meaning: a hub name, a folder, an OpenAI-compatible endpoint, or off."""
+    """To search by meaning: multilingual, a hub name, a folder, an endpoint, or off."""
     skills: StringList = []
     """Folders of skills."""
     shipped_skills: bool | None = None

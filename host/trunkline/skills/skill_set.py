@@ -18,6 +18,7 @@ from trunkline.registry.schema import ServerSettings, Settings
 from trunkline.skills.copies import SHIPPED_FOLDER, is_unedited
 from trunkline.skills.workflow import Workflow, find_problems
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
+from trunkline_common.han import has_han
 from trunkline_common.json_values import Json, as_object
 from trunkline_common.text import open_text
 
@@ -156,7 +157,7 @@ class SkillSet:
                 required_tools=flow.tools(optional=False),
                 optional_tools=flow.tools(optional=True),
                 has_sub_agent=any(step.goal for step in flow.steps),
-                keywords=(*flow.keywords, *flow.examples[:20]),
+                keywords=(*flow.keywords, *_first_in_each_language(flow.examples)),
             )
             for skill in self.skills.values()
             if (flow := skill.workflow)
@@ -179,6 +180,12 @@ class SkillSet:
         if other := self.skills.get(skill.name):
             raise UsageError(f"{main}: {other.folder} already has the name {skill.name}.")
         self.skills[skill.name] = skill
+
+
+def _first_in_each_language(examples: list[str]) -> list[str]:
+    """With all of its examples, a skill would outrank the plain tools in every search."""
+    chinese = [one for one in examples if has_han(one)]
+    return [*[one for one in examples if one not in chinese][:2], *chinese[:2]]
 
 
 def _load_skill(folder: Path, main: Path, flow: Path) -> Skill:

@@ -81,3 +81,13 @@ async def test_no_call_of_a_reply_that_ended_in_a_refusal_is_run(space, provider
             run = await host.ask("Pay")
     assert (run.state, space.noted("call")) == ("FAILED", [])
     assert "refusal" in run.reason
+
+
+async def test_a_model_that_repeats_itself_without_end_is_stopped(space, provider):
+    rows = "\n".join(f"| OPS-{number} | open |" for number in range(300))
+    with ScriptedModel(main=[says("It is the same ticket. " * 300)]) as model:
+        async with space.open(models=model.settings(provider)) as host:
+            run = await host.ask("Which is it?", mode="react")
+            assert "repeats the same words" in run.reason and len(model.sent()) == 1
+            model.play(main=[says(rows)])
+            assert (await host.ask(rows, mode="react")).answer == rows

@@ -22,7 +22,7 @@ _COMPARISON = re.compile(
 def find_candidates(
     request: ParsedRequest, profile: SkillProfile, slot: Slot, names: list[Span]
 ) -> Iterator[Span]:
-    """`names` are those that `NameFinder` found for the slot."""
+    """`names` are those that `find_names` found for the slot."""
     yield from find_phrases(request, slot)
     if "enum" in slot.schema or (slot.phrases and not slot.lookup):
         return

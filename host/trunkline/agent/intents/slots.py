@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from trunkline.agent.intents.candidates import find_candidates
 from trunkline.agent.intents.entities import Certainty, Span
 from trunkline.agent.intents.free_text import find_description, find_unexplained_words
-from trunkline.agent.intents.names import FoundNames, NameFinder
+from trunkline.agent.intents.names import FoundNames, find_names
 from trunkline.agent.intents.phrases import find_negation
 from trunkline.agent.intents.profile import SUBJECT_KINDS, SkillProfile, Slot, key_prefix
 from trunkline.agent.intents.request import ParsedRequest
@@ -84,9 +84,9 @@ def _find_names(
     request: ParsedRequest, profile: SkillProfile, slot: Slot, needed: set[str]
 ) -> FoundNames:
     if slot.kind == "name":
-        return NameFinder(request, profile, slot).find()
+        return find_names(request, profile, slot)
     if slot.kind == "text" and slot.takes_any_words and slot.name in needed:
-        names = NameFinder(request, profile, slot).find().names
+        names = find_names(request, profile, slot).names
         return FoundNames([one for one in names if one.certainty > Certainty.GUESS], [])
     return _NO_NAMES
 
