@@ -1,4 +1,4 @@
-"""What a model is told, and the tools that it is given. Neither changes during a run."""
+"""What a model is told, and the tools that it is given. They stay the same during a run, for caching."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -8,7 +8,7 @@ from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.intents.commands import find_actions
 from trunkline.agent.model_requests import OfferedTool
 from trunkline.calls.exposure import MAX_QUERY_CHARS, tokens_of
-from trunkline.catalog.builtin import LOAD_SKILL
+from trunkline.catalog.builtin import LOAD_SKILL, READ_RESULT
 from trunkline.catalog.tool import Tool
 from trunkline_common.json_values import is_array, is_object
 
@@ -107,12 +107,22 @@ async def list_offered_tools(active: ActiveRun, chosen: list[str] | None) -> lis
     catalog = active.deps.catalog
     await catalog.discover(retry=False)
     shown = await active.deps.exposure.shown(active.actor, shortens=True, chosen=chosen)
+    if chosen is not None and not _has_handle(active):  # a small model takes it for a file reader
+        shown = [tool for tool in shown if tool.name != READ_RESULT]
     if active.deps.skills.guides(active.actor.principal):
         shown.append(catalog.builtins[LOAD_SKILL])
     offered = list(map(_as_offered, shown))
     if active.run.parent is None:
         offered.append(ASK_USER)
     return offered
+
+
+def _has_handle(active: ActiveRun) -> bool:
+    context = active.run.context
+    texts = [message.text for message in context.history]
+    texts += [call.answer.text for call in context.calls if call.answer]
+    is_compacted = context.summary or context.call_notes or context.user_notes
+    return bool(is_compacted or active.run.options.file) or any("res_" in text for text in texts)
 
 
 def _as_offered(tool: Tool) -> OfferedTool:

@@ -1,6 +1,7 @@
 """The one adapter to model providers. Nothing else imports pydantic-ai."""
 
 import json
+import time
 from collections.abc import AsyncIterable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -25,7 +26,7 @@ _TOO_LONG_PHRASES = (
     *("context_length", "context length", "context window", "context size"),
     *("too long", "too many tokens", "maximum number of tokens"),
 )
-_LOOP_CHARS = 1600
+_LOOP_CHARS, _LOOP_SECONDS = 800, 60
 _TRANSIENT_STATUSES = (408, 409, 429)
 
 
@@ -182,7 +183,7 @@ async def _read_stream(
     stream: AsyncIterable[object], on_text: Callable[[str], None] | None
 ) -> None:
     """A small model can repeat one sentence until its context is full, which takes minutes."""
-    ending = ""
+    ending, started = "", time.monotonic()
     async for event in stream:
         if not (text := _new_text(event)):
             continue
@@ -191,7 +192,7 @@ async def _read_stream(
         ending = (ending + text)[-_LOOP_CHARS:]
         period = ending.find(ending[: _LOOP_CHARS * 3 // 4], 1)
         is_loop = period > 0 and ending[period:] == ending[:-period]
-        if is_loop and len(ending) == _LOOP_CHARS and len(set(ending)) > 3:
+        if is_loop and len(ending) == _LOOP_CHARS and time.monotonic() - started >= _LOOP_SECONDS:
             raise ModelError("it repeats the same words without end.")
 
 

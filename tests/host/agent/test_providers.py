@@ -83,7 +83,8 @@ async def test_no_call_of_a_reply_that_ended_in_a_refusal_is_run(space, provider
     assert "refusal" in run.reason
 
 
-async def test_a_model_that_repeats_itself_without_end_is_stopped(space, provider):
+async def test_a_model_that_repeats_itself_without_end_is_stopped(space, provider, monkeypatch):
+    monkeypatch.setattr("trunkline.agent.providers._LOOP_SECONDS", 0)
     rows = "\n".join(f"| OPS-{number} | open |" for number in range(300))
     with ScriptedModel(main=[says("It is the same ticket. " * 300)]) as model:
         async with space.open(models=model.settings(provider)) as host:
