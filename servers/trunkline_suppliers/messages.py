@@ -76,6 +76,11 @@ _MESSAGES = {
         "The name was not screened: only the supplier's id is on file.",
         "未筛查：只有供应商编号而没有名称。",
     ),
+    "blacklist.surname": (
+        'It cannot be cleared: it is also the surname of a listed person, such as "{namesake}". '
+        "Give the full name.",
+        "不能排除：这也是名单上人员的姓氏，例如“{namesake}”。请给出全名。",
+    ),
     "blacklist.wordless": (
         "The name was not screened: it has no word that could identify anyone.",
         "未筛查：名称中没有可供比对的字词。",

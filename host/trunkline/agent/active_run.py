@@ -36,8 +36,8 @@ from trunkline_common.json_values import Json
 
 INVALID_CALL_CODES = (Code.INVALID_ARGUMENT, Code.UNKNOWN_TOOL)
 """The errors which say that the model wrote a call wrongly."""
-LOOKUP_CALL_ID = "lookup"
-"""The `tool_call_id` of the calls that find what a request names. They are no part of its task."""
+LOOKUP_CALL_ID = "host:lookup"
+"""The `tool_call_id` of the calls that find what a request names. No step can have it."""
 _MAX_EVIDENCE = 20_000
 
 
@@ -97,7 +97,7 @@ class ActiveRun:
 
     @property
     def is_chinese(self) -> bool:
-        return facts.is_chinese(self.run.goal)
+        return facts.is_chinese(self.run.goal[:2000])
 
     def runnable_skills(self) -> list[Skill]:
         """By what is known of the servers so far. The call itself is guarded like any other."""

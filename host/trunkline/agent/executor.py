@@ -65,10 +65,12 @@ class RunExecutor:
         parent_link: ParentLink = _NO_PARENT,
         *,
         is_replaced: bool = False,
+        replies_to: int | None = None,
     ) -> RunData:
         """Continue from the stored state, until the run ends or waits.
 
         If it `is_replaced` by a new request, its open question is withdrawn, and it ends.
+        `replies_to` is its number of moves when the reply came, which identifies the question.
         """
         deps = self._deps()
         async with self._lease(id_) as (owner, run):
@@ -80,6 +82,9 @@ class RunExecutor:
                 if not await deps.store.write(lambda t: t.runs.save(id_, owner, state, data, move)):
                     raise Failure(Code.CONFLICT, f"Another process has taken over {id_}.")
 
+            if run.state is State.WAITING_INPUT and replies_to not in (None, run.moves):
+                message = "The question has changed meanwhile, so this reply was not used."
+                raise Failure(Code.CONFLICT, message)
             actor = deps.policy().actor(run.principal)
             active = ActiveRun(run, actor, deps, callbacks, parent_link, save, self.run_sub_agent)
             first_move = (

@@ -1,11 +1,11 @@
-"""What a model is told, and the tools that it is given. They stay the same during a run, for caching."""
+"""What a model is told, and the tools that it is given. They rarely change during a run."""
 
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 from trunkline.agent.active_run import ActiveRun
-from trunkline.agent.intents.commands import find_actions
+from trunkline.agent.intents.commands import find_actions, split_steps
 from trunkline.agent.model_requests import OfferedTool
 from trunkline.calls.exposure import MAX_QUERY_CHARS, tokens_of
 from trunkline.catalog.builtin import LOAD_SKILL, READ_RESULT
@@ -28,6 +28,7 @@ Say plainly what failed, or what you could not check."""
 _SUB_AGENT = "You do one step of a larger task. Nobody can be asked. End with a short summary."
 _WINDOW_SHARE_FOR_TOOLS = 0.3
 _MAX_CANDIDATES, _MAX_FOUND_TOOLS = 20, 6
+_MAX_STEPS_SEARCHED = 3
 _MIN_HIDDEN_LIMIT = 1000
 
 
@@ -76,9 +77,22 @@ async def choose_tools(active: ActiveRun, preferred: list[str]) -> ToolChoice:
         return ToolChoice(hint="\n".join(lines))
     by_name = {tool.name: tool for tool in tools}
     ranked = [by_name[tool["name"]] for tool in found["tools"] if tool["name"] in by_name]
-    names = dict.fromkeys([*preferred, *(tool.name for tool in _shortlist(ranked, query))])
+    by_step = await _best_for_each_step(active, query)
+    names = dict.fromkeys(
+        [*preferred, *by_step, *(tool.name for tool in _shortlist(ranked, query))]
+    )
     chosen = tools_that_fit([by_name[name] for name in names if name in by_name], room)
     return ToolChoice([tool.name for tool in chosen])
+
+
+async def _best_for_each_step(active: ActiveRun, request: str) -> list[str]:
+    """In "read the notes and list their tickets", one step's words outweigh the other's."""
+    steps = [step for step in split_steps(request) if step.strip()]
+    if not 1 < len(steps) <= _MAX_STEPS_SEARCHED:
+        return []
+    search = active.deps.exposure.search
+    found = [await search(active.actor, step, 1, wait=False) for step in steps]
+    return [tool["name"] for one in found for tool in one["tools"]]
 
 
 def _shortlist(ranked: list[Tool], request: str) -> list[Tool]:

@@ -68,7 +68,7 @@ def ask_which_skill(active: ActiveRun, intent: Intent) -> Move:
 
 def ask(active: ActiveRun, text: str, question: Question, why: str) -> Move:
     run = active.run
-    if run.replies >= _MAX_QUESTIONS:
+    if run.replies >= _MAX_QUESTIONS and question.kind != "proposal":
         run.wait.form = None
         reply = say(
             active,

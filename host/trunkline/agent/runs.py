@@ -170,10 +170,11 @@ class Agent:
             ),
         )
         if request.conversation and (last := await self._last_run(actor, run.conversation)):
-            if last.state is State.WAITING_INPUT and request.may_be_a_reply:
-                if not await self._leaves_question(last, text):
+            if last.state is State.WAITING_INPUT:
+                if request.may_be_a_reply and not await self._leaves_question(last, text):
                     return last.id, text
-                await self._executor.execute(last.id, RunCallbacks(), is_replaced=True)
+                if isinstance(last.mode_state, StartState):
+                    await self._executor.execute(last.id, RunCallbacks(), is_replaced=True)
             _continue_conversation(last, run)
         if request.document is not None:
             run.options.file = await deps.long_results.keep(actor, request.document)
@@ -187,7 +188,11 @@ class Agent:
         row = await self._deps().store.read(lambda t: t.runs.get(storable(id_)))
         if row is None or row.parent or row.principal != actor.person:
             raise Failure(Code.NO_DATA, f"{actor.person} has no run {id_}.")
-        await self._executor.execute(id_, callbacks, None if reply is None else storable(reply))
+        if reply is None:
+            await self._executor.execute(id_, callbacks)
+        else:
+            moves = load_run(row.data).moves
+            await self._executor.execute(id_, callbacks, storable(reply), replies_to=moves)
         return await self.show(actor, id_)
 
     async def resume_unattended(self, id_: str, reply: str | None = None) -> State:

@@ -70,9 +70,9 @@ _THANKS = _Vocabulary(
 
 
 def is_yes(reply: str) -> bool:
-    """A question, such as "ok?", is no consent. Nor is 对了, which means "by the way"."""
+    """A question, such as "ok?", is no consent. Nor is 提交了, which says that it is done."""
     is_question = normalize(reply).rstrip().endswith("?")
-    return bool(_YES.words_of(reply)) and not is_question and "对了" not in reply
+    return bool(_YES.words_of(reply)) and not is_question and "了" not in reply
 
 
 def is_no(reply: str) -> bool:

@@ -103,4 +103,8 @@ def _show(active: ActiveRun, skill: Skill, name: str, value: object) -> str:
 
 def _one_line(text: str) -> str:
     line = " ".join(text.split())
-    return line if len(line) <= _MAX_VALUE_CHARS else f"{line[:_MAX_VALUE_CHARS]}…"
+    if len(line) <= _MAX_VALUE_CHARS:
+        return line
+    return re.sub(
+        r"[!-~]*[0-9 -]*$", "…", line[:_MAX_VALUE_CHARS], count=1
+    )  # a mask needs it whole

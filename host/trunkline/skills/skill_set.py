@@ -1,7 +1,7 @@
 """The skills of a registry: folders with a SKILL.md, and perhaps a workflow.yaml."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from trunkline.registry.document import Document, format_suggestion
 from trunkline.registry.loader import Registry
 from trunkline.registry.schema import ServerSettings, Settings
 from trunkline.skills.copies import SHIPPED_FOLDER, is_unedited
-from trunkline.skills.workflow import Workflow, find_problems
+from trunkline.skills.workflow import Workflow, find_problems, with_lookups_of
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 from trunkline_common.han import has_han
 from trunkline_common.json_values import Json, as_object
@@ -177,6 +177,10 @@ class SkillSet:
             if is_flow_unedited and flow.is_file():
                 flow = shipped / "workflow.yaml"
         skill = _load_skill(folder, main, flow)
+        if skill.workflow and (shipped / "workflow.yaml").is_file() and flow.parent != shipped:
+            original = Document(shipped / "workflow.yaml")
+            base = original.validate(Workflow, original.data)
+            skill = replace(skill, workflow=with_lookups_of(skill.workflow, base))
         if other := self.skills.get(skill.name):
             raise UsageError(f"{main}: {other.folder} already has the name {skill.name}.")
         self.skills[skill.name] = skill

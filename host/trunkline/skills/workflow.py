@@ -118,6 +118,16 @@ class Workflow(Section):
         return tuple(step.tool for step in self.steps if step.tool and step.optional == optional)
 
 
+def with_lookups_of(edited: Workflow, shipped: Workflow) -> Workflow:
+    """An edited copy that says nothing of lookups finds its subject as the shipped one does."""
+    if "lookups" in edited.model_fields_set or not shipped.lookups.keys() <= edited.inputs.keys():
+        return edited
+    keys = {"lookups", "default_for", "precedence"} - edited.model_fields_set
+    if shipped.nouns.keys() <= edited.inputs.keys():
+        keys |= {"nouns"} - edited.model_fields_set
+    return edited.model_copy(update={key: getattr(shipped, key) for key in keys})
+
+
 def find_problems(workflow: Workflow) -> Iterator[tuple[KeyPath, str]]:
     """Each with the place of its key. This loads CEL."""
     for index, message in find_step_problems(workflow.steps, workflow.inputs):

@@ -103,7 +103,7 @@ def summarise(
     reasons = Counter(each.why_not_screened for each in screened if each.status != "match")
     counts = {
         "script": reasons["script"],
-        "nameless": reasons["nameless"] + reasons["wordless"],
+        "nameless": reasons["nameless"] + reasons["wordless"] + reasons["surname"],
         "cleared": sum(1 for each in screened for match in each.matches if match.cleared),
     }
     lists = describe_editions(watchlists.editions, language)

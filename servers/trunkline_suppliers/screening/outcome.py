@@ -15,6 +15,8 @@ class Evidence(NamedTuple):
     lists: list[Edition]
     has_words: bool
     has_only_an_id: bool = False
+    namesake: str | None = None
+    """A listed person, if the name is only their surname."""
 
     @property
     def strongest_match(self) -> Match | None:
@@ -40,6 +42,8 @@ class Evidence(NamedTuple):
             return "nameless"
         if not self.has_words:
             return "wordless"
+        if self.namesake:
+            return "surname"
         return None if all(each.comparable for each in self.lists) else "script"
 
     def numbers(self, language: Language) -> Numbers:
@@ -55,6 +59,8 @@ class Evidence(NamedTuple):
             numbers |= {"listed_name": best.name, "list": best.list, "score": best.score}
             if best.alias is not None:
                 numbers["alias"] = best.alias
+        elif self.why_not_screened == "surname":
+            numbers["namesake"] = self.namesake
         elif self.why_not_screened == "script":
             others = (each.name for each in self.lists if not each.comparable)
             numbers["not_comparable"] = join_items(others, language)

@@ -17,6 +17,7 @@ from trunkline_suppliers.screening.index import Hit, WatchlistIndex
 from trunkline_suppliers.screening.names import is_name
 from trunkline_suppliers.screening.outcome import Evidence, merge_editions, sort_best_first
 from trunkline_suppliers.screening.results import Edition, Match, Screening
+from trunkline_suppliers.screening.surnames import Surnames
 
 DEFAULT_MATCHES = 10
 MAX_MATCHES = 100
@@ -39,7 +40,8 @@ class _IndexedList:
     """The index of one edition of a list. It remembers its recent searches."""
 
     def __init__(self, conn: sa.Connection, stored: store.StoredWatchlist) -> None:
-        index = WatchlistIndex(store.read_entries(conn, stored.name))
+        entries = store.read_entries(conn, stored.name)
+        index, self.surnames = WatchlistIndex(entries), Surnames(entries)
 
         @lru_cache(maxsize=_CACHED_SEARCHES)
         def search(name: str, kind: NameKind | None, limit: int) -> _Search:
@@ -112,7 +114,9 @@ class Watchlists:
                 editions.append(edition)
             else:
                 editions.append(edition.model_copy(update={"comparable": False}))
-        return Evidence(sort_best_first(matches)[:limit], editions, has_words)
+        people = (index.surnames.find_person(name) for _, index in self._lists if kind != "company")
+        namesake = next(filter(None, people), None)
+        return Evidence(sort_best_first(matches)[:limit], editions, has_words, namesake=namesake)
 
     def all_matches(self, name: str, tenants: Tenants) -> list[Match]:
         """Every match that a screening of this name can show, whichever kind it gives."""

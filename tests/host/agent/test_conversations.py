@@ -1,12 +1,14 @@
 """What `ask` says that it understood, its sources, its questions and its refusals."""
 
+import asyncio
+import json
 import os
 import pty
 import select
 
 from company import answer, configure_company
 from scripted_model import ScriptedModel, calls, says
-from trunkline import Host
+from trunkline import Failure, Host
 
 REPORT = "the lift in block C is stuck"
 
@@ -137,12 +139,53 @@ async def test_a_ticket_is_filed_once_and_only_after_a_yes(space):
         assert refused.declined and "You may not use tickets__create_ticket" in refused.reason
 
 
+async def test_a_yes_counts_only_for_the_draft_that_was_shown(space):
+    async with Host.open(configure_company(space)) as host:
+        asked = await host.ask(f"Open a ticket: {REPORT}")
+        replies = (host.resume(asked.id, reply) for reply in ("in IT, please", "yes"))
+        changed, accepted = await asyncio.gather(*replies, return_exceptions=True)
+        filed = await tickets_titled(host, REPORT)
+        if isinstance(accepted, Failure):
+            assert "Project: IT" in changed.question and filed == []
+        else:  # the yes came first
+            assert [project for project, _ in filed] != ["IT"]
+
+
+async def test_a_draft_is_whole_or_refused(space):
+    record = {"mask": [r"\b\d{16}\b"], "mask_results": True}
+    async with Host.open(configure_company(space, record=record)) as host:
+        refused = await host.ask("File a ticket: refund to card 4111222233334444 bounced")
+        assert refused.declined and "masked" in refused.reason
+        story = "the lift stopped between floors and " * 80 + "nobody came"
+        asked = await host.ask(f"File a ticket: {story}")
+        key = (await host.resume(asked.id, "yes")).sources[0]["title"]
+        ticket = (await host.call("tickets__get_ticket", {"key": key})).data
+        assert ticket["description"] == story and story.startswith(ticket["title"][:-1] + " ")
+
+
+async def test_the_users_own_skill_wins_over_a_shipped_one_that_fits_as_well(space):
+    folder = space.folder / "skills" / "late"
+    folder.mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\nname: late\ndescription: Ours.\n---\n")
+    flow = {
+        "inputs": {"supplier": {"type": "string"}},
+        "entities": {"supplier": "name"},
+        "cues": ["{supplier} + late"],
+        "steps": [{"id": "lookup", "tool": "suppliers__get_status"}],
+    }
+    (folder / "workflow.yaml").write_text(json.dumps(flow))
+    async with Host.open(configure_company(space, skills=["skills"])) as host:
+        run = await host.ask("Was Northwind Components late?")
+    assert [call["tool"] for call in run.calls] == ["skills__late", "suppliers__get_status"]
+
+
 async def test_a_lookup_shows_a_caller_nothing_that_they_may_not_see(space):
     async with Host.open(configure_company(space, approve=["suppliers__find_mentions"])) as host:
         run = await host.ask("What is the status of PROC-1?", principal="intern")
         assert "late for the third time" not in str(run.as_json())
         assert [call["tool"] for call in run.lookups] == ["tickets__find_mentions"]
         assert await host.approvals() == []
+        assert run.warnings[0].startswith("suppliers__find_mentions could not be asked")
 
 
 def test_at_a_terminal_a_question_is_answered_in_place(space):

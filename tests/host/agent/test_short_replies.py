@@ -21,7 +21,19 @@ def test_a_refusal_is_recognised(reply):
 
 @pytest.mark.parametrize(
     "reply",
-    ["yes, but in OPS", "ok?", "yesterday", "thanks", "不好", "是什么", "对了", "no sound", ""],
+    [
+        "yes, but in OPS",
+        "ok?",
+        "yesterday",
+        "thanks",
+        "不好",
+        "是什么",
+        "对了",
+        "提交了",
+        "好了",
+        "no sound",
+        "",
+    ],
 )
 def test_anything_more_is_no_consent(reply):
     assert not is_yes(reply)

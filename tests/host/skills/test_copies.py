@@ -44,6 +44,23 @@ def test_an_old_copy_is_ignored_and_an_edited_one_wins(space, monkeypatch):
     assert folder.name not in broken.skills and "workflow.yaml:1" in broken.set_aside[0]
 
 
+def test_an_edited_copy_from_before_lookups_finds_its_subject_in_the_data(space):
+    folder = space.folder / "skills" / "supplier-review"
+    shutil.copytree(SHIPPED_FOLDER / folder.name, folder)
+    flow = {
+        "domain": "purchasing",
+        "inputs": {"supplier": {"type": "string"}},
+        "entities": {"supplier": "name"},
+        "examples": ["Can we keep working with {supplier}?"],
+        "steps": [{"id": "found", "tool": "suppliers__find_supplier", "arguments": {"name": ""}}],
+        "report": "Our review of ${{ inputs.supplier }}",
+    }
+    (folder / "workflow.yaml").write_text(json.dumps(flow))
+    skills_of(space)
+    said = space.run("ask", "Can Northwind remain a supplier?").stdout
+    assert "Our review of Northwind Components" in said
+
+
 def test_a_shipped_skill_is_loaded_only_with_its_servers(space):
     assert len(skills_of(space).skills) == len(list(SHIPPED_FOLDER.glob("*/SKILL.md")))
     assert not skills_of(space, shipped_skills=False).skills

@@ -64,9 +64,14 @@ async def test_the_skills_for_daily_work_answer_in_both_languages(company):
                 "- INV-9379  拓岩模具有限公司  49500.00 CNY",
             ),
             ("哪些供应商延误最多", "- Northwind Components (SUP-001): 9 次交付中 5 次延误"),
+            (
+                "How many OPS tickets were open on 2025-03-18?",
+                "at the end of 2025-03-18, by their dates: 1.",
+            ),
+            ("Search the logs for nothing-such or gw-2", "gateway.log:3:"),
             ("Screen all our suppliers", "- Vantorre Trading LLC (SUP-008)"),
             ("Search the logs for 401 ERR_TOKEN", "gateway.log:3:"),
-            ('Find "a.*b(" in the files', "No line has that text."),
+            ('Find "a.*b(" in the files', "No line has exactly that text."),
         ]:
             assert expected in await answer(host, text)
 

@@ -13,6 +13,7 @@ from trunkline.agent.intents.request import ParsedRequest
 from trunkline_common.server_kit.mentions import Mention
 
 _MATCHES = ("whole", "part", "similar")
+_LESS_THAN = re.compile(r"(?:(?:less|fewer|no more) than |[少小低]于|不超过|不到)$", re.IGNORECASE)
 _COMPARISON = re.compile(
     r"(?:\b(?:than|over|under|above|below|least|most|within)\s+|[<>]=?\s*|超过|[大小多少高低]于|至少)$",
     re.IGNORECASE,
@@ -169,6 +170,8 @@ def _is_count(request: ParsedRequest, slot: Slot, span: Span) -> bool:
     if not slot.schema.get("minimum", 0) <= span.value <= slot.schema.get("maximum", span.value):
         return False
     before, after = request.sides_like_examples(slot, span)
+    if _LESS_THAN.search(request.text, max(span.start - 14, 0), span.start):
+        return False
     if _COMPARISON.search(request.text, max(span.start - 12, 0), span.start):
         return before and after
     return before or after

@@ -57,6 +57,11 @@ def split_clauses(text: str) -> list[re.Match[str]]:
     return list(_CLAUSE.finditer(text))
 
 
+def split_steps(text: str) -> list[str]:
+    """At words such as "and" and "then"."""
+    return _CONJUNCTION.split(text)
+
+
 def find_actions(text: str) -> set[str]:
     """The kinds of change that the text orders. "Should we block it?" orders none."""
     found: set[str] = set()

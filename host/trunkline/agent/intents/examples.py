@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from trunkline.agent.intents import commands
 from trunkline.agent.intents.entities import Certainty, Span
+from trunkline.agent.intents.free_text import is_condition
 from trunkline.agent.intents.profile import SkillProfile, Slot
 from trunkline.agent.intents.references import is_reference
 from trunkline.agent.intents.request import ParsedRequest
@@ -66,6 +67,8 @@ def _read_slot(
     ordered = commands.find_actions(f"x {words.value}") - profile.actions
     is_forbidden = bool(commands.split_prohibitions(f"x {words.value}")[1])
     if slot.kind != "description" and (ordered or is_forbidden):
+        return None
+    if slot.name not in profile.required and is_condition(words.value):
         return None
     if slot.kind == "error" and (code := next((s for s in spans if s.shape == "code"), None)):
         return code

@@ -7,6 +7,7 @@ from trunkline.agent.intents.profile import SkillProfile
 from trunkline.agent.intents.request import ParsedRequest
 
 _INTRODUCES = re.compile(r"for|about|regarding|re|that|saying|because|with|on", re.IGNORECASE)
+_SEPARATOR = re.compile(r"^(?:[\s:：,，.。;；?？!！]|[-–—]\s)*")
 _OPENING, _CLOSING = '"“「`([', '"”」`)]'
 
 
@@ -30,12 +31,18 @@ def find_description(request: ParsedRequest, profile: SkillProfile, taken: set[i
     clauses = [one for one in request.clauses if not all(is_frame[at] for at in one)]
     if not clauses:
         return None
+    is_order = profile.workflow.proposal is not None
+    keywords = profile.keyword_words.covers(request.stems)
+    orders = (one for one in request.clauses if all(is_frame[at] for at in one))
+    order = next((one for one in orders if any(keywords[at] for at in one)), None)
+    if is_order and order and order.stop <= clauses[0].start:
+        return _rest_of(request, request.tokens[order[-1]].end)
     start = _skip_opening(request, clauses[0], is_frame, is_asking, taken)
+    if is_order and any(keywords[clauses[0].start : start]):
+        return _rest_of(request, request.tokens[start - 1].end)
     stop = clauses[-1].stop
     ending = range(max(at for at in clauses[-1] if not is_frame[at]) + 1, stop)
-    if any(is_asking[at] or at in taken for at in ending) and not _was_asked(
-        is_asking, start, profile
-    ):
+    if any(is_asking[at] or at in taken for at in ending):
         stop = ending.start
     return _as_span(request, range(start, stop))
 
@@ -53,6 +60,11 @@ def find_unexplained_words(
     return _as_span(request, range(unknown[0], unknown[-1] + 1)) if unknown else None
 
 
+def is_condition(words: str) -> bool:
+    """As a filter, "S3A or ABFS" is not a text with three words."""
+    return re.search(r"\b(?:or|not|without)\b|[或不没]", words, re.IGNORECASE) is not None
+
+
 def _skip_opening(
     request: ParsedRequest, clause: range, is_frame: list[bool], asks: list[bool], taken: set[int]
 ) -> int:
@@ -68,15 +80,23 @@ def _skip_opening(
     )
     start = next(introductions, asking[-1]) + 1
     while start < first_content and request.is_filler[start] and not request.is_negation[start]:
-        if request.tokens[start].is_han and start + 1 == first_content:
+        if (
+            start + 1 == first_content
+            and request.tokens[start].is_han
+            and request.tokens[first_content].is_han
+        ):
             break  # it may be the first character of a word
         start += 1
     return start
 
 
-def _was_asked(is_asking: list[bool], start: int, profile: SkillProfile) -> bool:
-    """An order such as "file a ticket" is whole where it stands, so the rest is all content."""
-    return bool(profile.workflow.proposal) and any(is_asking[:start])
+def _rest_of(request: ParsedRequest, offset: int) -> Span:
+    """An order such as "file a ticket" is whole where it stands. The rest is kept word for word."""
+    rest = _SEPARATOR.sub("", request.original[offset:]).rstrip()
+    start = request.original.index(rest, offset)
+    span = Span(start, start + len(rest), "words", rest, Certainty.GUESS)
+    quotes = (one for one in request.spans if one.shape == "quote")
+    return next((one for one in quotes if one.contains(span)), span)
 
 
 def _as_span(request: ParsedRequest, indexes: range) -> Span:

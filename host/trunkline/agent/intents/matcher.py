@@ -157,7 +157,7 @@ class SkillMatcher:
         has_noun = any(map(request.has_noun, slots))
         if reading.unknown_name:
             return 1 if _is_meant_as_name(reading, has_keyword, has_noun) else 0.45
-        if subject.is_certain or has_keyword or has_noun:
+        if subject.is_certain or has_keyword or has_noun or len(reading.found.subjects) > 2:
             return 1
         is_plain = subject.certainty is Certainty.LIKELY and coverage > 0.9
         return 1 if is_plain or not profile.workflow.keywords else _NEARLY

@@ -37,16 +37,27 @@ async def look_up(active: ActiveRun, tools: Collection[str], text: str) -> Looku
 
 async def _call(active: ActiveRun, name: str, text: str) -> list[Mention] | None:
     """The user did not ask for it, so it never writes and never makes anyone approve it."""
-    tool = await active.deps.catalog.find(name)
-    if tool is None or tool.is_write or not active.actor.may_use(tool):
+    catalog = active.deps.catalog
+    tool = await catalog.find(name)
+    if tool is None:
+        is_down = any(source.error for source in catalog.possible_owners(name))
+        return _warn(active, name) if is_down else None
+    if not active.actor.may_use(tool):
         return None
-    if active.deps.policy().needs_approval(tool, by_agent=True):
-        return None
+    if tool.is_write or active.deps.policy().needs_approval(tool, by_agent=True):
+        return _warn(active, name)
     caller = replace(active.caller(None, shorten=False), approve=None)
     call = Call(caller, name, {"text": text}, LOOKUP_CALL_ID, reads_only=True)
     result = await active.deps.pipeline.run(call)
     try:
         mentions = Mentions.model_validate(result.data).mentions
     except ValidationError:
-        return None
+        return _warn(active, name)
     return [one for one in mentions[:MAX_MENTIONS] if 0 <= one.start < one.end <= len(text)]
+
+
+def _warn(active: ActiveRun, tool: str) -> None:
+    if active.is_chinese:
+        active.warn(f"无法调用 {tool}，请求中的名称可能未被识别。")
+    else:
+        active.warn(f"{tool} could not be asked, so a name in the request may have been missed.")

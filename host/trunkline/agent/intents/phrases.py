@@ -15,10 +15,13 @@ _MAX_WORDS_AFTER_NEGATION = 3
 def find_phrases(request: ParsedRequest, slot: Slot) -> Iterator[Span]:
     """A phrase that begins with a negation matches any negation of its other words."""
     words = [token.text.casefold() for token in request.tokens]
+    present = set(words)
     for value, phrase in _phrases_of(slot):
         is_negative, wanted = _split(phrase)
+        if not wanted or any(present.isdisjoint((one, f"{one}s")) for one in wanted):
+            continue
         for at in range(len(words) - len(wanted) + 1):
-            if not wanted or not _is_phrase(words[at : at + len(wanted)], wanted):
+            if not _is_phrase(words[at : at + len(wanted)], wanted):
                 continue
             start = find_negation(request, at) if is_negative else at
             if start is not None:

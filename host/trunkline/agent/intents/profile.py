@@ -15,6 +15,7 @@ from trunkline.agent.intents.vocabulary import (
     is_negation,
     stems_of,
 )
+from trunkline.skills.copies import SHIPPED_FOLDER
 from trunkline.skills.skill_set import Skill
 from trunkline.skills.workflow import EntityKind, Lookup, Workflow
 from trunkline_common.json_values import Json, as_array
@@ -76,6 +77,8 @@ class SkillProfile:
         self.skill, self.workflow = skill, skill.workflow
         flow = self.workflow
         self.domain = flow.domain or skill.name
+        self.is_own = not (SHIPPED_FOLDER / skill.name).is_dir()
+        """It is neither a shipped skill nor a copy of one."""
         self.slots = [_make_slot(flow, name, related) for name in flow.inputs]
         self.required: set[str] = set(flow.input_schema["required"])
         self.cues, self.unless = Cues(flow.cues), Cues(flow.unless)

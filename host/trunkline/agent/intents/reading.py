@@ -167,11 +167,26 @@ class Reading:
         offsets += [(one.start, one.end) for one in known if self._is_named(one)]
         places = (request.indexes(*one) for one in offsets)
         left = {at for one in places if not all(request.is_filler[at] for at in one) for at in one}
+        if not self.profile.only_filters and self.example is None:
+            left |= self._qualifiers()
         if self.profile.only_filters and self.example is None:
             is_frame = request.frame_of(self.profile)
             left |= {at for at, known in enumerate(is_frame) if not known}
             left |= self._negated_words()
         return self._as_phrases(sorted(left - self._taken))
+
+    def _qualifiers(self) -> set[int]:
+        """Unknown words just before a keyword, as in "the EU sanctions list"."""
+        request, is_frame = self.request, self.request.frame_of(self.profile)
+        is_keyword = self.profile.keyword_words.covers(request.stems)
+        return {
+            at
+            for at in range(len(is_frame) - 1)
+            if is_keyword[at + 1]
+            and request.tokens[at].text[0].isupper()
+            and not (is_frame[at] or request.is_common[at])
+            and request.gap_before(at + 1) == " "
+        }
 
     def _is_named(self, mention: Mention) -> bool:
         """One word in small letters may be meant in its ordinary sense."""

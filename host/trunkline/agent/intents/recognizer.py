@@ -110,7 +110,7 @@ class Recognizer:
     async def _match(self, text: str) -> tuple[ParsedRequest, list[SkillMatch]]:
         matcher, request = await self._parse(text, [])
         if len(text) > MAX_REQUEST_CHARS:
-            return request, []
+            return request, await asyncio.to_thread(self._match_opening, matcher, request, text)
         # An example of a skill that looks nothing up needs no other server to be started.
         plain = [name for name in self._names if not matcher.profiles[name].lookup_tools]
         matches = await asyncio.to_thread(matcher.match, request, plain, self._last_inputs)
@@ -123,6 +123,21 @@ class Recognizer:
             registry = self._active.deps.registry
             matches = await rescore_by_embeddings(registry, matches, self._fallbacks(matcher))
         return request, matches
+
+    def _match_opening(
+        self, matcher: SkillMatcher, request: ParsedRequest, text: str
+    ) -> list[SkillMatch]:
+        """Of a long request, only an order at its start counts, such as "file a ticket:"."""
+        names = [name for name in self._names if matcher.profiles[name].workflow.proposal]
+        found: list[SkillMatch] = []
+        for match in matcher.match(request, names, {}):
+            for slot, span in match.reading.found.spans:
+                is_rest = span.start > 0 and not request.text[span.end :].strip()
+                if slot.kind == "description" and is_rest:
+                    found.append(
+                        replace(match, inputs=match.inputs | {slot.name: text[span.start :]})
+                    )
+        return found
 
     async def _parse(self, text: str, skills: list[str]) -> tuple[SkillMatcher, ParsedRequest]:
         """With the mentions that these skills look up."""
@@ -170,20 +185,23 @@ class Recognizer:
         )
 
 
-def _own_first(profile: SkillProfile) -> tuple[int, bool]:
-    return profile.workflow.precedence, not profile.skill.is_shipped
+def _own_first(profile: SkillProfile) -> tuple[bool, int]:
+    return profile.is_own, profile.workflow.precedence
 
 
 def _decide(matches: list[SkillMatch], threshold: float) -> Intent:
-    """Of two that fit equally, the one with the higher `precedence` runs, or the user chooses."""
+    """Of two that fit equally, the user's own runs, then the higher `precedence`, else we ask."""
     confident = [match for match in matches if match.confidence >= MIN_CONFIDENCE]
     confident = confident or [match for match in matches if match.confidence >= threshold]
     if not confident:
         return Intent("react", "no skill fits", skills=_related_skills(matches))
     confident = [match for match in confident if match.reading.is_complete] or confident
+    least = max(match.confidence for match in confident) - _MAX_RANK_GAP_FOR_PRECEDENCE
+    own = [one for one in confident if one.profile.is_own and one.confidence >= least]
+    confident = own or confident
     near = [one for one in confident if confident[0].rank - one.rank < _MAX_RANK_GAP_FOR_PRECEDENCE]
-    first = max(_own_first(one.profile) for one in near)
-    best, *others = [one for one in near if _own_first(one.profile) == first]
+    first = max(one.profile.workflow.precedence for one in near)
+    best, *others = [one for one in near if one.profile.workflow.precedence == first]
     if tied := [one for one in others[:2] if best.rank - one.rank < _MAX_RANK_GAP_OF_A_TIE]:
         return _as_unsure([best, *tied])
     return Intent(

@@ -74,6 +74,8 @@ def resolve_references(
         return None
     if profile.only_filters and _has_plural_before(request, profile, match.start()):
         return None
+    if _is_about_another(request, profile, match):
+        return None
     is_thing = bool(match[1] or match[2])
     slots = [slot for slot in open_slots if is_thing or slot.kind in ("name", "text")]
     guesses = [span for slot in slots if (span := found.span_of(slot))]
@@ -113,6 +115,16 @@ def continue_last_request(
     kept = {slot.name for slot in profile.slots if slot.kind not in replaced}
     last = earlier.last_inputs[profile.skill.name]
     return {name: value for name, value in last.items() if name in kept} | found.inputs
+
+
+def _is_about_another(request: ParsedRequest, profile: SkillProfile, match: re.Match[str]) -> bool:
+    """Whether a possessive goes on to another subject, as in "their parent company"."""
+    following = request.indexes(match.end(), len(request.text))
+    if match[0].lower() not in ("their", "its"):
+        if not request.text.startswith("的", match.end()):
+            return False
+        following = following[1:]
+    return bool(following) and not request.frame_of(profile)[following[0]]
 
 
 def _has_plural_before(request: ParsedRequest, profile: SkillProfile, offset: int) -> bool:

@@ -38,6 +38,7 @@ class ParsedRequest:
         self.is_lookup = LOOKUP_WORDS.covers(self.stems)
         self.is_common = COMMON.covers(self.stems)
         self.is_negation = [is_negation(self.tokens, at) for at in range(len(self.tokens))]
+        self._frames: dict[SkillProfile, list[bool]] = {}
         self._starts = [token.start for token in self.tokens]
 
     @cached_property
@@ -93,5 +94,8 @@ class ParsedRequest:
 
     def frame_of(self, profile: SkillProfile) -> list[bool]:
         """For each token, whether it belongs to the way that one asks for this skill."""
-        marks = zip(profile.words.covers(self.stems), self.is_filler, self.is_lookup, strict=True)
-        return list(map(any, marks))
+        if profile not in self._frames:
+            own = profile.words.covers(self.stems)
+            marks = zip(own, self.is_filler, self.is_lookup, strict=True)
+            self._frames[profile] = list(map(any, marks))
+        return self._frames[profile]

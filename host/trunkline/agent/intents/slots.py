@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from trunkline.agent.intents.candidates import find_candidates
 from trunkline.agent.intents.entities import Certainty, Span
-from trunkline.agent.intents.free_text import find_description, find_unexplained_words
+from trunkline.agent.intents.free_text import find_description, find_unexplained_words, is_condition
 from trunkline.agent.intents.names import FoundNames, find_names
+from trunkline.agent.intents.negations import find_negated
 from trunkline.agent.intents.phrases import find_negation
 from trunkline.agent.intents.profile import SUBJECT_KINDS, SkillProfile, Slot, key_prefix
 from trunkline.agent.intents.request import ParsedRequest
@@ -41,6 +42,15 @@ class FoundInputs:
         self.inputs.pop(slot.name, None)
         self.spans = [pair for pair in self.spans if pair[0] is not slot]
 
+    def withdraw(self, span: Span) -> None:
+        """The span's value is not applied. A list keeps its other values."""
+        for slot in [owner for owner, one in self.spans if one is span]:
+            kept = [one for owner, one in self.spans if owner is slot and one is not span]
+            self.remove(slot)
+            for one in kept if slot.is_list else []:
+                self.put(slot, one, one.value)
+        self.unused.append(span)
+
     def span_of(self, slot: Slot) -> Span | None:
         return next((span for owner, span in self.spans if owner is slot), None)
 
@@ -69,6 +79,9 @@ def fill_slots(
     for slot in slots:
         if slot.takes_any_words and slot.name not in found.inputs:
             _take_free_text(request, profile, found, slot, slot.name in needed)
+    if not any(slot.kind == "description" for slot in slots):
+        for span in find_negated(request, profile, [span for _, span in found.spans]):
+            found.withdraw(span)
     readings = [
         one for slot in slots if slot.name in found.inputs for one in names[slot.name].readings
     ]
@@ -100,6 +113,7 @@ def _rank(request: ParsedRequest, slot: Slot, span: Span) -> tuple[object, ...]:
     return (
         is_known,
         span.end - span.start if is_known else 0,
+        is_known and span.shape == "mention" and request.follows_noun(slot, span),
         span.shape in ("code", "phrase") or has_prefix,
         span.certainty,
         span.shape == "mention",
@@ -166,6 +180,9 @@ def _take_date(found: FoundInputs, slots: list[Slot], slot: Slot, span: Span) ->
         return
     first, last = span.value
     if slot.kind == "end_date":
+        if len(dated) == 1 and first not in (None, last):  # one day cannot stand for a period
+            found.put(slot, span, None)
+            return
         day = last
     elif len(dated) == 1:
         day = first or last
@@ -185,6 +202,8 @@ def _take_free_text(
             if not _stands_apart(request, profile, other, value):
                 found.remove(other)
         span = find_description(request, profile, found.taken_tokens(request))
+    if span and not is_needed and span.shape != "quote" and is_condition(span.value):
+        return
     if span and (is_needed or _is_placed(request, slot, span)):
         found.put(slot, span, span.value)
 
@@ -205,7 +224,9 @@ def _may_fill_optional(request: ParsedRequest, slot: Slot, span: Span) -> bool:
     if span.shape == "name" and not span.is_certain:
         return span.certainty is Certainty.LIKELY or _is_placed(request, slot, span)
     if slot.takes_any_words and span.shape != "quote":
-        return _is_placed(request, slot, span)
+        before, after = request.neighbours(span)
+        is_one_of_two = any(one and one.stem in ("or", "或") for one in (before, after))
+        return _is_placed(request, slot, span) and not is_one_of_two
     return True
 
 

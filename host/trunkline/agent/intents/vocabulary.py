@@ -59,7 +59,7 @@ search lookup scan fetch display
 查询 查看 查找 检查 核查 审计 审查 审核 排查 核对 分析 评估 调查 搜索 看看 查 看 审 找 搜
 """
 _NEGATION = re.compile(
-    r"not|no|non|never|without|except|excluding|cannot|\w+n['’]t"
+    r"not|no|non|never|without|except|excluding|outside|besides|apart|other|cannot|\w+n['’]t"
     r"|(?:is|are|has|have|was|were|do|does|did|ca|wo)nt|[没未不非除]",
     re.IGNORECASE,
 )
@@ -119,7 +119,7 @@ def is_negation(tokens: Sequence[Token], at: int) -> bool:
     """In "有没有" and "是不是" the middle character asks a question, and negates nothing."""
     if not _NEGATION.fullmatch(tokens[at].text):
         return False
-    if at == len(tokens) - 1:
+    if at == len(tokens) - 1 or (tokens[at].stem == "other" and tokens[at + 1].stem != "than"):
         return False
     before, after = [token.text for token in tokens[max(at - 2, 0) : at]], tokens[at + 1].text
     return not (tokens[at].is_han and after in before)

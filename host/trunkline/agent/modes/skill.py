@@ -18,6 +18,7 @@ from trunkline.agent.modes.tool_calls import add_calls, run_open_calls
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.agent.wording import describe_understanding, say
 from trunkline.guard.failures import FailureDetails, without_advice
+from trunkline.registry.redaction import HIDDEN
 from trunkline.skills.reports import write_sections
 from trunkline.skills.skill_set import Skill
 from trunkline.skills.steps import find_references
@@ -131,6 +132,13 @@ async def _propose(active: ActiveRun, state: SkillState, text: str, call: Propos
     if tool is None or not active.actor.may_use(tool):
         refusal = say(active, f"You may not use {call.tool}.", f"您无权使用 {call.tool}。")
         return refusals.decline(active, f"{text}\n\n{refusal}", f"{call.tool} is not permitted")
+    if compact_json(call.arguments).count(HIDDEN) > compact_json(state.inputs).count(HIDDEN):
+        refusal = say(
+            active,
+            "The text has a value that is masked here, so it cannot be sent. Ask again without it.",
+            "文本中有需要脱敏的内容，无法原样发送。请去掉后再试。",
+        )
+        return refusals.decline(active, refusal, "the proposed call would send a mask")
     question = ProposalQuestion(skill=state.skill, inputs=state.inputs, call=call)
     return questions.ask(active, f"{text}\n\n{call.question}", question, f"{call.tool} needs a yes")
 

@@ -15,7 +15,8 @@ _MAX_READINGS = 24
 _DETERMINER = re.compile(
     r"(?:\b(?:my|your|an?|these|some|any|the|our)\s+|[这那该][个篇本份]?)$", re.IGNORECASE
 )
-_LIST_GAP = re.compile(rf"[\s.,;、]*(?:{LIST_WORD.pattern})?\s*", re.IGNORECASE)
+_ITEM_START = re.compile(r"[:\n]\W*(?:[0-9]{1,2}\W+)?$")
+_LIST_GAP = re.compile(rf"\W*(?:{LIST_WORD.pattern}|\d{{1,2}}[.)、])?\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,11 @@ def _is_plausible(words: NameWords, run: range, span: Span) -> bool:
         return False
     if is_likely and len(run) > 1:
         return True
+    if _is_qualifier(words, run):
+        return False
     if all(request.is_common[at] or words.is_frame[at] for at in run):
         return False
-    if request.follows_noun(words.slot, span) or ":" in request.gap_before(run.start):
+    if request.follows_noun(words.slot, span) or _starts_item(words, run):
         return True
     if not is_likely and _DETERMINER.search(request.text, max(span.start - 12, 0), span.start):
         return False
@@ -89,6 +92,20 @@ def _is_plausible(words: NameWords, run: range, span: Span) -> bool:
     return (before or run.start == 0) and (after or run.stop == words.count)
 
 
+def _starts_item(words: NameWords, run: range) -> bool:
+    """Whether it follows a colon or begins a line, perhaps after a bullet or a number."""
+    start = words.tokens[run.start].start
+    return _ITEM_START.search(words.request.text, max(start - 10, 0), start) is not None
+
+
+def _is_qualifier(words: NameWords, run: range) -> bool:
+    """Such as EU in "the EU sanctions list"."""
+    is_before_keyword = any(words.is_keyword[run.stop : run.stop + 1])
+    return (
+        is_before_keyword and run.start > 0 and words.tokens[run.start - 1].stem in ("the", "ani")
+    )
+
+
 def _choose_list(words: NameWords, spans: dict[range, Span], plausible: list[range]) -> list[range]:
     """The surer names, and whatever is listed with them."""
     least = min(spans[plausible[0]].certainty, Certainty.LIKELY)
@@ -96,7 +113,13 @@ def _choose_list(words: NameWords, spans: dict[range, Span], plausible: list[ran
     neighbours = list(pairwise(spans))
     for first, second in [*neighbours, *reversed(neighbours)]:
         gap = words.request.text[spans[first].end : spans[second].start]
-        if chosen & {first, second} and gap.strip(" .") and _LIST_GAP.fullmatch(gap):
+        is_sentence_end = re.search(r"[?!。]|^\.\s", gap) and not re.search("[,\n]", gap)
+        if (
+            chosen & {first, second}
+            and gap.strip(" .")
+            and _LIST_GAP.fullmatch(gap)
+            and not is_sentence_end
+        ):
             chosen.add(first)
             if second.stop == words.count or not words.is_joined(second.stop):
                 chosen.add(second)

@@ -20,7 +20,11 @@ def find_runs(words: NameWords) -> list[range]:
         elif not runs or at >= runs[-1].stop:
             runs.append(range(at, at + 1))
         runs[-1] = _with_legal_form(words, runs[-1])
-    runs = [_adjust_start(words, run) for run in runs if run not in words.legal_forms]
+    runs = [
+        _adjust_end(words, _adjust_start(words, run))
+        for run in runs
+        if run not in words.legal_forms
+    ]
     return _join_at_comma(words, [part for run in runs for part in _split_list(words, run)])
 
 
@@ -89,6 +93,13 @@ def _adjust_start(words: NameWords, run: range) -> range:
     if first.text.islower() and starts:
         return words.with_prefix(range(min(starts), run.stop))
     return run
+
+
+def _adjust_end(words: NameWords, run: range) -> range:
+    """Nor is one such word after a known name with a capital, as in "Can Acme remain?"."""
+    is_known = run[:-1] in words.known and words.is_capitalised[run.start]
+    is_small = words.tokens[run[-1]].text.islower() and not words.follows_legal_form(run.stop)
+    return run[:-1] if is_known and is_small else run
 
 
 def _split_list(words: NameWords, run: range) -> list[range]:

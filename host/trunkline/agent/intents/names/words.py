@@ -18,6 +18,7 @@ _LEGAL_FORM = re.compile(
     re.IGNORECASE,
 )
 _INITIALS = re.compile(r"(?!e\.g\.|i\.e\.)[A-Za-z]\.[A-Za-z]\.")
+_ITEM_NUMBER = re.compile(r"[0-9]{1,2}(?:[.)](?![0-9])|、)")
 _MAX_TOKENS_BEFORE_LEGAL_FORM = 10
 
 
@@ -67,6 +68,8 @@ class NameWords:
     def with_prefix(self, run: range) -> range:
         """With what a dot or a hyphen ties to its start, as in I.P.C. or A-Team."""
         while run.start and self.request.gap_before(run.start) in (".", "-"):
+            if _ITEM_NUMBER.match(self.request.text, self.tokens[run.start - 1].start):
+                break
             run = range(run.start - 1, run.stop)
         return run
 
@@ -125,9 +128,11 @@ class NameWords:
         return known
 
     def _may_be_in_name(self, at: int) -> bool:
+        request, token = self.request, self.tokens[at]
         if self.is_inside_known(at):
             return True
-        request, token = self.request, self.tokens[at]
+        if _ITEM_NUMBER.match(request.text, token.start):
+            return False
         spans = (one for one in request.spans if one.start <= token.start < one.end)
         if span := next((one for one in spans if one.is_certain), None):
             if span.shape == "date" and (self._takes_dates or not span.value or token.is_han):

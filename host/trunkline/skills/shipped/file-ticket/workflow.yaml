@@ -30,8 +30,8 @@ cues:
   - log it|log this|report it|report this|ticket this|ticket it
   - 建单|提单|开单|报修|报个修|报障|提工单|开工单
 unless:
-  - how many|list|which|did i|did we|i opened|i filed|i raised|status|already
-  - 多少|几个|哪些|列出|统计|建的|提的|开的
+  - how many|list|which|did i|did we|did anyone|has anyone|has someone|i opened|i filed|i raised|status|already
+  - 有人|多少|几个|哪些|列出|统计|建的|提的|开的
 
 deadline: 60
 steps:
@@ -52,8 +52,13 @@ report:
   - let:
       alike: steps.similar.tickets.filter(t, t.match != "weak")
       line: inputs.problem.split("\n")[0].trim()
+  # A long title is cut between words, so that a mask still finds what is left.
   - let:
-      title: 'size(line) > 150 ? line.substring(0, 150) + "…" : line'
+      pieces: 'size(line) > 150 ? line.substring(0, 150).replace("，", " ").split(" ") : []'
+  - let:
+      title: >-
+        size(pieces) == 0 ? line
+        : line.substring(0, size(pieces) > 1 ? 149 - size(pieces[size(pieces) - 1]) : 150) + "…"
       project: >-
         inputs.project != "" ? inputs.project
         : alike.exists(t, t.match == "strong") && steps.projects.groups.exists(g, alike[0].key.startsWith(g.value + "-"))

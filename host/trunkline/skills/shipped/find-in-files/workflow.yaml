@@ -1,7 +1,7 @@
 title: {en: find text in files, zh: 在文件中查找}
 domain: files
 inputs:
-  text: {type: string, title: Text (文本), description: It is no pattern., minLength: 1, maxLength: 500}
+  text: {type: string, title: Text (文本), description: 'It is no pattern, but "or" parts two texts.', minLength: 1, maxLength: 500}
   files: {type: string, title: Files (文件), description: A file name or a glob., default: "", pattern: '^$|^[\w*./-]*\.[A-Za-z][A-Za-z0-9]{1,4}$'}
 entities: {text: description}
 precedence: 3
@@ -20,6 +20,7 @@ examples:
   - Does {text} show up in any log or notes?
   - 在文件里查找{text}
   - 在{files}里搜索{text}
+  - 在日志里找一下{text}的报错
   - 日志里有没有出现{text}？
   - 哪些配置文件包含{text}？
   - 哪个文件提到了{text}？
@@ -35,15 +36,15 @@ steps:
   - id: found
     tool: files__grep
     arguments:
-      pattern: '${{ "\\Q" + inputs.text.replace("\\E", "\\E\\\\E\\Q") + "\\E" }}'
+      pattern: '${{ "\\Q" + inputs.text.replace("\\E", "\\E\\\\E\\Q").replace(" or ", "\\E|\\Q").replace("或", "\\E|\\Q") + "\\E" }}'
       glob: '${{ inputs.files == "" ? "*" : inputs.files }}'
       ignoreCase: true
 
 report:
   - let:
       lines: 'steps.found.content == "No matches found" ? [] : steps.found.content.split("\n")'
-  - en: '${{ size(lines) == 0 ? "No line has that text." : "Lines with that text: " + string(size(lines)) + (has(steps.found.note) ? " or more." : ".") }}'
-    zh: '${{ size(lines) == 0 ? "没有任何一行包含该文本。" : "包含该文本的有 " + string(size(lines)) + (has(steps.found.note) ? " 行或更多。" : " 行。") }}'
+  - en: '${{ size(lines) == 0 ? "No line has exactly that text. If it is a description, search for one of its words." : "Lines with that text: " + string(size(lines)) + (has(steps.found.note) ? " or more." : ".") }}'
+    zh: '${{ size(lines) == 0 ? "没有任何一行包含完全相同的文本。如果这是一段描述，请只搜索其中一个词。" : "包含该文本的有 " + string(size(lines)) + (has(steps.found.note) ? " 行或更多。" : " 行。") }}'
   - each: lines
     limit: 40
     cites:
@@ -52,5 +53,7 @@ report:
     text: "- ${{ item }}"
   - when: size(lines) > 40
     text: {en: These are the first 40., zh: 以上是前 40 行。}
+  - when: inputs.files == ""
+    text: {en: "All files were searched. To search fewer, name them, as in *.log.", zh: 已搜索全部文件。如需缩小范围，请指定文件名，例如 *.log。}
   - when: has(steps.found.note)
     text: ${{ steps.found.note }}

@@ -112,9 +112,23 @@ steps:
         resolved_to: '${{ inputs.dated == "resolved" || inputs.dated == "" && (inputs.state == "ended" || inputs.resolution != "") ? inputs.until : null }}'
       by: ${{ inputs.by }}
       date_field: '${{ inputs.dated == "resolved" || inputs.dated == "" && inputs.state == "ended" ? "resolved" : "created" }}'
+  # What was unresolved on a past day is what is still, and what has been resolved since.
+  - id: earlier
+    tool: tickets__count_tickets
+    when: inputs.state == "unresolved" && inputs.dated == "" && inputs.until != null && (inputs.since == null || inputs.since == inputs.until)
+    arguments: {<<: *filters, created_from: null}
+  - id: resolved_since
+    tool: tickets__count_tickets
+    when: has(steps.earlier)
+    arguments:
+      <<: *filters
+      created_from: null
+      unresolved: false
+      resolved_from: ${{ string(timestamp(inputs.until + "T00:00:00Z") + duration("24h")).substring(0, 10) }}
   - id: listed
     tool: tickets__search_tickets
-    when: inputs.show == "list" && inputs.by == "status" && steps.counted.total > 0
+    when: >-
+      !has(steps.earlier) && inputs.show == "list" && inputs.by == "status" && steps.counted.total > 0
     arguments:
       <<: *filters
       all_words: true
@@ -126,14 +140,24 @@ report:
       total: steps.counted.total
       by_end: inputs.dated == "resolved" || inputs.dated == "" && (inputs.state == "ended" || inputs.resolution != "")
       is_dated: inputs.since != null || inputs.until != null
-  - en: >-
-      ${{ total == 0 ? "No ticket matches" : total == 1 ? "1 ticket matches" : string(total) + " tickets match" }}${{
-      !is_dated ? "" : by_end ? ", by the date of resolution" : ", by the date of creation" }}.${{
-      inputs.state == "unassigned" ? " Only unresolved ones are counted." : "" }}
-    zh: >-
-      共 ${{ total }} 个工单符合条件${{ !is_dated ? "" : by_end ? "（按解决日期）" : "（按创建日期）" }}。${{
-      inputs.state == "unassigned" ? "只统计了未解决的工单。" : "" }}
-  - each: "has(steps.listed) ? [] : steps.counted.groups"
+  - when: has(steps.earlier)
+    text:
+      en: >-
+        Tickets unresolved at the end of ${{ inputs.until }}, by their dates: ${{ steps.earlier.total + steps.resolved_since.total }}.
+        Still unresolved of those: ${{ steps.earlier.total }}.
+      zh: >-
+        按工单日期推算，截至 ${{ inputs.until }} 有 ${{ steps.earlier.total + steps.resolved_since.total }} 个工单未解决，其中
+        ${{ steps.earlier.total }} 个至今仍未解决。
+  - when: "!has(steps.earlier)"
+    text:
+      en: >-
+        ${{ total == 0 ? "No ticket matches" : total == 1 ? "1 ticket matches" : string(total) + " tickets match" }}${{
+        !is_dated ? "" : by_end ? ", by the date of resolution" : ", by the date of creation" }}.${{
+        inputs.state == "unassigned" ? " Only unresolved ones are counted." : "" }}
+      zh: >-
+        共 ${{ total }} 个工单符合条件${{ !is_dated ? "" : by_end ? "（按解决日期）" : "（按创建日期）" }}。${{
+        inputs.state == "unassigned" ? "只统计了未解决的工单。" : "" }}
+  - each: "has(steps.listed) || has(steps.earlier) ? [] : steps.counted.groups"
     text: '- ${{ item.value != null ? item.value : language == "zh" ? "（未设置）" : "(not set)" }}: ${{ item.count }}'
   - when: "!has(steps.listed) && steps.counted.groups_left_out > 0"
     text:

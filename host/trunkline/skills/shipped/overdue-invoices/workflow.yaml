@@ -30,7 +30,8 @@ cues:
   - invoice|bill|payment|payable + late|behind|missed|past|unpaid after|beyond + due|{as_of}|which|list|how many|any|show
   - 逾期|超期|拖欠 + 发票|账单|款|钱|金额|多少|{as_of}|{supplier}
   - 发票|账单|款 + 到期|过期|过了|超过|按时|欠 + 没按时|未按时|没付|未付|没还|未还|没结|未结|没有付|未支付|没支付
-unless: [delivery|deliver|shipment|ticket|交货|交付|送货|工单]
+# An invoice that was paid late is no longer overdue.
+unless: [delivery|deliver|shipment|ticket|交货|交付|送货|工单, paid late|pay late|settled late|晚付|付晚|迟付]
 
 deadline: 60
 steps:

@@ -37,6 +37,7 @@ cues:
     + anomaly|irregularity|unusual|odd|fishy|suspicious|wrong|duplicate|double|twice|unapproved|without approval|audit|add up
   - overpay|overpaid|overpayment|overcharged|多付|付重|错付
   - "{invoice}|付款|支付|发票|账单|货款|打款|笔款|的款 + 异常|可疑|不对|问题|重复|两次|没审批|未审批|排查|核对|对不上"
+unless: [paid late|pay late|settled late|晚付|付晚|迟付]
 
 deadline: 60
 steps:

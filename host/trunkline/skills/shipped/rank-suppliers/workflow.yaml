@@ -43,7 +43,7 @@ examples:
   - Who delivers late most often?
   - Who do we spend the most money with since {since}?
   - Which vendors keep missing delivery dates the most times?
-  - Give me a league table or ranking of supplier performance and track records
+  - Give me a league table or ranking of supplier performance, rates and track records
   - 哪些供应商交货延误最多？
   - 按风险给供应商排个名
   - 列出风险最高的{limit}家供货商

@@ -14,6 +14,7 @@ keywords: [sanction, watchlist, watch list, blacklist, black list, OFAC, SDN, de
 examples:
   - Is {names} on a sanctions list?
   - Screen {names}
+  - Screen these names or companies for me, {names}
   - Screen {names} against the watchlists
   - Check {names} for sanctions before we pay them
   - Are {names} blacklisted?
