@@ -102,6 +102,11 @@ async def test_a_paraphrase_reaches_its_skill_with_its_inputs(space):
             "file-ticket",
             {"problem": "$5 charged, can't log in\nExpected: a total"},
         ),
+        "how many tickets has nobody resolved": (
+            "list-tickets",
+            {"show": "count", "state": "unresolved"},
+        ),
+        "不管解没解决，工单总数是多少": ("list-tickets", {"show": "count"}),
         "Which files mention clock_skew?": ("find-in-files", {"text": "clock_skew"}),
         "the lift is stuck, please raise a ticket": (
             "file-ticket",
@@ -125,6 +130,7 @@ async def test_another_request_with_the_same_nouns_runs_no_skill(space):
         "screen is flickering on my laptop",
         "Is Postgres reliable?",
         "制裁筛查的流程是什么",
+        "手机上怎么把号码拉进黑名单",
         "把青禾包装拉黑",
         "不用评审青禾包装了",
     ]

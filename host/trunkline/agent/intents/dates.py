@@ -87,7 +87,7 @@ def _find_plain_periods(text: str, today: date) -> Iterator[FoundPeriod]:
             period = None
             with suppress(ValueError, OverflowError):
                 period = read(*found.groups())
-            has_year = re.search("[0-9]{4}|年", found[0]) is not None
+            has_year = re.search("[0-9]{4}|[年'’]", found[0]) is not None
             yield FoundPeriod(*found.span(), period, has_year)
             text = text[: found.start()] + "\0" * len(found[0]) + text[found.end() :]
 
@@ -159,7 +159,7 @@ class _Calendar:
         """The more specific come first."""
         count = "|".join([r"[0-9]{1,3}", "半", *sorted(NUMBER_WORDS, key=len, reverse=True)])
         han_year = rf"(?:({_START}(?:[12][0-9])?[0-9]{{2}}|[今去前]) ?年的? ?)?"
-        year = rf"(?:,? (?:of )?({_YEAR[1:-1]}{_END}|(?:this|last)(?= year))(?: year)?)"
+        year = rf"(?:,? (?:of )?({_YEAR[1:-1]}{_END}|['’][0-9]{{2}}{_END}|(?:this|last)(?= year))(?: year)?)"
         return [
             (rf"{_START}{_YEAR}[-/.]{_NUMBER}[-/.]{_NUMBER}(?![0-9])", self.day),
             (rf"{_START}{_YEAR}-{_YEAR}{_END}", self.years),
@@ -262,6 +262,7 @@ class _Calendar:
         return one, one
 
     def _year_number(self, year: str) -> int:
+        year = year.lstrip("'’")
         if not year.isdigit():
             return self.today.year - _YEARS_AGO[year.lower()]
         return int(year) if len(year) == 4 else 2000 + int(year)

@@ -24,7 +24,7 @@ def find_phrases(request: ParsedRequest, slot: Slot) -> Iterator[Span]:
             if not _is_phrase(words[at : at + len(wanted)], wanted):
                 continue
             start = find_negation(request, at) if is_negative else at
-            if start is not None:
+            if start is not None and _is_stated(words, start, at, phrase):
                 yield Span(*request.offsets(range(start, at + len(wanted))), "phrase", value)
 
 
@@ -37,6 +37,13 @@ def find_negation(request: ParsedRequest, at: int) -> int | None:
         if not request.is_filler[before]:
             break
     return None
+
+
+def _is_stated(words: list[str], start: int, at: int, phrase: str) -> bool:
+    """解没解决 asks whether, and states neither. 不 is "will not", and 没 or 未 is "not yet"."""
+    if start < at:
+        return (words[start] == "不") == phrase.startswith("不")
+    return "".join(words[max(at - 2, 0) : at]) not in (f"{words[at]}没", f"{words[at]}不", "是否")
 
 
 def _phrases_of(slot: Slot) -> Iterator[tuple[object, str]]:

@@ -112,11 +112,11 @@ class Reading:
         return any(self._is_own_work(words) for words in forbidden)
 
     def _is_own_work(self, words: str) -> bool:
-        """Whether they begin as a request for the skill does, or say nothing more."""
+        """Whether they begin as a request for the skill does."""
         stems = stems_of(words)
         is_own, is_lookup = self.profile.words.covers(stems), LOOKUP_WORDS.covers(stems)
         content = [at for at, is_filler in enumerate(FILLER.covers(stems)) if not is_filler]
-        return not content or is_own[content[0]] or is_lookup[content[0]]
+        return any(is_own[at] or is_lookup[at] for at in content[:1])
 
     def text_without(self, spans: list[Span], replacement: str) -> str:
         text, limit = self.request.text, len(self.request.text)

@@ -19,7 +19,7 @@ _PRONOUN = re.compile(
 _DEMONSTRATIVE = (
     r"(?:\b(?:that|this|the same|said)\s+|[这那该此]一?[个家份张笔]?|上述|同一[个家份]?|刚才的)"
 )
-_FOLLOW_UP_WORDS = Lexicon(["same too instead next 换成 同样 只看 只要 另一家"])
+_FOLLOW_UP_WORDS = Lexicon(["same thing too instead next 换成 同样 只看 只要 另一家"])
 _FOLLOW_UP_START = re.compile(
     r"\W*(?:ok\W+)?(?:and|(?:what|how) about|same)\b|\W*那|.*呢\W*$", re.I
 )

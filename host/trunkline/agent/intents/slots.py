@@ -222,7 +222,8 @@ def _stands_apart(request: ParsedRequest, profile: SkillProfile, slot: Slot, spa
 def _may_fill_optional(request: ParsedRequest, slot: Slot, span: Span) -> bool:
     """An unknown word is usually not an input, unless it stands where the examples have one."""
     if span.shape == "name" and not span.is_certain:
-        return span.certainty is Certainty.LIKELY or _is_placed(request, slot, span)
+        is_likely = span.certainty is Certainty.LIKELY and not slot.lookup
+        return is_likely or _is_placed(request, slot, span)
     if slot.takes_any_words and span.shape != "quote":
         before, after = request.neighbours(span)
         is_one_of_two = any(one and one.stem in ("or", "或") for one in (before, after))

@@ -59,7 +59,7 @@ search lookup scan fetch display
 查询 查看 查找 检查 核查 审计 审查 审核 排查 核对 分析 评估 调查 搜索 看看 查 看 审 找 搜
 """
 _NEGATION = re.compile(
-    r"not|no|non|never|without|except|excluding|outside|besides|apart|other|cannot|\w+n['’]t"
+    r"not|no|non|none|nobody|never|without|except|excluding|outside|besides|apart|other|cannot|\w+n['’]t"
     r"|(?:is|are|has|have|was|were|do|does|did|ca|wo)nt|[没未不非除]",
     re.IGNORECASE,
 )

@@ -61,6 +61,8 @@ async def validate(active: ActiveRun) -> Move:
     if isinstance(report, SkillFailure):
         if not state.accepted and (question := _ask_for_other_inputs(active, skill, report)):
             return question
+        if report.code is Code.NO_DATA and report.not_found and not _wrote(active):
+            return refusals.refuse(active, report.not_found, [], None)
         [call] = run.context.history[-1].calls
         why = f"{call.name} failed: {without_advice(report.message)}"
         raise StopRun(why, "`trunkline calls list` shows each step.")
@@ -76,6 +78,13 @@ async def validate(active: ActiveRun) -> Move:
     run.output.answer, run.output.sources = text, report.sources
     run.context.remember_inputs(state.skill, {} if state.accepted else state.inputs)
     return Move(State.VERIFYING, f"the report is {'partial' if report.is_partial else 'complete'}")
+
+
+def _wrote(active: ActiveRun) -> bool:
+    """If so, the failure must say what was done."""
+    return any(
+        call.answer and call.answer.is_write for call in active.run.context.history[-1].calls
+    )
 
 
 def _skill_of(active: ActiveRun) -> Skill:

@@ -86,10 +86,14 @@ def _is_plausible(words: NameWords, run: range, span: Span) -> bool:
     places = (Span(*request.offsets(one), "name", None) for one in readings)
     sides = [request.sides_like_examples(words.slot, one) for one in places]
     before, after = (any(side) for side in zip(*sides, strict=True))
-    if is_likely or len(run) > 1:
+    if is_likely or (len(run) > 1 and not words.tokens[run.start].is_han):
         inner_ends = (at for at in (run.start, run.stop) if 0 < at < words.count)
         return before or after or all(BREAK.search(request.gap_before(at)) for at in inner_ends)
-    return (before or run.start == 0) and (after or run.stop == words.count)
+    is_first = any(run.start == clause.start for clause in request.clauses)
+    is_last = any(run.stop == clause.stop for clause in request.clauses)
+    if not words.tokens[run.start].is_han:  # one word that is a whole clause may be any remark
+        is_first, is_last = run.start == 0, run.stop == words.count
+    return (before or is_first) and (after or is_last)
 
 
 def _starts_item(words: NameWords, run: range) -> bool:

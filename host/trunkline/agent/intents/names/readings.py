@@ -27,7 +27,9 @@ def find_readings(words: NameWords, runs: list[range], chosen: list[range]) -> l
         if (first in chosen or second in chosen) and may_be_one_name(words, first, second)
     ]
     found += [run for run in runs if len(run) > (3 if words.tokens[run.start].is_han else 1)]
-    found += [run for run in runs if words.is_capitalised[run.start] and run.start]
+    found += [
+        run for run in runs if words.is_capitalised[run.start] and not words.is_frame[run.start]
+    ]
     values = [value for one in known for value in sorted(words.known[one])]
     return values + [words.text_of(run) for run in found if _may_be_a_name(words, run)]
 

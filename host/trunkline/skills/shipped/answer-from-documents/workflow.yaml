@@ -25,7 +25,7 @@ cues:
     policy|procedure|process|guideline|handbook|runbook|template|rule|criteria|definition|define|explain
     |allowed|supposed to|required|must|how to|how do i|how do we|how can i|how should|how often|how long
     |what happens|what if|what is a|what is an|what should|can i|may i|do i need|do we need|have to
-  - 制度|流程|政策|规定|手册|模板|要求|标准|定义|步骤|什么是|什么意思|如何|怎么办|怎么提|怎么处理|必须|允许|多久|需要哪些|要不要
+  - 制度|流程|政策|规定|手册|模板|要求|标准|定义|步骤|什么是|什么意思|如何|怎么|必须|允许|多久|需要哪些|要不要
 
 deadline: 60
 steps:

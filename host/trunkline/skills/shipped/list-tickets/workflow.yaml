@@ -36,6 +36,9 @@ phrases:
   status:
     in_progress: [处理中, 进行中, 正在处理]
     waiting: [on hold, 等待中, 挂起]
+  resolution:
+    Duplicate: [duplicate, 重复]
+    Won't Fix: [wontfix, 不修复, 不予修复]
   priority:
     blocker: [阻塞, 阻断]
     critical: [严重]
