@@ -159,7 +159,8 @@ class _Calendar:
         """The more specific come first."""
         count = "|".join([r"[0-9]{1,3}", "半", *sorted(NUMBER_WORDS, key=len, reverse=True)])
         han_year = rf"(?:({_START}(?:[12][0-9])?[0-9]{{2}}|[今去前]) ?年的? ?)?"
-        year = rf"(?:,? (?:of )?({_YEAR[1:-1]}{_END}|['’][0-9]{{2}}{_END}|(?:this|last)(?= year))(?: year)?)"
+        digits = rf"(?:{_YEAR[1:-1]}|['’][0-9]{{2}}){_END}"
+        year = rf"(?:,? (?:of )?({digits}|(?:this|last)(?= year))(?: year)?)"
         return [
             (rf"{_START}{_YEAR}[-/.]{_NUMBER}[-/.]{_NUMBER}(?![0-9])", self.day),
             (rf"{_START}{_YEAR}-{_YEAR}{_END}", self.years),
