@@ -1,6 +1,7 @@
 import os
 import secrets
 import signal
+from contextlib import suppress
 
 import pytest
 
@@ -28,4 +29,5 @@ def postgres():
     with psycopg.connect(url, autocommit=True) as conn:
         conn.execute(f"CREATE SCHEMA {schema}")
         yield f"{url}?options=-csearch_path%3D{schema}"
-        conn.execute(f"DROP SCHEMA {schema} CASCADE")
+        with suppress(psycopg.errors.DeadlockDetected):  # with a process that the test left running
+            conn.execute(f"DROP SCHEMA {schema} CASCADE")

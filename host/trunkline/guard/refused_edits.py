@@ -59,6 +59,7 @@ def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
         "issuer": new.gateway.issuer,
         "origins": [origin for origin in old.gateway.origins if origin in new.gateway.origins],
     }
+    keeps_shipped_skills = new.loads_shipped_skills or not old.loads_shipped_skills
     changes = {
         "principals": principals,
         "servers": {
@@ -70,7 +71,7 @@ def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
         "approve": _union(old.approve, new.approve),
         "pins": max(old.pins, new.pins, key=("off", "warn", "enforce").index),
         "skills": [folder for folder in old.skills if folder in new.skills],
-        "shipped_skills": old.loads_shipped_skills and new.loads_shipped_skills,
+        "shipped_skills": old.shipped_skills if keeps_shipped_skills else False,
         "record": old.record.model_copy(update=record),
         "gateway": old.gateway.model_copy(update=gateway),
     }

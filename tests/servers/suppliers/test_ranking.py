@@ -140,6 +140,7 @@ def test_an_old_invoice_and_a_serious_anomaly_are_not_lost_behind_newer_ones(sto
     period = Period(None, DAY, DAY)
     listed = store.payments(LOCAL, None, None, period, limit=5)
     assert (listed.flagged, listed.payments[0].invoice) == (31, "INV7")
-    [one] = store.payments(LOCAL, None, None, period, invoice="inv 07").payments
+    [duplicate, one] = store.payments(LOCAL, None, None, period, invoice="inv 07").payments
+    assert duplicate.invoice == "INV7"
     assert (one.invoice, one.supplier, one.amount) == ("INV-07", "Orrin", Decimal(55))
     assert store.payments(LOCAL, None, None, period, invoice="N99").count == 0
