@@ -18,7 +18,11 @@ KANA_LETTERS = "\u3041-\u3096\u30a1-\u30fa\u30fc"
 HANGUL = "\uac00-\ud7a3"
 """The Korean syllables."""
 
+UNSPACED = KANA_LETTERS + HAN + HANGUL
+"""The scripts that put no spaces between words, or attach particles to them."""
+
 _HAN_CHARACTER = re.compile(f"[{HAN}]")
+_UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
 
 
 def has_han(text: str) -> bool:
@@ -27,3 +31,11 @@ def has_han(text: str) -> bool:
 
 def count_han(text: str) -> int:
     return len(_HAN_CHARACTER.findall(text))
+
+
+def is_unspaced(token: str) -> bool:
+    return _UNSPACED_CHARACTER.match(token) is not None
+
+
+def has_unspaced(text: str) -> bool:
+    return _UNSPACED_CHARACTER.search(text) is not None

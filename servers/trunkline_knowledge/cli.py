@@ -1,6 +1,5 @@
 """The `trunkline-knowledge` command."""
 
-import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -18,6 +17,7 @@ from trunkline_common.server_kit.options import (
     HostOption,
     HttpOption,
     TokensOption,
+    require_store,
 )
 from trunkline_common.store_copy import copy_command
 from trunkline_common.terminal import printable
@@ -163,8 +163,7 @@ def remove_sample(db: DbOption = DEFAULT_DB) -> None:
 def _open_existing(db: str) -> "AbstractContextManager[KnowledgeBase]":
     from trunkline_knowledge.knowledge_base import KnowledgeBase
 
-    if "://" not in db and not os.path.exists(os.path.expanduser(db)):  # noqa: PTH110, PTH111
-        raise UsageError(f"There is no knowledge store at {db}. Name it with --db.")
+    require_store(db, "knowledge store")
     return KnowledgeBase.open(db, create=False)
 
 

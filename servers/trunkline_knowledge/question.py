@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
-from trunkline_common.han import HAN, HANGUL, KANA_LETTERS
+from trunkline_common.han import UNSPACED
 from trunkline_common.search import words
 
 MAX_WORDS = 96
@@ -43,7 +43,7 @@ _CHINESE_GRAMMAR = frozenset(
 _GRAMMAR_WORDS = frozenset(_ENGLISH_GRAMMAR.split())
 _GRAMMAR_TERMS = frozenset(words.terms(_ENGLISH_GRAMMAR))
 _CHINESE_PHRASE = re.compile("|".join(sorted(_CHINESE_PHRASES.split(), key=len, reverse=True)))
-_RUN = re.compile(f"[{KANA_LETTERS}{HAN}{HANGUL}]+")
+_RUN = re.compile(f"[{UNSPACED}]+")
 _TOKEN = re.compile(r"\w+(?:[-'’]\w+|(?<=\d)\.\d+)*")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 _APOSTROPHE = re.compile("['’]")

@@ -1,6 +1,5 @@
 """The store of purchasing records and its operations. Every method blocks, and is atomic."""
 
-import os
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import date
@@ -12,10 +11,11 @@ from typing import Self
 import sqlalchemy as sa
 
 from trunkline_common.database import Database
-from trunkline_common.errors import UsageError
 from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.mentions import Mentions
+from trunkline_common.server_kit.options import require_store
 from trunkline_common.server_kit.status import ServerStatus
+from trunkline_common.versioned_cache import VersionedCache
 from trunkline_suppliers import (
     access,
     approvals,
@@ -29,7 +29,6 @@ from trunkline_suppliers import (
     search,
     state,
 )
-from trunkline_suppliers.cache import VersionedCache
 from trunkline_suppliers.ledger import Ledger
 from trunkline_suppliers.mentions.finder import MentionFinder
 from trunkline_suppliers.overdue import Conditions
@@ -75,10 +74,7 @@ class SupplierStore:
 
     @classmethod
     def open_existing(cls, db: str) -> AbstractContextManager[Self]:
-        """For commands that would report an empty store if `--db` were mistyped."""
-        # Path's own methods raise for a folder without permission, and for an unknown ~user.
-        if "://" not in db and not os.path.exists(os.path.expanduser(db)):  # noqa: PTH110, PTH111
-            raise UsageError(f"There is no suppliers store at {db}. Name it with --db.")
+        require_store(db, "suppliers store")
         return cls.open(db)
 
     def find(self, caller: Caller, name: str, limit: int = 10) -> results.Matches:

@@ -20,6 +20,7 @@ from trunkline_common.server_kit.options import (
     HostOption,
     HttpOption,
     TokensOption,
+    require_store,
 )
 from trunkline_common.store_copy import copy_command
 from trunkline_common.terminal import printable
@@ -143,7 +144,7 @@ def export_command(
     from trunkline_tickets.formats import write_csv, write_json_lines
     from trunkline_tickets.store import TicketStore
 
-    _require_store(db)
+    require_store(db, "ticket database")
     suffix = file.suffix.lower() if file else ".jsonl"
     if form is None and suffix not in (".jsonl", ".ndjson", ".csv"):
         raise UsageError(f"{file}: end the name in .jsonl or .csv, or give --format.")
@@ -164,7 +165,7 @@ def status_command(
     from trunkline_common.server_kit.status import format_status
     from trunkline_tickets.store import TicketStore
 
-    _require_store(db)
+    require_store(db, "ticket database")
     with TicketStore.open(db) as store:
         status = store.status(LOCAL)
     print(status.model_dump_json() if as_json else format_status(status))
@@ -180,7 +181,7 @@ def remove_sample_command(
     """Remove the made-up sample tickets. `serve --seed` does not load them again."""
     from trunkline_tickets.store import TicketStore
 
-    _require_store(db)
+    require_store(db, "ticket database")
     with TicketStore.open(db) as store:
         removal = store.remove_sample(include_changed=include_changed)
     lines = [f"Removed {format_count(removal.removed, 'sample ticket')}."]
@@ -231,11 +232,6 @@ def _load(
     if mix := store.describe_sample_mix():
         print(mix, file=sys.stderr)
     return counts, skipped
-
-
-def _require_store(db: str) -> None:
-    if "://" not in db and not Path(db).expanduser().exists():
-        raise UsageError(f"There is no ticket database at {db}. Name it with --db.")
 
 
 def _parse_zone(name: str) -> tzinfo:

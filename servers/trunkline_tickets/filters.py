@@ -66,9 +66,9 @@ def filter_conditions(
         "resolution": filters.resolution,
         "assignee": filters.assignee,
     }
+    projects = set(access.visible_projects(conn, caller) if any(wanted.values()) else ())
     for field, value in wanted.items():
         if value:
-            projects = set(access.visible_projects(conn, caller))
             conditions.append(_has_value(vocabulary, projects, field, value))
     return conditions
 

@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from trunkline_common.han import UNSPACED, is_unspaced
+from trunkline_common.search.words import is_stop_word
 from trunkline_common.server_kit.caller import Caller
 from trunkline_common.server_kit.mentions import MAX_MENTIONS, Mention, MentionMatch, Mentions
+from trunkline_common.versioned_cache import VersionedCache
 from trunkline_tickets import access
 from trunkline_tickets.keys import KeyResolver
 from trunkline_tickets.stages import fold_case
 from trunkline_tickets.tables import fold
-from trunkline_tickets.tokens import UNSPACED, is_stop_word, is_unspaced
 from trunkline_tickets.vocabulary import ValueField, Vocabulary, fold_value
 
 _MAX_NAME_CHARS = 60
@@ -78,18 +80,16 @@ class MentionFinder:
     """A finder of mentions. It keeps its table of names until the vocabulary changes."""
 
     def __init__(self) -> None:
-        self._cached: tuple[Vocabulary, dict[str, list[_Name]]] | None = None
+        self._names = VersionedCache[dict[str, list[_Name]]](1)
 
     def find(
         self, conn: sa.Connection, caller: Caller, vocabulary: Vocabulary, text: str
     ) -> Mentions:
-        cached = self._cached
-        if cached is None or cached[0] is not vocabulary:
-            cached = self._cached = vocabulary, _index_names(vocabulary)
+        names = self._names.get(None, vocabulary, lambda: _index_names(vocabulary))
         projects, folded = access.visible_projects(conn, caller), _FoldedText.of(text)
         found = [
             *_find_keys(folded, KeyResolver(conn, caller, projects)),
-            *_find_names(folded, vocabulary, cached[1], projects),
+            *_find_names(folded, vocabulary, names, projects),
         ]
         kept = sorted(_without_repeats(found), key=lambda each: each.match != "whole")
         in_order = sorted(kept[:MAX_MENTIONS], key=lambda each: (each.start, -each.end, each.kind))

@@ -6,10 +6,11 @@ from functools import cached_property
 import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
+from trunkline_common.han import is_unspaced
 from trunkline_common.search import words
 from trunkline_common.search.fts5 import Ids, TermQuery
 from trunkline_common.search.index import MAX_QUERY_TERMS, KeywordIndex
-from trunkline_tickets.tokens import is_stop_word, is_unspaced, split_tokens
+from trunkline_common.search.words import is_stop_word, split_tokens
 
 Clause = tuple[str, ...]
 """Terms or phrases, of which a document must hold one."""
@@ -23,15 +24,9 @@ class TermIndex(KeywordIndex):
         if len(clauses) > MAX_QUERY_TERMS:
             message = f"query: give at most {MAX_QUERY_TERMS} words if all of them must match."
             raise Failure(Code.INVALID_ARGUMENT, message)
-        ids = sa.select(self._stored.c.rowid)
         if not clauses:
-            return ids.where(sa.false())
-        if conn.dialect.name != "sqlite":
-            from trunkline_tickets.postgres_terms import PostgresTerms
-
-            return PostgresTerms(self.name, self._weights).with_all(clauses)
-        expression = " AND ".join(f"({TermQuery(clause).expression()})" for clause in clauses)
-        return ids.where(sa.literal_column(self.name, sa.String).match(expression))
+            return sa.select(self._stored.c.rowid).where(sa.false())
+        return self._table(conn).with_all([TermQuery(clause) for clause in clauses])
 
     def rank_with_all(
         self, conn: sa.Connection, terms: Sequence[str], within: Ids | None, limit: int
@@ -40,12 +35,6 @@ class TermIndex(KeywordIndex):
         terms = terms[:MAX_QUERY_TERMS]
         ranked = self._table(conn).rank(conn, terms, within, limit, among=TermQuery((), terms))
         return [id for id, _ in ranked]
-
-    def count_documents(
-        self, conn: sa.Connection, terms: Sequence[str], at_most: int
-    ) -> dict[str, int]:
-        """Count the documents that hold each term. Counting stops at `at_most`."""
-        return self._table(conn).frequencies(conn, terms, at_most) if terms else {}
 
     def read_terms(self, conn: sa.Connection, ids: Collection[int]) -> dict[int, Mapping[str, str]]:
         """Return each document's terms by field: in their order, and separated by spaces."""

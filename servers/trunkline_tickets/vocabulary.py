@@ -6,6 +6,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from trunkline_common.versioned_cache import VersionedCache
 from trunkline_tickets.stages import fold_case, fold_status
 from trunkline_tickets.tables import changes, labels, tickets
 
@@ -18,10 +19,6 @@ COLUMNS: Mapping[ValueField, sa.Column[str]] = {
     "label": labels.c.label,
     "assignee": tickets.c.assignee,
 }
-
-_LAST_CHANGE = sa.select(sa.func.max(sa.column("serial", sa.Integer))).select_from(
-    sa.table(changes.name)
-)
 
 
 def fold_value(field: str, value: str) -> str:
@@ -66,11 +63,8 @@ class VocabularyCache:
     """The last vocabulary read. It is read again after any process has changed a ticket."""
 
     def __init__(self) -> None:
-        self._cached: tuple[int | None, Vocabulary] | None = None
+        self._cache = VersionedCache[Vocabulary](1)
 
     def get(self, conn: sa.Connection) -> Vocabulary:
         """Call it only in a read transaction: a write that is undone may give its serial away."""
-        serial, cached = conn.scalar(_LAST_CHANGE), self._cached
-        if cached is None or cached[0] != serial:
-            cached = self._cached = serial, Vocabulary(conn)
-        return cached[1]
+        return self._cache.get(None, changes.last_serial(conn), lambda: Vocabulary(conn))

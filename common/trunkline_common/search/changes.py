@@ -46,6 +46,12 @@ class ChangeLog:
         later = sa.select(sa.func.count()).where(self._table.c.serial > serial)
         return conn.execute(later).scalar_one()
 
+    def ids_after(self, serial: int) -> Ids:
+        return sa.select(self._table.c.id).where(self._table.c.serial > serial)
+
+    def last_serial(self, conn: sa.Connection) -> int | None:
+        return conn.scalar(sa.select(sa.func.max(self._table.c.serial)))
+
     def serials(self, conn: sa.Connection, ids: Collection[int]) -> dict[int, int]:
         log = self._table.c
         rows = conn.execute(sa.select(log.id, log.serial).where(log.id.in_(ids)))

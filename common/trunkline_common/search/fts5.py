@@ -71,6 +71,12 @@ class Fts5Table:
     ) -> int:
         return count_ids(conn, self._matching(query, within), at_most)
 
+    def with_all(self, clauses: Sequence[TermQuery]) -> Ids:
+        """Select the documents that match every clause."""
+        expression = " AND ".join(f"({clause.expression()})" for clause in clauses)
+        matches = sa.literal_column(self._name, sa.String).match(expression)
+        return sa.select(self._table.c.rowid).where(matches)
+
     def as_row_filter(self, ids: Ids) -> Ids:
         """Rewrite a filter so that it is tested for each match, and not listed in advance."""
         column = ids.subquery().c[0]

@@ -113,9 +113,11 @@ class KeywordIndex:
             return Hits([], 0)
         return Hits([Hit(id, score) for id, score in ranked[offset:]], total)
 
-    def frequencies(self, conn: sa.Connection, terms: Sequence[str]) -> dict[str, int]:
-        """Count the documents that have each term. Counting stops past `SHORTLIST_SIZE`."""
-        return self._table(conn).frequencies(conn, terms, SHORTLIST_SIZE + 1)
+    def frequencies(
+        self, conn: sa.Connection, terms: Sequence[str], at_most: int = SHORTLIST_SIZE + 1
+    ) -> dict[str, int]:
+        """Count the documents that have each term. Counting stops at `at_most`."""
+        return self._table(conn).frequencies(conn, terms, at_most) if terms else {}
 
     def copy(self, source: sa.Connection, target: sa.Connection) -> None:
         """Copy the index to another database. Both backends store the terms unchanged."""

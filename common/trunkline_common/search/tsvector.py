@@ -83,6 +83,9 @@ class TsvectorTable:
     ) -> int:
         return count_ids(conn, self._matching(query, within), at_most)
 
+    def with_all(self, clauses: Sequence[TermQuery]) -> Ids:
+        return sa.select(self.table.c.rowid).where(*map(self._matches, clauses))
+
     def as_row_filter(self, ids: Ids) -> Ids:
         """Return the filter unchanged: PostgreSQL's planner chooses how to apply it."""
         return ids

@@ -13,17 +13,13 @@ from typing import Any, cast
 
 import Stemmer
 
-from trunkline_common.han import HAN, HANGUL, KANA_LETTERS
+from trunkline_common.han import UNSPACED
 
 JOINERS = "-._"
 
-# Scripts that put no spaces between words, or attach particles to them.
-_UNSPACED = KANA_LETTERS + HAN + HANGUL
-_SPACED_WORD = rf"[^\W_{_UNSPACED}]+"
+_SPACED_WORD = rf"[^\W_{UNSPACED}]+"
 # A dot joins only digits (3.2.1), so that each name in a.b.SomeClass is a token of its own.
-_TOKEN = re.compile(
-    rf"([{_UNSPACED}]+)|({_SPACED_WORD}(?:(?:-|_+|(?<=\d)\.(?=\d)){_SPACED_WORD})*)"
-)
+_TOKEN = re.compile(rf"([{UNSPACED}]+)|({_SPACED_WORD}(?:(?:-|_+|(?<=\d)\.(?=\d)){_SPACED_WORD})*)")
 _JOINER = re.compile(f"[{JOINERS}]+")
 _CAMEL_BOUNDARY = re.compile(
     r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})"
@@ -102,6 +98,17 @@ def pieces(text: str) -> list[str]:
         else:
             found.extend(map(_stem, _JOINER.split(word)))
     return found
+
+
+def split_tokens(text: str) -> list[str]:
+    """Return words, compounds such as OPS-12, and whole runs of an unspaced script."""
+    return [run or word for run, word in _tokens(unicodedata.normalize("NFKC", text))]
+
+
+@lru_cache(maxsize=2**14)
+def is_stop_word(text: str) -> bool:
+    """Whether a search ignores all of this text when the query has other words."""
+    return all(token.casefold() in _STOP_WORDS for token in split_tokens(text))
 
 
 def split_identifier(name: str) -> str:

@@ -1,6 +1,6 @@
 """The result of `find_mentions`: the things of a server's own data that a text names."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ MAX_MENTIONS = 200
 MentionText = Annotated[str, Field(max_length=MAX_TEXT_CHARS)]
 MentionMatch = Literal["whole", "part", "similar"]
 """The text has the whole name, a distinctive part of it, or a likely misspelling of either."""
+MATCHES_BEST_FIRST: tuple[MentionMatch, ...] = get_args(MentionMatch)
 
 
 class Mention(ToolModel):

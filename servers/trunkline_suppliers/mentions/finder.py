@@ -6,9 +6,9 @@ from functools import partial
 import sqlalchemy as sa
 
 from trunkline_common.server_kit.caller import Caller
-from trunkline_common.server_kit.mentions import MAX_MENTIONS, Mention, Mentions
+from trunkline_common.server_kit.mentions import MATCHES_BEST_FIRST, MAX_MENTIONS, Mention, Mentions
+from trunkline_common.versioned_cache import VersionedCache
 from trunkline_suppliers import access, state
-from trunkline_suppliers.cache import VersionedCache
 from trunkline_suppliers.mentions.listed_names import find_listed_names, index_listed_names
 from trunkline_suppliers.mentions.numbers import DocumentNumbers
 from trunkline_suppliers.mentions.phrases import PhraseIndex
@@ -65,4 +65,4 @@ def _index_list(conn: sa.Connection, name: str) -> PhraseIndex[None]:
 
 
 def _strength(mention: Mention) -> int:
-    return ("whole", "part", "similar").index(mention.match)
+    return MATCHES_BEST_FIRST.index(mention.match)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from trunkline_common.server_kit.mentions import Mention, MentionMatch
+from trunkline_common.server_kit.mentions import MATCHES_BEST_FIRST, Mention, MentionMatch
 from trunkline_suppliers.mentions import legal_endings
 from trunkline_suppliers.mentions.numbers import is_short_number
 from trunkline_suppliers.mentions.phrases import PhraseIndex
@@ -17,8 +17,6 @@ from trunkline_suppliers.screening.vocabulary import GENERIC
 from trunkline_suppliers.tables import fold
 
 MAX_SUPPLIERS_PER_SPAN = 10
-
-_BEST_FIRST: tuple[MentionMatch, ...] = ("whole", "part", "similar")
 
 
 class _Form(NamedTuple):
@@ -120,7 +118,7 @@ class SupplierNames:
         return found
 
     def _rank(self, hit: _Hit) -> tuple[int, str]:
-        return _BEST_FIRST.index(hit.match), self._suppliers[hit.supplier].name
+        return MATCHES_BEST_FIRST.index(hit.match), self._suppliers[hit.supplier].name
 
     def _unique_name(self, key: int) -> str:
         supplier = self._suppliers[key]
@@ -137,7 +135,9 @@ def _id_phrases(supplier: SupplierRow) -> Iterator[tuple[Words, _Form]]:
 def _keep_longest(hits: Iterable[_Hit]) -> Iterator[_Hit]:
     """Drop each hit that is inside another hit on the same supplier."""
     reached: dict[int, int] = {}
-    for hit in sorted(hits, key=lambda hit: (hit.first, -hit.stop, _BEST_FIRST.index(hit.match))):
+    for hit in sorted(
+        hits, key=lambda hit: (hit.first, -hit.stop, MATCHES_BEST_FIRST.index(hit.match))
+    ):
         if hit.stop > reached.get(hit.supplier, 0):
             reached[hit.supplier] = hit.stop
             yield hit

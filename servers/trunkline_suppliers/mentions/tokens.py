@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 from anyascii import anyascii
 
-from trunkline_common.han import HAN, HANGUL, KANA_LETTERS
+from trunkline_common.han import UNSPACED
 
-# These scripts put no spaces around a name, so each character is a word.
-_UNSPACED = f"{HAN}{KANA_LETTERS}{HANGUL}"
-_LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0300-\u036f])"
+_LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0300-\u036f])"
+# Each character of an unspaced script is a word, because no space marks where a name ends.
 # An apostrophe is part of its word, except that of a possessive.
-_TOKEN = re.compile(rf"[{_UNSPACED}&＆]|{_LETTER}+(?:['’](?![sS](?!{_LETTER})){_LETTER}+)*")
+_TOKEN = re.compile(rf"[{UNSPACED}&＆]|{_LETTER}+(?:['’](?![sS](?!{_LETTER})){_LETTER}+)*")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _LATIN = re.compile("[\u00c0-\u024f]")
 _CLOSING = {"(": ")", "（": "）", "[": "]", "“": "”", "«": "»"}

@@ -64,8 +64,8 @@ def screen_command(
         if not watchlists.editions:
             raise TrunklineError("No watchlist is loaded. Load one with `import watchlist FILE`.")
         if names:
+            tenants = access.visible_tenants(caller)
             for party in track(names.parties, "Screening", len(names.parties)):
-                tenants = access.visible_tenants(caller)
                 screened.append(_screen_party(watchlists, party, kind, tenants))
                 report.add(str(party.line), "".join(party.names[:1]), screened[-1])
         elif suppliers:

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
+from trunkline_common.han import has_unspaced
 from trunkline_tickets.similar.request import Statement, Word
 from trunkline_tickets.tables import index, tickets
-from trunkline_tickets.tokens import has_unspaced
 
 _FIELD_CREDITS = {"key": 1.0, "title": 1.0, "labels": 0.7, "description": 0.85, "comments": 0.6}
 _LONG_FIELD_TERMS = 150
@@ -39,7 +39,7 @@ class Rarity:
         terms = {word.term for word in all_words}
         terms.update(pair for word in all_words if word.is_character for pair in word.parts)
         missing = sorted(terms - self._counts.keys())
-        self._counts |= index.count_documents(self._conn, missing, _MAX_COUNTED)
+        self._counts |= index.frequencies(self._conn, missing, _MAX_COUNTED)
 
     def holders(self, term: str) -> int:
         return self._counts.get(term, 0)

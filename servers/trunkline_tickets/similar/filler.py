@@ -3,7 +3,6 @@
 import re
 
 from trunkline_common.search import words
-from trunkline_tickets.tokens import is_stop_word
 
 _ENGLISH = """
 hi hello hey thanks help anyone anybody someone somebody else idea know known seen saw hit ever
@@ -26,4 +25,4 @@ CHINESE_FILLER = re.compile("|".join(sorted(_CHINESE.split(), key=len, reverse=T
 
 
 def is_filler(token: str, term: str) -> bool:
-    return term in _ENGLISH_TERMS or is_stop_word(token)
+    return term in _ENGLISH_TERMS or words.is_stop_word(token)

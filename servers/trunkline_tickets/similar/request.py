@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from trunkline_common.han import is_unspaced
 from trunkline_common.search import words
+from trunkline_common.search.words import split_tokens
 from trunkline_tickets.similar.filler import CHINESE_FILLER, is_filler
-from trunkline_tickets.tokens import is_unspaced, split_tokens
 
 _MAX_WORDS = 80
 _MAX_TOKENS_READ_WHOLE = 50

@@ -10,8 +10,6 @@ from trunkline_common.search.hybrid import MEANING, HybridSearch
 from trunkline_common.search.settings import OFF, Embeddings
 from trunkline_tickets.tables import changes, index, tickets
 
-_CHANGES = sa.table(changes.name, sa.column("id", sa.Integer), sa.column("serial", sa.Integer))
-
 
 class TicketVectors(HybridSearch):
     """A hybrid search of the tickets that can tell how many of them still lack a vector."""
@@ -35,7 +33,7 @@ class TicketVectors(HybridSearch):
         """Count the tickets that wait for a vector. With no model, none does."""
         if not self._has_model():
             return 0
-        waiting = sa.select(_CHANGES.c.id).where(_CHANGES.c.serial > self._serial)
+        waiting = changes.ids_after(self._serial)
         counted = among.with_only_columns(sa.func.count(tickets.c.id))
         pending = conn.execute(counted.where(tickets.c.id.in_(waiting))).scalar_one()
         if self._pending:

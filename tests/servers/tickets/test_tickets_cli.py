@@ -64,6 +64,11 @@ def test_a_file_with_no_readable_row_fails(db, tmp_path):
         import_command(written(tmp_path / "t.csv", "key,title\nA-1,\n"), db)
 
 
+def test_export_names_a_database_in_an_unknown_home():
+    with pytest.raises(UsageError, match="no ticket database at ~no-such-user"):
+        export_command(None, "~no-such-user/tickets.db")
+
+
 def test_export_names_a_database_that_is_not_there(db):
     with pytest.raises(UsageError, match="no ticket database"):
         export_command(None, db)

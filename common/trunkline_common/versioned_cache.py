@@ -1,4 +1,4 @@
-"""A cache for values that are computed from the store."""
+"""A cache for values that are computed from a store."""
 
 import threading
 from collections.abc import Callable, Hashable
