@@ -99,6 +99,10 @@ class ActiveRun:
     def is_chinese(self) -> bool:
         return facts.is_chinese(self.run.goal[:2000])
 
+    @property
+    def language(self) -> str:
+        return "zh" if self.is_chinese else "en"
+
     def runnable_skills(self) -> list[Skill]:
         """By what is known of the servers so far. The call itself is guarded like any other."""
         tools = self.deps.catalog.tools

@@ -81,8 +81,6 @@ class ReplyReader:
 
     async def _read_inputs(self, skill: Skill, question: InputsQuestion) -> Intent:
         inputs, options = dict(question.inputs), dict[str, list[str]]()
-        replies = {name: [name] for name in _read_form(question, self._reply)}
-        texts = _read_form(question, self._reply) or {"": self._reply}
         index = short_replies.chosen_index(self._reply, len(question.options))
         if index is not None:
             inputs[question.asked[0]] = question.options[index]
@@ -90,10 +88,9 @@ class ReplyReader:
             inputs |= dict.fromkeys(question.asked)
             options[question.asked[0]] = question.options
         else:
-            for name, text in texts.items():
-                found = await self._recognizer.read_values(
-                    skill, text, replies.get(name, question.asked)
-                )
+            fields = [([name], text) for name, text in _read_form(question, self._reply).items()]
+            for asked, text in fields or [(question.asked, self._reply)]:
+                found = await self._recognizer.read_values(skill, text, asked)
                 inputs |= found.inputs
                 options |= found.options
         why = "the user gave what was missing"

@@ -101,7 +101,7 @@ async def _start_skill(active: ActiveRun, intent: Intent) -> Move:
         why = f"{skill.name} makes changes, and {intent.why}"
         return questions.ask_to_confirm(active, skill, inputs, why)
     if "language" in skill.workflow.input_schema["properties"]:
-        inputs.setdefault("language", say(active, "en", "zh"))
+        inputs.setdefault("language", active.language)
     no_answer = NoAnswer(
         related=[one.name for one in intent.skills[1:]],
         offer=[one.name for one in intent.offer.skills] if intent.offer else [],

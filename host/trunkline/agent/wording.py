@@ -31,7 +31,7 @@ def in_user_language(active: ActiveRun, text: str) -> str:
 
 def skill_title(active: ActiveRun, skill: Skill) -> str:
     title = skill.workflow.title if skill.workflow else None
-    return in_language(title or skill.name, say(active, "en", "zh"))
+    return in_language(title or skill.name, active.language)
 
 
 def input_title(active: ActiveRun, skill: Skill, name: str) -> str:

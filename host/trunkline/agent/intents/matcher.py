@@ -21,7 +21,7 @@ MIN_CONFIDENCE = 0.65
 MIN_CONFIDENCE_WITHOUT_MODEL = 0.6
 MIN_CONFIDENCE_TO_OFFER = 0.5
 MAX_REQUEST_CHARS = 2000
-"""The wording of a longer request is not compared with the skills."""
+"""Only this much of a request's start is compared with the skills."""
 
 _BY_SUBJECT_ALONE, _NEARLY = 0.62, 0.55
 _MAX_TOKENS_FOR_SUBJECT_ALONE = 40

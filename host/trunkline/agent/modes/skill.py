@@ -111,7 +111,7 @@ def _report_accepted_call(active: ActiveRun, result: Result) -> SkillReport:
     skill = active.deps.skills.skills.get(active.run.state_as(SkillState).skill)
     proposal = skill.workflow.proposal if skill and skill.workflow else None
     variables = {"result": {"text": result.text} | as_object(result.data)}
-    report = write_sections(proposal.done if proposal else [], variables, say(active, "en", "zh"))
+    report = write_sections(proposal.done if proposal else [], variables, active.language)
     return SkillReport(text=report.text or storable(result.text), sources=report.sources)
 
 
