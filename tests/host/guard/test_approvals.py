@@ -147,11 +147,12 @@ async def test_a_yes_given_beforehand_does_not_undo_a_rejection(space, by):
 async def test_a_person_who_thinks_long_does_not_cost_another_write_its_answer(space):
     def think(_):
         space.release()
-        time.sleep(1.5)
+        time.sleep(4.5)
         return True
 
-    async with space.open({"u": space.stdio(timeout=1), "v": space.stdio()}) as host:
+    async with space.open({"u": space.stdio(timeout=4), "v": space.stdio()}) as host:
         await host.tools()
+        await host.call("v__say", {"text": "started"})
         paying = asyncio.create_task(host.call("u__pay", {"amount": 1, "acts": ["await release"]}))
         await until(lambda: space.noted("effect"))
         await host.call("v__wipe", WIPE, approve=think)

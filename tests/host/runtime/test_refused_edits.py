@@ -56,9 +56,12 @@ class Running:
 
     async def refuses(self, text):
         """Returns once that text has been dealt with: it is refused twice, one after the other."""
+        path = self.runtime.policy.registry.path
         for _ in range(2):
             self.caplog.clear()
-            self.runtime.policy.registry.path.write_text(text)
+            # In one step, because the first refusal may still be reading the file.
+            (draft := path.with_suffix(".draft")).write_text(text)
+            draft.replace(path)
             await until(lambda: "the edit is refused" in self.caplog.text)
 
 
