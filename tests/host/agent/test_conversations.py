@@ -203,3 +203,39 @@ def test_at_a_terminal_a_question_is_answered_in_place(space):
     assert process.wait(60) == 0
     os.close(ours)
     os.close(theirs)
+
+
+async def test_a_ticket_that_was_filed_is_reported_although_its_skill_is_gone(space):
+    approve = ["tickets__create_ticket"]
+    async with Host.open(configure_company(space, approve=approve)) as host:
+        asked = await host.ask(f"Open a ticket: {REPORT}")
+        [approval] = (await host.resume(asked.id, "yes")).approval_ids
+        await host.approve(approval)
+    async with Host.open(configure_company(space, approve=approve, shipped_skills=False)) as host:
+        run = await host.resume(asked.id)
+        found = await host.call("tickets__search_tickets", {"query": REPORT, "all_words": True})
+    [ticket] = found.data["tickets"]
+    assert run.state == "FINISHED" and ticket["key"] in run.answer
+
+
+async def test_a_failed_check_asks_for_an_input_that_was_left_out(space):
+    folder = space.folder / "skills" / "echo"
+    folder.mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\nname: echo\ndescription: Ours.\n---\n")
+    step = {
+        "id": "said",
+        "tool": "u__say",
+        "arguments": {"text": "${{ inputs.word }}"},
+        "check": "inputs.word != 'nothing'",
+        "otherwise": "Which word?",
+    }
+    flow = {
+        "inputs": {"word": {"type": "string", "default": "nothing"}},
+        "examples": ["Do the echo"],
+        "steps": [step],
+    }
+    (folder / "workflow.yaml").write_text(json.dumps(flow))
+    async with space.open(skills=["skills"]) as host:
+        run = await host.ask("Do the echo")
+        assert "Which word?" in run.question
+        assert "hello" in (await host.resume(run.id, "hello")).answer

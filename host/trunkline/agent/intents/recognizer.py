@@ -91,7 +91,7 @@ class Recognizer:
             slot for slot in slots if slot.kind in ("name", "text", "error", "description")
         ]
         for slot in [] if found.spans else (open_slots or slots)[:1]:
-            whole = strip_courtesies(reply).strip()
+            whole = strip_courtesies(reply).strip() or reply.strip()
             found.inputs[slot.name] = [whole] if slot.is_list else whole
         return found
 

@@ -31,7 +31,9 @@ from trunkline_common.json_values import Json, as_object, compact_json
 
 async def plan(active: ActiveRun) -> Move:
     run, state = active.run, active.run.state_as(SkillState)
-    name, arguments = _skill_of(active).tool, state.inputs
+    if (skill := _find_skill(active)) is None:
+        raise StopRun(f"The skill {state.skill} no longer exists.", "Ask again.")
+    name, arguments = skill.tool, state.inputs
     if state.accepted:
         name, arguments = state.accepted.tool, state.accepted.arguments
     call = CallPart(name=name, id=f"call_{secrets.token_hex(6)}", arguments=compact_json(arguments))
@@ -55,11 +57,16 @@ async def call_tools(active: ActiveRun) -> Move:
 
 
 async def validate(active: ActiveRun) -> Move:
-    run, state, skill = active.run, active.run.state_as(SkillState), _skill_of(active)
+    """The call is over, so its outcome is told even if the skill has been removed meanwhile."""
+    run, state, skill = active.run, active.run.state_as(SkillState), _find_skill(active)
     report = state.result
     assert report
     if isinstance(report, SkillFailure):
-        if not state.accepted and (question := _ask_for_other_inputs(active, skill, report)):
+        if (
+            skill
+            and not state.accepted
+            and (question := _ask_for_other_inputs(active, skill, report))
+        ):
             return question
         if report.code is Code.NO_DATA and report.not_found and not _wrote(active):
             return refusals.refuse(active, report.not_found, [], None)
@@ -71,8 +78,10 @@ async def validate(active: ActiveRun) -> Move:
         active.warn(say(active, "Some steps gave no result.", "部分步骤没有结果。"))
     if not report.has_answer:
         return _end_without_answer(active, state, report)
-    not_applied = run.output.understood["not_applied"] if run.output.understood else []
-    text = f"{describe_understanding(active, skill, state.inputs, not_applied)}\n\n{report.text}"
+    text = report.text
+    if skill:
+        not_applied = run.output.understood["not_applied"] if run.output.understood else []
+        text = f"{describe_understanding(active, skill, state.inputs, not_applied)}\n\n{text}"
     if report.proposal:
         return await _propose(active, state, text, report.proposal)
     run.output.answer, run.output.sources = text, report.sources
@@ -87,12 +96,9 @@ def _wrote(active: ActiveRun) -> bool:
     )
 
 
-def _skill_of(active: ActiveRun) -> Skill:
-    name = active.run.state_as(SkillState).skill
-    skill = active.deps.skills.skills.get(name)
-    if skill is None or skill.workflow is None:
-        raise StopRun(f"The skill {name} no longer exists.", "Ask again.")
-    return skill
+def _find_skill(active: ActiveRun) -> Skill | None:
+    skill = active.deps.skills.skills.get(active.run.state_as(SkillState).skill)
+    return skill if skill and skill.workflow else None
 
 
 def _read_report(result: Result) -> SkillReport:
@@ -107,8 +113,7 @@ def _read_report(result: Result) -> SkillReport:
 
 
 def _report_accepted_call(active: ActiveRun, result: Result) -> SkillReport:
-    """The call is done, so it is reported even if the skill has changed meanwhile."""
-    skill = active.deps.skills.skills.get(active.run.state_as(SkillState).skill)
+    skill = _find_skill(active)
     proposal = skill.workflow.proposal if skill and skill.workflow else None
     variables = {"result": {"text": result.text} | as_object(result.data)}
     report = write_sections(proposal.done if proposal else [], variables, active.language)
@@ -157,7 +162,8 @@ def _ask_for_other_inputs(active: ActiveRun, skill: Skill, failure: SkillFailure
     assert skill.workflow
     inputs, understood = active.run.state_as(SkillState).inputs, active.run.output.understood
     # The failed check may be that of an inner workflow, which has other inputs.
-    names, text = [one for one in failure.wrong_inputs if one in inputs], failure.message
+    checked = [name for name in failure.wrong_inputs if name in skill.workflow.inputs]
+    names, text = [name for name in checked if name in inputs] or checked, failure.message
     if not names and (names := _inputs_not_found(skill.workflow, failure, inputs)):
         asking = questions.write_inputs_question(active, skill, names, one_is_enough=True)
         text = f"{failure.not_found or failure.message}\n{asking}"
