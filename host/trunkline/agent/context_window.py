@@ -17,8 +17,8 @@ from trunkline.agent.model_requests import (
     text_tokens,
     truncate_to_tokens,
 )
-from trunkline.agent.prompts import ASK_USER
 from trunkline.agent.states import StopRun
+from trunkline.agent.tool_choice import ASK_USER
 from trunkline.store.rows import OK, UNKNOWN
 
 _COMPACT_ABOVE, _COMPACT_TO = 0.8, 0.5

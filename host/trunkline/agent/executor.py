@@ -13,10 +13,10 @@ from trunkline.agent.data import RunData
 from trunkline.agent.machine import run_loop
 from trunkline.agent.messages import CallAnswer, ChatMessage
 from trunkline.agent.mode_states import PlanState, StartState
-from trunkline.agent.prompts import ASK_USER
 from trunkline.agent.refusals import decline
 from trunkline.agent.serialization import dump_run, load_run
 from trunkline.agent.states import ENDED_OR_WAITING, Move, State
+from trunkline.agent.tool_choice import ASK_USER
 from trunkline.agent.wording import say
 from trunkline.store.rows import LEASE, NewTransition, StoredRun, now, storable
 from trunkline_common.errors import Code, Failure

@@ -2,10 +2,11 @@
 
 import asyncio
 
-from trunkline.agent import memory, prompts, questions, refusals, short_replies
+from trunkline.agent import memory, questions, refusals, short_replies, tool_choice
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.data import Understanding
 from trunkline.agent.injection import find_injection
+from trunkline.agent.instructions import write_instructions
 from trunkline.agent.intents import Intent, Recognizer
 from trunkline.agent.mode_states import (
     InputsQuestion,
@@ -68,12 +69,12 @@ async def _start_model(active: ActiveRun, intent: Intent) -> Move:
     run.mode = intent.kind
     run.mode_state = PlanState() if intent.kind == "plan" else ReactState()
     memories = [] if run.parent else [one["text"] for one in await memory.recall(active)]
-    run.instructions = prompts.write_instructions(active, memories)
+    run.instructions = write_instructions(active, memories)
     paragraphs = [run.goal]
     if run.options.file:
         paragraphs.append(await file.attach(active))  # this may change the mode
     if run.mode == "react":
-        choice = await prompts.choose_tools(active, _tools_of(intent.skills))
+        choice = await tool_choice.choose_tools(active, _tools_of(intent.skills))
         run.state_as(ReactState).tools = choice.names
         paragraphs.append(choice.hint)
     if intent.phrasings:

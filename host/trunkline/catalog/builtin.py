@@ -39,9 +39,9 @@ DEFINITIONS = [
     _define(CALL_READ, "Run a tool whose effect is `read`. It changes nothing.", _NAME, _ARGUMENTS),
     _define(
         LOAD_SKILL,
-        "Read a skill's instructions, or one of the files that they mention.",
+        "Load the instructions of a listed skill.",
         _NAME,
-        {"file": {"type": "string", "description": "A path inside the skill."}},
+        {"file": {"type": "string", "description": "A part of the skill that they refer to."}},
     ),
     _define(
         READ_RESULT,

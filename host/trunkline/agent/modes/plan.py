@@ -13,8 +13,8 @@ from trunkline.agent.model_requests import truncate_to_tokens
 from trunkline.agent.modes.plan_positions import claim_position, is_same_work, note_new_plan
 from trunkline.agent.modes.planner import SUBMIT_PLAN, ask_planner
 from trunkline.agent.modes.replies import ask_for_answer
-from trunkline.agent.prompts import ASK_USER
 from trunkline.agent.states import Move, State, StopRun
+from trunkline.agent.tool_choice import ASK_USER
 from trunkline.agent.write_keys import assign_key, assign_signature, record_write
 from trunkline.calls.call import Call
 from trunkline.guard.arguments import parse_arguments

@@ -5,8 +5,8 @@ from trunkline.agent.data import RunData
 from trunkline.agent.messages import ChatMessage
 from trunkline.agent.model_requests import ModelError, ModelRequest, OfferedTool
 from trunkline.agent.modes.replies import normalize_calls
-from trunkline.agent.prompts import ASK_USER, tools_that_fit
 from trunkline.agent.states import StopRun
+from trunkline.agent.tool_choice import ASK_USER, tools_that_fit
 from trunkline.calls.exposure import MAX_QUERY_CHARS, describe, tokens_of
 from trunkline.catalog.tool import Tool
 from trunkline_common.json_values import compact_json

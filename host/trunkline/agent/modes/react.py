@@ -2,7 +2,6 @@
 
 import re
 
-from trunkline.agent import prompts
 from trunkline.agent.active_run import INVALID_CALL_CODES, ActiveRun
 from trunkline.agent.context_window import ask_main_model, shorten_result
 from trunkline.agent.messages import CallAnswer, CallPart
@@ -10,6 +9,7 @@ from trunkline.agent.mode_states import ReactState
 from trunkline.agent.modes.replies import accept_answer, normalize_calls
 from trunkline.agent.modes.tool_calls import add_calls, run_open_calls
 from trunkline.agent.states import Move, State, StopRun
+from trunkline.agent.tool_choice import list_offered_tools
 from trunkline.store.rows import OK, UNKNOWN
 from trunkline_common.json_values import digest
 
@@ -21,7 +21,7 @@ _GENERATED_ID = re.compile(r"\b(?:res|call|apr)_[0-9a-f]+")
 
 async def plan(active: ActiveRun) -> Move:
     run, state = active.run, active.run.state_as(ReactState)
-    tools = [] if run.mode == "direct" else await prompts.list_offered_tools(active, state.tools)
+    tools = [] if run.mode == "direct" else await list_offered_tools(active, state.tools)
     reply = await ask_main_model(active, tools)
     message = normalize_calls(reply, run.context.history)
     if run.mode == "direct":

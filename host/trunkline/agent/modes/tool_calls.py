@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.messages import CallAnswer, CallPart, ChatMessage
-from trunkline.agent.prompts import ASK_USER
 from trunkline.agent.states import Move, State
+from trunkline.agent.tool_choice import ASK_USER
 from trunkline.agent.write_keys import (
     assign_key,
     assign_signature,
