@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from trunkline_common.han import count_han
 
+FILE_NAME = re.compile(r"[A-Za-z0-9_-]{1,60}\.(?:md|pdf|docx|pptx|xlsx|csv|txt|log|ya?ml|html)")
 # Chinese characters count as word characters, so the patterns cannot use \b.
 _IDENTIFIER = re.compile(
     r"https?://[A-Za-z0-9._~:/?#@$&+,;=%-]*[A-Za-z0-9/=]"
@@ -12,7 +13,7 @@ _IDENTIFIER = re.compile(
     r"[A-Z][A-Z0-9]{0,15}(?:[-_][A-Z0-9]{1,15}){0,4}[-_#][0-9]{1,12}"
     r"|[A-Z]{2,10}[0-9]{4,12}"
     r"|[A-Z]{2,20}(?:_[A-Z0-9]{1,20}){1,8}"
-    r"|[A-Za-z0-9_-]{1,60}\.(?:md|pdf|docx|pptx|xlsx|csv|txt|log|ya?ml|html)"
+    rf"|{FILE_NAME.pattern}"
     r")(?![A-Za-z0-9_])"
 )
 _FIGURE = re.compile(

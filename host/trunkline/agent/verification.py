@@ -44,7 +44,7 @@ async def verify(active: ActiveRun) -> Move:
     problems = list(_check_expectations(run.options.expect, answer, history.calls))
     if is_from_model and (missing := _find_unsupported(run, answer, bool(history.calls))):
         problems.append(f"No result has {', '.join(missing[:10])}.")
-    if is_from_model and (unread := _find_unread_keys(run, answer, history.calls)):
+    if is_from_model and (unread := _find_unread_subjects(run, answer, history.calls)):
         problems.append(f"No call was about {', '.join(unread[:10])}, so nothing is known of it.")
     if problems and is_from_model and output.may_be_corrected:
         output.may_be_corrected = False
@@ -70,18 +70,21 @@ def _results(run: RunData, calls: list[RunCall]) -> list[str]:
     return [*reversed(held), *(call.row["answer"] or "" for call in calls)]
 
 
-def _find_unread_keys(run: RunData, answer: str, calls: list[RunCall]) -> list[str]:
-    """The request's keys that the answer speaks of, although no call was about them."""
-    keys = [
-        one for one in facts.find_identifiers(run.goal) if _KEY.fullmatch(one) and one in answer
+def _find_unread_subjects(run: RunData, answer: str, calls: list[RunCall]) -> list[str]:
+    """The request's keys and files that the answer speaks of, although no call was about them."""
+    subjects = [
+        one
+        for one in facts.find_identifiers(run.goal)
+        if facts.FILE_NAME.fullmatch(one) or (_KEY.fullmatch(one) and not _STANDARD_NAME.match(one))
+        if one in answer
     ]
-    keys = [one for one in keys if not _STANDARD_NAME.match(one)]
-    if not (keys and calls) or run.options.file or run.context.summary or run.context.call_notes:
+    is_compacted = run.context.summary or run.context.call_notes
+    if not (subjects and calls) or run.options.file or is_compacted:
         return []
     arguments = [call.arguments for call in run.context.calls]
     arguments += [compact_json(call.row["arguments"]) for call in calls]
     seen = " ".join([*arguments, *_results(run, calls)]).casefold()
-    return [key for key in keys if key.casefold() not in seen]
+    return [one for one in subjects if one.casefold() not in seen]
 
 
 def _find_unsupported(run: RunData, answer: str, has_calls: bool) -> list[str]:

@@ -277,11 +277,11 @@ async def test_a_failure_after_a_success_is_stated(space):
     assert [line.partition(":")[0] for line in run.answer.split("\n- ")[1:]] == ["Done", "Not done"]
 
 
-async def test_an_answer_about_a_key_that_no_call_read_is_corrected(space):
-    guess, look = says("OPS-3 is open."), calls(("u__say", {"text": "OPS-3 is closed"}))
-    script = [calls(("u__count", {})), guess, look, says("OPS-3 is closed.")]
-    with ScriptedModel(main=script) as model:
-        async with space.open(models=model.settings()) as host:
-            run = await host.ask("What is the status of OPS-3?", mode="react")
-    assert run.answer == "OPS-3 is closed."
-    assert any("No call was about OPS-3" in move["why"] for move in run.transitions)
+@pytest.mark.parametrize(("named", "subject"), [("OPS-3", "OPS-3"), ("notes/a.md", "a.md")])
+async def test_an_answer_about_a_key_or_file_that_no_call_read_is_corrected(space, named, subject):
+    guess, look = says(f"{subject} is open."), calls(say(f"{named} is closed"))
+    script = [calls(("u__count", {})), guess, look, says(f"{subject} is closed.")]
+    async with agent(space, *script) as (host, _):
+        run = await host.ask(f"What is the status of {named}?", mode="react")
+    assert run.answer == f"{subject} is closed."
+    assert any(f"No call was about {subject}" in move["why"] for move in run.transitions)
