@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from trunkline.agent import memory
@@ -25,6 +25,15 @@ if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
 _NO_PARENT = ParentLink()
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What the user says to a run's open question."""
+
+    text: str
+    moves: int
+    """The run's number of moves when the reply came, which identifies the question."""
 
 
 class RunExecutor:
@@ -61,16 +70,14 @@ class RunExecutor:
         self,
         id_: str,
         callbacks: RunCallbacks,
-        reply: str | None = None,
+        reply: Reply | None = None,
         parent_link: ParentLink = _NO_PARENT,
         *,
         is_replaced: bool = False,
-        replies_to: int | None = None,
     ) -> RunData:
         """Continue from the stored state, until the run ends or waits.
 
         If it `is_replaced` by a new request, its open question is withdrawn, and it ends.
-        `replies_to` is its number of moves when the reply came, which identifies the question.
         """
         deps = self._deps()
         async with self._lease(id_) as (owner, run):
@@ -82,7 +89,7 @@ class RunExecutor:
                 if not await deps.store.write(lambda t: t.runs.save(id_, owner, state, data, move)):
                     raise Failure(Code.CONFLICT, f"Another process has taken over {id_}.")
 
-            if run.state is State.WAITING_INPUT and replies_to not in (None, run.moves):
+            if run.state is State.WAITING_INPUT and reply and reply.moves != run.moves:
                 message = "The question has changed meanwhile, so this reply was not used."
                 raise Failure(Code.CONFLICT, message)
             actor = deps.policy().actor(run.principal)
@@ -136,12 +143,12 @@ def _withdraw_question(active: ActiveRun) -> Move | None:
     return decline(active, reply, "a new request replaced it")
 
 
-async def _end_wait(active: ActiveRun, reply: str | None) -> Move | None:
+async def _end_wait(active: ActiveRun, reply: Reply | None) -> Move | None:
     """The move that ends a wait, if what the run waits for has come."""
     if active.run.state is State.WAITING_APPROVAL:
         return await _end_wait_for_approval(active)
     if active.run.state is State.WAITING_INPUT and reply is not None:
-        return Move(_add_reply(active, reply), "the user answered")
+        return Move(_add_reply(active, reply.text), "the user answered")
     return None
 
 

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from trunkline.agent import subagents
 from trunkline.agent.active_run import LOOKUP_CALL_ID, AgentDeps, ParentLink, RunCallbacks
 from trunkline.agent.data import Budget, Mode, RunData, RunOptions, Understanding
-from trunkline.agent.executor import RunExecutor
+from trunkline.agent.executor import Reply, RunExecutor
 from trunkline.agent.facts import is_chinese
 from trunkline.agent.intents.recognizer import matcher_of
 from trunkline.agent.mode_states import PlanState, StartState
@@ -146,9 +146,10 @@ class Agent:
         id_, reply = await self.begin(actor, request)
         if callbacks.on_event:
             callbacks.on_event({"type": "start", "run": id_})
-        return await self.resume(actor, id_, callbacks, reply)
+        await self._executor.execute(id_, callbacks, reply)
+        return await self.show(actor, id_)
 
-    async def begin(self, actor: Actor, request: RunRequest) -> tuple[str, str | None]:
+    async def begin(self, actor: Actor, request: RunRequest) -> tuple[str, Reply | None]:
         """Store a new run and return its id.
 
         If the conversation waits for a reply, return that run's id and the reply instead.
@@ -172,7 +173,7 @@ class Agent:
         if request.conversation and (last := await self._last_run(actor, run.conversation)):
             if last.state is State.WAITING_INPUT:
                 if request.may_be_a_reply and not await self._leaves_question(last, text):
-                    return last.id, text
+                    return last.id, Reply(text, last.moves)
                 if isinstance(last.mode_state, StartState):
                     await self._executor.execute(last.id, RunCallbacks(), is_replaced=True)
             _continue_conversation(last, run)
@@ -188,16 +189,18 @@ class Agent:
         row = await self._deps().store.read(lambda t: t.runs.get(storable(id_)))
         if row is None or row.parent or row.principal != actor.person:
             raise Failure(Code.NO_DATA, f"{actor.person} has no run {id_}.")
-        if reply is None:
-            await self._executor.execute(id_, callbacks)
-        else:
-            moves = load_run(row.data).moves
-            await self._executor.execute(id_, callbacks, storable(reply), replies_to=moves)
+        answer = None if reply is None else Reply(storable(reply), load_run(row.data).moves)
+        await self._executor.execute(id_, callbacks, answer)
         return await self.show(actor, id_)
 
-    async def resume_unattended(self, id_: str, reply: str | None = None) -> State:
+    async def resume_unattended(self, id_: str, reply_handle: str | None = None) -> State:
         """Continue a run as its owner, with nobody to ask. The caller must check who may."""
+        reply = await self._stored_reply(id_, reply_handle) if reply_handle else None
         return (await self._executor.execute(id_, RunCallbacks(), reply)).state
+
+    async def store_reply(self, actor: Actor, reply: Reply) -> str:
+        """Return a handle for `resume_unattended`."""
+        return f"{await self._deps().long_results.keep(actor, reply.text)}@{reply.moves}"
 
     async def run_goal_step(self, workflow_call: AuthorizedCall, step: GoalStep) -> StepOutcome:
         """Give a workflow's `goal` step to a sub-agent."""
@@ -207,13 +210,16 @@ class Agent:
         child = await self._executor.run_sub_agent(child, RunCallbacks(caller.approve), link)
         return subagents.as_step_outcome(child)
 
-    async def stored_reply(self, id_: str, handle: str) -> str | None:
-        """The text that the run's owner stored under a handle."""
+    async def _stored_reply(self, id_: str, reply_handle: str) -> Reply | None:
+        """None if its question is no longer the open one."""
+        handle, _, moves = reply_handle.partition("@")
 
-        def read(t: "Transaction") -> str | None:
-            run = t.runs.get(id_)
-            stored = t.results.get(handle, run.principal) if run else None
-            return stored.text if stored else None
+        def read(t: "Transaction") -> Reply | None:
+            row = t.runs.get(id_)
+            if row is None or (stored := t.results.get(handle, row.principal)) is None:
+                return None
+            current = load_run(row.data).moves
+            return Reply(stored.text, current) if int(moves or current) == current else None
 
         return await self._deps().store.read(read)
 

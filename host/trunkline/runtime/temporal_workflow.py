@@ -25,8 +25,8 @@ class DetachedRun:
 
     @workflow.signal
     def wake(self, reply: str | None) -> None:
-        """`reply` is the handle of a stored answer to the question that the run waits on."""
-        self._woken, self._reply = True, reply or self._reply
+        """`reply` is the handle of a stored answer to the open question. The first one counts."""
+        self._woken, self._reply = True, self._reply or reply
 
     @workflow.run
     async def run(self, run_id: str) -> str:

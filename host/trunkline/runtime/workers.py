@@ -26,7 +26,7 @@ async def detach(runtime: Runtime, principal: str, request: RunRequest) -> Run:
     client, actor = await _connect(runtime), runtime.actor(principal)
     id_, reply = await runtime.agent.begin(actor, request)
     # Temporal keeps its history unencrypted, so it gets only the reply's handle in our store.
-    handle = reply and await runtime.long_results.keep(actor, reply)
+    handle = reply and await runtime.agent.store_reply(actor, reply)
     try:
         queue = runtime.policy.settings.temporal.task_queue
         await client.start_workflow(
@@ -48,8 +48,7 @@ async def work(registry: Path | None, at_once: int) -> None:
         async def drive(run_id: str, handle: str | None) -> str:
             heartbeats = asyncio.create_task(_send_heartbeats())
             try:
-                reply = handle and await runtime.agent.stored_reply(run_id, handle)
-                return (await runtime.agent.resume_unattended(run_id, reply)).value
+                return (await runtime.agent.resume_unattended(run_id, handle)).value
             except Failure as failure:
                 raise ApplicationError(
                     failure.message, non_retryable=failure.code is Code.NO_DATA

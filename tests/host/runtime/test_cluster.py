@@ -9,6 +9,7 @@ import subprocess
 import httpx2
 import pytest
 
+from company import configure_company
 from trunkline import Host
 from workspace import code_of, eventually
 
@@ -184,3 +185,29 @@ async def test_a_worker_follows_edits_and_temporal_never_sees_a_reply(space):
     assert [call["arguments"] for call in space.noted("call")] == [{"text": "marzipan"}]
     events = (await workflow.fetch_history()).events
     assert not any(b"marzipan" in event.SerializeToString() for event in events)
+
+
+@pytest.mark.skipif(not os.environ.get("TEST_TEMPORAL"), reason="TEST_TEMPORAL is not set")
+async def test_a_detached_yes_counts_only_for_the_draft_that_was_shown(space):
+    from temporalio.client import Client
+
+    address = os.environ["TEST_TEMPORAL"]
+    temporal = {"address": address, "task_queue": space.folder.name + str(os.getpid())}
+    async with Host.open(configure_company(space, temporal=temporal)) as host:
+        asked = await host.ask("Open a ticket: the lift in block C is stuck")
+        await host.detach("yes", conversation=asked.conversation)  # no worker is there yet
+        changed = await host.resume(asked.id, "in IT, please")
+        space.start("worker")
+        workflow = (await Client.connect(address)).get_workflow_handle(asked.id)
+
+        async def has_run():
+            events = (await workflow.fetch_history()).events
+            return any(one.HasField("activity_task_completed_event_attributes") for one in events)
+
+        async with asyncio.timeout(90):
+            while not await has_run():
+                await asyncio.sleep(0.2)
+        assert (await host.run_record(asked.id)).question == changed.question
+        await host.detach("yes", conversation=asked.conversation)
+        assert await asyncio.wait_for(workflow.result(), 90) == "FINISHED"
+        assert "Filed as IT-" in (await host.run_record(asked.id)).answer
