@@ -79,6 +79,12 @@ def is_no(reply: str) -> bool:
     return bool(_NO.words_of(reply))
 
 
+def opens_with_yes_or_no(reply: str) -> bool:
+    """As "no, floor 4" does."""
+    opening = re.split("[,.;，。；]", reply, maxsplit=1)[0]
+    return is_yes(opening) or is_no(opening)
+
+
 def chosen_index(reply: str, count: int) -> int | None:
     """Which of a numbered list the reply picks, from 0. A yes picks the only one."""
     if count == 1 and is_yes(reply):

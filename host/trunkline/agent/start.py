@@ -48,7 +48,21 @@ async def start(active: ActiveRun) -> Move:
     if isinstance(state.question, ProposalQuestion) and short_replies.is_yes(state.reply):
         return _accept_proposal(active, state.question)
     reader = ReplyReader(active, active.runnable_skills(), state.reply)
-    return await _follow(active, await reader.read(state.question))
+    intent = await reader.read(state.question)
+    is_objection = short_replies.opens_with_yes_or_no(state.reply) and not _names_a_task(intent)
+    if isinstance(state.question, ProposalQuestion) and is_objection and why_no_model:
+        reply = say(
+            active,
+            "I did nothing, because I cannot edit a draft. Ask again, with the whole new text.",
+            "我无法修改草稿，因此没有做任何操作。请带上修改后的完整内容重新提出请求。",
+        )
+        return refusals.decline(active, reply, "the user wants the draft changed")
+    return await _follow(active, intent)
+
+
+def _names_a_task(intent: Intent) -> bool:
+    workflows = [skill.workflow for skill in intent.skills[:1] if intent.kind == "skill"]
+    return any(workflow and not workflow.fallback for workflow in workflows)
 
 
 async def _follow(active: ActiveRun, intent: Intent) -> Move:

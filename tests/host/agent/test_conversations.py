@@ -139,6 +139,15 @@ async def test_a_ticket_is_filed_once_and_only_after_a_yes(space):
         assert refused.declined and "You may not use tickets__create_ticket" in refused.reason
 
 
+async def test_an_objection_to_a_draft_files_nothing_and_says_how_to_change_it(space):
+    async with Host.open(configure_company(space)) as host:
+        for reply in ("No, block D", "Yes, but block D"):
+            asked = await host.ask(f"Open a ticket: {REPORT}")
+            run = await host.ask(reply, conversation=asked.conversation)
+            assert run.declined and "Ask again, with the whole new text." in run.reason
+        assert await tickets_titled(host, REPORT) == []
+
+
 async def test_a_yes_counts_only_for_the_draft_that_was_shown(space):
     async with Host.open(configure_company(space)) as host:
         asked = await host.ask(f"Open a ticket: {REPORT}")
