@@ -248,3 +248,11 @@ async def test_a_failed_check_asks_for_an_input_that_was_left_out(space):
         run = await host.ask("Do the echo")
         assert "Which word?" in run.question
         assert "hello" in (await host.resume(run.id, "hello")).answer
+
+
+async def test_a_servers_english_refusal_is_summed_up_in_the_users_language(space):
+    async with Host.open(configure_company(space)) as host:
+        chinese = await host.ask("审查合同 CT-9999")
+        english = await host.ask("Audit contract CT-9999")
+    assert chinese.question.startswith("没有找到相应的记录。服务器的说明：No contract has")
+    assert english.question.startswith("No contract has")

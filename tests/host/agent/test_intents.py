@@ -121,6 +121,8 @@ async def test_another_request_with_the_same_nouns_runs_no_skill(space):
     requests = [
         "Block supplier Northwind",
         "Close OPS-15, ERR_TOKEN_EXPIRED is fixed",
+        "Make sure to block Northwind",
+        "Make sure Northwind gets paid",
         "Don't review Northwind",
         "Review the supplier Northwind and then suspend it",
         "What is Northwind's phone number?",
@@ -187,6 +189,7 @@ def screened(text):
         ("Screen these:\n- Orrin\n- Velmora", ["Orrin", "Velmora"]),
         ("Screen these:\n1. Orrin\n2. acme widgets", ["Orrin", "acme widgets"]),
         ("Is Orrin on the EU sanctions list?", ["Orrin"]),
+        ("Make sure Orrin Ltd isn't under sanctions", ["Orrin Ltd"]),
         ("is orrin, maria on a watchlist", ["orrin, maria"]),
         ("is i.p.c. orrin limited sanctioned", ["i.p.c. orrin limited"]),
         ("Is Trading 2000, Ltd on the blacklist", ["Trading 2000, Ltd"]),

@@ -44,6 +44,10 @@ _REPORT_NOUN = re.compile(
     "|报告|总结",
     re.IGNORECASE,
 )
+_CHECK = re.compile(
+    r"\bmake (?:sure|certain)\b(?! to\b).*\b(?:is|are|has|have)(?:n.?t)?\b", re.IGNORECASE
+)
+"""As in "make sure that it is not listed"."""
 _NEGATION = re.compile(
     rf"^\W*{_POLITE}(?:don.?t|do not|never|stop|skip|forget|not)\b|\bno need\b"
     r"|\b(?:don.?t|do not|no longer) (?:need|want|have to)\b"
@@ -76,7 +80,9 @@ def find_actions(text: str) -> set[str]:
             continue  # such as "Renew or not?"
         for at, part in enumerate(_CONJUNCTION.split(clause)):
             for name in _ACTIONS:
-                if name in ("create", "write") and _REPORT_NOUN.search(part):
+                if name in ("create", "write") and (
+                    _REPORT_NOUN.search(part) or _CHECK.search(part)
+                ):
                     continue
                 english = rf"\W*{_POLITE}(?:{_ENGLISH[name]})(?:\s|$)(?!of\b)"
                 chinese = (

@@ -4,6 +4,7 @@ import secrets
 
 from trunkline.agent import questions, refusals
 from trunkline.agent.active_run import ActiveRun
+from trunkline.agent.facts import is_chinese
 from trunkline.agent.intents import Intent
 from trunkline.agent.messages import CallPart, ChatMessage
 from trunkline.agent.mode_states import (
@@ -69,7 +70,7 @@ async def validate(active: ActiveRun) -> Move:
         ):
             return question
         if report.code is Code.NO_DATA and report.not_found and not _wrote(active):
-            return refusals.refuse(active, report.not_found, [], None)
+            return refusals.refuse(active, _explain(active, report), [], None)
         [call] = run.context.history[-1].calls
         why = f"{call.name} failed: {without_advice(report.message)}"
         raise StopRun(why, "`trunkline calls list` shows each step.")
@@ -166,7 +167,7 @@ def _ask_for_other_inputs(active: ActiveRun, skill: Skill, failure: SkillFailure
     names, text = [name for name in checked if name in inputs] or checked, failure.message
     if not names and (names := _inputs_not_found(skill.workflow, failure, inputs)):
         asking = questions.write_inputs_question(active, skill, names, one_is_enough=True)
-        text = f"{failure.not_found or failure.message}\n{asking}"
+        text = f"{_explain(active, failure)}\n{asking}"
     if not names:
         return None
     kinds = skill.workflow.entities
@@ -177,6 +178,15 @@ def _ask_for_other_inputs(active: ActiveRun, skill: Skill, failure: SkillFailure
         not_applied=understood["not_applied"] if understood else [],
     )
     return questions.ask_for_inputs(active, skill, question, text)
+
+
+def _explain(active: ActiveRun, failure: SkillFailure) -> str:
+    """Why a step found nothing or refused a value. A server says that in its own language."""
+    message = failure.not_found or failure.message
+    if not active.is_chinese or is_chinese(message):
+        return message
+    summary = "没有找到相应的记录" if failure.code is Code.NO_DATA else "输入的值无效"
+    return f"{summary}。服务器的说明：{message}"
 
 
 def _inputs_not_found(workflow: Workflow, failure: SkillFailure, inputs: Json) -> list[str]:
