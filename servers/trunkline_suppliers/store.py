@@ -13,8 +13,8 @@ import sqlalchemy as sa
 from trunkline_common.database import Database
 from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.mentions import Mentions
-from trunkline_common.server_kit.options import require_store
 from trunkline_common.server_kit.status import ServerStatus
+from trunkline_common.server_kit.stores import require_store
 from trunkline_common.versioned_cache import VersionedCache
 from trunkline_suppliers import (
     access,

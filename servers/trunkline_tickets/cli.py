@@ -20,8 +20,8 @@ from trunkline_common.server_kit.options import (
     HostOption,
     HttpOption,
     TokensOption,
-    require_store,
 )
+from trunkline_common.server_kit.stores import require_store
 from trunkline_common.store_copy import copy_command
 from trunkline_common.terminal import printable
 
