@@ -99,6 +99,15 @@ async def read_call_history(active: ActiveRun) -> CallHistory:
     return CallHistory(calls, unsettled)
 
 
+def may_have_written(history: CallHistory) -> bool:
+    """A workflow's own call does not count, because each of its steps is a call too."""
+    return any(
+        call.row["effect"] not in (None, "read") and call.row["status"] in (OK, RUNNING, UNKNOWN)
+        for call in history.calls
+        if call.row["server"] != SKILLS_SOURCE
+    )
+
+
 def report_writes(active: ActiveRun, history: CallHistory) -> list[str]:
     """Paragraphs for the user. A write that was not made also becomes a warning of the run.
 

@@ -18,6 +18,7 @@ from trunkline.agent.mode_states import (
 from trunkline.agent.modes.tool_calls import add_calls, run_open_calls
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.agent.wording import describe_understanding, say
+from trunkline.agent.write_outcomes import may_have_written, read_call_history
 from trunkline.guard.failures import FailureDetails, without_advice
 from trunkline.registry.redaction import HIDDEN
 from trunkline.skills.reports import write_sections
@@ -58,19 +59,17 @@ async def call_tools(active: ActiveRun) -> Move:
 
 
 async def validate(active: ActiveRun) -> Move:
-    """The call is over, so its outcome is told even if the skill has been removed meanwhile."""
+    """The call is over, so its outcome is reported even if the skill has been removed since."""
     run, state, skill = active.run, active.run.state_as(SkillState), _find_skill(active)
     report = state.result
     assert report
     if isinstance(report, SkillFailure):
-        if (
-            skill
-            and not state.accepted
-            and (question := _ask_for_other_inputs(active, skill, report))
-        ):
-            return question
-        if report.code is Code.NO_DATA and report.not_found and not _wrote(active):
-            return refusals.refuse(active, _explain(active, report), [], None)
+        # With other inputs it would be a new call, which would repeat the writes of this one.
+        if not (state.accepted or may_have_written(await read_call_history(active))):
+            if skill and (question := _ask_for_other_inputs(active, skill, report)):
+                return question
+            if report.code is Code.NO_DATA and report.not_found:
+                return refusals.refuse(active, _explain(active, report), [], None)
         [call] = run.context.history[-1].calls
         why = f"{call.name} failed: {without_advice(report.message)}"
         raise StopRun(why, "`trunkline calls list` shows each step.")
@@ -88,13 +87,6 @@ async def validate(active: ActiveRun) -> Move:
     run.output.answer, run.output.sources = text, report.sources
     run.context.remember_inputs(state.skill, {} if state.accepted else state.inputs)
     return Move(State.VERIFYING, f"the report is {'partial' if report.is_partial else 'complete'}")
-
-
-def _wrote(active: ActiveRun) -> bool:
-    """If so, the failure must say what was done."""
-    return any(
-        call.answer and call.answer.is_write for call in active.run.context.history[-1].calls
-    )
 
 
 def _find_skill(active: ActiveRun) -> Skill | None:
