@@ -17,6 +17,7 @@ from trunkline.agent.intents.recognizer import matcher_of
 from trunkline.agent.mode_states import PlanState, StartState
 from trunkline.agent.replies import is_new_request
 from trunkline.agent.serialization import load_run
+from trunkline.agent.short_replies import is_yes
 from trunkline.agent.states import ENDED_OR_WAITING, State
 from trunkline.calls.call import AuthorizedCall
 from trunkline.guard.expressions import Expression
@@ -193,9 +194,9 @@ class Agent:
         await self._executor.execute(id_, callbacks, answer)
         return await self.show(actor, id_)
 
-    async def resume_unattended(self, id_: str, reply_handle: str | None = None) -> State:
+    async def resume_unattended(self, id_: str, reply_handles: Sequence[str] = ()) -> State:
         """Continue a run as its owner, with nobody to ask. The caller must check who may."""
-        reply = await self._stored_reply(id_, reply_handle) if reply_handle else None
+        reply = await self._choose_stored_reply(id_, reply_handles) if reply_handles else None
         return (await self._executor.execute(id_, RunCallbacks(), reply)).state
 
     async def store_reply(self, actor: Actor, reply: Reply) -> str:
@@ -210,18 +211,20 @@ class Agent:
         child = await self._executor.run_sub_agent(child, RunCallbacks(caller.approve), link)
         return subagents.as_step_outcome(child)
 
-    async def _stored_reply(self, id_: str, reply_handle: str) -> Reply | None:
-        """None if its question is no longer the open one."""
-        handle, _, moves = reply_handle.partition("@")
+    async def _choose_stored_reply(self, id_: str, handles: Sequence[str]) -> Reply | None:
+        """The last reply to the open question. A yes never overrides a no or a correction."""
 
-        def read(t: "Transaction") -> Reply | None:
-            row = t.runs.get(id_)
-            if row is None or (stored := t.results.get(handle, row.principal)) is None:
-                return None
-            current = load_run(row.data).moves
-            return Reply(stored.text, current) if int(moves or current) == current else None
+        def read(t: "Transaction") -> list[Reply]:
+            if (row := t.runs.get(id_)) is None:
+                return []
+            moves = load_run(row.data).moves
+            current = (one.partition("@")[0] for one in handles if one.endswith(f"@{moves}"))
+            stored = filter(None, (t.results.get(handle, row.principal) for handle in current))
+            return [Reply(one.text, moves) for one in stored]
 
-        return await self._deps().store.read(read)
+        replies = await self._deps().store.read(read)
+        preferred = [reply for reply in replies if not is_yes(reply.text)] or replies
+        return preferred[-1] if preferred else None
 
     async def waiting_for(self, approval_id: str) -> list[str]:
         """The ids of the runs that wait for this approval."""

@@ -21,21 +21,23 @@ class DetachedRun:
 
     def __init__(self) -> None:
         self._woken = False
-        self._reply: str | None = None
+        self._replies: list[str] = []
 
     @workflow.signal
     def wake(self, reply: str | None) -> None:
-        """`reply` is the handle of a stored answer to the open question. The first one counts."""
-        self._woken, self._reply = True, self._reply or reply
+        """`reply` is the handle of a stored answer to the open question."""
+        self._woken = True
+        if reply:
+            self._replies.append(reply)
 
     @workflow.run
     async def run(self, run_id: str) -> str:
         wait = _FIRST_WAIT
         while True:
-            reply, self._reply, self._woken = self._reply, None, False
+            replies, self._replies, self._woken = self._replies, [], False
             state: str = await workflow.execute_activity(  # pyright: ignore[reportUnknownMemberType]
                 DRIVE,
-                args=[run_id, reply],
+                args=[run_id, " ".join(replies)],
                 start_to_close_timeout=timedelta(days=7),
                 heartbeat_timeout=HEARTBEAT,
                 retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=15)),

@@ -45,10 +45,11 @@ async def work(registry: Path | None, at_once: int) -> None:
         client, waking = await _connect(runtime), set[asyncio.Task[None]]()
 
         @activity.defn(name=DRIVE)
-        async def drive(run_id: str, handle: str | None) -> str:
+        async def drive(run_id: str, handles: str | None) -> str:
             heartbeats = asyncio.create_task(_send_heartbeats())
             try:
-                return (await runtime.agent.resume_unattended(run_id, handle)).value
+                state = await runtime.agent.resume_unattended(run_id, (handles or "").split())
+                return state.value
             except Failure as failure:
                 raise ApplicationError(
                     failure.message, non_retryable=failure.code is Code.NO_DATA

@@ -211,3 +211,22 @@ async def test_a_detached_yes_counts_only_for_the_draft_that_was_shown(space):
         await host.detach("yes", conversation=asked.conversation)
         assert await asyncio.wait_for(workflow.result(), 90) == "FINISHED"
         assert "Filed as IT-" in (await host.run_record(asked.id)).answer
+
+
+@pytest.mark.skipif(not os.environ.get("TEST_TEMPORAL"), reason="TEST_TEMPORAL is not set")
+async def test_which_of_several_detached_replies_counts(space):
+    from temporalio.client import Client
+
+    address = os.environ["TEST_TEMPORAL"]
+    temporal = {"address": address, "task_queue": space.folder.name + str(os.getpid())}
+    async with Host.open(configure_company(space, temporal=temporal)) as host:
+        runs = [await host.ask(f"Open a ticket: lift {number} is stuck") for number in range(3)]
+        await host.detach("yes", conversation=runs[2].conversation)
+        await host.resume(runs[2].id, "in IT, please")
+        for run, replies in zip(runs, [["yes", "cancel"], ["cancel", "yes"], ["yes"]], strict=True):
+            for reply in replies:
+                await host.detach(reply, conversation=run.conversation)
+        space.start("worker")
+        client = await Client.connect(address)
+        ends = asyncio.gather(*(client.get_workflow_handle(run.id).result() for run in runs))
+        assert await asyncio.wait_for(ends, 90) == ["FAILED", "FAILED", "FINISHED"]
