@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from trunkline_common.han import count_han
 
-FILE_NAME = re.compile(r"[A-Za-z0-9_-]{1,60}\.(?:md|pdf|docx|pptx|xlsx|csv|txt|log|ya?ml|html)")
+_FILE_NAME = r"[A-Za-z0-9_-]{1,60}\.(?:md|pdf|docx|pptx|xlsx|csv|txt|log|ya?ml|html)"
 # Chinese characters count as word characters, so the patterns cannot use \b.
 _IDENTIFIER = re.compile(
     r"https?://[A-Za-z0-9._~:/?#@$&+,;=%-]*[A-Za-z0-9/=]"
@@ -13,8 +13,15 @@ _IDENTIFIER = re.compile(
     r"[A-Z][A-Z0-9]{0,15}(?:[-_][A-Z0-9]{1,15}){0,4}[-_#][0-9]{1,12}"
     r"|[A-Z]{2,10}[0-9]{4,12}"
     r"|[A-Z]{2,20}(?:_[A-Z0-9]{1,20}){1,8}"
-    rf"|{FILE_NAME.pattern}"
+    rf"|{_FILE_NAME}"
     r")(?![A-Za-z0-9_])"
+)
+_FILE_TO_READ = re.compile(
+    r"(?:^|[.,;:!?，。；：]|\b(?:and|then|please|you)|请|帮我)\s?"
+    r"(?:read|summari[sz]e|look (?:at|in)|according to|what does|what(?:'s| is) in"
+    r"|[阅]?读取?|总结|查?看|根据)(?:一下|下)?(?: the| my| our)?(?: file|文件)?"
+    rf"\s?[`\"“]?(?:[A-Za-z0-9_./~-]{{0,200}}/)?({_FILE_NAME})",
+    re.IGNORECASE,
 )
 _FIGURE = re.compile(
     r"(?<![A-Za-z0-9_.])(?:[0-9]{1,3}(?:,[0-9]{3}){1,6}|[0-9]{1,18})(?:\.[0-9]{1,8})?(?![0-9])"
@@ -35,6 +42,11 @@ _CHINESE_PARTICLE = re.compile("[的了吗呢吧没么是不请帮咋啥]")
 
 def find_identifiers(text: str) -> list[str]:
     return list(dict.fromkeys([*_IDENTIFIER.findall(text), *_FILE_IN_PATH.findall(text)]))
+
+
+def find_files_to_read(request: str) -> list[str]:
+    """The names of the files that it asks to read. "My budget.xlsx will not open" has none."""
+    return _FILE_TO_READ.findall(request)
 
 
 def find_numbers(text: str) -> list[Decimal]:

@@ -72,12 +72,9 @@ def _results(run: RunData, calls: list[RunCall]) -> list[str]:
 
 def _find_unread_subjects(run: RunData, answer: str, calls: list[RunCall]) -> list[str]:
     """The request's keys and files that the answer speaks of, although no call was about them."""
-    subjects = [
-        one
-        for one in facts.find_identifiers(run.goal)
-        if facts.FILE_NAME.fullmatch(one) or (_KEY.fullmatch(one) and not _STANDARD_NAME.match(one))
-        if one in answer
-    ]
+    keys = filter(_KEY.fullmatch, facts.find_identifiers(run.goal))
+    named = [key for key in keys if not _STANDARD_NAME.match(key)]
+    subjects = [one for one in [*named, *facts.find_files_to_read(run.goal)] if one in answer]
     is_compacted = run.context.summary or run.context.call_notes
     if not (subjects and calls) or run.options.file or is_compacted:
         return []

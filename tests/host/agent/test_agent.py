@@ -9,6 +9,7 @@ import pytest
 
 from scripted_model import ScriptedModel, Turn, calls, says
 from trunkline import Host
+from trunkline.agent.facts import find_files_to_read
 from trunkline_common.errors import Failure, UsageError
 from workspace import until
 
@@ -282,6 +283,21 @@ async def test_an_answer_about_a_key_or_file_that_no_call_read_is_corrected(spac
     guess, look = says(f"{subject} is open."), calls(say(f"{named} is closed"))
     script = [calls(("u__count", {})), guess, look, says(f"{subject} is closed.")]
     async with agent(space, *script) as (host, _):
-        run = await host.ask(f"What is the status of {named}?", mode="react")
+        run = await host.ask(f"Read {named} and tell me its status", mode="react")
     assert run.answer == f"{subject} is closed."
     assert any(f"No call was about {subject}" in move["why"] for move in run.transitions)
+
+
+@pytest.mark.parametrize(
+    ("request_", "files"),
+    [
+        ("Please summarise the file logs/app.log", ["app.log"]),
+        ("What does README.md say?", ["README.md"]),
+        ("帮我读一下notes/oncall.md，有哪些工单", ["oncall.md"]),
+        ("I see ERR_X in app.log. Is there a ticket?", []),
+        ("Excel cannot read budget.xlsx", []),
+        ("Draft a paragraph that I can paste into README.md", []),
+    ],
+)
+def test_a_file_that_is_only_mentioned_need_not_be_read(request_, files):
+    assert find_files_to_read(request_) == files
