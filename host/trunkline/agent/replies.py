@@ -29,6 +29,8 @@ def is_new_request(matcher: SkillMatcher, question: Question, text: str) -> bool
         return True
     request = matcher.parse(text, LookupResults())
     words = sum(map(term_weight, content_terms(request.stems)))
+    if isinstance(question, ProposalQuestion) and short_replies.read_opening(text):
+        return _ASKS.search(request.text) is not None
     if not isinstance(question, InputsQuestion):
         return words > _MAX_WORDS_OF_A_CHOICE or _ASKS.search(request.text) is not None
     profile = matcher.profiles.get(question.skill)
@@ -53,14 +55,15 @@ class ReplyReader:
         self._skills = {skill.name: skill for skill in skills}
         self._recognizer = Recognizer(active, list(skills))
 
-    async def read(self, question: Question) -> Intent:
+    async def read(self, question: Question) -> Intent | None:
+        """None for a reply to a proposal that begins with yes or no, and names no other task."""
         if isinstance(question, ChoiceQuestion):
             return await self._read_choice(question)
         skill = self._skills.get(question.skill)
         if skill is None:
             return await self._read_as_new_request()
         if isinstance(question, ProposalQuestion):
-            return await self._read_correction(skill, question)
+            return await self._read_reply_to_proposal(skill, question)
         return await self._read_inputs(skill, question)
 
     async def _read_choice(self, question: ChoiceQuestion) -> Intent:
@@ -96,17 +99,33 @@ class ReplyReader:
         why = "the user gave what was missing"
         return Intent("skill", why, 1, [skill], inputs, options, question.not_applied)
 
-    async def _read_correction(self, skill: Skill, question: ProposalQuestion) -> Intent:
+    async def _read_reply_to_proposal(
+        self, skill: Skill, question: ProposalQuestion
+    ) -> Intent | None:
         """A reply that only names other values prepares the call again with those."""
         if changes := await self._recognizer.read_correction(skill, self._reply):
             return Intent(
                 "skill", "the user changed an input", 1, [skill], question.inputs | changes
             )
-        return await self._read_as_new_request()
+        intent = await self._recognizer.recognise(self._reply)
+        opening, chosen = short_replies.read_opening(self._reply), _chosen_task(intent)
+        # "Yes, please file the ticket" is no request for another ticket.
+        if opening and (chosen is None or (opening == "yes" and chosen == skill.name)):
+            return None
+        self._run.goal = self._reply
+        return intent
 
     async def _read_as_new_request(self) -> Intent:
         self._run.goal = self._reply
         return await self._recognizer.recognise(self._reply)
+
+
+def _chosen_task(intent: Intent) -> str | None:
+    """The name of its skill, unless that is only the search for what no other skill fits."""
+    if intent.kind != "skill":
+        return None
+    skill = intent.skills[0]
+    return skill.name if skill.workflow and not skill.workflow.fallback else None
 
 
 def _read_form(question: Question, reply: str) -> dict[str, str]:

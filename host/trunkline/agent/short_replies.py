@@ -79,10 +79,10 @@ def is_no(reply: str) -> bool:
     return bool(_NO.words_of(reply))
 
 
-def opens_with_yes_or_no(reply: str) -> bool:
-    """As "no, floor 4" does."""
-    opening = re.split("[,.;，。；]", reply, maxsplit=1)[0]
-    return is_yes(opening) or is_no(opening)
+def read_opening(reply: str) -> Literal["yes", "no"] | None:
+    """The yes or no that a longer reply begins with, as in "no, it is on floor 4"."""
+    opening = re.split("[,.;!，。；！]", reply, maxsplit=1)[0]
+    return "no" if is_no(opening) else "yes" if is_yes(opening) else None
 
 
 def chosen_index(reply: str, count: int) -> int | None:

@@ -48,21 +48,31 @@ async def start(active: ActiveRun) -> Move:
     if isinstance(state.question, ProposalQuestion) and short_replies.is_yes(state.reply):
         return _accept_proposal(active, state.question)
     reader = ReplyReader(active, active.runnable_skills(), state.reply)
-    intent = await reader.read(state.question)
-    is_objection = short_replies.opens_with_yes_or_no(state.reply) and not _names_a_task(intent)
-    if isinstance(state.question, ProposalQuestion) and is_objection and why_no_model:
-        reply = say(
-            active,
-            "I did nothing, because I cannot edit a draft. Ask again, with the whole new text.",
-            "我无法修改草稿，因此没有做任何操作。请带上修改后的完整内容重新提出请求。",
+    if intent := await reader.read(state.question):
+        return await _follow(active, intent)
+    assert isinstance(state.question, ProposalQuestion)
+    return _answer_qualified_reply(active, state.question, state.reply)
+
+
+def _answer_qualified_reply(active: ActiveRun, question: ProposalQuestion, reply: str) -> Move:
+    """The words after "yes" may be a condition, so only a plain yes makes the call."""
+    advice = say(
+        active,
+        "To change the text, ask again with all of it.",
+        "如需修改内容，请带上完整的内容重新提出请求。",
+    )
+    if short_replies.read_opening(reply) == "no":
+        text = say(
+            active, f"All right, I did nothing. {advice}", f"好的，我没有做任何操作。{advice}"
         )
-        return refusals.decline(active, reply, "the user wants the draft changed")
-    return await _follow(active, intent)
-
-
-def _names_a_task(intent: Intent) -> bool:
-    workflows = [skill.workflow for skill in intent.skills[:1] if intent.kind == "skill"]
-    return any(workflow and not workflow.fallback for workflow in workflows)
+        return refusals.decline(active, text, "the user said no")
+    text = say(
+        active,
+        f"I have done nothing yet, because I need a plain yes or no. {advice}",
+        f"我还没有做任何操作，请只回答“是”或“否”。{advice}",
+    )
+    asking = f"{text}\n\n{question.call.question}"
+    return questions.ask(active, asking, question, "the reply was more than a yes")
 
 
 async def _follow(active: ActiveRun, intent: Intent) -> Move:

@@ -46,7 +46,7 @@ async def choose_tools(active: ActiveRun, preferred: list[str]) -> ToolChoice:
         return ToolChoice()
     query = active.run.goal[:MAX_QUERY_CHARS]
     can_search = uses_search and room > _MIN_ROOM_TO_SEARCH
-    # A model that cannot be left to search gets one ranking, so that one waits for the vectors.
+    # A small model rarely searches again, so its ranking must not be by keywords alone.
     found = await exposure.search(active.actor, query, _MAX_CANDIDATES, wait=not can_search)
     if can_search and not preferred:
         lines = ["These tools may fit. describe_tools gives their arguments."]

@@ -41,7 +41,7 @@ DEFINITIONS = [
         LOAD_SKILL,
         "Load the instructions of a listed skill.",
         _NAME,
-        {"file": {"type": "string", "description": "A part of the skill that they refer to."}},
+        {"file": {"type": "string", "description": "A path that the skill's instructions name."}},
     ),
     _define(
         READ_RESULT,

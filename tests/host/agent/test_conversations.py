@@ -6,6 +6,8 @@ import os
 import pty
 import select
 
+import pytest
+
 from company import answer, configure_company
 from scripted_model import ScriptedModel, calls, says
 from trunkline import Failure, Host
@@ -139,13 +141,19 @@ async def test_a_ticket_is_filed_once_and_only_after_a_yes(space):
         assert refused.declined and "You may not use tickets__create_ticket" in refused.reason
 
 
-async def test_an_objection_to_a_draft_files_nothing_and_says_how_to_change_it(space):
+async def test_a_reply_that_is_more_than_a_yes_or_no_files_nothing(space):
     async with Host.open(configure_company(space)) as host:
-        for reply in ("No, block D", "Yes, but block D"):
+        for reply in ("No! Block D", "No, the lift in block D is stuck", "不用了，已经修好了"):
             asked = await host.ask(f"Open a ticket: {REPORT}")
             run = await host.ask(reply, conversation=asked.conversation)
-            assert run.declined and "Ask again, with the whole new text." in run.reason
+            assert run.declined and ("did nothing" in run.reason or "没有做" in run.reason)
+        asked = await host.ask(f"Open a ticket: {REPORT}")
+        for reply in ("Yes, but block D", "yes, please file the ticket"):
+            run = await host.ask(reply, conversation=asked.conversation)
+            assert run.id == asked.id and "plain yes or no" in run.question
         assert await tickets_titled(host, REPORT) == []
+        await host.ask("yes", conversation=asked.conversation)
+        assert [title for _, title in await tickets_titled(host, REPORT)] == [REPORT]
 
 
 async def test_a_yes_counts_only_for_the_draft_that_was_shown(space):
@@ -227,27 +235,50 @@ async def test_a_ticket_that_was_filed_is_reported_although_its_skill_is_gone(sp
     assert run.state == "FINISHED" and ticket["key"] in run.answer
 
 
-async def test_a_failed_check_asks_for_an_input_that_was_left_out(space):
+def write_echo_skill(space, *, pays=None):
+    """Its check fails for the default word. `pays` is "before" or "after" that check."""
     folder = space.folder / "skills" / "echo"
     folder.mkdir(parents=True)
     (folder / "SKILL.md").write_text("---\nname: echo\ndescription: Ours.\n---\n")
-    step = {
+    say = {
         "id": "said",
         "tool": "u__say",
         "arguments": {"text": "${{ inputs.word }}"},
         "check": "inputs.word != 'nothing'",
         "otherwise": "Which word?",
     }
+    pay = {"id": "paid", "tool": "u__pay", "arguments": {"amount": 5}}
+    steps = {
+        None: [say],
+        "before": [pay, say | {"needs": ["paid"]}],
+        "after": [say, pay | {"needs": ["said"]}],
+    }
     flow = {
         "inputs": {"word": {"type": "string", "default": "nothing"}},
         "examples": ["Do the echo"],
-        "steps": [step],
+        "steps": steps[pays],
     }
     (folder / "workflow.yaml").write_text(json.dumps(flow))
+
+
+async def test_a_failed_check_asks_for_an_input_that_was_left_out(space):
+    write_echo_skill(space)
     async with space.open(skills=["skills"]) as host:
         run = await host.ask("Do the echo")
         assert "Which word?" in run.question
         assert "hello" in (await host.resume(run.id, "hello")).answer
+
+
+@pytest.mark.parametrize(("pays", "state"), [("before", "FAILED"), ("after", "WAITING_INPUT")])
+async def test_a_failed_check_never_leads_to_a_second_write(space, pays, state):
+    write_echo_skill(space, pays=pays)
+    async with space.open(skills=["skills"]) as host:
+        run = await host.ask("Do the echo")
+        assert run.state == state
+        assert pays == "after" or "Done" in run.reason
+        for reply in ("marzipan", "yes"):
+            await host.ask(reply, conversation=run.conversation)
+    assert len(space.noted("effect")) == 1
 
 
 async def test_a_servers_english_refusal_is_summed_up_in_the_users_language(space):
