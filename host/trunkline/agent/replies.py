@@ -28,11 +28,12 @@ def is_new_request(matcher: SkillMatcher, question: Question, text: str) -> bool
     if short_replies.kind_of_small_talk(text):
         return True
     request = matcher.parse(text, LookupResults())
-    words = sum(map(term_weight, content_terms(request.stems)))
+    asks = _ASKS.search(request.text) is not None
     if isinstance(question, ProposalQuestion) and short_replies.read_opening(text):
-        return _ASKS.search(request.text) is not None
+        return asks
+    words = sum(map(term_weight, content_terms(request.stems)))
     if not isinstance(question, InputsQuestion):
-        return words > _MAX_WORDS_OF_A_CHOICE or _ASKS.search(request.text) is not None
+        return words > _MAX_WORDS_OF_A_CHOICE or asks
     profile = matcher.profiles.get(question.skill)
     slots = [slot for slot in profile.slots if slot.name in question.asked] if profile else []
     takes_any_words = any(slot.takes_any_words for slot in slots)
@@ -44,7 +45,7 @@ def is_new_request(matcher: SkillMatcher, question: Question, text: str) -> bool
         return False
     has_code = any(span.shape == "code" for span in request.spans)
     is_long = words > _MAX_WORDS_OF_A_VALUE and not any(slot.is_list for slot in slots)
-    return has_code or is_long or _ASKS.search(request.text) is not None
+    return has_code or is_long or asks
 
 
 class ReplyReader:

@@ -105,6 +105,5 @@ def _one_line(text: str) -> str:
     line = " ".join(text.split())
     if len(line) <= _MAX_VALUE_CHARS:
         return line
-    return re.sub(
-        r"[!-~]*[0-9 -]*$", "…", line[:_MAX_VALUE_CHARS], count=1
-    )  # a mask needs it whole
+    # A mask finds only a whole value, so the word or number at the cut is left out.
+    return re.sub(r"[!-~]*[0-9 -]*$", "…", line[:_MAX_VALUE_CHARS], count=1)

@@ -7,10 +7,10 @@ from trunkline import Host
 WINDOW = 8192
 
 
-async def requests_for(space, text, *script, **keys):
+async def requests_for(space, text, *script):
     with ScriptedModel(main=[*script, says("Done.")], window=WINDOW) as model:
         models = model.settings(context_window=WINDOW)
-        async with Host.open(configure_company(space, models=models, **keys)) as host:
+        async with Host.open(configure_company(space, models=models)) as host:
             await host.ask(text, mode="react")
         return model.sent()
 

@@ -120,7 +120,17 @@ async def test_writes_are_refused_while_the_store_is_away(space):
     assert not space.noted("effect")
 
 
-@pytest.mark.skipif(not os.environ.get("TEST_TEMPORAL"), reason="TEST_TEMPORAL is not set")
+needs_temporal = pytest.mark.skipif(
+    not os.environ.get("TEST_TEMPORAL"), reason="TEST_TEMPORAL is not set"
+)
+
+
+def temporal_settings(space):
+    queue = space.folder.name + str(os.getpid())
+    return {"address": os.environ["TEST_TEMPORAL"], "task_queue": queue}
+
+
+@needs_temporal
 async def test_a_detached_run_waits_for_approval_and_outlives_its_worker(space, postgres):
     (skill := space.folder / "skills/tidy").mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\nname: tidy\ndescription: Tidy the tables.\n---\n")
@@ -137,10 +147,7 @@ async def test_a_detached_run_waits_for_approval_and_outlives_its_worker(space, 
     (skill / "workflow.yaml").write_text(
         json.dumps({"examples": ["Tidy the tables"], "steps": steps})
     )
-    temporal = {
-        "address": os.environ["TEST_TEMPORAL"],
-        "task_queue": space.folder.name + str(os.getpid()),
-    }
+    temporal = temporal_settings(space)
 
     async def until(state):
         async with asyncio.timeout(90):
@@ -161,7 +168,7 @@ async def test_a_detached_run_waits_for_approval_and_outlives_its_worker(space, 
     assert [effect["name"] for effect in space.noted("effect")] == ["pay", "wipe"]
 
 
-@pytest.mark.skipif(not os.environ.get("TEST_TEMPORAL"), reason="TEST_TEMPORAL is not set")
+@needs_temporal
 async def test_a_worker_follows_edits_and_temporal_never_sees_a_reply(space):
     from temporalio.client import Client
 
@@ -170,8 +177,7 @@ async def test_a_worker_follows_edits_and_temporal_never_sees_a_reply(space):
     step = {"id": "say", "tool": "u__say", "arguments": {"text": "${{ inputs.word }}"}}
     flow = {"inputs": {"word": {"type": "string"}}, "examples": ["Echo a word"], "steps": [step]}
     (skill / "workflow.yaml").write_text(json.dumps(flow))
-    address = os.environ["TEST_TEMPORAL"]
-    temporal = {"address": address, "task_queue": space.folder.name + str(os.getpid())}
+    temporal = temporal_settings(space)
     keys = {"skills": ["skills"], "temporal": temporal, "embeddings": "off"}
     space.configure(**keys)
     worker = space.start("worker", stderr=subprocess.PIPE)
@@ -180,25 +186,24 @@ async def test_a_worker_follows_edits_and_temporal_never_sees_a_reply(space):
         run = await host.ask("Echo a word", principal="ann")
         assert run.state == "WAITING_INPUT"
         await host.detach("marzipan", principal="ann", conversation=run.conversation)
-        workflow = (await Client.connect(address)).get_workflow_handle(run.id)
+        workflow = (await Client.connect(temporal["address"])).get_workflow_handle(run.id)
         assert await asyncio.wait_for(workflow.result(), 90) == "FINISHED"
     assert [call["arguments"] for call in space.noted("call")] == [{"text": "marzipan"}]
     events = (await workflow.fetch_history()).events
     assert not any(b"marzipan" in event.SerializeToString() for event in events)
 
 
-@pytest.mark.skipif(not os.environ.get("TEST_TEMPORAL"), reason="TEST_TEMPORAL is not set")
+@needs_temporal
 async def test_a_detached_yes_counts_only_for_the_draft_that_was_shown(space):
     from temporalio.client import Client
 
-    address = os.environ["TEST_TEMPORAL"]
-    temporal = {"address": address, "task_queue": space.folder.name + str(os.getpid())}
+    temporal = temporal_settings(space)
     async with Host.open(configure_company(space, temporal=temporal)) as host:
         asked = await host.ask("Open a ticket: the lift in block C is stuck")
         await host.detach("yes", conversation=asked.conversation)  # no worker is there yet
         changed = await host.resume(asked.id, "in IT, please")
         space.start("worker")
-        workflow = (await Client.connect(address)).get_workflow_handle(asked.id)
+        workflow = (await Client.connect(temporal["address"])).get_workflow_handle(asked.id)
 
         async def has_run():
             events = (await workflow.fetch_history()).events
@@ -213,12 +218,11 @@ async def test_a_detached_yes_counts_only_for_the_draft_that_was_shown(space):
         assert "Filed as IT-" in (await host.run_record(asked.id)).answer
 
 
-@pytest.mark.skipif(not os.environ.get("TEST_TEMPORAL"), reason="TEST_TEMPORAL is not set")
+@needs_temporal
 async def test_which_of_several_detached_replies_counts(space):
     from temporalio.client import Client
 
-    address = os.environ["TEST_TEMPORAL"]
-    temporal = {"address": address, "task_queue": space.folder.name + str(os.getpid())}
+    temporal = temporal_settings(space)
     async with Host.open(configure_company(space, temporal=temporal)) as host:
         runs = [await host.ask(f"Open a ticket: lift {number} is stuck") for number in range(3)]
         await host.detach("yes", conversation=runs[2].conversation)
@@ -227,6 +231,6 @@ async def test_which_of_several_detached_replies_counts(space):
             for reply in replies:
                 await host.detach(reply, conversation=run.conversation)
         space.start("worker")
-        client = await Client.connect(address)
+        client = await Client.connect(temporal["address"])
         ends = asyncio.gather(*(client.get_workflow_handle(run.id).result() for run in runs))
         assert await asyncio.wait_for(ends, 90) == ["FAILED", "FAILED", "FINISHED"]

@@ -10,9 +10,8 @@ from trunkline.agent.intents.entities import Certainty, Span
 from trunkline.agent.intents.phrases import find_phrases
 from trunkline.agent.intents.profile import SkillProfile, Slot, key_prefix
 from trunkline.agent.intents.request import ParsedRequest
-from trunkline_common.server_kit.mentions import Mention
+from trunkline_common.server_kit.mentions import MATCHES_BEST_FIRST, Mention
 
-_MATCHES = ("whole", "part", "similar")
 _LESS_THAN = re.compile(r"(?:(?:less|fewer|no more) than |[少小低]于|不超过|不到)$", re.IGNORECASE)
 _COMPARISON = re.compile(
     r"(?:\b(?:than|over|under|above|below|least|most|within)\s+|[<>]=?\s*|超过|[大小多少高低]于|至少)$",
@@ -89,7 +88,7 @@ def _find_known_values(request: ParsedRequest, profile: SkillProfile, slot: Slot
 
     found: list[Span] = []
     for _, group in groupby(sorted(request.mentions_for(slot), key=place), place):
-        first, *others = sorted(group, key=lambda one: _MATCHES.index(one.match))
+        first, *others = sorted(group, key=lambda one: MATCHES_BEST_FIRST.index(one.match))
         # One word may be a company's whole name and still mean another that begins with it.
         if slot.kind != "name" or len(request.indexes(first.start, first.end)) > 1:
             others = [one for one in others if one.match == first.match]

@@ -78,7 +78,7 @@ def find_actions(text: str) -> set[str]:
         )
         if clause.endswith("?") and clause.isascii() and not _REQUEST.search(clause):
             continue  # such as "Renew or not?"
-        for at, part in enumerate(_CONJUNCTION.split(clause)):
+        for at, part in enumerate(split_steps(clause)):
             for name in _ACTIONS:
                 if name in ("create", "write") and (
                     _REPORT_NOUN.search(part) or _CHECK.search(part)

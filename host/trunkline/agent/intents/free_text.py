@@ -31,15 +31,15 @@ def find_description(request: ParsedRequest, profile: SkillProfile, taken: set[i
     clauses = [one for one in request.clauses if not all(is_frame[at] for at in one)]
     if not clauses:
         return None
-    is_order = profile.workflow.proposal is not None
-    keywords = profile.keyword_words.covers(request.stems)
-    orders = (one for one in request.clauses if all(is_frame[at] for at in one))
-    order = next((one for one in orders if any(keywords[at] for at in one)), None)
-    if is_order and order and order.stop <= clauses[0].start:
-        return _rest_of(request, request.tokens[order[-1]].end)
     start = _skip_opening(request, clauses[0], is_frame, is_asking, taken)
-    if is_order and any(keywords[clauses[0].start : start]):
-        return _rest_of(request, request.tokens[start - 1].end)
+    if profile.workflow.proposal:
+        keywords = profile.keyword_words.covers(request.stems)
+        # The clauses before the first with content hold only words that ask.
+        orders = (one for one in request.clauses if one.stop <= clauses[0].start)
+        if order := next((one for one in orders if any(keywords[at] for at in one)), None):
+            return _rest_of(request, request.tokens[order[-1]].end)
+        if any(keywords[clauses[0].start : start]):
+            return _rest_of(request, request.tokens[start - 1].end)
     stop = clauses[-1].stop
     ending = range(max(at for at in clauses[-1] if not is_frame[at]) + 1, stop)
     if any(is_asking[at] or at in taken for at in ending):

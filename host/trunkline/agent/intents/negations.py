@@ -20,9 +20,7 @@ def find_negated(request: ParsedRequest, profile: SkillProfile, spans: list[Span
         for at in clause:
             if not request.is_negation[at] or any(at in place for place in places.values()):
                 continue
-            content = next(
-                (one for one in range(at + 1, clause.stop) if not request.is_filler[one]), at
-            )
+            content = request.content_after(at, clause) or at
             is_condition = (
                 profile.only_filters and request.stems[content] not in profile.negated_words
             )

@@ -167,13 +167,13 @@ class Reading:
         offsets += [(one.start, one.end) for one in known if self._is_named(one)]
         places = (request.indexes(*one) for one in offsets)
         left = {at for one in places if not all(request.is_filler[at] for at in one) for at in one}
-        if not self.profile.only_filters and self.example is None:
-            left |= self._qualifiers()
-        if self.profile.only_filters and self.example is None:
-            is_frame = request.frame_of(self.profile)
-            left |= {at for at, known in enumerate(is_frame) if not known}
-            left |= self._negated_words()
+        if self.example is None:
+            left |= self._unexplained_words() if self.profile.only_filters else self._qualifiers()
         return self._as_phrases(sorted(left - self._taken))
+
+    def _unexplained_words(self) -> set[int]:
+        is_frame = self.request.frame_of(self.profile)
+        return {at for at, known in enumerate(is_frame) if not known} | self._negated_words()
 
     def _qualifiers(self) -> set[int]:
         """Unknown words just before a keyword, as in "the EU sanctions list"."""
@@ -199,10 +199,7 @@ class Reading:
         for clause in request.clauses:
             for at in clause:
                 if request.is_negation[at] and at not in self._taken:
-                    later = (
-                        one for one in range(at + 1, clause.stop) if not request.is_filler[one]
-                    )
-                    content = next(later, None)
+                    content = request.content_after(at, clause)
                     if content is None or content in self._taken:
                         continue
                     if request.stems[content] not in self.profile.negated_words:

@@ -63,6 +63,10 @@ class ParsedRequest:
         end = self.tokens[at].start if at < len(self.tokens) else len(self.text)
         return self.text[self.tokens[at - 1].end if at else 0 : end]
 
+    def content_after(self, at: int, clause: range) -> int | None:
+        """The clause's next token that is not a filler."""
+        return next((one for one in range(at + 1, clause.stop) if not self.is_filler[one]), None)
+
     def starts_sentence(self, at: int) -> bool:
         return at == 0 or re.search(r"[?!。\n]|\.\s", self.gap_before(at)) is not None
 
