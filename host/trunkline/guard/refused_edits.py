@@ -9,6 +9,7 @@ from trunkline.guard.masks import compile_mask_patterns
 from trunkline.guard.permissions import LOCAL, Principal, Principals
 from trunkline.guard.rules import Rules
 from trunkline.registry.loader import Registry
+from trunkline.registry.sandbox_settings import stricter_sandbox
 from trunkline.registry.schema import (
     PrincipalSettings,
     RecordSettings,
@@ -148,6 +149,7 @@ def _server(old: ServerSettings, new: ServerSettings) -> ServerSettings:
         "prefix": old.prefix,  # deny lists and rules that stay in force use it
         "only": only,
         "roots": old.roots if new.roots == "client" else new.roots,
+        "sandbox": stricter_sandbox(old.sandbox, new.sandbox),
         "per_principal": old.per_principal or new.per_principal,
         "forward_principal": _stricter(old.forward_principal, new.forward_principal),
         "approve": _stricter(old.approve, new.approve),

@@ -25,6 +25,11 @@ def find_registry(given: str | Path | None) -> Path:
     )
 
 
+def key_path() -> Path:
+    """The file with the key that encrypts people's credentials, unless a variable has the key."""
+    return user_config_path("trunkline") / "credentials.key"
+
+
 def install_records_path(registry: Path) -> Path:
     """Where `install` keeps the servers that it moved behind this registry."""
     return registry.parent / ".trunkline" / "ides" / f"{registry.name}.json"

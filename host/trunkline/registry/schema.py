@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, model_vali
 
 from trunkline.registry.fields import Seconds, Section, StringList, Text
 from trunkline.registry.model_settings import ModelSettings
+from trunkline.registry.sandbox_settings import SandboxSettings
 from trunkline.registry.sign_in_settings import IssuerSettings, OAuthSettings
 from trunkline_common.search.settings import DEFAULT_MODEL, EmbeddingsEndpoint, Fusion
 
@@ -119,6 +120,11 @@ class ServerSettings(SourceSettings):
     """The program's environment variables. It also inherits a few safe ones, such as PATH."""
     cwd: str | None = None
     """The program's working folder. Default: the registry's folder."""
+    sandbox: Annotated[
+        SandboxSettings | None,
+        BeforeValidator(_flag_as_section, json_schema_input_type=bool | SandboxSettings),
+    ] = None
+    """Confine the program: true, or what it may read, write and connect to."""
     url: str | None = None
     """A streamable HTTP endpoint."""
     headers: dict[str, Text] = {}
@@ -149,7 +155,7 @@ class ServerSettings(SourceSettings):
         if self.command:
             misplaced, required = ("headers", "transport", "oauth"), "url"
         else:
-            misplaced, required = ("args", "env", "cwd"), "command"
+            misplaced, required = ("args", "env", "cwd", "sandbox"), "command"
         for key in misplaced:
             if getattr(self, key):
                 raise ValueError(f"`{key}` goes with `{required}`")

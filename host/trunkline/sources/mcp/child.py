@@ -14,6 +14,7 @@ from trunkline.sources.errors import CannotStart
 from trunkline.sources.mcp.lines import TOO_LARGE
 from trunkline.sources.mcp.pipes import PipeDispatcher
 from trunkline.sources.mcp.programs import child_environment, find_program
+from trunkline.sources.mcp.sandbox import Sandbox
 
 if sys.platform == "win32":
     from trunkline.sources.mcp.windows_job import WindowsJob as ProcessTree
@@ -90,7 +91,11 @@ class ChildProcess(asyncio.SubprocessProtocol):
 
 
 @asynccontextmanager
-async def run_child(settings: ServerSettings, folder: Path) -> AsyncGenerator[ChildProcess]:
+async def run_child(
+    settings: ServerSettings, folder: Path, sandbox: Sandbox | None
+) -> AsyncGenerator[ChildProcess]:
+    if sandbox:
+        raise CannotStart("it needs a sandbox, and none can be made here")
     if not await anyio.Path(folder).is_dir():
         raise CannotStart(f"its folder {folder} does not exist")
     program, child = find_program(settings, folder), ChildProcess()

@@ -24,6 +24,7 @@ from trunkline.sources.mcp.child import ChildProcess, run_child
 from trunkline.sources.mcp.exchange import HttpExchange, current_exchange
 from trunkline.sources.mcp.inbound import InboundRouter
 from trunkline.sources.mcp.remote import open_remote
+from trunkline.sources.mcp.sandbox import Sandbox
 from trunkline.sources.source import ListName
 from trunkline_common.json_values import Json, as_object
 
@@ -278,13 +279,14 @@ async def open_connection(
     name: str,
     settings: ServerSettings,
     folder: Path,
+    sandbox: Sandbox | None,
     router: InboundRouter,
     on_list_changed: OnListChanged,
 ) -> AsyncGenerator[ServerConnection]:
     """A connection that has not negotiated yet."""
     async with AsyncExitStack() as stack:
         if settings.command:
-            child = await stack.enter_async_context(run_child(settings, folder))
+            child = await stack.enter_async_context(run_child(settings, folder, sandbox))
             connection = ServerConnection(child.pipes, child, router, on_list_changed)
         else:
             streams = await stack.enter_async_context(

@@ -26,6 +26,7 @@ from trunkline.sources.mcp.refresher import POLL_SECONDS
 from trunkline.sources.mcp.revisions import RevisionChoice, shows_only_a_question
 from trunkline.sources.mcp.roots import RootsSetting
 from trunkline.sources.mcp.rounds import CallRounds
+from trunkline.sources.mcp.sandbox import Sandbox
 from trunkline.sources.mcp.subscriptions import listen_for_changes
 from trunkline.sources.mcp.tool_lister import ToolLister
 from trunkline.sources.output_wrapping import has_wrapped_output, unwrap_output
@@ -38,7 +39,15 @@ from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 _MAX_SESSION_TRIES = 10
 _ADDRESS_KEYS = {"command", "args", "url"}
 _ACCOUNT_KEYS = _ADDRESS_KEYS | {"env", "cwd", "headers"}
-_CONNECTION_KEYS = _ADDRESS_KEYS | {"env", "headers", "transport", "oauth", "roots", "protocol"}
+_CONNECTION_KEYS = _ADDRESS_KEYS | {
+    "env",
+    "headers",
+    "transport",
+    "oauth",
+    "roots",
+    "protocol",
+    "sandbox",
+}
 
 
 class McpServer(ToolSource[ToolRequest]):
@@ -53,6 +62,7 @@ class McpServer(ToolSource[ToolRequest]):
         """`settings`, with the type that has the keys of an MCP server."""
         self._folder = registry.locate(settings.cwd or ".")
         self._roots = RootsSetting.of(settings, registry)
+        self._sandbox = Sandbox.of(settings, registry)
         self._search_env = search_environment(settings, registry)
         entry = registry.included.get(name)
         self._inherited_env = entry.inherited_env if entry else {}
@@ -262,7 +272,9 @@ class McpServer(ToolSource[ToolRequest]):
             router = InboundRouter(client, self._roots, self.shared.secrets)
             env = self._inherited_env | self._search_env | self.server_settings.env
             settings = self.server_settings.model_copy(update={"env": env})
-            return open_connection(self.name, settings, self._folder, router, self._on_list_changed)
+            return open_connection(
+                self.name, settings, self._folder, self._sandbox, router, self._on_list_changed
+            )
 
         def opening() -> Opening:
             if owner is None:
