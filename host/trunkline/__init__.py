@@ -7,7 +7,7 @@ from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 
 if TYPE_CHECKING:
     from trunkline.agent.runs import Run
-    from trunkline.guard.approvals import Question
+    from trunkline.guard.questions import Question
     from trunkline.host import Host
     from trunkline.sources.result import Result
 
@@ -16,7 +16,7 @@ __all__ = ["Code", "Failure", "Host", "Question", "Result", "Run", "TrunklineErr
 # These bring the MCP SDK, which `trunkline --help` must not wait for.
 _HOMES = {
     "Host": "trunkline.host",
-    "Question": "trunkline.guard.approvals",
+    "Question": "trunkline.guard.questions",
     "Run": "trunkline.agent.runs",
     "Result": "trunkline.sources.result",
 }

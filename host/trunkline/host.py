@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Self, get_args, overload
 
@@ -17,9 +17,9 @@ from trunkline.calls.exposure import MAX_QUERY_CHARS, SearchResult, ToolRow, too
 from trunkline.calls.unknown_outcomes import settle
 from trunkline.dialects.reader import Dialect, read_calls
 from trunkline.dialects.writer import Format, write_results, write_tools
-from trunkline.guard.approvals import Approver
 from trunkline.guard.permissions import LOCAL
 from trunkline.guard.pins import PinChangeRow
+from trunkline.guard.questions import Approver
 from trunkline.registry.document import format_suggestion
 from trunkline.runtime.health import ServerRow, check_servers, find_warnings
 from trunkline.runtime.runtime import Runtime
@@ -30,6 +30,7 @@ from trunkline.store.rows import (
     CallDetailRow,
     CallFilter,
     CallRow,
+    ExportedCallRow,
     MemoryRow,
     RunFilter,
     RunRow,
@@ -43,7 +44,11 @@ _FORMATS = (*get_args(Dialect), "mcp")
 
 
 class Host:
-    """All the servers of a registry, with their guards and the record. Get one from `Host.open`."""
+    """All the servers of a registry, with their guards and the record. Get one from `Host.open`.
+
+    `principal` names the role whose permissions apply. `person` names who acts in it, and owns
+    the approvals, keys, runs, memories and credentials. Its default is the principal's name.
+    """
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -56,19 +61,23 @@ class Host:
             yield cls(runtime)
 
     @overload
-    async def tools(self, *, principal: str = LOCAL, format: None = None) -> list[ToolRow]: ...
+    async def tools(
+        self, *, principal: str = LOCAL, person: str | None = None, format: None = None
+    ) -> list[ToolRow]: ...
 
     @overload
-    async def tools(self, *, principal: str = LOCAL, format: Format) -> list[Json]: ...
+    async def tools(
+        self, *, principal: str = LOCAL, person: str | None = None, format: Format
+    ) -> list[Json]: ...
 
     async def tools(
-        self, *, principal: str = LOCAL, format: Format | None = None
+        self, *, principal: str = LOCAL, person: str | None = None, format: Format | None = None
     ) -> list[ToolRow] | list[Json]:
         """The tools that a principal may use, with a row for each.
 
         With a `format`, those that `expose` shows a model, in the form that this API takes.
         """
-        actor, exposure = self._runtime.actor(principal), self._runtime.exposure
+        actor, exposure = self._runtime.actor(principal, person), self._runtime.exposure
         if format is not None and format not in _FORMATS:
             raise UsageError(
                 f"There is no format {format!r}. {format_suggestion(format, _FORMATS)}"
@@ -79,9 +88,11 @@ class Host:
         shown = await exposure.shown(actor, shortens=format != "mcp")
         return write_tools(shown, format)
 
-    async def search(self, query: str, *, limit: int = 5, principal: str = LOCAL) -> SearchResult:
+    async def search(
+        self, query: str, *, limit: int = 5, principal: str = LOCAL, person: str | None = None
+    ) -> SearchResult:
         """The `tools` that best fit a task, and whether it is `confident` that any does."""
-        actor = self._runtime.actor(principal)
+        actor = self._runtime.actor(principal, person)
         if not 0 < len(query.strip()) <= MAX_QUERY_CHARS or limit < 1:
             raise UsageError(
                 f"A query has 1 to {MAX_QUERY_CHARS:,} characters, and a limit is at least 1."
@@ -93,6 +104,7 @@ class Host:
         reply: object,
         *,
         principal: str = LOCAL,
+        person: str | None = None,
         key: str | None = None,
         approve: Approver | None = None,
     ) -> list[Json]:
@@ -101,7 +113,9 @@ class Host:
         The reply is a message or a whole response: a dict, or the provider SDK's own object.
         Routed again with the same `key`, its writes return their first results.
         """
-        caller = Caller(self._runtime.actor(principal), checked_key(key), approve, shorten=True)
+        caller = Caller(
+            self._runtime.actor(principal, person), checked_key(key), approve, shorten=True
+        )
         dialect, requested = read_calls(reply)
         calls = [
             Call(caller, one.name, one.arguments, one.id, one.cut_off, one.refusal)
@@ -121,12 +135,13 @@ class Host:
         arguments: Json | str | None = None,
         *,
         principal: str = LOCAL,
+        person: str | None = None,
         key: str | None = None,
         approve: Approver | None = None,
         repeat: Approver | None = None,
     ) -> Result:
         """Run one call. A failure is a `Result` with an `error`, and is not raised."""
-        caller = Caller(self._runtime.actor(principal), checked_key(key), approve, repeat)
+        caller = Caller(self._runtime.actor(principal, person), checked_key(key), approve, repeat)
         return await self._runtime.pipeline.run(Call(caller, tool, arguments))
 
     async def ask(
@@ -134,6 +149,7 @@ class Host:
         text: str,
         *,
         principal: str = LOCAL,
+        person: str | None = None,
         mode: Mode = "auto",
         conversation: str | None = None,
         constraints: Sequence[str] = (),
@@ -153,13 +169,16 @@ class Host:
             text, mode, conversation, constraints, require, expect, project, document, model
         )
         callbacks = RunCallbacks(approve, on_event)
-        return await self._runtime.agent.ask(self._runtime.actor(principal), request, callbacks)
+        return await self._runtime.agent.ask(
+            self._runtime.actor(principal, person), request, callbacks
+        )
 
     async def detach(
         self,
         text: str,
         *,
         principal: str = LOCAL,
+        person: str | None = None,
         mode: Mode = "auto",
         conversation: str | None = None,
         constraints: Sequence[str] = (),
@@ -175,7 +194,9 @@ class Host:
         request = RunRequest(
             text, mode, conversation, constraints, require, expect, project, document, model
         )
-        return await detach(self._runtime, principal, replace(request, detached=True))
+        return await detach(
+            self._runtime, self._runtime.actor(principal, person), replace(request, detached=True)
+        )
 
     async def resume(
         self,
@@ -183,18 +204,20 @@ class Host:
         reply: str | None = None,
         *,
         principal: str = LOCAL,
+        person: str | None = None,
         model: str | None = None,
         approve: Approver | None = None,
         on_event: EventListener | None = None,
     ) -> Run:
         """Continue a run that waits, whose process died, or whose model was unavailable."""
-        actor, callbacks = self._runtime.actor(principal), RunCallbacks(approve, on_event)
+        actor, callbacks = self._runtime.actor(principal, person), RunCallbacks(approve, on_event)
         return await self._runtime.agent.resume(actor, id, callbacks, reply, model)
 
     async def runs(
         self,
         *,
         principal: str = LOCAL,
+        person: str | None = None,
         by: str | None = None,
         state: str | None = None,
         conversation: str | None = None,
@@ -203,35 +226,49 @@ class Host:
     ) -> list[RunRow]:
         """A row for each run, newest first. Runs `by` others need the scope `audit`."""
         wanted = RunFilter(by, state, conversation, until)
-        return await self._runtime.agent.newest(self._runtime.actor(principal), wanted, limit)
+        return await self._runtime.agent.newest(
+            self._runtime.actor(principal, person), wanted, limit
+        )
 
-    async def run_record(self, id: str, *, principal: str = LOCAL) -> Run:
+    async def run_record(
+        self, id: str, *, principal: str = LOCAL, person: str | None = None
+    ) -> Run:
         """One run, with its transitions and calls."""
-        return await self._runtime.agent.show(self._runtime.actor(principal), id)
+        return await self._runtime.agent.show(self._runtime.actor(principal, person), id)
 
-    async def memories(self, *, principal: str = LOCAL) -> list[MemoryRow]:
-        """What the agent remembers about a principal, newest first."""
-        return await self._runtime.memories.of(self._runtime.actor(principal))
+    async def memories(
+        self, *, principal: str = LOCAL, person: str | None = None
+    ) -> list[MemoryRow]:
+        """What the agent remembers about a person, newest first."""
+        return await self._runtime.memories.of(self._runtime.actor(principal, person))
 
     async def remember(
-        self, text: str, *, project: str | None = None, principal: str = LOCAL
+        self,
+        text: str,
+        *,
+        project: str | None = None,
+        principal: str = LOCAL,
+        person: str | None = None,
     ) -> str:
         """Store a preference or a convention, and return its id."""
-        return await self._runtime.memories.add(self._runtime.actor(principal), text, project)
+        return await self._runtime.memories.add(
+            self._runtime.actor(principal, person), text, project
+        )
 
-    async def forget(self, id: str, *, principal: str = LOCAL) -> None:
+    async def forget(self, id: str, *, principal: str = LOCAL, person: str | None = None) -> None:
         """Delete a memory."""
-        await self._runtime.memories.forget(self._runtime.actor(principal), id)
+        await self._runtime.memories.forget(self._runtime.actor(principal, person), id)
 
-    async def skills(self, *, principal: str = LOCAL) -> list[SkillRow]:
+    async def skills(self, *, principal: str = LOCAL, person: str | None = None) -> list[SkillRow]:
         """A row for each skill. `tool` is None for one that is only guidance."""
-        visible = self._runtime.skills.visible(self._runtime.actor(principal).principal)
+        visible = self._runtime.skills.visible(self._runtime.actor(principal, person).principal)
         return [skill.as_row() for skill in visible]
 
     async def calls(
         self,
         *,
         principal: str = LOCAL,
+        person: str | None = None,
         by: str | None = None,
         tool: str | None = None,
         status: str | None = None,
@@ -245,40 +282,101 @@ class Host:
         With `unsettled`, only the writes that `settle` is for.
         """
         wanted = CallFilter(by, tool, status, since, until, unsettled)
-        return await self._runtime.audit_log.find(self._runtime.actor(principal), wanted, limit)
+        return await self._runtime.audit_log.find(
+            self._runtime.actor(principal, person), wanted, limit
+        )
 
-    async def call_record(self, id: str, *, principal: str = LOCAL) -> CallDetailRow:
+    async def call_record(
+        self, id: str, *, principal: str = LOCAL, person: str | None = None
+    ) -> CallDetailRow:
         """One call in the record."""
-        return await self._runtime.audit_log.get(self._runtime.actor(principal), id)
+        return await self._runtime.audit_log.get(self._runtime.actor(principal, person), id)
 
-    async def settle(self, id: str, *, applied: bool, principal: str = LOCAL) -> None:
+    async def settle(
+        self, id: str, *, applied: bool, principal: str = LOCAL, person: str | None = None
+    ) -> None:
         """Say what became of a write whose outcome is unknown."""
-        await settle(self._runtime.store, self._runtime.actor(principal), id, applied=applied)
+        await settle(
+            self._runtime.store,
+            self._runtime.policy,
+            self._runtime.actor(principal, person),
+            id,
+            applied=applied,
+        )
 
-    async def approvals(self, *, principal: str = LOCAL, all: bool = False) -> list[ApprovalRow]:
-        """The calls that wait for a person, newest first; with `all`, those decided too."""
-        actor = self._runtime.actor(principal)
-        approvals = await self._runtime.approvals.newest(actor, pending=not all)
-        return [approval.as_row() for approval in approvals]
+    async def export_calls(
+        self,
+        *,
+        after: str | None = None,
+        follow: bool = False,
+        principal: str = LOCAL,
+        person: str | None = None,
+    ) -> AsyncGenerator[ExportedCallRow]:
+        """The record, oldest first, or what came or changed `after` a row's `cursor`.
 
-    async def approve(self, id: str, *, principal: str = LOCAL) -> ApprovalRow:
-        """Let a waiting call run once, when it is made again."""
-        actor = self._runtime.actor(principal)
-        return (await self._runtime.approvals.decide(actor, id, approved=True)).as_row()
+        With `follow`, it waits for more calls and never ends.
+        """
+        actor = self._runtime.actor(principal, person)
+        async with aclosing(self._runtime.export.rows(actor, after, follow=follow)) as rows:
+            async for row in rows:
+                yield row
 
-    async def reject(self, id: str, *, reason: str = "", principal: str = LOCAL) -> ApprovalRow:
+    async def approvals(
+        self,
+        *,
+        principal: str = LOCAL,
+        person: str | None = None,
+        all: bool = False,
+        standing: bool = False,
+    ) -> list[ApprovalRow]:
+        """The calls that wait for a person, newest first; with `all`, those decided too.
+
+        With `standing`, the standing approvals that are in force instead.
+        """
+        actor, approvals = self._runtime.actor(principal, person), self._runtime.approvals
+        found = approvals.standing(actor) if standing else approvals.newest(actor, pending=not all)
+        return [approval.as_row() for approval in await found]
+
+    async def approve(
+        self,
+        id: str,
+        *,
+        duration: timedelta | None = None,
+        principal: str = LOCAL,
+        person: str | None = None,
+    ) -> ApprovalRow:
+        """Let a waiting call run once, when it is made again.
+
+        With a `duration`, its person may also call its tool for that long, with any arguments.
+        """
+        actor = self._runtime.actor(principal, person)
+        return (await self._runtime.approvals.approve(actor, id, duration)).as_row()
+
+    async def reject(
+        self, id: str, *, reason: str = "", principal: str = LOCAL, person: str | None = None
+    ) -> ApprovalRow:
         """Refuse a waiting call. The model is told the reason."""
-        actor = self._runtime.actor(principal)
-        decided = await self._runtime.approvals.decide(actor, id, approved=False, reason=reason)
-        return decided.as_row()
+        actor = self._runtime.actor(principal, person)
+        return (await self._runtime.approvals.reject(actor, id, reason)).as_row()
 
-    async def pins(self, *, principal: str = LOCAL) -> list[PinChangeRow]:
+    async def withdraw(
+        self, id: str, *, principal: str = LOCAL, person: str | None = None
+    ) -> ApprovalRow:
+        """Take back a request or a decision, such as a standing approval. It blocks nothing."""
+        actor = self._runtime.actor(principal, person)
+        return (await self._runtime.approvals.withdraw(actor, id)).as_row()
+
+    async def pins(
+        self, *, principal: str = LOCAL, person: str | None = None
+    ) -> list[PinChangeRow]:
         """The tools whose definitions changed since they were accepted, each with a diff."""
-        return await self._runtime.pins.changes(self._runtime.actor(principal))
+        return await self._runtime.pins.changes(self._runtime.actor(principal, person))
 
-    async def accept_pins(self, server: str, *, principal: str = LOCAL) -> list[PinChangeRow]:
+    async def accept_pins(
+        self, server: str, *, principal: str = LOCAL, person: str | None = None
+    ) -> list[PinChangeRow]:
         """Accept a server's tools as they are now, and give those that had changed."""
-        return await self._runtime.pins.accept(self._runtime.actor(principal), server)
+        return await self._runtime.pins.accept(self._runtime.actor(principal, person), server)
 
     async def servers(self) -> list[ServerRow]:
         """Start every server, and give a row for each: up or down, and why."""

@@ -70,7 +70,10 @@ def effects(space):
 async def test_the_record_approvals_runs_and_memories_are_all_there(space, answers):
     async with Host.open(space.registry) as host:
         assert only_fields_of(answers["calls"], await host.calls()) == answers["calls"]
-        assert await host.approvals(all=True) == answers["approvals"]
+        approvals = await host.approvals(all=True)
+        assert only_fields_of(answers["approvals"], approvals) == answers["approvals"]
+        for row in [*approvals, *await host.calls(), *await host.runs(), *await host.memories()]:
+            assert row["person"] == row["principal"]
         for old in answers["runs"].values():
             new = await host.run_record(old["id"])
             assert (new.state, new.goal, new.question) == (

@@ -20,11 +20,11 @@ from trunkline.calls.long_results import LongResults
 from trunkline.calls.pipeline import CallPipeline
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.tool import Tool
-from trunkline.guard.approvals import Approver
 from trunkline.guard.expressions import EvaluationError, Expression
 from trunkline.guard.masks import Masks
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
+from trunkline.guard.questions import Approver
 from trunkline.guard.rules import variables_of
 from trunkline.registry.loader import Registry
 from trunkline.skills.skill_set import Skill, SkillSet
@@ -200,7 +200,7 @@ class ActiveRun:
             return None
         for source in self.run.options.require:
             try:
-                variables = variables_of(self.actor.principal, tool, arguments)
+                variables = variables_of(self.actor, tool, arguments)
                 if Expression(source).value(variables) is not True:
                     return f"The user allows only calls where `{source}` is true."
             except EvaluationError as cause:

@@ -143,6 +143,7 @@ class RunData(BaseModel):
     id: str
     conversation: str
     principal: str
+    person: str = Field(default_factory=lambda given: given["principal"])
     parent: str | None = None
     """Set for a sub-agent."""
     began: datetime = Field(default_factory=now)

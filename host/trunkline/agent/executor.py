@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from trunkline.agent import memory
 from trunkline.agent.active_run import ActiveRun, AgentDeps, ParentLink, RunCallbacks
 from trunkline.agent.data import RunData
-from trunkline.agent.machine import run_loop
+from trunkline.agent.machine import fail, run_loop
 from trunkline.agent.messages import CallAnswer, ChatMessage
 from trunkline.agent.mode_states import PlanState, StartState
 from trunkline.agent.refusals import decline
 from trunkline.agent.serialization import dump_run, load_run
-from trunkline.agent.states import ENDED_OR_WAITING, Move, State
+from trunkline.agent.states import ENDED_OR_WAITING, Move, State, StopRun
 from trunkline.agent.tool_choice import ASK_USER
 from trunkline.agent.wording import say
 from trunkline.store.rows import LEASE, NewTransition, StoredRun, now, storable
@@ -51,6 +51,7 @@ class RunExecutor:
             id=run.id,
             conversation=run.conversation,
             principal=run.principal,
+            person=run.person,
             goal=storable(deps.masks.for_record.text(run.goal)[:500]),
             state=run.state.value,
             parent=run.parent,
@@ -109,7 +110,7 @@ class RunExecutor:
                 raise Failure(Code.CONFLICT, message)
             run.options.model = model or run.options.model
             deps = replace(deps, models=deps.models.with_main(run.options.model))
-            actor = deps.policy().actor(run.principal)
+            actor = deps.policy().actor(run.principal, run.person)
             active = ActiveRun(run, actor, deps, callbacks, parent_link, save, self.run_sub_agent)
             if is_replaced:
                 first_move = _withdraw_question(active)
@@ -187,6 +188,11 @@ async def _end_wait_for_approval(active: ActiveRun) -> Move | None:
     if asked and is_undecided and not active.callbacks.approve:
         return None
     wait.approval_ids = []
+    if withdrawn := [one for one in asked if one and one.status == "withdrawn"]:
+        why = (
+            f"{withdrawn[0].withdrawn_by} withdrew the request: {withdrawn[0].summary.rstrip('.')}."
+        )
+        return await fail(active, StopRun(why, "Ask again if you still want it."))
     return Move(State.CALLING_TOOL, "the call is checked again")
 
 

@@ -57,7 +57,7 @@ async def run_loop(active: ActiveRun, save: SaveMove, first_move: Move | None = 
         try:
             move, first_move = first_move or await _step_within_budget(active), None
         except StopRun as stop:
-            move = await _fail(active, stop)
+            move = await fail(active, stop)
         assert move.to in MOVES[run.state], f"{run.state} may not move to {move.to}"
         seconds = time.monotonic() - started
         transition = NewTransition(
@@ -93,7 +93,7 @@ async def _step_within_budget(active: ActiveRun) -> Move:
         run.usage.seconds -= clock.paused_seconds
 
 
-async def _fail(active: ActiveRun, stop: StopRun) -> Move:
+async def fail(active: ActiveRun, stop: StopRun) -> Move:
     """Say why the run stopped, what it has done, and what a person should do."""
     run = active.run
     run.context.cancel_open_calls("The run stopped first.")

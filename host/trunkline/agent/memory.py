@@ -44,7 +44,7 @@ class Memories:
             raise UsageError(f"A memory must have 1 to {_MAX_CHARS} characters.")
         masked = self._policy().masks.for_model.text(text.strip())
         return await self._store.write(
-            lambda t: t.memories.add(actor.person, project, masked, "user")
+            lambda t: t.memories.add(actor.principal.name, actor.person, project, masked, "user")
         )
 
     async def forget(self, actor: Actor, id_: str) -> None:
@@ -55,7 +55,7 @@ class Memories:
 async def recall(active: ActiveRun) -> list[MemoryRow]:
     """The memories for a run: those that share words with the goal first, then the newest."""
     run, store = active.run, active.deps.store
-    memories = await store.read(lambda t: t.memories.of(run.principal))
+    memories = await store.read(lambda t: t.memories.of(run.person))
     asked = set(words.query_terms(run.goal[:2000]))
     fitting = [memory for memory in memories if memory["project"] in (None, run.options.project)]
     fitting.sort(key=lambda memory: -len(asked.intersection(words.terms(memory["text"]))))
@@ -84,7 +84,7 @@ async def learn(active: ActiveRun) -> None:
             new = (old["id"], old["version"], mask.text(str(text)), run.id)
             await store.write(lambda t, new=new: t.memories.revise(*new))
     for text in filter(_is_lasting, as_array(reply.get("add"))[:3]):
-        added = (run.principal, run.options.project, mask.text(text), run.id)
+        added = (run.principal, run.person, run.options.project, mask.text(text), run.id)
         await store.write(lambda t, added=added: t.memories.add(*added))
 
 

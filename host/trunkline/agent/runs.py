@@ -83,6 +83,7 @@ class Run:
     id: str
     conversation: str
     principal: str
+    person: str
     goal: str
     state: str
     mode: str
@@ -165,7 +166,8 @@ class Agent:
         run = RunData(
             id=new_id("run"),
             conversation=storable(request.conversation or new_id("conv")),
-            principal=actor.person,
+            principal=actor.principal.name,
+            person=actor.person,
             goal=text,
             budget=Budget.of(deps.registry.settings.limits),
             mode=request.mode,
@@ -180,6 +182,7 @@ class Agent:
         if request.conversation and (last := await self._last_run(actor, run.conversation)):
             if last.state is State.WAITING_INPUT:
                 if request.may_be_a_reply and not await self._leaves_question(last, text):
+                    _check_same_principal(actor, last.id, last.principal)
                     return last.id, Reply(text, last.moves)
                 if isinstance(last.mode_state, StartState):
                     await self._executor.execute(last.id, RunCallbacks(), is_replaced=True)
@@ -200,8 +203,9 @@ class Agent:
         """Only a run's owner may resume it."""
         self._check_model(model, runs_here=True)
         row = await self._deps().store.read(lambda t: t.runs.get(storable(id_)))
-        if row is None or row.parent or row.principal != actor.person:
+        if row is None or row.parent or row.person != actor.person:
             raise Failure(Code.NO_DATA, f"{actor.person} has no run {id_}.")
+        _check_same_principal(actor, id_, row.principal)
         answer = None if reply is None else Reply(storable(reply), load_run(row.data).moves)
         await self._executor.execute(id_, callbacks, answer, model=model, may_retry=True)
         return await self.show(actor, id_)
@@ -231,7 +235,7 @@ class Agent:
                 return []
             moves = load_run(row.data).moves
             current = (one.partition("@")[0] for one in handles if one.endswith(f"@{moves}"))
-            stored = filter(None, (t.results.get(handle, row.principal) for handle in current))
+            stored = filter(None, (t.results.get(handle, row.person) for handle in current))
             return [Reply(one.text, moves) for one in stored]
 
         replies = await self._deps().store.read(read)
@@ -257,8 +261,8 @@ class Agent:
             raise UsageError(
                 f"There is no state {state!r}. {format_suggestion(state, State.__members__)}"
             )
-        owner = actor.owner_filter(wanted.principal)
-        wanted = replace(wanted, principal=owner, state=state.upper() if state else None)
+        owner = actor.owner_filter(wanted.by)
+        wanted = replace(wanted, person=owner, state=state.upper() if state else None)
         return await self._deps().store.read(lambda t: t.runs.newest(wanted, limit))
 
     async def show(self, actor: Actor, id_: str) -> Run:
@@ -266,17 +270,18 @@ class Agent:
         row, transitions = await deps.store.read(
             lambda t: (t.runs.get(storable(id_)), t.runs.transitions(storable(id_)))
         )
-        if row is None or not actor.may_see_records_of(row.principal):
+        if row is None or not actor.may_see_records_of(row.person):
             raise Failure(Code.NO_DATA, f"There is no run {id_} that {actor.person} may see.")
         run = load_run(row.data)
         # An auditor sees only what the audit log would show.
-        mask = deps.masks.for_model if row.principal == actor.person else deps.masks.for_record
+        mask = deps.masks.for_model if row.person == actor.person else deps.masks.for_record
         calls = [call.row for call in await deps.audit_log.of_run(run.id)]
         resumable = await self._executor.is_resumable(run)
         return Run(
             id=run.id,
             conversation=run.conversation,
             principal=run.principal,
+            person=run.person,
             goal=mask.value(run.goal),
             state=run.state.value,
             mode=run.mode,
@@ -335,8 +340,8 @@ class Agent:
         row = await self._deps().store.read(lambda t: t.runs.last_of(conversation))
         if row is None:
             return None
-        if row.principal != actor.person:
-            raise Failure(Code.PERMISSION_DENIED, "That conversation is another principal's.")
+        if row.person != actor.person:
+            raise Failure(Code.PERMISSION_DENIED, "That conversation is another person's.")
         return load_run(row.data)
 
     def _check_model(self, model: str | None, *, runs_here: bool) -> None:
@@ -375,6 +380,13 @@ def _plan_rows(plan: PlanState) -> list[PlanStepRow]:
         status = outcome.status if outcome else "open"
         rows.append(cast(PlanStepRow, step.model_dump(exclude_defaults=True) | {"status": status}))
     return rows
+
+
+def _check_same_principal(actor: Actor, id_: str, principal: str) -> None:
+    """A run continues with the permissions that it began with, which its person may have lost."""
+    if principal != actor.principal.name:
+        message = f"{id_} was started as {principal}, and can be continued only as {principal}."
+        raise Failure(Code.PERMISSION_DENIED, message)
 
 
 def _check_request(request: RunRequest) -> None:

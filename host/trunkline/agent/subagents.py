@@ -29,6 +29,7 @@ async def delegate(
         id=_child_id(run.id, name),
         conversation=run.conversation,
         principal=run.principal,
+        person=run.person,
         parent=run.id,
         goal=goal,
         budget=budget,
@@ -48,7 +49,8 @@ async def make_for_workflow(deps: AgentDeps, caller: Caller, step: GoalStep) -> 
     child = RunData(
         id=id_,
         conversation=id_,
-        principal=caller.actor.person,
+        principal=caller.actor.principal.name,
+        person=caller.actor.person,
         parent=parent_id,
         goal=step.goal,
         budget=Budget.of(deps.registry.settings.limits),

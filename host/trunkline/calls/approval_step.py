@@ -1,9 +1,13 @@
 """The step of the pipeline that gets a person's approval for a call that needs one."""
 
+import inspect
+
 from trunkline.calls.call import AuthorizedCall
+from trunkline.calls.identity import tool_key
 from trunkline.catalog.catalog import Catalog
 from trunkline.guard.approvals import Approvals
 from trunkline.guard.source_ids import load_source_id
+from trunkline.store.rows import ApprovalSubject
 from trunkline.store.store import Store
 
 
@@ -19,13 +23,25 @@ class ApprovalStep:
         if not call.needs_approval:
             return None
         await load_source_id(call.tool.source, self._catalog, self._store)
-        approver = call.with_check_again(call.caller.approve)
-        id_ = await self._approvals.obtain(call.actor, call.question(), call.fingerprint, approver)
-        call.trace.approval_id = id_
-        return id_
+        actor, approver = call.actor, call.with_check_again(call.caller.approve)
+        subject = ApprovalSubject(
+            actor.principal.name, call.fingerprint, tool_key(actor, call.tool)
+        )
+        approval = await self._approvals.obtain(
+            actor, call.question(), subject, approver, may_interrupt=_may_interrupt(call)
+        )
+        call.trace.approval_id, call.trace.approved_by = approval.id, approval.decided_by
+        return approval.id
 
     async def obtain_and_spend(self, call: AuthorizedCall) -> None:
         """For a read or a workflow. A write's approval is spent as it enters the journal."""
         while id_ := await self.obtain(call):
-            if await self._approvals.spend(id_, call.trace.id):
+            if await self._approvals.spend(id_, call.fingerprint, call.trace.id):
                 return
+
+
+def _may_interrupt(call: AuthorizedCall) -> bool:
+    """A thread cannot be stopped. A stateless client has no open request to take the result."""
+    channel = call.caller.channel
+    is_async = inspect.iscoroutinefunction(call.caller.approve)
+    return is_async and (channel is None or channel.session is not None)

@@ -125,12 +125,13 @@ class Attempt:
         # A client's own keys are passed on. The protocol's keys and ours are not.
         client_meta = (call.caller.meta or {}).items()
         meta = {key: value for key, value in client_meta if not key.startswith(_SINGLE_HOP_META)}
+        approved_by = call.trace.approved_by or call.caller.approved_by
         return ToolRequest(
             definition=tool.definition,
             arguments=self._delivery.arguments,
             is_write=tool.is_write,
             method=tool.method,
-            meta=meta | self._trace_meta | call.actor.principal.meta_for(tool.source),
+            meta=meta | self._trace_meta | call.actor.meta_for(tool.source, approved_by),
             channel=call.caller.channel,
             input_responses=call.trace.call.input_responses or {},
             monitor=self,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from trunkline.calls.batch_writer import BatchWriter
 from trunkline.calls.call import Call, CallTrace
@@ -46,6 +46,8 @@ if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
 log = logging.getLogger(__name__)
+
+RowT = TypeVar("RowT", bound=CallRow)
 
 _MAX_ARGUMENT_CHARS, _MAX_ANSWER_CHARS, _MAX_NAME_CHARS = 100_000, 500, 200
 _LONG_RESULT_DAYS = 30
@@ -112,7 +114,8 @@ class AuditLog:
         return {
             "id": trace.id,
             "started": trace.started,
-            "principal": call.actor.person,
+            "principal": call.actor.principal.name,
+            "person": call.actor.person,
             "tool": tool.name if tool else self._masked_text(call.name, _MAX_NAME_CHARS),
             "tool_call_id": tool_call_id,
             "server": tool.source.name if tool else None,
@@ -157,28 +160,28 @@ class AuditLog:
 
     async def find(self, actor: Actor, wanted: CallFilter, limit: int) -> list[CallRow]:
         """Newest first. The status may be in any letter case."""
-        wanted = replace(wanted, principal=actor.owner_filter(wanted.principal))
+        wanted = replace(wanted, person=actor.owner_filter(wanted.by))
         if wanted.status:
             wanted = replace(wanted, status=_known_status(wanted.status))
-        await self._catch_up()
-        return await self._store.read(lambda t: [*map(self._shown, t.calls.newest(wanted, limit))])
+        await self.catch_up()
+        return await self._store.read(lambda t: [*map(self.shown, t.calls.newest(wanted, limit))])
 
     async def get(self, actor: Actor, id_: str) -> CallDetailRow:
         def job(t: "Transaction") -> CallDetailRow:
             call = t.calls.get(id_)
-            if call is None or not actor.may_see_records_of(call["principal"]):
+            if call is None or not actor.may_see_records_of(call["person"]):
                 raise Failure(Code.NO_DATA, f"There is no call {id_} that {actor.person} may see.")
             approval = t.approvals.get(call["approval_id"]) if call["approval_id"] else None
-            return {**self._shown(call), "decided_by": approval.decided_by if approval else None}
+            return {**self.shown(call), "decided_by": approval.decided_by if approval else None}
 
-        await self._catch_up()
+        await self.catch_up()
         return await self._store.read(job)
 
     async def of_run(self, run_id: str) -> list[RunCall]:
         """Oldest first."""
-        await self._catch_up()
+        await self.catch_up()
         return await self._store.read(
-            lambda t: [RunCall(self._shown(one.row), one.write) for one in t.calls.of_run(run_id)]
+            lambda t: [RunCall(self.shown(one.row), one.write) for one in t.calls.of_run(run_id)]
         )
 
     async def activity(self, actor: Actor) -> list[ActivityRow]:
@@ -194,10 +197,16 @@ class AuditLog:
         await self._batches.close()
         await asyncio.to_thread(self.telemetry.close)
 
-    def _shown(self, row: CallRow) -> CallRow:
+    async def catch_up(self) -> None:
+        """Store the calls that still wait for their batch, before the record is read."""
+        await self._batches.catch_up()
+        await self._store.write(lambda t: t.journal.expire_leases())
+
+    def shown(self, row: RowT) -> RowT:
         """The row may have been stored before the registry named one of its credentials."""
         mask = self._policy().masks.credentials.value
-        return {**row, "arguments": mask(row["arguments"]), "answer": mask(row["answer"])}
+        masked = {**row, "arguments": mask(row["arguments"]), "answer": mask(row["answer"])}
+        return cast(RowT, masked)
 
     def _announce_end(self, trace: CallTrace, status: str) -> None:
         tool, actor = trace.tool, trace.call.actor
@@ -209,6 +218,7 @@ class AuditLog:
             fields = {
                 "call_id": trace.id,
                 "principal": actor.principal.name,
+                "person": actor.person,
                 "client": actor.client,
                 "tool": name,
                 "status": status,
@@ -230,10 +240,6 @@ class AuditLog:
                     return self._masked_text(given, _MAX_ARGUMENT_CHARS)
                 return None
         return cut_value(arguments, _MAX_ARGUMENT_CHARS, self._policy().masks.for_record.value)
-
-    async def _catch_up(self) -> None:
-        await self._batches.catch_up()
-        await self._store.write(lambda t: t.journal.expire_leases())
 
     def _purge(self, t: "Transaction") -> bool:
         days = self._policy().settings.record.days

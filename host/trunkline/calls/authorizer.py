@@ -66,7 +66,7 @@ class Authorizer:
         current = self._policy().principals.all.get(before.name)
         if current is None or current is before or trace.tool is None or not trace.attempts:
             return False
-        return not current.may_use(trace.tool)
+        return not replace(trace.call.actor, principal=current).may_use(trace.tool)
 
     async def fingerprint_of(self, call: Call) -> str | None:
         """What the journal will know a write by. None for a read, or a call that cannot be read."""
@@ -79,16 +79,16 @@ class Authorizer:
             await load_source_id(tool.source, self._catalog, self._store)
         except Failure:
             return None
-        return fingerprint(call.actor, tool, arguments)
+        return fingerprint(call.actor.person, tool, arguments)
 
     def _check_tool(self, policy: Policy, actor: Actor, tool: Tool) -> None:
-        check_permission(actor.principal, tool)
+        check_permission(actor, tool)
         self._pins.check(tool, policy)
 
     def _check_call(self, policy: Policy, caller: Caller, tool: Tool, arguments: Json) -> None:
         if tool.is_builtin:
             return
-        policy.rules.check(caller.actor.principal, tool, arguments)
+        policy.rules.check(caller.actor, tool, arguments)
         if caller.run_rules and (reason := caller.run_rules(tool, arguments)):
             raise denied(reason)
 
@@ -113,7 +113,7 @@ class Authorizer:
             (policy.needs_approval(tool, by_agent=caller.is_agent) and not call.needs_approval)
             or (tool.is_write and not call.tool.is_write)
             or (not tool.is_workflow and tool.source is not source)
-            or caller.actor.principal.meta_for(source) != call.actor.principal.meta_for(source)
+            or caller.actor.meta_for(source) != call.actor.meta_for(source)
         )
         if is_outdated:
             raise Failure(

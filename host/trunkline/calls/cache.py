@@ -26,7 +26,7 @@ class _CachedResult:
     expires: float
 
 
-_Entries = TLRUCache[str, _CachedResult]
+_Entries = TLRUCache[tuple[str, str], _CachedResult]
 
 
 class ReadCache:
@@ -46,12 +46,16 @@ class ReadCache:
             return await read(call)
         # A write discards `entries`, so the result of a read that overlapped it is never found.
         entries, expires = self._by_source[call.tool.source], time.monotonic() + seconds
-        if cached := entries.get(call.fingerprint):
+        key = (
+            call.actor.principal.name,
+            call.fingerprint,
+        )  # a server may answer each role its own way
+        if cached := entries.get(key):
             call.trace.note = "from the cache"
             return copy.deepcopy(cached.result)
         result = await read(call)
         if not result.error and len(compact_json(result.raw)) <= _MAX_RESULT_CHARS:
-            entries[call.fingerprint] = _CachedResult(copy.deepcopy(result), expires)
+            entries[key] = _CachedResult(copy.deepcopy(result), expires)
         return result
 
     def drop(self, source_name: str | None) -> None:

@@ -9,11 +9,11 @@ from functools import cached_property
 
 from trunkline.calls.identity import fingerprint
 from trunkline.catalog.tool import Tool
-from trunkline.guard.approvals import Approver, Question, ask
 from trunkline.guard.failures import denied
 from trunkline.guard.masks import Masks
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy, Policy
+from trunkline.guard.questions import Answer, Approver, Question, ask
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.listings import Listing
 from trunkline.sources.result import Result
@@ -42,6 +42,8 @@ class Caller:
     run_id: str | None = None
     parent_id: str | None = None
     """The call that makes these calls, such as a workflow's."""
+    approved_by: str | None = None
+    """Who approved that call, if anyone did."""
     run_rules: Callable[[Tool, Json], str | None] | None = None
     """A run's own rules. It returns why a call is refused, or None."""
     is_agent: bool = False
@@ -96,6 +98,7 @@ class CallTrace:
     arguments: Json | None = None
     attempts: int = 0
     approval_id: str | None = None
+    approved_by: str | None = None
     note: str | None = None
     result: Result | None = None
     """None at the end means that the call was cancelled."""
@@ -154,20 +157,20 @@ class AuthorizedCall:
     @cached_property
     def fingerprint(self) -> str:
         """For a write or an approval, await `load_source_id` before reading this."""
-        return fingerprint(self.actor, self.tool, self.arguments)
+        return fingerprint(self.actor.person, self.tool, self.arguments)
 
     def question(self) -> Question:
         """What a person is asked, to approve the call or to run it again."""
         shown = self.masks.credentials.value(self.arguments)
-        summary = self.policy.rules.summary(self.actor.principal, self.tool, shown)
-        return Question(self.actor.person, self.tool.name, self.arguments, summary)
+        actor, summary = self.actor, self.policy.rules.summary(self.actor, self.tool, shown)
+        return Question(actor.principal.name, self.tool.name, self.arguments, summary, actor.person)
 
     def with_check_again(self, approver: Approver | None) -> Approver | None:
         """A person's answer takes time, and counts only if they may still make the call."""
         if approver is None:
             return None
 
-        async def ask_and_check(question: Question) -> bool | None:
+        async def ask_and_check(question: Question) -> Answer:
             answer = await ask(approver, question)
             self.check_again()
             return answer

@@ -35,6 +35,7 @@ class ChildCalls:
         caller = replace(
             parent.caller,
             parent_id=parent.trace.id,
+            approved_by=parent.trace.approved_by or parent.caller.approved_by,
             key=self.key(step_id),
             batch=progress.nonce,
             write_slot=f"{progress.nonce}/{step_id}",

@@ -7,7 +7,7 @@ from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.journal import Journal
 from trunkline.calls.unknown_outcomes import held
 from trunkline.calls.writes import Write
-from trunkline.guard.approvals import ask
+from trunkline.guard.questions import ask
 from trunkline.sources.result import Result
 from trunkline.store.retries import EarlierWrite, Relation, WriteIdentity
 from trunkline.store.rows import OK, RUNNING, UNKNOWN
@@ -46,14 +46,14 @@ class DuplicateCheck:
                 await self._hold_or_release(write, earlier)
         trace.is_key_replay = False
         if write.resends is None:
-            await self._check_former_sources(write)
+            await self._check_former_identities(write)
         return None
 
     async def _find_earlier(self, identity: WriteIdentity) -> EarlierWrite | None:
         return await self._store.read(lambda t: t.journal.find_earlier(identity))
 
-    async def _check_former_sources(self, write: Write) -> None:
-        """The source may have had another name. A write under it blocks, and never replays."""
+    async def _check_former_identities(self, write: Write) -> None:
+        """A write under one of them may not be this caller's. So it blocks, and never replays."""
         for identity in write.former_identities:
             while earlier := await self._find_earlier(identity):
                 if earlier.status == RUNNING:
@@ -63,12 +63,7 @@ class DuplicateCheck:
                 elif earlier.status != OK:
                     break
                 else:
-                    raise Failure(
-                        Code.CONFLICT,
-                        f"Not sent: {earlier.id} made this write on a server that "
-                        f"{write.call.tool.source.name} may be a renaming of. Tell the user: "
-                        "if it is another server, the write needs a new key.",
-                    )
+                    raise _made_under_former_identity(write, identity, earlier)
 
     async def _wait_for(self, write: Write, earlier: EarlierWrite) -> None:
         identity = write.identity
@@ -128,3 +123,19 @@ class DuplicateCheck:
                 lambda t: t.journal.hold_key(row, write.identity, earlier.id)
             )
         raise failure
+
+
+def _made_under_former_identity(
+    write: Write, identity: WriteIdentity, earlier: EarlierWrite
+) -> Failure:
+    call = write.call
+    how = f"on a server that {call.tool.source.name} may be a renaming of"
+    doubt = "it is another server"
+    if identity.only_before_persons:
+        how = f"as {call.actor.principal.name}, before persons were told apart"
+        doubt = "that was someone else"
+    return Failure(
+        Code.CONFLICT,
+        f"Not sent: {earlier.id} made this write {how}. Tell the user: if {doubt}, the write "
+        "needs a new key.",
+    )

@@ -5,6 +5,7 @@ import logging
 import textwrap
 from collections.abc import Coroutine
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -68,7 +69,14 @@ class _PermittedTools:
     table: dict[str, Tool]
     """The catalog's table that these were chosen from."""
     tools: list[Tool]
-    names: frozenset[str]
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(tool.name for tool in self.tools)
+
+    @cached_property
+    def varies_by_person(self) -> bool:
+        return any(tool.only_for is not None for tool in self.tools)
 
 
 class ToolExposure:
@@ -200,9 +208,11 @@ class ToolExposure:
     def _permitted_for(self, actor: Actor) -> _PermittedTools:
         table, known = self._catalog.tools, self._permitted.get(actor.principal)
         if known is None or known.table is not table:
-            tools = [t for t in table.values() if self._may_show(actor, t)]
-            known = _PermittedTools(table, tools, frozenset(tool.name for tool in tools))
-            self._permitted[actor.principal] = known
+            may_use = actor.principal.may_use
+            tools = [t for t in table.values() if may_use(t) and self._pins.may_show(t)]
+            known = self._permitted[actor.principal] = _PermittedTools(table, tools)
+        if known.varies_by_person:
+            return _PermittedTools(table, list(filter(actor.may_use, known.tools)))
         return known
 
 

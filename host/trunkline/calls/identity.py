@@ -1,6 +1,6 @@
 """When two calls are the same. The journal, approvals, the agent and the gateway all ask here.
 
-Stores hold these digests, and cannot compute them again from masked rows. So a change to either
+Stores hold these digests, and cannot compute them again from masked rows. So a change to any
 needs a migration after which the old digests still match.
 """
 
@@ -10,9 +10,14 @@ from trunkline.guard.permissions import Actor
 from trunkline_common.json_values import Json, digest
 
 
-def fingerprint(actor: Actor, tool: Tool, arguments: Json, source_id: str | None = None) -> str:
+def fingerprint(person: str, tool: Tool, arguments: Json, source_id: str | None = None) -> str:
     """The same for one person's identical calls, whatever the source and tool are now named."""
-    return digest([actor.person, source_id or tool.source.id, tool.own_name, canonical(arguments)])
+    return digest([person, source_id or tool.source.id, tool.own_name, canonical(arguments)])
+
+
+def tool_key(actor: Actor, tool: Tool) -> str:
+    """The same for the calls that one standing approval covers."""
+    return digest([actor.person, actor.principal.name, tool.source.id, tool.method, tool.own_name])
 
 
 def request_digest(name: object, arguments: object, *scope: object) -> str:

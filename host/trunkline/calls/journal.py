@@ -71,7 +71,7 @@ class Journal:
         def job(t: "Transaction") -> bool:
             if t.journal.find_earlier(write.identity) != write.resends:
                 return False
-            if approval_id and not t.approvals.spend(approval_id, write.id):
+            if approval_id and not t.approvals.spend(approval_id, write.call.fingerprint, write.id):
                 return False
             t.journal.begin(row, write.identity, write.sent_value, resends)
             return True

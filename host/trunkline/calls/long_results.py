@@ -63,7 +63,7 @@ class LongResults:
             raise Failure(Code.NO_DATA, message)
         name = stored.tool
         if name and (tool := self._catalog.tools.get(name) or await self._catalog.find(name)):
-            check_permission(call.actor.principal, tool)
+            check_permission(call.actor, tool)
         text = call.masks.credentials.text(stored.text)  # it may be older than the mask
         offset = int(arguments.get("offset", 0))
         limit = min(int(arguments.get("limit", max_chars)), max_chars)

@@ -34,6 +34,7 @@ class Progress(BaseModel):
     """Steps whose write was, or may have been, carried out, even if they then failed."""
     approval_id: str | None = None
     """The approval of the parent call itself, which covers it until it is finished."""
+    approved_by: str | None = None
     began: datetime = Field(default_factory=now)
 
     def note_failed(self, step_id: str) -> None:

@@ -22,7 +22,7 @@ def unwrap(catalog: Catalog, call: Call) -> Call:
     while call.name in (CALL_ANY, CALL_READ) and call.target is None:
         wrapper = catalog.builtins[call.name]
         try:
-            check_permission(call.actor.principal, wrapper)
+            check_permission(call.actor, wrapper)
             check_complete(call)
             given = read_arguments(wrapper, call.arguments)
         except Failure:

@@ -19,16 +19,16 @@ class ResourceLinks:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._latest = FIFOCache[tuple[str, str], str](_MAX_LINKS)
-        """The server that last gave a URI, by principal and URI."""
+        """The server that last gave a URI, by person and URI."""
         self._table: dict[str, Tool] | None = None
         self._in_definitions: dict[str, set[str]] = {}
 
-    def note(self, principal: str, server: str, uris: Iterable[str]) -> None:
+    def note(self, person: str, server: str, uris: Iterable[str]) -> None:
         for uri in uris:
-            self._latest[principal, uri] = server
+            self._latest[person, uri] = server
 
-    def servers_that_named(self, principal: str, uri: str) -> set[str]:
-        if server := self._latest.get((principal, uri)):
+    def servers_that_named(self, person: str, uri: str) -> set[str]:
+        if server := self._latest.get((person, uri)):
             return {server}
         if self._table is not self._catalog.tools:
             self._table, self._in_definitions = self._catalog.tools, {}

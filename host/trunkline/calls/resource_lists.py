@@ -1,4 +1,4 @@
-"""The resources, templates and prompts that each server offers to each principal."""
+"""The resources, templates and prompts that each server offers to each person."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.names import hashed_name, plain_name
 from trunkline.catalog.portable import make_portable
 from trunkline.catalog.tool import Tool
-from trunkline.guard.permissions import Principal
+from trunkline.guard.permissions import Actor, Identity, Principal
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, SessionExpired
 from trunkline.sources.mcp.negotiation import ServerList, list_all
@@ -106,25 +106,25 @@ class _KnownList:
 
 
 class ResourceLists:
-    """The lists of each server for each principal, cached until they change or expire."""
+    """The lists of each server for each person, cached until they change or expire."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._known: dict[tuple[McpServer, str, ListKind], _KnownList] = {}
-        self._failed: dict[tuple[McpServer, str, ListKind], str] = {}
+        self._known: dict[tuple[McpServer, Identity, ListKind], _KnownList] = {}
+        self._failed: dict[tuple[McpServer, Identity, ListKind], str] = {}
 
     def forget(self, server: ToolSource | None = None) -> None:
         self._known = {k: v for k, v in self._known.items() if server and k[0] is not server}
         if server is None:
             self._failed.clear()
 
-    def why_incomplete(self, server: McpServer, kind: ListKind, principal: Principal) -> str | None:
+    def why_incomplete(self, server: McpServer, kind: ListKind, actor: Actor) -> str | None:
         """Why the server may have more of this kind than is known."""
         if server.listing is None:
             return server.error or "it is still starting"
         kinds = (PROMPTS,) if kind is PROMPTS else (RESOURCES, TEMPLATES)
         return next(
-            filter(None, (self._failed.get((server, principal.name, k)) for k in kinds)), None
+            filter(None, (self._failed.get((server, actor.identity, k)) for k in kinds)), None
         )
 
     def servers(self, kind: ListKind) -> list[McpServer]:
@@ -138,14 +138,14 @@ class ResourceLists:
         self,
         servers: list[McpServer],
         kind: ListKind,
-        principal: Principal,
+        actor: Actor,
         channel: ClientChannel,
         *,
         fresh: bool,
     ) -> list[ListEntry]:
         """With `fresh`, servers that are running are asked again."""
         lists = await asyncio.gather(
-            *(self._list_of(s, kind, principal, channel, fresh) for s in servers)
+            *(self._list_of(s, kind, actor, channel, fresh) for s in servers)
         )
         return [entry for entries in lists for entry in entries]
 
@@ -153,18 +153,18 @@ class ResourceLists:
         self,
         server: McpServer,
         kind: ListKind,
-        principal: Principal,
+        actor: Actor,
         channel: ClientChannel,
         fresh: bool,
     ) -> list[ListEntry]:
-        key, meta = (server, principal.name, kind), principal.meta_for(server)
+        key, meta = (server, actor.identity, kind), actor.meta_for(server)
         known = self._known.get(key)
         if known and time.time() < known.expiry and not (fresh and server.is_ready):
             return known.entries
-        cached = server.cache.get(kind.key, principal.name, meta) if server.is_idle else {}
+        cached = server.cache.get(kind.key, actor.identity, meta) if server.is_idle else {}
         if not cached or cached.get("expiry", math.inf) < time.time():
             try:
-                fetched = await _fetch(server, kind, principal, channel)
+                fetched = await _fetch(server, kind, actor, channel)
             except (DeliveryError, MCPError, TimeoutError) as error:
                 why = f"it did not list its {kind.key} ({str(error)[:200] or 'it took too long'})"
                 log.warning("%s: %s", server.name, why)
@@ -173,7 +173,7 @@ class ResourceLists:
             cached: Json = {"listed": fetched.items}
             if fetched.ttl:
                 cached["expiry"] = time.time() + fetched.ttl
-            await asyncio.to_thread(server.cache.put, cached, kind.key, principal.name, meta)
+            await asyncio.to_thread(server.cache.put, cached, kind.key, actor.identity, meta)
         self._failed.pop(key, None)
         entries = [
             ListEntry(server, kind, listed)
@@ -186,17 +186,17 @@ class ResourceLists:
 
 
 async def _fetch(
-    server: McpServer, kind: ListKind, principal: Principal, channel: ClientChannel
+    server: McpServer, kind: ListKind, actor: Actor, channel: ClientChannel
 ) -> ServerList:
     with anyio.fail_after(server.settings.start_timeout + server.settings.timeout) as clock:
         try:
             connection = await server.connection(channel)
-            meta = principal.meta_for(server)  # only a started server has said whether it reads it
+            meta = actor.meta_for(server)  # only a started server has said whether it reads it
             clock.deadline = anyio.current_time() + server.settings.timeout
             return await list_all(connection, kind.method, kind.key, meta)
         except SessionExpired:
             connection = await server.connection(channel)
-            return await list_all(connection, kind.method, kind.key, principal.meta_for(server))
+            return await list_all(connection, kind.method, kind.key, actor.meta_for(server))
         except MCPError as error:
             if error.code != types.METHOD_NOT_FOUND:
                 raise

@@ -54,7 +54,7 @@ class OwnerSearch:
     ) -> None:
         self._kind, self._address, self._channel = kind, address, channel
         self._policy, self._catalog, self._lists, self._links = policy, catalog, lists, links
-        self._actor, self._uri_prefix = policy.actor(channel.principal), ""
+        self._actor, self._uri_prefix = policy.actor(channel.principal, channel.person), ""
 
     async def candidates(self) -> AsyncGenerator[list[ResolvedAddress]]:
         """Groups of equally likely owners, the likeliest first. No server comes twice."""
@@ -93,7 +93,7 @@ class OwnerSearch:
         if addressed := [one for one in servers if uri.startswith(uri_prefix_of(one))]:
             servers, self._uri_prefix = addressed, uri_prefix_of(addressed[0])
             uri = uri.removeprefix(self._uri_prefix)
-        names = self._links.servers_that_named(self._actor.principal.name, uri)
+        names = self._links.servers_that_named(self._actor.person, uri)
         naming = [one for one in servers if one.name in names or len(servers) == 1]
         if not all(one.settings.is_trusted for one in naming):
             # A server that is not trusted cannot take a URI from another by naming it.
@@ -169,14 +169,14 @@ class OwnerSearch:
             for server in self._lists.servers(PROMPTS):
                 if address.startswith(f"{server.prefix}__") and not principal.may_read_from(server):
                     entry = ListEntry(server, PROMPTS, {"name": address.partition("__")[2]})
-                    check_permission(principal, entry.target)
+                    check_permission(self._actor, entry.target)
         for source in self._catalog.sources.values():
             could_have_it = self._kind is RESOURCES or could_own(source.prefix, address)
             if could_have_it and isinstance(source, McpServer) and principal.may_read_from(source):
                 self._check_lists_are_complete(source)
 
     def _check_lists_are_complete(self, server: McpServer) -> None:
-        if reason := self._lists.why_incomplete(server, self._kind, self._actor.principal):
+        if reason := self._lists.why_incomplete(server, self._kind, self._actor):
             raise unavailable(server.name, reason)
 
     def _readable(self) -> list[McpServer]:
@@ -185,8 +185,7 @@ class OwnerSearch:
     async def _entries(
         self, servers: list[McpServer], kind: ListKind, *, fresh: bool = False
     ) -> list[ListEntry]:
-        principal = self._actor.principal
-        return await self._lists.of(servers, kind, principal, self._channel, fresh=fresh)
+        return await self._lists.of(servers, kind, self._actor, self._channel, fresh=fresh)
 
 
 def _choose(matches: list[ListEntry], actor: Actor) -> list[ListEntry]:

@@ -62,7 +62,7 @@ class ResourceProxy:
         await self._catalog.discover(LIST_WAIT_SECONDS)
         actor = self._actor(channel)
         servers = self._lists.readable(kind, actor.principal)
-        entries = await self._lists.of(servers, kind, actor.principal, channel, fresh=True)
+        entries = await self._lists.of(servers, kind, actor, channel, fresh=True)
         entries = [entry for entry in entries if actor.may_use(entry.target)]
         if kind is RESOURCES:  # a resource's name and address may say as much as its text
             entries = [e for e in entries if self._is_allowed(actor, e.target, {"uri": e.address})]
@@ -80,7 +80,7 @@ class ResourceProxy:
         """Remember the URIs in an unwrapped call's result, so that reads go to its server."""
         if tool := self._catalog.tools.get(call.name):
             uris = uris_in_content(as_array(result.raw.get("content"))) + uris_in_definition(tool)
-            self._links.note(call.actor.principal.name, tool.source.name, uris)
+            self._links.note(call.actor.person, tool.source.name, uris)
 
     async def read(
         self, kind: ListKind, params: Json, caller: Caller, channel: ClientChannel
@@ -105,7 +105,7 @@ class ResourceProxy:
         if server.listing and "completions" in server.listing.capabilities:
             asked = params | {
                 "ref": ref | {key: found.address},
-                "_meta": actor.principal.meta_for(server),
+                "_meta": actor.meta_for(server),
             }
             with suppress(DeliveryError, TimeoutError):
                 async with asyncio.timeout(server.settings.timeout):
@@ -142,7 +142,7 @@ class ResourceProxy:
                 if (connection := await server.watching_connection(channel)) is None:
                     return
                 await watch_resource(
-                    connection, found.address, actor.principal.meta_for(server), updated, started
+                    connection, found.address, actor.meta_for(server), updated, started
                 )
             except MCPError as error:
                 if error.code != types.METHOD_NOT_FOUND and not started.is_set():
@@ -179,7 +179,7 @@ class ResourceProxy:
                 )
                 asked = list(zip(group, results, strict=True))
                 if answers := [(found, result) for found, result in asked if not result.error]:
-                    return self._agreed_answer(answers, channel.principal)
+                    return self._agreed_answer(answers, channel.person)
                 if failed := [result for found, result in asked if not _lacks_it(found, result)]:
                     return failed[0]
                 if not group[0].is_guess:
@@ -232,7 +232,7 @@ class ResourceProxy:
         return True
 
     def _actor(self, channel: ClientChannel) -> Actor:
-        return self._policy().actor(channel.principal)
+        return self._policy().actor(channel.principal, channel.person)
 
 
 def _lacks_it(found: ResolvedAddress, result: Result) -> bool:

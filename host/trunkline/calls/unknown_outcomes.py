@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from trunkline.calls.call import AuthorizedCall, Call, Caller
 from trunkline.calls.result_check import output_problem
 from trunkline.catalog.tool import Tool
-from trunkline.guard.failures import DO_NOT_RESEND
-from trunkline.guard.permissions import Actor, check_may_decide
+from trunkline.guard.failures import DO_NOT_RESEND, denied
+from trunkline.guard.permissions import Actor
+from trunkline.guard.policy import Policy
 from trunkline.sources.result import Result, text_block
 from trunkline.store.rows import UNKNOWN
 from trunkline.store.store import Store
@@ -54,7 +55,7 @@ async def ask_status_tool(
     return Result(raw)
 
 
-async def settle(store: Store, actor: Actor, id_: str, *, applied: bool) -> None:
+async def settle(store: Store, policy: Policy, actor: Actor, id_: str, *, applied: bool) -> None:
     """Store what a person says became of a write whose outcome is unknown."""
 
     def job(t: "Transaction") -> None:
@@ -62,7 +63,8 @@ async def settle(store: Store, actor: Actor, id_: str, *, applied: bool) -> None
         call = t.calls.get(id_)
         if call is None:
             raise Failure(Code.NO_DATA, f"There is no call {id_}.")
-        check_may_decide(actor, call["principal"])
+        if reason := policy.why_not_decide(actor, call["person"], call["principal"]):
+            raise denied(reason)
         if call["status"] != UNKNOWN or not t.journal.was_sent(id_):
             state = call["note"] if call["status"] == UNKNOWN else call["status"]
             raise Failure(Code.CONFLICT, f"{id_} has no outcome to settle: it is {state}.")

@@ -31,11 +31,13 @@ class WriteStep:
     ) -> None:
         self._catalog, self._store, self._duplicates = catalog, store, duplicates
         self._approval_step, self._journal, self._cache = approval_step, journal, cache
+        self._principals_before_persons: frozenset[str] | None = None
 
     async def run(self, call: AuthorizedCall) -> Result:
         _check_no_masked_secret(call.arguments)
         source = call.tool.source
-        write = Write.of(call, await load_source_id(source, self._catalog, self._store))
+        source_id = await load_source_id(source, self._catalog, self._store)
+        write = Write.of(call, source_id, may_predate_persons=await self._may_predate_persons(call))
         # `begin` also checks for duplicates. An earlier check is needed only if a person would be
         # asked for nothing, or if the source is down or may have been renamed.
         check_duplicates = call.needs_approval or bool(source.error or write.former_identities)
@@ -46,8 +48,7 @@ class WriteStep:
             ):
                 return earlier_result
             _check_source_is_up(write)
-            # Sending again under the same idempotency value is the write that was approved.
-            approval_id = None if write.resends else await self._approval_step.obtain(call)
+            approval_id = await self._obtain_approval(write)
             call.check_again()
             if await self._journal.begin(write, approval_id):
                 break
@@ -57,6 +58,25 @@ class WriteStep:
         if write.resends and not result.error:
             return result.not_run_again("resent", write.resends.id)
         return result
+
+    async def _obtain_approval(self, write: Write) -> str | None:
+        if (earlier := write.resends) is None:
+            return await self._approval_step.obtain(write.call)
+        # Sending again under the same idempotency value is the write that was approved.
+        write.call.trace.approved_by = await self._store.read(
+            lambda t: t.journal.approver_of(earlier.id)
+        )
+        return None
+
+    async def _may_predate_persons(self, call: AuthorizedCall) -> bool:
+        principal = call.actor.principal.name
+        if call.actor.person == principal:
+            return False
+        if self._principals_before_persons is None:  # no later write adds to them
+            self._principals_before_persons = await self._store.read(
+                lambda t: t.journal.principals_before_persons()
+            )
+        return principal in self._principals_before_persons
 
 
 def _check_no_masked_secret(arguments: Json) -> None:

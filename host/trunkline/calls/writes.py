@@ -1,7 +1,7 @@
 """A write, with the values by which the journal recognises a repeat of it."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Self
 
@@ -21,20 +21,27 @@ class Write:
     idempotency_value: str | None
     """The UUID for the tool's `idempotency_key` argument, if it has one."""
     former_identities: tuple[WriteIdentity, ...] = ()
-    """Its identity on each source that its own source may be a renaming of."""
+    """Its identity on each source that its own may be a renaming of, and before persons."""
     resends: EarlierWrite | None = None
     """The unknown write that this one sends again, under the same idempotency value."""
 
     @classmethod
-    def of(cls, call: AuthorizedCall, source_id: StoredId) -> Self:
-        position = call.take_position()
+    def of(cls, call: AuthorizedCall, source_id: StoredId, *, may_predate_persons: bool) -> Self:
+        """If it `may_predate_persons`, the journal may have it under its principal's name."""
+        position, actor = call.take_position(), call.actor
+
+        def identity_as(person: str, source: str) -> WriteIdentity:
+            return _identity(call, fingerprint(person, call.tool, call.arguments, source), position)
+
         identity = _identity(call, call.fingerprint, position)
-        former_identities = tuple(
-            _identity(call, fingerprint(call.actor, call.tool, call.arguments, id_), position)
-            for id_ in source_id.former_ids
-        )
+        former_identities = [identity_as(actor.person, id_) for id_ in source_id.former_ids]
+        if may_predate_persons:
+            former_identities += [
+                replace(identity_as(actor.principal.name, id_), only_before_persons=True)
+                for id_ in (source_id.id, *source_id.former_ids)
+            ]
         value = str(uuid.uuid4()) if identity.idempotent else None
-        return cls(call, identity, value, former_identities)
+        return cls(call, identity, value, tuple(former_identities))
 
     @property
     def id(self) -> str:

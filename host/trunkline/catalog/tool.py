@@ -39,7 +39,7 @@ class Tool:
     required_tools: "tuple[Tool, ...] | None" = None
     """For a workflow, the tools of its steps that are not optional."""
     only_for: tuple[str, ...] | None = None
-    """The principals in whose sessions the server offers it, if it does not in all."""
+    """The persons in whose sessions the server offers it, if it does not in all."""
     accepted: bool = True
     """False if it changed since it was pinned, or is new and must be accepted first."""
     pinned: Json | None = None

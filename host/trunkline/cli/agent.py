@@ -12,6 +12,7 @@ from trunkline.cli.event_loop import run_with_reloading_host
 from trunkline.cli.options import (
     JsonOption,
     ModelOption,
+    PersonOption,
     PrincipalOption,
     ProjectOption,
     RegistryOption,
@@ -25,7 +26,7 @@ from trunkline_common.terminal import printable
 if TYPE_CHECKING:
     from trunkline.agent.events import RunEvent
     from trunkline.agent.runs import Run
-    from trunkline.guard.approvals import Approver
+    from trunkline.guard.questions import Approver
     from trunkline.host import Host
 
 
@@ -71,6 +72,7 @@ def ask(
     ] = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Ask the agent to do a task. A task that a skill covers needs no model."""
@@ -86,6 +88,7 @@ def ask(
         run = await start(
             " ".join(text),
             principal=principal,
+            person=person,
             mode=mode,
             model=model,
             conversation=conversation,
@@ -116,6 +119,7 @@ async def _answer_at_terminal(host: "Host", run: "Run", yes: bool) -> "Run":
         run = await host.ask(
             reply,
             principal=run.principal,
+            person=run.person,
             conversation=run.conversation,
             approve=choose_approver(yes),
         )
@@ -130,6 +134,7 @@ def chat(
     yes: YesOption = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
 ) -> None:
     """Chat with the agent. Press Ctrl-D to end."""
 
@@ -142,6 +147,7 @@ def chat(
             run = await host.ask(
                 line,
                 principal=principal,
+                person=person,
                 mode=mode,
                 model=model,
                 conversation=conversation_id,

@@ -10,6 +10,7 @@ from trunkline.cli.event_loop import run_with_host
 from trunkline.cli.options import (
     JsonOption,
     ModelOption,
+    PersonOption,
     PrincipalOption,
     RegistryOption,
     YesOption,
@@ -31,12 +32,13 @@ def search(
     ] = None,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score tool search, and list its misses."""
     from trunkline.evaluation.search import evaluate
 
-    scores = run_with_host(registry, lambda host: evaluate(host, file, principal, sheet))
+    scores = run_with_host(registry, lambda host: evaluate(host, file, principal, sheet, person))
     if as_json:
         return print_json(scores)
     misses = scores["misses"]
@@ -57,6 +59,7 @@ def tasks(
     yes: YesOption = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run each task with real calls, and score the agent."""
@@ -64,7 +67,9 @@ def tasks(
 
     earlier = read_baseline(compare) if compare else None
     approve = prompts.approve_all if yes else None
-    result = run_with_host(registry, lambda host: evaluate(host, file, principal, approve, model))
+    result = run_with_host(
+        registry, lambda host: evaluate(host, file, principal, approve, model, person)
+    )
     result = add_changes(result, earlier) if earlier else result
     if as_json:
         return print_json(result)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trunkline.cli.options import PrincipalOption, RegistryOption
+from trunkline.cli.options import PersonOption, PrincipalOption, RegistryOption
 from trunkline.cli.output import print_message
 
 ClientArgument = Annotated[
@@ -31,11 +31,14 @@ def install(
     ] = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
 ) -> None:
     """Add the gateway to an IDE's config file, as the server `trunkline`."""
     from trunkline.registry import ide_installer
 
-    for line in ide_installer.install(client, config, registry, principal, move=move):
+    for line in ide_installer.install(
+        client, config, registry, principal, move=move, person=person
+    ):
         print_message(line)
 
 

@@ -17,6 +17,10 @@ PrincipalOption = Annotated[
     str,
     typer.Option("--as", metavar="PRINCIPAL", help="Act with the permissions of this principal."),
 ]
+PersonOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Who acts in the principal. Default: its own name."),
+]
 KeyOption = Annotated[
     str | None,
     typer.Option(

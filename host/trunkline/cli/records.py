@@ -1,13 +1,20 @@
 """The `approvals`, `calls` and `pins` commands, with which a person reviews and decides."""
 
+import json
 import re
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trunkline.cli.event_loop import run_with_host
-from trunkline.cli.options import IdArgument, JsonOption, PrincipalOption, RegistryOption
+from trunkline.cli.event_loop import run_with_host, run_with_reloading_host
+from trunkline.cli.options import (
+    IdArgument,
+    JsonOption,
+    PersonOption,
+    PrincipalOption,
+    RegistryOption,
+)
 from trunkline.cli.output import (
     format_local_time,
     print_fields,
@@ -19,7 +26,10 @@ from trunkline.cli.output import (
 from trunkline_common.command import new_app
 from trunkline_common.errors import UsageError
 
-approvals = new_app("Approve or reject calls that wait for a person.")
+if TYPE_CHECKING:
+    from trunkline.host import Host
+
+approvals = new_app("Approve, reject or withdraw calls that wait for a person.")
 calls = new_app("Read the record of calls, and settle unknown outcomes.")
 pins = new_app("Review tool definitions that changed.")
 
@@ -34,16 +44,31 @@ def list_approvals(
     all: Annotated[
         bool, typer.Option("--all", help="Include the requests that were already decided.")
     ] = False,
+    standing: Annotated[
+        bool, typer.Option("--standing", help="List the standing approvals in force instead.")
+    ] = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the calls that wait for approval."""
-    rows = run_with_host(registry, lambda host: host.approvals(principal=principal, all=all))
-    columns = ["id", "principal", "tool", "summary"]
-    if all:
-        columns = ["id", "principal", "tool", "status", "decided_by", "summary"]
-    print_rows(rows, columns, as_json, empty="No call is waiting for approval.", whole=True)
+    rows = run_with_host(
+        registry,
+        lambda host: host.approvals(principal=principal, person=person, all=all, standing=standing),
+    )
+    columns, empty = ["id", "person", "tool", "summary"], "No call is waiting for approval."
+    if standing:
+        columns = ["id", "person", "tool", "decided_by", "standing_until"]
+        empty = "No standing approval is in force."
+    elif all:
+        columns = ["id", "person", "tool", "status", "decided_by", "summary"]
+    if not as_json:
+        for row in rows:
+            row["standing_until"] = row["standing_until"] and format_local_time(
+                row["standing_until"]
+            )
+    print_rows(rows, columns, as_json, empty=empty, whole=True)
 
 
 @approvals.command("show")
@@ -51,25 +76,47 @@ def show_approval(
     id: IdArgument,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show one request for approval, with its exact arguments."""
-    rows = run_with_host(registry, lambda host: host.approvals(principal=principal, all=True))
+    rows = run_with_host(
+        registry, lambda host: host.approvals(principal=principal, person=person, all=True)
+    )
     found = [row for row in rows if row["id"] == id]
     if not found:
-        raise UsageError(f"There is no approval {id} that {principal} may see.")
+        raise UsageError(f"There is no approval {id} that {person or principal} may see.")
     print_fields(found[0], as_json)
 
 
 @approvals.command()
 def approve(
-    id: IdArgument, registry: RegistryOption = None, principal: PrincipalOption = "local"
+    id: IdArgument,
+    duration: Annotated[
+        str | None,
+        typer.Option(
+            "--for",
+            metavar="TIME",
+            help="Also let that person call that tool for this long, such as 30m, 1h or 7d.",
+        ),
+    ] = None,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
+    person: PersonOption = None,
 ) -> None:
     """Approve a call. It runs once, when it is made again."""
-    row = run_with_host(registry, lambda host: host.approve(id, principal=principal))
-    print_message(
-        f"Approved: {row['summary']}\nIt runs when {row['principal']} makes the call again."
+    length = None if duration is None else _parse_duration(duration)
+    if duration is not None and length is None:
+        raise UsageError(f"--for {duration!r} is not a length of time. Write 30m, 1h or 7d.")
+    row = run_with_host(
+        registry, lambda host: host.approve(id, duration=length, principal=principal, person=person)
     )
+    print_message(f"Approved: {row['summary']}\nIt runs when {row['person']} makes the call again.")
+    if until := row["standing_until"]:
+        print_message(
+            f"{row['person']} may call {row['tool']} without asking until "
+            f"{format_local_time(until)}. To end that: trunkline approvals withdraw {id}"
+        )
 
 
 @approvals.command()
@@ -78,16 +125,37 @@ def reject(
     reason: Annotated[str, typer.Option(help="The reason, which the model sees.")] = "",
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
 ) -> None:
     """Reject a call."""
-    row = run_with_host(registry, lambda host: host.reject(id, reason=reason, principal=principal))
-    print_message(f"Rejected: {row['summary']}")
+    row = run_with_host(
+        registry, lambda host: host.reject(id, reason=reason, principal=principal, person=person)
+    )
+    print_message(f"{row['status'].capitalize()}: {row['summary']}")
+
+
+@approvals.command()
+def withdraw(
+    id: IdArgument,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
+    person: PersonOption = None,
+) -> None:
+    """Take back your request or your decision, or a standing approval. It blocks nothing."""
+    row = run_with_host(
+        registry, lambda host: host.withdraw(id, principal=principal, person=person)
+    )
+    if row["standing_until"]:
+        print_message(f"Withdrawn: {row['person']} must ask again to call {row['tool']}.")
+    else:
+        print_message(f"Withdrawn: {row['summary']}")
 
 
 @calls.command("list")
 def list_calls(
     by: Annotated[
-        str | None, typer.Option("--by", "--principal", help="Only this principal's calls.")
+        str | None,
+        typer.Option("--by", "--principal", help="Only the calls of this person or principal."),
     ] = None,
     tool: Annotated[str | None, typer.Option(metavar="GLOB", help="Only these tools.")] = None,
     status: Annotated[
@@ -98,6 +166,7 @@ def list_calls(
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="The maximum number of rows.")] = 100,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List calls, newest first."""
@@ -106,6 +175,7 @@ def list_calls(
         registry,
         lambda host: host.calls(
             principal=principal,
+            person=person,
             by=by,
             tool=tool,
             status=status,
@@ -117,10 +187,34 @@ def list_calls(
     if not as_json:
         for row in rows:
             row["started"] = format_local_time(row["started"])
-    columns = ["id", "started", "principal", "tool", "status", "arguments"]
+    columns = ["id", "started", "person", "tool", "status", "arguments"]
     print_rows(rows[:limit], columns, as_json, empty="No calls in the record match.")
     if len(rows) > limit:
         print_message(f"There are more than these {limit} calls. Raise --limit, or add a filter.")
+
+
+@calls.command()
+def export(
+    after: Annotated[
+        str | None,
+        typer.Option(metavar="CURSOR", help="Only calls that came or changed after this cursor."),
+    ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Keep running, and print calls as they come.")
+    ] = False,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
+    person: PersonOption = None,
+) -> None:
+    """Print the record as JSON Lines, oldest first, for a log system."""
+
+    async def work(host: "Host") -> None:
+        rows = host.export_calls(after=after, follow=follow, principal=principal, person=person)
+        async for row in rows:
+            # ASCII, because some readers also end a line at U+2028 and other characters.
+            print(json.dumps(row, separators=(",", ":")), flush=follow)
+
+    run_with_reloading_host(registry, work)
 
 
 @calls.command("show")
@@ -128,10 +222,13 @@ def show_call(
     id: IdArgument,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show one call."""
-    row = run_with_host(registry, lambda host: host.call_record(id, principal=principal))
+    row = run_with_host(
+        registry, lambda host: host.call_record(id, principal=principal, person=person)
+    )
     print_fields(row, as_json)
 
 
@@ -143,9 +240,12 @@ def settle(
     ],
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
 ) -> None:
     """Record whether a write with an unknown outcome happened."""
-    run_with_host(registry, lambda host: host.settle(id, applied=applied, principal=principal))
+    run_with_host(
+        registry, lambda host: host.settle(id, applied=applied, principal=principal, person=person)
+    )
     print_message(f"{id} is settled as {'applied' if applied else 'not applied'}.")
 
 
@@ -153,10 +253,11 @@ def settle(
 def list_pins(
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show how each changed definition differs from the accepted one."""
-    rows = run_with_host(registry, lambda host: host.pins(principal=principal))
+    rows = run_with_host(registry, lambda host: host.pins(principal=principal, person=person))
     if as_json:
         print_json(rows)
     elif rows:
@@ -167,10 +268,15 @@ def list_pins(
 
 @pins.command()
 def accept(
-    server: str, registry: RegistryOption = None, principal: PrincipalOption = "local"
+    server: str,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
+    person: PersonOption = None,
 ) -> None:
     """Accept a server's tools as they are now."""
-    rows = run_with_host(registry, lambda host: host.accept_pins(server, principal=principal))
+    rows = run_with_host(
+        registry, lambda host: host.accept_pins(server, principal=principal, person=person)
+    )
     print_message(
         f"Accepted: {', '.join(row['name'] for row in rows)}."
         if rows
@@ -178,13 +284,18 @@ def accept(
     )
 
 
+def _parse_duration(text: str) -> timedelta | None:
+    found = re.fullmatch(r"(\d{1,8}(?:\.\d+)?) ?([smhd])", text.strip().lower())
+    return timedelta(seconds=float(found[1]) * _SECONDS_PER_UNIT[found[2]]) if found else None
+
+
 def _parse_time(text: str | None) -> datetime | None:
     """Parse an age or an ISO time. A time with no zone is local."""
     if text is None:
         return None
     try:
-        if age := re.fullmatch(r"(\d+) ?([smhd])", text):
-            return datetime.now(UTC) - timedelta(seconds=int(age[1]) * _SECONDS_PER_UNIT[age[2]])
+        if (age := _parse_duration(text)) is not None:
+            return datetime.now(UTC) - age
         return datetime.fromisoformat(text).astimezone()
     except (ValueError, OverflowError):
         raise UsageError(f"{text!r} is not a time. Write 2026-03-01, or an age: 2h, 7d.") from None

@@ -10,6 +10,7 @@ from trunkline.cli.options import (
     IdArgument,
     JsonOption,
     ModelOption,
+    PersonOption,
     PrincipalOption,
     ProjectOption,
     RegistryOption,
@@ -41,16 +42,18 @@ def list_runs(
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="The maximum number of rows.")] = 100,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List runs, newest first."""
     rows = run_with_host(
-        registry, lambda host: host.runs(principal=principal, state=state, limit=limit)
+        registry,
+        lambda host: host.runs(principal=principal, person=person, state=state, limit=limit),
     )
     if not as_json:
         for row in rows:
             row["started"] = format_local_time(row["started"])
-    columns = ["id", "started", "principal", "state", "goal"]
+    columns = ["id", "started", "person", "state", "goal"]
     print_rows(rows, columns, as_json, empty="There are no runs. Start one with `trunkline ask`.")
 
 
@@ -59,10 +62,13 @@ def show(
     id: IdArgument,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show a run's timeline, with the time and tokens of each step."""
-    run = run_with_host(registry, lambda host: host.run_record(id, principal=principal))
+    run = run_with_host(
+        registry, lambda host: host.run_record(id, principal=principal, person=person)
+    )
     if as_json:
         return print_json(run.as_json())
     goal = shorten(run.goal, 500)
@@ -100,13 +106,14 @@ def resume(
     yes: YesOption = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Continue a run that is waiting, whose process died, or whose model was unavailable."""
     run = run_with_reloading_host(
         registry,
         lambda host: host.resume(
-            id, reply, principal=principal, model=model, approve=choose_approver(yes)
+            id, reply, principal=principal, person=person, model=model, approve=choose_approver(yes)
         ),
     )
     print_outcome(run, as_json)
@@ -120,11 +127,14 @@ def case(
     ] = None,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
 ) -> None:
     """Print a run as a case for `eval tasks`. Append it to your file."""
     from trunkline.evaluation.tasks import make_case
 
-    run = run_with_host(registry, lambda host: host.run_record(id, principal=principal))
+    run = run_with_host(
+        registry, lambda host: host.run_record(id, principal=principal, person=person)
+    )
     print_text(make_case(run, tag or []).model_dump_json(exclude_defaults=True))
 
 
@@ -132,10 +142,11 @@ def case(
 def list_memories(
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List your memories."""
-    rows = run_with_host(registry, lambda host: host.memories(principal=principal))
+    rows = run_with_host(registry, lambda host: host.memories(principal=principal, person=person))
     print_rows(rows, ["id", "project", "source", "text"], as_json, empty="There are no memories.")
 
 
@@ -145,21 +156,26 @@ def add(
     project: ProjectOption = None,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
 ) -> None:
     """Remember a preference or a convention."""
     joined = " ".join(text)
     id_ = run_with_host(
-        registry, lambda host: host.remember(joined, project=project, principal=principal)
+        registry,
+        lambda host: host.remember(joined, project=project, principal=principal, person=person),
     )
     print(id_)
 
 
 @memory.command()
 def forget(
-    id: IdArgument, registry: RegistryOption = None, principal: PrincipalOption = "local"
+    id: IdArgument,
+    registry: RegistryOption = None,
+    principal: PrincipalOption = "local",
+    person: PersonOption = None,
 ) -> None:
     """Delete a memory."""
-    run_with_host(registry, lambda host: host.forget(id, principal=principal))
+    run_with_host(registry, lambda host: host.forget(id, principal=principal, person=person))
     print_message(f"Deleted {id}.")
 
 
@@ -167,10 +183,11 @@ def forget(
 def list_skills(
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the skills that a principal may use. `doctor` says why one is missing."""
-    rows = run_with_host(registry, lambda host: host.skills(principal=principal))
+    rows = run_with_host(registry, lambda host: host.skills(principal=principal, person=person))
     empty = "There are no skills. Name their folder under `skills` in the registry."
     print_rows(rows, ["name", "tool", "shipped", "description"], as_json, empty=empty)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from trunkline.cli.event_loop import run_until_signal
-from trunkline.cli.options import RegistryOption
+from trunkline.cli.options import PersonOption, RegistryOption
 from trunkline.cli.output import print_message
 from trunkline_common.errors import UsageError
 
@@ -26,10 +26,13 @@ def serve(
         str | None,
         typer.Option("--as", metavar="PRINCIPAL", help="The principal of the client on stdio."),
     ] = None,
+    person: PersonOption = None,
 ) -> None:
     """Run the gateway: all servers as one MCP server, on stdio or with --http."""
     if http is not None and principal not in (None, "local"):
         raise UsageError("--as is for stdio. Over HTTP, each caller's token names the principal.")
+    if http is not None and person is not None:
+        raise UsageError("--person is for stdio. Over HTTP, each caller's token names the person.")
     if console and http is None:
         raise UsageError("--console needs --http PORT. `trunkline console` serves it alone.")
     if http is None and sys.stdin.isatty():
@@ -46,7 +49,8 @@ def serve(
     if sys.platform != "win32":
         from uvloop import new_event_loop as loop_factory
     run_until_signal(
-        lambda: server.serve(registry, principal or "local", host, http, make_console), loop_factory
+        lambda: server.serve(registry, principal or "local", person, host, http, make_console),
+        loop_factory,
     )
 
 
@@ -62,8 +66,9 @@ def console(
             "--as", metavar="PRINCIPAL", help="The principal that the printed link signs in."
         ),
     ] = "local",
+    person: PersonOption = None,
 ) -> None:
     """Serve the web console: chat, forms, approvals and the record."""
     from trunkline.console.server import serve_console
 
-    run_until_signal(lambda: serve_console(registry, principal, host, port, print_message))
+    run_until_signal(lambda: serve_console(registry, principal, person, host, port, print_message))

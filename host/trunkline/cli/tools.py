@@ -10,7 +10,14 @@ import typer
 
 from trunkline.cli import prompts
 from trunkline.cli.event_loop import run_with_host
-from trunkline.cli.options import JsonOption, KeyOption, PrincipalOption, RegistryOption, YesOption
+from trunkline.cli.options import (
+    JsonOption,
+    KeyOption,
+    PersonOption,
+    PrincipalOption,
+    RegistryOption,
+    YesOption,
+)
 from trunkline.cli.output import print_json, print_message, print_rows, print_text
 from trunkline_common.errors import Code, UsageError
 from trunkline_common.json_values import Json
@@ -25,10 +32,13 @@ def tools(
     ] = None,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the tools that a principal may use."""
-    found = run_with_host(registry, lambda host: host.tools(principal=principal, format=format))
+    found = run_with_host(
+        registry, lambda host: host.tools(principal=principal, person=person, format=format)
+    )
     empty = f"{principal} may use no tools. `trunkline doctor` shows the servers."
     print_rows(found, ["name", "effect", "description"], as_json or bool(format), empty=empty)
 
@@ -39,6 +49,7 @@ def route(
     ] = None,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     key: KeyOption = None,
     yes: YesOption = False,
 ) -> None:
@@ -46,7 +57,10 @@ def route(
     reply, approve = _read_json(file), prompts.approve_all if yes else None
     print_json(
         run_with_host(
-            registry, lambda host: host.route(reply, principal=principal, key=key, approve=approve)
+            registry,
+            lambda host: host.route(
+                reply, principal=principal, person=person, key=key, approve=approve
+            ),
         )
     )
 
@@ -58,6 +72,7 @@ def call(
     ] = None,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     key: KeyOption = None,
     yes: YesOption = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole MCP result.")] = False,
@@ -68,7 +83,13 @@ def call(
     result = run_with_host(
         registry,
         lambda host: host.call(
-            tool, parsed, principal=principal, key=key, approve=approve, repeat=prompts.ask_repeat
+            tool,
+            parsed,
+            principal=principal,
+            person=person,
+            key=key,
+            approve=approve,
+            repeat=prompts.ask_repeat,
         ),
     )
     if as_json:
@@ -138,12 +159,13 @@ def search(
     limit: Annotated[int, typer.Option(min=1, help="The maximum number of tools.")] = 5,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find the tools that fit a task."""
     text = " ".join(query)
     found = run_with_host(
-        registry, lambda host: host.search(text, limit=limit, principal=principal)
+        registry, lambda host: host.search(text, limit=limit, principal=principal, person=person)
     )
     print_rows(found["tools"], ["name", "effect", "description"], as_json, empty="No tool fits.")
     if found["tools"] and not found["confident"]:

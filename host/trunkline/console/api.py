@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cache
 from typing import Literal
 
@@ -16,7 +17,8 @@ from typing_extensions import TypedDict
 from trunkline.agent.data import Mode
 from trunkline.agent.runs import Run
 from trunkline.console.openapi import Operation, build_document
-from trunkline.console.services import ConsoleServices, http_status_of, services_of
+from trunkline.console.services import ConsoleServices, HostArguments, http_status_of, services_of
+from trunkline.guard.approvals import MAX_STANDING
 from trunkline.guard.permissions import Actor
 from trunkline.store.rows import ApprovalRow, CallDetailRow, CallRow, RunRow, storable
 from trunkline.web.access import CONSOLE_PATH, IDENTIFY, Identify
@@ -57,7 +59,7 @@ class ListQuery(ApiInput):
     """The filters that runs and calls share."""
 
     by: str | None = None
-    """A principal. Others' records need the scope `audit`."""
+    """A person or a principal. Others' records need the scope `audit`."""
     until: AwareDatetime | None = None
     limit: int = Field(100, ge=1, le=1000)
 
@@ -75,6 +77,20 @@ class CallQuery(ListQuery):
     tool: str | None = None
     status: str | None = None
     unsettled: bool = False
+
+
+class ApprovalQuery(ApiInput):
+    """Which approvals to list."""
+
+    standing: bool = False
+    """List the standing approvals in force instead."""
+
+
+class ApproveBody(ApiInput):
+    """How far an approval goes."""
+
+    seconds: float | None = Field(None, gt=0, le=MAX_STANDING.total_seconds())
+    """Also let that person call that tool for this long."""
 
 
 class RejectBody(ApiInput):
@@ -123,7 +139,8 @@ class ApiRequest:
         """`id_` is the id in the path, if it has one."""
         self._host, self._policy = services.host, services.policy
         self._background_runs = services.background_runs
-        self._grant, self._principal, self._id = grant, grant.principal, id_
+        self._grant, self._id = grant, id_
+        self._who = HostArguments(principal=grant.who.principal, person=grant.who.person)
 
     async def ask(self, body: AskBody) -> Run | JoinedRun:
         """Ask the agent to do a task. A retry gets the run that is still running, with `joined`"""
@@ -131,7 +148,7 @@ class ApiRequest:
         started, joined = self._background_runs.start_or_join(
             self._actor(),
             task,
-            lambda on_event: self._host.ask(**task, principal=self._principal, on_event=on_event),
+            lambda on_event: self._host.ask(on_event=on_event, **task, **self._who),
         )
         run = await self._wait_for_run(started.task, await asyncio.shield(started.id), body.wait)
         return JoinedRun(**vars(run), joined=True) if joined else run
@@ -140,49 +157,56 @@ class ApiRequest:
         """Continue a run that is waiting, whose process died, or whose model was unavailable"""
         task = self._background_runs.start(
             self._actor(),
-            lambda: self._host.resume(self._id, body.reply, principal=self._principal),
+            lambda: self._host.resume(self._id, body.reply, **self._who),
         )
         return await self._wait_for_run(task, self._id, body.wait)
 
     async def list_runs(self, query: RunQuery) -> list[RunRow]:
         """List runs, newest first"""
-        return await self._host.runs(principal=self._principal, **query.model_dump())
+        return await self._host.runs(**self._who, **query.model_dump())
 
     async def get_run(self, _: ApiInput) -> Run:
         """Get a run, with its transitions and calls"""
-        return await self._host.run_record(self._id, principal=self._principal)
+        return await self._host.run_record(self._id, **self._who)
 
-    async def list_approvals(self, _: ApiInput) -> list[ApprovalRow]:
+    async def list_approvals(self, query: ApprovalQuery) -> list[ApprovalRow]:
         """List the calls that wait for approval"""
-        return await self._host.approvals(principal=self._principal)
+        return await self._host.approvals(standing=query.standing, **self._who)
 
-    async def approve(self, _: ApiInput) -> ApprovalRow:
+    async def approve(self, body: ApproveBody) -> ApprovalRow:
         """Approve a call. A run that waits for it continues"""
-        decided = await self._host.approve(self._id, principal=self._principal)
+        duration = None if body.seconds is None else timedelta(seconds=body.seconds)
+        decided = await self._host.approve(self._id, duration=duration, **self._who)
         await self._background_runs.wake(self._id)
         return decided
 
     async def reject(self, body: RejectBody) -> ApprovalRow:
         """Reject a call. A run that waits for it gets the reason"""
-        decided = await self._host.reject(self._id, reason=body.reason, principal=self._principal)
+        decided = await self._host.reject(self._id, reason=body.reason, **self._who)
         await self._background_runs.wake(self._id)
         return decided
 
+    async def withdraw(self, _: ApiInput) -> ApprovalRow:
+        """Take back a request or a decision, such as a standing approval. It blocks nothing"""
+        withdrawn = await self._host.withdraw(self._id, **self._who)
+        await self._background_runs.wake(self._id)
+        return withdrawn
+
     async def list_calls(self, query: CallQuery) -> list[CallRow]:
         """List the calls in the record, newest first"""
-        return await self._host.calls(principal=self._principal, **query.model_dump())
+        return await self._host.calls(**self._who, **query.model_dump())
 
     async def get_call(self, _: ApiInput) -> CallDetailRow:
         """Get one call"""
-        return await self._host.call_record(self._id, principal=self._principal)
+        return await self._host.call_record(self._id, **self._who)
 
     async def settle(self, body: SettleBody) -> Settled:
         """Record whether a write with an unknown outcome happened"""
-        await self._host.settle(self._id, applied=body.applied, principal=self._principal)
+        await self._host.settle(self._id, applied=body.applied, **self._who)
         return {"id": self._id, "applied": body.applied}
 
     def _actor(self) -> Actor:
-        return self._policy().actor(self._principal)
+        return self._policy().actor(*self._grant.who)
 
     async def _wait_for_run(self, task: asyncio.Task[Run], id_: str, seconds: float) -> Run:
         with suppress(TimeoutError):
@@ -194,7 +218,7 @@ class ApiRequest:
             raise Failure(Code.PERMISSION_DENIED, message)
         if task.done():
             return task.result()
-        return await self._host.run_record(id_, principal=self._principal)
+        return await self._host.run_record(id_, **self._who)
 
 
 _OPERATIONS = [
@@ -205,6 +229,7 @@ _OPERATIONS = [
     Operation("get", "/approvals", ApiRequest.list_approvals),
     Operation("post", "/approvals/{id}/approve", ApiRequest.approve),
     Operation("post", "/approvals/{id}/reject", ApiRequest.reject),
+    Operation("post", "/approvals/{id}/withdraw", ApiRequest.withdraw),
     Operation("get", "/calls", ApiRequest.list_calls),
     Operation("get", "/calls/{id}", ApiRequest.get_call),
     Operation("post", "/calls/{id}/settle", ApiRequest.settle),

@@ -16,6 +16,7 @@ from trunkline.console.pages import chat, inbox, records, servers, sign_in, tool
 from trunkline.console.renderer import render
 from trunkline.console.services import MAX_BODY_BYTES, ConsoleServices
 from trunkline.console.sessions import ConsoleSessions
+from trunkline.guard.permissions import Identity
 from trunkline.host import Host
 from trunkline.runtime.background_runs import BackgroundRuns
 from trunkline.runtime.runtime import Runtime
@@ -38,7 +39,9 @@ class Console:
 
     def __init__(self, runtime: Runtime) -> None:
         self._sessions = ConsoleSessions(runtime.current_policy)
-        self._background_runs = BackgroundRuns(runtime.current_policy, runtime.agent)
+        self._background_runs = BackgroundRuns(
+            runtime.current_policy, runtime.agent, runtime.approvals
+        )
         routes = [
             *(r for m in (sign_in, chat, tools, inbox, records, servers, api) for r in m.ROUTES),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
@@ -71,8 +74,8 @@ class Console:
             scope = {**scope, "path": f"{CONSOLE_PATH}/"}
         await self._app(scope, receive, send_with_headers)
 
-    def create_link_code(self, principal: str) -> str:
-        return self._sessions.create_link_code(principal)
+    def create_link_code(self, who: Identity) -> str:
+        return self._sessions.create_link_code(who)
 
     def is_busy(self) -> bool:
         return self._background_runs.is_busy()

@@ -17,6 +17,7 @@ class ApprovalView:
 
     id: str
     principal: str
+    person: str
     tool: str
     summary: str
     status: ApprovalStatus | Literal["expired"]
@@ -33,6 +34,7 @@ class ApprovalView:
         return cls(
             id=approval.id,
             principal=approval.principal,
+            person=approval.person,
             tool=approval.tool,
             summary=approval.summary,
             status="expired" if is_expired else approval.status,

@@ -9,7 +9,13 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from trunkline.console.renderer import render
-from trunkline.console.services import MAX_BODY_BYTES, ConsoleServices, http_status_of, services_of
+from trunkline.console.services import (
+    MAX_BODY_BYTES,
+    ConsoleServices,
+    HostArguments,
+    http_status_of,
+    services_of,
+)
 from trunkline.console.sessions import ConsoleSession, is_same_secret
 from trunkline.guard.permissions import Actor
 from trunkline.store.rows import storable
@@ -22,17 +28,22 @@ class PageRequest:
 
     def __init__(self, request: Request, session: ConsoleSession, form: FormData) -> None:
         self.request, self.session, self.form = request, session, form
-        self.principal, self.path = session.principal, request.url.path
+        self.path, self.person = request.url.path, session.who.person
+        self.who = HostArguments(principal=session.who.principal, person=self.person)
         services = services_of(request)
         self._host, self._policy, self._sessions = services.host, services.policy, services.sessions
 
     @property
     def actor(self) -> Actor:
-        return self._policy().actor(self.principal, "console")
+        return self._policy().actor(*self.session.who, "console")
 
     def is_own(self, owner: str) -> bool:
         """Whether the signed-in person is the owner of a run or an approval."""
-        return owner == self.actor.person
+        return owner == self.person
+
+    def why_not_decide(self, person: str, principal: str) -> str | None:
+        """Why the signed-in person may not approve or settle a call that was made so."""
+        return self._policy().why_not_decide(self.actor, person, principal)
 
     def is_still_signed_in(self) -> bool:
         """An edit to the registry may have ended the session since the request came."""
@@ -53,8 +64,8 @@ class PageRequest:
     async def render(self, template: str, status: int = 200, **values: object) -> Response:
         """A whole page. Its menu shows how many items wait in the inbox."""
         try:
-            waiting = len(await self._host.approvals(principal=self.principal))
-            waiting += len(await self._host.calls(principal=self.principal, unsettled=True))
+            waiting = len(await self._host.approvals(**self.who))
+            waiting += len(await self._host.calls(**self.who, unsettled=True))
         except TrunklineError:  # this may be the page that reports the same error
             waiting = 0
         if not self.is_still_signed_in():

@@ -7,7 +7,7 @@ from starlette.responses import RedirectResponse
 from starlette.types import Receive, Scope, Send
 
 from trunkline.console.app import Console
-from trunkline.guard.permissions import LOCAL
+from trunkline.guard.permissions import LOCAL, Identity
 from trunkline.runtime.runtime import Runtime
 from trunkline.web.access import CONSOLE_PATH, AccessMiddleware
 from trunkline.web.authentication import declares_credentials
@@ -18,11 +18,16 @@ _Print = Callable[[str], None]
 
 
 async def serve_console(
-    registry: Path | None, principal: str, host: str, port: int, print_message: _Print
+    registry: Path | None,
+    principal: str,
+    person: str | None,
+    host: str,
+    port: int,
+    print_message: _Print,
 ) -> None:
     """On a loopback address, it prints a link that signs in as `principal`."""
     async with Runtime.open(registry) as runtime:
-        runtime.actor(principal)  # raises if there is no such principal
+        who = runtime.actor(principal, person).identity
         console = Console(runtime)
         access = AccessMiddleware.for_runtime(console, runtime, host, port, console)
 
@@ -31,7 +36,7 @@ async def serve_console(
             await target(scope, receive, send)
 
         def on_listening(origin: str) -> None:
-            _print_address(console, origin, principal if is_loopback(host) else None, print_message)
+            _print_address(console, origin, who if is_loopback(host) else None, print_message)
 
         runtime.listen_to_replicas()
         try:
@@ -51,19 +56,19 @@ def console_factory(host: str, port: int, print_message: _Print) -> Callable[[Ru
         console = Console(runtime)
         is_open = is_loopback(host) and not declares_credentials(runtime.current_registry())
         origin = f"http://{host_for_url(host)}:{port}" if port else ""
-        _print_address(console, origin, LOCAL if is_open else None, print_message)
+        _print_address(console, origin, Identity(LOCAL, LOCAL) if is_open else None, print_message)
         return console
 
     return make_console
 
 
 def _print_address(
-    console: Console, origin: str, link_principal: str | None, print_message: _Print
+    console: Console, origin: str, link_for: Identity | None, print_message: _Print
 ) -> None:
     address = f"{origin}{CONSOLE_PATH}"
     print_message(f"The console is at {address}/")
-    if link_principal is not None:
-        code = console.create_link_code(link_principal)
+    if link_for is not None:
+        code = console.create_link_code(link_for)
         print_message(
-            f"This link signs you in as {link_principal}, once: {address}/enter?code={code}"
+            f"This link signs you in as {link_for.person}, once: {address}/enter?code={code}"
         )

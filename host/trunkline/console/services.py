@@ -1,6 +1,7 @@
 """What the pages and the API share: the services that they call, and the status of an error."""
 
 from dataclasses import dataclass
+from typing import TypedDict
 
 from starlette.requests import Request
 
@@ -23,6 +24,13 @@ _STATUS_BY_CODE = {
     Code.NO_DATA: 404,
     Code.CONFLICT: 409,
 }
+
+
+class HostArguments(TypedDict):
+    """The keyword arguments that tell a method of `Host` who calls."""
+
+    principal: str
+    person: str
 
 
 @dataclass(frozen=True)

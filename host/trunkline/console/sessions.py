@@ -11,6 +11,7 @@ from cachetools import TTLCache
 from starlette.requests import Request
 from starlette.responses import Response
 
+from trunkline.guard.permissions import Identity
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.web.access import CONSOLE_PATH
 from trunkline.web.authentication import declares_credentials
@@ -24,14 +25,14 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 class ConsoleSession:
     """A signed-in browser."""
 
-    principal: str
+    who: Identity
     csrf: str
 
 
 @dataclass(frozen=True)
 class _SignInLink:
     code: str
-    principal: str
+    who: Identity
     key: bytes
     """The principal's signing key when the link was made."""
 
@@ -48,32 +49,33 @@ class ConsoleSessions:
         self._signed_out = TTLCache[str, bool](math.inf, _SESSION_SECONDS, timer=time.time)
         """The CSRF values of the sessions that were ended, until their cookies have expired."""
 
-    def create_link_code(self, principal: str) -> str:
+    def create_link_code(self, who: Identity) -> str:
         """The code for a sign-in link that works once."""
-        key = self._signing_key(principal, by_link=True)
-        self._link = _SignInLink(secrets.token_urlsafe(24), principal, key)
+        key = self._signing_key(who.principal, by_link=True)
+        self._link = _SignInLink(secrets.token_urlsafe(24), who, key)
         return self._link.code
 
-    def redeem_link_code(self, code: str) -> str | None:
-        """The principal that the link signs in. None if the code is wrong or no longer valid."""
+    def redeem_link_code(self, code: str) -> Identity | None:
+        """Whom the link signs in. None if the code is wrong or no longer valid."""
         link = self._link
         if link is None or not is_same_secret(code, link.code):
             return None
         self._link = None
         try:
-            current_key = self._signing_key(link.principal, by_link=True)
+            current_key = self._signing_key(link.who.principal, by_link=True)
         except UsageError:
             return None
-        return link.principal if link.key == current_key else None
+        return link.who if link.key == current_key else None
 
-    def begin(self, request: Request, response: Response, principal: str, *, by_link: bool) -> None:
+    def begin(self, request: Request, response: Response, who: Identity, *, by_link: bool) -> None:
         claims = {
-            "sub": principal,
+            "sub": who.principal,
+            "person": who.person,
             "link": by_link,
             "csrf": secrets.token_urlsafe(18),
             "exp": int(time.time()) + _SESSION_SECONDS,
         }
-        signed = jwt.encode(claims, self._signing_key(principal, by_link=by_link), "HS256")
+        signed = jwt.encode(claims, self._signing_key(who.principal, by_link=by_link), "HS256")
         self.set_cookie(request, response, "session", signed)
 
     def find(self, request: Request) -> ConsoleSession | None:
@@ -88,7 +90,9 @@ class ConsoleSessions:
             return None
         if claims["csrf"] in self._signed_out:
             return None
-        return ConsoleSession(claims["sub"], claims["csrf"])
+        # Whoever has a principal's token can sign a cookie, so only a link's cookie names a person.
+        person = claims["person"] if claims.get("link") is True else claims["sub"]
+        return ConsoleSession(Identity(claims["sub"], person), claims["csrf"])
 
     def end(self, request: Request, response: Response, session: ConsoleSession) -> None:
         self._signed_out[session.csrf] = True

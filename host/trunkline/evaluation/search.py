@@ -85,14 +85,15 @@ class _SearchTrial:
 
 
 async def evaluate(
-    host: Host, path: Path, principal: str, sheet: str | None = None
+    host: Host, path: Path, principal: str, sheet: str | None = None, person: str | None = None
 ) -> SearchScores:
-    cases = read_cases(path, await host.tools(principal=principal), sheet)
-    await host.search(cases[0].query, principal=principal)  # the index is built, and not timed
+    cases = read_cases(path, await host.tools(principal=principal, person=person), sheet)
+    # This builds the index, which is not timed.
+    await host.search(cases[0].query, principal=principal, person=person)
     trials: list[_SearchTrial] = []
     for case in track(cases, "Searching"):
         started = time.perf_counter()
-        answer = await host.search(case.query, limit=_DEPTH, principal=principal)
+        answer = await host.search(case.query, limit=_DEPTH, principal=principal, person=person)
         ms, names = (time.perf_counter() - started) * 1000, [t["name"] for t in answer["tools"]]
         tokens = len(compact_json(answer | {"tools": answer["tools"][:5]}).encode()) // 4
         trials.append(_SearchTrial(case, names, answer["confident"], ms, tokens))

@@ -17,8 +17,8 @@ from trunkline.agent.data import Mode
 from trunkline.agent.runs import MAX_GOAL_CHARS, Run
 from trunkline.agent.states import State
 from trunkline.catalog.builtin import BUILTIN_SOURCE
-from trunkline.guard.approvals import Approver
 from trunkline.guard.expressions import EvaluationError, Expression
+from trunkline.guard.questions import Approver
 from trunkline.host import Host
 from trunkline.registry.fields import StringList
 from trunkline.store.rows import OK
@@ -104,13 +104,23 @@ def make_case(run: Run, tags: list[str]) -> TaskCase:
 
 
 async def evaluate(
-    host: Host, path: Path, principal: str, approve: Approver | None, model: str | None = None
+    host: Host,
+    path: Path,
+    principal: str,
+    approve: Approver | None,
+    model: str | None = None,
+    person: str | None = None,
 ) -> TaskScores:
     scored: list[CaseScores] = []
     for case in track(_read_cases(path), "Asking"):
         started = time.perf_counter()
         run = await host.ask(
-            case.task, principal=principal, mode=case.mode, model=model, approve=approve
+            case.task,
+            principal=principal,
+            person=person,
+            mode=case.mode,
+            model=model,
+            approve=approve,
         )
         scored.append(_score_case(case, run, time.perf_counter() - started))
     groups = {"all": scored}

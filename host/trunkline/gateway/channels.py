@@ -14,6 +14,7 @@ from mcp.shared.message import ServerMessageMetadata
 from pydantic import RootModel, ValidationError
 
 from trunkline.gateway.sessions import GatewaySession, make_notification, relayable_capabilities
+from trunkline.guard.permissions import Identity
 from trunkline.registry.time_limits import ANSWER_TIMEOUT_SECONDS
 from trunkline.sources.channel import LOG_LEVELS, PROGRESS, QUESTIONS
 from trunkline_common.json_values import Json, as_object
@@ -56,8 +57,9 @@ class RequestChannel:
     That needs a session. For a stateless client, see `InputRequiredChannel`.
     """
 
-    def __init__(self, principal: str, ctx: HandlerContext, session: GatewaySession | None) -> None:
-        self.principal, self.session, self.send_queue = principal, session, SendQueue()
+    def __init__(self, who: Identity, ctx: HandlerContext, session: GatewaySession | None) -> None:
+        self.principal, self.person = who
+        self.session, self.send_queue = session, SendQueue()
         self.ctx: HandlerContext | None = ctx
         """The open request, if there is one."""
         self.on_stdio, self.revoked = ctx.request is None, False

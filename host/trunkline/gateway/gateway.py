@@ -30,10 +30,10 @@ from trunkline.gateway.sessions import GatewaySession, relayable_capabilities
 from trunkline.gateway.skills_extension import SkillsExtension
 from trunkline.gateway.subscriptions import Subscriptions
 from trunkline.gateway.tool_definitions import ToolDefinitions
-from trunkline.guard.permissions import Actor
+from trunkline.guard.permissions import Actor, Identity
 from trunkline.runtime.runtime import Runtime
 from trunkline.sources.result import Result
-from trunkline.web.authentication import PRINCIPAL
+from trunkline.web.authentication import GRANT
 from trunkline_common.errors import Failure, UsageError
 from trunkline_common.json_values import Json, as_object
 
@@ -56,12 +56,12 @@ _METHODS_THAT_MAY_ASK = ("tools/call", "prompts/get", "resources/read")
 class Gateway:
     """The MCP server that clients see. It turns their requests into calls on the runtime."""
 
-    def __init__(self, runtime: Runtime, principal: str | None, *, is_replicated: bool) -> None:
-        """`principal` is that of the one client on stdio. Over HTTP, each request has its own.
+    def __init__(self, runtime: Runtime, on_stdio: Identity | None, *, is_replicated: bool) -> None:
+        """`on_stdio` is the one client there. Over HTTP, each request names its own caller.
 
         A gateway that `is_replicated` keeps no state that a client's next request would need.
         """
-        self._runtime, self._principal, self.is_replicated = runtime, principal, is_replicated
+        self._runtime, self._on_stdio, self.is_replicated = runtime, on_stdio, is_replicated
         self._catalog, self._exposure = runtime.catalog, runtime.exposure
         self._pipeline, self._resources = runtime.pipeline, runtime.resources
         self._changes = runtime.changes
@@ -107,13 +107,15 @@ class Gateway:
         await self._pending_calls.close()
 
     async def _handle(self, ctx: HandlerContext, call_next: CallNext) -> HandlerResult:
-        principal: str = self._principal or cast(Any, ctx.request).scope[PRINCIPAL]
+        who: Identity = self._on_stdio or cast(Any, ctx.request).scope[GRANT].who
         is_stateless = ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
         if ctx.method == "initialize":
-            return as_object(await call_next(ctx)) | self._describe_server(principal)
-        session = None if is_stateless else self._find_or_add_session(ctx, principal)
+            return as_object(await call_next(ctx)) | self._describe_server(
+                self._runtime.actor(*who)
+            )
+        session = None if is_stateless else self._find_or_add_session(ctx, who)
         if ctx.method == "notifications/roots/list_changed":
-            return await self._runtime.roots_changed(principal)
+            return await self._runtime.roots_changed(who.person)
         method = self._methods.get(ctx.method)
         if method is None or ctx.request_id is None:
             return await call_next(ctx)
@@ -124,12 +126,8 @@ class Gateway:
                 return await call_next(ctx)
         if not is_stateless and session is None:
             raise MCPError(types.INVALID_PARAMS, "Send initialize first.")
-        channel = (
-            RequestChannel(principal, ctx, session)
-            if session
-            else InputRequiredChannel(principal, ctx)
-        )
-        if self._principal and ctx.method != "server/discover":
+        channel = RequestChannel(who, ctx, session) if session else InputRequiredChannel(who, ctx)
+        if self._on_stdio and ctx.method != "server/discover":
             self._runtime.set_stdio_client(channel)
         try:
             if isinstance(channel, InputRequiredChannel) and ctx.method in _METHODS_THAT_MAY_ASK:
@@ -155,23 +153,23 @@ class Gateway:
         is_in_store = self.is_replicated and ctx.method == "tools/call"
         return None if is_in_store and str(state).startswith(replicas.STATE_PREFIX) else state
 
-    def _find_or_add_session(self, ctx: HandlerContext, principal: str) -> GatewaySession | None:
+    def _find_or_add_session(self, ctx: HandlerContext, who: Identity) -> GatewaySession | None:
         if self.is_replicated:  # its `initialize` may have gone to another replica
-            return GatewaySession(principal, {}, ctx.session)
-        id_ = None if self._principal else cast(Any, ctx.request).headers.get("mcp-session-id")
+            return GatewaySession(who, {}, ctx.session)
+        id_ = None if self._on_stdio else cast(Any, ctx.request).headers.get("mcp-session-id")
         if id_ not in self.sessions and (client := ctx.session.client_capabilities):
             declared = relayable_capabilities(client.model_dump(by_alias=True))
-            self.sessions[id_] = GatewaySession(principal, declared, ctx.session)
+            self.sessions[id_] = GatewaySession(who, declared, ctx.session)
             self._subscriptions.add_session(self.sessions[id_])
         return self.sessions.get(id_)
 
-    def _describe_server(self, principal: str) -> Json:
+    def _describe_server(self, actor: Actor) -> Json:
         description: Json = {"capabilities": _CAPABILITIES | self._skills_extension.capabilities()}
-        instructions = self._exposure.instructions(self._runtime.actor(principal))
+        instructions = self._exposure.instructions(actor)
         return description | {"instructions": instructions} if instructions else description
 
     def _actor(self, channel: RequestChannel) -> Actor:
-        return self._runtime.actor(channel.principal, channel.client_name)
+        return self._runtime.actor(channel.principal, channel.person, channel.client_name)
 
     def _caller(self, channel: RequestChannel) -> Caller:
         try:
@@ -196,7 +194,7 @@ class Gateway:
             self._logged_errors[name] = source.error
 
     async def _discover(self, _: HandlerContext, channel: RequestChannel) -> Json:
-        return self._describe_server(channel.principal) | {
+        return self._describe_server(self._actor(channel)) | {
             "supportedVersions": list(MODERN_PROTOCOL_VERSIONS)
         }
 
@@ -231,7 +229,7 @@ class Gateway:
     async def _call_tool(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
         params = dict(ctx.params or {})
         if (tool := self._catalog.tools.get(params["name"])) and tool.is_write:
-            self._pending_calls.cancel_identical(channel.principal, ctx)
+            self._pending_calls.cancel_identical(channel, ctx)
         caller = self._caller(channel)
         if self.is_replicated and channel.can_elicit:
             result = await self._replicated_questions.call(params, caller, self._run_call)

@@ -100,7 +100,7 @@ class McpEndpoint:
 
     def _remember_request(self, id_: str, scope: Scope) -> None:
         session = self._gateway.sessions.get(id_)
-        if session and session.principal == scope[GRANT].principal:
+        if session and session.who == scope[GRANT].who:
             self._last_requests[id_] = scope
 
     def _end_idle_sessions(self) -> None:

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from trunkline.calls.audit_log import CallEnded
 from trunkline.runtime.runtime import Runtime
-from trunkline.web.authentication import PRINCIPAL
+from trunkline.web.authentication import GRANT
 from trunkline_common.server_kit.http_access import error_response
 
 _BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -50,7 +50,7 @@ class MetricsMiddleware(Collector):
         app = self._app
         if scope.get("path") == "/metrics":
             app = error_response(403, "Metrics need the scope `audit`.")
-            if self._runtime.actor(scope[PRINCIPAL]).has("audit"):
+            if self._runtime.actor(*scope[GRANT].who).has("audit"):
                 app = Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
         await app(scope, receive, send)
 

@@ -15,11 +15,12 @@ from mcp import MCPError, types
 from trunkline.calls.identity import request_digest
 from trunkline.gateway.channels import HandlerContext, RequestChannel
 from trunkline.gateway.results import input_required
+from trunkline.guard.permissions import Identity
 from trunkline.registry.time_limits import ANSWER_TIMEOUT_SECONDS
 from trunkline_common.json_values import Json, as_object
 
 _MAX_PENDING_CALLS = 1000
-"""For one principal. Above this number, their oldest is cancelled."""
+"""For one person. Above this number, their oldest is cancelled."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +32,8 @@ class _OpenQuestion:
 class InputRequiredChannel(RequestChannel):
     """The channel of a stateless client's call. Questions go out as `input_required` results."""
 
-    def __init__(self, principal: str, ctx: HandlerContext) -> None:
-        super().__init__(principal, ctx, None)
+    def __init__(self, who: Identity, ctx: HandlerContext) -> None:
+        super().__init__(who, ctx, None)
         self.task: asyncio.Task[Json] | None = None
         self.last_request: HandlerContext | None = None
         """While the call is pending, the request that was answered with its questions."""
@@ -92,7 +93,7 @@ class InputRequiredChannel(RequestChannel):
 @dataclass(frozen=True, slots=True)
 class _PendingCall:
     digest: str
-    """Of the principal and the request. Only the same request may continue the call."""
+    """Of the caller and the request. Only the same request may continue the call."""
     channel: InputRequiredChannel
     expiry: asyncio.TimerHandle
 
@@ -128,15 +129,15 @@ class PendingCalls:
         finally:
             channel.ctx = None
         # A server with a session does not say which call a question is for. It may be for another
-        # call of this principal, which still waits, so it is asked even if this one is done.
+        # call of this person, which still waits, so it is asked even if this one is done.
         if task.done() and not channel.unanswered():
             return task.result()
         return self._suspend(channel, ctx)
 
-    def cancel_identical(self, principal: str, ctx: HandlerContext) -> None:
+    def cancel_identical(self, channel: RequestChannel, ctx: HandlerContext) -> None:
         """Cancel the waiting call that the client abandoned, or it would block the new one."""
         if self._calls:
-            digest = _digest(principal, ctx)
+            digest = _digest(channel, ctx)
             for state in [state for state, call in self._calls.items() if call.digest == digest]:
                 self._cancel(state)
 
@@ -147,13 +148,13 @@ class PendingCalls:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _suspend(self, channel: InputRequiredChannel, ctx: HandlerContext) -> Json:
-        principal = channel.principal
-        own = [state for state, call in self._calls.items() if call.channel.principal == principal]
+        person = channel.person
+        own = [state for state, call in self._calls.items() if call.channel.person == person]
         if len(own) >= _MAX_PENDING_CALLS:
             self._cancel(own[0])
         state = secrets.token_urlsafe(24)
         expiry = asyncio.get_running_loop().call_later(ANSWER_TIMEOUT_SECONDS, self._cancel, state)
-        self._calls[state] = _PendingCall(_digest(principal, ctx), channel, expiry)
+        self._calls[state] = _PendingCall(_digest(channel, ctx), channel, expiry)
         channel.last_request = ctx
         return input_required(channel.unanswered(), state)
 
@@ -161,11 +162,7 @@ class PendingCalls:
         self, state: str, new_channel: InputRequiredChannel, ctx: HandlerContext
     ) -> InputRequiredChannel:
         call = self._calls.get(state)
-        if (
-            call is None
-            or call.channel.revoked
-            or call.digest != _digest(new_channel.principal, ctx)
-        ):
+        if call is None or call.channel.revoked or call.digest != _digest(new_channel, ctx):
             raise MCPError(
                 types.INVALID_PARAMS,
                 "The requestState is unknown, used or expired. Make the call again without it.",
@@ -186,7 +183,7 @@ class PendingCalls:
             task.exception()  # retrieved, so that asyncio does not log it
 
 
-def _digest(principal: str, ctx: HandlerContext) -> str:
+def _digest(channel: RequestChannel, ctx: HandlerContext) -> str:
     params = ctx.params or {}
     name, arguments = [params.get("name"), params.get("uri")], as_object(params.get("arguments"))
-    return request_digest(name, arguments, principal, ctx.method)
+    return request_digest(name, arguments, channel.principal, channel.person, ctx.method)

@@ -4,15 +4,18 @@ from collections.abc import Callable
 
 from mcp import MCPError
 
-from trunkline.guard.approvals import Approver, Question
+from trunkline.guard.questions import AN_HOUR, Answer, Approver, Question
 from trunkline.sources.channel import ClientChannel
 from trunkline_common.json_values import Json, as_object
 
 FormBuilder = Callable[[Question], dict[str, Json]]
 
+_ONCE, _FOR_AN_HOUR = "this call only", "this tool for an hour"
+
 
 def approval_form(question: Question) -> dict[str, Json]:
-    return _form(question.summary, "Approve this call")
+    allow = {"type": "string", "title": "Allow", "enum": [_ONCE, _FOR_AN_HOUR], "default": _ONCE}
+    return _form(question.summary, "Approve this call", allow=allow)
 
 
 def repeat_form(question: Question) -> dict[str, Json]:
@@ -21,7 +24,7 @@ def repeat_form(question: Question) -> dict[str, Json]:
 
 
 def make_approver(channel: ClientChannel, form: FormBuilder) -> Approver:
-    async def ask(question: Question) -> bool | None:
+    async def ask(question: Question) -> Answer:
         try:
             return read_answer(await channel.ask(form(question)))
         except MCPError:
@@ -30,17 +33,23 @@ def make_approver(channel: ClientChannel, form: FormBuilder) -> Approver:
     return ask
 
 
-def read_answer(answers: Json) -> bool | None:
+def read_answer(answers: Json) -> Answer:
     answer = as_object(answers.get("confirm"))
     if answer.get("action") == "accept":
-        confirmed = as_object(answer.get("content")).get("confirm")
+        content = as_object(answer.get("content"))
+        if (confirmed := content.get("confirm")) is True and content.get("allow") == _FOR_AN_HOUR:
+            return AN_HOUR
         return confirmed if isinstance(confirmed, bool) else None
     return False if answer.get("action") == "decline" else None
 
 
-def _form(message: str, title: str) -> dict[str, Json]:
+def _form(message: str, title: str, **optional: Json) -> dict[str, Json]:
     # Some clients accept a form with no fields without asking, so a yes needs a field.
     field = {"type": "boolean", "title": title}
-    schema = {"type": "object", "properties": {"confirm": field}, "required": ["confirm"]}
+    schema = {
+        "type": "object",
+        "properties": {"confirm": field, **optional},
+        "required": ["confirm"],
+    }
     params = {"mode": "form", "message": message, "requestedSchema": schema}
     return {"confirm": {"method": "elicitation/create", "params": params}}

@@ -15,8 +15,9 @@ from trunkline.calls.identity import request_digest
 from trunkline.calls.pipeline import CallPipeline
 from trunkline.gateway import questions
 from trunkline.gateway.results import input_required
-from trunkline.guard.approvals import Approvals, Approver, Question
+from trunkline.guard.approvals import Approvals
 from trunkline.guard.failures import FailureDetails
+from trunkline.guard.questions import Answer, Approver, Question
 from trunkline.sources.result import Result
 from trunkline_common.json_values import Json, as_object
 
@@ -37,14 +38,14 @@ class ReplicatedQuestions:
         """The call's result, or the `input_required` result with a question."""
         arguments = params.get("arguments") or None
         digest = request_digest(params["name"], arguments, caller.actor.person)[:16]
-        answers: dict[_Kind, bool | None] = {}
+        answers: dict[_Kind, Answer] = {}
         if "requestState" in params:
             answers = await self._read_answers(params, digest)
             params = {key: value for key, value in params.items() if key != "inputResponses"}
         unanswered: dict[_Kind, Question] = {}
 
         def make_approver(kind: _Kind) -> Approver:
-            async def ask(question: Question) -> bool | None:
+            async def ask(question: Question) -> Answer:
                 if kind in answers:
                     return answers.pop(kind)
                 unanswered[kind] = question
@@ -66,7 +67,7 @@ class ReplicatedQuestions:
                 return input_required(form(question), f"{STATE_PREFIX}{kind}.{id_}.{digest}")
         return result
 
-    async def _read_answers(self, params: Json, digest: str) -> dict[_Kind, bool | None]:
+    async def _read_answers(self, params: Json, digest: str) -> dict[_Kind, Answer]:
         """An answer counts only while its subject still waits, so it cannot count twice."""
         _, kind, id_, state_digest, *_ = [*params["requestState"].split("."), "", ""]
         if kind not in ("approve", "repeat") or state_digest != digest:

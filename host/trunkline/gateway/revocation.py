@@ -142,7 +142,7 @@ class RevocationMiddleware:
             own += [
                 trace
                 for trace in traces
-                if trace.call.caller.run_id and trace.call.actor.principal.name == channel.principal
+                if trace.call.caller.run_id and trace.call.actor.person == channel.person
             ]
         return any(_is_write(t) and t.attempts and not _is_workflow(t) for t in own)
 

@@ -28,17 +28,16 @@ class MountedConsole(Protocol):
 async def serve(
     registry: Path | None,
     principal: str,
+    person: str | None,
     host: str,
     port: int | None,
     make_console: Callable[[Runtime], MountedConsole] | None = None,
 ) -> None:
     async with Runtime.open(registry, lazy=True, owns_loop=make_console is None) as runtime:
         console = make_console(runtime) if make_console else None
-        if port is None:
-            gateway = Gateway(runtime, principal, is_replicated=False)
-        else:
-            is_replicated = _is_replicated(runtime)
-            gateway = Gateway(runtime, None, is_replicated=is_replicated)
+        on_stdio = runtime.actor(principal, person).identity if port is None else None
+        is_replicated = port is not None and _is_replicated(runtime)
+        gateway = Gateway(runtime, on_stdio, is_replicated=is_replicated)
         runtime.listen_to_replicas()
         try:
             if port is None:
@@ -59,7 +58,6 @@ def _is_replicated(runtime: Runtime) -> bool:
 async def _serve_on_stdio(gateway: Gateway, runtime: Runtime, principal: str) -> None:
     from trunkline.gateway.stdio import serve_stdio
 
-    runtime.actor(principal)  # raises if there is no such principal
     revocation = RevocationMiddleware(gateway, runtime, principal)
 
     async with runtime.following_edits(on_reload=revocation.review):

@@ -8,6 +8,7 @@ from typing import Any
 from mcp import types
 from mcp.server.session import ServerSession
 
+from trunkline.guard.permissions import Identity
 from trunkline_common.json_values import Json
 
 
@@ -15,7 +16,7 @@ from trunkline_common.json_values import Json
 class GatewaySession:
     """The gateway's state for one client, from `initialize` until the client leaves."""
 
-    principal: str
+    who: Identity
     capabilities: Json
     peer: ServerSession
     log_level: str | None = None

@@ -34,7 +34,7 @@ class Subscriptions:
             message = make_notification(f"notifications/{kind}/list_changed")
             send_queue.put(lambda: session.peer.send_notification(message))
 
-        self._unsubscribers[session] = self._changes.subscribe(session.principal, on_list_change)
+        self._unsubscribers[session] = self._changes.subscribe(*session.who, on_list_change)
 
     def remove_session(self, session: GatewaySession) -> None:
         self._unsubscribers.pop(session)()
@@ -73,7 +73,7 @@ class Subscriptions:
             if f"{kind}ListChanged" in accepted:
                 notify(f"notifications/{kind}/list_changed", {})
 
-        unsubscribe = self._changes.subscribe(channel.principal, on_list_change)
+        unsubscribe = self._changes.subscribe(channel.principal, channel.person, on_list_change)
         try:
             for uri in uris:
                 with suppress(Failure, MCPError):  # left out of the acknowledgement

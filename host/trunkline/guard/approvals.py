@@ -1,109 +1,119 @@
-"""A person's approval, which covers one caller, tool and exact arguments, once."""
+"""Approvals. One covers a person's call with exact arguments once, or a tool for a time."""
 
 import asyncio
-import inspect
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+import logging
+from collections.abc import AsyncGenerator, Coroutine
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from trunkline.guard.failures import DO_NOT_RETRY, denied
-from trunkline.guard.permissions import Actor, check_may_decide
+from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
-from trunkline.guard.timeouts import timeouts_paused
-from trunkline.store.events import StoreEvent, StoreEventKind
-from trunkline.store.rows import Approval, new_id, now, storable
+from trunkline.guard.questions import Answer, Approver, Question, ask
+from trunkline.store.rows import Approval, ApprovalStatus, ApprovalSubject, new_id, now, storable
 from trunkline.store.store import Store
-from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json
+from trunkline_common.errors import Code, Failure, UsageError
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
+log = logging.getLogger(__name__)
+
+MAX_STANDING = timedelta(days=30)
 _MAX_LISTED = 10_000
 _MAX_SCANNED_FOR_DECISIONS = 300
-
-
-@dataclass(frozen=True)
-class Question:
-    """A call that waits for a person's yes or no."""
-
-    principal: str
-    tool: str
-    arguments: Json
-    summary: str
-
-
-Approver = Callable[[Question], bool | Awaitable[bool | None] | None]
-"""Puts a question to the person who makes the call. None means that they gave no answer."""
-
-
-async def ask(approver: Approver, question: Question) -> bool | None:
-    with timeouts_paused():
-        if inspect.iscoroutinefunction(approver):
-            answer: object = approver(question)
-        else:  # it may block until the person answers, and other calls must continue
-            answer = await asyncio.to_thread(approver, question)
-        if inspect.isawaitable(answer):
-            answer = await answer
-    return None if answer is None else answer is True
+_POLL_SECONDS = 0.5
+_CLOCK_MARGIN = timedelta(minutes=2)
+"""How far back a poll looks. Another machine's clock may be behind ours."""
 
 
 class Approvals:
-    """The requests for approval: making, deciding and listing them."""
+    """The requests for approval: making, deciding, withdrawing and listing them."""
 
     def __init__(self, policy: CurrentPolicy, store: Store) -> None:
         self._policy, self._store = policy, store
 
     async def obtain(
-        self, actor: Actor, question: Question, fingerprint: str, approver: Approver | None
-    ) -> str:
-        """The id of an approval that is not yet spent. Raises `Failure` if there is none."""
-        approval = await self._store.write(lambda t: self._request(t, question, fingerprint))
-        id_, self_approve = approval.id, actor.principal.settings.self_approve
+        self,
+        actor: Actor,
+        question: Question,
+        subject: ApprovalSubject,
+        approver: Approver | None,
+        *,
+        may_interrupt: bool,
+    ) -> Approval:
+        """An approval that the call can use. Raises `Failure` if there is none.
+
+        With `may_interrupt`, a decision that is made elsewhere ends the approver's question.
+        """
+        approval = await self._store.write(lambda t: self._request(t, actor, question, subject))
+        self_approve = actor.principal.settings.self_approve
         if approver and self_approve and approval.status == "pending":
-            answer = await ask(approver, question)
-            if answer is not None:
-                approval = await self._store.write(lambda t: self._answer(t, id_, actor, answer))
+            id_, asking = approval.id, ask(approver, question)
+            answer = await (self._until_decided(id_, asking) if may_interrupt else asking)
+            approval = await self._store.write(
+                lambda t: self._answer(t, id_, actor, subject, answer)
+            )
         if approval.status == "rejected":
             reason = f": {approval.reason.rstrip('.')}" if approval.reason else ""
             raise denied(
                 f"{approval.decided_by} rejected this call{reason}. It was not run. {DO_NOT_RETRY}"
             )
+        if approval.status == "withdrawn":
+            raise denied(f"{approval.withdrawn_by} withdrew the request. The call was not run.")
         if approval.status == "pending":
             who = "the user" if self_approve else "someone other than the user"
             raise Failure(
                 Code.APPROVAL_REQUIRED,
                 f"Not run: {who} must first approve this: {approval.summary.rstrip('.')}. "
                 "Ask the user. Once it is approved, make the same call again.",
-                approval_id=id_,
+                approval_id=approval.id,
             )
-        return id_
+        return approval
 
-    async def spend(self, id_: str, call_id: str) -> bool:
-        """False if it has expired, or another call spent it first."""
-        return await self._store.write(lambda t: t.approvals.spend(id_, call_id))
+    async def spend(self, id_: str, fingerprint: str, call_id: str) -> bool:
+        """False if it has expired or was withdrawn, or another call spent it first."""
+        return await self._store.write(lambda t: t.approvals.spend(id_, fingerprint, call_id))
 
-    async def decide(self, actor: Actor, id_: str, *, approved: bool, reason: str = "") -> Approval:
+    async def approve(self, actor: Actor, id_: str, duration: timedelta | None = None) -> Approval:
+        """With a `duration`, its person may also call its tool for that long."""
+        _check_duration(duration)
+
         def job(t: "Transaction") -> Approval:
-            approval = t.approvals.get(id_)
-            if approval is None:
-                raise Failure(Code.NO_DATA, f"There is no approval {id_}, or it has expired.")
-            if approved or actor.person != approval.principal:  # anyone may withdraw their own
-                check_may_decide(actor, approval.principal)
-            if conflict := _conflict(approval, actor, approved):
-                raise Failure(Code.CONFLICT, f"The approval {id_} {conflict}.")
-            t.approvals.update(decided := self._decided(approval, actor, approved, reason))
-            return decided
+            approval = _get(t, id_)
+            self._check_may_decide(actor, approval)
+            _raise_conflict(approval, _conflict(approval, actor, approved=True))
+            return self._approve(t, approval, actor, duration)
 
-        decided = await self._store.write(job)
-        self._store.announce(StoreEvent(StoreEventKind.APPROVAL_DECIDED, id_))
-        return decided
+        return await self._store.write(job)
+
+    async def reject(self, actor: Actor, id_: str, reason: str = "") -> Approval:
+        """If it is their own and they may not decide on it, it is withdrawn instead."""
+
+        def job(t: "Transaction") -> Approval:
+            approval = _get(t, id_)
+            if actor.person == approval.person and self.why_not_decide(actor, approval):
+                return self._withdraw(t, approval, actor)
+            self._check_may_decide(actor, approval)
+            _raise_conflict(approval, _conflict(approval, actor, approved=False))
+            t.approvals.update(rejected := self._decided(approval, actor, "rejected", reason))
+            return rejected
+
+        return await self._store.write(job)
+
+    async def withdraw(self, actor: Actor, id_: str) -> Approval:
+        """Take back a request or a decision. The same call may then be requested again."""
+        return await self._store.write(lambda t: self._withdraw(t, _get(t, id_), actor))
+
+    def why_not_decide(self, actor: Actor, approval: Approval) -> str | None:
+        return self._policy().why_not_decide(actor, approval.person, approval.principal)
 
     async def find(self, actor: Actor, id_: str) -> Approval | None:
         """None unless it exists, and the actor may see it."""
         approval = await self._store.read(lambda t: t.approvals.get(id_))
-        if approval and (actor.is_reviewer or approval.principal == actor.person):
+        if approval and (actor.is_reviewer or approval.person == actor.person):
             return approval
         return None
 
@@ -119,23 +129,70 @@ class Approvals:
             lambda t: t.approvals.newest(owner, pending=pending, limit=limit)
         )
 
+    async def standing(self, actor: Actor) -> list[Approval]:
+        owner = None if actor.is_reviewer else actor.person
+        return await self._store.read(lambda t: t.approvals.standing(owner))
+
     async def latest_decisions(self, actor: Actor, limit: int) -> list[Approval]:
         requests = await self.newest(actor, pending=False, limit=_MAX_SCANNED_FOR_DECISIONS)
         decided = [approval for approval in requests if approval.decided]
         decided.sort(key=lambda approval: approval.decided or approval.asked)
         return decided[::-1][:limit]
 
+    async def decisions(self) -> AsyncGenerator[str]:
+        """The id of each request that any process decides or withdraws from now on."""
+        started = since = now()
+        seen = set[tuple[str, datetime]]()
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            polled, earliest = now(), max(started, since - _CLOCK_MARGIN)
+            try:
+                changed = await self._store.read(
+                    lambda t, earliest=earliest: t.approvals.changed_since(earliest)
+                )
+            except Failure as failure:
+                log.debug("decisions were not read: %s", failure)
+                continue
+            for id_, _ in changed - seen:
+                yield id_
+            since, seen = polled, changed
+
+    async def _until_decided(self, id_: str, asking: Coroutine[Any, Any, Answer]) -> Answer:
+        """The answer, or None as soon as the request is decided elsewhere."""
+        question = asyncio.create_task(asking)
+        try:
+            while not (await asyncio.wait([question], timeout=_POLL_SECONDS))[0]:
+                with suppress(Failure):
+                    if not await self.is_pending(id_) and not question.done():
+                        return None
+            return question.result()
+        finally:
+            question.cancel()
+
+    def _check_may_decide(self, actor: Actor, approval: Approval) -> None:
+        if reason := self.why_not_decide(actor, approval):
+            raise denied(reason)
+
     def _expiry(self) -> datetime:
         return now() + timedelta(seconds=self._policy().settings.limits.approval_seconds)
 
-    def _request(self, t: "Transaction", question: Question, fingerprint: str) -> Approval:
-        if approval := t.approvals.find_current(fingerprint):
-            return approval
+    def _request(
+        self, t: "Transaction", actor: Actor, question: Question, subject: ApprovalSubject
+    ) -> Approval:
+        current = t.approvals.find_current(subject)
+        if current and current.status != "pending":
+            return current
+        if standing := _standing_for(t, actor, subject):
+            return standing
+        if current:
+            t.approvals.set_tool(current.id, subject)
+            return current
         # Until it is decided, only credentials are masked: a person must see what they approve.
         mask = self._policy().masks.credentials
         approval = Approval(
             id=new_id("apr"),
             principal=question.principal,
+            person=question.person,
             tool=question.tool,
             summary=storable(mask.text(question.summary)),
             status="pending",
@@ -143,44 +200,133 @@ class Approvals:
             asked=now(),
             expires=self._expiry(),
         )
-        t.approvals.add(approval, fingerprint)
+        t.approvals.add(approval, subject)
         return approval
 
-    def _answer(self, t: "Transaction", id_: str, actor: Actor, approved: bool) -> Approval:
+    def _answer(
+        self, t: "Transaction", id_: str, actor: Actor, subject: ApprovalSubject, answer: Answer
+    ) -> Approval:
         """Store the caller's own answer, unless someone else decided in the meantime."""
         approval = t.approvals.get(id_)
         if approval is None or approval.is_expired:
             raise denied("The request for approval expired. Ask again.")
-        if approval.status == "rejected" or _conflict(approval, actor, approved):
+        if approval.status in ("rejected", "withdrawn"):
             return approval
-        decided = self._decided(approval, actor, approved, "")
-        if not approved:  # a no at the prompt is about this call, and the next one asks again
-            decided = replace(decided, expires=now())
-        t.approvals.update(decided)
-        return decided
+        if answer is False:  # a no at the prompt is about this call, and the next one asks again
+            refused = replace(self._decided(approval, actor, "rejected"), expires=now())
+            if approval.status in ("pending", "approved") and not approval.stands:
+                t.approvals.update(refused)
+            return refused
+        if approval.status == "covered":
+            return _standing_for(t, actor, subject) or approval
+        if answer is None or approval.status != "pending":
+            return approval
+        duration = None if answer is True else answer
+        _check_duration(duration)
+        return self._approve(t, approval, actor, duration)
 
-    def _decided(self, approval: Approval, actor: Actor, approved: bool, reason: str) -> Approval:
-        mask = self._policy().masks.for_record
+    def _approve(
+        self, t: "Transaction", approval: Approval, actor: Actor, duration: timedelta | None
+    ) -> Approval:
+        approved = self._decided(approval, actor, "approved")
+        if duration:
+            if (others := t.approvals.waiting_for_same_tool(approval.id)) is None:
+                why = "is from an earlier release. To approve it for a time, make the call again"
+                _raise_conflict(approval, why)
+            for other in others or ():
+                t.approvals.update(self._decided(other, actor, "covered", f"by {approval.id}"))
+            approved = replace(approved, standing_until=now() + duration)
+        t.approvals.update(approved)
+        return approved
+
+    def _withdraw(self, t: "Transaction", approval: Approval, actor: Actor) -> Approval:
+        if reason := _why_not_withdraw(approval, actor):
+            raise denied(reason)
+        if not approval.stands:
+            _raise_conflict(approval, _why_closed(approval))
+        withdrawn = replace(
+            self._masked(approval), status="withdrawn", withdrawn_by=actor.person, reason=None
+        )
+        t.approvals.update(withdrawn)
+        return withdrawn
+
+    def _decided(
+        self, approval: Approval, actor: Actor, status: ApprovalStatus, reason: str = ""
+    ) -> Approval:
         return replace(
-            approval,
-            status="approved" if approved else "rejected",
+            self._masked(approval),
+            status=status,
             decided=now(),
             decided_by=actor.person,
-            reason=storable(mask.text(reason)[:2000]) or None,
+            reason=storable(self._policy().masks.for_record.text(reason)[:2000]) or None,
             expires=self._expiry(),
-            arguments=mask.value(approval.arguments),
-            summary=mask.text(approval.summary),
+            standing_until=None,
+        )
+
+    def _masked(self, approval: Approval) -> Approval:
+        mask = self._policy().masks.for_record
+        return replace(
+            approval, arguments=mask.value(approval.arguments), summary=mask.text(approval.summary)
         )
 
 
-def _conflict(approval: Approval, actor: Actor, approved: bool) -> str | None:
-    """Why this decision can no longer be made, as the end of a sentence."""
+def _get(t: "Transaction", id_: str) -> Approval:
+    if (approval := t.approvals.get(id_)) is None:
+        raise Failure(Code.NO_DATA, f"There is no approval {id_}, or it has expired.")
+    return approval
+
+
+def _standing_for(t: "Transaction", actor: Actor, subject: ApprovalSubject) -> Approval | None:
+    """One that a person gave themselves ends when they lose `self_approve`."""
+    self_approve = actor.principal.settings.self_approve
+    standing = t.approvals.find_standing(subject)
+    return next((one for one in standing if self_approve or one.decided_by != one.person), None)
+
+
+def _check_duration(duration: timedelta | None) -> None:
+    if duration is not None and not timedelta() < duration <= MAX_STANDING:
+        raise UsageError(
+            f"A standing approval lasts more than 0 s and {MAX_STANDING.days} d at most."
+        )
+
+
+def _raise_conflict(approval: Approval, conflict: str | None) -> None:
+    if conflict:
+        raise Failure(Code.CONFLICT, f"The approval {approval.id} {conflict}.")
+
+
+def _why_closed(approval: Approval) -> str | None:
+    """Why nothing can be done with it any more, as the end of a sentence."""
     if approval.status == "spent":
-        return f"was already used, by {approval.call_id}"
-    if approval.is_expired:
-        return "has expired. Make the call again"
+        advice = ". Withdraw it to end it early" if approval.stands else ""
+        return f"was already used, by {approval.call_id}{advice}"
+    if approval.status == "withdrawn":
+        return f"was withdrawn by {approval.withdrawn_by}"
+    if approval.status == "covered":
+        return f"is covered {approval.reason}, a standing approval"
+    return "has expired. Make the call again" if approval.is_expired else None
+
+
+def _conflict(approval: Approval, actor: Actor, *, approved: bool) -> str | None:
+    """Why this decision can no longer be made, as the end of a sentence."""
+    if closed := _why_closed(approval):
+        return closed
     if approved and approval.status == "approved":
         return f"was already given by {approval.decided_by}"
     if approval.status == "rejected" and approval.decided_by != actor.person:
         return f"was rejected by {approval.decided_by}, and only they can change that"
+    return None
+
+
+def _why_not_withdraw(approval: Approval, actor: Actor) -> str | None:
+    if actor.person == approval.decided_by:
+        return None
+    if approval.status == "rejected":
+        return f"{approval.id} was rejected, and only the person who rejected it can withdraw that."
+    if actor.person == approval.person:
+        return None
+    if not actor.has("approve"):
+        return f"{actor.person} needs the scope `approve` to withdraw another's approval."
+    if approval.status == "pending":
+        return f"Only {approval.person} can withdraw their request. You can reject it."
     return None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import DO_NOT_RETRY, denied
@@ -17,6 +18,7 @@ from trunkline_common.json_values import Json
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 
 LOCAL = "local"
+MAX_PERSON_CHARS = 320
 _NEVER_BY_GLOB = ("approve", "audit", "delegate")
 _LOCAL_DEFAULT = PrincipalSettings(scopes=["*", "approve", "audit"])
 
@@ -57,23 +59,24 @@ class Principal:
     def may_use(self, tool: Tool) -> bool:
         if tool.required_tools and not all(map(self.may_use, tool.required_tools)):
             return False
-        if tool.only_for is not None and self.name not in tool.only_for:
-            return False
         has_scope = tool.is_builtin or self.has(tool.scope)
         return has_scope and not self.deny_list.match(*tool.all_names)
 
-    def meta_for(self, source: ToolSource) -> Json:
-        """The `_meta` that tells a source who calls, if it is told. It sees only its own scopes."""
-        if not source.is_told_the_caller:
-            return {}
+    def scopes_on(self, source: ToolSource) -> list[str]:
+        """Without the source's name before them, as the source itself is told them."""
         scopes = [scope for scope in ("read", "write") if self.has(f"{source.name}:{scope}")]
         for scope in self.settings.scopes:
             owner, colon, rest = scope.partition(":")
             if scope == "*" or (colon and fnmatch.fnmatchcase(source.name, owner)):
                 scopes.append(rest or "*")
-        scopes = ["*"] if "*" in scopes else list(dict.fromkeys(scopes))
-        caller = {"name": self.name, "attributes": self.settings.attributes, "scopes": scopes}
-        return {PRINCIPAL_KEY: caller}
+        return ["*"] if "*" in scopes else list(dict.fromkeys(scopes))
+
+
+class Identity(NamedTuple):
+    """The names of a caller. Unlike an `Actor`, they stay the same across reloads."""
+
+    principal: str
+    person: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,24 +86,46 @@ class Actor:
     principal: Principal
     """Decides what they may do."""
     person: str
-    """Owns their approvals, keys, runs and memories. Today it is the principal's name."""
+    """Owns their approvals, keys, sessions, runs, memories and credentials."""
     client: str | None = None
     """The program that they use, if it gave its name."""
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.principal.name, self.person)
 
     def has(self, scope: str) -> bool:
         return self.principal.has(scope)
 
     def may_use(self, tool: Tool) -> bool:
-        return self.principal.may_use(tool)
+        if tool.only_for is not None and self.person not in tool.only_for:
+            return False
+        return self.principal.may_use(tool) and all(map(self.may_use, tool.required_tools or ()))
+
+    def meta_for(self, source: ToolSource, approved_by: str | None = None) -> Json:
+        """The `_meta` that tells a source who calls, if it is told. It sees only its own scopes."""
+        if not source.is_told_the_caller:
+            return {}
+        name, attributes = self.principal.name, self.principal.settings.attributes
+        caller = {
+            "name": name,
+            "attributes": attributes,
+            "scopes": self.principal.scopes_on(source),
+        }
+        if self.person != name:
+            caller["person"] = self.person
+        if approved_by:
+            caller["approved_by"] = approved_by
+        return {PRINCIPAL_KEY: caller}
 
     def may_see_records_of(self, person: str) -> bool:
         return person == self.person or self.has("audit")
 
-    def owner_filter(self, wanted: str | None = None) -> str | None:
-        """Whose calls or runs to list for them, when they ask for `wanted`'s. None is everyone."""
+    def owner_filter(self, by: str | None = None) -> str | None:
+        """The person to whom a list of calls or runs is limited. None if they may see all."""
         if self.has("audit"):
-            return wanted
-        if wanted not in (None, self.person):
+            return None
+        if by not in (None, self.person, self.principal.name):
             raise denied(f"{self.person} needs the scope `audit` to see the records of others.")
         return self.person
 
@@ -108,14 +133,6 @@ class Actor:
     def is_reviewer(self) -> bool:
         """Whether they may see everyone's approvals, and all changed tools."""
         return self.has("approve") or self.has("audit")
-
-    def why_not_decide(self, owner: str) -> str | None:
-        """Why they may not approve or settle a call of the owner's. None if they may."""
-        if owner == self.person and not self.principal.settings.self_approve:
-            return f"{self.person} may not decide on their own calls. Someone else must."
-        if owner != self.person and not self.has("approve"):
-            return f"{self.person} needs the scope `approve` to decide on another's call."
-        return None
 
 
 class Principals:
@@ -138,11 +155,12 @@ class Principals:
         return self.all[name]
 
 
-def check_permission(principal: Principal, tool: Tool) -> None:
+def check_permission(actor: Actor, tool: Tool) -> None:
     for required in tool.required_tools or ():
-        check_permission(principal, required)
-    if principal.may_use(tool):
+        check_permission(actor, required)
+    if actor.may_use(tool):
         return
+    principal = actor.principal
     if principal.deny_list.match(*tool.all_names):
         why = "it is on their deny list"
     elif principal.has(tool.scope):
@@ -152,6 +170,8 @@ def check_permission(principal: Principal, tool: Tool) -> None:
     raise denied(f"{principal.name} may not use {tool.name}: {why}. {DO_NOT_RETRY}")
 
 
-def check_may_decide(actor: Actor, owner: str) -> None:
-    if reason := actor.why_not_decide(owner):
-        raise denied(reason)
+def is_person_name(text: object) -> bool:
+    """A name with spaces around it, or an invisible character, could pass for another's."""
+    if not isinstance(text, str) or not 0 < len(text) <= MAX_PERSON_CHARS:
+        return False
+    return text.isprintable() and text == text.strip()

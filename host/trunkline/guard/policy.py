@@ -6,10 +6,11 @@ from dataclasses import replace
 from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import DO_NOT_RETRY, denied
 from trunkline.guard.masks import Masks
-from trunkline.guard.permissions import Actor, Globs, Principals
+from trunkline.guard.permissions import MAX_PERSON_CHARS, Actor, Globs, Principals, is_person_name
 from trunkline.guard.rules import Rules
 from trunkline.registry.loader import Registry
 from trunkline.registry.secrets import Secrets
+from trunkline_common.errors import UsageError
 
 ASSUMED = "assumed"
 """In `approve`: the tools whose effect neither the registry nor a trusted server states."""
@@ -33,9 +34,28 @@ class Policy:
         if "write" in self._approve_effects:  # a destructive call is a write too
             self._approve_effects.add("destructive")
 
-    def actor(self, principal: str, client: str | None = None) -> Actor:
-        """Raises `UsageError` for a principal who does not exist or is disabled."""
-        return Actor(self.principals.named(principal), person=principal, client=client)
+    def actor(self, principal: str, person: str | None = None, client: str | None = None) -> Actor:
+        """The person's default is the principal's own name.
+
+        Raises `UsageError` for a principal who does not exist or is disabled.
+        """
+        if person not in (None, principal) and not is_person_name(person):
+            raise UsageError(
+                f"A person's name is 1 to {MAX_PERSON_CHARS} printable characters, with no space "
+                "at either end."
+            )
+        return Actor(self.principals.named(principal), person or principal, client)
+
+    def why_not_decide(self, actor: Actor, person: str, principal: str) -> str | None:
+        """Why the actor may not approve or settle a call that was made so. None if they may."""
+        if person != actor.person:
+            if actor.has("approve"):
+                return None
+            return f"{actor.person} needs the scope `approve` to decide on another's call."
+        roles = (actor.principal, self.principals.all.get(principal, actor.principal))
+        if all(role.settings.self_approve for role in roles):
+            return None
+        return f"{actor.person} may not decide on their own calls. Someone else must."
 
     def current_actor(self, actor: Actor) -> Actor:
         """The actor with this policy's permissions. A run or a workflow may outlast an edit."""

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 from trunkline.catalog.tool import Tool
 from trunkline.guard.expressions import EvaluationError, Expression, Template, Variables
-from trunkline.guard.permissions import Globs, Principal
+from trunkline.guard.permissions import Actor, Globs
 from trunkline.guard.summaries import describe, fill
 from trunkline.registry.document import Document, KeyPath, format_suggestion
 from trunkline.registry.loader import Registry
@@ -110,10 +110,10 @@ class Rules:
         if problems := list(filter(None, found)):
             raise UsageError("\n".join(problems[:20]))
 
-    def check(self, principal: Principal, tool: Tool, arguments: Json) -> None:
+    def check(self, actor: Actor, tool: Tool, arguments: Json) -> None:
         if not (rules := self._rules_for(tool)):
             return
-        variables = variables_of(principal, tool, arguments)
+        variables = variables_of(actor, tool, arguments)
         for rule in rules:
             if violation := rule.violation(variables):
                 raise Failure(Code.PERMISSION_DENIED, f"{tool.name} was not run. {violation}")
@@ -130,10 +130,10 @@ class Rules:
                 self._covering[tool.all_names] = rules
         return rules
 
-    def summary(self, principal: Principal, tool: Tool, arguments: Json) -> str:
+    def summary(self, actor: Actor, tool: Tool, arguments: Json) -> str:
         if source := self._summaries.get((tool.source.name, tool.own_name)):
             with suppress(EvaluationError):
-                if line := fill(source.compiled(), variables_of(principal, tool, arguments)):
+                if line := fill(source.compiled(), variables_of(actor, tool, arguments)):
                     return line
         # Declared arguments come first, so that a heap of invented ones cannot hide them.
         declared = as_object(tool.input_schema.get("properties"))
@@ -141,11 +141,13 @@ class Rules:
         return describe(tool.name, first | arguments)
 
 
-def variables_of(principal: Principal, tool: Tool, arguments: Json) -> Json:
-    settings = principal.settings
+def variables_of(actor: Actor, tool: Tool, arguments: Json) -> Json:
+    settings = actor.principal.settings
+    # A registry may already have an attribute `person`, and its rules must keep their meaning.
+    principal = {"person": actor.person} | settings.attributes
     return {
         "args": arguments,
-        "principal": settings.attributes | {"name": principal.name, "scopes": settings.scopes},
+        "principal": principal | {"name": actor.principal.name, "scopes": settings.scopes},
         "tool": {"name": tool.name, "server": tool.source.name, "effect": tool.effect},
         "now": datetime.now(UTC),
     }

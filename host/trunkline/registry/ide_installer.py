@@ -34,7 +34,13 @@ from trunkline_common.json_values import Json, as_array, as_object
 
 
 def install(
-    client_name: str, config: Path | None, registry_path: Path | None, principal: str, *, move: bool
+    client_name: str,
+    config: Path | None,
+    registry_path: Path | None,
+    principal: str,
+    *,
+    move: bool,
+    person: str | None = None,
 ) -> list[str]:
     """Add or update the gateway's entry. Returns the lines to show to the user."""
     client = find_client(client_name)
@@ -58,6 +64,8 @@ def install(
     serve_args = ["--registry", os.path.normpath(registry.path)]
     if principal != "local":
         serve_args += ["--as", principal]
+    if person is not None:
+        serve_args += ["--person", person]
     entry = build_gateway_entry(origin, serve_args, _list_contents(registry, []), existing)
     gateway_limits = IdeEntry(GATEWAY_NAME, entry, origin).read_limits(every_project=False)
     if reason := _find_blocking_limit(gateway_limits):

@@ -77,6 +77,8 @@ class IssuerSettings(Section):
     """What a token's `aud` must name, or a list of alternatives. Default: the gateway's `url`."""
     scopes: StringList = []
     """The OAuth scopes that clients are told to request. Default: those in principals' `claims`."""
+    person_claim: Annotated[str, Field(min_length=1)] | None = None
+    """The claim that names the person, such as `email`. Default: `sub`."""
 
     @field_validator("scopes")
     @classmethod

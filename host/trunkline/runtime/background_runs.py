@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from trunkline.agent.events import EventListener, RunEvent
 from trunkline.agent.runs import Agent, Run
 from trunkline.agent.states import State
 from trunkline.calls.identity import request_digest
+from trunkline.guard.approvals import Approvals
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.store.retries import MIN_RETRY_DELAY
@@ -41,10 +43,12 @@ class _Owner:
 class BackgroundRuns:
     """The runs that this process runs in tasks of their own, which no disconnect cancels."""
 
-    def __init__(self, policy: CurrentPolicy, agent: Agent) -> None:
+    def __init__(self, policy: CurrentPolicy, agent: Agent, approvals: Approvals) -> None:
+        """From now on, a decision in any process continues the runs that wait for it."""
         self._policy, self._agent = policy, agent
         self._tasks: dict[asyncio.Task[Any], _Owner] = {}
         self._by_request: dict[str, StartedRun] = {}
+        self._waking = asyncio.create_task(self._wake_on_decisions(approvals))
 
     def is_busy(self) -> bool:
         return bool(self._tasks)
@@ -60,7 +64,7 @@ class BackgroundRuns:
         async def run_and_recheck() -> Run:
             run = await work()
             if run.state == State.WAITING_APPROVAL:  # a decision may have come just as it stopped
-                owner = self._policy().actor(run.principal)
+                owner = self._policy().actor(run.principal, run.person)
                 return await self._agent.resume(owner, run.id, RunCallbacks(), None)
             return run
 
@@ -84,7 +88,7 @@ class BackgroundRuns:
 
         `ask` takes a listener for the run's events.
         """
-        key, loop = request_digest("ask", request, actor.person), asyncio.get_running_loop()
+        key, loop = request_digest("ask", request, actor.identity), asyncio.get_running_loop()
         first = self._by_request.get(key)
         if first and loop.time() - first.since >= MIN_RETRY_DELAY.total_seconds():
             return first, True
@@ -106,15 +110,26 @@ class BackgroundRuns:
         return run, False
 
     async def wake(self, approval_id: str) -> None:
-        """Continue the runs that wait for this decision, each as its own principal."""
+        """Continue the runs that wait for this decision, each as its own person."""
         for id_ in await self._agent.waiting_for(approval_id):
-            self._keep(asyncio.create_task(self._agent.resume_unattended(id_)), _Owner())
+            if (owner := _Owner(subject=id_)) not in self._tasks.values():
+                self._keep(asyncio.create_task(self._resume_while_decided(id_)), owner)
 
     async def close(self) -> None:
         """A run that is stopped here is stored, and can be resumed."""
+        self._waking.cancel()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _wake_on_decisions(self, approvals: Approvals) -> None:
+        async for approval_id in approvals.decisions():
+            with suppress(Failure):
+                await self.wake(approval_id)
+
+    async def _resume_while_decided(self, id_: str) -> None:
+        if await self._agent.resume_unattended(id_) is State.WAITING_APPROVAL:
+            await self._agent.resume_unattended(id_)  # a decision may have come as it stopped
 
     def _keep(self, task: asyncio.Task[Any], owner: _Owner) -> asyncio.Task[Any]:
         self._tasks[task] = owner

@@ -16,13 +16,13 @@ class ChangeNotifier:
 
     def __init__(self, policy: CurrentPolicy, catalog: Catalog) -> None:
         self._policy, self._catalog = policy, catalog
-        self._listeners: dict[object, tuple[str, Listener]] = {}
+        self._listeners: dict[object, tuple[str, str, Listener]] = {}
         self._being_listed: list[ToolSource] = []
 
-    def subscribe(self, principal: str, listener: Listener) -> Callable[[], None]:
+    def subscribe(self, principal: str, person: str, listener: Listener) -> Callable[[], None]:
         """Returns the function that ends the subscription."""
         key = object()
-        self._listeners[key] = (principal, listener)
+        self._listeners[key] = (principal, person, listener)
 
         def unsubscribe() -> None:
             del self._listeners[key]
@@ -41,16 +41,16 @@ class ChangeNotifier:
                 self._being_listed.remove(source)
 
     def notify(self, change: ListChange) -> None:
-        if change.principal is None and change.source in self._being_listed:
+        if change.person is None and change.source in self._being_listed:
             return
-        for name, listener in self._listeners.values():
+        for name, person, listener in self._listeners.values():
             principal = self._policy().principals.find(name)
-            if principal and change.principal in (None, name) and self._may_see(principal, change):
+            if principal and change.person in (None, person) and self._may_see(principal, change):
                 listener(change.list_name)
 
     def notify_all(self) -> None:
         """After a reload, any list may have changed for anyone."""
-        for _, listener in self._listeners.values():
+        for _, _, listener in self._listeners.values():
             for list_name in LIST_NAMES:
                 listener(list_name)
 

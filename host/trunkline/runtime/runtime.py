@@ -13,6 +13,7 @@ import anyio
 from trunkline.calls.approval_step import ApprovalStep
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.authorizer import Authorizer
+from trunkline.calls.export import RecordExport
 from trunkline.calls.exposure import ToolExposure
 from trunkline.calls.internal_sources import BuiltinHandler, BuiltinSource
 from trunkline.calls.long_results import LongResults
@@ -83,6 +84,7 @@ class Runtime:
         self.pins = Pins(policy, self.store, self.catalog)
         self.approvals = Approvals(policy, self.store)
         self.audit_log = AuditLog(policy, self.store)
+        self.export = RecordExport(policy, self.store, self.audit_log)
         self.long_results = LongResults(policy, self.store, self.catalog)
         self.exposure = ToolExposure(policy, self.catalog, self.pins)
         self.authorizer = Authorizer(policy, self.catalog, self.store, self.pins, self.audit_log)
@@ -123,9 +125,9 @@ class Runtime:
     def current_registry(self) -> Registry:
         return self.policy.registry
 
-    def actor(self, principal: str, client: str | None = None) -> Actor:
+    def actor(self, principal: str, person: str | None = None, client: str | None = None) -> Actor:
         """Raises `UsageError` for a principal who does not exist or is disabled."""
-        return self.policy.actor(principal, client)
+        return self.policy.actor(principal, person, client)
 
     def find_principal(self, name: str) -> Principal | None:
         """None for one who does not exist or is disabled."""
@@ -148,22 +150,17 @@ class Runtime:
         """Servers that start from now on are told of this client's capabilities."""
         self._shared.stdio_client = channel
 
-    async def roots_changed(self, principal: str) -> None:
+    async def roots_changed(self, person: str) -> None:
         """Pass on a client's notice to the servers that have its roots."""
         servers = [one for one in self.catalog.sources.values() if isinstance(one, McpServer)]
-        sessions = [one for server in servers for one in server.sessions_with_roots(principal)]
+        sessions = [one for server in servers for one in server.sessions_with_roots(person)]
         for session in sessions:  # before any wait, since the client's next call may have come
             session.router.roots_wait.expect()
         await asyncio.gather(*(session.announce_roots() for session in sessions))
 
-    def listen_to_replicas(self, also: Callable[[StoreEvent], None] = lambda _: None) -> None:
+    def listen_to_replicas(self) -> None:
         """From now on, act on what other processes do in a store that is shared with them."""
-
-        def on_event(event: StoreEvent) -> None:
-            self._on_store_event(event)
-            also(event)
-
-        self.store.listen(on_event)
+        self.store.listen(self._on_store_event)
 
     @asynccontextmanager
     async def following_edits(

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from trunkline.agent.runs import Run, RunRequest
+from trunkline.guard.permissions import Actor
 from trunkline.runtime.runtime import Runtime
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 
@@ -19,11 +20,10 @@ except ImportError:
 
 from trunkline.runtime.temporal_client import connect
 from trunkline.runtime.temporal_workflow import DRIVE, HEARTBEAT, NAME, DetachedRun
-from trunkline.store.events import StoreEvent, StoreEventKind
 
 
-async def detach(runtime: Runtime, principal: str, request: RunRequest) -> Run:
-    client, actor = await connect(runtime.policy.settings.temporal), runtime.actor(principal)
+async def detach(runtime: Runtime, actor: Actor, request: RunRequest) -> Run:
+    client = await connect(runtime.policy.settings.temporal)
     id_, reply = await runtime.agent.begin(actor, request)
     # Temporal keeps its history unencrypted, so it gets only the reply's handle in our store.
     handle = reply and await runtime.agent.store_reply(actor, reply)
@@ -43,7 +43,6 @@ async def detach(runtime: Runtime, principal: str, request: RunRequest) -> Run:
 async def work(registry: Path | None, at_once: int) -> None:
     async with Runtime.open(registry) as runtime, runtime.following_edits():
         client = await connect(runtime.policy.settings.temporal)
-        waking = set[asyncio.Task[None]]()
 
         @activity.defn(name=DRIVE)
         async def drive(run_id: str, handles: str | None) -> str:
@@ -62,18 +61,14 @@ async def work(registry: Path | None, at_once: int) -> None:
             finally:
                 heartbeats.cancel()
 
-        async def wake(approval_id: str) -> None:
-            with suppress(Failure):
-                for run_id in await runtime.agent.waiting_for(approval_id):
-                    with suppress(RPCError):  # most runs are not detached
-                        await client.get_workflow_handle(run_id).signal("wake", None)  # pyright: ignore[reportUnknownMemberType]
+        async def wake_decided_runs() -> None:
+            async for approval_id in runtime.approvals.decisions():
+                with suppress(Failure):
+                    for run_id in await runtime.agent.waiting_for(approval_id):
+                        with suppress(RPCError):  # most runs are not detached
+                            await client.get_workflow_handle(run_id).signal("wake", None)  # pyright: ignore[reportUnknownMemberType]
 
-        def on_store_event(event: StoreEvent) -> None:
-            if event.kind is StoreEventKind.APPROVAL_DECIDED:
-                waking.add(task := asyncio.create_task(wake(event.subject)))
-                task.add_done_callback(waking.discard)
-
-        runtime.listen_to_replicas(on_store_event)
+        runtime.listen_to_replicas()
         queue = runtime.policy.settings.temporal.task_queue
         worker = Worker(
             client,
@@ -88,7 +83,7 @@ async def work(registry: Path | None, at_once: int) -> None:
         print(f"trunkline is taking runs from the queue {queue}", file=sys.stderr)
         try:
             async with worker:
-                await asyncio.Event().wait()
+                await wake_decided_runs()
         except RuntimeError as error:  # such as a deleted namespace, or a revoked key
             reason = " ".join(str(error.__cause__ or error).split())[:300]
             raise TrunklineError(f"Temporal stopped this worker: {reason}") from None

@@ -10,7 +10,7 @@ from trunkline.calls.children import may_have_written
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.expressions import EvaluationError
-from trunkline.guard.permissions import Principal, check_permission
+from trunkline.guard.permissions import Actor, check_permission
 from trunkline.guard.timeouts import PausableTimeout
 from trunkline.registry.document import find_similar
 from trunkline.skills.steps import (
@@ -190,7 +190,7 @@ def may_write(tools: Mapping[str, Tool], step: Step) -> bool:
     return tool is None or tool.is_write
 
 
-async def check_tools(catalog: Catalog, principal: Principal, steps: Sequence[Step]) -> None:
+async def check_tools(catalog: Catalog, actor: Actor, steps: Sequence[Step]) -> None:
     """Refuse before anything runs. An optional step may lack its server, or the permission."""
     named = [(step, step.tool) for step in steps if step.tool]
     tools = await asyncio.gather(*(catalog.find(name) for _, name in named))
@@ -198,7 +198,7 @@ async def check_tools(catalog: Catalog, principal: Principal, steps: Sequence[St
         owners = catalog.possible_owners(name)
         down = next((server for server in owners if server.error), None)
         if tool and not step.optional:
-            check_permission(principal, tool)
+            check_permission(actor, tool)
         if down and not step.optional and (tool is None or tool.source is down):
             message = (
                 f"The step {step.id} needs the server {down.name}, which is down: {down.error}."
@@ -206,7 +206,7 @@ async def check_tools(catalog: Catalog, principal: Principal, steps: Sequence[St
             raise Failure(Code.UNAVAILABLE, f"{message} This call ran no step.")
         if tool is None and not down and (owners or not step.optional):
             similar = find_similar(
-                name, (n for n, t in catalog.tools.items() if principal.may_use(t)), 3
+                name, (n for n, t in catalog.tools.items() if actor.may_use(t)), 3
             )
             advice = f" Similar names: {', '.join(similar)}." if similar else ""
             raise Failure(

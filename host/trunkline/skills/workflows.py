@@ -118,7 +118,7 @@ class WorkflowSource(InternalSource):
             raise Failure(Code.DOWNSTREAM_ERROR, f"Nothing was run: {' '.join(problems[:5])}")
         if skill.name in _running_skills.get():
             raise Failure(Code.DOWNSTREAM_ERROR, f"The skill {skill.name} calls itself.")
-        await check_tools(self._catalog, call.actor.principal, skill.workflow.steps)
+        await check_tools(self._catalog, call.actor, skill.workflow.steps)
         token = _running_skills.set((*_running_skills.get(), skill.name))
         try:
             return await self._run_with_progress(call, skill.workflow)
@@ -154,8 +154,9 @@ class WorkflowSource(InternalSource):
         has_work_left = len(runner.with_status("ok", "skipped")) < len(workflow.steps)
         if has_work_left and not progress.approval_id:
             await self._approval_step.obtain_and_spend(call)
-            progress.approval_id = trace.approval_id
-        trace.approval_id, written_before = progress.approval_id, set(progress.written)
+            progress.approval_id, progress.approved_by = trace.approval_id, trace.approved_by
+        trace.approval_id, trace.approved_by = progress.approval_id, progress.approved_by
+        written_before = set(progress.written)
         runner.restore_sent_arguments(progress.written)
         progress.reopen()
         try:
@@ -187,7 +188,7 @@ class WorkflowSource(InternalSource):
             if tool is None or outcome is None or outcome.status != "ok":
                 continue
             try:
-                check_permission(call.actor.principal, tool)
+                check_permission(call.actor, tool)
             except Failure as failure:  # a write that is done stays done
                 done = StepOutcome(status="ok", text="(withheld)")
                 progress.outcomes[step.id] = (

@@ -22,6 +22,9 @@ class ClientChannel(Protocol):
     def principal(self) -> str: ...
 
     @property
+    def person(self) -> str: ...
+
+    @property
     def on_stdio(self) -> bool:
         """Whether the client started this host, and so is on this machine."""
         ...

@@ -18,5 +18,5 @@ class Listing:
     capabilities: Json = field(default_factory=dict[str, Any])
     instructions: str | None = None
     private: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
-    """For a tool that it offers in some sessions only, the principals of those sessions."""
+    """For a tool that it offers in some sessions only, the persons of those sessions."""
     unaccepted: Unaccepted = field(default_factory=Unaccepted)

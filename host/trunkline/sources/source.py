@@ -32,8 +32,8 @@ class ListChange:
 
     source: "ToolSource"
     list_name: ListName
-    principal: str | None = None
-    """Set if it changed only in this principal's own session."""
+    person: str | None = None
+    """Set if it changed only in this person's own session."""
 
 
 @dataclass

@@ -11,6 +11,7 @@ from trunkline.store.rows import (
     STATUSES,
     UNKNOWN,
     ActivityRow,
+    CallDetailRow,
     CallFilter,
     CallRow,
     NewCall,
@@ -18,13 +19,14 @@ from trunkline.store.rows import (
     iso,
     storable,
 )
-from trunkline.store.tables import calls
+from trunkline.store.tables import approvals, calls
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json
 
 _SHOWN = calls.c[
-    *("id", "started", "tool_call_id", "principal", "tool", "server", "effect", "arguments"),
-    *("status", "duration_ms", "attempts", "approval_id", "note", "answer", "run_id", "parent"),
+    *("id", "started", "tool_call_id", "principal", "person", "tool", "server", "effect"),
+    *("arguments", "status", "duration_ms", "attempts", "approval_id", "note", "answer"),
+    *("run_id", "parent"),
 ]
 _SENT = calls.c.lease.is_not(None)
 _BATCH_ROWS = 5000
@@ -52,8 +54,8 @@ class CallTable:
 
     def newest(self, wanted: CallFilter, limit: int) -> list[CallRow]:
         query = sa.select(*_SHOWN).order_by(calls.c.started.desc()).limit(limit)
-        if wanted.principal:
-            query = query.where(calls.c.principal == wanted.principal)
+        if wanted.person:
+            query = query.where(calls.c.person == wanted.person)
         if wanted.tool:
             query = query.where(_tool_matches(wanted.tool))
         if wanted.status:
@@ -64,7 +66,29 @@ class CallTable:
             query = query.where(calls.c.started >= wanted.since)
         if wanted.until:
             query = query.where(calls.c.started < wanted.until)
-        return self._rows(query)
+        if not wanted.by:
+            return self._rows(query)
+        # Each half reads its own index in order. With OR, the database would sort all matches.
+        halves = (query.where(column == wanted.by) for column in calls.c["person", "principal"])
+        found = {row["id"]: row for half in halves for row in self._rows(half)}
+        return sorted(found.values(), key=lambda row: row["started"], reverse=True)[:limit]
+
+    def numbered(
+        self, person: str | None, after: int, last: int, limit: int
+    ) -> list[tuple[int, CallDetailRow]]:
+        """The calls at these positions of the export, in order, each with its position."""
+        # A decision on a call that only asked for it comes later, and would change the row.
+        used = (approvals.c.id == calls.c.approval_id) & (calls.c.status != Code.APPROVAL_REQUIRED)
+        query = sa.select(*_SHOWN, approvals.c.decided_by, calls.c.position)
+        query = query.outerjoin_from(calls, approvals, used)
+        query = query.where(calls.c.position > after, calls.c.position <= last)
+        if person:
+            query = query.where(calls.c.person == person)
+        rows = self._conn.execute(query.order_by(calls.c.position).limit(limit)).mappings()
+        return [
+            (columns.pop("position"), cast(CallDetailRow, _call_row(columns)))
+            for columns in map(dict, rows)
+        ]
 
     def of_run(self, run_id: str) -> list[RunCall]:
         query = sa.select(*_SHOWN, calls.c.write).where(calls.c.run_id == run_id)
@@ -80,11 +104,11 @@ class CallTable:
         query = sa.select(*_SHOWN).where(calls.c.id.in_(ids), calls.c.status == UNKNOWN, _SENT)
         return self._rows(query.order_by(calls.c.started))
 
-    def activity(self, principal: str | None, start: datetime, end: datetime) -> ActivityRow:
+    def activity(self, person: str | None, start: datetime, end: datetime) -> ActivityRow:
         """The counts are exact. The times are those of the period's newest calls."""
         within = [calls.c.started >= start, calls.c.started < end]
-        if principal:
-            within.append(calls.c.principal == principal)
+        if person:
+            within.append(calls.c.person == person)
         count = sa.select(sa.func.count()).select_from(calls).where(*within)
         newest = sa.select(calls.c.duration_ms).where(*within).order_by(calls.c.started.desc())
         times = sorted(

@@ -10,7 +10,6 @@ class StoreEventKind(StrEnum):
 
     WRITE_SENT = "wrote"  # a server's name
     PINS_ACCEPTED = "accepted"  # a server's name
-    APPROVAL_DECIDED = "decided"  # an approval's id
     EVENTS_MISSED = "missed"  # none: the connection was lost, so anything may have happened
 
 

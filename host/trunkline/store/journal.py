@@ -16,7 +16,7 @@ from trunkline.store.retries import (
     was_running_at,
 )
 from trunkline.store.rows import LEASE, OK, RUNNING, UNKNOWN, CallOutcome, NewCall, now
-from trunkline.store.tables import calls
+from trunkline.store.tables import approvals, calls
 from trunkline_common.json_values import Json
 
 _Row = sa.Row[Any]
@@ -24,7 +24,7 @@ _Row = sa.Row[Any]
 _c = calls.c
 _ENTRIES = sa.select(
     *_c["id", "status", "holds", "lease", "replay_key", "idempotency_value", "result"],
-    *_c["retry_key", "batch", "follows", "arrived", "ended", "clock"],
+    *_c["retry_key", "batch", "follows", "arrived", "ended", "clock", "predates_persons"],
 )
 _EARLIER = _ENTRIES.where(
     (_c.holds == sa.bindparam("fingerprint"))
@@ -40,6 +40,8 @@ _UPDATE_OPEN = PreparedStatement(
     )
 )
 _DEAD_HOST = "its host stopped before an answer came"
+_CHANGED = {"position": None}
+"""Goes with each change that a reader of the record can see, so that the call is exported again."""
 _OWN = (Relation.SAME_KEY, Relation.HELD_KEY, Relation.RETRY)
 
 
@@ -61,6 +63,8 @@ class JournalTable:
         if not _ANY_EARLIER.run(self._conn, wanted).fetchall():
             return None
         found, rows = list[EarlierWrite](), self._conn.execute(_EARLIER, wanted).all()
+        if write.only_before_persons:
+            rows = [row for row in rows if row.predates_persons]
         # Of the identical writes of one batch, only one can be the repeat of an earlier write.
         taken = {
             row.idempotency_value
@@ -112,6 +116,17 @@ class JournalTable:
     def is_holding(self, id_: str) -> bool:
         return self._conn.scalar(sa.select(_c.holds).where(_c.id == id_)) is not None
 
+    def principals_before_persons(self) -> frozenset[str]:
+        """Those that have a hold or a key from before persons were told apart."""
+        is_open = _c.holds.is_not(None) | _c.replay_key.is_not(None)
+        query = sa.select(_c.principal).where(_c.predates_persons.is_not(None), is_open)
+        return frozenset(self._conn.scalars(query.distinct()))
+
+    def approver_of(self, id_: str) -> str | None:
+        """Who approved this write, or the first try of it."""
+        query = sa.select(approvals.c.decided_by).where(_c.id.in_(self.tries_of(id_)))
+        return self._conn.scalar(query.where(approvals.c.id == _c.approval_id).limit(1))
+
     def withdraw(self, id_: str) -> None:
         """Undo `begin`, for a caller who left before it returned."""
         self._conn.execute(calls.delete().where(_c.id == id_, _c.holds.is_not(None)))
@@ -137,7 +152,7 @@ class JournalTable:
         """
         kept = {"holds": write.fingerprint, "replay_key": write.replay_key, "result": result}
         unconfirmed = calls.update().where(_c.id == id_, _c.status != OK)
-        self._conn.execute(unconfirmed, {**outcome, **kept, "lease": now()})
+        self._conn.execute(unconfirmed, {**outcome, **kept, **_CHANGED, "lease": now()})
 
     def add_replay(
         self, id_: str, row: NewCall, write: WriteIdentity, result: Json, *, release_hold: bool
@@ -181,7 +196,7 @@ class JournalTable:
 
     def expire_leases(self) -> None:
         expired = calls.update().where(_c.status == RUNNING, _c.lease < now())
-        self._conn.execute(expired.values(status=UNKNOWN, note=_DEAD_HOST))
+        self._conn.execute(expired.values(status=UNKNOWN, note=_DEAD_HOST, **_CHANGED))
 
     def forget_retries(self, before: datetime) -> None:
         """No retry of these can still be waiting. A result stays only where a key may replay it."""
@@ -192,7 +207,7 @@ class JournalTable:
         self._conn.execute(old.values(retry_key=None))
 
     def _update(self, id_: str, values: Json) -> bool:
-        return _UPDATE_OPEN.run(self._conn, values | {"which": id_}).rowcount == 1
+        return _UPDATE_OPEN.run(self._conn, values | _CHANGED | {"which": id_}).rowcount == 1
 
 
 def _status(row: _Row) -> str:

@@ -17,22 +17,22 @@ class MemoryTable:
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def of(self, principal: str) -> list[MemoryRow]:
-        query = memories.select().where(_c.principal == principal).order_by(_c.time.desc())
+    def of(self, person: str) -> list[MemoryRow]:
+        query = memories.select().where(_c.person == person).order_by(_c.time.desc())
         return [
             cast(MemoryRow, {**row, "time": iso(row["time"]), "used": iso(row["used"])})
             for row in self._conn.execute(query).mappings()
         ]
 
-    def add(self, principal: str, project: str | None, text: str, source: str) -> str:
+    def add(self, principal: str, person: str, project: str | None, text: str, source: str) -> str:
         """The same text is kept once. Past the limit, the least recently used go."""
-        theirs, text = _c.principal == principal, storable(text)
+        theirs, text = _c.person == person, storable(text)
         same = sa.select(_c.id).where(theirs, _c.text == text, _c.project == project)
         if id_ := self._conn.scalar(same):
             self.touch([id_])
             return id_
-        row = {"id": new_id("mem"), "principal": principal, "project": project, "text": text}
-        stamps = {"source": source, "time": now(), "used": now(), "version": 1}
+        row = {"id": new_id("mem"), "principal": principal, "person": person, "text": text}
+        stamps = {"project": project, "source": source, "time": now(), "used": now(), "version": 1}
         self._conn.execute(memories.insert(), row | stamps)
         surplus = sa.select(_c.id).where(theirs).order_by(_c.used.desc()).offset(MAX_MEMORIES)
         self._conn.execute(memories.delete().where(_c.id.in_(surplus)))
@@ -47,6 +47,6 @@ class MemoryTable:
     def touch(self, ids: list[str]) -> None:
         self._conn.execute(memories.update().where(_c.id.in_(ids)).values(used=now()))
 
-    def forget(self, principal: str, id_: str) -> bool:
-        theirs = memories.delete().where(_c.principal == principal, _c.id == storable(id_))
+    def forget(self, person: str, id_: str) -> bool:
+        theirs = memories.delete().where(_c.person == person, _c.id == storable(id_))
         return self._conn.execute(theirs).rowcount == 1

@@ -14,12 +14,12 @@ class ResultTable:
     def __init__(self, conn: sa.Connection) -> None:
         self._conn = conn
 
-    def add(self, handle: str, principal: str, text: str, tool: str | None) -> None:
-        row = {"handle": handle, "stored": now(), "principal": principal, "text": storable(text)}
+    def add(self, handle: str, person: str, text: str, tool: str | None) -> None:
+        row = {"handle": handle, "stored": now(), "person": person, "text": storable(text)}
         self._conn.execute(results.insert(), row | {"tool": tool})
 
-    def get(self, handle: str, principal: str) -> LongResult | None:
-        theirs = (results.c.handle == storable(handle)) & (results.c.principal == principal)
+    def get(self, handle: str, person: str) -> LongResult | None:
+        theirs = (results.c.handle == storable(handle)) & (results.c.person == person)
         row = self._conn.execute(sa.select(results.c.text, results.c.tool).where(theirs)).first()
         return None if row is None else LongResult(row.text, row.tool)
 

@@ -59,6 +59,8 @@ class WriteIdentity:
     retry_of: str | None = None
     """The running write that it retries, once that is known."""
     seen_running: frozenset[str] = frozenset()
+    only_before_persons: bool = False
+    """Match only writes from before persons were told apart, which have their principal's name."""
 
 
 class Relation(Enum):

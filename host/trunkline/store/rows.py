@@ -3,11 +3,12 @@
 A `...Row` is in the form that callers of `Host` get: JSON, with times as ISO text.
 """
 
+import re
 import secrets
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, NotRequired, cast
+from typing import Any, Literal, NotRequired, Self, cast
 
 from typing_extensions import TypedDict
 
@@ -52,6 +53,7 @@ class CallRow(TypedDict):
     started: str
     tool_call_id: str | None
     principal: str
+    person: str
     tool: str
     server: str | None
     effect: str | None
@@ -71,6 +73,28 @@ class CallDetailRow(CallRow):
     """A call in the audit log, with who decided on its approval."""
 
     decided_by: str | None
+
+
+class ExportedCallRow(CallDetailRow):
+    """A call in an export. Another export can continue after its `cursor`."""
+
+    cursor: str
+
+
+@dataclass(frozen=True)
+class ExportCursor:
+    """A place in the export of one store."""
+
+    store: str
+    position: int
+
+    def __str__(self) -> str:
+        return f"{self.store}-{self.position}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        found = re.fullmatch(r"([0-9a-f]{8})-([0-9]{1,18})", text.strip())
+        return cls(found[1], int(found[2])) if found else None
 
 
 @dataclass(frozen=True)
@@ -99,6 +123,7 @@ class NewCall(TypedDict):
     id: str
     started: datetime
     principal: str
+    person: str
     tool: str
     tool_call_id: str | None
     server: str | None
@@ -119,12 +144,15 @@ class NewCall(TypedDict):
 class CallFilter:
     """Which calls to list. None matches any."""
 
-    principal: str | None = None
+    by: str | None = None
+    """A person, or a principal with all who act in it."""
     tool: str | None = None
     status: str | None = None
     since: datetime | None = None
     until: datetime | None = None
     unsettled: bool = False
+    person: str | None = None
+    """Limits the list to one person's own, whatever `by` is."""
 
 
 class ActivityRow(TypedDict):
@@ -137,7 +165,18 @@ class ActivityRow(TypedDict):
     p95_ms: float | None
 
 
-ApprovalStatus = Literal["pending", "approved", "rejected", "spent"]
+ApprovalStatus = Literal["pending", "approved", "rejected", "spent", "withdrawn", "covered"]
+"""A request is `covered` if a standing approval of its tool was given while it waited."""
+
+
+@dataclass(frozen=True)
+class ApprovalSubject:
+    """The values by which a call finds its approval."""
+
+    principal: str
+    fingerprint: str
+    tool_key: str
+    """The same for all of the person's calls of that tool, in that principal."""
 
 
 class ApprovalRow(TypedDict):
@@ -145,6 +184,7 @@ class ApprovalRow(TypedDict):
 
     id: str
     principal: str
+    person: str
     tool: str
     summary: str
     status: ApprovalStatus
@@ -155,6 +195,8 @@ class ApprovalRow(TypedDict):
     decided_by: str | None
     reason: str | None
     call_id: str | None
+    standing_until: str | None
+    withdrawn_by: str | None
 
 
 @dataclass(frozen=True)
@@ -163,6 +205,7 @@ class Approval:
 
     id: str
     principal: str
+    person: str
     tool: str
     summary: str
     status: ApprovalStatus
@@ -174,15 +217,23 @@ class Approval:
     reason: str | None = None
     call_id: str | None = None
     """The call that spent it."""
+    standing_until: datetime | None = None
+    """Until then it also covers the person's other calls of the tool."""
+    withdrawn_by: str | None = None
 
     @property
     def is_expired(self) -> bool:
         return self.expires <= now()
 
+    @property
+    def stands(self) -> bool:
+        """Whether it is a standing approval that is in force."""
+        until = self.standing_until
+        return self.status in ("approved", "spent") and until is not None and until > now()
+
     def as_row(self) -> ApprovalRow:
-        times = {"asked": iso(self.asked), "expires": iso(self.expires)}
-        decided = iso(self.decided) if self.decided else None
-        return cast(ApprovalRow, vars(self) | times | {"decided": decided})
+        times = {name: iso(one) for name, one in vars(self).items() if isinstance(one, datetime)}
+        return cast(ApprovalRow, vars(self) | times)
 
 
 class RunRow(TypedDict):
@@ -191,6 +242,7 @@ class RunRow(TypedDict):
     id: str
     conversation: str
     principal: str
+    person: str
     goal: str
     state: str
     started: str
@@ -201,10 +253,13 @@ class RunRow(TypedDict):
 class RunFilter:
     """Which runs to list. None matches any."""
 
-    principal: str | None = None
+    by: str | None = None
+    """A person, or a principal with all who act in it."""
     state: str | None = None
     conversation: str | None = None
     until: datetime | None = None
+    person: str | None = None
+    """Limits the list to one person's own, whatever `by` is."""
 
 
 @dataclass(frozen=True)
@@ -214,6 +269,7 @@ class StoredRun:
     id: str
     conversation: str
     principal: str
+    person: str
     goal: str
     state: str
     parent: str | None
@@ -244,6 +300,7 @@ class MemoryRow(TypedDict):
 
     id: str
     principal: str
+    person: str
     text: str
     source: str
     project: str | None

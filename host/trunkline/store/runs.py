@@ -19,8 +19,10 @@ from trunkline.store.rows import (
 from trunkline.store.tables import moves, runs
 
 _c = runs.c
-_LISTED = _c["id", "conversation", "principal", "goal", "state", "started", "updated"]
-_STORED = sa.select(*_c["id", "conversation", "principal", "goal", "state", "parent", "data"])
+_LISTED = _c["id", "conversation", "principal", "person", "goal", "state", "started", "updated"]
+_STORED = sa.select(
+    *_c["id", "conversation", "principal", "person", "goal", "state", "parent", "data"]
+)
 
 
 class RunTable:
@@ -45,8 +47,10 @@ class RunTable:
 
     def newest(self, wanted: RunFilter, limit: int) -> list[RunRow]:
         query = sa.select(*_LISTED).where(_c.parent.is_(None))
-        if wanted.principal:
-            query = query.where(_c.principal == wanted.principal)
+        if wanted.person:
+            query = query.where(_c.person == wanted.person)
+        if wanted.by:
+            query = query.where((_c.person == wanted.by) | (_c.principal == wanted.by))
         if wanted.state:
             query = query.where(_c.state == wanted.state)
         if wanted.conversation:

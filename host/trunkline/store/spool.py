@@ -74,4 +74,4 @@ def _row(line: bytes) -> NewCall | None:
         return None
     started = datetime.fromisoformat(row["started"])
     # A host from before an upgrade wrote fewer columns.
-    return cast(NewCall, {"parent": None, **row, "started": started})
+    return cast(NewCall, {"parent": None, "person": row["principal"], **row, "started": started})

@@ -17,7 +17,7 @@ calls = sa.Table(
     metadata,
     *_texts("id", key=True),
     sa.Column("started", UtcDateTime),
-    *_texts("principal", "tool", "status", "tool_call_id", "server", "effect"),
+    *_texts("principal", "person", "tool", "status", "tool_call_id", "server", "effect"),
     *_texts("answer", "note", "approval_id", "run_id"),
     sa.Column("parent", sa.Text, doc="The call that made this one."),
     sa.Column("arguments", sa.JSON),
@@ -31,16 +31,34 @@ calls = sa.Table(
     sa.Column("ended", UtcDateTime, doc="When its caller was given an outcome."),
     sa.Column("lease", UtcDateTime),
     sa.Column("result", sa.JSON(none_as_null=True), doc="Whole, for a replay."),
+    sa.Column("predates_persons", sa.Boolean, doc="Anyone in its role may have made this write."),
+    sa.Column("position", sa.BigInteger, doc="In the export. Null again when the call changes."),
+)
+
+exports = sa.Table(
+    "host_exports",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True, doc="Tells this store's cursors from another's."),
+    sa.Column("last_position", sa.BigInteger),
 )
 
 approvals = sa.Table(
     "host_approvals",
     metadata,
     *_texts("id", key=True),
-    *_texts("fingerprint", "principal", "tool", "summary", "status"),
+    *_texts("fingerprint", "tool_key", "principal", "person", "tool", "summary", "status"),
     sa.Column("arguments", sa.JSON),
-    *(sa.Column(name, UtcDateTime) for name in ("asked", "expires", "decided")),
-    *_texts("decided_by", "reason", "call_id"),
+    *(sa.Column(name, UtcDateTime) for name in ("asked", "expires", "decided", "standing_until")),
+    sa.Column("changed", UtcDateTime, doc="When it was last decided or withdrawn."),
+    *_texts("decided_by", "withdrawn_by", "reason", "call_id"),
+)
+
+credentials = sa.Table(
+    "host_credentials",
+    metadata,
+    *_texts("person", "kind", "name", key=True),
+    sa.Column("encrypted", sa.Text),
+    *(sa.Column(name, UtcDateTime) for name in ("updated", "expires")),
 )
 
 pins = sa.Table(
@@ -66,18 +84,18 @@ results = sa.Table(
     metadata,
     *_texts("handle", key=True),
     sa.Column("stored", UtcDateTime),
-    *_texts("principal", "text", "tool"),
+    *_texts("person", "text", "tool"),
 )
 
 rates = sa.Table(
-    "host_rates", metadata, *_texts("principal", key=True), sa.Column("full_at", sa.Double)
+    "host_rates", metadata, *_texts("person", key=True), sa.Column("full_at", sa.Double)
 )
 
 runs = sa.Table(
     "host_runs",
     metadata,
     *_texts("id", key=True),
-    *_texts("conversation", "principal", "goal", "state", "parent", "driver"),
+    *_texts("conversation", "principal", "person", "goal", "state", "parent", "driver"),
     *(sa.Column(name, UtcDateTime) for name in ("started", "updated", "lease")),
     sa.Column("data", sa.Text, doc="All that the agent needs to continue, as JSON."),
 )
@@ -96,7 +114,7 @@ memories = sa.Table(
     "host_memories",
     metadata,
     *_texts("id", key=True),
-    *_texts("principal", "text", "source", "project"),
+    *_texts("principal", "person", "text", "source", "project"),
     *(sa.Column(name, UtcDateTime) for name in ("time", "used")),
     sa.Column("version", sa.Integer),
 )

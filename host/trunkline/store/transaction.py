@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from trunkline.store.approvals import ApprovalTable
 from trunkline.store.calls import CallTable
+from trunkline.store.exports import ExportTable
 from trunkline.store.journal import JournalTable
 from trunkline.store.memories import MemoryTable
 from trunkline.store.pins import PinTable
@@ -21,6 +22,7 @@ class Transaction:
         self.conn = conn
         self.approvals = ApprovalTable(conn)
         self.calls = CallTable(conn)
+        self.exports = ExportTable(conn)
         self.journal = JournalTable(conn)
         self.memories = MemoryTable(conn)
         self.pins = PinTable(conn)

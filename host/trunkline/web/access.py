@@ -1,8 +1,9 @@
 """Access control on HTTP: which requests are admitted, and as which principal."""
 
+import json
 import logging
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
@@ -12,12 +13,12 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from trunkline.guard.permissions import Identity
 from trunkline.registry.loader import Registry
 from trunkline.runtime.health import is_store_reachable
 from trunkline.runtime.runtime import Runtime
 from trunkline.web.authentication import (
     GRANT,
-    PRINCIPAL,
     AccessRefused,
     Authenticator,
     Grant,
@@ -141,8 +142,7 @@ class AccessMiddleware:
 
     async def _serve(self, grant: Grant, scope: Scope, receive: Receive, send: Send) -> None:
         response = RevocableResponse(scope, receive, send)
-        user = self._rules.user(grant.principal)
-        admitted = {PRINCIPAL: grant.principal, GRANT: grant, RESPONSE: response, "user": user}
+        admitted = {GRANT: grant, RESPONSE: response, "user": _sdk_user(grant.who)}
         self._responses[response] = grant
         try:
             await self._app({**scope, **admitted}, receive, response.send)
@@ -177,7 +177,6 @@ class _AccessRules:
     ) -> None:
         gateway, self._is_open = registry.settings.gateway, is_open
         self._serve, self._console = serve, console
-        self._users: dict[str, AuthenticatedUser] = {}
 
         self._resource = gateway.url or f"http://{host_for_url(bind_host)}:{port}/mcp"
         parts = urlsplit(self._resource)
@@ -215,12 +214,6 @@ class _AccessRules:
             current=current,
         )
         self._scopes = RequestedScopes(issuer, audience[0], self.authenticator.named_scopes())
-
-    def user(self, name: str) -> AuthenticatedUser:
-        """The SDK lets only the user who opened a session use it."""
-        if name not in self._users:
-            self._users[name] = AuthenticatedUser(AccessToken(token="", client_id=name, scopes=[]))
-        return self._users[name]
 
     def invalid_token(self, message: str) -> Response:
         return unauthorized(message, self._challenge_with(self._scopes.all, "invalid_token"))
@@ -292,6 +285,12 @@ class _AccessRules:
         if self._scopes.all:
             metadata["scopes_supported"] = self._scopes.all
         return JSONResponse(metadata)
+
+
+@lru_cache(maxsize=10_000)
+def _sdk_user(who: Identity) -> AuthenticatedUser:
+    """The SDK lets only the user who opened a session use it."""
+    return AuthenticatedUser(AccessToken(token="", client_id=json.dumps(who), scopes=[]))
 
 
 def _check_settings(registry: Registry, bind_host: str) -> None:

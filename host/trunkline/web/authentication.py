@@ -1,4 +1,4 @@
-"""Authentication: the principal of a bearer token, and whether its access still holds."""
+"""Authentication: the caller that a bearer token names, and whether its access still holds."""
 
 import hashlib
 import time
@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from trunkline.guard.permissions import LOCAL
+from trunkline.guard.permissions import LOCAL, Identity
 from trunkline.guard.refused_edits import NarrowedRegistry
 from trunkline.registry.loader import Registry
 from trunkline.registry.sign_in_settings import IssuerSettings
@@ -15,9 +15,6 @@ from trunkline_common.errors import UsageError
 
 if TYPE_CHECKING:
     from trunkline.web.issuer import Audiences, Issuer, VerifiedToken
-
-PRINCIPAL = "trunkline.principal"
-"""The key of the ASGI scope that names an admitted request's principal."""
 
 GRANT = "trunkline.grant"
 """The key of the ASGI scope that holds an admitted request's `Grant`."""
@@ -57,14 +54,14 @@ _Credential = bytes | _Jwt | None
 class Grant:
     """The access that one request was given. An edit or a JWT's expiry can end it."""
 
-    principal: str
+    who: Identity
     credential: _Credential
     origin: str
     checked_by: "Authenticator"
     revocation: AccessLoss | None = None
 
     def access_loss(self) -> AccessLoss | None:
-        """None while the caller would still be admitted as the same principal."""
+        """None while the caller would still be admitted as the same principal and person."""
         if not self.revocation and (current := self.checked_by.current()) is not self.checked_by:
             self.checked_by = current
             if not current.still_allows(self):
@@ -114,7 +111,7 @@ class Authenticator:
         credential: _Credential = None if self._is_open else _digest(token)
         if self._issuer and credential not in self._tokens:
             credential = await self._verify(self._issuer, token)
-        grant = Grant(self._principal(credential), credential, origin, self)
+        grant = Grant(self._identify(credential), credential, origin, self)
         if loss := grant.access_loss():  # the registry may have changed while keys were fetched
             raise AccessRefused(401, loss.reason)
         return grant
@@ -123,7 +120,7 @@ class Authenticator:
         if grant.origin and grant.origin not in self._origins:
             return False
         try:
-            return self._principal(grant.credential) == grant.principal
+            return self._identify(grant.credential) == grant.who
         except AccessRefused:
             return False
 
@@ -138,7 +135,7 @@ class Authenticator:
             message = "The issuer's keys could not be fetched. Try again shortly."
             raise AccessRefused(503, message) from None
 
-    def _principal(self, credential: _Credential) -> str:
+    def _identify(self, credential: _Credential) -> Identity:
         if isinstance(credential, _Jwt):
             name = self._principal_for_jwt(credential)
         elif credential is None and self._is_open:
@@ -148,7 +145,12 @@ class Authenticator:
         if name in self._disabled:
             message = f"The principal {name} is disabled, by an unset variable or a refused edit."
             raise AccessRefused(403, message)
-        return name
+        if not isinstance(credential, _Jwt):
+            return Identity(name, name)
+        try:
+            return Identity(name, self._matchers[-1].person(credential.token.claims, name))
+        except UndecidedError as error:
+            raise AccessRefused(403, str(error)) from None
 
     def _principal_for_jwt(self, jwt: _Jwt) -> str:
         if jwt.issuer is not self._issuer or jwt.audience != self._audience:
@@ -178,7 +180,8 @@ def accepted_issuer(registry: Registry) -> IssuerSettings | None:
     if issuer is None or not isinstance(registry, NarrowedRegistry):
         return issuer
     accepted = registry.accepted.settings.gateway.issuer
-    is_same = accepted and (accepted.url, accepted.audience) == (issuer.url, issuer.audience)
+    keys = {"url", "audience", "person_claim"}
+    is_same = accepted and accepted.model_dump(include=keys) == issuer.model_dump(include=keys)
     return accepted if is_same else None
 
 

@@ -1,10 +1,11 @@
-"""Matching a JWT's claims to a principal."""
+"""Matching a JWT's claims to a principal and a person."""
 
 import json
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from trunkline.guard.permissions import LOCAL, is_person_name
 from trunkline.guard.refused_edits import is_no_wider
 from trunkline.registry.loader import Registry
 from trunkline.registry.sign_in_settings import is_oauth_scope
@@ -12,11 +13,12 @@ from trunkline_common.json_values import Json, as_object, is_array, is_object
 
 _VARIABLE = re.compile(r"\$\{[^}]*\}")
 _LIST_PUNCTUATION = re.compile(r'[,;\[\]"]')
+_SUBJECT = "sub"
 _SCOPE_CLAIMS = ("scope", "scp")
 
 
 class UndecidedError(Exception):
-    """A token may belong to an earlier principal, but its claims do not show whether it does."""
+    """A token's claims do not show which principal or person it belongs to."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class ClaimMatcher:
             for name, claims in self._required.items()
             if ("principals", name) not in registry.disabled
         ]
+        self._issuer = registry.settings.gateway.issuer
         self._rules_use_principal = any("principal" in r.require for r in registry.settings.rules)
 
     def principal(self, claims: Json) -> str | None:
@@ -65,6 +68,21 @@ class ClaimMatcher:
         self._check_skipped(skipped, None)
         return None
 
+    def person(self, claims: Json, principal: str) -> str:
+        """Who acts in the principal. Raises `UndecidedError` if the claim names nobody."""
+        claim = self._issuer.person_claim if self._issuer else None
+        values = _claim_values(claims, claim or _SUBJECT)
+        if not values and claim is None:
+            return principal
+        claim, name = claim or _SUBJECT, _as_text(values[0]) if len(values) == 1 else None
+        if name is None or not is_person_name(name):
+            raise UndecidedError(f"The token is valid, but its `{claim}` claim names no person.")
+        if not _is_verified(claims, claim):
+            raise UndecidedError(f"The token is valid, but its `{claim}` is not verified.")
+        if name.startswith(f"{claim}:") or self._is_name_of_another(name, claim, principal):
+            return f"{claim}:{name}"
+        return name
+
     def named_scopes(self) -> list[str]:
         """The OAuth scopes that the principals' claims name in full."""
         return _named_scopes(self._enabled)
@@ -81,6 +99,14 @@ class ClaimMatcher:
             if unmatched.keys() <= set(_SCOPE_CLAIMS):
                 lacking.append(unmatched)
         return _named_scopes(lacking)
+
+    def _is_name_of_another(self, name: str, claim: str, principal: str) -> bool:
+        """Whoever uses a principal's token, or `--as` alone, is the person of that name."""
+        if name == LOCAL:
+            return True
+        if (named := self._principals.get(name)) is None:
+            return False
+        return named.token is not None or (name != principal and named.claims.get(claim) != [name])
 
     def _check_skipped(self, skipped: dict[str, _Uncertainty], match: str | None) -> None:
         for name, uncertainty in skipped.items():
@@ -125,9 +151,8 @@ def _match(claims: Json, name: str, globs: list[str]) -> bool | _Uncertainty:
         return any(fnmatchcase(text, glob) for glob in globs)
 
     items = _claim_values(claims, name)
-    verified = claims.get(f"{name}_verified", True)
-    if items and verified is not True and str(verified).lower() != "true":
-        return _Uncertainty(f"its `{name}` is not verified")  # anyone can type in an address
+    if items and not _is_verified(claims, name):
+        return _Uncertainty(f"its `{name}` is not verified")
     texts = [text for item in items if (text := _as_text(item)) is not None]
     if any(map(matches, texts)):
         return True
@@ -150,6 +175,11 @@ def _match(claims: Json, name: str, globs: list[str]) -> bool | _Uncertainty:
         if "@" in text and any(fnmatchcase(text.lower(), glob.lower()) for glob in globs):
             return _Uncertainty(f"its `{name}` claim differs only in letter case")
     return False
+
+
+def _is_verified(claims: Json, name: str) -> bool:
+    """At some issuers, anyone can type in an address."""
+    return str(claims.get(f"{name}_verified", True)).lower() == "true"
 
 
 def _claim_values(claims: Json, name: str) -> list[object]:

@@ -41,7 +41,11 @@ async def test_approval_is_asked_in_the_client_and_only_a_yes_runs_the_call(team
     async with connect(team.url, client_kind, "ann") as ann:
         assert await ann.call("u__wipe", table=f"yes {client_kind}") == "done"
         assert f"yes {client_kind}" in ann.asked[0]
-        assert [field["type"] for field in ann.schema["properties"].values()] == ["boolean"]
+        assert [field["type"] for field in ann.schema["properties"].values()] == [
+            "boolean",
+            "string",
+        ]
+        assert ann.schema["required"] == ["confirm"]
         for answer, code in (
             ({"action": "decline"}, "PERMISSION_DENIED"),
             ({"action": "accept", "content": {"confirm": False}}, "PERMISSION_DENIED"),

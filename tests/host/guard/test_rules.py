@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from trunkline.catalog.portable import make_portable
 from trunkline.catalog.tool import Tool
 from trunkline.guard.expressions import EvaluationError, Expression, Template
-from trunkline.guard.permissions import Principals
+from trunkline.guard.permissions import Actor, Principals
 from trunkline.guard.rules import Rules
 from trunkline.guard.summaries import MAX_CHARS, describe
 from trunkline.registry.loader import load_registry
@@ -46,13 +46,15 @@ class RuleChecker:
 
     def refusal(self, who="clerk", **arguments):
         try:
-            return self.rules.check(self.principals.named(who), self.tool, arguments)
+            return self.rules.check(Actor(self.principals.named(who), who), self.tool, arguments)
         except Failure as failure:
             assert failure.code == "PERMISSION_DENIED"
             return failure.message
 
     def summary(self, **arguments):
-        return self.rules.summary(self.principals.named("clerk"), self.tool, arguments)
+        return self.rules.summary(
+            Actor(self.principals.named("clerk"), "clerk"), self.tool, arguments
+        )
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ async def _accept_plan(active: ActiveRun, state: PlanState, submitted: list[Step
     steps_left = run.budget.steps - run.usage.steps
     if len(new) > steps_left:
         raise Failure(Code.INVALID_ARGUMENT, f"Only {steps_left} more steps are allowed.")
-    await check_tools(active.deps.catalog, active.actor.principal, new)
+    await check_tools(active.deps.catalog, active.actor, new)
     run.usage.steps += len(new)
     note_new_plan(state, list(finished), submitted)
     state.steps, state.is_accepted = steps, True

@@ -62,10 +62,10 @@ async def home(_: PageRequest, __: ConsoleServices) -> Response:
 
 
 async def show(page: PageRequest, services: ConsoleServices) -> Response:
-    conversation, principal = page.path_param("conversation"), page.principal
+    conversation = page.path_param("conversation")
     runs = await _latest_runs(page, services, conversation, _MAX_TURNS) if conversation else []
-    recent = await services.host.runs(principal=principal, by=principal, limit=60)
-    skills = [] if runs else await services.host.skills(principal=principal)
+    recent = await services.host.runs(**page.who, by=page.person, limit=60)
+    skills = [] if runs else await services.host.skills(**page.who)
     return await page.render(
         "chat.html",
         conversation=conversation or new_id("conv"),
@@ -78,7 +78,7 @@ async def show(page: PageRequest, services: ConsoleServices) -> Response:
 
 
 async def send(page: PageRequest, services: ConsoleServices) -> Response:
-    conversation, principal = page.path_param("conversation"), page.principal
+    conversation = page.path_param("conversation")
     last, text = await _latest_runs(page, services, conversation, 1), page.form_value("text")
     if page.form_value("seen") != _conversation_version(last):  # such as a form that was sent twice
         raise Failure(
@@ -90,7 +90,7 @@ async def send(page: PageRequest, services: ConsoleServices) -> Response:
     task = services.background_runs.start(
         page.actor,
         lambda: services.host.ask(
-            text, principal=principal, conversation=conversation, on_event=events.put_nowait
+            text, **page.who, conversation=conversation, on_event=events.put_nowait
         ),
         subject=f"{conversation} {page.form_value('seen')}",
     )
@@ -105,10 +105,8 @@ async def send(page: PageRequest, services: ConsoleServices) -> Response:
 
 
 async def resume(page: PageRequest, services: ConsoleServices) -> Response:
-    id_, principal = page.path_param("id"), page.principal
-    task = services.background_runs.start(
-        page.actor, lambda: services.host.resume(id_, principal=principal)
-    )
+    id_ = page.path_param("id")
+    task = services.background_runs.start(page.actor, lambda: services.host.resume(id_, **page.who))
     await asyncio.wait([task], timeout=7)  # longer than the lease of a process that died
     if task.done():
         task.result()
@@ -132,9 +130,7 @@ async def _stream_updates(
             if event["run"] == id_:
                 yield {"text": event["text"]}
         elif events.empty() or not last_html:
-            turn = await _make_turn(
-                page, services, await services.host.run_record(id_, principal=page.principal)
-            )
+            turn = await _make_turn(page, services, await services.host.run_record(id_, **page.who))
             html = page.render_fragment("turn.html", turn=turn, running=running, seen=None)
             yield {} if html == last_html else {"html": html, "run": id_}
             last_html = html
@@ -147,11 +143,11 @@ async def _stream_updates(
 async def _latest_runs(
     page: PageRequest, services: ConsoleServices, conversation: str, limit: int
 ) -> list[Run]:
-    host, principal = services.host, page.principal
-    rows = await host.runs(
-        principal=principal, by=principal, conversation=conversation, limit=limit
-    )
-    return [await host.run_record(row["id"], principal=principal) for row in rows]
+    host = services.host
+    rows = await host.runs(**page.who, by=page.person, conversation=conversation, limit=limit)
+    return [
+        await host.run_record(row["id"], **page.who) for row in rows if page.is_own(row["person"])
+    ]
 
 
 async def _make_turn(page: PageRequest, services: ConsoleServices, run: Run) -> _Turn:

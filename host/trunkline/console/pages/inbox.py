@@ -25,9 +25,7 @@ class _Decision:
 
 async def show(page: PageRequest, services: ConsoleServices) -> Response:
     pending = await services.approvals.newest(page.actor, pending=True)
-    unknown = await services.host.calls(
-        principal=page.principal, unsettled=True, limit=_MAX_WAITING + 1
-    )
+    unknown = await services.host.calls(**page.who, unsettled=True, limit=_MAX_WAITING + 1)
     return await page.render(
         "inbox.html",
         pending=[ApprovalView.of(approval) for approval in pending[::-1][:_MAX_WAITING]],
@@ -46,17 +44,19 @@ async def approval_status(page: PageRequest, services: ConsoleServices) -> Respo
 
 async def decide(page: PageRequest, services: ConsoleServices) -> Response:
     id_ = page.path_param("id")
-    if _read_choice(page, "approve", "reject"):
-        await services.host.approve(id_, principal=page.principal)
+    if page.form_value("choice") == "withdraw":
+        await services.host.withdraw(id_, **page.who)
+    elif _read_choice(page, "approve", "reject"):
+        await services.host.approve(id_, **page.who)
     else:
-        await services.host.reject(id_, reason=page.form_value("reason"), principal=page.principal)
+        await services.host.reject(id_, reason=page.form_value("reason"), **page.who)
     await services.background_runs.wake(id_)
     return redirect_back(page.form_value("next"), "/inbox")
 
 
 async def settle(page: PageRequest, services: ConsoleServices) -> Response:
     applied = _read_choice(page, "applied", "not-applied")
-    await services.host.settle(page.path_param("id"), applied=applied, principal=page.principal)
+    await services.host.settle(page.path_param("id"), applied=applied, **page.who)
     return redirect_back(page.form_value("next"), "/inbox")
 
 
@@ -64,7 +64,7 @@ async def _latest_decisions(page: PageRequest, services: ConsoleServices) -> lis
     decisions: list[_Decision] = []
     for stored in await services.approvals.latest_decisions(page.actor, _MAX_DECIDED):
         approval, run_ids = ApprovalView.of(stored), list[str]()
-        if approval.status == "approved" and page.is_own(approval.principal):
+        if approval.status == "approved" and page.is_own(approval.person):
             run_ids = await services.agent.waiting_for(approval.id)
         decisions.append(_Decision(approval, run_ids))
     return decisions

@@ -34,7 +34,7 @@ async def list_runs(page: PageRequest, services: ConsoleServices) -> Response:
     listed = await _fetch_rows(
         page,
         lambda until, limit: services.host.runs(
-            principal=page.principal, by=by, state=state, until=until, limit=limit
+            **page.who, by=by, state=state, until=until, limit=limit
         ),
     )
     return await page.render("runs.html", states=list(State.__members__), listed=listed)
@@ -45,14 +45,14 @@ async def list_calls(page: PageRequest, services: ConsoleServices) -> Response:
     listed = await _fetch_rows(
         page,
         lambda until, limit: services.host.calls(
-            principal=page.principal, by=by, tool=tool, status=status, until=until, limit=limit
+            **page.who, by=by, tool=tool, status=status, until=until, limit=limit
         ),
     )
     return await page.render("calls.html", statuses=STATUSES, listed=listed)
 
 
 async def show_run(page: PageRequest, services: ConsoleServices) -> Response:
-    run = await services.host.run_record(page.path_param("id"), principal=page.principal)
+    run = await services.host.run_record(page.path_param("id"), **page.who)
     return await page.render(
         "run.html",
         run=run,
@@ -63,7 +63,7 @@ async def show_run(page: PageRequest, services: ConsoleServices) -> Response:
 
 
 async def show_call(page: PageRequest, services: ConsoleServices) -> Response:
-    call = await services.host.call_record(page.path_param("id"), principal=page.principal)
+    call = await services.host.call_record(page.path_param("id"), **page.who)
     return await page.render("call.html", call=call)
 
 

@@ -38,7 +38,7 @@ async def accept(page: PageRequest, services: ConsoleServices) -> Response:
             Code.CONFLICT,
             f"The tools of {server} have changed since the page was shown. Open it again.",
         )
-    await services.host.accept_pins(server, principal=page.principal)
+    await services.host.accept_pins(server, **page.who)
     return redirect("/servers")
 
 
@@ -46,7 +46,7 @@ async def _changes_by_server(
     page: PageRequest, services: ConsoleServices
 ) -> dict[str, list[PinChangeRow]]:
     by_server: dict[str, list[PinChangeRow]] = {}
-    for change in await services.host.pins(principal=page.principal):
+    for change in await services.host.pins(**page.who):
         by_server.setdefault(change["server"], []).append(change)
     return by_server
 

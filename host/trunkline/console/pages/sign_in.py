@@ -33,19 +33,19 @@ async def sign_in(request: Request) -> Response:
         )
     identify: Identify = request.scope[IDENTIFY]
     grant = await identify(f"Bearer {token}")
-    if isinstance(grant, Response) or not sessions.is_own_token(grant.principal, token):
+    if isinstance(grant, Response) or not sessions.is_own_token(grant.who.principal, token):
         return _render_form(request, next_address, "No principal has this token.")
     response = redirect_back(next_address, "/")
-    sessions.begin(request, response, grant.principal, by_link=False)
+    sessions.begin(request, response, grant.who, by_link=False)
     return response
 
 
 async def sign_in_by_link(request: Request) -> Response:
     sessions, code = services_of(request).sessions, request.query_params.get("code", "")
     response = redirect("/")
-    principal = None if was_forwarded(request.scope) else sessions.redeem_link_code(code)
-    if principal:
-        sessions.begin(request, response, principal, by_link=True)
+    who = None if was_forwarded(request.scope) else sessions.redeem_link_code(code)
+    if who:
+        sessions.begin(request, response, who, by_link=True)
     elif sessions.find(request) is None:
         return _render_form(
             request, "", "This link is used up. Start the console again for a new one."

@@ -40,11 +40,11 @@ class _ToolView:
 
 async def list_tools(page: PageRequest, services: ConsoleServices) -> Response:
     query, server, confident = page.query_param("q"), page.query_param("server"), True
-    tools = await services.host.tools(principal=page.principal)
+    tools = await services.host.tools(**page.who)
     tools.sort(key=lambda tool: tool["server"] != "skills")
     servers = list(dict.fromkeys(tool["server"] for tool in tools))
     if query:
-        found = await services.host.search(query, limit=12, principal=page.principal)
+        found = await services.host.search(query, limit=12, **page.who)
         by_name, confident = {tool["name"]: tool for tool in tools}, found["confident"]
         tools = [by_name[one["name"]] for one in found["tools"] if one["name"] in by_name]
     elif server:
@@ -85,8 +85,8 @@ async def call(page: PageRequest, services: ConsoleServices) -> Response:
     if id_ := page.form_value("approve"):
         own = await find_approval(services.approvals, page.actor, id_)
         if own and own.status == "pending":
-            await services.host.approve(id_, principal=page.principal)
-    result = await services.host.call(tool.name, arguments, principal=page.principal, key=key)
+            await services.host.approve(id_, **page.who)
+    result = await services.host.call(tool.name, arguments, **page.who, key=key)
     error, approval = result.error, None
     if error is None:
         return await _render_form(page, tool, fields, key, result)

@@ -41,7 +41,7 @@ async function pollForUpdates() {
       if (live && !document.hidden && isIdle()) await refresh([`#${live.id}`, "nav [href$=inbox]"], isIdle);
       if (waiting) {
         const { status } = await (await fetch(waiting.dataset.awaits)).json();
-        if (status === "approved" || status === "rejected") waiting.requestSubmit();
+        if (["approved", "rejected", "covered"].includes(status)) waiting.requestSubmit();
       }
     } catch {
       // The console is down. The next poll tries again.

@@ -50,7 +50,7 @@ class InboundRouter:
         """By each URI that an old server was asked to watch."""
         self._waiting: list[ClientChannel | None] = []
         self._cancelled_at: dict[str, float] = {}
-        """When each principal last cancelled a request."""
+        """When each person last cancelled a request."""
 
     @contextmanager
     def serving(self, channel: ClientChannel | None) -> Generator[None]:
@@ -60,7 +60,7 @@ class InboundRouter:
             yield
         except asyncio.CancelledError:
             if channel:
-                self._cancelled_at[channel.principal] = time.monotonic()
+                self._cancelled_at[channel.person] = time.monotonic()
             raise
         finally:
             _sender.reset(token)
@@ -106,7 +106,7 @@ class InboundRouter:
         return method not in ("notifications/message", "notifications/elicitation/complete")
 
     async def _client_to_ask(self, method: str) -> ClientChannel | None:
-        """One principal may have two clients. The call that asks is the one that does not end."""
+        """One person may have two clients. The call that asks is the one that does not end."""
         recipient = self._recipient()
         if recipient is None or recipient is _sender.get() or method == "roots/list":
             return recipient
@@ -125,6 +125,6 @@ class InboundRouter:
         if not callers:
             return self.owner
         since = time.monotonic() - _LINGER_SECONDS
-        recent = {principal for principal, when in self._cancelled_at.items() if when > since}
-        principals = {caller.principal if caller else None for caller in callers}
-        return callers[-1] if len(recent | principals) == 1 else None
+        recent = {person for person, when in self._cancelled_at.items() if when > since}
+        persons = {caller.person if caller else None for caller in callers}
+        return callers[-1] if len(recent | persons) == 1 else None

@@ -140,6 +140,10 @@ class _PausingChannel:
         return self.inner.principal
 
     @property
+    def person(self) -> str:
+        return self.inner.person
+
+    @property
     def on_stdio(self) -> bool:
         return self.inner.on_stdio
 

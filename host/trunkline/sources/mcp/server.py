@@ -238,9 +238,9 @@ class McpServer(ToolSource[ToolRequest]):
             return unwrap_output(answer) if unwraps and connection.chose_session else answer
         raise SessionExpired("it keeps forgetting our session")
 
-    def sessions_with_roots(self, principal: str) -> list[ServerConnection]:
+    def sessions_with_roots(self, person: str) -> list[ServerConnection]:
         on_stdio = self.shared.stdio_client is not None
-        sessions = self._pool.live_sessions(principal, with_main=on_stdio)
+        sessions = self._pool.live_sessions(person, with_main=on_stdio)
         return [session for session in sessions if "roots" in session.client_capabilities]
 
     @property
@@ -316,10 +316,10 @@ class McpServer(ToolSource[ToolRequest]):
         if list_name == "tools":
             self._lister.note_change(connection)
             return
-        owner, principal = connection.router.owner, None
+        owner, person = connection.router.owner, None
         if owner and not connection.is_stateless and self.server_settings.per_principal:
-            principal = owner.principal
-        self.shared.on_change(ListChange(self, list_name, principal))
+            person = owner.person
+        self.shared.on_change(ListChange(self, list_name, person))
 
 
 def _connection_key(settings: ServerSettings, registry: Registry) -> object:

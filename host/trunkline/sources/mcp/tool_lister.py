@@ -44,7 +44,7 @@ class ToolLister:
             if "tools" in main.capabilities:
                 raise
             listed = ServerList([])
-        private_tools, principals = self._private_tools(listed.items)
+        private_tools, persons = self._private_tools(listed.items)
         await self.refresher.note_listed(listed.ttl)
         await self._remember_names(main, listed.items)
         await self._source.publish(
@@ -53,7 +53,7 @@ class ToolLister:
                 main.protocol or "",
                 main.capabilities,
                 main.instructions,
-                principals,
+                persons,
             )
         )
 
@@ -127,22 +127,22 @@ class ToolLister:
             await asyncio.to_thread(self._cache.put, known | names, "tool names")
 
     def _private_tools(self, public: list[object]) -> tuple[list[object], dict[str, list[str]]]:
-        """The tools that only some sessions have, and the principals of those sessions by tool."""
+        """The tools that only some sessions have, and the persons of those sessions by tool."""
         public_names = set(map(_name_of, public))
         definitions: dict[str, object] = {}
-        principals: dict[str, list[str]] = {}
-        for (principal, _), tools in self._session_tools.items():
+        persons: dict[str, list[str]] = {}
+        for (person, _), tools in self._session_tools.items():
             for tool in tools:
-                # A name has one definition, and that of one session may hold its principal's data.
+                # A name has one definition, and that of one session may hold its person's data.
                 name = _name_of(tool)
                 if name not in public_names and definitions.setdefault(name, tool) == tool:
-                    principals.setdefault(name, []).append(principal)
-        return list(definitions.values()), principals
+                    persons.setdefault(name, []).append(person)
+        return list(definitions.values()), persons
 
 
 def _key_of(session: ServerConnection) -> tuple[str, str]:
     owner = session.router.owner
-    return owner.principal if owner else "", compact_json(session.client_capabilities)
+    return owner.person if owner else "", compact_json(session.client_capabilities)
 
 
 def _name_of(definition: object) -> str:

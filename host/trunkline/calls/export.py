@@ -1,0 +1,87 @@
+"""The record as a stream, for a log system."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator
+
+from trunkline.calls.audit_log import AuditLog
+from trunkline.guard.permissions import Actor
+from trunkline.guard.policy import CurrentPolicy
+from trunkline.store.rows import ExportCursor, ExportedCallRow
+from trunkline.store.store import Store
+from trunkline_common.errors import Code, Failure, UsageError
+
+log = logging.getLogger(__name__)
+
+_PAGE_ROWS = 500
+_POLL_SECONDS = 0.5
+
+
+class RecordExport:
+    """Reads calls in the order in which they were stored or last changed."""
+
+    def __init__(self, policy: CurrentPolicy, store: Store, audit_log: AuditLog) -> None:
+        self._policy, self._store, self._audit_log = policy, store, audit_log
+
+    async def rows(
+        self, actor: Actor, after: str | None, *, follow: bool
+    ) -> AsyncGenerator[ExportedCallRow]:
+        """With `follow` it does not end, and it waits for a store that is down."""
+        position = 0 if after is None else await self._position_of(after)
+        owner, is_store_down = actor.owner_filter(), False
+        while True:
+            try:
+                end = await self._number_calls()
+                while position < end.position:
+                    self._check_access(actor, owner)
+                    page = await self._page(owner, position, end)
+                    for number, row in page:
+                        position = number
+                        yield row
+                    if len(page) < _PAGE_ROWS:
+                        position = end.position
+                is_store_down = False
+            except Failure as failure:
+                if not follow or failure.code is not Code.UNAVAILABLE:
+                    raise
+                if not is_store_down:
+                    log.warning("the export waits for the store: %s", failure)
+                is_store_down = True
+            if not follow:
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _check_access(self, actor: Actor, owner: str | None) -> None:
+        if self._policy().current_actor(actor).owner_filter() not in (None, owner):
+            raise Failure(Code.PERMISSION_DENIED, f"{actor.person} has lost the scope `audit`.")
+
+    async def _position_of(self, text: str) -> int:
+        cursor, end = ExportCursor.parse(text), await self._store.read(lambda t: t.exports.end())
+        if cursor is None:
+            raise UsageError(f"{text[:100]!r} is no cursor. Use the `cursor` of an exported call.")
+        if end is None or cursor.store != end.store or cursor.position > end.position:
+            raise UsageError(
+                f"The cursor {text} is from another store, or from after this store's backup. "
+                "Export without a cursor to get every call."
+            )
+        return cursor.position
+
+    async def _number_calls(self) -> ExportCursor:
+        await self._audit_log.catch_up()
+        while True:
+            end, has_more = await self._store.write(
+                lambda t: (t.exports.number_calls(), t.exports.has_unnumbered())
+            )
+            if not has_more:
+                return end
+
+    async def _page(
+        self, owner: str | None, position: int, end: ExportCursor
+    ) -> list[tuple[int, ExportedCallRow]]:
+        found = await self._store.read(
+            lambda t: t.calls.numbered(owner, position, end.position, _PAGE_ROWS)
+        )
+        return [
+            (number, {**self._audit_log.shown(row), "cursor": str(ExportCursor(end.store, number))})
+            for number, row in found
+        ]
