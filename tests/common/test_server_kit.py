@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY, Caller
+from trunkline_common.server_kit.request_ids import stored_id
 from trunkline_common.server_kit.service import Service
 
 
@@ -151,3 +152,42 @@ def test_an_unknown_log_level_is_named(service, monkeypatch):
     monkeypatch.setenv("LOG_LEVEL", "chatty")
     with pytest.raises(UsageError, match="chatty"):
         service.serve()
+
+
+@pytest.mark.parametrize(
+    ("people", "expected"),
+    [
+        ({}, "intern intern None intern"),
+        ({"person": "u-1"}, "intern u-1 None u-1"),
+        ({"approved_by": "u-2"}, "intern intern u-2 u-2"),
+        ({"person": "u-1", "approved_by": "u-2"}, "intern u-1 u-2 u-2"),
+    ],
+)
+async def test_a_caller_has_a_role_a_person_and_perhaps_an_approver(service, people, expected):
+    @service.tool(effect="read")
+    def who(caller: Caller) -> Note:
+        text = f"{caller.name} {caller.person} {caller.approved_by} {caller.decided_by}"
+        return Note(text=text, by="")
+
+    meta = {PRINCIPAL_KEY: acting_as("read")[PRINCIPAL_KEY] | people}
+    assert (await call(service, "who", {}, meta)).structured_content["text"] == expected
+
+
+@pytest.mark.parametrize("field", ["person", "approved_by"])
+@pytest.mark.parametrize("value", ["", 7, ["u-1"]])
+async def test_a_malformed_person_is_refused(service, field, value):
+    meta = {PRINCIPAL_KEY: acting_as("read")[PRINCIPAL_KEY] | {field: value}}
+    failure = failure_of(await call(service, "echo", {"text": "a"}, meta))
+    assert failure.code == Code.PERMISSION_DENIED and field in failure.message
+
+
+def test_a_request_id_is_stored_under_its_person():
+    def stored(name, **people):
+        return stored_id(Caller(name, **people), "r1")
+
+    # Stores hold ids in this form.
+    assert stored("clerk") == 'caller:["clerk", "r1"]'
+    assert stored("local") == 'caller:["local", "r1"]'
+    assert stored("clerk", person="u-1") == stored("manager", person="u-1", approved_by="u-2")
+    assert stored("clerk", person="u-1") not in (stored("clerk"), stored("clerk", person="u-2"))
+    assert stored("clerk", person="local") != stored("local")

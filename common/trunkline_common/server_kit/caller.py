@@ -15,11 +15,26 @@ DELEGATE = "delegate"
 
 @dataclass(frozen=True)
 class Caller:
-    """The identity of a request. `scopes` have no server prefix: `read`, `write` or `*`."""
+    """The identity of a request: a role, which has the rights, and the person who acts in it."""
 
     name: str
+    """The role."""
     scopes: frozenset[str] = frozenset()
+    """With no server prefix: `read`, `write` or `*`."""
     attributes: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    person: str = ""
+    """Who asked. By default, the role's name."""
+    approved_by: str | None = None
+    """The person who approved this call in the host, if anyone did."""
+
+    def __post_init__(self) -> None:
+        if not self.person:
+            object.__setattr__(self, "person", self.name)
+
+    @property
+    def decided_by(self) -> str:
+        """The person who approved this call, or else the one who asked."""
+        return self.approved_by or self.person
 
     def has_scope(self, scope: str) -> bool:
         if scope == DELEGATE:

@@ -21,6 +21,8 @@ class _Principal(BaseModel):
     name: str = Field(min_length=1)
     scopes: frozenset[str] = frozenset()
     attributes: dict[str, Any] = {}
+    person: str | None = Field(default=None, min_length=1)
+    approved_by: str | None = Field(default=None, min_length=1)
 
 
 def identify_caller(context: ServerRequestContext[Any, Any]) -> Caller:
@@ -40,4 +42,10 @@ def identify_caller(context: ServerRequestContext[Any, Any]) -> Caller:
     except ValidationError as error:
         message = f"The request's {PRINCIPAL_KEY} is malformed: {describe_validation_error(error)}"
         raise Failure(Code.PERMISSION_DENIED, message) from None
-    return Caller(principal.name, principal.scopes, principal.attributes)
+    return Caller(
+        principal.name,
+        principal.scopes,
+        principal.attributes,
+        person=principal.person or principal.name,
+        approved_by=principal.approved_by,
+    )
