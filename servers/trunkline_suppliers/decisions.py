@@ -39,10 +39,11 @@ def write_once(
     """Write, or return the earlier receipt if this request_id was used before.
 
     Every request is recorded, in the write's own transaction. The name of `receipt_type` is part of
-    the stored fingerprint, so those classes must keep their names.
+    the stored fingerprint, so those classes must keep their names. Who approved the call is no part
+    of it, because a host may send the same request again with another approver, or with none.
     """
     supplier_key = supplier.key if supplier else None
-    request = json.dumps([caller.name, supplier_key, receipt_type.__name__, *content])
+    request = json.dumps([caller.person, supplier_key, receipt_type.__name__, *content])
     fingerprint = hashlib.sha256(request.encode()).hexdigest()
     request_id = request_id or uuid4().hex
     same = has_id(requests, caller, request_id)
@@ -54,9 +55,9 @@ def write_once(
             )
         return receipt_type.model_validate_json(earlier.receipt)
     receipt = write()
-    values = {"id": stored_id(caller, request_id), "supplier": supplier_key, "caller": caller.name}
+    values = {"id": stored_id(caller, request_id), "supplier": supplier_key}
     values |= {"fingerprint": fingerprint, "receipt": receipt.model_dump_json()}
-    conn.execute(requests.insert().values(**values, made=datetime.now(UTC)))
+    conn.execute(requests.insert().values(**values, caller=caller.person, made=datetime.now(UTC)))
     return receipt
 
 
@@ -110,7 +111,8 @@ def approve(
         paid_instead = is_paid and flag.original.number == lines[0].number
         if flag.invoice in unpaid or paid_instead:
             raise Failure(Code.CONFLICT, f"{flag.to_result('en').summary} {_NOTHING_CHANGED}")
-    values = {"reference": lines[0].number, "decision": "approved", "approver": caller.name}
+    values = {"reference": lines[0].number, "decision": "approved"}
+    values |= {"approver": caller.decided_by, "asked_by": caller.person}
     values |= {"amount": approvals.total_amount(unpaid), "currency": currency, "comment": comment}
     conn.execute(tables.approvals.insert().values(**values, supplier=supplier.key, day=today))
     return Approval.model_validate({**values, "supplier_id": supplier.id, "decided": today})
@@ -144,7 +146,8 @@ def set_status(
     conn: sa.Connection, caller: Caller, supplier: SupplierRow, status: Status, reason: str
 ) -> StatusChange:
     change = suppliers.update().filter_by(key=supplier.key)
-    conn.execute(change.values(status=status, status_reason=reason, status_by=caller.name))
+    people = {"status_by": caller.decided_by, "status_asked_by": caller.person}
+    conn.execute(change.values(status=status, status_reason=reason, **people))
     state.mark_changed(conn, "decisions")
     return StatusChange(
         supplier_id=supplier.id,
@@ -152,6 +155,8 @@ def set_status(
         status=status,
         previous=supplier.status,
         reason=reason,
+        by=caller.decided_by,
+        asked_by=caller.person,
     )
 
 

@@ -113,6 +113,7 @@ _MESSAGES = {
         'On {day}, {by} cleared the match with "{listed_name}" ({list}) as another party.',
         "与“{listed_name}”（{list}）的匹配已由 {by} 于 {day} 确认为不同主体。",
     ),
+    "blacklist.decider": ("{by} (asked by {asked_by})", "{by}（申请人：{asked_by}）"),
     "batch.empty": ("No supplier is on file to screen.", "没有可筛查的供应商。"),
     "batch.no_list": (
         "Nothing was screened: no watchlist is loaded.",

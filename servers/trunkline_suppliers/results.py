@@ -2,6 +2,8 @@
 
 The names of nested classes are part of a tool's definition. If they change, a host that pins
 definitions asks a person to accept the tool again.
+
+A write's result is stored for its `request_id`. So a field that is added to one needs a default.
 """
 
 from datetime import date
@@ -226,6 +228,7 @@ class Approval(ToolModel):
     reference: str
     decision: Decision
     approver: str | None
+    asked_by: str | None = None
     decided: date | None
     amount: Money | None
     currency: str | None
@@ -284,6 +287,8 @@ class StatusChange(ToolModel):
     status: Status
     previous: Status
     reason: str
+    by: str | None = None
+    asked_by: str | None = None
 
 
 class RequestStatus(ToolModel):

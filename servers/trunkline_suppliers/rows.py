@@ -26,6 +26,7 @@ class SupplierRow(NamedTuple):
     status: Status
     status_reason: str | None
     status_by: str | None
+    status_asked_by: str | None
     coded: bool
 
     @property
@@ -85,6 +86,7 @@ class ApprovalRow(NamedTuple):
     reference: str
     decision: Decision
     approver: str | None
+    asked_by: str | None
     comment: str | None
     amount: Decimal | None
     currency: str | None

@@ -81,7 +81,7 @@ suppliers = sa.Table(
     _metadata,
     sa.Column("key", sa.Integer, primary_key=True),
     *_columns(sa.Text, "id", "folded_id", "tenant", "name", "alias", "country", "category"),
-    *_columns(sa.Text, "bank_account", "status", "status_reason", "status_by"),
+    *_columns(sa.Text, "bank_account", "status", "status_reason", "status_by", "status_asked_by"),
     # False if the id was generated, because no file gave the ERP's id.
     sa.Column("coded", sa.Boolean),
 )
@@ -121,7 +121,7 @@ breaches = _record_table(
 )
 approvals = _record_table(
     "approvals",
-    *_columns(sa.Text, "reference", "decision", "approver", "comment"),
+    *_columns(sa.Text, "reference", "decision", "approver", "asked_by", "comment"),
     *_money_columns(),
 )
 # Deliveries summed by day at import, so that a query's cost does not grow with their number.
@@ -182,7 +182,8 @@ clearances = sa.Table(
     _metadata,
     sa.Column("key", sa.Integer, primary_key=True),
     *_columns(sa.Text, "tenant", "folded_name", "name", "entry", "list", "listed_name"),
-    *_columns(sa.Text, "decided_by", "reason", "undone_by", "undo_reason"),
+    *_columns(sa.Text, "decided_by", "asked_by", "reason"),
+    *_columns(sa.Text, "undone_by", "undo_asked_by", "undo_reason"),
     *_columns(UtcDateTime, "decided", "undone"),
 )
 

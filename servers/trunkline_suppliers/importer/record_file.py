@@ -67,6 +67,8 @@ class RecordFile:
         self._empty: ColumnValues = dict.fromkeys(column.stored_as for column in kind.columns)
         if kind.name in _TRACKED_BY:
             self._empty["tracked"] = _TRACKED_BY[kind.name] in table.columns
+        if kind.name == "approvals":
+            self._empty["asked_by"] = None
         self._money: AmountReader | None = None
         self._statuses: InvoiceStatuses | None = None
         self._repeats: set[int] = set()

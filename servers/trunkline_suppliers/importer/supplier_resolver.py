@@ -93,7 +93,7 @@ class SupplierResolver:
             changes.pop("status", None)
         changes = {name: value for name, value in changes.items() if value != getattr(record, name)}
         if "status" in changes:
-            changes |= {"status_by": None, "status_reason": None}
+            changes |= {"status_by": None, "status_asked_by": None, "status_reason": None}
         if changes:
             self._change(record, changes)
         if not found:

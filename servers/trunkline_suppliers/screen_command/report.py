@@ -12,8 +12,8 @@ from uuid import uuid4
 
 from trunkline_common.errors import FileError
 from trunkline_suppliers.results import Language
-from trunkline_suppliers.screening.outcome import Evidence, describe_editions
-from trunkline_suppliers.screening.results import Match
+from trunkline_suppliers.screening.outcome import Evidence, describe_decider, describe_editions
+from trunkline_suppliers.screening.results import Clearance, Match
 
 _MATCH_COLUMNS = (
     "listed_name",
@@ -45,7 +45,7 @@ class Report:
         """`place` is the name's line in its file, or a supplier's id."""
         lists = describe_editions(evidence.lists, self._language)
         ending = [evidence.summary(self._language), lists, str(date.today())]
-        matches = [_describe_match(each, evidence) for each in evidence.matches]
+        matches = [_describe_match(each, evidence, self._language) for each in evidence.matches]
         for match in matches or [[""] * len(_MATCH_COLUMNS)]:
             self._writer.writerow(map(_as_text, [place, name, evidence.status, *match, *ending]))
 
@@ -66,9 +66,8 @@ def open_report(path: Path, place_column: str, language: Language) -> Generator[
             draft.unlink()
 
 
-def _describe_match(match: Match, evidence: Evidence) -> list[str]:
+def _describe_match(match: Match, evidence: Evidence, language: Language) -> list[str]:
     edition = next(each for each in evidence.lists if each.name == match.list)
-    cleared = match.cleared
     return [
         match.name,
         match.alias or "",
@@ -79,8 +78,13 @@ def _describe_match(match: Match, evidence: Evidence) -> list[str]:
         match.explanation,
         match.details,
         match.entry,
-        f"{cleared.by}, {cleared.at.astimezone().date()}: {cleared.reason}" if cleared else "",
+        _describe_clearance(match.cleared, language) if match.cleared else "",
     ]
+
+
+def _describe_clearance(clearance: Clearance, language: Language) -> str:
+    day = clearance.at.astimezone().date()
+    return f"{describe_decider(clearance, language)}, {day}: {clearance.reason}"
 
 
 def _as_text(cell: str) -> str:

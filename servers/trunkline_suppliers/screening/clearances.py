@@ -12,6 +12,7 @@ from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import Caller
 from trunkline_suppliers import access, state
 from trunkline_suppliers.screening.entries import Entry
+from trunkline_suppliers.screening.outcome import describe_decider
 from trunkline_suppliers.screening.results import Clearance, ClearanceChange, Match
 from trunkline_suppliers.tables import StoredRow, clearances, fold
 
@@ -44,7 +45,9 @@ class Clearances:
         for row in rows:
             cleared_for[row.entry].add(row.tenant)
         return {
-            row.entry: Clearance(by=row.decided_by, at=row.decided, reason=row.reason)
+            row.entry: Clearance(
+                by=row.decided_by, asked_by=row.asked_by, at=row.decided, reason=row.reason
+            )
             for row in rows
             if row.tenant is None
             or (tenants and row.tenant in tenants and tenants <= cleared_for[row.entry])
@@ -62,16 +65,18 @@ def clear(
             "Screen the name again, and give a match's screened_name and entry.",
         )
     if match.cleared:
-        message = f"{match.cleared.by} has already cleared this match. Nothing was changed."
+        decider = describe_decider(match.cleared, "en")
+        message = f"{decider} has already cleared this match. Nothing was changed."
         raise Failure(Code.CONFLICT, message)
     now, tenants = datetime.now(UTC), access.visible_tenants(caller)
     shared = {"name": name, "list": match.list, "listed_name": match.name, "entry": entry}
-    values = {"folded_name": fold(name), "decided_by": caller.name, "decided": now, **shared}
+    shared["asked_by"] = caller.person
+    values = {"folded_name": fold(name), "decided_by": caller.decided_by, "decided": now, **shared}
     owners = [None] if tenants is None else sorted(tenants)
     insert = clearances.insert().values(**values, reason=reason)
     conn.execute(insert, [{"tenant": each} for each in owners])
     state.mark_changed(conn, "decisions")
-    return ClearanceChange(**shared, cleared=True, by=caller.name, at=now, reason=reason)
+    return ClearanceChange(**shared, cleared=True, by=caller.decided_by, at=now, reason=reason)
 
 
 def undo(
@@ -87,7 +92,8 @@ def undo(
     if not rows:
         raise Failure(Code.NO_DATA, f"No match of {name!r} with the entry {entry!r} is cleared.")
     change = clearances.update().where(clearances.c.key.in_([row.key for row in rows]))
-    conn.execute(change.values(undone=now, undone_by=caller.name, undo_reason=reason))
+    people = {"undone_by": caller.decided_by, "undo_asked_by": caller.person}
+    conn.execute(change.values(undone=now, undo_reason=reason, **people))
     state.mark_changed(conn, "decisions")
     return ClearanceChange(
         name=name,
@@ -95,7 +101,8 @@ def undo(
         listed_name=rows[0].listed_name,
         entry=entry,
         cleared=False,
-        by=caller.name,
+        by=caller.decided_by,
+        asked_by=caller.person,
         at=now,
         reason=reason,
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trunkline_suppliers.messages import format_message, join_items, join_sentences
 from trunkline_suppliers.results import Language, Numbers
-from trunkline_suppliers.screening.results import Edition, Match, ScreeningStatus
+from trunkline_suppliers.screening.results import Clearance, Edition, Match, ScreeningStatus
 
 
 class Evidence(NamedTuple):
@@ -75,7 +75,7 @@ class Evidence(NamedTuple):
                 "blacklist.cleared",
                 listed_name=each.name,
                 list=each.list,
-                by=each.cleared.by,
+                by=describe_decider(each.cleared, language),
                 day=each.cleared.at.astimezone().date(),
             )
             for each in self.matches
@@ -125,6 +125,15 @@ def merge_editions(
         comparable = combine(each.comparable for each in same_list)
         merged.append(next(each for each in same_list if each.comparable == comparable))
     return merged
+
+
+def describe_decider(clearance: Clearance, language: Language) -> str:
+    """Who cleared a match, and who asked for it if that was someone else."""
+    if clearance.asked_by in (None, clearance.by):
+        return clearance.by
+    return format_message(
+        language, "blacklist.decider", by=clearance.by, asked_by=clearance.asked_by
+    )
 
 
 def describe_editions(lists: Iterable[Edition], language: Language) -> str:

@@ -18,6 +18,7 @@ class Clearance(ToolModel):
     """A person's decision that a name is not the listed party."""
 
     by: str
+    asked_by: str | None
     at: datetime.datetime
     reason: str
 
@@ -102,5 +103,6 @@ class ClearanceChange(ToolModel):
     entry: str
     cleared: bool
     by: str
+    asked_by: str | None = None
     at: datetime.datetime
     reason: str
