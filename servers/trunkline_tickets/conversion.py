@@ -38,6 +38,7 @@ def to_row(ticket: ImportedTicket, project: str) -> TicketRow:
         resolution=storable_text(ticket.resolution),
         priority=storable_text(ticket.priority),
         reporter=storable_text(ticket.reporter),
+        approved_by=storable_text(ticket.approved_by),
         assignee=storable_text(ticket.assignee),
         labels=[storable_text(label) for label in ticket.labels],
         links=[
@@ -79,7 +80,12 @@ def with_storable_comments(ticket: ImportedTicket) -> ImportedTicket:
     if not ticket.comments:
         return ticket
     comments = tuple(
-        replace(comment, body=storable_text(comment.body), author=storable_text(comment.author))
+        replace(
+            comment,
+            body=storable_text(comment.body),
+            author=storable_text(comment.author),
+            approved_by=storable_text(comment.approved_by),
+        )
         for comment in ticket.comments
     )
     return replace(ticket, comments=comments)
@@ -117,6 +123,7 @@ def _from_row(row: TicketRow, thread: Thread) -> ImportedTicket:
         tracker_updated=_unless_implied(row["tracker_updated"], row["updated"]),
         stage=_unless_implied(row["stage"], implied_stage(row)),
         comments_missing=row["comments_missing"],
+        approved_by=row["approved_by"],
     )
 
 

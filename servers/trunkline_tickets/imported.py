@@ -42,6 +42,8 @@ class ImportedComment:
     kind: CommentKind = CommentKind.COMMENT
     private: bool | None = None
     """None if the export does not say who may see it."""
+    approved_by: str | None = None
+    """Who approved the call that added it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +99,8 @@ class ImportedTicket:
     """Only if the tracker gives a stage that `status` does not imply."""
     comments_missing: int | None = 0
     """How many more comments the tracker has. None if it may have more."""
+    approved_by: str | None = None
+    """Who approved the call that created it. Only a native export has this."""
     coverage: Coverage = field(default=Coverage(), compare=False)
 
     @property

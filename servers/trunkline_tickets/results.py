@@ -89,6 +89,7 @@ class Comment(ToolModel):
     """A comment on a ticket."""
 
     author: str | None
+    approved_by: str | None = Field(default=None, exclude_if=lambda person: person is None)
     created: datetime | None
     body: str
     private: bool = Field(
@@ -99,8 +100,13 @@ class Comment(ToolModel):
 
     @classmethod
     def from_stored(cls, comment: ImportedComment, body: str) -> "Comment":
-        private = bool(comment.private)
-        return cls(author=comment.author, created=comment.created, body=body, private=private)
+        return cls(
+            author=comment.author,
+            approved_by=comment.approved_by,
+            created=comment.created,
+            body=body,
+            private=bool(comment.private),
+        )
 
 
 class Link(ToolModel):
@@ -130,6 +136,11 @@ class Ticket(TicketSummary):
 
     description: str
     reporter: str | None
+    approved_by: str | None = Field(
+        default=None,
+        description="Who approved its creation.",
+        exclude_if=lambda person: person is None,
+    )
     labels: list[str]
     links: list[Link]
     resolved: datetime | None

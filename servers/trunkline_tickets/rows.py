@@ -36,6 +36,7 @@ class TicketRow(TypedDict):
     resolution: str | None
     priority: str | None
     reporter: str | None
+    approved_by: str | None
     assignee: str | None
     labels: list[str]
     links: list[StoredLink]
@@ -98,6 +99,7 @@ def read_threads(conn: sa.Connection, ids: Sequence[int]) -> Mapping[int, Thread
             tracker_id=row.tracker_id,
             kind=CommentKind(row.kind),
             private=row.private,
+            approved_by=row.approved_by,
         )
     return found
 

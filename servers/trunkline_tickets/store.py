@@ -177,7 +177,8 @@ class TicketStore:
             values = asdict(draft) | _stage_columns("open", now)
             values |= {"key": key, "folded_key": fold(key), "project": project, "links": []}
             values["priority"] = choose_priority(conn, project, draft.priority)
-            values |= {"reporter": caller.name, "created": now, "updated": now}
+            values |= {"reporter": caller.person, "approved_by": caller.approved_by}
+            values |= {"created": now, "updated": now}
             values |= {"version": 1, "made_here": True, "edited": sorted(values)}
             conn.execute(tickets.insert(), values)
             return access.get_ticket(conn, caller, key)
@@ -209,7 +210,8 @@ class TicketStore:
 
         def write(conn: sa.Connection) -> TicketRow:
             record = access.get_ticket(conn, caller, key)
-            values = {"ticket_id": record["id"], "author": caller.name, "body": body}
+            values = {"ticket_id": record["id"], "body": body}
+            values |= {"author": caller.person, "approved_by": caller.approved_by}
             conn.execute(comments.insert(), values | {"created": _now(), "kind": CommentKind.LOCAL})
             return _save(conn, record, {})
 

@@ -45,6 +45,8 @@ tickets = sa.Table(
     sa.Column("resolution", sa.Text),
     sa.Column("priority", sa.Text),
     sa.Column("reporter", sa.Text),
+    # Who approved the ticket's creation. Edits are not attributed to anyone.
+    sa.Column("approved_by", sa.Text),
     sa.Column("assignee", sa.Text),
     sa.Column("labels", sa.JSON, nullable=False),
     sa.Column("links", sa.JSON, nullable=False),
@@ -95,6 +97,7 @@ comments = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("ticket_id", sa.Integer, sa.ForeignKey(tickets.c.id), nullable=False),
     sa.Column("author", sa.Text),
+    sa.Column("approved_by", sa.Text),
     sa.Column("created", UtcDateTime),
     sa.Column("body", sa.Text, nullable=False),
     sa.Column("updated", UtcDateTime),

@@ -42,6 +42,7 @@ class RawComment(NamedTuple):
     tracker_id: str = ""
     kind: CommentKind = CommentKind.COMMENT
     private: bool | None = None
+    approved_by: str = ""
 
 
 @dataclass(slots=True)
@@ -56,6 +57,7 @@ class RawTicket:
     resolution: str = ""
     priority: str = ""
     reporter: str = ""
+    approved_by: str = ""
     assignee: str = ""
     created: str = ""
     updated: str = ""
@@ -111,6 +113,7 @@ class RawTicket:
             resolution=None if is_unresolved else _clean_name(self.resolution),
             priority=_clean_name(self.priority),
             reporter=_clean_name(self.reporter),
+            approved_by=_clean_name(self.approved_by),
             assignee=_clean_name(self.assignee),
             labels=tuple(dict.fromkeys(filter(None, map(_clean_name, self.labels)))),
             created=parse_date("created", self.created),
@@ -125,6 +128,7 @@ class RawTicket:
                     tracker_id=_clean_name(comment.tracker_id),
                     kind=comment.kind,
                     private=comment.private,
+                    approved_by=_clean_name(comment.approved_by),
                 )
                 for comment in self.comments
                 if comment.body.strip() or comment.tracker_id
@@ -183,6 +187,7 @@ def parse_comments(values: Any) -> list[RawComment]:
             text_at(value, "updated", "updated_at", "updatedAt"),
             text_at(value, "node_id", "id"),
             private=_is_private(value),
+            approved_by=text_at(value, "approved_by"),
         )
         for value in as_list(values)
     ]

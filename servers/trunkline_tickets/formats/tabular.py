@@ -193,7 +193,7 @@ class RowParser:
         if self._is_native:
             native_ticket = native.parse_ticket(_to_native_record(self._header, cells))
             raw.origin, raw.tracker_id = native_ticket.origin, native_ticket.tracker_id
-            raw.tracker_key = native_ticket.tracker_key
+            raw.tracker_key, raw.approved_by = native_ticket.tracker_key, native_ticket.approved_by
         servicenow.replace_numeric_codes(raw, is_servicenow=self._is_servicenow)
         if self._is_servicenow and self._active_column is not None:
             servicenow.close_if_inactive(raw, cells[self._active_column])

@@ -9,7 +9,8 @@ from trunkline_tickets.stages import ENDED_STAGES
 
 TEXT_FIELDS = ("title", "description")
 _STATE_FIELDS = frozenset({"status", "folded_status", "stage", "resolution", "resolved"})
-_PLAIN_FIELDS = {*TEXT_FIELDS, "priority", "reporter", "assignee", "project", "labels", "created"}
+_PEOPLE_FIELDS = ("reporter", "approved_by", "assignee")
+_PLAIN_FIELDS = {*TEXT_FIELDS, *_PEOPLE_FIELDS, "priority", "project", "labels", "created"}
 
 
 def is_newer(old: TicketRow, new: TicketRow) -> bool:

@@ -107,6 +107,7 @@ def _revise(changes: ThreadChanges, id: int, old: ImportedComment, new: Imported
         exact,
         body=new.body,
         author=exact.author or old.author,
+        approved_by=exact.approved_by or old.approved_by,
         created=exact.created or old.created,
         kind=old.kind if new.kind in MAYBE_LOCAL_KINDS else new.kind,
         private=old.private if new.private is None else new.private,
