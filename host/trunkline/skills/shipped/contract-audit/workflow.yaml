@@ -108,10 +108,13 @@ report:
         - 条款：${{ c.terms == null ? "未记录。" : c.terms }}
   - each: c.approvals
     text:
-      en: "- Decision: ${{ item.decision }} (${{ [item.approver, item.decided].filter(x, x != null) }})"
+      en: >-
+        - Decision: ${{ item.decision }} (${{ [item.approver, item.decided].filter(x, x != null) }})${{
+        has(item.asked_by) && item.asked_by != null && item.asked_by != item.approver ? ", asked by " + item.asked_by : "" }}
       zh: >-
         - 审批：${{ {"approved": "通过", "rejected": "驳回", "pending": "待审"}[item.decision]
-        }}（${{ [item.approver, item.decided].filter(x, x != null) }}）
+        }}（${{ [item.approver, item.decided].filter(x, x != null) }}）${{
+        has(item.asked_by) && item.asked_by != null && item.asked_by != item.approver ? "，申请人：" + item.asked_by : "" }}
   - each: >-
       [language == "zh" ? "签署的合同原文" : "the signed document itself"]
       + c.unchecked.map(u, checks[u])

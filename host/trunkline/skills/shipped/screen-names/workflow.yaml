@@ -76,14 +76,18 @@ report:
         ${{ item.matches.map(m, "- " + m.name + ", on " + m.list
           + (m.alias == null ? "" : ", through its " + (m.weak_alias ? "weak alias " : "alias ") + m.alias)
           + " (likeness " + string(m.score) + ") " + m.details
-          + (m.cleared == null ? "" : " Cleared by " + m.cleared.by + ".")).join("\n") }}
+          + (m.cleared == null ? "" : " Cleared by " + m.cleared.by
+            + (has(m.cleared.asked_by) && m.cleared.asked_by != null && m.cleared.asked_by != m.cleared.by
+              ? " (asked by " + m.cleared.asked_by + ")" : "") + ".")).join("\n") }}
       zh: |-
 
         ${{ item.name in inputs.names ? item.name : "如果名称是“" + item.name + "”" }}：
         ${{ item.matches.map(m, "- " + m.name + "，见 " + m.list + " 名单"
           + (m.alias == null ? "" : "，命中其" + (m.weak_alias ? "弱别名“" : "别名“") + m.alias + "”")
           + "（相似度 " + string(m.score) + "）" + m.details
-          + (m.cleared == null ? "" : " 已由 " + m.cleared.by + " 排除。")).join("\n") }}
+          + (m.cleared == null ? "" : " 已由 " + m.cleared.by
+            + (has(m.cleared.asked_by) && m.cleared.asked_by != null && m.cleared.asked_by != m.cleared.by
+              ? "（申请人：" + m.cleared.asked_by + "）" : " ") + "排除。")).join("\n") }}
   # While another reading of a name matches, that name gets no all-clear.
   - each: asked.filter(r, r.status != "match")
     text: >-

@@ -54,7 +54,8 @@ report:
         Status: ${{ t.status.replace("_", " ") }}. Outcome: ${{ endings[t.outcome] }}${{ t.resolution == null ? "" : " (" + t.resolution + ")" }}.${{
           t.pointer == null ? "" : " See " + t.pointer + "." }}
         Priority: ${{ t.priority == null ? "not set" : t.priority }}. Assignee: ${{ t.assignee == null ? "not set" : t.assignee }}.${{
-          t.reporter == null ? "" : " Reporter: " + t.reporter + "." }}
+          t.reporter == null ? "" : " Reporter: " + t.reporter
+          + (has(t.approved_by) && t.approved_by != t.reporter ? " (approved by " + t.approved_by + ")" : "") + "." }}
         ${{ [["Created ", t.created], ["updated ", t.updated], ["ended ", t.resolved]]
           .filter(d, d[1] != null).map(d, d[0] + d[1].substring(0, 10)) }}
       zh: |-
@@ -63,7 +64,8 @@ report:
         状态：${{ t.status.replace("_", " ") }}。结果：${{ endings[t.outcome] }}${{ t.resolution == null ? "" : "（" + t.resolution + "）" }}。${{
           t.pointer == null ? "" : "见 " + t.pointer + "。" }}
         优先级：${{ t.priority == null ? "未设置" : t.priority }}。负责人：${{ t.assignee == null ? "未指派" : t.assignee }}。${{
-          t.reporter == null ? "" : "提交人：" + t.reporter + "。" }}
+          t.reporter == null ? "" : "提交人：" + t.reporter
+          + (has(t.approved_by) && t.approved_by != t.reporter ? "（批准人：" + t.approved_by + "）" : "") + "。" }}
         ${{ [["创建于 ", t.created], ["更新于 ", t.updated], ["结束于 ", t.resolved]]
           .filter(d, d[1] != null).map(d, d[0] + d[1].substring(0, 10)).join("，") }}
   - when: t.description.trim() != ""
@@ -78,7 +80,9 @@ report:
       ? [t.comments[size(t.comments) - 1]] : []
     heading: {en: "Latest comment:", zh: 最新评论：}
     text: >-
-      > ${{ item.author == null ? "" : item.author + ": " }}${{
+      > ${{ item.author == null ? "" : item.author
+      + (!has(item.approved_by) || item.approved_by == item.author ? ""
+      : language == "zh" ? "（批准人：" + item.approved_by + "）" : " (approved by " + item.approved_by + ")") + ": " }}${{
       (size(item.body) > 600 ? item.body.substring(0, 600) + "…" : item.body).replace("\n", "\n> ") }}
   - each: "t.answered_in == null ? [] : [t.answered_in]"
     cites: {title: "${{ item.key }} ${{ item.title }}", uri: "${{ item.uri }}"}
