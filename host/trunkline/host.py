@@ -24,6 +24,7 @@ from trunkline.registry.document import format_suggestion
 from trunkline.runtime.health import ServerRow, check_servers, find_warnings
 from trunkline.runtime.runtime import Runtime
 from trunkline.skills.skill_set import SkillRow
+from trunkline.sources.credentials import SecretRow
 from trunkline.sources.result import Result
 from trunkline.store.rows import (
     ApprovalRow,
@@ -82,7 +83,7 @@ class Host:
             raise UsageError(
                 f"There is no format {format!r}. {format_suggestion(format, _FORMATS)}"
             )
-        await self._runtime.catalog.discover()
+        await (await self._runtime.catalogs.of(actor.person)).discover()
         if format is None:
             return list(map(tool_row, await exposure.permitted(actor)))
         shown = await exposure.shown(actor, shortens=format != "mcp")
@@ -378,10 +379,34 @@ class Host:
         """Accept a server's tools as they are now, and give those that had changed."""
         return await self._runtime.pins.accept(self._runtime.actor(principal, person), server)
 
-    async def servers(self) -> list[ServerRow]:
-        """Start every server, and give a row for each: up or down, and why."""
-        return await check_servers(self._runtime.catalog)
+    async def secrets(
+        self, *, principal: str = LOCAL, person: str | None = None
+    ) -> list[SecretRow]:
+        """A row for each secret that the person has set, or that a server needs. No values."""
+        actor = self._runtime.actor(principal, person)
+        return await self._runtime.credentials.secrets_of(actor.person)
 
-    async def warnings(self) -> list[str]:
+    async def set_secret(
+        self, name: str, value: str, *, principal: str = LOCAL, person: str | None = None
+    ) -> None:
+        """Store the person's own value of `${{ secrets.NAME }}`, encrypted."""
+        actor = self._runtime.actor(principal, person)
+        await self._runtime.credentials.set_secret(actor.person, name, value)
+
+    async def forget_secret(
+        self, name: str, *, principal: str = LOCAL, person: str | None = None
+    ) -> None:
+        """Delete one of the person's secrets."""
+        actor = self._runtime.actor(principal, person)
+        await self._runtime.credentials.forget_secret(actor.person, name)
+
+    async def servers(self, *, person: str = LOCAL) -> list[ServerRow]:
+        """Start every server, and give a row for each: up or down, and why.
+
+        One that needs a person's own credentials is tried with those of `person`.
+        """
+        return await check_servers(await self._runtime.catalogs.of(person))
+
+    async def warnings(self, *, person: str = LOCAL) -> list[str]:
         """Settings of the registry that have no effect, such as a glob that matches no tool."""
-        return await find_warnings(self._runtime)
+        return await find_warnings(self._runtime, await self._runtime.catalogs.of(person))

@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from trunkline.agent import facts
 from trunkline.agent.data import RunData, Usage
@@ -19,6 +20,7 @@ from trunkline.calls.exposure import ToolExposure
 from trunkline.calls.long_results import LongResults
 from trunkline.calls.pipeline import CallPipeline
 from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.tool import Tool
 from trunkline.guard.expressions import EvaluationError, Expression
 from trunkline.guard.masks import Masks
@@ -69,16 +71,27 @@ class AgentDeps:
     skills: SkillSet
     models: Models
     store: Store
-    catalog: Catalog
+    catalogs: Catalogs
     exposure: ToolExposure
     authorizer: Authorizer
     pipeline: CallPipeline
     audit_log: AuditLog
     long_results: LongResults
+    person: str = ""
+    """Whose run it is, once that is known."""
+
+    async def for_person(self, person: str) -> Self:
+        """With the tools that the person's own credentials give, and those credentials masked."""
+        await self.catalogs.of(person)
+        return replace(self, person=person)
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.catalogs.known(self.person)
 
     @property
     def masks(self) -> Masks:
-        return self.policy().masks
+        return self.policy().masks.of(self.person)
 
 
 @dataclass

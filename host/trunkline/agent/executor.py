@@ -46,7 +46,7 @@ class RunExecutor:
 
     async def create(self, run: RunData, *, detached: bool = False) -> None:
         """Store a new run, unless it is there already. A worker needs the request unmasked."""
-        deps = self._deps()
+        deps = await self._deps().for_person(run.person)
         row = StoredRun(
             id=run.id,
             conversation=run.conversation,
@@ -95,8 +95,8 @@ class RunExecutor:
         `model` replaces its main model from now on. With `may_retry`, a run that failed because
         a model was unavailable continues too.
         """
-        deps = self._deps()
         async with self._lease(id_) as (owner, run):
+            deps = await self._deps().for_person(run.person)
 
             async def save(move: NewTransition | None = None) -> None:
                 if move:

@@ -272,7 +272,7 @@ class Agent:
         )
         if row is None or not actor.may_see_records_of(row.person):
             raise Failure(Code.NO_DATA, f"There is no run {id_} that {actor.person} may see.")
-        run = load_run(row.data)
+        run, deps = load_run(row.data), await deps.for_person(row.person)
         # An auditor sees only what the audit log would show.
         mask = deps.masks.for_model if row.person == actor.person else deps.masks.for_record
         calls = [call.row for call in await deps.audit_log.of_run(run.id)]

@@ -9,7 +9,13 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import denied, unavailable
 from trunkline.guard.timeouts import PausableTimeout
 from trunkline.registry.time_limits import TOTAL_TIME_FACTOR
-from trunkline.sources.errors import CredentialsRejected, DeliveryError, NotSent, TimedOut
+from trunkline.sources.errors import (
+    CannotStart,
+    CredentialsRejected,
+    DeliveryError,
+    NotSent,
+    TimedOut,
+)
 from trunkline.sources.request import ToolRequest
 from trunkline.sources.result import Result
 from trunkline_common.errors import Code, Failure
@@ -150,6 +156,8 @@ def failure_for(error: DeliveryError, tool: Tool) -> Failure:
     reason = str(error).rstrip(".")
     if isinstance(error, TimedOut) and not tool.is_write:
         return Failure(Code.TIMEOUT, f"{tool.name}: {reason}. Ask for less, or try later.")
+    if (refusal := tool.source.refusal) and isinstance(error, CredentialsRejected | CannotStart):
+        return Failure(refusal.code, refusal.message, **refusal.details)
     if isinstance(error, CredentialsRejected):
         return denied(f"The server {tool.source.name} refused the call: {reason}. Tell the user.")
     failure = unavailable(tool.source.name, reason)

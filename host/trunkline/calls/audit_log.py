@@ -18,6 +18,7 @@ from trunkline.calls.telemetry import Telemetry
 from trunkline.calls.truncation import cut_text, cut_value
 from trunkline.guard.arguments import parse_arguments
 from trunkline.guard.failures import FailureDetails
+from trunkline.guard.masks import Masks
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.registry.document import format_suggestion
@@ -110,13 +111,15 @@ class AuditLog:
 
     def new_row(self, trace: CallTrace, status: str) -> NewCall:
         call, tool = trace.call, trace.tool
-        tool_call_id = call.tool_call_id and self._masked_text(call.tool_call_id, _MAX_NAME_CHARS)
+        tool_call_id = call.tool_call_id and self._masked_text(
+            trace, call.tool_call_id, _MAX_NAME_CHARS
+        )
         return {
             "id": trace.id,
             "started": trace.started,
             "principal": call.actor.principal.name,
             "person": call.actor.person,
-            "tool": tool.name if tool else self._masked_text(call.name, _MAX_NAME_CHARS),
+            "tool": tool.name if tool else self._masked_text(trace, call.name, _MAX_NAME_CHARS),
             "tool_call_id": tool_call_id,
             "server": tool.source.name if tool else None,
             "effect": tool.effect if tool else None,
@@ -145,18 +148,17 @@ class AuditLog:
             "attempts": trace.attempts,
             "approval_id": approval_id,
             "note": trace.note,
-            "answer": self._masked_text(answer, _MAX_ANSWER_CHARS) if answer else None,
+            "answer": self._masked_text(trace, answer, _MAX_ANSWER_CHARS) if answer else None,
         }
 
     def finished_row(self, trace: CallTrace, result: Result | None) -> NewCall:
         return {**self.new_row(trace, RUNNING), **self.outcome(trace, result)}
 
-    def stored_result(self, result: Result, *, for_key: bool) -> Json:
+    def stored_result(self, trace: CallTrace, result: Result, *, for_key: bool) -> Json:
         """A write's whole result, as it is stored for a key's replay or only for a retry."""
-        masks = self._policy().masks
-        if for_key:
-            return masks.result_for_model(result).raw
-        return masks.for_retry.answer(result.raw)
+        masks = self._masks(trace)
+        masked = masks.result_for_model(result).raw
+        return masked if for_key else masks.for_retry.answer(masked)
 
     async def find(self, actor: Actor, wanted: CallFilter, limit: int) -> list[CallRow]:
         """Newest first. The status may be in any letter case."""
@@ -226,8 +228,11 @@ class AuditLog:
             }
             log.info("%s called %s: %s", actor.person, name, status, extra={"fields": fields})
 
-    def _masked_text(self, text: str, max_chars: int) -> str:
-        return storable(cut_text(text, max_chars, self._policy().masks.for_record.text))
+    def _masks(self, trace: CallTrace) -> Masks:
+        return self._policy().masks.of(trace.call.actor.person)
+
+    def _masked_text(self, trace: CallTrace, text: str, max_chars: int) -> str:
+        return storable(cut_text(text, max_chars, self._masks(trace).for_record.text))
 
     def _masked_arguments(self, trace: CallTrace) -> object:
         arguments = trace.arguments
@@ -237,15 +242,16 @@ class AuditLog:
                 arguments = parse_arguments(given)
             except Failure:
                 if isinstance(given, str):
-                    return self._masked_text(given, _MAX_ARGUMENT_CHARS)
+                    return self._masked_text(trace, given, _MAX_ARGUMENT_CHARS)
                 return None
-        return cut_value(arguments, _MAX_ARGUMENT_CHARS, self._policy().masks.for_record.value)
+        return cut_value(arguments, _MAX_ARGUMENT_CHARS, self._masks(trace).for_record.value)
 
     def _purge(self, t: "Transaction") -> bool:
         days = self._policy().settings.record.days
         before = now() - timedelta(days) if days else None
         t.results.purge(now() - timedelta(min(days or _LONG_RESULT_DAYS, _LONG_RESULT_DAYS)))
         t.approvals.purge(before)
+        t.credentials.purge_expired()
         t.journal.forget_retries(now() - _RETRY_LIFETIME)
         t.progress.purge_finished(now() - _RETRY_LIFETIME)
         if before is None:

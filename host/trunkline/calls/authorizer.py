@@ -6,7 +6,7 @@ from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.call import AuthorizedCall, Call, Caller, CallTrace
 from trunkline.calls.identity import fingerprint
 from trunkline.calls.resolver import check_complete, resolve, unwrap
-from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.tool import Tool
 from trunkline.guard.arguments import check_arguments
 from trunkline.guard.failures import denied
@@ -28,9 +28,14 @@ class Authorizer:
     """
 
     def __init__(
-        self, policy: CurrentPolicy, catalog: Catalog, store: Store, pins: Pins, audit_log: AuditLog
+        self,
+        policy: CurrentPolicy,
+        catalogs: Catalogs,
+        store: Store,
+        pins: Pins,
+        audit_log: AuditLog,
     ) -> None:
-        self._policy, self._catalog, self._store = policy, catalog, store
+        self._policy, self._catalogs, self._store = policy, catalogs, store
         self._pins, self._audit_log = pins, audit_log
 
     async def authorize(self, trace: CallTrace) -> AuthorizedCall:
@@ -49,7 +54,7 @@ class Authorizer:
 
     async def usable_tool(self, actor: Actor, name: str) -> Tool:
         """The tool of this name. Raises as a call of it would, whatever its arguments."""
-        tool = await resolve(self._catalog, Call(Caller(actor), name, None))
+        tool = await resolve(await self._catalogs.of(actor.person), Call(Caller(actor), name, None))
         policy = self._policy()
         self._check_tool(policy, policy.current_actor(actor), tool)
         return tool
@@ -70,13 +75,14 @@ class Authorizer:
 
     async def fingerprint_of(self, call: Call) -> str | None:
         """What the journal will know a write by. None for a read, or a call that cannot be read."""
-        call = unwrap(self._catalog, call)
+        catalog = await self._catalogs.of(call.actor.person)
+        call = unwrap(catalog, call)
         try:
-            tool = await self._catalog.find(call.name)
+            tool = await catalog.find(call.name)
             if tool is None or not tool.is_write or not call.actor.may_use(tool):
                 return None
             arguments = await check_arguments(tool, call.arguments)
-            await load_source_id(tool.source, self._catalog, self._store)
+            await load_source_id(tool.source, self._catalogs.shared, self._store)
         except Failure:
             return None
         return fingerprint(call.actor.person, tool, arguments)
@@ -93,17 +99,18 @@ class Authorizer:
             raise denied(reason)
 
     async def _resolve(self, trace: CallTrace) -> Tool:
-        tool = trace.tool = trace.call.target or await resolve(self._catalog, trace.call)
+        catalog = await self._catalogs.of(trace.call.actor.person)
+        tool = trace.tool = trace.call.target or await resolve(catalog, trace.call)
         if self._pins.needs_review(tool):
             await tool.source.review_pins()
-            tool = trace.tool = await resolve(self._catalog, trace.call)
+            tool = trace.tool = await resolve(catalog, trace.call)
         return tool
 
     def _check_again(self, call: AuthorizedCall) -> None:
         """For a call that waited for a person, a server or its turn."""
         policy = self._policy()
         caller = _under(policy, call.trace.call).caller
-        tool = self._catalog.current_version(call.tool)
+        tool = self._catalogs.known(call.actor.person).current_version(call.tool)
         if tool is None:
             raise denied(f"{call.tool.name} was withdrawn while this call waited. It was not run.")
         self._check_tool(policy, caller.actor, tool)

@@ -26,7 +26,7 @@ class _CachedResult:
     expires: float
 
 
-_Entries = TLRUCache[tuple[str, str], _CachedResult]
+_Entries = TLRUCache[tuple[str, ToolSource, str], _CachedResult]
 
 
 class ReadCache:
@@ -45,11 +45,9 @@ class ReadCache:
         if not seconds:
             return await read(call)
         # A write discards `entries`, so the result of a read that overlapped it is never found.
-        entries, expires = self._by_source[call.tool.source], time.monotonic() + seconds
-        key = (
-            call.actor.principal.name,
-            call.fingerprint,
-        )  # a server may answer each role its own way
+        entries, expires = self._by_source[call.tool.source.base], time.monotonic() + seconds
+        # A server may answer each role, and each of a person's credentials, in its own way.
+        key = call.actor.principal.name, call.tool.source, call.fingerprint
         if cached := entries.get(key):
             call.trace.note = "from the cache"
             return copy.deepcopy(cached.result)
@@ -66,10 +64,10 @@ class ReadCache:
     @contextmanager
     def invalidating(self, source: ToolSource) -> Generator[None]:
         """Surrounds a write. Other replicas are told to drop their results too."""
-        self._by_source.pop(source, None)
+        self._by_source.pop(source.base, None)
         try:
             yield
         finally:
-            self._by_source.pop(source, None)
+            self._by_source.pop(source.base, None)
             if self._store.shared and any(tool.cache for tool in source.settings.tools.values()):
                 self._store.announce(StoreEvent(StoreEventKind.WRITE_SENT, source.name))

@@ -148,7 +148,7 @@ class AuthorizedCall:
 
     @property
     def masks(self) -> Masks:
-        return self.current_policy().masks
+        return self.current_policy().masks.of(self.actor.person)
 
     @property
     def needs_approval(self) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import textwrap
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,8 @@ from typing_extensions import TypedDict
 from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.resolver import check_source_is_up
 from trunkline.catalog.builtin import FOR_SEARCH, READ_RESULT, SEARCH
-from trunkline.catalog.catalog import LIST_WAIT_SECONDS, Catalog
+from trunkline.catalog.catalog import LIST_WAIT_SECONDS
+from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.search import ToolSearch
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor, Principal
@@ -66,7 +67,7 @@ class SearchResult(TypedDict):
 
 @dataclass(frozen=True)
 class _PermittedTools:
-    table: dict[str, Tool]
+    table: Mapping[str, Tool]
     """The catalog's table that these were chosen from."""
     tools: list[Tool]
 
@@ -82,26 +83,27 @@ class _PermittedTools:
 class ToolExposure:
     """The tools that each actor may see, as a list or through search."""
 
-    def __init__(self, policy: CurrentPolicy, catalog: Catalog, pins: Pins) -> None:
-        self._policy, self._catalog, self._pins = policy, catalog, pins
+    def __init__(self, policy: CurrentPolicy, catalogs: Catalogs, pins: Pins) -> None:
+        self._policy, self._catalogs, self._pins = policy, catalogs, pins
         self._permitted = WeakKeyDictionary[Principal, _PermittedTools]()
-        self._search = ToolSearch(policy().registry, catalog)
+        self._search = ToolSearch(policy().registry, catalogs.searchable)
         self._background: set[asyncio.Task[None]] = set()
 
     def note_reload(self) -> None:
-        search = ToolSearch(self._policy().registry, self._catalog)
+        search = ToolSearch(self._policy().registry, self._catalogs.searchable)
         if search.settings != self._search.settings:
             self._start(self._search.close())
             self._search = search
 
     async def permitted(self, actor: Actor) -> list[Tool]:
-        await self._pins.review_all()
+        await self._pins.review_all(await self._catalogs.of(actor.person))
         return self._permitted_for(actor).tools
 
     def sources_of(self, actor: Actor) -> list[ToolSource]:
         """Those of which the actor may use a tool."""
-        sources = self._catalog.sources.values()
-        return [one for one in sources if any(map(actor.may_use, self._catalog.tools_of(one)))]
+        catalog = self._catalogs.known(actor.person)
+        sources = catalog.sources.values()
+        return [one for one in sources if any(map(actor.may_use, catalog.tools_of(one)))]
 
     def uses_search(self, tools: list[Tool]) -> bool:
         expose = self._policy().settings.expose
@@ -121,7 +123,7 @@ class ToolExposure:
 
         With `chosen`, those are shown and the others must be searched for.
         """
-        tools, builtins = await self.permitted(actor), self._catalog.builtins
+        tools, builtins = await self.permitted(actor), self._catalogs.shared.builtins
         if chosen is None and not self.uses_search(tools):
             extra = [builtins[READ_RESULT]] if tools and shortens else []
             if shortens and len(tools) >= _PROVIDER_MAX_TOOLS:
@@ -150,8 +152,9 @@ class ToolExposure:
 
     async def search(self, actor: Actor, query: str, limit: int, *, wait: bool) -> SearchResult:
         """With `wait`, every source is listed and every tool is embedded first."""
-        await self._catalog.discover(None if wait else LIST_WAIT_SECONDS, retry=False)
-        await self._pins.review_all()
+        catalog = await self._catalogs.of(actor.person)
+        await catalog.discover(None if wait else LIST_WAIT_SECONDS, retry=False)
+        await self._pins.review_all(catalog)
         search, permitted = self._search, self._permitted_for(actor)
         await search.update(wait=wait)
         found = await search.search(query, limit, permitted.names)
@@ -165,23 +168,24 @@ class ToolExposure:
 
     async def describe_tools(self, call: AuthorizedCall) -> Result:
         """The built-in tool of this name. A forbidden tool is reported as if it did not exist."""
-        await self._catalog.discover(LIST_WAIT_SECONDS, retry=False)
+        catalog = await self._catalogs.of(call.actor.person)
+        await catalog.discover(LIST_WAIT_SECONDS, retry=False)
         names = dict.fromkeys(call.arguments["names"])
-        found = {name: self._catalog.tools.get(name) for name in names}
+        found = {name: catalog.tools.get(name) for name in names}
         # As for a call: a list may be from an earlier run, and a tool may have a second name.
         if unlisted := [name for name, tool in found.items() if tool is None]:
             late = await asyncio.gather(
-                *(self._catalog.find(name, call.caller.channel) for name in unlisted)
+                *(catalog.find(name, call.caller.channel) for name in unlisted)
             )
             found |= zip(unlisted, late, strict=True)
-        await self._pins.review_all()
-        current = {n: tool and self._catalog.current_version(tool) for n, tool in found.items()}
+        await self._pins.review_all(catalog)
+        current = {n: tool and catalog.current_version(tool) for n, tool in found.items()}
         usable = {
             n: tool for n, tool in current.items() if tool and self._may_show(call.actor, tool)
         }
         tools, unknown = list(usable.values()), [name for name in names if name not in usable]
         if not tools:
-            for source in self._catalog.possible_owners(unknown[0]):
+            for source in catalog.possible_owners(unknown[0]):
                 check_source_is_up(source)
             close = find_similar(unknown[0], self._permitted_for(call.actor).names, 3)
             advice = f"The nearest are: {', '.join(close)}." if close else f"Use {SEARCH}."
@@ -206,14 +210,19 @@ class ToolExposure:
         return actor.may_use(tool) and self._pins.may_show(tool)
 
     def _permitted_for(self, actor: Actor) -> _PermittedTools:
-        table, known = self._catalog.tools, self._permitted.get(actor.principal)
+        table, known = self._catalogs.shared.tools, self._permitted.get(actor.principal)
         if known is None or known.table is not table:
             may_use = actor.principal.may_use
             tools = [t for t in table.values() if may_use(t) and self._pins.may_show(t)]
             known = self._permitted[actor.principal] = _PermittedTools(table, tools)
+        catalog = self._catalogs.known(actor.person)
+        if not (own := catalog.own_tools) and not known.varies_by_person:
+            return known
+        tools = [tool for tool in known.tools if tool.name not in own]
         if known.varies_by_person:
-            return _PermittedTools(table, list(filter(actor.may_use, known.tools)))
-        return known
+            tools = list(filter(actor.may_use, tools))
+        tools += [tool for tool in own.values() if self._may_show(actor, tool)]
+        return _PermittedTools(catalog.tools, tools)
 
 
 def describe(tool: Tool) -> Json:

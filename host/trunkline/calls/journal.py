@@ -130,7 +130,7 @@ class Journal:
     def confirmation_job(self, write: Write, id_: str, result: Result) -> _Job:
         """The job that settles an entry by what the write's status tool said."""
         note = f"confirmed by {write.call.tool.settings.status_tool}"
-        stored = self._audit_log.stored_result(result, for_key=True)
+        stored = self._audit_log.stored_result(write.call.trace, result, for_key=True)
         return lambda t: t.journal.mark_applied(id_, note, stored)
 
     async def store_or_retry(self, job: _Job, *, sync: bool = True) -> None:
@@ -201,7 +201,7 @@ class Journal:
             "answer": own_outcome.get("answer"),
         }
         for_key = bool(write.identity.replay_key or write.resends or late)
-        stored = self._audit_log.stored_result(result, for_key=for_key)
+        stored = self._audit_log.stored_result(write.call.trace, result, for_key=for_key)
 
         def job(t: "Transaction") -> None:
             tries = t.journal.tries_of(write.id) if write.idempotency_value else [write.id]

@@ -5,7 +5,7 @@ import secrets
 from typing import Any
 
 from trunkline.calls.call import AuthorizedCall, CallTrace
-from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.guard.permissions import Actor, check_permission
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.sources.result import Result, text_block
@@ -19,12 +19,12 @@ _CONTEXT_CHARS = 200
 class LongResults:
     """Storing a long text under a handle, and the tool that reads it back in pieces."""
 
-    def __init__(self, policy: CurrentPolicy, store: Store, catalog: Catalog) -> None:
-        self._policy, self._store, self._catalog = policy, store, catalog
+    def __init__(self, policy: CurrentPolicy, store: Store, catalogs: Catalogs) -> None:
+        self._policy, self._store, self._catalogs = policy, store, catalogs
 
     async def keep(self, actor: Actor, text: str, tool: str | None = None) -> str:
         """`tool` is the one whose result it is. Reading it then needs the right to use that."""
-        handle, masks = f"res_{secrets.token_hex(8)}", self._policy().masks
+        handle, masks = f"res_{secrets.token_hex(8)}", self._policy().masks.of(actor.person)
         if masks.masks_results:
             text = await asyncio.to_thread(masks.for_record.text, text)
         await self._store.write(lambda t: t.results.add(handle, actor.person, text, tool))
@@ -61,8 +61,8 @@ class LongResults:
                     "That is no handle. This tool reads no files or records: find one that does."
                 )
             raise Failure(Code.NO_DATA, message)
-        name = stored.tool
-        if name and (tool := self._catalog.tools.get(name) or await self._catalog.find(name)):
+        name, catalog = stored.tool, self._catalogs.known(call.actor.person)
+        if name and (tool := catalog.tools.get(name) or await catalog.find(name)):
             check_permission(call.actor, tool)
         text = call.masks.credentials.text(stored.text)  # it may be older than the mask
         offset = int(arguments.get("offset", 0))

@@ -15,7 +15,7 @@ from trunkline.calls.long_results import LongResults
 from trunkline.calls.resolver import unwrap
 from trunkline.calls.sender import Sender
 from trunkline.calls.write_step import WriteStep
-from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.tool import Tool
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.sources.result import Result
@@ -29,7 +29,7 @@ class CallPipeline:
     def __init__(
         self,
         policy: CurrentPolicy,
-        catalog: Catalog,
+        catalogs: Catalogs,
         store: Store,
         authorizer: Authorizer,
         approval_step: ApprovalStep,
@@ -39,7 +39,7 @@ class CallPipeline:
         owns_loop: bool = False,
     ) -> None:
         """`owns_loop` says that the event loop runs nothing but calls, as a gateway's does."""
-        self._policy, self._catalog = policy, catalog
+        self._policy, self._catalogs = policy, catalogs
         self._authorizer, self._approval_step = authorizer, approval_step
         self._audit_log, self._long_results = audit_log, long_results
         self._cache = ReadCache(store)
@@ -47,7 +47,7 @@ class CallPipeline:
         self._journal = Journal(store, audit_log, self._sender, self.run, owns_loop=owns_loop)
         duplicates = DuplicateCheck(self._journal, store, audit_log)
         self._writes = WriteStep(
-            catalog, store, duplicates, approval_step, self._journal, self._cache
+            catalogs.shared, store, duplicates, approval_step, self._journal, self._cache
         )
 
     async def run(self, call: Call, *, for_model: bool = False) -> Result:
@@ -55,7 +55,7 @@ class CallPipeline:
 
         `for_model` says that only the result's content is read, so that must hold all the data.
         """
-        call = unwrap(self._catalog, call)
+        call = unwrap(self._catalogs.shared, call)
         with self._audit_log.recording(call) as trace:
             try:
                 authorized = await self._authorizer.authorize(trace)
@@ -65,7 +65,7 @@ class CallPipeline:
         result = trace.result
         if for_model and result.data is not None:
             result = await asyncio.to_thread(result.with_data_in_content)
-        result = self._policy().masks.result_for_model(result)
+        result = self._policy().masks.of(call.actor.person).result_for_model(result)
         return await self._long_results.shorten(trace, result)
 
     async def _execute(self, call: AuthorizedCall) -> Result:
@@ -84,8 +84,11 @@ class CallPipeline:
                 await asyncio.wait(earlier)
             return await self.run(call, for_model=True)
 
-        calls = [unwrap(self._catalog, call) for call in calls]
-        tools = await asyncio.gather(*(self._catalog.find(call.name) for call in calls))
+        async def find(call: Call) -> Tool | None:
+            return await (await self._catalogs.of(call.actor.person)).find(call.name)
+
+        calls = [unwrap(self._catalogs.shared, call) for call in calls]
+        tools = await asyncio.gather(*(find(call) for call in calls))
         tasks: list[asyncio.Task[Result]] = []
         async with asyncio.TaskGroup() as group:
             for call, tool in zip(calls, tools, strict=True):

@@ -46,6 +46,8 @@ def check_complete(call: Call) -> None:
 
 
 def check_source_is_up(source: ToolSource) -> None:
+    if (refusal := source.refusal) and source.error:
+        raise Failure(refusal.code, refusal.message, **refusal.details)
     if source.error:
         raise unavailable(source.name, source.error)
 

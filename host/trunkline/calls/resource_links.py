@@ -1,10 +1,10 @@
 """Which servers have named a URI, in a result or in the definition of a tool."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from cachetools import FIFOCache
 
-from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.tool import Tool
 from trunkline_common.json_values import as_object
 
@@ -16,11 +16,11 @@ _TEMPLATE_KEYS = ("ui/resourceUri", "openai/outputTemplate")
 class ResourceLinks:
     """A server need not list what it names, and two servers may mean different things by a URI."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, catalogs: Catalogs) -> None:
+        self._catalogs = catalogs
         self._latest = FIFOCache[tuple[str, str], str](_MAX_LINKS)
         """The server that last gave a URI, by person and URI."""
-        self._table: dict[str, Tool] | None = None
+        self._table: Mapping[str, Tool] | None = None
         self._in_definitions: dict[str, set[str]] = {}
 
     def note(self, person: str, server: str, uris: Iterable[str]) -> None:
@@ -30,9 +30,9 @@ class ResourceLinks:
     def servers_that_named(self, person: str, uri: str) -> set[str]:
         if server := self._latest.get((person, uri)):
             return {server}
-        if self._table is not self._catalog.tools:
-            self._table, self._in_definitions = self._catalog.tools, {}
-            for tool in self._table.values():
+        if self._table is not (table := self._catalogs.searchable()):
+            self._table, self._in_definitions = table, {}
+            for tool in table.values():
                 for named in uris_in_definition(tool):
                     self._in_definitions.setdefault(named, set()).add(tool.source.name)
         return self._in_definitions.get(uri, set())

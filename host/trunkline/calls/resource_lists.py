@@ -108,8 +108,7 @@ class _KnownList:
 class ResourceLists:
     """The lists of each server for each person, cached until they change or expire."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self) -> None:
         self._known: dict[tuple[McpServer, Identity, ListKind], _KnownList] = {}
         self._failed: dict[tuple[McpServer, Identity, ListKind], str] = {}
 
@@ -126,13 +125,6 @@ class ResourceLists:
         return next(
             filter(None, (self._failed.get((server, actor.identity, k)) for k in kinds)), None
         )
-
-    def servers(self, kind: ListKind) -> list[McpServer]:
-        servers = [one for one in self._catalog.sources.values() if isinstance(one, McpServer)]
-        return [s for s in servers if s.listing and kind.capability in s.listing.capabilities]
-
-    def readable(self, kind: ListKind, principal: Principal) -> list[McpServer]:
-        return list(filter(principal.may_read_from, self.servers(kind)))
 
     async def of(
         self,
@@ -183,6 +175,15 @@ class ResourceLists:
         ]
         self._known[key] = _KnownList(entries, cached.get("expiry", math.inf))
         return entries
+
+
+def servers_with(kind: ListKind, catalog: Catalog) -> list[McpServer]:
+    servers = [one for one in catalog.sources.values() if isinstance(one, McpServer)]
+    return [s for s in servers if s.listing and kind.capability in s.listing.capabilities]
+
+
+def readable_servers(kind: ListKind, catalog: Catalog, principal: Principal) -> list[McpServer]:
+    return list(filter(principal.may_read_from, servers_with(kind, catalog)))
 
 
 async def _fetch(

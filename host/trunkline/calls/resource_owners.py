@@ -12,6 +12,8 @@ from trunkline.calls.resource_lists import (
     ListEntry,
     ListKind,
     ResourceLists,
+    readable_servers,
+    servers_with,
     uri_prefix_of,
 )
 from trunkline.catalog.catalog import Catalog, start
@@ -166,13 +168,15 @@ class OwnerSearch:
     def _check_nothing_is_hidden(self) -> None:
         principal, address = self._actor.principal, self._address
         if self._kind is PROMPTS:
-            for server in self._lists.servers(PROMPTS):
+            for server in servers_with(PROMPTS, self._catalog):
                 if address.startswith(f"{server.prefix}__") and not principal.may_read_from(server):
                     entry = ListEntry(server, PROMPTS, {"name": address.partition("__")[2]})
                     check_permission(self._actor, entry.target)
         for source in self._catalog.sources.values():
             could_have_it = self._kind is RESOURCES or could_own(source.prefix, address)
             if could_have_it and isinstance(source, McpServer) and principal.may_read_from(source):
+                if source.refusal and self._kind is RESOURCES:
+                    continue  # most persons lack credentials for some server, and for good
                 self._check_lists_are_complete(source)
 
     def _check_lists_are_complete(self, server: McpServer) -> None:
@@ -180,7 +184,7 @@ class OwnerSearch:
             raise unavailable(server.name, reason)
 
     def _readable(self) -> list[McpServer]:
-        return self._lists.readable(self._kind, self._actor.principal)
+        return readable_servers(self._kind, self._catalog, self._actor.principal)
 
     async def _entries(
         self, servers: list[McpServer], kind: ListKind, *, fresh: bool = False

@@ -18,10 +18,12 @@ from trunkline.calls.resource_lists import (
     RESOURCES,
     ListKind,
     ResourceLists,
+    readable_servers,
     uri_prefix_of,
 )
 from trunkline.calls.resource_owners import OwnerSearch, ResolvedAddress
-from trunkline.catalog.catalog import LIST_WAIT_SECONDS, Catalog
+from trunkline.catalog.catalog import LIST_WAIT_SECONDS
+from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
@@ -45,23 +47,24 @@ class ResourceProxy:
     def __init__(
         self,
         policy: CurrentPolicy,
-        catalog: Catalog,
+        catalogs: Catalogs,
         authorizer: Authorizer,
         pipeline: CallPipeline,
         audit_log: AuditLog,
     ) -> None:
-        self._policy, self._catalog, self._authorizer = policy, catalog, authorizer
+        self._policy, self._catalogs, self._authorizer = policy, catalogs, authorizer
         self._pipeline, self._audit_log = pipeline, audit_log
-        self._lists, self._links = ResourceLists(catalog), ResourceLinks(catalog)
+        self._lists, self._links = ResourceLists(), ResourceLinks(catalogs)
 
     def forget_lists(self, source: ToolSource | None = None) -> None:
         """Those of one source, or of all."""
         self._lists.forget(source)
 
     async def entries(self, kind: ListKind, channel: ClientChannel) -> list[Json]:
-        await self._catalog.discover(LIST_WAIT_SECONDS)
+        catalog = await self._catalogs.of(channel.person)
+        await catalog.discover(LIST_WAIT_SECONDS)
         actor = self._actor(channel)
-        servers = self._lists.readable(kind, actor.principal)
+        servers = readable_servers(kind, catalog, actor.principal)
         entries = await self._lists.of(servers, kind, actor, channel, fresh=True)
         entries = [entry for entry in entries if actor.may_use(entry.target)]
         if kind is RESOURCES:  # a resource's name and address may say as much as its text
@@ -78,7 +81,7 @@ class ResourceProxy:
 
     def note_links(self, call: Call, result: Result) -> None:
         """Remember the URIs in an unwrapped call's result, so that reads go to its server."""
-        if tool := self._catalog.tools.get(call.name):
+        if tool := self._catalogs.known(call.actor.person).tools.get(call.name):
             uris = uris_in_content(as_array(result.raw.get("content"))) + uris_in_definition(tool)
             self._links.note(call.actor.person, tool.source.name, uris)
 
@@ -162,9 +165,10 @@ class ResourceProxy:
         return group[0]
 
     async def _search(self, kind: ListKind, address: str, channel: ClientChannel) -> OwnerSearch:
-        await self._catalog.discover(LIST_WAIT_SECONDS)
+        catalog = await self._catalogs.of(channel.person)
+        await catalog.discover(LIST_WAIT_SECONDS)
         return OwnerSearch(
-            kind, address, channel, self._policy(), self._catalog, self._lists, self._links
+            kind, address, channel, self._policy(), catalog, self._lists, self._links
         )
 
     async def _read_from_owner(

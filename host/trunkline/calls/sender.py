@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from weakref import WeakKeyDictionary
 
 from trunkline.calls.attempt import Attempt, Delivery, RefusedBeforeSending, failure_for
 from trunkline.calls.call import AuthorizedCall
@@ -20,10 +21,12 @@ class Sender:
 
     def __init__(self, telemetry: Telemetry) -> None:
         self._telemetry = telemetry
-        self._limits: dict[ToolSource, tuple[CircuitBreaker, ConcurrencyLimit]] = {}
+        self._breakers = WeakKeyDictionary[ToolSource, CircuitBreaker]()
+        self._concurrency = WeakKeyDictionary[ToolSource, ConcurrencyLimit]()
 
     def reset_limits(self) -> None:
-        self._limits = {}
+        self._breakers.clear()
+        self._concurrency.clear()
 
     async def read(self, call: AuthorizedCall) -> Result:
         try:
@@ -67,11 +70,12 @@ class Sender:
                     return result
 
     def _limits_of(self, source: ToolSource) -> tuple[CircuitBreaker, ConcurrencyLimit]:
-        if source not in self._limits:
-            settings = source.settings
-            limits = CircuitBreaker(settings.breaker), ConcurrencyLimit(settings.concurrency)
-            self._limits[source] = limits
-        return self._limits[source]
+        """Each person's account has its own breaker, so that nobody's failures stop others."""
+        if source not in self._breakers:
+            self._breakers[source] = CircuitBreaker(source.settings.breaker)
+        if source.base not in self._concurrency:
+            self._concurrency[source.base] = ConcurrencyLimit(source.settings.concurrency)
+        return self._breakers[source], self._concurrency[source.base]
 
 
 def _shows_an_outage(error: DeliveryError) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -28,7 +28,9 @@ LIST_WAIT_SECONDS = 25
 
 
 @dataclass(frozen=True)
-class _SourceTools:
+class SourceTools:
+    """The tools that were read from one listing of a source."""
+
     listing: Listing | None
     tools: list[Tool]
     set_aside: dict[str, str]
@@ -38,29 +40,27 @@ class Catalog:
     """The sources of a registry, and the table that maps a name to one of their tools."""
 
     def __init__(
-        self, registry: Registry, shared: SharedState, builtins: ToolSource, *, lazy: bool = False
+        self, builtins: dict[str, Tool], sources: dict[str, ToolSource], *, lazy: bool
     ) -> None:
         """If `lazy`, a source that was listed in an earlier run is not started to list it."""
-        self._shared, self._lazy = shared, lazy
-        self.sources: dict[str, ToolSource] = {}
-        """Those that the registry names under `servers`."""
-        self.builtins = {tool.name: tool for tool in read_tools(builtins)[0]}
+        self.builtins, self.is_lazy = builtins, lazy
+        self.sources = sources
+        """Those that the registry names under `servers`. A reload makes a new dict."""
         self._workflows: WorkflowTools | None = None
-        self._by_source: dict[ToolSource, _SourceTools] = {}
+        self._by_source: dict[ToolSource, SourceTools] = {}
         self._table: dict[str, Tool] | None = None
-        self.reconfigure(registry)
 
-    def reconfigure(self, registry: Registry) -> list[ToolSource]:
+    def reconfigure(self, registry: Registry, shared: SharedState) -> list[ToolSource]:
         """Keep each source whose connection settings are unchanged. Return the others, to close."""
-        old, self.sources = dict(self.sources), {}
+        old, self.sources = dict(self.sources), dict[str, ToolSource]()
         for name in registry.settings.servers:
             disabled_reason = registry.disabled.get(("servers", name))
             if name in old and not disabled_reason and old[name].reconfigure(registry):
                 source = old.pop(name)
             else:
-                source = create_source(name, registry, self._shared)
+                source = create_source(name, registry, shared)
             source.disabled_reason = disabled_reason
-            if self._lazy:
+            if self.is_lazy:
                 source.use_cached_listing()
             self.sources[name] = source
         self._by_source, self._table = {}, None
@@ -70,15 +70,17 @@ class Catalog:
         self._workflows, self._table = workflows, None
 
     def note_change(self, change: ListChange) -> None:
+        if change.source.base is not change.source:  # a person's catalog sees that by itself
+            return
         known = self._by_source.get(change.source)
         if known is None or known.listing is not change.source.listing:
             self._table = None
 
     @property
-    def tools(self) -> dict[str, Tool]:
+    def tools(self) -> Mapping[str, Tool]:
         """Every tool that is known so far, by name, in the registry's order."""
         if self._table is None:
-            found = [tool for source in self.sources.values() for tool in self._read(source).tools]
+            found = [tool for source in self.sources.values() for tool in self.read(source).tools]
             uses = Counter([*self.builtins, *(tool.name for tool in found)])
             self._table = {}
             for tool in found:
@@ -89,8 +91,20 @@ class Catalog:
                 self._table |= self._workflows.build(self._table)
         return self._table
 
+    @property
+    def own_tools(self) -> Mapping[str, Tool]:
+        """Those of `tools` that come from one person's own credentials."""
+        return {}
+
+    @property
+    def workflows(self) -> WorkflowTools | None:
+        return self._workflows
+
+    def forget_table(self) -> None:
+        self._table = None
+
     def tools_of(self, source: ToolSource) -> list[Tool]:
-        own = self._read(source).tools
+        own = self.read(source).tools
         if self.sources.get(source.name) is not source:  # a reload replaced it
             return own
         table = self.tools
@@ -115,7 +129,7 @@ class Catalog:
 
     def set_aside(self, source: ToolSource) -> dict[str, str]:
         """The source's tools that cannot be used, each with the reason."""
-        return self._read(source).set_aside
+        return self.read(source).set_aside
 
     def possible_owners(self, name: str) -> list[ToolSource]:
         """The sources that could have a tool of this name."""
@@ -127,7 +141,7 @@ class Catalog:
         """Learn the tools of all sources at once. One that is down is tried again if `retry`."""
 
         async def learn(source: ToolSource) -> None:
-            can_go_without = source.error or (self._lazy and source.is_idle)
+            can_go_without = source.error or (self.is_lazy and source.is_idle)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RESTART_WAIT_SECONDS if can_go_without else timeout):
                     await start([source])
@@ -135,7 +149,11 @@ class Catalog:
         sources = self.sources.values()
         unknown = [s for s in sources if not s.is_ready and (retry or not s.error)]
         await asyncio.gather(
-            *(learn(s) for s in unknown if not (self._lazy and s.is_idle) or s.has_expired_listing),
+            *(
+                learn(s)
+                for s in unknown
+                if not (self.is_lazy and s.is_idle) or s.has_expired_listing
+            ),
             *(source.refresh(client_asks=client_asks) for source in sources if source.is_ready),
         )
 
@@ -153,8 +171,8 @@ class Catalog:
         if tool := self.tools.get(name):
             await tool.source.refresh()
             tool = self.tools.get(name)
-        if tool and tool.is_workflow and self._workflows:  # its effect depends on its steps' tools
-            steps = self._workflows.tools_used_by(name)
+        if tool and tool.is_workflow and self.workflows:  # its effect depends on its steps' tools
+            steps = self.workflows.tools_used_by(name)
             await start({source for step in steps for source in self.possible_owners(step)})
             return self.tools.get(name)
         if tool and tool.source.is_ready:
@@ -179,17 +197,17 @@ class Catalog:
         for source in owners:
             if source.listing is None:  # it is down, but an old listing lets a write be replayed
                 source.use_cached_listing()
-                self._table = None
+                self.forget_table()
         if tool := self.tools.get(name):
             return tool
         # A name that was hashed because of a clash still works while the other source is down.
-        listed = (tool for source in owners for tool in self._read(source).tools)
+        listed = (tool for source in owners for tool in self.read(source).tools)
         return next((tool for tool in listed if tool.hashed_name == name), None)
 
-    def _read(self, source: ToolSource) -> _SourceTools:
+    def read(self, source: ToolSource) -> SourceTools:
         known = self._by_source.get(source)
         if known is None or known.listing is not source.listing:
-            known = self._by_source[source] = _SourceTools(source.listing, *read_tools(source))
+            known = self._by_source[source] = SourceTools(source.listing, *read_tools(source))
         return known
 
 

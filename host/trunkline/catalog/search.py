@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import threading
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
-from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.registry.loader import Registry
 
@@ -19,11 +19,11 @@ log = logging.getLogger(__name__)
 class ToolSearch:
     """A `ToolRanker` that is kept up to date with the catalog, off the event loop."""
 
-    def __init__(self, registry: Registry, catalog: Catalog) -> None:
+    def __init__(self, registry: Registry, tools: Callable[[], Mapping[str, Tool]]) -> None:
         self.settings = (registry.settings.embeddings, registry.settings.search)
-        self._registry, self._catalog = registry, catalog
+        self._registry, self._tools = registry, tools
         self._ranker: ToolRanker | None = None
-        self._table: dict[str, Tool] | None = None
+        self._table: Mapping[str, Tool] | None = None
         self._updating = asyncio.Lock()
         self._embedding: Future[None] | None = None
 
@@ -34,7 +34,7 @@ class ToolSearch:
     async def update(self, *, wait: bool) -> None:
         """With `wait`, until the vectors are there too."""
         async with self._updating:
-            if (table := self._catalog.tools) is not self._table:
+            if (table := self._tools()) is not self._table:
                 ranker = await asyncio.to_thread(self._update_keywords, list(table.values()))
                 self._table, self._embedding = table, _embed(ranker, self._embedding, wait)
             elif self._ranker and self._is_idle and self._ranker.can_embed_more:

@@ -1,6 +1,6 @@
 """The workflows of skills as tools. The effect of each depends on the tools of its steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -53,10 +53,19 @@ class WorkflowTools:
 
     def build(self, known: Mapping[str, Tool]) -> dict[str, Tool]:
         """Each gets the strongest effect among those of its steps whose tools are `known`."""
+        return self._build([name for name in self._by_name if name not in known], known)
+
+    def build_using(self, used: Collection[str], known: Mapping[str, Tool]) -> dict[str, Tool]:
+        """Those with a step among `used`, built again. `known` has the workflows already."""
+        workflows = {name for name in self._by_name if name in known and known[name].is_workflow}
+        steps = {name: self.tools_used_by(name) - workflows for name in workflows}
+        names = [name for name in self._by_name if not steps.get(name, set()).isdisjoint(used)]
+        return self._build(names, {s: known[s] for n in names for s in steps[n] if s in known})
+
+    def _build(self, names: list[str], known: Mapping[str, Tool]) -> dict[str, Tool]:
         tools: dict[str, Tool] = {}
-        for name, workflow in self._by_name.items():
-            if name in known:
-                continue
+        for name in names:
+            workflow = self._by_name[name]
             effect = max(self._effects(name, known, ()), key=_EFFECTS_BY_STRENGTH.index)
             settings = ToolSettings(effect=effect, keywords=list(workflow.keywords))
             with suppress(MalformedSchema):

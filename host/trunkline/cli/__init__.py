@@ -8,6 +8,7 @@ from trunkline.cli import (
     login,
     records,
     runs,
+    secrets,
     serve,
     setup,
     tools,
@@ -39,6 +40,7 @@ for command in (
 app.add_typer(records.approvals, name="approvals")
 app.add_typer(records.calls, name="calls")
 app.add_typer(records.pins, name="pins")
+app.add_typer(secrets.app, name="secrets")
 app.add_typer(runs.runs, name="runs")
 app.add_typer(runs.memory, name="memory")
 app.add_typer(runs.skills, name="skills")

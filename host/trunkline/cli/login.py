@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from trunkline.cli.options import PrincipalOption, RegistryOption
+from trunkline.cli.options import PersonOption, PrincipalOption, RegistryOption
 from trunkline.cli.output import print_message
 from trunkline_common.errors import TrunklineError, UsageError
 
@@ -18,6 +18,7 @@ def login(
     ] = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
 ) -> None:
     """Sign in to a server that has `oauth: true`, in your browser."""
     import asyncio
@@ -26,6 +27,7 @@ def login(
     from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
     from trunkline.registry.loader import load_registry
+    from trunkline.runtime.runtime import Runtime
     from trunkline.sources.mcp.oauth import OAuthAccount
     from trunkline.sources.mcp.oauth_messages import describe_sign_in, find_advice, reason_of
     from trunkline.sources.mcp.remote import tls_context
@@ -40,14 +42,27 @@ def login(
     settings = servers[server]
     if not (settings.oauth or (forget and settings.url)):
         raise UsageError(f"To sign in to {server}, give it a `url` and `oauth: true`.")
-    try:
-        account = OAuthAccount(settings, tls_context())
+    if person is not None and not settings.signs_in_per_person:
+        raise UsageError(
+            f"All share one sign-in to {server}. For --person, set `oauth: {{per_person: true}}`."
+        )
+
+    async def change(account: OAuthAccount) -> str:
         if not forget:
-            print_message(describe_sign_in(server, asyncio.run(account.sign_in())))
-        elif asyncio.run(account.sign_out()):
-            print_message(f"Signed out of {server}.")
-        else:
-            print_message(f"You were not signed in to {server}.")
+            return describe_sign_in(server, await account.sign_in())
+        if await account.sign_out():
+            return f"Signed out of {server}."
+        return f"You were not signed in to {server}."
+
+    async def work() -> str:
+        if not settings.signs_in_per_person:
+            return await change(OAuthAccount(settings, tls_context()))
+        async with Runtime.open(registry) as runtime:
+            who = runtime.actor(principal, person).person
+            return await change(OAuthAccount.of(settings, runtime.credentials, who))
+
+    try:
+        print_message(asyncio.run(work()))
     except (OAuthError, OSError, sqlite3.Error) as error:
         failed = f"Cannot sign {'out of' if forget else 'in to'} {server}"
         if not isinstance(error, OAuthError):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trunkline.cli.event_loop import run_with_host
-from trunkline.cli.options import JsonOption, PrincipalOption, RegistryOption
+from trunkline.cli.options import JsonOption, PersonOption, PrincipalOption, RegistryOption
 from trunkline.cli.output import print_json, print_message, print_rows
 from trunkline.cli.prompts import is_interactive, is_yes
 from trunkline_common.json_values import Json
@@ -89,12 +89,14 @@ def _confirm(question: str) -> bool:
 def doctor(
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
+    person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Start every server, and report problems with the servers or the registry."""
 
     async def check(host: "Host") -> "tuple[list[ServerRow], list[str]]":
-        return await host.servers(), await host.warnings()
+        who = person or principal
+        return await host.servers(person=who), await host.warnings(person=who)
 
     rows, warnings = run_with_host(registry, check)
     columns = ["name", "status", "protocol", "tools", "capabilities"]
@@ -110,7 +112,9 @@ def doctor(
 
 def _print_problems(server: "ServerRow") -> None:
     name = server["name"]
-    if server["error"]:
+    if server["status"] == "needs credentials":
+        print_message(f"\n{server['error']}")
+    elif server["error"]:
         print_message(f"\n{name} is down: {server['error']}")
     for tool, reason in server["set_aside"].items():
         print_message(f"\n{name}: the tool {tool} is not offered: {reason}.")

@@ -22,13 +22,13 @@ _INVISIBLE = re.compile(
     "[\x7f-\x9f\u00ad\u061c\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
 )
 _STATUSES_BY_STYLE = {
-    "good": "ok finished up approved spent",
+    "good": "ok finished up approved spent covered",
     "wait": (
         "approval_required waiting_approval waiting_input waiting pending "
-        "outcome_unknown unknown write"
+        "outcome_unknown unknown write needs_credentials"
     ),
     "busy": "running init planning calling_tool validating_result verifying need_replan",
-    "plain": "read open skipped cancelled expired no_data blocked not_run",
+    "plain": "read open skipped cancelled expired withdrawn no_data blocked not_run",
 }
 _LABELS = {
     "ok": "OK",

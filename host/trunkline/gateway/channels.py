@@ -5,19 +5,21 @@ import secrets
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import anyio
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import RootModel, ValidationError
+from starlette.requests import Request
 
 from trunkline.gateway.sessions import GatewaySession, make_notification, relayable_capabilities
 from trunkline.guard.permissions import Identity
 from trunkline.registry.time_limits import ANSWER_TIMEOUT_SECONDS
 from trunkline.sources.channel import LOG_LEVELS, PROGRESS, QUESTIONS
 from trunkline_common.json_values import Json, as_object
+from trunkline_common.server_kit.http_access import is_loopback, was_forwarded
 
 HandlerContext = ServerRequestContext[Any, Any]
 
@@ -63,9 +65,16 @@ class RequestChannel:
         self.ctx: HandlerContext | None = ctx
         """The open request, if there is one."""
         self.on_stdio, self.revoked = ctx.request is None, False
+        self._scope = None if ctx.request is None else cast(Request, ctx.request).scope
         self.meta = as_object((ctx.params or {}).get("_meta"))
         declared = as_object(self.meta.get(types.CLIENT_CAPABILITIES_META_KEY))
         self.capabilities = session.capabilities if session else relayable_capabilities(declared)
+
+    @property
+    def is_local(self) -> bool:
+        if (scope := self._scope) is None:
+            return True
+        return is_loopback((scope.get("client") or [""])[0]) and not was_forwarded(scope)
 
     @property
     def client_name(self) -> str | None:

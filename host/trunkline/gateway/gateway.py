@@ -16,6 +16,7 @@ from trunkline.calls.call import Call, Caller, checked_key
 from trunkline.calls.resolver import unwrap
 from trunkline.calls.resource_lists import PROMPTS, RESOURCES, TEMPLATES, ListKind
 from trunkline.catalog.catalog import LIST_WAIT_SECONDS
+from trunkline.catalog.personal_catalog import PersonalCatalog
 from trunkline.catalog.tool import Tool
 from trunkline.gateway import questions, replicas, skills_extension
 from trunkline.gateway.channels import HandlerContext, RequestChannel
@@ -32,6 +33,8 @@ from trunkline.gateway.subscriptions import Subscriptions
 from trunkline.gateway.tool_definitions import ToolDefinitions
 from trunkline.guard.permissions import Actor, Identity
 from trunkline.runtime.runtime import Runtime
+from trunkline.sources.mcp.sign_in_tool import can_open_links
+from trunkline.sources.refusals import SIGN_IN_DETAIL
 from trunkline.sources.result import Result
 from trunkline.web.authentication import GRANT
 from trunkline_common.errors import Failure, UsageError
@@ -62,7 +65,7 @@ class Gateway:
         A gateway that `is_replicated` keeps no state that a client's next request would need.
         """
         self._runtime, self._on_stdio, self.is_replicated = runtime, on_stdio, is_replicated
-        self._catalog, self._exposure = runtime.catalog, runtime.exposure
+        self._catalogs, self._exposure = runtime.catalogs, runtime.exposure
         self._pipeline, self._resources = runtime.pipeline, runtime.resources
         self._changes = runtime.changes
         self._skills_extension = SkillsExtension(lambda: runtime.skills, runtime.audit_log)
@@ -186,7 +189,7 @@ class Gateway:
 
     def _log_down_sources(self) -> None:
         """A client shows only that tools are missing. Its log of our stderr can say why."""
-        for name, source in self._catalog.sources.items():
+        for name, source in self._catalogs.shared.sources.items():
             if source.error and source.error != self._logged_errors.get(name):
                 log.warning(
                     "%s is down: %s. `trunkline doctor` says more.", name, source.error.rstrip(".")
@@ -200,9 +203,10 @@ class Gateway:
 
     async def _list_tools(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
         _refuse_cursor(ctx)
-        with self._changes.ignoring_first_listings():
-            await self._catalog.discover(LIST_WAIT_SECONDS, client_asks=True)
-        await self._catalog.discover_for(channel, self._exposure.sources_of(self._actor(channel)))
+        catalog = await self._catalogs.of(channel.person)
+        with self._changes.ignoring_first_listings(catalog):
+            await catalog.discover(LIST_WAIT_SECONDS, client_asks=True)
+        await catalog.discover_for(channel, self._exposure.sources_of(self._actor(channel)))
         tools = await self._exposure.shown(
             self._actor(channel), shortens=False, prepare_search=True
         )
@@ -215,29 +219,48 @@ class Gateway:
         return self._definitions.get(tool, is_stateless=is_stateless, masks_results=masks_results)
 
     def _input_schema(self, name: str) -> Json | None:
-        tool = self._catalog.tools.get(name)
+        tool = self._catalogs.shared.tools.get(name)
         return tool.input_schema if tool else None
 
     async def _run_call(self, params: Json, caller: Caller) -> Result:
         responses = params.get("inputResponses")
         call = Call(caller, params["name"], params.get("arguments"), input_responses=responses)
-        call = unwrap(self._catalog, call)
+        call = unwrap(self._catalogs.shared, call)
         result = await self._pipeline.run(call)
         self._resources.note_links(call, result)
         return result
 
-    async def _call_tool(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
-        params = dict(ctx.params or {})
-        if (tool := self._catalog.tools.get(params["name"])) and tool.is_write:
-            self._pending_calls.cancel_identical(channel, ctx)
+    def _known_tool(self, name: str, channel: RequestChannel) -> Tool | None:
+        return self._catalogs.known(channel.person).tools.get(name)
+
+    async def _answer_call(self, params: Json, channel: RequestChannel) -> Result | Json:
         caller = self._caller(channel)
         if self.is_replicated and channel.can_elicit:
-            result = await self._replicated_questions.call(params, caller, self._run_call)
-        else:
-            result = await self._run_call(params, caller)
+            return await self._replicated_questions.call(params, caller, self._run_call)
+        return await self._run_call(params, caller)
+
+    async def _sign_in(self, refusal: Failure | None, channel: RequestChannel) -> bool:
+        """Whether the call lacked a sign-in, and the client has now made one."""
+        server = refusal and refusal.details.get(SIGN_IN_DETAIL)
+        if not (isinstance(server, str) and can_open_links(channel)):
+            return False
+        catalog = await self._catalogs.of(channel.person)
+        tool = catalog.sign_in_to(server) if isinstance(catalog, PersonalCatalog) else None
+        return tool is not None and await tool.sign_in_client(channel)
+
+    async def _call_tool(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
+        params = dict(ctx.params or {})
+        if (tool := self._known_tool(params["name"], channel)) and tool.is_write:
+            self._pending_calls.cancel_identical(channel, ctx)
+        result = await self._answer_call(params, channel)
+        try:
+            if isinstance(result, Result) and await self._sign_in(result.error, channel):
+                result = await self._answer_call(params, channel)
+        except Failure as failure:
+            result = Result.failed(failure)
         if isinstance(result, dict):  # a question for the client
             return result
-        tool = self._catalog.tools.get(params["name"])
+        tool = self._known_tool(params["name"], channel)
         if tool and tool.is_write and "outputSchema" in self._definition(tool, channel):
             result = await flag_if_it_breaks_schema(tool, result)
         return tool_result_for_client(result, is_stateless=not channel.session)

@@ -70,6 +70,7 @@ async def _serve_on_http(
 ) -> None:
     from trunkline.gateway.http import McpEndpoint
     from trunkline.gateway.metrics import MetricsMiddleware
+    from trunkline.gateway.sign_in_page import SignInPage
     from trunkline.web.access import AccessMiddleware
     from trunkline_common.server_kit.http_server import print_mcp_address, serve_app
 
@@ -78,7 +79,8 @@ async def _serve_on_http(
         MetricsMiddleware(endpoint, runtime),
         RevocationMiddleware(gateway, runtime, None),
     )
-    access = AccessMiddleware.for_runtime(metrics, runtime, host, port, console)
+    sign_in_page = SignInPage(runtime.credentials)
+    access = AccessMiddleware.for_runtime(metrics, runtime, host, port, console, sign_in_page)
 
     def review() -> None:
         access.review()

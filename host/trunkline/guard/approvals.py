@@ -188,7 +188,7 @@ class Approvals:
             t.approvals.set_tool(current.id, subject)
             return current
         # Until it is decided, only credentials are masked: a person must see what they approve.
-        mask = self._policy().masks.credentials
+        mask = self._policy().masks.of(actor.person).credentials
         approval = Approval(
             id=new_id("apr"),
             principal=question.principal,
@@ -258,13 +258,14 @@ class Approvals:
             status=status,
             decided=now(),
             decided_by=actor.person,
-            reason=storable(self._policy().masks.for_record.text(reason)[:2000]) or None,
+            reason=storable(self._policy().masks.of(actor.person).for_record.text(reason)[:2000])
+            or None,
             expires=self._expiry(),
             standing_until=None,
         )
 
     def _masked(self, approval: Approval) -> Approval:
-        mask = self._policy().masks.for_record
+        mask = self._policy().masks.of(approval.person).for_record
         return replace(
             approval, arguments=mask.value(approval.arguments), summary=mask.text(approval.summary)
         )

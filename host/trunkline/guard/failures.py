@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Self
 
+from trunkline.sources.refusals import SIGN_IN_DETAIL
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import as_array, as_object
 
 DO_NOT_RETRY = "Do not try again; tell the user."
 DO_NOT_RESEND = "Do not send it again: check with a tool that reads, or tell the user."
 
-HOST_DETAILS = ("call_id", "approval_id", "retry_after", "steps", "inputs")
+HOST_DETAILS = ("call_id", "approval_id", "retry_after", "steps", "inputs", SIGN_IN_DETAIL)
 """These hold ids and names, and never a secret."""
 NOT_FOUND = "not_found"
 """The key of `FailureDetails.not_found`. It holds text, so it is masked."""

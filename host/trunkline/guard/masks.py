@@ -1,6 +1,8 @@
 """What is hidden from each reader: the registry's secrets, and the patterns of `record.mask`."""
 
-from typing import Any
+import copy
+from functools import lru_cache
+from typing import Any, Self
 
 from mcp import MCPError
 
@@ -13,18 +15,27 @@ from trunkline.sources.errors import ProtocolFailure
 from trunkline.sources.result import Result
 from trunkline_common.errors import Failure, UsageError
 
+_MAX_CACHED_PERSONS = 4096
+
 
 class Masks:
     """The redactors of one policy, named for what they are applied to."""
 
     def __init__(self, registry: Registry, secrets: Secrets) -> None:
-        patterns = compile_mask_patterns(registry)
+        patterns = self._patterns = compile_mask_patterns(registry)
         self._secrets = secrets
         self._patterns_only = Redactor({}, patterns)
         self.masks_results = registry.settings.record.mask_results
         """Whether results are masked as fully as the audit log is."""
         self.for_record = Redactor(secrets.in_record, patterns)
         """Hides every secret and every pattern."""
+        self._has_own_secrets = False
+        self._with_secrets = lru_cache(_MAX_CACHED_PERSONS)(self._copy_with)
+
+    def of(self, person: str) -> Self:
+        """For what that person sends or gets. It hides their own secrets too."""
+        secrets = self._secrets.of(person)
+        return self if secrets is self._secrets else self._with_secrets(secrets)
 
     @property
     def credentials(self) -> Redactor:
@@ -46,7 +57,15 @@ class Masks:
             return Result.failed(self._failure_for_model(result.error)).with_meta_of(result)
         if self.masks_results:
             return Result(self.for_record.answer(result.raw)).with_meta_of(result)
+        if self._has_own_secrets and (raw := self.credentials.answer(result.raw)) is not result.raw:
+            return Result(raw).with_meta_of(result)  # a server that all share knows none of them
         return result
+
+    def _copy_with(self, secrets: Secrets) -> Self:
+        extended = copy.copy(self)
+        extended._secrets, extended._has_own_secrets = secrets, True
+        extended.for_record = Redactor(secrets.in_record, self._patterns)
+        return extended
 
     def _failure_for_model(self, failure: Failure) -> Failure:
         mask = self.for_model

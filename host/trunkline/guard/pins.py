@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 
 from trunkline.catalog.catalog import Catalog, start
 from trunkline.catalog.names import plain_name
+from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import denied
 from trunkline.guard.permissions import Actor
@@ -59,8 +60,8 @@ class _Change:
 class Pins:
     """The guard that compares lists of tools with the pins. Under `enforce` it blocks changes."""
 
-    def __init__(self, policy: CurrentPolicy, store: Store, catalog: Catalog) -> None:
-        self._policy, self._store, self._catalog = policy, store, catalog
+    def __init__(self, policy: CurrentPolicy, store: Store, catalogs: Catalogs) -> None:
+        self._policy, self._store, self._catalogs = policy, store, catalogs
         self._compared_under = WeakKeyDictionary[ToolSource, Policy]()
         """The policy under which each source's list was last compared with the store."""
         self._store_failures = WeakKeyDictionary[ToolSource, Failure]()
@@ -88,9 +89,9 @@ class Pins:
                 f"{what}, and a person must review it before it can be used. Tell the user."
             )
 
-    async def review_all(self) -> None:
+    async def review_all(self, catalog: Catalog) -> None:
         """Before tools are listed. A warning can wait until a source starts; a refusal cannot."""
-        outdated = list(filter(self._is_outdated, self._catalog.sources.values()))
+        outdated = list(filter(self._is_outdated, catalog.sources.values()))
         await asyncio.gather(*(source.review_pins() for source in outdated))
         if self._mode == "enforce":
             for source in outdated:
@@ -101,24 +102,29 @@ class Pins:
         return tool.accepted or self._mode != "enforce"
 
     async def changes(self, actor: Actor) -> list[PinChangeRow]:
-        await self._catalog.discover()
-        changes = await self._changes(self._catalog.sources.values())
+        catalog = await self._catalogs.of(actor.person)
+        await catalog.discover()
+        changes = await self._changes(catalog, catalog.sources.values())
         if not actor.is_reviewer:
-            tools = self._catalog.tools
+            # The pinned definition of a personal server's tool may be another person's.
+            tools, changes = catalog.tools, [c for c in changes if c.source.base is c.source]
             changes = [c for c in changes if c.name in tools and actor.may_use(tools[c.name])]
         return [change.as_row() for change in changes]
 
     async def accept(self, actor: Actor, name: str) -> list[PinChangeRow]:
         """Accept the tools of the source with this name as they are now."""
-        sources = self._catalog.sources
+        catalog = await self._catalogs.of(actor.person)
+        sources = catalog.sources
         if name not in sources:
             raise UsageError(f"There is no server {name!r}. {format_suggestion(name, sources)}")
         await start([source := sources[name]])
+        if source.refusal:
+            raise source.refusal
         if source.error:
             raise Failure(Code.UNAVAILABLE, f"{name} is down: {source.error}.")
         if not self._policy().current_actor(actor).has("approve"):
             raise denied(f"{actor.person} needs the scope `approve` to accept a changed tool.")
-        changes = await self._changes([source])
+        changes = await self._changes(catalog, [source])
         await self._store.write(
             lambda t: [t.pins.accept(source.id, one.definition, actor.person) for one in changes]
         )
@@ -166,13 +172,13 @@ class Pins:
         if failure := self._store_failures.get(source):
             raise Failure(failure.code, failure.message)
 
-    async def _changes(self, sources: Iterable[ToolSource]) -> list[_Change]:
+    async def _changes(self, catalog: Catalog, sources: Iterable[ToolSource]) -> list[_Change]:
         changes: list[_Change] = []
         for source in [source for source in sources if source.listing]:
             await source.refresh(0)
             assert source.listing
             unaccepted = await self._look_up(source, source.listing, self._policy())
-            tools = {tool.own_name: tool for tool in self._catalog.tools_of(source)}
+            tools = {tool.own_name: tool for tool in catalog.tools_of(source)}
             changes += [
                 _Change(source, tools[name].name, tools[name].definition, pinned)
                 for name, pinned in unaccepted.items()
@@ -187,7 +193,7 @@ class Pins:
         return changes
 
     async def _look_up(self, source: ToolSource, listing: Listing, policy: Policy) -> Unaccepted:
-        await load_source_id(source, self._catalog, self._store)
+        await load_source_id(source, self._catalogs.shared, self._store)
         by_name, mask = _by_name(listing), policy.masks.credentials.answer
         hold_new = policy.settings.pins == "enforce"
         changed = await self._store.write(

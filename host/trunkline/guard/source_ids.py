@@ -9,6 +9,7 @@ from trunkline_common.json_values import digest
 
 async def load_source_id(source: ToolSource, catalog: Catalog, store: Store) -> StoredId:
     """Set `source.stored_id`. All sources are looked up together, so that no two get one id."""
+    source = source.base
     if source.stored_id:
         return source.stored_id
     sources = (catalog.sources | {source.name: source}).values()

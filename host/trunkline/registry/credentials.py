@@ -79,6 +79,13 @@ def is_credential_name(name: str) -> bool:
     )
 
 
+def is_ordinary_text(value: str) -> bool:
+    """Whether it is lower-case words and numbers, as an account's name or an address is."""
+    if not re.fullmatch(r"[a-z0-9._@ -]+", value) or _KEY_PREFIX.fullmatch(value):
+        return False
+    return len(_CHARACTER_CLASS_CHANGE.findall(value)) < _MIN_CHANGES_IN_RANDOM_TEXT
+
+
 def looks_like_password(variable: str, value: str) -> bool:
     """Whether a variable holds one random-looking word, and its name does not say what that is."""
     name = _snake_case(variable)

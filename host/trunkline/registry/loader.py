@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trunkline.registry.document import Document, KeyPath
-from trunkline.registry.locations import find_registry, install_records_path
+from trunkline.registry.locations import KEY_VARIABLE, find_registry, install_records_path
 from trunkline.registry.schema import Settings
 from trunkline.registry.variables import Environment, unset_reason
 from trunkline_common.errors import UsageError
@@ -50,6 +50,10 @@ class Registry:
     def path(self) -> Path:
         return self.document.path
 
+    @property
+    def encryption_key(self) -> str | None:
+        return self.secrets.get(f"env:{KEY_VARIABLE}")
+
     def locate(self, path: str) -> Path:
         """Resolve a path from the registry. A relative one starts at the registry's folder."""
         return self.path.parent / Path(path).expanduser()
@@ -91,16 +95,19 @@ def load_registry(given: str | Path | None = None) -> Registry:
         document=document,
         settings=settings,
         disabled=disabled,
-        secrets=_collector_headers() | secrets,
+        secrets=_own_variables(environment) | secrets,
         watched_files=tuple(dict.fromkeys(sources)),
         included=entries,
         defaults=environment.defaults,
     )
 
 
-def _collector_headers() -> dict[str, str]:
+def _own_variables(environment: Environment) -> dict[str, str]:
     """The `env:` keeps these apart from the variables that the registry itself needs."""
-    return {f"env:{name}": os.environ[name] for name in _COLLECTOR_HEADERS if name in os.environ}
+    found = {name: os.environ[name] for name in _COLLECTOR_HEADERS if name in os.environ}
+    if key := environment.get(KEY_VARIABLE):
+        found[KEY_VARIABLE] = key
+    return {f"env:{name}": value for name, value in found.items()}
 
 
 def _disable_entries_with_unset_variables(

@@ -8,6 +8,8 @@ from platformdirs import user_config_path
 from trunkline_common.errors import UsageError
 
 FILE_NAME = "registry.yaml"
+KEY_VARIABLE = "TRUNKLINE_KEY"
+"""Has the key that encrypts people's credentials."""
 
 
 def find_registry(given: str | Path | None) -> Path:
@@ -26,7 +28,7 @@ def find_registry(given: str | Path | None) -> Path:
 
 
 def key_path() -> Path:
-    """The file with the key that encrypts people's credentials, unless a variable has the key."""
+    """The file with the key for people's credentials, if `KEY_VARIABLE` is unset."""
     return user_config_path("trunkline") / "credentials.key"
 
 

@@ -4,10 +4,18 @@ from datetime import date
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    model_validator,
+)
 
 from trunkline.registry.fields import Seconds, Section, StringList, Text
 from trunkline.registry.model_settings import ModelSettings
+from trunkline.registry.personal_secrets import check_references, names_in, refuse_references
 from trunkline.registry.sandbox_settings import SandboxSettings
 from trunkline.registry.sign_in_settings import IssuerSettings, OAuthSettings
 from trunkline_common.search.settings import DEFAULT_MODEL, EmbeddingsEndpoint, Fusion
@@ -15,6 +23,10 @@ from trunkline_common.search.settings import DEFAULT_MODEL, EmbeddingsEndpoint, 
 Effect = Literal["read", "write", "destructive"]
 Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
 _CENTURY_SECONDS = 100 * 365 * 86_400
+_MAX_PROCESSES, _MAX_HTTP_CONNECTIONS = 100, 2000
+
+_MayHaveSecrets = Annotated[Text, AfterValidator(check_references)]
+_NoSecrets = AfterValidator(refuse_references)
 
 
 def _date_as_text(value: object) -> object:
@@ -62,7 +74,7 @@ class ToolSettings(Section):
     repeatable: bool = False
     """True if identical calls are separate writes. None is then treated as a retry of another."""
     cache: Seconds | None = None
-    """Seconds for which a read's result is reused for identical calls by the same principal."""
+    """Seconds for which a read's result is reused for identical calls by the same person."""
     keywords: StringList = []
     """Extra words by which a search finds the tool."""
     always: bool = False
@@ -113,21 +125,22 @@ class SourceSettings(Section):
 class ServerSettings(SourceSettings):
     """An MCP server: a `command` to start, or a `url` to connect to."""
 
-    command: str | None = None
+    command: Annotated[str, _NoSecrets] | None = None
     """A program that speaks MCP on stdio. Looked up on PATH, then beside Trunkline's Python."""
-    args: list[Text] = []
-    env: dict[str, Text] = {}
+    args: list[Annotated[Text, _NoSecrets]] = []
+    env: dict[str, _MayHaveSecrets] = {}
     """The program's environment variables. It also inherits a few safe ones, such as PATH."""
-    cwd: str | None = None
+    cwd: Annotated[str, _NoSecrets] | None = None
     """The program's working folder. Default: the registry's folder."""
     sandbox: Annotated[
         SandboxSettings | None,
         BeforeValidator(_flag_as_section, json_schema_input_type=bool | SandboxSettings),
     ] = None
     """Confine the program: true, or what it may read, write and connect to."""
-    url: str | None = None
+    url: Annotated[str, _NoSecrets] | None = None
     """A streamable HTTP endpoint."""
-    headers: dict[str, Text] = {}
+    headers: dict[str, _MayHaveSecrets] = {}
+    """As in `env`, ${{ secrets.NAME }} is the calling person's own secret."""
     transport: Literal["http", "sse"] | None = None
     """`sse` is the old HTTP+SSE transport. Default: try `http`, then `sse`."""
     oauth: Annotated[
@@ -138,9 +151,12 @@ class ServerSettings(SourceSettings):
     start_timeout: Seconds = 60
     """The time limit, in seconds, for the server to start, connect and list its tools."""
     idle_seconds: Seconds | None = None
-    """Stop the server after this many seconds without a call. Default: keep it running."""
+    """Stop the server after this many seconds without a call. Default: 900 for a person's own
+    connection, and never for a shared one."""
+    max_connections: PositiveInt | None = None
+    """The most persons with a connection of their own. Default: 100 commands, or 2,000 to a URL."""
     per_principal: bool = True
-    """In the gateway, give each principal its own connection to a server of an old MCP revision."""
+    """In the gateway, give each person their own connection to a server of an old MCP revision."""
     forward_principal: bool | None = None
     """Tell this server who is calling. Default: only if it is a command that asks for this."""
     roots: Literal["client"] | list[str] | None = None
@@ -167,6 +183,24 @@ class ServerSettings(SourceSettings):
     def is_trusted(self) -> bool:
         return self.command is not None if self.trusted is None else self.trusted
 
+    @property
+    def secret_names(self) -> list[str]:
+        """The secrets that each person must set."""
+        return names_in([*self.env.values(), *self.headers.values()])
+
+    @property
+    def signs_in_per_person(self) -> bool:
+        return self.oauth is not None and self.oauth.per_person
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether each person reaches it with their own credentials."""
+        return self.signs_in_per_person or bool(self.secret_names)
+
+    @property
+    def connection_limit(self) -> int:
+        return self.max_connections or (_MAX_PROCESSES if self.command else _MAX_HTTP_CONNECTIONS)
+
 
 class PrincipalSettings(Section):
     """A caller's role: how it is identified, and what it may call."""
@@ -182,9 +216,9 @@ class PrincipalSettings(Section):
     attributes: dict[str, Any] = {}
     """Values that rules and servers can read, such as projects or limit."""
     self_approve: bool = True
-    """False if someone else must approve this principal's calls."""
+    """False if another person must approve the calls of a person in this role."""
     calls_per_minute: PositiveInt | None = None
-    """A rate limit, shared by all processes that use the store."""
+    """A rate limit for each person, shared by all processes that use the store."""
 
 
 class RuleSettings(Section):

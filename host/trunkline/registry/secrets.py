@@ -1,14 +1,22 @@
 """The secrets of a registry, and the redactors that keep them out of what the host sends."""
 
+import copy
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Self
 from weakref import WeakSet
 
-from trunkline.registry.credentials import Credential, find_credentials, looks_like_password
+from trunkline.registry.credentials import (
+    Credential,
+    find_credentials,
+    is_ordinary_text,
+    looks_like_password,
+)
 from trunkline.registry.loader import Registry
 from trunkline.registry.model_settings import KEY_VARIABLES
+from trunkline.registry.personal_secrets import names_in
 from trunkline.registry.redaction import HIDDEN, Redactor
 
 MIN_SECRET_LENGTH = 6
@@ -16,6 +24,8 @@ RESULT_LABEL = re.compile(r"\[masked (?:\*\*\*|\$\{[^{}]+\})\]")
 """What replaces a credential in a result. A write that has it would overwrite the true value."""
 
 _MAX_LEARNED_TOKENS = 100
+_MAX_TOKENS_PER_PERSON = 20
+_MAX_CACHED_PERSONS = 4096
 # The passwords of development images and tutorials are ordinary words too, which results need.
 _WEAK_PASSWORD = re.compile(
     r"postgres|password|secret|changeme|example|default|ollama|123456|.{1,5}"
@@ -28,6 +38,9 @@ _SECTIONS_WITH_CREDENTIALS = {
     "temporal": {"api_key"},
     "store": True,
 }
+
+_OwnSecrets = tuple[tuple[str, str], ...]
+"""One person's secrets and tokens, each with its label. The newest is last."""
 
 _instances = WeakSet["Secrets"]()
 
@@ -55,7 +68,7 @@ class Secrets:
         found = [
             credential
             for credential in _find_registry_credentials(registry)
-            if len(credential.value) >= MIN_SECRET_LENGTH
+            if len(credential.value) >= MIN_SECRET_LENGTH and not names_in([credential.value])
         ]
         principals = registry.settings.principals.values()
         tokens = {principal.token for principal in principals if principal.token}
@@ -63,6 +76,8 @@ class Secrets:
         self._possible_credentials = {one.value for one in found}
         self._previous_credentials: set[str] = set()
         self._learned_tokens: list[str] = []
+        self._by_person: dict[str, _OwnSecrets] = earlier._by_person if earlier else {}
+        self._own: dict[str, str] = {}
         if earlier:
             self._previous_credentials = earlier._credentials - self._possible_credentials
             self._learned_tokens = earlier._learned_tokens
@@ -75,6 +90,22 @@ class Secrets:
             self._learned_tokens = [*self._learned_tokens, token][-_MAX_LEARNED_TOKENS:]
             self._build_redactors()
 
+    def learn_personal(self, person: str, value: str, label: str = HIDDEN) -> None:
+        """Mask one person's own credential, in what `of` gives for them."""
+        known = self._by_person.get(person, ())
+        if len(value) >= MIN_SECRET_LENGTH and (value, label) not in known:
+            tokens = [one for one in known if one[1] == HIDDEN][-_MAX_TOKENS_PER_PERSON:]
+            named = [one for one in known if one[1] != HIDDEN][-_MAX_LEARNED_TOKENS:]
+            self._by_person[person] = (*named, *tokens, (value, label))
+
+    def of(self, person: str) -> Self:
+        """These secrets, and the person's own.
+
+        Others' are left out. Anyone could otherwise choose a "secret" that spoils every result.
+        """
+        own = self._by_person.get(person)
+        return self._with_own(own) if own else self
+
     def learn_from(self, earlier: Self) -> None:
         """Take the tokens that `earlier` has learned since this was built from it."""
         for token in earlier._learned_tokens:
@@ -84,12 +115,23 @@ class Secrets:
         """The text with each credential as `***`, so it stays the same when one is rotated."""
         return self._unlabelled.text(text)
 
+    def _copy_with(self, own: _OwnSecrets) -> Self:
+        extended = copy.copy(self)
+        extended._own = dict(own)
+        extended._build_redactors()
+        return extended
+
     def _build_redactors(self) -> None:
+        named = self._variables | self._own
+
         def labels(values: set[str], form: str = "{}") -> dict[str, str]:
-            return {value: form.format(self._variables.get(value, HIDDEN)) for value in values}
+            return {value: form.format(named.get(value, HIDDEN)) for value in values}
 
         credentials = self._credentials | self._previous_credentials | set(self._learned_tokens)
+        credentials.update(self._own)
         weak = set(filter(_WEAK_PASSWORD.fullmatch, credentials))
+        # A person also keeps their account's name as a secret, and their own results need that.
+        weak.update(v for v, label in self._own.items() if label != HIDDEN and is_ordinary_text(v))
         short = {word for word in weak if len(word) < MIN_SECRET_LENGTH}
         variables = {v for v in self._variables if not _ORDINARY_VALUE.fullmatch(v)}
         self.in_record = labels(credentials | self._possible_credentials | set(self._variables))
@@ -100,6 +142,7 @@ class Secrets:
         self.in_results = Redactor(
             labels(credentials - weak, "[masked {}]"), weak_passwords=labels(weak, "[masked {}]")
         )
+        self._with_own = lru_cache(_MAX_CACHED_PERSONS)(self._copy_with)
         self._unlabelled = Redactor(dict.fromkeys(self._credentials - weak, HIDDEN))
 
 

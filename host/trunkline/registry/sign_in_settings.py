@@ -4,9 +4,10 @@ import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from trunkline.registry.fields import Section, StringList, Text
+from trunkline.registry.personal_secrets import refuse_references
 
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 _OWN_PARAMETERS = (
@@ -20,9 +21,11 @@ Provider = Literal["entra", "google"]
 class OAuthSettings(Section):
     """How Trunkline signs in to a server with OAuth."""
 
-    client_id: Text | None = None
+    per_person: bool = False
+    """Each person signs in with their own account. Default: all share one sign-in."""
+    client_id: Annotated[Text, AfterValidator(refuse_references)] | None = None
     """Needed if the authorization server does not support dynamic client registration."""
-    client_secret: Text | None = None
+    client_secret: Annotated[Text, AfterValidator(refuse_references)] | None = None
     scopes: StringList = []
     """The OAuth scopes to request. Default: those that the server asks for."""
     port: Annotated[int, Field(ge=1, le=65535)] | None = None

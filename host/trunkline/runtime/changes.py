@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
 from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.guard.permissions import Principal
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.sources.source import LIST_NAMES, ListChange, ListName, ToolSource
@@ -14,8 +15,8 @@ Listener = Callable[[ListName], None]
 class ChangeNotifier:
     """The listeners for changes to the lists of tools, prompts and resources."""
 
-    def __init__(self, policy: CurrentPolicy, catalog: Catalog) -> None:
-        self._policy, self._catalog = policy, catalog
+    def __init__(self, policy: CurrentPolicy, catalogs: Catalogs) -> None:
+        self._policy, self._catalogs = policy, catalogs
         self._listeners: dict[object, tuple[str, str, Listener]] = {}
         self._being_listed: list[ToolSource] = []
 
@@ -30,9 +31,9 @@ class ChangeNotifier:
         return unsubscribe
 
     @contextmanager
-    def ignoring_first_listings(self) -> Generator[None]:
+    def ignoring_first_listings(self, catalog: Catalog) -> Generator[None]:
         """For a client's `tools/list`. It will have what new sources list, so that is no change."""
-        unlisted = [source for source in self._catalog.sources.values() if source.listing is None]
+        unlisted = [source for source in catalog.sources.values() if source.listing is None]
         self._being_listed += unlisted
         try:
             yield
@@ -41,7 +42,8 @@ class ChangeNotifier:
                 self._being_listed.remove(source)
 
     def notify(self, change: ListChange) -> None:
-        if change.person is None and change.source in self._being_listed:
+        is_account = change.source.base is not change.source
+        if (change.person is None or is_account) and change.source in self._being_listed:
             return
         for name, person, listener in self._listeners.values():
             principal = self._policy().principals.find(name)
@@ -59,4 +61,5 @@ class ChangeNotifier:
             return True
         if change.list_name != "tools":
             return False
-        return any(map(principal.may_use, self._catalog.tools_of(change.source)))
+        catalog = self._catalogs.known(change.person or "")
+        return any(map(principal.may_use, catalog.tools_of(change.source)))

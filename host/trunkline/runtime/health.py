@@ -26,7 +26,8 @@ class ServerRow(TypedDict):
     """A server's health."""
 
     name: str
-    status: Literal["up", "down"]
+    status: Literal["up", "down", "needs credentials"]
+    """The last is only about the person who asks."""
     protocol: str | None
     capabilities: list[str]
     tools: int
@@ -44,8 +45,7 @@ async def check_servers(catalog: Catalog) -> list[ServerRow]:
     return [_server_row(catalog, source) for source in sources]
 
 
-async def find_warnings(runtime: Runtime) -> list[str]:
-    catalog = runtime.catalog
+async def find_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
     await catalog.discover()
     registry = runtime.current_registry()
     warnings = [*_unmatched_globs(registry, catalog)]
@@ -69,12 +69,14 @@ async def is_store_reachable(store: Store) -> bool:
 def _server_row(catalog: Catalog, source: ToolSource) -> ServerRow:
     listing = None if source.error else source.listing
     tools = catalog.tools_of(source) if listing else []
-    error = source.error
+    status, error = "up" if listing else "down", source.error
+    if source.refusal and error:
+        status, error = "needs credentials", source.refusal.message
     if error and source.stderr_tail:
         error += f". Its stderr ends:\n{source.stderr_tail}"
     return {
         "name": source.name,
-        "status": "up" if listing else "down",
+        "status": status,
         "protocol": listing.protocol if listing else None,
         "capabilities": sorted(listing.capabilities) if listing else [],
         "tools": len(tools),

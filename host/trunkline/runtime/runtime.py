@@ -21,6 +21,8 @@ from trunkline.calls.pipeline import CallPipeline
 from trunkline.calls.resources import ResourceProxy
 from trunkline.catalog.builtin import DESCRIBE, LOAD_SKILL, READ_RESULT, SEARCH
 from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.personal_catalog import Catalogs
+from trunkline.catalog.tool import read_tools
 from trunkline.catalog.workflow_tools import WorkflowTools
 from trunkline.guard.approvals import Approvals
 from trunkline.guard.permissions import Actor, Principal
@@ -32,6 +34,7 @@ from trunkline.runtime.changes import ChangeNotifier
 from trunkline.runtime.configuration import Configuration, ConfigurationLoader
 from trunkline.skills.workflows import WorkflowSource, load_skill
 from trunkline.sources.channel import ClientChannel
+from trunkline.sources.credentials import Credentials
 from trunkline.sources.disk_cache import DiskCache
 from trunkline.sources.mcp.server import McpServer
 from trunkline.sources.source import ListChange, SharedState, ToolSource
@@ -64,6 +67,10 @@ class Runtime:
         self.policy, self.skills = first.policy, first.skills
         policy = self.current_policy
 
+        self.credentials = Credentials(
+            self.store, self.current_registry, lambda: self.policy.secrets
+        )
+
         # These services call each other, so the functions look them up only when they are called.
         self._shared = SharedState(
             cache,
@@ -71,6 +78,7 @@ class Runtime:
             compare_with_pins=lambda source, listing: self.pins.compare(source, listing),
             max_listing_age=lambda: self.pins.max_listing_age(),
             on_change=self._on_list_change,
+            credentials=self.credentials,
         )
         builtins: dict[str, BuiltinHandler] = {
             SEARCH: lambda call: self.exposure.search_tools(call),
@@ -78,20 +86,22 @@ class Runtime:
             READ_RESULT: lambda call: self.long_results.read_result(call),
             LOAD_SKILL: lambda call: load_skill(self.skills, call),
         }
-        self.catalog = Catalog(
-            registry, self._shared, BuiltinSource(self._shared, builtins), lazy=lazy
-        )
-        self.pins = Pins(policy, self.store, self.catalog)
+        builtin_tools, _ = read_tools(BuiltinSource(self._shared, builtins))
+        self.catalog = Catalog({tool.name: tool for tool in builtin_tools}, {}, lazy=lazy)
+        """The tools that do not depend on anyone's own credentials."""
+        self.catalog.reconfigure(registry, self._shared)
+        self.catalogs = Catalogs(self.catalog, self.credentials)
+        self.pins = Pins(policy, self.store, self.catalogs)
         self.approvals = Approvals(policy, self.store)
         self.audit_log = AuditLog(policy, self.store)
         self.export = RecordExport(policy, self.store, self.audit_log)
-        self.long_results = LongResults(policy, self.store, self.catalog)
-        self.exposure = ToolExposure(policy, self.catalog, self.pins)
-        self.authorizer = Authorizer(policy, self.catalog, self.store, self.pins, self.audit_log)
+        self.long_results = LongResults(policy, self.store, self.catalogs)
+        self.exposure = ToolExposure(policy, self.catalogs, self.pins)
+        self.authorizer = Authorizer(policy, self.catalogs, self.store, self.pins, self.audit_log)
         self._approval_step = ApprovalStep(self.approvals, self.catalog, self.store)
         self.pipeline = CallPipeline(
             policy,
-            self.catalog,
+            self.catalogs,
             self.store,
             self.authorizer,
             self._approval_step,
@@ -100,9 +110,9 @@ class Runtime:
             owns_loop=owns_loop,
         )
         self.resources = ResourceProxy(
-            policy, self.catalog, self.authorizer, self.pipeline, self.audit_log
+            policy, self.catalogs, self.authorizer, self.pipeline, self.audit_log
         )
-        self.changes = ChangeNotifier(policy, self.catalog)
+        self.changes = ChangeNotifier(policy, self.catalogs)
         self._add_workflows()
         self._models: list[Models] = []
         self._retired_sources: set[ToolSource] = set()
@@ -152,7 +162,11 @@ class Runtime:
 
     async def roots_changed(self, person: str) -> None:
         """Pass on a client's notice to the servers that have its roots."""
-        servers = [one for one in self.catalog.sources.values() if isinstance(one, McpServer)]
+        servers = [
+            one
+            for one in self.catalogs.known(person).sources.values()
+            if isinstance(one, McpServer)
+        ]
         sessions = [one for server in servers for one in server.sessions_with_roots(person)]
         for session in sessions:  # before any wait, since the client's next call may have come
             session.router.roots_wait.expect()
@@ -176,6 +190,7 @@ class Runtime:
         tasks = [
             asyncio.create_task(self._follow_edits(check, on_reload)),
             asyncio.create_task(self._close_retired_sources()),
+            asyncio.create_task(self.catalogs.follow_credentials()),
         ]
         try:
             yield
@@ -197,7 +212,9 @@ class Runtime:
         configuration.policy.secrets.learn_from(self.policy.secrets)
         self.policy, self.skills = configuration.policy, configuration.skills
         try:
-            self._retired_sources.update(self.catalog.reconfigure(self.policy.registry))
+            self._retired_sources.update(
+                self.catalog.reconfigure(self.policy.registry, self._shared)
+            )
             self.pipeline.note_reload()
             self.exposure.note_reload()
             self._add_workflows()
@@ -222,7 +239,9 @@ class Runtime:
         """A source that an edit removed or changed first finishes the calls that it has."""
         while True:
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
-            busy = {trace.tool.source for trace in self.audit_log.running.values() if trace.tool}
+            busy = {
+                trace.tool.source.base for trace in self.audit_log.running.values() if trace.tool
+            }
             idle = self._retired_sources - busy
             await asyncio.gather(*(source.close() for source in idle), return_exceptions=True)
             self._retired_sources -= idle
@@ -231,7 +250,7 @@ class Runtime:
         source = WorkflowSource(
             self.skills,
             self._shared,
-            self.catalog,
+            self.catalogs,
             self.store,
             self._approval_step,
             run_call=self.pipeline.run,
@@ -253,7 +272,7 @@ class Runtime:
             skills=self.skills,
             models=self._models[-1],
             store=self.store,
-            catalog=self.catalog,
+            catalogs=self.catalogs,
             exposure=self.exposure,
             authorizer=self.authorizer,
             pipeline=self.pipeline,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from trunkline.calls.children import may_have_written
+from trunkline.calls.resolver import check_source_is_up
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.expressions import EvaluationError
@@ -200,6 +201,8 @@ async def check_tools(catalog: Catalog, actor: Actor, steps: Sequence[Step]) -> 
         if tool and not step.optional:
             check_permission(actor, tool)
         if down and not step.optional and (tool is None or tool.source is down):
+            if down.refusal:
+                check_source_is_up(down)
             message = (
                 f"The step {step.id} needs the server {down.name}, which is down: {down.error}."
             )

@@ -14,7 +14,7 @@ from trunkline.calls.call import AuthorizedCall, Call
 from trunkline.calls.children import ChildCalls
 from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.progress import OpenProgress, Progress, open_progress
-from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.guard.expressions import EvaluationError
 from trunkline.guard.failures import NOT_FOUND
@@ -97,7 +97,7 @@ class WorkflowSource(InternalSource):
         self,
         skills: SkillSet,
         shared: SharedState,
-        catalog: Catalog,
+        catalogs: Catalogs,
         store: Store,
         approval_step: ApprovalStep,
         *,
@@ -106,7 +106,7 @@ class WorkflowSource(InternalSource):
     ) -> None:
         definitions = [one.definition for one in skills.workflow_definitions()]
         super().__init__(SKILLS_SOURCE, SourceSettings(), shared, definitions)
-        self._skills, self._catalog, self._store = skills, catalog, store
+        self._skills, self._catalogs, self._store = skills, catalogs, store
         self._approval_step = approval_step
         self._run_call, self._run_goal_step = run_call, run_goal_step
 
@@ -118,7 +118,9 @@ class WorkflowSource(InternalSource):
             raise Failure(Code.DOWNSTREAM_ERROR, f"Nothing was run: {' '.join(problems[:5])}")
         if skill.name in _running_skills.get():
             raise Failure(Code.DOWNSTREAM_ERROR, f"The skill {skill.name} calls itself.")
-        await check_tools(self._catalog, call.actor, skill.workflow.steps)
+        await check_tools(
+            await self._catalogs.of(call.actor.person), call.actor, skill.workflow.steps
+        )
         token = _running_skills.set((*_running_skills.get(), skill.name))
         try:
             return await self._run_with_progress(call, skill.workflow)
@@ -127,8 +129,8 @@ class WorkflowSource(InternalSource):
 
     async def _run_with_progress(self, call: AuthorizedCall, workflow: Workflow) -> Result:
         """One that may write or wait keeps its progress, so that the same call can continue it."""
-        tools = self._catalog.tools
-        used = [tools[step.tool] for step in workflow.steps if step.tool in tools]
+        tools = self._catalogs.known(call.actor.person).tools
+        used = [tools[step.tool] for step in workflow.steps if step.tool and step.tool in tools]
         if not (call.tool.is_write or any(map(call.policy.needs_approval, used))):
             return await self._run(call, workflow, OpenProgress(WorkflowProgress()))
         writes = [tool for tool in used if tool.is_write]
@@ -184,7 +186,10 @@ class WorkflowSource(InternalSource):
     ) -> None:
         """An optional step may have run before its caller lost the right to its tool."""
         for step in workflow.steps:
-            tool, outcome = self._catalog.tools.get(step.tool or ""), progress.outcomes.get(step.id)
+            tool, outcome = (
+                self._catalogs.known(call.actor.person).tools.get(step.tool or ""),
+                progress.outcomes.get(step.id),
+            )
             if tool is None or outcome is None or outcome.status != "ok":
                 continue
             try:
@@ -198,7 +203,10 @@ class WorkflowSource(InternalSource):
     def _make_runner(
         self, call: AuthorizedCall, workflow: Workflow, opened: OpenProgress[WorkflowProgress]
     ) -> StepRunner:
-        progress, is_write = opened.progress, partial(may_write, self._catalog.tools)
+        progress, is_write = (
+            opened.progress,
+            partial(may_write, self._catalogs.known(call.actor.person).tools),
+        )
         children = ChildCalls(self._run_call, call, progress)
 
         async def run_step(step: Step, arguments: Json) -> Result:

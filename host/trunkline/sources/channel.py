@@ -30,6 +30,11 @@ class ClientChannel(Protocol):
         ...
 
     @property
+    def is_local(self) -> bool:
+        """Whether the client is on this machine, as far as its request shows."""
+        ...
+
+    @property
     def session(self) -> object | None:
         """The same for all requests of a client, if its revision has sessions (to 2025-11-25)."""
         ...

@@ -19,7 +19,9 @@ class DiskCache:
         self._folder, self._namespace = folder, namespace
 
     def namespace(self, name: object) -> "DiskCache":
-        return DiskCache(self._folder, digest(name))
+        return DiskCache(
+            self._folder, digest(name if self._namespace is None else [self._namespace, name])
+        )
 
     def get(self, *key: object) -> Json:
         try:

@@ -21,12 +21,24 @@ class CannotStart(NotSent):
     """The source could not be started or connected to."""
 
 
+class NoFreeConnection(CannotStart):
+    """As many persons as the source allows have a connection. That does not mean it is down."""
+
+
+class Unreachable(NotSent):
+    """No connection could be made to the source's address."""
+
+
 class SessionExpired(NotSent):
     """The server no longer knows our session."""
 
 
 class CredentialsRejected(NotSent):
     """The server refused our credentials."""
+
+
+class SignInNeeded(CredentialsRejected):
+    """The server wants OAuth tokens that we do not have."""
 
 
 class Lost(DeliveryError):

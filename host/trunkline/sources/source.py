@@ -15,10 +15,12 @@ from trunkline.registry.loader import Registry
 from trunkline.registry.schema import SourceSettings
 from trunkline.registry.secrets import Secrets
 from trunkline.sources.channel import ClientChannel
+from trunkline.sources.credentials import Credentials
 from trunkline.sources.disk_cache import DiskCache
 from trunkline.sources.listings import Listing, Unaccepted
 from trunkline.sources.result import Result
 from trunkline.store.rows import StoredId
+from trunkline_common.errors import Failure
 
 RequestT = TypeVar("RequestT", default=Any)
 
@@ -46,6 +48,7 @@ class SharedState:
     max_listing_age: Callable[[], float]
     """Seconds for which a remote source's list is used. It may be redeployed without notice."""
     on_change: Callable[[ListChange], None]
+    credentials: Credentials
     stdio_client: ClientChannel | None = None
     """The gateway's one client, on stdio. Servers start with its capabilities."""
 
@@ -98,8 +101,13 @@ class ToolSource(ABC, Generic[RequestT]):
         """Release what the source holds."""
 
     @property
+    def base(self) -> "ToolSource":
+        """The source for the registry's entry. That is another one only for a person's account."""
+        return self
+
+    @property
     def id(self) -> str:
-        return self.stored_id.id if self.stored_id else self.name
+        return stored.id if (stored := self.base.stored_id) else self.name
 
     @property
     def prefix(self) -> str:
@@ -109,6 +117,11 @@ class ToolSource(ABC, Generic[RequestT]):
     def error(self) -> str | None:
         """Why it is down, in words that a model may be shown."""
         return self.disabled_reason
+
+    @property
+    def refusal(self) -> Failure | None:
+        """Set while its person lacks credentials that work. It says how to get them."""
+        return None
 
     @property
     def stderr_tail(self) -> str:

@@ -8,7 +8,7 @@ import secrets
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, NotRequired, Self, cast
+from typing import Any, Literal, NamedTuple, NotRequired, Self, cast
 
 from typing_extensions import TypedDict
 
@@ -307,6 +307,23 @@ class MemoryRow(TypedDict):
     time: str
     used: str
     version: int
+
+
+class CredentialKey(NamedTuple):
+    """Whose credential it is, and which."""
+
+    person: str
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
+class StoredCredential:
+    """A credential as the store holds it."""
+
+    key: CredentialKey
+    encrypted: str
+    updated: datetime
 
 
 @dataclass(frozen=True)

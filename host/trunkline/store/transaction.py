@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from trunkline.store.approvals import ApprovalTable
 from trunkline.store.calls import CallTable
+from trunkline.store.credentials import CredentialTable
 from trunkline.store.exports import ExportTable
 from trunkline.store.journal import JournalTable
 from trunkline.store.memories import MemoryTable
@@ -22,6 +23,7 @@ class Transaction:
         self.conn = conn
         self.approvals = ApprovalTable(conn)
         self.calls = CallTable(conn)
+        self.credentials = CredentialTable(conn)
         self.exports = ExportTable(conn)
         self.journal = JournalTable(conn)
         self.memories = MemoryTable(conn)

@@ -53,6 +53,7 @@ Identify = Callable[[str], Awaitable[Grant | Response]]
 
 CONSOLE_PATH = "/console"
 
+_SIGN_IN_PATH = "/sign-in/"
 _METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
@@ -60,6 +61,7 @@ class AccessMiddleware:
     """ASGI middleware that checks Host, Origin and the token, and answers the health probes.
 
     Requests under /console go to `console` after the Host check, because it signs people in itself.
+    Those under /sign-in/ go to `sign_in_page` likewise, because a browser has no token.
     Raises `UsageError` if the registry is not safe to serve on this address.
     """
 
@@ -71,12 +73,13 @@ class AccessMiddleware:
         port: int,
         console: ASGIApp | None = None,
         is_store_up: StoreCheck | None = None,
+        sign_in_page: ASGIApp | None = None,
     ) -> None:
         self._early_checks = EarlyChecks(
             is_store_up, "Behind a proxy, the gateway needs tokens or an issuer."
         )
         self._app, self._console, self._current_registry = app, console, current_registry
-        self._bind_host, self._port = bind_host, port
+        self._bind_host, self._port, self._sign_in_page = bind_host, port, sign_in_page
         self._issuer: Issuer | None = None
         self._responses: dict[RevocableResponse, Grant] = {}
         self._registry = current_registry()
@@ -92,10 +95,16 @@ class AccessMiddleware:
 
     @classmethod
     def for_runtime(
-        cls, app: ASGIApp, runtime: Runtime, host: str, port: int, console: ASGIApp | None
+        cls,
+        app: ASGIApp,
+        runtime: Runtime,
+        host: str,
+        port: int,
+        console: ASGIApp | None,
+        sign_in_page: ASGIApp | None = None,
     ) -> Self:
         is_store_up = partial(is_store_reachable, runtime.store)
-        return cls(app, runtime.current_registry, host, port, console, is_store_up)
+        return cls(app, runtime.current_registry, host, port, console, is_store_up, sign_in_page)
 
     def check(self, registry: Registry) -> None:
         """Raise `UsageError` if this registry's settings are wrong for this address."""
@@ -138,6 +147,7 @@ class AccessMiddleware:
             current=lambda: self._current_rules().authenticator,
             serve=self._serve,
             console=self._console,
+            sign_in_page=self._sign_in_page,
         )
 
     async def _serve(self, grant: Grant, scope: Scope, receive: Receive, send: Send) -> None:
@@ -174,9 +184,10 @@ class _AccessRules:
         current: Callable[[], Authenticator],
         serve: Callable[[Grant, Scope, Receive, Send], Awaitable[None]],
         console: ASGIApp | None,
+        sign_in_page: ASGIApp | None,
     ) -> None:
         gateway, self._is_open = registry.settings.gateway, is_open
-        self._serve, self._console = serve, console
+        self._serve, self._console, self._sign_in_page = serve, console, sign_in_page
 
         self._resource = gateway.url or f"http://{host_for_url(bind_host)}:{port}/mcp"
         parts = urlsplit(self._resource)
@@ -226,6 +237,8 @@ class _AccessRules:
             )
         elif self._console and f"{scope['path']}/".startswith(f"{CONSOLE_PATH}/"):
             app, scope = self._console, {**scope, IDENTIFY: self._identify}
+        elif self._sign_in_page and scope["path"].startswith(_SIGN_IN_PATH):
+            app = self._sign_in_page
         elif origin := _header(scope, b"origin"):
             app = self._admit_with_cors
             if origin.lower() not in self._origins:

@@ -15,7 +15,7 @@ from trunkline_common.json_values import digest
 
 
 async def show(page: PageRequest, services: ConsoleServices) -> Response:
-    servers = await services.host.servers()
+    servers = await services.host.servers(person=page.person)
     hours, changes = (
         await services.audit_log.activity(page.actor),
         await _changes_by_server(page, services),

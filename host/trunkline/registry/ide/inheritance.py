@@ -13,6 +13,7 @@ from pathlib import Path
 from trunkline.registry.ide.clients import GATEWAY_NAME
 from trunkline.registry.ide.entries import IdeEntry
 from trunkline.registry.ide.origin import EntryOrigin, real_path
+from trunkline.registry.locations import KEY_VARIABLE
 from trunkline_common.json_values import Json, as_array, as_object
 from trunkline_common.proxies import PROXY_VARIABLES
 
@@ -21,7 +22,7 @@ CONFIG_VARIABLE = "TRUNKLINE_IDE_CONFIG"
 MODULE_ARGUMENTS = ["-P", "-m", GATEWAY_NAME]
 """How Python starts the gateway, if its script is not installed."""
 
-_NOT_COPIED = (CONFIG_VARIABLE, "PATH")  # every server gets the gateway's PATH
+_NOT_COPIED = (CONFIG_VARIABLE, KEY_VARIABLE, "PATH")  # every server gets the gateway's PATH
 # What Codex gives each of its servers, besides the variables that every server gets from us.
 _CODEX_VARIABLES = (
     *("LANG", "LC_ALL", "TZ", "TMP", "TMPDIR", "__CF_USER_TEXT_ENCODING"),

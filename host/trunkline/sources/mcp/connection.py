@@ -23,7 +23,7 @@ from trunkline.sources.mcp.answers import clean_answer
 from trunkline.sources.mcp.child import ChildProcess, run_child
 from trunkline.sources.mcp.exchange import HttpExchange, current_exchange
 from trunkline.sources.mcp.inbound import InboundRouter
-from trunkline.sources.mcp.remote import open_remote
+from trunkline.sources.mcp.remote import HttpAccess, open_remote
 from trunkline.sources.mcp.sandbox import Sandbox
 from trunkline.sources.source import ListName
 from trunkline_common.json_values import Json, as_object
@@ -276,10 +276,10 @@ OnListChanged = Callable[[ServerConnection, ListName], None]
 
 @asynccontextmanager
 async def open_connection(
-    name: str,
     settings: ServerSettings,
     folder: Path,
     sandbox: Sandbox | None,
+    access: HttpAccess,
     router: InboundRouter,
     on_list_changed: OnListChanged,
 ) -> AsyncGenerator[ServerConnection]:
@@ -289,9 +289,7 @@ async def open_connection(
             child = await stack.enter_async_context(run_child(settings, folder, sandbox))
             connection = ServerConnection(child.pipes, child, router, on_list_changed)
         else:
-            streams = await stack.enter_async_context(
-                open_remote(settings, name, lambda token: router.secrets().learn(token))
-            )
+            streams = await stack.enter_async_context(open_remote(settings, access))
             connection = ServerConnection(
                 JSONRPCDispatcher[Any](*streams), None, router, on_list_changed
             )

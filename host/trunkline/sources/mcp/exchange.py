@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 import httpx2
 from mcp import MCPError, types
 
-from trunkline.sources.errors import CredentialsRejected, DeliveryError, Lost, NotSent
+from trunkline.sources.errors import CredentialsRejected, DeliveryError, Lost, NotSent, Unreachable
 from trunkline.sources.mcp.bodies import RepairedBody
 
 OVER_SSE = "trunkline.sse"
@@ -65,7 +65,7 @@ class HttpExchange:
             reason = str(cause) or type(cause).__name__
             unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
             if unsent and not self.accepted:
-                return NotSent(f"it could not be reached ({reason})")
+                return Unreachable(f"it could not be reached ({reason})")
             return Lost(f"the connection broke ({reason})")
         if self.status in (401, 403):
             hint = "; it offers sign-in, see `oauth: true`" if self.offers_oauth else ""

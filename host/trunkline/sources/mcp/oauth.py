@@ -9,6 +9,7 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from sqlite3 import Error as StoreError
+from typing import Self
 from urllib.parse import urlsplit
 
 import httpx2
@@ -18,13 +19,17 @@ from pydantic import TypeAdapter, ValidationError
 
 from trunkline.registry.schema import ServerSettings
 from trunkline.registry.sign_in_settings import OAuthSettings
-from trunkline.sources.errors import CredentialsRejected, Lost, NotSent
+from trunkline.sources.credentials import Credentials
+from trunkline.sources.errors import Lost, NotSent, SignInNeeded
 from trunkline.sources.mcp.exchange import OVER_SSE, current_exchange
 from trunkline.sources.mcp.oauth_providers import ENTRA_REDIRECT_URI, find_provider
 from trunkline.sources.mcp.oauth_steps import SignInSteps
+from trunkline.sources.mcp.oauth_store import EncryptedOAuthStore
+from trunkline.sources.mcp.remote import tls_context
+from trunkline_common.errors import Failure
 from trunkline_common.proxies import DIRECT_TO_LOOPBACK
 
-_USER = "local"
+_SHARED_USER = "local"
 _REDIRECT_URI = "http://127.0.0.1/{issuer_hash}/callback"
 _CHALLENGE = TypeAdapter(sdk.Challenge)
 _CHALLENGE_SECONDS = 86_400
@@ -34,9 +39,22 @@ _SCOPE_REFUSALS = ("invalid_scope", "not_allowed")  # the second is Keycloak's
 class OAuthAccount:
     """A user's OAuth tokens for one server URL, with signing in and out."""
 
-    def __init__(self, settings: ServerSettings, trust: ssl.SSLContext) -> None:
-        self._options = settings.oauth or OAuthSettings()
-        self._store = sdk.FileOAuthStore(user_data_path("trunkline") / "oauth", encryption_key=None)
+    def __init__(
+        self,
+        settings: ServerSettings,
+        trust: ssl.SSLContext,
+        credentials: Credentials | None = None,
+        person: str = _SHARED_USER,
+    ) -> None:
+        """With `credentials`, the tokens are the person's own, and are kept in the host's store."""
+        self._options, self._credentials = settings.oauth or OAuthSettings(), credentials
+        self._store: sdk.OAuthStore
+        if credentials:
+            self._store = EncryptedOAuthStore(credentials)
+        else:
+            folder = user_data_path("trunkline") / "oauth"
+            self._store = sdk.FileOAuthStore(folder, encryption_key=None)
+        self._gateway_address: str | None = None
         self._issuer: str | None = None
         self._steps = SignInSteps(self._options)
         self._new_client = partial(httpx2.AsyncClient, verify=trust, mounts=DIRECT_TO_LOOPBACK)
@@ -48,21 +66,23 @@ class OAuthAccount:
             http_client_factory=self._new_client,
         )
         url = settings.url or ""
-        self.auth = app(server_settings=self._settings).auth(url, user_id=_USER)
-        self._plain = app().auth(url, user_id=_USER)
-        context = sdk.AuthContext(server_url=url, user_id=_USER)
+        self.auth = app(server_settings=self._settings).auth(url, user_id=person)
+        self._plain = app().auth(url, user_id=person)
+        context = sdk.AuthContext(server_url=url, user_id=person)
         self._challenge_key = sdk.StoreKey(kind="trunkline_challenge_1", context=context)
+
+    @classmethod
+    def of(cls, settings: ServerSettings, credentials: Credentials, person: str) -> Self:
+        """The person's own if the server has `per_person`, or else the one that all share."""
+        if settings.signs_in_per_person:
+            return cls(settings, tls_context(), credentials, person)
+        return cls(settings, tls_context())
 
     async def sign_in(
         self, open_url: Callable[[str], Awaitable[object]] | None = None
     ) -> sdk.Tokens | None:
         """Raises the SDK's `OAuthError`. By default the URL is printed and opened in a browser."""
-        challenge = None
-        if stored := await self._store.get(self._challenge_key):
-            with suppress(ValidationError):
-                challenge = _CHALLENGE.validate_json(stored)
-        if self._options.client_id and not await self._client_issuer():
-            self._issuer = await self._discover_issuer(challenge)
+        challenge = await self._prepare_sign_in()
         try:
             await sdk.authorize_in_browser(self.auth, challenge, open_url=open_url)
         except sdk.OAuthError as error:
@@ -70,22 +90,50 @@ class OAuthAccount:
             if error.error_code not in _SCOPE_REFUSALS or not self._steps.withdraw_offline_scope():
                 raise
             await sdk.authorize_in_browser(self.auth, challenge, open_url=open_url)
-        await self.save_challenge(None)
+        await self._note_change(is_signed_in=True)
         return await self.auth.get_tokens()
+
+    async def start_at(self, address: str) -> sdk.AuthorizationRequest:
+        """Begin a sign-in whose browser comes back to this address of the gateway."""
+        self._gateway_address = address
+        challenge = await self._prepare_sign_in()
+        return await self.auth.start_authorization(challenge, session_id=self.auth.user_id)
+
+    async def finish_at(self, callback_url: str) -> None:
+        """End a sign-in that `start_at` began, in any process."""
+        self._gateway_address = callback_url.partition("?")[0]
+        await self._prepare_sign_in()
+        await self.auth.finish_authorization(callback_url, session_id=self.auth.user_id)
+        await self._note_change(is_signed_in=True)
 
     async def sign_out(self) -> bool:
         """Whether there were tokens. They are revoked too, where the issuer offers that."""
         tokens = await self._plain.get_tokens()
         await self.auth.delete_tokens()
-        await self.save_challenge(None)
+        await self._note_change(is_signed_in=False)
         return tokens is not None
 
     async def save_challenge(self, challenge: sdk.Challenge | None) -> None:
         """Keep what the server asked for, such as one more scope, for the next sign-in."""
         new = _CHALLENGE.dump_json(challenge).decode() if challenge else None
-        with suppress(OSError, StoreError):
+        with suppress(OSError, StoreError, Failure):
             if (old := await self._store.get(self._challenge_key)) != new:
                 await self._store.compare_and_set(self._challenge_key, old, new, _CHALLENGE_SECONDS)
+
+    async def _prepare_sign_in(self) -> sdk.Challenge | None:
+        challenge = None
+        if stored := await self._store.get(self._challenge_key):
+            with suppress(ValidationError):
+                challenge = _CHALLENGE.validate_json(stored)
+        if self._options.client_id and not await self._client_issuer():
+            self._issuer = await self._discover_issuer(challenge)
+        return challenge
+
+    async def _note_change(self, *, is_signed_in: bool) -> None:
+        await self.save_challenge(None)
+        if self._credentials:
+            person, url = self.auth.user_id, self.auth.server_url
+            await self._credentials.note_sign_in(person, url, is_signed_in=is_signed_in)
 
     async def _client_issuer(self) -> str | None:
         """The only issuer that gets the client's secret, whatever the server says later."""
@@ -119,12 +167,13 @@ class OAuthAccount:
         provider = find_provider(options, options.issuer or self._issuer or "")
         if provider == "entra" and not (redirect_uri or options.port):
             redirect_uri = ENTRA_REDIRECT_URI
+        address = _with_port(redirect_uri or _REDIRECT_URI, options.port)
         return sdk.ServerSettings(
             issuer=options.issuer,
             resource=options.resource or None,
             scopes=[scope for text in options.scopes for scope in text.split()] or None,
-            redirect_uri=_with_port(redirect_uri or _REDIRECT_URI, options.port),
-            allow_fixed_redirect_uri=redirect_uri is not None,
+            redirect_uri=self._gateway_address or address,
+            allow_fixed_redirect_uri=bool(redirect_uri or self._gateway_address),
             assume_pkce_support=options.assume_pkce,
         )
 
@@ -138,7 +187,7 @@ def _with_port(uri: str, port: int | None) -> str:
 
 
 # The SDK's transport hands an `OAuthError` to the one request that met it, and stays open.
-class _SignInNeeded(CredentialsRejected, sdk.OAuthError):
+class _SignInNeeded(SignInNeeded, sdk.OAuthError):
     pass
 
 

@@ -36,6 +36,7 @@ class ConnectionRecipe:
     listen: Callable[[ServerConnection], Coroutine[Any, Any, None]]
     """Runs for as long as the connection lives."""
     mask: Callable[[str], str]
+    idle_seconds: Callable[[], float | None]
 
 
 class Reconnector:
@@ -45,6 +46,7 @@ class Reconnector:
         self._recipe = recipe
         self.error: str | None = None
         """Why it last failed to start, in words that a model may be shown."""
+        self._cause: BaseException | None = None
         self.stderr_tail = ""
         """The end of its stderr at that time, which is for a person."""
         self._connection: ServerConnection | None = None
@@ -69,7 +71,13 @@ class Reconnector:
             task.add_done_callback(self._tasks.discard)
         if connection := await asyncio.shield(self._starting):
             return connection
-        raise CannotStart(self.error or "the host is stopping")
+        raise CannotStart(self.error or "the host is stopping") from self._cause
+
+    def retire(self) -> None:
+        """End the connection when its requests have ended, and open no other."""
+        self._no_start_until = float("inf")
+        for connection in self._connections:
+            connection.retire()
 
     async def close(self) -> None:
         self._no_start_until = float("inf")
@@ -94,7 +102,8 @@ class Reconnector:
             if started.done():
                 log.debug("a connection ended with an error", exc_info=True)
             else:
-                self.error = self._recipe.mask(self._explain(first_error(error)))
+                self._cause = first_error(error)
+                self.error = self._recipe.mask(self._explain(self._cause))
         finally:
             if not started.done():
                 started.set_result(None)
@@ -111,7 +120,7 @@ class Reconnector:
                 # Masked before it is cut, so that the cut leaves no part of a secret.
                 tail = self._recipe.mask(connection.child.stderr_tail) if connection.child else ""
                 self.stderr_tail = tail[-_STDERR_CHARS:]
-            self._connection, self.error = connection, None
+            self._connection, self.error, self._cause = connection, None, None
             self._connections.add(connection)
             started.set_result(connection)
             listening = asyncio.create_task(self._recipe.listen(connection))
@@ -123,7 +132,7 @@ class Reconnector:
 
     async def _until_ended(self, connection: ServerConnection) -> None:
         while not connection.ended.is_set():
-            idle = self._recipe.settings().idle_seconds
+            idle = self._recipe.idle_seconds()
             if idle and connection.idle_seconds >= idle:
                 connection.retire()
             with suppress(TimeoutError):

@@ -38,6 +38,11 @@ class ToolListRefresher:
         """Whether the list is past a `ttlMs` above 0, also if it is from an earlier run."""
         return self._expiry is not None and self._expiry < time.time()
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether something other than its age suggests that the list has changed."""
+        return self._call_failed or self.has_expired
+
     def max_age(self, main: ServerConnection, *, client_asks: bool) -> float:
         """For a list with no `ttlMs` above 0. A notice of a change ends any list."""
         if self._expiry is not None:
@@ -60,7 +65,7 @@ class ToolListRefresher:
 
     async def refresh(self, connection: ServerConnection, max_age: float, timeout: float) -> None:
         """Wait a while for a new list, if the last has expired or is older than `max_age`."""
-        if self._call_failed or self.has_expired:
+        if self.is_in_doubt:
             max_age = min(max_age, _MIN_AGE)
         if self._task is None and time.monotonic() - self._listed_at > max_age:
             is_queued = connection.child is not None and connection.is_busy

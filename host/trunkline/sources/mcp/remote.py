@@ -1,8 +1,9 @@
 """A server at a URL: the HTTP client, and the choice of transport."""
 
 import ssl
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -17,13 +18,43 @@ from trunkline.sources.mcp.sse import FallbackTransport, SseTransport
 from trunkline_common.proxies import DIRECT_TO_LOOPBACK
 
 
+class SharedHttpPool(httpx2.AsyncBaseTransport):
+    """The sockets that all persons' clients of one server share. Cookies stay with each client."""
+
+    def __init__(self) -> None:
+        self._clients: dict[bool, httpx2.AsyncClient] = {}
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        # A session's GET stays open. A pool looks at all its sockets for each request, so those
+        # are kept apart.
+        is_stream = request.method == "GET"
+        if is_stream not in self._clients:
+            self._clients[is_stream] = _new_client()
+        return await self._clients[is_stream].send(request, stream=True)
+
+    async def close(self) -> None:
+        """Each person's client calls `aclose`, which must leave the pool open."""
+        for client in self._clients.values():
+            await client.aclose()
+
+
+@dataclass(frozen=True)
+class HttpAccess:
+    """How requests to a server are signed and sent."""
+
+    auth: httpx2.Auth | None = None
+    pool: SharedHttpPool | None = None
+
+
 @asynccontextmanager
 async def open_remote(
-    settings: ServerSettings, name: str = "NAME", on_token: Callable[[str], None] = lambda _: None
+    settings: ServerSettings, access: HttpAccess
 ) -> AsyncGenerator[tuple[Any, Any]]:
-    """The streams to read and write. `name` is the server's key, for the advice to sign in."""
-    url = settings.url or ""
-    client = _client(settings, name, on_token)
+    """The streams to read and write."""
+    url, hooks = settings.url or "", {"response": [ResponseHook()]}
+    client = _new_client(
+        auth=access.auth, headers=settings.headers, transport=access.pool, event_hooks=hooks
+    )
     async with client, aclosing(SseTransport(client, url)) as sse:
         if settings.transport == "sse":
             with anyio.fail_after(settings.start_timeout):
@@ -46,22 +77,13 @@ def tls_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-def _client(
-    settings: ServerSettings, name: str, on_token: Callable[[str], None]
-) -> httpx2.AsyncClient:
-    auth = None
-    if settings.oauth:
-        from trunkline.sources.mcp.oauth import OAuthAccount, StoredTokenAuth
-
-        auth = StoredTokenAuth(OAuthAccount(settings, tls_context()), name, on_token)
+def _new_client(**options: Any) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
-        auth=auth,
-        headers=settings.headers,
         verify=tls_context(),
         mounts=DIRECT_TO_LOOPBACK,
         timeout=httpx2.Timeout(None, connect=10),  # a call keeps its own clock
         # Servers drop idle connections after 5 s or so. A write sent on one just as it
         # closes would have an unknown outcome, so we let go first.
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
-        event_hooks={"response": [ResponseHook()]},
+        **options,
     )

@@ -148,6 +148,10 @@ class _PausingChannel:
         return self.inner.on_stdio
 
     @property
+    def is_local(self) -> bool:
+        return self.inner.is_local
+
+    @property
     def session(self) -> object | None:
         return self.inner.session
 

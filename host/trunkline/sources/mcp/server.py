@@ -16,6 +16,7 @@ from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import CannotStart, SessionExpired
 from trunkline.sources.listings import Listing
 from trunkline.sources.mcp.connection import ServerConnection, open_connection
+from trunkline.sources.mcp.connection_limit import ConnectionLimit
 from trunkline.sources.mcp.inbound import InboundRouter
 from trunkline.sources.mcp.negotiation import Opening
 from trunkline.sources.mcp.own_servers import search_environment
@@ -23,6 +24,7 @@ from trunkline.sources.mcp.pool import ConnectionPool
 from trunkline.sources.mcp.programs import own_program_name
 from trunkline.sources.mcp.reconnector import ConnectionRecipe
 from trunkline.sources.mcp.refresher import POLL_SECONDS
+from trunkline.sources.mcp.remote import HttpAccess
 from trunkline.sources.mcp.revisions import RevisionChoice, shows_only_a_question
 from trunkline.sources.mcp.roots import RootsSetting
 from trunkline.sources.mcp.rounds import CallRounds
@@ -37,6 +39,7 @@ from trunkline_common.json_values import Json, as_object, compact_json
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 
 _MAX_SESSION_TRIES = 10
+_PERSONAL_IDLE_SECONDS = 900
 _ADDRESS_KEYS = {"command", "args", "url"}
 _ACCOUNT_KEYS = _ADDRESS_KEYS | {"env", "cwd", "headers"}
 _CONNECTION_KEYS = _ADDRESS_KEYS | {
@@ -55,24 +58,37 @@ class McpServer(ToolSource[ToolRequest]):
 
     masks_credentials = True  # `ServerConnection` and `InboundRouter` do it, also for questions
 
-    def __init__(self, name: str, registry: Registry, shared: SharedState) -> None:
+    def __init__(
+        self,
+        name: str,
+        registry: Registry,
+        shared: SharedState,
+        limit: ConnectionLimit | None = None,
+        person: str | None = None,
+    ) -> None:
+        """With a `person`, all its connections are theirs, and count towards `limit`."""
         settings = registry.settings.servers[name]
         super().__init__(name, settings, shared)
         self.server_settings = settings
         """`settings`, with the type that has the keys of an MCP server."""
+        self._limit, self._person = limit or ConnectionLimit(lambda: self.server_settings), person
         self._folder = registry.locate(settings.cwd or ".")
         self._roots = RootsSetting.of(settings, registry)
         self._sandbox = Sandbox.of(settings, registry)
         self._search_env = search_environment(settings, registry)
         entry = registry.included.get(name)
         self._inherited_env = entry.inherited_env if entry else {}
-        self._connection_key = _connection_key(settings, registry)
+        self._connection_key = connection_key(settings, registry)
         self.cache = shared.cache.namespace([name, self._connection_key])
         self._revisions = RevisionChoice(
             lambda: self.server_settings, self._roots, self.cache, self._never_asks
         )
         self._pool = ConnectionPool(
-            lambda: self.server_settings, self._roots, self._revisions, self._recipe
+            lambda: self.server_settings,
+            self._roots,
+            self._revisions,
+            self._recipe,
+            has_one_caller=person is not None,
         )
         self._main = self._pool.main
         self._lister = ToolLister(self, self.cache, lambda: self._main.live)
@@ -138,14 +154,11 @@ class McpServer(ToolSource[ToolRequest]):
 
     @property
     def location(self) -> Location:
-        def as_text(keys: set[str]) -> str:
-            return json.dumps(self.server_settings.model_dump(include=keys), sort_keys=True)
-
-        return Location(as_text(_ADDRESS_KEYS), as_text(_ACCOUNT_KEYS))
+        return location_of(self.server_settings)
 
     def reconfigure(self, registry: Registry) -> bool:
         settings = registry.settings.servers[self.name]
-        if _connection_key(settings, registry) != self._connection_key:
+        if connection_key(settings, registry) != self._connection_key:
             return False
         if search_environment(settings, registry) != self._search_env:
             return False
@@ -267,14 +280,27 @@ class McpServer(ToolSource[ToolRequest]):
     def _recipe(self, owner: ClientChannel | None) -> ConnectionRecipe:
         """For the main connection, or for the session of its `owner`."""
 
+        person = self._person or (owner.person if owner else None)
+
         def open_() -> AbstractAsyncContextManager[ServerConnection]:
-            client = owner or self.shared.stdio_client
-            router = InboundRouter(client, self._roots, self.shared.secrets)
-            env = self._inherited_env | self._search_env | self.server_settings.env
-            settings = self.server_settings.model_copy(update={"env": env})
-            return open_connection(
-                self.name, settings, self._folder, self._sandbox, router, self._on_list_changed
+            router = InboundRouter(
+                owner or self.shared.stdio_client, self._roots, self.shared.secrets
             )
+            connecting = open_connection(
+                self._connection_settings(),
+                self._folder,
+                self._sandbox,
+                self._http_access(),
+                router,
+                self._on_list_changed,
+            )
+            return self._limit.open(person, connecting) if person else connecting
+
+        def idle_seconds() -> float | None:
+            """Sessions of principals are few, and may hold state that their callers rely on."""
+            is_one_of_many = owner and not owner.on_stdio and owner.person != owner.principal
+            default = _PERSONAL_IDLE_SECONDS if self._person or is_one_of_many else None
+            return self.server_settings.idle_seconds or default
 
         def opening() -> Opening:
             if owner is None:
@@ -288,22 +314,38 @@ class McpServer(ToolSource[ToolRequest]):
             else:
                 self._lister.note_new_session(connection)
 
-        async def listen(connection: ServerConnection) -> None:
-            self._lister.relist_if_stale()
-            listening = listen_for_changes(connection, partial(self._on_list_changed, connection))
-            if owner is None and self.is_remote:
-                await asyncio.gather(listening, self._poll())
-            else:
-                await listening
-
         return ConnectionRecipe(
             settings=lambda: self.server_settings,
             open=open_,
             opening=opening,
             prepare=prepare,
-            listen=listen,
+            listen=partial(self._listen, is_main=owner is None),
             mask=lambda text: self.shared.secrets().in_errors.text(text),
+            idle_seconds=idle_seconds,
         )
+
+    def _connection_settings(self) -> ServerSettings:
+        env = self._inherited_env | self._search_env | self.server_settings.env
+        return self.server_settings.model_copy(update={"env": env})
+
+    def _http_access(self) -> HttpAccess:
+        if not self.server_settings.oauth:
+            return HttpAccess()
+        from trunkline.sources.mcp.oauth import OAuthAccount, StoredTokenAuth
+
+        tokens = OAuthAccount.of(self.server_settings, self.shared.credentials, self._person or "")
+        return HttpAccess(StoredTokenAuth(tokens, self.name, self._mask_token))
+
+    def _mask_token(self, token: str) -> None:
+        self.shared.secrets().learn(token)
+
+    async def _listen(self, connection: ServerConnection, *, is_main: bool) -> None:
+        self._lister.relist_if_stale()
+        listening = listen_for_changes(connection, partial(self._on_list_changed, connection))
+        if is_main and self.is_remote:
+            await asyncio.gather(listening, self._poll())
+        else:
+            await listening
 
     async def _poll(self) -> None:
         """So that clients learn of a change. A server that stops when idle is not polled."""
@@ -322,7 +364,14 @@ class McpServer(ToolSource[ToolRequest]):
         self.shared.on_change(ListChange(self, list_name, person))
 
 
-def _connection_key(settings: ServerSettings, registry: Registry) -> object:
+def location_of(settings: ServerSettings) -> Location:
+    def as_text(keys: set[str]) -> str:
+        return json.dumps(settings.model_dump(include=keys), sort_keys=True)
+
+    return Location(as_text(_ADDRESS_KEYS), as_text(_ACCOUNT_KEYS))
+
+
+def connection_key(settings: ServerSettings, registry: Registry) -> object:
     """Equal for settings that reach the same server in the same way."""
     folder = registry.locate(settings.cwd or ".")
     return [settings.model_dump(include=_CONNECTION_KEYS, mode="json"), str(folder)]

@@ -1,0 +1,205 @@
+"""The catalog as one person sees it, with the tools that their own credentials give."""
+
+import asyncio
+from collections import ChainMap, Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from operator import is_
+from typing import cast
+
+from cachetools import LRUCache
+
+from trunkline.catalog.catalog import Catalog, SourceTools
+from trunkline.catalog.names import is_valid, plain_name
+from trunkline.catalog.tool import Tool, read_tools
+from trunkline.catalog.workflow_tools import WorkflowTools
+from trunkline.sources.channel import ClientChannel
+from trunkline.sources.credentials import Credentials
+from trunkline.sources.mcp.personal_server import MAX_ACCOUNTS, Account, PersonalServer
+from trunkline.sources.mcp.sign_in_tool import SignInTool
+from trunkline.sources.refusals import SIGN_IN_DETAIL, SIGN_IN_TOOL
+from trunkline.sources.source import LIST_NAMES, ListChange, ToolSource
+from trunkline_common.errors import Failure
+
+_POLL_SECONDS = 1
+_MAX_TEMPLATES = 64
+
+
+class PersonalCatalog(Catalog):
+    """The shared catalog, with the person's account in place of each personal server."""
+
+    def __init__(self, catalogs: "Catalogs", accounts: dict[str, Account]) -> None:
+        shared = self._of_all = catalogs.shared
+        super().__init__(shared.builtins, shared.sources | accounts, lazy=shared.is_lazy)
+        self._catalogs, self.accounts, self.shared_sources = catalogs, accounts, shared.sources
+        self._built_from: list[object] = []
+        self._own: dict[str, Tool] = {}
+        self._both: Mapping[str, Tool] = {}
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """Only the person's own part is built here, so a person costs little among many tools."""
+        shared, accounts = self._of_all.tools, self.accounts.values()
+        state: list[object] = [
+            shared,
+            *(one.listing for one in accounts),
+            *(not a.refusal for a in accounts),
+        ]
+        if len(state) != len(self._built_from) or not all(map(is_, state, self._built_from)):
+            self._built_from, self._own = state, self._read_accounts(shared)
+            self._both = ChainMap(self._own, cast(dict[str, Tool], shared))
+            if self.workflows:
+                self._own |= self.workflows.build_using(self._own, self._both)
+            self._catalogs.note_tools(self._own)
+        return self._both
+
+    @property
+    def own_tools(self) -> Mapping[str, Tool]:
+        return self._own if self.tools else {}
+
+    @property
+    def workflows(self) -> WorkflowTools | None:
+        return self._of_all.workflows
+
+    def tools_of(self, source: ToolSource) -> list[Tool]:
+        if not isinstance(source, Account):
+            return self._of_all.tools_of(source)
+        if self.accounts.get(source.name) is not source:
+            return self.read(source).tools
+        return [tool for tool in self.own_tools.values() if tool.source is source]
+
+    async def find(self, name: str, channel: ClientChannel | None = None) -> Tool | None:
+        """A client may still call the tool for signing in when that is no longer listed."""
+        for account in self.accounts.values():
+            if name == plain_name(account.prefix, SIGN_IN_TOOL) and name not in self.tools:
+                return _sign_in_tool(account)
+        return await super().find(name, channel)
+
+    def sign_in_to(self, server: str) -> SignInTool | None:
+        """None unless the person must sign in to that server."""
+        account = self.accounts.get(server)
+        if account and account.refusal and SIGN_IN_DETAIL in account.refusal.details:
+            return cast(SignInTool, _sign_in_tool(account).source)
+        return None
+
+    def forget_table(self) -> None:
+        self._of_all.forget_table()
+
+    def read(self, source: ToolSource) -> SourceTools:
+        if not isinstance(source, Account):
+            return self._of_all.read(source)
+        known = self._by_source.get(source)
+        if known is None or known.listing is not source.listing:
+            known = self._by_source[source] = self._catalogs.read_account(source)
+        return known
+
+    def _read_accounts(self, shared: Mapping[str, Tool]) -> dict[str, Tool]:
+        found: list[Tool] = []
+        for account in self.accounts.values():
+            found += self.read(account).tools
+            if account.refusal:
+                found.append(_sign_in_tool(account))
+        uses, own = Counter(tool.name for tool in found), dict[str, Tool]()
+        for tool in found:
+            is_taken = uses[tool.name] > 1 or tool.name in shared or tool.name in self.builtins
+            if is_taken or not is_valid(tool.name):
+                tool = replace(tool, name=tool.hashed_name)
+            own[tool.name] = tool
+        return own
+
+
+class Catalogs:
+    """The catalog of each person. All get the shared one if no server is personal."""
+
+    def __init__(self, shared: Catalog, credentials: Credentials) -> None:
+        self.shared, self._credentials = shared, credentials
+        self._sources: dict[str, ToolSource] | None = None
+        self._servers: list[PersonalServer] = []
+        self._by_person = LRUCache[str, PersonalCatalog](MAX_ACCOUNTS)
+        self._templates = LRUCache[tuple[ToolSource, int], SourceTools](_MAX_TEMPLATES)
+        self._personal_tools: dict[str, Tool] = {}
+        self._searchable: tuple[Mapping[str, Tool], Mapping[str, Tool]] | None = None
+
+    async def of(self, person: str) -> Catalog:
+        """With the credentials that the person has now."""
+        if not self._personal_servers():
+            return self.shared
+        try:
+            credentials = await self._credentials.of(person)
+        except Failure as failure:  # the other servers still work
+            credentials = failure
+        accounts = {one.name: one.account(person, credentials) for one in self._personal_servers()}
+        known = self._by_person.get(person)
+        if known and known.accounts == accounts and known.shared_sources is self.shared.sources:
+            return known
+        for account in accounts.values():
+            if self.shared.is_lazy:
+                account.use_cached_listing()
+        catalog = self._by_person[person] = PersonalCatalog(self, accounts)
+        for name, account in accounts.items():
+            if known and known.accounts.get(name) is not account:
+                for list_name in LIST_NAMES:
+                    account.shared.on_change(ListChange(account, list_name))
+        return catalog
+
+    def known(self, person: str) -> Catalog:
+        """As `of` last gave it, with the servers that the registry has now."""
+        known = self._by_person.get(person) if self._personal_servers() else None
+        if known is None:
+            return self.shared
+        if known.shared_sources is not self.shared.sources:
+            accounts = {n: a for n, a in known.accounts.items() if a.server in self._servers}
+            known = self._by_person[person] = PersonalCatalog(self, accounts)
+        return known
+
+    def searchable(self) -> Mapping[str, Tool]:
+        """What the one search index holds. A search then keeps only the person's own tools."""
+        self._personal_servers()
+        shared = self.shared.tools
+        if self._searchable is None or self._searchable[0] is not shared:
+            self._searchable = shared, {**self._personal_tools, **shared}
+        return self._searchable[1]
+
+    async def follow_credentials(self) -> None:
+        """End connections and tell clients when another process changes someone's credentials."""
+        version = self._credentials.version
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            if self._personal_servers() and self._by_person:
+                with suppress(Failure):
+                    await self._credentials.refresh()
+                if version != (version := self._credentials.version):
+                    for person in list(self._by_person):
+                        await self.of(person)
+
+    def read_account(self, account: Account) -> SourceTools:
+        """Persons who were given the same list share its schemas."""
+        listing = account.listing
+        if listing is None or listing.private or listing.unaccepted:
+            return SourceTools(listing, *read_tools(account))
+        key = (account.server, id(listing.tools))  # the template keeps that list alive
+        if (template := self._templates.get(key)) is None:
+            template = self._templates[key] = SourceTools(listing, *read_tools(account))
+        tools = [replace(tool, source=account) for tool in template.tools]
+        return SourceTools(listing, tools, template.set_aside)
+
+    def note_tools(self, tools: Mapping[str, Tool]) -> None:
+        for name, tool in tools.items():
+            known = self._personal_tools.get(name)
+            if not tool.is_workflow and (known is None or known.definition != tool.definition):
+                self._personal_tools[name], self._searchable = tool, None
+
+    def _personal_servers(self) -> list[PersonalServer]:
+        if self._sources is not self.shared.sources:  # a reload has come
+            self._sources, self._searchable = self.shared.sources, None
+            self._servers = [s for s in self._sources.values() if isinstance(s, PersonalServer)]
+            self._templates.clear()
+            self._personal_tools.clear()
+        return self._servers
+
+
+def _sign_in_tool(account: Account) -> Tool:
+    if account.sign_in_tool is None:
+        account.sign_in_tool = SignInTool(account)
+    return read_tools(account.sign_in_tool)[0][0]
