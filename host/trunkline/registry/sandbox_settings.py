@@ -1,5 +1,7 @@
 """The registry's keys for the sandbox of a child server."""
 
+from pydantic import field_validator
+
 from trunkline.registry.fields import Section, StringList
 
 
@@ -12,6 +14,14 @@ class SandboxSettings(Section):
     """Folders and files that it may read and write."""
     network: bool = False
     """Whether it may open network connections."""
+
+    @field_validator("read", "write")
+    @classmethod
+    def _check_paths(cls, paths: list[str]) -> list[str]:
+        # An empty variable would otherwise grant the registry's whole folder.
+        if any(not path or "\0" in path for path in paths):
+            raise ValueError("has an empty or invalid path. Write `.` for the registry's folder")
+        return paths
 
 
 def stricter_sandbox(

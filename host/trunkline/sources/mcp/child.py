@@ -3,9 +3,9 @@
 import asyncio
 import sys
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import anyio
 
@@ -21,14 +21,20 @@ if sys.platform == "win32":
 else:
     from trunkline.sources.mcp.process_group import ProcessGroup as ProcessTree
 
+if TYPE_CHECKING:
+    from trunkline.sources.mcp.sandbox.mechanism import Launch
+
 _TAIL_BYTES = 20_000
+_DOWNLOAD_ERROR_LINES = 4
 _GRACE_SECONDS = 2
 
 
 class ChildProcess(asyncio.SubprocessProtocol):
     """A running server process: its pipes, the end of its stderr, and how it is stopped."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_wrapped: bool = False) -> None:
+        """`is_wrapped` says that the server may be a child of the process that we start."""
+        self._is_wrapped = is_wrapped
         self.pipes, self.tree = PipeDispatcher(self._write), ProcessTree()
         self._tail = b""
         self._exited, self._drained = asyncio.Event(), asyncio.Event()
@@ -53,6 +59,10 @@ class ChildProcess(asyncio.SubprocessProtocol):
         self._exited.set()
         # What it started may still hold its stdout open, so the end of the pipe may never come.
         asyncio.get_running_loop().call_later(0.5, self.pipes.end)
+
+    async def wait(self) -> int | None:
+        await self._exited.wait()
+        return self._process.get_returncode()
 
     async def exit_reason(self) -> str:
         """Why the connection ended."""
@@ -82,6 +92,8 @@ class ChildProcess(asyncio.SubprocessProtocol):
             self.tree.end(force=False)
             with anyio.move_on_after(_GRACE_SECONDS):
                 await self._exited.wait()
+                if self._is_wrapped:  # bwrap ends at once, while the server still handles SIGTERM
+                    await self._drained.wait()
         finally:
             self.tree.end(force=True)
         with anyio.move_on_after(_GRACE_SECONDS):
@@ -94,20 +106,74 @@ class ChildProcess(asyncio.SubprocessProtocol):
 async def run_child(
     settings: ServerSettings, folder: Path, sandbox: Sandbox | None
 ) -> AsyncGenerator[ChildProcess]:
-    if sandbox:
-        raise CannotStart("it needs a sandbox, and none can be made here")
     if not await anyio.Path(folder).is_dir():
         raise CannotStart(f"its folder {folder} does not exist")
-    program, child = find_program(settings, folder), ChildProcess()
-    try:
-        command = [str(program), *settings.args]
-        await child.tree.start(lambda: child, command, child_environment(settings), folder)
-    except (OSError, ValueError) as error:
-        raise CannotStart(f"{program} could not be started: {error}") from None
+    program = find_program(settings, folder)
+    command = [str(program), *settings.args]
+    async with AsyncExitStack() as stack:
+        try:
+            if sandbox:
+                child = await _start_in_sandbox(sandbox, settings, command, folder, stack)
+            else:
+                child = ChildProcess()
+                await child.tree.start(lambda: child, command, child_environment(settings), folder)
+        except (OSError, ValueError) as error:
+            raise CannotStart(f"{program} could not be started: {error}") from None
+        async with _stopping(child):
+            yield child
+
+
+@asynccontextmanager
+async def _stopping(child: ChildProcess) -> AsyncGenerator[None]:
     graceful = False
     try:
-        yield child
+        yield
         graceful = True
     finally:
         with anyio.CancelScope(shield=True):
             await child.stop(graceful)
+
+
+async def _start_in_sandbox(
+    sandbox: Sandbox,
+    settings: ServerSettings,
+    command: list[str],
+    folder: Path,
+    stack: AsyncExitStack,
+) -> ChildProcess:
+    if sys.platform != "linux":
+        raise sandbox.refusal(
+            "works only on Linux. Run Trunkline on Linux, or run the server in a container "
+            "and remove this key."
+        )
+    from trunkline.sources.mcp.sandbox.confinement import Confinement
+    from trunkline.sources.mcp.sandbox.temporary_folder import temporary_folder
+
+    temporary = await stack.enter_async_context(temporary_folder())
+    confinement = await asyncio.to_thread(
+        Confinement, sandbox, settings, command, folder, temporary
+    )
+    async with confinement.pending_download() as launch:
+        if launch and (failure := await _download(launch, settings.start_timeout)):
+            raise sandbox.refusal(f"its package could not be downloaded: {failure}")
+    return await _start_confined(await asyncio.to_thread(confinement.server_launch))
+
+
+async def _start_confined(launch: "Launch") -> ChildProcess:
+    assert sys.platform == "linux"
+    child = ChildProcess(is_wrapped=True)
+    with closing(launch):
+        await child.tree.start(lambda: child, launch.command, {}, Path("/"), launch.descriptors)
+    return child
+
+
+async def _download(launch: "Launch", timeout: float) -> str | None:
+    """Run a download to its end. Return why it failed, if it did."""
+    child = await _start_confined(launch)
+    async with _stopping(child):
+        with anyio.move_on_after(timeout):
+            if await child.wait() == 0:
+                return None
+            reason = await child.exit_reason()
+            return " ".join(child.stderr_tail.splitlines()[:_DOWNLOAD_ERROR_LINES]) or reason
+    return f"it took more than {timeout:g} s (start_timeout)"

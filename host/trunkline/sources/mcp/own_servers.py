@@ -45,6 +45,24 @@ def search_environment(settings: ServerSettings, registry: Registry) -> dict[str
     return env | proxies | _embeddings_environment(registry.embeddings())
 
 
+def model_access(settings: ServerSettings, folder: Path) -> tuple[list[Path], dict[str, str]]:
+    """The folders of models that our search servers read in a sandbox, and their variables."""
+    if own_program_name(settings, folder) not in _PROGRAMS:
+        return [], {}
+    # A sandbox changes XDG_CACHE_HOME, from which the hub's client would compute this folder.
+    env = settings.env
+    home = env.get("HF_HOME") or f"{env.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    given = env.get("HF_HUB_CACHE") or env.get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
+    hub_cache = folder / Path(os.path.expandvars(given)).expanduser()
+    folders = [hub_cache]
+    if (model := Path(env.get(MODEL_VARIABLE, ""))).is_absolute():
+        folders.append(model)
+    variables = {"HF_HUB_CACHE": str(hub_cache)}
+    if settings.sandbox and not settings.sandbox.network:
+        variables["HF_HUB_OFFLINE"] = "1"
+    return folders, variables
+
+
 def _chooses_its_model(settings: ServerSettings) -> bool:
     has_flag = any(argument.partition("=")[0] in _FLAGS for argument in settings.args)
     return has_flag or MODEL_VARIABLE in settings.env or URL_VARIABLE in settings.env

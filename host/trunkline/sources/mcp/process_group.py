@@ -30,9 +30,10 @@ class ProcessGroup:
         command: Sequence[str],
         env: dict[str, str],
         folder: Path,
+        descriptors: Sequence[int] = (),
     ) -> None:
         process, _ = await asyncio.get_running_loop().subprocess_exec(
-            protocol, *command, env=env, cwd=folder, start_new_session=True
+            protocol, *command, env=env, cwd=folder, start_new_session=True, pass_fds=descriptors
         )
         self._id = process.get_pid()
         _reaper.watch(self._id)

@@ -1,0 +1,60 @@
+"""The host's own files, which a sandboxed server must not reach."""
+
+import sys
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from platformdirs import user_data_path
+
+from trunkline.registry.loader import Registry
+from trunkline.registry.locations import key_path
+from trunkline.sources.mcp.sandbox.package_cache import caches_folder
+from trunkline.sources.mcp.sandbox.paths import real_path
+
+_HOST_PACKAGES = ("trunkline", "trunkline_common")
+_SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
+
+
+@dataclass(frozen=True)
+class HostFiles:
+    """Where the host of one registry keeps its secrets, its state and its code."""
+
+    private: list[Path]
+    """Never readable or writable. Some may not exist."""
+    state_folder: Path
+    """`.trunkline`. Servers keep their data there too, so a path in it can be granted."""
+    code: list[Path]
+    """Never writable, since the host runs it with no sandbox."""
+
+    @classmethod
+    def of(cls, registry: Registry) -> Self:
+        state_folder = registry.locate(".trunkline")
+        private = [
+            registry.path,
+            *registry.watched_files,
+            state_folder / "ides",
+            *_store_files(registry, state_folder),
+            key_path(),
+            user_data_path("trunkline") / "oauth",
+            caches_folder(),
+        ]
+        packages = [Path(sys.modules[name].__path__[0]) for name in _HOST_PACKAGES]
+        libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "scripts")]
+        return cls(private, state_folder, [Path(sys.executable), *libraries, *packages])
+
+    @property
+    def hidden(self) -> list[Path]:
+        """What is left out of a readable folder."""
+        return [real_path(path) for path in (*self.private, self.state_folder)]
+
+
+def _store_files(registry: Registry, state_folder: Path) -> list[Path]:
+    folder = state_folder
+    database: list[Path] = []
+    if "://" not in registry.settings.store:
+        file = registry.locate(registry.settings.store)
+        folder = file.parent
+        database = [file, *(Path(f"{real_path(file)}{suffix}") for suffix in _SQLITE_SUFFIXES)]
+    return [*database, folder / "cache", *folder.glob("spool-*")]
