@@ -24,6 +24,10 @@ class CircuitBreaker:
         self._open_until = 0.0
         self._is_testing = False
 
+    @property
+    def opens_at_next_failure(self) -> bool:
+        return self._failures_in_a_row + 1 >= self._settings.failures
+
     @contextmanager
     def guard(self) -> Generator["BreakerReport"]:
         """Surrounds a whole call, with its retries. Raises `NotSent` while the breaker is open."""

@@ -9,7 +9,7 @@ from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.load_limits import CircuitBreaker, ConcurrencyLimit, NoFreeSlot
 from trunkline.calls.result_check import InvalidOutput, check_result
 from trunkline.calls.telemetry import Telemetry
-from trunkline.sources.errors import CannotStart, CredentialsRejected, DeliveryError
+from trunkline.sources.errors import CannotStart, CredentialsRejected, DeliveryError, Unreachable
 from trunkline.sources.result import Result
 from trunkline.sources.source import ToolSource
 
@@ -60,11 +60,14 @@ class Sender:
                     if delay is None or delivery.total_time.expires_within(delay):
                         if call.trace.attempts and _shows_an_outage(error):
                             report.was_answered = False
+                            if isinstance(error, Unreachable) or breaker.opens_at_next_failure:
+                                source.note_health(str(error), error)
                         raise
                     retries += 1
                     await asyncio.sleep(delay)
                 else:
                     report.was_answered = True
+                    source.note_health(None)
                     if result.error:
                         source.note_failed_call()
                     return result

@@ -12,6 +12,7 @@ from trunkline.guard.failures import DO_NOT_RETRY, denied
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.guard.questions import Answer, Approver, Question, ask
+from trunkline.notifications.outbox import Outbox
 from trunkline.store.rows import Approval, ApprovalStatus, ApprovalSubject, new_id, now, storable
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure, UsageError
@@ -32,8 +33,8 @@ _CLOCK_MARGIN = timedelta(minutes=2)
 class Approvals:
     """The requests for approval: making, deciding, withdrawing and listing them."""
 
-    def __init__(self, policy: CurrentPolicy, store: Store) -> None:
-        self._policy, self._store = policy, store
+    def __init__(self, policy: CurrentPolicy, store: Store, outbox: Outbox) -> None:
+        self._policy, self._store, self._outbox = policy, store, outbox
 
     async def obtain(
         self,
@@ -98,7 +99,7 @@ class Approvals:
                 return self._withdraw(t, approval, actor)
             self._check_may_decide(actor, approval)
             _raise_conflict(approval, _conflict(approval, actor, approved=False))
-            t.approvals.update(rejected := self._decided(approval, actor, "rejected", reason))
+            self._save(t, rejected := self._decided(approval, actor, "rejected", reason))
             return rejected
 
         return await self._store.write(job)
@@ -201,6 +202,7 @@ class Approvals:
             expires=self._expiry(),
         )
         t.approvals.add(approval, subject)
+        self._outbox.add_approval(t, approval)
         return approval
 
     def _answer(
@@ -215,7 +217,7 @@ class Approvals:
         if answer is False:  # a no at the prompt is about this call, and the next one asks again
             refused = replace(self._decided(approval, actor, "rejected"), expires=now())
             if approval.status in ("pending", "approved") and not approval.stands:
-                t.approvals.update(refused)
+                self._save(t, refused)
             return refused
         if approval.status == "covered":
             return _standing_for(t, actor, subject) or approval
@@ -234,9 +236,9 @@ class Approvals:
                 why = "is from an earlier release. To approve it for a time, make the call again"
                 _raise_conflict(approval, why)
             for other in others or ():
-                t.approvals.update(self._decided(other, actor, "covered", f"by {approval.id}"))
+                self._save(t, self._decided(other, actor, "covered", f"by {approval.id}"))
             approved = replace(approved, standing_until=now() + duration)
-        t.approvals.update(approved)
+        self._save(t, approved)
         return approved
 
     def _withdraw(self, t: "Transaction", approval: Approval, actor: Actor) -> Approval:
@@ -247,8 +249,12 @@ class Approvals:
         withdrawn = replace(
             self._masked(approval), status="withdrawn", withdrawn_by=actor.person, reason=None
         )
-        t.approvals.update(withdrawn)
+        self._save(t, withdrawn)
         return withdrawn
+
+    def _save(self, t: "Transaction", decided: Approval) -> None:
+        t.approvals.update(decided)
+        self._outbox.add_approval(t, decided)
 
     def _decided(
         self, approval: Approval, actor: Actor, status: ApprovalStatus, reason: str = ""

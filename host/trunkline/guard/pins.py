@@ -18,6 +18,7 @@ from trunkline.guard.failures import denied
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy, Policy
 from trunkline.guard.source_ids import load_source_id
+from trunkline.notifications.outbox import Outbox
 from trunkline.registry.document import format_suggestion
 from trunkline.sources.listings import Listing, Unaccepted
 from trunkline.sources.output_wrapping import differ_only_by_revision
@@ -60,8 +61,11 @@ class _Change:
 class Pins:
     """The guard that compares lists of tools with the pins. Under `enforce` it blocks changes."""
 
-    def __init__(self, policy: CurrentPolicy, store: Store, catalogs: Catalogs) -> None:
+    def __init__(
+        self, policy: CurrentPolicy, store: Store, catalogs: Catalogs, outbox: Outbox
+    ) -> None:
         self._policy, self._store, self._catalogs = policy, store, catalogs
+        self._outbox = outbox
         self._compared_under = WeakKeyDictionary[ToolSource, Policy]()
         """The policy under which each source's list was last compared with the store."""
         self._store_failures = WeakKeyDictionary[ToolSource, Failure]()
@@ -150,6 +154,10 @@ class Pins:
         if new := [name for name in unaccepted if not last or name not in last.unaccepted]:
             message = "%s changed or added %s. `trunkline pins list` shows how."
             log.warning(message, source.name, ", ".join(new[:10]))
+            now_listed = _by_name(listing)
+            self._outbox.note_pin_change(
+                source.name, {n: (unaccepted[n], now_listed[n]) for n in new}
+            )
         self._compared_under[source] = policy
         self._store_failures.pop(source, None)
         return unaccepted

@@ -74,6 +74,7 @@ def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
         "skills": [folder for folder in old.skills if folder in new.skills],
         "shipped_skills": old.shipped_skills if keeps_shipped_skills else False,
         "record": old.record.model_copy(update=record),
+        "notify": [one for one in old.notify if any(one.url == kept.url for kept in new.notify)],
         "gateway": old.gateway.model_copy(update=gateway),
     }
     return replace(

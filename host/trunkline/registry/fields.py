@@ -12,13 +12,13 @@ def _as_text(value: object) -> object:
     return str(value) if isinstance(value, int | float) else value
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
-StringList = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+StringList = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 
 
 class Section(BaseModel):

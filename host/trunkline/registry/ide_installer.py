@@ -276,7 +276,7 @@ def _find_reason_to_stay(entry: IdeEntry, registry: Registry) -> str | None:
     if is_full_definition(own):
         other = registry.settings.servers[name]
         same = other == ServerSettings.model_validate(
-            other.model_dump() | _connection_settings(entry)
+            other.model_dump(exclude_unset=True) | _connection_settings(entry)
         )
         return None if same else "the registry has another server of this name."
     first = registry.included.get(name)

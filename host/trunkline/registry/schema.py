@@ -15,6 +15,7 @@ from pydantic import (
 
 from trunkline.registry.fields import Seconds, Section, StringList, Text
 from trunkline.registry.model_settings import ModelSettings
+from trunkline.registry.notify_settings import NotifySettings
 from trunkline.registry.personal_secrets import check_references, names_in, refuse_references
 from trunkline.registry.sandbox_settings import SandboxSettings
 from trunkline.registry.sign_in_settings import IssuerSettings, OAuthSettings
@@ -45,6 +46,11 @@ def _flag_as_section(value: object) -> object:
     if value is False:
         return None
     return value
+
+
+def _as_sandbox(value: object) -> object:
+    """YAML reads a key with nothing under it as null. Whoever wrote this one wants a sandbox."""
+    return _flag_as_section(True if value is None else value)
 
 
 def _false_as_off(value: object) -> object:
@@ -134,7 +140,7 @@ class ServerSettings(SourceSettings):
     """The program's working folder. Default: the registry's folder."""
     sandbox: Annotated[
         SandboxSettings | None,
-        BeforeValidator(_flag_as_section, json_schema_input_type=bool | SandboxSettings),
+        BeforeValidator(_as_sandbox, json_schema_input_type=bool | SandboxSettings),
     ] = None
     """Confine the program: true, or what it may read, write and connect to."""
     url: Annotated[str, _NoSecrets] | None = None
@@ -346,6 +352,8 @@ class Settings(Section):
     temporal: TemporalSettings = TemporalSettings()
     limits: LimitSettings = LimitSettings()
     record: RecordSettings = RecordSettings()
+    notify: list[NotifySettings] = []
+    """Who is told of approvals, unknown outcomes, changed tools and servers that are down."""
 
     @property
     def loads_shipped_skills(self) -> bool:

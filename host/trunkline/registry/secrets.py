@@ -37,6 +37,7 @@ _SECTIONS_WITH_CREDENTIALS = {
     "embeddings": True,
     "temporal": {"api_key"},
     "store": True,
+    "notify": {"__all__": {"url", "secret"}},
 }
 
 _OwnSecrets = tuple[tuple[str, str], ...]
@@ -161,6 +162,8 @@ def _find_registry_credentials(registry: Registry) -> Iterator[Credential]:
     for name, value in (registry.defaults | registry.secrets).items():
         if looks_like_password(name, value):
             yield Credential(value)
+    # An Apprise URL has its tokens in any part.
+    yield from (Credential(one.url) for one in settings.notify if not one.is_webhook)
     if any(model.api_key is None and not model.base_url for model in settings.models.values()):
         for names in KEY_VARIABLES.values():
             yield from (Credential(os.environ.get(name, "")) for name in names)

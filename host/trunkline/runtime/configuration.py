@@ -34,6 +34,7 @@ class ConfigurationLoader:
         self._accepted_content = read_bytes_or_empty(registry.path)
 
     def load_first(self, registry: Registry) -> Configuration:
+        self._check_apprise_urls(registry)
         return Configuration(Policy(registry, self._rules(registry)), SkillSet(registry))
 
     def load_changes(
@@ -60,6 +61,7 @@ class ConfigurationLoader:
         return configuration
 
     def _load_accepted(self, current: Configuration, registry: Registry) -> Configuration | None:
+        self._check_apprise_urls(registry)
         skills, policy = SkillSet(registry), current.policy
         was_narrowed = isinstance(policy.registry, NarrowedRegistry)
         if _means_the_same(current, registry, skills) and not was_narrowed:
@@ -83,6 +85,19 @@ class ConfigurationLoader:
             log.exception(reason)
             locked = lock_out(policy.registry, reason)
             return Configuration(Policy(locked, policy.rules, policy), current.skills)
+
+    def _check_apprise_urls(self, registry: Registry) -> None:
+        """Apprise is slow to load, so a URL that it has accepted is not checked again."""
+        for index, one in enumerate(registry.settings.notify):
+            if one.is_webhook or self._cache.get("apprise", one.url):
+                continue
+            from trunkline.notifications.transports import is_apprise_url
+
+            if not is_apprise_url(one.url):
+                scheme = one.url.partition("://")[0][:20]
+                what = f"Apprise does not accept this {scheme}:// URL. Check it against its docs."
+                raise UsageError(registry.document.problem(("notify", index, "url"), what))
+            self._cache.put({"ok": True}, "apprise", one.url)
 
     def _rules(self, registry: Registry) -> Rules:
         """CEL is slow to load, so what compiled in an earlier run is compiled only when used."""

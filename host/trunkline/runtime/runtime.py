@@ -28,6 +28,8 @@ from trunkline.guard.approvals import Approvals
 from trunkline.guard.permissions import Actor, Principal
 from trunkline.guard.pins import Pins
 from trunkline.guard.policy import Policy
+from trunkline.notifications.dispatcher import Dispatcher
+from trunkline.notifications.outbox import Outbox
 from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.watcher import watch_files
 from trunkline.runtime.changes import ChangeNotifier
@@ -71,6 +73,13 @@ class Runtime:
             self.store, self.current_registry, lambda: self.policy.secrets
         )
 
+        self._outbox = Outbox(
+            self.store,
+            settings=lambda: self.policy.settings.notify,
+            mask_for=lambda person: self.policy.masks.of(person).for_record,
+        )
+        self._dispatcher = Dispatcher(self.store, self._outbox)
+
         # These services call each other, so the functions look them up only when they are called.
         self._shared = SharedState(
             cache,
@@ -78,6 +87,7 @@ class Runtime:
             compare_with_pins=lambda source, listing: self.pins.compare(source, listing),
             max_listing_age=lambda: self.pins.max_listing_age(),
             on_change=self._on_list_change,
+            on_health=self._outbox.note_health,
             credentials=self.credentials,
         )
         builtins: dict[str, BuiltinHandler] = {
@@ -91,8 +101,8 @@ class Runtime:
         """The tools that do not depend on anyone's own credentials."""
         self.catalog.reconfigure(registry, self._shared)
         self.catalogs = Catalogs(self.catalog, self.credentials)
-        self.pins = Pins(policy, self.store, self.catalogs)
-        self.approvals = Approvals(policy, self.store)
+        self.pins = Pins(policy, self.store, self.catalogs, self._outbox)
+        self.approvals = Approvals(policy, self.store, self._outbox)
         self.audit_log = AuditLog(policy, self.store)
         self.export = RecordExport(policy, self.store, self.audit_log)
         self.long_results = LongResults(policy, self.store, self.catalogs)
@@ -113,6 +123,7 @@ class Runtime:
             policy, self.catalogs, self.authorizer, self.pipeline, self.audit_log
         )
         self.changes = ChangeNotifier(policy, self.catalogs)
+        self.audit_log.on_call_end(lambda call: self._outbox.note_call_status(call.status))
         self._add_workflows()
         self._models: list[Models] = []
         self._retired_sources: set[ToolSource] = set()
@@ -123,6 +134,7 @@ class Runtime:
         cls, registry: str | Path | None, *, lazy: bool = False, owns_loop: bool = False
     ) -> AsyncGenerator[Self]:
         runtime = cls(load_registry(registry), lazy=lazy, owns_loop=owns_loop)
+        runtime._dispatcher.start()
         try:
             yield runtime
         finally:
@@ -218,6 +230,7 @@ class Runtime:
             self.pipeline.note_reload()
             self.exposure.note_reload()
             self._add_workflows()
+            self._dispatcher.start()
             log.info("the registry was reloaded")
         finally:
             on_reload()
@@ -298,6 +311,7 @@ class Runtime:
         await self.exposure.close()
         await self.pipeline.close()
         await self.audit_log.close()
+        await self._dispatcher.close()
         for models in self._models:
             await models.close()
         retired = (source.close() for source in self._retired_sources)

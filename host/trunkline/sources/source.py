@@ -48,6 +48,8 @@ class SharedState:
     max_listing_age: Callable[[], float]
     """Seconds for which a remote source's list is used. It may be redeployed without notice."""
     on_change: Callable[[ListChange], None]
+    on_health: Callable[[str, str | None], None]
+    """Takes a source's name, and why it is down or None if it works."""
     credentials: Credentials
     stdio_client: ClientChannel | None = None
     """The gateway's one client, on stdio. Servers start with its capabilities."""
@@ -167,6 +169,10 @@ class ToolSource(ABC, Generic[RequestT]):
 
         If `client_asks` for the list, it should be as new as it would be from the source itself.
         """
+
+    def note_health(self, error: str | None, cause: BaseException | None = None) -> None:
+        """It has just worked, or has failed in a way that says that it is down."""
+        self.shared.on_health(self.name, error)
 
     def note_failed_call(self) -> None:
         """A call failed, which may mean that the tools have changed."""

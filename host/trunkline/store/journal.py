@@ -194,6 +194,10 @@ class JournalTable:
         for one in self.tries_of(id_):
             self.mark_answered(one, {"status": OK, "note": note, "answer": None}, result, now())
 
+    def has_expired_lease(self) -> bool:
+        expired = sa.select(_c.id).where(_c.status == RUNNING, _c.lease < now())
+        return self._conn.scalar(expired.limit(1)) is not None
+
     def expire_leases(self) -> None:
         expired = calls.update().where(_c.status == RUNNING, _c.lease < now())
         self._conn.execute(expired.values(status=UNKNOWN, note=_DEAD_HOST, **_CHANGED))

@@ -309,6 +309,25 @@ class MemoryRow(TypedDict):
     version: int
 
 
+class Event(TypedDict):
+    """The body of a webhook."""
+
+    type: str
+    timestamp: str
+    data: Json
+
+
+@dataclass(frozen=True)
+class Notification:
+    """An event on its way to one destination."""
+
+    id: str
+    event: Event
+    created: datetime
+    attempts: int
+    """With the one that is now made."""
+
+
 class CredentialKey(NamedTuple):
     """Whose credential it is, and which."""
 

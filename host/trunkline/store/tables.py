@@ -61,6 +61,18 @@ credentials = sa.Table(
     *(sa.Column(name, UtcDateTime) for name in ("updated", "expires")),
 )
 
+notifications = sa.Table(
+    "host_notifications",
+    metadata,
+    *_texts("id", key=True),
+    sa.Column("destination", sa.Text, doc="A digest of its URL."),
+    sa.Column("once", sa.Text, doc="The same for an event that several processes may find."),
+    sa.Column("event", sa.JSON),
+    sa.Column("created", UtcDateTime),
+    sa.Column("attempts", sa.Integer),
+    sa.Column("due", UtcDateTime, doc="When it may next be sent. Null once that is over."),
+)
+
 pins = sa.Table(
     "host_pins",
     metadata,

@@ -8,6 +8,7 @@ from trunkline.store.credentials import CredentialTable
 from trunkline.store.exports import ExportTable
 from trunkline.store.journal import JournalTable
 from trunkline.store.memories import MemoryTable
+from trunkline.store.notifications import NotificationTable
 from trunkline.store.pins import PinTable
 from trunkline.store.progress import ProgressTable
 from trunkline.store.rates import RateTable
@@ -27,6 +28,7 @@ class Transaction:
         self.exports = ExportTable(conn)
         self.journal = JournalTable(conn)
         self.memories = MemoryTable(conn)
+        self.notifications = NotificationTable(conn)
         self.pins = PinTable(conn)
         self.progress = ProgressTable(conn)
         self.rates = RateTable(conn)

@@ -13,7 +13,13 @@ from trunkline.registry.personal_secrets import fill, names_in
 from trunkline.registry.schema import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.credentials import SECRET, SIGN_IN, PersonalCredentials
-from trunkline.sources.errors import CannotStart, CredentialsRejected, NotSent, SignInNeeded
+from trunkline.sources.errors import (
+    CannotStart,
+    CredentialsRejected,
+    NotSent,
+    SignInNeeded,
+    Unreachable,
+)
 from trunkline.sources.listings import Listing
 from trunkline.sources.mcp.connection import ServerConnection
 from trunkline.sources.mcp.connection_limit import ConnectionLimit
@@ -183,6 +189,11 @@ class Account(McpServer):
         shared.listed_at = time.monotonic()
         self._set_rejection(None)
         await super().publish(replace(listing, tools=shared.tools))
+
+    def note_health(self, error: str | None, cause: BaseException | None = None) -> None:
+        """Any other failure may be this person's alone."""
+        if error is None or isinstance(cause, Unreachable):
+            super().note_health(error)
 
     def cached_listing(self) -> Listing | None:
         listing = super().cached_listing()

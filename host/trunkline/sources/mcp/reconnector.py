@@ -37,6 +37,8 @@ class ConnectionRecipe:
     """Runs for as long as the connection lives."""
     mask: Callable[[str], str]
     idle_seconds: Callable[[], float | None]
+    on_start: Callable[[str | None, BaseException | None], None] | None
+    """Takes why a start failed, with the cause. Both are None if it succeeded."""
 
 
 class Reconnector:
@@ -104,6 +106,7 @@ class Reconnector:
             else:
                 self._cause = first_error(error)
                 self.error = self._recipe.mask(self._explain(self._cause))
+                self._report_start()
         finally:
             if not started.done():
                 started.set_result(None)
@@ -121,6 +124,7 @@ class Reconnector:
                 tail = self._recipe.mask(connection.child.stderr_tail) if connection.child else ""
                 self.stderr_tail = tail[-_STDERR_CHARS:]
             self._connection, self.error, self._cause = connection, None, None
+            self._report_start()
             self._connections.add(connection)
             started.set_result(connection)
             listening = asyncio.create_task(self._recipe.listen(connection))
@@ -138,6 +142,10 @@ class Reconnector:
             with suppress(TimeoutError):
                 async with asyncio.timeout(idle and max(idle - connection.idle_seconds, 0.01)):
                     await connection.ended.wait()
+
+    def _report_start(self) -> None:
+        if self._recipe.on_start:
+            self._recipe.on_start(self.error, self._cause)
 
     def _explain(self, error: BaseException) -> str:
         if isinstance(error, TimeoutError):

@@ -10,7 +10,7 @@ from functools import cached_property
 from mcp import MCPError
 
 from trunkline.sources.disk_cache import DiskCache
-from trunkline.sources.errors import DeliveryError
+from trunkline.sources.errors import DeliveryError, Unreachable
 from trunkline.sources.mcp.connection import ServerConnection
 
 log = logging.getLogger(__name__)
@@ -26,8 +26,13 @@ class ToolListRefresher:
     """The age of one server's tool list. It sends one request for a new list at a time."""
 
     def __init__(
-        self, name: str, cache: DiskCache, list_tools: Callable[[ServerConnection], Awaitable[None]]
+        self,
+        name: str,
+        cache: DiskCache,
+        list_tools: Callable[[ServerConnection], Awaitable[None]],
+        on_unreachable: Callable[[str, BaseException], None],
     ) -> None:
+        self._on_unreachable = on_unreachable
         self._name, self._cache, self._list_tools = name, cache, list_tools
         self._listed_at, self._call_failed = 0.0, False
         self._task: asyncio.Task[None] | None = None
@@ -88,6 +93,8 @@ class ToolListRefresher:
                 await self._list_tools(connection)
         except (DeliveryError, MCPError, TimeoutError) as error:  # its calls will say what is wrong
             log.debug("%s did not list its tools again: %s", self._name, error)
+            if isinstance(error, Unreachable):
+                self._on_unreachable(str(error), error)
             await self.note_listed(POLL_SECONDS if self._expiry else None)
         finally:
             self._task = None

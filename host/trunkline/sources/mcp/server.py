@@ -322,6 +322,7 @@ class McpServer(ToolSource[ToolRequest]):
             listen=partial(self._listen, is_main=owner is None),
             mask=lambda text: self.shared.secrets().in_errors.text(text),
             idle_seconds=idle_seconds,
+            on_start=self.note_health if owner is None else None,
         )
 
     def _connection_settings(self) -> ServerSettings:

@@ -27,7 +27,7 @@ class ToolLister:
         self, source: ToolSource, cache: DiskCache, main: Callable[[], ServerConnection | None]
     ) -> None:
         self._source, self._cache, self._main = source, cache, main
-        self.refresher = ToolListRefresher(source.name, cache, self._list_again)
+        self.refresher = ToolListRefresher(source.name, cache, self._list_again, source.note_health)
         self.relisting: asyncio.Task[None] | None = None
         self._session_tools: dict[tuple[str, str], list[object]] = {}
         """A server may offer more in one session, such as to a client that can elicit.

@@ -24,7 +24,7 @@ def read_entry(entry: Setting, limits: ServerLimits) -> None:
 
 
 def add_sandbox(source: object, limits: ServerLimits) -> None:
-    limits.mark_unsupported(f"{source} puts it in a sandbox, and Trunkline has none.")
+    limits.mark_unsupported(f"{source} puts it in a sandbox that Trunkline cannot copy.")
 
 
 def _read_isolation(entry: Setting, limits: ServerLimits) -> None:

@@ -1,0 +1,1 @@
+"""Notifications: events go into the store with their cause, and are sent from there."""

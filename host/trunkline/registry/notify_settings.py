@@ -1,0 +1,71 @@
+"""The registry's keys for notifications."""
+
+import base64
+import binascii
+from typing import Annotated, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from trunkline.registry.fields import Section, Text, as_list
+
+EventType = Literal[
+    "approval.requested", "approval.decided", "outcome.unknown", "pin.changed", "server.down"
+]
+_MAKE_A_SECRET = "`echo whsec_$(openssl rand -base64 32)` makes one"
+
+
+class NotifySettings(Section):
+    """A place that is told of events."""
+
+    url: str
+    """An http(s) URL gets signed webhooks. Any other is Apprise's, such as slack://..."""
+    secret: Text | None = None
+    """The key that signs webhooks: `whsec_` and then base64."""
+    events: Annotated[
+        list[EventType],
+        Field(min_length=1),
+        BeforeValidator(as_list, json_schema_input_type=EventType | list[EventType]),
+    ] = list(get_args(EventType))
+    """Default: all."""
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str) -> str:
+        if "://" not in (url := url.strip()):
+            raise ValueError("must be a URL, such as https://... or slack://...")
+        if _is_http(url):
+            try:
+                is_valid = urlsplit(url).hostname and urlsplit(url).port != 0 and url.isprintable()
+            except ValueError:
+                is_valid = False
+            if not is_valid:
+                raise ValueError("needs a valid host name and port")
+        return url
+
+    @field_validator("secret")
+    @classmethod
+    def _check_secret(cls, secret: str | None) -> str | None:
+        if secret is not None:
+            encoded = secret.strip().removeprefix("whsec_").rstrip("=")
+            try:
+                key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+            except (binascii.Error, ValueError):
+                key = b""
+            if not key:
+                raise ValueError(f"must be `whsec_` and then base64. {_MAKE_A_SECRET}")
+        return secret and secret.strip()
+
+    @model_validator(mode="after")
+    def _check_signing(self) -> Self:
+        if self.secret and not self.is_webhook:
+            raise ValueError("`secret` goes with an http:// or https:// `url`")
+        return self
+
+    @property
+    def is_webhook(self) -> bool:
+        return _is_http(self.url)
+
+
+def _is_http(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
