@@ -1,6 +1,8 @@
 """Adding events to the store, for the places in the registry that want them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from trunkline.registry.notify_settings import EventType, NotifySettings
@@ -12,12 +14,22 @@ from trunkline_common.json_values import Json, digest
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
 
-_MAX_TEXT_CHARS = 2000
+_MAX_TEXT_CHARS, _MAX_TOOLS = 2000, 100
 _APPROVAL_FIELDS = (
     *("id", "principal", "person", "tool", "summary", "status", "expires"),
     *("decided_by", "withdrawn_by", "reason", "standing_until"),
 )
 _CALL_FIELDS = ("id", "started", "principal", "person", "tool", "server")
+# Another process may have stored the opposite in the meantime, so a state is stored again.
+_STORE_UP_AGAIN = timedelta(seconds=5)
+_STORE_DOWN_AGAIN = timedelta(minutes=10)
+"""It is long, since a server may be down for one replica and up for the others."""
+
+
+@dataclass(frozen=True)
+class _StoredHealth:
+    is_down: bool
+    until: datetime
 
 
 class Outbox:
@@ -31,14 +43,17 @@ class Outbox:
     ) -> None:
         """`mask_for` gives the record's mask for what concerns a person."""
         self._store, self._settings, self._mask_for = store, settings, mask_for
-        self._is_down: dict[str, bool] = {}
-        self.has_news = False
-        """Whether this process has added an event since the sender last looked."""
+        self._health: dict[str, _StoredHealth] = {}
+        self.has_caused_event = False
+        """If so, this process tries to send before it stops."""
 
-    def destinations(self, type_: EventType | None = None) -> dict[str, NotifySettings]:
-        """By a digest of the URL, since that may hold a token."""
-        wanted = (one for one in self._settings() if type_ is None or type_ in one.events)
-        return {digest(one.url)[:32]: one for one in wanted}
+    def destinations(self, type_: EventType | None = None) -> dict[str, list[NotifySettings]]:
+        """The entries for each URL, by its digest, since a URL may hold a token."""
+        found: dict[str, list[NotifySettings]] = {}
+        for one in self._settings():
+            if type_ is None or type_ in one.events:
+                found.setdefault(digest(one.url)[:32], []).append(one)
+        return found
 
     def add_approval(self, t: "Transaction", approval: Approval) -> None:
         """For one that was just requested, decided or withdrawn."""
@@ -55,35 +70,53 @@ class Outbox:
 
     def note_call_status(self, status: str) -> None:
         """The dispatcher finds unknown outcomes itself, but must know to look before it stops."""
-        self.has_news |= status in (UNKNOWN, CANCELLED)
+        if status in (UNKNOWN, CANCELLED):
+            self.has_caused_event = True
 
     def note_pin_change(self, server: str, changes: dict[str, tuple[Json | None, Json]]) -> None:
-        """Each tool has its pinned and its new definition. All processes announce that once."""
+        """Each tool has its pinned and its new definition. Each change is announced once."""
+
+        def add(t: "Transaction") -> None:
+            tools: list[str] = []
+            for name, (pinned, new) in sorted(changes.items()):
+                subject = f"pin {digest([server, name])[:32]}"
+                if t.notifications.mark_change(subject, digest(pinned)[:32], digest(new)[:32]):
+                    tools.append(name[:200])
+            if tools:
+                self._add(t, "pin.changed", {"server": server, "tools": tools[:_MAX_TOOLS]})
+
         if self.destinations("pin.changed"):
-            data = {"server": server, "tools": [name[:200] for name in sorted(changes)[:100]]}
-            self._add_soon("pin.changed", data, digest([server, changes]))
+            self._add_soon(add)
 
     def note_health(self, server: str, error: str | None) -> None:
         """An outage is announced once, however many calls and processes meet it."""
-        is_down, once = error is not None, f"down {server}"
-        if self._is_down.get(server) == is_down or not self.destinations("server.down"):
+        is_down, last = error is not None, self._health.get(server)
+        if last and last.is_down == is_down and now() < last.until:
             return
-        self._is_down[server] = is_down
+        if not self.destinations("server.down"):
+            return
+        once = f"down {server}"
         if is_down:
-            self._add_soon("server.down", {"server": server, "reason": error}, once)
+            self._health[server] = _StoredHealth(True, now() + _STORE_DOWN_AGAIN)
+            data = {"server": server, "reason": error}
+            self._add_soon(lambda t: self._add(t, "server.down", data, once))
         else:
+            self._health[server] = _StoredHealth(False, now() + _STORE_UP_AGAIN)
             self._store.write_soon(lambda t: t.notifications.allow_again(once))
 
-    def _add_soon(self, type_: EventType, data: Json, once: str) -> None:
-        self.has_news = True
-        self._store.write_soon(lambda t: self._add(t, type_, data, once))
+    def _add_soon(self, job: Callable[["Transaction"], None]) -> None:
+        self.has_caused_event = True
+        self._store.write_soon(job)
 
     def _add(self, t: "Transaction", type_: EventType, data: Json, once: str | None = None) -> None:
         if not (destinations := self.destinations(type_)):
             return
         mask = self._mask_for(data.get("person", ""))
-        for name in data.keys() & {"summary", "reason"}:
-            data[name] = data[name] and storable(mask.text(data[name])[:_MAX_TEXT_CHARS])
-        event: Event = {"type": type_, "timestamp": iso(now()), "data": data}
+        masked = {
+            name: storable(mask.text(data[name])[:_MAX_TEXT_CHARS])
+            for name in ("summary", "reason")
+            if data.get(name)
+        }
+        event: Event = {"type": type_, "timestamp": iso(now()), "data": data | masked}
         t.notifications.add(event, destinations, once)
-        self.has_news = True
+        self.has_caused_event = True

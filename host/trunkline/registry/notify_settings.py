@@ -13,6 +13,15 @@ EventType = Literal[
     "approval.requested", "approval.decided", "outcome.unknown", "pin.changed", "server.down"
 ]
 _MAKE_A_SECRET = "`echo whsec_$(openssl rand -base64 32)` makes one"
+# These take only their own message format, and some answer 200 to anything else.
+_CHAT_URLS = {
+    "hooks.slack.com/services/": "slack://T.../B.../TOKEN, with the last three parts of the URL",
+    "open.feishu.cn/open-apis/bot/": "feishu://TOKEN",
+    "open.larksuite.com/open-apis/bot/": "lark://TOKEN",
+    "oapi.dingtalk.com/robot/": "dingtalk://TOKEN",
+    "qyapi.weixin.qq.com/cgi-bin/webhook/": "wecombot://KEY",
+    "discord.com/api/webhooks/": "discord://ID/TOKEN",
+}
 
 
 class NotifySettings(Section):
@@ -41,6 +50,9 @@ class NotifySettings(Section):
                 is_valid = False
             if not is_valid:
                 raise ValueError("needs a valid host name and port")
+            for start, form in _CHAT_URLS.items():
+                if url.partition("://")[2].lower().startswith(start):
+                    raise ValueError(f"is a chat's URL, which cannot read events. Write {form}")
         return url
 
     @field_validator("secret")

@@ -25,6 +25,20 @@ class NotificationTable:
         rows = [{"id": new_id("msg"), "destination": one, **values} for one in destinations]
         self._conn.execute(notifications.insert(), rows)
 
+    def mark_change(self, subject: str, before: str, after: str) -> bool:
+        """False if it was marked already. Changes from another `before` are then out of date.
+
+        A mark is a row with no destination. None of the three texts may hold `%` or `_`.
+        """
+        once = f"{subject} {before} {after}"
+        if self._conn.scalar(sa.select(_c.id).where(_c.once == once).limit(1)):
+            return False
+        outdated = _c.once.startswith(subject) & ~_c.once.startswith(f"{subject} {before}")
+        self._conn.execute(notifications.delete().where(_c.destination == "", outdated))
+        mark = {"destination": "", "once": once, "created": now(), "attempts": 0}
+        self._conn.execute(notifications.insert().values(id=new_id("msg"), event={}, **mark))
+        return True
+
     def allow_again(self, once: str) -> None:
         self._conn.execute(notifications.update().where(_c.once == once).values(once=None))
 
