@@ -31,15 +31,20 @@ class RecordExport:
         owner, is_store_down = actor.owner_filter(), False
         while True:
             try:
-                end = await self._number_calls()
-                while position < end.position:
+                await self._audit_log.catch_up()
+                has_more = True
+                while has_more:
+                    # Rows are printed between the batches, so calls can get the store's lock.
+                    end, has_more = await self._number_calls()
                     self._check_access(actor, owner)
-                    page = await self._page(owner, position, end)
-                    for number, row in page:
-                        position = number
-                        yield row
-                    if len(page) < _PAGE_ROWS:
-                        position = end.position
+                    while position < end.position:
+                        page = await self._page(owner, position, end)
+                        self._check_access(actor, owner)
+                        for number, row in page:
+                            position = number
+                            yield row
+                        if len(page) < _PAGE_ROWS:
+                            position = end.position
                 is_store_down = False
             except Failure as failure:
                 if not follow or failure.code is not Code.UNAVAILABLE:
@@ -66,14 +71,11 @@ class RecordExport:
             )
         return cursor.position
 
-    async def _number_calls(self) -> ExportCursor:
-        await self._audit_log.catch_up()
-        while True:
-            end, has_more = await self._store.write(
-                lambda t: (t.exports.number_calls(), t.exports.has_unnumbered())
-            )
-            if not has_more:
-                return end
+    async def _number_calls(self) -> tuple[ExportCursor, bool]:
+        """The new end, and whether more calls wait for a position."""
+        return await self._store.write(
+            lambda t: (t.exports.number_calls(), t.exports.has_unnumbered())
+        )
 
     async def _page(
         self, owner: str | None, position: int, end: ExportCursor

@@ -2,6 +2,9 @@
 
 import json
 import re
+import select
+import sys
+from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 
@@ -207,12 +210,23 @@ def export(
     person: PersonOption = None,
 ) -> None:
     """Print the record as JSON Lines, oldest first, for a log system."""
+    import asyncio
+
+    async def print_calls(host: "Host") -> None:
+        rows = host.export_calls(after=after, follow=follow, principal=principal, person=person)
+        async with aclosing(rows):
+            async for row in rows:
+                # ASCII, because some readers also end a line at U+2028 and other characters.
+                sys.stdout.write(json.dumps(row, separators=(",", ":")) + "\n")
+                if follow:
+                    sys.stdout.flush()
 
     async def work(host: "Host") -> None:
-        rows = host.export_calls(after=after, follow=follow, principal=principal, person=person)
-        async for row in rows:
-            # ASCII, because some readers also end a line at U+2028 and other characters.
-            print(json.dumps(row, separators=(",", ":")), flush=follow)
+        async with asyncio.TaskGroup() as tasks:
+            printing = tasks.create_task(print_calls(host))
+            while not (await asyncio.wait([printing], timeout=0.5))[0]:
+                if _is_stdout_closed():
+                    raise BrokenPipeError
 
     run_with_reloading_host(registry, work)
 
@@ -282,6 +296,15 @@ def accept(
         if rows
         else "No definition has changed."
     )
+
+
+def _is_stdout_closed() -> bool:
+    """A write would show it too, but no call may come for hours."""
+    if sys.platform == "win32":
+        return False
+    poll = select.poll()
+    poll.register(sys.stdout, select.POLLERR | select.POLLHUP)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
 
 
 def _parse_duration(text: str) -> timedelta | None:
