@@ -62,9 +62,14 @@ class Ide:
 
     async def _elicit(self, _, params):
         self.asked.append(params.message)
+        if params.mode == "url":
+            return types.ElicitResult(action=await self.open_link(params.url))
         self.schema = params.requested_schema
         await self.may_answer.wait()
         return types.ElicitResult(**self.answer)
+
+    async def open_link(self, url):
+        return "decline"
 
     async def _sample(self, _, params):
         self.asked.append(params.messages[0].content.text)
@@ -84,7 +89,7 @@ class Ide:
 
 
 @asynccontextmanager
-async def connect(target, era, name="local", *, able=True):
+async def connect(target, era, name="local", *, able=True, token=None, headers=None):
     """Connect as the principal `name`. `target` is a URL, or a registry to serve on stdio.
 
     With `able=False`, the client declares no elicitation, sampling or roots.
@@ -97,7 +102,7 @@ async def connect(target, era, name="local", *, able=True):
     }
     async with AsyncExitStack() as stack:
         if isinstance(target, str):
-            headers = {"Authorization": f"Bearer {token_of(name)}"}
+            headers = {"Authorization": f"Bearer {token or token_of(name)}", **(headers or {})}
             http = httpx2.AsyncClient(headers=headers, timeout=60, verify=False, trust_env=False)
             await stack.enter_async_context(http)
             transport = streamable_http_client(target, http_client=http)

@@ -10,6 +10,7 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.routing import Route
 
 from loopback import serving
+from trunkline.web.authentication import GRANT
 
 URL = "https://mcp.example.com/mcp"
 KEYS = {
@@ -19,7 +20,7 @@ KEYS = {
 
 
 async def whoami(scope, receive, send):
-    await PlainTextResponse(scope["trunkline.principal"])(scope, receive, send)
+    await PlainTextResponse(scope[GRANT].who.principal)(scope, receive, send)
 
 
 class Issuer:

@@ -1,4 +1,4 @@
-"""Runs the README and each page in docs/guides/, and compares the output with what the page shows.
+"""Runs the README, docs/teams.md and docs/guides/, and compares the output with what they show.
 
     pytest tests/docs                     # check the pages
     REFRESH_DOCS=1 pytest tests/docs      # write the real output into them; then read the diff
@@ -9,6 +9,7 @@ Each page runs from top to bottom in an empty home folder of its own.
   output. A command may fail only if its output has the word "error". One that ends in `&` runs
   until the end of the page.
 - A block after the words "Save this as `FILE`:" is written to that file.
+- Any other `yaml` block is a part of a registry, and is only checked against its schema.
 - An `sh` block is not run. It is for commands that need the network, such as installing.
 - A value that differs between runs is a placeholder: `<id>`, `<time>`, `<port>`, `<home>` or
   `<bin>`. In a command, a placeholder stands for the value that was last printed.
@@ -26,13 +27,15 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
+import yaml
 
 from scripted_model import ScriptedModel, says
+from trunkline.registry.schema import Settings
 from trunkline_common.search.settings import DEFAULT_MODEL
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "docs/teams.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
 TIMEOUT_SECONDS = 90
 
 BLOCK = re.compile(
@@ -176,6 +179,9 @@ def with_real_output(page, terminal):
         elif match["language"] == "console":
             assert match["body"].startswith("$ "), f"This block has no command:\n{match[0]}"
             return f"```console\n{COMMAND.sub(run_command, match['body'])}```"
+        elif match["language"] == "yaml":
+            part = yaml.safe_load(re.sub(r"\$\{\w+\}", "abcd", match["body"]))
+            Settings.model_validate({"servers": {}} | part)
         else:
             assert match["language"] == "sh", f"This block is neither saved nor run:\n{match[0]}"
         return match[0]

@@ -97,6 +97,19 @@ async def test_an_open_hold_still_holds_and_a_key_still_replays(space):
     assert effects(space) == []
 
 
+async def test_a_hold_or_key_from_before_persons_blocks_everyone_in_its_role(space):
+    async with Host.open(space.registry) as host:
+        held = await host.call("u__pay", {"amount": 2, "acts": ["die"]}, person="u-1")
+        keyed = await host.call("u__pay", {"amount": 1}, key="paid", person="u-1")
+        assert (code_of(held), code_of(keyed)) == ("OUTCOME_UNKNOWN", "CONFLICT")
+        assert effects(space) == []
+        for person in ("local", "u-1"):  # a key from after the upgrade is one person's
+            assert (
+                await host.call("u__pay", {"amount": 1}, key="new", person=person)
+            ).text == "done"
+    assert effects(space) == [{"amount": 1}] * 2
+
+
 async def test_a_waiting_approval_still_lets_its_call_run_once(space):
     async with Host.open(space.registry) as host:
         [waiting] = [one for one in await host.approvals() if one["arguments"] == {"table": "logs"}]

@@ -21,7 +21,7 @@ def approve_all(_: "Question") -> bool:
 async def ask_approval(question: "Question") -> "Answer":
     from trunkline.guard.questions import AN_HOUR
 
-    line = await _ask(question.summary, "Run it? (h allows this tool for an hour) [y/N/h] ")
+    line = await _ask(question.summary, "Run it? (Type h to allow this tool for an hour.) [y/N] ")
     if line.strip().lower() in ("h", "hour", "1h"):
         return AN_HOUR
     return is_yes(line) if line else None

@@ -106,4 +106,6 @@ async def _serve_on_http(
 
 def _enable_gc() -> None:
     gc.freeze()  # the SDK's many classes need not be walked again in the middle of a call
+    # A full collection walks the connections of all persons, so it must be rare.
+    gc.set_threshold(10_000)
     gc.enable()

@@ -37,6 +37,10 @@ class CredentialsRejected(NotSent):
     """The server refused our credentials."""
 
 
+class Forbidden(CredentialsRejected):
+    """The server refused this request. The same credentials may do for another."""
+
+
 class SignInNeeded(CredentialsRejected):
     """The server wants OAuth tokens that we do not have."""
 

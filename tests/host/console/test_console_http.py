@@ -265,6 +265,29 @@ async def test_a_script_asks_approves_and_reads_runs_as_the_openapi_document_say
             }
 
 
+@pytest.mark.parametrize(("decision", "state"), [("approve", "FINISHED"), ("withdraw", "FAILED")])
+async def test_a_decision_in_another_process_wakes_a_waiting_run(space, decision, state):
+    with ScriptedModel(main=[calls(("u__wipe", {"table": "a"})), says("Wiped.")]) as model:
+        space.configure(principals=PRINCIPALS, models=model.settings())
+        async with console(space) as web:
+            run = (
+                await web.post("api/v1/runs", json={"text": "Wipe"}, headers=bearer("clerk"))
+            ).json()
+            who = "manager" if decision == "approve" else "clerk"
+            await asyncio.to_thread(
+                space.run, "approvals", decision, *run["approval_ids"], "--as", who
+            )
+
+            async def ended():
+                shown = (await web.get(f"api/v1/runs/{run['id']}", headers=bearer("clerk"))).json()
+                return shown["state"] in ("FINISHED", "FAILED") and shown
+
+            shown = await until(ended)
+            assert (await web.get("api/v1/approvals", headers=bearer("clerk"))).json() == []
+    assert (shown["state"], len(space.noted("effect"))) == (state, int(decision == "approve"))
+    assert decision == "approve" or "clerk withdrew the request" in shown["reason"]
+
+
 async def test_a_chat_message_that_is_sent_twice_makes_one_run(space):
     with ScriptedModel(main=[calls(("u__pay", {"amount": 1})), says("Paid.")]) as model:
         space.configure(principals=PRINCIPALS, models=model.settings())

@@ -218,7 +218,7 @@ def test_the_commands_wait_list_and_approve(space):
     assert message["content"] == "done"
 
 
-@pytest.mark.parametrize(("typed", "effects"), [(b"y\n", 1), (b"\n", 0)])
+@pytest.mark.parametrize(("typed", "effects"), [(b"y\n", 1), (b"\n", 0), (b"h\n", 1)])
 def test_call_asks_at_a_terminal(space, typed, effects):
     space.configure()
     keyboard, terminal = pty.openpty()
@@ -232,3 +232,4 @@ def test_call_asks_at_a_terminal(space, typed, effects):
         os.close(keyboard)
         os.close(terminal)
     assert len(space.noted("effect")) == effects
+    assert len(space.json("approvals", "list", "--standing", "--json")) == (typed == b"h\n")

@@ -216,9 +216,13 @@ class ServerConnection:
             options["headers"] = _headers(method, params, protocol) | dict(headers or {})
         token = current_exchange.set(http)
         try:
-            return await self._dispatcher.send_raw_request(method, params, options)
+            message = await self._dispatcher.send_raw_request(method, params, options)
         finally:
             current_exchange.reset(token)
+        # The SDK keeps each connection's last message, which may be large, until the next comes.
+        result = dict(message)
+        message.clear()
+        return result
 
     async def _check_session(self, error: MCPError, http: HttpExchange) -> None:
         """Retire the connection if a request that used to work is now refused like this one.

@@ -10,7 +10,14 @@ from email.utils import parsedate_to_datetime
 import httpx2
 from mcp import MCPError, types
 
-from trunkline.sources.errors import CredentialsRejected, DeliveryError, Lost, NotSent, Unreachable
+from trunkline.sources.errors import (
+    CredentialsRejected,
+    DeliveryError,
+    Forbidden,
+    Lost,
+    NotSent,
+    Unreachable,
+)
 from trunkline.sources.mcp.bodies import RepairedBody
 
 OVER_SSE = "trunkline.sse"
@@ -69,7 +76,8 @@ class HttpExchange:
             return Lost(f"the connection broke ({reason})")
         if self.status in (401, 403):
             hint = "; it offers sign-in, see `oauth: true`" if self.offers_oauth else ""
-            return CredentialsRejected(f"it refused the credentials (HTTP {self.status}){hint}")
+            kind = CredentialsRejected if self.status == 401 else Forbidden
+            return kind(f"it refused the credentials (HTTP {self.status}){hint}")
         if self.status == 429:
             return NotSent("it is limiting requests (HTTP 429)", self.retry_after)
         if 300 <= self.status < 400:

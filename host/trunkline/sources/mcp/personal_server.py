@@ -16,6 +16,7 @@ from trunkline.sources.credentials import SECRET, SIGN_IN, PersonalCredentials
 from trunkline.sources.errors import (
     CannotStart,
     CredentialsRejected,
+    Forbidden,
     NotSent,
     SignInNeeded,
     Unreachable,
@@ -156,8 +157,7 @@ class Account(McpServer):
         try:
             return await super().connection(channel)
         except CannotStart as error:
-            if isinstance(error.__cause__, CredentialsRejected):
-                self._note_rejection(error.__cause__)
+            self._set_rejection(self._rejection_for(error.__cause__))
             raise
 
     async def connect(self, channel: ClientChannel | None) -> None:
@@ -169,8 +169,10 @@ class Account(McpServer):
     async def call(self, request: ToolRequest) -> Result:
         try:
             result = await super().call(request)
-        except SignInNeeded as error:
-            self._note_rejection(error)
+        except CredentialsRejected as error:
+            self._set_rejection(
+                None if isinstance(error, Forbidden) else self._rejection_for(error)
+            )
             raise
         self._set_rejection(None)
         return result
@@ -253,11 +255,13 @@ class Account(McpServer):
                 return unusable_in_header(self.name, self.person, name)
         return None
 
-    def _note_rejection(self, error: CredentialsRejected) -> None:
+    def _rejection_for(self, error: BaseException | None) -> Failure | None:
         if isinstance(error, SignInNeeded) and self.server_settings.signs_in_per_person:
-            self._set_rejection(sign_in_needed(self.name, self.person, again=True))
-        elif names := self.server_settings.secret_names:
-            self._set_rejection(rejected_secrets(self.name, self.person, names, str(error)))
+            return sign_in_needed(self.name, self.person, again=True)
+        if isinstance(error, CredentialsRejected) and (names := self.server_settings.secret_names):
+            reason = self.shared.secrets().in_errors.text(str(error))
+            return rejected_secrets(self.name, self.person, names, reason)
+        return None
 
     def _set_rejection(self, rejection: Failure | None) -> None:
         was_rejected, self._rejection = self._rejection is not None, rejection
