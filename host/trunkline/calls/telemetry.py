@@ -62,7 +62,7 @@ class Telemetry:
         self,
         method: str,
         name: str,
-        principal: str,
+        person: str,
         call_id: str,
         tool_call_id: str | None,
         parent_meta: Json | None,
@@ -70,7 +70,7 @@ class Telemetry:
         if not self._providers:
             return _NO_SPAN
         who = {
-            "enduser.id": principal,
+            "enduser.id": person,
             "trunkline.call.id": call_id,
             "gen_ai.tool.call.id": tool_call_id,
         }

@@ -2,7 +2,9 @@
 
 import asyncio
 import gc
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -15,6 +17,7 @@ from trunkline.runtime.runtime import Runtime
 
 _REVIEW_SECONDS = 0.5
 """How often open requests are checked for a JWT that has expired."""
+_OPEN_FILES = 65_536
 
 
 class MountedConsole(Protocol):
@@ -74,6 +77,7 @@ async def _serve_on_http(
     from trunkline.web.access import AccessMiddleware
     from trunkline_common.server_kit.http_server import print_mcp_address, serve_app
 
+    _raise_open_file_limit()
     endpoint = McpEndpoint(gateway)
     metrics, revocation = (
         MetricsMiddleware(endpoint, runtime),
@@ -102,6 +106,18 @@ async def _serve_on_http(
             await serve_app(access, host, port, partial(print_mcp_address, "trunkline"), is_busy)
     finally:
         timer.cancel()
+
+
+def _raise_open_file_limit() -> None:
+    """Each person may hold a socket to us and one to each server. The usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        if 0 < soft < wanted:
+            with suppress(OSError, ValueError):  # macOS has a lower limit than it reports
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _enable_gc() -> None:

@@ -12,6 +12,7 @@ from trunkline.guard.failures import DO_NOT_RETRY, denied
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.guard.questions import Answer, Approver, Question, ask
+from trunkline.guard.summaries import describe
 from trunkline.notifications.outbox import Outbox
 from trunkline.store.rows import Approval, ApprovalStatus, ApprovalSubject, new_id, now, storable
 from trunkline.store.store import Store
@@ -202,7 +203,7 @@ class Approvals:
             expires=self._expiry(),
         )
         t.approvals.add(approval, subject)
-        self._outbox.add_approval(t, approval)
+        self._outbox.add_approval(t, self._masked(approval))
         return approval
 
     def _answer(
@@ -272,9 +273,11 @@ class Approvals:
 
     def _masked(self, approval: Approval) -> Approval:
         mask = self._policy().masks.of(approval.person).for_record
-        return replace(
-            approval, arguments=mask.value(approval.arguments), summary=mask.text(approval.summary)
-        )
+        arguments, summary = mask.value(approval.arguments), approval.summary
+        if arguments != approval.arguments and "…" in summary:
+            # A value that was cut in two no longer matches its pattern.
+            summary = storable(describe(approval.tool, arguments))
+        return replace(approval, arguments=arguments, summary=mask.text(summary))
 
 
 def _get(t: "Transaction", id_: str) -> Approval:

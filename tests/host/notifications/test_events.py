@@ -188,7 +188,6 @@ async def test_patterns_and_secrets_are_masked(space, both_stores, receiver, mon
         assert not [value for value in (card, shared, own) if value in text]
 
 
-@pytest.mark.xfail(reason="a summary is cut before the patterns are applied")
 async def test_no_part_of_a_masked_value_shows_where_a_summary_is_cut(space, receiver):
     async with space.open(principals=ROLES, record={"mask": [r"\d{16}"]}) as host:
         await ask(host, " ".join(["4111111111111111"] * 300))
