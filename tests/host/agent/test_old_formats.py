@@ -18,12 +18,12 @@ MOMENTS = {
 
 def insert_runs(space, runs):
     columns = ("id", "conversation", "principal", "goal", "state", "parent")
-    names = ", ".join([*columns, "data", "started", "updated"])
+    names = ", ".join([*columns, "person", "data", "started", "updated"])
     with open_store(space) as db:
         for run in runs:
-            values = [*(run[name] for name in columns), json.dumps(run)]
+            values = [*(run[name] for name in columns), run["principal"], json.dumps(run)]
             db.execute(
-                f"INSERT INTO host_runs ({names}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                f"INSERT INTO host_runs ({names}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 [*values, *["2026-01-01 00:00:00.000000"] * 2],
             )
 

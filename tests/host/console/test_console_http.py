@@ -18,6 +18,7 @@ from starlette.datastructures import FormData
 from scripted_model import ScriptedModel, calls, plans, says
 from trunkline.console import forms
 from trunkline.console.app import Console
+from trunkline.guard.permissions import Identity
 from trunkline.host import Host
 from trunkline.runtime import background_runs
 from trunkline.runtime.runtime import Runtime
@@ -98,10 +99,11 @@ async def test_a_copied_cookie_ends_at_sign_out(space):
 
 async def test_a_link_and_its_session_end_when_the_console_gains_tokens(space):
     space.configure()
+    local = Identity("local", "local")
     async with console(space) as web:
-        await web.get("enter", params={"code": web.pages.create_link_code("local")})
+        await web.get("enter", params={"code": web.pages.create_link_code(local)})
         assert (await web.get("calls")).status_code == 200
-        unused = web.pages.create_link_code("local")
+        unused = web.pages.create_link_code(local)
         space.configure(principals=PRINCIPALS)
         await until(lambda: "ada" in web.runtime.policy.principals.all)
         assert (await web.get("calls")).status_code == 303
@@ -254,6 +256,10 @@ async def test_a_script_asks_approves_and_reads_runs_as_the_openapi_document_say
             host = Host(web.runtime)
             waiting = (await host.call("u__wipe", {"table": "new"})).error.details["approval_id"]
             await api("manager", "post", "/approvals/{id}/reject", waiting, json={"reason": "No"})
+            regretted = await host.call("u__wipe", {"table": "other"}, principal="clerk")
+            withdrawn = regretted.error.details["approval_id"]
+            await api("clerk", "post", "/approvals/{id}/withdraw", withdrawn)
+            assert await api("manager", "get", "/approvals") == []
             lost = (await host.call("u__pay", {"amount": 5, "acts": ["die"]})).error.details[
                 "call_id"
             ]
@@ -313,7 +319,8 @@ async def test_paging_and_the_chart_count_each_call_once_and_only_those_one_may_
     start = now().replace(microsecond=0) - timedelta(seconds=5)
     rows = [
         {"id": f"call_{n}", "started": start + timedelta(microseconds=30 * n), "tool": "t"}
-        | {"principal": "clerk" if n < 150 else "ada", "status": "ok" if n % 10 else "TIMEOUT"}
+        | dict.fromkeys(("principal", "person"), "clerk" if n < 150 else "ada")
+        | {"status": "ok" if n % 10 else "TIMEOUT"}
         | {"arguments": {}, "attempts": 1, "duration_ms": 7}
         for n in range(170)
     ]
