@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import cache
 from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -20,6 +20,7 @@ from trunkline.console.openapi import Operation, build_document
 from trunkline.console.services import ConsoleServices, HostArguments, http_status_of, services_of
 from trunkline.guard.approvals import MAX_STANDING
 from trunkline.guard.permissions import Actor
+from trunkline.sources.credentials import SecretRow
 from trunkline.store.rows import ApprovalRow, CallDetailRow, CallRow, RunRow, storable
 from trunkline.web.access import CONSOLE_PATH, IDENTIFY, Identify
 from trunkline.web.authentication import Grant
@@ -105,6 +106,12 @@ class SettleBody(ApiInput):
     applied: bool
 
 
+class SecretBody(ApiInput):
+    """The value of a secret. It is stored encrypted, and never returned."""
+
+    value: SecretStr
+
+
 @dataclass(frozen=True, kw_only=True)
 class JoinedRun(Run):
     """The run of an identical earlier request. No new run was started."""
@@ -117,6 +124,13 @@ class Settled(TypedDict):
 
     id: str
     applied: bool
+
+
+class ChangedSecret(TypedDict):
+    """A secret that was set or forgotten."""
+
+    name: str
+    stored: bool
 
 
 class ErrorDetail(TypedDict):
@@ -136,7 +150,7 @@ class ApiRequest:
     """One authenticated request. Each public method is an operation: see `Operation`."""
 
     def __init__(self, services: ConsoleServices, grant: Grant, id_: str) -> None:
-        """`id_` is the id in the path, if it has one."""
+        """`id_` is the id or the name in the path, if it has one."""
         self._host, self._policy = services.host, services.policy
         self._background_runs = services.background_runs
         self._grant, self._id = grant, id_
@@ -205,6 +219,26 @@ class ApiRequest:
         await self._host.settle(self._id, applied=body.applied, **self._who)
         return {"id": self._id, "applied": body.applied}
 
+    async def list_secrets(self, _: ApiInput) -> list[SecretRow]:
+        """List your own secrets, and those that servers need. Values are never shown"""
+        return await self._host.secrets(**self._who)
+
+    async def set_secret(self, body: SecretBody) -> ChangedSecret:
+        """Store your own value of a secret that a server needs"""
+        # Other names would let any caller fill the store. The message does not repeat the name,
+        # which may be a value in the wrong place.
+        needed = [row["name"] for row in await self._host.secrets(**self._who) if row["servers"]]
+        if self._id not in needed:
+            hint = f" Servers need: {', '.join(needed)}." if needed else ""
+            raise Failure(Code.INVALID_ARGUMENT, f"No server needs a secret of this name.{hint}")
+        await self._host.set_secret(self._id, body.value.get_secret_value(), **self._who)
+        return {"name": self._id, "stored": True}
+
+    async def forget_secret(self, _: ApiInput) -> ChangedSecret:
+        """Delete one of your own secrets. Connections that use it are closed"""
+        await self._host.forget_secret(self._id, **self._who)
+        return {"name": self._id, "stored": False}
+
     def _actor(self) -> Actor:
         return self._policy().actor(*self._grant.who)
 
@@ -233,6 +267,9 @@ _OPERATIONS = [
     Operation("get", "/calls", ApiRequest.list_calls),
     Operation("get", "/calls/{id}", ApiRequest.get_call),
     Operation("post", "/calls/{id}/settle", ApiRequest.settle),
+    Operation("get", "/secrets", ApiRequest.list_secrets),
+    Operation("post", "/secrets/{name}", ApiRequest.set_secret),
+    Operation("post", "/secrets/{name}/forget", ApiRequest.forget_secret),
 ]
 _COMPONENT_NAMES: dict[type, str] = {
     ApprovalRow: "Approval",
@@ -253,7 +290,8 @@ def _route(operation: Operation) -> Route:
         grant = await identify(request.headers.get("authorization", ""))
         if isinstance(grant, Response):
             return grant
-        api = ApiRequest(services_of(request), grant, storable(request.path_params.get("id", "")))
+        id_ = request.path_params.get("id") or request.path_params.get("name", "")
+        api = ApiRequest(services_of(request), grant, storable(id_))
         try:
             given = await _read_input(operation, request)
             if loss := grant.access_loss():  # a body can be slow to arrive

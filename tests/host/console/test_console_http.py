@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import re
 import subprocess
 from contextlib import asynccontextmanager
@@ -15,6 +16,8 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from starlette.datastructures import FormData
 
+from accounts_server import accounts_server, token_of
+from identity import URL
 from scripted_model import ScriptedModel, calls, plans, says
 from trunkline.console import forms
 from trunkline.console.app import Console
@@ -25,7 +28,7 @@ from trunkline.runtime.runtime import Runtime
 from trunkline.store.rows import now
 from trunkline.web.access import AccessMiddleware
 from trunkline_common.errors import Code, Failure
-from workspace import Workspace, until
+from workspace import code_of, until
 
 PRINCIPALS = {
     "ada": {"token": "ada", "scopes": ["*", "audit"]},
@@ -35,11 +38,9 @@ PRINCIPALS = {
 
 
 @pytest.fixture
-def space(tmp_path):
-    space = Workspace(tmp_path)
+def space(space):
     space.configure(principals=PRINCIPALS)
-    yield space
-    space.close()
+    return space
 
 
 @asynccontextmanager
@@ -68,6 +69,15 @@ async def post(web, path, page=None, **values):
 
 def bearer(token):
     return {"Authorization": f"Bearer {token}"}
+
+
+def needing_a_secret(space):
+    return space.stdio() | {"env": {"API_TOKEN": "${{ secrets.api }}"}}
+
+
+async def secret_statuses(web, token):
+    rows = (await web.get("api/v1/secrets", headers=bearer(token))).json()
+    return {row["name"]: row["status"] for row in rows}
 
 
 async def test_a_session_holds_on_another_replica_until_the_token_changes(space):
@@ -214,12 +224,13 @@ async def test_a_script_asks_approves_and_reads_runs_as_the_openapi_document_say
     first = {"id": "look", "tool": "u__say", "arguments": {"text": "old"}}
     second = {"id": "wipe", "tool": "u__wipe", "arguments": {"table": "${{ steps.look.text }}"}}
     with ScriptedModel(planner=[plans(first, second)], main=[says("Wiped.")]) as model:
-        space.configure(principals=PRINCIPALS, models=model.settings())
+        servers = {"u": space.stdio(), "own": needing_a_secret(space)}
+        space.configure(servers, principals=PRINCIPALS, models=model.settings())
         async with console(space, "clerk") as web:
             document, answered = (await web.get("api/v1/openapi.json")).json(), set()
 
             async def api(token, method, path, id="", status=200, **options):
-                address = "api/v1" + path.format(id=id)
+                address = "api/v1" + path.format(id=id, name=id)
                 response = await web.request(method, address, headers=bearer(token), **options)
                 assert response.status_code == status, response.text
                 responses = document["paths"][path][method]["responses"]
@@ -264,11 +275,95 @@ async def test_a_script_asks_approves_and_reads_runs_as_the_openapi_document_say
                 "call_id"
             ]
             await api("manager", "post", "/calls/{id}/settle", lost, json={"applied": True})
+            await api("clerk", "post", "/secrets/{name}", "api", json={"value": token_of("clerk")})
+            assert [row["status"] for row in await api("clerk", "get", "/secrets")] == ["set"]
+            await api("clerk", "post", "/secrets/{name}/forget", "api")
             assert answered == {(m, path) for path, ms in document["paths"].items() for m in ms}
             assert document["components"]["schemas"].keys() >= {
                 *("Run", "RunRow", "Approval", "Call", "CallRow", "TransitionRow"),
                 *("Settled", "Error"),
             }
+
+
+async def test_persons_of_one_role_each_set_use_and_forget_only_their_own_secret(
+    space, issuer, caplog
+):
+    caplog.set_level(logging.DEBUG, "trunkline")
+    principals = {"staff": {"claims": {"groups": "it-support"}, "scopes": ["*"]}, **PRINCIPALS}
+    gateway = {"issuer": {"url": issuer.url, "audience": URL}}
+    tokens = {person: issuer.token(sub=person) for person in ("u1", "u2")} | {"ada": "ada"}
+    async with accounts_server() as server:
+        space.configure({"a": server.entry()}, principals=principals, gateway=gateway)
+        async with console(space) as web:
+            host, answers = Host(web.runtime), []
+
+            async def send(person, path, /, **body):
+                headers = bearer(tokens[person])
+                response = await web.post(f"api/v1/secrets/{path}", json=body, headers=headers)
+                answers.append(response.text)
+                return response
+
+            async def call(person, tool="a__whoami"):
+                return await host.call(tool, {}, principal="staff", person=person)
+
+            stored = await send("u1", "api", value=token_of("u1"))
+            assert stored.json() == {"name": "api", "stored": True}
+            for other in ("u2", "ada"):
+                assert await secret_statuses(web, tokens[other]) == {"api": "missing"}
+                assert (await send(other, "api/forget")).status_code == 404
+                assert (await send(other, "api", value="x", person="u1")).status_code == 400
+            assert code_of(await call("u2")) == "PERMISSION_DENIED"
+
+            await send("u2", "api", value=token_of("u2"))
+            assert [(await call(person)).text for person in ("u1", "u2")] == ["u1:", "u2:"]
+            assert (await send("u2", "api/forget")).json() == {"name": "api", "stored": False}
+            assert code_of(await call("u2")) == "PERMISSION_DENIED"
+            assert "${secrets.api}" in (await call("u1", "a__leak")).text
+
+            listed = await web.get("api/v1/secrets", headers=bearer(tokens["u1"]))
+            assert [(row["status"], row["servers"]) for row in listed.json()] == [("set", ["a"])]
+            record = [await host.call_record(row["id"]) for row in await host.calls()]
+    assert len(record) == 5
+    shown = json.dumps([answers, listed.text, record, caplog.text])
+    assert token_of("u1") not in shown and token_of("u2") not in shown
+
+
+async def test_a_bad_secret_is_refused_and_its_value_is_not_repeated(space, caplog):
+    caplog.set_level(logging.DEBUG, "trunkline")
+    space.configure({"u": needing_a_secret(space)}, principals=PRINCIPALS)
+    value = token_of("ada")
+    cases = [
+        ("apy", {"json": {"value": value}}, "Servers need: api."),
+        ("not a name", {"json": {"value": value}}, "Servers need: api."),
+        (value, {"json": {"value": "api"}}, "Servers need: api."),
+        ("api", {"json": {"value": " "}}, "1 to 32,000 characters"),
+        ("api", {"json": {"value": value * 2000}}, "1 to 32,000 characters"),
+        ("api", {"json": {"value": f"{value}\0"}}, "control character"),
+        ("api", {"json": {"value": [value]}}, "value: Input should be a valid string"),
+        ("api", {"json": {"secret": value}}, "value: Field required"),
+        ("api", {"json": value}, "body: Input should be an object"),
+        ("api", {"content": value}, "body: Invalid JSON"),
+        ("api", {"params": {"value": value}}, "value: Field required"),
+    ]
+    async with console(space) as web:
+        for name, sent, problem in cases:
+            refused = await web.post(f"api/v1/secrets/{name}", headers=bearer("ada"), **sent)
+            assert refused.status_code == 400
+            assert problem in refused.json()["error"]["message"]
+            assert value not in refused.text
+        assert await secret_statuses(web, "ada") == {"api": "missing"}
+    assert value not in caplog.text
+
+
+async def test_secrets_need_a_bearer_token_and_ignore_a_session_cookie(space):
+    space.configure({"u": needing_a_secret(space)}, principals=PRINCIPALS)
+    async with console(space, "ada") as web:
+        for headers in ({}, bearer("wrong")):
+            assert (await web.get("api/v1/secrets", headers=headers)).status_code == 401
+            for path in ("api/v1/secrets/api", "api/v1/secrets/api/forget"):
+                refused = await web.post(path, json={"value": "x"}, headers=headers)
+                assert refused.status_code == 401
+        assert await secret_statuses(web, "ada") == {"api": "missing"}
 
 
 @pytest.mark.parametrize(("decision", "state"), [("approve", "FINISHED"), ("withdraw", "FAILED")])
