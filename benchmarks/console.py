@@ -55,7 +55,7 @@ def fill(store: Path, count: int) -> None:
             {
                 "id": f"call_{n:012x}",
                 "started": start + step * n,
-                "principal": f"user{dice.randrange(10)}",
+                **dict.fromkeys(("principal", "person"), f"user{dice.randrange(10)}"),
                 "tool": f"server{n % 10}__tool{dice.randrange(20)}",
                 "status": "ok" if dice.random() < 0.95 else "TIMEOUT",
                 "arguments": {"query": f"登录失败 ERR_{n}", "limit": 5},
@@ -66,7 +66,7 @@ def fill(store: Path, count: int) -> None:
             for n in numbers
         ]
         runs = [
-            {key: call[key] for key in ("id", "started", "principal")}
+            {key: call[key] for key in ("id", "started", "principal", "person")}
             | {"conversation": call["id"], "updated": call["started"], "data": "{}"}
             | {"goal": "Review a supplier", "state": "FINISHED" if n % 20 else "FAILED"}
             for n, call in enumerate(calls[::10])
