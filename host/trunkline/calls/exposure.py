@@ -156,9 +156,14 @@ class ToolExposure:
         await catalog.discover(None if wait else LIST_WAIT_SECONDS, retry=False)
         await self._pins.review_all(catalog)
         search, permitted = self._search, self._permitted_for(actor)
+        allowed, names_by_key = permitted.names, dict[str, str]()
+        if own := self._catalogs.known(actor.person).own_tools:
+            keys = self._catalogs.add_to_search(own)
+            names_by_key = {key: name for name, key in keys.items()}
+            allowed = frozenset(keys.get(name, name) for name in allowed)
         await search.update(wait=wait)
-        found = await search.search(query, limit, permitted.names)
-        tools = [_found_tool(permitted.table[name]) for name in found.names]
+        found = await search.search(query, limit, allowed)
+        tools = [_found_tool(permitted.table[names_by_key.get(key, key)]) for key in found.names]
         return {"tools": tools, "confident": found.confident}
 
     async def search_tools(self, call: AuthorizedCall) -> Result:

@@ -17,13 +17,20 @@ class ToolCard:
     """The fields of one tool that a search uses."""
 
     name: str
-    """As exposed, and unique."""
+    """As exposed."""
     own_name: str
     server: str
     description: str
     schema: Mapping[str, Any]
     server_description: str = ""
     keywords: tuple[str, ...] = ()
+    variant: str = ""
+    """Separates the definitions that different persons get under one name."""
+
+    @property
+    def key(self) -> str:
+        """Unique. A search is given these, and returns them."""
+        return self.name + self.variant
 
 
 def weighted_terms(card: ToolCard) -> dict[str, float]:

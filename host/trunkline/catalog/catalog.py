@@ -1,21 +1,19 @@
 """The catalog: the tools of all sources, by the names that callers use."""
 
 import asyncio
-from collections import Counter
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from trunkline.catalog.names import could_own, is_valid
+from trunkline.catalog.names import could_own
 from trunkline.catalog.tool import Tool, read_tools
 from trunkline.catalog.workflow_tools import WorkflowTools
-from trunkline.registry.loader import Registry
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import CannotStart
-from trunkline.sources.factory import create_source
 from trunkline.sources.listings import Listing
 from trunkline.sources.request import CALL
-from trunkline.sources.source import ListChange, SharedState, ToolSource
+from trunkline.sources.source import ToolSource
 
 _UNKNOWN_NAME_MAX_AGE = 2
 """A name that is not in a source's list has it listed again, if the list is this old."""
@@ -36,7 +34,7 @@ class SourceTools:
     set_aside: dict[str, str]
 
 
-class Catalog:
+class Catalog(ABC):
     """The sources of a registry, and the table that maps a name to one of their tools."""
 
     def __init__(
@@ -46,50 +44,12 @@ class Catalog:
         self.builtins, self.is_lazy = builtins, lazy
         self.sources = sources
         """Those that the registry names under `servers`. A reload makes a new dict."""
-        self._workflows: WorkflowTools | None = None
         self._by_source: dict[ToolSource, SourceTools] = {}
-        self._table: dict[str, Tool] | None = None
-
-    def reconfigure(self, registry: Registry, shared: SharedState) -> list[ToolSource]:
-        """Keep each source whose connection settings are unchanged. Return the others, to close."""
-        old, self.sources = dict(self.sources), dict[str, ToolSource]()
-        for name in registry.settings.servers:
-            disabled_reason = registry.disabled.get(("servers", name))
-            if name in old and not disabled_reason and old[name].reconfigure(registry):
-                source = old.pop(name)
-            else:
-                source = create_source(name, registry, shared)
-            source.disabled_reason = disabled_reason
-            if self.is_lazy:
-                source.use_cached_listing()
-            self.sources[name] = source
-        self._by_source, self._table = {}, None
-        return list(old.values())
-
-    def set_workflows(self, workflows: WorkflowTools) -> None:
-        self._workflows, self._table = workflows, None
-
-    def note_change(self, change: ListChange) -> None:
-        if change.source.base is not change.source:  # a person's catalog sees that by itself
-            return
-        known = self._by_source.get(change.source)
-        if known is None or known.listing is not change.source.listing:
-            self._table = None
 
     @property
+    @abstractmethod
     def tools(self) -> Mapping[str, Tool]:
         """Every tool that is known so far, by name, in the registry's order."""
-        if self._table is None:
-            found = [tool for source in self.sources.values() for tool in self.read(source).tools]
-            uses = Counter([*self.builtins, *(tool.name for tool in found)])
-            self._table = {}
-            for tool in found:
-                if uses[tool.name] > 1 or not is_valid(tool.name):
-                    tool = replace(tool, name=tool.hashed_name)
-                self._table[tool.name] = tool
-            if self._workflows:
-                self._table |= self._workflows.build(self._table)
-        return self._table
 
     @property
     def own_tools(self) -> Mapping[str, Tool]:
@@ -97,11 +57,12 @@ class Catalog:
         return {}
 
     @property
-    def workflows(self) -> WorkflowTools | None:
-        return self._workflows
+    @abstractmethod
+    def workflows(self) -> WorkflowTools | None: ...
 
+    @abstractmethod
     def forget_table(self) -> None:
-        self._table = None
+        """`tools` is built again when it is next read."""
 
     def tools_of(self, source: ToolSource) -> list[Tool]:
         own = self.read(source).tools
@@ -184,9 +145,6 @@ class Catalog:
             if tool := self.tools.get(name):
                 return tool
         return await self._find_unknown(name, channel)
-
-    async def close(self) -> None:
-        await asyncio.gather(*(source.close() for source in self.sources.values()))
 
     async def _find_unknown(self, name: str, channel: ClientChannel | None) -> Tool | None:
         owners = self.possible_owners(name)

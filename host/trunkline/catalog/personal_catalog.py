@@ -1,8 +1,9 @@
 """The catalog as one person sees it, with the tools that their own credentials give."""
 
 import asyncio
+import logging
 from collections import ChainMap, Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from operator import is_
@@ -12,6 +13,7 @@ from cachetools import LRUCache
 
 from trunkline.catalog.catalog import Catalog, SourceTools
 from trunkline.catalog.names import is_valid, plain_name
+from trunkline.catalog.shared_catalog import SharedCatalog
 from trunkline.catalog.tool import Tool, read_tools
 from trunkline.catalog.workflow_tools import WorkflowTools
 from trunkline.sources.channel import ClientChannel
@@ -21,9 +23,13 @@ from trunkline.sources.mcp.sign_in_tool import SignInTool
 from trunkline.sources.refusals import SIGN_IN_DETAIL, SIGN_IN_TOOL
 from trunkline.sources.source import LIST_NAMES, ListChange, ToolSource
 from trunkline_common.errors import Failure
+from trunkline_common.json_values import digest
+
+log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1
 _MAX_TEMPLATES = 64
+_MAX_SEARCHABLE = 20_000
 
 
 class PersonalCatalog(Catalog):
@@ -51,7 +57,7 @@ class PersonalCatalog(Catalog):
             self._both = ChainMap(self._own, cast(dict[str, Tool], shared))
             if self.workflows:
                 self._own |= self.workflows.build_using(self._own, self._both)
-            self._catalogs.note_tools(self._own)
+            self._catalogs.add_to_search(self._own)
         return self._both
 
     @property
@@ -76,11 +82,12 @@ class PersonalCatalog(Catalog):
                 return _sign_in_tool(account)
         return await super().find(name, channel)
 
-    def sign_in_to(self, server: str) -> SignInTool | None:
-        """None unless the person must sign in to that server."""
+    def sign_in_to(self, server: str, may_use: Callable[[Tool], bool]) -> SignInTool | None:
+        """None unless the person must sign in to that server, and may."""
         account = self.accounts.get(server)
         if account and account.refusal and SIGN_IN_DETAIL in account.refusal.details:
-            return cast(SignInTool, _sign_in_tool(account).source)
+            tool = _sign_in_tool(account)
+            return cast(SignInTool, tool.source) if may_use(tool) else None
         return None
 
     def forget_table(self) -> None:
@@ -112,13 +119,13 @@ class PersonalCatalog(Catalog):
 class Catalogs:
     """The catalog of each person. All get the shared one if no server is personal."""
 
-    def __init__(self, shared: Catalog, credentials: Credentials) -> None:
+    def __init__(self, shared: SharedCatalog, credentials: Credentials) -> None:
         self.shared, self._credentials = shared, credentials
         self._sources: dict[str, ToolSource] | None = None
         self._servers: list[PersonalServer] = []
         self._by_person = LRUCache[str, PersonalCatalog](MAX_ACCOUNTS)
         self._templates = LRUCache[tuple[ToolSource, int], SourceTools](_MAX_TEMPLATES)
-        self._personal_tools: dict[str, Tool] = {}
+        self._personal_tools = LRUCache[str, Tool](_MAX_SEARCHABLE)
         self._searchable: tuple[Mapping[str, Tool], Mapping[str, Tool]] | None = None
 
     async def of(self, person: str) -> Catalog:
@@ -133,6 +140,8 @@ class Catalogs:
         known = self._by_person.get(person)
         if known and known.accounts == accounts and known.shared_sources is self.shared.sources:
             return known
+        if isinstance(credentials, Failure):
+            log.warning("the credentials of %s cannot be read: %s", person, credentials.message)
         for account in accounts.values():
             if self.shared.is_lazy:
                 account.use_cached_listing()
@@ -184,11 +193,15 @@ class Catalogs:
         tools = [replace(tool, source=account) for tool in template.tools]
         return SourceTools(listing, tools, template.set_aside)
 
-    def note_tools(self, tools: Mapping[str, Tool]) -> None:
+    def add_to_search(self, tools: Mapping[str, Tool]) -> dict[str, str]:
+        """The key in `searchable` of each name. Equal definitions share one."""
+        keys: dict[str, str] = {}
         for name, tool in tools.items():
-            known = self._personal_tools.get(name)
-            if not tool.is_workflow and (known is None or known.definition != tool.definition):
-                self._personal_tools[name], self._searchable = tool, None
+            if not tool.is_workflow:
+                key = keys[name] = f"{name} {digest(tool.definition)}"
+                if self._personal_tools.get(key) is None:
+                    self._personal_tools[key], self._searchable = tool, None
+        return keys
 
     def _personal_servers(self) -> list[PersonalServer]:
         if self._sources is not self.shared.sources:  # a reload has come

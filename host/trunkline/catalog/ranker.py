@@ -102,7 +102,7 @@ class ToolRanker:
                     _FILE_STEP_POSITION, int(view.positions[top_indexes(for_step.scores, 1)[0]])
                 )
         named = _named(index, view, query)
-        names = [index.keywords.entries[at].card.name for at in dict.fromkeys(named + order)]
+        names = [index.keywords.entries[at].card.key for at in dict.fromkeys(named + order)]
         return RankedTools(names[:limit], bool(named) or ranking.confident)
 
     def close(self) -> None:

@@ -20,6 +20,7 @@ class ToolSearch:
     """A `ToolRanker` that is kept up to date with the catalog, off the event loop."""
 
     def __init__(self, registry: Registry, tools: Callable[[], Mapping[str, Tool]]) -> None:
+        """`tools` gives each by its key: its name, and more if the name alone is not unique."""
         self.settings = (registry.settings.embeddings, registry.settings.search)
         self._registry, self._tools = registry, tools
         self._ranker: ToolRanker | None = None
@@ -35,7 +36,7 @@ class ToolSearch:
         """With `wait`, until the vectors are there too."""
         async with self._updating:
             if (table := self._tools()) is not self._table:
-                ranker = await asyncio.to_thread(self._update_keywords, list(table.values()))
+                ranker = await asyncio.to_thread(self._update_keywords, list(table.items()))
                 self._table, self._embedding = table, _embed(ranker, self._embedding, wait)
             elif self._ranker and self._is_idle and self._ranker.can_embed_more:
                 self._embedding = _embed(self._ranker, None, wait)
@@ -51,7 +52,7 @@ class ToolSearch:
     def _is_idle(self) -> bool:
         return self._embedding is None or self._embedding.done()
 
-    def _update_keywords(self, tools: list[Tool]) -> "ToolRanker":
+    def _update_keywords(self, tools: list[tuple[str, Tool]]) -> "ToolRanker":
         from trunkline.catalog.card import ToolCard
         from trunkline.catalog.ranker import ToolRanker
 
@@ -68,8 +69,9 @@ class ToolSearch:
                 schema=tool.portable.schema,
                 server_description=tool.source_settings.description,
                 keywords=tuple(tool.settings.keywords),
+                variant=key.removeprefix(tool.name),
             )
-            for tool in tools
+            for key, tool in tools
         )
         return self._ranker
 

@@ -57,11 +57,11 @@ class ToolIndex:
 
     def with_tools(self, cards: Iterable[ToolCard]) -> "ToolIndex":
         """The index for another list. An unchanged tool keeps its terms and its vector."""
-        before = {entry.card.name: entry for entry in self.keywords.entries}
+        before = {entry.card.key: entry for entry in self.keywords.entries}
         # In order of name, so that ties do not depend on which server started first.
         entries = [
-            old if (old := before.get(card.name)) and old.card == card else _entry(card)
-            for card in sorted(cards, key=lambda card: card.name)
+            old if (old := before.get(card.key)) and old.card == card else _entry(card)
+            for card in sorted(cards, key=lambda card: card.key)
         ]
         rows = {entry.summary: row for row, entry in enumerate(self.keywords.entries)}
         unembedded = {
@@ -91,7 +91,7 @@ def _entry(card: ToolCard) -> IndexedTool:
 
 
 def _view(entries: list[IndexedTool], allowed: frozenset[str] | None) -> IndexView:
-    mask = np.array([allowed is None or entry.card.name in allowed for entry in entries], bool)
+    mask = np.array([allowed is None or entry.card.key in allowed for entry in entries], bool)
     positions = np.flatnonzero(mask)
     numbers: dict[str, int] = {}
     servers = [

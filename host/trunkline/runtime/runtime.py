@@ -20,8 +20,8 @@ from trunkline.calls.long_results import LongResults
 from trunkline.calls.pipeline import CallPipeline
 from trunkline.calls.resources import ResourceProxy
 from trunkline.catalog.builtin import DESCRIBE, LOAD_SKILL, READ_RESULT, SEARCH
-from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.personal_catalog import Catalogs
+from trunkline.catalog.shared_catalog import SharedCatalog
 from trunkline.catalog.tool import read_tools
 from trunkline.catalog.workflow_tools import WorkflowTools
 from trunkline.guard.approvals import Approvals
@@ -70,7 +70,7 @@ class Runtime:
         policy = self.current_policy
 
         self.credentials = Credentials(
-            self.store, self.current_registry, lambda: self.policy.secrets
+            self.store, cache, self.current_registry, lambda: self.policy.secrets
         )
 
         self._outbox = Outbox(
@@ -97,7 +97,7 @@ class Runtime:
             LOAD_SKILL: lambda call: load_skill(self.skills, call),
         }
         builtin_tools, _ = read_tools(BuiltinSource(self._shared, builtins))
-        self.catalog = Catalog({tool.name: tool for tool in builtin_tools}, {}, lazy=lazy)
+        self.catalog = SharedCatalog({tool.name: tool for tool in builtin_tools}, lazy=lazy)
         """The tools that do not depend on anyone's own credentials."""
         self.catalog.reconfigure(registry, self._shared)
         self.catalogs = Catalogs(self.catalog, self.credentials)
@@ -166,7 +166,7 @@ class Runtime:
     def memories(self) -> "Memories":
         from trunkline.agent.memory import Memories
 
-        return Memories(self.current_policy, self.store)
+        return Memories(self.current_policy, self.store, self.credentials)
 
     def set_stdio_client(self, channel: ClientChannel) -> None:
         """Servers that start from now on are told of this client's capabilities."""
@@ -312,6 +312,7 @@ class Runtime:
         await self.pipeline.close()
         await self.audit_log.close()
         await self._dispatcher.close()
+        await self.credentials.close()
         for models in self._models:
             await models.close()
         retired = (source.close() for source in self._retired_sources)

@@ -1,0 +1,73 @@
+"""The catalog of the tools that depend on nobody's own credentials. It owns the sources."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.names import is_valid
+from trunkline.catalog.tool import Tool
+from trunkline.catalog.workflow_tools import WorkflowTools
+from trunkline.registry.loader import Registry
+from trunkline.sources.factory import create_source
+from trunkline.sources.source import ListChange, SharedState, ToolSource
+
+
+class SharedCatalog(Catalog):
+    """Creates a source for each of the registry's servers, and follows its edits."""
+
+    def __init__(self, builtins: dict[str, Tool], *, lazy: bool) -> None:
+        super().__init__(builtins, {}, lazy=lazy)
+        self._workflows: WorkflowTools | None = None
+        self._table: dict[str, Tool] | None = None
+
+    def reconfigure(self, registry: Registry, shared: SharedState) -> list[ToolSource]:
+        """Keep each source whose connection settings are unchanged. Return the others, to close."""
+        old, self.sources = dict(self.sources), dict[str, ToolSource]()
+        for name in registry.settings.servers:
+            disabled_reason = registry.disabled.get(("servers", name))
+            if name in old and not disabled_reason and old[name].reconfigure(registry):
+                source = old.pop(name)
+            else:
+                source = create_source(name, registry, shared)
+            source.disabled_reason = disabled_reason
+            if self.is_lazy:
+                source.use_cached_listing()
+            self.sources[name] = source
+        self._by_source, self._table = {}, None
+        return list(old.values())
+
+    def set_workflows(self, workflows: WorkflowTools) -> None:
+        self._workflows, self._table = workflows, None
+
+    def note_change(self, change: ListChange) -> None:
+        if change.source.base is not change.source:  # a person's catalog sees that by itself
+            return
+        known = self._by_source.get(change.source)
+        if known is None or known.listing is not change.source.listing:
+            self._table = None
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        if self._table is None:
+            found = [tool for source in self.sources.values() for tool in self.read(source).tools]
+            uses = Counter([*self.builtins, *(tool.name for tool in found)])
+            self._table = {}
+            for tool in found:
+                if uses[tool.name] > 1 or not is_valid(tool.name):
+                    tool = replace(tool, name=tool.hashed_name)
+                self._table[tool.name] = tool
+            if self._workflows:
+                self._table |= self._workflows.build(self._table)
+        return self._table
+
+    @property
+    def workflows(self) -> WorkflowTools | None:
+        return self._workflows
+
+    def forget_table(self) -> None:
+        self._table = None
+
+    async def close(self) -> None:
+        await asyncio.gather(*(source.close() for source in self.sources.values()))
