@@ -400,6 +400,12 @@ class Host:
         actor = self._runtime.actor(principal, person)
         await self._runtime.credentials.forget_secret(actor.person, name)
 
+    async def forget_credentials(
+        self, *, principal: str = LOCAL, person: str | None = None
+    ) -> None:
+        """Delete all the person's secrets and sign-ins."""
+        await self._runtime.credentials.forget_all(self._runtime.actor(principal, person).person)
+
     async def servers(self, *, person: str = LOCAL) -> list[ServerRow]:
         """Start every server, and give a row for each: up or down, and why.
 

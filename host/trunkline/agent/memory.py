@@ -2,12 +2,15 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.injection import find_injection
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
+from trunkline.registry.redaction import Redactor
+from trunkline.sources.credentials import Credentials
 from trunkline.store.rows import MemoryRow
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure, UsageError
@@ -31,18 +34,18 @@ _LIVE_FACT = re.compile(
 class Memories:
     """A person's memories, as they list and edit them."""
 
-    def __init__(self, policy: CurrentPolicy, store: Store) -> None:
-        self._policy, self._store = policy, store
+    def __init__(self, policy: CurrentPolicy, store: Store, credentials: Credentials) -> None:
+        self._policy, self._store, self._credentials = policy, store, credentials
 
     async def of(self, actor: Actor) -> list[MemoryRow]:
         rows = await self._store.read(lambda t: t.memories.of(actor.person))
-        mask = self._policy().masks.for_model
+        mask = await self._mask_for(actor)
         return [{**row, "text": mask.text(row["text"])} for row in rows]
 
     async def add(self, actor: Actor, text: str, project: str | None) -> str:
         if not 0 < len(text.strip()) <= _MAX_CHARS:
             raise UsageError(f"A memory must have 1 to {_MAX_CHARS} characters.")
-        masked = self._policy().masks.for_model.text(text.strip())
+        masked = (await self._mask_for(actor)).text(text.strip())
         return await self._store.write(
             lambda t: t.memories.add(actor.principal.name, actor.person, project, masked, "user")
         )
@@ -50,6 +53,12 @@ class Memories:
     async def forget(self, actor: Actor, id_: str) -> None:
         if not await self._store.write(lambda t: t.memories.forget(actor.person, id_)):
             raise Failure(Code.NO_DATA, f"{actor.person} has no memory {id_}.")
+
+    async def _mask_for(self, actor: Actor) -> Redactor:
+        with suppress(Failure):  # secrets that cannot be decrypted cannot be looked for
+            await self._credentials.of(actor.person)
+        masks = self._policy().masks.of(actor.person)
+        return masks.for_record if masks.masks_results else masks.for_store
 
 
 async def recall(active: ActiveRun) -> list[MemoryRow]:

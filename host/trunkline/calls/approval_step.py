@@ -1,6 +1,7 @@
 """The step of the pipeline that gets a person's approval for a call that needs one."""
 
 import inspect
+from functools import partial
 
 from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.identity import tool_key
@@ -31,6 +32,8 @@ class ApprovalStep:
             actor, call.question(), subject, approver, may_interrupt=_may_interrupt(call)
         )
         call.trace.approval_id, call.trace.approved_by = approval.id, approval.decided_by
+        if approval.stands:
+            call.trace.confirm_approval = partial(self._approvals.check_not_withdrawn, approval.id)
         return approval.id
 
     async def obtain_and_spend(self, call: AuthorizedCall) -> None:

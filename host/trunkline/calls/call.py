@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -99,6 +99,8 @@ class CallTrace:
     attempts: int = 0
     approval_id: str | None = None
     approved_by: str | None = None
+    confirm_approval: Callable[[], Awaitable[None]] | None = None
+    """Raises `Failure` if its standing approval was withdrawn while it waited to be sent."""
     note: str | None = None
     result: Result | None = None
     """None at the end means that the call was cancelled."""
@@ -161,7 +163,7 @@ class AuthorizedCall:
 
     def question(self) -> Question:
         """What a person is asked, to approve the call or to run it again."""
-        shown = self.masks.credentials.value(self.arguments)
+        shown = self.masks.for_store.value(self.arguments)
         actor, summary = self.actor, self.policy.rules.summary(self.actor, self.tool, shown)
         return Question(actor.principal.name, self.tool.name, self.arguments, summary, actor.person)
 

@@ -7,7 +7,7 @@ from trunkline.catalog.builtin import CALL_ANY, CALL_READ
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.arguments import read_arguments
-from trunkline.guard.failures import unavailable
+from trunkline.guard.failures import DO_NOT_RETRY, denied, unavailable
 from trunkline.guard.permissions import check_permission
 from trunkline.registry.document import find_similar
 from trunkline.sources.source import ToolSource
@@ -62,7 +62,11 @@ async def resolve(catalog: Catalog, call: Call) -> Tool:
         return tool
     owners = catalog.possible_owners(call.name)
     for source in owners:
-        check_source_is_up(source)
+        if not source.refusal or call.actor.principal.has_any_scope_on(source):
+            check_source_is_up(source)
+        elif source.prefix:  # credentials would not help them
+            role = call.actor.principal.name
+            raise denied(f"{role} has no scope on the server {source.name}. {DO_NOT_RETRY}")
     if not any(source.prefix for source in owners):
         await catalog.discover()
     permitted = [tool for tool in catalog.tools.values() if call.actor.may_use(tool)]

@@ -12,6 +12,7 @@ from trunkline.calls.telemetry import Telemetry
 from trunkline.sources.errors import CannotStart, CredentialsRejected, DeliveryError, Unreachable
 from trunkline.sources.result import Result
 from trunkline.sources.source import ToolSource
+from trunkline_common.errors import Failure
 
 _FIRST_RETRY_SECONDS, _MAX_BACKOFF_SECONDS, _MAX_RETRY_AFTER_SECONDS = 0.2, 10, 60
 
@@ -53,6 +54,7 @@ class Sender:
                     async with concurrency.slot(call.tool.timeout):
                         with delivery.total_time.paused():  # starting has a timeout of its own
                             await source.connect(call.caller.channel)
+                            await _confirm_approval(call)
                         result = await Attempt(delivery, self._telemetry.carrier()).run()
                 except DeliveryError as error:
                     source.note_failed_call()
@@ -79,6 +81,14 @@ class Sender:
         if source.base not in self._concurrency:
             self._concurrency[source.base] = ConcurrencyLimit(source.settings.concurrency)
         return self._breakers[source], self._concurrency[source.base]
+
+
+async def _confirm_approval(call: AuthorizedCall) -> None:
+    if call.trace.confirm_approval and not call.trace.attempts:
+        try:
+            await call.trace.confirm_approval()
+        except Failure as failure:
+            raise RefusedBeforeSending(failure) from None
 
 
 def _shows_an_outage(error: DeliveryError) -> bool:

@@ -34,8 +34,11 @@ def install(
     person: PersonOption = None,
 ) -> None:
     """Add the gateway to an IDE's config file, as the server `trunkline`."""
+    from trunkline.guard.permissions import check_person_name
     from trunkline.registry import ide_installer
 
+    if person is not None:
+        check_person_name(person)
     for line in ide_installer.install(
         client, config, registry, principal, move=move, person=person
     ):

@@ -30,7 +30,9 @@ from trunkline_common.command import new_app
 from trunkline_common.errors import UsageError
 
 if TYPE_CHECKING:
+    from trunkline.guard.pins import PinChangeRow
     from trunkline.host import Host
+    from trunkline.runtime.health import ServerRow
 
 approvals = new_app("Approve, reject or withdraw calls that wait for a person.")
 calls = new_app("Read the record of calls, and settle unknown outcomes.")
@@ -271,7 +273,17 @@ def list_pins(
     as_json: JsonOption = False,
 ) -> None:
     """Show how each changed definition differs from the accepted one."""
-    rows = run_with_host(registry, lambda host: host.pins(principal=principal, person=person))
+
+    async def compare(host: "Host") -> "tuple[list[PinChangeRow], list[ServerRow]]":
+        rows = await host.pins(principal=principal, person=person)
+        return rows, await host.servers(person=person or principal)
+
+    rows, servers = run_with_host(registry, compare)
+    if skipped := [one["name"] for one in servers if one["status"] == "needs credentials"]:
+        print_message(
+            f"Not compared, for lack of credentials: {', '.join(skipped)}. "
+            "Add --person NAME for someone who has them."
+        )
     if as_json:
         print_json(rows)
     elif rows:

@@ -14,16 +14,14 @@ from trunkline_common.errors import UsageError
 
 app = new_app("Keep your own secrets for servers, such as API tokens.")
 
-NameArgument = Annotated[
-    str, typer.Argument(metavar="NAME", help="As in ${{ secrets.NAME }} in the registry.")
-]
+_NAME = typer.Argument(metavar="NAME", help="As in ${{ secrets.NAME }} in the registry.")
 _MAX_INPUT_BYTES = 1 << 20
 
 
 @app.command("set", context_settings={"allow_extra_args": True})
 def set_secret(
     context: typer.Context,
-    name: NameArgument,
+    name: Annotated[str, _NAME],
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
     person: PersonOption = None,
@@ -56,12 +54,23 @@ def list_secrets(
 
 @app.command()
 def forget(
-    name: NameArgument,
+    name: Annotated[str | None, _NAME] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Delete all the person's secrets and sign-ins.")
+    ] = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
     person: PersonOption = None,
 ) -> None:
     """Delete a secret. Connections that use it are closed."""
+    if everything == (name is not None):
+        raise UsageError("Give either a secret's name or --all.")
+    if name is None:
+        run_with_host(
+            registry, lambda host: host.forget_credentials(principal=principal, person=person)
+        )
+        print_message(f"Deleted the secrets and sign-ins of {person or principal}.")
+        return
     run_with_host(
         registry, lambda host: host.forget_secret(name, principal=principal, person=person)
     )

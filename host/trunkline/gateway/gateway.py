@@ -245,7 +245,9 @@ class Gateway:
         if not (isinstance(server, str) and can_open_links(channel)):
             return False
         catalog = await self._catalogs.of(channel.person)
-        tool = catalog.sign_in_to(server) if isinstance(catalog, PersonalCatalog) else None
+        if not isinstance(catalog, PersonalCatalog):
+            return False
+        tool = catalog.sign_in_to(server, self._actor(channel).may_use)
         return tool is not None and await tool.sign_in_client(channel)
 
     async def _call_tool(self, ctx: HandlerContext, channel: RequestChannel) -> Json:

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from trunkline.guard.failures import DO_NOT_RETRY, denied
-from trunkline.guard.permissions import Actor
+from trunkline.guard.permissions import Actor, Principal
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.guard.questions import Answer, Approver, Question, ask
 from trunkline.guard.summaries import describe
@@ -63,8 +63,7 @@ class Approvals:
             raise denied(
                 f"{approval.decided_by} rejected this call{reason}. It was not run. {DO_NOT_RETRY}"
             )
-        if approval.status == "withdrawn":
-            raise denied(f"{approval.withdrawn_by} withdrew the request. The call was not run.")
+        _raise_if_withdrawn(approval)
         if approval.status == "pending":
             who = "the user" if self_approve else "someone other than the user"
             raise Failure(
@@ -78,6 +77,10 @@ class Approvals:
     async def spend(self, id_: str, fingerprint: str, call_id: str) -> bool:
         """False if it has expired or was withdrawn, or another call spent it first."""
         return await self._store.write(lambda t: t.approvals.spend(id_, fingerprint, call_id))
+
+    async def check_not_withdrawn(self, id_: str) -> None:
+        if approval := await self._store.read(lambda t: t.approvals.get(id_)):
+            _raise_if_withdrawn(approval)
 
     async def approve(self, actor: Actor, id_: str, duration: timedelta | None = None) -> Approval:
         """With a `duration`, its person may also call its tool for that long."""
@@ -133,7 +136,9 @@ class Approvals:
 
     async def standing(self, actor: Actor) -> list[Approval]:
         owner = None if actor.is_reviewer else actor.person
-        return await self._store.read(lambda t: t.approvals.standing(owner))
+        standing = await self._store.read(lambda t: t.approvals.standing(owner))
+        principals = self._policy().principals.all
+        return [one for one in standing if _still_counts(one, principals.get(one.principal))]
 
     async def latest_decisions(self, actor: Actor, limit: int) -> list[Approval]:
         requests = await self.newest(actor, pending=False, limit=_MAX_SCANNED_FOR_DECISIONS)
@@ -182,6 +187,9 @@ class Approvals:
         self, t: "Transaction", actor: Actor, question: Question, subject: ApprovalSubject
     ) -> Approval:
         current = t.approvals.find_current(subject)
+        if current and current.status == "approved" and not _still_counts(current, actor.principal):
+            t.approvals.update(replace(current, expires=now(), standing_until=None))
+            current = None
         if current and current.status != "pending":
             return current
         if standing := _standing_for(t, actor, subject):
@@ -190,7 +198,7 @@ class Approvals:
             t.approvals.set_tool(current.id, subject)
             return current
         # Until it is decided, only credentials are masked: a person must see what they approve.
-        mask = self._policy().masks.of(actor.person).credentials
+        mask = self._policy().masks.of(actor.person).for_store
         approval = Approval(
             id=new_id("apr"),
             principal=question.principal,
@@ -287,10 +295,21 @@ def _get(t: "Transaction", id_: str) -> Approval:
 
 
 def _standing_for(t: "Transaction", actor: Actor, subject: ApprovalSubject) -> Approval | None:
-    """One that a person gave themselves ends when they lose `self_approve`."""
-    self_approve = actor.principal.settings.self_approve
     standing = t.approvals.find_standing(subject)
-    return next((one for one in standing if self_approve or one.decided_by != one.person), None)
+    return next((one for one in standing if _still_counts(one, actor.principal)), None)
+
+
+def _still_counts(given: Approval, principal: Principal | None) -> bool:
+    """An approval that a person gave themselves ends when their role loses `self_approve`."""
+    if principal is None:
+        return False
+    return principal.settings.self_approve or given.decided_by != given.person
+
+
+def _raise_if_withdrawn(approval: Approval) -> None:
+    if approval.status == "withdrawn":
+        what = "approval" if approval.decided else "request"
+        raise denied(f"{approval.withdrawn_by} withdrew the {what}. The call was not run.")
 
 
 def _check_duration(duration: timedelta | None) -> None:

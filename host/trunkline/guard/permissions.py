@@ -59,8 +59,16 @@ class Principal:
     def may_use(self, tool: Tool) -> bool:
         if tool.required_tools and not all(map(self.may_use, tool.required_tools)):
             return False
-        has_scope = tool.is_builtin or self.has(tool.scope)
+        if server := tool.source.signs_in_to:
+            has_scope = self.has_any_scope_on(server)
+        else:
+            has_scope = tool.is_builtin or self.has(tool.scope)
         return has_scope and not self.deny_list.match(*tool.all_names)
+
+    def has_any_scope_on(self, source: ToolSource) -> bool:
+        """Whether they may use some tool of it. Its tools need not be known."""
+        own_scopes = [one.scope for one in source.settings.tools.values() if one.scope]
+        return any(map(self.has, [f"{source.name}:read", f"{source.name}:write", *own_scopes]))
 
     def scopes_on(self, source: ToolSource) -> list[str]:
         """Without the source's name before them, as the source itself is told them."""
@@ -175,3 +183,11 @@ def is_person_name(text: object) -> bool:
     if not isinstance(text, str) or not 0 < len(text) <= MAX_PERSON_CHARS:
         return False
     return text.isprintable() and text == text.strip()
+
+
+def check_person_name(text: object) -> None:
+    if not is_person_name(text):
+        raise UsageError(
+            f"A person's name is 1 to {MAX_PERSON_CHARS} printable characters, with no space at "
+            "either end."
+        )

@@ -123,7 +123,8 @@ class Pins:
             raise UsageError(f"There is no server {name!r}. {format_suggestion(name, sources)}")
         await start([source := sources[name]])
         if source.refusal:
-            raise source.refusal
+            advice = "Or review its tools as a person who has credentials, with --person."
+            raise Failure(source.refusal.code, f"{source.refusal.message} {advice}")
         if source.error:
             raise Failure(Code.UNAVAILABLE, f"{name} is down: {source.error}.")
         if not self._policy().current_actor(actor).has("approve"):

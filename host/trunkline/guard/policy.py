@@ -6,11 +6,15 @@ from dataclasses import replace
 from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import DO_NOT_RETRY, denied
 from trunkline.guard.masks import Masks
-from trunkline.guard.permissions import MAX_PERSON_CHARS, Actor, Globs, Principals, is_person_name
+from trunkline.guard.permissions import (
+    Actor,
+    Globs,
+    Principals,
+    check_person_name,
+)
 from trunkline.guard.rules import Rules
 from trunkline.registry.loader import Registry
 from trunkline.registry.secrets import Secrets
-from trunkline_common.errors import UsageError
 
 ASSUMED = "assumed"
 """In `approve`: the tools whose effect neither the registry nor a trusted server states."""
@@ -39,11 +43,8 @@ class Policy:
 
         Raises `UsageError` for a principal who does not exist or is disabled.
         """
-        if person not in (None, principal) and not is_person_name(person):
-            raise UsageError(
-                f"A person's name is 1 to {MAX_PERSON_CHARS} printable characters, with no space "
-                "at either end."
-            )
+        if person is not None and person != principal:
+            check_person_name(person)
         return Actor(self.principals.named(principal), person or principal, client)
 
     def why_not_decide(self, actor: Actor, person: str, principal: str) -> str | None:

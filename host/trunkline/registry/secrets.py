@@ -58,6 +58,8 @@ class Secrets:
     """Hides credentials, possible credentials, and variables that are not a word or a path."""
     in_results: Redactor
     """Hides only credentials. A result must keep the id of a folder, or a project's name."""
+    in_store: Redactor
+    """As `in_results`, and it always hides a person's own secret that could be an ordinary name."""
 
     def __init__(self, registry: Registry, earlier: Self | None = None) -> None:
         """The credentials of `earlier` stay masked: a server that got them may still be running."""
@@ -128,11 +130,15 @@ class Secrets:
         def labels(values: set[str], form: str = "{}") -> dict[str, str]:
             return {value: form.format(named.get(value, HIDDEN)) for value in values}
 
+        def for_results(weak: set[str]) -> Redactor:
+            form = "[masked {}]"
+            return Redactor(labels(credentials - weak, form), weak_passwords=labels(weak, form))
+
         credentials = self._credentials | self._previous_credentials | set(self._learned_tokens)
         credentials.update(self._own)
         weak = set(filter(_WEAK_PASSWORD.fullmatch, credentials))
         # A person also keeps their account's name as a secret, and their own results need that.
-        weak.update(v for v, label in self._own.items() if label != HIDDEN and is_ordinary_text(v))
+        names = {v for v, label in self._own.items() if label != HIDDEN and is_ordinary_text(v)}
         short = {word for word in weak if len(word) < MIN_SECRET_LENGTH}
         variables = {v for v in self._variables if not _ORDINARY_VALUE.fullmatch(v)}
         self.in_record = labels(credentials | self._possible_credentials | set(self._variables))
@@ -140,9 +146,8 @@ class Secrets:
             labels((credentials | self._possible_credentials | variables) - short),
             weak_passwords=labels(short),
         )
-        self.in_results = Redactor(
-            labels(credentials - weak, "[masked {}]"), weak_passwords=labels(weak, "[masked {}]")
-        )
+        self.in_store = for_results(weak)
+        self.in_results = for_results(weak | names) if names else self.in_store
         self._with_own = lru_cache(_MAX_CACHED_PERSONS)(self._copy_with)
         self._unlabelled = Redactor(dict.fromkeys(self._credentials - weak, HIDDEN))
 

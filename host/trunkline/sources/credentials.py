@@ -16,6 +16,7 @@ from trunkline.registry.loader import Registry
 from trunkline.registry.locations import KEY_VARIABLE
 from trunkline.registry.personal_secrets import SECRET_NAME
 from trunkline.registry.secrets import Secrets
+from trunkline.sources.disk_cache import DiskCache
 from trunkline.store.rows import CredentialKey, StoredCredential, iso
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure, UsageError
@@ -31,6 +32,8 @@ SECRET, SIGN_IN = "secret", "sign-in"
 MAX_SECRET_CHARS = 32_000
 _MAX_AGE_SECONDS = 0.1
 """How long another process's change may go unnoticed."""
+_MAX_WAIT_SECONDS = 2
+"""How long calls wait for a store that does not answer. They then use the last copy."""
 
 
 class SecretRow(TypedDict):
@@ -61,15 +64,21 @@ class Credentials:
     """Sets and forgets credentials, and keeps a copy that follows the store."""
 
     def __init__(
-        self, store: Store, registry: Callable[[], Registry], masks: Callable[[], Secrets]
+        self,
+        store: Store,
+        cache: DiskCache,
+        registry: Callable[[], Registry],
+        masks: Callable[[], Secrets],
     ) -> None:
-        self.store, self._registry, self._masks = store, registry, masks
+        self.store, self._cache, self._registry, self._masks = store, cache, registry, masks
         self.version: str | None = None
         """Changes when anyone's credentials do."""
         self._stored: dict[str, tuple[StoredCredential, ...]] = {}
         self._decrypted: dict[str, PersonalCredentials] = {}
         self._read_at: float | None = None
         self._reading = asyncio.Lock()
+        self._refreshing: asyncio.Task[None] | None = None
+        self._wait_until = 0.0
 
     @cached_property
     def cipher(self) -> "Cipher":
@@ -91,26 +100,22 @@ class Credentials:
                     self._masks().learn_personal(person, value, f"${{secrets.{name}}}")
         return known
 
-    async def refresh(self, *, force: bool = False) -> None:
+    async def refresh(self) -> None:
         """One small read serves all persons. While the store is down, the last copy is used."""
-        if self._is_fresh() and not force:
+        if self._is_fresh():
             return
-        async with self._reading:
-            if self._is_fresh() and not force:
-                return
-            began = time.monotonic()
-            try:
-                version, rows = await self.store.read(self._read_if_changed)
-            except Failure:
-                if self._read_at is None or force:
-                    raise
-                self._read_at = time.monotonic() + 1
-                return
-            if rows is not None:
-                self._stored = {}
-                for row in rows:
-                    self._stored[row.key.person] = (*self._stored.get(row.key.person, ()), row)
-            self.version, self._read_at = version, began
+        if self._read_at is None:
+            await self._read(unless_fresh=True)
+            return
+        if self._refreshing is None or self._refreshing.done():
+            self._refreshing = asyncio.create_task(self._try_to_read())
+            self._wait_until = time.monotonic() + _MAX_WAIT_SECONDS
+        await asyncio.wait([self._refreshing], timeout=self._wait_until - time.monotonic())
+
+    async def close(self) -> None:
+        if self._refreshing:
+            self._refreshing.cancel()
+            await asyncio.wait([self._refreshing])
 
     async def secrets_of(self, person: str) -> list[SecretRow]:
         own, needed = await self.of(person), self._servers_by_secret()
@@ -146,6 +151,11 @@ class Credentials:
         ):
             raise Failure(Code.NO_DATA, f"{person} has no secret {name}.")
 
+    async def forget_all(self, person: str) -> None:
+        """Their secrets and their sign-ins, also for servers that the registry no longer has."""
+        if not await self._change(person, lambda t: t.credentials.remove_all_of(person)):
+            raise Failure(Code.NO_DATA, f"{person} has no secrets and no sign-ins.")
+
     async def note_sign_in(self, person: str, url: str, *, is_signed_in: bool) -> None:
         """Connections with the person's earlier tokens end, in every process."""
         value = secrets.token_hex(8) if is_signed_in else None
@@ -159,12 +169,37 @@ class Credentials:
             was_there = t.credentials.remove(key)
             if encrypted:
                 t.credentials.put(key, encrypted)
-            t.credentials.note_change()
             return was_there
 
+        return await self._change(key.person, job)
+
+    async def _change(self, person: str, change: Callable[["Transaction"], bool]) -> bool:
+        def job(t: "Transaction") -> bool:
+            t.credentials.note_change()
+            return change(t)
+
         was_there = await self.store.write(job)
-        await self.refresh(force=True)
+        await self._read(unless_fresh=False)
+        self._cache.of(person).clear()
         return was_there
+
+    async def _try_to_read(self) -> None:
+        try:
+            await self._read(unless_fresh=True)
+        except Failure:
+            self._read_at = time.monotonic() + 1
+
+    async def _read(self, *, unless_fresh: bool) -> None:
+        async with self._reading:
+            if unless_fresh and self._is_fresh():
+                return
+            began = time.monotonic()
+            version, rows = await self.store.read(self._read_if_changed)
+            if rows is not None:
+                self._stored = {}
+                for row in rows:
+                    self._stored[row.key.person] = (*self._stored.get(row.key.person, ()), row)
+            self.version, self._read_at = version, began
 
     def _is_fresh(self) -> bool:
         return self._read_at is not None and time.monotonic() - self._read_at < _MAX_AGE_SECONDS

@@ -15,13 +15,23 @@ _FORMAT = 2
 class DiskCache:
     """JSON values that can be computed again. A file that cannot be read counts as missing."""
 
-    def __init__(self, folder: Path, namespace: object = None) -> None:
-        self._folder, self._namespace = folder, namespace
+    def __init__(self, folder: Path, namespace: object = None, prefix: str = "") -> None:
+        self._folder, self._namespace, self._prefix = folder, namespace, prefix
 
     def namespace(self, name: object) -> "DiskCache":
-        return DiskCache(
-            self._folder, digest(name if self._namespace is None else [self._namespace, name])
-        )
+        both = name if self._namespace is None else [self._namespace, name]
+        return DiskCache(self._folder, digest(both), self._prefix)
+
+    def of(self, person: str) -> "DiskCache":
+        """The part for one person, which can be cleared alone."""
+        return DiskCache(self._folder, self._namespace, f"{digest(person)[:32]}-")
+
+    def clear(self) -> None:
+        try:
+            for path in list(self._folder.glob(f"{self._prefix}*.json")):
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            log.debug("the cache was not cleared: %s", error)
 
     def get(self, *key: object) -> Json:
         try:
@@ -42,4 +52,4 @@ class DiskCache:
             log.debug("a value was not cached: %s", error)
 
     def _path(self, key: object) -> Path:
-        return self._folder / f"{digest([_FORMAT, self._namespace, key])[:32]}.json"
+        return self._folder / f"{self._prefix}{digest([_FORMAT, self._namespace, key])[:32]}.json"

@@ -68,4 +68,4 @@ def _person_option(person: str) -> str:
 
 
 def _denied(problem: str, advice: str) -> Failure:
-    return Failure(Code.PERMISSION_DENIED, f"{problem} Nothing was run. Tell the user to {advice}.")
+    return Failure(Code.PERMISSION_DENIED, f"{problem} The user must {advice}.")

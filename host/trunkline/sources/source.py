@@ -85,6 +85,8 @@ class ToolSource(ABC, Generic[RequestT]):
         """The catalog sets this if the source's entry needs a variable that is unset."""
         self.stored_id: StoredId | None = None
         """Set when it is first needed. It stays the same when the source is renamed."""
+        self.signs_in_to: ToolSource[Any] | None = None
+        """For the source of a sign-in tool. Any scope on that server allows the tool."""
 
     @abstractmethod
     async def list_tools(self) -> None:

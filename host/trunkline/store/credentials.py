@@ -41,6 +41,9 @@ class CredentialTable:
     def remove(self, key: CredentialKey) -> bool:
         return self._conn.execute(credentials.delete().where(_matches(key))).rowcount == 1
 
+    def remove_all_of(self, person: str) -> bool:
+        return self._conn.execute(credentials.delete().where(_c.person == person)).rowcount > 0
+
     def version(self) -> str | None:
         return self.get(_VERSION)
 

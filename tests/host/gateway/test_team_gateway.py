@@ -4,18 +4,21 @@ import asyncio
 import json
 import re
 import socket
+import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import httpx2
 import pytest
 
 from accounts_server import accounts_server, token_of
-from ide import ERAS, connect
+from ide import ERAS, USES_OLD_FEATURES, connect
 from identity import URL
 from loopback import serving
 from oauth_provider import Provider, browse, run
+from tcp_relay import relay_to
 from trunkline import Host
-from workspace import until
+from workspace import is_running, until
 
 STAFF = {"staff": {"claims": {"groups": "it-support"}, "scopes": ["*"]}}
 REMOTE = {"X-Forwarded-For": "192.0.2.1"}
@@ -126,6 +129,27 @@ async def test_an_ide_is_told_when_its_person_sets_or_forgets_a_secret(space, is
                 await until(lambda ide=ide: lacks_secret(ide))
 
 
+@USES_OLD_FEATURES
+@pytest.mark.parametrize("server_era", ERAS)
+async def test_a_subscription_ends_with_the_secret_that_it_used(space, issuer, server_era):
+    chatty, pid_file = Path(__file__).parents[2] / "chatty.py", space.folder / "pid"
+    start = 'echo $$ > "$0" && exec "$@"'
+    entry = {
+        "command": "sh",
+        "args": ["-c", start, str(pid_file), sys.executable, str(chatty), server_era, "c"],
+        "env": {"TOKEN": "${{ secrets.api }}"},
+        "per_principal": False,
+    }
+    async with gateway(space, issuer, {"c": entry}), Host.open(space.registry) as host:
+        await host.set_secret("api", token_of("u1"), person="u1")
+        async with space.join("new", "u1") as ide:
+            await ide.listen("c://memo")
+            await ide.call("c__touch")
+            await until(lambda: "c://memo" in ide.notifications)
+            await host.forget_secret("api", person="u1")
+            await until(lambda: not is_running(int(pid_file.read_text())))
+
+
 async def lacks_secret(ide):
     return "secrets set api" in await ide.call("a__whoami")
 
@@ -210,3 +234,34 @@ async def test_login_signs_one_person_in_and_their_expired_sign_in_stops_nobody_
         refused = await host.call("crm__pay", person="u-2")
         assert "`trunkline login crm --person u-2`" in json.loads(refused.text)["error"]["message"]
     assert len(set(provider.callers)) == len(provider.ran) == 3
+
+
+async def test_a_role_with_no_scope_on_a_server_is_not_sent_to_sign_in(space, issuer, provider):
+    staff = {"staff": STAFF["staff"] | {"scopes": ["other:*"]}}
+    async with gateway(space, issuer, provider.servers, staff), space.join("new", "u-1") as ide:
+        assert "has no scope on the server crm" in await ide.call("crm__pay")
+        assert ide.asked == []
+
+
+@pytest.mark.parametrize("outage", ["refuses", "hangs"])
+async def test_reads_go_on_with_known_credentials_while_the_store_is_down(
+    space, postgres, provider, outage
+):
+    crm = provider.servers["crm"] | {"tools": {"look": {"effect": "read"}}}
+    async with (
+        accounts_server() as server,
+        relay_to(postgres) as relay,
+        space.open({"a": server.entry(), "crm": crm}, store=relay.url) as host,
+    ):
+        await run(space, "login", "crm", "--person", "u1")
+        await host.set_secret("api", token_of("u1"), person="u1")
+        tools = ["a__whoami", "crm__look"] if outage == "refuses" else ["a__whoami"]
+        before = [await host.call(tool, person="u1") for tool in tools]
+        assert not any(result.error for result in before)
+        relay.stop(hang=outage == "hangs")
+        for _ in range(2):
+            await asyncio.sleep(0.2)
+            calls = asyncio.gather(*(host.call(tool, person="u1") for tool in tools))
+            after = await asyncio.wait_for(calls, 60)
+            assert [one.text for one in after] == [one.text for one in before]
+        relay.resume()

@@ -176,8 +176,13 @@ async def test_an_hour_that_one_gave_oneself_ends_with_self_approve(space):
     async with space.open(principals=ROLES) as host:
         assert (await wipe(host, as_("u-1", "ops"), approve=lambda _: HOUR)).text == "done"
         assert (await wipe(host, as_("u-1", "ops"), "b")).text == "done"
+        unused = await request(host, as_("u-2", "ops"))
+        await host.approve(unused, duration=HOUR, **as_("u-2", "ops"))
+        assert len(await host.approvals(standing=True)) == 2
     async with space.open(principals={"ops": ROLES["eng"]}) as host:
+        assert await host.approvals(standing=True) == []
         await request(host, as_("u-1", "ops"), "c")
+        assert await request(host, as_("u-2", "ops")) != unused
 
 
 @pytest.mark.parametrize(

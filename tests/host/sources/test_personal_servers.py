@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from datetime import timedelta
 
 import pytest
 
@@ -10,7 +11,7 @@ from trunkline import Host
 from trunkline.registry.loader import load_registry
 from trunkline.registry.locations import key_path
 from trunkline.runtime.runtime import Runtime
-from trunkline.store.rows import CredentialKey
+from trunkline.store.rows import RUNNING, CredentialKey
 from trunkline_common.errors import Failure, UsageError
 from workspace import code_of, is_running, until
 
@@ -30,6 +31,11 @@ async def give_tokens(host, *persons):
 
 async def whoami(host, person):
     return await host.call("a__whoami", {}, person=person)
+
+
+def stored_files_with(space, text):
+    files = [path for path in (space.folder / ".trunkline").rglob("*") if path.is_file()]
+    return [path for path in files if text.encode() in path.read_bytes()]
 
 
 @pytest.mark.parametrize("has_sessions", [False, True])
@@ -113,6 +119,48 @@ async def test_a_person_sees_only_the_tools_that_their_own_token_lists(space, se
         assert code_of(await host.call("a__payroll", {}, person="u2")) == "UNKNOWN_TOOL"
 
 
+async def test_a_search_ranks_by_the_descriptions_that_the_person_was_given(space, server):
+    about = {"u1": "nightingale merger", "u2": "tulip garden"}
+    server.extra_tools = {p: [define("x", text, readOnlyHint=True)] for p, text in about.items()}
+    async with space.open({"a": server.entry()}, embeddings="off", pins="off") as host:
+        await give_tokens(host, *about)
+        for person in [*about, *about]:
+            for query in [*about.values(), "a__x"]:
+                found = [one["name"] for one in (await host.search(query, person=person))["tools"]]
+                assert found[:1] == (["a__x"] if query in (about[person], "a__x") else [])
+
+
+async def test_forgetting_credentials_deletes_the_lists_that_they_gave(space, server):
+    about = {"u1": "nightingale", "u2": "tulip"}
+    server.extra_tools = {p: [define("x", text, readOnlyHint=True)] for p, text in about.items()}
+    async with space.open({"a": server.entry()}, pins="off") as host:
+        for version in range(3):
+            for person in about:
+                await host.set_secret("api", token_of(person, version), person=person)
+                await whoami(host, person)
+    assert len(stored_files_with(space, "nightingale")) == 1
+    forget = ("secrets", "forget", "--all", "--person", "u1")
+    await asyncio.to_thread(space.run, *forget)
+    assert [len(stored_files_with(space, text)) for text in about.values()] == [0, 1]
+    assert "has no secrets" in (await asyncio.to_thread(space.run, *forget, status=1)).stderr
+    async with Host.open(space.registry) as host:
+        assert code_of(await whoami(host, "u1")) == "PERMISSION_DENIED"
+        assert (await whoami(host, "u2")).text == "u2:"
+
+
+async def test_only_a_role_with_a_scope_on_the_server_is_asked_for_credentials(space, server):
+    scopes = {"writer": "a:write", "payer": "payments", "other": "b:*"}
+    principals = {name: {"scopes": [scope]} for name, scope in scopes.items()}
+    entry = server.entry(tools={"save": {"scope": "payments"}})
+    async with space.open({"a": entry}, principals=principals) as host:
+        for name in scopes:
+            listed = [row["name"] for row in await host.tools(principal=name)]
+            refused = await host.call("a__save", principal=name)
+            assert code_of(refused) == "PERMISSION_DENIED"
+            assert listed == ([] if name == "other" else ["a__trunkline_sign_in"])
+            assert ("secrets set" in refused.error.message) == (name != "other")
+
+
 async def test_a_secret_is_masked_and_is_stored_only_encrypted(space, server):
     token, servers = token_of("u1"), {"a": server.entry(), "u": space.stdio()}
     async with space.open(servers) as host:
@@ -135,8 +183,7 @@ async def test_a_secret_is_masked_and_is_stored_only_encrypted(space, server):
         await host.set_secret("api", "Important", person="u2")  # it spoils nobody else's results
         await whoami(host, "u2")
         assert (await host.call("u__say", {"text": "Important"}, person="u1")).text == "Important"
-    files = [path for path in (space.folder / ".trunkline").rglob("*") if path.is_file()]
-    assert not any(token.encode() in path.read_bytes() for path in files)
+    assert not stored_files_with(space, token)
     assert key_path().stat().st_mode & 0o077 == 0
 
 
@@ -146,6 +193,24 @@ async def test_ordinary_words_stay_in_their_owners_results_unless_used_as_a_pass
         said = await host.call("u__say", {"text": "north-office has token=north-office"})
         assert said.text == "north-office has token=[masked ${secrets.team}]"
         assert "north-office" not in json.dumps(await host.calls())
+
+
+async def test_a_secret_of_ordinary_words_is_never_stored_or_shown_to_an_approver(space):
+    phrase = "correct-horse-battery-staple"
+    servers = {"u": space.stdio(env={"PW": "${{ secrets.pw }}"})}
+    async with space.open(servers) as host:
+        await host.set_secret("pw", phrase, person="u1")
+    async with space.open(servers, limits={"result_chars": 1000}) as host:
+        await host.remember(f"My phrase is {phrase}", person="u1")
+        await host.call("u__wipe", {"table": phrase}, person="u1", key="k")
+        (request,) = await host.approvals()
+        assert request["arguments"] == {"table": "[masked ${secrets.pw}]"}
+        await host.approve(request["id"])
+        assert (await host.call("u__wipe", {"table": phrase}, person="u1", key="k")).error is None
+        long = {"name": "u__say", "arguments": {"text": f"{phrase} " * 100}}
+        assert "Cut after" in (await host.call("call_tool", long, person="u1")).text
+        assert phrase not in json.dumps(await host.memories(person="u1"))
+    assert not stored_files_with(space, phrase)
 
 
 async def test_a_secret_from_another_key_or_another_persons_row_is_not_used(
@@ -183,6 +248,36 @@ async def test_another_process_changes_or_forgets_a_secret_and_its_child_ends(sp
         await asyncio.to_thread(space.run, "secrets", "forget", "name")
         await until(lambda: not any(is_running(start["pid"]) for start in space.noted("start")))
         assert code_of(await host.call("u__inspect")) == "PERMISSION_DENIED"
+
+
+async def test_a_child_that_was_starting_ends_when_its_secret_is_forgotten(space):
+    space.configure({"u": space.stdio({"delay": 2.5}, env={"T": "${{ secrets.api }}"})})
+    async with Runtime.open(space.registry) as runtime, runtime.following_edits():
+        await give_tokens(host := Host(runtime), "u1")
+        call = asyncio.create_task(host.call("u__inspect", person="u1"))
+        await until(lambda: space.noted("start"))
+        await host.forget_secret("api", person="u1")
+        assert (await call).error
+        await until(lambda: not any(is_running(start["pid"]) for start in space.noted("start")))
+
+
+async def test_a_withdrawn_standing_approval_stops_the_calls_that_queue_under_it(space, server):
+    async with space.open({"a": server.entry(concurrency=1)}) as host:
+        await give_tokens(host, "u1")
+        id_ = (await host.call("a__wipe", person="u1")).error.details["approval_id"]
+        await host.approve(id_, duration=timedelta(hours=1))
+        ahead = asyncio.create_task(host.call("a__wait", person="u1"))
+        await until(lambda: server.count("tools/call") == 1)
+        queued = asyncio.create_task(host.call("a__wipe", {"text": "x"}, person="u1"))
+        await until(lambda: host.calls(tool="a__wipe", status=RUNNING))
+        await host.withdraw(id_)
+        server.release.set()
+        assert "withdrew the approval" in (await queued).error.message
+        await ahead
+        assert (
+            code_of(await host.call("a__wipe", {"text": "x"}, person="u1")) == "APPROVAL_REQUIRED"
+        )
+    assert server.effects == []
 
 
 async def test_a_call_that_waited_for_approval_is_not_sent_with_a_forgotten_secret(space, server):
@@ -245,6 +340,32 @@ async def test_a_changed_tool_is_blocked_for_every_person_until_it_is_accepted(s
                 assert [row["name"] for row in await host.accept_pins("a")] == ["a__x"]
                 result = await host.call("a__x", person="u1")
             assert result.text == "u1:"
+
+
+async def test_under_enforced_pins_anothers_list_does_not_vouch_for_a_persons_own(space, server):
+    server.extra_tools = {p: [define("x", "Old", readOnlyHint=True)] for p in ("u1", "u2")}
+    async with space.open({"a": server.entry()}, pins="enforce") as host:
+        await give_tokens(host, "u1", "u2")
+        assert [(await host.call("a__x", person=p)).error for p in ("u1", "u2")] == [None, None]
+        server.extra_tools["u2"] = [define("x", "New", readOnlyHint=True)]
+        await asyncio.sleep(2.1)
+        assert (await host.call("a__x", person="u1")).error is None
+        assert code_of(await host.call("a__x", person="u2")) == "PERMISSION_DENIED"
+        with pytest.raises(Failure, match="as a person who has credentials"):
+            await host.accept_pins("a")
+    assert "Not compared" in (await asyncio.to_thread(space.run, "pins", "list")).stderr
+    assert "New" in (await asyncio.to_thread(space.run, "pins", "list", "--person", "u2")).stdout
+
+
+async def test_an_invalid_key_is_logged_once_and_is_no_change_of_tools(
+    space, server, monkeypatch, caplog
+):
+    async with space.open({"a": server.entry()}) as host:
+        await give_tokens(host, "u1")
+    monkeypatch.setenv("TRUNKLINE_KEY", "short")
+    async with Runtime.open(space.registry) as runtime:
+        assert await runtime.catalogs.of("u1") is await runtime.catalogs.of("u1")
+    assert caplog.text.count("TRUNKLINE_KEY must be") == 1
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ class ServerConnection:
         self._dispatcher = dispatcher
         self._log_level: str | None = None
         self._last_used = time.monotonic()
-        self._busy = 0
+        self._busy = self._watches = 0
         self._retired = False
 
     @property
@@ -82,7 +82,7 @@ class ServerConnection:
 
     @property
     def idle_seconds(self) -> float:
-        return 0 if self._busy else time.monotonic() - self._last_used
+        return 0 if self._busy or self._watches else time.monotonic() - self._last_used
 
     @contextmanager
     def in_use(self) -> Generator[None]:
@@ -94,6 +94,16 @@ class ServerConnection:
             self._last_used = time.monotonic()
             if self._retired:
                 self.retire()
+
+    @contextmanager
+    def watching(self) -> Generator[None]:
+        """It is not idle meanwhile. But a watch never ends by itself, so `retire` does not wait."""
+        self._watches += 1
+        try:
+            yield
+        finally:
+            self._watches -= 1
+            self._last_used = time.monotonic()
 
     def retire(self) -> None:
         """Take no new requests, and end when the running ones have."""

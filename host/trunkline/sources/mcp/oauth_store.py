@@ -7,6 +7,7 @@ from mcp.client import oauth as sdk
 
 from trunkline.sources.credentials import Credentials
 from trunkline.store.rows import CredentialKey, now
+from trunkline_common.errors import Failure
 
 if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
@@ -19,9 +20,17 @@ class EncryptedOAuthStore:
 
     def __init__(self, credentials: Credentials) -> None:
         self._store, self._cipher = credentials.store, credentials.cipher
+        self._last_seen: dict[CredentialKey, str | None] = {}
 
     async def get(self, key: sdk.StoreKey, /) -> str | None:
-        return await self._store.read(lambda t: self._read(t, _place_of(key)))
+        """While the store is down, a token that is still valid goes on working."""
+        place = _place_of(key)
+        try:
+            self._last_seen[place] = await self._store.read(lambda t: self._read(t, place))
+        except Failure:
+            if place not in self._last_seen:
+                raise
+        return self._last_seen[place]
 
     async def compare_and_set(
         self, key: sdk.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
@@ -39,7 +48,9 @@ class EncryptedOAuthStore:
                 t.credentials.put(place, encrypted, expires)
             return True
 
-        return await self._store.write(job)
+        if was_set := await self._store.write(job):
+            self._last_seen[place] = value
+        return was_set
 
     def _read(self, t: "Transaction", place: CredentialKey) -> str | None:
         encrypted = t.credentials.get(place)

@@ -41,6 +41,7 @@ from trunkline_common.errors import Failure
 MAX_ACCOUNTS = 10_000
 """An account with no connection holds little more than its list of tools."""
 _MAX_SHARED_LISTS = 16
+_MAX_OWN_LIST_AGE_SECONDS = 300
 
 
 @dataclass
@@ -68,10 +69,11 @@ class PersonalServer(ToolSource[ToolRequest]):
     def account(self, person: str, credentials: PersonalCredentials | Failure) -> "Account":
         """The same one until the credentials that this server uses change."""
         known = self._by_person.get(person)
-        if known and known.has(credentials):
+        if known and known.uses(credentials):
             return known
         if known:
             known.retire()
+            self.shared.cache.of(person).clear()
         account = self._by_person[person] = Account(self, person, credentials)
         self._accounts.add(account)
         return account
@@ -118,6 +120,7 @@ class Account(McpServer):
         self.server, self.person, self._credentials = server, person, credentials
         self._used = _used_by(server.server_settings, credentials)
         self._shared_list: _SharedList | None = None
+        self._listed_at = float("-inf")
         self._rejection: Failure | None = None
         self.sign_in_tool: ToolSource | None = None
         """The catalog sets this. It closes with the account."""
@@ -133,14 +136,11 @@ class Account(McpServer):
     def refusal(self) -> Failure | None:
         return None if self.server.disabled_reason else self._lack or self._rejection
 
-    def has(self, credentials: PersonalCredentials | Failure) -> bool:
-        if credentials is not self._credentials:
-            if isinstance(credentials, Failure) or isinstance(self._credentials, Failure):
-                return False
-            if _used_by(self.server_settings, credentials) != self._used:
-                return False
-            self._credentials = credentials
-        return True
+    def uses(self, credentials: PersonalCredentials | Failure) -> bool:
+        """Whether these are its own, in all that the server needs of them."""
+        if credentials is self._credentials:
+            return True
+        return _used_by(self.server_settings, credentials) == self._used
 
     def retire(self) -> None:
         """Its connections end when their calls have. No new one is opened."""
@@ -162,7 +162,7 @@ class Account(McpServer):
 
     async def connect(self, channel: ClientChannel | None) -> None:
         """The call may have waited for a person, and the secret may be gone by now."""
-        if not self.has(await self.shared.credentials.of(self.person)):
+        if not self.uses(await self.shared.credentials.of(self.person)):
             self.retire()
         await super().connect(channel)
 
@@ -178,17 +178,14 @@ class Account(McpServer):
         return result
 
     async def refresh(self, max_age: float | None = None, *, client_asks: bool = False) -> None:
-        """A redeployment shows in anyone's list, so one person's check serves all who share it."""
         is_routine = max_age is None and not client_asks and not self._lister.refresher.is_in_doubt
-        if is_routine and self._shared_list:
-            age = time.monotonic() - self._shared_list.listed_at
-            if age < self.shared.max_listing_age():
-                return
+        if is_routine and self._is_list_confirmed_by_others():
+            return
         await super().refresh(max_age, client_asks=client_asks)
 
     async def publish(self, listing: Listing) -> None:
         shared = self._shared_list = self.server.share(listing.tools)
-        shared.listed_at = time.monotonic()
+        shared.listed_at = self._listed_at = time.monotonic()
         self._set_rejection(None)
         await super().publish(replace(listing, tools=shared.tools))
 
@@ -219,6 +216,14 @@ class Account(McpServer):
         else:
             await super()._listen(connection, is_main=is_main)
 
+    def _is_list_confirmed_by_others(self) -> bool:
+        """A redeployment shows in anyone's list. A change for this person alone does not."""
+        if self._shared_list is None or self.server.registry.settings.pins == "enforce":
+            return False
+        now = time.monotonic()
+        is_recent = now - self._shared_list.listed_at < self.shared.max_listing_age()
+        return is_recent and now - self._listed_at < _MAX_OWN_LIST_AGE_SECONDS
+
     def _own_state(self) -> SharedState:
         shared, person = self.server.shared, self.person
 
@@ -227,7 +232,7 @@ class Account(McpServer):
 
         return replace(
             shared,
-            cache=shared.cache.namespace([person, self._used]),
+            cache=shared.cache.of(person).namespace(self._used),
             secrets=lambda: shared.secrets().of(person),
             on_change=on_change,
         )
@@ -277,7 +282,7 @@ def _needed_by(settings: ServerSettings) -> list[tuple[str, str]]:
 def _used_by(settings: ServerSettings, credentials: PersonalCredentials | Failure) -> list[object]:
     """Differs if a credential that the server needs does. It has none of them in clear."""
     if isinstance(credentials, Failure):
-        return []
+        return [credentials.message]
     needed = _needed_by(settings)
     return [
         [one.encrypted, credentials.values[one.key[1:]] is None]

@@ -56,6 +56,7 @@ class Reconnector:
         self._tasks: set[asyncio.Task[None]] = set()
         self._connections: set[ServerConnection] = set()
         self._no_start_until = 0.0
+        self._is_retired = False
 
     @property
     def live(self) -> ServerConnection | None:
@@ -77,7 +78,7 @@ class Reconnector:
 
     def retire(self) -> None:
         """End the connection when its requests have ended, and open no other."""
-        self._no_start_until = float("inf")
+        self._no_start_until, self._is_retired = float("inf"), True
         for connection in self._connections:
             connection.retire()
 
@@ -126,6 +127,8 @@ class Reconnector:
             self._connection, self.error, self._cause = connection, None, None
             self._report_start()
             self._connections.add(connection)
+            if self._is_retired:  # while it was starting
+                connection.retire()
             started.set_result(connection)
             listening = asyncio.create_task(self._recipe.listen(connection))
             try:

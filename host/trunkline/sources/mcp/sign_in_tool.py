@@ -26,7 +26,7 @@ class SignInTool(ToolSource[ToolRequest]):
     def __init__(self, account: Account) -> None:
         settings = SourceSettings(prefix=account.prefix, tools={SIGN_IN_TOOL: _TOOL_SETTINGS})
         super().__init__(account.name, settings, account.shared)
-        self._account = account
+        self._account = self.signs_in_to = account
         self._started: SignIn | None = None
         self.listing = Listing([_definition(account)])
 

@@ -63,7 +63,7 @@ async def watch_resource(
         if method == UPDATED and isinstance(params.get("uri"), str):
             on_update(params["uri"])
 
-    with connection.in_use():
+    with connection.watching():
         if connection.is_stateless:
             params = {"notifications": {"resourceSubscriptions": [uri]}, "_meta": meta}
             return await _listen(connection, params, on_notification)
