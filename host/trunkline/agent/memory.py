@@ -58,7 +58,7 @@ class Memories:
         with suppress(Failure):  # secrets that cannot be decrypted cannot be looked for
             await self._credentials.of(actor.person)
         masks = self._policy().masks.of(actor.person)
-        return masks.for_record if masks.masks_results else masks.for_store
+        return masks.for_record if masks.masks_results else masks.all_credentials
 
 
 async def recall(active: ActiveRun) -> list[MemoryRow]:

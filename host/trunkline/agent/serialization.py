@@ -19,6 +19,6 @@ def dump_run(run: RunData, masks: Masks) -> str:
     if masks.masks_results:
         return make_masked_copy(run, masks.for_record).model_dump_json()
     stored = run.model_dump_json()
-    if run.state in ENDED and masks.for_store.may_change(stored):
-        return make_masked_copy(run, masks.for_store).model_dump_json()
+    if run.state in ENDED and masks.credentials.may_change(stored):
+        return make_masked_copy(run, masks.credentials).model_dump_json()
     return stored

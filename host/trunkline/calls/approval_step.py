@@ -21,6 +21,7 @@ class ApprovalStep:
     async def obtain(self, call: AuthorizedCall) -> str | None:
         """The id of an approval that is not yet spent, or None if the call needs none."""
         call.check_again()  # a reload may have come since, and may ask for an approval
+        call.trace.confirm_approval = None
         if not call.needs_approval:
             return None
         await load_source_id(call.tool.source, self._catalog, self._store)

@@ -157,7 +157,7 @@ class AuditLog:
     def stored_result(self, trace: CallTrace, result: Result, *, for_key: bool) -> Json:
         """A write's whole result, as it is stored for a key's replay or only for a retry."""
         masks = self._masks(trace)
-        masked = masks.result_for_store(result)
+        masked = masks.result_for_model(result).raw
         return masked if for_key else masks.for_retry.answer(masked)
 
     async def find(self, actor: Actor, wanted: CallFilter, limit: int) -> list[CallRow]:

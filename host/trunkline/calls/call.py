@@ -163,7 +163,7 @@ class AuthorizedCall:
 
     def question(self) -> Question:
         """What a person is asked, to approve the call or to run it again."""
-        shown = self.masks.for_store.value(self.arguments)
+        shown = self.masks.all_credentials.value(self.arguments)
         actor, summary = self.actor, self.policy.rules.summary(self.actor, self.tool, shown)
         return Question(actor.principal.name, self.tool.name, self.arguments, summary, actor.person)
 

@@ -24,7 +24,9 @@ class LongResults:
 
     async def keep(self, actor: Actor, text: str, tool: str | None = None) -> str:
         """`tool` is the one whose result it is. Reading it then needs the right to use that."""
-        handle, text = f"res_{secrets.token_hex(8)}", await self._as_stored(actor, text)
+        handle, masks = f"res_{secrets.token_hex(8)}", self._policy().masks.of(actor.person)
+        if masks.masks_results:
+            text = await asyncio.to_thread(masks.for_record.text, text)
         await self._store.write(lambda t: t.results.add(handle, actor.person, text, tool))
         return handle
 
@@ -37,7 +39,6 @@ class LongResults:
             return result
         if result.data is not None:  # the short result has no structured part
             text = (await asyncio.to_thread(result.with_data_in_content)).text
-        text = await self._as_stored(trace.call.actor, text)  # so that the offsets agree
         try:
             handle = await self.keep(trace.call.actor, text, tool.name if tool else None)
             rest = f'Read on with read_result(handle="{handle}", offset={max_chars}), or grep.'
@@ -73,11 +74,6 @@ class LongResults:
             if offset + limit < len(text):
                 page += f"\n[Goes on at offset={offset + limit}, of {len(text)}.]"
         return Result({"content": [text_block(page)]})
-
-    async def _as_stored(self, actor: Actor, text: str) -> str:
-        masks = self._policy().masks.of(actor.person)
-        mask = masks.for_record if masks.masks_results else masks.for_store
-        return text if mask is masks.credentials else await asyncio.to_thread(mask.text, text)
 
 
 def _matches(text: str, pattern: str, offset: int, limit: int) -> str:

@@ -198,7 +198,7 @@ class Approvals:
             t.approvals.set_tool(current.id, subject)
             return current
         # Until it is decided, only credentials are masked: a person must see what they approve.
-        mask = self._policy().masks.of(actor.person).for_store
+        mask = self._policy().masks.of(actor.person).all_credentials
         approval = Approval(
             id=new_id("apr"),
             principal=question.principal,

@@ -14,7 +14,6 @@ from trunkline.registry.secrets import Secrets
 from trunkline.sources.errors import ProtocolFailure
 from trunkline.sources.result import Result
 from trunkline_common.errors import Failure, UsageError
-from trunkline_common.json_values import Json
 
 _MAX_CACHED_PERSONS = 4096
 
@@ -44,9 +43,9 @@ class Masks:
         return self._secrets.in_results
 
     @property
-    def for_store(self) -> Redactor:
-        """As `credentials`, for what is stored or shown to an approver."""
-        return self._secrets.in_store
+    def all_credentials(self) -> Redactor:
+        """As `credentials`, with no exception for a person's own secret that may be a name."""
+        return self._secrets.all_credentials
 
     @property
     def for_model(self) -> Redactor:
@@ -56,10 +55,6 @@ class Masks:
     def for_retry(self) -> Redactor:
         """For the result of a write with no key, which is stored only for a short time."""
         return self.for_record if self.masks_results else self._patterns_only
-
-    def result_for_store(self, result: Result) -> Json:
-        raw = self.result_for_model(result).raw
-        return raw if self.for_store is self.credentials else self.for_store.answer(raw)
 
     def result_for_model(self, result: Result) -> Result:
         """Credentials in a source's result are masked already. Those in an error may not be."""

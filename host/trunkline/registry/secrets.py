@@ -58,8 +58,8 @@ class Secrets:
     """Hides credentials, possible credentials, and variables that are not a word or a path."""
     in_results: Redactor
     """Hides only credentials. A result must keep the id of a folder, or a project's name."""
-    in_store: Redactor
-    """As `in_results`, and it always hides a person's own secret that could be an ordinary name."""
+    all_credentials: Redactor
+    """As `in_results`, with no exception for a person's own secret that may be a name."""
 
     def __init__(self, registry: Registry, earlier: Self | None = None) -> None:
         """The credentials of `earlier` stay masked: a server that got them may still be running."""
@@ -146,8 +146,8 @@ class Secrets:
             labels((credentials | self._possible_credentials | variables) - short),
             weak_passwords=labels(short),
         )
-        self.in_store = for_results(weak)
-        self.in_results = for_results(weak | names) if names else self.in_store
+        self.all_credentials = for_results(weak)
+        self.in_results = for_results(weak | names) if names else self.all_credentials
         self._with_own = lru_cache(_MAX_CACHED_PERSONS)(self._copy_with)
         self._unlabelled = Redactor(dict.fromkeys(self._credentials - weak, HIDDEN))
 

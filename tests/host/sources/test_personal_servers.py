@@ -188,27 +188,29 @@ async def test_a_secret_is_masked_and_is_stored_only_encrypted(space, server):
 
 
 async def test_ordinary_words_stay_in_their_owners_results_unless_used_as_a_password(space):
-    async with space.open({"u": space.stdio(env={"TEAM": "${{ secrets.team }}"})}) as host:
+    entry = space.stdio(env={"TEAM": "${{ secrets.team }}"}, tools={"say": {"effect": "write"}})
+    async with space.open({"u": entry}) as host:
         await host.set_secret("team", "north-office")
-        said = await host.call("u__say", {"text": "north-office has token=north-office"})
-        assert said.text == "north-office has token=[masked ${secrets.team}]"
+        for _ in ("first result", "replay"):
+            said = await host.call(
+                "u__say", {"text": "north-office has token=north-office"}, key="k"
+            )
+            assert said.text == "north-office has token=[masked ${secrets.team}]"
         assert "north-office" not in json.dumps(await host.calls())
 
 
-async def test_a_secret_of_ordinary_words_is_never_stored_or_shown_to_an_approver(space):
+async def test_a_secret_of_ordinary_words_is_masked_in_approvals_and_memories(space):
     phrase = "correct-horse-battery-staple"
     servers = {"u": space.stdio(env={"PW": "${{ secrets.pw }}"})}
     async with space.open(servers) as host:
         await host.set_secret("pw", phrase, person="u1")
-    async with space.open(servers, limits={"result_chars": 1000}) as host:
+    async with space.open(servers) as host:
         await host.remember(f"My phrase is {phrase}", person="u1")
         await host.call("u__wipe", {"table": phrase}, person="u1", key="k")
         (request,) = await host.approvals()
         assert request["arguments"] == {"table": "[masked ${secrets.pw}]"}
         await host.approve(request["id"])
         assert (await host.call("u__wipe", {"table": phrase}, person="u1", key="k")).error is None
-        long = {"name": "u__say", "arguments": {"text": f"{phrase} " * 100}}
-        assert "Cut after" in (await host.call("call_tool", long, person="u1")).text
         assert phrase not in json.dumps(await host.memories(person="u1"))
     assert not stored_files_with(space, phrase)
 
