@@ -43,7 +43,7 @@ class Counter(ToolSource):
 
 @pytest.fixture
 async def runtime(space, monkeypatch):
-    monkeypatch.setattr("trunkline.catalog.catalog.create_source", Counter)
+    monkeypatch.setattr("trunkline.catalog.shared_catalog.create_source", Counter)
     space.configure(
         {"c": {"command": "unused", "concurrency": 1}},
         pins="enforce",
