@@ -2,11 +2,12 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from trunkline.catalog.names import could_own
+from trunkline.catalog.names import could_own, is_valid
 from trunkline.catalog.tool import Tool, read_tools
 from trunkline.catalog.workflow_tools import WorkflowTools
 from trunkline.sources.channel import ClientChannel
@@ -165,8 +166,20 @@ class Catalog(ABC):
     def read(self, source: ToolSource) -> SourceTools:
         known = self._by_source.get(source)
         if known is None or known.listing is not source.listing:
-            known = self._by_source[source] = SourceTools(source.listing, *read_tools(source))
+            known = self._by_source[source] = self._read_listing(source)
         return known
+
+    def _read_listing(self, source: ToolSource) -> SourceTools:
+        return SourceTools(source.listing, *read_tools(source))
+
+    def _by_unique_name(self, found: list[Tool], taken: Container[str] = ()) -> dict[str, Tool]:
+        """A tool whose name is invalid, or is also another's, gets its hashed name."""
+        uses, table = Counter([*self.builtins, *(tool.name for tool in found)]), dict[str, Tool]()
+        for tool in found:
+            if uses[tool.name] > 1 or tool.name in taken or not is_valid(tool.name):
+                tool = replace(tool, name=tool.hashed_name)
+            table[tool.name] = tool
+        return table
 
 
 async def start(sources: Iterable[ToolSource]) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections import ChainMap, Counter
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +12,7 @@ from typing import cast
 from cachetools import LRUCache
 
 from trunkline.catalog.catalog import Catalog, SourceTools
-from trunkline.catalog.names import is_valid, plain_name
+from trunkline.catalog.names import plain_name
 from trunkline.catalog.shared_catalog import SharedCatalog
 from trunkline.catalog.tool import Tool, read_tools
 from trunkline.catalog.workflow_tools import WorkflowTools
@@ -94,12 +94,10 @@ class PersonalCatalog(Catalog):
         self._of_all.forget_table()
 
     def read(self, source: ToolSource) -> SourceTools:
-        if not isinstance(source, Account):
-            return self._of_all.read(source)
-        known = self._by_source.get(source)
-        if known is None or known.listing is not source.listing:
-            known = self._by_source[source] = self._catalogs.read_account(source)
-        return known
+        return super().read(source) if isinstance(source, Account) else self._of_all.read(source)
+
+    def _read_listing(self, source: ToolSource) -> SourceTools:
+        return self._catalogs.read_account(cast(Account, source))
 
     def _read_accounts(self, shared: Mapping[str, Tool]) -> dict[str, Tool]:
         found: list[Tool] = []
@@ -107,13 +105,7 @@ class PersonalCatalog(Catalog):
             found += self.read(account).tools
             if account.refusal:
                 found.append(_sign_in_tool(account))
-        uses, own = Counter(tool.name for tool in found), dict[str, Tool]()
-        for tool in found:
-            is_taken = uses[tool.name] > 1 or tool.name in shared or tool.name in self.builtins
-            if is_taken or not is_valid(tool.name):
-                tool = replace(tool, name=tool.hashed_name)
-            own[tool.name] = tool
-        return own
+        return self._by_unique_name(found, taken=shared)
 
 
 class Catalogs:

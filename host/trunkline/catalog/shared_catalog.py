@@ -1,12 +1,9 @@
 """The catalog of the tools that depend on nobody's own credentials. It owns the sources."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 
 from trunkline.catalog.catalog import Catalog
-from trunkline.catalog.names import is_valid
 from trunkline.catalog.tool import Tool
 from trunkline.catalog.workflow_tools import WorkflowTools
 from trunkline.registry.loader import Registry
@@ -52,12 +49,7 @@ class SharedCatalog(Catalog):
     def tools(self) -> Mapping[str, Tool]:
         if self._table is None:
             found = [tool for source in self.sources.values() for tool in self.read(source).tools]
-            uses = Counter([*self.builtins, *(tool.name for tool in found)])
-            self._table = {}
-            for tool in found:
-                if uses[tool.name] > 1 or not is_valid(tool.name):
-                    tool = replace(tool, name=tool.hashed_name)
-                self._table[tool.name] = tool
+            self._table = self._by_unique_name(found)
             if self._workflows:
                 self._table |= self._workflows.build(self._table)
         return self._table

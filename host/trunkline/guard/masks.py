@@ -10,12 +10,10 @@ from trunkline.guard.arguments import InvalidArguments
 from trunkline.guard.failures import HOST_DETAILS
 from trunkline.registry.loader import Registry
 from trunkline.registry.redaction import Redactor
-from trunkline.registry.secrets import Secrets
+from trunkline.registry.secrets import MAX_CACHED_PERSONS, Secrets
 from trunkline.sources.errors import ProtocolFailure
 from trunkline.sources.result import Result
 from trunkline_common.errors import Failure, UsageError
-
-_MAX_CACHED_PERSONS = 4096
 
 
 class Masks:
@@ -30,7 +28,7 @@ class Masks:
         self.for_record = Redactor(secrets.in_record, patterns)
         """Hides every secret and every pattern."""
         self._has_own_secrets = False
-        self._with_secrets = lru_cache(_MAX_CACHED_PERSONS)(self._copy_with)
+        self._with_secrets = lru_cache(MAX_CACHED_PERSONS)(self._copy_with)
 
     def of(self, person: str) -> Self:
         """For what that person sends or gets. It hides their own secrets too."""

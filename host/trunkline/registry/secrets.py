@@ -20,12 +20,12 @@ from trunkline.registry.personal_secrets import names_in
 from trunkline.registry.redaction import HIDDEN, Redactor
 
 MIN_SECRET_LENGTH = 6
+MAX_CACHED_PERSONS = 4096
 RESULT_LABEL = re.compile(r"\[masked (?:\*\*\*|\$\{[^{}]+\})\]")
 """What replaces a credential in a result. A write that has it would overwrite the true value."""
 
 _MAX_LEARNED_TOKENS = 100
 _MAX_TOKENS_PER_PERSON = 20
-_MAX_CACHED_PERSONS = 4096
 # The passwords of development images and tutorials are ordinary words too, which results need.
 _WEAK_PASSWORD = re.compile(
     r"postgres|password|secret|changeme|example|default|ollama|123456|.{1,5}"
@@ -148,7 +148,7 @@ class Secrets:
         )
         self.all_credentials = for_results(weak)
         self.in_results = for_results(weak | names) if names else self.all_credentials
-        self._with_own = lru_cache(_MAX_CACHED_PERSONS)(self._copy_with)
+        self._with_own = lru_cache(MAX_CACHED_PERSONS)(self._copy_with)
         self._unlabelled = Redactor(dict.fromkeys(self._credentials - weak, HIDDEN))
 
 

@@ -185,11 +185,9 @@ class WorkflowSource(InternalSource):
         self, call: AuthorizedCall, workflow: Workflow, progress: WorkflowProgress
     ) -> None:
         """An optional step may have run before its caller lost the right to its tool."""
+        tools = self._catalogs.known(call.actor.person).tools
         for step in workflow.steps:
-            tool, outcome = (
-                self._catalogs.known(call.actor.person).tools.get(step.tool or ""),
-                progress.outcomes.get(step.id),
-            )
+            tool, outcome = tools.get(step.tool or ""), progress.outcomes.get(step.id)
             if tool is None or outcome is None or outcome.status != "ok":
                 continue
             try:
