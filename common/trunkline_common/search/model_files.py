@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from trunkline_common.errors import TrunklineError
+from trunkline_common.folders import cache_folder
 from trunkline_common.search.settings import MULTILINGUAL, MULTILINGUAL_MODEL
-from trunkline_common.search.vector_cache import cache_folder
 from trunkline_common.terminal import printable
 
 TOKENIZER = "tokenizer.json"

@@ -2,15 +2,14 @@
 
 import hashlib
 import logging
-import os
 import sqlite3
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import numpy as np
-import platformdirs
 from numpy.typing import NDArray
+
+from trunkline_common.folders import cache_folder
 
 logger = logging.getLogger(__name__)
 
@@ -18,10 +17,6 @@ Vector = NDArray[np.float32]
 
 _FORMAT_VERSION = 1
 _STORED_TYPE = np.dtype("<f2")
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("TRUNKLINE_CACHE") or platformdirs.user_cache_path("trunkline"))
 
 
 def round_as_stored(vector: Vector) -> Vector:

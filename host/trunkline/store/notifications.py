@@ -19,7 +19,7 @@ class NotificationTable:
 
     def add(self, event: Event, destinations: Collection[str], once: str | None) -> None:
         """Nothing is added if an event with the same `once` was, by any process."""
-        if once and self._conn.scalar(sa.select(_c.id).where(_c.once == once).limit(1)):
+        if once and self._has(once):
             return
         values = {"once": once, "event": event, "created": now(), "attempts": 0, "due": now()}
         rows = [{"id": new_id("msg"), "destination": one, **values} for one in destinations]
@@ -31,7 +31,7 @@ class NotificationTable:
         A mark is a row with no destination. None of the three texts may hold `%` or `_`.
         """
         once = f"{subject} {before} {after}"
-        if self._conn.scalar(sa.select(_c.id).where(_c.once == once).limit(1)):
+        if self._has(once):
             return False
         outdated = _c.once.startswith(subject) & ~_c.once.startswith(f"{subject} {before}")
         self._conn.execute(notifications.delete().where(_c.destination == "", outdated))
@@ -69,3 +69,6 @@ class NotificationTable:
 
     def purge(self, before: datetime) -> None:
         self._conn.execute(notifications.delete().where(_c.created < before))
+
+    def _has(self, once: str) -> bool:
+        return self._conn.scalar(sa.select(_c.id).where(_c.once == once).limit(1)) is not None

@@ -2,15 +2,13 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from trunkline_common.folders import cache_folder
 
 
 def caches_folder() -> Path:
-    root = os.environ.get("TRUNKLINE_CACHE") or user_cache_path("trunkline")
-    return Path(root, "sandboxes").absolute()
+    return (cache_folder() / "sandboxes").absolute()
 
 
 class PackageCache:
