@@ -34,6 +34,7 @@ MAX_TOOLS, MAX_TOKENS = 40, 10_000
 """Above either, `expose: auto` shows the search tools instead."""
 MAX_QUERY_CHARS = 20_000
 _PROVIDER_MAX_TOOLS = 128
+_BRIEF_WAIT_SECONDS = 3
 _BRIEF_CHARS, _SERVER_LIST_CHARS, _INSTRUCTION_CHARS = 200, 900, 2000
 
 
@@ -63,6 +64,19 @@ class SearchResult(TypedDict):
     tools: list[FoundTool]
     confident: bool
     """False if none of them may fit."""
+
+
+@dataclass(frozen=True)
+class ToolsSoFar:
+    """An actor's permitted tools that are known by now, and the servers that may have more.
+
+    Only servers on which the actor has a scope are named.
+    """
+
+    tools: list[Tool]
+    starting: list[str]
+    down: list[str]
+    """One that only lacks the person's own credentials is in neither list."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +112,18 @@ class ToolExposure:
     async def permitted(self, actor: Actor) -> list[Tool]:
         await self._pins.review_all(await self._catalogs.of(actor.person))
         return self._permitted_for(actor).tools
+
+    async def permitted_now(self, actor: Actor) -> ToolsSoFar:
+        """For a page. It starts the actor's servers, but waits only briefly for them."""
+        catalog = await self._catalogs.of(actor.person)
+        sources = [*filter(actor.principal.has_any_scope_on, catalog.sources.values())]
+        await catalog.discover_briefly(sources, _BRIEF_WAIT_SECONDS)
+        tools = await self.permitted(actor)
+        return ToolsSoFar(
+            tools,
+            starting=[one.name for one in sources if not one.error and one.listing is None],
+            down=[one.name for one in sources if one.error and not one.refusal],
+        )
 
     def sources_of(self, actor: Actor) -> list[ToolSource]:
         """Those of which the actor may use a tool."""

@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -22,6 +22,7 @@ _RESTART_WAIT_SECONDS = 3
 """How long a list waits for a source that was down, or whose old list can stand in for a new one.
 Its start continues afterwards."""
 _SESSION_WAIT_SECONDS = 5
+_BRIEF_RESTART_WAIT_SECONDS = 0.5
 LIST_WAIT_SECONDS = 25
 """How long a list waits for a source that was never listed. Clients give up at 30 or 60."""
 
@@ -119,6 +120,17 @@ class Catalog(ABC):
             *(source.refresh(client_asks=client_asks) for source in sources if source.is_ready),
         )
 
+    async def discover_briefly(self, sources: Iterable[ToolSource], seconds: float) -> None:
+        """Learn the tools of those sources that answer within `seconds`. The others continue."""
+
+        async def learn(source: ToolSource) -> None:
+            if source.is_ready:
+                await source.refresh()
+            elif not (self.is_lazy and source.is_idle) or source.has_expired_listing:
+                await start([source])
+
+        await wait_briefly(sources, learn, seconds)
+
     async def discover_for(self, channel: ClientChannel, sources: Iterable[ToolSource]) -> None:
         """Learn the tools that these sources offer only to a client with such capabilities."""
 
@@ -190,3 +202,20 @@ async def start(sources: Iterable[ToolSource]) -> None:
             await source.list_tools()
 
     await asyncio.gather(*(try_to_start(one) for one in sources if not one.disabled_reason))
+
+
+async def wait_briefly(
+    sources: Iterable[ToolSource], work: Callable[[ToolSource], Awaitable[None]], seconds: float
+) -> None:
+    """Start or list each source with `work`, and stop waiting for those that are slow.
+
+    The time that a source has already taken counts, so one that hangs delays only the first caller.
+    """
+
+    async def wait_for(source: ToolSource) -> None:
+        limit = min(seconds, _BRIEF_RESTART_WAIT_SECONDS) if source.error else seconds
+        with suppress(TimeoutError):
+            async with asyncio.timeout(limit - (source.pending_seconds or 0)):
+                await work(source)
+
+    await asyncio.gather(*map(wait_for, sources))

@@ -138,6 +138,11 @@ class ToolSource(ABC, Generic[RequestT]):
         return self.listing is not None
 
     @property
+    def pending_seconds(self) -> float | None:
+        """How long it has been starting or listing its tools. None if it is doing neither."""
+        return None
+
+    @property
     def is_idle(self) -> bool:
         """Whether it is not running, and `listing` is from when it last was."""
         return False

@@ -5,6 +5,7 @@ import pytest
 from embeddings_service import serve_embeddings
 from trunkline import UsageError
 from trunkline.evaluation.search import evaluate, read_cases
+from trunkline.runtime.runtime import Runtime
 from workspace import chat, code_of
 
 OURS = ["search_tools", "describe_tools", "call_tool", "call_read_tool", "read_result"]
@@ -125,3 +126,15 @@ def test_eval_names_what_a_file_lacks(tmp_path, content, message):
     (tmp_path / "cases.csv").write_text(content)
     with pytest.raises(UsageError, match=message):
         read_cases(tmp_path / "cases.csv", [])
+
+
+async def test_a_page_gets_the_tools_so_far_and_the_servers_that_are_missing(space, ledger):
+    gone = {"command": "no-such-program"}
+    space.configure(
+        {"u": ledger.entry(), "slow": space.stdio({"delay": 600}), "gone": gone, "other": gone},
+        principals={"clerk": {"scopes": ["u:read", "slow:read", "gone:read"]}},
+    )
+    async with Runtime.open(space.registry) as runtime:
+        known = await runtime.exposure.permitted_now(runtime.actor("clerk"))
+    assert [tool.name for tool in known.tools] == ["u__look"]
+    assert (known.starting, known.down) == (["slow"], ["gone"])

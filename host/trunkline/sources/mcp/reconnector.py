@@ -57,6 +57,14 @@ class Reconnector:
         self._connections: set[ServerConnection] = set()
         self._no_start_until = 0.0
         self._is_retired = False
+        self._start_began = 0.0
+
+    @property
+    def starting_seconds(self) -> float | None:
+        """How long the start that is under way has taken so far."""
+        if self._starting is None or self._starting.done():
+            return None
+        return time.monotonic() - self._start_began
 
     @property
     def live(self) -> ServerConnection | None:
@@ -69,6 +77,7 @@ class Reconnector:
             raise CannotStart(self.error or "the host has stopped")
         if self._starting is None or self._starting.done():
             self._starting = asyncio.get_running_loop().create_future()
+            self._start_began = time.monotonic()
             # A task of its own owns the connection from start to end, so no caller can cancel it.
             self._tasks.add(task := asyncio.create_task(self._run(self._starting)))
             task.add_done_callback(self._tasks.discard)

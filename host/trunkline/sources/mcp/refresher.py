@@ -37,6 +37,12 @@ class ToolListRefresher:
         self._listed_at, self._call_failed = 0.0, False
         self._task: asyncio.Task[None] | None = None
         self._wait_seconds = _WAIT_SECONDS
+        self._asked_at = 0.0
+
+    @property
+    def pending_seconds(self) -> float | None:
+        """How long the request that is under way has taken so far."""
+        return time.monotonic() - self._asked_at if self._task else None
 
     @property
     def has_expired(self) -> bool:
@@ -75,6 +81,7 @@ class ToolListRefresher:
         if self._task is None and time.monotonic() - self._listed_at > max_age:
             is_queued = connection.child is not None and connection.is_busy
             self._wait_seconds = _BUSY_WAIT_SECONDS if is_queued else _WAIT_SECONDS
+            self._asked_at = time.monotonic()
             self._task = asyncio.create_task(self._fetch(connection, timeout))
         if self._task:
             await asyncio.wait([self._task], timeout=self._wait_seconds)

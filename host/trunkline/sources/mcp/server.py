@@ -127,6 +127,11 @@ class McpServer(ToolSource[ToolRequest]):
         return self._main.live is not None and self._lister.relisting is None
 
     @property
+    def pending_seconds(self) -> float | None:
+        starting = self._main.starting_seconds
+        return self._lister.refresher.pending_seconds if starting is None else starting
+
+    @property
     def is_idle(self) -> bool:
         return self.listing is not None and self._main.live is None
 
