@@ -252,6 +252,7 @@ class AuditLog:
         t.results.purge(now() - timedelta(min(days or _LONG_RESULT_DAYS, _LONG_RESULT_DAYS)))
         t.approvals.purge(before)
         t.credentials.purge_expired()
+        t.sessions.purge()
         t.journal.forget_retries(now() - _RETRY_LIFETIME)
         t.progress.purge_finished(now() - _RETRY_LIFETIME)
         if before is None:

@@ -6,23 +6,33 @@ from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import Response
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import Message, Receive, Scope, Send
 
 from trunkline.console import api
-from trunkline.console.pages import chat, inbox, records, servers, sign_in, tools
-from trunkline.console.renderer import render
+from trunkline.console.i18n import _, choose_language, using_language
+from trunkline.console.page_request import render_problem
+from trunkline.console.pages import (
+    account,
+    chat,
+    inbox,
+    language,
+    records,
+    run,
+    servers,
+    sign_in,
+    sources,
+    tools,
+)
 from trunkline.console.services import MAX_BODY_BYTES, ConsoleServices
-from trunkline.console.sessions import ConsoleSessions
 from trunkline.guard.permissions import Identity
-from trunkline.host import Host
-from trunkline.runtime.background_runs import BackgroundRuns
 from trunkline.runtime.runtime import Runtime
 from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.errors import Code, Failure
 
+_MODULES = (sign_in, language, account, chat, sources, run, tools, inbox, records, servers, api)
 _SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -38,12 +48,9 @@ class Console:
     """The console as an ASGI app. It must be behind `AccessMiddleware`, which checks tokens."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._sessions = ConsoleSessions(runtime.current_policy)
-        self._background_runs = BackgroundRuns(
-            runtime.current_policy, runtime.agent, runtime.approvals
-        )
+        self._services = ConsoleServices.of(runtime)
         routes = [
-            *(r for m in (sign_in, chat, tools, inbox, records, servers, api) for r in m.ROUTES),
+            *(route for module in _MODULES for route in module.ROUTES),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
         self._app = Starlette(
@@ -51,16 +58,7 @@ class Console:
             exception_handlers={HTTPException: _handle_http_error},
             max_body_size=MAX_BODY_BYTES,
         )
-        self._app.state.services = ConsoleServices(
-            host=Host(runtime),
-            policy=runtime.current_policy,
-            agent=runtime.agent,
-            approvals=runtime.approvals,
-            audit_log=runtime.audit_log,
-            authorizer=runtime.authorizer,
-            background_runs=self._background_runs,
-            sessions=self._sessions,
-        )
+        self._app.state.services = self._services
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -72,29 +70,33 @@ class Console:
 
         if scope.get("path") == CONSOLE_PATH:
             scope = {**scope, "path": f"{CONSOLE_PATH}/"}
-        await self._app(scope, receive, send_with_headers)
+        chosen = choose_language(Request(scope)) if scope["type"] == "http" else "en"
+        with using_language(chosen):
+            await self._app(scope, receive, send_with_headers)
 
     def create_link_code(self, who: Identity) -> str:
-        return self._sessions.create_link_code(who)
+        return self._services.sessions.create_link_code(who)
 
     def is_busy(self) -> bool:
-        return self._background_runs.is_busy()
+        return self._services.background_runs.is_busy()
 
     async def close(self) -> None:
-        await self._background_runs.close()
+        await self._services.background_runs.close()
 
 
 def _handle_http_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     status = error.status_code
     message = {
-        404: "There is nothing at this address.",
-        413: f"A request may have {MAX_BODY_BYTES >> 20} MB at most. Nothing was run.",
+        404: _("There is nothing at this address."),
+        413: _(
+            "A request may have %(size)s MB at most. Nothing was run.", size=MAX_BODY_BYTES >> 20
+        ),
     }.get(status, error.detail)
     if request.url.path.startswith(f"{CONSOLE_PATH}/api/"):
         return api.failure_response(
             Failure(Code.NO_DATA if status == 404 else Code.INVALID_ARGUMENT, message), status
         )
-    return HTMLResponse(
-        render("problem.html", page=None, code=status, message=message), status, error.headers
-    )
+    response = render_problem(request, status, message)
+    response.headers.update(error.headers or {})
+    return response

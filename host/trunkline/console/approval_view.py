@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from trunkline.agent.runs import Run
 from trunkline.agent.states import State
+from trunkline.console.services import ConsoleServices
 from trunkline.guard.approvals import Approvals
 from trunkline.guard.permissions import Actor
 from trunkline.store.rows import Approval, ApprovalStatus, iso
@@ -52,9 +53,11 @@ async def find_approval(approvals: Approvals, actor: Actor, id_: str) -> Approva
     return ApprovalView.of(approval) if approval else None
 
 
-async def find_approvals_of_run(approvals: Approvals, actor: Actor, run: Run) -> list[ApprovalView]:
+async def find_approvals_of_run(
+    services: ConsoleServices, actor: Actor, run: Run
+) -> list[ApprovalView]:
     """Those that the run waits for."""
     if run.state != State.WAITING_APPROVAL:
         return []
-    found = [await find_approval(approvals, actor, id_) for id_ in run.approval_ids]
+    found = [await find_approval(services.approvals, actor, id_) for id_ in run.approval_ids]
     return [approval for approval in found if approval]

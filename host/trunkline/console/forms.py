@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from starlette.datastructures import FormData
 
 from trunkline.catalog.tool import Tool
-from trunkline.console.renderer import humanize
+from trunkline.console.labels import humanize
 from trunkline.guard.arguments import InvalidArguments, find_argument_schemas
 from trunkline.guard.failures import FailureDetails
 from trunkline_common.errors import Code, Failure

@@ -8,6 +8,9 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from trunkline.console.inbox_items import count_waiting
+from trunkline.console.labels import Style
+from trunkline.console.notices import Notice, clear_notice, find_notice, put_notice
 from trunkline.console.renderer import render
 from trunkline.console.services import (
     MAX_BODY_BYTES,
@@ -30,8 +33,10 @@ class PageRequest:
         self.request, self.session, self.form = request, session, form
         self.path, self.person = request.url.path, session.who.person
         self.who = HostArguments(principal=session.who.principal, person=self.person)
-        services = services_of(request)
-        self._host, self._policy, self._sessions = services.host, services.policy, services.sessions
+        services = self._services = services_of(request)
+        self._policy, self._sessions = services.policy, services.sessions
+        self.is_by_script = request.headers.get("x-requested-with") == "fetch"
+        """console.js asks for it, to update a page that is already shown."""
 
     @property
     def actor(self) -> Actor:
@@ -45,9 +50,9 @@ class PageRequest:
         """Why the signed-in person may not approve or settle a call that was made so."""
         return self._policy().why_not_decide(self.actor, person, principal)
 
-    def is_still_signed_in(self) -> bool:
+    async def is_still_signed_in(self) -> bool:
         """An edit to the registry may have ended the session since the request came."""
-        return self._sessions.find(self.request) is not None
+        return await self._sessions.find(self.request) is not None
 
     def path_param(self, name: str) -> str:
         return storable(self.request.path_params.get(name, ""))
@@ -59,21 +64,28 @@ class PageRequest:
         return str(self.form.get(name, "")).replace("\r\n", "\n")
 
     def render_fragment(self, template: str, **values: object) -> str:
-        return render(template, page=self, **values)
+        return render(template, page=self, request=self.request, **values)
 
     async def render(self, template: str, status: int = 200, **values: object) -> Response:
         """A whole page. Its menu shows how many items wait in the inbox."""
-        try:
-            waiting = len(await self._host.approvals(**self.who))
-            waiting += len(await self._host.calls(**self.who, unsettled=True))
-        except TrunklineError:  # this may be the page that reports the same error
-            waiting = 0
-        if not self.is_still_signed_in():
+        waiting = await count_waiting(self._services, self.actor)
+        if not await self.is_still_signed_in():
             message = (
                 "You were signed out. If you sent a form, look in Calls before you send it again."
             )
-            return HTMLResponse(render("problem.html", page=None, code=403, message=message), 403)
-        return HTMLResponse(self.render_fragment(template, waiting=waiting, **values), status)
+            return render_problem(self.request, 403, message)
+        notice = None if self.is_by_script else find_notice(self.request, self.session.csrf)
+        html = self.render_fragment(template, waiting=waiting, notice=notice, **values)
+        response = HTMLResponse(html, status)
+        if notice:
+            clear_notice(response)
+        return response
+
+    def redirect_with_notice(self, fallback: str, text: str, style: Style = "good") -> Response:
+        """To the form's `next`, or else to a path in the console, which shows the text once."""
+        response = redirect_back(self.form_value("next"), fallback)
+        put_notice(response, Notice(text, style), self.session.csrf)
+        return response
 
 
 PageHandler = Callable[[PageRequest, ConsoleServices], Awaitable[Response]]
@@ -84,12 +96,12 @@ def page_route(path: str, handler: PageHandler, method: str = "GET") -> Route:
 
     async def endpoint(request: Request) -> Response:
         services = services_of(request)
-        if (session := services.sessions.find(request)) is None:
+        if (session := await services.sessions.find(request)) is None:
             address = f"{quote(request.url.path)}?{request.url.query}".rstrip("?")
             return redirect("/sign-in", next=address if method == "GET" else "")
         form = await read_form(request) if method == "POST" else FormData()
         page = PageRequest(request, session, form)
-        if method == "POST" and not page.is_still_signed_in():  # a form can be slow to arrive
+        if method == "POST" and not await page.is_still_signed_in():  # a form can be slow to arrive
             return redirect("/sign-in")
         try:
             if method == "POST" and not is_same_secret(page.form_value("csrf"), session.csrf):
@@ -103,6 +115,12 @@ def page_route(path: str, handler: PageHandler, method: str = "GET") -> Route:
             return await page.render("problem.html", status, code=status, message=str(error))
 
     return Route(path, endpoint, methods=[method])
+
+
+def render_problem(request: Request, status: int, message: str) -> Response:
+    """An error page for someone who may not be signed in."""
+    html = render("problem.html", page=None, request=request, code=status, message=message)
+    return HTMLResponse(html, status)
 
 
 async def read_form(request: Request) -> FormData:

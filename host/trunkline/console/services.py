@@ -1,7 +1,7 @@
 """What the pages and the API share: the services that they call, and the status of an error."""
 
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Self, TypedDict
 
 from starlette.requests import Request
 
@@ -13,6 +13,7 @@ from trunkline.guard.approvals import Approvals
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.host import Host
 from trunkline.runtime.background_runs import BackgroundRuns
+from trunkline.runtime.runtime import Runtime
 from trunkline_common.errors import Code, Failure, TrunklineError
 
 MAX_BODY_BYTES = 4 << 20
@@ -37,6 +38,7 @@ class HostArguments(TypedDict):
 class ConsoleServices:
     """The services that the console uses. It uses `host` for all that the public API offers."""
 
+    runtime: Runtime
     host: Host
     policy: CurrentPolicy
     agent: Agent
@@ -45,6 +47,22 @@ class ConsoleServices:
     authorizer: Authorizer
     background_runs: BackgroundRuns
     sessions: ConsoleSessions
+
+    @classmethod
+    def of(cls, runtime: Runtime) -> Self:
+        return cls(
+            runtime=runtime,
+            host=Host(runtime),
+            policy=runtime.current_policy,
+            agent=runtime.agent,
+            approvals=runtime.approvals,
+            audit_log=runtime.audit_log,
+            authorizer=runtime.authorizer,
+            background_runs=BackgroundRuns(
+                runtime.current_policy, runtime.agent, runtime.approvals
+            ),
+            sessions=ConsoleSessions(runtime),
+        )
 
 
 def services_of(request: Request) -> ConsoleServices:

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from trunkline.guard.permissions import Identity
-from trunkline.guard.policy import CurrentPolicy
+from trunkline.runtime.runtime import Runtime
 from trunkline.web.access import CONSOLE_PATH
 from trunkline.web.authentication import declares_credentials
 from trunkline_common.errors import UsageError
@@ -40,8 +40,8 @@ class _SignInLink:
 class ConsoleSessions:
     """Begins, finds and ends sessions. A cookie is signed with a key from the principal's token."""
 
-    def __init__(self, policy: CurrentPolicy) -> None:
-        self._policy = policy
+    def __init__(self, runtime: Runtime) -> None:
+        self._policy = runtime.current_policy
         self._secret = secrets.token_hex(32)
         """Signs the sessions that began with a link, so they end with this process."""
         self._had_credentials = False
@@ -78,7 +78,7 @@ class ConsoleSessions:
         signed = jwt.encode(claims, self._signing_key(who.principal, by_link=by_link), "HS256")
         self.set_cookie(request, response, "session", signed)
 
-    def find(self, request: Request) -> ConsoleSession | None:
+    async def find(self, request: Request) -> ConsoleSession | None:
         signed = self.cookie(request, "session")
         try:
             unverified = jwt.decode(signed, options={"verify_signature": False})

@@ -99,6 +99,15 @@ results = sa.Table(
     *_texts("person", "text", "tool"),
 )
 
+sessions = sa.Table(
+    "host_sessions",
+    metadata,
+    *_texts("id", key=True),
+    *_texts("person", "principal"),
+    sa.Column("data", sa.JSON),
+    sa.Column("expires", UtcDateTime),
+)
+
 rates = sa.Table(
     "host_rates", metadata, *_texts("person", key=True), sa.Column("full_at", sa.Double)
 )
@@ -109,6 +118,7 @@ runs = sa.Table(
     *_texts("id", key=True),
     *_texts("conversation", "principal", "person", "goal", "state", "parent", "driver"),
     *(sa.Column(name, UtcDateTime) for name in ("started", "updated", "lease")),
+    sa.Column("stop_requested", UtcDateTime, doc="When its person asked for it to be stopped."),
     sa.Column("data", sa.Text, doc="All that the agent needs to continue, as JSON."),
 )
 

@@ -15,6 +15,7 @@ from trunkline.store.rates import RateTable
 from trunkline.store.results import ResultTable
 from trunkline.store.runs import RunTable
 from trunkline.store.servers import ServerTable
+from trunkline.store.sessions import SessionTable
 
 
 class Transaction:
@@ -35,3 +36,4 @@ class Transaction:
         self.results = ResultTable(conn)
         self.runs = RunTable(conn)
         self.servers = ServerTable(conn)
+        self.sessions = SessionTable(conn)

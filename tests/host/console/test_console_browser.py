@@ -1,42 +1,25 @@
 """The sample company's console in a real Chromium. The tests share one server and one browser."""
 
-import os
 import re
-import shutil
-import subprocess
 import threading
-from types import SimpleNamespace
 
 import pytest
-import yaml
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from browser import PRINCIPALS, check_accessible, company_servers, press, say, serve_console
 from scripted_model import ScriptedModel, calls, says
 from workspace import Workspace, eventually
 
 pytestmark = pytest.mark.xdist_group("console_browser")
 
-PRINCIPALS = {
-    "ada": {"token": "ada-token", "scopes": ["*"]},
-    "clerk": {"token": "clerk-token", "scopes": ["*"], "self_approve": False},
-    "manager": {"token": "manager-token", "scopes": ["approve"]},
-    "intern": {"token": "intern-token", "scopes": ["*:read"]},
-}
 SCRIPT = "<script>document.title='run'</script><img src=x onerror=alert(1)> 登录失败"
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
     space = Workspace(tmp_path_factory.mktemp("console"))
-    space.run("init")
-    servers = yaml.safe_load(space.registry.read_text())["servers"]
-    del servers["files"]
-    for name, server in servers.items():
-        server["args"] += ["--embeddings", "off"] * (name != "suppliers")
-    with ScriptedModel() as model, sync_playwright() as playwright:
+    servers = company_servers(space, "tickets", "knowledge", "suppliers")
+    with ScriptedModel() as model:
         space.configure(
             servers | {"u": space.stdio()},
             skills=["skills"],
@@ -44,49 +27,9 @@ def site(tmp_path_factory):
             principals=PRINCIPALS,
             models=model.settings(),
         )
-        process = space.start("console", "--port", 0, stderr=subprocess.PIPE, text=True)
-        try:
-            browser = playwright.chromium.launch(executable_path=chromium)
-            url, link = (process.stderr.readline().split()[-1] for _ in range(2))
-            expect.set_options(timeout=30_000)
-            yield SimpleNamespace(url=url, link=link, browser=browser, model=model, space=space)
-        finally:
-            process.terminate()
-            process.communicate(timeout=40)
-
-
-@pytest.fixture
-def visit(site):
-    """Opens a page as a principal. A script's error or a breach of the policy fails the test."""
-    contexts, complaints = [], []
-
-    def open_page(principal, path="", **options):
-        contexts.append(site.browser.new_context(base_url=site.url, **options))
-        page = contexts[-1].new_page()
-        page.on("pageerror", complaints.append)
-        page.on("console", lambda m: "Security Policy" in m.text and complaints.append(m.text))
-        if principal is None:
-            page.goto(site.link)
-            return page
-        page.goto(path or "./")
-        page.get_by_label("Your token").fill(f"{principal}-token")
-        page.keyboard.press("Enter")
-        expect(page.locator("header")).to_contain_text(principal)
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert not complaints
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def say(page, text):
-    page.get_by_label("Message").fill(text)
-    page.keyboard.press("Enter")
+        with serve_console(space) as site:
+            site.model = model
+            yield site
 
 
 def effects(site, **arguments):
@@ -196,6 +139,7 @@ def test_a_form_that_waits_for_approval_sends_itself(site, visit):
 def test_a_principal_is_refused_what_their_scopes_do_not_cover(visit):
     page = visit("intern", "tools")
     expect(page.get_by_role("link", name="Get ticket")).to_be_visible()
+    check_accessible(page)
     expect(page.get_by_role("link", name="Create ticket")).to_have_count(0)
     assert page.goto("tools/tickets__create_ticket").status == 403
     expect(page.get_by_role("alert")).to_contain_text("it needs tickets:write")

@@ -119,7 +119,7 @@ async def _stream_updates(
     """The turn as `html` whenever it changes, and the model's `text` as it comes."""
     event: RunEvent | None = StartEvent(type="start", run=id_)
     running, last_html = dict[str, str](), ""
-    while event and page.is_still_signed_in():
+    while event and await page.is_still_signed_in():
         if event["type"] == "call":
             running[event["id"]] = event["tool"]
         elif event["type"] == "result":
@@ -153,7 +153,7 @@ async def _latest_runs(
 async def _make_turn(page: PageRequest, services: ConsoleServices, run: Run) -> _Turn:
     return _Turn(
         run,
-        await find_approvals_of_run(services.approvals, page.actor, run),
+        await find_approvals_of_run(services, page.actor, run),
         forms.fields_of(run.form or {}),
         f"{CONSOLE_PATH}/chat/{quote(run.conversation)}",
     )

@@ -8,8 +8,6 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 
 from trunkline.agent.states import State
-from trunkline.console import charts
-from trunkline.console.approval_view import find_approvals_of_run
 from trunkline.console.page_request import (
     PageRequest,
     page_route,
@@ -51,17 +49,6 @@ async def list_calls(page: PageRequest, services: ConsoleServices) -> Response:
     return await page.render("calls.html", statuses=STATUSES, listed=listed)
 
 
-async def show_run(page: PageRequest, services: ConsoleServices) -> Response:
-    run = await services.host.run_record(page.path_param("id"), **page.who)
-    return await page.render(
-        "run.html",
-        run=run,
-        approvals=await find_approvals_of_run(services.approvals, page.actor, run),
-        timeline=charts.layout_timeline(run),
-        graph=charts.layout_graph(services.agent.steps_of(run)),
-    )
-
-
 async def show_call(page: PageRequest, services: ConsoleServices) -> Response:
     call = await services.host.call_record(page.path_param("id"), **page.who)
     return await page.render("call.html", call=call)
@@ -99,7 +86,6 @@ def _read_until(page: PageRequest) -> datetime | None:
 
 ROUTES = [
     page_route("/runs", list_runs),
-    page_route("/runs/{id}", show_run),
     page_route("/calls", list_calls),
     page_route("/calls/{id}", show_call),
 ]

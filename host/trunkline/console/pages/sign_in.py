@@ -46,7 +46,7 @@ async def sign_in_by_link(request: Request) -> Response:
     who = None if was_forwarded(request.scope) else sessions.redeem_link_code(code)
     if who:
         sessions.begin(request, response, who, by_link=True)
-    elif sessions.find(request) is None:
+    elif await sessions.find(request) is None:
         return _render_form(
             request, "", "This link is used up. Start the console again for a new one."
         )
@@ -62,7 +62,9 @@ async def sign_out(page: PageRequest, services: ConsoleServices) -> Response:
 def _render_form(request: Request, next_address: str, error: str | None = None) -> Response:
     sessions = services_of(request).sessions
     csrf = sessions.cookie(request, "visitor") or secrets.token_urlsafe(18)
-    html = render("sign_in.html", page=None, csrf=csrf, next=next_address, error=error)
+    html = render(
+        "sign_in.html", page=None, request=request, csrf=csrf, next=next_address, error=error
+    )
     response = HTMLResponse(html, 403 if error else 200)
     sessions.set_cookie(request, response, "visitor", csrf)
     return response

@@ -1,148 +1,101 @@
-// Every page works without this. It adds streaming, live updates and local times.
-// All markup here comes from the console's own templates; other text goes in as text.
-"use strict";
+// What all pages share: live updates, local times, and guards against clicks that were not meant.
+// Every page works without it. All markup comes from the console's own templates.
 
-const find = (selector) => document.querySelector(selector);
-const parse = (html) => new DOMParser().parseFromString(html, "text/html");
-const sleep = (seconds) => new Promise((done) => setTimeout(done, seconds * 1000));
-const TIME = new Intl.DateTimeFormat(undefined, {
-  month: "short", day: "numeric", hour: "2-digit", minute: "2-digit",
-});
-let streaming = false;
+export const find = (selector) => document.querySelector(selector);
+export const parse = (html) => showLocalTimes(new DOMParser().parseFromString(html, "text/html"));
+export const sleep = (seconds) => new Promise((done) => setTimeout(done, seconds * 1000));
+/** A page's own script pauses live updates while it changes the page itself. */
+export const updates = { paused: false };
 
 function showLocalTimes(root) {
-  for (const time of root.querySelectorAll("time")) {
-    time.title = time.dateTime;
-    time.textContent = TIME.format(new Date(time.dateTime));
+  const language = document.documentElement.lang.split("-")[0];
+  const locale = navigator.languages.find((tag) => tag.startsWith(language)) ?? language;
+  for (const time of root.querySelectorAll("time[datetime*=T]")) {
+    const date = new Date(time.dateTime);
+    const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+    time.title = date.toLocaleString(locale, { dateStyle: "full", timeStyle: "long" });
+    time.textContent = date.toLocaleString(locale, { year, month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
   }
   return root;
 }
 
+/** `fetch`, which shows a notice while the session has ended. The status is then 401. */
+export async function request(address, options = {}) {
+  const response = await fetch(address, { ...options, headers: { ...options.headers, "X-Requested-With": "fetch" } });
+  find("#signed-out").hidden = response.status !== 401;
+  return response;
+}
+
+/** Fetch this page again. Null if that was refused. */
+export async function fetchPage(address = location.href) {
+  const response = await request(address);
+  if (!response.ok) return null;
+  const page = parse(await response.text());
+  // A new sign-in has a new value, which the forms that are already shown need too.
+  for (const input of document.querySelectorAll("[name=csrf]")) input.value = page.querySelector("[name=csrf]").value;
+  replace(find("nav [href$=inbox]"), page.querySelector("nav [href$=inbox]"));
+  return page;
+}
+
+/** Replace an element if it has changed. The keyboard's focus stays near where it was. */
+export function replace(old, fresh) {
+  if (!old || !fresh) return;
+  const details = old.querySelectorAll("details");
+  fresh.querySelectorAll("details").forEach((one, index) => { one.open = details[index]?.open ?? one.open; });
+  if (old.isEqualNode(fresh)) return;
+  const focusable = (root) => [root, ...root.querySelectorAll("a, button, input:not([type=hidden]), select, textarea, summary, [tabindex]")];
+  const focused = focusable(old).includes(document.activeElement) && document.activeElement;
+  old.replaceWith(fresh);
+  if (focused) focusable(fresh).find((one) => one.isEqualNode(focused))?.focus({ preventScroll: true });
+  holdButtons(fresh);
+}
+
 /** Fetch this page again, and replace each of these elements that has changed. */
-async function refresh(selectors, isStillWanted = () => true) {
-  const response = await fetch(location.href);
-  if (response.redirected) return location.assign(response.url);
-  const page = showLocalTimes(parse(await response.text()));
-  if (!response.ok || !isStillWanted()) return;
-  for (const selector of selectors) {
-    const [old, fresh] = [find(selector), page.querySelector(selector)];
-    if (old && fresh && !old.isEqualNode(fresh)) old.replaceWith(fresh);
+export async function refresh(selectors, isStillWanted = () => true) {
+  const page = await fetchPage();
+  if (!page || !isStillWanted()) return;
+  for (const selector of selectors) replace(find(selector), page.querySelector(selector));
+}
+
+/** A button that decides something ignores clicks just after it has appeared or moved. */
+export function holdButtons(root) {
+  for (const button of root.querySelectorAll("[data-decides]")) {
+    button.setAttribute("aria-disabled", "true");
+    setTimeout(() => button.removeAttribute("aria-disabled"), 700);
   }
 }
 
+/** An element with `data-live` is kept up to date. The value is the seconds between two looks. */
 async function pollForUpdates() {
   for (;;) {
     await sleep(Number(find("[data-live]")?.dataset.live) || 1.5);
-    const [live, waiting] = [find("[data-live]"), find("[data-awaits]")];
-    // Do not replace a form while someone types in it, or is about to press one of its buttons.
-    const isIdle = () => !streaming && !live.querySelector("form:hover, form:focus-within")
-      && ![...live.querySelectorAll("[name=reason]")].some((input) => input.value);
+    const live = find("[data-live]");
+    // Do not replace a form while someone types in it.
+    const isIdle = () => !updates.paused && !live.querySelector("[aria-busy], :is(input, select, textarea):focus")
+      && ![...live.querySelectorAll("input:not([type=hidden]), textarea")].some((input) => input.value !== input.defaultValue);
     try {
-      if (live && !document.hidden && isIdle()) await refresh([`#${live.id}`, "nav [href$=inbox]"], isIdle);
-      if (waiting) {
-        const { status } = await (await fetch(waiting.dataset.awaits)).json();
-        if (["approved", "rejected", "covered"].includes(status)) waiting.requestSubmit();
-      }
+      if (document.hidden) continue;
+      if (live && isIdle()) await refresh([`#${live.id}`], isIdle);
+      else if (find("#signed-out")?.hidden === false) await fetchPage();
     } catch {
       // The console is down. The next poll tries again.
     }
   }
 }
 
-async function* linesOf(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    yield* lines.map((line) => JSON.parse(line));
-  }
-}
-
-async function stream(form) {
-  const notice = find("#composer .notice");
-  notice.hidden = true;
-  streaming = true;
-  try {
-    const response = await fetch(form.action, {
-      method: "POST",
-      body: new URLSearchParams(new FormData(form)),
-      headers: { Accept: "application/x-ndjson" },
-    });
-    if (response.redirected) throw new Error("You are signed out. Copy your message, and reload.");
-    if (!response.ok) {
-      const alert = parse(await response.text()).querySelector("[role=alert]");
-      throw new Error(alert?.textContent ?? `It was refused (${response.status}).`);
-    }
-    history.replaceState(null, "", form.action);
-    form.reset();
-    find(".welcome")?.remove();
-    let draft = "";
-    for await (const update of linesOf(response)) {
-      const atEnd = innerHeight + scrollY > document.body.scrollHeight - 80;
-      if (update.html) {
-        const [old, turn] = [document.getElementById(update.run), parse(update.html).body.firstElementChild];
-        if (old) {
-          old.replaceWith(turn);
-        } else {
-          find("#turns").append(turn);
-          turn.scrollIntoView();
-        }
-      }
-      draft = update.retract ? "" : draft + (update.text ?? "");
-      const element = find(".turn:last-of-type .draft");
-      if (element) element.textContent = draft;
-      if (atEnd && update.text) scrollTo(0, document.body.scrollHeight);
-    }
-  } catch (error) {
-    const lost = "The connection was lost. A run that had started continues.";
-    notice.textContent = error instanceof TypeError ? lost : error.message;
-    notice.hidden = false;
-  }
-  if (notice.hidden || find(".turn")) {
-    await refresh(["#turns", "#recent", "nav [href$=inbox]"]).catch(() => find("#turns").setAttribute("data-live", ""));
-  }
-  streaming = false;
-  form.removeAttribute("aria-busy");
-  showLastTurn();
-}
-
-function showLastTurn() {
-  find(".turn:last-of-type")?.scrollIntoView();
-  find(".turn [data-stream] .field :is(input, select, textarea)")?.focus();
-}
-
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
-  if (streaming && "stream" in form.dataset || form.hasAttribute("aria-busy")) return event.preventDefault();
+  if (form.hasAttribute("aria-busy") || event.submitter?.hasAttribute("aria-disabled")) return event.preventDefault();
   form.setAttribute("aria-busy", "true");
-  if ("stream" in form.dataset) {
-    event.preventDefault();
-    stream(form);
-  }
 });
 
 addEventListener("pageshow", () => {
   for (const form of document.forms) form.removeAttribute("aria-busy");
 });
 
-document.addEventListener("keydown", (event) => {
-  // Enter also picks a candidate in a Chinese input method. Safari shows that only by code 229.
-  const composing = event.isComposing || event.keyCode === 229;
-  if (event.target.matches("#composer textarea") && event.key === "Enter" && !event.shiftKey && !composing) {
-    event.preventDefault();
-    event.target.form.requestSubmit();
-  }
-});
-
 document.addEventListener("click", (event) => {
-  const example = event.target.closest("[data-example]")?.dataset.example;
-  if (example) {
-    const [box, placeholder] = [find("#composer textarea"), /\{\w+\}/.exec(example)];
-    box.value = example;
-    box.focus();
-    if (placeholder) box.setSelectionRange(placeholder.index, placeholder.index + placeholder[0].length);
-  }
+  if (event.detail > 1 && event.target.closest("[data-decides]")) event.preventDefault();
   if (event.target.matches("[data-back]") && history.length > 1) {
     event.preventDefault();
     history.back();
@@ -150,6 +103,7 @@ document.addEventListener("click", (event) => {
 });
 
 showLocalTimes(document);
-showLastTurn();
+holdButtons(document);
+for (const input of document.querySelectorAll("input[name=zone]")) input.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
 find("[aria-invalid]")?.focus();
 pollForUpdates();

@@ -1,0 +1,5 @@
+"""A person's own secrets and sign-ins."""
+
+from starlette.routing import Route
+
+ROUTES: list[Route] = []

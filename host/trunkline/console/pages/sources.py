@@ -1,0 +1,5 @@
+"""The ticket or the passage that an answer cites."""
+
+from starlette.routing import Route
+
+ROUTES: list[Route] = []
