@@ -2,6 +2,7 @@
 
 from datetime import date
 from fnmatch import fnmatchcase
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -56,6 +57,15 @@ def _as_sandbox(value: object) -> object:
 def _false_as_off(value: object) -> object:
     """YAML reads a bare `off` as false."""
     return "off" if value is False else value
+
+
+def _check_networks(texts: list[str]) -> list[str]:
+    try:
+        for text in texts:
+            ip_network(text, strict=False)
+    except ValueError:
+        raise ValueError("each must be an IP address or a network, such as 10.0.0.0/8") from None
+    return texts
 
 
 class ToolSettings(Section):
@@ -296,10 +306,16 @@ class GatewaySettings(Section):
     """The address that callers use, such as https://mcp.example.com/mcp."""
     origins: StringList = []
     """Web origins, besides its own, whose pages may call it."""
+    trusted_proxies: Annotated[StringList, AfterValidator(_check_networks)] = []
+    """The addresses or networks of proxies whose X-Forwarded-For names the caller."""
     issuer: IssuerSettings | None = None
     """Accept JWTs from this issuer."""
     replicated: bool | None = None
     """Keep nothing in memory between requests. Default: true if the store is PostgreSQL."""
+
+    @property
+    def proxies(self) -> list[IPv4Network | IPv6Network]:
+        return [ip_network(text, strict=False) for text in self.trusted_proxies]
 
 
 class TemporalSettings(Section):

@@ -1,6 +1,7 @@
 """The registry's keys for OAuth: signing in to a server, and the issuer that the gateway trusts."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -9,11 +10,15 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from trunkline.registry.fields import Section, StringList, Text
 from trunkline.registry.personal_secrets import refuse_references
 
+SESSION_SECONDS = 12 * 3600
+"""The longest that a sign-in to the console lasts."""
+
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 _OWN_PARAMETERS = (
     *("client_id", "code_challenge", "code_challenge_method", "redirect_uri"),
     *("resource", "response_type", "scope", "state"),
 )
+_CONSOLE_PARAMETERS = {*_OWN_PARAMETERS, "nonce", "response_mode"} - {"resource", "scope"}
 
 Provider = Literal["entra", "google"]
 
@@ -49,8 +54,7 @@ class OAuthSettings(Section):
     @field_validator("authorization_params")
     @classmethod
     def _check_params(cls, params: dict[str, str | None]) -> dict[str, str | None]:
-        if own := [name for name in params if name in _OWN_PARAMETERS]:
-            raise ValueError(f"`{own[0]}` cannot be set here, because Trunkline sets it")
+        _refuse_parameters(params, _OWN_PARAMETERS)
         return params
 
     @field_validator("redirect_uri")
@@ -82,6 +86,27 @@ class IssuerSettings(Section):
     """The OAuth scopes that clients are told to request. Default: those in principals' `claims`."""
     person_claim: Annotated[str, Field(min_length=1)] | None = None
     """The claim that names the person, such as `email`. Default: `sub`."""
+    client_id: Annotated[Text, AfterValidator(refuse_references)] | None = None
+    """The console's client at the issuer. With it, people sign in to the console there."""
+    client_secret: Annotated[Text, AfterValidator(refuse_references)] | None = None
+    authorization_params: dict[str, Text | None] = {}
+    """More parameters for the console's authorization request. Null removes `resource`."""
+    session_seconds: Annotated[int, Field(ge=60, le=SESSION_SECONDS)] = SESSION_SECONDS
+    """How long a sign-in to the console lasts before the issuer is asked again."""
+
+    @field_validator("authorization_params")
+    @classmethod
+    def _check_params(cls, params: dict[str, str | None]) -> dict[str, str | None]:
+        _refuse_parameters(params, _CONSOLE_PARAMETERS)
+        if "openid" not in (params.get("scope", "openid") or "").split():
+            raise ValueError("`scope` must include openid")
+        return params
+
+    @model_validator(mode="after")
+    def _check_client(self) -> Self:
+        if self.client_secret and self.client_id is None:
+            raise ValueError("`client_secret` goes with `client_id`")
+        return self
 
     @field_validator("scopes")
     @classmethod
@@ -90,6 +115,11 @@ class IssuerSettings(Section):
         if not all(map(is_oauth_scope, scopes)):
             raise ValueError("an OAuth scope is printable ASCII, with no quote or backslash")
         return scopes
+
+
+def _refuse_parameters(params: Collection[str], own: Collection[str]) -> None:
+    if taken := [name for name in params if name in own]:
+        raise ValueError(f"`{taken[0]}` cannot be set here, because Trunkline sets it")
 
 
 def is_oauth_scope(text: str) -> bool:

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
@@ -26,6 +27,7 @@ from trunkline.web.authentication import (
     check_tokens,
     declares_credentials,
 )
+from trunkline.web.guess_limit import UNGUESSABLE_CHARS, GuessLimit
 from trunkline.web.oauth_scopes import RequestedScopes
 from trunkline.web.revocable_response import RESPONSE, RevocableResponse
 from trunkline_common.errors import UsageError
@@ -42,6 +44,7 @@ from trunkline_common.server_kit.http_access import (
 
 if TYPE_CHECKING:
     from trunkline.web.issuer import Issuer
+    from trunkline.web.issuer_client import IssuerClient
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +54,25 @@ IDENTIFY = "trunkline.identify"
 Identify = Callable[[str], Awaitable[Grant | Response]]
 """Takes an Authorization header, and returns a grant or the response that refuses it."""
 
+CONSOLE_ACCESS = "trunkline.console_access"
+"""The key of the ASGI scope that holds a `CurrentAccess`, for the console."""
+
 CONSOLE_PATH = "/console"
 
 _SIGN_IN_PATH = "/sign-in/"
 _METADATA_PATH = "/.well-known/oauth-protected-resource"
+
+
+@dataclass(frozen=True)
+class ConsoleAccess:
+    """What the console needs to sign people in, by one version of the registry."""
+
+    authenticator: Authenticator
+    issuer_client: "IssuerClient | None"
+    guesses: GuessLimit
+
+
+CurrentAccess = Callable[[], ConsoleAccess]
 
 
 class AccessMiddleware:
@@ -81,6 +99,7 @@ class AccessMiddleware:
         self._app, self._console, self._current_registry = app, console, current_registry
         self._bind_host, self._port, self._sign_in_page = bind_host, port, sign_in_page
         self._issuer: Issuer | None = None
+        self._guesses = GuessLimit()
         self._responses: dict[RevocableResponse, Grant] = {}
         self._registry = current_registry()
         self._needs_tokens = declares_credentials(self._registry)
@@ -138,13 +157,15 @@ class AccessMiddleware:
         return self._rules
 
     def _build_rules(self, registry: Registry) -> "_AccessRules":
+        self._guesses.proxies = registry.settings.gateway.proxies
         return _AccessRules(
             registry,
             self._bind_host,
             self._port,
             is_open=not self._needs_tokens,
             get_issuer=self._get_issuer,
-            current=lambda: self._current_rules().authenticator,
+            guesses=self._guesses,
+            current=lambda: self._current_rules().access,
             serve=self._serve,
             console=self._console,
             sign_in_page=self._sign_in_page,
@@ -181,13 +202,15 @@ class _AccessRules:
         *,
         is_open: bool,
         get_issuer: Callable[[str], "Issuer"],
-        current: Callable[[], Authenticator],
+        guesses: GuessLimit,
+        current: CurrentAccess,
         serve: Callable[[Grant, Scope, Receive, Send], Awaitable[None]],
         console: ASGIApp | None,
         sign_in_page: ASGIApp | None,
     ) -> None:
         gateway, self._is_open = registry.settings.gateway, is_open
         self._serve, self._console, self._sign_in_page = serve, console, sign_in_page
+        self._guesses, self._current = guesses, current
 
         self._resource = gateway.url or f"http://{host_for_url(bind_host)}:{port}/mcp"
         parts = urlsplit(self._resource)
@@ -212,19 +235,32 @@ class _AccessRules:
             allow_origins=sorted(self._origins),
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
-            expose_headers=["Mcp-Session-Id", "WWW-Authenticate"],
+            expose_headers=["Mcp-Session-Id", "WWW-Authenticate", "Retry-After"],
         )
         written = (issuer and issuer.audience) or self._resource
         audience = (written,) if isinstance(written, str) else tuple(written)
-        self.authenticator = Authenticator(
+        self._authenticator = Authenticator(
             registry,
             is_open=is_open,
             issuer=self._issuer,
             audience=audience,
             origins=self._origins,
-            current=current,
+            current=lambda: current().authenticator,
         )
-        self._scopes = RequestedScopes(issuer, audience[0], self.authenticator.named_scopes())
+        self._scopes = RequestedScopes(issuer, audience[0], self._authenticator.named_scopes())
+        client = None
+        if self._issuer and issuer and issuer.client_id:
+            from trunkline.web.issuer_client import IssuerClient
+
+            client = IssuerClient(
+                self._issuer,
+                issuer,
+                audience=audience,
+                resource=self._resource,
+                scopes=self._scopes.all,
+                claims=self._authenticator.named_claims(),
+            )
+        self.access = ConsoleAccess(self._authenticator, client, guesses)
 
     def invalid_token(self, message: str) -> Response:
         return unauthorized(message, self._challenge_with(self._scopes.all, "invalid_token"))
@@ -236,7 +272,8 @@ class _AccessRules:
                 421, "The gateway does not accept this host name. See gateway.url."
             )
         elif self._console and f"{scope['path']}/".startswith(f"{CONSOLE_PATH}/"):
-            app, scope = self._console, {**scope, IDENTIFY: self._identify}
+            added = {IDENTIFY: partial(self._identify, scope), CONSOLE_ACCESS: self._current}
+            app, scope = self._console, {**scope, **added}
         elif self._sign_in_page and scope["path"].startswith(_SIGN_IN_PATH):
             app = self._sign_in_page
         elif origin := _header(scope, b"origin"):
@@ -252,31 +289,41 @@ class _AccessRules:
             metadata = await self._metadata(scope["path"])
             return await metadata(scope, receive, send)
         origin = _header(scope, b"origin").lower()
-        grant = await self._grant(_header(scope, b"authorization"), origin)
+        grant = await self._grant(scope, _header(scope, b"authorization"), origin)
         if isinstance(grant, Response):
             return await grant(scope, receive, send)
         return await self._serve(grant, scope, receive, send)
 
-    async def _identify(self, authorization: str) -> Grant | Response:
+    async def _identify(self, scope: Scope, authorization: str) -> Grant | Response:
         """The console asks for a token even where the gateway does not."""
         if self._is_open:
             return self._token_needed()
-        return await self._grant(authorization, "")
+        return await self._grant(scope, authorization, "")
 
-    async def _grant(self, authorization: str, origin: str) -> Grant | Response:
+    async def _grant(self, scope: Scope, authorization: str, origin: str) -> Grant | Response:
         token = bearer_token(authorization)
         if not token and not self._is_open:
             return self._token_needed()
+        if not self._is_open and (wait := self._guesses.wait_before(scope, token)):
+            return _too_many_guesses(wait)
         try:
-            return await self.authenticator.grant(token, origin)
+            grant = await self._authenticator.grant(token, origin)
         except AccessRefused as refusal:
             if refusal.status == 401:
+                # A client renews an expired JWT only after a 401, and nobody guesses a signature.
+                if not self._is_jwt(token) and (wait := self._guesses.note_wrong(scope, token)):
+                    return _too_many_guesses(wait)
                 return self.invalid_token(str(refusal))
             headers = {"Retry-After": "10"} if refusal.status == 503 else None
             if refusal.lacking_scopes:
                 scopes = self._scopes.for_claims(refusal.lacking_scopes)
                 headers = {"WWW-Authenticate": self._challenge_with(scopes, "insufficient_scope")}
             return error_response(refusal.status, str(refusal), headers)
+        self._guesses.note_right(scope, token)
+        return grant
+
+    def _is_jwt(self, token: str) -> bool:
+        return bool(self._issuer) and len(token) >= UNGUESSABLE_CHARS and token.count(".") == 2
 
     def _token_needed(self) -> Response:
         message = "Send your token as 'Authorization: Bearer TOKEN'."
@@ -298,6 +345,11 @@ class _AccessRules:
         if self._scopes.all:
             metadata["scopes_supported"] = self._scopes.all
         return JSONResponse(metadata)
+
+
+def _too_many_guesses(wait: int) -> Response:
+    message = f"Too many wrong tokens were tried. Check yours, and try again in {wait} s."
+    return error_response(429, message, {"Retry-After": str(wait)})
 
 
 @lru_cache(maxsize=10_000)

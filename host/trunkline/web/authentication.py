@@ -12,6 +12,7 @@ from trunkline.registry.loader import Registry
 from trunkline.registry.sign_in_settings import IssuerSettings
 from trunkline.web.claims import ClaimMatcher, UndecidedError
 from trunkline_common.errors import UsageError
+from trunkline_common.json_values import Json
 
 if TYPE_CHECKING:
     from trunkline.web.issuer import Audiences, Issuer, VerifiedToken
@@ -28,6 +29,10 @@ class AccessRefused(Exception):
         self.status = status
         self.lacking_scopes = lacking_scopes
         """The OAuth scopes with which the same person would be admitted."""
+
+
+class NoPrincipal(AccessRefused):
+    """Valid claims that match no principal."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,12 @@ class Authenticator:
     def named_scopes(self) -> list[str]:
         return self._matchers[0].named_scopes()
 
+    def named_claims(self) -> set[str]:
+        return self._matchers[0].named_claims()
+
+    def has_tokens(self) -> bool:
+        return bool(self._tokens)
+
     async def grant(self, token: str, origin: str) -> Grant:
         """Raises `AccessRefused`."""
         credential: _Credential = None if self._is_open else _digest(token)
@@ -124,6 +135,15 @@ class Authenticator:
         except AccessRefused:
             return False
 
+    def identify_claims(self, claims: Json) -> Identity:
+        """Whom the issuer's verified claims name. Raises `AccessRefused`."""
+        try:
+            name = self._principal_for(claims)
+            self._check_enabled(name)
+            return Identity(name, self._matchers[-1].person(claims, name))
+        except UndecidedError as error:
+            raise AccessRefused(403, str(error)) from None
+
     async def _verify(self, issuer: "Issuer", token: str) -> _Jwt:
         from trunkline.web.issuer import BadToken, IssuerDown
 
@@ -137,33 +157,28 @@ class Authenticator:
 
     def _identify(self, credential: _Credential) -> Identity:
         if isinstance(credential, _Jwt):
-            name = self._principal_for_jwt(credential)
-        elif credential is None and self._is_open:
+            if credential.issuer is not self._issuer or credential.audience != self._audience:
+                raise AccessRefused(401, "The token's issuer or audience is no longer accepted.")
+            return self.identify_claims(credential.token.claims)
+        if credential is None and self._is_open:
             name = LOCAL
         elif credential is None or (name := self._tokens.get(credential)) is None:
             raise AccessRefused(401, "No principal has this token.")
+        self._check_enabled(name)
+        return Identity(name, name)
+
+    def _check_enabled(self, name: str) -> None:
         if name in self._disabled:
             message = f"The principal {name} is disabled, by an unset variable or a refused edit."
             raise AccessRefused(403, message)
-        if not isinstance(credential, _Jwt):
-            return Identity(name, name)
-        try:
-            return Identity(name, self._matchers[-1].person(credential.token.claims, name))
-        except UndecidedError as error:
-            raise AccessRefused(403, str(error)) from None
 
-    def _principal_for_jwt(self, jwt: _Jwt) -> str:
-        if jwt.issuer is not self._issuer or jwt.audience != self._audience:
-            raise AccessRefused(401, "The token's issuer or audience is no longer accepted.")
-        try:
-            name, *others = (matcher.principal(jwt.token.claims) for matcher in self._matchers)
-        except UndecidedError as error:
-            raise AccessRefused(403, str(error)) from None
-        if name is None and (lacking := self._matchers[0].lacking_scopes(jwt.token.claims)):
+    def _principal_for(self, claims: Json) -> str:
+        name, *others = (matcher.principal(claims) for matcher in self._matchers)
+        if name is None and (lacking := self._matchers[0].lacking_scopes(claims)):
             message = f"The token is valid, but lacks a scope: {', '.join(lacking)}."
             raise AccessRefused(403, message, lacking)
         if name is None or any(other != name for other in others):
-            raise AccessRefused(403, "The token is valid, but its claims match no principal.")
+            raise NoPrincipal(403, "The token is valid, but its claims match no principal.")
         return name
 
 
@@ -181,8 +196,11 @@ def accepted_issuer(registry: Registry) -> IssuerSettings | None:
         return issuer
     accepted = registry.accepted.settings.gateway.issuer
     keys = {"url", "audience", "person_claim"}
-    is_same = accepted and accepted.model_dump(include=keys) == issuer.model_dump(include=keys)
-    return accepted if is_same else None
+    if not accepted or accepted.model_dump(include=keys) != issuer.model_dump(include=keys):
+        return None
+    if accepted.client_id != issuer.client_id:
+        return accepted.model_copy(update={"client_id": None})
+    return accepted
 
 
 def check_tokens(registry: Registry) -> None:

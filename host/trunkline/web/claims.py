@@ -87,6 +87,11 @@ class ClaimMatcher:
         """The OAuth scopes that the principals' claims name in full."""
         return _named_scopes(self._enabled)
 
+    def named_claims(self) -> set[str]:
+        """The claims that decide the principal and the person."""
+        person = self._issuer.person_claim if self._issuer else None
+        return {person or _SUBJECT}.union(*self._required.values())
+
     def lacking_scopes(self, claims: Json) -> list[str]:
         """The OAuth scopes of the principals whose other claims the token matches."""
         lacking: list[dict[str, list[str]]] = []

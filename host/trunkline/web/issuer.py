@@ -76,6 +76,7 @@ class Issuer:
         self.url = url
         self._name: str | None = None
         """The `issuer` in its metadata."""
+        self._metadata: Json = {}
         self._is_entra_v1 = is_entra_v1
         self._entra_v1: Issuer | None = None
         """By default, Entra ID's v2.0 endpoints give v1.0 tokens, which have their own metadata."""
@@ -90,6 +91,14 @@ class Issuer:
         if self._name is None:
             await asyncio.wait([self._refresh()], timeout=_NAME_WAIT_SECONDS)
         return self._name or self.url
+
+    async def metadata(self, *, must_answer: bool) -> Json:
+        """Raises `IssuerDown` if there is none or, with `must_answer`, if the last fetch failed."""
+        if must_answer or not self._metadata:
+            await asyncio.shield(self._refresh())
+        if not self._metadata or (must_answer and self._fetched_at < self._tried_at):
+            raise IssuerDown
+        return self._metadata
 
     async def verify(self, token: str, audience: Audiences) -> VerifiedToken:
         age = time.monotonic() - self._fetched_at
@@ -185,30 +194,28 @@ class Issuer:
     async def _fetch(self) -> None:
         try:
             with anyio.fail_after(10):
-                async with httpx2.AsyncClient(
-                    verify=tls_context(), mounts=DIRECT_TO_LOOPBACK
-                ) as client:
-                    name, keys_url = await self._discover(client)
-                    keys = as_array((await _get_json(client, keys_url)).get("keys"))
+                async with http_client() as client:
+                    metadata = await self._discover(client)
+                    keys = as_array((await _get_json(client, metadata["jwks_uri"])).get("keys"))
         except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, ValueError) as error:
             reason = str(error).partition("\n")[0] or "it did not answer"
             log.warning("Cannot fetch the keys of %s: %s", self.url, reason)
             return
         self._keys, self._fetched_at = [as_object(key) for key in keys], time.monotonic()
-        self._name = name
+        self._name, self._metadata = metadata["issuer"], metadata
         self._verified.clear()
 
-    async def _discover(self, client: httpx2.AsyncClient) -> tuple[str, str]:
-        """Its name and the address of its keys, from the first usable metadata."""
+    async def _discover(self, client: httpx2.AsyncClient) -> Json:
+        """The first usable metadata."""
         errors: list[Exception] = []
         for url in _metadata_urls(self.url):
             try:
-                return self._read_metadata(await _get_json(client, url))
+                return self._checked(await _get_json(client, url))
             except (httpx2.HTTPStatusError, ValueError) as error:
                 errors.append(error)
         raise next((error for error in errors if isinstance(error, _UnusableMetadata)), errors[0])
 
-    def _read_metadata(self, found: Json) -> tuple[str, str]:
+    def _checked(self, found: Json) -> Json:
         name, keys_url = str(found.get("issuer")), str(found.get("jwks_uri"))
         is_same_tenant = self._is_entra_v1 and _tenant_of(name) == _tenant_of(self.url)
         if "{tenantid}" in name:
@@ -219,7 +226,7 @@ class Issuer:
             raise _UnusableMetadata(f"its own name is {name!r}; use exactly that as `url`")
         if not is_secure_url(keys_url):
             raise _UnusableMetadata(f"its jwks_uri, {keys_url!r}, is not an https:// address")
-        return name, keys_url
+        return found
 
 
 def _metadata_urls(issuer: str) -> list[str]:
@@ -243,10 +250,19 @@ def is_secure_url(url: str) -> bool:
     return parts.scheme == "https" or is_loopback(parts.hostname or "")
 
 
-async def _get_json(client: httpx2.AsyncClient, url: str) -> Json:
+def http_client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(verify=tls_context(), mounts=DIRECT_TO_LOOPBACK)
+
+
+async def read_json(response: httpx2.Response) -> Json:
+    """The object in a streamed response. Raises `ValueError`."""
     body = b""
-    async with client.stream("GET", url) as response:
-        async for chunk in response.raise_for_status().aiter_bytes():
-            if len(body := body + chunk) > _MAX_DOCUMENT_BYTES:
-                raise ValueError(f"{url} is larger than 1 MB")
+    async for chunk in response.aiter_bytes():
+        if len(body := body + chunk) > _MAX_DOCUMENT_BYTES:
+            raise ValueError(f"{response.url} is larger than 1 MB")
     return as_object(json.loads(body))
+
+
+async def _get_json(client: httpx2.AsyncClient, url: str) -> Json:
+    async with client.stream("GET", url) as response:
+        return await read_json(response.raise_for_status())
