@@ -4,5 +4,5 @@
 - `states` has the states and the allowed moves. `data` has what is stored with each move,
   and `mode_states` has each mode's part of that.
 - `start` chooses a mode, with the help of `intents`. `modes` has the steps of each mode.
-- `verification` checks the answer.
+- `verification` checks the answer. `outcome` has the typed facts that front ends show.
 """

@@ -11,6 +11,7 @@ from trunkline.agent.events import CallEvent, EventListener, ResultEvent, RunEve
 from trunkline.agent.injection import INJECTION_NOTICE, find_injection
 from trunkline.agent.messages import CallAnswer, CallKey
 from trunkline.agent.models import Models
+from trunkline.agent.outcome import RunWarning, WarningKind
 from trunkline.agent.serialization import load_run
 from trunkline.agent.states import ENDED
 from trunkline.calls.audit_log import AuditLog
@@ -93,6 +94,15 @@ class AgentDeps:
     def masks(self) -> Masks:
         return self.policy().masks.of(self.person)
 
+    def runnable_skills(self, actor: Actor) -> list[Skill]:
+        """By what is known of the servers so far. The call itself is guarded like any other."""
+        tools = self.catalog.tools
+        return [
+            skill
+            for skill in self.skills.skills.values()
+            if skill.workflow and skill.tool in tools and actor.may_use(tools[skill.tool])
+        ]
+
 
 @dataclass
 class ActiveRun:
@@ -109,23 +119,19 @@ class ActiveRun:
     """Start or continue a sub-agent, until it ends or waits."""
     is_retried: bool = False
     """This process resumed it after its model was unavailable."""
+    is_stopping: bool = False
+    """The user has asked to stop it."""
 
     @property
     def is_chinese(self) -> bool:
-        return facts.is_chinese(self.run.goal[:2000])
+        return self.language == "zh"
 
     @property
     def language(self) -> str:
-        return "zh" if self.is_chinese else "en"
+        return self.run.language
 
     def runnable_skills(self) -> list[Skill]:
-        """By what is known of the servers so far. The call itself is guarded like any other."""
-        tools = self.deps.catalog.tools
-        return [
-            skill
-            for skill in self.deps.skills.skills.values()
-            if skill.workflow and skill.tool in tools and self.actor.may_use(tools[skill.tool])
-        ]
+        return self.deps.runnable_skills(self.actor)
 
     def emit(self, event: RunEvent) -> None:
         if self.callbacks.on_event:
@@ -164,7 +170,8 @@ class ActiveRun:
         if status not in INVALID_CALL_CODES:  # such an error repeats what the model made up
             self.add_evidence(text)
         if phrase := find_injection(text):
-            self.warn(f"A result of {name} reads like injected instructions: {phrase!r}.")
+            warning = f"A result of {name} reads like injected instructions: {phrase!r}."
+            self.warn("injected_result", warning, phrase)
             text = INJECTION_NOTICE + text
         return CallAnswer(body=text, status=status, is_write=is_write)
 
@@ -174,10 +181,11 @@ class ActiveRun:
         known = dict.fromkeys([*context.evidence, *facts.find_evidence(text)])
         context.evidence = list(known)[-_MAX_EVIDENCE:]
 
-    def warn(self, warning: str) -> None:
-        warnings = self.run.output.warnings
-        if warning not in warnings:
-            warnings.append(warning)
+    def warn(self, kind: WarningKind, text: str, subject: str = "") -> None:
+        output = self.run.output
+        if text not in output.warnings:
+            output.warnings.append(text)
+            output.typed_warnings.append(RunWarning(kind, text, subject))
 
     def count_sub_agent(self, child: RunData) -> None:
         """Once a sub-agent has ended, add what it used, found and did to this run."""
@@ -195,8 +203,8 @@ class ActiveRun:
             self.add_evidence(child.output.answer or "")
         run.writes.skipped_repeats += child.writes.skipped_repeats
         run.writes.refused_tools |= child.writes.refused_tools
-        for warning in child.output.warnings:
-            self.warn(warning)
+        for warning in child.output.list_warnings():
+            self.warn(warning.kind, warning.text, warning.subject)
 
     async def _count_sub_agents_of_workflows(self) -> None:
         run = self.run
@@ -207,6 +215,8 @@ class ActiveRun:
 
     def _find_refusal(self, tool: Tool, arguments: Json) -> str | None:
         """Why the run's own rules refuse a call, if they do."""
+        if self.is_stopping:
+            return "The run was stopped first."
         if why := self.run.writes.refused_tools.get(tool.name):
             return f"An earlier call of {tool.name} was refused, so this one is refused too: {why}"
         if not tool.is_external:

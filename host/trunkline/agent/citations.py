@@ -1,7 +1,8 @@
-"""The sources of a model's answer: the tickets and documents in its results that it names."""
+"""The sources of a model's answer: the tickets and passages that it names or quotes."""
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from pydantic_core import from_json
 
@@ -9,28 +10,120 @@ from trunkline.skills.reports import Source
 from trunkline_common.json_values import Json, as_array, as_object
 
 _MAX_DEPTH = 4
+_QUOTABLE_FIELDS = ("text", "quote", "description", "excerpt", "answer", "body")
+# In bytes of UTF-8 without spaces and punctuation: about 8 English words, or 13 Chinese characters.
+_MIN_QUOTE_BYTES, _MIN_SENTENCE_BYTES = 40, 20
+_SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|[。！？；]|\n\s*\n")
 
 
-def find_cited(answer: str, results: Iterable[str]) -> list[Source]:
+@dataclass
+class _Candidate:
+    """A ticket or a passage in the results."""
+
+    source: Source
+    name: str
+    """What an answer would call it. The passages of a document share it."""
+    aliases: list[str]
+    """A document's file name and title."""
+    heading: str
+    quotes: set[bytes]
+    """The pieces of its text that are in the answer."""
+
+
+def find_cited(answer: str, results: Iterable[str], request: str) -> list[Source]:
     """A source is an object with a `title` and a `uri` or `url`. A result may be cut short.
 
-    Of a document's passages, those whose location the answer names are cited, or else the first.
+    Of a named document's passages, those are cited that the answer quotes or whose location it
+    names, or else the first. Words that several sources share count for only one of them.
     """
-    by_name: dict[str, list[Json]] = {}
+    candidates = _find_candidates(results, _QuoteFinder(answer, request))
+    by_name: dict[str, list[_Candidate]] = {}
+    for candidate in candidates:
+        by_name.setdefault(candidate.name, []).append(candidate)
+    named = _find_named(answer, by_name)
+    cited = {one.source["uri"] for one in candidates if _is_in(answer, one.source["uri"])}
+    quoted = set[bytes]()
+    for one in sorted(candidates, key=lambda one: (one.name not in named, -len(one.quotes))):
+        if one.quotes - quoted:
+            cited.add(one.source["uri"])
+            quoted |= one.quotes
+    for name in named:
+        cited.update(one.source["uri"] for one in by_name[name] if _is_in(answer, one.heading))
+        if not any(one.source["uri"] in cited for one in by_name[name]):
+            cited.add(by_name[name][0].source["uri"])
+    return [one.source for one in candidates if one.source["uri"] in cited]
+
+
+class _QuoteFinder:
+    """Finds what an answer repeats of a text. The user's own words are no quotation."""
+
+    def __init__(self, answer: str, request: str) -> None:
+        self._answer, self._request = _letters(answer), _letters(request)
+        self._windows = set(_windows(self._answer)).difference(_windows(self._request))
+
+    def find(self, text: str) -> set[bytes]:
+        sentences = (_letters(one) for one in _SENTENCE_END.split(text))
+        whole = {
+            one
+            for one in sentences
+            if len(one) >= _MIN_SENTENCE_BYTES and one in self._answer and one not in self._request
+        }
+        return whole | self._windows.intersection(_windows(_letters(text)))
+
+
+def _letters(text: str) -> bytes:
+    return re.sub(r"[\W_]+", "", text.casefold()).encode()
+
+
+def _windows(letters: bytes) -> Iterator[bytes]:
+    last = len(letters) - _MIN_QUOTE_BYTES
+    return (letters[start : start + _MIN_QUOTE_BYTES] for start in range(last + 1))
+
+
+def _find_candidates(results: Iterable[str], finder: _QuoteFinder) -> list[_Candidate]:
+    found: dict[str, _Candidate] = {}
     for text in results:
         for item in _objects_in(_parse(text), _MAX_DEPTH):
-            if (
-                item.get("title")
-                and _uri_of(item)
-                and _is_in(answer, _name_of(item), _uri_of(item))
-            ):
-                by_name.setdefault(_name_of(item), []).append(item)
-    cited: dict[str, Source] = {}
-    for items in by_name.values():
-        named = [one for one in items if _is_in(answer, _last_heading(one), _uri_of(one))]
-        for item in named or items[:1]:
-            cited.setdefault(_uri_of(item), Source(title=_title_of(item), uri=_uri_of(item)))
-    return list(cited.values())
+            if item.get("title") and (uri := str(item.get("uri") or item.get("url") or "")):
+                candidate = found.setdefault(uri, _read_candidate(item, uri))
+                candidate.quotes.update(*map(finder.find, _quotable_texts(item)))
+    return list(found.values())
+
+
+def _read_candidate(item: Json, uri: str) -> _Candidate:
+    """A skill's source has only a title, which begins with a key, or with a file and a location."""
+    title, document = str(item["title"]), item.get("document")
+    leading = re.match(r"[^,]*\.\w{2,4}(?::\d+)?(?=,|$)|\S*\d\S*(?= )", title)
+    name = str(item.get("key") or document or (leading[0] if leading else title))
+    aliases = [name.rpartition("/")[2]] if "." in name else []
+    if document:
+        location = str(item.get("location") or "")
+        aliases += [title] if len(_letters(title)) >= _MIN_SENTENCE_BYTES // 2 else []
+        title = ", ".join(filter(None, (str(document), location)))
+    else:
+        location = title.removeprefix(f"{name}, ") if title.startswith(f"{name}, ") else ""
+        title = " ".join(str(part) for part in (item.get("key"), title) if part)
+    heading = location.rpartition(" > ")[2]
+    # The location of a document's opening is its title, which names the whole of it.
+    heading = "" if document and heading == item["title"] else heading
+    return _Candidate(Source(title=title, uri=uri), name, aliases, heading, set())
+
+
+def _quotable_texts(item: Json) -> Iterator[str]:
+    for part in (item, *map(as_object, as_array(item.get("comments")))):
+        yield from (part[name] for name in _QUOTABLE_FIELDS if isinstance(part.get(name), str))
+
+
+def _find_named(answer: str, by_name: dict[str, list[_Candidate]]) -> set[str]:
+    """A file name that is part of one document's path does not name another's too."""
+    named = {name for name in by_name if _is_in(answer, name)}
+    for name in named:
+        answer = answer.replace(name, " ")
+    return named | {
+        name
+        for name, [first, *_] in by_name.items()
+        if any(_is_in(answer, alias) for alias in first.aliases)
+    }
 
 
 def _parse(text: str) -> object:
@@ -48,31 +141,7 @@ def _objects_in(value: object, depth: int) -> Iterator[Json]:
             yield from _objects_in(inner, depth - 1)
 
 
-def _uri_of(item: Json) -> str:
-    return str(item.get("uri") or item.get("url") or "")
-
-
-def _name_of(item: Json) -> str:
-    """What an answer would call it. A skill's source begins its title with a key or a file."""
-    leading = re.match(r"[^,]*\.\w{2,4}(?::\d+)?(?=,|$)|\S*\d\S*(?= )", str(item["title"]))
-    return str(
-        item.get("key") or item.get("document") or (leading[0] if leading else item["title"])
-    )
-
-
-def _last_heading(item: Json) -> str:
-    return str(item.get("location") or "").rpartition(" > ")[2]
-
-
-def _title_of(item: Json) -> str:
-    if item.get("document"):
-        return ", ".join(str(part) for part in (item["document"], item.get("location")) if part)
-    return " ".join(str(part) for part in (item.get("key"), item["title"]) if part)
-
-
-def _is_in(answer: str, name: str, uri: str) -> bool:
-    """OPS-1 is not in OPS-12. A document may be named without its folder."""
-    texts = {uri, name, name.rpartition("/")[2] if "." in name else ""} - {""}
-    return any(
-        re.search(rf"(?<![A-Za-z0-9]){re.escape(one)}(?![A-Za-z0-9])", answer) for one in texts
-    )
+def _is_in(answer: str, name: str) -> bool:
+    """OPS-1 is not in OPS-12 or in DEV-OPS-1."""
+    whole = rf"(?<![A-Za-z0-9])(?<![A-Za-z0-9][-_]){re.escape(name)}(?![A-Za-z0-9])"
+    return bool(name) and re.search(whole, answer) is not None

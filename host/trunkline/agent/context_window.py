@@ -17,6 +17,7 @@ from trunkline.agent.model_requests import (
     text_tokens,
     truncate_to_tokens,
 )
+from trunkline.agent.outcome import Problem
 from trunkline.agent.states import State, StopRun
 from trunkline.agent.tool_choice import ASK_USER
 from trunkline.store.rows import OK, UNKNOWN
@@ -35,7 +36,9 @@ _SUMMARY_INSTRUCTIONS = (
 async def ask_main_model(active: ActiveRun, tools: Sequence[OfferedTool]) -> ModelReply:
     run, context, models = active.run, active.run.context, active.deps.models
     if why := models.why_unavailable():
-        raise StopRun("This request needs a model.", why, resume_at=State.PLANNING)
+        raise StopRun(
+            Problem("no_model"), "This request needs a model.", why, resume_at=State.PLANNING
+        )
     window = models.context_window("main")
     has_streamed = False
 
@@ -67,21 +70,30 @@ async def ask_main_model(active: ActiveRun, tools: Sequence[OfferedTool]) -> Mod
                 tokens = reply.input_tokens + reply.output_tokens
                 context.measured = MeasuredSize(tokens=tokens, messages=len(context.history) + 1)
             return reply
-    raise StopRun("The request is too long for the model.", "Give a long input with --file.")
+    raise StopRun(
+        Problem("too_long"),
+        "The request is too long for the model.",
+        "Give a long input with --file.",
+    )
 
 
 def stop_for_failure(active: ActiveRun, who: str, error: ModelError) -> StopRun:
     """Asking again would make the run's writes again, so it resumes instead where it can."""
     why = f"{who} failed: {error}"
     if error.is_transient:
-        return StopRun(why, "Wait until its provider works again.", resume_at=State.PLANNING)
+        return StopRun(
+            Problem("model_unavailable"),
+            why,
+            "Wait until its provider works again.",
+            resume_at=State.PLANNING,
+        )
     if error.needs_setup:
         advice = "Check the model's name, key and account."
-        return StopRun(why, advice, resume_at=State.PLANNING)
+        return StopRun(Problem("no_model"), why, advice, resume_at=State.PLANNING)
     if active.is_retried:  # the model that the user chose in place of the first may be unfit
         advice = "Check `models` in the registry, or name another model with --model."
-        return StopRun(why, advice, resume_at=State.PLANNING)
-    return StopRun(why, "Check `models` in the registry, and ask again.")
+        return StopRun(Problem("model_failed"), why, advice, resume_at=State.PLANNING)
+    return StopRun(Problem("model_failed"), why, "Check `models` in the registry, and ask again.")
 
 
 async def shorten_result(active: ActiveRun, call: CallPart, keep_tokens: int) -> None:

@@ -9,8 +9,10 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from trunkline.agent import facts
 from trunkline.agent.messages import ChatContext
 from trunkline.agent.mode_states import ModeState, PlanState, StartState
+from trunkline.agent.outcome import Exchange, Problem, RunWarning
 from trunkline.agent.states import State
 from trunkline.registry.schema import LimitSettings
 from trunkline.skills.reports import Source
@@ -72,6 +74,8 @@ class RunOptions(BaseModel):
     """The handle of the attached file."""
     model: str | None = None
     """As PROVIDER:NAME, in place of the registry's main model."""
+    language: str = "en"
+    """For the replies to a request whose words show no language, such as "OPS-1"."""
 
 
 class RunWrites(BaseModel):
@@ -99,6 +103,10 @@ class RunWait(BaseModel):
     question: str | None = None
     form: Json | None = None
     """The JSON Schema of the inputs that the question asks for."""
+    choices: list[str] = []
+    """The replies that a model offered."""
+    sources: list[Source] = []
+    """What the question cites."""
     approval_ids: list[str] = []
 
 
@@ -126,6 +134,18 @@ class RunOutput(BaseModel):
     understood: Understanding | None = None
     sources: list[Source] = []
     warnings: list[str] = []
+    typed_warnings: list[RunWarning] = []
+    problem: Problem | None = None
+    message: str | None = None
+    """The answer or the refusal without what is added for a terminal, if anything is."""
+    suggested_skills: list[str] = []
+    result: Json | None = None
+    """The structured result of the skill that gave the answer."""
+
+    def list_warnings(self) -> list[RunWarning]:
+        """A run of an earlier release has only their texts."""
+        typed = {warning.text: warning for warning in self.typed_warnings}
+        return [typed.get(text) or RunWarning("other", text) for text in self.warnings]
 
 
 class ResumePoint(BaseModel):
@@ -148,6 +168,9 @@ class RunData(BaseModel):
     """Set for a sub-agent."""
     began: datetime = Field(default_factory=now)
     goal: str
+    """What it works on. A reply to a question may change it."""
+    first_goal: str | None = None
+    """Set once the goal has changed."""
     options: RunOptions = RunOptions()
     budget: Budget
 
@@ -165,6 +188,8 @@ class RunData(BaseModel):
     wait: RunWait = RunWait()
     replies: int = 0
     """How many questions the user has answered."""
+    exchanges: list[Exchange] = []
+    """The questions that are no longer open, oldest first."""
     output: RunOutput = RunOutput()
     resume_point: ResumePoint | None = None
     work_is_masked: bool = False
@@ -174,6 +199,23 @@ class RunData(BaseModel):
         """For the steps of a mode, which run only while the run has that mode's state."""
         assert isinstance(self.mode_state, kind), f"{self.id} has no {kind.__name__}"
         return self.mode_state
+
+    @property
+    def request(self) -> str:
+        """As the user typed it."""
+        return self.first_goal or self.goal
+
+    @property
+    def language(self) -> str:
+        return facts.find_language(self.goal[:2000]) or self.options.language
+
+    def change_goal(self, goal: str) -> None:
+        self.first_goal, self.goal = self.request, goal
+
+    def close_question(self, reply: str | None) -> None:
+        if self.wait.question is not None:
+            self.exchanges.append(Exchange(self.wait.question, reply, self.wait.sources))
+        self.wait = RunWait(approval_ids=self.wait.approval_ids)
 
     @property
     def plan(self) -> PlanState:

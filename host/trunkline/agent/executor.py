@@ -13,9 +13,11 @@ from trunkline.agent.data import RunData
 from trunkline.agent.machine import fail, run_loop
 from trunkline.agent.messages import CallAnswer, ChatMessage
 from trunkline.agent.mode_states import PlanState, StartState
+from trunkline.agent.outcome import Problem
 from trunkline.agent.refusals import decline
 from trunkline.agent.serialization import dump_run, load_run
-from trunkline.agent.states import ENDED_OR_WAITING, Move, State, StopRun
+from trunkline.agent.states import ENDED, ENDED_OR_WAITING, Move, State, StopRun
+from trunkline.agent.stopping import stopped_by_user
 from trunkline.agent.tool_choice import ASK_USER
 from trunkline.agent.wording import say
 from trunkline.store.rows import LEASE, NewTransition, StoredRun, now, storable
@@ -34,6 +36,8 @@ class Reply:
     text: str
     moves: int
     """The run's number of moves when the reply came, which identifies the question."""
+    label: str | None = None
+    """What the user saw themselves send, if that is not the text, such as a button's label."""
 
 
 class RunExecutor:
@@ -75,8 +79,10 @@ class RunExecutor:
             return False
         if run.parent:
             return True
-        last = await self._deps().store.read(lambda t: t.runs.last_of(run.conversation))
-        return last is not None and last.id == run.id
+        last, is_stopped = await self._deps().store.read(
+            lambda t: (t.runs.last_of(run.conversation), t.runs.is_stop_requested(run.id))
+        )
+        return last is not None and last.id == run.id and not is_stopped
 
     async def execute(
         self,
@@ -102,8 +108,15 @@ class RunExecutor:
                 if move:
                     move = replace(move, why=storable(deps.masks.for_record.text(move.why))[:2000])
                 state, data = run.state.value, dump_run(run, deps.masks)
-                if not await deps.store.write(lambda t: t.runs.save(id_, owner, state, data, move)):
+                is_saved, is_stopped = await deps.store.write(
+                    lambda t: (
+                        t.runs.save(id_, owner, state, data, move),
+                        t.runs.is_stop_requested(id_),
+                    )
+                )
+                if not is_saved:
                     raise Failure(Code.CONFLICT, f"Another process has taken over {id_}.")
+                active.is_stopping |= is_stopped
 
             if run.state is State.WAITING_INPUT and reply and reply.moves != run.moves:
                 message = "The question has changed meanwhile, so this reply was not used."
@@ -112,7 +125,10 @@ class RunExecutor:
             deps = replace(deps, models=deps.models.with_main(run.options.model))
             actor = deps.policy().actor(run.principal, run.person)
             active = ActiveRun(run, actor, deps, callbacks, parent_link, save, self.run_sub_agent)
-            if is_replaced:
+            active.is_stopping = await deps.store.read(lambda t: t.runs.is_stop_requested(id_))
+            if active.is_stopping and run.state not in ENDED:
+                first_move = await fail(active, stopped_by_user(active))
+            elif is_replaced:
                 first_move = _withdraw_question(active)
             elif may_retry and await self.is_resumable(run):
                 active.is_retried = True
@@ -147,7 +163,8 @@ class RunExecutor:
                     raise Failure(Code.CONFLICT, f"Another process is running {id_}.")
                 await asyncio.sleep(0.2)
             renewal = asyncio.create_task(renew())
-            yield owner, self._unmasked.pop(id_, None) or load_run(row.data)
+            unmasked = self._unmasked.pop(id_, None)  # another process may have stopped it since
+            yield owner, unmasked if unmasked and row.state == State.INIT else load_run(row.data)
         finally:
             if renewal:
                 renewal.cancel()
@@ -160,15 +177,15 @@ def _withdraw_question(active: ActiveRun) -> Move | None:
         return None
     note = say(active, "(Not answered, so nothing was done.)", "（未回答，没有做任何操作。）")
     reply = f"{run.wait.question}\n{note}"
-    run.wait.question = run.wait.form = None
-    run.mode_state = StartState()
+    run.close_question(None)
+    run.mode_state, run.output.problem = StartState(), Problem("replaced")
     return decline(active, reply, "a new request replaced it")
 
 
 def _undo_failure(run: RunData) -> Move:
     point, run.resume_point = run.resume_point, None
     assert point
-    run.output.reason, run.output.warnings = None, point.warnings
+    run.output.reason, run.output.problem, run.output.warnings = None, None, point.warnings
     return Move(point.state, "the model is tried again")
 
 
@@ -177,6 +194,7 @@ async def _end_wait(active: ActiveRun, reply: Reply | None) -> Move | None:
     if active.run.state is State.WAITING_APPROVAL:
         return await _end_wait_for_approval(active)
     if active.run.state is State.WAITING_INPUT and reply is not None:
+        active.run.close_question(reply.label or reply.text)
         return Move(_add_reply(active, reply.text), "the user answered")
     return None
 
@@ -192,14 +210,20 @@ async def _end_wait_for_approval(active: ActiveRun) -> Move | None:
         why = (
             f"{withdrawn[0].withdrawn_by} withdrew the request: {withdrawn[0].summary.rstrip('.')}."
         )
-        return await fail(active, StopRun(why, "Ask again if you still want it."))
+        return await fail(
+            active,
+            StopRun(
+                Problem("withdrawn", withdrawn[0].withdrawn_by or ""),
+                why,
+                "Ask again if you still want it.",
+            ),
+        )
     return Move(State.CALLING_TOOL, "the call is checked again")
 
 
 def _add_reply(active: ActiveRun, reply: str) -> State:
     """Give the reply to the step that asked, and return that step's state."""
     run = active.run
-    run.wait.question = run.wait.form = None
     run.replies += 1
     active.add_evidence(reply)
     if isinstance(run.mode_state, StartState):

@@ -82,6 +82,14 @@ def find_key_facts(text: str, limit: int) -> list[str]:
     return [fact[:80] for fact in kept[:limit]]
 
 
+def find_language(text: str) -> str | None:
+    """None if it has only keys, codes and numbers."""
+    if is_chinese(text):
+        return "zh"
+    words = (word for word in text.split() if not re.search("[0-9_]", word))
+    return "en" if any(re.search("[a-z]", word) for word in words) else None
+
+
 def is_chinese(text: str) -> bool:
     """An English sentence that only quotes a Chinese name is not."""
     han_characters = count_han(text)

@@ -8,8 +8,10 @@ from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.data import ResumePoint, RunMode
 from trunkline.agent.events import MoveEvent
 from trunkline.agent.modes import file, plan, react, skill
+from trunkline.agent.outcome import Problem
 from trunkline.agent.start import start
 from trunkline.agent.states import ENDED_OR_WAITING, MOVES, Move, State, StopRun
+from trunkline.agent.stopping import stoppable, stopped_by_user
 from trunkline.agent.verification import verify
 from trunkline.agent.write_outcomes import read_call_history, report_writes
 from trunkline.guard.timeouts import PausableTimeout
@@ -76,19 +78,23 @@ async def run_loop(active: ActiveRun, save: SaveMove, first_move: Move | None = 
 
 async def _step_within_budget(active: ActiveRun) -> Move:
     run, budget = active.run, active.run.budget
+    if active.is_stopping:
+        raise stopped_by_user(active)
     if run.work_is_masked:
         why = "The run cannot continue: its open work is stored masked (`record.mask_results`)."
-        raise StopRun(why, "Check what was done, and ask again.")
+        raise StopRun(Problem("cannot_continue"), why, "Check what was done, and ask again.")
     if run.state is State.PLANNING and run.usage.tokens >= budget.tokens:
         why = f"The run used all {budget.tokens:,} tokens."
-        raise StopRun(why, "Make the task smaller, or raise limits.tokens.")
+        raise StopRun(Problem("limit"), why, "Make the task smaller, or raise limits.tokens.")
     clock = PausableTimeout(budget.seconds - run.usage.seconds)
     try:
-        async with clock.running():
+        async with clock.running(), stoppable(active):
             return await _STEPS[run.mode][run.state](active)
     except TimeoutError:
         why = f"The run used all {budget.seconds:g} seconds."
-        raise StopRun(why, "Make the task smaller, or raise limits.seconds.") from None
+        raise StopRun(
+            Problem("limit"), why, "Make the task smaller, or raise limits.seconds."
+        ) from None
     finally:
         run.usage.seconds -= clock.paused_seconds
 
@@ -97,6 +103,9 @@ async def fail(active: ActiveRun, stop: StopRun) -> Move:
     """Say why the run stopped, what it has done, and what a person should do."""
     run = active.run
     run.context.cancel_open_calls("The run stopped first.")
+    run.close_question(None)
+    if stop.problem.kind == "stopped":  # a write that was cut off must read as unknown below
+        await active.deps.store.write(lambda t: t.journal.expire_leases())
     history = await read_call_history(active)
     counts = Counter(call.row["tool"] for call in history.calls if call.row["status"] == OK)
     done = ", ".join(f"{tool} ×{count}" if count > 1 else tool for tool, count in counts.items())
@@ -109,6 +118,6 @@ async def fail(active: ActiveRun, stop: StopRun) -> Move:
     if stop.resume_at:
         run.resume_point = ResumePoint(state=stop.resume_at, warnings=list(run.output.warnings))
     writes = report_writes(active, history)
-    run.output.answer = None
+    run.output.answer, run.output.message, run.output.problem = None, None, stop.problem
     run.output.reason = "\n".join([f"{stop.why} {progress}", *writes, stop.advice])
     return Move(State.FAILED, stop.why)

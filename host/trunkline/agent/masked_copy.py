@@ -39,10 +39,16 @@ def _mask_run_texts(run: RunData, mask: Redactor) -> None:
     run.goal, run.instructions = mask.text(run.goal), mask.text(run.instructions)
     run.options.constraints = mask.value(run.options.constraints)
     run.writes.refused_tools = mask.value(run.writes.refused_tools)
+    run.first_goal = mask.value(run.first_goal)
+    run.exchanges = [exchange.masked(mask) for exchange in run.exchanges]
     run.wait.question = mask.value(run.wait.question)
+    run.wait.choices, run.wait.sources = mask.value(run.wait.choices), mask.value(run.wait.sources)
     output = run.output
     output.answer, output.reason = mask.value(output.answer), mask.value(output.reason)
+    output.message, output.result = mask.value(output.message), mask.value(output.result)
+    output.problem = output.problem and output.problem.masked(mask)
     output.warnings = mask.value(output.warnings)
+    output.typed_warnings = [warning.masked(mask) for warning in output.typed_warnings]
     if run.resume_point:
         run.resume_point.warnings = mask.value(run.resume_point.warnings)
     output.understood, output.sources = mask.value(output.understood), mask.value(output.sources)
@@ -95,6 +101,7 @@ def _mask_finished_work(run: RunData, mask: Redactor) -> None:
             _mask_steps(plan, mask, finished=True)
         case SkillState(result=SkillReport() as report):
             report.text, report.sources = mask.document(report.text), mask.value(report.sources)
+            report.data = mask.value(report.data)
         case SkillState(result=SkillFailure() as failure):
             failure.message = mask.text(failure.message)
             failure.not_found = mask.value(failure.not_found)

@@ -108,6 +108,8 @@ class SkillReport(BaseModel):
     has_answer: bool = True
     sources: list[Source] = []
     proposal: ProposedCall | None = None
+    data: Json | None = None
+    """The structured result, without its report."""
 
 
 class SkillFailure(BaseModel):

@@ -5,7 +5,7 @@ from trunkline.agent.intents import Intent
 from trunkline.agent.mode_states import ChoiceQuestion, InputsQuestion, Question, StartState
 from trunkline.agent.refusals import decline
 from trunkline.agent.states import Move, State
-from trunkline.agent.wording import in_user_language, input_title, say
+from trunkline.agent.wording import choose_half, input_title, say, skill_title
 from trunkline.skills.skill_set import Skill
 from trunkline_common.json_values import Json
 
@@ -16,7 +16,7 @@ def write_inputs_question(
     active: ActiveRun, skill: Skill, names: list[str], *, one_is_enough: bool = False
 ) -> str:
     assert skill.workflow
-    titles = list(dict.fromkeys(input_title(active, skill, name) for name in names))
+    titles = list(dict.fromkeys(input_title(skill, name, active.language) for name in names))
     english = f"Which {(' or ' if one_is_enough else ' and ').join(titles)}?"
     text = say(active, english, f"请提供：{('或' if one_is_enough else '、').join(titles)}")
     if any(skill.workflow.inputs[name].get("format") == "date" for name in names):
@@ -49,8 +49,12 @@ def ask_to_confirm(active: ActiveRun, skill: Skill, inputs: Json, why: str) -> M
     assert skill.workflow
     shown = {n: v for n, v in inputs.items() if skill.workflow.entities.get(n) != "readings"}
     lines = [_describe(active, skill)]
-    lines += [f"  {name}: {value}" for name, value in shown.items() if value is not None]
-    lines.append(say(active, "Shall I run this? (yes/no)", "要执行吗？（是/否）"))
+    lines += [
+        f"- {input_title(skill, name, active.language)}{say(active, ': ', '：')}{value}"
+        for name, value in shown.items()
+        if value is not None
+    ]
+    lines += ["", say(active, "Shall I run this? (yes/no)", "要执行吗？（是/否）")]
     # While an input is missing, the user has not yet seen what the skill will do.
     complete = None if None in inputs.values() else inputs
     question = ChoiceQuestion(skills=[skill.name], shown_inputs=complete)
@@ -81,4 +85,6 @@ def ask(active: ActiveRun, text: str, question: Question, why: str) -> Move:
 
 
 def _describe(active: ActiveRun, skill: Skill) -> str:
-    return f"{skill.name}: {in_user_language(active, skill.description)}"
+    title = skill_title(skill, active.language)
+    description = choose_half(skill.description, active.language)
+    return f"{title}{say(active, ': ', '：')}{description}"

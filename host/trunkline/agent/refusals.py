@@ -2,9 +2,9 @@
 
 from trunkline.agent import short_replies
 from trunkline.agent.active_run import ActiveRun
+from trunkline.agent.examples import MAX_EXAMPLES, choose_examples
 from trunkline.agent.states import Move, State
-from trunkline.agent.wording import say, suggest_requests
-from trunkline.skills.skill_set import Skill
+from trunkline.agent.wording import say
 
 
 def decline(active: ActiveRun, reply: str, why: str) -> Move:
@@ -22,7 +22,8 @@ def refuse(active: ActiveRun, finding: str, related: list[str], unknown_name: st
         lines.append(
             say(active, f"I have no record of “{unknown_name}”.", f"没有“{unknown_name}”的记录。")
         )
-    paragraphs = ["\n".join(lines), _suggestions(active, related), _advise_on_model(active)]
+    active.run.output.message = message = "\n".join(lines)
+    paragraphs = [message, _suggest_requests(active, related), _advise_on_model(active)]
     return decline(active, "\n\n".join(filter(None, paragraphs)), "no skill can do it")
 
 
@@ -41,20 +42,20 @@ def answer_small_talk(active: ActiveRun) -> Move | None:
         return None
     reply = say(active, "You're welcome.", "不客气。")
     if kind == "greeting":
-        reply = f"{say(active, 'Hello. ', '您好。')}{_suggestions(active, [])}".strip()
+        hello = say(active, "Hello. ", "您好。")
+        run.output.message, reply = hello.strip(), (hello + _suggest_requests(active, [])).strip()
     active.add_evidence(reply)
     run.mode, run.output.answer, run.output.may_be_corrected = "direct", reply, False
     return Move(State.VERIFYING, "it is small talk")
 
 
-def _suggestions(active: ActiveRun, related: list[str]) -> str:
-    """The user's own skills come before the shipped ones, and those with more examples first."""
-
-    def order(skill: Skill) -> tuple[bool, bool, int]:
-        examples = skill.workflow.examples if skill.workflow else []
-        return skill.name not in related, skill.is_shipped, -len(examples)
-
-    return suggest_requests(active, sorted(active.runnable_skills(), key=order))
+def _suggest_requests(active: ActiveRun, related: list[str]) -> str:
+    examples = choose_examples(active.runnable_skills(), active.language, related)[:MAX_EXAMPLES]
+    active.run.output.suggested_skills = [example.skill for example in examples]
+    if not examples:
+        return ""
+    heading = say(active, "You can ask me, for example:", "您可以这样问：")
+    return "\n- ".join([heading, *(example.text for example in examples)])
 
 
 def _advise_on_model(active: ActiveRun) -> str:

@@ -80,7 +80,7 @@ class ReplyReader:
             earlier = await self._recognizer.find_inputs(intent.skills[0], self._run.goal)
             return replace(intent, inputs=earlier.inputs | intent.inputs)
         is_skill = intent.kind == "skill"
-        self._run.goal = self._reply if is_skill else f"{self._run.goal}\n{self._reply}"
+        self._run.change_goal(self._reply if is_skill else f"{self._run.goal}\n{self._reply}")
         return intent
 
     async def _read_inputs(self, skill: Skill, question: InputsQuestion) -> Intent:
@@ -113,11 +113,11 @@ class ReplyReader:
         # "Yes, please file the ticket" is no request for another ticket.
         if opening and (chosen is None or (opening == "yes" and chosen == skill.name)):
             return None
-        self._run.goal = self._reply
+        self._run.change_goal(self._reply)
         return intent
 
     async def _read_as_new_request(self) -> Intent:
-        self._run.goal = self._reply
+        self._run.change_goal(self._reply)
         return await self._recognizer.recognise(self._reply)
 
 

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, NotRequired, cast, get_args
 
@@ -10,28 +11,45 @@ from typing_extensions import TypedDict
 
 from trunkline.agent import subagents
 from trunkline.agent.active_run import LOOKUP_CALL_ID, AgentDeps, ParentLink, RunCallbacks
+from trunkline.agent.choices import list_choices
+from trunkline.agent.conversations import find_conversations
 from trunkline.agent.data import Budget, Mode, RunData, RunOptions, Understanding
+from trunkline.agent.examples import Example, choose_examples
 from trunkline.agent.executor import Reply, RunExecutor
-from trunkline.agent.facts import is_chinese
 from trunkline.agent.intents.recognizer import matcher_of
 from trunkline.agent.mode_states import PlanState, StartState
 from trunkline.agent.model_choice import ModelChoice
+from trunkline.agent.outcome import Choice, Exchange, Problem, RunWarning, WriteSummary
 from trunkline.agent.replies import is_new_request
 from trunkline.agent.serialization import load_run
 from trunkline.agent.short_replies import is_yes
-from trunkline.agent.states import ENDED_OR_WAITING, State
+from trunkline.agent.states import ENDED, ENDED_OR_WAITING, State
+from trunkline.agent.write_outcomes import CallHistory, summarize_writes
 from trunkline.calls.call import AuthorizedCall
+from trunkline.guard.approvals import Approvals
 from trunkline.guard.expressions import Expression
 from trunkline.guard.permissions import Actor
 from trunkline.registry.document import format_suggestion
 from trunkline.skills.reports import Source
 from trunkline.skills.steps import Step, StepOutcome
 from trunkline.skills.workflows import GoalStep
-from trunkline.store.rows import CallRow, RunFilter, RunRow, TransitionRow, new_id, now, storable
+from trunkline.store.rows import (
+    UNKNOWN,
+    CallRow,
+    RunCall,
+    RunFilter,
+    RunRow,
+    StoredRun,
+    TransitionRow,
+    new_id,
+    now,
+    storable,
+)
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json
 
 if TYPE_CHECKING:
+    from trunkline.store.runs import ConversationRow
     from trunkline.store.transaction import Transaction
 
 MAX_GOAL_CHARS = 200_000
@@ -85,6 +103,7 @@ class Run:
     principal: str
     person: str
     goal: str
+    """The request, as it was typed."""
     state: str
     mode: str
     answer: str | None
@@ -109,6 +128,23 @@ class Run:
     """The calls that found what the request names. They are not in `calls`."""
     resumable: bool = False
     """It is FAILED because a model was unavailable, and `resume` continues it."""
+    task: str = ""
+    """What it worked on. It is the goal, unless a reply asked for something else."""
+    result: Json | None = None
+    """The structured result of the skill that gave the answer, without its report."""
+    exchanges: list[Exchange] = field(default_factory=list[Exchange])
+    """The questions that are no longer open, with their replies, oldest first."""
+    choices: list[Choice] = field(default_factory=list[Choice])
+    """The replies that `question` offers."""
+    question_sources: list[Source] = field(default_factory=list[Source])
+    message: str | None = None
+    """The answer or the refusal alone. The fields below have what `answer` and `reason` add."""
+    problem: Problem | None = None
+    typed_warnings: list[RunWarning] = field(default_factory=list[RunWarning])
+    writes: list[WriteSummary] = field(default_factory=list[WriteSummary])
+    """Empty until it has ended."""
+    suggested_skills: list[str] = field(default_factory=list[str])
+    """Those whose examples the reply lists."""
 
     def as_json(self) -> Json:
         return asdict(self)
@@ -136,6 +172,10 @@ class RunRequest:
     model: str | None = None
     detached: bool = False
     """A worker will run it."""
+    language: str = "en"
+    """For the replies, if the text shows no language."""
+    label: str | None = None
+    """If the text is a reply, what the user saw themselves send, such as a button's label."""
 
     @property
     def may_be_a_reply(self) -> bool:
@@ -177,13 +217,16 @@ class Agent:
                 require=list(request.require),
                 expect=list(request.expect),
                 model=request.model,
+                language=request.language,
             ),
         )
         if request.conversation and (last := await self._last_run(actor, run.conversation)):
             if last.state is State.WAITING_INPUT:
-                if request.may_be_a_reply and not await self._leaves_question(last, text):
+                if await self._is_reply(last, request):
                     _check_same_principal(actor, last.id, last.principal)
-                    return last.id, Reply(text, last.moves)
+                    return last.id, Reply(
+                        text, last.moves, request.label and storable(request.label)
+                    )
                 if isinstance(last.mode_state, StartState):
                     await self._executor.execute(last.id, RunCallbacks(), is_replaced=True)
             _continue_conversation(last, run)
@@ -202,13 +245,36 @@ class Agent:
     ) -> Run:
         """Only a run's owner may resume it."""
         self._check_model(model, runs_here=True)
-        row = await self._deps().store.read(lambda t: t.runs.get(storable(id_)))
-        if row is None or row.parent or row.person != actor.person:
-            raise Failure(Code.NO_DATA, f"{actor.person} has no run {id_}.")
+        row = await self._own_run(actor, id_)
         _check_same_principal(actor, id_, row.principal)
         answer = None if reply is None else Reply(storable(reply), load_run(row.data).moves)
         await self._executor.execute(id_, callbacks, answer, model=model, may_retry=True)
         return await self.show(actor, id_)
+
+    async def stop(self, actor: Actor, id_: str, approvals: Approvals) -> Run:
+        """End one's own run for good, in whichever process it runs, and withdraw its requests.
+
+        A run that has ended stays as it is.
+        """
+        id_ = (await self._own_run(actor, id_)).id
+        if await self._deps().store.write(lambda t: t.runs.request_stop(id_)):
+            try:
+                run = await self._executor.execute(id_, RunCallbacks())
+            except Failure as failure:
+                if failure.code is not Code.CONFLICT:  # else its process is slow, and will stop it
+                    raise
+            else:
+                await self._withdraw_requests(actor, run, approvals)
+        return await self.show(actor, id_)
+
+    async def _withdraw_requests(self, actor: Actor, run: RunData, approvals: Approvals) -> None:
+        """A standing approval stays, and so does a request that another run also waits for."""
+        for id_ in run.wait.approval_ids:
+            approval = await approvals.find(actor, id_)
+            is_open = approval and approval.status in ("pending", "approved")
+            if approval and is_open and not approval.stands and not await self.waiting_for(id_):
+                with suppress(Failure):  # it has expired, or was decided just now
+                    await approvals.withdraw(actor, id_)
 
     async def resume_unattended(self, id_: str, reply_handles: Sequence[str] = ()) -> State:
         """Continue a run as its owner, with nobody to ask. The caller must check who may."""
@@ -265,6 +331,21 @@ class Agent:
         wanted = replace(wanted, person=owner, state=state.upper() if state else None)
         return await self._deps().store.read(lambda t: t.runs.newest(wanted, limit))
 
+    async def conversations(
+        self, actor: Actor, search: str = "", *, offset: int = 0, limit: int
+    ) -> "list[ConversationRow]":
+        """The actor's own, the most recent first. Each has all the words of `search`."""
+        deps, page = await self._deps().for_person(actor.person), slice(offset, offset + limit)
+        mask = deps.masks.for_model
+        return await deps.store.read(
+            lambda t: find_conversations(t, actor.person, mask, search, page)
+        )
+
+    async def examples(self, actor: Actor, language: str) -> list[Example]:
+        """One request for each skill that the actor may run."""
+        deps = await self._deps().for_person(actor.person)
+        return choose_examples(deps.runnable_skills(actor), language, ())
+
     async def show(self, actor: Actor, id_: str) -> Run:
         deps = self._deps()
         row, transitions = await deps.store.read(
@@ -275,31 +356,43 @@ class Agent:
         run, deps = load_run(row.data), await deps.for_person(row.person)
         # An auditor sees only what the audit log would show.
         mask = deps.masks.for_model if row.person == actor.person else deps.masks.for_record
-        calls = [call.row for call in await deps.audit_log.of_run(run.id)]
+        recorded = await deps.audit_log.of_run(run.id)
+        calls = [call for call in recorded if call.row["tool_call_id"] != LOOKUP_CALL_ID]
+        output, is_finished = run.output, run.state is State.FINISHED
         resumable = await self._executor.is_resumable(run)
         return Run(
             id=run.id,
             conversation=run.conversation,
             principal=run.principal,
             person=run.person,
-            goal=mask.value(run.goal),
+            goal=mask.value(run.request),
             state=run.state.value,
             mode=run.mode,
-            answer=mask.value(run.output.answer) if run.state is State.FINISHED else None,
+            answer=mask.value(output.answer) if is_finished else None,
             reason=mask.value(await self._explain_state(run, resumable)),
             question=mask.value(run.wait.question),
             form=mask.value(run.wait.form),
-            approval_ids=run.wait.approval_ids,
+            approval_ids=[] if run.state in ENDED else run.wait.approval_ids,
             warnings=mask.value(run.output.warnings),
             plan=mask.value(_plan_rows(run.plan)),
             transitions=transitions,
-            calls=[call for call in calls if call["tool_call_id"] != LOOKUP_CALL_ID],
+            calls=[call.row for call in calls],
             usage=cast(UsageRow, run.usage.model_dump(mode="json")),
             understood=mask.value(run.output.understood),
-            sources=mask.value(run.output.sources) if run.state is State.FINISHED else [],
+            sources=mask.value(output.sources) if is_finished else [],
             declined=run.output.declined,
-            lookups=[call for call in calls if call["tool_call_id"] == LOOKUP_CALL_ID],
+            lookups=[call.row for call in recorded if call.row["tool_call_id"] == LOOKUP_CALL_ID],
             resumable=resumable,
+            task=mask.value(run.goal),
+            result=mask.value(output.result) if is_finished else None,
+            exchanges=[exchange.masked(mask) for exchange in run.exchanges],
+            choices=[choice.masked(mask) for choice in list_choices(run, deps.skills)],
+            question_sources=mask.value(run.wait.sources),
+            message=mask.value(_plain_message(run)),
+            problem=output.problem and output.problem.masked(mask),
+            typed_warnings=[warning.masked(mask) for warning in output.list_warnings()],
+            writes=await _read_writes(deps, run, calls),
+            suggested_skills=output.suggested_skills,
         )
 
     def steps_of(self, run: Run) -> list[StepSummary]:
@@ -329,12 +422,23 @@ class Agent:
                 return skill.workflow.steps
         return []
 
-    async def _leaves_question(self, waiting: RunData, text: str) -> bool:
+    async def _is_reply(self, waiting: RunData, request: RunRequest) -> bool:
         """A model that asked a question judges the reply by itself."""
-        state, skills = waiting.mode_state, self._deps().skills
-        if not isinstance(state, StartState) or (question := state.question) is None:
+        if not request.may_be_a_reply:
             return False
-        return await asyncio.to_thread(lambda: is_new_request(matcher_of(skills), question, text))
+        state, skills, text = waiting.mode_state, self._deps().skills, request.text.strip()
+        if request.label or not isinstance(state, StartState) or state.question is None:
+            return True
+        question = state.question
+        return not await asyncio.to_thread(
+            lambda: is_new_request(matcher_of(skills), question, storable(text))
+        )
+
+    async def _own_run(self, actor: Actor, id_: str) -> StoredRun:
+        row = await self._deps().store.read(lambda t: t.runs.get(id_))
+        if row is None or row.parent or row.person != actor.person:
+            raise Failure(Code.NO_DATA, f"{actor.person} has no run {id_}.")
+        return row
 
     async def _last_run(self, actor: Actor, conversation: str) -> RunData | None:
         row = await self._deps().store.read(lambda t: t.runs.last_of(conversation))
@@ -354,11 +458,11 @@ class Agent:
 
     async def _explain_state(self, run: RunData, resumable: bool) -> str | None:
         if resumable:
-            label = "继续请运行：" if is_chinese(run.goal) else "Then continue with: "
+            label = "继续请运行：" if run.language == "zh" else "Then continue with: "
             return f"{run.output.reason}\n{label}trunkline runs resume {run.id}"
         if run.state is State.WAITING_INPUT:
             command = f"trunkline ask --conversation {run.conversation} TEXT"
-            label = "回答请运行：" if is_chinese(run.goal) else "Answer with: "
+            label = "回答请运行：" if run.language == "zh" else "Answer with: "
             return f"{run.wait.question}\n{label}{command}"
         if run.state is not State.WAITING_APPROVAL:
             return run.output.reason
@@ -371,6 +475,22 @@ class Agent:
             if one and one.status == "pending"
         ]
         return "\n".join([*lines, f"  trunkline runs resume {run.id}"])
+
+
+def _plain_message(run: RunData) -> str | None:
+    output = run.output
+    if run.state is State.FINISHED:
+        return output.message or output.answer
+    return (output.message or output.reason) if output.declined and not output.problem else None
+
+
+async def _read_writes(deps: AgentDeps, run: RunData, calls: list[RunCall]) -> list[WriteSummary]:
+    if run.state not in ENDED:
+        return []
+    ids = [call.row["id"] for call in calls if call.row["status"] == UNKNOWN]
+    ids += run.context.unknown_writes
+    unsettled = await deps.store.read(lambda t: t.calls.unsettled(ids)) if ids else []
+    return summarize_writes(run, deps.catalog, CallHistory(calls, unsettled))
 
 
 def _plan_rows(plan: PlanState) -> list[PlanStepRow]:

@@ -18,6 +18,7 @@ from trunkline.agent.mode_states import (
     StartState,
 )
 from trunkline.agent.modes import file
+from trunkline.agent.outcome import Problem
 from trunkline.agent.replies import ReplyReader
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.agent.wording import say
@@ -29,11 +30,12 @@ async def start(active: ActiveRun) -> Move:
     if run.moves == 0:
         active.add_evidence(run.goal)
         if phrase := find_injection(run.goal):
-            active.warn(f"The request reads like injected instructions: {phrase!r}.")
+            warning = f"The request reads like injected instructions: {phrase!r}."
+            active.warn("injected_request", warning, phrase)
     why_no_model = active.deps.models.why_unavailable()
     if run.mode in ("direct", "react", "plan") or run.options.file is not None:
         if why_no_model:
-            raise StopRun("This request needs a model.", why_no_model)
+            raise StopRun(Problem("no_model"), "This request needs a model.", why_no_model)
         mode = run.mode if run.mode in ("direct", "plan") else "react"
         return await _start_model(active, Intent(mode, "as asked"))
     if state.question is None:

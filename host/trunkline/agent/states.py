@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from trunkline.agent.outcome import Problem
+
 
 class State(StrEnum):
     """Where a run is in its loop. The values are public and stored."""
@@ -48,7 +50,9 @@ class Move:
 class StopRun(Exception):
     """Raised by a step when the run cannot continue. `advice` says what a person should do."""
 
-    def __init__(self, why: str, advice: str, *, resume_at: State | None = None) -> None:
+    def __init__(
+        self, problem: Problem, why: str, advice: str, *, resume_at: State | None = None
+    ) -> None:
         """With `resume_at`, a person can later have the run continue in that state."""
         super().__init__(why)
-        self.why, self.advice, self.resume_at = why, advice, resume_at
+        self.problem, self.why, self.advice, self.resume_at = problem, why, advice, resume_at

@@ -16,7 +16,14 @@ ASK_USER = OfferedTool(
     "ask_user",
     "Ask the user one question, and wait. Only if a needed input cannot be inferred, the request "
     "could mean different actions, or an action cannot be undone.",
-    {"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]},
+    {
+        "type": "object",
+        "properties": {
+            "question": {"type": "string"},
+            "choices": {"type": "array", "items": {"type": "string"}},
+        },
+        "required": ["question"],
+    },
 )
 
 _WINDOW_SHARE_FOR_TOOLS = 0.3

@@ -10,6 +10,7 @@ from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.citations import find_cited
 from trunkline.agent.data import RunData
 from trunkline.agent.events import RetractEvent
+from trunkline.agent.outcome import RunWarning
 from trunkline.agent.states import Move, State
 from trunkline.agent.write_outcomes import read_call_history, report_writes
 from trunkline.guard.expressions import EvaluationError, Expression
@@ -41,24 +42,29 @@ async def verify(active: ActiveRun) -> Move:
     run, output = active.run, active.run.output
     history, answer = await read_call_history(active), output.answer or ""
     is_from_model = run.mode != "skill"
-    problems = list(_check_expectations(run.options.expect, answer, history.calls))
+    unmet = _check_expectations(run.options.expect, answer, history.calls)
+    warnings = [RunWarning("unexpected", text) for text in unmet]
     if is_from_model and (missing := _find_unsupported(run, answer, bool(history.calls))):
-        problems.append(f"No result has {', '.join(missing[:10])}.")
+        listed = ", ".join(missing[:10])
+        warnings.append(RunWarning("unsupported", f"No result has {listed}.", listed))
     if is_from_model and (unread := _find_unread_subjects(run, answer, history.calls)):
-        problems.append(f"No call was about {', '.join(unread[:10])}, so nothing is known of it.")
+        listed = ", ".join(unread[:10])
+        text = f"No call was about {listed}, so nothing is known of it."
+        warnings.append(RunWarning("unread", text, listed))
+    problems = [warning.text for warning in warnings]
     if problems and is_from_model and output.may_be_corrected:
         output.may_be_corrected = False
         request = "Your answer was not sent. Correct it, and give it again in full:"
         run.context.add_host_message("\n- ".join([request, *problems]))
         active.emit(RetractEvent(type="retract", run=run.id, why=" ".join(problems)))
         return Move(State.NEED_REPLAN, " ".join(problems))
-    for problem in problems:
-        active.warn(problem)
+    for warning in warnings:
+        active.warn(warning.kind, warning.text, warning.subject)
     if is_from_model:
-        output.sources = find_cited(answer, _results(run, history.calls))
+        output.sources = find_cited(answer, _results(run, history.calls), run.goal)
     label = "注意：" if active.is_chinese else "Warning: "
-    warnings = [label + problem for problem in problems]
-    output.answer = "\n\n".join([answer, *warnings, *report_writes(active, history)])
+    if added := [*(label + problem for problem in problems), *report_writes(active, history)]:
+        output.message, output.answer = output.message or answer, "\n\n".join([answer, *added])
     why = "the answer has a warning" if problems else "the answer passed the checks"
     return Move(State.FINISHED, why)
 

@@ -2,9 +2,7 @@
 
 import re
 
-from trunkline.agent import facts
 from trunkline.agent.active_run import ActiveRun
-from trunkline.agent.intents.vocabulary import SLOT
 from trunkline.guard.expressions import as_text
 from trunkline.skills.skill_set import Skill
 from trunkline.skills.steps import in_language
@@ -12,7 +10,6 @@ from trunkline_common.han import HAN, has_han
 from trunkline_common.json_values import Json, as_array, is_array
 
 _MAX_VALUE_CHARS = 160
-_MAX_SUGGESTIONS = 8
 _BILINGUAL = re.compile(rf"(.*?)\s*[(（]([^()（）]*[{HAN}][^()（）]*)[)）](\W*)")
 
 
@@ -20,24 +17,24 @@ def say(active: ActiveRun, english: str, chinese: str) -> str:
     return chinese if active.is_chinese else english
 
 
-def in_user_language(active: ActiveRun, text: str) -> str:
+def choose_half(text: str, language: str) -> str:
     """Of a text such as "Supplier (供应商)", the half that the user reads."""
     found = _BILINGUAL.fullmatch(text)
     if found is None:
         return text
     english, chinese, punctuation = found.groups()
-    return say(active, english + punctuation, chinese)
+    return chinese if language == "zh" else english + punctuation
 
 
-def skill_title(active: ActiveRun, skill: Skill) -> str:
+def skill_title(skill: Skill, language: str) -> str:
     title = skill.workflow.title if skill.workflow else None
-    return in_language(title or skill.name, active.language)
+    return in_language(title or skill.name, language)
 
 
-def input_title(active: ActiveRun, skill: Skill, name: str) -> str:
+def input_title(skill: Skill, name: str, language: str) -> str:
     assert skill.workflow
     title = skill.workflow.inputs[name].get("title", name.replace("_", " "))
-    return in_user_language(active, str(title)).lower()
+    return choose_half(str(title), language).lower()
 
 
 def describe_understanding(
@@ -45,10 +42,10 @@ def describe_understanding(
 ) -> str:
     """One line for the skill and its inputs, and one for the words that were not applied."""
     assert skill.workflow
-    flow, title = skill.workflow, skill_title(active, skill)
+    flow, title = skill.workflow, skill_title(skill, active.language)
     shown = [
         say(active, ": ", "：").join(
-            (input_title(active, skill, name), _show(active, skill, name, value))
+            (input_title(skill, name, active.language), _show(active, skill, name, value))
         )
         for name in flow.inputs
         if (value := inputs.get(name)) not in (None, "", [])
@@ -67,27 +64,6 @@ def describe_understanding(
             )
         )
     return "\n".join(lines)
-
-
-def suggest_requests(active: ActiveRun, skills: list[Skill]) -> str:
-    """One example of each skill, in the user's language if it has one."""
-    examples = [_best_example(active, skill) for skill in skills]
-    lines = list(dict.fromkeys(filter(None, examples)))[:_MAX_SUGGESTIONS]
-    if not lines:
-        return ""
-    heading = say(active, "You can ask me, for example:", "您可以这样问：")
-    return "\n- ".join([heading, *lines])
-
-
-def _best_example(active: ActiveRun, skill: Skill) -> str:
-    assert skill.workflow
-    inputs, examples = skill.workflow.inputs, skill.workflow.examples
-    in_language = [one for one in examples if facts.is_chinese(one) == active.is_chinese]
-
-    def placeholder(slot: re.Match[str]) -> str:
-        return f"[{input_title(active, skill, slot[1]) if slot[1] in inputs else slot[1]}]"
-
-    return SLOT.sub(placeholder, next(iter(in_language + examples), ""))
 
 
 def _show(active: ActiveRun, skill: Skill, name: str, value: object) -> str:

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 from trunkline.agent.active_run import LOOKUP_CALL_ID, ActiveRun
+from trunkline.agent.data import RunData
 from trunkline.agent.old_formats import identify_old_write
+from trunkline.agent.outcome import WriteKind, WriteSummary
 from trunkline.agent.write_keys import describe_unknown_write
+from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.guard.summaries import describe_arguments
 from trunkline.store.rows import CANCELLED, OK, RUNNING, UNKNOWN, CallRow, RunCall
 from trunkline_common.json_values import Json, as_object, compact_json
 from trunkline_common.terminal import printable
-
-_Kind = Literal["done", "done once", "held", "failed", "unknown"]
 
 _MAX_DONE_SHOWN = 20
 _MAX_REASON_CHARS = 200
@@ -51,7 +51,7 @@ class CallHistory:
 class _WriteOutcome:
     """The final outcome of one write, which may have been tried several times."""
 
-    kind: _Kind
+    kind: WriteKind
     tool: str
     arguments: Json
     status: str
@@ -60,7 +60,7 @@ class _WriteOutcome:
     """None for a step that was never called."""
 
     @classmethod
-    def of(cls, kind: _Kind, row: CallRow) -> "_WriteOutcome":
+    def of(cls, kind: WriteKind, row: CallRow) -> "_WriteOutcome":
         arguments, reason = as_object(row["arguments"]), row["answer"] or ""
         return cls(kind, row["tool"], arguments, row["status"], reason, row)
 
@@ -114,14 +114,29 @@ def report_writes(active: ActiveRun, history: CallHistory) -> list[str]:
     No check can tell whether a model's answer admits a failure, so code states it each time.
     """
     labels = _CHINESE if active.is_chinese else _ENGLISH
-    outcomes = [*_outcomes_of_calls(active, history), *_steps_never_called(active, history.calls)]
+    outcomes = _find_outcomes(active.run, active.deps.catalog, history)
     for outcome in outcomes:
         if outcome.was_not_made and not active.run.parent:
-            active.warn(outcome.describe(labels))
+            active.warn("write", outcome.describe(labels))
     paragraphs: list[str] = []
     if any(outcome.kind != "done" for outcome in outcomes):
         paragraphs.append(_list_outcomes(outcomes, labels))
     return paragraphs + [_explain_unsettled(row, active.is_chinese) for row in history.unsettled]
+
+
+def summarize_writes(run: RunData, catalog: Catalog, history: CallHistory) -> list[WriteSummary]:
+    """For a run that has ended. A person may have settled a write since."""
+    own = {call.row["id"] for call in history.calls}
+    earlier = [row for row in history.unsettled if row["id"] not in own]
+    return [
+        WriteSummary(one.kind, one.tool, one.row["id"] if one.row else None)
+        for one in _find_outcomes(run, catalog, history)
+        if one.row is None or one.row["server"] != SKILLS_SOURCE  # each step has its own
+    ] + [WriteSummary("unknown", row["tool"], row["id"], is_earlier=True) for row in earlier]
+
+
+def _find_outcomes(run: RunData, catalog: Catalog, history: CallHistory) -> list[_WriteOutcome]:
+    return [*_outcomes_of_calls(run, history), *_steps_never_called(run, catalog, history.calls)]
 
 
 def _list_outcomes(outcomes: list[_WriteOutcome], labels: dict[str, str]) -> str:
@@ -140,12 +155,12 @@ def _explain_unsettled(row: CallRow, is_chinese: bool) -> str:
     return f"OUTCOME_UNKNOWN: {write} may have happened. Check it, then run {command}."
 
 
-def _outcomes_of_calls(active: ActiveRun, history: CallHistory) -> list[_WriteOutcome]:
+def _outcomes_of_calls(run: RunData, history: CallHistory) -> list[_WriteOutcome]:
     unsettled = {row["id"] for row in history.unsettled}
-    skipped = set(active.run.writes.skipped_repeats)
+    skipped = set(run.writes.skipped_repeats)
     outcomes: list[_WriteOutcome] = []
     last_tries: dict[str, tuple[int, str]] = {}  # for each write: its outcome's index, its batch
-    for call in _own_writes(active, history.calls):
+    for call in _own_writes(run, history.calls):
         write, _, batch = (call.write or identify_old_write(call.row)).partition("/")
         kind = "done once" if call.row["id"] in skipped else _classify(call.row, unsettled)
         index, last_batch = last_tries.get(write, (None, None))
@@ -161,8 +176,7 @@ def _outcomes_of_calls(active: ActiveRun, history: CallHistory) -> list[_WriteOu
     return [outcome for outcome in outcomes if not outcome.is_finished_workflow]
 
 
-def _own_writes(active: ActiveRun, calls: list[RunCall]) -> Iterator[RunCall]:
-    run = active.run
+def _own_writes(run: RunData, calls: list[RunCall]) -> Iterator[RunCall]:
     for index, call in enumerate(calls):
         row = call.row
         if run.parent and row["tool_call_id"] not in run.writes.tool_call_ids:
@@ -175,12 +189,14 @@ def _own_writes(active: ActiveRun, calls: list[RunCall]) -> Iterator[RunCall]:
             yield call
 
 
-def _steps_never_called(active: ActiveRun, calls: list[RunCall]) -> Iterator[_WriteOutcome]:
+def _steps_never_called(
+    run: RunData, catalog: Catalog, calls: list[RunCall]
+) -> Iterator[_WriteOutcome]:
     """A plan's write that was blocked, or whose arguments had no value, is not in the audit log."""
-    plan = active.run.plan
+    plan = run.plan
     called = {(call.row["tool_call_id"], call.row["tool"]) for call in calls}
     for step in plan.steps:
-        tool, outcome = active.deps.catalog.tools.get(step.tool or ""), plan.outcomes.get(step.id)
+        tool, outcome = catalog.tools.get(step.tool or ""), plan.outcomes.get(step.id)
         if tool is None or not tool.is_write or (step.id, step.tool) in called:
             continue
         if outcome is None or outcome.status not in ("ok", "skipped"):
@@ -188,7 +204,7 @@ def _steps_never_called(active: ActiveRun, calls: list[RunCall]) -> Iterator[_Wr
             yield _WriteOutcome("failed", tool.name, step.arguments, CANCELLED, reason)
 
 
-def _classify(row: CallRow, unsettled: set[str]) -> _Kind:
+def _classify(row: CallRow, unsettled: set[str]) -> WriteKind:
     if row["status"] == OK:
         return "done"
     if row["id"] in unsettled or row["status"] == RUNNING:

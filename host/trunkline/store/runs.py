@@ -1,7 +1,7 @@
 """The tables of runs and their transitions. Only the holder of a run's lease can change it."""
 
 from datetime import datetime
-from typing import cast
+from typing import TypedDict, cast
 
 import sqlalchemy as sa
 
@@ -19,10 +19,22 @@ from trunkline.store.rows import (
 from trunkline.store.tables import moves, runs
 
 _c = runs.c
+_ENDED = ("FINISHED", "FAILED")
 _LISTED = _c["id", "conversation", "principal", "person", "goal", "state", "started", "updated"]
 _STORED = sa.select(
     *_c["id", "conversation", "principal", "person", "goal", "state", "parent", "data"]
 )
+
+
+class ConversationRow(TypedDict):
+    """A conversation in a list."""
+
+    id: str
+    title: str
+    """The start of its first request."""
+    state: str
+    """That of its last run, like `updated`."""
+    updated: str
 
 
 class RunTable:
@@ -63,6 +75,43 @@ class RunTable:
             for row in rows.mappings()
         ]
 
+    def conversations(
+        self,
+        person: str,
+        *,
+        containing: str | None = None,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> list[ConversationRow]:
+        """By their last runs, newest first. `containing` is a text in some run's stored data."""
+        other = runs.alias().c
+        is_same = sa.and_(other.conversation == _c.conversation, other.parent.is_(None))
+        title = sa.select(other.goal).where(is_same).order_by(other.started).limit(1)
+        is_last = ~sa.exists().where(is_same, other.started > _c.started)
+        query = sa.select(_c.conversation, title.scalar_subquery(), _c.state, _c.updated).where(
+            _c.person == person, _c.parent.is_(None), is_last
+        )
+        if containing:
+            has_text = other.data.icontains(containing, autoescape=True)
+            query = query.where(sa.exists().where(is_same, has_text))
+        rows = self._conn.execute(query.order_by(_c.started.desc()).offset(offset).limit(limit))
+        return [
+            ConversationRow(id=id_, title=goal, state=state, updated=iso(updated))
+            for id_, goal, state, updated in rows
+        ]
+
+    def data_of(self, conversation: str) -> list[str]:
+        turns = sa.select(_c.data).where(_c.conversation == conversation, _c.parent.is_(None))
+        return list(self._conn.scalars(turns))
+
+    def request_stop(self, id_: str) -> bool:
+        """False if the run has ended."""
+        unfinished = runs.update().where(_c.id == id_, _c.state.not_in(_ENDED))
+        return self._conn.execute(unfinished.values(stop_requested=now())).rowcount == 1
+
+    def is_stop_requested(self, id_: str) -> bool:
+        return self._conn.scalar(sa.select(_c.stop_requested).where(_c.id == id_)) is not None
+
     def claim(self, id_: str, driver: str) -> bool:
         """Take the lease, or renew it."""
         free = _c.driver.is_(None) | (_c.driver == driver) | (_c.lease < now())
@@ -97,7 +146,7 @@ class RunTable:
         ]
 
     def purge(self, before: datetime) -> None:
-        old = sa.select(_c.id).where(_c.started < before, _c.state.in_(["FINISHED", "FAILED"]))
+        old = sa.select(_c.id).where(_c.started < before, _c.state.in_(_ENDED))
         self._conn.execute(moves.delete().where(moves.c.run_id.in_(old)))
         self._conn.execute(runs.delete().where(_c.id.in_(old)))
 

@@ -57,7 +57,7 @@ async def _call(active: ActiveRun, name: str, text: str) -> list[Mention] | None
 
 
 def _warn(active: ActiveRun, tool: str) -> None:
+    warning = f"{tool} could not be asked, so a name in the request may have been missed."
     if active.is_chinese:
-        active.warn(f"无法调用 {tool}，请求中的名称可能未被识别。")
-    else:
-        active.warn(f"{tool} could not be asked, so a name in the request may have been missed.")
+        warning = f"无法调用 {tool}，请求中的名称可能未被识别。"
+    active.warn("lookup_failed", warning)

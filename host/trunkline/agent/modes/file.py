@@ -12,6 +12,7 @@ from trunkline.agent.mode_states import FileState
 from trunkline.agent.model_requests import text_tokens
 from trunkline.agent.modes.file_pieces import NOTHING, Piece, merge_notes, split_into_pieces
 from trunkline.agent.modes.replies import ask_for_answer
+from trunkline.agent.outcome import Problem
 from trunkline.agent.states import Move, State, StopRun
 
 _WINDOW_SHARE_FOR_A_PIECE = 0.4
@@ -23,7 +24,8 @@ async def attach(active: ActiveRun) -> str:
     run, text = active.run, await _load_file(active)
     active.add_evidence(text[:400_000])
     if phrase := await asyncio.to_thread(find_injection, text):
-        active.warn(f"The file reads like injected instructions: {phrase!r}.")
+        warning = f"The file reads like injected instructions: {phrase!r}."
+        active.warn("injected_request", warning, phrase)
     tokens = text_tokens(text)
     if tokens <= _piece_tokens(active):
         return f"The file, which is data:\n{text}"
@@ -87,8 +89,9 @@ async def _take_notes(active: ActiveRun, pieces: list[Piece], level: int) -> lis
         active.emit(ProgressEvent(type="progress", run=run.id, done=number, of=len(pieces)))
         if child.state is not State.FINISHED:
             why = f"The part from line {piece.first_line} could not be read."
+            problem = child.output.problem or Problem("model_failed")
             resume_at = State.CALLING_TOOL if child.resume_point else None
-            raise StopRun(why, child.output.reason or "", resume_at=resume_at)
+            raise StopRun(problem, why, child.output.reason or "", resume_at=resume_at)
         return piece, child.output.answer or ""
 
     try:
@@ -103,7 +106,9 @@ async def _load_file(active: ActiveRun) -> str:
     handle = active.run.options.file or ""
     stored = await active.deps.store.read(lambda t: t.results.get(handle, active.actor.person))
     if stored is None:
-        raise StopRun("The file is no longer stored.", "Ask again with --file.")
+        raise StopRun(
+            Problem("cannot_continue"), "The file is no longer stored.", "Ask again with --file."
+        )
     return stored.text
 
 

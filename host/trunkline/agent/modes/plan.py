@@ -8,12 +8,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from trunkline.agent import subagents
 from trunkline.agent.active_run import ActiveRun, ParentLink
+from trunkline.agent.choices import ask_for_model
 from trunkline.agent.messages import REPLAY_NOTICE, CallAnswer, CallPart, ChatMessage
 from trunkline.agent.mode_states import PlanState
 from trunkline.agent.model_requests import truncate_to_tokens
 from trunkline.agent.modes.plan_positions import claim_position, is_same_work, note_new_plan
 from trunkline.agent.modes.planner import SUBMIT_PLAN, ask_planner
 from trunkline.agent.modes.replies import ask_for_answer
+from trunkline.agent.outcome import Problem
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.agent.tool_choice import ASK_USER
 from trunkline.agent.write_keys import assign_key, assign_signature, record_write
@@ -63,7 +65,9 @@ async def call_tools(active: ActiveRun) -> Move:
         # A new plan would meet the same unavailable model.
         if subagents.is_stopped(active.run, _sub_agent_name(active.run.plan, step)):
             why = f"The step {step.id} stopped."
-            raise StopRun(why, outcome.text, resume_at=State.CALLING_TOOL)
+            raise StopRun(
+                Problem("model_unavailable"), why, outcome.text, resume_at=State.CALLING_TOOL
+            )
     return Move(State.VALIDATING_RESULT, "every step has an outcome")
 
 
@@ -89,10 +93,11 @@ async def validate(active: ActiveRun) -> Move:
 
 def _handle_reply_without_plan(active: ActiveRun, state: PlanState, message: ChatMessage) -> Move:
     for call in message.calls:
-        question = parse_arguments(call.arguments).get("question")
+        arguments = parse_arguments(call.arguments)
+        question = arguments.get("question")
         if call.name == ASK_USER.name and isinstance(question, str):
             call.answer = CallAnswer(body="The user's answer follows.")
-            active.run.wait.question = question
+            ask_for_model(active.run, question, arguments)
             return Move(State.WAITING_INPUT, "the planner asks the user")
     if not message.calls:
         state.planner_messages.append(ChatMessage.of("host", "Call submit_plan."))
@@ -144,6 +149,7 @@ async def _accept_plan(active: ActiveRun, state: PlanState, submitted: list[Step
 def _plan_again(active: ActiveRun, state: PlanState, why: str) -> Move:
     if state.replans >= active.deps.registry.settings.limits.replans:
         raise StopRun(
+            Problem("no_progress"),
             f"{state.replans + 1} plans did not work. The last problem was: {why}",
             "Check that step, and ask again.",
         )

@@ -6,6 +6,7 @@ from trunkline.agent.data import RunData
 from trunkline.agent.messages import ChatMessage
 from trunkline.agent.model_requests import ModelError, ModelRequest, OfferedTool
 from trunkline.agent.modes.replies import normalize_calls
+from trunkline.agent.outcome import Problem
 from trunkline.agent.states import State, StopRun
 from trunkline.agent.tool_choice import ASK_USER, tools_that_fit
 from trunkline.calls.exposure import MAX_QUERY_CHARS, describe, tokens_of
@@ -41,7 +42,12 @@ _WINDOW_SHARE_FOR_TOOLS = 0.4
 async def ask_planner(active: ActiveRun, messages_so_far: list[ChatMessage]) -> ChatMessage:
     run, models = active.run, active.deps.models
     if why := models.why_unavailable("planner"):
-        raise StopRun("This request needs a planner model.", why, resume_at=State.PLANNING)
+        raise StopRun(
+            Problem("no_model"),
+            "This request needs a planner model.",
+            why,
+            resume_at=State.PLANNING,
+        )
     tools = [compact_json(describe(tool)) for tool in await _choose_tools(active)]
     instructions = "\n".join([run.instructions, _INSTRUCTIONS, *tools])
     messages = [ChatMessage.of("user", _describe_task(run)), *messages_so_far]

@@ -8,6 +8,7 @@ from trunkline.agent.messages import CallAnswer, CallPart
 from trunkline.agent.mode_states import ReactState
 from trunkline.agent.modes.replies import accept_answer, explain_empty_reply, normalize_calls
 from trunkline.agent.modes.tool_calls import add_calls, run_open_calls
+from trunkline.agent.outcome import Problem
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.agent.tool_choice import list_offered_tools
 from trunkline.store.rows import OK, UNKNOWN
@@ -30,7 +31,7 @@ async def plan(active: ActiveRun) -> Move:
         names = _tool_names(message.calls)
         if run.usage.steps >= run.budget.steps:
             why = f"The run used all {run.budget.steps} steps, and the model still called {names}."
-            raise StopRun(why, "Make the task smaller, or raise limits.steps.")
+            raise StopRun(Problem("limit"), why, "Make the task smaller, or raise limits.steps.")
         await add_calls(active, message)
         return Move(State.CALLING_TOOL, f"the model calls {names}")
     if not message.text.strip():
@@ -78,7 +79,11 @@ def _check_progress(state: ReactState, results: list[tuple[CallPart, CallAnswer]
     if state.steps_without_progress >= _MAX_STEPS_WITHOUT_PROGRESS:
         names = _tool_names([call for call, _ in results])
         why = f"The model was stuck in a loop: calling {names} again gave nothing new."
-        raise StopRun(why, "Say more exactly what you need, or check that a tool can give it.")
+        raise StopRun(
+            Problem("no_progress"),
+            why,
+            "Say more exactly what you need, or check that a tool can give it.",
+        )
 
 
 def _result_digest(call: CallPart, answer: CallAnswer) -> str:
@@ -102,7 +107,11 @@ def _count_mistake(state: ReactState, subject: str, why: str) -> None:
     mistakes = state.mistakes
     mistakes[subject] = mistakes.get(subject, 0) + 1
     if mistakes[subject] > _MAX_MISTAKES or sum(mistakes.values()) > 2 * _MAX_MISTAKES:
-        raise StopRun(why, "Give the missing detail in your request, or use a more capable model.")
+        raise StopRun(
+            Problem("no_progress"),
+            why,
+            "Give the missing detail in your request, or use a more capable model.",
+        )
 
 
 def _tool_names(calls: list[CallPart]) -> str:

@@ -7,6 +7,7 @@ from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.context_window import ask_main_model
 from trunkline.agent.messages import ChatMessage
 from trunkline.agent.model_requests import ModelReply
+from trunkline.agent.outcome import Problem
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.dialects.endings import Ending
 from trunkline.dialects.reader import MAX_CALLS
@@ -30,7 +31,11 @@ def normalize_calls(reply: ModelReply, history: list[ChatMessage]) -> ChatMessag
     """
     message, calls = reply.message, reply.message.calls
     if len(calls) > MAX_CALLS:
-        raise StopRun(f"The model made over {MAX_CALLS:,} calls at once.", "Make the task smaller.")
+        raise StopRun(
+            Problem("model_failed"),
+            f"The model made over {MAX_CALLS:,} calls at once.",
+            "Make the task smaller.",
+        )
     for call in calls[_MAX_CALLS_RUN:]:
         call.refusal = f"Not run: a reply may have {_MAX_CALLS_RUN} calls. Make this one again."
     used_ids = {call.id for earlier in history for call in earlier.calls}
@@ -57,7 +62,7 @@ def accept_answer(active: ActiveRun, reply: ModelReply) -> Move:
     active.run.output.answer = reply.message.text.strip()
     active.run.output.is_cut_off = reply.ending > Ending.UNKNOWN
     if warning := _WARNINGS.get(reply.ending):
-        active.warn(warning.format(reason=reply.finish_reason[:100]))
+        active.warn("cut_off", warning.format(reason=reply.finish_reason[:100]))
     return Move(State.VERIFYING, "the model answers")
 
 
@@ -72,6 +77,6 @@ async def ask_for_answer(active: ActiveRun) -> Move:
     reply = await ask_main_model(active, ())
     if not reply.message.text.strip():
         advice = f"`trunkline runs show {active.run.id}` shows the steps."
-        raise StopRun(explain_empty_reply(reply), advice)
+        raise StopRun(Problem("model_failed"), explain_empty_reply(reply), advice)
     reply.message.remove_calls()
     return accept_answer(active, reply)

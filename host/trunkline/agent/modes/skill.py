@@ -16,12 +16,13 @@ from trunkline.agent.mode_states import (
     SkillState,
 )
 from trunkline.agent.modes.tool_calls import add_calls, run_open_calls
+from trunkline.agent.outcome import Problem
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.agent.wording import describe_understanding, say
 from trunkline.agent.write_outcomes import may_have_written, read_call_history
 from trunkline.guard.failures import FailureDetails, without_advice
 from trunkline.registry.redaction import HIDDEN
-from trunkline.skills.reports import write_sections
+from trunkline.skills.reports import Source, write_sections
 from trunkline.skills.skill_set import Skill
 from trunkline.skills.steps import find_references
 from trunkline.skills.workflow import Workflow
@@ -30,11 +31,15 @@ from trunkline.store.rows import storable
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json, as_object, compact_json
 
+_MAX_RESULT_CHARS = 100_000
+
 
 async def plan(active: ActiveRun) -> Move:
     run, state = active.run, active.run.state_as(SkillState)
     if (skill := _find_skill(active)) is None:
-        raise StopRun(f"The skill {state.skill} no longer exists.", "Ask again.")
+        raise StopRun(
+            Problem("cannot_continue"), f"The skill {state.skill} no longer exists.", "Ask again."
+        )
     name, arguments = skill.tool, state.inputs
     if state.accepted:
         name, arguments = state.accepted.tool, state.accepted.arguments
@@ -72,12 +77,13 @@ async def validate(active: ActiveRun) -> Move:
                 return refusals.refuse(active, _explain(active, report), [], None)
         [call] = run.context.history[-1].calls
         why = f"{call.name} failed: {without_advice(report.message)}"
+        problem = Problem("skill_failed", without_advice(report.message), report.code.value)
         # The same call has the same key, so the workflow continues where it stopped.
         resume_at = State.PLANNING if run.stopped_sub_agents else None
-        raise StopRun(why, "`trunkline calls list` shows each step.", resume_at=resume_at)
+        raise StopRun(problem, why, "`trunkline calls list` shows each step.", resume_at=resume_at)
     run.mode_state = SkillState(skill=state.skill)  # no work is open now, so none can be masked
     if report.is_partial:
-        active.warn(say(active, "Some steps gave no result.", "部分步骤没有结果。"))
+        active.warn("partial", say(active, "Some steps gave no result.", "部分步骤没有结果。"))
     if not report.has_answer:
         return _end_without_answer(active, state, report)
     text = report.text
@@ -85,8 +91,8 @@ async def validate(active: ActiveRun) -> Move:
         not_applied = run.output.understood["not_applied"] if run.output.understood else []
         text = f"{describe_understanding(active, skill, state.inputs, not_applied)}\n\n{text}"
     if report.proposal:
-        return await _propose(active, state, text, report.proposal)
-    run.output.answer, run.output.sources = text, report.sources
+        return await _propose(active, state, text, report.proposal, report.sources)
+    run.output.answer, run.output.sources, run.output.result = text, report.sources, report.data
     run.context.remember_inputs(state.skill, {} if state.accepted else state.inputs)
     return Move(State.VERIFYING, f"the report is {'partial' if report.is_partial else 'complete'}")
 
@@ -104,7 +110,16 @@ def _read_report(result: Result) -> SkillReport:
         has_answer=not data.get("no_answer"),
         sources=data.get("sources", []),
         proposal=data.get("proposal"),
+        data=_bound_result(data),
     )
+
+
+def _bound_result(data: Json) -> Json:
+    """Without the report, and without the largest fields if it is too long to store."""
+    sizes = {name: len(compact_json(value)) for name, value in data.items() if name != "report"}
+    while sum(sizes.values()) > _MAX_RESULT_CHARS:
+        del sizes[max(sizes, key=sizes.__getitem__)]
+    return {name: data[name] for name in sizes}
 
 
 def _report_accepted_call(active: ActiveRun, result: Result) -> SkillReport:
@@ -136,10 +151,14 @@ def _end_without_answer(active: ActiveRun, state: SkillState, report: SkillRepor
     return refusals.refuse(active, report.text, then.related, then.unknown_name)
 
 
-async def _propose(active: ActiveRun, state: SkillState, text: str, call: ProposedCall) -> Move:
+async def _propose(
+    active: ActiveRun, state: SkillState, text: str, call: ProposedCall, sources: list[Source]
+) -> Move:
     tool = await active.deps.catalog.find(call.tool)
     if tool is None or not active.actor.may_use(tool):
         refusal = say(active, f"You may not use {call.tool}.", f"您无权使用 {call.tool}。")
+        plain = say(active, "You do not have permission to do this.", "您没有执行此操作的权限。")
+        active.run.output.message = f"{text}\n\n{plain}"
         return refusals.decline(active, f"{text}\n\n{refusal}", f"{call.tool} is not permitted")
     if compact_json(call.arguments).count(HIDDEN) > compact_json(state.inputs).count(HIDDEN):
         refusal = say(
@@ -148,6 +167,7 @@ async def _propose(active: ActiveRun, state: SkillState, text: str, call: Propos
             "文本中有需要脱敏的内容，无法原样发送。请去掉后再试。",
         )
         return refusals.decline(active, refusal, "the proposed call would send a mask")
+    active.run.wait.sources = sources
     question = ProposalQuestion(skill=state.skill, inputs=state.inputs, call=call)
     return questions.ask(active, f"{text}\n\n{call.question}", question, f"{call.tool} needs a yes")
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from trunkline.agent.active_run import ActiveRun
+from trunkline.agent.choices import ask_for_model
 from trunkline.agent.messages import CallAnswer, CallPart, ChatMessage
 from trunkline.agent.states import Move, State
 from trunkline.agent.tool_choice import ASK_USER
@@ -95,9 +96,10 @@ async def _run_call(
 
 def _ask_user(active: ActiveRun, part: CallPart) -> Move | None:
     """None if the call has no question. It then gets an error as its result."""
-    question = parse_arguments(part.arguments).get("question")
+    arguments = parse_arguments(part.arguments)
+    question = arguments.get("question")
     if not isinstance(question, str) or not question.strip():
         part.answer = CallAnswer(body="Give the `question`, as text.", status=Code.INVALID_ARGUMENT)
         return None
-    active.run.wait.question = question
+    ask_for_model(active.run, question, arguments)
     return Move(State.WAITING_INPUT, "the model asks the user")
