@@ -13,6 +13,7 @@ from trunkline.sources.errors import (
     CannotStart,
     CredentialsRejected,
     DeliveryError,
+    Forbidden,
     NotSent,
     TimedOut,
 )
@@ -158,9 +159,11 @@ def failure_for(error: DeliveryError, tool: Tool) -> Failure:
         return Failure(Code.TIMEOUT, f"{tool.name}: {reason}. Ask for less, or try later.")
     if (refusal := tool.source.refusal) and isinstance(error, CredentialsRejected | CannotStart):
         return Failure(refusal.code, refusal.message, **refusal.details)
-    if isinstance(error, CredentialsRejected):
+    if not error.is_reason_hidden and isinstance(error, CredentialsRejected):
         return denied(f"The server {tool.source.name} refused the call: {reason}. Tell the user.")
-    failure = unavailable(tool.source.name, reason)
+    if isinstance(error, Forbidden):
+        return denied(f"The server {tool.source.name} refused the call. Tell the user.")
+    failure = unavailable(tool.source.name, None if error.is_reason_hidden else reason)
     if error.retry_after and error.retry_after < 1e9:
         failure.details["retry_after"] = round(error.retry_after, 1)
     return failure

@@ -121,8 +121,8 @@ class ToolExposure:
         tools = await self.permitted(actor)
         return ToolsSoFar(
             tools,
-            starting=[one.name for one in sources if not one.error and one.listing is None],
-            down=[one.name for one in sources if one.error and not one.refusal],
+            starting=[one.name for one in sources if not one.outage and one.listing is None],
+            down=[one.name for one in sources if one.outage and not one.refusal],
         )
 
     def sources_of(self, actor: Actor) -> list[ToolSource]:
@@ -217,7 +217,8 @@ class ToolExposure:
         tools, unknown = list(usable.values()), [name for name in names if name not in usable]
         if not tools:
             for source in catalog.possible_owners(unknown[0]):
-                check_source_is_up(source)
+                if call.actor.principal.has_any_scope_on(source):
+                    check_source_is_up(source, call.actor)
             close = find_similar(unknown[0], self._permitted_for(call.actor).names, 3)
             advice = f"The nearest are: {', '.join(close)}." if close else f"Use {SEARCH}."
             raise Failure(Code.UNKNOWN_TOOL, f"There is no tool {unknown[0][:100]!r}. {advice}")

@@ -23,6 +23,12 @@ class CircuitBreaker:
         self._failures_in_all = 0
         self._open_until = 0.0
         self._is_testing = False
+        self._recoveries = 0
+
+    def note_recoveries(self, count: int) -> None:
+        """It closes if a check has found the end of an outage since the last call."""
+        if count != self._recoveries:
+            self._recoveries, self._failures_in_a_row = count, 0
 
     @property
     def opens_at_next_failure(self) -> bool:

@@ -8,7 +8,8 @@ from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.arguments import read_arguments
 from trunkline.guard.failures import DO_NOT_RETRY, denied, unavailable
-from trunkline.guard.permissions import check_permission
+from trunkline.guard.permissions import Actor, check_permission
+from trunkline.guard.reasons import may_see_reasons
 from trunkline.registry.document import find_similar
 from trunkline.sources.source import ToolSource
 from trunkline_common.errors import Code, Failure
@@ -45,11 +46,14 @@ def check_complete(call: Call) -> None:
         raise Failure(Code.INVALID_ARGUMENT, f"{message} Send the whole call again.")
 
 
-def check_source_is_up(source: ToolSource) -> None:
+def check_source_is_up(source: ToolSource, actor: Actor | None = None) -> None:
+    """The failure gives the reason only to an `actor` who may see it."""
     if (refusal := source.refusal) and source.error:
         raise Failure(refusal.code, refusal.message, **refusal.details)
     if source.error:
-        raise unavailable(source.name, source.error)
+        raise unavailable(
+            source.name, source.start_error if actor and may_see_reasons(actor) else None
+        )
 
 
 async def resolve(catalog: Catalog, call: Call) -> Tool:
@@ -58,13 +62,13 @@ async def resolve(catalog: Catalog, call: Call) -> Tool:
             message = f"{tool.name} is not a read, so it was not run. Use {CALL_ANY}."
             raise Failure(Code.PERMISSION_DENIED, message)
         if not tool.is_write:  # a write may still be answered from the journal
-            check_source_is_up(tool.source)
+            check_source_is_up(tool.source, call.actor)
         return tool
     owners = catalog.possible_owners(call.name)
     for source in owners:
-        if not source.refusal or call.actor.principal.has_any_scope_on(source):
-            check_source_is_up(source)
-        elif source.prefix:  # credentials would not help them
+        if call.actor.principal.has_any_scope_on(source):
+            check_source_is_up(source, call.actor)
+        elif source.prefix and (source.refusal or source.error):  # waiting would not help them
             role = call.actor.principal.name
             raise denied(f"{role} has no scope on the server {source.name}. {DO_NOT_RETRY}")
     if not any(source.prefix for source in owners):

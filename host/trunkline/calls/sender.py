@@ -1,6 +1,7 @@
 """Sending a call to its source, with retries. Those are the host's decision, never a model's."""
 
 import asyncio
+import math
 import random
 from weakref import WeakKeyDictionary
 
@@ -9,7 +10,18 @@ from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.load_limits import CircuitBreaker, ConcurrencyLimit, NoFreeSlot
 from trunkline.calls.result_check import InvalidOutput, check_result
 from trunkline.calls.telemetry import Telemetry
-from trunkline.sources.errors import CannotStart, CredentialsRejected, DeliveryError, Unreachable
+from trunkline.guard.reasons import may_see_reasons
+from trunkline.sources.errors import (
+    CannotStart,
+    CredentialsRejected,
+    DeliveryError,
+    Forbidden,
+    Lost,
+    ProtocolFailure,
+    TimedOut,
+    Unreachable,
+)
+from trunkline.sources.health import Outage
 from trunkline.sources.result import Result
 from trunkline.sources.source import ToolSource
 from trunkline_common.errors import Failure
@@ -47,6 +59,7 @@ class Sender:
     async def _send_with_retries(self, delivery: Delivery) -> Result:
         call, source = delivery.call, delivery.call.tool.source
         breaker, concurrency = self._limits_of(source)
+        breaker.note_recoveries(source.health.recoveries)
         with breaker.guard() as report:
             retries = 0
             while True:
@@ -62,14 +75,16 @@ class Sender:
                     if delay is None or delivery.total_time.expires_within(delay):
                         if call.trace.attempts and _shows_an_outage(error):
                             report.was_answered = False
-                            if isinstance(error, Unreachable) or breaker.opens_at_next_failure:
-                                source.note_health(str(error), error)
+                        await _note_no_answer(call, error, breaker)
+                        if _may_name_internals(error) and not may_see_reasons(call.actor):
+                            error.hide_reason()
                         raise
                     retries += 1
                     await asyncio.sleep(delay)
                 else:
                     report.was_answered = True
-                    source.note_health(None)
+                    if not isinstance(result.error, ProtocolFailure):  # a proxy may have sent it
+                        source.health.call_answered()
                     if result.error:
                         source.note_failed_call()
                     return result
@@ -89,6 +104,29 @@ async def _confirm_approval(call: AuthorizedCall) -> None:
             await call.trace.confirm_approval()
         except Failure as failure:
             raise RefusedBeforeSending(failure) from None
+
+
+async def _note_no_answer(
+    call: AuthorizedCall, error: DeliveryError, breaker: CircuitBreaker
+) -> None:
+    """Tell the source's health what a call's last attempt found."""
+    source = call.tool.source
+    if not call.trace.attempts or source.refusal:
+        return
+    outage = Outage.of(str(error), error)
+    if isinstance(error, CredentialsRejected):
+        if not isinstance(error, Forbidden):
+            source.health.call_failed(outage, math.inf)
+        await source.refresh(0)  # shows whether it refuses every request, or only calls
+    elif _shows_an_outage(error):
+        if isinstance(error, Unreachable) or breaker.opens_at_next_failure:
+            source.health.call_failed(outage, source.settings.breaker.seconds)
+        if isinstance(error, Lost):
+            source.check_soon()
+
+
+def _may_name_internals(error: DeliveryError) -> bool:
+    return not isinstance(error, TimedOut | NoFreeSlot | RefusedBeforeSending)
 
 
 def _shows_an_outage(error: DeliveryError) -> bool:

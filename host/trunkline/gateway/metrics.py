@@ -60,10 +60,12 @@ class MetricsMiddleware(Collector):
             "trunkline_calls_under_way", "Calls that are running.", value=running
         )
         down = GaugeMetricFamily(
-            "trunkline_server_down", "1 if it failed to start.", labels=["server"]
+            "trunkline_server_down",
+            "1 if it cannot be started, or its calls or checks fail.",
+            labels=["server"],
         )
         for name, source in self._catalog.sources.items():
-            down.add_metric([name], 1 if source.error else 0)
+            down.add_metric([name], 1 if source.outage else 0)
         yield down
 
     def _count(self, call: CallEnded) -> None:

@@ -60,9 +60,11 @@ def denied(message: str) -> Failure:
     return Failure(Code.PERMISSION_DENIED, message)
 
 
-def unavailable(source: str, reason: str) -> Failure:
+def unavailable(source: str, reason: str | None) -> Failure:
+    """Give a `reason` that may name a command, a path or an address only if `may_see_reasons`."""
+    why = f": {reason.rstrip('.')}" if reason else ""
     return Failure(
         Code.UNAVAILABLE,
-        f"The server {source} is unavailable: {reason.rstrip('.')}. Nothing was changed. "
+        f"The server {source} is unavailable{why}. Nothing was changed. "
         "Try later, or tell the user.",
     )

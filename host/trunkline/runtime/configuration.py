@@ -1,6 +1,7 @@
 """Loading the policy and the skills from the registry's files, at the start and after an edit."""
 
 import logging
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,12 +11,16 @@ from trunkline.guard.refused_edits import NarrowedRegistry, lock_out, narrow
 from trunkline.guard.rules import Rules
 from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.recovery import read_bytes_or_empty, recover_registry
+from trunkline.registry.redaction import HIDDEN
 from trunkline.skills.skill_set import SkillSet
 from trunkline.sources.disk_cache import DiskCache
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.json_values import as_object
 
 log = logging.getLogger(__name__)
+
+_VALUE_IN_A_KEY = re.compile(r"(?i)((?:token|secret|password|key)[:=])\S+(?=: )")
+"""YAML reads `{token:abc}` as one key, and an error names the key."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +31,23 @@ class Configuration:
     skills: SkillSet
 
 
+@dataclass(frozen=True)
+class RefusedEdit:
+    """Why the registry's files, as they are now, are not in force."""
+
+    problems: list[str]
+    """Most start with a file and a line. Secrets are masked. See `may_see_reasons`."""
+    refuses_all_calls: bool
+    """True if not even what the edit takes away could be read."""
+
+
 class ConfigurationLoader:
     """Builds a `Configuration` from the files. An invalid edit can only take access away."""
 
     def __init__(self, registry: Registry, cache: DiskCache) -> None:
         self._cache = cache
         self._accepted_content = read_bytes_or_empty(registry.path)
+        self.refused_edit: RefusedEdit | None = None
 
     def load_first(self, registry: Registry) -> Configuration:
         self._check_apprise_urls(registry)
@@ -56,8 +72,8 @@ class ConfigurationLoader:
                 error,
                 exc_info=not isinstance(error, TrunklineError),
             )
-            return self._load_refused(current, edited)
-        self._accepted_content = content
+            return self._load_refused(current, edited, error)
+        self._accepted_content, self.refused_edit = content, None
         return configuration
 
     def _load_accepted(self, current: Configuration, registry: Registry) -> Configuration | None:
@@ -69,22 +85,33 @@ class ConfigurationLoader:
         return Configuration(Policy(registry, self._rules(registry), policy), skills)
 
     def _load_refused(
-        self, current: Configuration, edited: Registry | None
+        self, current: Configuration, edited: Registry | None, error: Exception
     ) -> Configuration | None:
-        policy, skills = current.policy, current.skills
+        policy, is_locked = current.policy, False
         try:
-            readable = edited or recover_registry(policy.registry, self._accepted_content)
-            narrowed = narrow(policy.registry, readable)
-            with suppress(OSError):
-                skills = SkillSet(narrowed)
-            if _means_the_same(current, narrowed, skills):
-                return None
-            return Configuration(Policy(narrowed, Rules(narrowed, lazily=True), policy), skills)
+            configuration = self._load_narrowed(current, edited)
         except Exception:
             reason = "Every call is refused until the registry is valid: the edit cannot be read."
             log.exception(reason)
-            locked = lock_out(policy.registry, reason)
-            return Configuration(Policy(locked, policy.rules, policy), current.skills)
+            locked, is_locked = lock_out(policy.registry, reason), True
+            configuration = Configuration(Policy(locked, policy.rules, policy), current.skills)
+        # The narrowed policy also knows the secrets that only the edit names.
+        mask = (configuration or current).policy.masks.for_record
+        problems = _VALUE_IN_A_KEY.sub(rf"\1{HIDDEN}", mask.text(str(error)))
+        self.refused_edit = RefusedEdit(problems.splitlines(), is_locked)
+        return configuration
+
+    def _load_narrowed(
+        self, current: Configuration, edited: Registry | None
+    ) -> Configuration | None:
+        policy, skills = current.policy, current.skills
+        readable = edited or recover_registry(policy.registry, self._accepted_content)
+        narrowed = narrow(policy.registry, readable)
+        with suppress(OSError):
+            skills = SkillSet(narrowed)
+        if _means_the_same(current, narrowed, skills):
+            return None
+        return Configuration(Policy(narrowed, Rules(narrowed, lazily=True), policy), skills)
 
     def _check_apprise_urls(self, registry: Registry) -> None:
         """Apprise is slow to load, so a URL that it has accepted is not checked again."""

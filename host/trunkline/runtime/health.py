@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from typing_extensions import TypedDict
 
-from trunkline.catalog.catalog import Catalog, start
+from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Globs
 from trunkline.guard.policy import ASSUMED
@@ -39,22 +39,26 @@ class ServerRow(TypedDict):
 
 
 async def check_servers(catalog: Catalog) -> list[ServerRow]:
-    """Starts every server."""
+    """Starts every server, and asks each that was running for its tools."""
     sources = catalog.sources.values()
-    await start(sources)
+    await asyncio.gather(*(source.check() for source in sources))
     return [_server_row(catalog, source) for source in sources]
 
 
 async def find_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
     await catalog.discover()
+    temporal = await _temporal_warnings(runtime.current_registry())
+    return [*await _store_warnings(runtime.store), *registry_warnings(runtime, catalog), *temporal]
+
+
+def registry_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
+    """Those that the tools known so far show. It asks no server."""
     registry = runtime.current_registry()
     warnings = [*_unmatched_globs(registry, catalog)]
     for source in catalog.sources.values():
         warnings += _server_warnings(registry, catalog, source)
     warnings += [why for place, why in registry.disabled.items() if place[0] != "servers"]
-    warnings += _skill_warnings(runtime.skills, catalog)
-    warnings += await _temporal_warnings(registry)
-    return [*await _store_warnings(runtime.store), *warnings]
+    return [*warnings, *_skill_warnings(runtime.skills, catalog)]
 
 
 async def is_store_reachable(store: Store) -> bool:
@@ -67,12 +71,13 @@ async def is_store_reachable(store: Store) -> bool:
 
 
 def _server_row(catalog: Catalog, source: ToolSource) -> ServerRow:
-    listing = None if source.error else source.listing
+    outage = source.outage
+    listing = None if outage or source.refusal else source.listing
     tools = catalog.tools_of(source) if listing else []
-    status, error = "up" if listing else "down", source.error
-    if source.refusal and error:
+    status, error = "up" if listing else "down", outage.reason if outage else None
+    if source.refusal:
         status, error = "needs credentials", source.refusal.message
-    if error and source.stderr_tail:
+    if error and source.start_error and source.stderr_tail:
         error += f". Its stderr ends:\n{source.stderr_tail}"
     return {
         "name": source.name,
@@ -109,7 +114,7 @@ async def _temporal_warnings(registry: Registry) -> list[str]:
 def _unmatched_globs(registry: Registry, catalog: Catalog) -> Iterator[str]:
     names = [name for tool in catalog.tools.values() for name in tool.all_names]
     for place, glob in _tool_globs(registry):
-        if not _owner_is_down(catalog, glob) and not Globs([glob]).match(*names):
+        if not _owner_is_unlisted(catalog, glob) and not Globs([glob]).match(*names):
             yield registry.document.problem(place, f"{glob} matches no tool.")
 
 
@@ -170,7 +175,7 @@ def _skill_warnings(skills: SkillSet, catalog: Catalog) -> Iterator[str]:
         for index, step in enumerate(skill.workflow.steps):
             if not step.tool or step.tool in catalog.tools or step.tool in catalog.builtins:
                 continue
-            if not _owner_is_down(catalog, step.tool):
+            if not _owner_is_unlisted(catalog, step.tool):
                 hints = [
                     f"Did you mean `{name}`?" for name in find_similar(step.tool, catalog.tools)
                 ]
@@ -178,6 +183,6 @@ def _skill_warnings(skills: SkillSet, catalog: Catalog) -> Iterator[str]:
                 yield skill.document.problem(("steps", index, "tool"), message)
 
 
-def _owner_is_down(catalog: Catalog, name: str) -> bool:
+def _owner_is_unlisted(catalog: Catalog, name: str) -> bool:
     """If so, a tool of this name may exist although the catalog has none."""
-    return any(source.error for source in catalog.possible_owners(name))
+    return any(source.error or source.listing is None for source in catalog.possible_owners(name))

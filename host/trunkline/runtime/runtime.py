@@ -33,7 +33,7 @@ from trunkline.notifications.outbox import Outbox
 from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.watcher import watch_files
 from trunkline.runtime.changes import ChangeNotifier
-from trunkline.runtime.configuration import Configuration, ConfigurationLoader
+from trunkline.runtime.configuration import Configuration, ConfigurationLoader, RefusedEdit
 from trunkline.skills.workflows import WorkflowSource, load_skill
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.credentials import Credentials
@@ -146,6 +146,11 @@ class Runtime:
 
     def current_registry(self) -> Registry:
         return self.policy.registry
+
+    @property
+    def refused_edit(self) -> RefusedEdit | None:
+        """Set from an invalid edit of the registry's files until they are valid again."""
+        return self._loader.refused_edit
 
     def actor(self, principal: str, person: str | None = None, client: str | None = None) -> Actor:
         """Raises `UsageError` for a principal who does not exist or is disabled."""

@@ -11,6 +11,11 @@ class DeliveryError(Exception):
     def __init__(self, reason: str, retry_after: float | None = None) -> None:
         super().__init__(reason)
         self.retry_after = retry_after
+        self.is_reason_hidden = False
+
+    def hide_reason(self) -> None:
+        """For a caller who may not learn how the host reaches its servers."""
+        self.args, self.is_reason_hidden = ("no answer came",), True
 
 
 class NotSent(DeliveryError):
@@ -27,6 +32,10 @@ class NoFreeConnection(CannotStart):
 
 class Unreachable(NotSent):
     """No connection could be made to the source's address."""
+
+
+class RateLimited(NotSent):
+    """The server is limiting requests. That does not mean that it is down."""
 
 
 class SessionExpired(NotSent):

@@ -6,7 +6,9 @@ rules, approval, masks, the journal and the audit log. docs/architecture.md list
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any, ClassVar, Generic, Literal
 
 from typing_extensions import TypeVar
@@ -17,9 +19,11 @@ from trunkline.registry.secrets import Secrets
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.credentials import Credentials
 from trunkline.sources.disk_cache import DiskCache
+from trunkline.sources.errors import CannotStart
+from trunkline.sources.health import Health, Outage, OutageKind
 from trunkline.sources.listings import Listing, Unaccepted
 from trunkline.sources.result import Result
-from trunkline.store.rows import StoredId
+from trunkline.store.rows import StoredId, now
 from trunkline_common.errors import Failure
 
 RequestT = TypeVar("RequestT", default=Any)
@@ -81,6 +85,9 @@ class ToolSource(ABC, Generic[RequestT]):
         self.name, self.settings, self.shared = name, settings, shared
         self.listing: Listing | None = None
         """Its tools, once they are known."""
+        self.listed_since: datetime | None = None
+        """Since when its connection has listed these tools. None if they are from the cache."""
+        self.health = Health(self._report_health)
         self.disabled_reason: str | None = None
         """The catalog sets this if the source's entry needs a variable that is unset."""
         self.stored_id: StoredId | None = None
@@ -118,9 +125,25 @@ class ToolSource(ABC, Generic[RequestT]):
         return self.name if self.settings.prefix is None else self.settings.prefix
 
     @property
-    def error(self) -> str | None:
-        """Why it is down, in words that a model may be shown."""
+    def start_error(self) -> str | None:
+        """Why it cannot be started. It may name commands and paths: see `may_see_reasons`."""
         return self.disabled_reason
+
+    @property
+    def error(self) -> str | None:
+        """Set while there is a `start_error`, in words that any caller may be shown."""
+        if self.start_error is None:
+            return None
+        return self.refusal.message if self.refusal else "it cannot be started or reached"
+
+    @property
+    def outage(self) -> Outage | None:
+        """Set while it is down: it cannot be started, or its calls or checks fail."""
+        if self.disabled_reason:
+            return Outage(OutageKind.DISABLED, self.disabled_reason, since=None)
+        if self.start_error and not self.health.outage:
+            return Outage(OutageKind.CANNOT_START, self.start_error, since=None)
+        return self.health.outage
 
     @property
     def refusal(self) -> Failure | None:
@@ -129,13 +152,18 @@ class ToolSource(ABC, Generic[RequestT]):
 
     @property
     def stderr_tail(self) -> str:
-        """The end of what it logged when it last failed to start. It is only for a person."""
+        """The end of what it logged when it last failed to start. See `may_see_reasons`."""
         return ""
 
     @property
     def is_ready(self) -> bool:
         """Whether it is running, and `listing` is current."""
         return self.listing is not None
+
+    @property
+    def is_listing_confirmed(self) -> bool:
+        """Whether it is ready, and the last request for its tools gave `listing`."""
+        return self.is_ready and not self.start_error
 
     @property
     def pending_seconds(self) -> float | None:
@@ -177,9 +205,21 @@ class ToolSource(ABC, Generic[RequestT]):
         If `client_asks` for the list, it should be as new as it would be from the source itself.
         """
 
-    def note_health(self, error: str | None, cause: BaseException | None = None) -> None:
-        """It has just worked, or has failed in a way that says that it is down."""
-        self.shared.on_health(self.name, error)
+    async def check(self, max_age: float = 0) -> None:
+        """Start it, or ask for its tools again, unless that was tried within `max_age` seconds.
+
+        `outage` and `listing` then say what was found.
+        """
+        if not self.disabled_reason:
+            with suppress(CannotStart):
+                await self.list_tools()
+
+    def check_soon(self) -> None:
+        """A call got no answer, and a check in the background can tell whether it is down."""
+
+    async def reconnect(self) -> None:
+        """As `check`, on a new connection. An old process or session keeps its old tools."""
+        await self.check()
 
     def note_failed_call(self) -> None:
         """A call failed, which may mean that the tools have changed."""
@@ -196,6 +236,8 @@ class ToolSource(ABC, Generic[RequestT]):
         """Make a new list of tools known. It is compared with the pins before anyone sees it."""
         if not self.masks_credentials:
             listing = replace(listing, tools=self.shared.secrets().in_results.value(listing.tools))
+        if not (self.listed_since and self.listing and self.listing.tools == listing.tools):
+            self.listed_since = now()
         unaccepted = await self.shared.compare_with_pins(self, listing)
         await self._set_listing(replace(listing, unaccepted=unaccepted))
 
@@ -205,6 +247,9 @@ class ToolSource(ABC, Generic[RequestT]):
             unaccepted = await self.shared.compare_with_pins(self, listing)
             if self.listing is listing:
                 await self._set_listing(replace(listing, unaccepted=unaccepted))
+
+    def _report_health(self, outage: Outage | None) -> None:
+        self.shared.on_health(self.name, outage.reason if outage else None)
 
     async def _set_listing(self, listing: Listing) -> None:
         if listing != self.listing:

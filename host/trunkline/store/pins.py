@@ -1,6 +1,8 @@
 """The table of tool definitions as they were accepted."""
 
 from collections.abc import Callable
+from datetime import datetime
+from typing import TypedDict
 
 import sqlalchemy as sa
 
@@ -9,8 +11,18 @@ from trunkline.store.tables import pins
 from trunkline_common.json_values import Json, digest
 
 _c = pins.c
-_NO_TOOLS: Json = {"name": ""}
-"""Pinned for a server that first listed nothing, so that what it adds later counts as new."""
+_NAMES_ROW = ""
+"""In place of a tool's name, for the row that holds a server's `ToolNames`. So a server that first
+listed nothing has a row too, and what it adds later counts as new."""
+
+
+class ToolNames(TypedDict):
+    """The tools that a server offers to every client."""
+
+    accepted: list[str]
+    """When it was first listed, or when a person last accepted its tools."""
+    listed: list[str]
+    """When it was last listed."""
 
 
 class PinTable:
@@ -20,16 +32,23 @@ class PinTable:
         self._conn = conn
 
     def compare(
-        self, server: str, definitions: list[Json], mask: Callable[[Json], Json], *, hold_new: bool
+        self,
+        server: str,
+        definitions: list[Json],
+        mask: Callable[[Json], Json],
+        *,
+        hold_new: bool,
+        is_current: bool,
     ) -> dict[str, Json | None]:
         """The pinned definition of each tool that differs from it, and None for each that is held.
 
         A server's first list is pinned as it is. So is a tool that comes later, unless `hold_new`.
+        Only a list that `is_current` replaces the definition of a tool that is held.
         """
         listed = sa.select(_c.tool, _c.digest, _c.pending).where(_c.server == server)
         rows = {row.tool: row for row in self._conn.execute(listed)}
         hold_new = hold_new and bool(rows)
-        new: dict[str, Json] = {} if rows or definitions else {"": _row(server, _NO_TOOLS)}
+        new: dict[str, Json] = {} if rows else {_NAMES_ROW: _row(server, {"name": _NAMES_ROW})}
         unaccepted: dict[str, Json | None] = {}
         for definition in definitions:
             name = storable(definition["name"])
@@ -39,11 +58,10 @@ class PinTable:
                     unaccepted[definition["name"]] = None
                 if row is None:
                     new[name] = _row(server, definition, pending=hold_new)
-                elif not hold_new or row.digest != _digest(definition):
+                elif not hold_new or (is_current and row.digest != _digest(definition)):
                     self._replace(_row(server, definition, pending=hold_new))
             elif row.digest != _digest(definition):
-                old = sa.select(_c.definition).where(_c.server == server, _c.tool == name)
-                pinned = mask(self._conn.execute(old).scalar_one())
+                pinned = mask(self.definition(server, name) or {})
                 if _digest(pinned) != _digest(definition):
                     unaccepted[definition["name"]] = pinned
                 else:  # it was pinned with a secret in it
@@ -57,8 +75,46 @@ class PinTable:
         waiting = sa.select(_c.definition).where(_c.server == server, _c.pending.is_(True))
         return list(self._conn.scalars(waiting.order_by(_c.tool)))
 
+    def definition(self, server: str, tool: str) -> Json | None:
+        return self._conn.scalar(
+            sa.select(_c.definition).where(_c.server == server, _c.tool == tool)
+        )
+
+    def names(self, server: str) -> ToolNames | None:
+        return (self.definition(server, _NAMES_ROW) or {}).get("names")
+
+    def note_listed(self, server: str, tools: list[str]) -> None:
+        """These are now offered to every client. A held tool that was withdrawn is forgotten."""
+        listed, known = sorted(map(storable, tools)), self.names(server)
+        if known is None:
+            self._save_names(server, {"accepted": listed, "listed": listed})
+        elif known["listed"] != listed:
+            self._save_names(server, {"accepted": known["accepted"], "listed": listed})
+            for tool in set(known["listed"]).difference(listed):
+                same = (_c.server == server) & (_c.tool == tool)
+                self._conn.execute(pins.delete().where(same, _c.pending.is_(True)))
+
+    def last_accepted(self, server: str) -> datetime | None:
+        """When a person last accepted any of the server's tools."""
+        by_a_person = (_c.server == server) & _c.accepted_by.is_not(None)
+        return self._conn.scalar(sa.select(sa.func.max(_c.accepted)).where(by_a_person))
+
     def accept(self, server: str, definition: Json, by: str) -> None:
         self._replace(_row(server, definition) | {"accepted_by": by})
+
+    def accept_names(self, server: str, tools: list[str], by: str) -> None:
+        """The pin of a tool that is gone stays, in case it comes back changed."""
+        listed = sorted(map(storable, tools))
+        names: ToolNames = {"accepted": listed, "listed": listed}
+        self.accept(server, {"name": _NAMES_ROW, "names": names}, by)
+
+    def _save_names(self, server: str, names: ToolNames) -> None:
+        definition = {"name": _NAMES_ROW, "names": names}
+        if self.definition(server, _NAMES_ROW) is None:
+            self._conn.execute(pins.insert(), _row(server, definition))
+        else:
+            same = (_c.server == server) & (_c.tool == _NAMES_ROW)
+            self._conn.execute(pins.update().where(same), {"definition": definition})
 
     def _replace(self, row: Json) -> None:
         same = (_c.server == row["server"]) & (_c.tool == row["tool"])

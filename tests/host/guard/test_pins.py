@@ -2,7 +2,8 @@
 
 import pytest
 
-from trunkline import Failure
+from remote_server import STATELESS, WITH_SESSIONS, RemoteServer, read_tool
+from trunkline import Failure, Host
 from trunkline_common.errors import UsageError
 from workspace import code_of, until
 
@@ -148,3 +149,66 @@ async def test_a_running_host_notices_that_a_remote_server_was_redeployed(space,
         await until(is_refused)
         [change] = await host.pins()
         assert '+  "description": "Look it up. Now it does more."' in change["diff"]
+
+
+OLD, NEW = read_tool("look", "The old words."), read_tool("look", "The new words.")
+
+
+@pytest.fixture(params=[STATELESS, WITH_SESSIONS])
+def remote(request):
+    with RemoteServer([OLD], request.param) as server:
+        yield server
+
+
+async def test_a_redeployment_shows_at_once_and_forwards(space, remote):
+    async with space.open({"u": remote.entry()}) as host:
+        assert await host.pins() == []
+        remote.redeploy([NEW])
+        [change] = await host.pins()
+        assert '-  "description": "The old words."' in change["diff"]
+        assert await host.accept_pins("u") == [change]
+        assert await host.pins() == []
+
+
+async def test_an_old_session_is_not_compared_with_newer_pins(space, both_stores, remote):
+    async with space.open({"u": remote.entry()}, pins="enforce") as old_host:
+        await old_host.tools()
+        remote.tools = [NEW]
+        async with Host.open(space.registry) as host:
+            assert len(await host.accept_pins("u")) == 1
+        assert (await old_host.pins(), await old_host.accept_pins("u")) == ([], [])
+        assert [row["description"] for row in await old_host.tools()] == ["The new words."]
+
+
+async def test_a_rollback_of_accepted_tools_is_a_change(space, remote):
+    async with space.open({"u": remote.entry()}) as old_host:
+        await old_host.tools()
+        remote.tools = [NEW]
+        async with Host.open(space.registry) as host:
+            await host.accept_pins("u")
+        remote.tools = [OLD]
+        [change] = await old_host.pins()
+        assert '+  "description": "The old words."' in change["diff"]
+
+
+async def test_the_last_list_of_a_server_that_is_down_is_not_shown_or_accepted(space, remote):
+    async with space.open({"u": remote.entry()}) as old_host:
+        await old_host.tools()
+        remote.redeploy([NEW])
+        async with Host.open(space.registry) as host:
+            await host.accept_pins("u")
+        remote.stop()
+        assert await old_host.pins() == []
+        with pytest.raises(Failure, match="unavailable"):
+            await old_host.accept_pins("u")
+        remote.start()
+        assert await old_host.pins() == []
+
+
+async def test_a_held_tool_that_is_withdrawn_waits_no_longer(space, both_stores, remote):
+    async with space.open({"u": remote.entry()}, pins="enforce") as host:
+        await host.tools()
+        remote.redeploy([OLD, OTHER])
+        assert [row["tool"] for row in await host.pins()] == ["other"]
+        remote.redeploy([OLD])
+        assert await host.pins() == []

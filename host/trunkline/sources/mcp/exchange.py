@@ -15,7 +15,7 @@ from trunkline.sources.errors import (
     DeliveryError,
     Forbidden,
     Lost,
-    NotSent,
+    RateLimited,
     Unreachable,
 )
 from trunkline.sources.mcp.bodies import RepairedBody
@@ -79,7 +79,7 @@ class HttpExchange:
             kind = CredentialsRejected if self.status == 401 else Forbidden
             return kind(f"it refused the credentials (HTTP {self.status}){hint}")
         if self.status == 429:
-            return NotSent("it is limiting requests (HTTP 429)", self.retry_after)
+            return RateLimited("it is limiting requests (HTTP 429)", self.retry_after)
         if 300 <= self.status < 400:
             return Lost(f"it answered with a redirect (HTTP {self.status}); check its `url`")
         if self.status >= 400 and self.status not in _REFUSALS:

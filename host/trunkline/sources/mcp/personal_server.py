@@ -19,8 +19,8 @@ from trunkline.sources.errors import (
     Forbidden,
     NotSent,
     SignInNeeded,
-    Unreachable,
 )
+from trunkline.sources.health import Outage, OutageKind
 from trunkline.sources.listings import Listing
 from trunkline.sources.mcp.connection import ServerConnection
 from trunkline.sources.mcp.connection_limit import ConnectionLimit
@@ -53,7 +53,7 @@ class _SharedList:
 
 
 class PersonalServer(ToolSource[ToolRequest]):
-    """The registry's entry. It has no tools and is never down: only its accounts connect."""
+    """The registry's entry. It has no tools, and refuses nobody: only its accounts connect."""
 
     def __init__(self, name: str, registry: Registry, shared: SharedState) -> None:
         self.registry, self.server_settings = registry, registry.settings.servers[name]
@@ -189,14 +189,18 @@ class Account(McpServer):
         self._set_rejection(None)
         await super().publish(replace(listing, tools=shared.tools))
 
-    def note_health(self, error: str | None, cause: BaseException | None = None) -> None:
-        """Any other failure may be this person's alone."""
-        if error is None or isinstance(cause, Unreachable):
-            super().note_health(error)
-
     def cached_listing(self) -> Listing | None:
         listing = super().cached_listing()
         return listing and replace(listing, tools=self.server.share(listing.tools).tools)
+
+    def _report_health(self, outage: Outage | None) -> None:
+        """Only a server that cannot be reached is down for all. Any other failure is personal."""
+        if outage is None:
+            self.server.health.call_answered()
+        elif outage.kind is OutageKind.UNREACHABLE:
+            self.server.health.check_failed(outage)
+        elif outage.kind is OutageKind.CREDENTIALS:
+            self._set_rejection(self._rejection_for(outage.cause))
 
     def _connection_settings(self) -> ServerSettings:
         settings, secrets = super()._connection_settings(), self._secrets()
@@ -209,12 +213,12 @@ class Account(McpServer):
     def _mask_token(self, token: str) -> None:
         self.server.shared.secrets().learn_personal(self.person, token)
 
-    async def _listen(self, connection: ServerConnection, *, is_main: bool) -> None:
-        """A stream and a poll for each person would hold thousands of sockets open."""
+    async def _listen(self, connection: ServerConnection) -> None:
+        """A stream for each person would hold thousands of sockets open."""
         if self.is_remote:
             self._lister.relist_if_stale()
         else:
-            await super()._listen(connection, is_main=is_main)
+            await super()._listen(connection)
 
     def _is_list_confirmed_by_others(self) -> bool:
         """A redeployment shows in anyone's list. A change for this person alone does not."""

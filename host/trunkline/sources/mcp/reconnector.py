@@ -47,7 +47,7 @@ class Reconnector:
     def __init__(self, recipe: ConnectionRecipe) -> None:
         self._recipe = recipe
         self.error: str | None = None
-        """Why it last failed to start, in words that a model may be shown."""
+        """Why it last failed to start."""
         self._cause: BaseException | None = None
         self.stderr_tail = ""
         """The end of its stderr at that time, which is for a person."""
@@ -58,6 +58,7 @@ class Reconnector:
         self._no_start_until = 0.0
         self._is_retired = False
         self._start_began = 0.0
+        self._failed_at = float("-inf")
 
     @property
     def starting_seconds(self) -> float | None:
@@ -65,6 +66,9 @@ class Reconnector:
         if self._starting is None or self._starting.done():
             return None
         return time.monotonic() - self._start_began
+
+    def failed_within(self, seconds: float) -> bool:
+        return self.error is not None and time.monotonic() - self._failed_at < seconds
 
     @property
     def live(self) -> ServerConnection | None:
@@ -114,7 +118,7 @@ class Reconnector:
             if started.done():
                 log.debug("a connection ended with an error", exc_info=True)
             else:
-                self._cause = first_error(error)
+                self._cause, self._failed_at = first_error(error), time.monotonic()
                 self.error = self._recipe.mask(self._explain(self._cause))
                 self._report_start()
         finally:

@@ -10,7 +10,8 @@ from functools import cached_property
 from mcp import MCPError
 
 from trunkline.sources.disk_cache import DiskCache
-from trunkline.sources.errors import DeliveryError, Unreachable
+from trunkline.sources.errors import DeliveryError, Lost, RateLimited
+from trunkline.sources.health import Health, Outage
 from trunkline.sources.mcp.connection import ServerConnection
 
 log = logging.getLogger(__name__)
@@ -30,9 +31,11 @@ class ToolListRefresher:
         name: str,
         cache: DiskCache,
         list_tools: Callable[[ServerConnection], Awaitable[None]],
-        on_unreachable: Callable[[str, BaseException], None],
+        health: Health,
     ) -> None:
-        self._on_unreachable = on_unreachable
+        self._health = health
+        self.has_failed = False
+        """Whether the last request brought no list."""
         self._name, self._cache, self._list_tools = name, cache, list_tools
         self._listed_at, self._call_failed = 0.0, False
         self._task: asyncio.Task[None] | None = None
@@ -65,10 +68,8 @@ class ToolListRefresher:
         return POLL_SECONDS if may_rely_on_ttl and not announces else math.inf
 
     async def note_listed(self, ttl: float | None) -> None:
-        self._listed_at, self._call_failed = time.monotonic(), False
-        if ttl or self._expiry:
-            self._expiry = ttl and time.time() + ttl
-            await asyncio.to_thread(self._cache.put, {"at": self._expiry}, "expiry")
+        self.has_failed = False
+        await self._reset_age(ttl)
 
     def note_failed_call(self) -> None:
         """A redeployment would explain it, so the list is soon too old."""
@@ -78,13 +79,30 @@ class ToolListRefresher:
         """Wait a while for a new list, if the last has expired or is older than `max_age`."""
         if self.is_in_doubt:
             max_age = min(max_age, _MIN_AGE)
-        if self._task is None and time.monotonic() - self._listed_at > max_age:
+        if time.monotonic() - self._listed_at > max_age:
+            self.start(connection, timeout)
+        if self._task:
+            await asyncio.wait([self._task], timeout=self._wait_seconds)
+
+    async def check(self, connection: ServerConnection, max_age: float, timeout: float) -> None:
+        """Wait for the outcome of a request that was sent at most `max_age` seconds ago."""
+        oldest = time.monotonic() - max_age
+        if self._task:
+            await asyncio.wait([self._task])
+            if self.has_failed or self._asked_at >= oldest:
+                return
+        elif self._listed_at >= oldest:
+            return
+        await asyncio.wait([self.start(connection, timeout)])
+
+    def start(self, connection: ServerConnection, timeout: float) -> asyncio.Task[None]:
+        """Send a request, unless one is under way."""
+        if self._task is None:
             is_queued = connection.child is not None and connection.is_busy
             self._wait_seconds = _BUSY_WAIT_SECONDS if is_queued else _WAIT_SECONDS
             self._asked_at = time.monotonic()
             self._task = asyncio.create_task(self._fetch(connection, timeout))
-        if self._task:
-            await asyncio.wait([self._task], timeout=self._wait_seconds)
+        return self._task
 
     def close(self) -> None:
         if self._task:
@@ -94,14 +112,35 @@ class ToolListRefresher:
     def _expiry(self) -> float | None:
         return self._cache.get("expiry").get("at")
 
+    async def _reset_age(self, ttl: float | None) -> None:
+        self._listed_at, self._call_failed = time.monotonic(), False
+        if ttl or self._expiry:
+            self._expiry = ttl and time.time() + ttl
+            await asyncio.to_thread(self._cache.put, {"at": self._expiry}, "expiry")
+
     async def _fetch(self, connection: ServerConnection, timeout: float) -> None:
+        was_busy = connection.is_busy
         try:
             async with asyncio.timeout(timeout):
-                await self._list_tools(connection)
-        except (DeliveryError, MCPError, TimeoutError) as error:  # its calls will say what is wrong
+                try:
+                    await self._list_tools(connection)
+                except (Lost, MCPError):  # one fault is no outage
+                    await self._list_tools(connection)
+        except (DeliveryError, MCPError, TimeoutError) as error:
             log.debug("%s did not list its tools again: %s", self._name, error)
-            if isinstance(error, Unreachable):
-                self._on_unreachable(str(error), error)
-            await self.note_listed(POLL_SECONDS if self._expiry else None)
+            self.has_failed = True
+            was_queued = isinstance(error, TimeoutError) and (was_busy or connection.is_busy)
+            # If the connection has ended, the next start shows whether the server is down.
+            if connection.is_usable and not was_queued and not isinstance(error, RateLimited):
+                self._health.check_failed(Outage.of(_explain(error, timeout), error))
+            await self._reset_age(POLL_SECONDS if self._expiry else None)
         finally:
             self._task = None
+
+
+def _explain(error: Exception, timeout: float) -> str:
+    if isinstance(error, TimeoutError):
+        return f"it did not list its tools within {timeout:g} s"
+    if isinstance(error, MCPError):
+        return f"it refused to list its tools: {error.message[:500]}"
+    return str(error)

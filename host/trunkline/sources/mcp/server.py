@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import cached_property, partial
 
 from mcp import MCPError
@@ -14,6 +14,7 @@ from trunkline.registry.loader import Registry
 from trunkline.registry.schema import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import CannotStart, SessionExpired
+from trunkline.sources.health import Outage, OutageKind
 from trunkline.sources.listings import Listing
 from trunkline.sources.mcp.connection import ServerConnection, open_connection
 from trunkline.sources.mcp.connection_limit import ConnectionLimit
@@ -92,6 +93,7 @@ class McpServer(ToolSource[ToolRequest]):
         )
         self._main = self._pool.main
         self._lister = ToolLister(self, self.cache, lambda: self._main.live)
+        self._polling: asyncio.Task[None] | None = None
 
     async def list_tools(self) -> None:
         await self.connection()
@@ -113,9 +115,11 @@ class McpServer(ToolSource[ToolRequest]):
     async def close(self) -> None:
         self._lister.close()
         await self._pool.close()
+        if self._polling:
+            self._polling.cancel()
 
     @property
-    def error(self) -> str | None:
+    def start_error(self) -> str | None:
         return self.disabled_reason or self._main.error
 
     @property
@@ -125,6 +129,10 @@ class McpServer(ToolSource[ToolRequest]):
     @property
     def is_ready(self) -> bool:
         return self._main.live is not None and self._lister.relisting is None
+
+    @property
+    def is_listing_confirmed(self) -> bool:
+        return self.is_ready and not self._lister.refresher.has_failed
 
     @property
     def pending_seconds(self) -> float | None:
@@ -182,6 +190,25 @@ class McpServer(ToolSource[ToolRequest]):
             if self.is_remote:
                 max_age = min(max_age, self.shared.max_listing_age())
         await refresher.refresh(main, max_age, self.settings.timeout)
+
+    async def check(self, max_age: float = 0) -> None:
+        if main := self._main.live:
+            if not (main.child and main.is_busy):  # many answer one request at a time
+                await self._lister.refresher.check(main, max_age, self.settings.timeout)
+            if self._main.error:  # it had lost our session, and a new start has just failed
+                return
+        if not self._main.failed_within(max_age):
+            with suppress(CannotStart):
+                await self.connection()
+
+    def check_soon(self) -> None:
+        if self.is_remote and (main := self._main.live):
+            self._lister.refresher.start(main, self.settings.timeout)
+
+    async def reconnect(self) -> None:
+        if main := self._main.live:
+            main.retire()
+        await self.check()
 
     def note_failed_call(self) -> None:
         if self.is_remote:
@@ -314,6 +341,7 @@ class McpServer(ToolSource[ToolRequest]):
 
         async def prepare(connection: ServerConnection) -> None:
             if owner is None:
+                self.listed_since = None
                 await self._lister.list_main(connection)
                 self._revisions.note_main(connection)
             else:
@@ -324,10 +352,10 @@ class McpServer(ToolSource[ToolRequest]):
             open=open_,
             opening=opening,
             prepare=prepare,
-            listen=partial(self._listen, is_main=owner is None),
+            listen=self._listen,
             mask=lambda text: self.shared.secrets().in_errors.text(text),
             idle_seconds=idle_seconds,
-            on_start=self.note_health if owner is None else None,
+            on_start=self._note_start if owner is None else None,
         )
 
     def _connection_settings(self) -> ServerSettings:
@@ -345,20 +373,26 @@ class McpServer(ToolSource[ToolRequest]):
     def _mask_token(self, token: str) -> None:
         self.shared.secrets().learn(token)
 
-    async def _listen(self, connection: ServerConnection, *, is_main: bool) -> None:
+    async def _listen(self, connection: ServerConnection) -> None:
         self._lister.relist_if_stale()
-        listening = listen_for_changes(connection, partial(self._on_list_changed, connection))
-        if is_main and self.is_remote:
-            await asyncio.gather(listening, self._poll())
-        else:
-            await listening
+        await listen_for_changes(connection, partial(self._on_list_changed, connection))
+
+    def _note_start(self, error: str | None, cause: BaseException | None) -> None:
+        if error is not None:
+            self.health.check_failed(Outage.of(error, cause, OutageKind.CANNOT_START))
+        # A poll for each person would send thousands of requests.
+        if self.is_remote and self._person is None and self._polling is None:
+            self._polling = asyncio.create_task(self._poll())
 
     async def _poll(self) -> None:
-        """So that clients learn of a change. A server that stops when idle is not polled."""
+        """So that a change, an outage and its end are found although nobody calls.
+
+        A server that stops when idle is polled only while it is down.
+        """
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            if not self.server_settings.idle_seconds:
-                await self.refresh(POLL_SECONDS / 2)
+            if self.outage or not self.server_settings.idle_seconds:
+                await self.check(POLL_SECONDS / 2)
 
     def _on_list_changed(self, connection: ServerConnection, list_name: ListName) -> None:
         if list_name == "tools":

@@ -1,6 +1,7 @@
 """One server's list of tools: those of its main connection, and those that its sessions add."""
 
 import asyncio
+import itertools
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,7 +28,7 @@ class ToolLister:
         self, source: ToolSource, cache: DiskCache, main: Callable[[], ServerConnection | None]
     ) -> None:
         self._source, self._cache, self._main = source, cache, main
-        self.refresher = ToolListRefresher(source.name, cache, self._list_again, source.note_health)
+        self.refresher = ToolListRefresher(source.name, cache, self._list_again, source.health)
         self.relisting: asyncio.Task[None] | None = None
         self._session_tools: dict[tuple[str, str], list[object]] = {}
         """A server may offer more in one session, such as to a client that can elicit.
@@ -35,15 +36,25 @@ class ToolLister:
         They are kept when the session stops, since a call of one opens it again."""
         self._stale: set[ServerConnection] = set()
         """The connections on which a change of tools was announced."""
+        self._requests, self._published_request = itertools.count(1), 0
+        self._publishing = asyncio.Lock()
 
     async def list_main(self, main: ServerConnection) -> None:
         self._stale.discard(main)
+        request = next(self._requests)
         try:
             listed = await list_all(main, "tools/list", "tools")
         except MCPError:
             if "tools" in main.capabilities:
                 raise
             listed = ServerList([])
+        async with self._publishing:
+            if request > self._published_request:  # a slow answer must not replace a newer one
+                self._published_request = request
+                await self._publish(main, listed)
+        self._source.health.check_passed()
+
+    async def _publish(self, main: ServerConnection, listed: ServerList) -> None:
         private_tools, persons = self._private_tools(listed.items)
         await self.refresher.note_listed(listed.ttl)
         await self._remember_names(main, listed.items)
