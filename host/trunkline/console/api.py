@@ -16,6 +16,7 @@ from typing_extensions import TypedDict
 
 from trunkline.agent.data import Mode
 from trunkline.agent.runs import Run
+from trunkline.console import own_credentials
 from trunkline.console.openapi import Operation, build_document
 from trunkline.console.services import ConsoleServices, HostArguments, http_status_of, services_of
 from trunkline.guard.approvals import MAX_STANDING
@@ -152,7 +153,7 @@ class ApiRequest:
     def __init__(self, services: ConsoleServices, grant: Grant, id_: str) -> None:
         """`id_` is the id or the name in the path, if it has one."""
         self._host, self._policy = services.host, services.policy
-        self._background_runs = services.background_runs
+        self._runtime, self._background_runs = services.runtime, services.background_runs
         self._grant, self._id = grant, id_
         self._who = HostArguments(principal=grant.who.principal, person=grant.who.person)
 
@@ -220,14 +221,15 @@ class ApiRequest:
         return {"id": self._id, "applied": body.applied}
 
     async def list_secrets(self, _: ApiInput) -> list[SecretRow]:
-        """List your own secrets, and those that servers need. Values are never shown"""
-        return await self._host.secrets(**self._who)
+        """List your own secrets, and those that your servers need. Values are never shown"""
+        return await own_credentials.list_secrets(self._runtime, self._actor())
 
     async def set_secret(self, body: SecretBody) -> ChangedSecret:
         """Store your own value of a secret that a server needs"""
         # Other names would let any caller fill the store. The message does not repeat the name,
         # which may be a value in the wrong place.
-        needed = [row["name"] for row in await self._host.secrets(**self._who) if row["servers"]]
+        rows = await own_credentials.list_secrets(self._runtime, self._actor())
+        needed = [row["name"] for row in rows if row["servers"]]
         if self._id not in needed:
             hint = f" Servers need: {', '.join(needed)}." if needed else ""
             raise Failure(Code.INVALID_ARGUMENT, f"No server needs a secret of this name.{hint}")

@@ -1,24 +1,45 @@
-"""Console sessions. The whole session is in a signed cookie, so any replica can answer."""
+"""Console sessions. They are in the store, so each one holds and ends on every replica.
 
+A cookie has a random secret. The CSRF value is derived from that, and the row's id from the CSRF
+value. So a form shows which session it came from, and the store has neither value.
+"""
+
+import hashlib
 import hmac
-import math
 import secrets
-import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
+from typing import Literal
 
-import jwt
-from cachetools import TTLCache
 from starlette.requests import Request
 from starlette.responses import Response
 
+from trunkline.console.cookies import Cookies
 from trunkline.guard.permissions import Identity
+from trunkline.registry.sign_in_settings import SESSION_SECONDS
 from trunkline.runtime.runtime import Runtime
-from trunkline.web.access import CONSOLE_PATH
-from trunkline.web.authentication import declares_credentials
-from trunkline_common.errors import UsageError
+from trunkline.store.rows import now
+from trunkline.store.sessions import SessionRow
+from trunkline.web.access import CONSOLE_ACCESS, ConsoleAccess, CurrentAccess
+from trunkline.web.authentication import AccessRefused, declares_credentials
+from trunkline_common.json_values import Json
 
-_SESSION_SECONDS = 12 * 3600
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_REMEMBERED = timedelta(days=7)
+"""How long a session's row stays, to tell whose form a tab that was left open has sent."""
+_MAX_SESSIONS_PER_PERSON = 1000
+
+SignInMethod = Literal["token", "link", "issuer"]
+
+
+@dataclass(frozen=True)
+class _Admission:
+    """How a session began. It holds while the registry would still admit the same."""
+
+    method: SignInMethod
+    began: float
+    proof: str
+    """Of the token or the issuer's settings. Without the cookie, it is of no use for guessing."""
+    claims: Json
 
 
 @dataclass(frozen=True)
@@ -27,32 +48,30 @@ class ConsoleSession:
 
     who: Identity
     csrf: str
+    admission: _Admission = field(repr=False)
 
 
 @dataclass(frozen=True)
 class _SignInLink:
     code: str
     who: Identity
-    key: bytes
-    """The principal's signing key when the link was made."""
+    credential: str | None
+    """What its session would have depended on when the link was made."""
 
 
 class ConsoleSessions:
-    """Begins, finds and ends sessions. A cookie is signed with a key from the principal's token."""
+    """Begins, finds and ends sessions. Its async methods raise `Failure` if the store is down."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._policy = runtime.current_policy
+        self._policy, self._store = runtime.current_policy, runtime.store
         self._secret = secrets.token_hex(32)
-        """Signs the sessions that began with a link, so they end with this process."""
+        """The sessions that began with a link depend on this, so they end with this process."""
         self._had_credentials = False
         self._link: _SignInLink | None = None
-        self._signed_out = TTLCache[str, bool](math.inf, _SESSION_SECONDS, timer=time.time)
-        """The CSRF values of the sessions that were ended, until their cookies have expired."""
 
     def create_link_code(self, who: Identity) -> str:
         """The code for a sign-in link that works once."""
-        key = self._signing_key(who.principal, by_link=True)
-        self._link = _SignInLink(secrets.token_urlsafe(24), who, key)
+        self._link = _SignInLink(secrets.token_urlsafe(24), who, self._link_credential(who))
         return self._link.code
 
     def redeem_link_code(self, code: str) -> Identity | None:
@@ -61,83 +80,116 @@ class ConsoleSessions:
         if link is None or not is_same_secret(code, link.code):
             return None
         self._link = None
-        try:
-            current_key = self._signing_key(link.who.principal, by_link=True)
-        except UsageError:
-            return None
-        return link.who if link.key == current_key else None
+        is_valid = link.credential and link.credential == self._link_credential(link.who)
+        return link.who if is_valid else None
 
-    def begin(self, request: Request, response: Response, who: Identity, *, by_link: bool) -> None:
-        claims = {
-            "sub": who.principal,
-            "person": who.person,
-            "link": by_link,
-            "csrf": secrets.token_urlsafe(18),
-            "exp": int(time.time()) + _SESSION_SECONDS,
-        }
-        signed = jwt.encode(claims, self._signing_key(who.principal, by_link=by_link), "HS256")
-        self.set_cookie(request, response, "session", signed)
+    async def begin(
+        self,
+        request: Request,
+        response: Response,
+        who: Identity,
+        method: SignInMethod,
+        claims: Json | None = None,
+    ) -> None:
+        """The browser's earlier session ends, because nobody could sign out of it any more."""
+        secret, cookies = secrets.token_urlsafe(), self.cookies(request)
+        proof = _sign(secret, self._credential(request, who, method) or "")
+        admission = _Admission(method, now().timestamp(), proof, claims or {})
+        id_ = _row_id(_csrf_of(secret))
+        row = SessionRow(id_, who.person, who.principal, asdict(admission), now() + _REMEMBERED)
+        await self._store.write(
+            lambda t: t.sessions.add(row, "session", limit=_MAX_SESSIONS_PER_PERSON)
+        )
+        if earlier := cookies.get("session"):
+            await self._store.write(lambda t: t.sessions.end(_row_id(_csrf_of(earlier))))
+        # The cookie outlasts the session, so that the person can be told that it has ended.
+        cookies.put(response, "session", secret, int(_REMEMBERED.total_seconds()))
 
     async def find(self, request: Request) -> ConsoleSession | None:
-        signed = self.cookie(request, "session")
-        try:
-            unverified = jwt.decode(signed, options={"verify_signature": False})
-            key = self._signing_key(
-                str(unverified.get("sub")), by_link=unverified.get("link") is True
-            )
-            claims = jwt.decode(signed, key, ["HS256"])
-        except (jwt.InvalidTokenError, UsageError):
+        if not (secret := self.cookies(request).get("session")):
             return None
-        if claims["csrf"] in self._signed_out:
+        row = await self._row(csrf := _csrf_of(secret))
+        if row is None or not row.data:
             return None
-        # Whoever has a principal's token can sign a cookie, so only a link's cookie names a person.
-        person = claims["person"] if claims.get("link") is True else claims["sub"]
-        return ConsoleSession(Identity(claims["sub"], person), claims["csrf"])
+        session = ConsoleSession(Identity(row.principal, row.person), csrf, _Admission(**row.data))
+        return session if self.is_admitted(request, session) else None
 
-    def end(self, request: Request, response: Response, session: ConsoleSession) -> None:
-        self._signed_out[session.csrf] = True
-        self.set_cookie(request, response, "session", "")
+    async def owner_of(self, csrf: str) -> Identity | None:
+        """Who was given a form with this CSRF value. Their session may have ended."""
+        row = await self._row(csrf)
+        return row and Identity(row.principal, row.person)
+
+    def is_admitted(self, request: Request, session: ConsoleSession) -> bool:
+        """By the clock and the current registry. Only `find` knows of a sign-out."""
+        admission, access, seconds = session.admission, access_of(request), SESSION_SECONDS
+        credential = self._credential(request, session.who, admission.method)
+        secret = self.cookies(request).get("session")
+        if not credential or not is_same_secret(admission.proof, _sign(secret, credential)):
+            return False
+        if admission.method == "issuer" and access.issuer_client:
+            seconds = access.issuer_client.settings.session_seconds
+            try:
+                if access.authenticator.identify_claims(admission.claims) != session.who:
+                    return False
+            except AccessRefused:
+                return False
+        return now().timestamp() < admission.began + seconds
+
+    async def end(self, session: ConsoleSession) -> None:
+        await self._store.write(lambda t: t.sessions.end(_row_id(session.csrf)))
+
+    async def end_all_of(self, person: str) -> None:
+        await self._store.write(lambda t: t.sessions.end_all_of(person))
 
     def is_own_token(self, principal: str, token: str) -> bool:
         """False for an issuer's JWT, which a session must not outlive."""
-        return is_same_secret(token, self._token(principal))
+        return is_same_secret(token, self._token(principal) or "")
 
-    def cookie(self, request: Request, kind: str) -> str:
-        return request.cookies.get(_cookie_name(request, kind), "")
+    def cookies(self, request: Request) -> Cookies:
+        return Cookies(request, self._policy().settings.gateway)
 
-    def set_cookie(self, request: Request, response: Response, kind: str, value: str) -> None:
-        """An empty value removes it."""
-        address = self._policy().settings.gateway.url or ""
-        is_https = address.startswith("https:") and request.url.hostname not in _LOOPBACK
-        response.set_cookie(
-            _cookie_name(request, kind),
-            value,
-            max_age=_SESSION_SECONDS if value else 0,
-            path=CONSOLE_PATH,
-            httponly=True,
-            samesite="lax",
-            secure=is_https or request.headers.get("x-forwarded-proto") == "https",
-        )
+    async def _row(self, csrf: str) -> SessionRow | None:
+        return await self._store.read(lambda t: t.sessions.get(_row_id(csrf)))
 
-    def _token(self, principal: str) -> str:
-        settings = self._policy().principals.named(principal).settings
-        return (settings.token or "").strip()
+    def _credential(self, request: Request, who: Identity, method: SignInMethod) -> str | None:
+        """What a session depends on. Empty or None if nobody can sign in that way now."""
+        if method == "issuer":
+            client = access_of(request).issuer_client
+            return client and client.fingerprint
+        return self._link_credential(who) if method == "link" else self._token(who.principal)
 
-    def _signing_key(self, principal: str, *, by_link: bool) -> bytes:
-        token = self._token(principal)
-        if not token and not by_link:
-            raise UsageError(f"{principal} has no token.")
-        secret = token
-        if by_link:  # a link that was printed while nobody had a token ends when someone gets one
-            self._had_credentials |= declares_credentials(self._policy().registry)
-            secret = f"{self._secret} {self._had_credentials} {token}"
-        return hmac.digest(secret.encode(), b"trunkline console session 1", "sha256")
+    def _link_credential(self, who: Identity) -> str | None:
+        """A link that was printed while nobody had a token ends when someone gets one."""
+        self._had_credentials |= declares_credentials(self._policy().registry)
+        token = self._token(who.principal)
+        return None if token is None else f"{self._secret} {self._had_credentials} {token}"
+
+    def _token(self, name: str) -> str | None:
+        """None if the principal was removed or is disabled."""
+        principal = self._policy().principals.find(name)
+        return principal and (principal.settings.token or "").strip()
+
+
+def access_of(request: Request) -> ConsoleAccess:
+    current: CurrentAccess = request.scope[CONSOLE_ACCESS]
+    return current()
 
 
 def is_same_secret(one: str, other: str) -> bool:
-    return bool(one) and hmac.compare_digest(one.encode(errors="replace"), other.encode())
+    return bool(one) and hmac.compare_digest(_bytes(one), _bytes(other))
 
 
-def _cookie_name(request: Request, kind: str) -> str:
-    """Browsers share cookies between ports, so the name includes the port."""
-    return f"trunkline_{kind}_{request.url.port or 0}"
+def _csrf_of(secret: str) -> str:
+    return hmac.new(b"trunkline console form", _bytes(secret), "sha256").hexdigest()
+
+
+def _row_id(csrf: str) -> str:
+    return f"session_{hashlib.sha256(_bytes(csrf)).hexdigest()}"
+
+
+def _sign(secret: str, text: str) -> str:
+    return hmac.new(_bytes(secret), _bytes(text), "sha256").hexdigest()
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="replace")

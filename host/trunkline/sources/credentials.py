@@ -152,8 +152,13 @@ class Credentials:
             raise Failure(Code.NO_DATA, f"{person} has no secret {name}.")
 
     async def forget_all(self, person: str) -> None:
-        """Their secrets and their sign-ins, also for servers that the registry no longer has."""
-        if not await self._change(person, lambda t: t.credentials.remove_all_of(person)):
+        """Their secrets and sign-ins, also to the console and to servers that are gone."""
+
+        def remove(t: "Transaction") -> bool:
+            had_sessions = t.sessions.remove_all_of(person)
+            return t.credentials.remove_all_of(person) or had_sessions
+
+        if not await self._change(person, remove):
             raise Failure(Code.NO_DATA, f"{person} has no secrets and no sign-ins.")
 
     async def note_sign_in(self, person: str, url: str, *, is_signed_in: bool) -> None:

@@ -319,7 +319,8 @@ class _AccessRules:
                 scopes = self._scopes.for_claims(refusal.lacking_scopes)
                 headers = {"WWW-Authenticate": self._challenge_with(scopes, "insufficient_scope")}
             return error_response(refusal.status, str(refusal), headers)
-        self._guesses.note_right(scope, token)
+        if not self._is_open:
+            self._guesses.note_right(scope, token)
         return grant
 
     def _is_jwt(self, token: str) -> bool:

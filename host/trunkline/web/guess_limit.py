@@ -68,7 +68,7 @@ class GuessLimit:
 
     def _wait(self, bucket: Hashable, per_minute: int) -> int:
         owed = self._full_at.get(bucket, -math.inf) - time.monotonic()
-        return math.ceil(max(0, owed + 60 / per_minute - 60))
+        return math.ceil(max(0, round(owed + 60 / per_minute - 60, 3)))
 
     def _take(self, bucket: Hashable, per_minute: int) -> None:
         start = max(self._full_at.get(bucket, -math.inf), time.monotonic())

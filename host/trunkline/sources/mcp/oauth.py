@@ -93,17 +93,22 @@ class OAuthAccount:
         await self._note_change(is_signed_in=True)
         return await self.auth.get_tokens()
 
-    async def start_at(self, address: str) -> sdk.AuthorizationRequest:
-        """Begin a sign-in whose browser comes back to this address of the gateway."""
+    async def start_at(self, address: str, session: str | None = None) -> sdk.AuthorizationRequest:
+        """Begin a sign-in whose browser comes back to this address of the gateway or the console.
+
+        With a `session`, `finish_at` must be given the same.
+        """
         self._gateway_address = address
         challenge = await self._prepare_sign_in()
-        return await self.auth.start_authorization(challenge, session_id=self.auth.user_id)
+        return await self.auth.start_authorization(
+            challenge, session_id=session or self.auth.user_id
+        )
 
-    async def finish_at(self, callback_url: str) -> None:
+    async def finish_at(self, callback_url: str, session: str | None = None) -> None:
         """End a sign-in that `start_at` began, in any process."""
         self._gateway_address = callback_url.partition("?")[0]
         await self._prepare_sign_in()
-        await self.auth.finish_authorization(callback_url, session_id=self.auth.user_id)
+        await self.auth.finish_authorization(callback_url, session_id=session or self.auth.user_id)
         await self._note_change(is_signed_in=True)
 
     async def sign_out(self) -> bool:
