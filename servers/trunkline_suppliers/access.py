@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import LOCAL, Caller
-from trunkline_suppliers.results import Supplier
+from trunkline_suppliers.messages import format_message
+from trunkline_suppliers.results import Language, Supplier
 from trunkline_suppliers.rows import SupplierRow, fetch_rows
 from trunkline_suppliers.tables import fold, invoices, suppliers
 
@@ -44,12 +45,14 @@ def read_suppliers_named(
     return {name: row for row in rows if row.alias for name in (row.name, row.alias)}
 
 
-def get_supplier(conn: sa.Connection, caller: Caller, supplier_id: str) -> SupplierRow:
+def get_supplier(
+    conn: sa.Connection, caller: Caller, supplier_id: str, language: Language = "en"
+) -> SupplierRow:
     query = suppliers.select().where(suppliers.c.folded_id == fold(supplier_id))
     if found := fetch_rows(conn, SupplierRow, query.where(*visibility_conditions(caller))):
         return found[0]
-    message = f"No supplier has the id {supplier_id!r}. Find its id with find_supplier."
-    raise Failure(Code.NO_DATA, message)
+    message = format_message(language, "refused.no_supplier", id=supplier_id)
+    raise Failure(Code.NO_DATA, message, fields=["supplier_id"])
 
 
 def to_result(supplier: SupplierRow) -> Supplier:

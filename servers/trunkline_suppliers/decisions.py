@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable
 from datetime import UTC, date, datetime
-from decimal import Decimal
 from typing import TypeVar
 from uuid import uuid4
 
@@ -15,16 +14,13 @@ from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import Caller
 from trunkline_common.server_kit.request_ids import has_id, stored_id
 from trunkline_suppliers import access, approvals, state, tables
-from trunkline_suppliers.ledger import Ledger
-from trunkline_suppliers.messages import format_sums
+from trunkline_suppliers.payable import PaymentRequest, find_payable_lines
 from trunkline_suppliers.results import Approval, Status, StatusChange
-from trunkline_suppliers.rows import InvoiceRow, SupplierRow, sum_by_currency
-from trunkline_suppliers.tables import document_key, requests, suppliers
+from trunkline_suppliers.rows import SupplierRow
+from trunkline_suppliers.tables import requests, suppliers
 from trunkline_suppliers.thresholds import Thresholds
 
 Receipt = TypeVar("Receipt", bound=BaseModel)
-
-_NOTHING_CHANGED = "Nothing was changed."
 
 
 def write_once(
@@ -49,9 +45,10 @@ def write_once(
     same = has_id(requests, caller, request_id)
     if earlier := conn.execute(requests.select().where(same)).first():
         if earlier.fingerprint != fingerprint:
-            raise _conflict(
+            raise Failure(
+                Code.CONFLICT,
                 f"request_id {request_id!r} was already used for another write. "
-                "If this one is meant as well, give it a new request_id"
+                "If this one is meant as well, give it a new request_id. Nothing was changed.",
             )
         return receipt_type.model_validate_json(earlier.receipt)
     receipt = write()
@@ -72,74 +69,17 @@ def was_applied(conn: sa.Connection, caller: Caller, request_id: str) -> bool:
 def approve(
     conn: sa.Connection,
     caller: Caller,
-    supplier: SupplierRow,
-    invoice: str,
-    amount: Decimal,
-    currency: str | None,
+    payment: PaymentRequest,
     comment: str | None,
     thresholds: Thresholds,
 ) -> Approval:
-    """The amount must be the invoice's own.
-
-    Otherwise a smaller one could bypass an approval limit.
-    """
-    supplier_filter, today = [suppliers.c.key == supplier.key], date.today()
-    ledger = Ledger(conn, supplier_filter, date.max, thresholds)
-    number = document_key(invoice)
-    lines = [each for each in ledger.invoices if number and document_key(each.number) == number]
-    if not lines:
-        message = f"{supplier.name} has no invoice {invoice!r}. Find it with list_payments."
-        raise Failure(Code.NO_DATA, message)
-    matching = _find_payable_parts(lines, invoice, amount, currency)
-    currency = matching[0][0].currency
-    access.check_approval_limit(conn, caller, amount, currency)
-    if supplier.status != "active":
-        raise _conflict(f"{supplier.name} is {supplier.status}, so its payments are stopped")
-    in_force = ledger.approvals.get((supplier.key, number), [])
-    covered = approvals.find_covered_lines(in_force, lines)
-    unpaid = next((part for part in matching if part[0].key not in covered), None)
-    # If an invoice was corrected downwards after its approval, the new amount may be approved.
-    whole = approvals.total_amount(lines)
-    if not unpaid and any(row.amount is None or row.amount <= whole for row in in_force):
-        raise _conflict(f"Invoice {invoice} is already approved")
-    unpaid = unpaid or matching[0]
-    for flag in ledger.flags_for(ledger.invoices):
-        # Of two copies only the first may be approved, and not if the second was paid instead.
-        if (flag.type, flag.level) != ("duplicate", "high") or not flag.original:
-            continue
-        is_paid = flag.invoice.paid is not None or flag.invoice.outstanding == 0
-        paid_instead = is_paid and flag.original.number == lines[0].number
-        if flag.invoice in unpaid or paid_instead:
-            raise Failure(Code.CONFLICT, f"{flag.to_result('en').summary} {_NOTHING_CHANGED}")
-    values = {"reference": lines[0].number, "decision": "approved"}
+    lines, today = find_payable_lines(conn, caller, payment, thresholds), date.today()
+    values = {"reference": lines[0].number, "decision": "approved", "comment": comment}
     values |= {"approver": caller.decided_by, "asked_by": caller.person}
-    values |= {"amount": approvals.total_amount(unpaid), "currency": currency, "comment": comment}
+    values |= {"amount": approvals.total_amount(lines), "currency": lines[0].currency}
+    supplier = payment.supplier
     conn.execute(tables.approvals.insert().values(**values, supplier=supplier.key, day=today))
     return Approval.model_validate({**values, "supplier_id": supplier.id, "decided": today})
-
-
-def _find_payable_parts(
-    lines: list[InvoiceRow], invoice: str, amount: Decimal, currency: str | None
-) -> list[list[InvoiceRow]]:
-    """Return the unpaid parts of an invoice that total this amount. Usually there is one."""
-    if all(line.paid for line in lines):
-        raise _conflict(f"Invoice {invoice} was paid on {lines[-1].paid}")
-    unpaid = [line for line in lines if not line.paid and line.outstanding != 0]
-    if not unpaid:
-        raise _conflict(f"Invoice {invoice} is paid")
-    parts = approvals.split_into_parts(unpaid)
-    stated = currency.upper() if currency else None
-    matching = [
-        p for p in parts if approvals.total_amount(p) == amount and p[0].currency in (stated, None)
-    ]
-    if not parts:
-        raise _conflict(f"Nothing is owed on invoice {invoice}")
-    if not matching:
-        owed = " or ".join(format_sums(sum_by_currency(part), "en") for part in parts[:10])
-        raise _conflict(f"Invoice {invoice} is for {owed}. Give that amount and currency")
-    if not (whole := [part for part in matching if not any(line.outstanding for line in part)]):
-        raise _conflict(f"Invoice {invoice} is paid in part, so its whole amount is not owed")
-    return whole
 
 
 def set_status(
@@ -158,7 +98,3 @@ def set_status(
         by=caller.decided_by,
         asked_by=caller.person,
     )
-
-
-def _conflict(why: str) -> Failure:
-    return Failure(Code.CONFLICT, f"{why}. {_NOTHING_CHANGED}")

@@ -366,6 +366,32 @@ _MESSAGES = {
         "As of {as_of}, there is too little data to compare the value of {number} with invoices.",
         "截至 {as_of}，现有记录不足以比较合同 {number} 的金额与开票额。",
     ),
+    "refused.no_supplier": (
+        "No supplier has the id {id!r}. Find its id with find_supplier.",
+        "没有编号为“{id}”的供应商。可用 find_supplier 查找编号。",
+    ),
+    "refused.no_invoice": (
+        "{name} has no invoice {invoice!r}. Find it with list_payments.",
+        "{name} 没有发票“{invoice}”。可用 list_payments 查找。",
+    ),
+    "refused.stopped": (
+        "{name} is {status}, so its payments are stopped.",
+        "{name} 已暂停或禁用，不能向其付款。",
+    ),
+    "refused.approved": ("Invoice {invoice} is already approved.", "发票 {invoice} 已获批准。"),
+    "refused.paid_on": ("Invoice {invoice} was paid on {day}.", "发票 {invoice} 已于 {day} 付清。"),
+    "refused.paid": ("Invoice {invoice} is paid.", "发票 {invoice} 已付清。"),
+    "refused.nothing_owed": ("Nothing is owed on invoice {invoice}.", "发票 {invoice} 没有欠款。"),
+    "refused.amount": (
+        "Invoice {invoice} is for {owed}. Give that amount and currency.",
+        "发票 {invoice} 的金额为 {owed}，请填写该金额和币种。",
+    ),
+    "refused.partly_paid": (
+        "Invoice {invoice} is paid in part, so its whole amount is not owed.",
+        "发票 {invoice} 已部分付款，不能再按全额付款。",
+    ),
+    "refused.nothing_changed": ("Nothing was changed.", "未做任何更改。"),
+    "or": (" or ", "或"),
 }
 
 

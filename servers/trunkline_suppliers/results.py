@@ -291,6 +291,16 @@ class StatusChange(ToolModel):
     asked_by: str | None = None
 
 
+class DecisionPreview(ToolModel):
+    """What a person should know before they approve a payment or a change of status."""
+
+    supplier: str
+    current_status: Status
+    contract: str | None = None
+    issued: date | None = None
+    due: date | None = None
+
+
 class RequestStatus(ToolModel):
     """Whether the write with a request_id was applied."""
 

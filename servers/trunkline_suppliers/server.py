@@ -11,6 +11,7 @@ from trunkline_common.server_kit.caller import Caller
 from trunkline_common.server_kit.mentions import Mentions, MentionText
 from trunkline_common.server_kit.service import Service
 from trunkline_common.server_kit.status import ServerStatus
+from trunkline_common.tool_meta import PREVIEW_TOOL
 from trunkline_suppliers import results
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.ranking.listing import RankingQuery
@@ -42,7 +43,10 @@ Limit = Annotated[int, Field(ge=1, le=100)]
 MinDays = Annotated[int, Field(ge=0, le=36500), WithJsonSchema({"type": "integer"})]
 Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_NAMES)]
 # A number, so that a rule in the host can compare it.
-Amount = Annotated[Decimal, Field(gt=0, lt=MAX_AMOUNT), WithJsonSchema({"type": "number"})]
+_AMOUNT = WithJsonSchema({"type": "number", "exclusiveMinimum": 0})
+Amount = Annotated[Decimal, Field(gt=0, lt=MAX_AMOUNT), _AMOUNT]
+MaybeAmount = Annotated[Amount | None, _AMOUNT]
+_PREVIEWED = {PREVIEW_TOOL: "preview_decision"}
 
 
 def create_service(store: SupplierStore) -> Service:
@@ -222,7 +226,7 @@ def _add_record_tools(service: Service, store: SupplierStore) -> None:
 
 
 def _add_write_tools(service: Service, store: SupplierStore) -> None:
-    @service.tool(effect="write")
+    @service.tool(effect="write", meta=_PREVIEWED)
     def approve_payment(
         caller: Caller,
         supplier_id: Name,
@@ -235,7 +239,7 @@ def _add_write_tools(service: Service, store: SupplierStore) -> None:
         """Approve an unpaid invoice for payment. Amount and currency must be the invoice's."""
         return store.approve(caller, supplier_id, invoice, amount, currency, comment, request_id)
 
-    @service.tool(effect="write")
+    @service.tool(effect="write", meta=_PREVIEWED)
     def set_supplier_status(
         caller: Caller,
         supplier_id: Name,
@@ -245,6 +249,18 @@ def _add_write_tools(service: Service, store: SupplierStore) -> None:
     ) -> results.StatusChange:
         """Block, suspend or reinstate a supplier. Only an active one can be paid."""
         return store.set_status(caller, supplier_id, status, reason, request_id)
+
+    @service.tool(effect="read")
+    def preview_decision(
+        caller: Caller,
+        supplier_id: Name,
+        invoice: MaybeText = None,
+        amount: MaybeAmount = None,
+        currency: MaybeText = None,
+        language: Language = "en",
+    ) -> results.DecisionPreview:
+        """Dry run of a decision: fails as it would, or gives facts for the approver."""
+        return store.preview(caller, supplier_id, invoice, amount, currency, language)
 
     @service.tool(effect="read")
     def get_request_status(caller: Caller, request_id: Name) -> results.RequestStatus:

@@ -11,6 +11,7 @@ from typing import Self
 import sqlalchemy as sa
 
 from trunkline_common.database import Database
+from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.mentions import Mentions
 from trunkline_common.server_kit.status import ServerStatus
@@ -33,6 +34,7 @@ from trunkline_suppliers.ledger import Ledger
 from trunkline_suppliers.mentions.finder import MentionFinder
 from trunkline_suppliers.overdue import Conditions
 from trunkline_suppliers.pages import paginate
+from trunkline_suppliers.payable import PaymentRequest, find_payable_lines
 from trunkline_suppliers.period import Period
 from trunkline_suppliers.ranking.listing import RankingQuery, list_suppliers
 from trunkline_suppliers.ranking.risk_profiles import RiskProfile, RiskProfiles
@@ -248,11 +250,34 @@ class SupplierStore:
         content = [invoice, str(amount.normalize()), currency, comment]
         with self.database.write() as conn:
             supplier = access.get_supplier(conn, caller, supplier_id)
-            arguments = (invoice, amount, currency, comment, self._thresholds)
-            write = partial(decisions.approve, conn, caller, supplier, *arguments)
+            payment = PaymentRequest(supplier, invoice, amount, currency)
+            write = partial(decisions.approve, conn, caller, payment, comment, self._thresholds)
             return decisions.write_once(
                 conn, caller, supplier, request_id, content, results.Approval, write
             )
+
+    def preview(
+        self,
+        caller: Caller,
+        supplier_id: str,
+        invoice: str | None,
+        amount: Decimal | None,
+        currency: str | None,
+        language: results.Language,
+    ) -> results.DecisionPreview:
+        if bool(invoice) != (amount is not None):
+            raise Failure(Code.INVALID_ARGUMENT, "Give both invoice and amount, or neither.")
+        with self.database.read() as conn:
+            supplier = access.get_supplier(conn, caller, supplier_id, language)
+            facts: dict[str, object] = {}
+            if invoice and amount is not None:
+                payment = PaymentRequest(supplier, invoice, amount, currency, language)
+                line = find_payable_lines(conn, caller, payment, self._thresholds)[0]
+                facts = {"contract": line.contract, "issued": line.issued, "due": line.due}
+        name = f"{supplier.name} ({supplier.alias})" if supplier.alias else supplier.name
+        return results.DecisionPreview.model_validate(
+            {"supplier": name, "current_status": supplier.status, **facts}
+        )
 
     def set_status(
         self,

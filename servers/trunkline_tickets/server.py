@@ -10,6 +10,7 @@ from trunkline_common.server_kit.caller import Caller
 from trunkline_common.server_kit.mentions import Mentions, MentionText
 from trunkline_common.server_kit.service import Service
 from trunkline_common.server_kit.status import ServerStatus
+from trunkline_common.tool_meta import CURRENT_TOOL
 from trunkline_tickets.counts import DateField, Grouping
 from trunkline_tickets.filters import Filters
 from trunkline_tickets.queries import Sort
@@ -226,7 +227,7 @@ def _add_write_tools(service: Service, store: TicketStore) -> None:
         )
         return store.create(caller, draft, request_id)
 
-    @service.tool(effect="write")
+    @service.tool(effect="write", meta={CURRENT_TOOL: "get_ticket"})
     def update_ticket(
         caller: Caller,
         key: Key,

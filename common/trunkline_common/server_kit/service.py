@@ -65,6 +65,7 @@ class Service:
         description: str | None = None,
         idempotent: bool = False,
         scope: str | None = None,
+        meta: dict[str, Any] | None = None,
     ) -> Callable[[_ToolFunction], _ToolFunction]:
         """Serve a function that returns a model. It needs `scope`: by default `read` or `write`."""
 
@@ -77,6 +78,7 @@ class Service:
                 description=description,
                 idempotent=idempotent,
                 scope=scope,
+                meta=meta,
             )
             self._tools[tool.definition.name] = tool
             return function

@@ -45,6 +45,7 @@ class ServedTool:
         description: str | None,
         idempotent: bool,
         scope: str | None,
+        meta: dict[str, Any] | None,
     ) -> "ServedTool":
         hints = get_type_hints(function, include_extras=True)
         arguments = _arguments_model(function, hints)
@@ -60,6 +61,7 @@ class ServedTool:
                 idempotent_hint=idempotent or effect == "read",
                 open_world_hint=False,
             ),
+            _meta=meta,
         )
         scope = scope or ("read" if effect == "read" else "write")
         return cls(definition, scope, function, arguments, "caller" in hints)
