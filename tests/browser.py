@@ -73,6 +73,15 @@ def say(page, text):
     page.keyboard.press("Enter")
 
 
+def tab_to(page, target):
+    """Moves the focus there with the Tab key alone."""
+    for _ in range(100):
+        if target.evaluate("element => element === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail("the Tab key does not reach it")
+
+
 def check_accessible(page):
     """It passes axe-core, and does not scroll sideways."""
     expect(page.locator("[aria-disabled]")).to_have_count(0)

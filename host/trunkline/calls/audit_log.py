@@ -51,7 +51,7 @@ log = logging.getLogger(__name__)
 RowT = TypeVar("RowT", bound=CallRow)
 
 _MAX_ARGUMENT_CHARS, _MAX_ANSWER_CHARS, _MAX_NAME_CHARS = 100_000, 500, 200
-_LONG_RESULT_DAYS = 30
+_LONG_RESULT_DAYS, _FORM_DAYS = 30, 7
 _RETRY_LIFETIME = timedelta(hours=1)
 """How long a result is kept for a retry that is still waiting for a person's answer."""
 
@@ -250,6 +250,7 @@ class AuditLog:
         days = self._policy().settings.record.days
         before = now() - timedelta(days) if days else None
         t.results.purge(now() - timedelta(min(days or _LONG_RESULT_DAYS, _LONG_RESULT_DAYS)))
+        t.forms.purge(now() - timedelta(min(days or _FORM_DAYS, _FORM_DAYS)))
         t.approvals.purge(before)
         t.credentials.purge_expired()
         t.sessions.purge()

@@ -16,6 +16,7 @@ from trunkline.console.i18n import _, choose_language, using_language
 from trunkline.console.page_request import render_problem
 from trunkline.console.pages import (
     account,
+    approvals,
     chat,
     inbox,
     language,
@@ -24,6 +25,7 @@ from trunkline.console.pages import (
     servers,
     sign_in,
     sources,
+    tool_form,
     tools,
 )
 from trunkline.console.services import MAX_BODY_BYTES, ConsoleServices
@@ -32,7 +34,10 @@ from trunkline.runtime.runtime import Runtime
 from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.errors import Code, Failure
 
-_MODULES = (sign_in, language, account, chat, sources, run, tools, inbox, records, servers, api)
+_MODULES = (
+    *(sign_in, language, account, chat, sources, run),
+    *(tools, tool_form, inbox, approvals, records, servers, api),
+)
 _SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -78,10 +83,10 @@ class Console:
         return self._services.sessions.create_link_code(who)
 
     def is_busy(self) -> bool:
-        return self._services.background_runs.is_busy()
+        return self._services.is_busy()
 
     async def close(self) -> None:
-        await self._services.background_runs.close()
+        await self._services.close()
 
 
 def _handle_http_error(request: Request, error: Exception) -> Response:

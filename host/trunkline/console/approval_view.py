@@ -1,15 +1,36 @@
-"""A request for approval as the pages show it."""
+"""A request for approval as the pages show it: what was asked, and what became of it."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 from trunkline.agent.runs import Run
 from trunkline.agent.states import State
+from trunkline.console.i18n import current_language
+from trunkline.console.previews import Preview
 from trunkline.console.services import ConsoleServices
-from trunkline.guard.approvals import Approvals
+from trunkline.console.values import Value, ValueReader
+from trunkline.guard.masks import holds_masked_value
 from trunkline.guard.permissions import Actor
-from trunkline.store.rows import Approval, ApprovalStatus, iso
+from trunkline.sources.result import Result
+from trunkline.store.forms import StoredForm
+from trunkline.store.rows import OK, RUNNING, Approval, ApprovalStatus, CallRow, iso
+from trunkline_common.errors import Code
 from trunkline_common.json_values import Json
+
+NextStep = Literal["send", "retype", "resume", "call_again", "wait"]
+"""How an approved call gets made: with a button, by its form, by its run, by its program, or by
+someone other than the reader."""
+_GRANTED = ("approved", "covered", "spent")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an approved call ended, or that it is running."""
+
+    status: str
+    message: str | None = None
+    call_id: str | None = None
+    """Set if the reader may open that call."""
 
 
 @dataclass(frozen=True)
@@ -20,37 +41,94 @@ class ApprovalView:
     principal: str
     person: str
     tool: str
-    summary: str
+    summary: str | None
+    """None if it would only repeat the tool and the arguments."""
     status: ApprovalStatus | Literal["expired"]
     arguments: Json
     asked: str
     expires: str
     decided: str | None
     decided_by: str | None
+    withdrawn_by: str | None
     reason: str | None
+    standing_until: str | None
+    """Set while it is a standing approval that is in force."""
+    may_decide: bool
+    may_withdraw: bool
+    is_from_form: bool
+    preview: Preview | None
+    outcome: Outcome | None
+    next_step: NextStep | None = None
+    run_id: str | None = None
 
-    @classmethod
-    def of(cls, approval: Approval) -> Self:
-        is_expired = approval.status in ("pending", "approved") and approval.is_expired
-        return cls(
-            id=approval.id,
-            principal=approval.principal,
-            person=approval.person,
-            tool=approval.tool,
-            summary=approval.summary,
-            status="expired" if is_expired else approval.status,
-            arguments=approval.arguments,
-            asked=iso(approval.asked),
-            expires=iso(approval.expires),
-            decided=iso(approval.decided) if approval.decided else None,
-            decided_by=approval.decided_by,
-            reason=approval.reason,
+    @property
+    def argument_values(self) -> Value:
+        return ValueReader(is_exact=True).read(self.arguments)
+
+    @property
+    def facts(self) -> Value | None:
+        facts = self.preview.facts if self.preview else None
+        return ValueReader().read(facts) if facts else None
+
+    @property
+    def is_running(self) -> bool:
+        return self.outcome is not None and self.outcome.status == RUNNING
+
+
+async def view_approvals(
+    services: ConsoleServices, actor: Actor, approvals: list[Approval]
+) -> list[ApprovalView]:
+    """The actor must be allowed to see them."""
+    if not approvals:
+        return []
+    previews = await services.previews.of_approvals(approvals, current_language())
+    await services.audit_log.catch_up()
+    forms = await services.waiting_forms.of_approvals([one.id for one in approvals])
+    calls = await services.approvals.calls_that_used(approvals)
+    views: list[ApprovalView] = []
+    for one in approvals:
+        form, is_open = forms.get(one.id), one.status in ("pending", "approved")
+        status = "expired" if is_open and one.is_expired else one.status
+        is_kept = form is not None and services.waiting_forms.arguments_of(form) is not None
+        outcome = _find_outcome(actor, one, calls.get(one.id), form)
+        if outcome is None and is_kept and one.status in _GRANTED and not one.is_expired:
+            outcome = Outcome(RUNNING)
+        next_step = run_id = None
+        if status == "approved" and not (outcome and outcome.status == RUNNING):
+            next_step, run_id = await _find_next_step(services, actor, one, is_kept=is_kept)
+        views.append(
+            ApprovalView(
+                id=one.id,
+                principal=one.principal,
+                person=one.person,
+                tool=one.tool,
+                summary=None if one.summary.startswith(f"Run {one.tool} with ") else one.summary,
+                status=status,
+                arguments=one.arguments,
+                asked=iso(one.asked),
+                expires=iso(one.expires),
+                decided=iso(one.decided) if one.decided else None,
+                decided_by=one.decided_by,
+                withdrawn_by=one.withdrawn_by,
+                reason=one.reason if one.status == "rejected" else None,
+                standing_until=iso(one.standing_until)
+                if one.standing_until and one.stands
+                else None,
+                may_decide=services.approvals.why_not_decide(actor, one) is None,
+                may_withdraw=services.approvals.may_withdraw(actor, one),
+                is_from_form=is_kept,
+                preview=previews.get(one.id),
+                outcome=outcome,
+                next_step=next_step,
+                run_id=run_id,
+            )
         )
+    return views
 
 
-async def find_approval(approvals: Approvals, actor: Actor, id_: str) -> ApprovalView | None:
-    approval = await approvals.find(actor, id_)
-    return ApprovalView.of(approval) if approval else None
+async def find_approval(services: ConsoleServices, actor: Actor, id_: str) -> ApprovalView | None:
+    approval = await services.approvals.find(actor, id_)
+    return (await view_approvals(services, actor, [approval]))[0] if approval else None
 
 
 async def find_approvals_of_run(
@@ -59,5 +137,36 @@ async def find_approvals_of_run(
     """Those that the run waits for."""
     if run.state != State.WAITING_APPROVAL:
         return []
-    found = [await find_approval(services.approvals, actor, id_) for id_ in run.approval_ids]
-    return [approval for approval in found if approval]
+    found = [await services.approvals.find(actor, id_) for id_ in run.approval_ids]
+    return await view_approvals(services, actor, [approval for approval in found if approval])
+
+
+def _find_outcome(
+    actor: Actor, approval: Approval, call: CallRow | None, form: StoredForm | None
+) -> Outcome | None:
+    """The record comes first, because an unknown outcome is settled there."""
+    if call:
+        status, message, call_id = call["status"], call["answer"], call["id"]
+    elif form and form.result is not None and approval.status in _GRANTED:
+        failure, call_id = Result.from_server(form.result).error, None
+        status, message = (failure.code.value, failure.message) if failure else (OK, None)
+    else:
+        return None
+    is_reader = actor.may_see_records_of(approval.person)
+    if status == OK or (status == Code.UNAVAILABLE and not is_reader):
+        message = None
+    return Outcome(status, message, call_id if is_reader else None)
+
+
+async def _find_next_step(
+    services: ConsoleServices, actor: Actor, approval: Approval, *, is_kept: bool
+) -> tuple[NextStep, str | None]:
+    if actor.identity != (approval.principal, approval.person):
+        return "wait", None
+    if is_kept:
+        return "send", None
+    if run_ids := await services.agent.waiting_for(approval.id):
+        return "resume", run_ids[0]
+    if await services.approvals.is_for_a_step(approval):
+        return "call_again", None
+    return "retype" if holds_masked_value(approval.arguments) else "send", None

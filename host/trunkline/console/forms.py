@@ -2,19 +2,25 @@
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic_core import from_json
-from starlette.datastructures import FormData
+from starlette.datastructures import FormData, QueryParams
 
 from trunkline.catalog.tool import Tool
-from trunkline.console.labels import humanize
-from trunkline.guard.arguments import InvalidArguments, find_argument_schemas
-from trunkline.guard.failures import FailureDetails
-from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, as_array, as_object
+from trunkline.console.i18n import LANGUAGE_NAMES, _
+from trunkline.console.labels import field_label, tool_text
+from trunkline.console.values import word_label
+from trunkline.guard.arguments import find_argument_schemas
+from trunkline_common.json_values import Json, as_array, as_object, is_array
 
+_LIMITS = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("minLength", "maxLength", "minItems", "maxItems"),
+)
+_GIVES_EMPTY_A_MEANING = re.compile(r"\b(empty|blank)\b|留空|为空|置空|空字符串", re.IGNORECASE)
 _LONG_TEXT_NAMES = {
     "description",
     "body",
@@ -28,6 +34,7 @@ _LONG_TEXT_NAMES = {
 
 
 FieldKind = Literal["text", "long", "date", "number", "choice", "choices", "lines", "json"]
+_CLEARABLE: tuple[FieldKind, ...] = ("text", "long", "lines", "choices")
 
 
 @dataclass
@@ -43,6 +50,16 @@ class FormField:
     """For a choice: each value by its text."""
     default: str
     entered: list[str]
+    limits: Json
+    """Its schema, for the wording of an error."""
+    may_be_cleared: bool
+    """Its description gives an empty value a meaning, so there is a box to tick for that."""
+    is_cleared: bool = False
+    before: list[str] | None = None
+    """In an edit, the present value. The field is sent only if it differs, even if it is empty."""
+    is_hidden: bool = False
+    value: object = None
+    """What was read from `entered`."""
     error: str | None = None
 
     @property
@@ -54,15 +71,37 @@ class FormField:
     def text(self) -> str:
         return "".join(self.entered[:1])
 
+    @property
+    def before_json(self) -> str:
+        return json.dumps(self.before)
+
+    def option_label(self, option: str) -> str:
+        if isinstance(value := self.options.get(option), bool):
+            return _("Yes") if value else _("No")
+        if self.name == "language" and option in LANGUAGE_NAMES:
+            return LANGUAGE_NAMES[option]
+        return word_label(option)
+
+    def fill(self, value: object) -> None:
+        self.entered = _to_entries(self.kind, value)
+        if self.kind == "choice" and self.text not in self.options:
+            self.entered = []
+        self.is_cleared = value in ("", []) and not self.required
+        self.may_be_cleared |= self.is_cleared and self.kind in _CLEARABLE
+
 
 def form_schema(tool: Tool) -> Json:
-    """The tool's portable schema, with the date formats that it holds only as prose put back."""
+    """The tool's portable schema, with the formats and limits that it holds as prose put back."""
     properties = dict(as_object(tool.portable.schema.get("properties")))
     for name in properties:
         parts = find_argument_schemas(tool, name)
-        if any(part.get("format") == "date" for part in parts):
-            description = next((part["description"] for part in parts if "description" in part), "")
-            properties[name] = properties[name] | {"format": "date", "description": description}
+        own = {key: part[key] for part in parts for key in _LIMITS if key in part}
+        if is_date := any(part.get("format") == "date" for part in parts):
+            own["format"] = "date"
+        if is_date or (own and not any("pattern" in part or "format" in part for part in parts)):
+            described = (part["description"] for part in parts if "description" in part)
+            own["description"] = next(described, "")
+        properties[name] = properties[name] | own
     return tool.portable.schema | {"properties": properties}
 
 
@@ -74,70 +113,63 @@ def fields_of(schema: Json, values: Json | None = None) -> list[FormField]:
     ]
 
 
-def read_arguments(fields: list[FormField], form: FormData) -> Json:
+def read_arguments(fields: list[FormField], form: FormData | QueryParams) -> Json:
     """The arguments. What is left empty is left out, and what cannot be read gets an `error`."""
     arguments: Json = {}
     for field in fields:
         field.entered = [str(one).replace("\r\n", "\n") for one in form.getlist(field.key)]
-        if field.text.strip() or (field.required and field.kind in ("lines", "choices")):
+        field.is_cleared = f"clear.{field.name}" in form
+        field.may_be_cleared |= field.is_cleared
+        field.before = _read_before(form.get(f"before.{field.name}"))
+        if field.is_cleared and field.text.strip():
+            field.error = _("Enter a value or tick the box, but not both.")
+        elif _is_sent(field):
             try:
-                arguments[field.name] = _parse_value(field)
+                arguments[field.name] = field.value = _parse_value(field)
             except ValueError as error:
-                number = "Enter a number, such as 1250.5, with no separators."
-                field.error = number if field.kind == "number" else f"This must be JSON: {error}."
+                field.error = _("Enter a number, such as 1250.5, with no separators.")
+                if field.kind != "number":
+                    field.error = _("This must be JSON: %(reason)s.", reason=error)
     return arguments
 
 
-def show_errors(fields: list[FormField], failure: Failure) -> bool:
-    """Set the `error` of each field that a failure is about.
-
-    Returns False if a part of the failure is about no field, so that it must be shown whole.
-    """
-    by_name = {field.name: field for field in fields}
-    if isinstance(failure, InvalidArguments):
-        return _show_problems(by_name, failure)
-    wrong_inputs = FailureDetails.of(failure).wrong_inputs
-    if wrong_inputs or failure.code is Code.INVALID_ARGUMENT:
-        return _show_server_message(by_name, failure.message, wrong_inputs)
-    return False
+def read_query(fields: list[FormField], query: QueryParams) -> Json:
+    """Fill in the fields that a link names."""
+    return read_arguments([field for field in fields if field.key in query], query)
 
 
-def _show_problems(fields: dict[str, FormField], failure: InvalidArguments) -> bool:
-    for problem in failure.problems:
-        if problem.field is None or problem.field not in fields:
-            continue
-        if problem.is_missing:
-            error = "This is required"
-        elif problem.location == problem.field:
-            error = problem.reason
-        else:
-            error = problem.text
-        fields[problem.field].error = _as_sentence(error)
-    return all(problem.field in fields for problem in failure.problems)
+def as_query(values: Json) -> list[tuple[str, str]]:
+    """For `read_query`."""
+    return [
+        (f"arg.{name}", _to_entries("lines" if is_array(value) else "text", value)[0])
+        for name, value in values.items()
+        if value is not None
+    ]
 
 
-def _show_server_message(
-    fields: dict[str, FormField], message: str, wrong_inputs: list[str]
-) -> bool:
-    """A server's refusal is only text. Many have the form `field: reason; field: reason`."""
-    if not fields:
-        return False
-    names = "|".join(map(re.escape, fields))
-    wrong_fields = [fields[name] for name in wrong_inputs if name in fields]
-    all_shown = True
-    for part in re.split(rf"; (?=(?:{names})[:.\[])", message):
-        if found := re.match(rf"(?s)({names})(?:: |(?=[.\[]\S*: ))(.+)", part):
-            fields[found[1]].error = _as_sentence(found[2])
-        elif wrong_fields:
-            for field in wrong_fields:
-                field.error = part
-        else:
-            all_shown = False
-    return all_shown
+def _read_before(text: object) -> list[str] | None:
+    try:
+        return list(map(str, as_array(from_json(text)))) if isinstance(text, str) else None
+    except ValueError:
+        return None
 
 
-def _as_sentence(text: str) -> str:
-    return text.rstrip(".") + "."
+def _is_sent(field: FormField) -> bool:
+    is_empty = not field.text.strip()
+    if field.before is not None:
+        if _comparable(field, field.entered) == _comparable(field, field.before):
+            return False
+        return not is_empty or field.kind in _CLEARABLE
+    if field.is_cleared:
+        return field.kind in _CLEARABLE
+    return not is_empty or (field.required and field.kind in ("lines", "choices"))
+
+
+def _comparable(field: FormField, entries: list[str]) -> list[str]:
+    """A browser changes line ends, and drops them from a one-line input."""
+    line_end = "" if field.kind == "text" else "\n"
+    texts = (re.sub(r"\r\n?|\n", line_end, entry).strip() for entry in entries)
+    return sorted(filter(None, texts))
 
 
 def _make_field(name: str, schema: Json, required: bool, value: object) -> FormField:
@@ -166,15 +198,21 @@ def _make_field(name: str, schema: Json, required: bool, value: object) -> FormF
             )
         case _:
             kind = "json"
+    description = str(schema.get("description", ""))
+    accepts_empty = kind in _CLEARABLE and not (schema.get("minLength") or schema.get("minItems"))
     return FormField(
         name,
-        label=str(schema.get("title") or humanize(name)),
-        help=str(schema.get("description", "")),
+        label=tool_text(str(schema["title"])) if schema.get("title") else field_label(name),
+        help=tool_text(description),
         kind=kind,
         required=required,
         options={_to_text(option): option for option in options if option is not None},
         default=", ".join(_to_entries(kind, schema.get("default"))),
         entered=_to_entries(kind, value),
+        limits=schema,
+        may_be_cleared=accepts_empty
+        and not required
+        and _GIVES_EMPTY_A_MEANING.search(description) is not None,
     )
 
 
@@ -213,8 +251,13 @@ def _parse_value(field: FormField) -> object:
             return [field.options.get(one, one) for one in field.entered]
         case "lines":
             return [line.strip() for line in text.split("\n") if line.strip()]
-        case "json" | "number":
+        case "json":
             return from_json(text, allow_inf_nan=False)
+        case "number":  # a Chinese input method types full-width digits
+            number = from_json(unicodedata.normalize("NFKC", text), allow_inf_nan=False)
+            if isinstance(number, bool) or not isinstance(number, int | float):
+                raise ValueError(text)
+            return number
         case "long":
             return text
         case _:

@@ -2,14 +2,17 @@
 
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 
 from trunkline.agent.runs import seems_abandoned
 from trunkline.console import formats, i18n, labels
+from trunkline.console.failure_text import explain_code, plain_message
 from trunkline.console.markdown import render_markdown
+from trunkline.console.services import services_of
+from trunkline.console.values import word_label
 from trunkline.guard.failures import without_advice
 from trunkline.web.access import CONSOLE_PATH
-from trunkline_common.json_values import as_array, is_object
 
 
 def render(template: str, **values: object) -> str:
@@ -17,14 +20,10 @@ def render(template: str, **values: object) -> str:
     return text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair
 
 
-def _table_columns(value: object) -> list[str]:
-    """The keys of a list of objects, if it would make a readable table."""
-    rows = as_array(value)
-    if not all(map(is_object, rows)):
-        return []
-    keys = list(dict.fromkeys(key for row in rows for key in row))
-    is_short = all(len(str(cell)) <= 80 for row in rows for cell in row.values())
-    return keys if is_short and len(keys) <= 8 else []
+@pass_context
+def _plain_message(context: Context, message: str) -> str:
+    catalog = services_of(context["request"]).runtime.catalog
+    return plain_message(message, catalog.tools.values())
 
 
 _TEMPLATES: Any = Environment(
@@ -51,7 +50,9 @@ _TEMPLATES.filters.update(
     number="{:,}".format,
     time=formats.time_element,
     markdown=render_markdown,
-    table_columns=_table_columns,
+    explain_code=explain_code,
+    plain_message=_plain_message,
+    word_label=word_label,
     without_advice=without_advice,
 )
 _TEMPLATES.globals.update(

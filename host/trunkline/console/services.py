@@ -8,12 +8,14 @@ from starlette.requests import Request
 from trunkline.agent.runs import Agent
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.authorizer import Authorizer
+from trunkline.console.previews import Previews
 from trunkline.console.sessions import ConsoleSessions
 from trunkline.guard.approvals import Approvals
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.host import Host
 from trunkline.runtime.background_runs import BackgroundRuns
 from trunkline.runtime.runtime import Runtime
+from trunkline.runtime.waiting_forms import WaitingForms
 from trunkline_common.errors import Code, Failure, TrunklineError
 
 MAX_BODY_BYTES = 4 << 20
@@ -46,7 +48,9 @@ class ConsoleServices:
     audit_log: AuditLog
     authorizer: Authorizer
     background_runs: BackgroundRuns
+    previews: Previews
     sessions: ConsoleSessions
+    waiting_forms: WaitingForms
 
     @classmethod
     def of(cls, runtime: Runtime) -> Self:
@@ -61,8 +65,18 @@ class ConsoleServices:
             background_runs=BackgroundRuns(
                 runtime.current_policy, runtime.agent, runtime.approvals
             ),
+            previews=Previews(runtime),
             sessions=ConsoleSessions(runtime),
+            waiting_forms=WaitingForms(runtime),
         )
+
+    def is_busy(self) -> bool:
+        return self.background_runs.is_busy() or self.waiting_forms.is_busy()
+
+    async def close(self) -> None:
+        self.previews.close()
+        await self.waiting_forms.close()
+        await self.background_runs.close()
 
 
 def services_of(request: Request) -> ConsoleServices:

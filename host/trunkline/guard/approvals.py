@@ -9,12 +9,21 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from trunkline.guard.failures import DO_NOT_RETRY, denied
+from trunkline.guard.masks import holds_masked_value
 from trunkline.guard.permissions import Actor, Principal
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.guard.questions import Answer, Approver, Question, ask
 from trunkline.guard.summaries import describe
 from trunkline.notifications.outbox import Outbox
-from trunkline.store.rows import Approval, ApprovalStatus, ApprovalSubject, new_id, now, storable
+from trunkline.store.rows import (
+    Approval,
+    ApprovalStatus,
+    ApprovalSubject,
+    CallRow,
+    new_id,
+    now,
+    storable,
+)
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure, UsageError
 
@@ -25,7 +34,6 @@ log = logging.getLogger(__name__)
 
 MAX_STANDING = timedelta(days=30)
 _MAX_LISTED = 10_000
-_MAX_SCANNED_FOR_DECISIONS = 300
 _POLL_SECONDS = 0.5
 _CLOCK_MARGIN = timedelta(minutes=2)
 """How far back a poll looks. Another machine's clock may be behind ours."""
@@ -112,6 +120,31 @@ class Approvals:
         """Take back a request or a decision. The same call may then be requested again."""
         return await self._store.write(lambda t: self._withdraw(t, _get(t, id_), actor))
 
+    async def undo_rejection(self, actor: Actor, id_: str) -> Approval:
+        """The request waits again.
+
+        If its arguments were masked when it was decided, nobody could see what they approve. The
+        rejection is then only withdrawn, so that the call can be requested again.
+        """
+
+        def job(t: "Transaction") -> Approval:
+            approval = _get(t, id_)
+            if approval.status != "rejected":
+                _raise_conflict(approval, "is not rejected")
+            undone = self._withdrawn(approval, actor)
+            if not holds_masked_value(approval.arguments):
+                undone = replace(
+                    approval, status="pending", decided=None, decided_by=None, reason=None
+                )
+            self._save(t, undone)
+            return undone
+
+        return await self._store.write(job)
+
+    def may_withdraw(self, actor: Actor, approval: Approval) -> bool:
+        is_open = approval.stands or not _why_closed(approval)
+        return is_open and not _why_not_withdraw(approval, actor)
+
     def why_not_decide(self, actor: Actor, approval: Approval) -> str | None:
         return self._policy().why_not_decide(actor, approval.person, approval.principal)
 
@@ -140,11 +173,26 @@ class Approvals:
         principals = self._policy().principals.all
         return [one for one in standing if _still_counts(one, principals.get(one.principal))]
 
-    async def latest_decisions(self, actor: Actor, limit: int) -> list[Approval]:
-        requests = await self.newest(actor, pending=False, limit=_MAX_SCANNED_FOR_DECISIONS)
-        decided = [approval for approval in requests if approval.decided]
-        decided.sort(key=lambda approval: approval.decided or approval.asked)
-        return decided[::-1][:limit]
+    async def unused(self, actor: Actor, limit: int) -> list[Approval]:
+        """Those that are approved and whose call has not been made, oldest first."""
+        owner = None if actor.is_reviewer else actor.person
+        return await self._store.read(lambda t: t.approvals.unused(owner, limit))
+
+    async def latest_decisions(self, actor: Actor, limit: int, skip: int = 0) -> list[Approval]:
+        owner = None if actor.is_reviewer else actor.person
+        return await self._store.read(lambda t: t.approvals.decided(owner, skip=skip, limit=limit))
+
+    async def is_for_a_step(self, approval: Approval) -> bool:
+        return await self._store.read(lambda t: t.approvals.is_for_a_step(approval))
+
+    async def calls_that_used(self, used: list[Approval]) -> dict[str, CallRow]:
+        """By approval id. Whoever may see an approval may learn how its call ended."""
+
+        def job(t: "Transaction") -> dict[str, CallRow]:
+            found = {one.id: t.calls.get(one.call_id) for one in used if one.call_id}
+            return {id_: call for id_, call in found.items() if call}
+
+        return await self._store.read(job)
 
     async def decisions(self) -> AsyncGenerator[str]:
         """The id of each request that any process decides or withdraws from now on."""
@@ -251,15 +299,17 @@ class Approvals:
         return approved
 
     def _withdraw(self, t: "Transaction", approval: Approval, actor: Actor) -> Approval:
+        self._save(t, withdrawn := self._withdrawn(approval, actor))
+        return withdrawn
+
+    def _withdrawn(self, approval: Approval, actor: Actor) -> Approval:
         if reason := _why_not_withdraw(approval, actor):
             raise denied(reason)
         if not approval.stands:
             _raise_conflict(approval, _why_closed(approval))
-        withdrawn = replace(
+        return replace(
             self._masked(approval), status="withdrawn", withdrawn_by=actor.person, reason=None
         )
-        self._save(t, withdrawn)
-        return withdrawn
 
     def _save(self, t: "Transaction", decided: Approval) -> None:
         t.approvals.update(decided)

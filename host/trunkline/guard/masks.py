@@ -1,6 +1,7 @@
 """What is hidden from each reader: the registry's secrets, and the patterns of `record.mask`."""
 
 import copy
+import re
 from functools import lru_cache
 from typing import Any, Self
 
@@ -14,6 +15,9 @@ from trunkline.registry.secrets import MAX_CACHED_PERSONS, Secrets
 from trunkline.sources.errors import ProtocolFailure
 from trunkline.sources.result import Result
 from trunkline_common.errors import Failure, UsageError
+from trunkline_common.json_values import compact_json
+
+_MASKED = re.compile(r"\*\*\*|\$\{[\w.-]+\}")
 
 
 class Masks:
@@ -84,6 +88,11 @@ class Masks:
                 masked, MCPError(error.code, mask.text(error.message), mask.value(error.data))
             )
         return masked
+
+
+def holds_masked_value(value: object) -> bool:
+    """Whether a mask may have replaced a part of it."""
+    return _MASKED.search(compact_json(value)) is not None
 
 
 def compile_mask_patterns(registry: Registry) -> list[Any]:

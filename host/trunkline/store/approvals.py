@@ -1,11 +1,12 @@
 """The table of requests for approval."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from trunkline.store.rows import Approval, ApprovalSubject, now, storable
-from trunkline.store.tables import approvals
+from trunkline.store.tables import approvals, calls
+from trunkline_common.errors import Code
 
 _c = approvals.c
 _SELECT = sa.select(*(one for one in _c if one.name not in ("fingerprint", "tool_key", "changed")))
@@ -43,6 +44,29 @@ class ApprovalTable:
         if pending:
             query = query.where(_is_pending())
         return self._all(query)
+
+    def unused(self, person: str | None, limit: int) -> list[Approval]:
+        """Those that are approved, and whose call has not been made. The oldest is first."""
+        query = _SELECT.where(_c.status == "approved", _c.expires > now())
+        query = query.order_by(_c.asked).limit(limit)
+        return self._all(query.where(_c.person == person) if person else query)
+
+    def decided(self, person: str | None, *, skip: int, limit: int) -> list[Approval]:
+        """Those that were decided or withdrawn, the latest first."""
+        changed = sa.func.coalesce(_c.changed, _c.decided, _c.asked)
+        query = _SELECT.where(_c.status != "pending").order_by(changed.desc(), _c.id)
+        query = query.offset(skip).limit(limit)
+        return self._all(query.where(_c.person == person) if person else query)
+
+    def is_for_a_step(self, approval: Approval) -> bool:
+        """Whether a skill or a run asked for it. Then only that may make the call."""
+        asking = sa.select(calls.c.id).where(
+            calls.c.status == Code.APPROVAL_REQUIRED.value,
+            calls.c.started > approval.asked - timedelta(days=1),
+            calls.c.approval_id == approval.id,
+            calls.c.parent.is_not(None) | calls.c.run_id.is_not(None),
+        )
+        return self._conn.scalar(asking.limit(1)) is not None
 
     def standing(self, person: str | None) -> list[Approval]:
         query = _SELECT.where(_is_standing()).order_by(_c.asked.desc())

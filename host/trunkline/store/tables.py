@@ -53,6 +53,15 @@ approvals = sa.Table(
     *_texts("decided_by", "withdrawn_by", "reason", "call_id"),
 )
 
+forms = sa.Table(
+    "host_forms",
+    metadata,
+    *_texts("id", key=True),
+    *_texts("person", "principal", "tool", "key", "request", "arguments", "approval_id"),
+    *(sa.Column(name, UtcDateTime) for name in ("updated", "lease")),
+    sa.Column("result", sa.JSON(none_as_null=True)),
+)
+
 credentials = sa.Table(
     "host_credentials",
     metadata,

@@ -6,6 +6,7 @@ from trunkline.store.approvals import ApprovalTable
 from trunkline.store.calls import CallTable
 from trunkline.store.credentials import CredentialTable
 from trunkline.store.exports import ExportTable
+from trunkline.store.forms import FormTable
 from trunkline.store.journal import JournalTable
 from trunkline.store.memories import MemoryTable
 from trunkline.store.notifications import NotificationTable
@@ -27,6 +28,7 @@ class Transaction:
         self.calls = CallTable(conn)
         self.credentials = CredentialTable(conn)
         self.exports = ExportTable(conn)
+        self.forms = FormTable(conn)
         self.journal = JournalTable(conn)
         self.memories = MemoryTable(conn)
         self.notifications = NotificationTable(conn)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from browser import PRINCIPALS, check_accessible, company_servers, press, say, serve_console
 from scripted_model import ScriptedModel, calls, says
-from workspace import Workspace, eventually
+from workspace import Workspace
 
 pytestmark = pytest.mark.xdist_group("console_browser")
 
@@ -46,9 +46,10 @@ def test_a_form_shows_errors_beside_fields_and_a_double_click_and_reload_make_on
     page.get_by_label("Priority").fill("high")
     page.get_by_role("button", name="Submit").dblclick()
     expect(page.locator("#result")).to_contain_text(re.compile(r"OPS-\d+"))
-    first = page.locator("#result").inner_text()
+    first = page.locator("#result dl").inner_text()
     page.reload()
-    assert page.locator("#result").inner_text() == first
+    expect(page.get_by_role("status")).to_contain_text("it was not run again")
+    assert page.locator("#result dl").inner_text() == first
     page.goto("tools/tickets__search_tickets")
     page.get_by_label("Query").fill("Zeppelin")
     press(page, "Run")
@@ -126,23 +127,13 @@ def test_a_second_principal_approves_from_a_phone_and_the_run_continues(site, vi
     assert len(effects(site, table="drafts")) == 1
 
 
-def test_a_form_that_waits_for_approval_sends_itself(site, visit):
-    clerk = visit("clerk", "tools/u__wipe")
-    clerk.get_by_label("Table").fill("notes")
-    press(clerk, "Submit")
-    expect(clerk.locator("main")).to_contain_text("Someone else must approve")
-    press(visit("manager", "inbox"), "Approve")
-    expect(clerk.locator("#result")).to_contain_text("Done")
-    assert len(eventually(lambda: effects(site, table="notes"))) == 1
-
-
 def test_a_principal_is_refused_what_their_scopes_do_not_cover(visit):
     page = visit("intern", "tools")
     expect(page.get_by_role("link", name="Get ticket")).to_be_visible()
     check_accessible(page)
     expect(page.get_by_role("link", name="Create ticket")).to_have_count(0)
     assert page.goto("tools/tickets__create_ticket").status == 403
-    expect(page.get_by_role("alert")).to_contain_text("it needs tickets:write")
+    expect(page.get_by_role("alert")).to_contain_text("You may not use this form")
     assert page.goto("calls?by=ada").status == 403
     press(page, "Sign out")
     page.goto("calls")

@@ -21,6 +21,7 @@ from identity import URL
 from scripted_model import ScriptedModel, calls, plans, says
 from trunkline.console import forms
 from trunkline.console.app import Console
+from trunkline.console.form_errors import show_errors
 from trunkline.guard.permissions import Identity
 from trunkline.host import Host
 from trunkline.runtime import background_runs
@@ -62,7 +63,7 @@ async def console(space, principal=None):
 
 async def post(web, path, page=None, **values):
     """With the hidden inputs of the page that has the form."""
-    html = (await web.get(page or path)).text
+    html = (await web.get(page or path, follow_redirects=True)).text
     hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', html))
     return await web.post(path, data=hidden | values)
 
@@ -161,13 +162,13 @@ async def test_a_script_that_asks_again_joins_the_running_run(space, monkeypatch
 
 async def test_a_form_runs_only_with_its_csrf_value_and_once_for_its_key(space):
     async with console(space, "ada") as web:
-        sent = {"arg.amount": "5", "key": "k"}
+        sent = {"arg.amount": "5"}
         assert (await post(web, "tools/u__pay", csrf="", **sent)).status_code == 403
         assert "Enter a number" in (await post(web, "tools/u__pay", **{"arg.amount": "1,5"})).text
         assert (await web.post("tools/u__pay", data={"x": "x" * (5 << 20)})).status_code == 413
         assert not space.noted("effect")
         for _ in range(2):
-            assert "Done" in (await post(web, "tools/u__pay", **sent)).text
+            assert "Done" in (await post(web, "tools/u__pay?form=k", **sent)).text
         assert len(space.noted("effect")) == 1
         for path, status in {"nothing": 404, "runs/%00": 404, "calls?day=soon": 400}.items():
             assert (await web.get(path)).status_code == status
@@ -183,7 +184,7 @@ async def test_a_form_has_date_inputs_and_shows_each_problem_beside_its_field(sp
         html = (await post(web, "tools/u__say", **{"arg.n": "4"})).text
     assert 'type="date"' in html and "The first day." in html and "Format:" not in html
     errors = re.findall(r'class="error">(.*?)<', html)
-    assert errors == ["This is required.", "4 is greater than the maximum of 3."]
+    assert errors == ["This is required.", "Enter 3 or less."]
     assert "Nothing was run" not in html
 
 
@@ -206,7 +207,7 @@ async def test_a_form_has_date_inputs_and_shows_each_problem_beside_its_field(sp
 )
 def test_a_servers_message_is_shown_beside_the_fields_that_it_names(failure, errors, all_shown):
     fields = forms.fields_of({"properties": {"a": {}, "b": {}}})
-    assert forms.show_errors(fields, failure) == all_shown
+    assert show_errors(fields, failure) == all_shown
     assert [field.error for field in fields] == errors
 
 

@@ -1,84 +1,81 @@
-"""What waits for a person: approvals, and writes whose outcome is unknown."""
+"""What waits for a person: approvals, approved calls that are not sent, and unknown outcomes."""
 
 from dataclasses import dataclass
 
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
-from trunkline.console.approval_view import ApprovalView, find_approval
-from trunkline.console.page_request import (
-    PageRequest,
-    page_route,
-    redirect_back,
-)
+from trunkline.console.approval_view import view_approvals
+from trunkline.console.i18n import _
+from trunkline.console.page_request import PageRequest, page_route
 from trunkline.console.services import ConsoleServices
+from trunkline.console.values import Value, ValueReader
+from trunkline.store.rows import Approval, CallRow
 from trunkline_common.errors import UsageError
 
-_MAX_WAITING, _MAX_DECIDED = 100, 15
+_MAX_WAITING, _MAX_DECIDED = 100, 20
 
 
 @dataclass(frozen=True)
-class _Decision:
-    approval: ApprovalView
-    run_ids: list[str]
-    """For one's own approval that is not yet used: the runs that wait for it."""
+class _Unknown:
+    """A write that got no answer."""
+
+    call: CallRow
+    arguments: Value
 
 
 async def show(page: PageRequest, services: ConsoleServices) -> Response:
-    pending = await services.approvals.newest(page.actor, pending=True)
+    """inbox.js names the cards that it shows. They keep their places once they are decided."""
+    actor, approvals = page.actor, services.approvals
+    pending = (await approvals.newest(actor, pending=True))[::-1]
+    requests = await _with_shown(page, services, "requests", pending[:_MAX_WAITING])
+    listed = {one.id for one in requests}
+    unused = [one for one in await approvals.unused(actor, _MAX_WAITING) if one.id not in listed]
+    unsent = await _with_shown(page, services, "unsent", unused)
+    listed |= {one.id for one in unsent}
+    decided = await approvals.latest_decisions(actor, _MAX_DECIDED)
     unknown = await services.host.calls(**page.who, unsettled=True, limit=_MAX_WAITING + 1)
     return await page.render(
         "inbox.html",
-        pending=[ApprovalView.of(approval) for approval in pending[::-1][:_MAX_WAITING]],
-        total=len(pending),
-        unknown=unknown[:_MAX_WAITING],
+        requests=await view_approvals(services, actor, requests),
+        not_listed=max(len(pending) - _MAX_WAITING, 0),
+        unsent=await view_approvals(services, actor, unsent),
+        unknown=_unknown_cards(page, unknown),
         more_unknown=len(unknown) > _MAX_WAITING,
-        decided=await _latest_decisions(page, services),
+        expired=await services.waiting_forms.never_decided(actor, _MAX_DECIDED),
+        standing=await view_approvals(services, actor, await approvals.standing(actor)),
+        decided=await view_approvals(services, actor, [a for a in decided if a.id not in listed]),
     )
 
 
-async def approval_status(page: PageRequest, services: ConsoleServices) -> Response:
-    """A form that waits for an approval polls this, and then sends itself again."""
-    approval = await find_approval(services.approvals, page.actor, page.path_param("id"))
-    return JSONResponse({"status": approval.status if approval else None})
-
-
-async def decide(page: PageRequest, services: ConsoleServices) -> Response:
-    id_ = page.path_param("id")
-    if page.form_value("choice") == "withdraw":
-        await services.host.withdraw(id_, **page.who)
-    elif _read_choice(page, "approve", "reject"):
-        await services.host.approve(id_, **page.who)
-    else:
-        await services.host.reject(id_, reason=page.form_value("reason"), **page.who)
-    await services.background_runs.wake(id_)
-    return redirect_back(page.form_value("next"), "/inbox")
-
-
 async def settle(page: PageRequest, services: ConsoleServices) -> Response:
-    applied = _read_choice(page, "applied", "not-applied")
-    await services.host.settle(page.path_param("id"), applied=applied, **page.who)
-    return redirect_back(page.form_value("next"), "/inbox")
+    id_, choice = page.path_param("id"), page.form_value("choice")
+    if choice not in ("applied", "not-applied"):
+        raise UsageError(_("There is no such choice."))
+    await services.host.settle(id_, applied=choice == "applied", **page.who)
+    return page.redirect_with_notice(f"/calls/{id_}", _("Your answer is on record."))
 
 
-async def _latest_decisions(page: PageRequest, services: ConsoleServices) -> list[_Decision]:
-    decisions: list[_Decision] = []
-    for stored in await services.approvals.latest_decisions(page.actor, _MAX_DECIDED):
-        approval, run_ids = ApprovalView.of(stored), list[str]()
-        if approval.status == "approved" and page.is_own(approval.person):
-            run_ids = await services.agent.waiting_for(approval.id)
-        decisions.append(_Decision(approval, run_ids))
-    return decisions
+async def _with_shown(
+    page: PageRequest, services: ConsoleServices, section: str, current: list[Approval]
+) -> list[Approval]:
+    ids = _shown_ids(page, section)
+    by_id = {one.id: one for one in current}
+    shown = [by_id.pop(id_, None) or await services.approvals.find(page.actor, id_) for id_ in ids]
+    return [*filter(None, shown), *by_id.values()]
 
 
-def _read_choice(page: PageRequest, yes: str, no: str) -> bool:
-    if (choice := page.form_value("choice")) not in (yes, no):
-        raise UsageError(f"The choice must be {yes} or {no}.")
-    return choice == yes
+def _unknown_cards(page: PageRequest, calls: list[CallRow]) -> dict[str, _Unknown | None]:
+    """None stands for one that was shown, and has been settled since."""
+    reader = ValueReader(is_exact=True)
+    current = {one["id"]: _Unknown(one, reader.read(one["arguments"])) for one in calls}
+    shown = _shown_ids(page, "unknown")
+    if len(calls) > _MAX_WAITING:  # one that is missing may only be too old for the list
+        shown = [id_ for id_ in shown if id_ in current]
+    return {**dict.fromkeys(shown), **current}
 
 
-ROUTES = [
-    page_route("/inbox", show),
-    page_route("/approvals/{id}", approval_status),
-    page_route("/approvals/{id}", decide, "POST"),
-    page_route("/calls/{id}/settle", settle, "POST"),
-]
+def _shown_ids(page: PageRequest, section: str) -> list[str]:
+    return page.query_param(section).split()[: 2 * _MAX_WAITING]
+
+
+ROUTES = [page_route("/inbox", show), page_route("/calls/{id}/settle", settle, "POST")]

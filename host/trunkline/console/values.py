@@ -1,0 +1,252 @@
+"""JSON as people read it: fields, tables, links, money and times. results.html draws it."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Literal
+
+from babel.dates import format_date
+from babel.numbers import get_currency_precision
+
+from trunkline.console.formats import escape_invisible, json_text, time_element
+from trunkline.console.i18n import _, current_locale, translate_tool_text
+from trunkline.console.labels import Style, field_label, humanize
+from trunkline_common.json_values import Json, as_array, is_array, is_object
+
+MAX_ROWS = 500
+_MAX_COLUMNS, _MAX_DEPTH = 7, 6
+_MAX_CELL_CHARS, _MAX_SHORT_CHARS = 400, 40
+
+_DECIMAL = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,12})?")
+_CURRENCY = re.compile(r"[A-Z]{3}")
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_TIME = re.compile(rf"{_DAY.pattern}T[0-9:.]{{5,18}}(Z|[+-][0-9]{{2}}:[0-9]{{2}})")
+_MONEY_KEYS = {"amount", "value", "remaining", "price", "total", "balance"}
+_COUNT_KEYS = re.compile(r"(.*_)?(count|total|amount|size|bytes)")
+"""Other whole numbers may be ids or years, which take no separators."""
+_CATEGORY_KEYS = re.compile(r"(.*_)?(level|status|stage|decision|priority|match|outcome|previous)")
+_WORD_KEYS = {"type", "kind", "missing", "unchecked", "resolution"}
+_BADGE_STYLES: dict[str, Style] = {
+    **dict.fromkeys(("high", "urgent", "blocked", "rejected", "match"), "bad"),
+    **dict.fromkeys(("medium", "unknown", "on_hold", "pending", "possible"), "wait"),
+    **dict.fromkeys(("active", "approved", "resolved", "fixed", "applied"), "good"),
+}
+_LAST_COLUMNS = {"project", "stage", "version", "created", "file", "line", "rule", "complete"}
+"""They give way first when a table has too many columns."""
+
+FindLink = Callable[[str, Json], str | None]
+"""The address for a key of an object, if its value names something that has a page."""
+
+
+@dataclass(frozen=True)
+class Text:
+    """One value."""
+
+    text: str
+    link: str | None = None
+    badge: Style | None = None
+    is_number: bool = False
+    is_code: bool = False
+    kind: Literal["text"] = "text"
+
+    @property
+    def is_short(self) -> bool:
+        return "\n" not in self.text and (len(self.text) <= _MAX_SHORT_CHARS or self.is_time)
+
+    @property
+    def is_time(self) -> bool:
+        return hasattr(self.text, "__html__")
+
+
+@dataclass(frozen=True)
+class Fields:
+    """An object: each value with its label."""
+
+    items: "list[tuple[str, Value]]"
+    kind: Literal["fields"] = "fields"
+
+
+@dataclass(frozen=True)
+class Items:
+    """A list that makes no table."""
+
+    items: "list[Value]"
+    left_out: int = 0
+    kind: Literal["items"] = "items"
+
+    @property
+    def is_inline(self) -> bool:
+        return all(isinstance(one, Text) and one.is_short for one in self.items)
+
+
+@dataclass(frozen=True)
+class Column:
+    """The heading of a table's column."""
+
+    label: str
+    is_number: bool
+    is_wide: bool
+
+
+@dataclass(frozen=True)
+class Row:
+    """An object in a table."""
+
+    cells: "list[Value | None]"
+    more: Fields
+    """Its values that have no column."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A list of objects."""
+
+    columns: list[Column]
+    rows: list[Row]
+    left_out: int
+    kind: Literal["table"] = "table"
+
+
+Value = Text | Fields | Items | Table
+
+
+@dataclass(frozen=True)
+class ValueReader:
+    """Turns JSON into a `Value`."""
+
+    find_link: FindLink = field(default=lambda key, holder: None)
+    is_exact: bool = False
+    """For what a person approves: nothing is left out, translated or hidden in a table."""
+
+    def read(self, value: object, key: str = "", depth: int = 0) -> Value:
+        if (is_object(value) or is_array(value)) and value and depth > _MAX_DEPTH:
+            return Text(json_text(value), is_code=True)
+        if is_object(value) and value:
+            fields = self._read_fields(value, depth)
+            if list(fields) == ["amount"] and "currency" in value:
+                return fields["amount"]
+            return _labelled(fields)
+        if is_array(value) and value:
+            return self._read_list(as_array(value), key, depth)
+        return self._read_scalar(value, key)
+
+    def _read_fields(self, holder: Json, depth: int) -> dict[str, Value]:
+        money = {key: text for key in _MONEY_KEYS if (text := _format_money(key, holder))}
+        fields: dict[str, Value] = {}
+        for key, value in holder.items():
+            if key in money:
+                fields[key] = Text(money[key], is_number=True)
+            elif key == "assignee" and value is None and not self.is_exact:
+                fields[key] = Text(_("Unassigned"))
+            elif not (key == "currency" and money) and self._is_shown(key, holder, depth):
+                link = self.find_link(key, holder) if isinstance(value, str) and value else None
+                fields[key] = Text(str(value), link) if link else self.read(value, key, depth + 1)
+        return fields
+
+    def _is_shown(self, key: str, holder: Json, depth: int) -> bool:
+        if self.is_exact:
+            return True
+        if key == "uri":  # another of its values is the link
+            return not any(self.find_link(other, holder) for other in holder if other != key)
+        return holder[key] not in (None, "", {}) and (holder[key] != [] or depth == 0)
+
+    def _read_list(self, values: list[object], key: str, depth: int) -> Value:
+        shown = values if self.is_exact else values[:MAX_ROWS]
+        left_out, objects = len(values) - len(shown), [one for one in shown if is_object(one)]
+        if len(objects) == len(shown) and not self.is_exact:
+            rows = [self._read_fields(one, depth + 1) for one in objects]
+            if any(list(row) != ["amount"] for row in rows) and (columns := _choose_columns(rows)):
+                return _make_table(rows, columns, left_out)
+        return Items([self.read(one, key, depth + 1) for one in shown], left_out)
+
+    def _read_scalar(self, value: object, key: str) -> Text:
+        if isinstance(value, bool):
+            return Text(_("Yes") if value else _("No"))
+        if isinstance(value, int | float):
+            return Text(f"{value:,}" if _COUNT_KEYS.fullmatch(key) else str(value), is_number=True)
+        if not isinstance(value, str) or not value:
+            return Text(json_text(value), is_code=True) if self.is_exact else Text(_("None"))
+        if self.is_exact:
+            return Text(escape_invisible(value))
+        if time := _format_time(value):
+            return Text(time)
+        if _CATEGORY_KEYS.fullmatch(key) and len(value) <= _MAX_SHORT_CHARS:
+            return Text(word_label(value), badge=_BADGE_STYLES.get(value.lower(), "plain"))
+        return Text(word_label(value) if key in _WORD_KEYS else value)
+
+
+def word_label(value: str) -> str:
+    """For a value of an enumeration, such as `on_hold`. Any other text stays as it is."""
+    if re.fullmatch(r"[a-z]+(_[a-z]+)*", value):
+        return translate_tool_text(humanize(value))
+    return translate_tool_text(value)
+
+
+def _labelled(fields: dict[str, Value]) -> Fields:
+    return Fields([(escape_invisible(field_label(key)), value) for key, value in fields.items()])
+
+
+def _format_money(key: str, holder: Json) -> str | None:
+    """A whole number may count cents, so it is not taken for money. Nothing is ever rounded."""
+    value, currency = holder.get(key), holder.get("currency", "")
+    if not isinstance(value, str | float) or not _DECIMAL.fullmatch(str(value)):
+        return None
+    if currency is not None and not _CURRENCY.fullmatch(str(currency)):
+        return None
+    amount = Decimal(str(value))
+    places = len(str(value).partition(".")[2])
+    if places and currency:
+        places = max(places, get_currency_precision(currency))
+    return f"{amount:,.{places}f} {currency or ''}".strip()
+
+
+def _format_time(text: str) -> str | None:
+    with suppress(ValueError, OverflowError):
+        if _DAY.fullmatch(text):
+            return format_date(date.fromisoformat(text), locale=current_locale())
+        if _TIME.fullmatch(text):
+            return time_element(datetime.fromisoformat(text))
+    return None
+
+
+def _fits_a_cell(value: Value) -> bool:
+    if isinstance(value, Text):
+        return len(value.text) <= _MAX_CELL_CHARS
+    return isinstance(value, Items) and value.is_inline and len(value.items) <= 6
+
+
+def _is_wide(rows: list[dict[str, Value]], key: str) -> bool:
+    return any(isinstance(one := row.get(key), Text) and not one.is_short for row in rows)
+
+
+def _choose_columns(rows: list[dict[str, Value]]) -> list[str]:
+    """The keys whose values fit in cells. Only one column may have long text."""
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    fitting = [key for key in keys if all(_fits_a_cell(row[key]) for row in rows if key in row)]
+    has_title = "title" in fitting
+    wide = [key for key in fitting if _is_wide(rows, key) or (has_title and key == "title")]
+    usable = [key for key in fitting if key not in wide[1:]]
+    chosen = sorted(usable, key=lambda key: key in _LAST_COLUMNS)[:_MAX_COLUMNS]
+    return [key for key in usable if key in chosen]
+
+
+def _make_table(rows: list[dict[str, Value]], keys: list[str], left_out: int) -> Table:
+    def is_number(key: str) -> bool:
+        return all(
+            isinstance(one := row[key], Text) and one.is_number for row in rows if key in row
+        )
+
+    return Table(
+        [Column(field_label(key), is_number(key), _is_wide(rows, key)) for key in keys],
+        [
+            Row(
+                [row.get(key) for key in keys],
+                _labelled({key: value for key, value in row.items() if key not in keys}),
+            )
+            for row in rows
+        ],
+        left_out,
+    )
