@@ -9,8 +9,8 @@ from trunkline.console.drafts import Draft
 from trunkline.console.renderer import render
 from trunkline_common.xml_elements import Element
 
-_IDEMPOTENCY_KEY = "key"
-"""The only hidden field that is put back: the form may have been sent once before."""
+_STATE_FIELD = re.compile(r"failed|(?:arg|before)\..+")
+"""The hidden fields that are put back. An edit must still be of the version that was read."""
 _TYPED_FIELD = re.compile(r"text|reason|note|arg\..+")
 _NOT_IN_HTML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -24,9 +24,10 @@ def with_draft(html: str, draft: Draft) -> str:
     }
     form = _find_form(page, draft)
     filled = [] if form is None else _fill(form, values)
-    placed = {control.get("name") for control in filled}
+    hidden = [] if form is None else _restore_state(form, values)
+    placed = {control.get("name") for control in filled + hidden}
     unplaced = [
-        text
+        (name.partition(".")[2], text)
         for name, texts in values.items()
         for text in texts
         if text.strip() and name not in placed and _TYPED_FIELD.fullmatch(name)
@@ -46,7 +47,8 @@ def _find_form(page: Element, draft: Draft) -> Element | None:
     forms = [
         form
         for form in page.iter("form")
-        if unquote(urlsplit(form.get("action", "")).path) == draft.action
+        if form.get("method") == "post"
+        and unquote(urlsplit(form.get("action", "")).path) == draft.action
     ]
 
     def shared_fields(form: Element) -> int:
@@ -76,10 +78,21 @@ def _fill(form: Element, values: dict[str, list[str]]) -> list[Element]:
             control.set("value", next(remaining[name], ""))
         if any(texts):
             filled.append(control)
-    for control in form.iter("input"):
-        if control.get("name") == _IDEMPOTENCY_KEY and _IDEMPOTENCY_KEY in values:
-            control.set("value", values[_IDEMPOTENCY_KEY][0])
     return filled
+
+
+def _restore_state(form: Element, values: dict[str, list[str]]) -> list[Element]:
+    remaining = {
+        name: iter(texts) for name, texts in values.items() if _STATE_FIELD.fullmatch(name)
+    }
+    hidden = [
+        control
+        for control in form.iter("input")
+        if control.get("type") == "hidden" and control.get("name") in remaining
+    ]
+    for control in hidden:
+        control.set("value", next(remaining[control.get("name", "")], ""))
+    return hidden
 
 
 def _bring_into_view(page: Element, control: Element) -> None:

@@ -93,7 +93,7 @@ class Drafts:
 
 
 def _is_for_secret(field: str) -> bool:
-    """A field that is only called `key` has a ticket's key, or the form's idempotency key."""
+    """A field that is only called `key` usually has the key of a record, such as a ticket."""
     name = field.rpartition(".")[2]
     return is_credential_name(name) and name.lower() not in ("key", "keys")
 

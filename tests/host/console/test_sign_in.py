@@ -20,7 +20,7 @@ FIELDS = {
     "kinds": {"type": "array", "items": {"enum": ["a", "b"]}},
     "lines": {"type": "array", "items": {"type": "string"}},
 }
-FORM = "tools/u__say"
+FORM = "tools/u__say?form=first"
 
 
 @pytest.fixture
@@ -44,19 +44,22 @@ async def sign_out(web):
     return csrf
 
 
-async def test_a_sign_out_holds_on_another_replica_and_after_a_restart(space, web):
-    copied, kept = dict(web.cookies), web.other_browser()
-    await kept.sign_in("ada-token")
-    async with open_console(space) as replica:
-        replica.cookies = copied
+async def test_a_sign_out_holds_on_another_replica_and_after_a_restart(space, db):
+    space.configure({}, principals=PRINCIPALS, store=str(db))
+    async with open_console(space) as web, open_console(space) as replica:
+        kept = web.other_browser()
+        for browser in (web, kept):
+            await browser.sign_in("ada-token")
+        replica.cookies = copied = dict(web.cookies)
         assert await replica.is_signed_in()
-        await sign_out(web)
+        old = {"csrf": await sign_out(web), "text": "A long question"}
         assert not await replica.is_signed_in()
     async with open_console(space) as restarted:
         restarted.cookies = copied
         assert "session has ended" in text_of(await restarted.get("calls", follow_redirects=True))
         restarted.cookies = kept.cookies
-        assert await restarted.is_signed_in()
+        back = await restarted.post("chat/one", data=old, follow_redirects=True)
+        assert "A long question</textarea>" in back.text
 
 
 async def test_the_store_has_nothing_that_signs_in(web):
@@ -121,7 +124,7 @@ async def test_the_form_the_link_and_the_api_share_one_limit(web):
 async def test_a_form_comes_back_unsent_and_without_its_secrets(space, web):
     await Host(web.runtime).set_secret("api", "Xk29-Lm3q-Vb8W", person="ada")
     typed = {
-        "key": "first-key",
+        "failed": "earlier 1",
         "arg.text": '"><b>登录 Xk29-Lm3q-Vb8W\0',
         "arg.key": "OPS-1",
         "arg.api_token": "hunter2",
@@ -133,10 +136,11 @@ async def test_a_form_comes_back_unsent_and_without_its_secrets(space, web):
     assert "get back to what you typed" in text_of(await web.get(asked.next_request.url))
     assert "OPS-1" not in await stored(web)
     assert (await web.sign_in("ada-token")).headers["location"] == f"/console/{FORM}"
+    assert "OPS-1" not in (await web.get("inbox")).text
     assert "OPS-1" not in (await web.get(FORM, headers={"X-Requested-With": "fetch"})).text
     page = await web.get(FORM)
     for part in (
-        'value="first-key"',
+        'value="earlier 1"',
         "OPS-1",
         "登录",
         "\n\none\n&lt;/textarea&gt;",
