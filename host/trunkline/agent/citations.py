@@ -26,8 +26,8 @@ class _Candidate:
     aliases: list[str]
     """A document's file name and title."""
     heading: str
-    quotes: set[bytes]
-    """The pieces of its text that are in the answer."""
+    quotes: set[int]
+    """The positions in the answer that repeat its text."""
 
 
 def find_cited(answer: str, results: Iterable[str], request: str) -> list[Source]:
@@ -42,9 +42,9 @@ def find_cited(answer: str, results: Iterable[str], request: str) -> list[Source
         by_name.setdefault(candidate.name, []).append(candidate)
     named = _find_named(answer, by_name)
     cited = {one.source["uri"] for one in candidates if _is_in(answer, one.source["uri"])}
-    quoted = set[bytes]()
+    quoted = set[int]()
     for one in sorted(candidates, key=lambda one: (one.name not in named, -len(one.quotes))):
-        if one.quotes - quoted:
+        if len(one.quotes - quoted) >= _MIN_SENTENCE_BYTES:
             cited.add(one.source["uri"])
             quoted |= one.quotes
     for name in named:
@@ -59,16 +59,21 @@ class _QuoteFinder:
 
     def __init__(self, answer: str, request: str) -> None:
         self._answer, self._request = _letters(answer), _letters(request)
-        self._windows = set(_windows(self._answer)).difference(_windows(self._request))
+        asked = set(_windows(self._request))
+        windows = enumerate(_windows(self._answer))
+        self._windows = {window: start for start, window in windows if window not in asked}
 
-    def find(self, text: str) -> set[bytes]:
-        sentences = (_letters(one) for one in _SENTENCE_END.split(text))
-        whole = {
-            one
-            for one in sentences
-            if len(one) >= _MIN_SENTENCE_BYTES and one in self._answer and one not in self._request
-        }
-        return whole | self._windows.intersection(_windows(_letters(text)))
+    def find(self, text: str) -> set[int]:
+        """Positions in the answer's letters."""
+        positions = set[int]()
+        for window in self._windows.keys() & _windows(_letters(text)):
+            start = self._windows[window]
+            positions.update(range(start, start + len(window)))
+        for sentence in map(_letters, _SENTENCE_END.split(text)):
+            is_quotable = len(sentence) >= _MIN_SENTENCE_BYTES and sentence not in self._request
+            if is_quotable and (start := self._answer.rfind(sentence)) >= 0:
+                positions.update(range(start, start + len(sentence)))
+        return positions
 
 
 def _letters(text: str) -> bytes:

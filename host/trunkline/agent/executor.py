@@ -103,6 +103,7 @@ class RunExecutor:
         """
         async with self._lease(id_) as (owner, run):
             deps = await self._deps().for_person(run.person)
+            root_id = run.parent or id_
 
             async def save(move: NewTransition | None = None) -> None:
                 if move:
@@ -111,7 +112,7 @@ class RunExecutor:
                 is_saved, is_stopped = await deps.store.write(
                     lambda t: (
                         t.runs.save(id_, owner, state, data, move),
-                        t.runs.is_stop_requested(id_),
+                        t.runs.is_stop_requested(root_id),
                     )
                 )
                 if not is_saved:
@@ -125,7 +126,7 @@ class RunExecutor:
             deps = replace(deps, models=deps.models.with_main(run.options.model))
             actor = deps.policy().actor(run.principal, run.person)
             active = ActiveRun(run, actor, deps, callbacks, parent_link, save, self.run_sub_agent)
-            active.is_stopping = await deps.store.read(lambda t: t.runs.is_stop_requested(id_))
+            active.is_stopping = await deps.store.read(lambda t: t.runs.is_stop_requested(root_id))
             if active.is_stopping and run.state not in ENDED:
                 first_move = await fail(active, stopped_by_user(active))
             elif is_replaced:

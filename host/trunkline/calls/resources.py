@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from mcp import MCPError, types
 
@@ -39,6 +39,26 @@ RESOURCE_NOT_FOUND = -32002
 """The error code for this in revisions up to 2025-11-25."""
 _NO_SUCH_RESOURCE = "-no-such-resource"
 _NOT_FOUND_CODES = (RESOURCE_NOT_FOUND, types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+
+
+@dataclass(frozen=True)
+class _SilentChannel:
+    """A client that has no capabilities, so that servers can ask it nothing."""
+
+    principal: str
+    person: str
+    on_stdio: bool = False
+    is_local: bool = False
+    session: None = None
+    revoked: bool = False
+    capabilities: Json = field(default_factory=dict[str, object])
+    log_level: None = None
+
+    async def ask(self, questions: dict[str, Json]) -> dict[str, Json]:
+        raise MCPError(types.METHOD_NOT_FOUND, "This client cannot answer questions.")
+
+    def notify(self, method: str, params: Json) -> None:
+        pass
 
 
 class ResourceProxy:
@@ -95,6 +115,11 @@ class ResourceProxy:
             arguments = {"uri": address} if kind is RESOURCES else params.get("arguments")
             self._audit_log.add(Call(caller, address, arguments), result)
             return result
+
+    async def read_uri(self, actor: Actor, uri: str) -> Result:
+        """For a person who is no MCP client, such as one who reads a source in the console."""
+        channel = _SilentChannel(actor.principal.name, actor.person)
+        return await self.read(RESOURCES, {"uri": uri}, Caller(actor), channel)
 
     async def complete(self, params: Json, channel: ClientChannel) -> Json:
         ref = params["ref"]

@@ -73,6 +73,8 @@ def show(
         return print_json(run.as_json())
     goal = shorten(run.goal, 500)
     print_text(f"{run.id}  {run.state}  {run.mode}  {run.conversation}\n{goal}\n")
+    for exchange in run.exchanges:
+        print_text(f"{exchange.question}\n> {exchange.reply or '(not answered)'}\n")
     total, spent = max(sum(transition["ms"] for transition in run.transitions), 1), 0
     rows: list[Json] = []
     for transition in run.transitions:

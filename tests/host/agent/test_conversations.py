@@ -287,3 +287,20 @@ async def test_a_servers_english_refusal_is_summed_up_in_the_users_language(spac
         english = await host.ask("Audit contract CT-9999")
     assert chinese.question.startswith("没有找到相应的记录。服务器的说明：No contract has")
     assert english.question.startswith("No contract has")
+
+
+async def test_a_run_keeps_its_request_and_each_question_with_its_reply_masked(space):
+    record = {"mask": [r"\b\d{16}\b"], "mask_results": True}
+    async with Host.open(configure_company(space, record=record)) as host:
+        asked = await host.ask(f"Open a ticket: {REPORT}")
+        assert [choice.kind for choice in asked.choices] == ["yes", "no"]
+        again = await host.resume(asked.id, "Yes, but card 4111222233334444")
+        run = await host.resume(asked.id, "Review Northwind")
+        stored = await host._runtime.store.read(lambda t: t.runs.get(run.id))
+    assert (run.goal, run.task) == (f"Open a ticket: {REPORT}", "Review Northwind")
+    assert [(one.question, one.reply) for one in run.exchanges] == [
+        (asked.question, "Yes, but card ***"),
+        (again.question, "Review Northwind"),
+    ]
+    assert "4111222233334444" not in stored.data
+    assert run.result["sources"] == run.sources and "report" not in run.result

@@ -1,22 +1,42 @@
-"""A run's page, with its timeline and its graph of steps."""
+"""A run's page, with its timeline and its graph of steps, and stopping and resuming a run."""
+
+import asyncio
 
 from starlette.responses import Response
 
 from trunkline.console import charts
-from trunkline.console.approval_view import find_approvals_of_run
-from trunkline.console.page_request import PageRequest, page_route
+from trunkline.console.page_request import PageRequest, page_route, redirect_back
 from trunkline.console.services import ConsoleServices
+from trunkline.console.turns import make_turn
 
 
 async def show(page: PageRequest, services: ConsoleServices) -> Response:
-    run = await services.host.run_record(page.path_param("id"), **page.who)
+    run = await services.agent.show(page.actor, page.path_param("id"))
     return await page.render(
         "run.html",
         run=run,
-        approvals=await find_approvals_of_run(services, page.actor, run),
+        turn=await make_turn(page, services, run),
         timeline=charts.layout_timeline(run),
         graph=charts.layout_graph(services.agent.steps_of(run)),
     )
 
 
-ROUTES = [page_route("/runs/{id}", show)]
+async def resume(page: PageRequest, services: ConsoleServices) -> Response:
+    id_ = page.path_param("id")
+    task = services.background_runs.start(page.actor, lambda: services.host.resume(id_, **page.who))
+    await asyncio.wait([task], timeout=7)  # longer than the lease of a process that died
+    if task.done():
+        task.result()
+    return redirect_back(page.form_value("next"), f"/runs/{id_}")
+
+
+async def stop(page: PageRequest, services: ConsoleServices) -> Response:
+    run = await services.agent.stop(page.actor, page.path_param("id"), services.approvals)
+    return redirect_back(page.form_value("next"), f"/runs/{run.id}")
+
+
+ROUTES = [
+    page_route("/runs/{id}", show),
+    page_route("/runs/{id}/resume", resume, "POST"),
+    page_route("/runs/{id}/stop", stop, "POST"),
+]

@@ -1,0 +1,144 @@
+"""A run as the pages show it: one turn of a conversation."""
+
+import re
+from dataclasses import dataclass, replace
+from urllib.parse import quote, urlencode
+
+from trunkline.agent.examples import Example
+from trunkline.agent.outcome import WriteSummary
+from trunkline.agent.runs import Run
+from trunkline.agent.states import ENDED, ENDED_OR_WAITING, WAITING, State
+from trunkline.console import forms
+from trunkline.console.approval_view import ApprovalView, find_approvals_of_run
+from trunkline.console.i18n import current_language
+from trunkline.console.labels import tool_title
+from trunkline.console.page_request import PageRequest
+from trunkline.console.services import ConsoleServices
+from trunkline.guard.failures import without_advice
+from trunkline.skills.reports import Source
+from trunkline.web.access import CONSOLE_PATH
+
+_TOOL_NAME = re.compile(r"(?<![\w./-])[A-Za-z][A-Za-z0-9_-]*?__[A-Za-z][A-Za-z0-9_-]*")
+_FAILED_STEP = re.compile(rf"^- {_TOOL_NAME.pattern}: .*", re.MULTILINE)
+_FOR_OPERATORS = re.compile(
+    r"\btrunkline[ _]\w|\b\w+:(?:read|write|destructive)\b|`[\w.]+\.\w+`|[Tt]ell the user"
+)
+_SENTENCE_GAP = re.compile(r"(?<=\.)\s+(?=[A-Z])")
+_WEB_ADDRESS = re.compile(r"https?://[^\s/\\]", re.IGNORECASE)
+_RESOURCE_URI = re.compile(r"(?!file:|https?:)[a-z][a-z0-9+.-]*://", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class SourceLink:
+    """A source in the list under an answer."""
+
+    title: str
+    address: str | None
+    """None for one that no server offers to read, such as a row of an imported file."""
+    is_outside: bool = False
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A run, with what its templates need."""
+
+    run: Run
+    approvals: list[ApprovalView]
+    fields: list[forms.FormField]
+    """The inputs that the run asks for."""
+    examples: list[Example]
+
+    @property
+    def address(self) -> str:
+        """Of the conversation's page."""
+        return conversation_address(self.run.conversation)
+
+    @property
+    def is_working(self) -> bool:
+        return self.run.state not in ENDED_OR_WAITING
+
+    @property
+    def has_ended(self) -> bool:
+        return self.run.state in ENDED
+
+    @property
+    def is_expired(self) -> bool:
+        """It waits for approval, and nobody can give that any more."""
+        statuses = {approval.status for approval in self.approvals}
+        is_over = not statuses or ("expired" in statuses and "pending" not in statuses)
+        return self.run.state == State.WAITING_APPROVAL and is_over
+
+    @property
+    def status(self) -> str | None:
+        """For its badge. None for a refusal, which is only a reply."""
+        match self.run.problem and self.run.problem.kind:
+            case "stopped":
+                return "cancelled" if self.run.transitions[-1]["from"] in WAITING else "stopped"
+            case "withdrawn":
+                return "withdrawn"
+            case _ if self.is_expired:
+                return "expired"
+            case _:
+                return None if self.run.declined else self.run.state
+
+    @property
+    def answered(self) -> Run:
+        """The run with an answer that has none of the additions for a terminal."""
+        return replace(self.run, answer=self.readable(self.run.message or ""))
+
+    @property
+    def problem_detail(self) -> str:
+        """A run of an earlier release has only the sentence of its last move."""
+        run = self.run
+        return for_people(run.problem.subject if run.problem else run.transitions[-1]["why"])
+
+    @property
+    def other_warnings(self) -> list[str]:
+        return [for_people(one.text) for one in self.run.typed_warnings if one.kind == "other"]
+
+    def readable(self, text: str) -> str:
+        """A skill's report names each step that failed by its tool. A model's text stays."""
+        if self.run.mode != "skill":
+            return text
+        return _FAILED_STEP.sub(lambda line: for_people(line[0]) or "-", text)
+
+    def why_not_written(self, write: WriteSummary) -> str:
+        calls = (call for call in self.run.calls if call["id"] == write.call_id)
+        why = for_people(next((call["answer"] or "" for call in calls), ""))
+        return "" if self.run.problem and why in self.problem_detail else why
+
+    @staticmethod
+    def links(sources: list[Source]) -> list[SourceLink]:
+        return [_link_to(source) for source in sources]
+
+
+async def make_turn(page: PageRequest, services: ConsoleServices, run: Run) -> Turn:
+    examples: list[Example] = []
+    if run.suggested_skills:
+        offered = await services.agent.examples(page.actor, current_language())
+        examples = [one for name in run.suggested_skills for one in offered if one.skill == name]
+    approvals = await find_approvals_of_run(services, page.actor, run)
+    return Turn(run, approvals, forms.fields_of(run.form or {}), examples)
+
+
+def conversation_address(conversation: str) -> str:
+    return f"{CONSOLE_PATH}/chat/{quote(conversation)}"
+
+
+def for_people(message: str) -> str:
+    """A call's error with titles for tools, and no sentence about a command, a scope or a setting.
+
+    The audit log has only the text, which was written for a model or a terminal.
+    """
+    titled = _TOOL_NAME.sub(lambda name: tool_title(name[0]), without_advice(message))
+    return " ".join(one for one in _SENTENCE_GAP.split(titled) if not _FOR_OPERATORS.search(one))
+
+
+def _link_to(source: Source) -> SourceLink:
+    title, uri = source["title"], source["uri"]
+    if _WEB_ADDRESS.match(uri):
+        return SourceLink(title, uri, is_outside=True)
+    if not _RESOURCE_URI.match(uri):
+        return SourceLink(title, None)
+    query = {"uri": uri, "cited": title} if uri.startswith("knowledge:") else {"uri": uri}
+    return SourceLink(title, f"{CONSOLE_PATH}/source?{urlencode(query)}")
