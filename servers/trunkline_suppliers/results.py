@@ -79,6 +79,15 @@ class Finding(ToolModel):
     sources: list[Source]
 
 
+class Quarter(ToolModel):
+    """A supplier's deliveries and spend in one quarter."""
+
+    start: date
+    on_time: int
+    late: int
+    spend: list[Sum]
+
+
 class Risk(ToolModel):
     """A supplier's overall risk level, and a finding for each risk type."""
 
@@ -91,6 +100,7 @@ class Risk(ToolModel):
     missing: list[RiskType]
     evidence: list[Finding]
     sample: bool
+    history: list[Quarter] | None = Field(default=None, exclude_if=lambda given: given is None)
 
 
 class RankedSupplier(ToolModel):

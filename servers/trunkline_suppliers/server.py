@@ -81,13 +81,14 @@ def _add_risk_tools(service: Service, store: SupplierStore) -> None:
         start_date: Day = None,
         end_date: Day = None,
         language: Language = "en",
+        history: bool = False,
     ) -> results.Risk:
         """Judge whether to keep working with a supplier: its risk level, with evidence.
 
         By default all types and all records, as of today. `unknown` means missing data, not safe.
         """
         period = Period.between(start_date, end_date)
-        return store.risk(caller, supplier_id, period, risk_types, language)
+        return store.risk(caller, supplier_id, period, risk_types, language, with_history=history)
 
     @service.tool(effect="read")
     def list_suppliers(

@@ -30,6 +30,7 @@ from trunkline_suppliers import (
     search,
     state,
 )
+from trunkline_suppliers.history import read_history
 from trunkline_suppliers.ledger import Ledger
 from trunkline_suppliers.mentions.finder import MentionFinder
 from trunkline_suppliers.overdue import Conditions
@@ -95,12 +96,16 @@ class SupplierStore:
         period: Period,
         types: list[results.RiskType] | None = None,
         language: Language = "en",
+        *,
+        with_history: bool = False,
     ) -> results.Risk:
         with self.database.read() as conn:
-            supplier = access.get_supplier(conn, caller, supplier_id)
+            supplier = access.get_supplier(conn, caller, supplier_id, language)
             watchlists = cache(partial(self._screener.load, conn))
             context = RiskContext(conn, supplier, period, self._thresholds, language, watchlists)
-            return risk.assess(context, types, supplier.key in self._sample_rows(conn).affected)
+            found = risk.assess(context, types, supplier.key in self._sample_rows(conn).affected)
+            history = read_history(conn, supplier.key, period) if with_history else None
+        return found.model_copy(update={"history": history})
 
     def ranking(self, caller: Caller, query: RankingQuery) -> results.Ranking:
         with self.database.read() as conn:

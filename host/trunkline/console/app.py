@@ -1,5 +1,6 @@
 """The console's routes, and the headers of every response."""
 
+import logging
 from pathlib import Path
 
 from starlette.applications import Starlette
@@ -34,6 +35,8 @@ from trunkline.runtime.runtime import Runtime
 from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.errors import Code, Failure
 
+log = logging.getLogger(__name__)
+
 _MODULES = (
     *(sign_in, language, account, chat, sources, run),
     *(tools, tool_form, inbox, approvals, records, servers, api),
@@ -60,7 +63,7 @@ class Console:
         ]
         self._app = Starlette(
             routes=[Mount(CONSOLE_PATH, routes=routes)],
-            exception_handlers={HTTPException: _handle_http_error},
+            exception_handlers={HTTPException: _handle_http_error, Exception: _handle_bug},
             max_body_size=MAX_BODY_BYTES,
         )
         self._app.state.services = self._services
@@ -105,3 +108,11 @@ def _handle_http_error(request: Request, error: Exception) -> Response:
     response = render_problem(request, status, message)
     response.headers.update(error.headers or {})
     return response
+
+
+def _handle_bug(request: Request, error: Exception) -> Response:
+    log.error("a page failed: %s", request.url.path, exc_info=error)
+    message = _("Trunkline has a fault. If you sent something, look in Calls before you try again.")
+    if request.url.path.startswith(f"{CONSOLE_PATH}/api/"):
+        return api.failure_response(Failure(Code.DOWNSTREAM_ERROR, message), 500)
+    return render_problem(request, 500, message)

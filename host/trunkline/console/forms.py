@@ -191,11 +191,8 @@ def _make_field(name: str, schema: Json, required: bool, value: object) -> FormF
             kind = "date"
         case "string":
             max_length = schema.get("maxLength")
-            kind = (
-                "long"
-                if name in _LONG_TEXT_NAMES or (isinstance(max_length, int) and max_length > 5000)
-                else "text"
-            )
+            is_long = isinstance(max_length, int) and max_length > 5000 and name != "query"
+            kind = "long" if is_long or name in _LONG_TEXT_NAMES else "text"
         case _:
             kind = "json"
     description = str(schema.get("description", ""))

@@ -9,6 +9,7 @@ from trunkline.agent.runs import seems_abandoned
 from trunkline.console import formats, i18n, labels
 from trunkline.console.failure_text import explain_code, plain_message
 from trunkline.console.markdown import render_markdown
+from trunkline.console.result_view import view_report
 from trunkline.console.services import services_of
 from trunkline.console.values import word_label
 from trunkline.guard.failures import without_advice
@@ -56,5 +57,8 @@ _TEMPLATES.filters.update(
     without_advice=without_advice,
 )
 _TEMPLATES.globals.update(
-    root=CONSOLE_PATH, languages=i18n.LANGUAGE_NAMES, seems_abandoned=seems_abandoned
+    root=CONSOLE_PATH,
+    languages=i18n.LANGUAGE_NAMES,
+    seems_abandoned=seems_abandoned,
+    view_report=view_report,
 )

@@ -53,12 +53,13 @@ class ToolForm:
         return [field for field in self.fields if field.name in required]
 
     def fill(self, values: Json) -> None:
-        """A report is in the page's language, unless the values say otherwise."""
-        if not self.tool.is_write:
-            values = {"language": current_language()} | values
+        """A read starts with the `preferred_values` that it has a choice for."""
+        preferred = {} if self.tool.is_write else preferred_values(self.tool)
         for field in self.fields:
-            if field.name in values and (field.name != "language" or field.options):
+            if field.name in values:
                 field.fill(values[field.name])
+            elif field.name in preferred and field.options and not field.entered:
+                field.fill(preferred[field.name])
 
     def fill_with_current(self, current: Json) -> None:
         """Only what is then changed is sent. A value that is masked or cut is not offered."""
@@ -90,6 +91,12 @@ class ToolForm:
             for tool, values in wanted.items()
             if tool and values and self._actor.may_use(tool)
         ]
+
+
+def preferred_values(tool: Tool) -> Json:
+    """A report is in the page's language, and a supplier's risk comes with its chart."""
+    charted = {"history": True} if tool.own_name == "query_supplier_risk" else {}
+    return {"language": current_language(), **charted}
 
 
 def form_address(tool_name: str, values: Json | None = None) -> str:

@@ -17,7 +17,7 @@ from trunkline.console.labels import Style, field_label, humanize
 from trunkline_common.json_values import Json, as_array, is_array, is_object
 
 MAX_ROWS = 500
-_MAX_COLUMNS, _MAX_DEPTH = 7, 6
+_MAX_COLUMNS, _MAX_DEPTH = 8, 6
 _MAX_CELL_CHARS, _MAX_SHORT_CHARS = 400, 40
 
 _DECIMAL = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,12})?")
@@ -34,8 +34,8 @@ _BADGE_STYLES: dict[str, Style] = {
     **dict.fromkeys(("medium", "unknown", "on_hold", "pending", "possible"), "wait"),
     **dict.fromkeys(("active", "approved", "resolved", "fixed", "applied"), "good"),
 }
-_LAST_COLUMNS = {"project", "stage", "version", "created", "file", "line", "rule", "complete"}
-"""They give way first when a table has too many columns."""
+_MINOR_KEYS = {"project", "stage", "version", "file", "line", "rule", "complete", "ranked"}
+"""They get no column in a table that cannot show every key."""
 
 FindLink = Callable[[str, Json], str | None]
 """The address for a key of an object, if its value names something that has a page."""
@@ -68,6 +68,15 @@ class Fields:
     items: "list[tuple[str, Value]]"
     kind: Literal["fields"] = "fields"
 
+    @property
+    def short(self) -> "list[tuple[str, Value]]":
+        """Those that can stand side by side."""
+        return [(label, value) for label, value in self.items if _is_short(value)]
+
+    @property
+    def long(self) -> "list[tuple[str, Value]]":
+        return [(label, value) for label, value in self.items if not _is_short(value)]
+
 
 @dataclass(frozen=True)
 class Items:
@@ -98,6 +107,17 @@ class Row:
     cells: "list[Value | None]"
     more: Fields
     """Its values that have no column."""
+
+    @property
+    def warnings(self) -> list[Text]:
+        """What must be seen without opening `more`: the kinds of its high or medium findings."""
+        tables = [value for _label, value in self.more.items if isinstance(value, Table)]
+        found: list[Text] = []
+        for row in (row for table in tables for row in table.rows):
+            texts = [cell for cell in row.cells if isinstance(cell, Text)]
+            if level := next((one for one in texts if one.badge in ("bad", "wait")), None):
+                found.append(Text(texts[0].text, badge=level.badge))
+        return found[:5]
 
 
 @dataclass(frozen=True)
@@ -158,7 +178,9 @@ class ValueReader:
         left_out, objects = len(values) - len(shown), [one for one in shown if is_object(one)]
         if len(objects) == len(shown) and not self.is_exact:
             rows = [self._read_fields(one, depth + 1) for one in objects]
-            if any(list(row) != ["amount"] for row in rows) and (columns := _choose_columns(rows)):
+            keys = list(dict.fromkeys(key for one in objects for key in one))
+            are_sums = all(list(row) == ["amount"] for row in rows)
+            if not are_sums and (columns := _choose_columns(rows, keys)):
                 return _make_table(rows, columns, left_out)
         return Items([self.read(one, key, depth + 1) for one in shown], left_out)
 
@@ -212,28 +234,36 @@ def _format_time(text: str) -> str | None:
     return None
 
 
-def _fits_a_cell(value: Value) -> bool:
+def _is_short(value: Value) -> bool:
     if isinstance(value, Text):
-        return len(value.text) <= _MAX_CELL_CHARS
+        return value.is_short
     return isinstance(value, Items) and value.is_inline and len(value.items) <= 6
+
+
+def _fits_a_cell(value: Value) -> bool:
+    return _is_short(value) or (isinstance(value, Text) and len(value.text) <= _MAX_CELL_CHARS)
 
 
 def _is_wide(rows: list[dict[str, Value]], key: str) -> bool:
     return any(isinstance(one := row.get(key), Text) and not one.is_short for row in rows)
 
 
-def _choose_columns(rows: list[dict[str, Value]]) -> list[str]:
+def _choose_columns(rows: list[dict[str, Value]], keys: list[str]) -> list[str]:
     """The keys whose values fit in cells. Only one column may have long text."""
-    keys = list(dict.fromkeys(key for row in rows for key in row))
-    fitting = [key for key in keys if all(_fits_a_cell(row[key]) for row in rows if key in row)]
-    has_title = "title" in fitting
-    wide = [key for key in fitting if _is_wide(rows, key) or (has_title and key == "title")]
+    used = [key for key in keys if any(key in row for row in rows)]
+    fitting = [key for key in used if all(_fits_a_cell(row[key]) for row in rows if key in row)]
+    wide = [key for key in fitting if key == "title" or _is_wide(rows, key)]
     usable = [key for key in fitting if key not in wide[1:]]
-    chosen = sorted(usable, key=lambda key: key in _LAST_COLUMNS)[:_MAX_COLUMNS]
-    return [key for key in usable if key in chosen]
+    wanted = usable
+    if len(used) > _MAX_COLUMNS or len(usable) < len(used):
+        wanted = [key for key in usable if key not in _MINOR_KEYS] or usable
+    return wanted[:_MAX_COLUMNS]
 
 
 def _make_table(rows: list[dict[str, Value]], keys: list[str], left_out: int) -> Table:
+    def more(row: dict[str, Value]) -> Fields:
+        return _labelled({key: value for key, value in row.items() if key not in keys})
+
     def is_number(key: str) -> bool:
         return all(
             isinstance(one := row[key], Text) and one.is_number for row in rows if key in row
@@ -241,12 +271,6 @@ def _make_table(rows: list[dict[str, Value]], keys: list[str], left_out: int) ->
 
     return Table(
         [Column(field_label(key), is_number(key), _is_wide(rows, key)) for key in keys],
-        [
-            Row(
-                [row.get(key) for key in keys],
-                _labelled({key: value for key, value in row.items() if key not in keys}),
-            )
-            for row in rows
-        ],
+        [Row([row.get(key) for key in keys], more(row)) for row in rows],
         left_out,
     )

@@ -36,6 +36,16 @@ class Source(TypedDict):
     uri: str
 
 
+VERDICT_LEVELS = ("good", "warning", "bad", "neutral")
+
+
+class Verdict(TypedDict):
+    """The lines of a report that hold its conclusion."""
+
+    level: str
+    text: str
+
+
 class SourceTemplate(Section):
     """What a section of a report cites."""
 
@@ -64,6 +74,10 @@ class ReportSection(Section):
     """It is listed once for each time that the text is written."""
     no_answer: bool = False
     """If the text is written, the report does not answer the request."""
+    verdict: str | None = None
+    """CEL for one of `VERDICT_LEVELS`. The first such text that is written is the conclusion."""
+    data: dict[str, str] = {}
+    """CEL values for the result's `data`, which programs and the console read."""
 
     @property
     def texts(self) -> list[LocalizedText]:
@@ -71,6 +85,7 @@ class ReportSection(Section):
 
     def expressions(self) -> list[Expression]:
         sources, templates = [*self.let.values(), self.when, self.each], self.texts
+        sources += [self.verdict, *self.data.values()]
         if self.cites:
             sources.append(self.cites.each)
             templates += [self.cites.title, self.cites.uri]
@@ -87,6 +102,8 @@ class Report:
     lines: list[str] = field(default_factory=list[str])
     sources: list[Source] = field(default_factory=list[Source])
     has_answer: bool = True
+    verdict: Verdict | None = None
+    data: Json = field(default_factory=Json)
 
     @property
     def text(self) -> str:
@@ -138,13 +155,26 @@ def _write_section(section: ReportSection, report: Report, language: str) -> Non
     is_no_answer = section.no_answer and bool(lines)
     if not items and section.otherwise is not None:
         lines = [write_text(section.otherwise, variables, language)]
+    wanted = section.data if items else {}
+    data = {name: compile_condition(source).value(variables) for name, source in wanted.items()}
+    verdict = _read_verdict(section, lines, variables)
     if lines and section.heading is not None:
         lines = ["", write_text(section.heading, variables, language), *lines]
     report.lines += lines
+    report.data |= data
+    report.verdict = report.verdict or verdict
     report.has_answer &= not is_no_answer
     for source in sources:
         if source not in report.sources:
             report.sources.append(source)
+
+
+def _read_verdict(section: ReportSection, lines: list[str], variables: Json) -> Verdict | None:
+    if section.verdict is None or not lines:
+        return None
+    if (level := compile_condition(section.verdict).value(variables)) not in VERDICT_LEVELS:
+        raise EvaluationError(f"a verdict is one of {', '.join(VERDICT_LEVELS)}")
+    return Verdict(level=level, text="\n".join(lines).strip())
 
 
 def _items(section: ReportSection, variables: Json) -> list[Any]:

@@ -253,6 +253,10 @@ def _make_result(workflow: Workflow, runner: StepRunner, done_before: Collection
     data: Json = {"report": report.text, "partial": is_partial, "steps": steps}
     if report.sources:
         data["sources"] = report.sources
+    if report.verdict:
+        data["verdict"] = report.verdict
+    if report.data:
+        data["data"] = report.data
     if not report.has_answer:
         data["no_answer"] = True
     if workflow.proposal and (proposed := _propose(workflow.proposal, report.variables)):

@@ -17,7 +17,7 @@ def browser():
 
 @pytest.fixture
 def visit(site, browser):
-    """Opens a page as a principal. A script's error or a breach of the policy fails the test."""
+    """Opens a page as a principal. Any script error, 500 or breach of the CSP fails the test."""
     contexts, complaints = [], []
 
     def open_page(principal, path="", **options):
@@ -25,6 +25,7 @@ def visit(site, browser):
         page = contexts[-1].new_page()
         page.on("pageerror", complaints.append)
         page.on("console", lambda m: "Security Policy" in m.text and complaints.append(m.text))
+        page.on("response", lambda one: one.status == 500 and complaints.append(one.url))
         if principal is None:
             page.goto(site.link)
             return page

@@ -17,7 +17,7 @@ from trunkline.console.links import LOOKUPS, is_lookup
 from trunkline.console.page_request import PageRequest, page_route, redirect
 from trunkline.console.result_view import ResultView, view_result
 from trunkline.console.services import ConsoleServices
-from trunkline.console.tool_form import NextForm, ToolForm
+from trunkline.console.tool_form import NextForm, ToolForm, preferred_values
 from trunkline.guard.arguments import check_arguments
 from trunkline.guard.failures import FailureDetails
 from trunkline.guard.masks import holds_masked_value
@@ -68,10 +68,8 @@ async def look_up(page: PageRequest, services: ConsoleServices) -> Response:
     form = await _find_form(page, services)
     if not is_lookup(form.tool) or form.needs_approval:
         return redirect(f"/tools/{form.tool.name}")
-    arguments = arguments_for(
-        form.tool,
-        {LOOKUPS[form.tool.own_name]: page.query_param("id"), "language": current_language()},
-    )
+    wanted = {LOOKUPS[form.tool.own_name]: page.query_param("id"), **preferred_values(form.tool)}
+    arguments = arguments_for(form.tool, wanted)
     form.fill(arguments)
     result = await _call(page, services, form.tool, arguments)
     return await _render(page, form, _read_outcome(page, services, form, arguments, result))

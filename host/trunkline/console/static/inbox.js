@@ -11,6 +11,7 @@ async function update({ keepPlaces = true } = {}) {
   }
   const number = ++latestUpdate;
   const page = await fetchPage(`${location.pathname}?${query}`);
+  if (!page && find("#signed-out").hidden) throw new Error("The inbox was not sent.");
   if (!page || number !== latestUpdate) return;
   for (const old of document.querySelectorAll("#inbox [id]")) {
     const fresh = page.getElementById(old.id);

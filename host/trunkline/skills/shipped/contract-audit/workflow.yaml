@@ -86,14 +86,17 @@ report:
             ? [["medium", language == "zh" ? "合同已于 " + c.end + " 到期。" : "It ended on " + c.end + "."]] : [])
         + (ending
             ? [["medium", language == "zh" ? "合同将在 90 天内到期。" : "It ends within 90 days."]] : [])
-  - en: |
+  - verdict: >-
+      risks.exists(r, r[0] == "high") ? "bad" : size(risks) > 0 ? "warning" : "neutral"
+    text:
+      en: |
 
-      ${{ c.number }}${{ c.title == null ? "" : ", " + c.title }}, with ${{ c.supplier.name }} (${{ c.supplier.id }})
-      ${{ c.summary }}
-    zh: |
+        ${{ c.number }}${{ c.title == null ? "" : ", " + c.title }}, with ${{ c.supplier.name }} (${{ c.supplier.id }})
+        ${{ c.summary }}
+      zh: |
 
-      ${{ c.number }} ${{ c.title }}，供应商 ${{ c.supplier.name }}（${{ c.supplier.id }}）
-      ${{ c.summary }}
+        ${{ c.number }} ${{ c.title }}，供应商 ${{ c.supplier.name }}（${{ c.supplier.id }}）
+        ${{ c.summary }}
   - each: risks.filter(r, r[0] == "high") + risks.filter(r, r[0] != "high")
     heading: {en: "Risks:", zh: 风险：}
     text: "- [${{ levels[item[0]] }}] ${{ item[1] }}"

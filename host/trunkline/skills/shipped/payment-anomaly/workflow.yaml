@@ -86,6 +86,7 @@ report:
            "outside_contract_dates": "contract dates", "no_approval": "approvals"}
   - when: inputs.invoice == ""
     text: ${{ steps.ledger.summary }}
+    verdict: 'steps.ledger.flagged > 0 ? "warning" : "neutral"'
   - each: steps.ledger.payments
     heading: {en: "Invoices:", zh: 发票：}
     cites: {title: "${{ item.file }}:${{ item.line }}", uri: "${{ item.file }}#line=${{ item.line }}"}

@@ -61,6 +61,7 @@ report:
   - let:
       hits: asked.filter(r, r.status == "match") + other_hits
   - when: size(hits) > 0
+    verdict: '"bad"'
     text:
       en: "Stop: a name is like one on a watchlist. A person must confirm or clear the match."
       zh: 请暂停：有名称与名单中的条目相近，须由人工确认或排除。

@@ -27,7 +27,8 @@ steps:
     arguments: {language: "${{ language }}", limit: 50}
 
 report:
-  - ${{ steps.screened.summary }}
+  - text: ${{ steps.screened.summary }}
+    verdict: 'size(steps.screened.results) > 0 ? "warning" : "neutral"'
   - each: steps.screened.results
     cites:
       each: item.matches
@@ -38,7 +39,7 @@ report:
       + (m.cleared == null ? "" : language == "zh" ? ", 已排除" : ", cleared") + ")").join("; ") }}
   - when: steps.screened.next_cursor != null
     text:
-      en: These are the first 50. `trunkline-suppliers screen --out REPORT.csv` writes them all.
-      zh: 以上是前 50 家。`trunkline-suppliers screen --out REPORT.csv` 可导出全部结果。
+      en: These are the first 50. An administrator can export them all.
+      zh: 以上是前 50 家。管理员可导出全部结果。
   - when: steps.screened.sample
     text: {en: "\nThis includes the made-up sample.", zh: "\n其中包含虚构的示例数据。"}

@@ -77,20 +77,23 @@ report:
       name: >-
         has(steps.records) ? steps.records.supplier.name + " (" + steps.records.supplier.id + ")"
         : inputs.supplier
-  - en: |
+  - verdict: >-
+      {"match": "bad", "fails": "bad", "open": "warning", "clear": "good"}[verdict]
+    text:
+      en: |
 
-      ${{ name }}
-      ${{ {"match": "Stop: the name is like one on a watchlist. A person must confirm or clear the match.",
-           "fails": "Not ready: a check below failed.",
-           "open": "Not ready: some checks are still open.",
-           "clear": "Nothing on file stands in the way. The rest is to be checked by hand."}[verdict] }}
-    zh: |
+        ${{ name }}
+        ${{ {"match": "Stop: the name is like one on a watchlist. A person must confirm or clear the match.",
+             "fails": "Not ready: a check below failed.",
+             "open": "Not ready: some checks are still open.",
+             "clear": "Nothing on file stands in the way. The rest is to be checked by hand."}[verdict] }}
+      zh: |
 
-      ${{ name }}
-      ${{ {"match": "暂停准入：名称与名单中的条目相近，须由人工确认或排除。",
-           "fails": "暂不符合条件：以下有检查未通过。",
-           "open": "暂不能下结论：还有检查没有完成。",
-           "clear": "现有记录中没有障碍，其余事项须人工核对。"}[verdict] }}
+        ${{ name }}
+        ${{ {"match": "暂停准入：名称与名单中的条目相近，须由人工确认或排除。",
+             "fails": "暂不符合条件：以下有检查未通过。",
+             "open": "暂不能下结论：还有检查没有完成。",
+             "clear": "现有记录中没有障碍，其余事项须人工核对。"}[verdict] }}
   - each: listed
     unique: true
     heading: {en: "Watchlists:", zh: 名单筛查：}

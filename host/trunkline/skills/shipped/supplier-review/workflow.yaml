@@ -78,6 +78,7 @@ steps:
       supplier_id: ${{ steps.found.meant.id }}
       start_date: ${{ inputs.since }}
       end_date: ${{ inputs.until }}
+      history: true
       language: ${{ language }}
   # A period with few records must not hide a risk.
   - id: overall
@@ -104,15 +105,20 @@ report:
            "overdue_payment": "逾期付款", "contract_breach": "违约", "spend_change": "采购额变化"}
         : {"qualification": "Qualifications", "delivery": "Deliveries", "blacklist": "Watchlists",
            "overdue_payment": "Overdue payments", "contract_breach": "Breaches", "spend_change": "Spend"}
-  - en: |
+  - data: {history: steps.risk.history}
+  - verdict: >-
+      steps.risk.risk_level == "high" ? "bad"
+      : steps.risk.risk_level != "low" || has(steps.overall) && steps.overall.risk_level != "low" ? "warning" : "good"
+    text:
+      en: |
 
-      ${{ supplier.name }} (${{ [supplier.alias, supplier.id, supplier.status.replace("_", " ")].filter(x, x != null) }})
-      ${{ steps.risk.summary }}
-    zh: |
+        ${{ supplier.name }} (${{ [supplier.alias, supplier.id, supplier.status.replace("_", " ")].filter(x, x != null) }})
+        ${{ steps.risk.summary }}
+      zh: |
 
-      ${{ supplier.name }}（${{ [supplier.alias, supplier.id].filter(x, x != null).join("，") }}，${{
-        {"active": "合作中", "on_hold": "已暂停", "blocked": "已禁用"}[supplier.status] }}）
-      ${{ steps.risk.summary }}
+        ${{ supplier.name }}（${{ [supplier.alias, supplier.id].filter(x, x != null).join("，") }}，${{
+          {"active": "合作中", "on_hold": "已暂停", "blocked": "已禁用"}[supplier.status] }}）
+        ${{ steps.risk.summary }}
   - text: >-
       ${{ language == "zh" ? "不限期间时：" : "Over all records: " }}${{ steps.overall.summary }}
       ${{ steps.overall.evidence.filter(e, e.type == "delivery").map(e, e.summary) }}
