@@ -18,8 +18,8 @@ from trunkline.calls.unknown_outcomes import settle
 from trunkline.dialects.reader import Dialect, read_calls
 from trunkline.dialects.writer import Format, write_results, write_tools
 from trunkline.guard.permissions import LOCAL
-from trunkline.guard.pins import PinChangeRow
 from trunkline.guard.questions import Approver
+from trunkline.guard.tool_changes import PinChangeRow
 from trunkline.registry.document import format_suggestion
 from trunkline.runtime.health import ServerRow, check_servers, find_warnings
 from trunkline.runtime.runtime import Runtime

@@ -46,14 +46,12 @@ def check_complete(call: Call) -> None:
         raise Failure(Code.INVALID_ARGUMENT, f"{message} Send the whole call again.")
 
 
-def check_source_is_up(source: ToolSource, actor: Actor | None = None) -> None:
+def check_source_is_up(source: ToolSource, actor: Actor) -> None:
     """The failure gives the reason only to an `actor` who may see it."""
     if (refusal := source.refusal) and source.error:
         raise Failure(refusal.code, refusal.message, **refusal.details)
     if source.error:
-        raise unavailable(
-            source.name, source.start_error if actor and may_see_reasons(actor) else None
-        )
+        raise unavailable(source.name, source.start_error if may_see_reasons(actor) else None)
 
 
 async def resolve(catalog: Catalog, call: Call) -> Tool:

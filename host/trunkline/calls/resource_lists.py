@@ -17,6 +17,7 @@ from trunkline.catalog.names import hashed_name, plain_name
 from trunkline.catalog.portable import make_portable
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor, Identity, Principal
+from trunkline.guard.reasons import may_see_reasons, start_error_for
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, SessionExpired
 from trunkline.sources.mcp.negotiation import ServerList, list_all
@@ -120,11 +121,12 @@ class ResourceLists:
     def why_incomplete(self, server: McpServer, kind: ListKind, actor: Actor) -> str | None:
         """Why the server may have more of this kind than is known."""
         if server.listing is None:
-            return server.error or "it is still starting"
+            return start_error_for(actor, server) or "it is still starting"
         kinds = (PROMPTS,) if kind is PROMPTS else (RESOURCES, TEMPLATES)
-        return next(
-            filter(None, (self._failed.get((server, actor.identity, k)) for k in kinds)), None
-        )
+        for one in kinds:
+            if why := self._failed.get((server, actor.identity, one)):
+                return why if may_see_reasons(actor) else f"it did not list its {one.key}"
+        return None
 
     async def of(
         self,

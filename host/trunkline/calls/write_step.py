@@ -9,6 +9,7 @@ from trunkline.calls.resolver import check_source_is_up
 from trunkline.calls.unknown_outcomes import outcome_unknown
 from trunkline.calls.writes import Write
 from trunkline.catalog.catalog import Catalog
+from trunkline.guard.reasons import start_error_for
 from trunkline.guard.source_ids import load_source_id
 from trunkline.registry.secrets import RESULT_LABEL
 from trunkline.sources.result import Result
@@ -89,8 +90,10 @@ def _check_no_masked_secret(arguments: Json) -> None:
 
 
 def _check_source_is_up(write: "Write") -> None:
-    tool = write.call.tool
+    tool, actor = write.call.tool, write.call.actor
     if write.resends and tool.source.error:
-        reason = f"no answer came, and now its server is down: {tool.source.error}"
+        reason = (
+            f"no answer came, and now its server is down: {start_error_for(actor, tool.source)}"
+        )
         raise outcome_unknown(tool, write.resends.id, reason)
-    check_source_is_up(tool.source)
+    check_source_is_up(tool.source, actor)

@@ -30,7 +30,7 @@ from trunkline_common.command import new_app
 from trunkline_common.errors import UsageError
 
 if TYPE_CHECKING:
-    from trunkline.guard.pins import PinChangeRow
+    from trunkline.guard.tool_changes import PinChangeRow
     from trunkline.host import Host
     from trunkline.runtime.health import ServerRow
 
@@ -284,6 +284,8 @@ def list_pins(
             f"Not compared, for lack of credentials: {', '.join(skipped)}. "
             "Add --person NAME for someone who has them."
         )
+    if down := [one["name"] for one in servers if one["status"] == "down"]:
+        print_message(f"Down, so changes may be missing: {', '.join(down)}.")
     if as_json:
         print_json(rows)
     elif rows:

@@ -190,11 +190,12 @@ class Gateway:
     def _log_down_sources(self) -> None:
         """A client shows only that tools are missing. Its log of our stderr can say why."""
         for name, source in self._catalogs.shared.sources.items():
-            if source.error and source.error != self._logged_errors.get(name):
+            error = source.start_error
+            if error and error != self._logged_errors.get(name):
                 log.warning(
-                    "%s is down: %s. `trunkline doctor` says more.", name, source.error.rstrip(".")
+                    "%s is down: %s. `trunkline doctor` says more.", name, error.rstrip(".")
                 )
-            self._logged_errors[name] = source.error
+            self._logged_errors[name] = error
 
     async def _discover(self, _: HandlerContext, channel: RequestChannel) -> Json:
         return self._describe_server(self._actor(channel)) | {

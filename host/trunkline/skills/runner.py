@@ -12,6 +12,7 @@ from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.tool import Tool
 from trunkline.guard.expressions import EvaluationError
 from trunkline.guard.permissions import Actor, check_permission
+from trunkline.guard.reasons import may_see_reasons
 from trunkline.guard.timeouts import PausableTimeout
 from trunkline.registry.document import find_similar
 from trunkline.skills.steps import (
@@ -202,10 +203,9 @@ async def check_tools(catalog: Catalog, actor: Actor, steps: Sequence[Step]) -> 
             check_permission(actor, tool)
         if down and not step.optional and (tool is None or tool.source is down):
             if down.refusal:
-                check_source_is_up(down)
-            message = (
-                f"The step {step.id} needs the server {down.name}, which is down: {down.error}."
-            )
+                check_source_is_up(down, actor)
+            state = f"down: {down.start_error}" if may_see_reasons(actor) else "unavailable"
+            message = f"The step {step.id} needs the server {down.name}, which is {state}."
             raise Failure(Code.UNAVAILABLE, f"{message} This call ran no step.")
         if tool is None and not down and (owners or not step.optional):
             similar = find_similar(

@@ -131,3 +131,14 @@ async def test_a_write_to_a_server_that_no_longer_starts_hides_the_reason(space,
     async with Host.open(space.registry) as host:
         result = await host.call("u__pay", principal="clerk")
         assert code_of(result) == "UNAVAILABLE" and "reached" not in result.text
+        assert "could not be reached" in (await host.call("u__pay", principal="auditor")).text
+
+
+async def test_a_workflow_tells_only_an_auditor_why_its_server_is_down(space):
+    (skill := space.folder / "skills/job").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\nname: job\ndescription: A job.\n---\nDo it.\n")
+    (skill / "workflow.yaml").write_text("steps: [{id: look, tool: u__look}]\n")
+    gone = {"u": {"command": "no-such-program"}}
+    async with space.open(gone, principals=ROLES, skills=["skills"]) as host:
+        assert "which is unavailable." in (await host.call("skills__job", principal="clerk")).text
+        assert "no-such-program" in (await host.call("skills__job", principal="auditor")).text
