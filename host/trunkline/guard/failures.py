@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from typing import Self
 
-from trunkline.sources.refusals import SIGN_IN_DETAIL
+from trunkline.sources.refusals import SECRET_DETAIL, SIGN_IN_DETAIL
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import as_array, as_object
 
 DO_NOT_RETRY = "Do not try again; tell the user."
 DO_NOT_RESEND = "Do not send it again: check with a tool that reads, or tell the user."
 
-HOST_DETAILS = ("call_id", "approval_id", "retry_after", "steps", "inputs", SIGN_IN_DETAIL)
+HOST_DETAILS = (
+    *("call_id", "approval_id", "retry_after", "steps", "inputs"),
+    *(SECRET_DETAIL, SIGN_IN_DETAIL),
+)
 """These hold ids and names, and never a secret."""
 NOT_FOUND = "not_found"
 """The key of `FailureDetails.not_found`. It holds text, so it is masked."""
@@ -32,12 +35,17 @@ class FailureDetails:
     """A step's `check` was false. It may have read no input."""
     not_found: str | None
     """If a workflow stopped because a step found nothing or refused a value, its message."""
+    needs_secret: str | None
+    """The name of a secret that the person must set, or set again."""
+    needs_sign_in: str | None
+    """The server that the person must sign in to."""
 
     @classmethod
     def of(cls, failure: Failure) -> Self:
         details = failure.details
         approval_id, call_id = details.get("approval_id"), details.get("call_id")
         not_found = details.get(NOT_FOUND)
+        secret, server = details.get(SECRET_DETAIL), details.get(SIGN_IN_DETAIL)
         return cls(
             approval_id if isinstance(approval_id, str) else None,
             call_id if isinstance(call_id, str) else None,
@@ -45,6 +53,8 @@ class FailureDetails:
             list(map(str, as_array(details.get("inputs")))),
             "inputs" in details,
             not_found if isinstance(not_found, str) else None,
+            secret if isinstance(secret, str) else None,
+            server if isinstance(server, str) else None,
         )
 
 

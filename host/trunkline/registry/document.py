@@ -129,6 +129,8 @@ def _takes_only_text(place: KeyPath) -> bool:
             return True
         case ("servers", _, "oauth", "client_id" | "client_secret"):
             return True
+        case ("gateway", "issuer", "client_id" | "client_secret"):
+            return True
         case ("principals", _, "token") | ("models", _, "api_key") | ("temporal", "api_key"):
             return True
         case _:

@@ -36,6 +36,7 @@ _SECTIONS_WITH_CREDENTIALS = {
     "models": {"__all__": {"api_key", "base_url", "options"}},
     "embeddings": True,
     "temporal": {"api_key"},
+    "gateway": {"issuer": {"client_secret"}},
     "store": True,
     "notify": {"__all__": {"url", "secret"}},
 }

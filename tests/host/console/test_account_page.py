@@ -6,6 +6,7 @@ from accounts_server import accounts_server, token_of
 from console_client import open_console, text_of
 from loopback import serving
 from oauth_provider import Provider
+from trunkline.guard.failures import FailureDetails
 from trunkline.host import Host
 from trunkline.web.issuer import http_client
 from workspace import code_of, until
@@ -121,3 +122,14 @@ async def test_a_sign_in_to_a_server_that_fails_says_why(web, caplog):
     web.provider.down = True
     down = await web.get(await callback_address(web), follow_redirects=True)
     assert "crm is not answering" in text_of(down)
+
+
+async def test_a_refusal_has_what_the_person_lacks_as_a_detail(web):
+    async def lack(tool):
+        details = FailureDetails.of((await web.host.call(tool, {}, principal="ada")).error)
+        return details.needs_secret, details.needs_sign_in
+
+    assert await lack("mail__whoami") == await lack("mail__trunkline_sign_in") == ("api", None)
+    assert await lack("crm__pay") == await lack("crm__trunkline_sign_in") == (None, "crm")
+    await web.send_form("account", name="api", secret="Wrong-9xQ-value")
+    assert await lack("mail__whoami") == ("api", None)

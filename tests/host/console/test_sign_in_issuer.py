@@ -151,6 +151,7 @@ async def test_a_client_secret_is_sent_as_the_issuer_takes_it(console, issuer):
         for methods in (None, ["client_secret_post"]):
             issuer.metadata = {"token_endpoint_auth_methods_supported": methods}
             assert "as u1" in await sign_in(web)
+        assert web.runtime.policy.secrets.in_errors.text(issuer.secret) == "***"
 
 
 async def test_a_refusal_and_an_outage_are_told_apart(console, issuer):

@@ -39,7 +39,7 @@ class SignInTool(ToolSource[ToolRequest]):
     async def call(self, request: ToolRequest) -> Result:
         refusal, channel = self._account.refusal, request.channel
         if refusal and (channel is None or SIGN_IN_DETAIL not in refusal.details):
-            raise Failure(refusal.code, refusal.message)
+            raise Failure(refusal.code, refusal.message, **refusal.details)
         if refusal is None or channel is None:
             return self._signed_in()
         if code := request.arguments.get("code"):
