@@ -27,6 +27,7 @@ from trunkline.console.services import (
 )
 from trunkline.console.sessions import ConsoleSession, is_same_secret
 from trunkline.guard.permissions import Actor
+from trunkline.guard.reasons import may_see_reasons
 from trunkline.store.rows import storable
 from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.errors import Failure, TrunklineError
@@ -94,7 +95,13 @@ class PageRequest:
             )
             return render_problem(self.request, 403, message)
         notice = None if self.is_by_script else find_notice(self.request, self.session.csrf)
-        html = self.render_fragment(template, waiting=waiting, notice=notice, **values)
+        around: dict[str, object] = {
+            "waiting": waiting,
+            "notice": notice,
+            "refused_edit": self._services.runtime.refused_edit,
+            "sees_reasons": may_see_reasons(self.actor),
+        }
+        html = self.render_fragment(template, **around, **values)
         if self.request.method == "GET" and not self.is_by_script:
             with suppress(Failure):
                 if draft := await Drafts(self.request).take(self.person):

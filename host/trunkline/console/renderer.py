@@ -8,8 +8,9 @@ from jinja2.runtime import Context
 from trunkline.agent.runs import seems_abandoned
 from trunkline.console import formats, i18n, labels
 from trunkline.console.failure_text import explain_code, plain_message
+from trunkline.console.links import Links
 from trunkline.console.markdown import render_markdown
-from trunkline.console.result_view import view_report
+from trunkline.console.report_view import view_report
 from trunkline.console.services import services_of
 from trunkline.console.values import word_label
 from trunkline.guard.failures import without_advice
@@ -61,4 +62,5 @@ _TEMPLATES.globals.update(
     languages=i18n.LANGUAGE_NAMES,
     seems_abandoned=seems_abandoned,
     view_report=view_report,
+    Links=Links,
 )

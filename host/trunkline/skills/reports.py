@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from trunkline.guard.expressions import EvaluationError, Expression, as_text
 from trunkline.guard.failures import without_advice
-from trunkline.registry.fields import Section
+from trunkline.registry.fields import Section, StringList
 from trunkline.skills.runner import StepRunner
 from trunkline.skills.steps import (
     LocalizedText,
@@ -21,8 +21,10 @@ from trunkline.skills.steps import (
     in_language,
     template_expressions,
 )
-from trunkline_common.json_values import Json, as_array, is_array
+from trunkline_common.json_values import Json, as_array, is_array, is_object
 
+DISPLAY = "trunkline/display"
+_VERDICT_LEVELS = ("good", "warning", "bad", "neutral")
 _NOT_CHECKED_HEADING = {"en": "Could not be checked:", "zh": "未能核查："}
 _URI_CHARACTERS = "%/:#?=&@+"
 _LINE_BREAK = "\0"
@@ -36,14 +38,26 @@ class Source(TypedDict):
     uri: str
 
 
-VERDICT_LEVELS = ("good", "warning", "bad", "neutral")
-
-
 class Verdict(TypedDict):
     """The lines of a report that hold its conclusion."""
 
     level: str
     text: str
+
+
+class Table(TypedDict):
+    """The lines of a report that list items, and those items."""
+
+    text: str
+    rows: list[Json]
+
+
+class Display(TypedDict, total=False):
+    """How a page can draw a report. It is in the result's `_meta`, so it costs a model nothing."""
+
+    verdict: Verdict
+    tables: list[Table]
+    history: object
 
 
 class SourceTemplate(Section):
@@ -75,9 +89,11 @@ class ReportSection(Section):
     no_answer: bool = False
     """If the text is written, the report does not answer the request."""
     verdict: str | None = None
-    """CEL for one of `VERDICT_LEVELS`. The first such text that is written is the conclusion."""
-    data: dict[str, str] = {}
-    """CEL values for the result's `data`, which programs and the console read."""
+    """CEL for good, warning, bad or neutral. The first such text is the report's conclusion."""
+    history: str | None = None
+    """CEL for a supplier's `history`, which the console charts under the conclusion."""
+    table: StringList = []
+    """Keys of an `item`. The console draws them as a table, in place of the text."""
 
     @property
     def texts(self) -> list[LocalizedText]:
@@ -85,7 +101,7 @@ class ReportSection(Section):
 
     def expressions(self) -> list[Expression]:
         sources, templates = [*self.let.values(), self.when, self.each], self.texts
-        sources += [self.verdict, *self.data.values()]
+        sources += [self.verdict, self.history]
         if self.cites:
             sources.append(self.cites.each)
             templates += [self.cites.title, self.cites.uri]
@@ -102,8 +118,7 @@ class Report:
     lines: list[str] = field(default_factory=list[str])
     sources: list[Source] = field(default_factory=list[Source])
     has_answer: bool = True
-    verdict: Verdict | None = None
-    data: Json = field(default_factory=Json)
+    display: Display = field(default_factory=Display)
 
     @property
     def text(self) -> str:
@@ -143,6 +158,7 @@ def _write_section(section: ReportSection, report: Report, language: str) -> Non
     """The report changes only if every expression has a value."""
     variables, items = report.variables, _items(section, report.variables)
     lines: list[str] = []
+    written: list[Any] = []
     sources: list[Source] = []
     for item in items:
         if section.text is None or len(lines) == section.limit:
@@ -151,30 +167,36 @@ def _write_section(section: ReportSection, report: Report, language: str) -> Non
         line = write_text(section.text, scope, language)
         if not (section.unique and line in lines):
             lines.append(line)
+            written.append(item)
             sources += _cite(section.cites, scope) if section.cites else []
     is_no_answer = section.no_answer and bool(lines)
     if not items and section.otherwise is not None:
         lines = [write_text(section.otherwise, variables, language)]
-    wanted = section.data if items else {}
-    data = {name: compile_condition(source).value(variables) for name, source in wanted.items()}
-    verdict = _read_verdict(section, lines, variables)
+    display = _add_to_display(report.display, section, lines, written, variables)
     if lines and section.heading is not None:
         lines = ["", write_text(section.heading, variables, language), *lines]
     report.lines += lines
-    report.data |= data
-    report.verdict = report.verdict or verdict
+    report.display = display
     report.has_answer &= not is_no_answer
     for source in sources:
         if source not in report.sources:
             report.sources.append(source)
 
 
-def _read_verdict(section: ReportSection, lines: list[str], variables: Json) -> Verdict | None:
-    if section.verdict is None or not lines:
-        return None
-    if (level := compile_condition(section.verdict).value(variables)) not in VERDICT_LEVELS:
-        raise EvaluationError(f"a verdict is one of {', '.join(VERDICT_LEVELS)}")
-    return Verdict(level=level, text="\n".join(lines).strip())
+def _add_to_display(
+    before: Display, section: ReportSection, lines: list[str], items: list[Any], variables: Json
+) -> Display:
+    display, text = before.copy(), "\n".join(lines).strip()
+    if section.verdict and text and "verdict" not in display:
+        if (level := compile_condition(section.verdict).value(variables)) not in _VERDICT_LEVELS:
+            raise EvaluationError(f"a verdict is one of {', '.join(_VERDICT_LEVELS)}")
+        display["verdict"] = Verdict(level=level, text=text)
+    if section.history:
+        display["history"] = compile_condition(section.history).value(variables)
+    if section.table and items and all(map(is_object, items)):
+        rows = [{key: item.get(key) for key in section.table} for item in items]
+        display["tables"] = [*display.get("tables", []), Table(text=text, rows=rows)]
+    return display
 
 
 def _items(section: ReportSection, variables: Json) -> list[Any]:

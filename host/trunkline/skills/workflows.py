@@ -20,7 +20,7 @@ from trunkline.guard.expressions import EvaluationError
 from trunkline.guard.failures import NOT_FOUND
 from trunkline.guard.permissions import check_permission
 from trunkline.registry.schema import SourceSettings
-from trunkline.skills.reports import write_report, write_text
+from trunkline.skills.reports import DISPLAY, write_report, write_text
 from trunkline.skills.runner import StepRunner, check_tools, may_write
 from trunkline.skills.skill_set import SkillSet
 from trunkline.skills.steps import (
@@ -253,15 +253,12 @@ def _make_result(workflow: Workflow, runner: StepRunner, done_before: Collection
     data: Json = {"report": report.text, "partial": is_partial, "steps": steps}
     if report.sources:
         data["sources"] = report.sources
-    if report.verdict:
-        data["verdict"] = report.verdict
-    if report.data:
-        data["data"] = report.data
     if not report.has_answer:
         data["no_answer"] = True
     if workflow.proposal and (proposed := _propose(workflow.proposal, report.variables)):
         data["proposal"] = proposed
-    return Result.of(data)
+    result = Result.of(data)
+    return Result(result.raw | {"_meta": {DISPLAY: report.display}}) if report.display else result
 
 
 def _propose(proposal: Proposal, variables: Json) -> Json | None:

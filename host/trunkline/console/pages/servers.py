@@ -6,7 +6,6 @@ from trunkline.console.charts import axis_maximum
 from trunkline.console.i18n import _
 from trunkline.console.page_request import PageRequest, page_route
 from trunkline.console.services import ConsoleServices, http_status_of
-from trunkline.guard.reasons import may_see_reasons
 from trunkline.runtime.overview import read_overview
 from trunkline_common.errors import Code, Failure, TrunklineError
 
@@ -40,8 +39,6 @@ async def _render(
         status,
         problem=problem,
         overview=overview,
-        refused_edit=runtime.refused_edit,
-        sees_reasons=may_see_reasons(page.actor),
         is_enforced=runtime.policy.settings.pins == "enforce",
         hours=hours,
         max_calls=axis_maximum([0, *(hour["calls"] for hour in hours)]),

@@ -44,6 +44,10 @@ class _Outcome:
     """How often which values have failed. With their old key, they would get that failure again."""
     asks_what_to_edit: bool = False
 
+    @property
+    def needs_credentials(self) -> bool:
+        return self.failure is not None and _needs_credentials(self.failure)
+
 
 async def show(page: PageRequest, services: ConsoleServices) -> Response:
     """The address holds the form's id, so that Back and a reload give the same form again."""
@@ -179,7 +183,15 @@ async def _find_form(page: PageRequest, services: ConsoleServices) -> ToolForm:
     return ToolForm(services, page.actor, tool)
 
 
+def _needs_credentials(failure: Failure) -> bool:
+    details = FailureDetails.of(failure)
+    return bool(details.needs_secret or details.needs_sign_in)
+
+
 def _for_a_person(failure: Failure) -> Failure:
+    if _needs_credentials(failure):
+        message = _("This needs your own secret or sign-in. Click your name to set it up.")
+        return Failure(failure.code, message)
     if failure.code is Code.UNKNOWN_TOOL:
         return Failure(failure.code, _("There is no such form."))
     if failure.code is Code.PERMISSION_DENIED:

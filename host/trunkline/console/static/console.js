@@ -31,9 +31,13 @@ export async function fetchPage(address = location.href) {
   const response = await request(address);
   if (!response.ok) return null;
   const page = parse(await response.text());
+  if (page.querySelector(".me").dataset.person !== find(".me").dataset.person) {
+    location.assign(address); // What one person typed must not be sent as another.
+    return null;
+  }
   // A new sign-in has a new value, which the forms that are already shown need too.
   for (const input of document.querySelectorAll("[name=csrf]")) input.value = page.querySelector("[name=csrf]").value;
-  replace(find("nav [href$=inbox]"), page.querySelector("nav [href$=inbox]"));
+  for (const selector of ["nav [href$=inbox]", "#registry-notice"]) replace(find(selector), page.querySelector(selector));
   return page;
 }
 

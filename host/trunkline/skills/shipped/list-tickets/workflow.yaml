@@ -161,12 +161,14 @@ report:
         共 ${{ total }} 个工单符合条件${{ !is_dated ? "" : by_end ? "（按解决日期）" : "（按创建日期）" }}。${{
         inputs.state == "unassigned" ? "只统计了未解决的工单。" : "" }}
   - each: "has(steps.listed) || has(steps.earlier) ? [] : steps.counted.groups"
+    table: [value, count]
     text: '- ${{ item.value != null ? item.value : language == "zh" ? "（未设置）" : "(not set)" }}: ${{ item.count }}'
   - when: "!has(steps.listed) && steps.counted.groups_left_out > 0"
     text:
       en: ${{ steps.counted.groups_left_out }} more groups are not shown.
       zh: 另有 ${{ steps.counted.groups_left_out }} 组未列出。
   - each: steps.listed.tickets
+    table: [key, title, status, priority, assignee]
     cites: {title: "${{ item.key }} ${{ item.title }}", uri: "${{ item.uri }}"}
     text: "- ${{ item.key }}  ${{ item.title }} (${{ [item.status, item.priority].filter(x, x != null) }})"
   - when: size(steps.listed.tickets) < total

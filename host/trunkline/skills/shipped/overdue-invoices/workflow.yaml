@@ -61,6 +61,7 @@ steps:
 report:
   - ${{ steps.overdue.summary }}
   - each: steps.overdue.invoices
+    table: [invoice, supplier, amount, currency, due, days_overdue, file, line]
     cites: {title: "${{ item.file }}:${{ item.line }}", uri: "${{ item.file }}#line=${{ item.line }}"}
     text:
       en: >-

@@ -94,6 +94,7 @@ report:
       供应商共 ${{ ranking.total }} 家${{ size(shown) < ranking.total ? "，以下是前 " + string(size(shown)) + " 家" : "" }}${{
       by_name ? "，按名称排列。也可以按风险、延误、采购额或逾期金额排名。" : "。" }}
   - each: shown
+    table: [id, name, risk_level, summary]
     text: "- ${{ item.name }} (${{ item.id }}): ${{ item.summary }}"
   - when: ranking.note != null
     text: "\n${{ ranking.note }}"

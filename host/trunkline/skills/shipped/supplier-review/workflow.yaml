@@ -105,7 +105,7 @@ report:
            "overdue_payment": "逾期付款", "contract_breach": "违约", "spend_change": "采购额变化"}
         : {"qualification": "Qualifications", "delivery": "Deliveries", "blacklist": "Watchlists",
            "overdue_payment": "Overdue payments", "contract_breach": "Breaches", "spend_change": "Spend"}
-  - data: {history: steps.risk.history}
+  - history: steps.risk.history
   - verdict: >-
       steps.risk.risk_level == "high" ? "bad"
       : steps.risk.risk_level != "low" || has(steps.overall) && steps.overall.risk_level != "low" ? "warning" : "good"
