@@ -19,7 +19,7 @@ from trunkline.skills.reports import Source
 from trunkline.web.access import CONSOLE_PATH
 
 _TOOL_NAME = re.compile(r"(?<![\w./-])[A-Za-z][A-Za-z0-9_-]*?__[A-Za-z][A-Za-z0-9_-]*")
-_FAILED_STEP = re.compile(rf"^- {_TOOL_NAME.pattern}: .*", re.MULTILINE)
+_FAILED_STEP = re.compile(rf"^- (?P<tool>{_TOOL_NAME.pattern}): (?P<why>.*)", re.MULTILINE)
 _FOR_OPERATORS = re.compile(
     r"\btrunkline[ _]\w|\b\w+:(?:read|write|destructive)\b|`[\w.]+\.\w+`|[Tt]ell the user"
 )
@@ -100,7 +100,7 @@ class Turn:
         """A skill's report names each step that failed by its tool. A model's text stays."""
         if self.run.mode != "skill":
             return text
-        return _FAILED_STEP.sub(lambda line: for_people(line[0]) or "-", text)
+        return _FAILED_STEP.sub(_describe_failed_step, text)
 
     def why_not_written(self, write: WriteSummary) -> str:
         calls = (call for call in self.run.calls if call["id"] == write.call_id)
@@ -132,6 +132,10 @@ def for_people(message: str) -> str:
     """
     titled = _TOOL_NAME.sub(lambda name: tool_title(name[0]), without_advice(message))
     return " ".join(one for one in _SENTENCE_GAP.split(titled) if not _FOR_OPERATORS.search(one))
+
+
+def _describe_failed_step(line: re.Match[str]) -> str:
+    return "- " + ": ".join(filter(None, (tool_title(line["tool"]), for_people(line["why"]))))
 
 
 def _link_to(source: Source) -> SourceLink:
