@@ -49,24 +49,24 @@ def _broken_limit(value: object, limits: Json) -> str | None:
     high, low = float("inf"), float("-inf")
     if isinstance(value, int | float):
         if value <= (bound := limit("exclusiveMinimum", low)):
-            return _("Enter a number above %(bound)s.", bound=f"{bound:,}")
+            return _("Enter a number above %(bound)s.", bound=format(bound, ","))
         if value < (bound := limit("minimum", low)):
-            return _("Enter %(bound)s or more.", bound=f"{bound:,}")
+            return _("Enter %(bound)s or more.", bound=format(bound, ","))
         if value >= (bound := limit("exclusiveMaximum", high)):
-            return _("Enter a number below %(bound)s.", bound=f"{bound:,}")
+            return _("Enter a number below %(bound)s.", bound=format(bound, ","))
         if value > (bound := limit("maximum", high)):
-            return _("Enter %(bound)s or less.", bound=f"{bound:,}")
+            return _("Enter %(bound)s or less.", bound=format(bound, ","))
         if limits.get("type") == "integer" and value != int(value):
             return _("Enter a whole number.")
     elif isinstance(value, str):
         if len(value) < (bound := limit("minLength", low)):
-            return _("Enter at least %(bound)s characters.", bound=f"{bound:,}")
+            return _("Enter at least %(bound)s characters.", bound=format(bound, ","))
         if len(value) > (bound := limit("maxLength", high)):
-            return _("Enter at most %(bound)s characters.", bound=f"{bound:,}")
+            return _("Enter at most %(bound)s characters.", bound=format(bound, ","))
     elif len(as_array(value)) < (bound := limit("minItems", low)):
-        return _("Give at least %(bound)s values.", bound=f"{bound:,}")
+        return _("Give at least %(bound)s values.", bound=format(bound, ","))
     elif len(as_array(value)) > (bound := limit("maxItems", high)):
-        return _("Give at most %(bound)s values.", bound=f"{bound:,}")
+        return _("Give at most %(bound)s values.", bound=format(bound, ","))
     return None
 
 

@@ -18,10 +18,10 @@ def format_duration(ms: float | None) -> str:
     if ms is None:
         return "–"
     if ms < 1000:
-        return _("%(count)s ms", count=f"{ms:.1f}" if 0 < ms < 10 else f"{ms:.0f}")
+        return _("%(count)s ms", count=format(ms, ".1f" if 0 < ms < 10 else ".0f"))
     if ms < 120_000:
-        return _("%(count)s s", count=f"{ms / 1000:.1f}")
-    return _("%(count)s min", count=f"{ms / 60_000:,.0f}")
+        return _("%(count)s s", count=format(ms / 1000, ".1f"))
+    return _("%(count)s min", count=format(ms / 60_000, ",.0f"))
 
 
 def time_element(time: str | datetime) -> Markup:

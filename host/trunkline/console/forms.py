@@ -96,11 +96,10 @@ def form_schema(tool: Tool) -> Json:
     for name in properties:
         parts = find_argument_schemas(tool, name)
         own = {key: part[key] for part in parts for key in _LIMITS if key in part}
-        if is_date := any(part.get("format") == "date" for part in parts):
+        if any(part.get("format") == "date" for part in parts):
             own["format"] = "date"
-        if is_date or (own and not any("pattern" in part or "format" in part for part in parts)):
-            described = (part["description"] for part in parts if "description" in part)
-            own["description"] = next(described, "")
+        if own or any("pattern" in part for part in parts):
+            own["description"] = next((p["description"] for p in parts if "description" in p), "")
         properties[name] = properties[name] | own
     return tool.portable.schema | {"properties": properties}
 

@@ -1,0 +1,205 @@
+"""Forms that wait for an approval: they are sent once, by any console, or say why they were not."""
+
+import asyncio
+import re
+from html import unescape
+
+import pytest
+import yaml
+
+from browser import PRINCIPALS
+from console_client import open_console, text_of
+from trunkline.host import Host
+from workspace import until
+
+CARD = "4111-1111-1111-1111"
+
+
+@pytest.fixture
+def space(space):
+    space.configure(principals=PRINCIPALS)
+    return space
+
+
+async def signed_in(web, principal):
+    browser = web.other_browser()
+    await browser.sign_in(f"{principal}-token")
+    return browser
+
+
+async def ask(browser, tool="u__wipe", form="f", **values):
+    sent = {f"arg.{name}": value for name, value in (values or {"table": "a"}).items()}
+    return await browser.send_form(f"tools/{tool}?form={form}", **sent)
+
+
+async def waiting_id(web):
+    [request] = await Host(web.runtime).approvals()
+    return request["id"]
+
+
+async def shows(browser, address, text):
+    async def has_text():
+        return text in text_of(await browser.get(address))
+
+    await until(has_text)
+
+
+def link(response, text):
+    return unescape(re.search(rf'href="([^"]*)"[^>]*>{text}', response.text)[1]).removeprefix(
+        "/console/"
+    )
+
+
+async def test_a_form_that_is_approved_while_no_console_runs_is_sent_once_by_two(
+    space, both_stores
+):
+    space.configure(principals=PRINCIPALS)
+    async with open_console(space) as web:
+        clerk = await signed_in(web, "clerk")
+        page = await ask(clerk)
+        await ask(clerk, form="another tab")
+    async with Host.open(space.registry) as host:
+        [request] = await host.approvals()
+        await host.approve(request["id"], principal="manager")
+    async with open_console(space) as one, open_console(space):
+        clerk = await signed_in(one, "clerk")
+        await shows(clerk, page.url, "Approved and done")
+        for form in ("f", "another tab"):
+            assert "Approved and done" in text_of(await ask(clerk, form=form))
+        assert await Host(one.runtime).approvals() == []
+    assert len(space.noted("effect")) == 1
+
+
+async def test_an_expired_request_says_so_and_keeps_what_was_typed(space, advance):
+    space.configure(principals=PRINCIPALS, limits={"approval_seconds": 60})
+    async with open_console(space) as web:
+        clerk, manager = await signed_in(web, "clerk"), await signed_in(web, "manager")
+        page, id_ = await ask(clerk, table="草稿"), await waiting_id(web)
+        advance(61)
+        late = await manager.send_form(f"approvals/{id_}", choice="reject", reason="Too big")
+        assert "has expired. Your choice was not applied. Your reason was: Too big" in text_of(late)
+        assert "It expired on" in text_of(await clerk.get(page.url))
+        await web.runtime.store.write(lambda t: t.approvals.purge(None))
+        assert "Your requests that expired Wipe" in text_of(await clerk.get("inbox"))
+        expired = await clerk.get(page.url)
+        assert "so it expired. It was not run. Table 草稿" in text_of(expired)
+        assert 'value="草稿"' in (await clerk.get(link(expired, "Ask again"))).text
+        assert "Someone else must approve" in text_of(await ask(clerk, table="草稿"))
+        assert (await manager.get(page.url)).status_code == 404
+    assert not space.noted("effect")
+
+
+async def test_a_form_whose_server_is_down_waits_in_sight_and_can_be_sent_again(space):
+    up = {"u": space.stdio()}
+    async with open_console(space) as web:
+        clerk, manager = await signed_in(web, "clerk"), await signed_in(web, "manager")
+        await ask(clerk)
+        id_ = await waiting_id(web)
+        space.configure({"u": up["u"] | {"command": "no-such-program"}}, principals=PRINCIPALS)
+        await web.runtime.reload()
+        await manager.send_form(f"approvals/{id_}", choice="approve")
+        await shows(manager, "inbox", "Approved, but failed")
+        inbox = text_of(await clerk.get("inbox"))
+        assert "Unavailable" in inbox and "Send it now" in inbox and "no-such" not in inbox
+        space.configure(up, principals=PRINCIPALS)
+        await web.runtime.reload()
+        await manager.send_form(f"approvals/{id_}/send")
+        assert not space.noted("effect")
+        await asyncio.gather(*(clerk.send_form(f"approvals/{id_}/send") for _ in range(2)))
+        await shows(clerk, f"approvals/{id_}", "Approved and done")
+    assert len(space.noted("effect")) == 1
+
+
+async def test_a_skill_goes_from_one_approval_to_the_next_and_repeats_no_step(space):
+    steps = [
+        {"id": "a", "tool": "u__wipe", "arguments": {"table": "a"}},
+        {"id": "b", "tool": "u__wipe", "arguments": {"table": "b"}, "needs": "a"},
+    ]
+    (folder := space.folder / "skills/tidy").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\nname: tidy\ndescription: Wipes two tables.\n---\nGo.")
+    (folder / "workflow.yaml").write_text(yaml.safe_dump({"steps": steps}))
+    space.configure(principals=PRINCIPALS, skills=["skills"])
+    async with open_console(space) as web:
+        clerk, manager = await signed_in(web, "clerk"), await signed_in(web, "manager")
+        page = await clerk.send_form("tools/skills__tidy?form=f")
+        await manager.send_form(f"approvals/{await waiting_id(web)}", choice="approve")
+        await shows(clerk, page.url, "Table b")
+        await clerk.send_form(f"approvals/{await waiting_id(web)}", choice="withdraw")
+        await clerk.send_form(link(await clerk.get(page.url), "Ask again"))
+        await manager.send_form(f"approvals/{await waiting_id(web)}", choice="approve")
+        await shows(clerk, page.url, "Done")
+    assert [one["arguments"]["table"] for one in space.noted("effect")] == ["a", "b"]
+
+
+async def test_masked_values_are_sent_whole_and_are_not_left_in_the_store(space):
+    space.configure(principals=PRINCIPALS, record={"mask": [r"\d{4}(-\d{4}){3}"]})
+    async with open_console(space) as web:
+        clerk, manager = await signed_in(web, "clerk"), await signed_in(web, "manager")
+        page, id_ = await ask(clerk, table=CARD), await waiting_id(web)
+        await manager.send_form(f"approvals/{id_}", choice="reject")
+        forms = await web.runtime.store.read(lambda t: t.forms.of_approvals([id_]))
+        assert CARD not in repr(forms)
+        undone = await manager.send_form(f"approvals/{id_}", choice="undo")
+        assert "manager withdrew it" in text_of(undone)  # nobody could see what they approve
+        await ask(clerk, table=CARD)
+        await manager.send_form(f"approvals/{await waiting_id(web)}", choice="approve")
+        await shows(clerk, page.url, "Approved and done")
+    assert [one["arguments"] for one in space.noted("effect")] == [{"table": CARD}]
+
+
+async def test_a_form_is_not_sent_for_someone_who_has_lost_the_permission(space):
+    async with open_console(space) as web:
+        await ask(await signed_in(web, "clerk"))
+        manager, id_ = await signed_in(web, "manager"), await waiting_id(web)
+        space.configure(principals=PRINCIPALS | {"clerk": {"scopes": ["*:read"]}})
+        await web.runtime.reload()
+        await manager.send_form(f"approvals/{id_}", choice="approve")
+        await shows(manager, f"approvals/{id_}", "Approved, but failed")
+    assert not space.noted("effect")
+
+
+async def test_only_the_person_who_rejected_can_undo_it(space):
+    async with open_console(space) as web:
+        clerk, manager = await signed_in(web, "clerk"), await signed_in(web, "manager")
+        page, id_ = await ask(clerk), await waiting_id(web)
+        await manager.send_form(f"approvals/{id_}", choice="reject")
+        assert "Undo" not in text_of(await clerk.get(page.url))
+        assert (await clerk.send_form(f"approvals/{id_}", choice="undo")).status_code == 403
+        assert "Rejected" in text_of(await ask(clerk))
+
+
+async def test_a_failed_write_is_tried_again_only_from_the_page_that_showed_its_failure(space):
+    values = {"arg.amount": "5", "arg.acts": '["fail"]'}
+    async with open_console(space) as web:
+        ada = await signed_in(web, "ada")
+        for _ in range(2):
+            failed = await ada.send_form("tools/u__pay?form=f", **values)
+            assert "the tape is jammed" in failed.text
+        assert len(space.noted("call")) == 1
+        values["failed"] = re.search(r'name="failed" value="([^"]*)"', failed.text)[1]
+        for _ in range(2):
+            assert "Done" in (await ada.send_form("tools/u__pay?form=f", **values)).text
+    assert len(space.noted("effect")) == 1
+
+
+async def test_a_field_whose_hint_gives_empty_a_meaning_has_a_box_for_it(space):
+    fields = {"to": {"type": "string", "description": "Leave blank to clear."}, "amount": {}}
+    tool = {"name": "pay", "inputSchema": {"type": "object", "properties": fields}}
+    space.configure({"u": space.stdio({"tools": [tool]})}, principals=PRINCIPALS)
+    async with open_console(space) as web:
+        ada = await signed_in(web, "ada")
+        assert (await ada.get("tools/u__pay?form=f")).text.count('name="clear.') == 1
+        await ada.send_form("tools/u__pay", **{"arg.to": "", "arg.amount": "1"})
+        await ada.send_form("tools/u__pay", **{"arg.to": "", "clear.to": "on"})
+        both = await ada.send_form("tools/u__pay", **{"arg.to": "x", "clear.to": "on"})
+        assert "but not both" in both.text
+    assert [one["arguments"] for one in space.noted("effect")] == [{"amount": "1"}, {"to": ""}]
+
+
+async def test_a_link_calls_no_tool_but_the_lookups(space):
+    async with open_console(space) as web:
+        ada = await signed_in(web, "ada")
+        for tool in ("u__say", "u__wipe"):
+            page = await ada.get(f"show/{tool}?id=a&arg.text=a", follow_redirects=True)
+            assert page.url.path == f"/console/tools/{tool}"
+    assert not space.noted("call")
