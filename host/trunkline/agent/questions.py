@@ -50,7 +50,7 @@ def ask_to_confirm(active: ActiveRun, skill: Skill, inputs: Json, why: str) -> M
     shown = {n: v for n, v in inputs.items() if skill.workflow.entities.get(n) != "readings"}
     lines = [_describe(active, skill)]
     lines += [
-        f"- {input_title(skill, name, active.language)}{say(active, ': ', '：')}{value}"
+        f"  {input_title(skill, name, active.language)}{say(active, ': ', '：')}{value}"
         for name, value in shown.items()
         if value is not None
     ]
