@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from trunkline_common.command import new_app, run
+from trunkline_common.garbage import collect_garbage_rarely
 from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_files.roots import Roots
 
@@ -31,4 +32,5 @@ def serve(
 
 
 def main() -> None:
+    collect_garbage_rarely()
     run(app)

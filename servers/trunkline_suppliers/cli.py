@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from trunkline_common.command import new_app, run
+from trunkline_common.garbage import collect_garbage_rarely
 from trunkline_common.server_kit.options import (
     DEFAULT_HOST,
     DbOption,
@@ -94,4 +95,5 @@ app.command()(copy_command("suppliers", __file__))
 
 
 def main() -> None:
+    collect_garbage_rarely()
     run(app)

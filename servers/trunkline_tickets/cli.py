@@ -12,6 +12,7 @@ import typer
 
 from trunkline_common.command import new_app, run
 from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.garbage import collect_garbage_rarely
 from trunkline_common.phrases import format_count, format_list
 from trunkline_common.search.options import EmbeddingsOption, EmbeddingsUrlOption, embeddings_from
 from trunkline_common.server_kit.options import (
@@ -207,6 +208,7 @@ app.command()(copy_command("tickets", __file__, _index))
 
 
 def main() -> None:
+    collect_garbage_rarely()
     run(app)
 
 

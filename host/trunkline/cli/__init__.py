@@ -14,6 +14,7 @@ from trunkline.cli import (
     tools,
 )
 from trunkline_common.command import new_app, run
+from trunkline_common.garbage import collect_garbage_rarely
 
 app = new_app(
     "Use all your MCP servers through one host, with permissions, approvals and a record of calls."
@@ -48,4 +49,5 @@ app.add_typer(evaluation.app, name="eval")
 
 
 def main() -> None:
+    collect_garbage_rarely()
     run(app)
