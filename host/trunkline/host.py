@@ -222,11 +222,12 @@ class Host:
         by: str | None = None,
         state: str | None = None,
         conversation: str | None = None,
+        since: datetime | None = None,
         until: datetime | None = None,
         limit: int = 100,
     ) -> list[RunRow]:
         """A row for each run, newest first. Runs `by` others need the scope `audit`."""
-        wanted = RunFilter(by, state, conversation, until)
+        wanted = RunFilter(by=by, state=state, conversation=conversation, since=since, until=until)
         return await self._runtime.agent.newest(
             self._runtime.actor(principal, person), wanted, limit
         )
@@ -280,9 +281,11 @@ class Host:
     ) -> list[CallRow]:
         """The record, newest first. Calls `by` others need the scope `audit`.
 
-        With `unsettled`, only the writes that `settle` is for.
+        With `unsettled`, only the writes that `settle` is for. For those, `approve` is enough.
         """
-        wanted = CallFilter(by, tool, status, since, until, unsettled)
+        wanted = CallFilter(
+            by=by, tool=tool, status=status, since=since, until=until, unsettled=unsettled
+        )
         return await self._runtime.audit_log.find(
             self._runtime.actor(principal, person), wanted, limit
         )
@@ -290,7 +293,7 @@ class Host:
     async def call_record(
         self, id: str, *, principal: str = LOCAL, person: str | None = None
     ) -> CallDetailRow:
-        """One call in the record."""
+        """One call in the record, with what became of its approval."""
         return await self._runtime.audit_log.get(self._runtime.actor(principal, person), id)
 
     async def settle(

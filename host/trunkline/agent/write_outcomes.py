@@ -209,6 +209,6 @@ def _classify(row: CallRow, unsettled: set[str]) -> WriteKind:
         return "done"
     if row["id"] in unsettled or row["status"] == RUNNING:
         return "unknown"
-    if row["status"] == UNKNOWN:
+    if row["status"] == UNKNOWN or row["relation"] == "held":
         return "unknown" if row["server"] == SKILLS_SOURCE else "held"
     return "failed"

@@ -5,7 +5,7 @@ The journal stores a write's row before the write is sent. Other rows are stored
 
 import asyncio
 import logging
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -29,7 +29,9 @@ from trunkline.store.rows import (
     OK,
     RUNNING,
     STATUSES,
+    UNKNOWN,
     ActivityRow,
+    CallApproval,
     CallDetailRow,
     CallFilter,
     CallOutcome,
@@ -131,6 +133,8 @@ class AuditLog:
             "run_id": None if trace.is_key_replay else call.caller.run_id,
             "parent": call.caller.parent_id,
             "write": _write_in_run(trace),
+            "relation": trace.relation,
+            "earlier_call": trace.earlier_call,
         }
 
     def outcome(self, trace: CallTrace, result: Result | None) -> CallOutcome:
@@ -152,7 +156,13 @@ class AuditLog:
         }
 
     def finished_row(self, trace: CallTrace, result: Result | None) -> NewCall:
-        return {**self.new_row(trace, RUNNING), **self.outcome(trace, result)}
+        row: NewCall = {**self.new_row(trace, RUNNING), **self.outcome(trace, result)}
+        if result and result.error and row["status"] == UNKNOWN:
+            write = FailureDetails.of(result.error).call_id
+            row["waits_for"] = trace.earlier_call if trace.relation == "joined" else write
+            if write and trace.tool and trace.tool.is_external:  # also if it was to be resent
+                row["relation"], row["earlier_call"] = "held", write
+        return row
 
     def stored_result(self, trace: CallTrace, result: Result, *, for_key: bool) -> Json:
         """A write's whole result, as it is stored for a key's replay or only for a retry."""
@@ -161,23 +171,57 @@ class AuditLog:
         return masked if for_key else masks.for_retry.answer(masked)
 
     async def find(self, actor: Actor, wanted: CallFilter, limit: int) -> list[CallRow]:
-        """Newest first. The status may be in any letter case."""
-        wanted = replace(wanted, person=actor.owner_filter(wanted.by))
-        if wanted.status:
-            wanted = replace(wanted, status=_known_status(wanted.status))
+        """Newest first. The status may be in any letter case.
+
+        Among unknown outcomes, someone with `approve` also finds the writes that they may settle.
+        """
+        status = _known_status(wanted.status) if wanted.status else None
+        settles = actor.has("approve") and (wanted.unsettled or status == UNKNOWN)
+        owner = actor.owner_filter(None if settles else wanted.by)
+        wanted = replace(wanted, status=status, person=owner, with_others_unsettled=settles)
         await self.catch_up()
-        return await self._store.read(lambda t: [*map(self.shown, t.calls.newest(wanted, limit))])
+        return await self._store.read(
+            lambda t: [self._shown_to(actor, row) for row in t.calls.newest(wanted, limit)]
+        )
 
     async def get(self, actor: Actor, id_: str) -> CallDetailRow:
         def job(t: "Transaction") -> CallDetailRow:
             call = t.calls.get(id_)
-            if call is None or not actor.may_see_records_of(call["person"]):
+            if call is None or not _may_see(t, actor, call):
                 raise Failure(Code.NO_DATA, f"There is no call {id_} that {actor.person} may see.")
-            approval = t.approvals.get(call["approval_id"]) if call["approval_id"] else None
-            return {**self.shown(call), "decided_by": approval.decided_by if approval else None}
+            approval = t.calls.approvals_of([call]).get(id_)
+            return {
+                **self._shown_to(actor, call),
+                "decided_by": approval["decided_by"] if approval else None,
+                "approval": approval,
+                "to_settle": t.calls.to_settle(id_),
+            }
 
         await self.catch_up()
         return await self._store.read(job)
+
+    async def related(self, actor: Actor, ids: Iterable[str | None]) -> dict[str, CallRow]:
+        """By id, those of the calls that are still in the record, and that the actor may see."""
+
+        def job(t: "Transaction") -> dict[str, CallRow]:
+            found = filter(None, map(t.calls.get, filter(None, ids)))
+            return {
+                one["id"]: self._shown_to(actor, one) for one in found if _may_see(t, actor, one)
+            }
+
+        return await self._store.read(job)
+
+    async def children(self, actor: Actor, call: CallRow, limit: int) -> list[CallRow]:
+        """The calls that it made, oldest first."""
+        if not actor.may_see_records_of(call["person"]):
+            return []
+        return await self._store.read(
+            lambda t: [*map(self.shown, t.calls.children(call["id"], limit))]
+        )
+
+    async def approvals_of(self, calls: Collection[CallRow]) -> dict[str, CallApproval]:
+        """By the id of each call that has one."""
+        return await self._store.read(lambda t: t.calls.approvals_of(calls))
 
     async def of_run(self, run_id: str) -> list[RunCall]:
         """Oldest first."""
@@ -201,14 +245,24 @@ class AuditLog:
 
     async def catch_up(self) -> None:
         """Store the calls that still wait for their batch, before the record is read."""
+
+        def job(t: "Transaction") -> None:
+            t.journal.expire_leases()
+            t.calls.close_dependents()
+
         await self._batches.catch_up()
-        await self._store.write(lambda t: t.journal.expire_leases())
+        await self._store.write(job)
 
     def shown(self, row: RowT) -> RowT:
         """The row may have been stored before the registry named one of its credentials."""
         mask = self._policy().masks.credentials.value
         masked = {**row, "arguments": mask(row["arguments"]), "answer": mask(row["answer"])}
         return cast(RowT, masked)
+
+    def _shown_to(self, actor: Actor, row: CallRow) -> CallRow:
+        """Someone who only settles another's write needs no result, and no reason for an outage."""
+        shown = self.shown(row)
+        return shown if actor.may_see_records_of(row["person"]) else {**shown, "answer": None}
 
     def _announce_end(self, trace: CallTrace, status: str) -> None:
         tool, actor = trace.tool, trace.call.actor
@@ -261,6 +315,17 @@ class AuditLog:
         t.runs.purge(before)
         t.progress.purge(before)
         return t.calls.purge(before)
+
+
+def _may_see(t: "Transaction", actor: Actor, call: CallRow) -> bool:
+    """With `approve`, also another's write that they may settle, or have settled."""
+    if actor.may_see_records_of(call["person"]):
+        return True
+    if not actor.has("approve"):
+        return False
+    if call["status"] == UNKNOWN:
+        return t.journal.was_sent(call["id"])
+    return any(one["kind"] == "settled" and one["by"] == actor.person for one in call["history"])
 
 
 def _write_in_run(trace: CallTrace) -> str | None:

@@ -17,11 +17,20 @@ from trunkline.guard.questions import Answer, Approver, Question, ask
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.listings import Listing
 from trunkline.sources.result import Result
-from trunkline.store.rows import new_id, now
+from trunkline.store.rows import CallRelation, new_id, now
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json
 
 MAX_KEY_CHARS = 1000
+_NOTES: dict[CallRelation, str] = {
+    "replayed": "a replay of {}",
+    "joined": "joined to {}",
+    "held": "held behind {}",
+    "resent": "{} sent again, under its idempotency key",
+    "run_again": "run again after {}",
+    "continued": "continued from {}",
+    "cached": "from the cache",
+}
 
 
 @dataclass(frozen=True)
@@ -102,6 +111,8 @@ class CallTrace:
     confirm_approval: Callable[[], Awaitable[None]] | None = None
     """Raises `Failure` if its standing approval was withdrawn while it waited to be sent."""
     note: str | None = None
+    relation: CallRelation | None = None
+    earlier_call: str | None = None
     result: Result | None = None
     """None at the end means that the call was cancelled."""
     is_key_replay: bool = False
@@ -112,6 +123,14 @@ class CallTrace:
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self.start_counter
+
+    def relate(self, relation: CallRelation, earlier_call: str | None = None) -> None:
+        """Say how the call relates to an identical earlier one."""
+        self.relation, self.earlier_call = relation, earlier_call
+        self.note = _NOTES[relation].format(earlier_call)
+
+    def unrelate(self) -> None:
+        self.relation = self.earlier_call = self.note = None
 
 
 @dataclass(frozen=True)

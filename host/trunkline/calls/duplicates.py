@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.journal import Journal
-from trunkline.calls.unknown_outcomes import held
+from trunkline.calls.unknown_outcomes import describe_decision, held
 from trunkline.calls.writes import Write
 from trunkline.guard.questions import ask
 from trunkline.sources.result import Result
 from trunkline.store.retries import EarlierWrite, Relation, WriteIdentity
-from trunkline.store.rows import OK, RUNNING, UNKNOWN
+from trunkline.store.rows import OK, RUNNING, UNKNOWN, new_event
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 
@@ -77,9 +77,9 @@ class DuplicateCheck:
         trace, joined = write.call.trace, earlier.relation is Relation.RETRY
         if joined and earlier.arrived:
             write.call.caller.original_arrivals.add(earlier.arrived)
-        trace.note = f"joined to {earlier.id}" if joined else f"a replay of {earlier.id}"
         result = Result.from_server(write.call.masks.credentials.answer(earlier.result or {}))
         how = "joined" if joined else "replayed"
+        trace.relate(how, earlier.id)
         marked = replace(result, is_stored_for_key=True).not_run_again(how, earlier.id)
         if earlier.relation is Relation.SAME_KEY and not earlier.holds:
             return marked
@@ -101,7 +101,7 @@ class DuplicateCheck:
             trace.is_in_journal = False
             raise
         if not trace.is_in_journal:
-            trace.note = None
+            trace.unrelate()
             return None
         return marked
 
@@ -112,10 +112,15 @@ class DuplicateCheck:
         may_decide = call.actor.principal.settings.self_approve
         may_ask = may_decide and earlier.relation is not Relation.SAME_KEY
         if approver and may_ask and await ask(approver, call.question()):
-            note = f"{call.actor.person} chose to run it again"
-            await self._store.write(lambda t: t.journal.release(earlier.id, note, write.identity))
+            event = new_event("run_again", by=call.actor.person)
+            note = describe_decision(event)
+            await self._store.write(
+                lambda t: t.journal.release(earlier.id, note, event, write.identity)
+            )
+            trace.relate("run_again", earlier.id)
             return
-        trace.note, failure = f"held behind {earlier.id}", held(call.tool, earlier.id)
+        trace.relate("held", earlier.id)
+        failure = held(call.tool, earlier.id)
         if write.identity.replay_key and earlier.relation in (Relation.REPEAT, Relation.RETRY):
             row = self._audit_log.finished_row(trace, Result.failed(failure))
             trace.is_in_journal = True

@@ -13,11 +13,19 @@ from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.call import Call
 from trunkline.calls.result_check import check_result
 from trunkline.calls.sender import Sender
-from trunkline.calls.unknown_outcomes import ask_status_tool, outcome_unknown
+from trunkline.calls.unknown_outcomes import ask_status_tool, describe_late_answer, outcome_unknown
 from trunkline.calls.writes import Write
 from trunkline.sources.errors import DeliveryError, Lost, ProtocolFailure
 from trunkline.sources.result import Result
-from trunkline.store.rows import LEASE_RENEWAL_SECONDS, RUNNING, CallOutcome, new_id, now
+from trunkline.store.rows import (
+    LEASE_RENEWAL_SECONDS,
+    OK,
+    RUNNING,
+    CallOutcome,
+    new_event,
+    new_id,
+    now,
+)
 from trunkline.store.store import CommitUnknown, Store
 from trunkline_common.errors import Code, Failure
 
@@ -65,7 +73,7 @@ class Journal:
         """
         trace, resends = write.call.trace, write.resends.id if write.resends else None
         if resends:
-            trace.note = f"{resends} sent again, under its idempotency key"
+            trace.relate("resent", resends)
         row = self._audit_log.new_row(trace, RUNNING)
 
         def job(t: "Transaction") -> bool:
@@ -129,9 +137,10 @@ class Journal:
 
     def confirmation_job(self, write: Write, id_: str, result: Result) -> _Job:
         """The job that settles an entry by what the write's status tool said."""
-        note = f"confirmed by {write.call.tool.settings.status_tool}"
+        status_tool = write.call.tool.settings.status_tool
+        note, event = f"confirmed by {status_tool}", new_event("confirmed", OK, by=status_tool)
         stored = self._audit_log.stored_result(write.call.trace, result, for_key=True)
-        return lambda t: t.journal.mark_applied(id_, note, stored)
+        return lambda t: t.journal.mark_applied(id_, note, event, stored)
 
     async def store_or_retry(self, job: _Job, *, sync: bool = True) -> None:
         """Run the job now, or else as soon as the store is back."""
@@ -203,17 +212,33 @@ class Journal:
         for_key = bool(write.identity.replay_key or write.resends or late)
         stored = self._audit_log.stored_result(write.call.trace, result, for_key=for_key)
 
+        status, did_not_run = own_outcome["status"], _did_not_run(result.error)
+
+        def close(t: "Transaction", id_: str, outcome: CallOutcome) -> None:
+            if did_not_run:
+                t.journal.mark_not_applied(id_, outcome)
+            elif late and id_ == write.id and not result.error:
+                t.journal.mark_answered_late(id_, outcome, stored, write.identity)
+            elif not t.journal.mark_answered(id_, outcome, stored, ended) and not result.error:
+                # Our lease expired, and a person marked it as not applied. The answer wins.
+                t.journal.mark_answered_late(id_, outcome, stored, write.identity)
+
         def job(t: "Transaction") -> None:
             tries = t.journal.tries_of(write.id) if write.idempotency_value else [write.id]
             for id_ in tries:
-                outcome = own_outcome if id_ == write.id else earlier_outcome
-                if _did_not_run(result.error):
-                    t.journal.mark_not_applied(id_, outcome)
-                elif late and id_ == write.id and not result.error:
-                    t.journal.mark_answered_late(id_, outcome, stored, write.identity)
-                elif not t.journal.mark_answered(id_, outcome, stored, ended) and not result.error:
-                    # Our lease expired, and a person marked it as not applied. The answer wins.
-                    t.journal.mark_answered_late(id_, outcome, stored, write.identity)
+                if id_ != write.id:
+                    event = new_event("other_try_answered", status, call_id=write.id, at=ended)
+                    t.journal.add_event(id_, event)
+                    close(t, id_, earlier_outcome)
+                elif (
+                    late
+                    or did_not_run
+                    or not t.journal.mark_answered_in_time(id_, own_outcome, stored, ended)
+                ):
+                    history = t.journal.add_event(id_, new_event("late_answer", status, at=ended))
+                    close(t, id_, own_outcome)
+                    if note := describe_late_answer(history, status):
+                        t.journal.describe(id_, note, own_outcome.get("answer"))
 
         return job
 

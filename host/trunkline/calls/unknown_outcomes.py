@@ -10,7 +10,7 @@ from trunkline.guard.failures import DO_NOT_RESEND, denied
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import Policy
 from trunkline.sources.result import Result, text_block
-from trunkline.store.rows import UNKNOWN
+from trunkline.store.rows import OK, UNKNOWN, CallEvent, CallOutcome, CallRow, new_event
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_object
@@ -55,6 +55,24 @@ async def ask_status_tool(
     return Result(raw)
 
 
+def describe_decision(event: CallEvent) -> str:
+    """The note for what a person decided."""
+    if event["kind"] == "run_again":
+        return f"{event['by']} chose to run it again"
+    return f"{event['by']} settled it as {'applied' if event['status'] == OK else 'not applied'}"
+
+
+def describe_late_answer(history: list[CallEvent], status: str) -> str | None:
+    """The note for an answer that came after a person's decision. None if there was none."""
+    decisions = [event for event in history if event["kind"] in ("settled", "run_again")]
+    if not decisions:
+        return None
+    decision = decisions[-1]
+    disagrees = decision["kind"] == "settled" and (decision["status"] == OK) != (status == OK)
+    joint = "but" if disagrees else "and"
+    return f"{describe_decision(decision)}, {joint} its answer came late: {status}"
+
+
 async def settle(store: Store, policy: Policy, actor: Actor, id_: str, *, applied: bool) -> None:
     """Store what a person says became of a write whose outcome is unknown."""
 
@@ -66,14 +84,29 @@ async def settle(store: Store, policy: Policy, actor: Actor, id_: str, *, applie
         if reason := policy.why_not_decide(actor, call["person"], call["principal"]):
             raise denied(reason)
         if call["status"] != UNKNOWN or not t.journal.was_sent(id_):
-            state = call["note"] if call["status"] == UNKNOWN else call["status"]
-            raise Failure(Code.CONFLICT, f"{id_} has no outcome to settle: it is {state}.")
-        note = f"{actor.person} settled it as {'applied' if applied else 'not applied'}"
+            raise Failure(Code.CONFLICT, _why_nothing_to_settle(t, actor, call))
+        status = OK if applied else Code.UNAVAILABLE.value
+        event = new_event("settled", status, by=actor.person)
+        note = describe_decision(event)
         if applied:
             text = f"{call['tool']} was applied, as {actor.person} confirmed. Its answer was lost."
-            t.journal.mark_applied(id_, note, {"content": [text_block(text)]})
+            t.journal.mark_applied(id_, note, event, {"content": [text_block(text)]})
         else:
+            answer = f"It got no answer, and {actor.person} confirmed that it was not applied."
+            outcome = CallOutcome(status=status, note=note, answer=answer)
             for one in t.journal.tries_of(id_):
-                t.journal.mark_not_applied(one, {"status": Code.UNAVAILABLE.value, "note": note})
+                t.journal.add_event(one, event)
+                t.journal.mark_not_applied(one, outcome)
 
     await store.write(job)
+
+
+def _why_nothing_to_settle(t: "Transaction", actor: Actor, call: CallRow) -> str:
+    start = f"{call['id']} has no outcome to settle"
+    if writes := t.calls.to_settle(call["id"]):
+        return f"{start}: it waits for {', '.join(writes)}. Settle that instead."
+    if call["history"]:
+        return f"{start}: it is settled already."
+    if call["status"] == UNKNOWN or not actor.may_see_records_of(call["person"]):
+        return f"{start}."
+    return f"{start}: it is {call['status']}."

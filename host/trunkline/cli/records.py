@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from trunkline.guard.tool_changes import PinChangeRow
     from trunkline.host import Host
     from trunkline.runtime.health import ServerRow
+    from trunkline.store.rows import CallApproval, CallEvent, CallRow
 
 approvals = new_app("Approve, reject or withdraw calls that wait for a person.")
 calls = new_app("Read the record of calls, and settle unknown outcomes.")
@@ -42,6 +43,21 @@ TimeOption = Annotated[
     str | None, typer.Option(metavar="TIME", help="An ISO date or time, or an age such as 2h.")
 ]
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_QUALIFIERS = {
+    "replayed": "not run again",
+    "joined": "not run again",
+    "held": "not sent",
+    "resent": "resent",
+}
+_EVENTS = {
+    "no_answer": "no answer came",
+    "host_stopped": "its host stopped before an answer came",
+    "run_again": "{by} chose to run it again",
+    "settled": "{by} settled it as {outcome}",
+    "confirmed": "{by} confirmed that it was applied",
+    "other_try_answered": "the answer to {call_id} settled it: {status}",
+    "late_answer": "its answer came late: {status}",
+}
 
 
 @approvals.command("list")
@@ -166,6 +182,9 @@ def list_calls(
     status: Annotated[
         str | None, typer.Option(help="Only this status: ok, or an error code.")
     ] = None,
+    unsettled: Annotated[
+        bool, typer.Option("--unsettled", help="Only the writes that wait to be settled.")
+    ] = False,
     since: TimeOption = None,
     until: TimeOption = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="The maximum number of rows.")] = 100,
@@ -186,6 +205,7 @@ def list_calls(
             status=status,
             since=start,
             until=end,
+            unsettled=unsettled,
             limit=limit + 1,
         ),
     )
@@ -193,7 +213,12 @@ def list_calls(
         for row in rows:
             row["started"] = format_local_time(row["started"])
     columns = ["id", "started", "person", "tool", "status", "arguments"]
-    print_rows(rows[:limit], columns, as_json, empty="No calls in the record match.")
+    shown = rows[:limit]
+    if not as_json:
+        for row in shown:
+            if qualifier := _qualify_status(row):
+                row["status"] += f" ({qualifier})"
+    print_rows(shown, columns, as_json, empty="No calls in the record match.")
     if len(rows) > limit:
         print_message(f"There are more than these {limit} calls. Raise --limit, or add a filter.")
 
@@ -245,7 +270,14 @@ def show_call(
     row = run_with_host(
         registry, lambda host: host.call_record(id, principal=principal, person=person)
     )
-    print_fields(row, as_json)
+    if as_json:
+        return print_json(row)
+    readable = {
+        "history": "\n".join(map(_describe_event, row["history"])) or None,
+        "approval": row["approval"] and _describe_approval(row["approval"]),
+        "to_settle": " ".join(row["to_settle"]) or None,
+    }
+    return print_fields({**row, **readable}, as_json)
 
 
 @calls.command()
@@ -310,6 +342,40 @@ def accept(
         if rows
         else "No definition has changed."
     )
+
+
+def _qualify_status(row: "CallRow") -> str | None:
+    """What a reader of the status alone would get wrong."""
+    from trunkline.store.rows import OK, is_disputed
+
+    if is_disputed(row):
+        return "disputed"
+    if any(event["kind"] == "settled" for event in row["history"]):
+        return "settled" if row["status"] == OK else "settled as not applied"
+    return _QUALIFIERS.get(row["relation"] or "")
+
+
+def _describe_event(event: "CallEvent") -> str:
+    outcome = "applied" if event["status"] == "ok" else "not applied"
+    text = _EVENTS[event["kind"]].format(**event, outcome=outcome)
+    return f"{format_local_time(event['at'])}  {text}" if event["at"] else text
+
+
+def _describe_approval(approval: "CallApproval") -> str:
+    status, person, time = approval["status"], approval["decided_by"], approval["decided"]
+    if status == "withdrawn":
+        person, time = approval["withdrawn_by"], approval["withdrawn"]
+    elif status == "expired":
+        person, time = None, approval["expires"]
+    words = {"spent": "approved", "covered": "covered by a standing approval"}
+    text = words.get(status, status)
+    if person:
+        text += f" by {person}"
+    if time:
+        text += f" at {format_local_time(time)}"
+    if approval["reason"]:
+        text += f": {approval['reason']}"
+    return f"{text}, and used by {approval['call_id']}" if approval["call_id"] else text
 
 
 def _is_stdout_closed() -> bool:

@@ -150,7 +150,7 @@ class WorkflowSource(InternalSource):
             if any(step.id not in progress.outcomes for step in workflow.steps):
                 message = "An identical call has just run an older version of this skill."
                 raise Failure(Code.CONFLICT, f"{message} It was not run again.")
-            trace.note = f"joined to {opened.earlier_call}"
+            trace.relate("joined", opened.earlier_call)
             return _make_result(workflow, runner, ()).not_run_again("joined", opened.earlier_call)
         done_before = {step.id for step, _ in runner.with_status("ok") if runner.is_write(step)}
         has_work_left = len(runner.with_status("ok", "skipped")) < len(workflow.steps)
@@ -175,9 +175,9 @@ class WorkflowSource(InternalSource):
         opened.ending = "stopped" if unfinished or (failures and wrote) else "finished"
         result = _make_result(workflow, runner, done_before)
         if opened.earlier_call and done_before:
-            trace.note = f"continued from {opened.earlier_call}"
+            trace.relate("continued", opened.earlier_call)
             if opened.was_finished and progress.written == written_before:
-                trace.note = f"a replay of {opened.earlier_call}"
+                trace.relate("replayed", opened.earlier_call)
                 return result.not_run_again("replayed", opened.earlier_call)
         return result
 

@@ -1,22 +1,28 @@
 """The table of calls: the audit log."""
 
+from collections.abc import Callable, Collection
 from datetime import datetime
-from typing import cast
+from typing import Any, cast
 
 import sqlalchemy as sa
 
+from trunkline.store.lists import distinct_values, read_list
 from trunkline.store.rows import (
+    CANCELLED,
     OK,
     RUNNING,
     STATUSES,
+    STOPPED,
     UNKNOWN,
     ActivityRow,
-    CallDetailRow,
+    CallApproval,
     CallFilter,
     CallRow,
+    DecidedCallRow,
     NewCall,
     RunCall,
     iso,
+    now,
     storable,
 )
 from trunkline.store.tables import approvals, calls
@@ -26,12 +32,28 @@ from trunkline_common.json_values import Json
 _SHOWN = calls.c[
     *("id", "started", "tool_call_id", "principal", "person", "tool", "server", "effect"),
     *("arguments", "status", "duration_ms", "attempts", "approval_id", "note", "answer"),
-    *("run_id", "parent"),
+    *("run_id", "parent", "relation", "earlier_call", "history"),
 ]
 _SENT = calls.c.lease.is_not(None)
 _BATCH_ROWS = 5000
 _ERRORS = [s for s in STATUSES if s not in (OK, RUNNING, Code.APPROVAL_REQUIRED)]
 _MAX_TIMED_CALLS = 200
+_ADDED_COLUMNS = {"relation": None, "earlier_call": None, "waits_for": None}
+"""A row from the spool of a host from before an upgrade lacks them."""
+
+_cause = calls.alias("cause")
+_AWAITED = sa.exists().where(_cause.c.id == calls.c.waits_for)
+_STEP = sa.exists().where(_cause.c.parent == calls.c.id)
+_IS_OPEN = _cause.c.status.in_([UNKNOWN, RUNNING])
+_NO_LONGER_UNKNOWN = sa.select(calls.c.id, calls.c.relation).where(
+    calls.c.status == UNKNOWN,
+    ~_SENT,
+    ~_AWAITED.where(_IS_OPEN),
+    ~_STEP.where(_IS_OPEN),
+    _AWAITED | _STEP,
+)
+_WAS_HELD = "Not sent: an identical call had got no answer. That call has been settled since."
+_WAS_STOPPED = "It stopped at a write that had got no answer. That write has been settled since."
 
 
 class CallTable:
@@ -47,35 +69,91 @@ class CallTable:
             for id_ in self._conn.scalars(sa.select(calls.c.id).where(calls.c.id.in_(batch))):
                 del batch[id_]
             if batch:
-                self._conn.execute(calls.insert(), list(batch.values()))
+                self._conn.execute(
+                    calls.insert(), [{**_ADDED_COLUMNS, **row} for row in batch.values()]
+                )
 
     def get(self, id_: str) -> CallRow | None:
         return next(iter(self._rows(sa.select(*_SHOWN).where(calls.c.id == storable(id_)))), None)
 
     def newest(self, wanted: CallFilter, limit: int) -> list[CallRow]:
-        query = sa.select(*_SHOWN).order_by(calls.c.started.desc()).limit(limit)
+        query = sa.select(*_SHOWN)
         if wanted.person:
-            query = query.where(calls.c.person == wanted.person)
+            person = calls.c.person
+            if wanted.unsettled or wanted.status == UNKNOWN:
+                person = person.concat("")  # few are unknown, so use the status index and not this
+            is_own = person == wanted.person
+            is_unsettled = (calls.c.status == UNKNOWN) & _SENT
+            query = query.where(is_own | is_unsettled if wanted.with_others_unsettled else is_own)
         if wanted.tool:
             query = query.where(_tool_matches(wanted.tool))
+        if wanted.tool_fits:
+            query = query.where(calls.c.tool.in_(self._tools_that_fit(wanted.tool_fits)))
         if wanted.status:
             query = query.where(calls.c.status == wanted.status)
         if wanted.unsettled:
             query = query.where(calls.c.status == UNKNOWN, _SENT)
-        if wanted.since:
-            query = query.where(calls.c.started >= wanted.since)
-        if wanted.until:
-            query = query.where(calls.c.started < wanted.until)
-        if not wanted.by:
-            return self._rows(query)
-        # Each half reads its own index in order. With OR, the database would sort all matches.
-        halves = (query.where(column == wanted.by) for column in calls.c["person", "principal"])
-        found = {row["id"]: row for half in halves for row in self._rows(half)}
-        return sorted(found.values(), key=lambda row: row["started"], reverse=True)[:limit]
+        return [_call_row(dict(row)) for row in read_list(self._conn, calls, query, wanted, limit)]
+
+    def children(self, id_: str, limit: int) -> list[CallRow]:
+        """The calls that a call made, oldest first."""
+        query = sa.select(*_SHOWN).where(calls.c.parent == id_)
+        return self._rows(query.order_by(calls.c.started, calls.c.id).limit(limit))
+
+    def to_settle(self, id_: str) -> list[str]:
+        """The unsettled writes among a call, its steps and the calls that it waits for."""
+        columns = sa.select(*calls.c["id", "status", "lease", "waits_for"])
+        writes, seen = list[str](), set[str]()
+        rows = self._conn.execute(columns.where(calls.c.id == id_)).all()
+        while rows := [row for row in rows if row.id not in seen]:
+            seen.update(row.id for row in rows)
+            writes += [row.id for row in rows if row.status == UNKNOWN and row.lease]
+            awaited = calls.c.id.in_([row.waits_for for row in rows if row.waits_for])
+            steps = calls.c.parent.in_([row.id for row in rows])
+            rows = [
+                *self._conn.execute(columns.where(awaited)),
+                *self._conn.execute(columns.where(steps, calls.c.status == UNKNOWN)),
+            ]
+        return sorted(set(writes))
+
+    def close_dependents(self) -> None:
+        """End the unknown outcome of held repeats and workflows whose writes are all settled.
+
+        Their rows are stored in batches, perhaps after the write was settled. So this is done
+        before the record is read, and not as part of settling.
+        """
+        while rows := self._conn.execute(_NO_LONGER_UNKNOWN.limit(_BATCH_ROWS)).all():
+            held = [row.id for row in rows if row.relation == "held"]
+            stopped = [row.id for row in rows if row.relation != "held"]
+            for ids, status, answer in (
+                (held, CANCELLED, _WAS_HELD),
+                (stopped, STOPPED, _WAS_STOPPED),
+            ):
+                closed = calls.update().where(calls.c.id.in_(ids))
+                self._conn.execute(closed.values(status=status, answer=answer, position=None))
+
+    def approvals_of(self, rows: Collection[CallRow]) -> dict[str, CallApproval]:
+        """By the id of each call that has one."""
+        ids = {row["approval_id"] for row in rows if row["approval_id"]}
+        found = self._conn.execute(approvals.select().where(approvals.c.id.in_(ids)))
+        stored = {one.id: _call_approval(one) for one in found}
+        by_call: dict[str, CallApproval] = {}
+        for row in rows:
+            if row["approval_id"] in stored:
+                by_call[row["id"]] = stored[row["approval_id"]]
+            elif (
+                row["approval_id"]
+                and row["status"] == Code.APPROVAL_REQUIRED
+                and not row["attempts"]
+            ):
+                # Only a request that nobody decided on is removed before its call.
+                removed = dict.fromkeys(CallApproval.__annotations__) | {"status": "expired"}
+                by_call[row["id"]] = cast(CallApproval, removed)
+        return by_call
 
     def numbered(
         self, person: str | None, after: int, last: int, limit: int
-    ) -> list[tuple[int, CallDetailRow]]:
+    ) -> list[tuple[int, DecidedCallRow]]:
         """The calls at these positions of the export, in order, each with its position."""
         # A decision on a call that only asked for it comes later, and would change the row.
         used = (approvals.c.id == calls.c.approval_id) & (calls.c.status != Code.APPROVAL_REQUIRED)
@@ -86,7 +164,7 @@ class CallTable:
             query = query.where(calls.c.person == person)
         rows = self._conn.execute(query.order_by(calls.c.position).limit(limit)).mappings()
         return [
-            (columns.pop("position"), cast(CallDetailRow, _call_row(columns)))
+            (columns.pop("position"), cast(DecidedCallRow, _call_row(columns)))
             for columns in map(dict, rows)
         ]
 
@@ -130,22 +208,41 @@ class CallTable:
         removed = self._conn.execute(calls.delete().where(calls.c.id.in_(old)))
         return removed.rowcount == _BATCH_ROWS
 
+    def _tools_that_fit(self, fits: Callable[[str, str | None], bool]) -> list[str]:
+        names = distinct_values(calls.alias("each_call").c.tool)
+        server = sa.select(calls.c.server).where(calls.c.tool == names.c.value)
+        latest = server.order_by(calls.c.started.desc()).limit(1).scalar_subquery()
+        tools = self._conn.execute(sa.select(names.c.value, latest))
+        return [name for name, server in tools if name is not None and fits(name, server)]
+
     def _rows(self, query: sa.Executable) -> list[CallRow]:
         return [_call_row(dict(row)) for row in self._conn.execute(query).mappings()]
 
 
 def _call_row(columns: Json) -> CallRow:
-    return cast(CallRow, columns | {"started": iso(columns["started"])})
+    converted: Json = {"started": iso(columns["started"]), "history": columns["history"] or []}
+    return cast(CallRow, columns | converted)
+
+
+def _call_approval(row: sa.Row[Any]) -> CallApproval:
+    is_expired = row.status in ("pending", "approved") and row.expires <= now()
+    return {
+        "status": "expired" if is_expired else row.status,
+        "decided": iso(row.decided) if row.decided else None,
+        "decided_by": row.decided_by,
+        "reason": row.reason if row.status == "rejected" else None,
+        "withdrawn": iso(row.changed) if row.withdrawn_by and row.changed else None,
+        "withdrawn_by": row.withdrawn_by,
+        "expires": iso(row.expires),
+        "standing_until": iso(row.standing_until) if row.standing_until else None,
+        "call_id": row.call_id,
+    }
 
 
 def _tool_matches(glob: str) -> sa.ColumnElement[bool]:
     if not {"*", "?"} & set(glob):
         return calls.c.tool == glob
     like = {"*": "%", "?": "_", "%": "/%", "_": "/_", "/": "//"}
-    # This skips from name to name in the index, and so avoids reading every call for a rare glob.
-    each = calls.alias("each_call")
-    names = sa.select(sa.func.min(each.c.tool).label("tool")).cte("names", recursive=True)
-    following = sa.select(sa.func.min(each.c.tool)).where(each.c.tool > names.c.tool)
-    names = names.union_all(sa.select(following.scalar_subquery()).where(names.c.tool.is_not(None)))
-    fits = names.c.tool.like(glob.translate(str.maketrans(like)), escape="/")
-    return calls.c.tool.in_(sa.select(names.c.tool).where(fits))
+    names = distinct_values(calls.alias("each_call").c.tool)
+    fits = names.c.value.like(glob.translate(str.maketrans(like)), escape="/")
+    return calls.c.tool.in_(sa.select(names.c.value).where(fits))

@@ -15,7 +15,17 @@ from trunkline.store.retries import (
     is_timed_like_a_retry,
     was_running_at,
 )
-from trunkline.store.rows import LEASE, OK, RUNNING, UNKNOWN, CallOutcome, NewCall, now
+from trunkline.store.rows import (
+    LEASE,
+    OK,
+    RUNNING,
+    UNKNOWN,
+    CallEvent,
+    CallOutcome,
+    NewCall,
+    new_event,
+    now,
+)
 from trunkline.store.tables import approvals, calls
 from trunkline_common.json_values import Json
 
@@ -38,6 +48,9 @@ _UPDATE_OPEN = PreparedStatement(
     calls.update().where(
         _c.id == sa.bindparam("which"), (_c.status == RUNNING) | (_c.status == UNKNOWN)
     )
+)
+_UPDATE_RUNNING = PreparedStatement(
+    calls.update().where(_c.id == sa.bindparam("which"), _c.status == RUNNING)
 )
 _DEAD_HOST = "its host stopped before an answer came"
 _CHANGED = {"position": None}
@@ -137,7 +150,15 @@ class JournalTable:
 
     def mark_unknown(self, id_: str, outcome: CallOutcome, reported: datetime | None) -> None:
         """`reported` is when its caller learnt of it, if they were still there."""
-        self._update(id_, {**outcome, "status": UNKNOWN, "lease": now(), "ended": reported})
+        if self._update(id_, {**outcome, "status": UNKNOWN, "lease": now(), "ended": reported}):
+            self.add_event(id_, new_event("no_answer"))
+
+    def mark_answered_in_time(
+        self, id_: str, outcome: CallOutcome, result: Json, ended: datetime
+    ) -> bool:
+        """`mark_answered` for the usual write. False if its outcome has been unknown."""
+        values = {**outcome, "holds": None, "result": result, "ended": ended, "which": id_}
+        return _UPDATE_RUNNING.run(self._conn, values | _CHANGED).rowcount == 1
 
     def mark_answered(self, id_: str, outcome: CallOutcome, result: Json, ended: datetime) -> bool:
         """Close an open entry, with the result for its key and for a retry that waits."""
@@ -173,8 +194,32 @@ class JournalTable:
         """Close an entry whose write did not happen, so that its key is free again."""
         return self._update(id_, {**outcome, "holds": None, "replay_key": None, "retry_key": None})
 
-    def release(self, id_: str, note: str, write: WriteIdentity) -> None:
+    def add_event(self, id_: str, event: CallEvent) -> list[CallEvent]:
+        """Add to an entry's history, before the entry is closed. Return the earlier events."""
+        row = self._conn.execute(
+            sa.select(*_c["status", "lease", "history"]).where(_c.id == id_)
+        ).first()
+        if row is None or (row.status not in (RUNNING, UNKNOWN) and row.history is None):
+            return []
+        history: list[CallEvent] = row.history or []
+        if row.status == RUNNING and event["kind"] == "late_answer":  # it was in time
+            return history
+        if row.status == RUNNING and _status(row) == UNKNOWN:
+            history = [*history, new_event("host_stopped", at=row.lease)]
+        # A job may run again after a commit that seemed to fail.
+        if not any({**one, "at": None} == {**event, "at": None} for one in history):
+            added = calls.update().where(_c.id == id_)
+            self._conn.execute(added.values(history=[*history, event], **_CHANGED))
+        return history
+
+    def describe(self, id_: str, note: str, answer: str | None) -> None:
+        """Change what the record says, and nothing that decides on a repeat."""
+        described = calls.update().where(_c.id == id_)
+        self._conn.execute(described.values(note=note, answer=answer, **_CHANGED))
+
+    def release(self, id_: str, note: str, event: CallEvent, write: WriteIdentity) -> None:
         """Leave the outcome unknown, but let an identical write through."""
+        self.add_event(id_, event)
         self._update(id_, {"holds": None, "retry_key": None, "note": note})
         held = calls.update().where(_c.follows == id_, _c.replay_key == write.replay_key)
         self._conn.execute(held.values(replay_key=None))
@@ -189,9 +234,10 @@ class JournalTable:
         same = (_c.holds == row.holds) & (_c.idempotency_value == row.idempotency_value)
         return list(self._conn.scalars(sa.select(_c.id).where(same)))
 
-    def mark_applied(self, id_: str, note: str, result: Json) -> None:
+    def mark_applied(self, id_: str, note: str, event: CallEvent, result: Json) -> None:
         """The write happened, which settles every try of it."""
         for one in self.tries_of(id_):
+            self.add_event(one, event)
             self.mark_answered(one, {"status": OK, "note": note, "answer": None}, result, now())
 
     def has_expired_lease(self) -> bool:
@@ -199,8 +245,12 @@ class JournalTable:
         return self._conn.scalar(expired.limit(1)) is not None
 
     def expire_leases(self) -> None:
-        expired = calls.update().where(_c.status == RUNNING, _c.lease < now())
-        self._conn.execute(expired.values(status=UNKNOWN, note=_DEAD_HOST, **_CHANGED))
+        expired = sa.select(_c.id, _c.lease).where(_c.status == RUNNING, _c.lease < now())
+        for id_, lease in self._conn.execute(expired).all():
+            if _UPDATE_RUNNING.run(
+                self._conn, {"status": UNKNOWN, "note": _DEAD_HOST, "which": id_} | _CHANGED
+            ).rowcount:
+                self.add_event(id_, new_event("host_stopped", at=lease))
 
     def forget_retries(self, before: datetime) -> None:
         """No retry of these can still be waiting. A result stays only where a key may replay it."""

@@ -6,6 +6,7 @@ A `...Row` is in the form that callers of `Host` get: JSON, with times as ISO te
 import re
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple, NotRequired, Self, cast
@@ -18,8 +19,10 @@ from trunkline_common.json_values import Json
 OK = "ok"
 RUNNING = "RUNNING"
 CANCELLED = "CANCELLED"
+STOPPED = "STOPPED"
+"""A workflow's call that ended at a write with an unknown outcome, which is settled now."""
 UNKNOWN = Code.OUTCOME_UNKNOWN.value
-STATUSES = (OK, RUNNING, CANCELLED, *(code.value for code in Code))
+STATUSES = (OK, RUNNING, CANCELLED, STOPPED, *(code.value for code in Code))
 
 LEASE = timedelta(seconds=5)
 """A host renews this while it works on a write or a run. If it expires, the host counts as dead."""
@@ -46,6 +49,43 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 
 
+CallRelation = Literal["replayed", "joined", "held", "resent", "run_again", "continued", "cached"]
+CallEventKind = Literal[
+    "no_answer",
+    "host_stopped",
+    "run_again",
+    "settled",
+    "confirmed",
+    "other_try_answered",
+    "late_answer",
+]
+
+
+class CallEvent(TypedDict):
+    """A step in the history of a write that got no answer in time."""
+
+    kind: CallEventKind
+    at: str | None
+    """None if an earlier release did not store it."""
+    by: str | None
+    """The person who decided, or the status tool that confirmed."""
+    call_id: str | None
+    """The other try, whose answer settled this one."""
+    status: str | None
+    """The outcome according to this event."""
+
+
+def new_event(
+    kind: CallEventKind,
+    status: str | None = None,
+    *,
+    by: str | None = None,
+    call_id: str | None = None,
+    at: datetime | None = None,
+) -> CallEvent:
+    return {"kind": kind, "at": iso(at or now()), "by": by, "call_id": call_id, "status": status}
+
+
 class CallRow(TypedDict):
     """A call in the audit log."""
 
@@ -67,15 +107,54 @@ class CallRow(TypedDict):
     run_id: str | None
     parent: str | None
     """The call that made this one, such as a workflow's for one of its steps."""
+    relation: CallRelation | None
+    """How it relates to an identical earlier call."""
+    earlier_call: str | None
+    history: list[CallEvent]
+    """Oldest first. Empty unless it is a write that got no answer in time."""
+
+
+def is_disputed(call: CallRow) -> bool:
+    """Whether one event of its history says that it was applied, and another that it was not."""
+    return len({event["status"] == OK for event in call["history"] if event["status"]}) > 1
+
+
+ApprovalStatus = Literal["pending", "approved", "rejected", "spent", "withdrawn", "covered"]
+"""A request is `covered` if a standing approval of its tool was given while it waited."""
+
+
+class CallApproval(TypedDict):
+    """What has become of the request for approval that a call made or used."""
+
+    status: ApprovalStatus | Literal["expired"]
+    decided: str | None
+    decided_by: str | None
+    reason: str | None
+    withdrawn: str | None
+    withdrawn_by: str | None
+    expires: str | None
+    """None if the request has been removed since it expired."""
+    standing_until: str | None
+    call_id: str | None
+    """The call that ran with it."""
 
 
 class CallDetailRow(CallRow):
-    """A call in the audit log, with who decided on its approval."""
+    """A call in the audit log, with its approval and the writes that it waits for."""
+
+    decided_by: str | None
+    approval: CallApproval | None
+    to_settle: list[str]
+    """The writes with an unknown outcome: this call, its steps, or the one that held it."""
+
+
+class DecidedCallRow(CallRow):
+    """A call in the audit log, with who decided on the approval that it used."""
 
     decided_by: str | None
 
 
-class ExportedCallRow(CallDetailRow):
+class ExportedCallRow(DecidedCallRow):
     """A call in an export. Another export can continue after its `cursor`."""
 
     cursor: str
@@ -136,23 +215,48 @@ class NewCall(TypedDict):
     run_id: str | None
     parent: str | None
     write: str | None
+    relation: CallRelation | None
+    earlier_call: str | None
+    waits_for: NotRequired[str | None]
     answer: NotRequired[str | None]
     duration_ms: NotRequired[float]
 
 
 @dataclass(frozen=True)
-class CallFilter:
-    """Which calls to list. None matches any."""
+class ListCursor:
+    """A place in a list: the rows on one side of the row with this id."""
+
+    direction: Literal["older", "newer"]
+    id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListFilter:
+    """The filters that calls and runs share. None matches any."""
 
     by: str | None = None
     """A person, or a principal with all who act in it."""
-    tool: str | None = None
-    status: str | None = None
+    by_fits: Callable[[str], bool] | None = None
+    """In place of `by`: a test of the name of a person or a principal."""
     since: datetime | None = None
     until: datetime | None = None
-    unsettled: bool = False
+    cursor: ListCursor | None = None
     person: str | None = None
     """Limits the list to one person's own, whatever `by` is."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallFilter(ListFilter):
+    """Which calls to list."""
+
+    tool: str | None = None
+    """A name or a glob."""
+    tool_fits: Callable[[str, str | None], bool] | None = None
+    """A test of a tool's name, and of its server's."""
+    status: str | None = None
+    unsettled: bool = False
+    with_others_unsettled: bool = False
+    """Also list the unsettled writes that `person` would leave out."""
 
 
 class ActivityRow(TypedDict):
@@ -163,10 +267,6 @@ class ActivityRow(TypedDict):
     errors: int
     median_ms: float | None
     p95_ms: float | None
-
-
-ApprovalStatus = Literal["pending", "approved", "rejected", "spent", "withdrawn", "covered"]
-"""A request is `covered` if a standing approval of its tool was given while it waited."""
 
 
 @dataclass(frozen=True)
@@ -249,17 +349,14 @@ class RunRow(TypedDict):
     updated: str
 
 
-@dataclass(frozen=True)
-class RunFilter:
-    """Which runs to list. None matches any."""
+@dataclass(frozen=True, kw_only=True)
+class RunFilter(ListFilter):
+    """Which runs to list."""
 
-    by: str | None = None
-    """A person, or a principal with all who act in it."""
     state: str | None = None
     conversation: str | None = None
-    until: datetime | None = None
-    person: str | None = None
-    """Limits the list to one person's own, whatever `by` is."""
+    words: tuple[str, ...] = ()
+    """Each is somewhere in the request."""
 
 
 @dataclass(frozen=True)

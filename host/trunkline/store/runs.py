@@ -5,6 +5,7 @@ from typing import TypedDict, cast
 
 import sqlalchemy as sa
 
+from trunkline.store.lists import read_list
 from trunkline.store.rows import (
     LEASE,
     NewTransition,
@@ -61,18 +62,15 @@ class RunTable:
         query = sa.select(*_LISTED).where(_c.parent.is_(None))
         if wanted.person:
             query = query.where(_c.person == wanted.person)
-        if wanted.by:
-            query = query.where((_c.person == wanted.by) | (_c.principal == wanted.by))
         if wanted.state:
             query = query.where(_c.state == wanted.state)
         if wanted.conversation:
             query = query.where(_c.conversation == wanted.conversation)
-        if wanted.until:
-            query = query.where(_c.started < wanted.until)
-        rows = self._conn.execute(query.order_by(_c.started.desc()).limit(limit))
+        for word in wanted.words:
+            query = query.where(_c.goal.icontains(word, autoescape=True))
         return [
             cast(RunRow, {**row, "started": iso(row["started"]), "updated": iso(row["updated"])})
-            for row in rows.mappings()
+            for row in read_list(self._conn, runs, query, wanted, limit)
         ]
 
     def conversations(
