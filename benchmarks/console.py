@@ -35,9 +35,17 @@ PAGES = [
     "calls?tool=nothing__*",
     "calls?by=user0&status=CONFLICT",
     "calls?tool=server3__tool3&status=CONFLICT",
-    "calls?until={middle}",
+    "calls?tool=Tool 1",
+    "calls?tool=server&by=USER",
+    "calls?status=OUTCOME_UNKNOWN",
+    "calls?to={middle:%Y-%m-%d}&to_time={middle:%H:%M}",
+    "calls?older={call}",
+    "calls?newer={call}&tool=server3",
+    "calls/{call}",
     "runs",
     "runs?state=FAILED",
+    "runs?by=USER",
+    "runs?request=nothing",
     "inbox",
     "chat",
     "tools",
@@ -83,20 +91,22 @@ def cpu_ms(pid: int) -> int:
 
 
 def measure(url: str, principal: str, pid: int) -> None:
-    middle = f"{now() - timedelta(hours=12):%Y-%m-%dT%H:%M}"
+    middle = now() - timedelta(hours=12)
     with httpx2.Client(base_url=url, trust_env=False, timeout=60) as web:
         [csrf] = re.findall(r'name="csrf" value="([^"]+)"', web.get("sign-in").text)
         web.post("sign-in", data={"csrf": csrf, "token": principal})
-        print(f"\n{'as ' + principal:45} median ms  slowest  CPU ms")
+        print(f"\n{'as ' + principal:50} median ms  slowest  CPU ms")
+        older = web.get(f"calls?to={middle:%Y-%m-%d}&to_time={middle:%H:%M}").text
+        call = re.findall(r"/calls/(call_\w+)", older)[0]
         for page in PAGES:
-            web.get(path := page.format(middle=middle)).raise_for_status()
+            web.get(path := page.format(middle=middle, call=call)).raise_for_status()
             times, cpu = [], cpu_ms(pid)
             for _ in range(TRIES):
                 began = time.perf_counter()
                 web.get(path).raise_for_status()
                 times.append(1000 * (time.perf_counter() - began))
             spent = (cpu_ms(pid) - cpu) / TRIES
-            print(f"{page:45} {statistics.median(times):9.0f} {max(times):8.0f} {spent:7.0f}")
+            print(f"{page:50} {statistics.median(times):9.0f} {max(times):8.0f} {spent:7.0f}")
 
 
 def main(count: int) -> None:

@@ -1,87 +1,178 @@
-"""Runs and calls: lists with filters, and a page for each."""
+"""Runs and calls: lists with filters, and a page for each call."""
 
+import json
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 from urllib.parse import urlencode
 
 from starlette.responses import Response
 
 from trunkline.agent.states import State
-from trunkline.console.page_request import (
-    PageRequest,
-    page_route,
+from trunkline.console.call_view import (
+    CallState,
+    call_state,
+    shows_failure,
+    summarize_arguments,
+    tell_history,
 )
+from trunkline.console.list_filters import Period, name_test, read_period, tool_test
+from trunkline.console.page_request import PageRequest, page_route
 from trunkline.console.services import ConsoleServices
-from trunkline.store.rows import STATUSES, CallRow, RunRow
-from trunkline_common.errors import UsageError
+from trunkline.console.values import Value, ValueReader
+from trunkline.store.rows import (
+    STATUSES,
+    CallFilter,
+    CallRow,
+    ListCursor,
+    ListFilter,
+    RunFilter,
+    RunRow,
+    is_disputed,
+)
+from trunkline_common.json_values import is_array, is_object
 
-_PAGE_SIZE = 50
+RowT = TypeVar("RowT", CallRow, RunRow)
+FilterT = TypeVar("FilterT", bound=ListFilter)
+
+_PAGE_SIZE, _MAX_STEPS, _MAX_WORDS = 50, 200, 10
+_FILTERS = ("tool", "status", "request", "state", "by", "from", "from_time", "to", "to_time")
 
 
 @dataclass(frozen=True)
-class _RowPage:
-    rows: list[RunRow | CallRow]
-    older: str | None
-    """The query string of the next page, if there is one."""
+class _RowPage(Generic[RowT]):
+    rows: Sequence[RowT]
+    period: Period
     is_filtered: bool
+    newest: str | None = None
+    """Like `newer` and `older`, the query string of that page, if it is another one."""
+    newer: str | None = None
+    older: str | None = None
 
 
 async def list_runs(page: PageRequest, services: ConsoleServices) -> Response:
-    by, state = page.query_param("by") or None, page.query_param("state") or None
-    listed = await _fetch_rows(
+    words = tuple(page.query_param("request").split()[:_MAX_WORDS])
+    listed = await _read_page(
         page,
-        lambda until, limit: services.host.runs(
-            **page.who, by=by, state=state, until=until, limit=limit
-        ),
+        RunFilter(state=page.query_param("state") or None, words=words),
+        lambda wanted, limit: services.agent.newest(page.actor, wanted, limit),
     )
-    return await page.render("runs.html", states=list(State.__members__), listed=listed)
+    status = 400 if listed.period.errors else 200
+    return await page.render("runs.html", status, states=list(State.__members__), listed=listed)
 
 
 async def list_calls(page: PageRequest, services: ConsoleServices) -> Response:
-    by, tool, status = (page.query_param(name) or None for name in ("by", "tool", "status"))
-    listed = await _fetch_rows(
+    tool = page.query_param("tool")
+    listed = await _read_page(
         page,
-        lambda until, limit: services.host.calls(
-            **page.who, by=by, tool=tool, status=status, until=until, limit=limit
+        CallFilter(
+            tool_fits=tool_test(tool) if tool else None, status=page.query_param("status") or None
         ),
+        lambda wanted, limit: services.audit_log.find(page.actor, wanted, limit),
     )
-    return await page.render("calls.html", statuses=STATUSES, listed=listed)
+    return await page.render(
+        "calls.html",
+        400 if listed.period.errors else 200,
+        statuses=STATUSES,
+        listed=listed,
+        summarize_arguments=summarize_arguments,
+        states=await _states_of(services, listed.rows),
+    )
 
 
 async def show_call(page: PageRequest, services: ConsoleServices) -> Response:
-    call = await services.host.call_record(page.path_param("id"), **page.who)
-    return await page.render("call.html", call=call)
+    audit_log, actor = services.audit_log, page.actor
+    call = await audit_log.get(actor, page.path_param("id"))
+    history = tell_history(call)
+    ids = [call["parent"], *call["to_settle"], *(entry.call_id for entry in history)]
+    related = await audit_log.related(actor, ids)
+    steps = await audit_log.children(actor, call, _MAX_STEPS + 1)
+    return await page.render(
+        "call.html",
+        call=call,
+        history=history,
+        related=related,
+        steps=steps[:_MAX_STEPS],
+        has_more_steps=len(steps) > _MAX_STEPS,
+        summarize_arguments=summarize_arguments,
+        states=await _states_of(services, [call, *steps, *related.values()]),
+        is_disputed=is_disputed(call),
+        shows_failure=shows_failure(call),
+        arguments=ValueReader(is_exact=True).read(call["arguments"]),
+        answer=_read_answer(call["answer"]),
+    )
 
 
-async def _fetch_rows(
+async def _states_of(services: ConsoleServices, calls: Sequence[CallRow]) -> dict[str, CallState]:
+    approvals = await services.audit_log.approvals_of(calls)
+    return {call["id"]: call_state(call, approvals.get(call["id"])) for call in calls}
+
+
+def _read_answer(answer: str | None) -> Value | None:
+    """None unless it is whole JSON. The record keeps only the start of an answer."""
+    with suppress(ValueError, RecursionError):
+        data = json.loads(answer or "")
+        if is_object(data) or is_array(data):
+            return ValueReader().read(data)
+    return None
+
+
+async def _read_page(
     page: PageRequest,
-    fetch: Callable[[datetime | None, int], Awaitable[Sequence[RunRow | CallRow]]],
-) -> _RowPage:
-    """Pages are cut by time, so all rows of one millisecond must be on the same page."""
-    until, limit = _read_until(page), _PAGE_SIZE + 1
-    rows = await fetch(until, limit)
-    while len(rows) == limit and rows[-1]["started"] == rows[_PAGE_SIZE - 1]["started"]:
-        limit *= 2
-        rows = await fetch(until, limit)
-    shown = [row for row in rows if row["started"] >= rows[:_PAGE_SIZE][-1]["started"]]
-    older = None
-    if len(shown) < len(rows):
-        older = urlencode({**page.request.query_params, "until": shown[-1]["started"]})
-    return _RowPage(shown, older, is_filtered=any(page.request.query_params.values()))
+    wanted: FilterT,
+    fetch: Callable[[FilterT, int], Awaitable[Sequence[RowT]]],
+) -> _RowPage[RowT]:
+    given = {name: value for name in _FILTERS if (value := page.query_param(name))}
+    period, is_filtered = read_period(page), bool(given)
+    if period.errors:
+        return _RowPage([], period, is_filtered)
+    wanted = _with_person(page, replace(wanted, since=period.since, until=period.until))
+    rows, has_newer, has_older = await _fetch_at(_read_cursor(page), wanted, fetch)
+    if period.since or period.until:
+        given["zone"] = period.zone
+    return _RowPage(
+        rows,
+        period,
+        is_filtered,
+        newest=urlencode(given) if has_newer else None,
+        newer=urlencode(given | {"newer": rows[0]["id"]}) if has_newer else None,
+        older=urlencode(given | {"older": rows[-1]["id"]}) if has_older else None,
+    )
 
 
-def _read_until(page: PageRequest) -> datetime | None:
-    text = page.query_param("until") or page.query_param("day")
-    if not text:
-        return None
-    try:
-        time = datetime.fromisoformat(text)
-        if not page.query_param("until"):  # a day is included
-            time += timedelta(days=1)
-        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise UsageError(f"{text!r} is not a date. Write it as 2026-01-31.") from None
+async def _fetch_at(
+    cursor: ListCursor | None,
+    wanted: FilterT,
+    fetch: Callable[[FilterT, int], Awaitable[Sequence[RowT]]],
+) -> tuple[Sequence[RowT], bool, bool]:
+    """The rows, and whether there are newer and older ones. With none there, the first page."""
+    rows = await fetch(replace(wanted, cursor=cursor), _PAGE_SIZE + 1)
+    has_more = len(rows) > _PAGE_SIZE
+    if cursor is None:
+        return rows[:_PAGE_SIZE], False, has_more
+    if not rows:
+        return await _fetch_at(None, wanted, fetch)
+    if cursor.direction == "newer":
+        return rows[-_PAGE_SIZE:], has_more, True
+    return rows[:_PAGE_SIZE], True, has_more
+
+
+def _read_cursor(page: PageRequest) -> ListCursor | None:
+    for direction in ("older", "newer"):
+        if id_ := page.query_param(direction):
+            return ListCursor(direction, id_)
+    return None
+
+
+def _with_person(page: PageRequest, wanted: FilterT) -> FilterT:
+    """Without `audit`, a name that is not one's own is refused as it is anywhere else."""
+    if not (typed := page.query_param("by")):
+        return wanted
+    fits, actor = name_test(typed), page.actor
+    if actor.has("audit") or fits(actor.person):
+        return replace(wanted, by_fits=fits)
+    return replace(wanted, by=typed)
 
 
 ROUTES = [
