@@ -139,8 +139,8 @@ class RunOutput(BaseModel):
     message: str | None = None
     """The answer or the refusal without what is added for a terminal, if anything is."""
     suggested_skills: list[str] = []
-    result: Json | None = None
-    """The structured result of the skill that gave the answer."""
+    display: Json | None = None
+    """How a page can draw the report of the skill that gave the answer."""
 
     def list_warnings(self) -> list[RunWarning]:
         """A run of an earlier release has only their texts."""

@@ -45,7 +45,7 @@ def _mask_run_texts(run: RunData, mask: Redactor) -> None:
     run.wait.choices, run.wait.sources = mask.value(run.wait.choices), mask.value(run.wait.sources)
     output = run.output
     output.answer, output.reason = mask.value(output.answer), mask.value(output.reason)
-    output.message, output.result = mask.value(output.message), mask.value(output.result)
+    output.message, output.display = mask.value(output.message), mask.value(output.display)
     output.problem = output.problem and output.problem.masked(mask)
     output.warnings = mask.value(output.warnings)
     output.typed_warnings = [warning.masked(mask) for warning in output.typed_warnings]
@@ -101,7 +101,7 @@ def _mask_finished_work(run: RunData, mask: Redactor) -> None:
             _mask_steps(plan, mask, finished=True)
         case SkillState(result=SkillReport() as report):
             report.text, report.sources = mask.document(report.text), mask.value(report.sources)
-            report.data = mask.value(report.data)
+            report.display = mask.value(report.display)
         case SkillState(result=SkillFailure() as failure):
             failure.message = mask.text(failure.message)
             failure.not_found = mask.value(failure.not_found)

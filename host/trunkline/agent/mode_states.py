@@ -108,8 +108,7 @@ class SkillReport(BaseModel):
     has_answer: bool = True
     sources: list[Source] = []
     proposal: ProposedCall | None = None
-    data: Json | None = None
-    """The structured result, without its report."""
+    display: Json | None = None
 
 
 class SkillFailure(BaseModel):

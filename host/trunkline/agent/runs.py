@@ -130,8 +130,8 @@ class Run:
     """It is FAILED because a model was unavailable, and `resume` continues it."""
     task: str = ""
     """What it worked on. It is the goal, unless a reply asked for something else."""
-    result: Json | None = None
-    """The structured result of the skill that gave the answer, without its report."""
+    display: Json | None = None
+    """The verdict, tables and chart of the report in `answer`, for a page to draw."""
     exchanges: list[Exchange] = field(default_factory=list[Exchange])
     """The questions that are no longer open, with their replies, oldest first."""
     choices: list[Choice] = field(default_factory=list[Choice])
@@ -384,7 +384,7 @@ class Agent:
             lookups=[call.row for call in recorded if call.row["tool_call_id"] == LOOKUP_CALL_ID],
             resumable=resumable,
             task=mask.value(run.goal),
-            result=mask.value(output.result) if is_finished else None,
+            display=mask.value(output.display) if is_finished else None,
             exchanges=[exchange.masked(mask) for exchange in run.exchanges],
             choices=[choice.masked(mask) for choice in list_choices(run, deps.skills)],
             question_sources=mask.value(run.wait.sources),

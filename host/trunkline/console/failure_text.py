@@ -9,9 +9,13 @@ from trunkline.console.labels import tool_title
 from trunkline.guard.failures import without_advice
 from trunkline_common.errors import Code
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?= +[A-Z`])|(?<=[。！？])")
-_IDENTIFIER = re.compile(r"(?<![A-Za-z0-9_'\"“/.-])[A-Za-z][A-Za-z0-9]*_[A-Za-z0-9_-]*[A-Za-z0-9]")
-_FOR_OTHERS = re.compile(r"\btrunkline(-[a-z]+)? [a-z]|\b(tell|ask) the user\b", re.IGNORECASE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s+[A-Z`])|(?<=[。！？])")
+_IDENTIFIER = re.compile(r"(?<![A-Za-z0-9_'\"“/.-])[A-Za-z][A-Za-z0-9-]*_[A-Za-z0-9_-]*[A-Za-z0-9]")
+_PREFIXED_NAME = re.compile(r".+__[A-Za-z].*")
+_FOR_OPERATORS = re.compile(
+    r"\btrunkline(-[a-z]+)?[ _][a-z]|\b\w+:(read|write|destructive)\b|`[\w.]+\.\w+`"
+    r"|\b([Tt]ell|[Aa]sk) the user\b"
+)
 _EXPLANATIONS = {
     Code.UNKNOWN_TOOL: N_("This form no longer exists."),
     Code.PERMISSION_DENIED: N_("This is not permitted."),
@@ -30,19 +34,26 @@ def explain_code(code: str) -> str:
     return gettext(_EXPLANATIONS[Code(code)]) if code in Code.__members__ else ""
 
 
-def plain_message(message: str, tools: Iterable[Tool]) -> str:
-    """Without the later sentences that tell a model to use a tool, or name a command.
+def plain_message(message: str, tools: Iterable[Tool] = ()) -> str:
+    """Without the sentences about a command, a scope or a setting. It may be empty.
 
-    The first sentence gives the cause. There, a tool is called by its title.
+    The audit log has only a failure's text, so that is all there is to work from.
     """
-    names = {name for tool in tools for name in (tool.name, tool.own_name)}
+    sentences = _SENTENCE_END.split(without_tool_advice(without_advice(message), tools))
+    return "".join(one for one in sentences if not _FOR_OPERATORS.search(one)).strip()
 
-    def is_for_others(sentence: str) -> bool:
-        return bool(_FOR_OTHERS.search(sentence) or names & set(_IDENTIFIER.findall(sentence)))
+
+def without_tool_advice(text: str, tools: Iterable[Tool]) -> str:
+    """Without the later sentences that send a model to one of these tools by its own name.
+
+    Any other name of a tool becomes its title.
+    """
+    own_names = {tool.own_name for tool in tools}
 
     def as_title(found: re.Match[str]) -> str:
-        return f"“{tool_title(found[0])}”" if found[0] in names else found[0]
+        is_tool = found[0] in own_names or _PREFIXED_NAME.fullmatch(found[0])
+        return f"“{tool_title(found[0])}”" if is_tool else found[0]
 
-    first, *rest = _SENTENCE_END.split(without_advice(message))
-    kept = [sentence for sentence in rest if not is_for_others(sentence)]
-    return "".join([_IDENTIFIER.sub(as_title, first), *kept])
+    first, *rest = _SENTENCE_END.split(text)
+    kept = [one for one in rest if own_names.isdisjoint(_IDENTIFIER.findall(one))]
+    return _IDENTIFIER.sub(as_title, "".join([first, *kept]))

@@ -26,8 +26,8 @@ def show_errors(
                 field.error = _describe(field, problem)
         return all(problem.field in by_name for problem in failure.problems)
     named = [*FailureDetails.of(failure).wrong_inputs, *as_array(failure.details.get("fields"))]
-    if named or failure.code is Code.INVALID_ARGUMENT:
-        return _show_server_message(by_name, reword(failure.message), list(map(str, named)))
+    if (named or failure.code is Code.INVALID_ARGUMENT) and (message := reword(failure.message)):
+        return _show_server_message(by_name, message, list(map(str, named)))
     return False
 
 

@@ -85,7 +85,8 @@ class FormField:
     def fill(self, value: object) -> None:
         self.entered = _to_entries(self.kind, value)
         if self.kind == "choice" and self.text not in self.options:
-            self.entered = []
+            spelled = self.text.lower().replace(" ", "_")  # a result may say "In progress"
+            self.entered = [spelled] if spelled in self.options else []
         self.is_cleared = value in ("", []) and not self.required
         self.may_be_cleared |= self.is_cleared and self.kind in _CLEARABLE
 

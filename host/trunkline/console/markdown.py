@@ -1,5 +1,8 @@
 """The small subset of Markdown that an answer may use."""
 
+import re
+from collections.abc import Mapping
+
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
@@ -10,10 +13,20 @@ from trunkline.console.markdown_lists import normalize_lists
 _MARKDOWN = MarkdownIt("zero", {"breaks": True, "maxNesting": 100}).enable(
     ["heading", "list", "table", "fence", "backticks", "emphasis", "newline", "blockquote"]
 )
+_KEY = re.compile(r"([A-Za-z0-9_#-]+)")
+_LEVEL = re.compile(r"\[(\w+)\](?= )")
+_LEVEL_STYLES = {
+    **dict.fromkeys(("high", "高"), "bad"),
+    **dict.fromkeys(("medium", "unknown", "中", "未知"), "wait"),
+    **dict.fromkeys(("low", "低"), "plain"),
+}
 
 
-def render_markdown(text: str) -> Markup:
-    """Only `**` is emphasis: `__init__.py` and `2*3*4` must keep their characters."""
+def render_markdown(text: str, links: Mapping[str, str] | None = None) -> Markup:
+    """`links` has the console's own address for some keys in the text.
+
+    Only `**` is emphasis: `__init__.py` and `2*3*4` must keep their characters.
+    """
     tokens = _MARKDOWN.parse(normalize_lists(text))
     _keep_typed_numbers(tokens)
     for block in tokens:
@@ -24,7 +37,23 @@ def render_markdown(text: str) -> Markup:
         for token in block.children or []:
             if token.tag in ("em", "strong") and token.markup != "**":
                 token.type, token.content = "text", token.markup
+            elif token.type == "text":
+                token.type, token.content = "html_inline", _mark_up(token.content, links or {})
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
+
+
+def _mark_up(text: str, links: Mapping[str, str]) -> Markup:
+    """The text, escaped, with a report's level as a badge and known keys as links."""
+    parts: list[str] = []
+    if (level := _LEVEL.match(text)) and (style := _LEVEL_STYLES.get(level[1].lower())):
+        parts.append(
+            Markup('<span class="badge {}">{}</span>').format(style, level[1].capitalize())
+        )
+        text = text[level.end() :]
+    for word in _KEY.split(text):
+        is_key = word in links
+        parts.append(Markup('<a href="{}">{}</a>').format(links[word], word) if is_key else word)
+    return Markup().join(parts)
 
 
 def _keep_typed_numbers(tokens: list[Token]) -> None:

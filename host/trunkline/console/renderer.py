@@ -1,16 +1,16 @@
 """The templates and their filters. Everything is escaped, except a small subset of Markdown."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
 from trunkline.agent.runs import seems_abandoned
+from trunkline.catalog.tool import Tool
 from trunkline.console import formats, i18n, labels
-from trunkline.console.failure_text import explain_code, plain_message
-from trunkline.console.links import Links
+from trunkline.console.failure_text import explain_code, plain_message, without_tool_advice
 from trunkline.console.markdown import render_markdown
-from trunkline.console.report_view import view_report
 from trunkline.console.services import services_of
 from trunkline.console.values import word_label
 from trunkline.guard.failures import without_advice
@@ -22,10 +22,14 @@ def render(template: str, **values: object) -> str:
     return text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair
 
 
-@pass_context
-def _plain_message(context: Context, message: str) -> str:
-    catalog = services_of(context["request"]).runtime.catalog
-    return plain_message(message, catalog.tools.values())
+def _with_tools(reword: Callable[[str, Iterable[Tool]], str]) -> Callable[[Context, str], str]:
+    """A filter that also gets the tools that a text may name."""
+
+    @pass_context
+    def apply(context: Context, text: str) -> str:
+        return reword(text, services_of(context["request"]).runtime.catalog.tools.values())
+
+    return apply
 
 
 _TEMPLATES: Any = Environment(
@@ -53,7 +57,8 @@ _TEMPLATES.filters.update(
     time=formats.time_element,
     markdown=render_markdown,
     explain_code=explain_code,
-    plain_message=_plain_message,
+    plain_message=_with_tools(plain_message),
+    without_tool_advice=_with_tools(without_tool_advice),
     word_label=word_label,
     without_advice=without_advice,
 )
@@ -61,6 +66,4 @@ _TEMPLATES.globals.update(
     root=CONSOLE_PATH,
     languages=i18n.LANGUAGE_NAMES,
     seems_abandoned=seems_abandoned,
-    view_report=view_report,
-    Links=Links,
 )

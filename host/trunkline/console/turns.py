@@ -1,29 +1,30 @@
 """A run as the pages show it: one turn of a conversation."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 from trunkline.agent.examples import Example
 from trunkline.agent.outcome import WriteSummary
 from trunkline.agent.runs import Run
 from trunkline.agent.states import ENDED, ENDED_OR_WAITING, WAITING, State
+from trunkline.catalog.tool import Tool
 from trunkline.console import forms
 from trunkline.console.approval_view import ApprovalView, find_approvals_of_run
+from trunkline.console.failure_text import plain_message
 from trunkline.console.i18n import current_language
 from trunkline.console.labels import tool_title
+from trunkline.console.links import Links
 from trunkline.console.page_request import PageRequest
+from trunkline.console.report_view import ReportPart, view_report
 from trunkline.console.services import ConsoleServices
-from trunkline.guard.failures import without_advice
 from trunkline.skills.reports import Source
 from trunkline.web.access import CONSOLE_PATH
 
-_TOOL_NAME = re.compile(r"(?<![\w./-])[A-Za-z][A-Za-z0-9_-]*?__[A-Za-z][A-Za-z0-9_-]*")
-_FAILED_STEP = re.compile(rf"^- (?P<tool>{_TOOL_NAME.pattern}): (?P<why>.*)", re.MULTILINE)
-_FOR_OPERATORS = re.compile(
-    r"\btrunkline[ _]\w|\b\w+:(?:read|write|destructive)\b|`[\w.]+\.\w+`|[Tt]ell the user"
+_FAILED_STEP = re.compile(
+    r"^- (?P<tool>[A-Za-z][\w-]*?__[A-Za-z][\w-]*): (?P<why>.*)", re.MULTILINE
 )
-_SENTENCE_GAP = re.compile(r"(?<=\.)\s+(?=[A-Z])")
 _WEB_ADDRESS = re.compile(r"https?://[^\s/\\]", re.IGNORECASE)
 _RESOURCE_URI = re.compile(r"(?!file:|https?:)[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 
@@ -47,6 +48,9 @@ class Turn:
     fields: list[forms.FormField]
     """The inputs that the run asks for."""
     examples: list[Example]
+    keys: Links
+    tools: Collection[Tool]
+    """Those that a message may name."""
 
     @property
     def address(self) -> str:
@@ -82,34 +86,38 @@ class Turn:
                 return None if self.run.declined else self.run.state
 
     @property
-    def answered(self) -> Run:
-        """The run with an answer that has none of the additions for a terminal."""
-        return replace(self.run, answer=self.readable(self.run.message or ""))
+    def report(self) -> list[ReportPart]:
+        """The answer, with none of the additions for a terminal."""
+        run = self.run
+        return view_report(self.readable(run.message or ""), run.display, run.sources, self.keys)
 
     @property
     def problem_detail(self) -> str:
         """A run of an earlier release has only the sentence of its last move."""
         run = self.run
-        return for_people(run.problem.subject if run.problem else run.transitions[-1]["why"])
+        return self._plain(run.problem.subject if run.problem else run.transitions[-1]["why"])
 
     @property
     def other_warnings(self) -> list[str]:
-        return [for_people(one.text) for one in self.run.typed_warnings if one.kind == "other"]
+        return [self._plain(one.text) for one in self.run.typed_warnings if one.kind == "other"]
 
     def readable(self, text: str) -> str:
         """A skill's report names each step that failed by its tool. A model's text stays."""
         if self.run.mode != "skill":
             return text
-        return _FAILED_STEP.sub(_describe_failed_step, text)
+        return _FAILED_STEP.sub(lambda line: _describe_failed_step(line, self.tools), text)
 
     def why_not_written(self, write: WriteSummary) -> str:
         calls = (call for call in self.run.calls if call["id"] == write.call_id)
-        why = for_people(next((call["answer"] or "" for call in calls), ""))
+        why = self._plain(next((call["answer"] or "" for call in calls), ""))
         return "" if self.run.problem and why in self.problem_detail else why
 
     @staticmethod
     def links(sources: list[Source]) -> list[SourceLink]:
         return [_link_to(source) for source in sources]
+
+    def _plain(self, message: str) -> str:
+        return plain_message(message, self.tools)
 
 
 async def make_turn(page: PageRequest, services: ConsoleServices, run: Run) -> Turn:
@@ -118,24 +126,19 @@ async def make_turn(page: PageRequest, services: ConsoleServices, run: Run) -> T
         offered = await services.agent.examples(page.actor, current_language())
         examples = [one for name in run.suggested_skills for one in offered if one.skill == name]
     approvals = await find_approvals_of_run(services, page.actor, run)
-    return Turn(run, approvals, forms.fields_of(run.form or {}), examples)
+    catalog = services.runtime.catalogs.known(page.person)
+    keys = Links.to_servers(catalog, page.actor, {call["server"] for call in run.calls})
+    fields = forms.fields_of(run.form or {})
+    return Turn(run, approvals, fields, examples, keys, catalog.tools.values())
 
 
 def conversation_address(conversation: str) -> str:
     return f"{CONSOLE_PATH}/chat/{quote(conversation)}"
 
 
-def for_people(message: str) -> str:
-    """A call's error with titles for tools, and no sentence about a command, a scope or a setting.
-
-    The audit log has only the text, which was written for a model or a terminal.
-    """
-    titled = _TOOL_NAME.sub(lambda name: tool_title(name[0]), without_advice(message))
-    return " ".join(one for one in _SENTENCE_GAP.split(titled) if not _FOR_OPERATORS.search(one))
-
-
-def _describe_failed_step(line: re.Match[str]) -> str:
-    return "- " + ": ".join(filter(None, (tool_title(line["tool"]), for_people(line["why"]))))
+def _describe_failed_step(line: re.Match[str], tools: Collection[Tool]) -> str:
+    title, why = tool_title(line["tool"]), plain_message(line["why"], tools)
+    return f"- {title}: {why}" if why else f"- {title}"
 
 
 def _link_to(source: Source) -> SourceLink:

@@ -94,7 +94,7 @@ def make_case(run: Run, tags: list[str]) -> TaskCase:
     """A case that expects the same again, without the failed calls and the searches for tools."""
     called = [c["tool"] for c in run.calls if c["server"] != BUILTIN_SOURCE and c["status"] == OK]
     return TaskCase(
-        task=run.goal,
+        task=run.task,
         tags=tags,
         mode=run.mode if run.mode in ("react", "plan") else "auto",
         tools=list(dict.fromkeys(called)) if called or not run.calls else None,

@@ -298,9 +298,9 @@ async def test_a_run_keeps_its_request_and_each_question_with_its_reply_masked(s
         run = await host.resume(asked.id, "Review Northwind")
         stored = await host._runtime.store.read(lambda t: t.runs.get(run.id))
     assert (run.goal, run.task) == (f"Open a ticket: {REPORT}", "Review Northwind")
+    assert run.display["verdict"]["level"] == "bad" and run.display["verdict"]["text"] in run.answer
     assert [(one.question, one.reply) for one in run.exchanges] == [
         (asked.question, "Yes, but card ***"),
         (again.question, "Review Northwind"),
     ]
     assert "4111222233334444" not in stored.data
-    assert run.result["sources"] == run.sources and "report" not in run.result

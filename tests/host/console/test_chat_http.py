@@ -12,8 +12,8 @@ from browser import PRINCIPALS
 from company import configure_company
 from console_client import open_console
 from scripted_model import ScriptedModel, Turn, calls, says
+from trunkline.console.failure_text import plain_message
 from trunkline.console.turns import Turn as ChatTurn
-from trunkline.console.turns import for_people
 from trunkline.host import Host
 from trunkline.store.rows import StoredRun
 from workspace import ROOT, until
@@ -206,6 +206,8 @@ def test_only_a_web_address_links_out(uri, address):
 
 def test_an_error_keeps_its_cause_and_loses_its_advice():
     needs = "The server git needs the secret token. The user must run `trunkline secrets set x`."
-    assert for_people(needs) == "The server git needs the secret token."
-    assert for_people("ada may not use bank__pay: it needs bank:write.") == ""
-    assert for_people("bank__pay_bill failed in __init__.py") == "Pay bill failed in __init__.py"
+    assert plain_message(needs) == "The server git needs the secret token."
+    assert plain_message("ada may not use bank__pay: it needs bank:write.") == ""
+    assert (
+        plain_message("bank__pay_bill failed in __init__.py") == "“Pay bill” failed in __init__.py"
+    )

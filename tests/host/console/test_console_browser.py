@@ -6,7 +6,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from browser import PRINCIPALS, check_accessible, company_servers, press, say, serve_console
+from browser import PRINCIPALS, check_accessible, company_servers, press, say, serve_console, tab_to
 from scripted_model import ScriptedModel, calls, says
 from workspace import Workspace
 
@@ -89,9 +89,13 @@ def test_chat_asks_for_a_missing_input_with_a_form_and_answers(visit):
     page.locator(".turn").get_by_label("Supplier").fill("SUP-001")
     press(page, "Continue")
     expect(page.locator(".prose")).to_contain_text("SUP-001")
-    expect(page.get_by_role("list", name="Calls")).to_contain_text("suppliers__query_supplier_risk")
+    expect(page.get_by_role("list", name="Calls")).to_contain_text("Query supplier risk")
+    expect(page.locator(".verdict")).to_contain_text("is a high risk, because of deliveries")
+    expect(page.get_by_role("figure", name="Deliveries")).to_contain_text("0 on time, 2 late")
+    expect(page.get_by_role("figure", name="Spend, in USD")).to_be_visible()
+    check_accessible(page)
     page.get_by_role("link", name="Timeline").click()
-    expect(page.locator(".graph")).to_contain_text("suppliers__find_supplier")
+    expect(page.locator(".graph")).to_contain_text("Find supplier")
 
 
 def test_calls_show_as_they_come_and_the_run_outlives_its_tab_and_lists_its_sources(site, visit):
@@ -102,7 +106,7 @@ def test_calls_show_as_they_come_and_the_run_outlives_its_tab_and_lists_its_sour
     )
     page = visit("ada")
     say(page, "Tell me about the clock")
-    expect(page.get_by_role("list", name="Calls")).to_contain_text("knowledge__search_knowledge")
+    expect(page.get_by_role("list", name="Calls")).to_contain_text("Search knowledge")
     address, later = page.url, page.context.new_page()
     page.close()
     later.goto(address)
@@ -140,6 +144,31 @@ def test_a_principal_is_refused_what_their_scopes_do_not_cover(visit):
     expect(page.get_by_label("Your token")).to_be_visible()
 
 
+def test_a_list_in_an_answer_is_a_table_whose_keys_are_links(visit):
+    page = visit("ada")
+    say(page, "Which invoices are overdue?")
+    row = page.get_by_role("row").filter(has_text="INV-9379")
+    expect(row).to_contain_text("49,500.00 CNY")
+    row.get_by_role("link").click()
+    expect(page.locator("#result")).to_contain_text("CT-2024-036")
+    page.goto("chat")
+    say(page, "How was ERR_TOKEN_EXPIRED fixed before?")
+    page.locator(".prose").get_by_role("link", name="OPS-1", exact=True).first.click()
+    expect(page.locator("#result")).to_contain_text("Portal sign-in fails")
+
+
+def test_every_page_is_chinese_for_a_chinese_browser_and_is_reached_by_keyboard(visit):
+    page = visit("auditor", locale="zh-CN", viewport={"width": 768, "height": 900})
+    for name in ("表单", "待办", "任务", "调用", "服务器", "对话"):
+        tab_to(page, page.get_by_role("navigation").get_by_role("link", name=name))
+        page.keyboard.press("Enter")
+        expect(page).to_have_title(f"{name} · Trunkline")
+        check_accessible(page)
+    page.get_by_role("link", name="English").click()
+    page.goto("tools/tickets__create_ticket")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Create ticket")
+
+
 def test_the_printed_link_works_once(visit):
     expect(visit(None).locator("header")).to_contain_text("local")
-    expect(visit(None).get_by_role("alert")).to_contain_text("used up")
+    expect(visit(None).get_by_role("alert")).to_contain_text("has been used")

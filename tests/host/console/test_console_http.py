@@ -259,7 +259,7 @@ async def test_a_script_asks_approves_and_reads_runs_as_the_openapi_document_say
             assert len(await api("ada", "get", "/runs", params={"by": "clerk"})) == 1
             wiped = await api("ada", "get", "/calls", params={"tool": "*wipe", "status": "ok"})
             assert [call["principal"] for call in wiped] == ["clerk"]
-            assert "wipe: u__wipe, after look" in (await web.get(f"runs/{run['id']}")).text
+            assert "Wipe, after Look" in (await web.get(f"runs/{run['id']}")).text
             assert (await api("ada", "get", "/calls/{id}", wiped[0]["id"]))[
                 "decided_by"
             ] == "manager"

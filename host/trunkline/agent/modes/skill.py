@@ -22,7 +22,7 @@ from trunkline.agent.wording import describe_understanding, say
 from trunkline.agent.write_outcomes import may_have_written, read_call_history
 from trunkline.guard.failures import FailureDetails, without_advice
 from trunkline.registry.redaction import HIDDEN
-from trunkline.skills.reports import Source, write_sections
+from trunkline.skills.reports import DISPLAY, Source, write_sections
 from trunkline.skills.skill_set import Skill
 from trunkline.skills.steps import find_references
 from trunkline.skills.workflow import Workflow
@@ -31,7 +31,7 @@ from trunkline.store.rows import storable
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json, as_object, compact_json
 
-_MAX_RESULT_CHARS = 100_000
+_MAX_DISPLAY_CHARS = 100_000
 
 
 async def plan(active: ActiveRun) -> Move:
@@ -92,7 +92,7 @@ async def validate(active: ActiveRun) -> Move:
         text = f"{describe_understanding(active, skill, state.inputs, not_applied)}\n\n{text}"
     if report.proposal:
         return await _propose(active, state, text, report.proposal, report.sources)
-    run.output.answer, run.output.sources, run.output.result = text, report.sources, report.data
+    run.output.answer, run.output.sources, run.output.display = text, report.sources, report.display
     run.context.remember_inputs(state.skill, {} if state.accepted else state.inputs)
     return Move(State.VERIFYING, f"the report is {'partial' if report.is_partial else 'complete'}")
 
@@ -110,16 +110,14 @@ def _read_report(result: Result) -> SkillReport:
         has_answer=not data.get("no_answer"),
         sources=data.get("sources", []),
         proposal=data.get("proposal"),
-        data=_bound_result(data),
+        display=_read_display(result),
     )
 
 
-def _bound_result(data: Json) -> Json:
-    """Without the report, and without the largest fields if it is too long to store."""
-    sizes = {name: len(compact_json(value)) for name, value in data.items() if name != "report"}
-    while sum(sizes.values()) > _MAX_RESULT_CHARS:
-        del sizes[max(sizes, key=sizes.__getitem__)]
-    return {name: data[name] for name in sizes}
+def _read_display(result: Result) -> Json | None:
+    """One that is too long to store with the run is left out. The report has the same facts."""
+    display = as_object(as_object(result.raw.get("_meta")).get(DISPLAY))
+    return display if display and len(compact_json(display)) <= _MAX_DISPLAY_CHARS else None
 
 
 def _report_accepted_call(active: ActiveRun, result: Result) -> SkillReport:

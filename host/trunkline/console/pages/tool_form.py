@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import urlencode
 
 from starlette.responses import RedirectResponse, Response
@@ -218,7 +219,7 @@ def _read_outcome(
         view = view_result(services, page.actor, form.tool.name, result)
         return _Outcome(view, next_forms=form.next_forms(arguments, result.data))
     tools = services.runtime.catalogs.known(page.person).tools.values()
-    is_shown = show_errors(form.fields, result.error, lambda text: plain_message(text, tools))
+    is_shown = show_errors(form.fields, result.error, partial(plain_message, tools=tools))
     return _Outcome(failure=None if is_shown else result.error, failed=page.form_value("failed"))
 
 
