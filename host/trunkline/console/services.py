@@ -38,7 +38,7 @@ class HostArguments(TypedDict):
 
 @dataclass(frozen=True)
 class ConsoleServices:
-    """The services that the console uses. It uses `host` for all that the public API offers."""
+    """The services that most pages use. `runtime` has those that only one or two need."""
 
     runtime: Runtime
     host: Host

@@ -9,17 +9,18 @@ from trunkline.calls.call import Call, Caller
 from trunkline.guard.failures import FailureDetails, denied
 from trunkline.guard.permissions import Actor
 from trunkline.runtime.runtime import Runtime
-from trunkline.sources.result import Result
+from trunkline.sources.result import Result, text_block
 from trunkline.store.forms import StoredForm
 from trunkline.store.rows import LEASE, LEASE_RENEWAL_SECONDS, CredentialKey, now
-from trunkline_common.errors import Code, Failure, UsageError
-from trunkline_common.json_values import Json, digest
+from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
+from trunkline_common.json_values import Json, compact_json, digest
 
 log = logging.getLogger(__name__)
 
 CLIENT = "console"
 _POLL_SECONDS = 1
 _MAX_SENDING = 8
+_MAX_RESULT_CHARS = 1_000_000
 
 
 class WaitingForms:
@@ -119,7 +120,7 @@ class WaitingForms:
                     await self._keep_result(form, await self._call(form, arguments))
                 finally:
                     renewing.cancel()
-        except Failure as failure:
+        except TrunklineError as failure:
             log.warning("a form will be sent again, under its key: %s", failure)
 
     async def _renew_lease(self, form: StoredForm) -> None:
@@ -139,12 +140,22 @@ class WaitingForms:
         if failure and failure.code is Code.APPROVAL_REQUIRED:
             awaited = FailureDetails.of(failure).approval_id
             if awaited and awaited != form.approval_id:
-                await self._store.write(lambda t: t.forms.wait_again(form, awaited))
+                await self._wait_again(form, awaited)
                 return
-        masked = self._runtime.policy.masks.of(form.person).for_record.answer(result.raw)
-        await self._store.write(
-            lambda t: t.forms.finish(form, masked, keep_arguments=failure is not None)
-        )
+        raw = self._runtime.policy.masks.of(form.person).for_record.answer(result.raw)
+        if len(compact_json(raw)) > 2 * _MAX_RESULT_CHARS:
+            # One character more than a page shows, so that the page says that it is cut.
+            raw = {"content": [text_block(Result(raw).text[: _MAX_RESULT_CHARS + 1])]}
+        await self._store.write(lambda t: t.forms.finish(form, raw, keep_arguments=bool(failure)))
+
+    async def _wait_again(self, form: StoredForm, approval_id: str) -> None:
+        """If the first approval was withdrawn just as it was sent, it must not be asked anew."""
+        first = await self._store.read(lambda t: t.approvals.get(form.approval_id))
+        if first and first.status == "withdrawn" and first.call_id is None:
+            actor = self._runtime.actor(form.principal, form.person, CLIENT)
+            await self._runtime.approvals.withdraw(actor, approval_id)
+        else:
+            await self._store.write(lambda t: t.forms.wait_again(form, approval_id))
 
 
 def form_id(actor: Actor, tool: str, arguments: Json, key: str) -> str:

@@ -203,3 +203,21 @@ async def test_a_link_calls_no_tool_but_the_lookups(space):
             page = await ada.get(f"show/{tool}?id=a&arg.text=a", follow_redirects=True)
             assert page.url.path == f"/console/tools/{tool}"
     assert not space.noted("call")
+
+
+async def test_an_approval_that_is_withdrawn_just_as_its_form_is_sent_is_not_asked_anew(
+    space, monkeypatch
+):
+    async with open_console(space) as web:
+        await ask(await signed_in(web, "clerk"))
+        host, id_, run = Host(web.runtime), await waiting_id(web), web.runtime.pipeline.run
+
+        async def withdraw_first(call):
+            await host.withdraw(id_, principal="manager")
+            return await run(call)
+
+        monkeypatch.setattr(web.runtime.pipeline, "run", withdraw_first)
+        await (await signed_in(web, "manager")).send_form(f"approvals/{id_}", choice="approve")
+        await until(lambda: not web.pages.is_busy())
+        assert {one["status"] for one in await host.approvals(all=True)} == {"withdrawn"}
+    assert not space.noted("effect")
