@@ -202,7 +202,7 @@ class ValueReader:
 
 def word_label(value: str) -> str:
     """For a value of an enumeration, such as `on_hold`. Any other text stays as it is."""
-    if re.fullmatch(r"[a-z]+(_[a-z]+)*", value):
+    if re.fullmatch(r"[a-z]+([_ ][a-z]+){0,2}", value):
         return translate_tool_text(humanize(value))
     return translate_tool_text(value)
 
