@@ -32,9 +32,9 @@ def read_list(
         parts = [query.where(column == wanted.by) for column in c["person", "principal"]]
     elif fits := wanted.by_fits:
         parts = [
-            query.where(column.in_(_values_that_fit(conn, column, fits)))
-            for column in c["person", "principal"]
+            query.where(c.principal == one) for one in _values_that_fit(conn, c.principal, fits)
         ]
+        parts.append(query.where(c.person.in_(_values_that_fit(conn, c.person, fits))))
     direction = sa.asc if is_upwards else sa.desc
     found: dict[str, sa.RowMapping] = {}
     for part in parts:
