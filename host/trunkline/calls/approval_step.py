@@ -6,7 +6,7 @@ from functools import partial
 from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.identity import tool_key
 from trunkline.catalog.catalog import Catalog
-from trunkline.guard.approvals import Approvals
+from trunkline.guard.approvals import Approvals, NotApproved
 from trunkline.guard.source_ids import load_source_id
 from trunkline.store.rows import ApprovalSubject
 from trunkline.store.store import Store
@@ -29,9 +29,13 @@ class ApprovalStep:
         subject = ApprovalSubject(
             actor.principal.name, call.fingerprint, tool_key(actor, call.tool)
         )
-        approval = await self._approvals.obtain(
-            actor, call.question(), subject, approver, may_interrupt=_may_interrupt(call)
-        )
+        try:
+            approval = await self._approvals.obtain(
+                actor, call.question(), subject, approver, may_interrupt=_may_interrupt(call)
+            )
+        except NotApproved as refusal:
+            call.trace.approval_id = refusal.approval_id
+            raise
         call.trace.approval_id, call.trace.approved_by = approval.id, approval.decided_by
         if approval.stands:
             call.trace.confirm_approval = partial(self._approvals.check_not_withdrawn, approval.id)

@@ -49,7 +49,7 @@ class ReadCache:
         # A server may answer each role, and each of a person's credentials, in its own way.
         key = call.actor.principal.name, call.tool.source, call.fingerprint
         if cached := entries.get(key):
-            call.trace.note = "from the cache"
+            call.trace.relate("cached")
             return copy.deepcopy(cached.result)
         result = await read(call)
         if not result.error and len(compact_json(result.raw)) <= _MAX_RESULT_CHARS:

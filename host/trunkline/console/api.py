@@ -62,6 +62,7 @@ class ListQuery(ApiInput):
 
     by: str | None = None
     """A person or a principal. Others' records need the scope `audit`."""
+    since: AwareDatetime | None = None
     until: AwareDatetime | None = None
     limit: int = Field(100, ge=1, le=1000)
 

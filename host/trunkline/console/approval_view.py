@@ -5,6 +5,7 @@ from typing import Literal
 
 from trunkline.agent.runs import Run
 from trunkline.agent.states import State
+from trunkline.console.call_view import CallState, call_state
 from trunkline.console.i18n import current_language
 from trunkline.console.previews import Preview
 from trunkline.console.services import ConsoleServices
@@ -13,7 +14,16 @@ from trunkline.guard.masks import holds_masked_value
 from trunkline.guard.permissions import Actor
 from trunkline.sources.result import Result
 from trunkline.store.forms import StoredForm
-from trunkline.store.rows import OK, RUNNING, Approval, ApprovalStatus, CallRow, iso
+from trunkline.store.rows import (
+    OK,
+    RUNNING,
+    STOPPED,
+    Approval,
+    ApprovalStatus,
+    CallRow,
+    is_disputed,
+    iso,
+)
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json
 
@@ -31,6 +41,8 @@ class Outcome:
     message: str | None = None
     call_id: str | None = None
     """Set if the reader may open that call."""
+    settled: CallState | None = None
+    """What is known since, if its outcome was unknown and it is not simply done."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +167,14 @@ def _find_outcome(
     is_reader = actor.may_see_records_of(approval.person)
     if status == OK or (status == Code.UNAVAILABLE and not is_reader):
         message = None
-    return Outcome(status, message, call_id if is_reader else None)
+    settled = None
+    if call and (is_disputed(call) or status == STOPPED or _is_settled_as_not_applied(call)):
+        settled, message = call_state(call, None), None
+    return Outcome(status, message, call_id if is_reader else None, settled)
+
+
+def _is_settled_as_not_applied(call: CallRow) -> bool:
+    return call["status"] != OK and any(event["kind"] == "settled" for event in call["history"])
 
 
 async def _find_next_step(

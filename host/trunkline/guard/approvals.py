@@ -39,6 +39,14 @@ _CLOCK_MARGIN = timedelta(minutes=2)
 """How far back a poll looks. Another machine's clock may be behind ours."""
 
 
+class NotApproved(Failure):
+    """A call whose request was rejected or withdrawn. The record links the call to that request."""
+
+    def __init__(self, message: str, approval_id: str) -> None:
+        super().__init__(Code.PERMISSION_DENIED, message)
+        self.approval_id = approval_id
+
+
 class Approvals:
     """The requests for approval: making, deciding, withdrawing and listing them."""
 
@@ -68,9 +76,8 @@ class Approvals:
             )
         if approval.status == "rejected":
             reason = f": {approval.reason.rstrip('.')}" if approval.reason else ""
-            raise denied(
-                f"{approval.decided_by} rejected this call{reason}. It was not run. {DO_NOT_RETRY}"
-            )
+            message = f"{approval.decided_by} rejected this call{reason}. It was not run."
+            raise NotApproved(f"{message} {DO_NOT_RETRY}", approval.id)
         _raise_if_withdrawn(approval)
         if approval.status == "pending":
             who = "the user" if self_approve else "someone other than the user"
@@ -359,7 +366,8 @@ def _still_counts(given: Approval, principal: Principal | None) -> bool:
 def _raise_if_withdrawn(approval: Approval) -> None:
     if approval.status == "withdrawn":
         what = "approval" if approval.decided else "request"
-        raise denied(f"{approval.withdrawn_by} withdrew the {what}. The call was not run.")
+        message = f"{approval.withdrawn_by} withdrew the {what}. The call was not run."
+        raise NotApproved(message, approval.id)
 
 
 def _check_duration(duration: timedelta | None) -> None:

@@ -170,7 +170,7 @@ async def test_a_form_runs_only_with_its_csrf_value_and_once_for_its_key(space):
         for _ in range(2):
             assert "Done" in (await post(web, "tools/u__pay?form=k", **sent)).text
         assert len(space.noted("effect")) == 1
-        for path, status in {"nothing": 404, "runs/%00": 404, "calls?day=soon": 400}.items():
+        for path, status in {"nothing": 404, "runs/%00": 404, "calls?to=soon": 400}.items():
             assert (await web.get(path)).status_code == status
 
 

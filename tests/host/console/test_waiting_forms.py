@@ -221,3 +221,27 @@ async def test_an_approval_that_is_withdrawn_just_as_its_form_is_sent_is_not_ask
         await until(lambda: not web.pages.is_busy())
         assert {one["status"] for one in await host.approvals(all=True)} == {"withdrawn"}
     assert not space.noted("effect")
+
+
+async def test_an_approved_write_with_no_answer_is_unknown_until_it_is_settled(space):
+    async with open_console(space) as web:
+        clerk, manager = await signed_in(web, "clerk"), await signed_in(web, "manager")
+        page = await ask(clerk, table="a", acts='["die early"]')
+        await manager.send_form(f"approvals/{await waiting_id(web)}", choice="approve")
+        await shows(clerk, page.url, "may or may not have happened")
+        assert "Ask again" not in text_of(await clerk.get(page.url))
+        [call] = await Host(web.runtime).calls(principal="manager", unsettled=True)
+        await manager.send_form(f"calls/{call['id']}/settle", choice="not-applied")
+        settled = text_of(await clerk.get(page.url))
+    assert "Did not happen" in settled and "Ask again" in settled and "Unavailable" not in settled
+
+
+async def test_a_call_that_is_made_again_after_its_rejection_reads_as_rejected(space):
+    async with open_console(space) as web:
+        clerk, host = await signed_in(web, "clerk"), Host(web.runtime)
+        await ask(clerk)
+        await host.reject(await waiting_id(web), reason="Not today", principal="manager")
+        await host.call("u__wipe", {"table": "a"}, principal="clerk")
+        [call] = await host.calls(principal="clerk", status="PERMISSION_DENIED")
+        page = text_of(await clerk.get(f"calls/{call['id']}"))
+    assert "Wipe Rejected" in page and "manager rejected it. Reason: Not today" in page
