@@ -12,7 +12,7 @@ from starlette.datastructures import FormData, QueryParams
 from trunkline.catalog.tool import Tool
 from trunkline.console.i18n import LANGUAGE_NAMES, _
 from trunkline.console.labels import field_label, tool_text
-from trunkline.console.values import word_label
+from trunkline.console.results.values import word_label
 from trunkline.guard.arguments import find_argument_schemas
 from trunkline_common.json_values import Json, as_array, as_object, is_array
 

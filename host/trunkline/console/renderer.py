@@ -9,10 +9,10 @@ from jinja2.runtime import Context
 from trunkline.agent.runs import seems_abandoned
 from trunkline.catalog.tool import Tool
 from trunkline.console import formats, i18n, labels
-from trunkline.console.failure_text import explain_code, plain_message, without_tool_advice
-from trunkline.console.markdown import render_markdown
+from trunkline.console.results.failure_text import explain_code, plain_message, without_tool_advice
+from trunkline.console.results.markdown import render_markdown
+from trunkline.console.results.values import word_label
 from trunkline.console.services import services_of
-from trunkline.console.values import word_label
 from trunkline.guard.failures import without_advice
 from trunkline.web.access import CONSOLE_PATH
 

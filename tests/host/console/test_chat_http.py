@@ -12,8 +12,8 @@ from browser import PRINCIPALS
 from company import configure_company
 from console_client import open_console
 from scripted_model import ScriptedModel, Turn, calls, says
-from trunkline.console.failure_text import plain_message
-from trunkline.console.turns import Turn as ChatTurn
+from trunkline.console.results.failure_text import plain_message
+from trunkline.console.views.turn import Turn as ChatTurn
 from trunkline.host import Host
 from trunkline.store.rows import StoredRun
 from workspace import ROOT, until

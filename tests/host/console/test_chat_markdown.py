@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from trunkline.console.markdown import render_markdown
+from trunkline.console.results.markdown import render_markdown
 
 
 @pytest.mark.parametrize(

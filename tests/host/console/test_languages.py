@@ -11,7 +11,7 @@ from babel.messages.pofile import read_po
 from browser import PRINCIPALS, company_servers
 from console_client import open_console, text_of
 from trunkline.console import forms, i18n, labels
-from trunkline.console.values import word_label
+from trunkline.console.results.values import word_label
 from trunkline_common.han import has_han
 
 CONSOLE = Path(i18n.__file__).parent

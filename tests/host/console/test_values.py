@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import html
 
-from trunkline.console.failure_text import plain_message
 from trunkline.console.i18n import using_language
-from trunkline.console.links import Links
 from trunkline.console.renderer import _TEMPLATES
-from trunkline.console.report_view import view_report
-from trunkline.console.supplier_charts import draw_history
-from trunkline.console.values import MAX_ROWS, ValueReader
+from trunkline.console.results.failure_text import plain_message
+from trunkline.console.results.links import Links
+from trunkline.console.results.report import view_report
+from trunkline.console.results.supplier_charts import draw_history
+from trunkline.console.results.values import MAX_ROWS, ValueReader
 
 
 def draw(value, **options):

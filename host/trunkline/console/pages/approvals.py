@@ -6,13 +6,13 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
-from trunkline.console.approval_view import ApprovalView, find_approval, view_approvals
 from trunkline.console.i18n import _
 from trunkline.console.page_request import PageRequest, page_route, redirect_back
-from trunkline.console.result_view import view_result
+from trunkline.console.results.values import ValueReader
 from trunkline.console.services import ConsoleServices
-from trunkline.console.tool_form import form_address
-from trunkline.console.values import ValueReader
+from trunkline.console.views.approval import ApprovalView, find_approval, view_approvals
+from trunkline.console.views.result import view_result
+from trunkline.console.views.tool_form import form_address
 from trunkline.sources.result import Result
 from trunkline.store.forms import StoredForm
 from trunkline.store.rows import OK, RUNNING, UNKNOWN

@@ -18,7 +18,7 @@ from trunkline.console.i18n import _, current_language
 from trunkline.console.page_request import PageRequest, page_route, redirect
 from trunkline.console.pages import conversations
 from trunkline.console.services import ConsoleServices, http_status_of
-from trunkline.console.turns import conversation_address, make_turn
+from trunkline.console.views.turn import conversation_address, make_turn
 from trunkline.store.rows import RunFilter, new_id
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 

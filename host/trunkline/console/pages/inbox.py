@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from trunkline.console.approval_view import view_approvals
 from trunkline.console.i18n import _
 from trunkline.console.page_request import PageRequest, page_route
+from trunkline.console.results.values import Value, ValueReader
 from trunkline.console.services import ConsoleServices
-from trunkline.console.values import Value, ValueReader
+from trunkline.console.views.approval import view_approvals
 from trunkline.store.rows import Approval, CallRow
 from trunkline_common.errors import UsageError
 

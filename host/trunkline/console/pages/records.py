@@ -10,17 +10,17 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 
 from trunkline.agent.states import State
-from trunkline.console.call_view import (
+from trunkline.console.page_request import PageRequest, page_route
+from trunkline.console.results.values import Value, ValueReader
+from trunkline.console.services import ConsoleServices
+from trunkline.console.views.call import (
     CallState,
     call_state,
     shows_failure,
     summarize_arguments,
     tell_history,
 )
-from trunkline.console.list_filters import Period, name_test, read_period, tool_test
-from trunkline.console.page_request import PageRequest, page_route
-from trunkline.console.services import ConsoleServices
-from trunkline.console.values import Value, ValueReader
+from trunkline.console.views.list_filters import Period, name_test, read_period, tool_test
 from trunkline.store.rows import (
     STATUSES,
     CallFilter,

@@ -4,10 +4,10 @@ import asyncio
 
 from starlette.responses import Response
 
-from trunkline.console import charts
 from trunkline.console.page_request import PageRequest, page_route, redirect_back
 from trunkline.console.services import ConsoleServices
-from trunkline.console.turns import make_turn
+from trunkline.console.views import charts
+from trunkline.console.views.turn import make_turn
 
 
 async def show(page: PageRequest, services: ConsoleServices) -> Response:

@@ -2,10 +2,10 @@
 
 from starlette.responses import Response
 
-from trunkline.console.charts import axis_maximum
 from trunkline.console.i18n import _
 from trunkline.console.page_request import PageRequest, page_route
 from trunkline.console.services import ConsoleServices, http_status_of
+from trunkline.console.views.charts import axis_maximum
 from trunkline.runtime.overview import read_overview
 from trunkline_common.errors import Code, Failure, TrunklineError
 

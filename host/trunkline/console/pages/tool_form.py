@@ -11,14 +11,14 @@ from trunkline.calls.call import Call, Caller
 from trunkline.calls.companion_tools import arguments_for
 from trunkline.catalog.tool import Tool
 from trunkline.console import forms
-from trunkline.console.failure_text import plain_message
 from trunkline.console.form_errors import show_errors
 from trunkline.console.i18n import _, current_language
-from trunkline.console.links import LOOKUPS, is_lookup
 from trunkline.console.page_request import PageRequest, page_route, redirect
-from trunkline.console.result_view import ResultView, view_result
+from trunkline.console.results.failure_text import plain_message
+from trunkline.console.results.links import LOOKUPS, is_lookup
 from trunkline.console.services import ConsoleServices
-from trunkline.console.tool_form import NextForm, ToolForm, preferred_values
+from trunkline.console.views.result import ResultView, view_result
+from trunkline.console.views.tool_form import NextForm, ToolForm, preferred_values
 from trunkline.guard.arguments import check_arguments
 from trunkline.guard.failures import FailureDetails
 from trunkline.guard.masks import holds_masked_value

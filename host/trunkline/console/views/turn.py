@@ -11,14 +11,14 @@ from trunkline.agent.runs import Run
 from trunkline.agent.states import ENDED, ENDED_OR_WAITING, WAITING, State
 from trunkline.catalog.tool import Tool
 from trunkline.console import forms
-from trunkline.console.approval_view import ApprovalView, find_approvals_of_run
-from trunkline.console.failure_text import plain_message
 from trunkline.console.i18n import current_language
 from trunkline.console.labels import tool_title
-from trunkline.console.links import Links
 from trunkline.console.page_request import PageRequest
-from trunkline.console.report_view import ReportPart, view_report
+from trunkline.console.results.failure_text import plain_message
+from trunkline.console.results.links import Links
+from trunkline.console.results.report import ReportPart, view_report
 from trunkline.console.services import ConsoleServices
+from trunkline.console.views.approval import ApprovalView, find_approvals_of_run
 from trunkline.skills.reports import Source
 from trunkline.web.access import CONSOLE_PATH
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from trunkline.catalog.tool import Tool
 from trunkline.console.labels import Style
-from trunkline.console.links import Links
-from trunkline.console.report_view import ReportPart, Verdict, view_report
+from trunkline.console.results.links import Links
+from trunkline.console.results.report import ReportPart, Verdict, view_report
+from trunkline.console.results.supplier_charts import draw_history
+from trunkline.console.results.values import Value, ValueReader, word_label
 from trunkline.console.services import ConsoleServices
-from trunkline.console.supplier_charts import draw_history
-from trunkline.console.values import Value, ValueReader, word_label
 from trunkline.guard.permissions import Actor
 from trunkline.skills.reports import DISPLAY
 from trunkline.sources.result import Result

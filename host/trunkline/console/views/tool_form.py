@@ -7,7 +7,7 @@ from trunkline.calls.companion_tools import arguments_for, find_companion
 from trunkline.catalog.tool import Tool
 from trunkline.console import forms
 from trunkline.console.i18n import current_language
-from trunkline.console.links import is_lookup
+from trunkline.console.results.links import is_lookup
 from trunkline.console.services import ConsoleServices
 from trunkline.guard.masks import holds_masked_value
 from trunkline.guard.permissions import Actor

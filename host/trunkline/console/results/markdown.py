@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
 
-from trunkline.console.markdown_lists import normalize_lists
+from trunkline.console.results.markdown_lists import normalize_lists
 
 # No HTML, links or images: a tool's or a model's text must not load or hide anything.
 _MARKDOWN = MarkdownIt("zero", {"breaks": True, "maxNesting": 100}).enable(

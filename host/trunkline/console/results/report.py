@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trunkline.console.labels import Style
-from trunkline.console.links import Links
-from trunkline.console.supplier_charts import BarChart, draw_history
-from trunkline.console.values import Value, ValueReader
+from trunkline.console.results.links import Links
+from trunkline.console.results.supplier_charts import BarChart, draw_history
+from trunkline.console.results.values import Value, ValueReader
 from trunkline_common.json_values import as_array, as_object
 
 _VERDICT_STYLES: dict[str, Style] = {"good": "good", "warning": "wait", "bad": "bad"}

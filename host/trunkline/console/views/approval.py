@@ -5,11 +5,11 @@ from typing import Literal
 
 from trunkline.agent.runs import Run
 from trunkline.agent.states import State
-from trunkline.console.call_view import CallState, call_state
 from trunkline.console.i18n import current_language
 from trunkline.console.previews import Preview
+from trunkline.console.results.values import Value, ValueReader
 from trunkline.console.services import ConsoleServices
-from trunkline.console.values import Value, ValueReader
+from trunkline.console.views.call import CallState, call_state
 from trunkline.guard.masks import holds_masked_value
 from trunkline.guard.permissions import Actor
 from trunkline.sources.result import Result
