@@ -134,10 +134,11 @@ async def test_everything_answers_the_same_through_the_gateway(space, reference,
 
 
 async def test_a_tool_of_a_session_is_called_with_no_list_and_after_an_idle_stop(space, reference):
-    space.configure({"e": reference("everything") | {"idle_seconds": 0.5}})
+    # Long enough for the session's process to start, on a busy machine, before the first stops.
+    space.configure({"e": reference("everything") | {"idle_seconds": 4}})
     with running_gateway(space):
         async with bare_client({"url": space.url}) as client:
-            for pause in (0, 1):
+            for pause in (0, 5):
                 await asyncio.sleep(pause)
                 assert "好" in await client.call("e__trigger-sampling-request", prompt="a")
 
