@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import signal
@@ -5,9 +6,27 @@ from contextlib import suppress
 
 import pytest
 
+from fork_server import fork_server
+
 # A shell's background job ignores SIGINT, and so would the hosts to which tests send Ctrl-C.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection():
+    gc.set_threshold(10_000)
+
+
+def pytest_collection_finish():
+    """Keep the modules and the tests out of every later garbage collection."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_commands():
+    with fork_server():
+        yield
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import yaml
 
+from fork_server import ForkedProcess, forked
 from trunkline import Host
 
 UNRULY = Path(__file__).with_name("unruly.py")
@@ -49,10 +50,15 @@ class Workspace:
         return self.processes[-1]
 
     def start(self, *words, **options):
-        return self.spawn(sys.executable, "-m", "trunkline", *words, **options)
+        """Start a command. A gateway or console is forked, and any other starts plainly."""
+        command = (sys.executable, "-m", "trunkline", *words)
+        if words[0] not in ("serve", "console"):
+            return self.spawn(*command, **options)
+        self.processes.append(ForkedProcess(command, cwd=self.folder, **options))
+        return self.processes[-1]
 
     def run(self, *words, stdin="", status=0):
-        command = [sys.executable, "-m", "trunkline", *map(str, words)]
+        command = forked(sys.executable, "-m", "trunkline", *words)
         done = subprocess.run(
             command, cwd=self.folder, input=stdin, capture_output=True, text=True, timeout=120
         )

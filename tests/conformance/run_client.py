@@ -16,6 +16,9 @@ from pathlib import Path
 import yaml
 
 HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent))
+
+from fork_server import fork_server, forked  # noqa: E402
 
 
 def main(modules, revision, *chosen):
@@ -29,7 +32,7 @@ def main(modules, revision, *chosen):
     for scenario in chosen or required:
         command = ["node", suite / "dist" / "index.js", "client", "--scenario", scenario]
         command += ["--spec-version", revision, "--expected-failures", exceptions]
-        command += ["--command", shlex.join([sys.executable, str(HERE / "client.py")])]
+        command += ["--command", shlex.join(forked(sys.executable, HERE / "client.py"))]
         with tempfile.TemporaryDirectory() as scratch:
             done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=120)
         output = done.stdout + done.stderr
@@ -45,4 +48,5 @@ def main(modules, revision, *chosen):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    with fork_server():
+        sys.exit(main(*sys.argv[1:]))

@@ -18,6 +18,7 @@ Each page runs from top to bottom in an empty home folder of its own.
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -29,6 +30,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from fork_server import forked
 from scripted_model import ScriptedModel, says
 from trunkline.registry.schema import Settings
 from trunkline_common.search.settings import DEFAULT_MODEL
@@ -49,11 +51,11 @@ NO_MODEL_WARNING = re.compile(r"^.*Searching by keywords only\..*\n", re.MULTILI
 class Terminal:
     """Runs the commands of one page, in a home folder of its own."""
 
-    def __init__(self, home, variables):
+    def __init__(self, home, scripts, variables):
         self.home = self.folder = home.resolve()
         self.environment = {
             "HOME": str(self.home),
-            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "PATH": os.pathsep.join([str(scripts), str(BIN), os.environ["PATH"]]),
             "PYTHONUTF8": "1",
             "PYTHONUNBUFFERED": "1",  # so stdout and stderr keep their order, as on a terminal
             **variables,
@@ -149,8 +151,18 @@ def completion(**message):
     return says("", raw=json.dumps({"object": "chat.completion", "choices": [choice]}))
 
 
+@pytest.fixture(scope="module")
+def scripts(tmp_path_factory):
+    """A folder of scripts that fork our commands."""
+    folder = tmp_path_factory.mktemp("scripts")
+    for program in BIN.glob("trunkline*"):
+        (folder / program.name).write_text(f'#!/bin/sh\nexec {shlex.join(forked(program))} "$@"\n')
+        (folder / program.name).chmod(0o755)
+    return folder
+
+
 @pytest.fixture
-def terminal(tmp_path):
+def terminal(tmp_path, scripts):
     """A terminal whose OpenAI client reaches a scripted model, for the Python guide."""
     function = {"name": "tickets__get_ticket", "arguments": '{"key": "OPS-3"}'}
     script = [
@@ -162,7 +174,7 @@ def terminal(tmp_path):
     with ScriptedModel(main=script) as model:
         url = model.settings()["main"]["base_url"]
         variables = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused", "MODEL": "main"}
-        terminal = Terminal(tmp_path, variables)
+        terminal = Terminal(tmp_path, scripts, variables)
         with terminal.cleanup:
             yield terminal
 
