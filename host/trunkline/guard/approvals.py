@@ -128,25 +128,44 @@ class Approvals:
         return await self._store.write(lambda t: self._withdraw(t, _get(t, id_), actor))
 
     async def undo_rejection(self, actor: Actor, id_: str) -> Approval:
-        """The request waits again.
+        """The rejection stays on record, and a copy of its request waits. Returns that copy.
 
-        If its arguments were masked when it was decided, nobody could see what they approve. The
-        rejection is then only withdrawn, so that the call can be requested again.
+        If the arguments were masked when it was decided, nobody could see what they approve. There
+        is then no copy, and the call can be requested again.
         """
 
         def job(t: "Transaction") -> Approval:
-            approval = _get(t, id_)
-            if approval.status != "rejected":
-                _raise_conflict(approval, "is not rejected")
-            undone = self._withdrawn(approval, actor)
-            if not holds_masked_value(approval.arguments):
-                undone = replace(
-                    approval, status="pending", decided=None, decided_by=None, reason=None
-                )
-            self._save(t, undone)
-            return undone
+            rejected = _get(t, id_)
+            if reason := _why_not_withdraw(rejected, actor):
+                raise denied(reason)
+            is_rejected = rejected.status == "rejected"
+            _raise_conflict(rejected, _why_closed(rejected) if is_rejected else "is not rejected")
+            t.approvals.update(
+                undone := replace(rejected, expires=now(), withdrawn_by=actor.person)
+            )
+            if holds_masked_value(rejected.arguments):
+                return undone
+            copy = replace(
+                rejected,
+                id=new_id("apr"),
+                status="pending",
+                decided=None,
+                decided_by=None,
+                reason=None,
+            )
+            t.approvals.add_copy(copy, id_)
+            t.forms.move(id_, copy.id)
+            self._outbox.add_approval(t, copy)
+            return copy
 
         return await self._store.write(job)
+
+    async def find_latest(self, actor: Actor, id_: str) -> Approval | None:
+        """As `find`, but after a rejection that was undone, the request that took its place."""
+        approval = await self.find(actor, id_)
+        if approval is None or approval.status != "rejected" or not approval.withdrawn_by:
+            return approval
+        return await self._store.read(lambda t: t.approvals.latest_copy(id_))
 
     def may_withdraw(self, actor: Actor, approval: Approval) -> bool:
         is_open = approval.stands or not _why_closed(approval)
@@ -306,17 +325,15 @@ class Approvals:
         return approved
 
     def _withdraw(self, t: "Transaction", approval: Approval, actor: Actor) -> Approval:
-        self._save(t, withdrawn := self._withdrawn(approval, actor))
-        return withdrawn
-
-    def _withdrawn(self, approval: Approval, actor: Actor) -> Approval:
         if reason := _why_not_withdraw(approval, actor):
             raise denied(reason)
         if not approval.stands:
             _raise_conflict(approval, _why_closed(approval))
-        return replace(
+        withdrawn = replace(
             self._masked(approval), status="withdrawn", withdrawn_by=actor.person, reason=None
         )
+        self._save(t, withdrawn)
+        return withdrawn
 
     def _save(self, t: "Transaction", decided: Approval) -> None:
         t.approvals.update(decided)

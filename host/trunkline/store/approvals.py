@@ -63,7 +63,7 @@ class ApprovalTable:
         asking = sa.select(calls.c.id).where(
             calls.c.status == Code.APPROVAL_REQUIRED.value,
             calls.c.started > approval.asked - timedelta(days=1),
-            calls.c.approval_id == approval.id,
+            calls.c.approval_id.in_(sa.select(_c.id).where(_is_copy_of(approval.id))),
             calls.c.parent.is_not(None) | calls.c.run_id.is_not(None),
         )
         return self._conn.scalar(asking.limit(1)) is not None
@@ -86,6 +86,17 @@ class ApprovalTable:
     def add(self, approval: Approval, subject: ApprovalSubject) -> None:
         keys = {"fingerprint": subject.fingerprint, "tool_key": subject.tool_key}
         self._conn.execute(approvals.insert(), vars(approval) | keys)
+
+    def add_copy(self, copy: Approval, original_id: str) -> None:
+        keys = sa.select(_c.fingerprint, _c.tool_key).where(_c.id == original_id)
+        self._conn.execute(
+            approvals.insert(), {**vars(copy), **self._conn.execute(keys).mappings().one()}
+        )
+
+    def latest_copy(self, id_: str) -> Approval | None:
+        """It may be that request itself."""
+        query = _SELECT.where(_is_copy_of(id_)).order_by(_c.id.desc()).limit(1)
+        return next(iter(self._all(query)), None)
 
     def set_tool(self, id_: str, subject: ApprovalSubject) -> None:
         """For a request from a release that did not store its tool's identity."""
@@ -118,6 +129,13 @@ class ApprovalTable:
 
     def _all(self, query: sa.Executable) -> list[Approval]:
         return [Approval(**row) for row in self._conn.execute(query).mappings()]
+
+
+def _is_copy_of(id_: str) -> sa.ColumnElement[bool]:
+    """A request and its copies are for the same call, and were asked at the same time."""
+    original = approvals.alias("original")
+    values = sa.select(original.c.fingerprint, original.c.asked).where(original.c.id == id_)
+    return sa.tuple_(_c.fingerprint, _c.asked).in_(values)
 
 
 def _is_pending() -> sa.ColumnElement[bool]:

@@ -79,6 +79,10 @@ class FormTable:
         waiting = {"approval_id": approval_id, "lease": None, "updated": now()}
         self._conn.execute(_same_call(form).values(waiting))
 
+    def move(self, approval_id: str, to: str) -> None:
+        waiting = forms.update().where(_c.approval_id == approval_id)
+        self._conn.execute(waiting.values(approval_id=to, result=None, updated=now()))
+
     def finish(self, form: StoredForm, result: Json, *, keep_arguments: bool) -> None:
         values: Json = {"result": result, "lease": None, "updated": now()}
         if not keep_arguments:

@@ -140,7 +140,8 @@ async def test_masked_values_are_sent_whole_and_are_not_left_in_the_store(space)
         forms = await web.runtime.store.read(lambda t: t.forms.of_approvals([id_]))
         assert CARD not in repr(forms)
         undone = await manager.send_form(f"approvals/{id_}", choice="undo")
-        assert "manager withdrew it" in text_of(undone)  # nobody could see what they approve
+        assert "manager undid the rejection" in text_of(undone)
+        assert await Host(web.runtime).approvals() == []  # nobody could see what they approve
         await ask(clerk, table=CARD)
         await manager.send_form(f"approvals/{await waiting_id(web)}", choice="approve")
         await shows(clerk, page.url, "Approved and done")
@@ -236,12 +237,17 @@ async def test_an_approved_write_with_no_answer_is_unknown_until_it_is_settled(s
     assert "Did not happen" in settled and "Ask again" in settled and "Unavailable" not in settled
 
 
-async def test_a_call_that_is_made_again_after_its_rejection_reads_as_rejected(space):
+async def test_a_refused_call_reads_as_rejected_also_after_that_is_undone(space, both_stores):
+    space.configure(principals=PRINCIPALS)
     async with open_console(space) as web:
         clerk, host = await signed_in(web, "clerk"), Host(web.runtime)
         await ask(clerk)
         await host.reject(await waiting_id(web), reason="Not today", principal="manager")
         await host.call("u__wipe", {"table": "a"}, principal="clerk")
         [call] = await host.calls(principal="clerk", status="PERMISSION_DENIED")
+        manager = await signed_in(web, "manager")
+        await manager.send_form(f"approvals/{call['approval_id']}", choice="undo")
+        await manager.send_form(f"approvals/{await waiting_id(web)}", choice="approve")
+        await until(lambda: space.noted("effect"))
         page = text_of(await clerk.get(f"calls/{call['id']}"))
     assert "Wipe Rejected" in page and "manager rejected it. Reason: Not today" in page

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.console.i18n import _
-from trunkline.console.page_request import PageRequest, page_route, redirect_back
+from trunkline.console.page_request import PageRequest, page_route, redirect, redirect_back
 from trunkline.console.results.values import ValueReader
 from trunkline.console.services import ConsoleServices
 from trunkline.console.views.approval import ApprovalView, find_approval, view_approvals
@@ -15,7 +15,7 @@ from trunkline.console.views.result import view_result
 from trunkline.console.views.tool_form import form_address
 from trunkline.sources.result import Result
 from trunkline.store.forms import StoredForm
-from trunkline.store.rows import OK, RUNNING, UNKNOWN
+from trunkline.store.rows import OK, RUNNING, UNKNOWN, Approval
 from trunkline_common.errors import Code, Failure, UsageError
 
 _PAGE_SIZE = 50
@@ -53,7 +53,7 @@ async def show_form(page: PageRequest, services: ConsoleServices) -> Response:
 async def decide(page: PageRequest, services: ConsoleServices) -> Response:
     id_, choice = page.path_param("id"), page.form_value("choice")
     try:
-        await _apply_choice(page, services, id_, choice)
+        decided = await _apply_choice(page, services, id_, choice)
     except Failure as failure:
         if failure.code not in (Code.CONFLICT, Code.NO_DATA):
             raise
@@ -65,6 +65,8 @@ async def decide(page: PageRequest, services: ConsoleServices) -> Response:
         is_gone = failure.code is Code.NO_DATA
         return page.redirect_with_notice("/inbox" if is_gone else f"/approvals/{id_}", text, "wait")
     await services.background_runs.wake(id_)
+    if decided.id != id_:
+        return redirect(f"/approvals/{decided.id}")
     await services.waiting_forms.send_approved(_SEND_WAIT_SECONDS, id_)
     return redirect_back(page.form_value("next"), f"/approvals/{id_}")
 
@@ -85,20 +87,21 @@ async def send(page: PageRequest, services: ConsoleServices) -> Response:
 
 async def _apply_choice(
     page: PageRequest, services: ConsoleServices, id_: str, choice: str
-) -> None:
+) -> Approval:
     approvals, actor = services.approvals, page.actor
-    if choice == "approve":
-        await approvals.approve(actor, id_)
-    elif choice == "approve-for" and (hours := _STANDING_HOURS.get(page.form_value("hours"))):
-        await approvals.approve(actor, id_, timedelta(hours=hours))
-    elif choice == "reject":
-        await approvals.reject(actor, id_, page.form_value("reason"))
-    elif choice == "withdraw":
-        await approvals.withdraw(actor, id_)
-    elif choice == "undo":
-        await approvals.undo_rejection(actor, id_)
-    else:
-        raise UsageError(_("There is no such choice."))
+    match choice:
+        case "approve":
+            return await approvals.approve(actor, id_)
+        case "approve-for" if hours := _STANDING_HOURS.get(page.form_value("hours")):
+            return await approvals.approve(actor, id_, timedelta(hours=hours))
+        case "reject":
+            return await approvals.reject(actor, id_, page.form_value("reason"))
+        case "withdraw":
+            return await approvals.withdraw(actor, id_)
+        case "undo":
+            return await approvals.undo_rejection(actor, id_)
+        case _:
+            raise UsageError(_("There is no such choice."))
 
 
 async def _render(

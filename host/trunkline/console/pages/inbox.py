@@ -58,10 +58,12 @@ async def settle(page: PageRequest, services: ConsoleServices) -> Response:
 async def _with_shown(
     page: PageRequest, services: ConsoleServices, section: str, current: list[Approval]
 ) -> list[Approval]:
-    ids = _shown_ids(page, section)
     by_id = {one.id: one for one in current}
-    shown = [by_id.pop(id_, None) or await services.approvals.find(page.actor, id_) for id_ in ids]
-    return [*filter(None, shown), *by_id.values()]
+    shown: dict[str, Approval] = {}
+    for id_ in _shown_ids(page, section):
+        if one := by_id.get(id_) or await services.approvals.find_latest(page.actor, id_):
+            shown[one.id] = one
+    return list((shown | by_id).values())
 
 
 def _unknown_cards(page: PageRequest, calls: list[CallRow]) -> dict[str, _Unknown | None]:
