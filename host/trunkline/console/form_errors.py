@@ -59,6 +59,8 @@ def _broken_limit(value: object, limits: Json) -> str | None:
         if limits.get("type") == "integer" and value != int(value):
             return _("Enter a whole number.")
     elif isinstance(value, str):
+        if not value:
+            return _("This cannot be empty.")
         if len(value) < (bound := limit("minLength", low)):
             return _("Enter at least %(bound)s characters.", bound=format(bound, ","))
         if len(value) > (bound := limit("maxLength", high)):

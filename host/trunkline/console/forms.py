@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from starlette.datastructures import FormData, QueryParams
 
 from trunkline.catalog.tool import Tool
 from trunkline.console.i18n import LANGUAGE_NAMES, _
-from trunkline.console.labels import field_label, tool_text
+from trunkline.console.labels import key_label, tool_text
 from trunkline.console.results.values import word_label
 from trunkline.guard.arguments import find_argument_schemas
 from trunkline_common.json_values import Json, as_array, as_object, is_array
@@ -55,8 +56,11 @@ class FormField:
     may_be_cleared: bool
     """Its description gives an empty value a meaning, so there is a box to tick for that."""
     is_cleared: bool = False
-    before: list[str] | None = None
-    """In an edit, the present value. The field is sent only if it differs, even if it is empty."""
+    before: str | None = None
+    """In an edit, the present value as JSON."""
+    is_changed: bool = False
+    """In an edit, whether what was entered differs from it."""
+    is_shipped: bool = False
     is_hidden: bool = False
     value: object = None
     """What was read from `entered`."""
@@ -71,24 +75,38 @@ class FormField:
     def text(self) -> str:
         return "".join(self.entered[:1])
 
-    @property
-    def before_json(self) -> str:
-        return json.dumps(self.before)
-
     def option_label(self, option: str) -> str:
         if isinstance(value := self.options.get(option), bool):
             return _("Yes") if value else _("No")
         if self.name == "language" and option in LANGUAGE_NAMES:
             return LANGUAGE_NAMES[option]
-        return word_label(option)
+        return word_label(option) if self.is_shipped else option
 
     def fill(self, value: object) -> None:
-        self.entered = _to_entries(self.kind, value)
-        if self.kind == "choice" and self.text not in self.options:
-            spelled = self.text.lower().replace(" ", "_")  # a result may say "In progress"
-            self.entered = [spelled] if spelled in self.options else []
-        self.is_cleared = value in ("", []) and not self.required
-        self.may_be_cleared |= self.is_cleared and self.kind in _CLEARABLE
+        self.entered = self._entries_for(value)
+        self.is_cleared = value in ("", []) and not self.required and self.kind in _CLEARABLE
+        self.may_be_cleared |= self.is_cleared
+
+    def start_edit(self, present: object) -> list[str]:
+        """Make the input able to hold this value unchanged. Returns what it then shows."""
+        self.before, self.may_be_cleared = json.dumps(present), False
+        if self.kind == "choices" or (self.kind == "choice" and self.required):
+            values = as_array(present) if self.kind == "choices" else [present]
+            self.options = _by_text([*self.options.values(), *values])
+        return self._entries_for(present)
+
+    def _entries_for(self, value: object) -> list[str]:
+        if self.kind == "text" and isinstance(value, str) and re.search(r"[\r\n]", value):
+            self.kind = "long"
+        if self.kind not in ("choice", "choices"):
+            return _to_entries(self.kind, value)
+        values = as_array(value) if self.kind == "choices" else [value]
+        # A result may spell the option `in_progress` as "In progress".
+        wanted = {_spelling(one) for one in values}
+        exact = [
+            text for text, one in self.options.items() if any(_is_same(one, v) for v in values)
+        ]
+        return exact or [text for text, one in self.options.items() if _spelling(one) in wanted]
 
 
 def form_schema(tool: Tool) -> Json:
@@ -101,35 +119,42 @@ def form_schema(tool: Tool) -> Json:
             own["format"] = "date"
         if own or any("pattern" in part for part in parts):
             own["description"] = next((p["description"] for p in parts if "description" in p), "")
+        types = [part.get("type") for part in parts]
+        own["nullable"] = any(one == "null" or "null" in as_array(one) for one in types)
         properties[name] = properties[name] | own
     return tool.portable.schema | {"properties": properties}
 
 
-def fields_of(schema: Json, values: Json | None = None) -> list[FormField]:
-    required, given = as_array(schema.get("required")), values or {}
+def fields_of(schema: Json, *, is_shipped: bool = False) -> list[FormField]:
+    required = as_array(schema.get("required"))
     return [
-        _make_field(name, as_object(one), name in required, given.get(name))
+        _make_field(name, as_object(one), required=name in required, is_shipped=is_shipped)
         for name, one in as_object(schema.get("properties")).items()
     ]
 
 
 def read_arguments(fields: list[FormField], form: FormData | QueryParams) -> Json:
-    """The arguments. What is left empty is left out, and what cannot be read gets an `error`."""
+    """The arguments. What cannot be read gets an `error`.
+
+    An empty field is left out. In an edit, an unchanged one is, unless it is required.
+    """
     arguments: Json = {}
     for field in fields:
         field.entered = [str(one).replace("\r\n", "\n") for one in form.getlist(field.key)]
         field.is_cleared = f"clear.{field.name}" in form
         field.may_be_cleared |= field.is_cleared
-        field.before = _read_before(form.get(f"before.{field.name}"))
-        if field.is_cleared and field.text.strip():
-            field.error = _("Enter a value or tick the box, but not both.")
-        elif _is_sent(field):
-            try:
-                arguments[field.name] = field.value = _parse_value(field)
-            except ValueError as error:
-                field.error = _("Enter a number, such as 1250.5, with no separators.")
-                if field.kind != "number":
-                    field.error = _("This must be JSON: %(reason)s.", reason=error)
+        try:
+            if isinstance(before := form.get(f"before.{field.name}"), str):
+                arguments |= _read_edited(field, from_json(before))
+            elif field.is_cleared and field.text.strip():
+                field.error = _("Enter a value or tick the box, but not both.")
+            elif _is_sent(field):
+                arguments[field.name] = _parse_value(field)
+        except ValueError as error:
+            field.error = _("Enter a number, such as 1250.5, with no separators.")
+            if field.kind != "number":
+                field.error = _("This must be JSON: %(reason)s.", reason=error)
+        field.value = arguments.get(field.name)
     return arguments
 
 
@@ -147,32 +172,50 @@ def as_query(values: Json) -> list[tuple[str, str]]:
     ]
 
 
-def _read_before(text: object) -> list[str] | None:
-    try:
-        return list(map(str, as_array(from_json(text)))) if isinstance(text, str) else None
-    except ValueError:
-        return None
+def _read_edited(field: FormField, present: object) -> Json:
+    shown, is_empty = field.start_edit(present), not field.text.strip()
+    is_no_change = field.kind == "choice" and is_empty
+    field.is_changed = not is_no_change and _comparable(field.entered) != _comparable(shown)
+    if not field.is_changed:
+        return {field.name: present} if field.required and present is not None else {}
+    if not is_empty or field.kind in _CLEARABLE:
+        return {field.name: _parse_value(field)}
+    if field.limits.get("nullable"):
+        return {field.name: None}
+    field.error = _("This cannot be empty.")
+    return {}
 
 
 def _is_sent(field: FormField) -> bool:
-    is_empty = not field.text.strip()
-    if field.before is not None:
-        if _comparable(field, field.entered) == _comparable(field, field.before):
-            return False
-        return not is_empty or field.kind in _CLEARABLE
     if field.is_cleared:
         return field.kind in _CLEARABLE
-    return not is_empty or (field.required and field.kind in ("lines", "choices"))
+    return bool(field.text.strip()) or (field.required and field.kind in ("lines", "choices"))
 
 
-def _comparable(field: FormField, entries: list[str]) -> list[str]:
-    """A browser changes line ends, and drops them from a one-line input."""
-    line_end = "" if field.kind == "text" else "\n"
-    texts = (re.sub(r"\r\n?|\n", line_end, entry).strip() for entry in entries)
-    return sorted(filter(None, texts))
+def _comparable(entries: list[str]) -> list[str]:
+    """A browser changes line ends."""
+    return sorted(filter(None, (re.sub(r"\r\n?", "\n", entry).strip() for entry in entries)))
 
 
-def _make_field(name: str, schema: Json, required: bool, value: object) -> FormField:
+def _is_same(one: object, other: object) -> bool:
+    return type(one) is type(other) and one == other
+
+
+def _spelling(value: object) -> str:
+    return _to_text(value).lower().replace(" ", "_")
+
+
+def _by_text(values: list[Any]) -> dict[str, Any]:
+    """A value whose text would be blank, or the same as another's, is written as JSON."""
+    distinct = {json.dumps(one, ensure_ascii=False): one for one in values if one is not None}
+    counts = Counter(_to_text(one) for one in distinct.values())
+    return {
+        text if (text := _to_text(one)).strip() and counts[text] == 1 else as_json: one
+        for as_json, one in distinct.items()
+    }
+
+
+def _make_field(name: str, schema: Json, *, required: bool, is_shipped: bool) -> FormField:
     schema = _without_null(schema)
     items = _without_null(as_object(schema.get("items")))
     options = as_array(schema.get("enum")) or as_array(items.get("enum"))
@@ -195,17 +238,20 @@ def _make_field(name: str, schema: Json, required: bool, value: object) -> FormF
             kind = "long" if is_long or name in _LONG_TEXT_NAMES else "text"
         case _:
             kind = "json"
+    if schema.get("default") == "":  # leaving the field empty chooses it
+        options = [option for option in options if option != ""]
     description = str(schema.get("description", ""))
     accepts_empty = kind in _CLEARABLE and not (schema.get("minLength") or schema.get("minItems"))
     return FormField(
         name,
-        label=tool_text(str(schema["title"])) if schema.get("title") else field_label(name),
+        label=tool_text(str(schema.get("title") or "")) or key_label(name, is_shipped=is_shipped),
         help=tool_text(description),
         kind=kind,
         required=required,
-        options={_to_text(option): option for option in options if option is not None},
+        options=_by_text(options),
         default=", ".join(_to_entries(kind, schema.get("default"))),
-        entered=_to_entries(kind, value),
+        entered=[],
+        is_shipped=is_shipped,
         limits=schema,
         may_be_cleared=accepts_empty
         and not required

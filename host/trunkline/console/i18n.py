@@ -73,6 +73,11 @@ def translate_tool_text(text: str) -> str:
     return _catalogue(current_language(), "tools").gettext(text) if text else text
 
 
+def is_tool_text(text: str) -> bool:
+    """Whether it is a text of a shipped tool."""
+    return bool(text) and _catalogue("zh", "tools").gettext(text) != text
+
+
 _ = gettext
 
 

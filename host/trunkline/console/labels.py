@@ -3,13 +3,15 @@
 import re
 from typing import Literal
 
-from trunkline.console.i18n import N_, current_language, gettext, translate_tool_text
+from trunkline.catalog.tool import Tool
+from trunkline.console.i18n import N_, current_language, gettext, is_tool_text, translate_tool_text
 from trunkline_common.han import HAN
 
 Style = Literal["good", "wait", "busy", "plain", "bad"]
 """A CSS class that gives a colour."""
 
 _BILINGUAL = re.compile(rf"(?s)(.*?)\s*[(（]([^()（）]*[{HAN}][^()（）]*)[)）](\W*)")
+_FIELD_NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+|[A-Z][a-z0-9]+)*")
 _STATUSES: dict[str, tuple[str, Style]] = {
     # Calls
     "ok": (N_("OK"), "good"),
@@ -79,8 +81,23 @@ def humanize(name: object) -> str:
 
 
 def field_label(name: object) -> str:
-    """For the name of an argument, a key of a result, or a server."""
+    """For the name of a server, a tool or a step."""
     return translate_tool_text(humanize(name))
+
+
+def key_label(key: str, *, is_shipped: bool) -> str:
+    """For a key of a tool's arguments or result. One that may be data, such as `DB_HOST`, stays.
+
+    Only a shipped tool's keys are translated: in another tool, `close` may be a price.
+    """
+    if not _FIELD_NAME.fullmatch(key):
+        return key
+    return field_label(key) if is_shipped else humanize(key)
+
+
+def is_shipped(tool: Tool | None) -> bool:
+    """Whether it is one of Trunkline's own tools, whose conventions the console knows."""
+    return tool is not None and is_tool_text(tool.description)
 
 
 def tool_title(name: str) -> str:

@@ -1,7 +1,8 @@
 """What a server says about a write before a person approves it."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 from cachetools import LRUCache
 
@@ -13,12 +14,13 @@ from trunkline.guard.permissions import Actor
 from trunkline.runtime.runtime import Runtime
 from trunkline.runtime.waiting_forms import CLIENT
 from trunkline.sources.result import Result
-from trunkline.store.rows import Approval
+from trunkline.store.rows import Approval, now
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json, as_object
 from trunkline_common.tool_meta import PREVIEW_TOOL
 
 _WAIT_SECONDS = 1.5
+_MAX_AGE = timedelta(minutes=2)
 _MAX_KEPT, _MAX_AT_ONCE = 2000, 4
 _REFUSALS = (Code.INVALID_ARGUMENT, Code.NO_DATA, Code.CONFLICT, Code.PERMISSION_DENIED)
 
@@ -29,10 +31,11 @@ class Preview:
 
     facts: Json
     refusal: Failure | None = None
+    checked: datetime = field(default_factory=now)
 
 
 class Previews:
-    """Calls a write's preview tool as the person who asks for the write, once for each request."""
+    """Calls a write's preview tool as the person who asks for it, and keeps the answer."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -55,10 +58,12 @@ class Previews:
         known = self._by_approval[approval_id] = asyncio.get_running_loop().create_future()
         known.set_result(preview)
 
-    async def of_approvals(self, approvals: list[Approval], language: str) -> dict[str, Preview]:
+    async def of_approvals(
+        self, approvals: list[Approval], reader: Actor, language: str
+    ) -> dict[str, Preview]:
         """Those that are known after a short wait. Only a request that still waits gets one."""
         for one in approvals:
-            if one.status == "pending" and not one.is_expired and one.id not in self._by_approval:
+            if one.status == "pending" and not one.is_expired and self._is_due(one, reader):
                 self._by_approval[one.id] = asyncio.create_task(self._of_request(one, language))
         known = {
             one.id: self._by_approval[one.id] for one in approvals if one.id in self._by_approval
@@ -71,6 +76,14 @@ class Previews:
     def close(self) -> None:
         for preview in self._by_approval.values():
             preview.cancel()
+
+    def _is_due(self, approval: Approval, reader: Actor) -> bool:
+        """Each preview is a call on record, so it is repeated only for someone who may decide."""
+        if (known := self._by_approval.get(approval.id)) is None:
+            return True
+        preview = known.result() if known.done() else None
+        is_old = preview is not None and now() - preview.checked > _MAX_AGE
+        return is_old and self._runtime.approvals.why_not_decide(reader, approval) is None
 
     async def _of_request(self, approval: Approval, language: str) -> Preview | None:
         if holds_masked_value(approval.arguments):

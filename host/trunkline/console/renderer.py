@@ -27,7 +27,9 @@ def _with_tools(reword: Callable[[str, Iterable[Tool]], str]) -> Callable[[Conte
 
     @pass_context
     def apply(context: Context, text: str) -> str:
-        return reword(text, services_of(context["request"]).runtime.catalog.tools.values())
+        person = context["page"].person if context["page"] else ""
+        catalog = services_of(context["request"]).runtime.catalogs.known(person)
+        return reword(text, catalog.tools.values())
 
     return apply
 

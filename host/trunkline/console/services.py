@@ -8,6 +8,7 @@ from starlette.requests import Request
 from trunkline.agent.runs import Agent
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.authorizer import Authorizer
+from trunkline.console import labels
 from trunkline.console.previews import Previews
 from trunkline.console.sessions import ConsoleSessions
 from trunkline.guard.approvals import Approvals
@@ -69,6 +70,9 @@ class ConsoleServices:
             sessions=ConsoleSessions(runtime),
             waiting_forms=WaitingForms(runtime),
         )
+
+    def is_shipped(self, tool_name: str) -> bool:
+        return labels.is_shipped(self.runtime.catalog.tools.get(tool_name))
 
     def is_busy(self) -> bool:
         return self.background_runs.is_busy() or self.waiting_forms.is_busy()

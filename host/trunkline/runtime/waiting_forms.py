@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from trunkline.calls.call import Call, Caller
 from trunkline.guard.failures import FailureDetails, denied
@@ -14,6 +15,9 @@ from trunkline.store.forms import StoredForm
 from trunkline.store.rows import LEASE, LEASE_RENEWAL_SECONDS, CredentialKey, now
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 from trunkline_common.json_values import Json, compact_json, digest
+
+if TYPE_CHECKING:
+    from trunkline.store.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +71,9 @@ class WaitingForms:
 
     async def of_approvals(self, ids: list[str]) -> dict[str, StoredForm]:
         return await self._store.read(lambda t: t.forms.of_approvals(ids))
+
+    async def others_of(self, form: StoredForm) -> list[StoredForm]:
+        return await self._store.read(lambda t: t.forms.others_of(form))
 
     async def never_decided(self, actor: Actor, limit: int) -> list[StoredForm]:
         return await self._store.read(lambda t: t.forms.never_decided(actor.person, limit))
@@ -146,7 +153,13 @@ class WaitingForms:
         if len(compact_json(raw)) > 2 * _MAX_RESULT_CHARS:
             # One character more than a page shows, so that the page says that it is cut.
             raw = {"content": [text_block(Result(raw).text[: _MAX_RESULT_CHARS + 1])]}
-        await self._store.write(lambda t: t.forms.finish(form, raw, keep_arguments=bool(failure)))
+
+        def finish(t: "Transaction") -> None:
+            t.forms.finish(form, raw, keep_arguments=failure is not None)
+            if failure is None or failure.code is Code.OUTCOME_UNKNOWN:
+                t.approvals.mark_used(form.approval_id)
+
+        await self._store.write(finish)
 
     async def _wait_again(self, form: StoredForm, approval_id: str) -> None:
         """If the first approval was withdrawn just as it was sent, it must not be asked anew."""

@@ -116,6 +116,11 @@ class ApprovalTable:
             return True
         return self._conn.scalar(sa.select(_c.id).where(_c.id == id_, _is_standing())) is not None
 
+    def mark_used(self, id_: str) -> None:
+        """For a call that ran without it, because by then it needed no approval."""
+        unused = approvals.update().where(_c.id == id_, _c.status == "approved")
+        self._conn.execute(unused.values(status="spent"))
+
     def refund(self, id_: str, call_id: str) -> None:
         spent = approvals.update().where(_c.id == id_, _c.call_id == call_id, _c.status == "spent")
         self._conn.execute(spent.values(status="approved", call_id=None))

@@ -50,6 +50,15 @@ class FormTable:
         query = _SELECT.where(_c.approval_id.in_(map(storable, ids))).order_by(_c.updated)
         return {form.approval_id: form for form in self._all(query)}
 
+    def others_of(self, form: StoredForm) -> list[StoredForm]:
+        """Those that were sent from the same page with other values, and still wait."""
+        same_page = _c.key.startswith(f"{form.key.rpartition('/')[0]}/", autoescape=True)
+        query = _SELECT.where(
+            _c.person == form.person, _c.approval_id != form.approval_id, same_page
+        )
+        waits = (approvals.c.status == "pending") & (approvals.c.expires > now())
+        return self._all(query.where(approvals.c.id == _c.approval_id, waits).limit(10))
+
     def never_decided(self, person: str, limit: int) -> list[StoredForm]:
         """Those whose request expired before anyone answered it, newest first."""
         waiting = (approvals.c.status != "pending") | (approvals.c.expires > now())
@@ -59,10 +68,14 @@ class FormTable:
 
     def due(self, limit: int) -> list[StoredForm]:
         """Those that are approved and not sent, and those whose sender died."""
-        status = approvals.c.status
-        is_approved = status.in_(["approved", "covered"]) & (approvals.c.expires > now())
+        status, is_valid = approvals.c.status, approvals.c.expires > now()
+        is_approved = status.in_(["approved", "covered"]) & is_valid
         was_started = (status == "spent") & _c.lease.is_not(None)
-        query = _SELECT.where(approvals.c.id == _c.approval_id, is_approved | was_started)
+        # Another call has used the approval of one of its steps. It asks for one of its own.
+        is_skill = (status == "spent") & is_valid & _c.tool.startswith("skills__", autoescape=True)
+        query = _SELECT.where(
+            approvals.c.id == _c.approval_id, is_approved | was_started | is_skill
+        )
         query = query.where(_c.result.is_(None), _c.arguments.is_not(None), _is_free())
         return self._all(query.order_by(approvals.c.decided).limit(limit))
 

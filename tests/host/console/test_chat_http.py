@@ -5,6 +5,7 @@ import json
 import re
 from contextlib import asynccontextmanager
 from html import unescape
+from types import SimpleNamespace
 
 import pytest
 
@@ -208,6 +209,6 @@ def test_an_error_keeps_its_cause_and_loses_its_advice():
     needs = "The server git needs the secret token. The user must run `trunkline secrets set x`."
     assert plain_message(needs) == "The server git needs the secret token."
     assert plain_message("ada may not use bank__pay: it needs bank:write.") == ""
-    assert (
-        plain_message("bank__pay_bill failed in __init__.py") == "“Pay bill” failed in __init__.py"
-    )
+    tools = [SimpleNamespace(name="bank__pay_bill", own_name="pay_bill")]
+    plain = plain_message("bank__pay_bill failed in __init__.py", tools)
+    assert plain == "“Pay bill” failed in __init__.py"

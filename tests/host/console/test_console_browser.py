@@ -157,6 +157,12 @@ def test_a_list_in_an_answer_is_a_table_whose_keys_are_links(visit):
     expect(page.locator("#result")).to_contain_text("Portal sign-in fails")
 
 
+def test_a_question_after_an_unknown_key_names_no_tool(visit):
+    page = visit("ada")
+    say(page, "What is the status of OPS-999?")
+    expect(page.locator(".question")).to_have_text("No ticket has the key 'OPS-999'. Which ticket?")
+
+
 def test_every_page_is_chinese_for_a_chinese_browser_and_is_reached_by_keyboard(visit):
     page = visit("auditor", locale="zh-CN", viewport={"width": 768, "height": 900})
     for name in ("表单", "待办", "任务", "调用", "服务器", "对话"):

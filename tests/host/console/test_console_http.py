@@ -462,7 +462,7 @@ _KINDS = {
     "csrf": ({"type": "string"}, _LINE),
     "count": ({"type": ["integer", "null"]}, st.integers(-(10**20), 10**20)),
     "flag": ({"anyOf": [{"type": "boolean"}, {"type": "null"}]}, st.booleans()),
-    "level": ({"enum": [1, 2, None]}, st.sampled_from([1, 2])),
+    "level": ({"enum": [1, "1", "", " ", 2, None]}, st.sampled_from([1, "1", "", " ", 2])),
     "labels": ({"type": "array", "items": {"type": "string"}}, st.lists(_LINE, min_size=1)),
     "kinds": ({"type": "array", "items": {"enum": ["a", "乙"]}}, st.just(["a", "乙"])),
     "more": ({"type": "object"}, st.dictionaries(st.text(), st.integers())),
@@ -473,5 +473,44 @@ _KINDS = {
 @given(st.fixed_dictionaries({}, optional={name: kind[1] for name, kind in _KINDS.items()}))
 def test_arguments_come_back_from_a_form_as_they_went_in(arguments):
     schema = {"properties": {name: kind[0] for name, kind in _KINDS.items()}}
-    filled = [(f.key, one) for f in forms.fields_of(schema, arguments) for one in f.entered]
+    fields = forms.fields_of(schema)
+    for field in fields:
+        field.fill(arguments.get(field.name))
+    filled = [(field.key, one) for field in fields for one in field.entered]
     assert forms.read_arguments(forms.fields_of(schema), FormData(filled)) == arguments
+
+
+_PRESENT = {"title": "One\r\ntwo ", "tags": ["red", "old"], "due": "2027-01-02", "n": 5, "by": "x"}
+_EDITED = {
+    "properties": {
+        "title": {"type": "string"},
+        "tags": {"type": "array", "items": {"enum": ["red", "blue"]}},
+        "due": {"type": "string", "format": "date", "nullable": True},
+        "n": {"type": "number"},
+        "by": {"type": "string"},
+    },
+    "required": ["title"],
+}
+
+
+@pytest.mark.parametrize(
+    ("typed", "changes", "errors"),
+    [
+        ({}, {}, []),
+        ({"title": ["New"]}, {"title": "New"}, []),
+        ({"by": [""], "due": [""]}, {"by": "", "due": None}, []),
+        ({"tags": ["red", "old", "blue"]}, {"tags": ["red", "old", "blue"]}, []),
+        ({"n": [""]}, {}, ["This cannot be empty."]),
+    ],
+)
+def test_an_edit_sends_what_was_changed_and_keeps_the_rest_exactly(typed, changes, errors):
+    posted = []
+    for field in forms.fields_of(_EDITED):
+        shown = field.start_edit(_PRESENT[field.name])
+        posted += [(field.key, one) for one in typed.get(field.name, shown)]
+        posted.append((f"before.{field.name}", field.before))
+    fields = forms.fields_of(_EDITED)
+    arguments = forms.read_arguments(fields, FormData(posted))
+    assert arguments == {"title": _PRESENT["title"]} | changes
+    assert [field.error for field in fields if field.error] == errors
+    assert any(field.is_changed for field in fields) == bool(typed)

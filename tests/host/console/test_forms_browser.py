@@ -249,6 +249,15 @@ def test_emptying_the_assignee_unassigns_and_other_edits_leave_it(visit):
     expect(page.locator("#result")).to_contain_text("Urgent")
 
 
+def test_back_on_an_edit_shows_a_colleagues_change_and_does_not_overwrite_it(visit):
+    page, colleague = visit("ada"), visit("clerk")
+    for who, assignee in ((page, "dan"), (colleague, "carol")):
+        submit(who, "tickets__update_ticket?arg.key=OPS-8", {"Assignee": assignee})
+        expect(who.locator("#result")).to_contain_text("Done")
+    page.go_back()
+    expect(page.get_by_label("Assignee")).to_have_value("carol")
+
+
 def test_a_list_is_a_table_with_links_money_and_a_next_page(visit):
     page = visit("ada", **PHONE)
     submit(page, "suppliers__list_payments", {"Supplier ID": "SUP-009", "Limit": "2"}, "Run")

@@ -42,7 +42,9 @@ async def test_every_form_of_the_shipped_tools_is_in_chinese(space):
     with i18n.using_language("zh"):
         for tool in tools:
             texts |= {labels.tool_title(tool.name), labels.tool_text(tool.description)}
-            for field in forms.fields_of(forms.form_schema(tool)):
+            for field in forms.fields_of(
+                forms.form_schema(tool), is_shipped=labels.is_shipped(tool)
+            ):
                 texts |= {field.label, field.help, *map(field.option_label, field.options)}
         assert word_label("Won't Do") == "Won't Do"
     assert len(tools) > 50

@@ -16,7 +16,8 @@ from trunkline.console.results.supplier_charts import draw_history
 from trunkline.console.results.values import MAX_ROWS, ValueReader
 
 
-def draw(value, **options):
+def draw(value, is_shipped=True, **options):
+    options["is_shipped"] = is_shipped
     template = _TEMPLATES.from_string('{% import "results.html" as r %}{{ r.value(v, true) }}')
     return html.fromstring(f"<div>{template.render(v=ValueReader(**options).read(value))}</div>")
 
@@ -43,6 +44,26 @@ def test_values_are_formatted_and_never_changed(value, shown):
     assert text(value) == shown
 
 
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        (
+            {"-5": 1, "DB_HOST": 2, "2027-01-02": 3, "dryRun": 4},
+            "-5 1 DB_HOST 2 2027-01-02 3 Dry run 4",
+        ),
+        ({"close": 1.5, "status": "open"}, "Close 1.5 Status open"),
+        ({"total": "3", "currency": "EUR"}, "Total 3 Currency EUR"),
+        (
+            {"amount": 100, "price": "2.5", "currency": "USD"},
+            "Amount 100 Price 2.50 USD Currency USD",
+        ),
+    ],
+)
+def test_another_makers_keys_and_words_keep_their_meaning(value, shown):
+    with using_language("zh"):
+        assert text(value, is_shipped=False) == shown
+
+
 def test_in_chinese_labels_dates_and_words_are_chinese():
     with using_language("zh"):
         assert (
@@ -55,6 +76,7 @@ def test_what_a_person_approves_is_shown_whole_with_its_invisible_characters():
     assert text(value, is_exact=True) == (
         'To a\\u202eb Note "" Cc null Status on_hold On 2026-02-28'
     )
+    assert text({"env": {"db_host": "a"}}, is_exact=True) == "Env db_host a"
     assert text(list(range(MAX_ROWS + 1)), is_exact=True).endswith(str(MAX_ROWS))
 
 
@@ -114,6 +136,11 @@ def test_a_chart_keeps_currencies_apart_and_tells_no_records_from_zero():
     ("message", "plain"),
     [
         ("No invoice 'x'. Find it with list_payments.", "No invoice 'x'."),
+        ("The tool failed: Amount__c is missing.", "Amount__c is missing."),
+        (
+            "The tool failed: No `a.b`. Ask the user for repo:write.",
+            "No `a.b`. Ask the user for repo:write.",
+        ),
         ("没有发票。可用 list_payments 查找。", "没有发票。"),
         ("s__list_payments failed. Try later, or tell the user.", "“List payments” failed."),
         ("It changed. Run `trunkline pins accept s`. Nothing ran.", "It changed. Nothing ran."),

@@ -65,7 +65,8 @@ async def test_a_form_that_is_approved_while_no_console_runs_is_sent_once_by_two
         clerk = await signed_in(one, "clerk")
         await shows(clerk, page.url, "Approved and done")
         for form in ("f", "another tab"):
-            assert "Approved and done" in text_of(await ask(clerk, form=form))
+            again = text_of(await ask(clerk, form=form))
+            assert "Approved and done" in again and "so it was not sent again" in again
         assert await Host(one.runtime).approvals() == []
     assert len(space.noted("effect")) == 1
 
@@ -110,7 +111,7 @@ async def test_a_form_whose_server_is_down_waits_in_sight_and_can_be_sent_again(
     assert len(space.noted("effect")) == 1
 
 
-async def test_a_skill_goes_from_one_approval_to_the_next_and_repeats_no_step(space):
+def add_skill(space, **settings):
     steps = [
         {"id": "a", "tool": "u__wipe", "arguments": {"table": "a"}},
         {"id": "b", "tool": "u__wipe", "arguments": {"table": "b"}, "needs": "a"},
@@ -118,13 +119,18 @@ async def test_a_skill_goes_from_one_approval_to_the_next_and_repeats_no_step(sp
     (folder := space.folder / "skills/tidy").mkdir(parents=True)
     (folder / "SKILL.md").write_text("---\nname: tidy\ndescription: Wipes two tables.\n---\nGo.")
     (folder / "workflow.yaml").write_text(yaml.safe_dump({"steps": steps}))
-    space.configure(principals=PRINCIPALS, skills=["skills"])
+    space.configure(principals=PRINCIPALS, skills=["skills"], **settings)
+
+
+async def test_a_skill_goes_from_one_approval_to_the_next_and_repeats_no_step(space):
+    add_skill(space)
     async with open_console(space) as web:
         clerk, manager = await signed_in(web, "clerk"), await signed_in(web, "manager")
         page = await clerk.send_form("tools/skills__tidy?form=f")
         await manager.send_form(f"approvals/{await waiting_id(web)}", choice="approve")
         await shows(clerk, page.url, "Table b")
         await clerk.send_form(f"approvals/{await waiting_id(web)}", choice="withdraw")
+        assert "Its earlier steps may have run" in text_of(await clerk.get(page.url))
         await clerk.send_form(link(await clerk.get(page.url), "Ask again"))
         await manager.send_form(f"approvals/{await waiting_id(web)}", choice="approve")
         await shows(clerk, page.url, "Done")
@@ -166,7 +172,7 @@ async def test_only_the_person_who_rejected_can_undo_it(space):
         await manager.send_form(f"approvals/{id_}", choice="reject")
         assert "Undo" not in text_of(await clerk.get(page.url))
         assert (await clerk.send_form(f"approvals/{id_}", choice="undo")).status_code == 403
-        assert "Rejected" in text_of(await ask(clerk))
+        assert "These values were rejected. Change them" in text_of(await ask(clerk))
 
 
 async def test_a_failed_write_is_tried_again_only_from_the_page_that_showed_its_failure(space):
@@ -251,3 +257,76 @@ async def test_a_refused_call_reads_as_rejected_also_after_that_is_undone(space,
         await until(lambda: space.noted("effect"))
         page = text_of(await clerk.get(f"calls/{call['id']}"))
     assert "Wipe Rejected" in page and "manager rejected it. Reason: Not today" in page
+
+
+async def test_a_form_that_was_refused_and_then_ran_does_not_run_again_from_its_first_page(space):
+    rule = {"tools": "u__pay", "require": "false", "reason": "Not now."}
+    space.configure(principals=PRINCIPALS, rules=[rule])
+    async with open_console(space) as web:
+        ada, values = await signed_in(web, "ada"), {"arg.amount": "5"}
+        refused = await ada.send_form("tools/u__pay?form=f", **values)
+        space.configure(principals=PRINCIPALS)
+        await web.runtime.reload()
+        failed = re.search(r'name="failed" value="([^"]*)"', refused.text)[1]
+        await ada.send_form("tools/u__pay?form=f", failed=failed, **values)
+        assert "not run again" in (await ada.send_form("tools/u__pay?form=f", **values)).text
+    assert len(space.noted("effect")) == 1
+
+
+async def test_send_it_now_is_offered_only_where_the_approval_makes_the_call_run_once(space):
+    async with open_console(space) as web:
+        clerk, manager = await signed_in(web, "clerk"), await signed_in(web, "manager")
+        await Host(web.runtime).call("u__wipe", {"table": "ide"}, principal="clerk")
+        standing = await waiting_id(web)
+        await manager.send_form(f"approvals/{standing}", choice="approve-for", hours="1")
+        assert "sent by the program" in text_of(await clerk.send_form(f"approvals/{standing}/send"))
+        await manager.send_form(f"approvals/{standing}", choice="withdraw")
+
+        await ask(clerk)
+        id_ = await waiting_id(web)
+        space.configure(principals=PRINCIPALS, approve=[])
+        await web.runtime.reload()
+        await manager.send_form(f"approvals/{id_}", choice="approve")
+        await shows(clerk, f"approvals/{id_}", "Approved and done")
+        assert "Send it now" not in text_of(await clerk.send_form(f"approvals/{id_}/send"))
+    assert [one["arguments"] for one in space.noted("effect")] == [{"table": "a"}]
+
+
+async def test_a_skill_whose_approval_another_call_used_asks_again_and_finishes(space):
+    add_skill(space, approve=["destructive", "skills__tidy"])
+    async with open_console(space) as web:
+        clerk, manager = await signed_in(web, "clerk"), await signed_in(web, "manager")
+        page, own = await clerk.send_form("tools/skills__tidy?form=s"), await waiting_id(web)
+        await manager.send_form(f"approvals/{own}", choice="approve")
+        await shows(clerk, page.url, "Table a")
+        await web.runtime.approvals.approve(web.runtime.actor("manager"), await waiting_id(web))
+        await Host(web.runtime).call("u__wipe", {"table": "a"}, principal="clerk")
+
+        async def approve_until_done():
+            for request in await Host(web.runtime).approvals():
+                await manager.send_form(f"approvals/{request['id']}", choice="approve")
+            return 'id="result"' in (await clerk.get(page.url)).text
+
+        await until(approve_until_done)
+        assert "failed" not in text_of(await manager.get(f"approvals/{own}"))
+    assert space.noted("effect")[-1]["arguments"] == {"table": "b"}
+
+
+async def test_a_corrected_form_points_to_its_first_request_that_still_waits(space):
+    async with open_console(space) as web:
+        clerk = await signed_in(web, "clerk")
+        first, second = await ask(clerk, table="tpyo"), await ask(clerk, table="typo")
+        assert link(second, "You also sent this form") == first.url.path.removeprefix("/console/")
+
+
+async def test_a_covered_request_shows_how_its_unknown_outcome_was_settled(space):
+    async with open_console(space) as web:
+        clerk, manager = await signed_in(web, "clerk"), await signed_in(web, "manager")
+        host = Host(web.runtime)
+        await host.call("u__wipe", {"table": "ide"}, principal="clerk")
+        id_, page = await waiting_id(web), await ask(clerk, table="b", acts='["die early"]')
+        await manager.send_form(f"approvals/{id_}", choice="approve-for", hours="1")
+        await shows(clerk, page.url, "may or may not have happened")
+        [call] = await host.calls(principal="manager", unsettled=True)
+        await host.settle(call["id"], applied=False, principal="manager")
+        assert "Did not happen" in text_of(await clerk.get(page.url))

@@ -119,11 +119,14 @@ async def _render(
         is_later_step = approval.tool != form.tool and approval.outcome.status == OK
         failure = failure if is_later_step else None  # otherwise the card shows it
     typed = services.waiting_forms.arguments_of(form) if form else None
+    reader = ValueReader(is_exact=True, is_shipped=bool(form and services.is_shipped(form.tool)))
     return await page.render(
         "approval.html",
         approval=approval,
         form=form,
-        typed=ValueReader(is_exact=True).read(typed) if typed else None,
+        typed=reader.read(typed) if typed else None,
+        is_skill=_is_skill(form),
+        others=await services.waiting_forms.others_of(form) if form else [],
         failure=failure,
         result=view,
         ask_again=None if view else _address_to_ask_again(page, approval, form),
@@ -145,9 +148,13 @@ def _address_to_ask_again(
     if form is None:
         return approval and f"{form_address(approval.tool)}?{urlencode({'approval': approval.id})}"
     query = {"request": form.id}
-    if not has_stopped or form.tool.startswith(f"{SKILLS_SOURCE}__"):
+    if not has_stopped or _is_skill(form):
         query["form"] = form.key.rpartition("/")[0]  # so that a skill repeats no finished step
     return f"{form_address(form.tool)}?{urlencode(query)}"
+
+
+def _is_skill(form: StoredForm | None) -> bool:
+    return form is not None and form.tool.startswith(f"{SKILLS_SOURCE}__")
 
 
 def _gone() -> Failure:

@@ -39,7 +39,7 @@ async def show(page: PageRequest, services: ConsoleServices) -> Response:
         requests=await view_approvals(services, actor, requests),
         not_listed=max(len(pending) - _MAX_WAITING, 0),
         unsent=await view_approvals(services, actor, unsent),
-        unknown=_unknown_cards(page, unknown),
+        unknown=_unknown_cards(page, services, unknown),
         more_unknown=len(unknown) > _MAX_WAITING,
         expired=await services.waiting_forms.never_decided(actor, _MAX_DECIDED),
         standing=await view_approvals(services, actor, await approvals.standing(actor)),
@@ -66,10 +66,14 @@ async def _with_shown(
     return list((shown | by_id).values())
 
 
-def _unknown_cards(page: PageRequest, calls: list[CallRow]) -> dict[str, _Unknown | None]:
+def _unknown_cards(
+    page: PageRequest, services: ConsoleServices, calls: list[CallRow]
+) -> dict[str, _Unknown | None]:
     """None stands for one that was shown, and has been settled since."""
-    reader = ValueReader(is_exact=True)
-    current = {one["id"]: _Unknown(one, reader.read(one["arguments"])) for one in calls}
+    current: dict[str, _Unknown] = {}
+    for call in calls:
+        reader = ValueReader(is_exact=True, is_shipped=services.is_shipped(call["tool"]))
+        current[call["id"]] = _Unknown(call, reader.read(call["arguments"]))
     shown = _shown_ids(page, "unknown")
     if len(calls) > _MAX_WAITING:  # one that is missing may only be too old for the list
         shown = [id_ for id_ in shown if id_ in current]

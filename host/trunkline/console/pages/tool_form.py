@@ -28,8 +28,6 @@ from trunkline.store.forms import StoredForm
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_object, digest
 
-# After these, such as a rate limit, the key may belong to a write that has run.
-_CODES_THAT_KEEP_THE_KEY = (Code.OUTCOME_UNKNOWN, Code.UNAVAILABLE)
 _MAX_FORM_ID_CHARS = 100
 
 
@@ -41,8 +39,8 @@ class _Outcome:
     failure: Failure | None = None
     notice: str | None = None
     next_forms: list[NextForm] = field(default_factory=list[NextForm])
-    failed: str = ""
-    """How often which values have failed. With their old key, they would get that failure again."""
+    next_try: str = ""
+    """For the key of values that have failed. With their old key they would get that failure."""
     asks_what_to_edit: bool = False
 
     @property
@@ -84,16 +82,16 @@ async def submit(page: PageRequest, services: ConsoleServices) -> Response:
     """The form's id makes an idempotency key, so that sending it again gives the first result."""
     form, actor = await _find_form(page, services), page.actor
     tool, arguments = form.tool, forms.read_arguments(form.fields, page.form)
-    if is_edit := any(one.before is not None for one in form.fields):
-        form.hide_identity(form.identifying_fields if form.current_tool else [])
+    if form.is_edit and form.current_tool:
+        form.hide_identity(form.identifying_fields)
     if any(one.error for one in form.fields):
         return await _render(page, form, _Outcome())
-    if is_edit and not any(one.name in arguments for one in form.fields if not one.required):
+    if form.is_edit and not any(one.is_changed or _is_new(one, arguments) for one in form.fields):
         return await _render(page, form, _Outcome(notice=_("You have not changed anything.")))
-    key, failures = _find_key(page, arguments)
+    key = _find_key(page, arguments)
     waiting = await services.waiting_forms.find(actor, form_id(actor, tool.name, arguments, key))
-    if waiting and await _is_still_the_same_request(services, page, waiting, tool):
-        return redirect(f"/requests/{waiting.id}")
+    if waiting and (notice := await _why_not_a_new_request(services, page, waiting, tool)):
+        return page.redirect_with_notice(f"/requests/{waiting.id}", notice, "wait")
     preview = None
     try:
         await check_arguments(tool, arguments)
@@ -111,10 +109,14 @@ async def submit(page: PageRequest, services: ConsoleServices) -> Response:
             services.previews.remember(approval_id, preview)
         added = await services.waiting_forms.add(actor, tool.name, arguments, key, approval_id)
         return redirect(f"/requests/{added.id}")
-    if error and error.code not in _CODES_THAT_KEEP_THE_KEY and not tool.is_workflow:
-        failures += 1
     outcome = _read_outcome(page, services, form, arguments, result)
-    outcome.failed = f"{digest(arguments)[:16]} {failures}"
+    if error and result.is_stored_for_key and not tool.is_workflow:  # a skill continues by its key
+        outcome.next_try = f"{digest(arguments)[:16]}-{digest(key)[:8]}"
+        if result.earlier_call:
+            outcome.notice = _(
+                "This is how an earlier try of this form ended. If you have tried again since, "
+                "Submit shows that result. Otherwise it tries again."
+            )
     return await _render(page, form, outcome)
 
 
@@ -128,27 +130,35 @@ async def _awaited_approval(
     return id_ if await services.approvals.find(page.actor, id_) else None
 
 
-async def _is_still_the_same_request(
+async def _why_not_a_new_request(
     services: ConsoleServices, page: PageRequest, waiting: StoredForm, tool: Tool
-) -> bool:
-    """If not, the form makes a new request, or continues a skill where it stopped."""
+) -> str | None:
+    """None if the form makes a new request, or continues a skill where it stopped."""
+    sent_before = _(
+        "You have sent this form before, so it was not sent again. This is its request."
+    )
     if waiting.result is not None and not waiting.result.get("isError"):
-        return True
-    if waiting.result is not None and tool.is_workflow:
-        return False
+        return sent_before
     approval = await services.approvals.find(page.actor, waiting.approval_id)
+    if approval and approval.status == "rejected" and not approval.is_expired:
+        return _("These values were rejected. Change them, or ask for the rejection to be undone.")
     if approval is None or approval.status == "withdrawn":
-        return False
-    return approval.status in ("spent", "covered") or not approval.is_expired
+        return None
+    if waiting.result is not None and tool.is_workflow:
+        return None
+    is_used = approval.status in ("spent", "covered")
+    return sent_before if is_used or not approval.is_expired else None
 
 
-def _find_key(page: PageRequest, arguments: Json) -> tuple[str, int]:
-    """The key for these values, and how often they have failed. A skill keeps its first key."""
+def _is_new(field: forms.FormField, arguments: Json) -> bool:
+    """In an edit, a value for a field whose present value is not known."""
+    return field.before is None and not field.is_hidden and field.name in arguments
+
+
+def _find_key(page: PageRequest, arguments: Json) -> str:
     form = page.query_param("form")[:_MAX_FORM_ID_CHARS] or secrets.token_urlsafe(12)
-    failed_values, _space, count = page.form_value("failed").partition(" ")
-    is_same = failed_values == digest(arguments)[:16] and count.isdecimal() and len(count) < 7
-    failures = int(count) if is_same else 0
-    return f"{form}/{failures}", failures
+    next_try = page.form_value("failed")[:_MAX_FORM_ID_CHARS]
+    return f"{form}/{next_try if next_try.startswith(digest(arguments)[:16]) else 0}"
 
 
 async def _start_edit(
@@ -220,7 +230,7 @@ def _read_outcome(
         return _Outcome(view, next_forms=form.next_forms(arguments, result.data))
     tools = services.runtime.catalogs.known(page.person).tools.values()
     is_shown = show_errors(form.fields, result.error, partial(plain_message, tools=tools))
-    return _Outcome(failure=None if is_shown else result.error, failed=page.form_value("failed"))
+    return _Outcome(failure=None if is_shown else result.error, next_try=page.form_value("failed"))
 
 
 async def _render(page: PageRequest, form: ToolForm, outcome: _Outcome) -> Response:

@@ -11,11 +11,11 @@ from trunkline_common.errors import Code
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s+[A-Z`])|(?<=[。！？])")
 _IDENTIFIER = re.compile(r"(?<![A-Za-z0-9_'\"“/.-])[A-Za-z][A-Za-z0-9-]*_[A-Za-z0-9_-]*[A-Za-z0-9]")
-_PREFIXED_NAME = re.compile(r".+__[A-Za-z].*")
 _FOR_OPERATORS = re.compile(
-    r"\btrunkline(-[a-z]+)?[ _][a-z]|\b\w+:(read|write|destructive)\b|`[\w.]+\.\w+`"
+    r"\btrunkline(-[a-z]+)?[ _][a-z]|: it needs [\w-]+:\w+|`models\.\w+`"
     r"|\b([Tt]ell|[Aa]sk) the user\b"
 )
+_OTHER_SERVERS_WORDS = "The tool failed: "
 _EXPLANATIONS = {
     Code.UNKNOWN_TOOL: N_("This form no longer exists."),
     Code.PERMISSION_DENIED: N_("This is not permitted."),
@@ -37,10 +37,13 @@ def explain_code(code: str) -> str:
 def plain_message(message: str, tools: Iterable[Tool] = ()) -> str:
     """Without the sentences about a command, a scope or a setting. It may be empty.
 
-    The audit log has only a failure's text, so that is all there is to work from.
+    The audit log has only a failure's text, so that is all there is to work from. What another
+    maker's server said is left as it is.
     """
-    sentences = _SENTENCE_END.split(without_tool_advice(without_advice(message), tools))
-    return "".join(one for one in sentences if not _FOR_OPERATORS.search(one)).strip()
+    ours, _label, theirs = without_advice(message).partition(_OTHER_SERVERS_WORDS)
+    sentences = _SENTENCE_END.split(without_tool_advice(ours, tools))
+    kept = "".join(one for one in sentences if not _FOR_OPERATORS.search(one))
+    return (kept + theirs).strip()
 
 
 def without_tool_advice(text: str, tools: Iterable[Tool]) -> str:
@@ -48,10 +51,11 @@ def without_tool_advice(text: str, tools: Iterable[Tool]) -> str:
 
     Any other name of a tool becomes its title.
     """
-    own_names = {tool.own_name for tool in tools}
+    names = {tool.name: tool.own_name for tool in tools}
+    own_names = set(names.values())
 
     def as_title(found: re.Match[str]) -> str:
-        is_tool = found[0] in own_names or _PREFIXED_NAME.fullmatch(found[0])
+        is_tool = found[0] in own_names or found[0] in names
         return f"“{tool_title(found[0])}”" if is_tool else found[0]
 
     first, *rest = _SENTENCE_END.split(text)

@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote, urlencode
 
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.tool import Tool
+from trunkline.console.labels import is_shipped
 from trunkline.guard.permissions import Actor
 from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.json_values import Json, as_object
@@ -42,6 +43,11 @@ class Links:
         tools = (tool for source in sources for tool in catalog.tools_of(source))
         return cls(tool for tool in tools if is_lookup(tool) and actor.may_use(tool))
 
+    @property
+    def has_lookups(self) -> bool:
+        """Whether the result came from a shipped server."""
+        return bool(self._lookups)
+
     def find(self, key: str, holder: Json) -> str | None:
         lookup = self._lookups.get(_LOOKUP_BY_KEY.get(key, ""))
         is_supplier = "name" in holder and ("risk_level" in holder or "status_reason" in holder)
@@ -68,4 +74,4 @@ class Links:
 
 
 def is_lookup(tool: Tool) -> bool:
-    return tool.own_name in LOOKUPS and not tool.is_write
+    return tool.own_name in LOOKUPS and not tool.is_write and is_shipped(tool)

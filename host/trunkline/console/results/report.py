@@ -40,14 +40,14 @@ ReportPart = Prose | Verdict | Value
 def view_report(text: str, display: object, sources: object, links: Links) -> list[ReportPart]:
     """`display` is the report's `Display`. Lines that it cannot be matched with stay as text."""
     drawn: list[tuple[str, Verdict | Value]] = []
-    shown = as_object(display)
+    shown, reader = as_object(display), ValueReader(links.find, is_shipped=links.has_lookups)
     if conclusion := str(as_object(shown.get("verdict")).get("text") or ""):
         style = _VERDICT_STYLES.get(str(as_object(shown["verdict"]).get("level")), "busy")
         charts = draw_history(shown.get("history"))
         label, _line_end, rest = conclusion.partition("\n")
         drawn.append((conclusion, Verdict(rest or label, label if rest else None, style, charts)))
     for table in map(as_object, as_array(shown.get("tables"))):
-        drawn.append((str(table.get("text")), ValueReader(links.find).read(table.get("rows"))))
+        drawn.append((str(table.get("text")), reader.read(table.get("rows"))))
     keys, parts = links.for_sources(as_array(sources)), list[ReportPart]()
     for lines, part in sorted(drawn, key=lambda one: text.find(one[0])):
         if lines and lines in text:

@@ -13,7 +13,7 @@ from babel.numbers import get_currency_precision
 
 from trunkline.console.formats import escape_invisible, json_text, time_element
 from trunkline.console.i18n import _, current_locale, translate_tool_text
-from trunkline.console.labels import Style, field_label, humanize
+from trunkline.console.labels import Style, humanize, key_label
 from trunkline_common.json_values import Json, as_array, is_array, is_object
 
 MAX_ROWS = 500
@@ -140,6 +140,8 @@ class ValueReader:
     find_link: FindLink = field(default=lambda key, holder: None)
     is_exact: bool = False
     """For what a person approves: nothing is left out, translated or hidden in a table."""
+    is_shipped: bool = False
+    """The JSON is a shipped tool's, so its words can be translated."""
 
     def read(self, value: object, key: str = "", depth: int = 0) -> Value:
         if (is_object(value) or is_array(value)) and value and depth > _MAX_DEPTH:
@@ -148,20 +150,22 @@ class ValueReader:
             fields = self._read_fields(value, depth)
             if list(fields) == ["amount"] and "currency" in value:
                 return fields["amount"]
-            return _labelled(fields)
+            return self._labelled(fields, depth)
         if is_array(value) and value:
             return self._read_list(as_array(value), key, depth)
         return self._read_scalar(value, key)
 
     def _read_fields(self, holder: Json, depth: int) -> dict[str, Value]:
-        money = {key: text for key in _MONEY_KEYS if (text := _format_money(key, holder))}
+        amounts = _MONEY_KEYS & holder.keys()
+        money = {key: text for key in amounts if (text := self._format_money(key, holder))}
+        shows_currency = not money or any(holder[key] is not None for key in amounts - money.keys())
         fields: dict[str, Value] = {}
         for key, value in holder.items():
             if key in money:
                 fields[key] = Text(money[key], is_number=True)
             elif key == "assignee" and value is None and not self.is_exact:
                 fields[key] = Text(_("Unassigned"))
-            elif not (key == "currency" and money) and self._is_shown(key, holder, depth):
+            elif (key != "currency" or shows_currency) and self._is_shown(key, holder, depth):
                 link = self.find_link(key, holder) if isinstance(value, str) and value else None
                 fields[key] = Text(str(value), link) if link else self.read(value, key, depth + 1)
         return fields
@@ -181,7 +185,7 @@ class ValueReader:
             keys = list(dict.fromkeys(key for one in objects for key in one))
             are_sums = all(list(row) == ["amount"] for row in rows)
             if not are_sums and (columns := _choose_columns(rows, keys)):
-                return _make_table(rows, columns, left_out)
+                return self._make_table(rows, columns, left_out)
         return Items([self.read(one, key, depth + 1) for one in shown], left_out)
 
     def _read_scalar(self, value: object, key: str) -> Text:
@@ -195,9 +199,45 @@ class ValueReader:
             return Text(escape_invisible(value))
         if time := _format_time(value):
             return Text(time)
+        word = word_label(value) if self.is_shipped else value
         if _CATEGORY_KEYS.fullmatch(key) and len(value) <= _MAX_SHORT_CHARS:
-            return Text(word_label(value), badge=_BADGE_STYLES.get(value.lower(), "plain"))
-        return Text(word_label(value) if key in _WORD_KEYS else value)
+            return Text(word, badge=_BADGE_STYLES.get(value.lower(), "plain"))
+        return Text(word if key in _WORD_KEYS else value)
+
+    def _format_money(self, key: str, holder: Json) -> str | None:
+        """Another tool's whole number may count cents or things. Nothing is ever rounded."""
+        value, currency = holder[key], holder.get("currency", "")
+        if not isinstance(value, str | float) or not _DECIMAL.fullmatch(str(value)):
+            return None
+        places = len(str(value).partition(".")[2])
+        is_currency = currency is None or _CURRENCY.fullmatch(str(currency))
+        if not is_currency or not (places or self.is_shipped):
+            return None
+        if places and currency:
+            places = max(places, get_currency_precision(currency))
+        return f"{Decimal(str(value)):,.{places}f} {currency or ''}".strip()
+
+    def _label(self, key: str, value: Value | None, depth: int) -> str:
+        if self.is_exact and depth:  # the keys inside an argument are often data
+            return escape_invisible(key)
+        if key == "value" and self.is_shipped and isinstance(value, Text) and value.is_number:
+            key = "total_value"
+        return escape_invisible(key_label(key, is_shipped=self.is_shipped))
+
+    def _labelled(self, fields: dict[str, Value], depth: int) -> Fields:
+        return Fields([(self._label(key, value, depth), value) for key, value in fields.items()])
+
+    def _make_table(self, rows: list[dict[str, Value]], keys: list[str], left_out: int) -> Table:
+        def column(key: str) -> Column:
+            cells = [row[key] for row in rows if key in row]
+            is_number = all(isinstance(one, Text) and one.is_number for one in cells)
+            return Column(self._label(key, None, 0), is_number, _is_wide(rows, key))
+
+        def more(row: dict[str, Value]) -> Fields:
+            return self._labelled({key: one for key, one in row.items() if key not in keys}, 0)
+
+        shown = [Row([row.get(key) for key in keys], more(row)) for row in rows]
+        return Table(list(map(column, keys)), shown, left_out)
 
 
 def word_label(value: str) -> str:
@@ -205,24 +245,6 @@ def word_label(value: str) -> str:
     if re.fullmatch(r"[a-z]+([_ ][a-z]+){0,2}", value):
         return translate_tool_text(humanize(value))
     return translate_tool_text(value)
-
-
-def _labelled(fields: dict[str, Value]) -> Fields:
-    return Fields([(escape_invisible(field_label(key)), value) for key, value in fields.items()])
-
-
-def _format_money(key: str, holder: Json) -> str | None:
-    """A whole number may count cents, so it is not taken for money. Nothing is ever rounded."""
-    value, currency = holder.get(key), holder.get("currency", "")
-    if not isinstance(value, str | float) or not _DECIMAL.fullmatch(str(value)):
-        return None
-    if currency is not None and not _CURRENCY.fullmatch(str(currency)):
-        return None
-    amount = Decimal(str(value))
-    places = len(str(value).partition(".")[2])
-    if places and currency:
-        places = max(places, get_currency_precision(currency))
-    return f"{amount:,.{places}f} {currency or ''}".strip()
 
 
 def _format_time(text: str) -> str | None:
@@ -258,19 +280,3 @@ def _choose_columns(rows: list[dict[str, Value]], keys: list[str]) -> list[str]:
     if len(used) > _MAX_COLUMNS or len(usable) < len(used):
         wanted = [key for key in usable if key not in _MINOR_KEYS] or usable
     return wanted[:_MAX_COLUMNS]
-
-
-def _make_table(rows: list[dict[str, Value]], keys: list[str], left_out: int) -> Table:
-    def more(row: dict[str, Value]) -> Fields:
-        return _labelled({key: value for key, value in row.items() if key not in keys})
-
-    def is_number(key: str) -> bool:
-        return all(
-            isinstance(one := row[key], Text) and one.is_number for row in rows if key in row
-        )
-
-    return Table(
-        [Column(field_label(key), is_number(key), _is_wide(rows, key)) for key in keys],
-        [Row([row.get(key) for key in keys], more(row)) for row in rows],
-        left_out,
-    )

@@ -1,15 +1,16 @@
 """A request for approval as the pages show it: what was asked, and what became of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from trunkline.agent.runs import Run
 from trunkline.agent.states import State
-from trunkline.console.i18n import current_language
+from trunkline.console.i18n import _, current_language
 from trunkline.console.previews import Preview
 from trunkline.console.results.values import Value, ValueReader
 from trunkline.console.services import ConsoleServices
-from trunkline.console.views.call import CallState, call_state
+from trunkline.console.views.call import CallState, call_state, summarize_arguments
+from trunkline.guard.failures import FailureDetails
 from trunkline.guard.masks import holds_masked_value
 from trunkline.guard.permissions import Actor
 from trunkline.sources.result import Result
@@ -27,9 +28,9 @@ from trunkline.store.rows import (
 from trunkline_common.errors import Code
 from trunkline_common.json_values import Json
 
-NextStep = Literal["send", "retype", "resume", "call_again", "wait"]
-"""How an approved call gets made: with a button, by its form, by its run, by its program, or by
-someone other than the reader."""
+NextStep = Literal["send", "retype", "resume", "call_again", "from_program", "wait"]
+"""How an approved call gets made: with a button, by its form, by its run, by its skill, by its
+program, or by someone other than the reader."""
 _GRANTED = ("approved", "covered", "spent")
 
 
@@ -42,7 +43,7 @@ class Outcome:
     call_id: str | None = None
     """Set if the reader may open that call."""
     settled: CallState | None = None
-    """What is known since, if its outcome was unknown and it is not simply done."""
+    """The badge, where its status would mislead."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class ApprovalView:
     may_decide: bool
     may_withdraw: bool
     is_from_form: bool
+    is_shipped: bool
     preview: Preview | None
     outcome: Outcome | None
     next_step: NextStep | None = None
@@ -75,12 +77,16 @@ class ApprovalView:
 
     @property
     def argument_values(self) -> Value:
-        return ValueReader(is_exact=True).read(self.arguments)
+        return ValueReader(is_exact=True, is_shipped=self.is_shipped).read(self.arguments)
 
     @property
     def facts(self) -> Value | None:
         facts = self.preview.facts if self.preview else None
-        return ValueReader().read(facts) if facts else None
+        return ValueReader(is_shipped=self.is_shipped).read(facts) if facts else None
+
+    @property
+    def values_line(self) -> str:
+        return summarize_arguments(self.arguments)
 
     @property
     def is_running(self) -> bool:
@@ -93,10 +99,12 @@ async def view_approvals(
     """The actor must be allowed to see them."""
     if not approvals:
         return []
-    previews = await services.previews.of_approvals(approvals, current_language())
+    previews = await services.previews.of_approvals(approvals, actor, current_language())
     await services.audit_log.catch_up()
     forms = await services.waiting_forms.of_approvals([one.id for one in approvals])
-    calls = await services.approvals.calls_that_used(approvals)
+    calls = await services.approvals.calls_that_used(
+        [_with_unknown_call(one, forms.get(one.id)) for one in approvals]
+    )
     views: list[ApprovalView] = []
     for one in approvals:
         form, is_open = forms.get(one.id), one.status in ("pending", "approved")
@@ -129,6 +137,7 @@ async def view_approvals(
                 may_decide=services.approvals.why_not_decide(actor, one) is None,
                 may_withdraw=services.approvals.may_withdraw(actor, one),
                 is_from_form=is_kept,
+                is_shipped=services.is_shipped(one.tool),
                 preview=previews.get(one.id),
                 outcome=outcome,
                 next_step=next_step,
@@ -153,6 +162,14 @@ async def find_approvals_of_run(
     return await view_approvals(services, actor, [approval for approval in found if approval])
 
 
+def _with_unknown_call(approval: Approval, form: StoredForm | None) -> Approval:
+    """A request that a standing approval covered has no call of its own. Its form names one."""
+    failure = Result.from_server(form.result).error if form and form.result else None
+    if approval.call_id or failure is None or form is None or form.tool != approval.tool:
+        return approval
+    return replace(approval, call_id=FailureDetails.of(failure).call_id)
+
+
 def _find_outcome(
     actor: Actor, approval: Approval, call: CallRow | None, form: StoredForm | None
 ) -> Outcome | None:
@@ -170,6 +187,8 @@ def _find_outcome(
     settled = None
     if call and (is_disputed(call) or status == STOPPED or _is_settled_as_not_applied(call)):
         settled, message = call_state(call, None), None
+    elif call and status == Code.APPROVAL_REQUIRED:
+        settled, message = CallState(_("Approved; a step then needed its own"), "plain"), None
     return Outcome(status, message, call_id if is_reader else None, settled)
 
 
@@ -188,4 +207,15 @@ async def _find_next_step(
         return "resume", run_ids[0]
     if await services.approvals.is_for_a_step(approval):
         return "call_again", None
+    if not await _is_needed(services, actor, approval):
+        return "from_program", None
     return "retype" if holds_masked_value(approval.arguments) else "send", None
+
+
+async def _is_needed(services: ConsoleServices, actor: Actor, approval: Approval) -> bool:
+    """If not, nothing would stop the program that asked from making the call a second time."""
+    standing = await services.approvals.standing(actor)
+    if any((one.tool, one.person) == (approval.tool, approval.person) for one in standing):
+        return False
+    tool = services.runtime.catalogs.known(actor.person).tools.get(approval.tool)
+    return tool is None or services.policy().needs_approval(tool)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from trunkline.catalog.tool import Tool
-from trunkline.console.labels import Style
+from trunkline.console.labels import Style, is_shipped
 from trunkline.console.results.links import Links
 from trunkline.console.results.report import ReportPart, Verdict, view_report
 from trunkline.console.results.supplier_charts import draw_history
@@ -61,8 +61,8 @@ def view_result(
         display = as_object(result.raw.get("_meta")).get(DISPLAY)
         parts = view_report(report, display, fields.get("sources"), links)
         return ResultView(text, data, parts, earlier_call=earlier)
-    reader = ValueReader(links.find)
-    if not fields:
+    reader = ValueReader(links.find, is_shipped=is_shipped(tool))
+    if not (fields and reader.is_shipped):
         return ResultView(text, data, value=reader.read(data), earlier_call=earlier)
     has_sample = isinstance(fields.get("sample"), bool) and fields.pop("sample")
     cursor = fields.pop("next_cursor", None)

@@ -7,6 +7,7 @@ from trunkline.calls.companion_tools import arguments_for, find_companion
 from trunkline.catalog.tool import Tool
 from trunkline.console import forms
 from trunkline.console.i18n import current_language
+from trunkline.console.labels import is_shipped
 from trunkline.console.results.links import is_lookup
 from trunkline.console.services import ConsoleServices
 from trunkline.guard.masks import holds_masked_value
@@ -40,10 +41,14 @@ class ToolForm:
         self.current_tool = find_companion(
             self._catalog, services.policy(), actor, tool, CURRENT_TOOL
         )
-        self.fields = forms.fields_of(forms.form_schema(tool))
+        self.fields = forms.fields_of(forms.form_schema(tool), is_shipped=is_shipped(tool))
         for field in self.fields:
             field.is_hidden = field.name == "cursor" and not field.required
             field.may_be_cleared &= tool.is_write and self.current_tool is None
+
+    @property
+    def is_edit(self) -> bool:
+        return any(field.before is not None for field in self.fields)
 
     @property
     def identifying_fields(self) -> list[forms.FormField]:
@@ -68,9 +73,7 @@ class ToolForm:
             value = current.get(field.name)
             is_cut = field.kind == "long" and bool(current.get("next_cursor"))
             if field.name in current and not is_cut and not holds_masked_value(value):
-                field.fill(value)
-                field.is_cleared = field.may_be_cleared = False
-                field.before = None if field.required else list(field.entered)
+                field.entered = field.start_edit(value)
         self.hide_identity(identifying)
 
     def hide_identity(self, identifying: list[forms.FormField]) -> None:

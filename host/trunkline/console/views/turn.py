@@ -14,7 +14,7 @@ from trunkline.console import forms
 from trunkline.console.i18n import current_language
 from trunkline.console.labels import tool_title
 from trunkline.console.page_request import PageRequest
-from trunkline.console.results.failure_text import plain_message
+from trunkline.console.results.failure_text import plain_message, without_tool_advice
 from trunkline.console.results.links import Links
 from trunkline.console.results.report import ReportPart, view_report
 from trunkline.console.services import ConsoleServices
@@ -107,6 +107,12 @@ class Turn:
             return text
         return _FAILED_STEP.sub(lambda line: _describe_failed_step(line, self.tools), text)
 
+    def readable_question(self, text: str) -> str:
+        """A skill asks again for an input with a server's error as its first line."""
+        first, line_end, rest = self.readable(text).partition("\n")
+        is_error = rest[:1].strip() != ""  # an empty line follows what was understood
+        return (without_tool_advice(first, self.tools) if is_error else first) + line_end + rest
+
     def why_not_written(self, write: WriteSummary) -> str:
         calls = (call for call in self.run.calls if call["id"] == write.call_id)
         why = self._plain(next((call["answer"] or "" for call in calls), ""))
@@ -128,7 +134,7 @@ async def make_turn(page: PageRequest, services: ConsoleServices, run: Run) -> T
     approvals = await find_approvals_of_run(services, page.actor, run)
     catalog = services.runtime.catalogs.known(page.person)
     keys = Links.to_servers(catalog, page.actor, {call["server"] for call in run.calls})
-    fields = forms.fields_of(run.form or {})
+    fields = forms.fields_of(run.form or {}, is_shipped=True)
     return Turn(run, approvals, fields, examples, keys, catalog.tools.values())
 
 
