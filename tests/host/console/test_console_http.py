@@ -21,7 +21,6 @@ from identity import URL
 from scripted_model import ScriptedModel, calls, plans, says
 from trunkline.console import forms
 from trunkline.console.app import Console
-from trunkline.console.form_errors import show_errors
 from trunkline.guard.permissions import Identity
 from trunkline.host import Host
 from trunkline.runtime import background_runs
@@ -207,7 +206,7 @@ async def test_a_form_has_date_inputs_and_shows_each_problem_beside_its_field(sp
 )
 def test_a_servers_message_is_shown_beside_the_fields_that_it_names(failure, errors, all_shown):
     fields = forms.fields_of({"properties": {"a": {}, "b": {}}})
-    assert show_errors(fields, failure) == all_shown
+    assert forms.show_errors(fields, failure) == all_shown
     assert [field.error for field in fields] == errors
 
 

@@ -11,7 +11,6 @@ from trunkline.calls.call import Call, Caller
 from trunkline.calls.companion_tools import arguments_for
 from trunkline.catalog.tool import Tool
 from trunkline.console import forms
-from trunkline.console.form_errors import show_errors
 from trunkline.console.i18n import _, current_language
 from trunkline.console.page_request import PageRequest, page_route, redirect
 from trunkline.console.results.failure_text import plain_message
@@ -229,7 +228,7 @@ def _read_outcome(
         view = view_result(services, page.actor, form.tool.name, result)
         return _Outcome(view, next_forms=form.next_forms(arguments, result.data))
     tools = services.runtime.catalogs.known(page.person).tools.values()
-    is_shown = show_errors(form.fields, result.error, partial(plain_message, tools=tools))
+    is_shown = forms.show_errors(form.fields, result.error, partial(plain_message, tools=tools))
     return _Outcome(failure=None if is_shown else result.error, next_try=page.form_value("failed"))
 
 

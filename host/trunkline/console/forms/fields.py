@@ -1,21 +1,17 @@
-"""Forms from JSON Schemas, and arguments from those forms. The guards validate the arguments."""
+"""The fields of a form, from a JSON Schema."""
 
 import json
 import re
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
-
-from pydantic_core import from_json
-from starlette.datastructures import FormData, QueryParams
 
 from trunkline.catalog.tool import Tool
 from trunkline.console.i18n import LANGUAGE_NAMES, _
 from trunkline.console.labels import key_label, tool_text
 from trunkline.console.results.values import word_label
 from trunkline.guard.arguments import find_argument_schemas
-from trunkline_common.json_values import Json, as_array, as_object, is_array
+from trunkline_common.json_values import Json, as_array, as_object
 
 _LIMITS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
@@ -35,7 +31,7 @@ _LONG_TEXT_NAMES = {
 
 
 FieldKind = Literal["text", "long", "date", "number", "choice", "choices", "lines", "json"]
-_CLEARABLE: tuple[FieldKind, ...] = ("text", "long", "lines", "choices")
+CLEARABLE_KINDS: tuple[FieldKind, ...] = ("text", "long", "lines", "choices")
 
 
 @dataclass
@@ -84,7 +80,7 @@ class FormField:
 
     def fill(self, value: object) -> None:
         self.entered = self._entries_for(value)
-        self.is_cleared = value in ("", []) and not self.required and self.kind in _CLEARABLE
+        self.is_cleared = value in ("", []) and not self.required and self.kind in CLEARABLE_KINDS
         self.may_be_cleared |= self.is_cleared
 
     def start_edit(self, present: object) -> list[str]:
@@ -99,7 +95,7 @@ class FormField:
         if self.kind == "text" and isinstance(value, str) and re.search(r"[\r\n]", value):
             self.kind = "long"
         if self.kind not in ("choice", "choices"):
-            return _to_entries(self.kind, value)
+            return to_entries(self.kind, value)
         values = as_array(value) if self.kind == "choices" else [value]
         # A result may spell the option `in_progress` as "In progress".
         wanted = {_spelling(one) for one in values}
@@ -131,70 +127,6 @@ def fields_of(schema: Json, *, is_shipped: bool = False) -> list[FormField]:
         _make_field(name, as_object(one), required=name in required, is_shipped=is_shipped)
         for name, one in as_object(schema.get("properties")).items()
     ]
-
-
-def read_arguments(fields: list[FormField], form: FormData | QueryParams) -> Json:
-    """The arguments. What cannot be read gets an `error`.
-
-    An empty field is left out. In an edit, an unchanged one is, unless it is required.
-    """
-    arguments: Json = {}
-    for field in fields:
-        field.entered = [str(one).replace("\r\n", "\n") for one in form.getlist(field.key)]
-        field.is_cleared = f"clear.{field.name}" in form
-        field.may_be_cleared |= field.is_cleared
-        try:
-            if isinstance(before := form.get(f"before.{field.name}"), str):
-                arguments |= _read_edited(field, from_json(before))
-            elif field.is_cleared and field.text.strip():
-                field.error = _("Enter a value or tick the box, but not both.")
-            elif _is_sent(field):
-                arguments[field.name] = _parse_value(field)
-        except ValueError as error:
-            field.error = _("Enter a number, such as 1250.5, with no separators.")
-            if field.kind != "number":
-                field.error = _("This must be JSON: %(reason)s.", reason=error)
-        field.value = arguments.get(field.name)
-    return arguments
-
-
-def read_query(fields: list[FormField], query: QueryParams) -> Json:
-    """Fill in the fields that a link names."""
-    return read_arguments([field for field in fields if field.key in query], query)
-
-
-def as_query(values: Json) -> list[tuple[str, str]]:
-    """For `read_query`."""
-    return [
-        (f"arg.{name}", _to_entries("lines" if is_array(value) else "text", value)[0])
-        for name, value in values.items()
-        if value is not None
-    ]
-
-
-def _read_edited(field: FormField, present: object) -> Json:
-    shown, is_empty = field.start_edit(present), not field.text.strip()
-    is_no_change = field.kind == "choice" and is_empty
-    field.is_changed = not is_no_change and _comparable(field.entered) != _comparable(shown)
-    if not field.is_changed:
-        return {field.name: present} if field.required and present is not None else {}
-    if not is_empty or field.kind in _CLEARABLE:
-        return {field.name: _parse_value(field)}
-    if field.limits.get("nullable"):
-        return {field.name: None}
-    field.error = _("This cannot be empty.")
-    return {}
-
-
-def _is_sent(field: FormField) -> bool:
-    if field.is_cleared:
-        return field.kind in _CLEARABLE
-    return bool(field.text.strip()) or (field.required and field.kind in ("lines", "choices"))
-
-
-def _comparable(entries: list[str]) -> list[str]:
-    """A browser changes line ends."""
-    return sorted(filter(None, (re.sub(r"\r\n?", "\n", entry).strip() for entry in entries)))
 
 
 def _is_same(one: object, other: object) -> bool:
@@ -241,7 +173,9 @@ def _make_field(name: str, schema: Json, *, required: bool, is_shipped: bool) ->
     if schema.get("default") == "":  # leaving the field empty chooses it
         options = [option for option in options if option != ""]
     description = str(schema.get("description", ""))
-    accepts_empty = kind in _CLEARABLE and not (schema.get("minLength") or schema.get("minItems"))
+    accepts_empty = kind in CLEARABLE_KINDS and not (
+        schema.get("minLength") or schema.get("minItems")
+    )
     return FormField(
         name,
         label=tool_text(str(schema.get("title") or "")) or key_label(name, is_shipped=is_shipped),
@@ -249,7 +183,7 @@ def _make_field(name: str, schema: Json, *, required: bool, is_shipped: bool) ->
         kind=kind,
         required=required,
         options=_by_text(options),
-        default=", ".join(_to_entries(kind, schema.get("default"))),
+        default=", ".join(to_entries(kind, schema.get("default"))),
         entered=[],
         is_shipped=is_shipped,
         limits=schema,
@@ -274,7 +208,7 @@ def _to_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _to_entries(kind: FieldKind, value: object) -> list[str]:
+def to_entries(kind: FieldKind, value: object) -> list[str]:
     if value is None:
         return []
     if kind == "json":
@@ -283,25 +217,3 @@ def _to_entries(kind: FieldKind, value: object) -> list[str]:
     if kind == "choices":
         return texts
     return ["\n".join(texts)] if kind == "lines" else [_to_text(value)]
-
-
-def _parse_value(field: FormField) -> object:
-    text = field.text
-    match field.kind:
-        case "choice":
-            return field.options.get(text, text)
-        case "choices":
-            return [field.options.get(one, one) for one in field.entered]
-        case "lines":
-            return [line.strip() for line in text.split("\n") if line.strip()]
-        case "json":
-            return from_json(text, allow_inf_nan=False)
-        case "number":  # a Chinese input method types full-width digits
-            number = from_json(unicodedata.normalize("NFKC", text), allow_inf_nan=False)
-            if isinstance(number, bool) or not isinstance(number, int | float):
-                raise ValueError(text)
-            return number
-        case "long":
-            return text
-        case _:
-            return text.strip()

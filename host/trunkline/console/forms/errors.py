@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from trunkline.catalog.validation import SchemaProblem
-from trunkline.console.forms import FormField
+from trunkline.console.forms.fields import FormField
 from trunkline.console.i18n import _, current_language
 from trunkline.guard.arguments import InvalidArguments
 from trunkline.guard.failures import FailureDetails
