@@ -1,6 +1,7 @@
 """The agent's entry point: asking, resuming, listing and showing runs."""
 
 import asyncio
+import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -330,6 +331,16 @@ class Agent:
         owner = actor.owner_filter(wanted.by)
         wanted = replace(wanted, person=owner, state=state.upper() if state else None)
         return await self._deps().store.read(lambda t: t.runs.newest(wanted, limit))
+
+    async def find_declined(self, rows: Sequence[RunRow]) -> set[str]:
+        """The ids of the runs that ended with a plain refusal. Their state is FAILED too."""
+
+        def job(t: "Transaction") -> set[str]:
+            failed = (t.runs.get(row["id"]) for row in rows if row["state"] == State.FAILED)
+            outputs = {one.id: json.loads(one.data).get("output", {}) for one in failed if one}
+            return {id_ for id_, output in outputs.items() if output.get("declined")}
+
+        return await self._deps().store.read(job)
 
     async def conversations(
         self, actor: Actor, search: str = "", *, offset: int = 0, limit: int

@@ -314,6 +314,7 @@ class AuditLog:
             return False
         t.runs.purge(before)
         t.progress.purge(before)
+        t.calls.close_dependents()  # while the writes that they waited for are still there
         return t.calls.purge(before)
 
 

@@ -223,22 +223,26 @@ class Journal:
                 # Our lease expired, and a person marked it as not applied. The answer wins.
                 t.journal.mark_answered_late(id_, outcome, stored, write.identity)
 
+        def close_own(t: "Transaction") -> None:
+            if not late and not did_not_run:
+                was_in_time = t.journal.mark_answered_in_time(write.id, own_outcome, stored, ended)
+                if was_in_time:
+                    return
+            event = new_event("late_answer", status, at=ended)
+            history = t.journal.add_event(write.id, event)
+            close(t, write.id, own_outcome)
+            if note := describe_late_answer(history, event):
+                t.journal.describe(write.id, note, own_outcome.get("answer"))
+
         def job(t: "Transaction") -> None:
             tries = t.journal.tries_of(write.id) if write.idempotency_value else [write.id]
             for id_ in tries:
-                if id_ != write.id:
+                if id_ == write.id:
+                    close_own(t)
+                else:
                     event = new_event("other_try_answered", status, call_id=write.id, at=ended)
                     t.journal.add_event(id_, event)
                     close(t, id_, earlier_outcome)
-                elif (
-                    late
-                    or did_not_run
-                    or not t.journal.mark_answered_in_time(id_, own_outcome, stored, ended)
-                ):
-                    history = t.journal.add_event(id_, new_event("late_answer", status, at=ended))
-                    close(t, id_, own_outcome)
-                    if note := describe_late_answer(history, status):
-                        t.journal.describe(id_, note, own_outcome.get("answer"))
 
         return job
 

@@ -10,7 +10,15 @@ from trunkline.guard.failures import DO_NOT_RESEND, denied
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import Policy
 from trunkline.sources.result import Result, text_block
-from trunkline.store.rows import OK, UNKNOWN, CallEvent, CallOutcome, CallRow, new_event
+from trunkline.store.rows import (
+    OK,
+    UNKNOWN,
+    CallEvent,
+    CallOutcome,
+    CallRow,
+    events_disagree,
+    new_event,
+)
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_object
@@ -62,15 +70,14 @@ def describe_decision(event: CallEvent) -> str:
     return f"{event['by']} settled it as {'applied' if event['status'] == OK else 'not applied'}"
 
 
-def describe_late_answer(history: list[CallEvent], status: str) -> str | None:
+def describe_late_answer(history: list[CallEvent], answer: CallEvent) -> str | None:
     """The note for an answer that came after a person's decision. None if there was none."""
     decisions = [event for event in history if event["kind"] in ("settled", "run_again")]
     if not decisions:
         return None
     decision = decisions[-1]
-    disagrees = decision["kind"] == "settled" and (decision["status"] == OK) != (status == OK)
-    joint = "but" if disagrees else "and"
-    return f"{describe_decision(decision)}, {joint} its answer came late: {status}"
+    joint = "but" if events_disagree([decision, answer]) else "and"
+    return f"{describe_decision(decision)}, {joint} its answer came late: {answer['status']}"
 
 
 async def settle(store: Store, policy: Policy, actor: Actor, id_: str, *, applied: bool) -> None:

@@ -49,6 +49,11 @@ _QUALIFIERS = {
     "held": "not sent",
     "resent": "resent",
 }
+_SETTLEMENTS = {
+    "disputed": "disputed",
+    "applied": "settled",
+    "not applied": "settled as not applied",
+}
 _EVENTS = {
     "no_answer": "no answer came",
     "host_stopped": "its host stopped before an answer came",
@@ -346,12 +351,10 @@ def accept(
 
 def _qualify_status(row: "CallRow") -> str | None:
     """What a reader of the status alone would get wrong."""
-    from trunkline.store.rows import OK, is_disputed
+    from trunkline.store.rows import settlement_of
 
-    if is_disputed(row):
-        return "disputed"
-    if any(event["kind"] == "settled" for event in row["history"]):
-        return "settled" if row["status"] == OK else "settled as not applied"
+    if settlement := settlement_of(row):
+        return _SETTLEMENTS[settlement]
     return _QUALIFIERS.get(row["relation"] or "")
 
 
@@ -375,6 +378,8 @@ def _describe_approval(approval: "CallApproval") -> str:
         text += f" at {format_local_time(time)}"
     if approval["reason"]:
         text += f": {approval['reason']}"
+    if status == "rejected" and approval["withdrawn_by"]:
+        text += f" (undone by {approval['withdrawn_by']})"
     return f"{text}, and used by {approval['call_id']}" if approval["call_id"] else text
 
 

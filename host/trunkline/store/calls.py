@@ -45,15 +45,24 @@ _cause = calls.alias("cause")
 _AWAITED = sa.exists().where(_cause.c.id == calls.c.waits_for)
 _STEP = sa.exists().where(_cause.c.parent == calls.c.id)
 _IS_OPEN = _cause.c.status.in_([UNKNOWN, RUNNING])
-_NO_LONGER_UNKNOWN = sa.select(calls.c.id, calls.c.relation).where(
+_WAS_HELD = "Not sent: an identical call had got no answer. That call has been settled since."
+_WAS_STOPPED = "It stopped at a write that had got no answer. That write has been settled since."
+_WAS_UNKNOWN = (
+    _cause.c.history.is_not(None)
+    | (_cause.c.relation == "held")
+    | (_cause.c.answer == _WAS_STOPPED)
+)
+_NO_LONGER_UNKNOWN = sa.select(
+    calls.c.id,
+    calls.c.relation,
+    (_AWAITED.where(_WAS_UNKNOWN) | _STEP.where(_WAS_UNKNOWN)).label("was_settled"),
+).where(
     calls.c.status == UNKNOWN,
     ~_SENT,
     ~_AWAITED.where(_IS_OPEN),
     ~_STEP.where(_IS_OPEN),
     _AWAITED | _STEP,
 )
-_WAS_HELD = "Not sent: an identical call had got no answer. That call has been settled since."
-_WAS_STOPPED = "It stopped at a write that had got no answer. That write has been settled since."
 
 
 class CallTable:
@@ -124,10 +133,12 @@ class CallTable:
         """
         while rows := self._conn.execute(_NO_LONGER_UNKNOWN.limit(_BATCH_ROWS)).all():
             held = [row.id for row in rows if row.relation == "held"]
-            stopped = [row.id for row in rows if row.relation != "held"]
+            stopped = [row for row in rows if row.relation != "held"]
             for ids, status, answer in (
                 (held, CANCELLED, _WAS_HELD),
-                (stopped, STOPPED, _WAS_STOPPED),
+                ([row.id for row in stopped if row.was_settled], STOPPED, _WAS_STOPPED),
+                # It ran out of time before its write was sent, so its own error says why.
+                ([row.id for row in stopped if not row.was_settled], STOPPED, calls.c.answer),
             ):
                 closed = calls.update().where(calls.c.id.in_(ids))
                 self._conn.execute(closed.values(status=status, answer=answer, position=None))

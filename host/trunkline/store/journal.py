@@ -195,7 +195,10 @@ class JournalTable:
         return self._update(id_, {**outcome, "holds": None, "replay_key": None, "retry_key": None})
 
     def add_event(self, id_: str, event: CallEvent) -> list[CallEvent]:
-        """Add to an entry's history, before the entry is closed. Return the earlier events."""
+        """Add to the history of an entry that is open, or was once unknown. Return earlier events.
+
+        An event that is there already is left out. So is a late answer to an entry that still runs.
+        """
         row = self._conn.execute(
             sa.select(*_c["status", "lease", "history"]).where(_c.id == id_)
         ).first()

@@ -20,7 +20,7 @@ OK = "ok"
 RUNNING = "RUNNING"
 CANCELLED = "CANCELLED"
 STOPPED = "STOPPED"
-"""A workflow's call that ended at a write with an unknown outcome, which is settled now."""
+"""A workflow's call that ended without knowing a write's outcome, which is known now."""
 UNKNOWN = Code.OUTCOME_UNKNOWN.value
 STATUSES = (OK, RUNNING, CANCELLED, STOPPED, *(code.value for code in Code))
 
@@ -62,7 +62,7 @@ CallEventKind = Literal[
 
 
 class CallEvent(TypedDict):
-    """A step in the history of a write that got no answer in time."""
+    """A step in the history of a write that got no answer while its caller waited."""
 
     kind: CallEventKind
     at: str | None
@@ -111,12 +111,28 @@ class CallRow(TypedDict):
     """How it relates to an identical earlier call."""
     earlier_call: str | None
     history: list[CallEvent]
-    """Oldest first. Empty unless it is a write that got no answer in time."""
+    """Oldest first. Empty unless it is a write that got no answer while its caller waited."""
+
+
+def events_disagree(events: list[CallEvent]) -> bool:
+    """Whether one says that the write was applied, and another that it was not."""
+    return len({event["status"] == OK for event in events if event["status"]}) > 1
 
 
 def is_disputed(call: CallRow) -> bool:
-    """Whether one event of its history says that it was applied, and another that it was not."""
-    return len({event["status"] == OK for event in call["history"] if event["status"]}) > 1
+    return events_disagree(call["history"])
+
+
+Settlement = Literal["disputed", "applied", "not applied"]
+
+
+def settlement_of(call: CallRow) -> Settlement | None:
+    """What a person said of a write, unless its history is disputed. None if it is neither."""
+    if is_disputed(call):
+        return "disputed"
+    if any(event["kind"] == "settled" for event in call["history"]):
+        return "applied" if call["status"] == OK else "not applied"
+    return None
 
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "spent", "withdrawn", "covered"]

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from trunkline import Failure, Host
+from trunkline.console.views.call import tell_history
 from trunkline.store import tables
 from trunkline.store.rows import is_disputed, now
 from workspace import code_of, until
@@ -21,11 +22,11 @@ UNKNOWN = "OUTCOME_UNKNOWN"
 ROLES = {"clerk": {"scopes": ["*"], "self_approve": False}, "manager": {"scopes": ["approve"]}}
 
 
-def add_skill(space, name, *steps):
+def add_skill(space, name, *steps, **keys):
     (folder := space.folder / "skills" / name).mkdir(parents=True)
     (folder / "SKILL.md").write_text(f"---\nname: {name}\ndescription: A job.\n---\nDo it.\n")
     steps = [{"id": f"s{n}", "tool": t, "arguments": a} for n, (t, a) in enumerate(steps)]
-    (folder / "workflow.yaml").write_text(yaml.safe_dump({"steps": steps}))
+    (folder / "workflow.yaml").write_text(yaml.safe_dump({"steps": steps, **keys}))
 
 
 def id_of(result):
@@ -74,6 +75,55 @@ async def test_a_skill_is_unknown_until_all_its_writes_are_settled(space):
             assert (await statuses(host))[0] == UNKNOWN
             await host.settle(write["id"], applied=True)
         assert await statuses(host) == ["STOPPED", "ok", "ok"]
+
+
+async def test_a_skill_whose_write_was_never_sent_keeps_its_own_error(space, both_stores):
+    add_skill(space, "job", ("u__pay", {"amount": 1}), deadline=0.5)
+    async with space.open({"u": space.stdio(concurrency=1)}, skills=["skills"]) as host:
+        slow = asyncio.create_task(host.call("u__say", {"text": "x", "acts": ["await release"]}))
+        await until(lambda: space.noted("call"))
+        await host.call("skills__job")
+        space.release()
+        await slow
+        [row] = await host.calls(tool="skills__job")
+        assert row["status"] == "STOPPED" and "ran out of time" in row["answer"]
+        assert "settled" not in str(tell_history(await host.call_record(row["id"])))
+
+
+async def test_a_held_repeat_is_closed_before_its_write_is_purged(space):
+    async with space.open(record={"days": 30}) as host:
+        write = id_of(await host.call("u__pay", LOST))
+        await host.call("u__pay", LOST)
+        await host.calls()
+        aged = tables.calls.update().where(tables.calls.c.id == write)
+        aged = aged.values(started=now() - timedelta(31))
+        await host._runtime.store.write(lambda t: t.conn.execute(aged))
+        await host.settle(write, applied=True)
+    async with Host.open(space.registry) as host:
+        await host.call("u__say", {"text": "x"})  # storing it starts the purge
+        assert await statuses(host) == ["CANCELLED", "ok"]
+
+
+async def test_a_resend_that_could_not_connect_is_not_said_to_be_sent(space):
+    entry = space.http(tools={"pay_once": {"idempotency_key": "request_id"}})
+    async with space.open({"u": entry}, limits={"retries": 0}) as host:
+        await host.call("u__pay_once", LOST)
+        space.processes[-1].wait(10)
+        await host.call("u__pay_once", LOST)
+        resend, first = [await host.call_record(row["id"]) for row in await host.calls()]
+    assert "It was sent" not in str(tell_history(resend))
+    assert "in time" not in str(tell_history(first))
+
+
+async def test_an_undone_rejection_is_in_the_history(space):
+    async with space.open(principals=ROLES) as host:
+        asked = await host.call("u__wipe", {"table": "t"}, principal="clerk")
+        await host.reject(id_ := asked.error.details["approval_id"], principal="manager")
+        await host.call("u__wipe", {"table": "t"}, principal="clerk")
+        await host._runtime.approvals.undo_rejection(host._runtime.actor("manager"), id_)
+        for row in await host.calls():
+            texts = [one.text for one in tell_history(await host.call_record(row["id"]))]
+            assert "manager rejected it." in texts and texts[-1] == "manager undid the rejection."
 
 
 @pytest.mark.parametrize(
@@ -201,17 +251,8 @@ async def test_the_commands_tell_the_same_story(space):
     assert "rejected by local at" in shown and "Too risky" in shown
 
 
-async def test_the_notes_of_a_released_store_become_facts(space):
+def write_released_store(space, old):
     space.configure(store="old.db")
-    old = {
-        "skill": (0, "skills", UNKNOWN, None, False),
-        "lost": (1, "u", "UNAVAILABLE", "u-1 settled it as not applied", True),
-        "held": (20, "u", UNKNOWN, "held behind lost", False),
-        "open": (21, "u", UNKNOWN, "its host stopped before an answer came", True),
-        "waits": (22, "u", UNKNOWN, "held behind open", False),
-        "not resent": (23, "u", UNKNOWN, None, False),
-        "replay": (24, "u", "ok", "a replay of first", False),
-    }
     with closing(sqlite3.connect(space.folder / "old.db")) as conn, conn:
         conn.executescript((Path(__file__).parents[2] / "released/0.1.0/host.sql").read_text())
         conn.execute("DELETE FROM host_calls")
@@ -223,6 +264,19 @@ async def test_the_notes_of_a_released_store_become_facts(space):
                 " VALUES (?, ?, 'local', 't', ?, ?, ?, ?, '{}', 1, 5000, 'It may have happened.')",
                 (id_, at, server, status, note, at if was_sent else None),
             )
+
+
+async def test_the_notes_of_a_released_store_become_facts(space):
+    old = {
+        "skill": (0, "skills", UNKNOWN, None, False),
+        "lost": (1, "u", "UNAVAILABLE", "u-1 settled it as not applied", True),
+        "held": (20, "u", UNKNOWN, "held behind lost", False),
+        "open": (21, "u", UNKNOWN, "its host stopped before an answer came", True),
+        "waits": (22, "u", UNKNOWN, "held behind open", False),
+        "not resent": (23, "u", UNKNOWN, None, False),
+        "replay": (24, "u", "ok", "a replay of first", False),
+    }
+    write_released_store(space, old)
     async with Host.open(space.registry) as host:
         rows = {row["id"]: row for row in await host.calls()}
         unknown = {id_ for id_, row in rows.items() if row["status"] == UNKNOWN}
@@ -235,3 +289,19 @@ async def test_the_notes_of_a_released_store_become_facts(space):
         assert await statuses(host) == [
             *("STOPPED", "UNAVAILABLE", "CANCELLED", "ok", "CANCELLED", "CANCELLED", "ok")
         ]
+
+
+@pytest.mark.parametrize("order", [("a", "b"), ("b", "a")])
+async def test_a_released_skill_waits_for_all_its_unknown_steps(space, order):
+    old = {
+        "skill": (0, "skills", UNKNOWN, None, False),
+        "a": (1, "u", UNKNOWN, None, True),
+        "b": (2, "u", UNKNOWN, None, True),
+    }
+    write_released_store(space, old)
+    async with Host.open(space.registry) as host:
+        assert (await host.call_record("skill"))["to_settle"] == ["a", "b"]
+        for step in order:
+            assert (await statuses(host))[0] == UNKNOWN
+            await host.settle(step, applied=True)
+        assert await statuses(host) == ["STOPPED", "ok", "ok"]

@@ -150,3 +150,21 @@ async def test_a_calls_page_says_what_became_of_its_request(space):
         told = "standing approval by manager covered it.*succeeded.*manager ended the standing"
         assert re.search(told, await text_of(web, covered))
         assert "Needs approval</span>" not in (await web.get("calls")).text
+
+
+async def test_an_approver_finds_an_unknown_write_by_part_of_a_name(space):
+    space.configure(principals=PRINCIPALS | {"boss": {"token": "boss", "scopes": ["approve"]}})
+    async with open_console(space) as web:
+        await web.sign_in("boss")
+        sent = {"status": "OUTCOME_UNKNOWN", "lease": START}
+        await add(web, sent | {"person": "clerk"}, sent, {"person": "clerk", "lease": None})
+        assert numbers(await web.get("calls?status=OUTCOME_UNKNOWN&by=cle")) == [0]
+        assert (await web.get("calls?by=cle")).status_code == 403
+
+
+async def test_a_declined_request_is_not_listed_as_failed(space):
+    async with console(space) as web:
+        assert (await Host(web.runtime).ask("yes", principal="ada")).declined
+        assert re.findall(r'<td class="state"><.*?>(\w+)', (await web.get("runs")).text) == [
+            "Declined"
+        ]

@@ -23,6 +23,7 @@ from trunkline.console.views.call import (
 from trunkline.console.views.list_filters import Period, name_test, read_period, tool_test
 from trunkline.store.rows import (
     STATUSES,
+    UNKNOWN,
     CallFilter,
     CallRow,
     ListCursor,
@@ -59,7 +60,13 @@ async def list_runs(page: PageRequest, services: ConsoleServices) -> Response:
         lambda wanted, limit: services.agent.newest(page.actor, wanted, limit),
     )
     status = 400 if listed.period.errors else 200
-    return await page.render("runs.html", status, states=list(State.__members__), listed=listed)
+    return await page.render(
+        "runs.html",
+        status,
+        states=list(State.__members__),
+        listed=listed,
+        declined=await services.agent.find_declined(listed.rows),
+    )
 
 
 async def list_calls(page: PageRequest, services: ConsoleServices) -> Response:
@@ -166,11 +173,13 @@ def _read_cursor(page: PageRequest) -> ListCursor | None:
 
 
 def _with_person(page: PageRequest, wanted: FilterT) -> FilterT:
-    """Without `audit`, a name that is not one's own is refused as it is anywhere else."""
+    """Someone who may list only their own rows is refused another's name, as anywhere else."""
     if not (typed := page.query_param("by")):
         return wanted
     fits, actor = name_test(typed), page.actor
-    if actor.has("audit") or fits(actor.person):
+    status = wanted.status if isinstance(wanted, CallFilter) else None
+    settles = actor.has("approve") and (status or "").upper() == UNKNOWN
+    if actor.has("audit") or settles or fits(actor.person):
         return replace(wanted, by_fits=fits)
     return replace(wanted, by=typed)
 

@@ -18,7 +18,7 @@ from trunkline.store.rows import (
     CallDetailRow,
     CallEvent,
     CallRow,
-    is_disputed,
+    settlement_of,
 )
 from trunkline_common.errors import Code
 from trunkline_common.json_values import is_object
@@ -50,8 +50,8 @@ class HistoryEntry:
 
 def call_state(call: CallRow, approval: CallApproval | None) -> CallState:
     """A status is what the caller was told. This also has what is known since."""
-    status, relation = call["status"], call["relation"]
-    if is_disputed(call):
+    status, relation, settlement = call["status"], call["relation"], settlement_of(call)
+    if settlement == "disputed":
         if status == OK and call["history"][-1]["status"] != OK:
             return CallState(_("Answers disagree"), "bad")
         return CallState(_("Happened after all"), "wait")
@@ -59,11 +59,13 @@ def call_state(call: CallRow, approval: CallApproval | None) -> CallState:
         return CallState(_("Not run again"), "plain")
     if relation == "held":
         return CallState(_("Held back"), "wait" if status == UNKNOWN else "plain")
-    if any(event["kind"] == "settled" for event in call["history"]):
-        if status == OK:
-            return CallState(_("Happened"), "good")
+    if settlement == "applied":
+        return CallState(_("Happened"), "good")
+    if settlement == "not applied":
         return CallState(_("Did not happen"), "plain")
     if relation == "resent" and status == OK:
+        if call["history"] and call["history"][-1]["kind"] != "late_answer":  # perhaps never sent
+            return CallState(_("Happened"), "good")
         return CallState(_("Sent again, done once"), "plain")
     if approval and status in _REFUSED and not call["attempts"]:
         if approval["status"] in ("rejected", "withdrawn", "expired"):
@@ -107,8 +109,13 @@ def tell_history(call: CallDetailRow) -> list[HistoryEntry]:
     if approval is None:
         return entries
     if call["status"] == Code.APPROVAL_REQUIRED:
-        return [*entries, *_tell_request(approval)]
-    return _with_approval(entries, call, approval)
+        entries += _tell_request(approval)
+    else:
+        entries = _with_approval(entries, call, approval)
+    if approval["status"] == "rejected" and approval["withdrawn_by"]:
+        text = _("%(person)s undid the rejection.", person=approval["withdrawn_by"])
+        entries.append(HistoryEntry(text, approval["withdrawn"], has_approval_link=True))
+    return entries
 
 
 def _state_of(status: str) -> CallState:
@@ -129,7 +136,7 @@ def _tell_relation(call: CallRow) -> Iterator[HistoryEntry]:
             text = _("It was not sent, because an identical call had got no answer.")
         case "resent":
             text = _(
-                "An identical call had got no answer. It was sent again, "
+                "An identical call had got no answer. This one was a new try of the same change, "
                 "marked so that the server does it only once."
             )
         case "run_again":
@@ -155,8 +162,8 @@ def _tell_outcome(call: CallDetailRow) -> Iterator[HistoryEntry]:
         if status != UNKNOWN:
             yield HistoryEntry(_("That call has been settled since. This one was never sent."))
     elif status == STOPPED:
-        yield HistoryEntry(_("It stopped at a change that had got no answer."))
-        yield HistoryEntry(_("That change has been settled since."))
+        yield HistoryEntry(_("It stopped without knowing whether a change had happened."))
+        yield HistoryEntry(_("The outcome of each of its changes is known now."))
     elif status == UNKNOWN:
         yield HistoryEntry(_("It stopped at a change that had got no answer."), style="wait")
     elif status == RUNNING:
@@ -183,8 +190,8 @@ def _tell_event(event: CallEvent) -> HistoryEntry:
     status = status_label(event["status"] or OK)
     style: Style = "good" if is_applied else "bad"
     match event["kind"]:
-        case "no_answer":
-            text, style = _("It was sent, and no answer came in time."), "wait"
+        case "no_answer":  # also after a crash, and for a new try that could not connect
+            text, style = _("No answer came, so its outcome was unknown."), "wait"
         case "host_stopped":
             text, style = _("Trunkline stopped before an answer came."), "wait"
         case "run_again":

@@ -3,6 +3,7 @@
 Earlier releases said these things only in a call's note, which is read here once.
 """
 
+import json
 import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -64,10 +65,12 @@ def upgrade() -> None:
     unlinked = sa.select(_calls).where(
         _c.status == _UNKNOWN, _c.lease.is_(None), _c.waits_for.is_(None)
     )
-    for row in conn.execute(unlinked).all():
+    tries = _load_tries(conn)
+    # Newest first, so that a skill takes its steps before the skill that called it.
+    for row in conn.execute(unlinked.order_by(_c.started.desc())).all():
         if row.server == "skills":
-            values = {"waits_for": _find_step(conn, row)}
-        elif first := _find_first_try(conn, row):
+            values = {"waits_for": _link_steps(conn, row)}
+        elif first := _find_first_try(tries, row):
             values = {"relation": "held", "earlier_call": first, "waits_for": first}
         else:
             continue
@@ -107,27 +110,47 @@ def _event(kind: str, at: datetime | None) -> dict[str, str | None]:
     return {"kind": kind, "at": time, "by": None, "call_id": None, "status": None}
 
 
-def _find_step(conn: sa.Connection, skill: sa.Row[Any]) -> str | None:
-    """The first release did not name a step's parent. Its steps started while the skill ran."""
+def _link_steps(conn: sa.Connection, skill: sa.Row[Any]) -> str | None:
+    """The first release did not name a step's parent. Its steps started while the skill ran.
+
+    Return the step to wait for. A row can name only one, so several get the skill as their parent.
+    """
     if conn.scalar(sa.select(_c.id).where(_c.parent == skill.id).limit(1)):
         return None
-    ended = skill.started + timedelta(milliseconds=skill.duration_ms or 0)
-    steps = sa.select(_c.id).where(
+    query = sa.select(*_c["id", "server", "status", "parent", "started", "duration_ms"]).where(
         _c.person == skill.person,
-        _c.started.between(skill.started, ended),
-        _c.server != "skills",
+        _c.started.between(skill.started, _end_of(skill)),
+        _c.id != skill.id,
         _c.history.is_not(None) | (_c.status == _UNKNOWN),
     )
-    return conn.scalar(steps.order_by(_c.status != _UNKNOWN, _c.started.desc()).limit(1))
+    rows = conn.execute(query.order_by(_c.status != _UNKNOWN, _c.started.desc())).all()
+    steps = [row for row in rows if row.server != "skills"]
+    if len([row for row in steps if row.status == _UNKNOWN]) > 1:
+        inner = [row for row in rows if row.server == "skills" and _end_of(row) <= _end_of(skill)]
+        orphans = [row.id for row in steps + inner if row.parent is None]
+        linked = _calls.update().where(_c.id.in_(orphans))
+        conn.execute(linked.values(parent=skill.id, position=None))
+    return steps[0].id if steps else None
 
 
-def _find_first_try(conn: sa.Connection, repeat: sa.Row[Any]) -> str | None:
+def _end_of(call: sa.Row[Any]) -> datetime:
+    return call.started + timedelta(milliseconds=call.duration_ms or 0)
+
+
+def _load_tries(conn: sa.Connection) -> dict[str, list[sa.Row[Any]]]:
+    """The writes that got no answer, newest first, by `_identity_of`."""
+    query = sa.select(*_c["id", "person", "tool", "arguments", "started"])
+    tries: dict[str, list[sa.Row[Any]]] = {}
+    for row in conn.execute(query.where(_c.history.is_not(None)).order_by(_c.started.desc())):
+        tries.setdefault(_identity_of(row), []).append(row)
+    return tries
+
+
+def _identity_of(call: sa.Row[Any]) -> str:
+    return json.dumps([call.person, call.tool, call.arguments], sort_keys=True)
+
+
+def _find_first_try(tries: dict[str, list[sa.Row[Any]]], repeat: sa.Row[Any]) -> str | None:
     """For a repeat that could not be sent again because its server was down."""
-    tries = sa.select(_c.id, _c.arguments).where(
-        _c.person == repeat.person,
-        _c.tool == repeat.tool,
-        _c.started <= repeat.started,
-        _c.history.is_not(None),
-    )
-    rows = conn.execute(tries.order_by(_c.started.desc())).all()
-    return next((row.id for row in rows if row.arguments == repeat.arguments), None)
+    identical = tries.get(_identity_of(repeat), [])
+    return next((row.id for row in identical if row.started <= repeat.started), None)
