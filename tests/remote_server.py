@@ -21,7 +21,9 @@ class RemoteServer:
         self.tools, self.revision, self.token = tools, revision, "first-token-value"
         self.sessions, self.port, self._http = {}, 0, None
         self.statuses = {}
-        """The HTTP error to answer with, by method. "*" is for all, as from a proxy."""
+        """The HTTP error to answer with, by method or tool. "*" is for all, as from a proxy."""
+        self.hangs, self._stopped = set(), threading.Event()
+        """The same keys, for requests that get no answer."""
 
     def __enter__(self):
         self.start()
@@ -36,12 +38,14 @@ class RemoteServer:
         return {"url": url, "headers": headers, "trusted": True, **settings}
 
     def start(self):
+        self._stopped.clear()
         self._http = ThreadingHTTPServer(("127.0.0.1", self.port), _Handler)
         self._http.remote, self.port = self, self._http.server_port
         self._http.handle_error = lambda *_: None  # a host that stops closes its connections
         threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()
 
     def stop(self):
+        self._stopped.set()
         if self._http:
             self._http.shutdown()
             self._http.server_close()
@@ -58,7 +62,10 @@ class _Handler(BaseHTTPRequestHandler):
         remote = self.server.remote
         message = json.loads(self.rfile.read(int(self.headers["content-length"])))
         method, session = message.get("method"), self.headers.get("mcp-session-id")
-        if status := remote.statuses.get(method) or remote.statuses.get("*"):
+        keys = [message.get("params", {}).get("name"), method, "*"]
+        if remote.hangs.intersection(keys):
+            return remote._stopped.wait(30)
+        if status := next(filter(None, map(remote.statuses.get, keys)), None):
             return self._reply(status)
         if self.headers.get("authorization") != f"Bearer {remote.token}":
             return self._reply(401)

@@ -14,12 +14,14 @@ from trunkline.agent.machine import fail, run_loop
 from trunkline.agent.messages import CallAnswer, ChatMessage
 from trunkline.agent.mode_states import PlanState, StartState
 from trunkline.agent.outcome import Problem
+from trunkline.agent.providers.addresses import naming_addresses
 from trunkline.agent.refusals import decline
 from trunkline.agent.serialization import dump_run, load_run
 from trunkline.agent.states import ENDED, ENDED_OR_WAITING, Move, State, StopRun
 from trunkline.agent.stopping import stopped_by_user
 from trunkline.agent.tool_choice import ASK_USER
 from trunkline.agent.wording import say
+from trunkline.guard.reasons import may_see_reasons
 from trunkline.store.rows import LEASE, NewTransition, StoredRun, now, storable
 from trunkline_common.errors import Code, Failure
 
@@ -137,7 +139,8 @@ class RunExecutor:
             else:
                 first_move = await _end_wait(active, reply)
             if first_move or run.state not in ENDED_OR_WAITING:
-                await run_loop(active, save, first_move)
+                with naming_addresses(may_see_reasons(actor)):
+                    await run_loop(active, save, first_move)
                 if run.state is State.FINISHED and run.parent is None:
                     await memory.learn(active)
                     await save()

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from trunkline.calls.call import AuthorizedCall
 from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import denied, unavailable
+from trunkline.guard.reasons import hide_store_reason
 from trunkline.guard.timeouts import PausableTimeout
 from trunkline.registry.time_limits import TOTAL_TIME_FACTOR
 from trunkline.sources.errors import (
@@ -63,7 +64,7 @@ class Attempt:
     def __init__(self, delivery: Delivery, trace_meta: Json) -> None:
         self._delivery, self._call, self._trace_meta = delivery, delivery.call, trace_meta
         self._timeout = PausableTimeout(delivery.call.tool.timeout, within=delivery.total_time)
-        self._is_unconfirmed = False
+        self._is_unconfirmed = self._has_timed_out = False
         self._had_an_answer = self._source_is_working = False
 
     async def run(self) -> Result:
@@ -80,6 +81,7 @@ class Attempt:
                 self._delivery.open_attempts.remove(task)
                 return task.result()
         except TimeoutError:
+            self._has_timed_out = True
             raise TimedOut(f"no answer came within {tool.timeout:g} s") from None
 
     def before_send(self) -> None:
@@ -90,11 +92,14 @@ class Attempt:
         except Failure as failure:
             if not self._had_an_answer:  # nothing was sent, so this was no attempt
                 self._call.trace.attempts -= 1
-            raise RefusedBeforeSending(failure) from None
+            raise RefusedBeforeSending(hide_store_reason(self._call.actor, failure)) from None
 
     def round_ended(self, *, still_working: bool) -> None:
         self._had_an_answer, self._source_is_working = True, still_working
         self._set_unconfirmed(still_working)
+
+    def has_timed_out(self) -> bool:
+        return self._has_timed_out
 
     def progressed(self) -> None:
         self._timeout.restart()
@@ -117,7 +122,7 @@ class Attempt:
             raise
         except Failure as failure:
             self._set_unconfirmed(self._source_is_working)
-            result = Result.failed(failure)
+            result = Result.failed(hide_store_reason(self._call.actor, failure))
         else:
             self._set_unconfirmed(False)
             # A failure is masked later, as the host's own failures are.

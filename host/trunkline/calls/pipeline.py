@@ -18,6 +18,7 @@ from trunkline.calls.write_step import WriteStep
 from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.tool import Tool
 from trunkline.guard.policy import CurrentPolicy
+from trunkline.guard.reasons import hide_store_reason
 from trunkline.sources.result import Result
 from trunkline.store.store import Store
 from trunkline_common.errors import Failure
@@ -61,7 +62,7 @@ class CallPipeline:
                 authorized = await self._authorizer.authorize(trace)
                 trace.result = await self._execute(authorized)
             except Failure as failure:
-                trace.result = Result.failed(failure)
+                trace.result = Result.failed(hide_store_reason(call.actor, failure))
         result = trace.result
         if for_model and result.data is not None:
             result = await asyncio.to_thread(result.with_data_in_content)

@@ -9,7 +9,7 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.arguments import read_arguments
 from trunkline.guard.failures import DO_NOT_RETRY, denied, unavailable
 from trunkline.guard.permissions import Actor, check_permission
-from trunkline.guard.reasons import may_see_reasons
+from trunkline.guard.reasons import hide_store_reason, may_see_reasons
 from trunkline.registry.document import find_similar
 from trunkline.sources.source import ToolSource
 from trunkline_common.errors import Code, Failure
@@ -49,6 +49,7 @@ def check_complete(call: Call) -> None:
 def check_source_is_up(source: ToolSource, actor: Actor) -> None:
     """The failure gives the reason only to an `actor` who may see it."""
     if (refusal := source.refusal) and source.error:
+        refusal = hide_store_reason(actor, refusal)
         raise Failure(refusal.code, refusal.message, **refusal.details)
     if source.error:
         raise unavailable(source.name, source.start_error if may_see_reasons(actor) else None)

@@ -27,6 +27,7 @@ from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
+from trunkline.guard.reasons import hide_store_reason
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, ProtocolFailure
 from trunkline.sources.mcp.subscriptions import watch_resource
@@ -111,7 +112,10 @@ class ResourceProxy:
         try:
             return await self._read_from_owner(kind, params, caller, channel)
         except Failure as failure:
-            address, result = params[kind.address], Result.failed(failure)
+            address, result = (
+                params[kind.address],
+                Result.failed(hide_store_reason(caller.actor, failure)),
+            )
             arguments = {"uri": address} if kind is RESOURCES else params.get("arguments")
             self._audit_log.add(Call(caller, address, arguments), result)
             return result

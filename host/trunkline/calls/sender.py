@@ -1,7 +1,6 @@
 """Sending a call to its source, with retries. Those are the host's decision, never a model's."""
 
 import asyncio
-import math
 import random
 from weakref import WeakKeyDictionary
 
@@ -10,7 +9,7 @@ from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.load_limits import CircuitBreaker, ConcurrencyLimit, NoFreeSlot
 from trunkline.calls.result_check import InvalidOutput, check_result
 from trunkline.calls.telemetry import Telemetry
-from trunkline.guard.reasons import may_see_reasons
+from trunkline.guard.reasons import hide_store_reason, may_see_reasons
 from trunkline.sources.errors import (
     CannotStart,
     CredentialsRejected,
@@ -18,8 +17,8 @@ from trunkline.sources.errors import (
     Forbidden,
     Lost,
     ProtocolFailure,
+    RateLimited,
     TimedOut,
-    Unreachable,
 )
 from trunkline.sources.health import Outage
 from trunkline.sources.result import Result
@@ -73,7 +72,7 @@ class Sender:
                     source.note_failed_call()
                     delay = _retry_delay(call, error, retries)
                     if delay is None or delivery.total_time.expires_within(delay):
-                        if call.trace.attempts and _shows_an_outage(error):
+                        if call.trace.attempts and _counts_for_breaker(error):
                             report.was_answered = False
                         await _note_no_answer(call, error, breaker)
                         if _may_name_internals(error) and not may_see_reasons(call.actor):
@@ -84,7 +83,7 @@ class Sender:
                 else:
                     report.was_answered = True
                     if not isinstance(result.error, ProtocolFailure):  # a proxy may have sent it
-                        source.health.call_answered()
+                        _note_answer(call)
                     if result.error:
                         source.note_failed_call()
                     return result
@@ -103,33 +102,38 @@ async def _confirm_approval(call: AuthorizedCall) -> None:
         try:
             await call.trace.confirm_approval()
         except Failure as failure:
-            raise RefusedBeforeSending(failure) from None
+            raise RefusedBeforeSending(hide_store_reason(call.actor, failure)) from None
+
+
+def _note_answer(call: AuthorizedCall) -> None:
+    source = call.tool.source
+    was_down = source.health.outage is not None
+    source.health.call_answered(call.tool.name)
+    if was_down:  # shows whether its list works again too
+        source.check_soon()
 
 
 async def _note_no_answer(
     call: AuthorizedCall, error: DeliveryError, breaker: CircuitBreaker
 ) -> None:
     """Tell the source's health what a call's last attempt found."""
-    source = call.tool.source
+    source, opens_breaker = call.tool.source, breaker.opens_at_next_failure
     if not call.trace.attempts or source.refusal:
         return
-    outage = Outage.of(str(error), error)
+    if not isinstance(error, Forbidden | RateLimited | NoFreeSlot | RefusedBeforeSending):
+        outage = Outage.of(str(error), error)
+        source.health.call_failed(call.tool.name, outage, opens_breaker=opens_breaker)
     if isinstance(error, CredentialsRejected):
-        if not isinstance(error, Forbidden):
-            source.health.call_failed(outage, math.inf)
         await source.refresh(0)  # shows whether it refuses every request, or only calls
-    elif _shows_an_outage(error):
-        if isinstance(error, Unreachable) or breaker.opens_at_next_failure:
-            source.health.call_failed(outage, source.settings.breaker.seconds)
-        if isinstance(error, Lost):
-            source.check_soon()
+    elif isinstance(error, Lost):
+        source.check_soon(keeps_failing=opens_breaker)
 
 
 def _may_name_internals(error: DeliveryError) -> bool:
-    return not isinstance(error, TimedOut | NoFreeSlot | RefusedBeforeSending)
+    return not isinstance(error, TimedOut | RateLimited | NoFreeSlot | RefusedBeforeSending)
 
 
-def _shows_an_outage(error: DeliveryError) -> bool:
+def _counts_for_breaker(error: DeliveryError) -> bool:
     return not isinstance(error, CredentialsRejected | NoFreeSlot | RefusedBeforeSending)
 
 

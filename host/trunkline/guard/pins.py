@@ -136,6 +136,10 @@ class Pins:
         if not source.is_listing_confirmed:
             outage = source.outage if may_see_reasons(actor) else None
             raise unavailable(name, outage.reason if outage else None)
+        if await self._may_be_behind(catalog, source):
+            raise unavailable(
+                name, "it must restart to list its present tools, and a call still runs"
+            )
         changes = await self._changes_of(catalog, source)
         if seen is not None and seen != changes.digest:
             message = f"The tools of {name} have changed since they were shown. Review them again."
@@ -199,7 +203,7 @@ class Pins:
 
     def _raise_store_failure(self, source: ToolSource) -> None:
         if failure := self._store_failures.get(source):
-            raise Failure(failure.code, failure.message)
+            raise type(failure)(failure.code, failure.message)
 
     def _check_may_accept(self, actor: Actor) -> None:
         if not self._policy().current_actor(actor).has("approve"):

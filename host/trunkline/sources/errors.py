@@ -8,6 +8,8 @@ from trunkline_common.errors import Failure
 class DeliveryError(Exception):
     """A request got no answer. The message completes "The server did not answer: ..."."""
 
+    _public_reason = "no answer came"
+
     def __init__(self, reason: str, retry_after: float | None = None) -> None:
         super().__init__(reason)
         self.retry_after = retry_after
@@ -15,7 +17,7 @@ class DeliveryError(Exception):
 
     def hide_reason(self) -> None:
         """For a caller who may not learn how the host reaches its servers."""
-        self.args, self.is_reason_hidden = ("no answer came",), True
+        self.args, self.is_reason_hidden = (self._public_reason,), True
 
 
 class NotSent(DeliveryError):
@@ -44,6 +46,8 @@ class SessionExpired(NotSent):
 
 class CredentialsRejected(NotSent):
     """The server refused our credentials."""
+
+    _public_reason = "the server refused a request"
 
 
 class Forbidden(CredentialsRejected):

@@ -21,6 +21,10 @@ class AttemptMonitor(Protocol):
         """An answer came that is not the result. A source that is still working may yet write."""
         ...
 
+    def has_timed_out(self) -> bool:
+        """If so, the request is a write that stays open only for a late answer."""
+        ...
+
     def progressed(self) -> None:
         """Restart the timeout."""
         ...

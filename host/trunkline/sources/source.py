@@ -24,6 +24,7 @@ from trunkline.sources.health import Health, Outage, OutageKind
 from trunkline.sources.listings import Listing, Unaccepted
 from trunkline.sources.result import Result
 from trunkline.store.rows import StoredId, now
+from trunkline.store.store import StoreFailure
 from trunkline_common.errors import Failure
 
 RequestT = TypeVar("RequestT", default=Any)
@@ -134,7 +135,9 @@ class ToolSource(ABC, Generic[RequestT]):
         """Set while there is a `start_error`, in words that any caller may be shown."""
         if self.start_error is None:
             return None
-        return self.refusal.message if self.refusal else "it cannot be started or reached"
+        if self.refusal and not isinstance(self.refusal, StoreFailure):
+            return self.refusal.message
+        return "it cannot be started or reached"
 
     @property
     def outage(self) -> Outage | None:
@@ -214,11 +217,14 @@ class ToolSource(ABC, Generic[RequestT]):
             with suppress(CannotStart):
                 await self.list_tools()
 
-    def check_soon(self) -> None:
-        """A call got no answer, and a check in the background can tell whether it is down."""
+    def check_soon(self, *, keeps_failing: bool = False) -> None:
+        """Check in the background, since a call has put its health in doubt."""
 
     async def reconnect(self) -> None:
-        """As `check`, on a new connection. An old process or session keeps its old tools."""
+        """As `check`, on a new connection. An old process or session keeps its old tools.
+
+        A source may keep its old connection while a call runs there.
+        """
         await self.check()
 
     def note_failed_call(self) -> None:

@@ -4,9 +4,9 @@ import asyncio
 import logging
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -28,7 +28,11 @@ _Job = tuple[Callable[["Transaction"], Any], Future[Any]]
 _MAX_JOBS_PER_COMMIT = 200
 
 
-class CommitUnknown(Failure):
+class StoreFailure(Failure):
+    """The store cannot be used. The message may name its path or URL."""
+
+
+class CommitUnknown(StoreFailure):
     """The connection broke during a commit, so the transaction may have been saved."""
 
 
@@ -59,7 +63,8 @@ class Store:
             with self._open().read() as conn:
                 return job(Transaction(conn))
 
-        return await asyncio.to_thread(run)
+        with _store_failures():
+            return await asyncio.to_thread(run)
 
     async def write(self, job: Callable[["Transaction"], T]) -> T:
         """On disk when this returns. Jobs run in order, even if their callers stop waiting."""
@@ -81,10 +86,8 @@ class Store:
             self._inline = writer, Transaction(writer.conn)
         if self._inline and not self._closed and (self._last is None or self._last.done()):
             writer, transaction = self._inline
-            try:
+            with _store_failures():
                 answer = writer.write(lambda: job(transaction), sync=sync)
-            except Failure as failure:
-                raise _as_store_failure(failure) from None
             if answer:
                 return answer[0]
         return await self.write(job)
@@ -96,7 +99,8 @@ class Store:
     def check_present(self) -> None:
         """Raises if the store's file was deleted or replaced since it was opened."""
         if self._database:
-            self._database.check_present()
+            with _store_failures():
+                self._database.check_present()
 
     def announce(self, event: StoreEvent) -> None:
         """Send it to every process that listens to a shared store, this one included."""
@@ -157,7 +161,7 @@ class Store:
                 try:
                     self._database = Database.open(self._target, name="host", migrations=migrations)
                 except TrunklineError as error:
-                    raise Failure(Code.UNAVAILABLE, str(error)) from error
+                    raise StoreFailure(Code.UNAVAILABLE, str(error)) from error
             return self._database
 
     def _work(self) -> None:
@@ -196,7 +200,17 @@ def _as_store_failure(failure: Failure) -> Failure:
     """An unknown commit called no tool, so it must not be reported as a tool's unknown outcome."""
     if failure.code is Code.OUTCOME_UNKNOWN:
         return CommitUnknown(Code.UNAVAILABLE, failure.message)
+    if failure.code is Code.UNAVAILABLE and type(failure) is Failure:
+        return StoreFailure(failure.code, failure.message, **failure.details)
     return failure
+
+
+@contextmanager
+def _store_failures() -> Generator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise _as_store_failure(failure) from None
 
 
 def _warn_of_failure(done: Future[Any]) -> None:

@@ -3,5 +3,6 @@
 `provider.py` sends a request. `endpoint.py` decides its form, `history.py` converts its messages
 and `reply.py` the reply, and `failures.py` says why there was none. `chat_completions.py`,
 `streamed_calls.py` and `responses.py` repair what OpenAI-compatible servers stream, and
-`anthropic_stream.py` what Anthropic-compatible ones do.
+`anthropic_stream.py` what Anthropic-compatible ones do. `addresses.py` says whether a failure may
+name the provider's address.
 """

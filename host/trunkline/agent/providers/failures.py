@@ -6,6 +6,7 @@ import httpx2
 from pydantic_ai import exceptions
 
 from trunkline.agent.model_requests import ModelError
+from trunkline.agent.providers.addresses import may_name_addresses
 
 _TOO_LONG_PHRASES = (
     *("context_length", "context length", "context window", "context size"),
@@ -32,12 +33,14 @@ def explain_failure(error: Exception, url: str | None, mask: Callable[[str], str
             why = f"it answered HTTP {status}: {error.body}"
             says_too_long = any(phrase in why.lower() for phrase in _TOO_LONG_PHRASES)
             return ModelError(
-                mask(why),
+                mask(why) if may_name_addresses() else f"it answered HTTP {status}.",
                 is_transient=(status in _TRANSIENT_STATUSES or status >= 500) and not needs_setup,
                 is_too_long=is_too_long or (status in (400, 413) and says_too_long),
                 needs_setup=needs_setup or status in _SETUP_STATUSES,
                 retry_after=error.retry_after,
             )
+        case exceptions.ModelConnectionError() | httpx2.HTTPError() if not may_name_addresses():
+            return ModelError("the connection to its provider failed.", is_transient=True)
         case exceptions.ModelConnectionError():
             return ModelError(mask(f"the connection to {url} failed: {error}"), is_transient=True)
         case exceptions.ModelRequestRejectedError() | exceptions.UserError():

@@ -59,6 +59,8 @@ class ServerConnection:
         self._log_level: str | None = None
         self._last_used = time.monotonic()
         self._busy = self._watches = 0
+        self._calls: list[Callable[[], bool]] = []
+        """For each open request but those for the list of tools, whether it has timed out."""
         self._retired = False
 
     @property
@@ -77,8 +79,14 @@ class ServerConnection:
         return not self._retired and not self.ended.is_set()
 
     @property
-    def is_busy(self) -> bool:
-        return self._busy > 0
+    def has_open_call(self) -> bool:
+        """That includes a write which has timed out, since the server may still be doing it."""
+        return bool(self._calls)
+
+    @property
+    def may_queue_requests(self) -> bool:
+        """Many a child process answers one request at a time, so a call delays any other."""
+        return self.child is not None and not all(has_timed_out() for has_timed_out in self._calls)
 
     @property
     def idle_seconds(self) -> float:
@@ -94,6 +102,17 @@ class ServerConnection:
             self._last_used = time.monotonic()
             if self._retired:
                 self.retire()
+
+    @contextmanager
+    def _calling(self, method: str, has_timed_out: Callable[[], bool]) -> Generator[None]:
+        if method == "tools/list":
+            yield
+            return
+        self._calls.append(has_timed_out)
+        try:
+            yield
+        finally:
+            self._calls.remove(has_timed_out)
 
     @contextmanager
     def watching(self) -> Generator[None]:
@@ -120,6 +139,7 @@ class ServerConnection:
         on_progress: ProgressFnT | None = None,
         headers: Mapping[str, str] | None = None,
         is_write: bool = False,
+        has_timed_out: Callable[[], bool] = lambda: False,
     ) -> Json:
         """The result. Raises `MCPError` for the server's own error, `DeliveryError` for no answer.
 
@@ -128,7 +148,7 @@ class ServerConnection:
         if self.ended.is_set():
             raise NotSent("the connection had closed")
         options: CallOptions = {"on_progress": on_progress} if on_progress else {}
-        with self.in_use(), self.router.serving(channel):
+        with self.in_use(), self._calling(method, has_timed_out), self.router.serving(channel):
             if self.is_stateless:
                 declared = self.router.roots.capabilities(channel)
                 meta: Json = {types.CLIENT_CAPABILITIES_META_KEY: declared}
@@ -166,7 +186,7 @@ class ServerConnection:
             raw = await self._dispatch(method, params, protocol, options, headers, http)
         except MCPError as error:
             if self.protocol:
-                await self._check_session(error, http)
+                await self._check_session(method, error, http)
             mask = self.router.secrets().in_errors
             error.error.message, error.error.data = mask.text(error.message), mask.value(error.data)
             if delivery_error := await self._delivery_error(error, http):
@@ -234,7 +254,7 @@ class ServerConnection:
         message.clear()
         return result
 
-    async def _check_session(self, error: MCPError, http: HttpExchange) -> None:
+    async def _check_session(self, method: str, error: MCPError, http: HttpExchange) -> None:
         """Retire the connection if a request that used to work is now refused like this one.
 
         That finds a lost session, and a server that now speaks another revision. Raises
@@ -244,11 +264,10 @@ class ServerConnection:
             return
         if self.is_stateless and error.code in _ERRORS_OF_ONE_REQUEST:
             return
-        method = "tools/list" if "tools" in self.capabilities else "ping"
-        probe = HttpExchange()
+        probe_method, probe = self._choose_probe(method, error, http), HttpExchange()
         try:
             with anyio.move_on_after(_PROBE_SECONDS), suppress(DeliveryError):
-                await self._dispatch(method, {}, self.protocol, {}, None, probe)
+                await self._dispatch(probe_method, {}, self.protocol, {}, None, probe)
         except MCPError as again:
             is_alike = (probe.status, again.code) == (http.status, error.code)
             if not is_alike or again.code == types.METHOD_NOT_FOUND:
@@ -261,6 +280,15 @@ class ServerConnection:
             is_wrong_revision = error.code == types.UNSUPPORTED_PROTOCOL_VERSION
             if http.proves_a_refusal and (http.blames_session(error) or is_wrong_revision):
                 raise SessionExpired(_SESSION_LOST) from None
+
+    def _choose_probe(self, method: str, error: MCPError, http: HttpExchange) -> str:
+        """A plain HTTP 500 may be a fault of the list itself, and then the list proves nothing."""
+        if http.status == 500 and not http.blames_session(error):
+            if self.is_stateless:
+                return "server/discover"
+            if method == "tools/list":
+                return "ping"
+        return "tools/list" if "tools" in self.capabilities else "ping"
 
     async def _delivery_error(self, error: MCPError, http: HttpExchange) -> DeliveryError | None:
         if isinstance(error, SessionNotFoundError):

@@ -196,7 +196,7 @@ class Account(McpServer):
     def _report_health(self, outage: Outage | None) -> None:
         """Only a server that cannot be reached is down for all. Any other failure is personal."""
         if outage is None:
-            self.server.health.call_answered()
+            self.server.health.check_passed()
         elif outage.kind is OutageKind.UNREACHABLE:
             self.server.health.check_failed(outage)
         elif outage.kind is OutageKind.CREDENTIALS:

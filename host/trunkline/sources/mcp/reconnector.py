@@ -20,6 +20,7 @@ from trunkline_common.errors import first_error
 log = logging.getLogger(__name__)
 
 _STDERR_CHARS = 2000
+_STOP_SECONDS = 8
 _RETRY_DELAY_SECONDS = 5
 """How long a server that hung while starting is not started again. Its calls fail at once."""
 
@@ -52,6 +53,7 @@ class Reconnector:
         self.stderr_tail = ""
         """The end of its stderr at that time, which is for a person."""
         self._connection: ServerConnection | None = None
+        self._connection_task: asyncio.Task[None] | None = None
         self._starting: asyncio.Future[ServerConnection | None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._connections: set[ServerConnection] = set()
@@ -101,14 +103,15 @@ class Reconnector:
             connection.ended.set()
         if self._tasks:
             starting = self._starting is not None and not self._starting.done()
-            await asyncio.wait(self._tasks, timeout=0 if starting else 8)
+            await asyncio.wait(self._tasks, timeout=0 if starting else _STOP_SECONDS)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _run(self, started: asyncio.Future[ServerConnection | None]) -> None:
-        deadline = anyio.current_time() + self._recipe.settings().start_timeout
         try:
+            await self._wait_for_old_process()
+            deadline = anyio.current_time() + self._recipe.settings().start_timeout
             try:
                 await self._connect_and_keep(started, deadline, self._recipe.opening())
             except* WrongOpening as refusals:
@@ -125,6 +128,12 @@ class Reconnector:
             if not started.done():
                 started.set_result(None)
 
+    async def _wait_for_old_process(self) -> None:
+        """It may hold a lock or a port that the new one needs."""
+        old, task = self._connection, self._connection_task
+        if old and old.child and not old.has_open_call and task and not task.done():
+            await asyncio.wait([task], timeout=_STOP_SECONDS)
+
     async def _connect_and_keep(
         self, started: asyncio.Future[ServerConnection | None], deadline: float, opening: Opening
     ) -> None:
@@ -138,6 +147,7 @@ class Reconnector:
                 tail = self._recipe.mask(connection.child.stderr_tail) if connection.child else ""
                 self.stderr_tail = tail[-_STDERR_CHARS:]
             self._connection, self.error, self._cause = connection, None, None
+            self._connection_task = asyncio.current_task()
             self._report_start()
             self._connections.add(connection)
             if self._is_retired:  # while it was starting

@@ -98,7 +98,7 @@ class ToolListRefresher:
     def start(self, connection: ServerConnection, timeout: float) -> asyncio.Task[None]:
         """Send a request, unless one is under way."""
         if self._task is None:
-            is_queued = connection.child is not None and connection.is_busy
+            is_queued = connection.child is not None and connection.has_open_call
             self._wait_seconds = _BUSY_WAIT_SECONDS if is_queued else _WAIT_SECONDS
             self._asked_at = time.monotonic()
             self._task = asyncio.create_task(self._fetch(connection, timeout))
@@ -119,7 +119,7 @@ class ToolListRefresher:
             await asyncio.to_thread(self._cache.put, {"at": self._expiry}, "expiry")
 
     async def _fetch(self, connection: ServerConnection, timeout: float) -> None:
-        was_busy = connection.is_busy
+        was_busy = connection.may_queue_requests
         try:
             async with asyncio.timeout(timeout):
                 try:
@@ -129,10 +129,11 @@ class ToolListRefresher:
         except (DeliveryError, MCPError, TimeoutError) as error:
             log.debug("%s did not list its tools again: %s", self._name, error)
             self.has_failed = True
-            was_queued = isinstance(error, TimeoutError) and (was_busy or connection.is_busy)
+            is_busy = was_busy or connection.may_queue_requests
+            was_queued = isinstance(error, TimeoutError) and is_busy
             # If the connection has ended, the next start shows whether the server is down.
             if connection.is_usable and not was_queued and not isinstance(error, RateLimited):
-                self._health.check_failed(Outage.of(_explain(error, timeout), error))
+                self._health.list_failed(Outage.of(_explain(error, timeout), error))
             await self._reset_age(POLL_SECONDS if self._expiry else None)
         finally:
             self._task = None

@@ -106,7 +106,11 @@ class McpServer(ToolSource[ToolRequest]):
             await self._lister.include_session(await self.connection(channel))
 
     async def call(self, request: ToolRequest) -> Result:
-        send = partial(self.request, unwraps=has_wrapped_output(request.definition))
+        send = partial(
+            self.request,
+            unwraps=has_wrapped_output(request.definition),
+            has_timed_out=request.monitor.has_timed_out,
+        )
         rounds = CallRounds(
             request, send, self._roots, self.shared.secrets, over_http=self.is_remote
         )
@@ -193,7 +197,7 @@ class McpServer(ToolSource[ToolRequest]):
 
     async def check(self, max_age: float = 0) -> None:
         if main := self._main.live:
-            if not (main.child and main.is_busy):  # many answer one request at a time
+            if not main.may_queue_requests:
                 await self._lister.refresher.check(main, max_age, self.settings.timeout)
             if self._main.error:  # it had lost our session, and a new start has just failed
                 return
@@ -201,12 +205,15 @@ class McpServer(ToolSource[ToolRequest]):
             with suppress(CannotStart):
                 await self.connection()
 
-    def check_soon(self) -> None:
-        if self.is_remote and (main := self._main.live):
+    def check_soon(self, *, keeps_failing: bool = False) -> None:
+        """A child process may still work on the call that timed out, so it is given more time."""
+        if (self.is_remote or keeps_failing) and (main := self._main.live):
             self._lister.refresher.start(main, self.settings.timeout)
 
     async def reconnect(self) -> None:
         if main := self._main.live:
+            if main.child and main.has_open_call:  # two copies may need the same lock or port
+                return
             main.retire()
         await self.check()
 
@@ -245,6 +252,7 @@ class McpServer(ToolSource[ToolRequest]):
         headers: Mapping[str, str] | None = None,
         is_write: bool = False,
         before_send: Callable[[], None] = lambda: None,
+        has_timed_out: Callable[[], bool] = lambda: False,
         unwraps: bool = False,
     ) -> Json:
         """`before_send` may raise `NotSent`: a server that has restarted may list other tools.
@@ -271,6 +279,7 @@ class McpServer(ToolSource[ToolRequest]):
                     on_progress=on_progress,
                     headers=headers,
                     is_write=is_write,
+                    has_timed_out=has_timed_out,
                 )
             except SessionExpired:  # nothing ran, so even a write may be sent again
                 continue
