@@ -137,7 +137,11 @@ def approve(
     row = run_with_host(
         registry, lambda host: host.approve(id, duration=length, principal=principal, person=person)
     )
-    print_message(f"Approved: {row['summary']}\nIt runs when {row['person']} makes the call again.")
+    print_message(
+        f"Approved: {row['summary']}\n"
+        f"It runs when {row['person']} makes the call again, "
+        "or by itself if it waits in a running console."
+    )
     if until := row["standing_until"]:
         print_message(
             f"{row['person']} may call {row['tool']} without asking until "

@@ -12,6 +12,7 @@ from browser import PRINCIPALS, company_servers
 from console_client import open_console, text_of
 from trunkline.console import forms, i18n, labels
 from trunkline.console.results.values import word_label
+from trunkline.host import Host
 from trunkline_common.han import has_han
 
 CONSOLE = Path(i18n.__file__).parent
@@ -77,3 +78,22 @@ async def test_the_switch_overrides_the_browser_and_stays_in_the_console(space):
         assert page.url.raw_path == b"/console/calls?by=ada" and "退出登录" in text_of(page)
         outside = await web.get("language", params={"to": "xx", "next": "//elsewhere.test/"})
         assert outside.headers["location"] == "/console/" and "set-cookie" not in outside.headers
+
+
+async def test_the_record_translates_the_argument_names_of_shipped_tools_only(space):
+    servers = company_servers(space, "tickets") | {"u": space.stdio()}
+    space.configure(servers, embeddings="off", principals=PRINCIPALS)
+    async with open_console(space) as web:
+        await web.sign_in("ada-token")
+        host = Host(web.runtime)
+        for tool in ("u__echo", "tickets__search_tickets"):
+            await host.call(tool, {"query": "vpn"}, principal="ada")
+        ours, theirs = await host.calls(principal="ada")
+        web.headers["Accept-Language"] = "zh"
+        with i18n.using_language("zh"):
+            translated = labels.field_label("query")
+        assert has_han(translated)
+        listed = text_of(await web.get("calls"))
+        assert f"{translated}: vpn" in listed and "Query: vpn" in listed
+        assert f"{translated} vpn" in text_of(await web.get(f"calls/{ours['id']}"))
+        assert "Query vpn" in text_of(await web.get(f"calls/{theirs['id']}"))

@@ -84,6 +84,7 @@ async def list_calls(page: PageRequest, services: ConsoleServices) -> Response:
         statuses=STATUSES,
         listed=listed,
         summarize_arguments=summarize_arguments,
+        is_shipped=services.is_shipped,
         states=await _states_of(services, listed.rows),
     )
 
@@ -95,6 +96,7 @@ async def show_call(page: PageRequest, services: ConsoleServices) -> Response:
     ids = [call["parent"], *call["to_settle"], *(entry.call_id for entry in history)]
     related = await audit_log.related(actor, ids)
     steps = await audit_log.children(actor, call, _MAX_STEPS + 1)
+    is_shipped = services.is_shipped(call["tool"])
     return await page.render(
         "call.html",
         call=call,
@@ -103,11 +105,12 @@ async def show_call(page: PageRequest, services: ConsoleServices) -> Response:
         steps=steps[:_MAX_STEPS],
         has_more_steps=len(steps) > _MAX_STEPS,
         summarize_arguments=summarize_arguments,
+        is_shipped=services.is_shipped,
         states=await _states_of(services, [call, *steps, *related.values()]),
         is_disputed=is_disputed(call),
         shows_failure=shows_failure(call),
-        arguments=ValueReader(is_exact=True).read(call["arguments"]),
-        answer=_read_answer(call["answer"]),
+        arguments=ValueReader(is_exact=True, is_shipped=is_shipped).read(call["arguments"]),
+        answer=_read_answer(call["answer"], ValueReader(is_shipped=is_shipped)),
     )
 
 
@@ -116,12 +119,12 @@ async def _states_of(services: ConsoleServices, calls: Sequence[CallRow]) -> dic
     return {call["id"]: call_state(call, approvals.get(call["id"])) for call in calls}
 
 
-def _read_answer(answer: str | None) -> Value | None:
+def _read_answer(answer: str | None, reader: ValueReader) -> Value | None:
     """None unless it is whole JSON. The record keeps only the start of an answer."""
     with suppress(ValueError, RecursionError):
         data = json.loads(answer or "")
         if is_object(data) or is_array(data):
-            return ValueReader().read(data)
+            return reader.read(data)
     return None
 
 

@@ -86,7 +86,7 @@ class ApprovalView:
 
     @property
     def values_line(self) -> str:
-        return summarize_arguments(self.arguments)
+        return summarize_arguments(self.arguments, is_shipped=self.is_shipped)
 
     @property
     def is_running(self) -> bool:

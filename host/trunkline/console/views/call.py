@@ -7,7 +7,7 @@ from itertools import islice
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.console.formats import escape_invisible, json_text
 from trunkline.console.i18n import _
-from trunkline.console.labels import Style, field_label, status_label, status_style, tool_title
+from trunkline.console.labels import Style, key_label, status_label, status_style, tool_title
 from trunkline.store.rows import (
     CANCELLED,
     OK,
@@ -84,7 +84,7 @@ def shows_failure(call: CallDetailRow) -> bool:
     return not call["history"] or call["history"][-1]["kind"] != "settled"
 
 
-def summarize_arguments(arguments: object) -> str:
+def summarize_arguments(arguments: object, *, is_shipped: bool) -> str:
     """One line, for a list."""
 
     def shorten(value: object) -> str:
@@ -94,7 +94,10 @@ def summarize_arguments(arguments: object) -> str:
     if not is_object(arguments):
         return "" if arguments is None else escape_invisible(shorten(arguments))
     first = islice(arguments.items(), _MAX_VALUES)
-    parts = [f"{field_label(shorten(name))}: {shorten(value)}" for name, value in first]
+    parts = [
+        f"{key_label(shorten(name), is_shipped=is_shipped)}: {shorten(value)}"
+        for name, value in first
+    ]
     return escape_invisible(" · ".join(parts))
 
 
@@ -191,7 +194,7 @@ def _tell_event(event: CallEvent) -> HistoryEntry:
     style: Style = "good" if is_applied else "bad"
     match event["kind"]:
         case "no_answer":  # also after a crash, and for a new try that could not connect
-            text, style = _("No answer came, so its outcome was unknown."), "wait"
+            text, style = _("Its outcome was unknown, because no answer came."), "wait"
         case "host_stopped":
             text, style = _("Trunkline stopped before an answer came."), "wait"
         case "run_again":
