@@ -175,10 +175,10 @@ class Store:
                 return
 
     def _commit(self, jobs: list[_Job]) -> None:
-        from trunkline.store.transaction import Transaction
-
         in_a_job = False
-        try:
+        try:  # any error that ended this thread would leave the callers waiting for ever
+            from trunkline.store.transaction import Transaction
+
             with self._open().write() as conn:
                 in_a_job, transaction = True, Transaction(conn)
                 answers = [job(transaction) for job, _ in jobs]
