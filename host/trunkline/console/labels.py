@@ -62,6 +62,15 @@ _STATUSES: dict[str, tuple[str, Style]] = {
     "disabled": (N_("Disabled"), "plain"),
     "needs_credentials": (N_("Needs your sign-in"), "wait"),
 }
+_CAPABILITIES = {
+    "tools": N_("tools"),
+    "prompts": N_("prompts"),
+    "resources": N_("resources"),
+    "completions": N_("completions"),
+    "logging": N_("logging"),
+    "tasks": N_("tasks"),
+    "extensions": N_("extensions"),
+}
 
 
 def status_label(status: str) -> str:
@@ -72,6 +81,10 @@ def status_label(status: str) -> str:
 def status_style(status: str) -> Style:
     known = _STATUSES.get(_normal(status))
     return known[1] if known else "bad"
+
+
+def capability_label(name: str) -> str:
+    return gettext(_CAPABILITIES[name]) if name in _CAPABILITIES else name
 
 
 def humanize(name: object) -> str:

@@ -46,6 +46,7 @@ _TEMPLATES: Any = Environment(
 _TEMPLATES.install_gettext_callables(i18n.gettext, i18n.ngettext, newstyle=True)
 _TEMPLATES.policies["ext.i18n.trimmed"] = True
 _TEMPLATES.filters.update(
+    capability_label=labels.capability_label,
     field_label=labels.field_label,
     humanize=labels.humanize,
     status_label=labels.status_label,

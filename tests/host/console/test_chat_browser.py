@@ -75,6 +75,7 @@ def test_a_source_opens_the_ticket_or_the_marked_passage(visit):
     sources.nth(1).click()
     expect(page.locator(".cited")).to_contain_text("Portal tokens live for 300 seconds")
     expect(page.locator(".cited ol > li")).to_have_count(4)
+    assert "Have the user sign out and in" in page.locator(".cited").inner_text()
     check_accessible(page)
     page.goto(page.url.replace("Sign-in+fails", "Another"))
     expect(page.locator("main")).to_contain_text("The document has changed")

@@ -80,6 +80,15 @@ async def test_the_switch_overrides_the_browser_and_stays_in_the_console(space):
         assert outside.headers["location"] == "/console/" and "set-cookie" not in outside.headers
 
 
+async def test_what_a_server_offers_is_in_chinese(space):
+    space.configure(company_servers(space, "tickets"), embeddings="off", principals=PRINCIPALS)
+    async with open_console(space) as web:
+        await web.sign_in("ada-token")
+        await web.runtime.catalog.discover()
+        page = await web.get("servers", headers={"Accept-Language": "zh"})
+    assert "提示词、资源、工具" in text_of(page)
+
+
 async def test_the_record_translates_the_argument_names_of_shipped_tools_only(space):
     servers = company_servers(space, "tickets") | {"u": space.stdio()}
     space.configure(servers, embeddings="off", principals=PRINCIPALS)

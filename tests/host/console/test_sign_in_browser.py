@@ -158,6 +158,21 @@ def test_a_person_keeps_a_secret_signs_in_to_a_server_and_signs_out_everywhere(v
     expect(other.get_by_role("status")).to_contain_text("Your session has ended")
 
 
+def test_a_browser_that_does_not_refresh_is_given_a_link_to_a_servers_sign_in(visit):
+    def answer_without_refresh(route):
+        response = route.fetch()
+        headers = {name: value for name, value in response.headers.items() if name != "refresh"}
+        route.fulfill(response=response, headers=headers)
+
+    page = visit("auditor", "account")
+    page.route("**/account/sign-in/crm", answer_without_refresh)
+    press(page, "Sign in")
+    expect(page.locator("h1")).to_have_text("Sign in to crm")
+    check_accessible(page)
+    follow(page, "Continue")
+    expect(page.get_by_role("status")).to_have_text("You are signed in to crm.")
+
+
 def test_many_wrong_tokens_are_slowed_and_a_session_goes_on(visit):
     signed_in, page = visit("ada", "account"), visit("ada", "account")
     press(page, "Sign out")

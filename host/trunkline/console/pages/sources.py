@@ -71,6 +71,10 @@ class _DocumentPage(BaseModel):
     parts: list[_Passage]
     next_uri: str | None = None
 
+    @property
+    def is_markdown(self) -> bool:
+        return self.document.lower().endswith((".md", ".markdown", ".mdx"))
+
     def find_cited(self, title: str) -> int | None:
         """The first passage, unless the document has changed since a source got this title."""
         if not title.startswith(f"{self.document}, "):

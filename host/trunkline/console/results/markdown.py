@@ -22,8 +22,12 @@ _LEVEL_STYLES = {
 }
 
 
-def render_markdown(text: str, links: Mapping[str, str] | None = None) -> Markup:
+def render_markdown(
+    text: str, links: Mapping[str, str] | None = None, *, joins_lines: bool = False
+) -> Markup:
     """`links` has the console's own address for some keys in the text.
+
+    `joins_lines` is for a Markdown file, whose line breaks inside a paragraph mean nothing.
 
     Only `**` is emphasis: `__init__.py` and `2*3*4` must keep their characters.
     """
@@ -37,6 +41,8 @@ def render_markdown(text: str, links: Mapping[str, str] | None = None) -> Markup
         for token in block.children or []:
             if token.tag in ("em", "strong") and token.markup != "**":
                 token.type, token.content = "text", token.markup
+            elif token.type == "softbreak" and joins_lines:
+                token.type, token.content = "text", "\n"
             elif token.type == "text":
                 token.type, token.content = "html_inline", _mark_up(token.content, links or {})
     return Markup(_MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {}))
