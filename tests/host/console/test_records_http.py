@@ -83,6 +83,15 @@ async def test_filters_forgive_case_and_parts_of_names(space, both_stores):
         assert await Host(web.runtime).calls(principal="ada", tool="create") == []
 
 
+async def test_a_part_of_ones_own_name_lists_only_ones_own_without_audit(space):
+    space.configure(principals={"ada": {"token": "ada", "scopes": ["*"]}})
+    async with open_console(space) as web:
+        await web.sign_in("ada")
+        await add(web, {}, {"person": "adam"}, {"person": "bob", "principal": "admins"})
+        for name in ("calls", "runs"):
+            assert numbers(await web.get(f"{name}?by=AD")) == [0]
+
+
 async def test_from_and_to_follow_the_readers_clock_when_it_changes(space):
     def hours(month, day):
         first = datetime(2026, month, day, tzinfo=UTC)

@@ -182,9 +182,9 @@ def _with_person(page: PageRequest, wanted: FilterT) -> FilterT:
     fits, actor = name_test(typed), page.actor
     status = wanted.status if isinstance(wanted, CallFilter) else None
     settles = actor.has("approve") and (status or "").upper() == UNKNOWN
-    if actor.has("audit") or settles or fits(actor.person):
+    if actor.has("audit") or settles:
         return replace(wanted, by_fits=fits)
-    return replace(wanted, by=typed)
+    return wanted if fits(actor.person) else replace(wanted, by=typed)
 
 
 ROUTES = [
