@@ -21,8 +21,9 @@ from trunkline.guard.permissions import LOCAL
 from trunkline.guard.questions import Approver
 from trunkline.guard.tool_changes import PinChangeRow
 from trunkline.registry.document import format_suggestion
-from trunkline.runtime.health import ServerRow, check_servers, find_warnings
+from trunkline.runtime.health import ServerRow, check_servers
 from trunkline.runtime.runtime import Runtime
+from trunkline.runtime.warnings import find_warnings
 from trunkline.skills.skill_set import SkillRow
 from trunkline.sources.credentials import SecretRow
 from trunkline.sources.result import Result

@@ -16,6 +16,7 @@ from trunkline.sources.errors import (
     DeliveryError,
     Forbidden,
     NotSent,
+    RefusedBeforeSending,
     TimedOut,
 )
 from trunkline.sources.request import ToolRequest
@@ -24,14 +25,6 @@ from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
 
 _SINGLE_HOP_META = ("io.modelcontextprotocol/", "trunkline/", "progressToken", "baggage")
-
-
-class RefusedBeforeSending(NotSent):
-    """The guards refused the call when they ran again, just before it would have been sent."""
-
-    def __init__(self, failure: Failure) -> None:
-        super().__init__(failure.message)
-        self.failure = failure
 
 
 class Delivery:
@@ -142,6 +135,7 @@ class Attempt:
             definition=tool.definition,
             arguments=self._delivery.arguments,
             is_write=tool.is_write,
+            person=call.actor.person,
             method=tool.method,
             meta=meta | self._trace_meta | call.actor.meta_for(tool.source, approved_by),
             channel=call.caller.channel,

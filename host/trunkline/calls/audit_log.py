@@ -331,7 +331,7 @@ def _may_see(t: "Transaction", actor: Actor, call: CallRow) -> bool:
 
 def _write_in_run(trace: CallTrace) -> str | None:
     """Masked arguments cannot tell two writes apart, and a refused call has no fingerprint."""
-    call, arguments = trace.call, trace.arguments
+    call, arguments = trace.call, trace.requested_arguments
     may_write = trace.tool.is_write if trace.tool else not call.reads_only
     if call.caller.run_id is None or not may_write:
         return None

@@ -46,6 +46,7 @@ class Authorizer:
         self._check_tool(policy, call.actor, tool)
         check_complete(call)
         arguments = trace.arguments = await check_arguments(tool, call.arguments)
+        trace.requested_arguments = arguments
         self._check_call(policy, call.caller, tool, arguments)
         await check_rate(self._store, call.actor)
         return AuthorizedCall(

@@ -105,6 +105,9 @@ class CallTrace:
     start_counter: float = field(default_factory=time.perf_counter)
     tool: Tool | None = None
     arguments: Json | None = None
+    """As the source gets them, once they are read."""
+    requested_arguments: Json | None = None
+    """As they were before any hook changed them."""
     attempts: int = 0
     approval_id: str | None = None
     approved_by: str | None = None

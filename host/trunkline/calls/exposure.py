@@ -22,7 +22,7 @@ from trunkline.guard.permissions import Actor, Principal
 from trunkline.guard.pins import Pins
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.registry.document import find_similar
-from trunkline.registry.schema import Effect
+from trunkline.registry.source_settings import Effect
 from trunkline.sources.result import Result
 from trunkline.sources.source import ToolSource
 from trunkline_common.errors import Code, Failure

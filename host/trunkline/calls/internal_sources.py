@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from trunkline.calls.call import AuthorizedCall
 from trunkline.catalog.builtin import BUILTIN_SOURCE, DEFINITIONS
-from trunkline.registry.schema import SourceSettings
+from trunkline.registry.source_settings import SourceSettings
 from trunkline.sources.listings import Listing
 from trunkline.sources.result import Result
 from trunkline.sources.source import SharedState, ToolSource

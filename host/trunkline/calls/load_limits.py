@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import anyio
 
-from trunkline.registry.schema import BreakerSettings
+from trunkline.registry.source_settings import BreakerSettings
 from trunkline.sources.errors import NotSent
 
 

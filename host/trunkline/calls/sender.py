@@ -4,7 +4,7 @@ import asyncio
 import random
 from weakref import WeakKeyDictionary
 
-from trunkline.calls.attempt import Attempt, Delivery, RefusedBeforeSending, failure_for
+from trunkline.calls.attempt import Attempt, Delivery, failure_for
 from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.load_limits import CircuitBreaker, ConcurrencyLimit, NoFreeSlot
 from trunkline.calls.result_check import InvalidOutput, check_result
@@ -14,10 +14,12 @@ from trunkline.sources.errors import (
     CannotStart,
     CredentialsRejected,
     DeliveryError,
+    FailedWhileRunning,
     Forbidden,
     Lost,
     ProtocolFailure,
     RateLimited,
+    RefusedBeforeSending,
     TimedOut,
 )
 from trunkline.sources.health import Outage
@@ -118,7 +120,7 @@ async def _note_no_answer(
 ) -> None:
     """Tell the source's health what a call's last attempt found."""
     source, opens_breaker = call.tool.source, breaker.opens_at_next_failure
-    if not call.trace.attempts or source.refusal:
+    if not call.trace.attempts or source.refusal or isinstance(error, FailedWhileRunning):
         return
     if not isinstance(error, Forbidden | RateLimited | NoFreeSlot | RefusedBeforeSending):
         outage = Outage.of(str(error), error)
@@ -134,7 +136,9 @@ def _may_name_internals(error: DeliveryError) -> bool:
 
 
 def _counts_for_breaker(error: DeliveryError) -> bool:
-    return not isinstance(error, CredentialsRejected | NoFreeSlot | RefusedBeforeSending)
+    return not isinstance(
+        error, CredentialsRejected | FailedWhileRunning | NoFreeSlot | RefusedBeforeSending
+    )
 
 
 def _retry_delay(call: AuthorizedCall, error: DeliveryError, retries: int) -> float | None:

@@ -22,9 +22,10 @@ class SharedCatalog(Catalog):
     def reconfigure(self, registry: Registry, shared: SharedState) -> list[ToolSource]:
         """Keep each source whose connection settings are unchanged. Return the others, to close."""
         old, self.sources = dict(self.sources), dict[str, ToolSource]()
-        for name in registry.settings.servers:
+        for name, settings in registry.settings.enabled_servers.items():
             disabled_reason = registry.disabled.get(("servers", name))
-            if name in old and not disabled_reason and old[name].reconfigure(registry):
+            is_same_kind = name in old and type(old[name].settings) is type(settings)
+            if is_same_kind and not disabled_reason and old[name].reconfigure(registry):
                 source = old.pop(name)
             else:
                 source = create_source(name, registry, shared)

@@ -9,7 +9,7 @@ from mcp.shared.inbound import find_invalid_x_mcp_header
 
 from trunkline.catalog.names import hashed_name, plain_name
 from trunkline.catalog.portable import MalformedSchema, PortableSchema, make_portable
-from trunkline.registry.schema import Effect, SourceSettings, ToolSettings
+from trunkline.registry.source_settings import Effect, SourceSettings, ToolSettings
 from trunkline.sources.request import CALL
 from trunkline.sources.source import ToolSource
 from trunkline_common.json_values import Json, as_array, as_object, is_object
@@ -84,7 +84,7 @@ class Tool:
     @cached_property
     def idempotency_key(self) -> str | None:
         """None unless the tool has that argument: a server that ignored it would write twice."""
-        return _idempotency_key(self.source_settings, self.definition)
+        return _idempotency_key(self.source, self.source_settings, self.definition)
 
     @cached_property
     def status_tool(self) -> "Tool | None":
@@ -151,7 +151,8 @@ class Tool:
 def read_tools(source: ToolSource) -> tuple[list[Tool], dict[str, str]]:
     """The server's usable tools under their plain names, and why any other was set aside."""
     tools: dict[str, Tool] = {}
-    set_aside: dict[str, str] = {}
+    unusable = source.listing.set_aside if source.listing else {}
+    set_aside = {name: why for name, why in unusable.items() if source.settings.offers(name)}
     for index, definition in enumerate(source.listing.tools if source.listing else []):
         name = as_object(definition).get("name")
         if not is_object(definition) or not isinstance(name, str) or not name:
@@ -175,7 +176,9 @@ def read_tool(source: ToolSource, definition: Json) -> Tool:
         raise MalformedSchema("its inputSchema is not an object")
     if as_object(definition.get("execution")).get("taskSupport") == "required":
         raise MalformedSchema("it runs only as an MCP task, which Trunkline does not start")
-    portable = make_portable(_without(schema, _idempotency_key(source.settings, definition)))
+    portable = make_portable(
+        _without(schema, _idempotency_key(source, source.settings, definition))
+    )
     if problem := find_invalid_x_mcp_header(schema):
         raise MalformedSchema(problem)
     name = plain_name(source.prefix, definition["name"])
@@ -205,8 +208,9 @@ def _annotated(definition: Json, trusted: bool) -> Effect | None:
     return None
 
 
-def _idempotency_key(settings: SourceSettings, definition: Json) -> str | None:
+def _idempotency_key(source: ToolSource, settings: SourceSettings, definition: Json) -> str | None:
     key = settings.tools.get(definition["name"], _NO_SETTINGS).idempotency_key
+    key = key or source.declared_idempotency_key(definition)
     properties = as_object(as_object(definition.get("inputSchema")).get("properties"))
     return key if key in properties else None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from trunkline.catalog.names import hashed_name, is_valid, plain_name
 from trunkline.catalog.portable import MalformedSchema
 from trunkline.catalog.tool import Tool, read_tool
-from trunkline.registry.schema import Effect, SourceSettings, ToolSettings
+from trunkline.registry.source_settings import Effect, SourceSettings, ToolSettings
 from trunkline.sources.source import ToolSource
 from trunkline_common.json_values import Json
 

@@ -33,7 +33,7 @@ def login(
     from trunkline.sources.mcp.remote import tls_context
 
     loaded = load_registry(registry)
-    servers = loaded.settings.servers
+    servers = loaded.settings.mcp_servers
     if reason := loaded.disabled.get(("servers", server)):
         raise UsageError(reason)
     if server not in servers:

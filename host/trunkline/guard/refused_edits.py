@@ -10,13 +10,8 @@ from trunkline.guard.permissions import LOCAL, Principal, Principals
 from trunkline.guard.rules import Rules
 from trunkline.registry.loader import Registry
 from trunkline.registry.sandbox_settings import stricter_sandbox
-from trunkline.registry.schema import (
-    PrincipalSettings,
-    RecordSettings,
-    ServerSettings,
-    Settings,
-    ToolSettings,
-)
+from trunkline.registry.schema import AnySourceSettings, PrincipalSettings, RecordSettings, Settings
+from trunkline.registry.source_settings import ServerSettings, ToolSettings
 from trunkline_common.errors import UsageError
 
 T = TypeVar("T")
@@ -68,6 +63,7 @@ def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
             for name, server in old.servers.items()
             if name in new.servers
         },
+        "hooks": _union(old.hooks, new.hooks),
         "rules": old.rules + rules,
         "approve": _union(old.approve, new.approve),
         "pins": max(old.pins, new.pins, key=("off", "warn", "enforce").index),
@@ -85,6 +81,7 @@ def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
         secrets=in_force.secrets | edited.secrets,
         defaults=in_force.defaults | edited.defaults,
         watched_files=tuple(_union([*in_force.watched_files], [*edited.watched_files])),
+        source_files=in_force.source_files | edited.source_files,
     )
 
 
@@ -100,6 +97,7 @@ def is_no_wider(one: PrincipalSettings, other: PrincipalSettings) -> bool:
     return (
         set(both.scopes) >= set(one.scopes)
         and both.deny == one.deny
+        and both.allow == one.allow
         and other.attributes == one.attributes
         and both.self_approve == one.self_approve
         and both.calls_per_minute == one.calls_per_minute
@@ -133,6 +131,7 @@ def _principal(old: PrincipalSettings, new: PrincipalSettings) -> PrincipalSetti
     changes = {
         "token": old.token if old.token == new.token else "",
         "scopes": _common(old.scopes, had, new.scopes, has),
+        "allow": _common_globs(old.allow, new.allow),
         "deny": _union(old.deny, new.deny),
         "attributes": old.attributes | new.attributes,  # one that is gone would limit nothing
         "self_approve": old.self_approve and new.self_approve,
@@ -141,18 +140,12 @@ def _principal(old: PrincipalSettings, new: PrincipalSettings) -> PrincipalSetti
     return new.model_copy(update=changes)
 
 
-def _server(old: ServerSettings, new: ServerSettings) -> ServerSettings:
-    only = old.only if new.only is None else new.only
-    if old.only is not None and new.only is not None:
-        only = _common(old.only, _matcher(old.only), new.only, _matcher(new.only))
+def _server(old: AnySourceSettings, new: AnySourceSettings) -> AnySourceSettings:
     default = ToolSettings()
-    changes = {
+    changes: dict[str, object] = {
+        "enabled": old.enabled and new.enabled,
         "prefix": old.prefix,  # deny lists and rules that stay in force use it
-        "only": only,
-        "roots": old.roots if new.roots == "client" else new.roots,
-        "sandbox": stricter_sandbox(old.sandbox, new.sandbox),
-        "per_principal": old.per_principal or new.per_principal,
-        "forward_principal": _stricter(old.forward_principal, new.forward_principal),
+        "only": _common_globs(old.only, new.only),
         "approve": _stricter(old.approve, new.approve),
         "trusted": new.trusted if old.is_trusted or not new.is_trusted else False,
         "tools": {
@@ -160,6 +153,15 @@ def _server(old: ServerSettings, new: ServerSettings) -> ServerSettings:
             for name in old.tools | new.tools
         },
     }
+    if isinstance(old, ServerSettings) and isinstance(new, ServerSettings):
+        changes |= {
+            "roots": old.roots if new.roots == "client" else new.roots,
+            "sandbox": stricter_sandbox(old.sandbox, new.sandbox),
+            "per_principal": old.per_principal or new.per_principal,
+            "forward_principal": _stricter(old.forward_principal, new.forward_principal),
+        }
+    elif type(old) is not type(new):  # the new kind may lack the old one's sandbox
+        changes["enabled"] = False
     return new.model_copy(update=changes)
 
 
@@ -169,6 +171,7 @@ def _tool(old: ToolSettings, new: ToolSettings) -> ToolSettings:
         "effect": max(old.effect, new.effect, key=("read", None, "write", "destructive").index),
         "scope": new.scope or old.scope,
         "approve": _stricter(old.approve, new.approve),
+        "fixed": old.fixed | new.fixed,
     }
     return old.model_copy(update=changes)
 
@@ -183,6 +186,13 @@ def _common(
     """The globs of each list that the other list covers."""
     kept = [glob for glob in old if glob in new or in_new(glob)]
     return _union(kept, list(filter(in_old, new)))
+
+
+def _common_globs(old: list[str] | None, new: list[str] | None) -> list[str] | None:
+    """None stands for all names."""
+    if old is None or new is None:
+        return old if new is None else new
+    return _common(old, _matcher(old), new, _matcher(new))
 
 
 def _matcher(globs: list[str]) -> Callable[[str], bool]:

@@ -61,7 +61,7 @@ class Document:
         except ValidationError as error:
             schema = model.model_json_schema()
             problems = [
-                self.problem(e["loc"], _describe_validation_error(e, schema))
+                self.problem(e["loc"], _describe_validation_error(e, schema, data))
                 for e in error.errors()
             ]
             raise UsageError("\n".join(problems[:20])) from None
@@ -125,7 +125,7 @@ def _is_meant_as_text(node: yaml.ScalarNode, kind: str, place: KeyPath) -> bool:
 def _takes_only_text(place: KeyPath) -> bool:
     """The registry's values in which `3.10`, `007` and `off` must not become 3.1, 7 and false."""
     match place:
-        case ("servers", _, "args" | "env" | "headers", _):
+        case ("servers", _, "args" | "env" | "headers" | "query", _):
             return True
         case ("servers", _, "oauth", "client_id" | "client_secret"):
             return True
@@ -169,17 +169,17 @@ def _describe_syntax_error(path: Path, error: yaml.MarkedYAMLError) -> str:
     return message
 
 
-def _describe_validation_error(error: ErrorDetails, schema: Json) -> str:
+def _describe_validation_error(error: ErrorDetails, schema: Json, data: object) -> str:
     place = error["loc"]
     match error["type"]:
         case "extra_forbidden":
-            keys = _schema_at(schema, place[:-1]).get("properties", {})
+            keys = _schema_at(schema, place[:-1], data).get("properties", {})
             return f"is not a key here. {format_suggestion(str(place[-1]), keys)}"
         case "missing":
             return "is missing."
         case "literal_error" if place == ("version",):
             return f"this release reads version 1, not {error['input']!r}. Upgrade Trunkline."
-        case "literal_error" if choices := _schema_at(schema, place).get("enum"):
+        case "literal_error" if choices := _schema_at(schema, place, data).get("enum"):
             hint = format_suggestion(str(error["input"]), choices)
             return f"{error['input']!r} is not allowed. {hint}"
         case "model_type" | "dict_type":
@@ -193,14 +193,18 @@ def reword_pydantic_error(error: ErrorDetails) -> str:
     return error["msg"].removeprefix("Value error, ").replace("Input should", "must") + "."
 
 
-def _schema_at(root: Json, place: KeyPath) -> Json:
-    def resolve(node: Json) -> Json:
+def _schema_at(root: Json, place: KeyPath, data: object) -> Json:
+    """Of several models, it takes the last whose required keys the value has."""
+
+    def resolve(node: Json, value: object) -> Json:
         options = cast(list[Json], node.get("anyOf", [node]))
-        node = next((option for option in options if "$ref" in option), options[0])
-        return root["$defs"][node["$ref"].rpartition("/")[2]] if "$ref" in node else node
+        models = [root["$defs"][one["$ref"].rpartition("/")[2]] for one in options if "$ref" in one]
+        fitting = [one for one in models if set(one.get("required", ())) <= set(as_object(value))]
+        return (fitting[-1:] or models or options)[0]
 
     node = root
     for step in place:
+        data = as_object(data).get(str(step))
         inner = node.get("properties", {}).get(step) or node.get("items")
-        node = resolve(as_object(inner or node.get("additionalProperties")))
+        node = resolve(as_object(inner or node.get("additionalProperties")), data)
     return node

@@ -27,7 +27,7 @@ from trunkline.registry.ide.limits.settings import SettingsFiles
 from trunkline.registry.ide.origin import EntryOrigin, real_path
 from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.locations import find_registry, install_records_path
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.registry.variables import Environment
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.json_values import Json, as_array, as_object
@@ -181,7 +181,7 @@ def _take_record(
 
 
 def _list_contents(registry: Registry, just_moved: list[IdeEntry]) -> GatewayContents:
-    servers, entries = dict(registry.settings.servers), dict(registry.included)
+    servers, entries = registry.settings.mcp_servers, dict(registry.included)
     for entry in just_moved:
         if entry.name not in servers or ("servers", entry.name) in registry.disabled:
             with suppress(ValidationError):  # it is complete only with the registry's additions

@@ -1,14 +1,18 @@
 """Finds registry.yaml and loads it into settings."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trunkline.registry.document import Document, KeyPath
 from trunkline.registry.locations import KEY_VARIABLE, find_registry, install_records_path
+from trunkline.registry.openapi_settings import OpenApiSettings
 from trunkline.registry.schema import Settings
+from trunkline.registry.source_settings import PythonSettings
 from trunkline.registry.variables import Environment, unset_reason
+from trunkline.registry.watcher import file_version
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json, as_object, is_object
 from trunkline_common.postgres_url import KEYWORD_FORM_ADVICE, is_keyword_form
@@ -21,7 +25,14 @@ if TYPE_CHECKING:
 
 # In these sections, an unset variable disables only the entry that needs it.
 _INDEPENDENT_SECTIONS = ("servers", "principals", "models")
-_PLACEHOLDERS = {"url": "http://unset.invalid", "command": "unset", "token": "", "model": "unset"}
+_PLACEHOLDERS = {
+    "url": "http://unset.invalid",
+    "command": "unset",
+    "python": "unset",
+    "openapi": "unset",
+    "token": "",
+    "model": "unset",
+}
 # Lists the registries that started an included server. The server may be a script that starts
 # Trunkline on the same registry, which would otherwise repeat without end.
 _STARTED_BY = "TRUNKLINE_STARTED_BY"
@@ -45,6 +56,8 @@ class Registry:
     """The servers that came from an IDE's file."""
     defaults: dict[str, str] = field(default_factory=dict[str, str])
     """The default that was used for each unset variable that has one."""
+    source_files: dict[Path, object] = field(default_factory=dict[Path, object])
+    """The files of hooks, Python tools and OpenAPI documents, each with its version."""
 
     @property
     def path(self) -> Path:
@@ -91,7 +104,7 @@ def load_registry(given: str | Path | None = None) -> Registry:
     settings = document.validate(Settings, data)
     if is_keyword_form(settings.store):
         raise UsageError(document.problem(("store",), KEYWORD_FORM_ADVICE))
-    return Registry(
+    registry = Registry(
         document=document,
         settings=settings,
         disabled=disabled,
@@ -100,6 +113,22 @@ def load_registry(given: str | Path | None = None) -> Registry:
         included=entries,
         defaults=environment.defaults,
     )
+    files = map(registry.locate, _name_source_files(settings))
+    return replace(registry, source_files={path: file_version(path) for path in files})
+
+
+def names_a_python_file(text: str) -> bool:
+    """False for the name of a module."""
+    return text.lower().endswith(".py") or "/" in text or "\\" in text
+
+
+def _name_source_files(settings: Settings) -> Iterator[str]:
+    yield from filter(names_a_python_file, settings.hooks)
+    for entry in settings.enabled_servers.values():
+        if isinstance(entry, PythonSettings) and names_a_python_file(entry.python):
+            yield entry.python
+        elif isinstance(entry, OpenApiSettings) and not entry.is_fetched:
+            yield entry.openapi
 
 
 def _own_variables(environment: Environment) -> dict[str, str]:

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from trunkline.registry import schema
+from trunkline.registry import schema, source_settings
 from trunkline.registry.document import Document, KeyPath, find_similar
 from trunkline.registry.fields import Section
 from trunkline.registry.loader import Registry
@@ -24,10 +24,10 @@ from trunkline_common.json_values import Json, as_object, is_array, is_object
 _MAX_REPAIRS = 1000
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _DISABLING_KEYS = (("enabled", False), ("disabled", True))
-"""These are not valid on a principal or a server, but the user clearly wants to disable it."""
+"""Where one of these is not a valid key, the user still clearly wants to disable the entry."""
 _KNOWN_KEYS = {
     key
-    for model in vars(schema).values()
+    for model in (vars(schema) | vars(source_settings)).values()
     if isinstance(model, type) and issubclass(model, Section)
     for key in model.model_fields
 }

@@ -1,9 +1,7 @@
 """The keys of registry.yaml. Editors get these models as a JSON Schema."""
 
-from datetime import date
-from fnmatch import fnmatchcase
 from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -11,47 +9,40 @@ from pydantic import (
     ConfigDict,
     Field,
     PositiveInt,
-    model_validator,
 )
 
 from trunkline.registry.fields import Seconds, Section, StringList, Text
 from trunkline.registry.model_settings import ModelSettings
 from trunkline.registry.notify_settings import NotifySettings
-from trunkline.registry.personal_secrets import check_references, names_in, refuse_references
-from trunkline.registry.sandbox_settings import SandboxSettings
-from trunkline.registry.sign_in_settings import IssuerSettings, OAuthSettings
+from trunkline.registry.openapi_settings import OpenApiSettings
+from trunkline.registry.sign_in_settings import IssuerSettings
+from trunkline.registry.source_settings import PythonSettings, ServerSettings, SourceSettings
+from trunkline_common.json_values import as_object
 from trunkline_common.search.settings import DEFAULT_MODEL, EmbeddingsEndpoint, Fusion
 
-Effect = Literal["read", "write", "destructive"]
-Revision = Literal["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]
 _CENTURY_SECONDS = 100 * 365 * 86_400
-_MAX_PROCESSES, _MAX_HTTP_CONNECTIONS = 100, 2000
 
-_MayHaveSecrets = Annotated[Text, AfterValidator(check_references)]
-_NoSecrets = AfterValidator(refuse_references)
+AnySourceSettings = ServerSettings | PythonSettings | OpenApiSettings
+SOURCE_KEYS = ("command", "url", "python", "openapi")
+"""An entry under `servers` says where its tools come from with one of these."""
 
 
-def _date_as_text(value: object) -> object:
-    """YAML reads 2025-11-25 as a date."""
-    return value.isoformat() if isinstance(value, date) else value
+def _as_source(entry: object) -> object:
+    """The kind is chosen first. pydantic would report the entry's mistakes once for each kind."""
+    if isinstance(entry, SourceSettings):
+        return entry
+    keys = as_object(entry).keys()
+    if len(kinds := [key for key in ("command", "python", "openapi") if key in keys]) > 1:
+        raise ValueError(f"has both `{kinds[0]}` and `{kinds[1]}`. Give each its own entry")
+    if "python" in keys:
+        return PythonSettings.model_validate(entry)
+    if "openapi" in keys:
+        return OpenApiSettings.model_validate(entry)
+    return ServerSettings.model_validate(entry)
 
 
 def _as_path_section(value: object) -> object:
     return {"path": value} if isinstance(value, str) else value
-
-
-def _flag_as_section(value: object) -> object:
-    """`true` means the section with its defaults, and `false` means no section."""
-    if value is True:
-        return {}
-    if value is False:
-        return None
-    return value
-
-
-def _as_sandbox(value: object) -> object:
-    """YAML reads a key with nothing under it as null. Whoever wrote this one wants a sandbox."""
-    return _flag_as_section(True if value is None else value)
 
 
 def _false_as_off(value: object) -> object:
@@ -68,156 +59,6 @@ def _check_networks(texts: list[str]) -> list[str]:
     return texts
 
 
-class ToolSettings(Section):
-    """Settings for one tool of a server."""
-
-    enabled: bool = True
-    """False leaves the tool out: it is not listed, and cannot be called."""
-    effect: Effect | None = None
-    """What a call does. Default: what a trusted server's annotations say, or else write."""
-    scope: str | None = None
-    """The scope that a caller needs. Default: <server>:read or <server>:write."""
-    timeout: Seconds | None = None
-    """The time limit of a call, in seconds. Default: the server's `timeout`."""
-    approve: bool | None = None
-    """Whether a person must approve each call. Overrides the registry's `approve` list."""
-    summary: str | None = None
-    """What a person is asked to approve, such as "Pay ${{ args.amount }}"."""
-    idempotency_key: str | None = None
-    """The argument by which the server detects a repeated write. The host hides and fills it."""
-    status_tool: str | None = None
-    """A read tool of this server that says whether a write with a lost answer was applied."""
-    repeatable: bool = False
-    """True if identical calls are separate writes. None is then treated as a retry of another."""
-    cache: Seconds | None = None
-    """Seconds for which a read's result is reused for identical calls by the same person."""
-    keywords: StringList = []
-    """Extra words by which a search finds the tool."""
-    always: bool = False
-    """Show it to a model even when the other tools must be searched for."""
-
-
-class BreakerSettings(Section):
-    """The circuit breaker, which stops calls to a server that does not answer."""
-
-    failures: PositiveInt = 5
-    """After this many calls in a row get no answer, calls fail at once."""
-    seconds: Seconds = 10
-    """Seconds until one trial call is sent to the server again."""
-
-
-class SourceSettings(Section):
-    """The settings that every kind of tool source has."""
-
-    description: str = ""
-    """What the server is for. It helps a search find its tools."""
-    prefix: str | None = None
-    """Added before each tool's name. Default: the server's key; "" for none."""
-    timeout: Seconds = 30
-    """The time limit of a call, in seconds. Progress restarts it, up to ten times this in all."""
-    only: StringList | None = None
-    """Globs of the tools to keep, by their names without the prefix. Default: all tools."""
-    approve: bool | None = None
-    """Whether a person must approve each call of its tools. A tool's own `approve` overrides it."""
-    trusted: bool | None = None
-    """Whether to trust its tool annotations. Default: true for a command, false for a URL."""
-    concurrency: PositiveInt = 64
-    """The most calls that run at the same time. Other calls wait, up to their timeout."""
-    breaker: BreakerSettings = BreakerSettings()
-    tools: dict[str, ToolSettings] = {}
-    """Settings for single tools, by their names without the prefix."""
-
-    def offers(self, tool: str) -> bool:
-        """Whether `only` and `enabled` keep the tool that the server lists under this name."""
-        if tool in self.tools and not self.tools[tool].enabled:
-            return False
-        return self.only is None or any(fnmatchcase(tool, glob) for glob in self.only)
-
-    @property
-    def is_trusted(self) -> bool:
-        return self.trusted is not False
-
-
-class ServerSettings(SourceSettings):
-    """An MCP server: a `command` to start, or a `url` to connect to."""
-
-    command: Annotated[str, _NoSecrets] | None = None
-    """A program that speaks MCP on stdio. Looked up on PATH, then beside Trunkline's Python."""
-    args: list[Annotated[Text, _NoSecrets]] = []
-    env: dict[str, _MayHaveSecrets] = {}
-    """The program's environment variables. It also inherits a few safe ones, such as PATH."""
-    cwd: Annotated[str, _NoSecrets] | None = None
-    """The program's working folder. Default: the registry's folder."""
-    sandbox: Annotated[
-        SandboxSettings | None,
-        BeforeValidator(_as_sandbox, json_schema_input_type=bool | SandboxSettings),
-    ] = None
-    """Confine the program: true, or what it may read, write and connect to."""
-    url: Annotated[str, _NoSecrets] | None = None
-    """A streamable HTTP endpoint."""
-    headers: dict[str, _MayHaveSecrets] = {}
-    """As in `env`, ${{ secrets.NAME }} is the calling person's own secret."""
-    transport: Literal["http", "sse"] | None = None
-    """`sse` is the old HTTP+SSE transport. Default: try `http`, then `sse`."""
-    oauth: Annotated[
-        OAuthSettings | None,
-        BeforeValidator(_flag_as_section, json_schema_input_type=bool | OAuthSettings),
-    ] = None
-    """Sign in with `trunkline login`: true, or a client's details."""
-    start_timeout: Seconds = 60
-    """The time limit, in seconds, for the server to start, connect and list its tools."""
-    idle_seconds: Seconds | None = None
-    """Stop the server after this many seconds without a call. Default: 900 for a person's own
-    connection, and never for a shared one."""
-    max_connections: PositiveInt | None = None
-    """The most persons with a connection of their own. Default: 100 commands, or 2,000 to a URL."""
-    per_principal: bool = True
-    """In the gateway, give each person their own connection to a server of an old MCP revision."""
-    forward_principal: bool | None = None
-    """Tell this server who is calling. Default: only if it is a command that asks for this."""
-    roots: Literal["client"] | list[str] | None = None
-    """Folders to give the server as its roots, or `client`. Default: a stdio client's, or none."""
-    protocol: Annotated[Revision | None, BeforeValidator(_date_as_text)] = None
-    """The revision of MCP to use with the server. Default: the newest that both sides support."""
-
-    @model_validator(mode="after")
-    def _check_transport(self) -> Self:
-        if bool(self.command) == bool(self.url):
-            raise ValueError("needs either `command` or `url`, and not both")
-        if self.command:
-            misplaced, required = ("headers", "transport", "oauth"), "url"
-        else:
-            misplaced, required = ("args", "env", "cwd", "sandbox"), "command"
-        for key in misplaced:
-            if getattr(self, key):
-                raise ValueError(f"`{key}` goes with `{required}`")
-        if self.url and not self.url.lower().startswith(("http://", "https://")):
-            raise ValueError("`url` must start with http:// or https://")
-        return self
-
-    @property
-    def is_trusted(self) -> bool:
-        return self.command is not None if self.trusted is None else self.trusted
-
-    @property
-    def secret_names(self) -> list[str]:
-        """The secrets that each person must set."""
-        return names_in([*self.env.values(), *self.headers.values()])
-
-    @property
-    def signs_in_per_person(self) -> bool:
-        return self.oauth is not None and self.oauth.per_person
-
-    @property
-    def is_personal(self) -> bool:
-        """Whether each person reaches it with their own credentials."""
-        return self.signs_in_per_person or bool(self.secret_names)
-
-    @property
-    def connection_limit(self) -> int:
-        return self.max_connections or (_MAX_PROCESSES if self.command else _MAX_HTTP_CONNECTIONS)
-
-
 class PrincipalSettings(Section):
     """A caller's role: how it is identified, and what it may call."""
 
@@ -227,6 +68,8 @@ class PrincipalSettings(Section):
     """A JWT from the gateway's issuer is this principal if each claim has one of these values."""
     scopes: StringList = []
     """Scopes or globs, such as tickets:read or "*:read"."""
+    allow: StringList | None = None
+    """Globs of tools. If it is set, all other tools are refused. It grants no scope."""
     deny: StringList = []
     """Globs of tools that are refused, whatever the scopes."""
     attributes: dict[str, Any] = {}
@@ -259,6 +102,8 @@ class LimitSettings(Section):
     """Seconds for which a write with an unknown outcome blocks an identical write."""
     approval_seconds: Annotated[float, Field(gt=0, le=_CENTURY_SECONDS)] = 86_400
     """Seconds until a request for approval expires. Its answer is valid for the same time."""
+    hook_seconds: Seconds = 10
+    """The time limit of one hook for one call, in seconds."""
     steps: PositiveInt = 30
     """The most rounds of tool calls in one run of the agent."""
     seconds: Seconds = 600
@@ -336,7 +181,7 @@ class Settings(Section):
 
     version: Literal[1] = 1
     """The version of this file's format."""
-    servers: dict[str, ServerSettings]
+    servers: dict[str, Annotated[AnySourceSettings, BeforeValidator(_as_source)]]
     include: list[
         Annotated[
             IncludeSettings,
@@ -348,6 +193,8 @@ class Settings(Section):
     """Who may call what. `local` may do everything unless it is listed here."""
     store: str = ".trunkline/host.db"
     """A SQLite file or a postgresql:// URL, for the journal, the record and runs."""
+    hooks: StringList = []
+    """Python files or modules with a function `before_call`, `after_call`, or both."""
     rules: list[RuleSettings] = []
     approve: StringList = ["destructive"]
     """Effects or tool globs whose calls a person must approve. `assumed` is any unknown effect."""
@@ -370,6 +217,21 @@ class Settings(Section):
     record: RecordSettings = RecordSettings()
     notify: list[NotifySettings] = []
     """Who is told of approvals, unknown outcomes, changed tools and servers that are down."""
+
+    @property
+    def enabled_servers(self) -> dict[str, AnySourceSettings]:
+        return {name: entry for name, entry in self.servers.items() if entry.enabled}
+
+    @property
+    def mcp_servers(self) -> dict[str, ServerSettings]:
+        """Also those that are switched off."""
+        return {name: one for name, one in self.servers.items() if isinstance(one, ServerSettings)}
+
+    def mcp_server(self, name: str) -> ServerSettings:
+        """For an entry that is known to be one."""
+        entry = self.servers[name]
+        assert isinstance(entry, ServerSettings)
+        return entry
 
     @property
     def loads_shipped_skills(self) -> bool:

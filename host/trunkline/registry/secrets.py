@@ -18,6 +18,7 @@ from trunkline.registry.loader import Registry
 from trunkline.registry.model_settings import KEY_VARIABLES
 from trunkline.registry.personal_secrets import names_in
 from trunkline.registry.redaction import HIDDEN, Redactor
+from trunkline_common.json_values import Json
 
 MIN_SECRET_LENGTH = 6
 MAX_CACHED_PERSONS = 4096
@@ -31,8 +32,14 @@ _WEAK_PASSWORD = re.compile(
     r"postgres|password|secret|changeme|example|default|ollama|123456|.{1,5}"
 )
 _ORDINARY_VALUE = re.compile(r"[^\W\d]{1,15}|[0-9]{1,6}|(?:~|\.{0,2})/[\w .~/-]*")
-_SECTIONS_WITH_CREDENTIALS = {
-    "servers": {"__all__": {"command", "args", "env", "url", "headers", "oauth"}},
+_SECTIONS_WITH_CREDENTIALS: Json = {
+    "servers": {
+        "__all__": {
+            **dict.fromkeys(("command", "args", "env", "url", "headers", "oauth"), True),
+            **dict.fromkeys(("openapi", "query"), True),
+            "tools": {"__all__": {"fixed"}},
+        }
+    },
     "models": {"__all__": {"api_key", "base_url", "options"}},
     "embeddings": True,
     "temporal": {"api_key"},

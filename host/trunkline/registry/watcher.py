@@ -30,12 +30,14 @@ async def watch_files(paths: Callable[[], Sequence[Path]]) -> AsyncIterator[None
         yield
 
 
-def _file_versions(paths: Sequence[Path]) -> list[object]:
-    def version(path: Path) -> object:
-        try:
-            status = path.stat()
-        except OSError:
-            return None
-        return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+def file_version(path: Path) -> object:
+    """A value that changes when the file does. None if there is no such file."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
-    return [version(path) for path in paths]
+
+def _file_versions(paths: Sequence[Path]) -> list[object]:
+    return list(map(file_version, paths))

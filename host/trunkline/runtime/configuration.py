@@ -152,6 +152,7 @@ def _meaning(registry: Registry, skills: SkillSet) -> list[object]:
         registry.disabled,
         registry.secrets,
         registry.watched_files,
+        registry.source_files,
         [replace(skill, document=None) for skill in skills.skills.values()],
         skills.set_aside,
         skills.watched_files,

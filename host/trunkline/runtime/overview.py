@@ -7,8 +7,8 @@ from trunkline.catalog.catalog import Catalog, wait_briefly
 from trunkline.guard.permissions import Actor
 from trunkline.guard.reasons import may_see_reasons
 from trunkline.guard.tool_changes import ServerChanges
-from trunkline.runtime.health import registry_warnings
 from trunkline.runtime.runtime import Runtime
+from trunkline.runtime.warnings import registry_warnings
 from trunkline.sources.health import Outage
 from trunkline.sources.source import ToolSource
 from trunkline_common.json_values import as_object

@@ -245,9 +245,11 @@ class Runtime:
     async def _follow_edits(
         self, check: Callable[[Registry], object], on_reload: Callable[[], None]
     ) -> None:
-        async for _ in watch_files(
-            lambda: [*self.policy.registry.watched_files, *self.skills.watched_files]
-        ):
+        def files() -> list[Path]:
+            registry = self.policy.registry
+            return [*registry.watched_files, *registry.source_files, *self.skills.watched_files]
+
+        async for _ in watch_files(files):
             try:
                 await self.reload(check, on_reload)
             except Exception:  # later edits must still be followed

@@ -12,7 +12,8 @@ from trunkline.catalog.workflow_tools import SKILLS_SOURCE, WorkflowDefinition, 
 from trunkline.guard.permissions import Principal
 from trunkline.registry.document import Document, format_suggestion
 from trunkline.registry.loader import Registry
-from trunkline.registry.schema import ServerSettings, Settings
+from trunkline.registry.schema import Settings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.skills.copies import SHIPPED_FOLDER, is_unedited
 from trunkline.skills.discovery import find_skill_folders
 from trunkline.skills.skill_file import FILE_NAMES, codex_settings_path, read_skill_file, read_text
@@ -143,8 +144,8 @@ class SkillSet:
         """The user's own skill of the same name wins, even one that cannot be read."""
         prefixes = tuple(
             plain_name(name if server.prefix is None else server.prefix, "")
-            for name, server in settings.servers.items()
-            if server.prefix != "" and _may_be_ours(server)
+            for name, server in settings.mcp_servers.items()
+            if server.enabled and server.prefix != "" and _may_be_ours(server)
         )
         for folder in sorted(SHIPPED_FOLDER.iterdir()):
             is_taken = folder.name in self.skills or folder.name in self._broken

@@ -19,7 +19,7 @@ from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.guard.expressions import EvaluationError
 from trunkline.guard.failures import NOT_FOUND
 from trunkline.guard.permissions import check_permission
-from trunkline.registry.schema import SourceSettings
+from trunkline.registry.source_settings import SourceSettings
 from trunkline.skills.reports import DISPLAY, write_report, write_text
 from trunkline.skills.runner import StepRunner, check_tools, may_write
 from trunkline.skills.skill_set import SkillSet

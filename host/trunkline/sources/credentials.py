@@ -219,7 +219,7 @@ class Credentials:
 
     def _servers_by_secret(self) -> dict[str, list[str]]:
         servers: dict[str, list[str]] = {}
-        for server, settings in self._registry().settings.servers.items():
+        for server, settings in self._registry().settings.enabled_servers.items():
             for name in settings.secret_names:
                 servers.setdefault(name, []).append(server)
         return servers

@@ -24,6 +24,14 @@ class NotSent(DeliveryError):
     """The request certainly did not run, so a write is not held, and its caller may repeat it."""
 
 
+class RefusedBeforeSending(NotSent):
+    """The call was refused just before it would have been sent. Its caller gets `failure`."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
 class CannotStart(NotSent):
     """The source could not be started or connected to."""
 
@@ -68,6 +76,12 @@ class UnconfirmedError(Lost):
     def __init__(self, error: MCPError) -> None:
         super().__init__(f"no readable answer came ({error.message[:200]})")
         self.error = error
+
+
+class FailedWhileRunning(Lost):
+    """A write broke off with an error, and may be partly done. Its source is not down."""
+
+    _public_reason = "it failed while it ran"
 
 
 class TimedOut(Lost):

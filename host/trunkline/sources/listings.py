@@ -19,4 +19,6 @@ class Listing:
     instructions: str | None = None
     private: dict[str, list[str]] = field(default_factory=dict[str, list[str]])
     """For a tool that it offers in some sessions only, the persons of those sessions."""
+    set_aside: dict[str, str] = field(default_factory=dict[str, str])
+    """Why each function or operation that is not among `tools` cannot be used, by its name."""
     unaccepted: Unaccepted = field(default_factory=Unaccepted)

@@ -43,6 +43,7 @@ class ToolRequest:
     arguments: Json
     """Valid by the tool's schema, and with its idempotency key if it has one."""
     is_write: bool
+    person: str
     method: str
     """`tools/call`, or the MCP method that reads a resource or a prompt."""
     meta: Json

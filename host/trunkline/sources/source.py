@@ -14,8 +14,8 @@ from typing import Any, ClassVar, Generic, Literal
 from typing_extensions import TypeVar
 
 from trunkline.registry.loader import Registry
-from trunkline.registry.schema import SourceSettings
 from trunkline.registry.secrets import Secrets
+from trunkline.registry.source_settings import SourceSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.credentials import Credentials
 from trunkline.sources.disk_cache import DiskCache
@@ -26,6 +26,7 @@ from trunkline.sources.result import Result
 from trunkline.store.rows import StoredId, now
 from trunkline.store.store import StoreFailure
 from trunkline_common.errors import Failure
+from trunkline_common.json_values import Json
 
 RequestT = TypeVar("RequestT", default=Any)
 
@@ -191,6 +192,10 @@ class ToolSource(ABC, Generic[RequestT]):
     @property
     def location(self) -> Location:
         return Location(self.name, self.name)
+
+    def declared_idempotency_key(self, definition: Json) -> str | None:
+        """The argument by which this tool detects a repeated write, if the source itself knows."""
+        return None
 
     def reconfigure(self, registry: Registry) -> bool:
         """Take the settings of an edited registry. False if a new source must be made instead."""

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from trunkline.calls.load_limits import CircuitBreaker, ConcurrencyLimit, NoFreeSlot
-from trunkline.registry.schema import BreakerSettings
+from trunkline.registry.source_settings import BreakerSettings
 from trunkline.sources.errors import NotSent
 
 

@@ -10,7 +10,7 @@ from trunkline import Failure
 from trunkline.catalog.portable import make_portable
 from trunkline.catalog.tool import Tool
 from trunkline.guard.arguments import read_arguments
-from trunkline.registry.schema import SourceSettings
+from trunkline.registry.source_settings import SourceSettings
 
 
 def tool_with(field, **more):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.errors import CannotStart
 from trunkline.sources.mcp.batch_files import batch_command_line
 from trunkline.sources.mcp.programs import find_program

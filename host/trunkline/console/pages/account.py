@@ -11,7 +11,7 @@ from trunkline.console.cookies import public_address
 from trunkline.console.i18n import _
 from trunkline.console.page_request import PageRequest, page_route
 from trunkline.console.services import ConsoleServices
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.credentials import MAX_SECRET_CHARS
 from trunkline.sources.mcp.oauth import OAuthAccount
 from trunkline.sources.mcp.oauth_messages import find_advice, reason_of
@@ -112,7 +112,7 @@ async def _render(page: PageRequest, services: ConsoleServices, invalid: str = "
 async def _find_server(page: PageRequest, services: ConsoleServices) -> tuple[str, ServerSettings]:
     server = page.path_param("server")
     sign_ins = await own_credentials.list_sign_ins(services.runtime, page.actor)
-    settings = services.policy().settings.servers.get(server)
+    settings = services.policy().settings.mcp_servers.get(server)
     if settings is None or not any(one.server == server for one in sign_ins):
         raise Failure(Code.NO_DATA, _("You have no such server to sign in to."))
     return server, settings

@@ -17,7 +17,7 @@ from trunkline.registry.ide.origin import EntryOrigin
 from trunkline.registry.ide.references import References
 from trunkline.registry.ide.sign_in import SignIn, find_token_provider
 from trunkline.registry.ide.timeouts import translate_timeouts
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline_common.json_values import Json, as_array, as_object, is_array, is_object
 
 _SERVE_COMMAND = re.compile(

@@ -13,7 +13,7 @@ from trunkline.registry.ide.files import is_valid_text
 from trunkline.registry.ide.inheritance import CONFIG_VARIABLE, MODULE_ARGUMENTS
 from trunkline.registry.ide.origin import EntryOrigin, real_path
 from trunkline.registry.ide.timeouts import gateway_timeouts
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline_common.json_values import Json, as_array, as_object, is_object
 from trunkline_common.proxies import CERTIFICATE_VARIABLES, PROXY_VARIABLES
 

@@ -17,7 +17,7 @@ from trunkline.registry.ide.limits.model import ServerLimits
 from trunkline.registry.ide.limits.settings import SettingsFiles
 from trunkline.registry.ide.origin import EntryOrigin, real_path
 from trunkline.registry.locations import install_records_path
-from trunkline.registry.schema import IncludeSettings
+from trunkline.registry.schema import SOURCE_KEYS, IncludeSettings
 from trunkline.registry.variables import Environment
 from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import Json, as_object, is_object
@@ -58,7 +58,7 @@ def read_entries(
 
 def is_full_definition(server: object) -> bool:
     """False for an entry under `servers` that only adds settings to an included server."""
-    return not is_object(server) or "command" in server or "url" in server
+    return not is_object(server) or any(key in server for key in SOURCE_KEYS)
 
 
 class IncludedServers:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trunkline.registry.ide.clients import IdeClient
 from trunkline.registry.ide.origin import EntryOrigin
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.registry.time_limits import ANSWER_TIMEOUT_SECONDS, TOTAL_TIME_FACTOR
 from trunkline_common.json_values import Json
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 import anyio
 
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.errors import CannotStart
 from trunkline.sources.mcp.lines import TOO_LARGE
 from trunkline.sources.mcp.pipes import PipeDispatcher

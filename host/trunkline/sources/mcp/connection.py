@@ -16,7 +16,7 @@ from mcp.shared.dispatcher import CallOptions, Dispatcher, ProgressFnT
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, Lost, NotSent, SessionExpired, UnconfirmedError
 from trunkline.sources.mcp.answers import clean_answer

@@ -17,8 +17,8 @@ from mcp.client import oauth as sdk
 from platformdirs import user_data_path
 from pydantic import TypeAdapter, ValidationError
 
-from trunkline.registry.schema import ServerSettings
 from trunkline.registry.sign_in_settings import OAuthSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.credentials import Credentials
 from trunkline.sources.errors import Lost, NotSent, SignInNeeded
 from trunkline.sources.mcp.exchange import OVER_SSE, current_exchange

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from trunkline.registry.loader import Registry
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.mcp.programs import own_program_name
 from trunkline_common.proxies import CERTIFICATE_VARIABLES, PROXY_VARIABLES
 from trunkline_common.search.settings import (

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from trunkline.registry.loader import Registry
 from trunkline.registry.personal_secrets import fill, names_in
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.credentials import SECRET, SIGN_IN, PersonalCredentials
 from trunkline.sources.errors import (
@@ -56,7 +56,7 @@ class PersonalServer(ToolSource[ToolRequest]):
     """The registry's entry. It has no tools, and refuses nobody: only its accounts connect."""
 
     def __init__(self, name: str, registry: Registry, shared: SharedState) -> None:
-        self.registry, self.server_settings = registry, registry.settings.servers[name]
+        self.registry, self.server_settings = registry, registry.settings.mcp_server(name)
         super().__init__(name, self.server_settings, shared)
         self.limit = ConnectionLimit(lambda: self.server_settings)
         self.http_pool = SharedHttpPool()
@@ -97,7 +97,7 @@ class PersonalServer(ToolSource[ToolRequest]):
         return location_of(self.server_settings)
 
     def reconfigure(self, registry: Registry) -> bool:
-        settings = registry.settings.servers[self.name]
+        settings = registry.settings.mcp_server(self.name)
         if connection_key(settings, registry) != self._connection_key:
             return False
         if not all(account.reconfigure(registry) for account in list(self._accounts)):

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import CannotStart, NoFreeConnection
 from trunkline.sources.mcp.connection import ServerConnection

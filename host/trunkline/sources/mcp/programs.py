@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mcp.client.stdio import get_default_environment
 
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.errors import CannotStart
 
 _OWN_PREFIX = "trunkline"

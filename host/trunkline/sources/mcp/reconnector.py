@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 from mcp import MCPError
 
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.errors import CannotStart, DeliveryError
 from trunkline.sources.mcp.connection import ServerConnection
 from trunkline.sources.mcp.negotiation import Opening, WrongOpening, explain_refusal, negotiate

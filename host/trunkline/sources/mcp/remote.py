@@ -11,7 +11,7 @@ import anyio
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.mcp.exchange import ResponseHook
 from trunkline.sources.mcp.lines import MAX_MESSAGE_BYTES
 from trunkline.sources.mcp.sse import FallbackTransport, SseTransport

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from functools import cached_property
 
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.disk_cache import DiskCache
 from trunkline.sources.mcp.connection import ServerConnection

@@ -7,7 +7,7 @@ from typing import Self
 from mcp import MCPError, types
 
 from trunkline.registry.loader import Registry
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import QUESTIONS, ClientChannel
 from trunkline_common.json_values import Json, as_object
 

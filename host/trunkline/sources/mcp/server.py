@@ -11,7 +11,7 @@ from mcp.shared.dispatcher import ProgressFnT
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from trunkline.registry.loader import Registry
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import CannotStart, SessionExpired
 from trunkline.sources.health import Outage, OutageKind
@@ -68,7 +68,7 @@ class McpServer(ToolSource[ToolRequest]):
         person: str | None = None,
     ) -> None:
         """With a `person`, all its connections are theirs, and count towards `limit`."""
-        settings = registry.settings.servers[name]
+        settings = registry.settings.mcp_server(name)
         super().__init__(name, settings, shared)
         self.server_settings = settings
         """`settings`, with the type that has the keys of an MCP server."""
@@ -174,7 +174,7 @@ class McpServer(ToolSource[ToolRequest]):
         return location_of(self.server_settings)
 
     def reconfigure(self, registry: Registry) -> bool:
-        settings = registry.settings.servers[self.name]
+        settings = registry.settings.mcp_server(self.name)
         if connection_key(settings, registry) != self._connection_key:
             return False
         if search_environment(settings, registry) != self._search_env:

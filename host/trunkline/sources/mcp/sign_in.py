@@ -16,7 +16,7 @@ from urllib.parse import parse_qs, quote, urljoin, urlsplit
 from mcp import MCPError
 from mcp.client import oauth as sdk
 
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.credentials import Credentials
 from trunkline.sources.mcp.oauth import OAuthAccount

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from trunkline.registry.schema import SourceSettings, ToolSettings
+from trunkline.registry.source_settings import SourceSettings, ToolSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.listings import Listing
 from trunkline.sources.mcp.personal_server import Account

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import anyio
 
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.mcp.own_servers import model_access
 from trunkline.sources.mcp.programs import child_environment
 from trunkline.sources.mcp.sandbox import environment, seccomp

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from trunkline.registry.loader import Registry
-from trunkline.registry.schema import ServerSettings
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.errors import CannotStart
 from trunkline.sources.mcp.sandbox.host_files import HostFiles
 from trunkline.sources.mcp.sandbox.paths import is_within, links_on_the_way, real_path
@@ -64,7 +64,7 @@ class Sandbox:
         """What any sandboxed server of the registry may write. Its content cannot be trusted."""
         paths: list[Path] = []
         registry_file = real_path(self.registry_path)
-        for server in self.registry.settings.servers.values():
+        for server in self.registry.settings.mcp_servers.values():
             for text in server.sandbox.write if server.sandbox else []:
                 with suppress(RuntimeError):
                     paths.append(real_path(self.registry.locate(text)))

@@ -42,7 +42,8 @@ class HostFiles:
         ]
         packages = [Path(sys.modules[name].__path__[0]) for name in _HOST_PACKAGES]
         libraries = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "scripts")]
-        return cls(private, state_folder, [Path(sys.executable), *libraries, *packages])
+        code = [Path(sys.executable), *libraries, *packages, *registry.source_files]
+        return cls(private, state_folder, code)
 
     @property
     def hidden(self) -> list[Path]:

@@ -1,0 +1,132 @@
+"""The warnings of `doctor`: settings that have no effect, and services that do not answer."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.tool import Tool
+from trunkline.guard.permissions import Globs
+from trunkline.guard.policy import ASSUMED
+from trunkline.registry.document import KeyPath, find_similar, format_suggestion
+from trunkline.registry.loader import Registry
+from trunkline.registry.source_settings import Effect
+from trunkline.runtime.runtime import Runtime
+from trunkline.skills.skill_set import SkillSet
+from trunkline.sources.mcp.server import McpServer
+from trunkline.sources.source import ToolSource
+from trunkline.store.store import Store
+from trunkline_common.errors import Failure, TrunklineError
+from trunkline_common.json_values import as_object
+
+
+async def find_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
+    await catalog.discover()
+    temporal = await _temporal_warnings(runtime.current_registry())
+    return [*await _store_warnings(runtime.store), *registry_warnings(runtime, catalog), *temporal]
+
+
+def registry_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
+    """Those that the tools known so far show. It asks no server."""
+    registry = runtime.current_registry()
+    warnings = [*_unmatched_globs(registry, catalog)]
+    for source in catalog.sources.values():
+        warnings += _server_warnings(registry, catalog, source)
+    warnings += [why for place, why in registry.disabled.items() if place[0] != "servers"]
+    return [*warnings, *_skill_warnings(runtime.skills, catalog)]
+
+
+async def _store_warnings(store: Store) -> list[str]:
+    try:
+        await store.write(lambda t: t.journal.expire_leases())
+    except Failure as failure:
+        return [f"{failure.message} Until that is fixed, writes are refused."]
+    return []
+
+
+async def _temporal_warnings(registry: Registry) -> list[str]:
+    if "temporal" not in registry.settings.model_fields_set:
+        return []
+    try:
+        from trunkline.runtime.temporal_client import connect
+
+        await connect(registry.settings.temporal)
+    except TrunklineError as error:
+        return [registry.document.problem(("temporal",), str(error))]
+    return []
+
+
+def _unmatched_globs(registry: Registry, catalog: Catalog) -> Iterator[str]:
+    names = [name for tool in catalog.tools.values() for name in tool.all_names]
+    for place, glob in _tool_globs(registry):
+        if not _owner_is_unlisted(catalog, glob) and not Globs([glob]).match(*names):
+            yield registry.document.problem(place, f"{glob} matches no tool.")
+
+
+def _tool_globs(registry: Registry) -> Iterator[tuple[KeyPath, str]]:
+    for index, rule in enumerate(registry.settings.rules):
+        for glob in rule.tools:
+            yield ("rules", index, "tools"), glob
+    for index, glob in enumerate(registry.settings.approve):
+        if glob not in (*get_args(Effect), ASSUMED):
+            yield ("approve", index), glob
+    for name, principal in registry.settings.principals.items():
+        for index, glob in enumerate(principal.deny):
+            yield ("principals", name, "deny", index), glob
+
+
+def _server_warnings(registry: Registry, catalog: Catalog, source: ToolSource) -> Iterator[str]:
+    problem, place = registry.document.problem, ("servers", source.name)
+    if registry.settings.principals and _should_be_told_the_caller(source):
+        yield problem(
+            place,
+            "it is not told who calls, so each principal has the rights of the host's token "
+            "there. Set `forward_principal`.",
+        )
+    listed = source.listing.tools if source.listing else []
+    own_names = [str(as_object(definition).get("name")) for definition in listed]
+    # Settings that came from an IDE's file may name a tool in several spellings.
+    written = as_object(as_object(registry.document.data).get("servers")).get(source.name)
+    for name in as_object(as_object(written).get("tools")):
+        if own_names and name not in own_names:
+            message = f"the server has no such tool. {format_suggestion(name, own_names)}"
+            yield problem((*place, "tools", name), message)
+    for tool in catalog.tools_of(source):
+        for key, message in _unused_tool_settings(tool):
+            yield problem((*place, "tools", tool.own_name, key), message)
+
+
+def _should_be_told_the_caller(source: ToolSource) -> bool:
+    if not isinstance(source, McpServer) or not source.is_remote:
+        return False
+    return source.reads_caller and source.server_settings.forward_principal is None
+
+
+def _unused_tool_settings(tool: Tool) -> Iterator[tuple[str, str]]:
+    if tool.settings.idempotency_key and not tool.idempotency_key:
+        yield "idempotency_key", "the tool has no such argument, so its calls are never retried."
+    if tool.settings.status_tool and not tool.status_tool:
+        yield "status_tool", "the server has no read tool of this name."
+    if tool.settings.cache and tool.is_write:
+        yield "cache", "only a read is cached."
+
+
+def _skill_warnings(skills: SkillSet, catalog: Catalog) -> Iterator[str]:
+    yield from skills.set_aside
+    for skill in skills.skills.values():
+        yield from skill.problems
+        if not (skill.workflow and skill.document):
+            continue
+        for index, step in enumerate(skill.workflow.steps):
+            if not step.tool or step.tool in catalog.tools or step.tool in catalog.builtins:
+                continue
+            if not _owner_is_unlisted(catalog, step.tool):
+                hints = [
+                    f"Did you mean `{name}`?" for name in find_similar(step.tool, catalog.tools)
+                ]
+                message = " ".join([f"there is no tool {step.tool}.", *hints])
+                yield skill.document.problem(("steps", index, "tool"), message)
+
+
+def _owner_is_unlisted(catalog: Catalog, name: str) -> bool:
+    """If so, a tool of this name may exist although the catalog has none."""
+    return any(source.error or source.listing is None for source in catalog.possible_owners(name))
