@@ -3,18 +3,19 @@
 import copy
 import re
 from functools import lru_cache
-from typing import Any, Self
+from typing import Self
 
 from mcp import MCPError
 
 from trunkline.guard.arguments import InvalidArguments
 from trunkline.guard.failures import HOST_DETAILS
 from trunkline.registry.loader import Registry
+from trunkline.registry.mask_patterns import compile_mask_patterns
 from trunkline.registry.redaction import Redactor
 from trunkline.registry.secrets import MAX_CACHED_PERSONS, Secrets
 from trunkline.sources.errors import ProtocolFailure
 from trunkline.sources.result import Result
-from trunkline_common.errors import Failure, UsageError
+from trunkline_common.errors import Failure
 from trunkline_common.json_values import compact_json
 
 _MASKED = re.compile(r"\*\*\*|\$\{[\w.-]+\}")
@@ -93,23 +94,3 @@ class Masks:
 def holds_masked_value(value: object) -> bool:
     """Whether a mask may have replaced a part of it."""
     return _MASKED.search(compact_json(value)) is not None
-
-
-def compile_mask_patterns(registry: Registry) -> list[Any]:
-    """Raises `UsageError` for one that is not valid."""
-    if not registry.settings.record.mask:
-        return []
-    import re2
-
-    engine: Any = re2
-    options = engine.Options()
-    options.log_errors, options.never_capture = False, True
-    patterns: list[Any] = []
-    for index, source in enumerate(registry.settings.record.mask):
-        try:
-            patterns.append(engine.compile(source, options))
-        except engine.error as error:
-            cause = error.args[0].decode(errors="replace")
-            what = f"is not an RE2 pattern: {cause}. RE2 has no look-around or back-references."
-            raise UsageError(registry.document.problem(("record", "mask", index), what)) from None
-    return patterns
