@@ -15,6 +15,8 @@ from trunkline.sources.mcp.lines import TOO_LARGE
 from trunkline.sources.mcp.pipes import PipeDispatcher
 from trunkline.sources.mcp.programs import child_environment, find_program
 from trunkline.sources.mcp.sandbox import Sandbox
+from trunkline.sources.mcp.stderr import StderrLines
+from trunkline.sources.server_log import ServerLog
 
 if sys.platform == "win32":
     from trunkline.sources.mcp.windows_job import WindowsJob as ProcessTree
@@ -27,16 +29,17 @@ if TYPE_CHECKING:
 _TAIL_BYTES = 20_000
 _DOWNLOAD_ERROR_LINES = 4
 _GRACE_SECONDS = 2
+_DRAIN_SECONDS = 0.2
 
 
 class ChildProcess(asyncio.SubprocessProtocol):
     """A running server process: its pipes, the end of its stderr, and how it is stopped."""
 
-    def __init__(self, *, is_wrapped: bool = False) -> None:
+    def __init__(self, log: ServerLog, *, is_wrapped: bool = False) -> None:
         """`is_wrapped` says that the server may be a child of the process that we start."""
         self._is_wrapped = is_wrapped
         self.pipes, self.tree = PipeDispatcher(self._write), ProcessTree()
-        self._tail = b""
+        self._tail, self._stderr = b"", StderrLines(log)
         self._exited, self._drained = asyncio.Event(), asyncio.Event()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -48,11 +51,13 @@ class ChildProcess(asyncio.SubprocessProtocol):
             self.pipes.feed(data)
         else:
             self._tail = (self._tail + data)[-_TAIL_BYTES:]
+            self._stderr.feed(data)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
             self.pipes.end()
         elif fd == 2:
+            self._stderr.end()
             self._drained.set()
 
     def process_exited(self) -> None:
@@ -98,13 +103,16 @@ class ChildProcess(asyncio.SubprocessProtocol):
             self.tree.end(force=True)
         with anyio.move_on_after(_GRACE_SECONDS):
             await self._exited.wait()
+        with anyio.move_on_after(_DRAIN_SECONDS):
+            await self._drained.wait()
+        self._stderr.end()
         self._process.close()
         self.tree.close()
 
 
 @asynccontextmanager
 async def run_child(
-    settings: ServerSettings, folder: Path, sandbox: Sandbox | None
+    settings: ServerSettings, folder: Path, sandbox: Sandbox | None, log: ServerLog
 ) -> AsyncGenerator[ChildProcess]:
     if not await anyio.Path(folder).is_dir():
         raise CannotStart(f"its folder {folder} does not exist")
@@ -113,9 +121,9 @@ async def run_child(
     async with AsyncExitStack() as stack:
         try:
             if sandbox:
-                child = await _start_in_sandbox(sandbox, settings, command, folder, stack)
+                child = await _start_in_sandbox(sandbox, settings, command, folder, log, stack)
             else:
-                child = ChildProcess()
+                child = ChildProcess(log)
                 await child.tree.start(lambda: child, command, child_environment(settings), folder)
         except (OSError, ValueError) as error:
             raise CannotStart(f"{program} could not be started: {error}") from None
@@ -139,6 +147,7 @@ async def _start_in_sandbox(
     settings: ServerSettings,
     command: list[str],
     folder: Path,
+    log: ServerLog,
     stack: AsyncExitStack,
 ) -> ChildProcess:
     if sys.platform != "linux":
@@ -154,22 +163,22 @@ async def _start_in_sandbox(
         Confinement, sandbox, settings, command, folder, temporary
     )
     async with confinement.pending_download() as launch:
-        if launch and (failure := await _download(launch, settings.start_timeout)):
+        if launch and (failure := await _download(launch, log, settings.start_timeout)):
             raise sandbox.refusal(f"its package could not be downloaded: {failure}")
-    return await _start_confined(await asyncio.to_thread(confinement.server_launch))
+    return await _start_confined(await asyncio.to_thread(confinement.server_launch), log)
 
 
-async def _start_confined(launch: "Launch") -> ChildProcess:
+async def _start_confined(launch: "Launch", log: ServerLog) -> ChildProcess:
     assert sys.platform == "linux"
-    child = ChildProcess(is_wrapped=True)
+    child = ChildProcess(log, is_wrapped=True)
     with closing(launch):
         await child.tree.start(lambda: child, launch.command, {}, Path("/"), launch.descriptors)
     return child
 
 
-async def _download(launch: "Launch", timeout: float) -> str | None:
+async def _download(launch: "Launch", log: ServerLog, timeout: float) -> str | None:
     """Run a download to its end. Return why it failed, if it did."""
-    child = await _start_confined(launch)
+    child = await _start_confined(launch, log)
     async with _stopping(child):
         with anyio.move_on_after(timeout):
             if await child.wait() == 0:

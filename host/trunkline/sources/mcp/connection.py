@@ -25,6 +25,7 @@ from trunkline.sources.mcp.exchange import HttpExchange, current_exchange
 from trunkline.sources.mcp.inbound import InboundRouter
 from trunkline.sources.mcp.remote import HttpAccess, open_remote
 from trunkline.sources.mcp.sandbox import Sandbox
+from trunkline.sources.server_log import ServerLog
 from trunkline.sources.source import ListName
 from trunkline_common.json_values import Json, as_object
 
@@ -321,6 +322,7 @@ async def open_connection(
     settings: ServerSettings,
     folder: Path,
     sandbox: Sandbox | None,
+    log: ServerLog,
     access: HttpAccess,
     router: InboundRouter,
     on_list_changed: OnListChanged,
@@ -328,7 +330,7 @@ async def open_connection(
     """A connection that has not negotiated yet."""
     async with AsyncExitStack() as stack:
         if settings.command:
-            child = await stack.enter_async_context(run_child(settings, folder, sandbox))
+            child = await stack.enter_async_context(run_child(settings, folder, sandbox, log))
             connection = ServerConnection(child.pipes, child, router, on_list_changed)
         else:
             streams = await stack.enter_async_context(open_remote(settings, access))

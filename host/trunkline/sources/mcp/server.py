@@ -30,11 +30,13 @@ from trunkline.sources.mcp.revisions import RevisionChoice, shows_only_a_questio
 from trunkline.sources.mcp.roots import RootsSetting
 from trunkline.sources.mcp.rounds import CallRounds
 from trunkline.sources.mcp.sandbox import Sandbox
+from trunkline.sources.mcp.stderr import mask_stderr
 from trunkline.sources.mcp.subscriptions import listen_for_changes
 from trunkline.sources.mcp.tool_lister import ToolLister
 from trunkline.sources.output_wrapping import has_wrapped_output, unwrap_output
 from trunkline.sources.request import ToolRequest
 from trunkline.sources.result import Result
+from trunkline.sources.server_log import ServerLog
 from trunkline.sources.source import ListChange, ListName, Location, SharedState, ToolSource
 from trunkline_common.json_values import Json, as_object, compact_json
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY
@@ -76,6 +78,7 @@ class McpServer(ToolSource[ToolRequest]):
         self._folder = registry.locate(settings.cwd or ".")
         self._roots = RootsSetting.of(settings, registry)
         self._sandbox = Sandbox.of(settings, registry)
+        self._log = ServerLog(registry, name, self._mask_stderr, person)
         self._search_env = search_environment(settings, registry)
         entry = registry.included.get(name)
         self._inherited_env = entry.inherited_env if entry else {}
@@ -121,6 +124,8 @@ class McpServer(ToolSource[ToolRequest]):
         await self._pool.close()
         if self._polling:
             self._polling.cancel()
+        if not self.is_remote:
+            await asyncio.to_thread(self._log.flush)
 
     @property
     def start_error(self) -> str | None:
@@ -180,6 +185,7 @@ class McpServer(ToolSource[ToolRequest]):
         if search_environment(settings, registry) != self._search_env:
             return False
         self.settings = self.server_settings = settings
+        self._log.reconfigure(registry)
         return True
 
     async def connect(self, channel: ClientChannel | None) -> None:
@@ -331,6 +337,7 @@ class McpServer(ToolSource[ToolRequest]):
                 self._connection_settings(),
                 self._folder,
                 self._sandbox,
+                self._log,
                 self._http_access(),
                 router,
                 self._on_list_changed,
@@ -378,6 +385,9 @@ class McpServer(ToolSource[ToolRequest]):
 
         tokens = OAuthAccount.of(self.server_settings, self.shared.credentials, self._person or "")
         return HttpAccess(StoredTokenAuth(tokens, self.name, self._mask_token))
+
+    def _mask_stderr(self, text: str) -> str:
+        return mask_stderr(self.shared.secrets(), text)
 
     def _mask_token(self, token: str) -> None:
         self.shared.secrets().learn(token)

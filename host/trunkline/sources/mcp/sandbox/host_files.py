@@ -12,6 +12,7 @@ from trunkline.registry.loader import Registry
 from trunkline.registry.locations import key_path
 from trunkline.sources.mcp.sandbox.package_cache import caches_folder
 from trunkline.sources.mcp.sandbox.paths import real_path
+from trunkline.sources.server_log import logs_folder
 
 _HOST_PACKAGES = ("trunkline", "trunkline_common")
 _SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
@@ -36,6 +37,7 @@ class HostFiles:
             *registry.watched_files,
             state_folder / "ides",
             *_store_files(registry, state_folder),
+            logs_folder(registry),
             key_path(),
             user_data_path("trunkline") / "oauth",
             caches_folder(),
