@@ -1,11 +1,10 @@
 """`Host`: the public Python API. It is a thin layer over the runtime."""
 
 import logging
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Self, get_args, overload
 
 from trunkline.agent.active_run import RunCallbacks
@@ -21,6 +20,8 @@ from trunkline.guard.permissions import LOCAL
 from trunkline.guard.questions import Approver
 from trunkline.guard.tool_changes import PinChangeRow
 from trunkline.registry.document import format_suggestion
+from trunkline.registry.in_code import RegistrySource, build_registry
+from trunkline.registry.loader import Functions
 from trunkline.runtime.health import ServerRow, check_servers
 from trunkline.runtime.runtime import Runtime
 from trunkline.runtime.warnings import find_warnings
@@ -57,9 +58,19 @@ class Host:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, registry: str | Path | None = None) -> AsyncGenerator[Self]:
-        """Servers start when they are first needed, and all have stopped when the block ends."""
-        async with Runtime.open(registry) as runtime:
+    async def open(
+        cls,
+        registry: RegistrySource = None,
+        *,
+        tools: Mapping[str, Functions] | None = None,
+        hooks: Sequence[object] = (),
+    ) -> AsyncGenerator[Self]:
+        """Servers start when they are first needed, and all have stopped when the block ends.
+
+        `registry` is a file, or a dict with the same keys. `tools` adds a server for each list of
+        functions. Each of `hooks` is anything with a `before_call` or an `after_call`.
+        """
+        async with Runtime.open(build_registry(registry, tools or {}, hooks)) as runtime:
             yield cls(runtime)
 
     @overload
@@ -416,6 +427,10 @@ class Host:
         One that needs a person's own credentials is tried with those of `person`.
         """
         return await check_servers(await self._runtime.catalogs.of(person))
+
+    async def hook_error(self) -> str | None:
+        """Why a hook cannot be loaded, if one cannot. Every call is then refused."""
+        return await self._runtime.policy.hooks.find_error()
 
     async def warnings(self, *, person: str = LOCAL) -> list[str]:
         """Settings of the registry that have no effect, such as a glob that matches no tool."""

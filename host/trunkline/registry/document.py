@@ -28,9 +28,13 @@ _MAX_NUMBER_CHARS = 100
 class Document:
     """A parsed YAML file that knows the line of each key. Raises UsageError if it is not valid."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, data: Json | None = None) -> None:
+        """With `data`, the file is not read, and its path says only where relative paths start."""
+        self.path, self.is_file = path, data is None
+        self.data: Any = data
         self._lines: dict[KeyPath, int] = {}
+        if data is not None:
+            return
         try:
             if path.stat().st_size > MAX_BYTES:
                 raise UsageError(f"{path} is larger than {MAX_BYTES >> 20} MB.")
@@ -52,7 +56,7 @@ class Document:
         while known and known not in self._lines:
             known = known[:-1]
         name = ".".join(map(str, place))
-        location = f"{self.path}:{self._lines.get(known, 1)}"
+        location = f"{self.path}:{self._lines.get(known, 1)}" if self.is_file else "The registry"
         return f"{location}: {name}: {what}" if name else f"{location}: {what}"
 
     def validate(self, model: type[Model], data: object) -> Model:
@@ -173,7 +177,9 @@ def _describe_validation_error(error: ErrorDetails, schema: Json, data: object) 
     place = error["loc"]
     match error["type"]:
         case "extra_forbidden":
-            keys = _schema_at(schema, place[:-1], data).get("properties", {})
+            keys = list(_schema_at(schema, place[:-1], data).get("properties", {}))
+            if "command" in keys and len(place) == 3:  # an entry whose kind is not yet clear
+                keys += ["python", "openapi"]
             return f"is not a key here. {format_suggestion(str(place[-1]), keys)}"
         case "missing":
             return "is missing."

@@ -1,7 +1,7 @@
 """Finds registry.yaml and loads it into settings."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from trunkline.registry.ide.entries import IdeEntry
     from trunkline.registry.ide.inclusion import IncludedServers
 
+
+Functions = Sequence[Callable[..., Any]]
 
 # In these sections, an unset variable disables only the entry that needs it.
 _INDEPENDENT_SECTIONS = ("servers", "principals", "models")
@@ -58,6 +60,10 @@ class Registry:
     """The default that was used for each unset variable that has one."""
     source_files: dict[Path, object] = field(default_factory=dict[Path, object])
     """The files of hooks, Python tools and OpenAPI documents, each with its version."""
+    functions: Mapping[str, Functions] = field(default_factory=dict[str, Functions])
+    """The tools that a program gave to `Host.open`, by the name of their server."""
+    hook_objects: Sequence[object] = ()
+    """The hooks that a program gave to `Host.open`."""
 
     @property
     def path(self) -> Path:
@@ -82,7 +88,10 @@ class Registry:
 
 def load_registry(given: str | Path | None = None) -> Registry:
     """Read, expand and validate a registry. Raises UsageError, naming the line of a mistake."""
-    document = Document(find_registry(given))
+    return read_registry(Document(find_registry(given)))
+
+
+def read_registry(document: Document) -> Registry:
     env_file = document.path.with_name(".env")
     try:
         environment = Environment(document.path.parent)
@@ -94,7 +103,8 @@ def load_registry(given: str | Path | None = None) -> Registry:
     sources = [document.path, env_file, records_path]
     secrets = environment.used
     entries: dict[str, IdeEntry] = {}
-    if is_object(data) and (data.get("include") or os.path.exists(records_path)):  # noqa: PTH110
+    has_moved_servers = document.is_file and os.path.exists(records_path)  # noqa: PTH110
+    if is_object(data) and (data.get("include") or has_moved_servers):
         included = _add_included_servers(document, data, environment, disabled)
         entries = included.entries
         disabled = included.disabled | disabled
@@ -113,8 +123,13 @@ def load_registry(given: str | Path | None = None) -> Registry:
         included=entries,
         defaults=environment.defaults,
     )
-    files = map(registry.locate, _name_source_files(settings))
-    return replace(registry, source_files={path: file_version(path) for path in files})
+    return replace(registry, source_files=find_source_files(registry))
+
+
+def find_source_files(registry: Registry) -> dict[Path, object]:
+    """The value for `Registry.source_files`, as the files are now."""
+    files = map(registry.locate, _name_source_files(registry.settings))
+    return {path: file_version(path) for path in files}
 
 
 def names_a_python_file(text: str) -> bool:
@@ -173,7 +188,8 @@ def _add_included_servers(
     for index, include in enumerate(includes.include):
         if ("include", index) not in disabled:
             included.include(index, include)
-    included.include_moved(install_records_path(document.path))
+    if document.is_file:
+        included.include_moved(install_records_path(document.path))
     if is_object(servers := data.get("servers") or {}):
         data["servers"] = included.merge(servers, {_STARTED_BY: "\n".join([*ancestors, own_path])})
     return included

@@ -131,9 +131,10 @@ class Runtime:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, registry: str | Path | None, *, lazy: bool = False, owns_loop: bool = False
+        cls, registry: Registry | str | Path | None, *, lazy: bool = False, owns_loop: bool = False
     ) -> AsyncGenerator[Self]:
-        runtime = cls(load_registry(registry), lazy=lazy, owns_loop=owns_loop)
+        loaded = registry if isinstance(registry, Registry) else load_registry(registry)
+        runtime = cls(loaded, lazy=lazy, owns_loop=owns_loop)
         runtime._dispatcher.start()
         try:
             yield runtime
@@ -317,6 +318,7 @@ class Runtime:
     async def _close(self) -> None:
         await self.exposure.close()
         await self.pipeline.close()
+        self.policy.hooks.close()
         await self.audit_log.close()
         await self._dispatcher.close()
         await self.credentials.close()
