@@ -22,9 +22,9 @@ from trunkline.guard.tool_changes import PinChangeRow
 from trunkline.registry.document import format_suggestion
 from trunkline.registry.in_code import RegistrySource, build_registry
 from trunkline.registry.loader import Functions
-from trunkline.runtime.health import ServerRow, check_servers
+from trunkline.runtime.health import ServerRow, check_server, check_servers
 from trunkline.runtime.runtime import Runtime
-from trunkline.runtime.warnings import find_warnings
+from trunkline.runtime.warnings import find_server_warnings, find_warnings
 from trunkline.skills.skill_set import SkillRow
 from trunkline.sources.credentials import SecretRow
 from trunkline.sources.result import Result
@@ -421,17 +421,24 @@ class Host:
         """Delete all the person's secrets and sign-ins."""
         await self._runtime.credentials.forget_all(self._runtime.actor(principal, person).person)
 
-    async def servers(self, *, person: str = LOCAL) -> list[ServerRow]:
-        """Start every server, and give a row for each: up or down, and why.
+    async def servers(self, name: str | None = None, *, person: str = LOCAL) -> list[ServerRow]:
+        """Start every server, or only the named one, and give a row for each: up or down, and why.
 
         One that needs a person's own credentials is tried with those of `person`.
         """
-        return await check_servers(await self._runtime.catalogs.of(person))
+        catalog = await self._runtime.catalogs.of(person)
+        if name is None:
+            return await check_servers(catalog)
+        report = await check_server(self._runtime.current_registry(), catalog, name)
+        return [report.row] if report else []
 
     async def hook_error(self) -> str | None:
         """Why a hook cannot be loaded, if one cannot. Every call is then refused."""
         return await self._runtime.policy.hooks.find_error()
 
-    async def warnings(self, *, person: str = LOCAL) -> list[str]:
+    async def warnings(self, name: str | None = None, *, person: str = LOCAL) -> list[str]:
         """Settings of the registry that have no effect, such as a glob that matches no tool."""
-        return await find_warnings(self._runtime, await self._runtime.catalogs.of(person))
+        catalog = await self._runtime.catalogs.of(person)
+        if name is None:
+            return await find_warnings(self._runtime, catalog)
+        return await find_server_warnings(self._runtime, catalog, name)

@@ -28,17 +28,20 @@ _MAX_NUMBER_CHARS = 100
 class Document:
     """A parsed YAML file that knows the line of each key. Raises UsageError if it is not valid."""
 
-    def __init__(self, path: Path, data: Json | None = None) -> None:
-        """With `data`, the file is not read, and its path says only where relative paths start."""
+    def __init__(self, path: Path, data: Json | None = None, content: bytes | None = None) -> None:
+        """With `data`, the file is not read, and its path says only where relative paths start.
+
+        `content` is what the file would have after an edit.
+        """
         self.path, self.is_file = path, data is None
         self.data: Any = data
         self._lines: dict[KeyPath, int] = {}
         if data is not None:
             return
         try:
-            if path.stat().st_size > MAX_BYTES:
+            if (path.stat().st_size if content is None else len(content)) > MAX_BYTES:
                 raise UsageError(f"{path} is larger than {MAX_BYTES >> 20} MB.")
-            self.data = self._parse(path.read_bytes())
+            self.data = self._parse(path.read_bytes() if content is None else content)
         except OSError as error:
             raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
         except yaml.MarkedYAMLError as error:

@@ -1,11 +1,16 @@
 """The health of each server, as `doctor` reports it, and of the store."""
 
 import asyncio
+from dataclasses import dataclass
 from typing import Literal
 
 from typing_extensions import TypedDict
 
 from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.tool import Tool
+from trunkline.registry.loader import Registry
+from trunkline.registry.server_names import check_server_exists
+from trunkline.sources.errors import CredentialsRejected, Forbidden
 from trunkline.sources.source import ToolSource
 from trunkline.store.store import Store
 from trunkline_common.errors import Failure
@@ -25,6 +30,35 @@ class ServerRow(TypedDict):
     """The tools that cannot be used, each with the reason."""
     assumed_writes: list[str]
     """The tools whose effect nothing states."""
+
+
+@dataclass(frozen=True)
+class ServerReport:
+    """One server's health, with its tools."""
+
+    row: ServerRow
+    tools: list[Tool]
+    is_unauthorized: bool
+    """Whether it answered HTTP 401, or needs a sign-in."""
+
+
+async def check_server(registry: Registry, catalog: Catalog, name: str) -> ServerReport | None:
+    """Starts only this server. None if it is switched off."""
+    if (source := find_source(registry, catalog, name)) is None:
+        return None
+    await source.check()
+    row, cause = _server_row(catalog, source), source.outage.cause if source.outage else None
+    return ServerReport(
+        row,
+        tools=catalog.tools_of(source) if row["status"] == "up" else [],
+        is_unauthorized=isinstance(cause, CredentialsRejected) and not isinstance(cause, Forbidden),
+    )
+
+
+def find_source(registry: Registry, catalog: Catalog, name: str) -> ToolSource | None:
+    """None for a server that is switched off. Raises `UsageError` for an unknown name."""
+    check_server_exists(name, registry.settings.servers)
+    return catalog.sources.get(name)
 
 
 async def check_servers(catalog: Catalog) -> list[ServerRow]:

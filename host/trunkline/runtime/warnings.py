@@ -10,6 +10,7 @@ from trunkline.guard.policy import ASSUMED
 from trunkline.registry.document import KeyPath, find_similar, format_suggestion
 from trunkline.registry.loader import Registry
 from trunkline.registry.source_settings import Effect
+from trunkline.runtime.health import find_source
 from trunkline.runtime.runtime import Runtime
 from trunkline.skills.skill_set import SkillSet
 from trunkline.sources.mcp.server import McpServer
@@ -23,6 +24,17 @@ async def find_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
     await catalog.discover()
     temporal = await _temporal_warnings(runtime.current_registry())
     return [*await _store_warnings(runtime.store), *registry_warnings(runtime, catalog), *temporal]
+
+
+async def find_server_warnings(runtime: Runtime, catalog: Catalog, name: str) -> list[str]:
+    """Those about one server. No other is started."""
+    registry = runtime.current_registry()
+    if (source := find_source(registry, catalog, name)) is None:
+        return []
+    if not source.is_ready and not source.error:
+        await source.check()
+    globs = _unmatched_globs(registry, catalog, source)
+    return [*globs, *_server_warnings(registry, catalog, source)]
 
 
 def registry_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
@@ -55,9 +67,13 @@ async def _temporal_warnings(registry: Registry) -> list[str]:
     return []
 
 
-def _unmatched_globs(registry: Registry, catalog: Catalog) -> Iterator[str]:
+def _unmatched_globs(
+    registry: Registry, catalog: Catalog, owner: ToolSource | None = None
+) -> Iterator[str]:
     names = [name for tool in catalog.tools.values() for name in tool.all_names]
     for place, glob in _tool_globs(registry):
+        if owner and owner not in catalog.possible_owners(glob):
+            continue
         if not _owner_is_unlisted(catalog, glob) and not Globs([glob]).match(*names):
             yield registry.document.problem(place, f"{glob} matches no tool.")
 
