@@ -7,18 +7,33 @@ from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
 
 if TYPE_CHECKING:
     from trunkline.agent.runs import Run
+    from trunkline.guard.hooks import HookCall
     from trunkline.guard.questions import Question
     from trunkline.host import Host
+    from trunkline.sources.python.decorator import tool
     from trunkline.sources.result import Result
 
-__all__ = ["Code", "Failure", "Host", "Question", "Result", "Run", "TrunklineError", "UsageError"]
+__all__ = [
+    "Code",
+    "Failure",
+    "HookCall",
+    "Host",
+    "Question",
+    "Result",
+    "Run",
+    "TrunklineError",
+    "UsageError",
+    "tool",
+]
 
-# These bring the MCP SDK, which `trunkline --help` must not wait for.
+# Most of these bring the MCP SDK, which `trunkline --help` must not wait for.
 _HOMES = {
+    "HookCall": "trunkline.guard.hooks",
     "Host": "trunkline.host",
     "Question": "trunkline.guard.questions",
     "Run": "trunkline.agent.runs",
     "Result": "trunkline.sources.result",
+    "tool": "trunkline.sources.python.decorator",
 }
 
 

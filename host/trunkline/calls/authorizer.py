@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.call import AuthorizedCall, Call, Caller, CallTrace
+from trunkline.calls.hook_steps import run_before_hooks
 from trunkline.calls.identity import fingerprint
 from trunkline.calls.resolver import check_complete, resolve, unwrap
 from trunkline.catalog.personal_catalog import Catalogs
@@ -45,8 +46,10 @@ class Authorizer:
         call = trace.call = _under(policy, trace.call)
         self._check_tool(policy, call.actor, tool)
         check_complete(call)
-        arguments = trace.arguments = await check_arguments(tool, call.arguments)
-        trace.requested_arguments = arguments
+        arguments = await check_arguments(tool, call.arguments)
+        trace.arguments = trace.requested_arguments = arguments
+        if policy.hooks.are_set:
+            arguments = trace.arguments = await run_before_hooks(policy, trace, tool, arguments)
         self._check_call(policy, call.caller, tool, arguments)
         await check_rate(self._store, call.actor)
         return AuthorizedCall(
@@ -120,6 +123,8 @@ class Authorizer:
         is_outdated = (
             (policy.needs_approval(tool, by_agent=caller.is_agent) and not call.needs_approval)
             or (tool.is_write and not call.tool.is_write)
+            or policy.hooks is not call.policy.hooks
+            or tool.settings.fixed != call.tool.settings.fixed
             or (not tool.is_workflow and tool.source is not source)
             or caller.actor.meta_for(source) != call.actor.meta_for(source)
         )

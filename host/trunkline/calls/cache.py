@@ -14,7 +14,7 @@ from trunkline.sources.result import Result
 from trunkline.sources.source import ToolSource
 from trunkline.store.events import StoreEvent, StoreEventKind
 from trunkline.store.store import Store
-from trunkline_common.json_values import compact_json
+from trunkline_common.json_values import compact_json, digest
 
 _MAX_ENTRIES_PER_SOURCE = 500
 _MAX_RESULT_CHARS = 200_000
@@ -47,7 +47,10 @@ class ReadCache:
         # A write discards `entries`, so the result of a read that overlapped it is never found.
         entries, expires = self._by_source[call.tool.source.base], time.monotonic() + seconds
         # A server may answer each role, and each of a person's credentials, in its own way.
-        key = call.actor.principal.name, call.tool.source, call.fingerprint
+        request = call.fingerprint
+        if call.arguments is not call.requested_arguments:  # a hook changed them
+            request += digest(call.arguments)
+        key = call.actor.principal.name, call.tool.source, request
         if cached := entries.get(key):
             call.trace.relate("cached")
             return copy.deepcopy(cached.result)

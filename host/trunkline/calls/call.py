@@ -152,6 +152,7 @@ class AuthorizedCall:
     listing: Listing | None
     """Its source's list of tools when it was checked."""
     arguments: Json
+    """As the source gets them, after any hooks."""
     run_guards: Callable[["AuthorizedCall"], None]
     """Checks a call under the current policy and list of tools."""
 
@@ -178,10 +179,16 @@ class AuthorizedCall:
     def needs_approval(self) -> bool:
         return self.policy.needs_approval(self.tool, by_agent=self.caller.is_agent)
 
+    @property
+    def requested_arguments(self) -> Json:
+        """A call's identity has these. A hook may add a new value, such as the time, to a retry."""
+        requested = self.trace.requested_arguments
+        return self.arguments if requested is None else requested
+
     @cached_property
     def fingerprint(self) -> str:
         """For a write or an approval, await `load_source_id` before reading this."""
-        return fingerprint(self.actor.person, self.tool, self.arguments)
+        return fingerprint(self.actor.person, self.tool, self.requested_arguments)
 
     def question(self) -> Question:
         """What a person is asked, to approve the call or to run it again."""

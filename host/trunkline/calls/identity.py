@@ -7,17 +7,26 @@ needs a migration after which the old digests still match.
 from trunkline.catalog.tool import Tool
 from trunkline.catalog.values import canonical
 from trunkline.guard.permissions import Actor
-from trunkline_common.json_values import Json, digest
+from trunkline_common.json_values import Json, compact_json, digest
 
 
 def fingerprint(person: str, tool: Tool, arguments: Json, source_id: str | None = None) -> str:
     """The same for one person's identical calls, whatever the source and tool are now named."""
+    if tool.settings.fixed:
+        arguments = arguments | _fixed_credentials(tool)
     return digest([person, source_id or tool.source.id, tool.own_name, canonical(arguments)])
 
 
 def tool_key(actor: Actor, tool: Tool) -> str:
     """The same for the calls that one standing approval covers."""
     return digest([actor.person, actor.principal.name, tool.source.id, tool.method, tool.own_name])
+
+
+def _fixed_credentials(tool: Tool) -> Json:
+    """The fixed arguments that hold a credential, masked. Rotating one must free no hold."""
+    mask = tool.source.shared.secrets().without_credentials
+    written = {name: compact_json(value) for name, value in tool.settings.fixed.items()}
+    return {name: mask(text) for name, text in written.items() if mask(text) != text}
 
 
 def request_digest(name: object, arguments: object, *scope: object) -> str:

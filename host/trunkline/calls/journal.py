@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from trunkline.calls.attempt import Delivery, failure_for
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.call import Call
+from trunkline.calls.hook_steps import run_after_hooks
 from trunkline.calls.result_check import check_result
 from trunkline.calls.sender import Sender
 from trunkline.calls.unknown_outcomes import ask_status_tool, describe_late_answer, outcome_unknown
@@ -279,6 +280,7 @@ class Journal:
                     with suppress(DeliveryError):
                         result = await check_result(write.call.tool, await attempt)
                         if not result.error or not delivery.unconfirmed:
+                            result = await run_after_hooks(write.call, result)
                             write.call.trace.note = "its answer came late"
                             self._store.write_soon(self._answer_job(write, result, late=True))
                             return

@@ -9,6 +9,7 @@ from trunkline.calls.authorizer import Authorizer
 from trunkline.calls.cache import ReadCache
 from trunkline.calls.call import AuthorizedCall, Call
 from trunkline.calls.duplicates import DuplicateCheck
+from trunkline.calls.hook_steps import run_after_hooks
 from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.journal import Journal
 from trunkline.calls.long_results import LongResults
@@ -71,7 +72,7 @@ class CallPipeline:
 
     async def _execute(self, call: AuthorizedCall) -> Result:
         if isinstance(call.tool.source, InternalSource):  # any call that it makes comes to `run`
-            return await call.tool.source.call(call)
+            return await run_after_hooks(call, await call.tool.source.call(call))
         if call.tool.is_write:
             return await self._writes.run(call)
         await self._approval_step.obtain_and_spend(call)

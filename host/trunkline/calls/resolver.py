@@ -73,7 +73,7 @@ async def resolve(catalog: Catalog, call: Call) -> Tool:
     if not any(source.prefix for source in owners):
         await catalog.discover()
     permitted = [tool for tool in catalog.tools.values() if call.actor.may_use(tool)]
-    unprefixed = [tool.name for tool in permitted if tool.own_name == call.name]
-    close = unprefixed[:3] or find_similar(call.name, (tool.name for tool in permitted), 3)
+    known_as = [t.name for t in permitted if call.name in (t.own_name, t.short_name, *t.all_names)]
+    close = known_as[:3] or find_similar(call.name, (tool.name for tool in permitted), 3)
     advice = f"The nearest are: {', '.join(close)}." if close else "Use a tool that was offered."
     raise Failure(Code.UNKNOWN_TOOL, f"There is no tool named {call.name[:100]!r}. {advice}")

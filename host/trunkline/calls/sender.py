@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from trunkline.calls.attempt import Attempt, Delivery, failure_for
 from trunkline.calls.call import AuthorizedCall
+from trunkline.calls.hook_steps import run_after_hooks
 from trunkline.calls.load_limits import CircuitBreaker, ConcurrencyLimit, NoFreeSlot
 from trunkline.calls.result_check import InvalidOutput, check_result
 from trunkline.calls.telemetry import Telemetry
@@ -49,13 +50,17 @@ class Sender:
             raise failure_for(error, call.tool) from None
 
     async def send(self, delivery: Delivery) -> Result:
-        """The source's answer, checked. Raises the last `DeliveryError` if there is none."""
-        result = await self._send_with_retries(delivery)
+        """The source's answer, after its check and the hooks.
+
+        Raises the last `DeliveryError` if there is none.
+        """
+        call, result = delivery.call, await self._send_with_retries(delivery)
         delivery.was_answered = True
         try:
-            return await check_result(delivery.call.tool, result)
+            result = await check_result(call.tool, result)
         except InvalidOutput:  # only a read raises this, so it is safe to try once more
-            return await check_result(delivery.call.tool, await self._send_with_retries(delivery))
+            result = await check_result(call.tool, await self._send_with_retries(delivery))
+        return await run_after_hooks(call, result)
 
     async def _send_with_retries(self, delivery: Delivery) -> Result:
         call, source = delivery.call, delivery.call.tool.source

@@ -31,7 +31,8 @@ class Write:
         position, actor = call.take_position(), call.actor
 
         def identity_as(person: str, source: str) -> WriteIdentity:
-            return _identity(call, fingerprint(person, call.tool, call.arguments, source), position)
+            former = fingerprint(person, call.tool, call.requested_arguments, source)
+            return _identity(call, former, position)
 
         identity = _identity(call, call.fingerprint, position)
         former_identities = [identity_as(actor.person, id_) for id_ in source_id.former_ids]

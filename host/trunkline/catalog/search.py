@@ -63,7 +63,7 @@ class ToolSearch:
         self._ranker.update(
             ToolCard(
                 name=tool.name,
-                own_name=tool.own_name,
+                own_name=tool.short_name,
                 server=tool.source.name,
                 description=tool.description,
                 schema=tool.portable.schema,

@@ -1,5 +1,6 @@
 """Tools as the host sees them, read from a source's listing."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from mcp.shared.inbound import find_invalid_x_mcp_header
 
 from trunkline.catalog.names import hashed_name, plain_name
 from trunkline.catalog.portable import MalformedSchema, PortableSchema, make_portable
+from trunkline.registry.document import find_similar, format_suggestion
 from trunkline.registry.source_settings import Effect, SourceSettings, ToolSettings
 from trunkline.sources.request import CALL
 from trunkline.sources.source import ToolSource
@@ -20,6 +22,10 @@ if TYPE_CHECKING:
 _NO_SETTINGS, _READ_SETTINGS = ToolSettings(), ToolSettings(effect="read")
 # An effect that nothing states is destructive by MCP's defaults, and is treated as a write.
 _STRICTNESS: tuple[Effect | None, ...] = ("read", "write", None, "destructive")
+_COMBINING_KEYWORDS = (
+    *("$ref", "allOf", "anyOf", "oneOf", "if"),
+    *("dependencies", "dependentRequired", "dependentSchemas", "minProperties"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +40,7 @@ class Tool:
     definition: Json
     """As its source listed it."""
     portable: PortableSchema
+    """The arguments that a model may give."""
     method: str = CALL
     """A resource or a prompt goes through the pipeline too, as a tool with another method."""
     required_tools: "tuple[Tool, ...] | None" = None
@@ -68,18 +75,33 @@ class Tool:
         return self.definition["name"]
 
     @cached_property
+    def short_name(self) -> str:
+        """Without the prefix: the registry's name for it, or else the server's."""
+        return self.settings.name or self.own_name
+
+    @cached_property
     def all_names(self) -> tuple[str, ...]:
-        """A glob is matched against both, so that a hashed name escapes no rule."""
-        return tuple({self.name, plain_name(self.source.prefix, self.own_name)})
+        """A glob is matched against each, so that a new name or a hashed one escapes no rule."""
+        plain = (plain_name(self.source.prefix, one) for one in (self.own_name, self.short_name))
+        return tuple({self.name, *plain})
 
     @property
     def description(self) -> str:
+        if self.settings.description is not None:
+            return self.settings.description
         return str(self.definition.get("description") or self.definition.get("title") or "")
 
     @cached_property
     def input_schema(self) -> Json:
-        """What a caller's arguments must fit: the server's schema, less the idempotency key."""
-        return _without(self.definition.get("inputSchema"), self.idempotency_key)
+        """What the arguments must fit: the server's schema, less the idempotency key."""
+        return _without(self.definition.get("inputSchema"), [self.idempotency_key])
+
+    @cached_property
+    def shown_schema(self) -> Json:
+        """For an MCP client: `input_schema`, less the fixed arguments."""
+        if self.settings.fixed and not self.input_schema.keys().isdisjoint(_COMBINING_KEYWORDS):
+            return self.portable.schema  # any of its parts may ask for a fixed argument
+        return _without(self.input_schema, list(self.settings.fixed))
 
     @cached_property
     def idempotency_key(self) -> str | None:
@@ -176,13 +198,15 @@ def read_tool(source: ToolSource, definition: Json) -> Tool:
         raise MalformedSchema("its inputSchema is not an object")
     if as_object(definition.get("execution")).get("taskSupport") == "required":
         raise MalformedSchema("it runs only as an MCP task, which Trunkline does not start")
-    portable = make_portable(
-        _without(schema, _idempotency_key(source, source.settings, definition))
-    )
+    key = _idempotency_key(source, source.settings, definition)
+    portable = make_portable(_without(schema, [key]))
     if problem := find_invalid_x_mcp_header(schema):
         raise MalformedSchema(problem)
-    name = plain_name(source.prefix, definition["name"])
     listing, own_name = source.listing, definition["name"]
+    settings = source.settings.tools.get(own_name, _NO_SETTINGS)
+    if settings.fixed:
+        portable = _hide_fixed(portable, settings.fixed, key)
+    name = plain_name(source.prefix, settings.name or own_name)
     if listing is None:
         return Tool(name, source, source.settings, definition, portable)
     return Tool(
@@ -215,11 +239,30 @@ def _idempotency_key(source: ToolSource, settings: SourceSettings, definition: J
     return key if key in properties else None
 
 
-def _without(schema: object, key: str | None) -> Json:
+def _hide_fixed(
+    portable: PortableSchema, fixed: Collection[str], idempotency_key: str | None
+) -> PortableSchema:
+    """A misspelt name would leave the real argument to the model, so the tool is set aside."""
+    if idempotency_key in fixed:
+        raise MalformedSchema(f"the registry fixes {idempotency_key}, which the host must fill in")
+    schema = portable.schema
+    keys = {portable.original_keys.get(key, key): key for key in as_object(schema["properties"])}
+    takes_others = not keys or schema.get("additionalProperties", False) is not False
+    for name in fixed:
+        if name not in keys and (find_similar(name, keys) or not takes_others):
+            raise MalformedSchema(
+                f"the registry fixes {name}, but the tool has no such argument. "
+                f"{format_suggestion(name, keys)}".rstrip(".")
+            )
+    return replace(portable, schema=_without(schema, [keys.get(name, name) for name in fixed]))
+
+
+def _without(schema: object, keys: Collection[str | None]) -> Json:
     whole = as_object(schema)
-    if key is None:
+    if not any(key is not None for key in keys):
         return whole
+    properties = as_object(whole.get("properties")).items()
     return whole | {
-        "properties": {name: rule for name, rule in whole["properties"].items() if name != key},
-        "required": [name for name in as_array(whole.get("required")) if name != key],
+        "properties": {name: rule for name, rule in properties if name not in keys},
+        "required": [name for name in as_array(whole.get("required")) if name not in keys],
     }

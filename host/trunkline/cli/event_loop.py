@@ -24,7 +24,7 @@ def run_with_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]])
         async with Host.open(registry) as host:
             return await work(host)
 
-    return run_until_signal(open_and_work)
+    return run_until_signal(open_and_work, prints_results=True)
 
 
 def run_with_reloading_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
@@ -36,13 +36,19 @@ def run_with_reloading_host(registry: Path | None, work: Callable[["Host"], Awai
         async with Runtime.open(registry) as runtime, runtime.following_edits():
             return await work(Host(runtime))
 
-    return run_until_signal(open_and_work)
+    return run_until_signal(open_and_work, prints_results=True)
 
 
 def run_until_signal(
-    work: Callable[[], Awaitable[T]], loop_factory: "Callable[[], AbstractEventLoop] | None" = None
+    work: Callable[[], Awaitable[T]],
+    loop_factory: "Callable[[], AbstractEventLoop] | None" = None,
+    *,
+    prints_results: bool = False,
 ) -> T:
+    """If it `prints_results`, no process that a Python tool starts may write among them."""
     import asyncio
+
+    from trunkline.sources.python.stdout import reserved_stdout
 
     _configure_logging()
     signals: list[int] = []
@@ -61,7 +67,10 @@ def run_until_signal(
         return await work()
 
     try:
-        with asyncio.Runner(loop_factory=loop_factory) as runner:
+        with (
+            reserved_stdout(from_children=prints_results),
+            asyncio.Runner(loop_factory=loop_factory) as runner,
+        ):
             return runner.run(main())
     except asyncio.CancelledError:
         sys.exit(128 + signals[0])

@@ -110,7 +110,7 @@ def key_label(key: str, *, is_shipped: bool) -> str:
 
 def is_shipped(tool: Tool | None) -> bool:
     """Whether it is one of Trunkline's own tools, whose conventions the console knows."""
-    return tool is not None and is_tool_text(tool.description)
+    return tool is not None and is_tool_text(str(tool.definition.get("description")))
 
 
 def tool_title(name: str) -> str:

@@ -215,9 +215,10 @@ class Gateway:
         return {"tools": [self._definition(tool, channel) for tool in tools]}
 
     def _definition(self, tool: Tool, channel: RequestChannel) -> Json:
-        masks_results = self._runtime.policy.masks.masks_results
+        policy = self._runtime.policy
+        alters_results = policy.masks.masks_results or policy.hooks.are_set
         is_stateless = channel.session is None
-        return self._definitions.get(tool, is_stateless=is_stateless, masks_results=masks_results)
+        return self._definitions.get(tool, is_stateless=is_stateless, alters_results=alters_results)
 
     def _input_schema(self, name: str) -> Json | None:
         tool = self._catalogs.shared.tools.get(name)

@@ -29,6 +29,8 @@ async def serve_stdio(server: Server[Any]) -> None:
     # Copies, so that a stray print goes to stderr and not among the messages.
     stdin, stdout = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
     os.dup2(2, 1)
+    with open(os.devnull, "rb") as nothing:  # noqa: ASYNC230, PTH123
+        os.dup2(nothing.fileno(), 0)  # a process that a Python tool starts must read no message
 
     def write(data: bytes) -> bool:
         if writer.is_closing():

@@ -18,19 +18,21 @@ class ToolDefinitions:
             WeakKeyDictionary[Tool, Json](),
         )
 
-    def get(self, tool: Tool, *, is_stateless: bool, masks_results: bool) -> Json:
+    def get(self, tool: Tool, *, is_stateless: bool, alters_results: bool) -> Json:
         cache = self._for_stateless if is_stateless else self._for_sessions
         if tool not in cache:
             cache[tool] = _build_definition(tool, is_stateless=is_stateless)
-        # A mask can break the schema, and a strict client raises on such a result.
-        if masks_results and "outputSchema" in cache[tool]:
+        # A mask or a hook can break the schema, and a strict client raises on such a result.
+        if alters_results and "outputSchema" in cache[tool]:
             return {key: value for key, value in cache[tool].items() if key != "outputSchema"}
         return cache[tool]
 
 
 def _build_definition(tool: Tool, *, is_stateless: bool) -> Json:
     shown = {key: value for key, value in tool.definition.items() if key != "execution"}
-    shown |= {"name": tool.name, "inputSchema": tool.input_schema | {"type": "object"}}
+    shown |= {"name": tool.name, "inputSchema": tool.shown_schema | {"type": "object"}}
+    if tool.settings.description is not None:
+        shown["description"] = tool.description
     hints = as_object(shown.get("annotations"))
     # An IDE may run what is marked read-only without asking, so the host decides that hint.
     if tool.is_write == (hints.get("readOnlyHint") is True):

@@ -208,6 +208,11 @@ class Approvals:
         owner = None if actor.is_reviewer else actor.person
         return await self._store.read(lambda t: t.approvals.decided(owner, skip=skip, limit=limit))
 
+    async def is_for(self, approval: Approval, fingerprint: str | None) -> bool:
+        """Whether a call with this fingerprint is the one that it approves."""
+        stored = await self._store.read(lambda t: t.approvals.fingerprint_of(approval.id))
+        return stored == fingerprint
+
     async def is_for_a_step(self, approval: Approval) -> bool:
         return await self._store.read(lambda t: t.approvals.is_for_a_step(approval))
 

@@ -68,17 +68,54 @@ def read_arguments(tool: Tool, given: object) -> Json:
     arguments: Json = tool.portable.restore(parse_arguments(given))
     if tool.idempotency_key in arguments:  # the host fills it in
         arguments = {k: v for k, v in arguments.items() if k != tool.idempotency_key}
+    if tool.settings.fixed:
+        arguments = _with_fixed(tool, arguments)
     if tool.argument_validator.problem(arguments) is None:
         return arguments
     schema = tool.input_schema
     arguments = tool.portable.restore(_repair(arguments, [schema], schema))
     _check_limits(arguments)
     if problems := tool.argument_validator.problems(arguments):
+        if wrong := [one.field for one in problems if one.field in tool.settings.fixed]:
+            raise Failure(
+                Code.UNAVAILABLE,
+                f"{tool.name} was not run: the value that the registry fixes for {wrong[0]} does "
+                "not fit its schema. Tell the user to run `trunkline doctor`.",
+            )
         listed = "; ".join(problem.text for problem in problems)
         raise InvalidArguments(
             f"The arguments of {tool.name} are wrong: {listed}. {_ADVICE}", problems
         )
     return arguments
+
+
+def find_wrong_fixed_arguments(tool: Tool) -> "list[SchemaProblem]":
+    """The ways in which the registry's fixed values do not fit the tool's schema."""
+    fixed = _fixed_values(tool)
+    problems = tool.argument_validator.problems(fixed) if fixed else []
+    return [one for one in problems if one.field in fixed]
+
+
+def _fixed_values(tool: Tool) -> Json:
+    """`${PORT}` gives text, which may stand for a number."""
+    return _repair(tool.settings.fixed, [tool.input_schema], tool.input_schema)
+
+
+def _with_fixed(tool: Tool, arguments: Json) -> Json:
+    """Another value is refused. To replace it silently would run a call that nobody asked for."""
+    schema, fixed, offered = tool.input_schema, _fixed_values(tool), tool.portable.schema
+    # Some servers read names in any letter case.
+    by_folded_name = {name.casefold(): name for name in tool.settings.fixed}
+    others: Json = {}
+    for key, value in arguments.items():
+        name = key if key in tool.settings.fixed else by_folded_name.get(key.casefold())
+        if name is None or key in offered["properties"]:
+            others[key] = value
+        elif value is not None and _repair({name: value}, [schema], schema)[name] != fixed.get(
+            name
+        ):
+            raise _invalid(f"{name} is set by the host, and a call cannot change it. Leave it out.")
+    return others | fixed
 
 
 def find_argument_schemas(tool: Tool, name: str) -> list[Json]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import DO_NOT_RETRY, denied
+from trunkline.guard.hooks import Hooks
 from trunkline.guard.masks import Masks
 from trunkline.guard.permissions import (
     Actor,
@@ -21,7 +22,7 @@ ASSUMED = "assumed"
 
 
 class Policy:
-    """A snapshot of the principals, rules, masks and limits. It is never changed.
+    """A snapshot of the principals, hooks, rules, masks and limits. It is never changed.
 
     A reload builds a new one and swaps it in whole. Each call is checked under one snapshot, and
     checked again under the new one if that came while the call waited.
@@ -33,6 +34,9 @@ class Policy:
         self.principals = Principals(registry)
         self.secrets = Secrets(registry, earlier.secrets if earlier else None)
         self.masks = Masks(registry, self.secrets)
+        self.hooks: Hooks = Hooks(registry)
+        if earlier and earlier.hooks.version == self.hooks.version:
+            self.hooks = earlier.hooks
         self._approve_globs = Globs(registry.settings.approve)
         self._approve_effects = set(registry.settings.approve)
         if "write" in self._approve_effects:  # a destructive call is a write too

@@ -8,7 +8,7 @@ from typing import TypeVar
 from trunkline.guard.masks import compile_mask_patterns
 from trunkline.guard.permissions import LOCAL, Principal, Principals
 from trunkline.guard.rules import Rules
-from trunkline.registry.loader import Registry
+from trunkline.registry.loader import Registry, find_source_files
 from trunkline.registry.sandbox_settings import stricter_sandbox
 from trunkline.registry.schema import AnySourceSettings, PrincipalSettings, RecordSettings, Settings
 from trunkline.registry.source_settings import ServerSettings, ToolSettings
@@ -73,7 +73,7 @@ def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
         "notify": [one for one in old.notify if any(one.url == kept.url for kept in new.notify)],
         "gateway": old.gateway.model_copy(update=gateway),
     }
-    return replace(
+    narrowed = replace(
         _as_narrowed(in_force),
         document=edited.document,
         settings=old.model_copy(update=changes),
@@ -81,8 +81,8 @@ def narrow(in_force: Registry, edited: Registry) -> NarrowedRegistry:
         secrets=in_force.secrets | edited.secrets,
         defaults=in_force.defaults | edited.defaults,
         watched_files=tuple(_union([*in_force.watched_files], [*edited.watched_files])),
-        source_files=in_force.source_files | edited.source_files,
     )
+    return replace(narrowed, source_files=find_source_files(narrowed))
 
 
 def lock_out(in_force: Registry, reason: str) -> NarrowedRegistry:

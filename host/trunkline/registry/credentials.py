@@ -33,6 +33,7 @@ _NON_CREDENTIAL_NAME = re.compile(
       | ^(?:no|use|skip|with|enable|disable)_""",
     re.VERBOSE,
 )
+_RECORD_KEY = re.compile(r"(?:^|(?<!api)(?<!access)(?<!private)(?<!secret)(?<!license)_)keys?$")
 _RESOURCE_NAME = re.compile(
     r"(?:account|bucket|branch|channel|database|folder|host|model|org|page|project|region|repo|"
     r"sheet|team|tenant|user|workspace)$"
@@ -110,6 +111,15 @@ def find_credentials(name: str, value: object) -> Iterator[Credential]:
     elif isinstance(value, str) and not _is_path_variable(name, value):
         yield from _find_in_whole_value(name, value.strip())
         yield from _find_in_parts(name, value.strip())
+
+
+def find_credentials_in_arguments(name: str, value: object) -> Iterator[Credential]:
+    """For a tool's arguments, where `key` or `ticket_key` names a record and is no secret."""
+    if is_object(value):
+        for key, item in value.items():
+            yield from find_credentials_in_arguments(key, item)
+    else:
+        yield from find_credentials("" if _RECORD_KEY.search(_snake_case(name)) else name, value)
 
 
 def _is_path_variable(name: str, value: str) -> bool:

@@ -11,6 +11,7 @@ from weakref import WeakSet
 from trunkline.registry.credentials import (
     Credential,
     find_credentials,
+    find_credentials_in_arguments,
     is_ordinary_text,
     looks_like_password,
 )
@@ -18,7 +19,6 @@ from trunkline.registry.loader import Registry
 from trunkline.registry.model_settings import KEY_VARIABLES
 from trunkline.registry.personal_secrets import names_in
 from trunkline.registry.redaction import HIDDEN, Redactor
-from trunkline_common.json_values import Json
 
 MIN_SECRET_LENGTH = 6
 MAX_CACHED_PERSONS = 4096
@@ -32,13 +32,9 @@ _WEAK_PASSWORD = re.compile(
     r"postgres|password|secret|changeme|example|default|ollama|123456|.{1,5}"
 )
 _ORDINARY_VALUE = re.compile(r"[^\W\d]{1,15}|[0-9]{1,6}|(?:~|\.{0,2})/[\w .~/-]*")
-_SECTIONS_WITH_CREDENTIALS: Json = {
+_SECTIONS_WITH_CREDENTIALS = {
     "servers": {
-        "__all__": {
-            **dict.fromkeys(("command", "args", "env", "url", "headers", "oauth"), True),
-            **dict.fromkeys(("openapi", "query"), True),
-            "tools": {"__all__": {"fixed"}},
-        }
+        "__all__": {"command", "args", "env", "url", "headers", "oauth", "openapi", "query"}
     },
     "models": {"__all__": {"api_key", "base_url", "options"}},
     "embeddings": True,
@@ -172,6 +168,9 @@ def _find_registry_credentials(registry: Registry) -> Iterator[Credential]:
     written = settings.model_dump(include=_SECTIONS_WITH_CREDENTIALS, mode="json")
     for named in (written, registry.secrets, registry.defaults):
         yield from find_credentials("", named)
+    for server in settings.servers.values():
+        for tool in server.tools.values():
+            yield from find_credentials_in_arguments("", tool.fixed)
     for name, value in (registry.defaults | registry.secrets).items():
         if looks_like_password(name, value):
             yield Credential(value)

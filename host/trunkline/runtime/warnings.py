@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from typing import get_args
 
 from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.names import could_own, plain_name
 from trunkline.catalog.tool import Tool
+from trunkline.guard.arguments import find_wrong_fixed_arguments
 from trunkline.guard.permissions import Globs
 from trunkline.guard.policy import ASSUMED
 from trunkline.registry.document import KeyPath, find_similar, format_suggestion
+from trunkline.registry.fields import as_list
 from trunkline.registry.loader import Registry
 from trunkline.registry.source_settings import Effect
 from trunkline.runtime.health import find_source
@@ -17,7 +20,7 @@ from trunkline.sources.mcp.server import McpServer
 from trunkline.sources.source import ToolSource
 from trunkline.store.store import Store
 from trunkline_common.errors import Failure, TrunklineError
-from trunkline_common.json_values import as_object
+from trunkline_common.json_values import as_array, as_object
 
 
 async def find_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
@@ -74,6 +77,8 @@ def _unmatched_globs(
     for place, glob in _tool_globs(registry):
         if owner and owner not in catalog.possible_owners(glob):
             continue
+        if _owner_is_off(registry, glob):
+            continue
         if not _owner_is_unlisted(catalog, glob) and not Globs([glob]).match(*names):
             yield registry.document.problem(place, f"{glob} matches no tool.")
 
@@ -100,12 +105,16 @@ def _server_warnings(registry: Registry, catalog: Catalog, source: ToolSource) -
         )
     listed = source.listing.tools if source.listing else []
     own_names = [str(as_object(definition).get("name")) for definition in listed]
+    own_names += source.listing.set_aside if source.listing else ()
     # Settings that came from an IDE's file may name a tool in several spellings.
     written = as_object(as_object(registry.document.data).get("servers")).get(source.name)
     for name in as_object(as_object(written).get("tools")):
         if own_names and name not in own_names:
             message = f"the server has no such tool. {format_suggestion(name, own_names)}"
             yield problem((*place, "tools", name), message)
+    for glob in as_array(as_list(as_object(written).get("only"))):
+        if own_names and "${" not in str(glob) and not Globs([str(glob)]).match(*own_names):
+            yield problem((*place, "only"), f"{glob} matches none of the server's own names.")
     for tool in catalog.tools_of(source):
         for key, message in _unused_tool_settings(tool):
             yield problem((*place, "tools", tool.own_name, key), message)
@@ -122,6 +131,10 @@ def _unused_tool_settings(tool: Tool) -> Iterator[tuple[str, str]]:
         yield "idempotency_key", "the tool has no such argument, so its calls are never retried."
     if tool.settings.status_tool and not tool.status_tool:
         yield "status_tool", "the server has no read tool of this name."
+    if tool.settings.name and tool.name != plain_name(tool.source.prefix, tool.settings.name):
+        yield "name", f"with the prefix it is too long or is taken, so the tool is {tool.name}."
+    for problem in find_wrong_fixed_arguments(tool):
+        yield "fixed", f"{problem.text}. Every call of the tool is refused."
     if tool.settings.cache and tool.is_write:
         yield "cache", "only a read is cached."
 
@@ -141,6 +154,15 @@ def _skill_warnings(skills: SkillSet, catalog: Catalog) -> Iterator[str]:
                 ]
                 message = " ".join([f"there is no tool {step.tool}.", *hints])
                 yield skill.document.problem(("steps", index, "tool"), message)
+
+
+def _owner_is_off(registry: Registry, glob: str) -> bool:
+    """Its rules apply again when it is switched on, so they are not worth a warning."""
+    return any(
+        could_own(name if entry.prefix is None else entry.prefix, glob)
+        for name, entry in registry.settings.servers.items()
+        if not entry.enabled and entry.prefix != ""
+    )
 
 
 def _owner_is_unlisted(catalog: Catalog, name: str) -> bool:

@@ -23,6 +23,12 @@ from trunkline.runtime.temporal_workflow import DRIVE, HEARTBEAT, NAME, Detached
 
 
 async def detach(runtime: Runtime, actor: Actor, request: RunRequest) -> Run:
+    registry = runtime.current_registry()
+    if registry.functions or registry.hook_objects or not registry.document.is_file:
+        raise UsageError(
+            "Workers read the registry's file, so they lack the settings, tools and hooks that "
+            "this host was given in code. Put those in the file, or use `ask`."
+        )
     client = await connect(runtime.policy.settings.temporal)
     id_, reply = await runtime.agent.begin(actor, request)
     # Temporal keeps its history unencrypted, so it gets only the reply's handle in our store.

@@ -16,6 +16,7 @@ from trunkline.registry.schema import Settings
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.skills.copies import SHIPPED_FOLDER, is_unedited
 from trunkline.skills.discovery import find_skill_folders
+from trunkline.skills.renamed_tools import find_new_names, with_new_names
 from trunkline.skills.skill_file import FILE_NAMES, codex_settings_path, read_skill_file, read_text
 from trunkline.skills.workflow import Workflow, find_problems, with_lookups_of
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
@@ -111,6 +112,10 @@ class SkillSet:
         self._add_own(registry)
         if registry.settings.loads_shipped_skills:
             self._add_shipped(registry.settings)
+        if new_names := find_new_names(registry.settings):
+            for name, skill in self.skills.items():
+                if flow := skill.workflow:
+                    self.skills[name] = replace(skill, workflow=with_new_names(flow, new_names))
 
     def _add_own(self, registry: Registry) -> None:
         for index, name in enumerate(registry.settings.skills):

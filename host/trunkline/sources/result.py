@@ -1,11 +1,14 @@
 """The result of a tool call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from trunkline.sources.structured_data import find_missing_data
+from trunkline.sources.text_edits import map_result_text, map_value_text, read_data_from_text
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_array, as_object, compact_json, is_object
+from trunkline_common.yaml_values import without_surrogates
 
 NOT_RUN_AGAIN = "trunkline/not_run_again"
 """The key of a result's `_meta` which says that it is the result of an earlier call."""
@@ -47,6 +50,43 @@ class Result:
             return self
         return replace(self, raw=self.raw | {"content": [*self.content, text_block(missing)]})
 
+    def with_text(self, text: str) -> Self:
+        """This result with other text in place of all that it holds. An error keeps its code.
+
+        Its structured data would still have what was removed. So that is read from the new text if
+        the old text was its JSON, and is otherwise dropped.
+        """
+        if not isinstance(cast(object, text), str):
+            raise TypeError(f"with_text takes a str, not {type(text).__name__}")
+        if text == self.text:
+            return self
+        text = without_surrogates(text)
+        if self.error:
+            written = Failure.from_text(text) or Failure(self.error.code, text)
+            return self._with_error(written.message, written.details)
+        if parts := as_array(self.raw.get("contents")):
+            return type(self)({"contents": [{"uri": as_object(parts[0]).get("uri"), "text": text}]})
+        if "messages" in self.raw:
+            return type(self)({"messages": [{"role": "user", "content": text_block(text)}]})
+        data = read_data_from_text(text, self.data, self.text)
+        structured = {} if data is None else {"structuredContent": data}
+        return type(self)({"content": [text_block(text)], **structured})
+
+    def map_text(self, change: Callable[[str], str]) -> Self:
+        """This result with each text changed, in its content and in its structured data alike."""
+        if not self.error:
+            return type(self)(map_result_text(self.raw, change))
+        message, details = change(self.error.message), map_value_text(self.error.details, change)
+        if (message, details) == (self.error.message, self.error.details):
+            return self
+        return self._with_error(message, details)
+
+    def _with_error(self, message: str, details: Json) -> Self:
+        assert self.error
+        failure = Failure(self.error.code, message)
+        failure.details = details
+        return self.failed(failure)
+
     def not_run_again(self, how: Literal["replayed", "joined", "resent"], call_id: str) -> Self:
         meta = as_object(self.raw.get("_meta")) | {NOT_RUN_AGAIN: {"how": how, "call_id": call_id}}
         return replace(self, raw=self.raw | {"_meta": meta})
@@ -65,10 +105,23 @@ class Result:
     @property
     def content(self) -> list[Json]:
         """The MCP content blocks. There is always at least one."""
-        blocks = [block for block in as_array(self.raw.get("content")) if is_object(block)]
+        blocks = list(filter(is_object, as_array(self.raw.get("content")) or self._other_blocks()))
         if not any(block.get("text") or block.get("type") != "text" for block in blocks):
             return [text_block("(no output)" if self.data is None else compact_json(self.data))]
         return blocks
+
+    def _other_blocks(self) -> list[object]:
+        """Those of a resource or a prompt that was read."""
+        parts = map(as_object, as_array(self.raw.get("contents")))
+        return [
+            *(
+                text_block(part["text"])
+                if "text" in part
+                else {"type": "resource", "resource": part}
+                for part in parts
+            ),
+            *(as_object(message).get("content") for message in as_array(self.raw.get("messages"))),
+        ]
 
     @property
     def data(self) -> Any:

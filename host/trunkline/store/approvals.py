@@ -29,6 +29,9 @@ class ApprovalTable:
         )
         return next(iter(self._all(current.order_by(_c.status != "rejected", _c.status))), None)
 
+    def fingerprint_of(self, id_: str) -> str | None:
+        return self._conn.scalar(sa.select(_c.fingerprint).where(_c.id == id_))
+
     def find_standing(self, subject: ApprovalSubject) -> list[Approval]:
         """The standing approvals of this call's tool. The one that lasts longest is first."""
         standing = _SELECT.where(_c.tool_key == subject.tool_key, _is_standing())

@@ -5,6 +5,7 @@ from typing import Literal
 
 from trunkline.agent.runs import Run
 from trunkline.agent.states import State
+from trunkline.calls.call import Call, Caller
 from trunkline.console.i18n import _, current_language
 from trunkline.console.previews import Preview
 from trunkline.console.results.values import Value, ValueReader
@@ -209,7 +210,18 @@ async def _find_next_step(
         return "call_again", None
     if not await _is_needed(services, actor, approval):
         return "from_program", None
-    return "retype" if holds_masked_value(approval.arguments) else "send", None
+    if holds_masked_value(approval.arguments):
+        return "retype", None
+    return "from_program" if await _was_changed(services, actor, approval) else "send", None
+
+
+async def _was_changed(services: ConsoleServices, actor: Actor, approval: Approval) -> bool:
+    """Whether a hook changed the arguments. Sent from here, they would be another call."""
+    if not services.policy().hooks.are_set:
+        return False
+    call = Call(Caller(actor), approval.tool, approval.arguments)
+    fingerprint = await services.runtime.authorizer.fingerprint_of(call)
+    return not await services.approvals.is_for(approval, fingerprint)
 
 
 async def _is_needed(services: ConsoleServices, actor: Actor, approval: Approval) -> bool:

@@ -1,0 +1,177 @@
+"""Python functions as a source of tools."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from types import ModuleType
+from typing import Any, cast
+
+from trunkline.registry.loader import Registry
+from trunkline.registry.source_settings import PythonSettings
+from trunkline.sources.errors import CannotStart, FailedWhileRunning
+from trunkline.sources.health import Outage, OutageKind
+from trunkline.sources.listings import Listing
+from trunkline.sources.python.decorator import options_of
+from trunkline.sources.python.functions import FunctionTool, UnusableFunction, name_of
+from trunkline.sources.python.modules import CannotImport, UserModule
+from trunkline.sources.python.return_values import UnusableValue, to_result
+from trunkline.sources.python.running import UserCodeError, run_user_code
+from trunkline.sources.request import ToolRequest
+from trunkline.sources.result import Result, text_block
+from trunkline.sources.server_log import ServerLog
+from trunkline.sources.source import Location, SharedState, ToolSource
+from trunkline_common.errors import Code, Failure
+
+_Function = Callable[..., Any]
+
+
+class PythonSource(ToolSource[ToolRequest]):
+    """The functions of a file or module, or those that a program gave to `Host.open`."""
+
+    def __init__(self, name: str, registry: Registry, shared: SharedState) -> None:
+        self._settings = _settings_of(name, registry)
+        super().__init__(name, self._settings, shared)
+        self._given = registry.functions.get(name)
+        self._module = UserModule(self._settings.python, registry)
+        self._log = ServerLog(registry, name, self._mask)
+        self._tools: dict[str, FunctionTool] = {}
+        self._error: str | None = None
+        self._reading = asyncio.Lock()
+
+    async def list_tools(self) -> None:
+        if self.is_ready:
+            return
+        functions, set_aside = (
+            (self._given, {}) if self._given is not None else await self._import()
+        )
+        async with self._reading:
+            if not self.is_ready:
+                self._tools, unusable = await asyncio.to_thread(_read_functions, functions)
+                definitions: list[object] = [tool.definition for tool in self._tools.values()]
+                self.health.check_passed()
+                await self.publish(
+                    Listing(definitions, "Python", {"tools": {}}, set_aside=set_aside | unusable)
+                )
+
+    async def connect(self, channel: object) -> None:
+        await self.list_tools()
+
+    async def call(self, request: ToolRequest) -> Result:
+        tool = self._tools[request.definition["name"]]
+        has_started = False
+
+        def start() -> object:
+            nonlocal has_started
+            bound = tool.bind(request.arguments)
+            has_started = True
+            value = bound()
+            # A generator has done none of its work yet.
+            return list(cast(Iterator[object], value)) if isinstance(value, Iterator) else value
+
+        try:
+            value = await run_user_code(start, is_async=tool.is_async)
+            return to_result(value)
+        except Failure as failure:
+            if request.is_write and failure.code in (Code.TIMEOUT, Code.OUTCOME_UNKNOWN):
+                raise FailedWhileRunning(f"it reported: {failure.message}") from None
+            raise
+        except UserCodeError as error:
+            self._log.append(error.traceback)
+            cause = self._mask(str(error))
+            if request.is_write and has_started:
+                raise FailedWhileRunning(f"it raised {cause}") from None
+            raise Failure(Code.DOWNSTREAM_ERROR, f"The tool failed: {cause}.") from None
+        except UnusableValue as error:
+            if request.is_write:
+                text = f"The write succeeded. Its result cannot be shown: it returned {error}."
+                return Result({"content": [text_block(text)]})
+            raise Failure(Code.DOWNSTREAM_ERROR, f"The tool returned {error}.") from None
+
+    async def close(self) -> None:
+        self._module.close()
+        await asyncio.to_thread(self._log.flush)
+
+    @property
+    def start_error(self) -> str | None:
+        return self.disabled_reason or self._error
+
+    @property
+    def location(self) -> Location:
+        if self._given is None:
+            return Location(self._settings.python, self._settings.python)
+        # The same functions under another key may be bound to another account.
+        names = " ".join(sorted(map(name_of, self._given)))
+        return Location(names, f"{names} in {self.name}")
+
+    def reconfigure(self, registry: Registry) -> bool:
+        settings = _settings_of(self.name, registry)
+        if UserModule(settings.python, registry).version != self._module.version:
+            return False
+        self.settings = self._settings = settings
+        self._log.reconfigure(registry)
+        return True
+
+    async def _import(self) -> tuple[list[_Function], dict[str, str]]:
+        try:
+            module = await self._module.load(self._settings.start_timeout)
+            functions, set_aside = _find_functions(module)
+            if not functions and not set_aside:
+                raise CannotImport(f"{self._module} has no function with @trunkline.tool")
+        except CannotImport as error:
+            reason = self._mask(str(error))
+            if reason != self._error:
+                self._log.append(error.traceback or reason)
+            self._error = reason
+            self.health.check_failed(Outage(OutageKind.CANNOT_START, reason))
+            raise CannotStart(reason) from None
+        self._error = None
+        return functions, set_aside
+
+    def _mask(self, text: str) -> str:
+        return self.shared.secrets().in_errors.text(text)
+
+
+def _read_functions(
+    functions: Iterable[_Function],
+) -> tuple[dict[str, FunctionTool], dict[str, str]]:
+    """The tools by name, and why each other function is set aside."""
+    by_name: dict[str, list[_Function]] = {}
+    for function in functions:
+        if function not in (same := by_name.setdefault(name_of(function), [])):
+            same.append(function)
+    tools: dict[str, FunctionTool] = {}
+    set_aside: dict[str, str] = {}
+    for name, (function, *others) in by_name.items():
+        try:
+            if others:
+                raise UnusableFunction("several functions have this name")
+            tools[name] = FunctionTool.of(function)
+        except UnusableFunction as error:
+            set_aside[name] = str(error)
+    return tools, set_aside
+
+
+def _settings_of(name: str, registry: Registry) -> PythonSettings:
+    settings = registry.settings.servers[name]
+    assert isinstance(settings, PythonSettings)
+    return settings
+
+
+def _find_functions(module: ModuleType) -> tuple[list[_Function], dict[str, str]]:
+    """The marked functions that it offers, and why each other one is set aside.
+
+    A tool that it imports only to call it must not be offered by that alone.
+    """
+    functions: list[_Function] = []
+    set_aside: dict[str, str] = {}
+    exported = getattr(module, "__all__", ())
+    for attribute, value in list(vars(module).items()):
+        if not (options := options_of(value)):
+            continue
+        home = options.module
+        if attribute in exported or f"{home}.".startswith(f"{module.__name__}."):
+            functions.append(value)
+        else:
+            set_aside[name_of(value)] = (
+                f"it is imported from {home}. To offer it, list it in __all__"
+            )
+    return functions, set_aside
