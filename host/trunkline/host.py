@@ -16,7 +16,7 @@ from trunkline.calls.exposure import MAX_QUERY_CHARS, SearchResult, ToolRow, too
 from trunkline.calls.unknown_outcomes import settle
 from trunkline.dialects.reader import Dialect, read_calls
 from trunkline.dialects.writer import Format, write_results, write_tools
-from trunkline.guard.permissions import LOCAL
+from trunkline.guard.permissions import LOCAL, Actor
 from trunkline.guard.questions import Approver
 from trunkline.guard.tool_changes import PinChangeRow
 from trunkline.registry.document import format_suggestion
@@ -53,8 +53,9 @@ class Host:
     the approvals, keys, runs, memories and credentials. Its default is the principal's name.
     """
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Runtime, client: str = "python") -> None:
+        """`client` is the name that the record gives its calls."""
+        self._runtime, self._client = runtime, client
 
     @classmethod
     @asynccontextmanager
@@ -126,9 +127,7 @@ class Host:
         The reply is a message or a whole response: a dict, or the provider SDK's own object.
         Routed again with the same `key`, its writes return their first results.
         """
-        caller = Caller(
-            self._runtime.actor(principal, person), checked_key(key), approve, shorten=True
-        )
+        caller = Caller(self._actor(principal, person), checked_key(key), approve, shorten=True)
         dialect, requested = read_calls(reply)
         calls = [
             Call(caller, one.name, one.arguments, one.id, one.cut_off, one.refusal)
@@ -154,7 +153,7 @@ class Host:
         repeat: Approver | None = None,
     ) -> Result:
         """Run one call. A failure is a `Result` with an `error`, and is not raised."""
-        caller = Caller(self._runtime.actor(principal, person), checked_key(key), approve, repeat)
+        caller = Caller(self._actor(principal, person), checked_key(key), approve, repeat)
         return await self._runtime.pipeline.run(Call(caller, tool, arguments))
 
     async def ask(
@@ -182,9 +181,7 @@ class Host:
             text, mode, conversation, constraints, require, expect, project, document, model
         )
         callbacks = RunCallbacks(approve, on_event)
-        return await self._runtime.agent.ask(
-            self._runtime.actor(principal, person), request, callbacks
-        )
+        return await self._runtime.agent.ask(self._actor(principal, person), request, callbacks)
 
     async def detach(
         self,
@@ -208,7 +205,7 @@ class Host:
             text, mode, conversation, constraints, require, expect, project, document, model
         )
         return await detach(
-            self._runtime, self._runtime.actor(principal, person), replace(request, detached=True)
+            self._runtime, self._actor(principal, person), replace(request, detached=True)
         )
 
     async def resume(
@@ -285,6 +282,7 @@ class Host:
         person: str | None = None,
         by: str | None = None,
         tool: str | None = None,
+        client: str | None = None,
         status: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
@@ -296,7 +294,13 @@ class Host:
         With `unsettled`, only the writes that `settle` is for. For those, `approve` is enough.
         """
         wanted = CallFilter(
-            by=by, tool=tool, status=status, since=since, until=until, unsettled=unsettled
+            by=by,
+            tool=tool,
+            client=client,
+            status=status,
+            since=since,
+            until=until,
+            unsettled=unsettled,
         )
         return await self._runtime.audit_log.find(
             self._runtime.actor(principal, person), wanted, limit
@@ -442,3 +446,7 @@ class Host:
         if name is None:
             return await find_warnings(self._runtime, catalog)
         return await find_server_warnings(self._runtime, catalog, name)
+
+    def _actor(self, principal: str, person: str | None) -> Actor:
+        """For what makes calls, whose rows name the client."""
+        return self._runtime.actor(principal, person, self._client)

@@ -164,6 +164,8 @@ class RunData(BaseModel):
     conversation: str
     principal: str
     person: str = Field(default_factory=lambda given: given["principal"])
+    client: str | None = None
+    """The program that began it."""
     parent: str | None = None
     """Set for a sub-agent."""
     began: datetime = Field(default_factory=now)

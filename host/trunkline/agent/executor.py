@@ -126,7 +126,7 @@ class RunExecutor:
                 raise Failure(Code.CONFLICT, message)
             run.options.model = model or run.options.model
             deps = replace(deps, models=deps.models.with_main(run.options.model))
-            actor = deps.policy().actor(run.principal, run.person)
+            actor = deps.policy().actor(run.principal, run.person, run.client)
             active = ActiveRun(run, actor, deps, callbacks, parent_link, save, self.run_sub_agent)
             active.is_stopping = await deps.store.read(lambda t: t.runs.is_stop_requested(root_id))
             if active.is_stopping and run.state not in ENDED:

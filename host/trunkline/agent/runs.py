@@ -209,6 +209,7 @@ class Agent:
             conversation=storable(request.conversation or new_id("conv")),
             principal=actor.principal.name,
             person=actor.person,
+            client=actor.client,
             goal=text,
             budget=Budget.of(deps.registry.settings.limits),
             mode=request.mode,

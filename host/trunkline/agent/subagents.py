@@ -7,6 +7,7 @@ from trunkline.agent.data import Budget, RunData, RunWrites
 from trunkline.agent.serialization import load_run
 from trunkline.agent.states import State
 from trunkline.calls.call import Caller
+from trunkline.calls.client_names import stored_client_name
 from trunkline.skills.steps import StepOutcome
 from trunkline.skills.workflows import GoalStep
 from trunkline_common.errors import Code, Failure
@@ -30,6 +31,7 @@ async def delegate(
         conversation=run.conversation,
         principal=run.principal,
         person=run.person,
+        client=run.client,
         parent=run.id,
         goal=goal,
         budget=budget,
@@ -46,11 +48,13 @@ async def make_for_workflow(deps: AgentDeps, caller: Caller, step: GoalStep) -> 
     """If a run called the workflow, the sub-agent is under that run's budget and rules."""
     parent_id = caller.run_id or "workflow"
     id_ = _child_id(parent_id, step.name)
+    masks = deps.policy().masks.of(caller.actor.person)
     child = RunData(
         id=id_,
         conversation=id_,
         principal=caller.actor.principal.name,
         person=caller.actor.person,
+        client=stored_client_name(caller.actor.client, masks),
         parent=parent_id,
         goal=step.goal,
         budget=Budget.of(deps.registry.settings.limits),

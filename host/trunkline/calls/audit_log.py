@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 from trunkline.calls.batch_writer import BatchWriter
 from trunkline.calls.call import Call, CallTrace
+from trunkline.calls.client_names import stored_client_name
 from trunkline.calls.identity import request_digest
 from trunkline.calls.telemetry import Telemetry
 from trunkline.calls.truncation import cut_text, cut_value
@@ -121,6 +122,7 @@ class AuditLog:
             "started": trace.started,
             "principal": call.actor.principal.name,
             "person": call.actor.person,
+            "client": stored_client_name(call.actor.client, self._masks(trace)),
             "tool": tool.name if tool else self._masked_text(trace, call.name, _MAX_NAME_CHARS),
             "tool_call_id": tool_call_id,
             "server": tool.source.name if tool else None,
@@ -256,8 +258,8 @@ class AuditLog:
     def shown(self, row: RowT) -> RowT:
         """The row may have been stored before the registry named one of its credentials."""
         mask = self._policy().masks.credentials.value
-        masked = {**row, "arguments": mask(row["arguments"]), "answer": mask(row["answer"])}
-        return cast(RowT, masked)
+        masked = {key: mask(row[key]) for key in ("arguments", "answer", "client")}
+        return cast(RowT, {**row, **masked})
 
     def _shown_to(self, actor: Actor, row: CallRow) -> CallRow:
         """Someone who only settles another's write needs no result, and no reason for an outage."""
@@ -275,7 +277,7 @@ class AuditLog:
                 "call_id": trace.id,
                 "principal": actor.principal.name,
                 "person": actor.person,
-                "client": actor.client,
+                "client": stored_client_name(actor.client, self._masks(trace)),
                 "tool": name,
                 "status": status,
                 "ms": round(event.seconds * 1000, 1),

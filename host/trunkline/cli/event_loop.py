@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_CLIENT = "cli"
+
 
 def run_with_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
     from trunkline.host import Host
+    from trunkline.runtime.runtime import Runtime
 
     async def open_and_work() -> T:
-        async with Host.open(registry) as host:
-            return await work(host)
+        async with Runtime.open(registry) as runtime:
+            return await work(Host(runtime, _CLIENT))
 
     return run_until_signal(open_and_work, prints_results=True)
 
@@ -34,7 +37,7 @@ def run_with_reloading_host(registry: Path | None, work: Callable[["Host"], Awai
 
     async def open_and_work() -> T:
         async with Runtime.open(registry) as runtime, runtime.following_edits():
-            return await work(Host(runtime))
+            return await work(Host(runtime, _CLIENT))
 
     return run_until_signal(open_and_work, prints_results=True)
 

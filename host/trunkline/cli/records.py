@@ -188,6 +188,9 @@ def list_calls(
         typer.Option("--by", "--principal", help="Only the calls of this person or principal."),
     ] = None,
     tool: Annotated[str | None, typer.Option(metavar="GLOB", help="Only these tools.")] = None,
+    client: Annotated[
+        str | None, typer.Option(metavar="GLOB", help="Only the calls of these clients.")
+    ] = None,
     status: Annotated[
         str | None, typer.Option(help="Only this status: ok, or an error code.")
     ] = None,
@@ -211,6 +214,7 @@ def list_calls(
             person=person,
             by=by,
             tool=tool,
+            client=client,
             status=status,
             since=start,
             until=end,

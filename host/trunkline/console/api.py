@@ -21,6 +21,7 @@ from trunkline.console.openapi import Operation, build_document
 from trunkline.console.services import ConsoleServices, HostArguments, http_status_of, services_of
 from trunkline.guard.approvals import MAX_STANDING
 from trunkline.guard.permissions import Actor
+from trunkline.runtime.waiting_forms import CLIENT
 from trunkline.sources.credentials import SecretRow
 from trunkline.store.rows import ApprovalRow, CallDetailRow, CallRow, RunRow, storable
 from trunkline.web.access import CONSOLE_PATH, IDENTIFY, Identify
@@ -78,6 +79,7 @@ class CallQuery(ListQuery):
     """Which calls to list."""
 
     tool: str | None = None
+    client: str | None = None
     status: str | None = None
     unsettled: bool = False
 
@@ -243,7 +245,7 @@ class ApiRequest:
         return {"name": self._id, "stored": False}
 
     def _actor(self) -> Actor:
-        return self._policy().actor(*self._grant.who)
+        return self._policy().actor(*self._grant.who, CLIENT)
 
     async def _wait_for_run(self, task: asyncio.Task[Run], id_: str, seconds: float) -> Run:
         with suppress(TimeoutError):

@@ -28,6 +28,7 @@ from trunkline.console.services import (
 from trunkline.console.sessions import ConsoleSession, is_same_secret
 from trunkline.guard.permissions import Actor
 from trunkline.guard.reasons import may_see_reasons
+from trunkline.runtime.waiting_forms import CLIENT
 from trunkline.store.rows import storable
 from trunkline.web.access import CONSOLE_PATH
 from trunkline_common.errors import Failure, TrunklineError
@@ -53,7 +54,7 @@ class PageRequest:
 
     @property
     def actor(self) -> Actor:
-        return self._policy().actor(*self.session.who, "console")
+        return self._policy().actor(*self.session.who, CLIENT)
 
     def is_own(self, owner: str) -> bool:
         """Whether the signed-in person is the owner of a run or an approval."""

@@ -16,7 +16,7 @@ from trunkline.guard.policy import CurrentPolicy
 from trunkline.host import Host
 from trunkline.runtime.background_runs import BackgroundRuns
 from trunkline.runtime.runtime import Runtime
-from trunkline.runtime.waiting_forms import WaitingForms
+from trunkline.runtime.waiting_forms import CLIENT, WaitingForms
 from trunkline_common.errors import Code, Failure, TrunklineError
 
 MAX_BODY_BYTES = 4 << 20
@@ -57,7 +57,7 @@ class ConsoleServices:
     def of(cls, runtime: Runtime) -> Self:
         return cls(
             runtime=runtime,
-            host=Host(runtime),
+            host=Host(runtime, CLIENT),
             policy=runtime.current_policy,
             agent=runtime.agent,
             approvals=runtime.approvals,

@@ -158,7 +158,8 @@ class Gateway:
 
     def _find_or_add_session(self, ctx: HandlerContext, who: Identity) -> GatewaySession | None:
         if self.is_replicated:  # its `initialize` may have gone to another replica
-            return GatewaySession(who, {}, ctx.session)
+            user_agent = cast(Any, ctx.request).headers.get("user-agent")
+            return GatewaySession(who, {}, ctx.session, user_agent=user_agent)
         id_ = None if self._on_stdio else cast(Any, ctx.request).headers.get("mcp-session-id")
         if id_ not in self.sessions and (client := ctx.session.client_capabilities):
             declared = relayable_capabilities(client.model_dump(by_alias=True))

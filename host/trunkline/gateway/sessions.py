@@ -23,11 +23,13 @@ class GatewaySession:
     watches: dict[str, asyncio.Task[None]] = field(default_factory=dict[str, asyncio.Task[None]])
     open_requests: int = 0
     last_seen: float = field(default_factory=time.monotonic)
+    user_agent: str | None = None
+    """Stands in for the client's name, if this process did not see its `initialize`."""
 
     @property
     def client_name(self) -> str | None:
         params = self.peer.client_params
-        return params.client_info.name if params else None
+        return params.client_info.name if params else self.user_agent
 
     def cancel_watches(self) -> None:
         for watch in self.watches.values():

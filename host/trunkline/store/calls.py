@@ -30,7 +30,7 @@ from trunkline_common.errors import Code
 from trunkline_common.json_values import Json
 
 _SHOWN = calls.c[
-    *("id", "started", "tool_call_id", "principal", "person", "tool", "server", "effect"),
+    *("id", "started", "tool_call_id", "principal", "person", "client", "tool", "server", "effect"),
     *("arguments", "status", "duration_ms", "attempts", "approval_id", "note", "answer"),
     *("run_id", "parent", "relation", "earlier_call", "history"),
 ]
@@ -38,7 +38,7 @@ _SENT = calls.c.lease.is_not(None)
 _BATCH_ROWS = 5000
 _ERRORS = [s for s in STATUSES if s not in (OK, RUNNING, Code.APPROVAL_REQUIRED)]
 _MAX_TIMED_CALLS = 200
-_ADDED_COLUMNS = {"relation": None, "earlier_call": None, "waits_for": None}
+_ADDED_COLUMNS = dict.fromkeys(["relation", "earlier_call", "waits_for", "client"])
 """A row from the spool of a host from before an upgrade lacks them."""
 
 _cause = calls.alias("cause")
@@ -98,6 +98,8 @@ class CallTable:
             query = query.where(_tool_matches(wanted.tool))
         if wanted.tool_fits:
             query = query.where(calls.c.tool.in_(self._tools_that_fit(wanted.tool_fits)))
+        if wanted.client:
+            query = query.where(calls.c.client.ilike(_as_like(wanted.client), escape="/"))
         if wanted.status:
             query = query.where(calls.c.status == wanted.status)
         if wanted.unsettled:
@@ -253,7 +255,12 @@ def _call_approval(row: sa.Row[Any]) -> CallApproval:
 def _tool_matches(glob: str) -> sa.ColumnElement[bool]:
     if not {"*", "?"} & set(glob):
         return calls.c.tool == glob
-    like = {"*": "%", "?": "_", "%": "/%", "_": "/_", "/": "//"}
     names = distinct_values(calls.alias("each_call").c.tool)
-    fits = names.c.value.like(glob.translate(str.maketrans(like)), escape="/")
+    fits = names.c.value.like(_as_like(glob), escape="/")
     return calls.c.tool.in_(sa.select(names.c.value).where(fits))
+
+
+def _as_like(glob: str) -> str:
+    """A pattern for LIKE, whose escape character is a slash."""
+    like = {"*": "%", "?": "_", "%": "/%", "_": "/_", "/": "//"}
+    return storable(glob).translate(str.maketrans(like))

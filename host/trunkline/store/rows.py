@@ -94,6 +94,8 @@ class CallRow(TypedDict):
     tool_call_id: str | None
     principal: str
     person: str
+    client: str | None
+    """The name that an MCP client gave itself, or `cli`, `console` or `python`."""
     tool: str
     server: str | None
     effect: str | None
@@ -219,6 +221,7 @@ class NewCall(TypedDict):
     started: datetime
     principal: str
     person: str
+    client: str | None
     tool: str
     tool_call_id: str | None
     server: str | None
@@ -269,6 +272,8 @@ class CallFilter(ListFilter):
     """A name or a glob."""
     tool_fits: Callable[[str, str | None], bool] | None = None
     """A test of a tool's name, and of its server's."""
+    client: str | None = None
+    """A name or a glob, in any letter case."""
     status: str | None = None
     unsettled: bool = False
     with_others_unsettled: bool = False

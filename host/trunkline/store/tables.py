@@ -20,6 +20,7 @@ calls = sa.Table(
     *_texts("principal", "person", "tool", "status", "tool_call_id", "server", "effect"),
     *_texts("answer", "note", "approval_id", "run_id"),
     sa.Column("parent", sa.Text, doc="The call that made this one."),
+    sa.Column("client", sa.Text, doc="The program that made it, by its own word."),
     *_texts("relation", "earlier_call"),
     sa.Column("waits_for", sa.Text, doc="The call whose unknown outcome made this one's unknown."),
     sa.Column("history", sa.JSON(none_as_null=True), doc="Only for a write that got no answer."),
@@ -101,6 +102,7 @@ servers = sa.Table(
     *_texts("id", key=True),
     *_texts("name", "prefix", "connection", "address"),
     sa.Column("formers", sa.JSON),
+    sa.Column("merged_with", sa.JSON, doc="The ids that were ever served as one with it."),
 )
 
 results = sa.Table(
