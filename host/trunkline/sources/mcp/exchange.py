@@ -119,7 +119,7 @@ class ResponseHook:
             current.status, current.content_type = response.status_code, content_type
             current.has_session_id = "mcp-session-id" in response.headers
             current.over_sse = OVER_SSE in response.request.extensions
-            current.retry_after = _seconds_until(response.headers.get("retry-after"))
+            current.retry_after = seconds_until(response.headers.get("retry-after"))
             challenge = response.headers.get("www-authenticate", "")
             current.offers_oauth = "resource_metadata" in challenge
             if response.has_redirect_location:
@@ -137,7 +137,7 @@ class ResponseHook:
             del response.headers["location"]
 
 
-def _seconds_until(retry_after: str | None) -> float | None:
+def seconds_until(retry_after: str | None) -> float | None:
     if retry_after is None:
         return None
     with suppress(ValueError):

@@ -1,0 +1,133 @@
+"""One attempt at a call: the request, any redirects, and the result or the error."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import httpx2
+from cachetools import LRUCache
+
+from trunkline.registry.redaction import Redactor
+from trunkline.sources.errors import FailedWhileRunning, RefusedBeforeSending
+from trunkline.sources.openapi.addresses import origin
+from trunkline.sources.openapi.client import MAX_REDIRECTS, ApiClient, Reply
+from trunkline.sources.openapi.errors import UnsendableValue
+from trunkline.sources.openapi.operations import PLACEHOLDER, Api, Operation
+from trunkline.sources.openapi.request_builder import RequestBuilder
+from trunkline.sources.openapi.responses import MAX_RESPONSE_BYTES, ResponseReader
+from trunkline.sources.openapi.statuses import error_for
+from trunkline.sources.request import ToolRequest
+from trunkline.sources.result import Result
+from trunkline_common.errors import Code, Failure
+
+_MAX_BYTES_ON_THE_LOOP = 64 << 10
+_MAX_REMEMBERED_KEYS = 10_000
+_STILL_RUNNING_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Target:
+    """An operation, with where it is sent and the caller's credentials."""
+
+    api: Api
+    name: str
+    base_url: httpx2.URL
+    headers: Mapping[str, str]
+    query: Mapping[str, str]
+    mask: Redactor
+
+    @property
+    def operation(self) -> Operation:
+        return self.api.operations[self.name]
+
+
+class OperationCaller:
+    """Calls the operations of one API. It never sends a write twice; retries are the host's."""
+
+    def __init__(self, client: ApiClient) -> None:
+        self._client = client
+        self._sent_keys = LRUCache[str, bool](_MAX_REMEMBERED_KEYS)
+
+    async def call(self, target: Target, request: ToolRequest) -> Result:
+        """Raises as `ToolSource.call` does."""
+        operation, is_write = target.operation, request.is_write
+        try:
+            builder = RequestBuilder(operation, request.arguments, is_write=is_write)
+            outgoing = builder.build(target.base_url, target.headers, target.query)
+        except UnsendableValue as error:
+            message = f"The arguments cannot be sent: {error}. Nothing was run."
+            raise RefusedBeforeSending(Failure(Code.INVALID_ARGUMENT, message)) from None
+        key = outgoing.headers[operation.idempotency.name] if operation.idempotency else None
+        is_repeat = key in self._sent_keys
+        if key and is_write:
+            self._sent_keys[key] = True
+        request.monitor.before_send()
+        reply = await self._client.send(outgoing, MAX_RESPONSE_BYTES)
+        if not is_write:
+            reply = await self._follow_redirects(reply, target)
+        if _is_success(reply, target):
+            if len(reply.content) > _MAX_BYTES_ON_THE_LOOP:
+                return await asyncio.to_thread(_read_result, reply, target, is_write)
+            return _read_result(reply, target, is_write)
+        error = error_for(reply, target.mask.text, is_write=is_write, has_key=key is not None)
+        if key and reply.status == 429 and not is_repeat:
+            self._sent_keys.pop(key, None)
+        if is_repeat and reply.status == 409:  # the first request may still be running
+            raise FailedWhileRunning(
+                f"it answered the repeat with a conflict ({error})", _STILL_RUNNING_SECONDS
+            )
+        raise error
+
+    async def _follow_redirects(self, reply: Reply, target: Target) -> Reply:
+        """Only within the API's origin: another must get neither credentials nor arguments."""
+        for _ in range(MAX_REDIRECTS):
+            location, last = reply.location, reply.request
+            if location is None or origin(location) != origin(target.base_url):
+                break
+            keeps_method = last.method in ("GET", "HEAD") or reply.status in (307, 308)
+            if not keeps_method and reply.status != 303:
+                break
+            headers, content = last.headers.copy(), last.content if keeps_method else b""
+            if not content:
+                headers.pop("content-length", None)
+                headers.pop("content-type", None)
+            if missing := {k: v for k, v in target.query.items() if k not in location.params}:
+                location = location.copy_merge_params(missing)
+            following = httpx2.Request(
+                last.method if keeps_method else "GET",
+                location.copy_with(userinfo=target.base_url.userinfo),
+                headers=headers,
+                content=content or None,
+            )
+            reply = await self._client.send(following, MAX_RESPONSE_BYTES)
+        return reply
+
+
+def _read_result(reply: Reply, target: Target, is_write: bool) -> Result:
+    reader = ResponseReader(reply, target.operation.responses, is_write=is_write)
+    result = reader.result(f"openapi:{target.name}", shows_etag=target.api.uses_etags)
+    return Result(target.mask.answer(result.raw))
+
+
+def _is_success(reply: Reply, target: Target) -> bool:
+    """A redirect may come from a proxy that wants a sign-in, so alone it proves nothing."""
+    if 200 <= reply.status < 300:
+        return True
+    is_listed = reply.status in target.operation.responses.redirects
+    if target.operation.method in ("GET", "HEAD"):
+        return is_listed or reply.status == 304
+    if reply.status == 303:
+        return is_listed or _is_resource_of_api(reply.location, target)
+    return is_listed and reply.status in (302, 304)
+
+
+def _is_resource_of_api(location: httpx2.URL | None, target: Target) -> bool:
+    if location is None or origin(location) != origin(target.base_url):
+        return False
+    path = location.path.removeprefix(target.base_url.path.rstrip("/"))
+    readable = (one.path for one in target.api.operations.values() if one.method == "GET")
+    return any(
+        re.fullmatch("[^/]+".join(map(re.escape, PLACEHOLDER.split(template)[::2])), path)
+        for template in readable
+    )
