@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -13,12 +14,37 @@ from trunkline_common.terminal import printable
 _INTERRUPTED_EXIT_CODE = 130
 
 
-def new_app(help: str) -> typer.Typer:
+def new_program(name: str, help: str) -> typer.Typer:
+    """Create the top level of a command, which has `--version` and shell completion."""
+
+    def print_version(is_wanted: bool) -> None:
+        if is_wanted:
+            from importlib.metadata import version
+
+            print(name, version("trunkline"))
+            raise typer.Exit
+
+    def options(
+        version: Annotated[
+            bool,
+            typer.Option(
+                "--version", "-V", callback=print_version, is_eager=True, help="Print the version."
+            ),
+        ] = False,
+    ) -> None:
+        pass
+
+    app = new_app(help, add_completion=True)
+    app.callback()(options)
+    return app
+
+
+def new_app(help: str, *, add_completion: bool = False) -> typer.Typer:
     """Create a group of subcommands. Help is plain, because rich would double its time."""
     app = typer.Typer(
         help=help,
         no_args_is_help=True,
-        add_completion=False,
+        add_completion=add_completion,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from trunkline_common.command import new_app, run
+from trunkline_common.command import new_program, run
 from trunkline_common.garbage import collect_garbage_rarely
 from trunkline_common.server_kit.options import DEFAULT_HOST, HostOption, HttpOption, TokensOption
 from trunkline_files.roots import Roots
 
-app = new_app("An MCP server for the files in folders that you name.")
+app = new_program("trunkline-files", "An MCP server for the files in folders that you name.")
 
 
 @app.command()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trunkline_common.command import new_app, run
+from trunkline_common.command import new_program, run
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.garbage import collect_garbage_rarely
 from trunkline_common.phrases import format_count, format_list
@@ -33,7 +33,9 @@ if TYPE_CHECKING:
 DEFAULT_DB = ".trunkline/knowledge.db"
 MAX_NAMED_DOCUMENTS = 10
 
-app = new_app("An MCP server that searches your documents and cites them.")
+app = new_program(
+    "trunkline-knowledge", "An MCP server that searches your documents and cites them."
+)
 
 
 @app.command()

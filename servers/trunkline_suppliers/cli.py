@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trunkline_common.command import new_app, run
+from trunkline_common.command import new_program, run
 from trunkline_common.garbage import collect_garbage_rarely
 from trunkline_common.server_kit.options import (
     DEFAULT_HOST,
@@ -20,7 +20,9 @@ from trunkline_suppliers import DEFAULT_DB
 from trunkline_suppliers.importer.command import import_command
 from trunkline_suppliers.screen_command.command import screen_command
 
-app = new_app("Supplier risk, contracts and payments, for models to use over MCP.")
+app = new_program(
+    "trunkline-suppliers", "Supplier risk, contracts and payments, for models to use over MCP."
+)
 
 
 @app.command()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TextIO
 
 import typer
 
-from trunkline_common.command import new_app, run
+from trunkline_common.command import new_program, run
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.garbage import collect_garbage_rarely
 from trunkline_common.phrases import format_count, format_list
@@ -37,7 +37,7 @@ MAX_SKIPS_SHOWN = 10
 MAX_KEYS_SHOWN = 40
 
 
-app = new_app("A ticket system that models use over MCP.")
+app = new_program("trunkline-tickets", "A ticket system that models use over MCP.")
 
 
 @app.command()

@@ -1,27 +1,35 @@
 """The `trunkline` command. Modules here import the host only when a command runs."""
 
 from trunkline.cli import (
+    add,
     agent,
     cluster,
+    doctor,
     evaluation,
     ides,
     login,
+    logs,
     records,
+    remove,
     runs,
     secrets,
     serve,
     setup,
     tools,
 )
-from trunkline_common.command import new_app, run
+from trunkline_common.command import new_program, run
 from trunkline_common.garbage import collect_garbage_rarely
 
-app = new_app(
-    "Use all your MCP servers through one host, with permissions, approvals and a record of calls."
+app = new_program(
+    "trunkline",
+    "Use all your MCP servers through one host, with permissions, approvals and a record of calls.",
 )
+app.command()(setup.init)
+app.command(cls=add.AddCommand, epilog=add.EPILOG)(add.add)
 for command in (
-    setup.init,
-    setup.doctor,
+    remove.remove,
+    doctor.doctor,
+    logs.logs,
     tools.tools,
     tools.search,
     tools.route,

@@ -1,18 +1,19 @@
 """The command `login`, which signs in to a server that uses OAuth."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trunkline.cli.options import PersonOption, PrincipalOption, RegistryOption
+from trunkline.cli.options import PersonOption, PrincipalOption, RegistryOption, ServerArgument
 from trunkline.cli.output import print_message
 from trunkline_common.errors import TrunklineError, UsageError
 
+if TYPE_CHECKING:
+    from trunkline.registry.loader import Registry
+
 
 def login(
-    server: Annotated[
-        str, typer.Argument(metavar="SERVER", help="The server's name in the registry.")
-    ],
+    server: ServerArgument,
     forget: Annotated[
         bool, typer.Option("--forget", help="Sign out, and delete the stored tokens.")
     ] = False,
@@ -21,18 +22,30 @@ def login(
     person: PersonOption = None,
 ) -> None:
     """Sign in to a server that has `oauth: true`, in your browser."""
+    from trunkline.registry.loader import load_registry
+
+    print_message(sign_in_or_out(load_registry(registry), server, principal, person, forget=forget))
+
+
+def sign_in_or_out(
+    loaded: "Registry",
+    server: str,
+    principal: str = "local",
+    person: str | None = None,
+    *,
+    forget: bool = False,
+) -> str:
+    """Returns what to tell the user."""
     import asyncio
     import sqlite3
 
     from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
-    from trunkline.registry.loader import load_registry
     from trunkline.runtime.runtime import Runtime
     from trunkline.sources.mcp.oauth import OAuthAccount
     from trunkline.sources.mcp.oauth_messages import describe_sign_in, find_advice, reason_of
     from trunkline.sources.mcp.remote import tls_context
 
-    loaded = load_registry(registry)
     servers = loaded.settings.mcp_servers
     if reason := loaded.disabled.get(("servers", server)):
         raise UsageError(reason)
@@ -57,12 +70,12 @@ def login(
     async def work() -> str:
         if not settings.signs_in_per_person:
             return await change(OAuthAccount(settings, tls_context()))
-        async with Runtime.open(registry) as runtime:
+        async with Runtime.open(loaded) as runtime:
             who = runtime.actor(principal, person).person
             return await change(OAuthAccount.of(settings, runtime.credentials, who))
 
     try:
-        print_message(asyncio.run(work()))
+        return asyncio.run(work())
     except (OAuthError, OSError, sqlite3.Error) as error:
         failed = f"Cannot sign {'out of' if forget else 'in to'} {server}"
         if not isinstance(error, OAuthError):

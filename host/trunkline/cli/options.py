@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from trunkline.cli.completion import complete_server
+
 RegistryOption = Annotated[
     Path | None,
     typer.Option(
@@ -38,6 +40,12 @@ ModelOption = Annotated[
     typer.Option(
         metavar="PROVIDER:NAME",
         help="Use this model in place of models.main. PROVIDER is openai, anthropic or google.",
+    ),
+]
+ServerArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="SERVER", help="The server's name in the registry.", autocompletion=complete_server
     ),
 ]
 IdArgument = Annotated[str, typer.Argument(metavar="ID")]

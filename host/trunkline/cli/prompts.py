@@ -47,8 +47,14 @@ async def _ask(context: str, prompt: str) -> str:
         raise
 
 
+def confirm(question: str) -> bool:
+    """For use outside an event loop."""
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return is_yes(sys.stdin.readline())
+
+
 def is_interactive() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
 
 
 def is_yes(line: str) -> bool:

@@ -1,21 +1,15 @@
-"""The commands `init`, `doctor` and `schema`, which create and check a registry."""
+"""The commands `init` and `schema`, which create a registry and describe its keys."""
 
 import shlex
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from trunkline.cli.event_loop import run_with_host
-from trunkline.cli.options import JsonOption, PersonOption, PrincipalOption, RegistryOption
-from trunkline.cli.output import print_json, print_message, print_rows
-from trunkline.cli.prompts import is_interactive, is_yes
+from trunkline.cli.options import PrincipalOption, RegistryOption
+from trunkline.cli.output import print_json, print_message
+from trunkline.cli.prompts import confirm, is_interactive
 from trunkline_common.json_values import Json
-
-if TYPE_CHECKING:
-    from trunkline.host import Host
-    from trunkline.runtime.health import ServerRow
 
 _FIRST_COMMANDS = ("trunkline doctor{flag}", "trunkline route examples/calls.json{flag}")
 _FIRST_COMMANDS_IF_EMPTY = (
@@ -65,7 +59,7 @@ def _offer_includes(registry: Path) -> None:
     chosen: list[Json] = []
     for path, entries in found.items():
         print_message(f"\n{path} has {', '.join(entry.name for entry in entries)}.")
-        if not _confirm("Include them?"):
+        if not confirm("Include them?"):
             continue
         chosen.append({"path": path, "trust": []})
         for entry in entries:
@@ -73,57 +67,12 @@ def _offer_includes(registry: Path) -> None:
                 print_message(
                     f"{entry.name} is remote. Unless it is trusted, all its tools count as writes."
                 )
-                if _confirm("Trust its annotations of which tools only read?"):
+                if confirm("Trust its annotations of which tools only read?"):
                     chosen[-1]["trust"].append(entry.name)
     if chosen:
         with registry.open("a", encoding="utf-8") as stream:
             stream.write(f"\n# Servers from IDE config files.\n{format_includes(chosen)}")
     return None
-
-
-def _confirm(question: str) -> bool:
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return is_yes(sys.stdin.readline())
-
-
-def doctor(
-    registry: RegistryOption = None,
-    principal: PrincipalOption = "local",
-    person: PersonOption = None,
-    as_json: JsonOption = False,
-) -> None:
-    """Start every server, and report problems with the servers or the registry."""
-
-    async def check(host: "Host") -> "tuple[list[ServerRow], list[str]]":
-        who = person or principal
-        return await host.servers(person=who), await host.warnings(person=who)
-
-    rows, warnings = run_with_host(registry, check)
-    columns = ["name", "status", "protocol", "tools", "capabilities"]
-    print_rows(rows, columns, as_json, empty="The registry names no servers.")
-    if not as_json:
-        for row in rows:
-            _print_problems(row)
-    for warning in warnings:
-        print_message(f"\nWarning: {warning}")
-    if any(row["status"] == "down" for row in rows):
-        raise typer.Exit(1)
-
-
-def _print_problems(server: "ServerRow") -> None:
-    name = server["name"]
-    if server["status"] == "needs credentials":
-        print_message(f"\n{server['error']}")
-    elif server["error"]:
-        print_message(f"\n{name} is down: {server['error']}")
-    for tool, reason in server["set_aside"].items():
-        print_message(f"\n{name}: the tool {tool} is not offered: {reason}.")
-    if assumed := server["assumed_writes"]:
-        more = f" and {len(assumed) - 10} more" if len(assumed) > 10 else ""
-        print_message(
-            f"\n{name}: these tools are assumed to write: {', '.join(assumed[:10])}{more}. "
-            "Set each tool's `effect`, or `trusted: true` if the server's annotations are right."
-        )
 
 
 def schema(registry: RegistryOption = None, principal: PrincipalOption = "local") -> None:

@@ -35,3 +35,8 @@ def key_path() -> Path:
 def install_records_path(registry: Path) -> Path:
     """Where `install` keeps the servers that it moved behind this registry."""
     return registry.parent / ".trunkline" / "ides" / f"{registry.name}.json"
+
+
+def edits_folder(registry: Path) -> Path:
+    """Where `add` and `remove` keep their lock, and copies of the registry."""
+    return registry.parent / ".trunkline" / "edits"

@@ -140,14 +140,18 @@ class LogReader:
     """The reading end of one server's log, for one person. It remembers how far it has read."""
 
     def __init__(self, registry: Registry, name: str, person: str) -> None:
-        self.folder, self._owner = _server_folder(registry, name), _owner_of(person)
+        self._folder, self._owner = _server_folder(registry, name), _owner_of(person)
         self._offsets: dict[Path, int] = {}
         self.has_lines_of_others = False
         """Whether it has left out what the server wrote for another person."""
 
+    @property
+    def has_files(self) -> bool:
+        return os.path.isdir(self._folder)  # noqa: PTH112
+
     def read_new(self) -> list[LogLine]:
         """The lines that were added since the last call, oldest first. Raises `OSError`."""
-        files = _list_files(self.folder)
+        files = _list_files(self._folder)
         self._offsets = {path: self._offsets.get(path, 0) for path in files}
         return [line for path in files for line in self._parse(self._read_rest(path))]
 

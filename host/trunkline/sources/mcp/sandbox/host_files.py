@@ -9,7 +9,7 @@ from typing import Self
 from platformdirs import user_data_path
 
 from trunkline.registry.loader import Registry
-from trunkline.registry.locations import key_path
+from trunkline.registry.locations import edits_folder, key_path
 from trunkline.sources.mcp.sandbox.package_cache import caches_folder
 from trunkline.sources.mcp.sandbox.paths import real_path
 from trunkline.sources.server_log import logs_folder
@@ -37,6 +37,7 @@ class HostFiles:
             *registry.watched_files,
             state_folder / "ides",
             *_store_files(registry, state_folder),
+            edits_folder(registry.path),
             logs_folder(registry),
             key_path(),
             user_data_path("trunkline") / "oauth",
