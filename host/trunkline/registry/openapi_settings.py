@@ -2,7 +2,6 @@
 
 import re
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -100,10 +99,12 @@ class OpenApiSettings(SourceSettings):
 def _check_address(url: str) -> None:
     if not url.lower().startswith(("http://", "https://")):
         raise ValueError("must start with http:// or https://")
+    import httpx2
+
     try:
-        parts = urlsplit(url)
-        is_valid = bool(parts.hostname) and parts.port != 0 and url.isprintable()
-    except ValueError:  # its message would quote the URL, which may hold a password
+        parsed = httpx2.URL(url)
+        is_valid = bool(parsed.host) and 0 <= (parsed.port or 0) < 1 << 16
+    except (httpx2.InvalidURL, ValueError):  # its message may quote a password
         is_valid = False
     if not is_valid:
         raise ValueError("is not a valid URL. Check its host and port")

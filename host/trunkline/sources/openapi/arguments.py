@@ -39,6 +39,7 @@ _NEVER_ARGUMENTS = (
     *("accept-encoding", *FRAMING_HEADERS),
 )
 _BODY_PREFERENCE: tuple[BodyFormat, ...] = ("json", "form", "multipart", "text", "binary")
+_MAY_HOLD_JSON = ("text/plain", "yaml")
 _MIN_IDEMPOTENCY_CHARS = 16
 
 
@@ -124,7 +125,9 @@ class ArgumentList:
             for node in map(self._references.resolve, listed):
                 name, place = node.get("name"), node.get("in")
                 if not isinstance(name, str | int) or name == "":
-                    raise UnusableOperation("one of its parameters has no name")
+                    if node.get("required") is True:
+                        raise UnusableOperation("one of its required parameters has no name")
+                    continue
                 name = str(name)
                 if not isinstance(place, str) or place not in _STYLES:
                     raise UnusableOperation(
@@ -188,7 +191,7 @@ class ArgumentList:
             return None
         elif "*" in base and (is_json_media_type(base) or is_structured):
             kind, media_type = "json", "application/json"
-        elif is_json_media_type(base) or (is_structured and base == "text/plain"):
+        elif is_json_media_type(base) or (is_structured and base.endswith(_MAY_HOLD_JSON)):
             kind = "json"
         elif is_structured:
             return None
@@ -272,10 +275,11 @@ class ArgumentList:
         return name
 
 
-def _rank(body: Body) -> tuple[int, bool, bool]:
+def _rank(body: Body) -> tuple[int, bool, bool, bool]:
     """A merge patch has fields, as plain JSON has. A JSON patch is a list of steps."""
     base = base_media_type(body.media_type)
-    return _BODY_PREFERENCE.index(body.format), base != "application/json", "json-patch" in base
+    order = _BODY_PREFERENCE.index(body.format)
+    return order, base != "application/json", not is_json_media_type(base), "json-patch" in base
 
 
 def _read_style(node: Json, place: Place, name: str) -> Encoding:

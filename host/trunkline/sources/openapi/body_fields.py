@@ -115,8 +115,8 @@ class FieldCollector:
             either.schemas[name] = variants[0] if len(variants) == 1 else {"anyOf": variants}
         if any(one.others is not None or is_free_form(one) for one in objects):
             either.others = {}
-        for one in objects:
-            choice = [name for name in one.required if name not in either.required]
+        for needed in (one.required + more for one in objects for more in one.choices or [[]]):
+            choice = [name for name in dict.fromkeys(needed) if name not in either.required]
             if choice not in either.choices:
                 either.choices.append(choice)
         return either

@@ -9,7 +9,7 @@ import httpx2
 from cachetools import LRUCache
 
 from trunkline.registry.redaction import Redactor
-from trunkline.sources.errors import FailedWhileRunning, RefusedBeforeSending
+from trunkline.sources.errors import FailedWhileRunning, NotSent, RefusedBeforeSending
 from trunkline.sources.openapi.addresses import origin
 from trunkline.sources.openapi.client import MAX_REDIRECTS, ApiClient, Reply
 from trunkline.sources.openapi.errors import UnsendableValue
@@ -48,6 +48,7 @@ class OperationCaller:
     def __init__(self, client: ApiClient) -> None:
         self._client = client
         self._sent_keys = LRUCache[str, bool](_MAX_REMEMBERED_KEYS)
+        """The idempotency keys that may have reached the API."""
 
     async def call(self, target: Target, request: ToolRequest) -> Result:
         """Raises as `ToolSource.call` does."""
@@ -58,26 +59,34 @@ class OperationCaller:
         except UnsendableValue as error:
             message = f"The arguments cannot be sent: {error}. Nothing was run."
             raise RefusedBeforeSending(Failure(Code.INVALID_ARGUMENT, message)) from None
-        key = outgoing.headers[operation.idempotency.name] if operation.idempotency else None
-        is_repeat = key in self._sent_keys
-        if key and is_write:
-            self._sent_keys[key] = True
         request.monitor.before_send()
+        if not (is_write and operation.idempotency):
+            return await self._exchange(outgoing, target, is_write=is_write)
+        key = outgoing.headers[operation.idempotency.name]
+        is_repeat, self._sent_keys[key] = key in self._sent_keys, True
+        try:
+            return await self._exchange(outgoing, target, is_write=True)
+        except NotSent:
+            if not is_repeat:
+                self._sent_keys.pop(key, None)
+            raise
+        except Failure as failure:
+            if is_repeat and failure.code is Code.CONFLICT:  # the first may still be running
+                reason = f"its repeat met a conflict. {failure.message}"
+                raise FailedWhileRunning(reason, _STILL_RUNNING_SECONDS) from None
+            raise
+
+    async def _exchange(
+        self, outgoing: httpx2.Request, target: Target, *, is_write: bool
+    ) -> Result:
         reply = await self._client.send(outgoing, MAX_RESPONSE_BYTES)
         if not is_write:
             reply = await self._follow_redirects(reply, target)
-        if _is_success(reply, target):
-            if len(reply.content) > _MAX_BYTES_ON_THE_LOOP:
-                return await asyncio.to_thread(_read_result, reply, target, is_write)
-            return _read_result(reply, target, is_write)
-        error = error_for(reply, target.mask.text, is_write=is_write, has_key=key is not None)
-        if key and reply.status == 429 and not is_repeat:
-            self._sent_keys.pop(key, None)
-        if is_repeat and reply.status == 409:  # the first request may still be running
-            raise FailedWhileRunning(
-                f"it answered the repeat with a conflict ({error})", _STILL_RUNNING_SECONDS
-            )
-        raise error
+        if not _is_success(reply, target):
+            raise error_for(reply, target.mask.text, is_write=is_write)
+        if len(reply.content) > _MAX_BYTES_ON_THE_LOOP:
+            return await asyncio.to_thread(_read_result, reply, target, is_write)
+        return _read_result(reply, target, is_write)
 
     async def _follow_redirects(self, reply: Reply, target: Target) -> Reply:
         """Only within the API's origin: another must get neither credentials nor arguments."""

@@ -47,12 +47,14 @@ class SchemaConverter:
     def __init__(self, references: References, *, is_version_30: bool, max_defs_chars: int) -> None:
         self._references, self._is_version_30 = references, is_version_30
         self._max_defs_chars = max_defs_chars
-        self._names: dict[int, str] = {}
+        self._names: dict[tuple[int, bool], str] = {}
         """By the identity of a target, since references can spell one target in several ways."""
-        self._targets: dict[str, object] = {}
+        self._targets: dict[str, tuple[object, bool]] = {}
+        """Each with whether it is converted as open."""
         self._definitions: dict[str, _Definition] = {}
 
-    def convert(self, node: object, depth: int = 0) -> Json:
+    def convert(self, node: object, depth: int = 0, *, is_open: bool = False) -> Json:
+        """If `is_open`, it allows the fields of the schemas that it is combined with."""
         if not is_object(node):
             return {}
         if self._is_version_30 and "$ref" in node:
@@ -60,7 +62,10 @@ class SchemaConverter:
         schema = _without_subschemas(node)
         if depth < _MAX_DEPTH:
             schema |= self._object_keywords(node, depth + 1)
-            schema |= self._other_subschemas(node, depth + 1)
+            is_open = is_open or self._forbids_own_fields(node)
+            schema |= self._other_subschemas(node, depth + 1, is_open=is_open)
+            if schema.get("additionalProperties") is False and (is_open or "anyOf" in schema):
+                del schema["additionalProperties"]
         if node.get("nullable") is True or node.get("x-nullable") is True:
             return _or_null(schema)
         return schema
@@ -111,6 +116,16 @@ class SchemaConverter:
             return True
         return any(part.get("readOnly") is True for part in self.parts(field))
 
+    def _forbids_own_fields(self, node: Json) -> bool:
+        """Authors extend a closed object with `allOf`. Read strictly, no new field is allowed."""
+        parts = self.parts(node) if "allOf" in node or "properties" in node else []
+        names = {name for part in parts for name in as_object(part.get("properties"))}
+        return any(
+            part.get("additionalProperties") is False
+            and not names <= as_object(part.get("properties")).keys()
+            for part in parts
+        )
+
     def _object_keywords(self, node: Json, depth: int) -> Json:
         schema: Json = {}
         properties, required = as_object(node.get("properties")), required_names(node)
@@ -134,13 +149,14 @@ class SchemaConverter:
             schema["additionalProperties"] = self.convert(others, depth)
         return schema
 
-    def _other_subschemas(self, node: Json, depth: int) -> Json:
+    def _other_subschemas(self, node: Json, depth: int, *, is_open: bool) -> Json:
         def convert_all(keyword: str) -> list[Json]:
-            return [self.convert(part, depth) for part in as_array(node.get(keyword))]
+            parts, are_open = as_array(node.get(keyword)), is_open and keyword == "allOf"
+            return [self.convert(part, depth, is_open=are_open) for part in parts]
 
         schema: Json = {}
         if isinstance(reference := node.get("$ref"), str):
-            schema["$ref"] = _DEFS + self._name_of(reference)
+            schema["$ref"] = _DEFS + self._name_of(reference, is_open=is_open)
         if is_object(items := node.get("items")):
             schema["items"] = self.convert(items, depth)
         if leading := convert_all("prefixItems") or convert_all("items"):
@@ -153,22 +169,25 @@ class SchemaConverter:
             schema["allOf"] = parts
         return schema
 
-    def _name_of(self, reference: str) -> str:
+    def _name_of(self, reference: str, *, is_open: bool) -> str:
         target = self._references.target(reference)
-        if id(target) not in self._names:
+        if (key := (id(target), is_open)) not in self._names:
             last_part = unquote(reference).rpartition("/")[2]
             name = stem = re.sub(r"[^A-Za-z0-9_.-]+", "_", last_part)[:80] or "schema"
+            if is_open:
+                name = stem = f"{stem}_extended"
             count = 1
             while name in self._targets:
                 count += 1
                 name = f"{stem}_{count}"
-            self._names[id(target)], self._targets[name] = name, target
-        return self._names[id(target)]
+            self._names[key], self._targets[name] = name, (target, is_open)
+        return self._names[key]
 
     def _definition(self, name: str) -> _Definition:
         if name not in self._definitions:
-            self._references.resolve(self._targets[name])  # refuses a circle of bare references
-            schema = self.convert(self._targets[name])
+            target, is_open = self._targets[name]
+            self._references.resolve(target)  # refuses a circle of bare references
+            schema = self.convert(target, is_open=is_open)
             self._definitions[name] = _Definition(schema, _measure(schema), [*_names_used(schema)])
         return self._definitions[name]
 

@@ -39,9 +39,8 @@ class AccessRefused(RefusedBeforeSending):
 
 
 def error_for(
-    reply: Reply, mask: Callable[[str], str], *, is_write: bool, has_key: bool
+    reply: Reply, mask: Callable[[str], str], *, is_write: bool
 ) -> Failure | DeliveryError:
-    """`has_key` says that the request had an idempotency key."""
     status, message = reply.status, _message_of(reply, mask)
     retry_after = _retry_after(reply)
     reason = _with_message(f"it answered {reply.status_line}", message, _MAX_REASON_CHARS)
@@ -59,7 +58,7 @@ def error_for(
         return FailedWhileRunning(reason, retry_after)
     code = _REFUSALS.get(status, Code.DOWNSTREAM_ERROR)
     # After a lost answer, INVALID_ARGUMENT would settle the write as not applied.
-    if has_key and code is Code.INVALID_ARGUMENT and _ABOUT_A_REPEAT.search(message):
+    if is_write and code is Code.INVALID_ARGUMENT and _ABOUT_A_REPEAT.search(message):
         code = Code.CONFLICT
     text = _with_message(f"The API answered {reply.status_line}", message, _MAX_MESSAGE_CHARS)
     failure = Failure(code, text if message else f"{text}.", http_status=status)
