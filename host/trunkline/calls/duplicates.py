@@ -26,6 +26,20 @@ class DuplicateCheck:
 
     async def replay_or_hold(self, write: Write) -> Result | None:
         """The result of the write that this one repeats, or None if this one may be sent."""
+        result = await self._check_identity(write)
+        for alias in write.alias_identities:
+            if result or write.resends:
+                break
+            under_alias = replace(write, identity=alias)
+            result = await self._check_identity(under_alias)
+            if under_alias.resends:  # the new try must be stored where the journal has the first
+                write.alias_identities += (write.identity,)
+                write.identity, write.resends = under_alias.identity, under_alias.resends
+        if result is None and write.resends is None:
+            await self._check_former_identities(write)
+        return result
+
+    async def _check_identity(self, write: Write) -> Result | None:
         trace, write.resends = write.call.trace, None
         while earlier := await self._find_earlier(write.identity):
             has_same_key = earlier.relation is Relation.SAME_KEY
@@ -45,8 +59,6 @@ class DuplicateCheck:
             else:
                 await self._hold_or_release(write, earlier)
         trace.is_key_replay = False
-        if write.resends is None:
-            await self._check_former_identities(write)
         return None
 
     async def _find_earlier(self, identity: WriteIdentity) -> EarlierWrite | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from trunkline.calls.call import AuthorizedCall, CallTrace
 from trunkline.catalog.personal_catalog import Catalogs
-from trunkline.guard.permissions import Actor, check_permission
+from trunkline.guard.permissions import Actor, check_name, check_permission
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.sources.result import Result, text_block
 from trunkline.store.store import Store
@@ -64,6 +64,8 @@ class LongResults:
         name, catalog = stored.tool, self._catalogs.known(call.actor.person)
         if name and (tool := catalog.tools.get(name) or await catalog.find(name)):
             check_permission(call.actor, tool)
+        elif name:
+            check_name(call.actor, name)
         text = call.masks.credentials.text(stored.text)  # it may be older than the mask
         offset = int(arguments.get("offset", 0))
         limit = min(int(arguments.get("limit", max_chars)), max_chars)

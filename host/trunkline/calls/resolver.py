@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from trunkline.calls.call import Call
 from trunkline.catalog.builtin import CALL_ANY, CALL_READ
-from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.catalog import Catalog, could_have
 from trunkline.catalog.tool import Tool
 from trunkline.guard.arguments import read_arguments
 from trunkline.guard.failures import DO_NOT_RETRY, denied, unavailable
-from trunkline.guard.permissions import Actor, check_permission
+from trunkline.guard.permissions import Actor, check_permission, may_not_use
 from trunkline.guard.reasons import hide_store_reason, may_see_reasons
 from trunkline.registry.document import find_similar
 from trunkline.sources.source import ToolSource
@@ -55,6 +55,15 @@ def check_source_is_up(source: ToolSource, actor: Actor) -> None:
         raise unavailable(source.name, source.start_error if may_see_reasons(actor) else None)
 
 
+def _check_owners_are_allowed(catalog: Catalog, call: Call) -> None:
+    """For a name that was not found. A server that an allow list rules out may not be running."""
+    principal, sources = call.actor.principal, catalog.all_sources.values()
+    owners = [one for one in sources if one.prefix and could_have(one, call.name)]
+    reasons = [why for one in owners if (why := principal.why_not_reach(one))]
+    if owners and len(reasons) == len(owners):
+        raise may_not_use(principal, call.name, reasons[0])
+
+
 async def resolve(catalog: Catalog, call: Call) -> Tool:
     if tool := await catalog.find(call.name, call.caller.channel):
         if call.reads_only and tool.is_write and call.actor.may_use(tool):
@@ -63,6 +72,7 @@ async def resolve(catalog: Catalog, call: Call) -> Tool:
         if not tool.is_write:  # a write may still be answered from the journal
             check_source_is_up(tool.source, call.actor)
         return tool
+    _check_owners_are_allowed(catalog, call)
     owners = catalog.possible_owners(call.name)
     for source in owners:
         if call.actor.principal.has_any_scope_on(source):

@@ -16,11 +16,10 @@ from trunkline.calls.resource_lists import (
     servers_with,
     uri_prefix_of,
 )
-from trunkline.catalog.catalog import Catalog, start
-from trunkline.catalog.names import could_own
+from trunkline.catalog.catalog import Catalog, could_have, start
 from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import unavailable
-from trunkline.guard.permissions import Actor, check_permission
+from trunkline.guard.permissions import Actor, check_name, check_permission
 from trunkline.guard.policy import Policy
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.mcp.server import McpServer
@@ -61,10 +60,12 @@ class OwnerSearch:
     async def candidates(self) -> AsyncGenerator[list[ResolvedAddress]]:
         """Groups of equally likely owners, the likeliest first. No server comes twice."""
         groups = self._prompt_owners() if self._kind is PROMPTS else self._resource_owners()
+        principal = self._actor.principal
         async for group in groups:
-            # A deny list has names, and only the server's lists say which name a URI has.
-            if self._kind is RESOURCES and self._actor.principal.settings.deny:
-                for found in group:
+            for found in group:
+                # These lists have names, and only the server's lists say which name a URI has.
+                is_limited = principal.settings.deny or not principal.allows_all_of(found.server)
+                if self._kind is RESOURCES and is_limited:
                     self._check_lists_are_complete(found.server)
             if group:
                 yield group
@@ -86,6 +87,7 @@ class OwnerSearch:
                 await start(server for server in self._readable() if server in owners)
             entries = await self._entries(self._readable(), PROMPTS, fresh=fresh)
             named = [e for e in entries if self._address in (e.shown_address, e.unique_address)]
+            named = named or [e for e in entries if self._address in e.target.alias_names]
             if chosen := _choose(named, self._actor):
                 yield [ResolvedAddress(chosen[0].server, chosen[0].target, chosen[0].address)]
                 return
@@ -148,7 +150,8 @@ class OwnerSearch:
         self, servers: list[McpServer], uri: str, *, is_guess: bool = False
     ) -> list[ResolvedAddress]:
         found: list[ResolvedAddress] = []
-        for server in servers:
+        # The caller chooses the name of an unlisted URI, and could make it fit a narrow glob.
+        for server in filter(self._actor.principal.allows_all_of, servers):
             target = ListEntry(server, RESOURCES, {"name": uri[:200]}).target
             listed = [e for k in (RESOURCES, TEMPLATES) for e in await self._entries([server], k)]
             # The URI might be another spelling of one that is guarded.
@@ -168,12 +171,14 @@ class OwnerSearch:
     def _check_nothing_is_hidden(self) -> None:
         principal, address = self._actor.principal, self._address
         if self._kind is PROMPTS:
+            if self._catalog.is_left_out(address):
+                check_name(self._actor, address)
             for server in servers_with(PROMPTS, self._catalog):
                 if address.startswith(f"{server.prefix}__") and not principal.may_read_from(server):
                     entry = ListEntry(server, PROMPTS, {"name": address.partition("__")[2]})
                     check_permission(self._actor, entry.target)
         for source in self._catalog.sources.values():
-            could_have_it = self._kind is RESOURCES or could_own(source.prefix, address)
+            could_have_it = self._kind is RESOURCES or could_have(source, address)
             if could_have_it and isinstance(source, McpServer) and principal.may_read_from(source):
                 if source.refusal and self._kind is RESOURCES:
                     continue  # most persons lack credentials for some server, and for good

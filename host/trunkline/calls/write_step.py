@@ -41,7 +41,8 @@ class WriteStep:
         write = Write.of(call, source_id, may_predate_persons=await self._may_predate_persons(call))
         # `begin` also checks for duplicates. An earlier check is needed only if a person would be
         # asked for nothing, or if the source is down or may have been renamed.
-        check_duplicates = call.needs_approval or bool(source.error or write.former_identities)
+        has_other_names = write.former_identities or write.alias_identities
+        check_duplicates = call.needs_approval or bool(source.error or has_other_names)
         while True:
             # This also sets `write.resends`, if the write is to be sent again under its old value.
             if check_duplicates and (

@@ -22,6 +22,8 @@ class Write:
     """The UUID for the tool's `idempotency_key` argument, if it has one."""
     former_identities: tuple[WriteIdentity, ...] = ()
     """Its identity on each source that its own may be a renaming of, and before persons."""
+    alias_identities: tuple[WriteIdentity, ...] = ()
+    """Its identity under each other name of its source."""
     resends: EarlierWrite | None = None
     """The unknown write that this one sends again, under the same idempotency value."""
 
@@ -39,10 +41,11 @@ class Write:
         if may_predate_persons:
             former_identities += [
                 replace(identity_as(actor.principal.name, id_), only_before_persons=True)
-                for id_ in (source_id.id, *source_id.former_ids)
+                for id_ in (source_id.id, *source_id.former_ids, *source_id.alias_ids)
             ]
         value = str(uuid.uuid4()) if identity.idempotent else None
-        return cls(call, identity, value, tuple(former_identities))
+        aliases = tuple(identity_as(actor.person, id_) for id_ in source_id.alias_ids)
+        return cls(call, identity, value, tuple(former_identities), aliases)
 
     @property
     def id(self) -> str:

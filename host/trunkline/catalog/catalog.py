@@ -46,7 +46,13 @@ class Catalog(ABC):
         self.builtins, self.is_lazy = builtins, lazy
         self.sources = sources
         """Those that the registry names under `servers`. A reload makes a new dict."""
+        self.left_out: dict[str, ToolSource] = {}
+        """Those that `serve --only` leaves no tool of. They are never started."""
         self._by_source: dict[ToolSource, SourceTools] = {}
+
+    @property
+    def all_sources(self) -> dict[str, ToolSource]:
+        return self.sources | self.left_out
 
     @property
     @abstractmethod
@@ -96,7 +102,12 @@ class Catalog(ABC):
 
     def possible_owners(self, name: str) -> list[ToolSource]:
         """The sources that could have a tool of this name."""
-        return [source for source in self.sources.values() if could_own(source.prefix, name)]
+        return [source for source in self.sources.values() if could_have(source, name)]
+
+    def is_left_out(self, name: str) -> bool:
+        """Whether only sources that are left out could have a tool of this name."""
+        is_theirs = any(could_have(source, name) for source in self.left_out.values())
+        return is_theirs and not any(source.prefix for source in self.possible_owners(name))
 
     async def discover(
         self, timeout: float | None = None, *, retry: bool = True, client_asks: bool = False
@@ -173,7 +184,10 @@ class Catalog(ABC):
             return tool
         # A name that was hashed because of a clash still works while the other source is down.
         listed = (tool for source in owners for tool in self.read(source).tools)
-        return next((tool for tool in listed if tool.hashed_name == name), None)
+        if tool := next((tool for tool in listed if tool.hashed_name == name), None):
+            return tool
+        named = (tool for source in owners for tool in self.tools_of(source))
+        return next((tool for tool in named if name in tool.alias_names), None)
 
     def read(self, source: ToolSource) -> SourceTools:
         known = self._by_source.get(source)
@@ -192,6 +206,16 @@ class Catalog(ABC):
                 tool = replace(tool, name=tool.hashed_name)
             table[tool.name] = tool
         return table
+
+
+def could_have(source: ToolSource, name: str) -> bool:
+    return any(could_own(prefix, name) for prefix in source.served_prefixes)
+
+
+def with_alias_names(tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
+    """For the steps of workflows, which may name a tool under an alias of its server."""
+    aliased = (tool for tool in tools.values() if tool.source.base.aliases)
+    return {name: tool for tool in aliased for name in tool.alias_names} | dict(tools)
 
 
 async def start(sources: Iterable[ToolSource]) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mcp.shared.inbound import find_invalid_x_mcp_header
 
-from trunkline.catalog.names import hashed_name, plain_name
+from trunkline.catalog.names import hashed_name, is_valid, plain_name
 from trunkline.catalog.portable import MalformedSchema, PortableSchema, make_portable
 from trunkline.registry.document import find_similar, format_suggestion
 from trunkline.registry.source_settings import Effect, SourceSettings, ToolSettings
@@ -26,6 +26,17 @@ _COMBINING_KEYWORDS = (
     *("$ref", "allOf", "anyOf", "oneOf", "if"),
     *("dependencies", "dependentRequired", "dependentSchemas", "minProperties"),
 )
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What a tool is called under one of its server's names."""
+
+    server: str
+    name: str
+    names: frozenset[str]
+    """`name`, and what it would be if it were not renamed or hashed."""
+    is_served: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +93,31 @@ class Tool:
     @cached_property
     def all_names(self) -> tuple[str, ...]:
         """A glob is matched against each, so that a new name or a hashed one escapes no rule."""
-        plain = (plain_name(self.source.prefix, one) for one in (self.own_name, self.short_name))
-        return tuple({self.name, *plain})
+        return tuple({name for naming in self.namings for name in naming.names})
+
+    @cached_property
+    def served_names(self) -> tuple[str, ...]:
+        """Those of `all_names` by which a list of allowed tools may name it."""
+        return tuple({name for one in self.namings if one.is_served for name in one.names})
+
+    @cached_property
+    def namings(self) -> tuple[Naming, ...]:
+        """Its names under its server's own name, and then under each alias of the server."""
+        source, unprefixed = self.source, (self.own_name, self.short_name)
+        plain = {plain_name(source.prefix, one) for one in unprefixed}
+        namings = [Naming(source.name, self.name, frozenset({self.name, *plain}))]
+        for alias in (source.signs_in_to or source).base.aliases:
+            plain = {plain_name(alias.prefix, one) for one in unprefixed}
+            name = plain_name(alias.prefix, self.short_name)
+            if self.method == CALL and not is_valid(name):
+                name = hashed_name(alias.name, alias.prefix, self.own_name)
+            namings.append(Naming(alias.name, name, frozenset({name, *plain}), alias.is_served))
+        return tuple(namings)
+
+    @cached_property
+    def alias_names(self) -> tuple[str, ...]:
+        """The names that call it besides `name`. They are not listed."""
+        return tuple(one.name for one in self.namings[1:] if one.is_served)
 
     @property
     def description(self) -> str:

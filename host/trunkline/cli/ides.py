@@ -7,6 +7,8 @@ import typer
 
 from trunkline.cli.options import PersonOption, PrincipalOption, RegistryOption
 from trunkline.cli.output import print_message
+from trunkline.cli.serve import check_only
+from trunkline_common.errors import UsageError
 
 ClientArgument = Annotated[
     str,
@@ -29,6 +31,15 @@ def install(
     move: Annotated[
         bool, typer.Option("--move", help="Move the client's own servers behind the gateway.")
     ] = False,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GLOB", help="Give this IDE only the tools that match. It can be repeated."
+        ),
+    ] = None,
+    all_tools: Annotated[
+        bool, typer.Option("--all-tools", help="Remove the --only of an earlier install.")
+    ] = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
     person: PersonOption = None,
@@ -39,8 +50,12 @@ def install(
 
     if person is not None:
         check_person_name(person)
+    check_only(only)
+    if only and all_tools:
+        raise UsageError("Give either --only or --all-tools.")
+    globs: list[str] | None = [] if all_tools else only or None
     for line in ide_installer.install(
-        client, config, registry, principal, move=move, person=person
+        client, config, registry, principal, move=move, person=person, only=globs
     ):
         print_message(line)
 

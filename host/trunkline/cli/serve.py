@@ -12,6 +12,11 @@ from trunkline.cli.output import print_message
 from trunkline_common.errors import UsageError
 
 
+def check_only(globs: list[str] | None) -> None:
+    if globs and not all(map(str.strip, globs)):
+        raise UsageError("--only needs the name of a tool, or a glob such as 'tickets__*'.")
+
+
 def serve(
     http: Annotated[
         int | None,
@@ -27,6 +32,10 @@ def serve(
         typer.Option("--as", metavar="PRINCIPAL", help="The principal of the client on stdio."),
     ] = None,
     person: PersonOption = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Serve only the tools that match. It can be repeated."),
+    ] = None,
 ) -> None:
     """Run the gateway: all servers as one MCP server, on stdio or with --http."""
     if http is not None and principal not in (None, "local"):
@@ -35,6 +44,9 @@ def serve(
         raise UsageError("--person is for stdio. Over HTTP, each caller's token names the person.")
     if console and http is None:
         raise UsageError("--console needs --http PORT. `trunkline console` serves it alone.")
+    if console and only:  # a worker or another console may finish what this console begins
+        raise UsageError("--only cannot limit the console. Give its principals an `allow` list.")
+    check_only(only)
     if http is None and sys.stdin.isatty():
         print_message("Waiting for an MCP client on stdin. `trunkline install CLIENT` sets one up.")
     gc.disable()  # until it serves: during imports, collection is slow and finds nothing
@@ -49,7 +61,9 @@ def serve(
     if sys.platform != "win32":
         from uvloop import new_event_loop as loop_factory
     run_until_signal(
-        lambda: server.serve(registry, principal or "local", person, host, http, make_console),
+        lambda: server.serve(
+            registry, principal or "local", person, host, http, make_console, only or None
+        ),
         loop_factory,
     )
 

@@ -28,8 +28,13 @@ async def usable_accounts(runtime: Runtime, actor: Actor) -> dict[str, Account]:
         for name, source in (await runtime.catalogs.of(actor.person)).sources.items()
         if isinstance(source, Account)
         and principal.has_any_scope_on(source)
-        and not principal.deny_list.match(plain_name(source.prefix, SIGN_IN_TOOL))
+        and not principal.deny_list.match(*_sign_in_names(source))
     }
+
+
+def _sign_in_names(account: Account) -> list[str]:
+    prefixes = [account.prefix, *(alias.prefix for alias in account.base.aliases)]
+    return [plain_name(prefix, SIGN_IN_TOOL) for prefix in prefixes]
 
 
 async def list_secrets(runtime: Runtime, actor: Actor) -> list[SecretRow]:

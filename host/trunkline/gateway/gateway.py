@@ -31,6 +31,7 @@ from trunkline.gateway.sessions import GatewaySession, relayable_capabilities
 from trunkline.gateway.skills_extension import SkillsExtension
 from trunkline.gateway.subscriptions import Subscriptions
 from trunkline.gateway.tool_definitions import ToolDefinitions
+from trunkline.gateway.unmatched_globs import UnmatchedGlobs
 from trunkline.guard.permissions import Actor, Identity
 from trunkline.runtime.runtime import Runtime
 from trunkline.sources.mcp.sign_in_tool import can_open_links
@@ -78,6 +79,7 @@ class Gateway:
         self.sessions: dict[str | None, GatewaySession] = {}
         """By session id. The session on stdio has the id None."""
         self._logged_errors: dict[str, str | None] = {}
+        self.unmatched_globs = UnmatchedGlobs(runtime)
         self.server = Server[Any](
             "trunkline", version=version("trunkline"), get_tool_input_schema=self._input_schema
         )
@@ -213,6 +215,7 @@ class Gateway:
             self._actor(channel), shortens=False, prepare_search=True
         )
         self._log_down_sources()
+        self.unmatched_globs.report()
         return {"tools": [self._definition(tool, channel) for tool in tools]}
 
     def _definition(self, tool: Tool, channel: RequestChannel) -> Json:

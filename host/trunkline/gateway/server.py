@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from trunkline.gateway.gateway import Gateway
 from trunkline.gateway.revocation import RevocationMiddleware
+from trunkline.registry.globs import Globs
 from trunkline.runtime.runtime import Runtime
 
 _REVIEW_SECONDS = 0.5
@@ -35,12 +36,15 @@ async def serve(
     host: str,
     port: int | None,
     make_console: Callable[[Runtime], MountedConsole] | None = None,
+    only: Sequence[str] | None = None,
 ) -> None:
-    async with Runtime.open(registry, lazy=True, owns_loop=make_console is None) as runtime:
+    globs, owns_loop = None if only is None else Globs(only), make_console is None
+    async with Runtime.open(registry, lazy=True, owns_loop=owns_loop, only=globs) as runtime:
         console = make_console(runtime) if make_console else None
         on_stdio = runtime.actor(principal, person).identity if port is None else None
         is_replicated = port is not None and _is_replicated(runtime)
         gateway = Gateway(runtime, on_stdio, is_replicated=is_replicated)
+        gateway.unmatched_globs.report()
         runtime.listen_to_replicas()
         try:
             if port is None:

@@ -1,8 +1,6 @@
-"""Who may use what: principals with their scopes and deny lists, and the actor of a request."""
+"""Who may use what: principals with their scopes and lists of tools, and the actor of a request."""
 
 import fnmatch
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,27 +8,27 @@ from typing import NamedTuple
 from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import DO_NOT_RETRY, denied
 from trunkline.registry.document import format_suggestion
+from trunkline.registry.globs import Globs
 from trunkline.registry.loader import Registry
 from trunkline.registry.schema import PrincipalSettings
 from trunkline.sources.source import ToolSource
-from trunkline_common.errors import UsageError
+from trunkline_common.errors import Failure, UsageError
 from trunkline_common.json_values import Json
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 
 LOCAL = "local"
 MAX_PERSON_CHARS = 320
 _NEVER_BY_GLOB = ("approve", "audit", "delegate")
+_DENIED = "it is on their deny list"
 _LOCAL_DEFAULT = PrincipalSettings(scopes=["*", "approve", "audit"])
 
 
-class Globs:
-    """A list of glob patterns, compiled as one."""
+class AllowList(NamedTuple):
+    """Globs of which a tool must match one."""
 
-    def __init__(self, patterns: Iterable[str]) -> None:
-        self._pattern = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
-
-    def match(self, *names: str) -> bool:
-        return any(map(self._pattern.match, names))
+    globs: Globs
+    refusal: str
+    """Why any other tool is refused."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +37,8 @@ class Principal:
 
     name: str
     settings: PrincipalSettings
+    only: Globs | None = None
+    """See `Policy.only`."""
 
     @cached_property
     def _scopes(self) -> Globs:
@@ -48,36 +48,84 @@ class Principal:
     def deny_list(self) -> Globs:
         return Globs(self.settings.deny)
 
+    @cached_property
+    def allow_lists(self) -> list[AllowList]:
+        """A tool must be on each. Built-in tools need not: they reach only those that are."""
+        lists: list[AllowList] = []
+        if self.only is not None:
+            lists.append(AllowList(self.only, "this gateway was started with --only, without it"))
+        if self.settings.allow is not None:
+            lists.append(AllowList(Globs(self.settings.allow), "it is not on their allow list"))
+        return lists
+
     def has(self, scope: str) -> bool:
         if scope in _NEVER_BY_GLOB:
             return scope in self.settings.scopes
         return self._scopes.match(scope)
 
     def may_read_from(self, source: ToolSource) -> bool:
-        return self.has(f"{source.name}:read")
+        return self._has_on(source, "read") and not self.why_not_reach(source)
 
     def may_use(self, tool: Tool) -> bool:
         if tool.required_tools and not all(map(self.may_use, tool.required_tools)):
             return False
+        return self.has_scope_for(tool) and not self.why_excluded(tool)
+
+    def has_scope_for(self, tool: Tool) -> bool:
         if server := tool.source.signs_in_to:
-            has_scope = self.has_any_scope_on(server)
-        else:
-            has_scope = tool.is_builtin or self.has(tool.scope)
-        return has_scope and not self.deny_list.match(*tool.all_names)
+            return self.has_any_scope_on(server)
+        if tool.is_builtin or self.has(tool.scope):
+            return True
+        if tool.settings.scope:
+            return False
+        return self._has_on(tool.source, "write" if tool.is_write else "read")
+
+    def why_excluded(self, tool: Tool) -> str | None:
+        """Why one of their lists keeps them from the tool, whatever their scopes."""
+        if self.deny_list.match(*tool.all_names):
+            return _DENIED
+        if not self.allow_lists or tool.is_builtin:
+            return None
+        if server := tool.source.signs_in_to:
+            return self.why_not_reach(server)
+        return self._why_not_allowed(tool.served_names)
+
+    def why_name_excluded(self, *names: str) -> str | None:
+        """The same for a skill, or for a tool of which only the name is known."""
+        return _DENIED if self.deny_list.match(*names) else self._why_not_allowed(names)
+
+    def why_not_reach(self, source: ToolSource) -> str | None:
+        """Why no tool of the source can be on their allow lists."""
+        for globs, refusal in self.allow_lists:
+            if not globs.could_match_under(source.served_prefixes):
+                return refusal
+        return None
+
+    def allows_all_of(self, source: ToolSource) -> bool:
+        return all(one.globs.match_all_under(source.served_prefixes) for one in self.allow_lists)
 
     def has_any_scope_on(self, source: ToolSource) -> bool:
         """Whether they may use some tool of it. Its tools need not be known."""
         own_scopes = [one.scope for one in source.settings.tools.values() if one.scope]
-        return any(map(self.has, [f"{source.name}:read", f"{source.name}:write", *own_scopes]))
+        has_usual_scope = self._has_on(source, "read") or self._has_on(source, "write")
+        has_scope = has_usual_scope or any(map(self.has, own_scopes))
+        return has_scope and not self.why_not_reach(source)
 
     def scopes_on(self, source: ToolSource) -> list[str]:
         """Without the source's name before them, as the source itself is told them."""
-        scopes = [scope for scope in ("read", "write") if self.has(f"{source.name}:{scope}")]
+        scopes = [scope for scope in ("read", "write") if self._has_on(source, scope)]
         for scope in self.settings.scopes:
             owner, colon, rest = scope.partition(":")
-            if scope == "*" or (colon and fnmatch.fnmatchcase(source.name, owner)):
+            is_owner = any(fnmatch.fnmatchcase(name, owner) for name in source.served_names)
+            if scope == "*" or (colon and is_owner):
                 scopes.append(rest or "*")
         return ["*"] if "*" in scopes else list(dict.fromkeys(scopes))
+
+    def _has_on(self, source: ToolSource, scope: str) -> bool:
+        return any(self.has(f"{name}:{scope}") for name in source.served_names)
+
+    def _why_not_allowed(self, names: tuple[str, ...]) -> str | None:
+        return next((one.refusal for one in self.allow_lists if not one.globs.match(*names)), None)
 
 
 class Identity(NamedTuple):
@@ -146,9 +194,9 @@ class Actor:
 class Principals:
     """The principals of one version of the registry."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, only: Globs | None = None) -> None:
         listed = {LOCAL: _LOCAL_DEFAULT} | registry.settings.principals
-        self.all = {name: Principal(name, settings) for name, settings in listed.items()}
+        self.all = {name: Principal(name, settings, only) for name, settings in listed.items()}
         self._disabled = registry.disabled
 
     def find(self, name: str) -> Principal | None:
@@ -169,13 +217,21 @@ def check_permission(actor: Actor, tool: Tool) -> None:
     if actor.may_use(tool):
         return
     principal = actor.principal
-    if principal.deny_list.match(*tool.all_names):
-        why = "it is on their deny list"
-    elif principal.has(tool.scope):
-        why = "its server offers it only in another's session"
-    else:
-        why = f"it needs {tool.scope}"
-    raise denied(f"{principal.name} may not use {tool.name}: {why}. {DO_NOT_RETRY}")
+    if why := principal.why_excluded(tool):
+        raise may_not_use(principal, tool.name, why)
+    if principal.has_scope_for(tool):
+        raise may_not_use(principal, tool.name, "its server offers it only in another's session")
+    raise may_not_use(principal, tool.name, f"it needs {tool.scope}")
+
+
+def check_name(actor: Actor, name: str) -> None:
+    """For the stored result of a tool that this process does not have."""
+    if why := actor.principal.why_name_excluded(name):
+        raise may_not_use(actor.principal, name, why)
+
+
+def may_not_use(principal: Principal, name: str, why: str) -> Failure:
+    return denied(f"{principal.name} may not use {name[:200]}: {why}. {DO_NOT_RETRY}")
 
 
 def is_person_name(text: object) -> bool:

@@ -9,11 +9,11 @@ from trunkline.guard.hooks import Hooks
 from trunkline.guard.masks import Masks
 from trunkline.guard.permissions import (
     Actor,
-    Globs,
     Principals,
     check_person_name,
 )
 from trunkline.guard.rules import Rules
+from trunkline.registry.globs import Globs
 from trunkline.registry.loader import Registry
 from trunkline.registry.secrets import Secrets
 
@@ -28,10 +28,18 @@ class Policy:
     checked again under the new one if that came while the call waited.
     """
 
-    def __init__(self, registry: Registry, rules: Rules, earlier: "Policy | None" = None) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        rules: Rules,
+        earlier: "Policy | None" = None,
+        only: Globs | None = None,
+    ) -> None:
         """Raises `UsageError` for a mask that is not valid."""
+        self.only: Globs | None = earlier.only if earlier else only
+        """The tools that `serve --only` limits this process to, whatever the registry says."""
         self.registry, self.settings, self.rules = registry, registry.settings, rules
-        self.principals = Principals(registry)
+        self.principals = Principals(registry, self.only)
         self.secrets = Secrets(registry, earlier.secrets if earlier else None)
         self.masks = Masks(registry, self.secrets)
         self.hooks: Hooks = Hooks(registry)

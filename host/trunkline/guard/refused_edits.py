@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
+from glob import escape
 from typing import TypeVar
 
 from trunkline.guard.masks import compile_mask_patterns
@@ -196,7 +197,12 @@ def _common_globs(old: list[str] | None, new: list[str] | None) -> list[str] | N
 
 
 def _matcher(globs: list[str]) -> Callable[[str], bool]:
-    return lambda name: any(fnmatchcase(name, glob) for glob in globs)
+    def covers(other: str) -> bool:
+        # As text `a*` matches `a?`, although it stands for more names.
+        wider = globs if escape(other) == other else [g for g in globs if not {"?", "["} & set(g)]
+        return any(fnmatchcase(other, glob) for glob in wider)
+
+    return covers
 
 
 def _union(first: list[T], second: list[T]) -> list[T]:

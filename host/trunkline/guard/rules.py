@@ -9,9 +9,10 @@ from typing import Generic, TypeVar
 
 from trunkline.catalog.tool import Tool
 from trunkline.guard.expressions import EvaluationError, Expression, Template, Variables
-from trunkline.guard.permissions import Actor, Globs
+from trunkline.guard.permissions import Actor
 from trunkline.guard.summaries import describe, fill
 from trunkline.registry.document import Document, KeyPath, format_suggestion
+from trunkline.registry.globs import Globs
 from trunkline.registry.loader import Registry
 from trunkline.registry.schema import RuleSettings
 from trunkline_common.errors import Code, Failure, UsageError
@@ -114,9 +115,11 @@ class Rules:
         if not (rules := self._rules_for(tool)):
             return
         variables = variables_of(actor, tool, arguments)
-        for rule in rules:
-            if violation := rule.violation(variables):
-                raise Failure(Code.PERMISSION_DENIED, f"{tool.name} was not run. {violation}")
+        for naming in tool.namings:  # a rule may test `tool.server` for any of the server's names
+            variables["tool"] |= {"name": naming.name, "server": naming.server}
+            for rule in rules:
+                if rule.tools.match(*naming.names) and (violation := rule.violation(variables)):
+                    raise Failure(Code.PERMISSION_DENIED, f"{tool.name} was not run. {violation}")
 
     def covers_as_well(self, tool: Tool, other: Tool) -> bool:
         """Whether every rule that covers the first covers the other too."""

@@ -12,9 +12,10 @@ async def load_source_id(source: ToolSource, catalog: Catalog, store: Store) -> 
     source = source.base
     if source.stored_id:
         return source.stored_id
-    sources = (catalog.sources | {source.name: source}).values()
+    sources = (catalog.all_sources | {source.name: source}).values()
     entries = [_entry(one) for one in sources]
-    ids = await store.write(lambda t: t.servers.identify(entries))
+    aliases = {one.name: one.aliases for one in sources if one.aliases}
+    ids = await store.write(lambda t: t.servers.identify(entries, aliases))
     for one in sources:
         one.stored_id = one.stored_id or ids[one.name]
     return source.stored_id or ids[source.name]

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
     """YAML reads `8080` and `true` as a number and a boolean; a process takes only text."""
     if isinstance(value, bool):
         return str(value).lower()
@@ -17,7 +17,7 @@ def as_list(value: object) -> object:
 
 
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+Text = Annotated[str, BeforeValidator(as_text, json_schema_input_type=str | float | bool)]
 StringList = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 
 

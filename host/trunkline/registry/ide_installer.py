@@ -1,9 +1,9 @@
 """Adds the gateway to a client's config file, and removes it again."""
 
 import hashlib
-import json
 import os
-from collections.abc import Generator
+import shlex
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,17 +14,22 @@ from trunkline.registry.ide.clients import GATEWAY_NAME, IdeClient, find_client
 from trunkline.registry.ide.entries import IdeEntry
 from trunkline.registry.ide.files import ConfigFile
 from trunkline.registry.ide.gateway_entry import GatewayContents, build_gateway_entry
-from trunkline.registry.ide.inclusion import is_full_definition
 from trunkline.registry.ide.install_records import (
     InstallRecord,
     InstallRecords,
-    MovedServer,
     read_install_records,
     write_install_records,
 )
 from trunkline.registry.ide.limits.model import ServerLimits
 from trunkline.registry.ide.limits.settings import SettingsFiles
 from trunkline.registry.ide.origin import EntryOrigin, real_path
+from trunkline.registry.ide.tool_choice import as_arguments, read_only_globs
+from trunkline.registry.ide_moves import (
+    describe_merges,
+    describe_tool_choice,
+    move_servers,
+    served_entries,
+)
 from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.locations import find_registry, install_records_path
 from trunkline.registry.source_settings import ServerSettings
@@ -41,8 +46,12 @@ def install(
     *,
     move: bool,
     person: str | None = None,
+    only: Sequence[str] | None = None,
 ) -> list[str]:
-    """Add or update the gateway's entry. Returns the lines to show to the user."""
+    """Add or update the gateway's entry. Returns the lines to show to the user.
+
+    `only` has the globs of the client's tools. Empty is all tools, and None keeps the entry's.
+    """
     client = find_client(client_name)
     registry = load_registry(registry_path)
     if principal not in (known := ["local", *registry.settings.principals]):
@@ -54,19 +63,27 @@ def install(
     _check_no_servers_moved_elsewhere(file, client, existing, registry.path)
     records_path = install_records_path(registry.path)
     records = read_install_records(records_path)
+    order = [path for path, one in records.configs.items() if one.moved]
     earlier = _take_record(records, file, client)
     record = earlier or InstallRecord(client=client.name, path=str(file.path))
     record.user_file = str(client.user_file)
     records.configs[real_path(file.path)] = record
+    # The order decides which of its names a server is listed under, so it must not change.
+    in_order = {path: records.configs[path] for path in order if path in records.configs}
+    records.configs = in_order | records.configs
 
     messages: list[str] = []
+    if only is None and (only := read_only_globs(existing)):
+        messages.append(f"Kept {shlex.join(as_arguments(only))}. `--all-tools` removes that.")
     origin = _build_origin(file, client, registry)
     serve_args = ["--registry", os.path.normpath(registry.path)]
     if principal != "local":
         serve_args += ["--as", principal]
     if person is not None:
         serve_args += ["--person", person]
+    serve_args += as_arguments(only)
     entry = build_gateway_entry(origin, serve_args, _list_contents(registry, []), existing)
+    moved: list[IdeEntry] = []
     gateway_limits = IdeEntry(GATEWAY_NAME, entry, origin).read_limits(every_project=False)
     if reason := _find_blocking_limit(gateway_limits):
         messages.append(f"{client.name} will not use the gateway: {reason}")
@@ -75,7 +92,7 @@ def install(
                 "No server was moved. Allow `trunkline` there, and run this command again."
             )
     elif move:
-        moved = _move_servers(file, origin, registry, record, messages)
+        moved = move_servers(file, origin, registry, record, only, messages)
         entry = build_gateway_entry(origin, serve_args, _list_contents(registry, moved), existing)
     if entry.get("required") and "required" not in existing:
         messages.append(
@@ -87,6 +104,7 @@ def install(
             file.remove_entry(client.key, GATEWAY_NAME)
         file.add_entry(client.key, GATEWAY_NAME, file.format_entry(client.key, GATEWAY_NAME, entry))
     if file.content == file.original:
+        messages += describe_tool_choice(registry, record, only)
         return [*messages, f"{file.path} has the gateway already."]
 
     with _report_write_errors():
@@ -105,6 +123,15 @@ def install(
             if record.moved:  # if nothing was moved, `uninstall` works without the record
                 raise
         file.save(file.content)
+    if moved:
+        try:
+            registry = load_registry(registry.path)
+            _note_other_names(records, registry)
+            with _report_write_errors():
+                write_install_records(records_path, records)
+        except TrunklineError as error:  # the move is done, and the user must still be told so
+            messages.append(f"Warning: {error}")
+    messages += describe_merges(registry, moved) + describe_tool_choice(registry, record, only)
     summary = f"Added the gateway to {file.path}."
     if backup:
         summary += f" The old file is saved as {backup}."
@@ -122,6 +149,11 @@ def uninstall(client_name: str, config: Path | None, registry_path: Path | None)
             registry = find_registry(registry_path)
     records = read_install_records(install_records_path(registry)) if registry else InstallRecords()
     record = _take_record(records, file, client)
+    if registry and record and record.moved:
+        with suppress(TrunklineError):  # a mistake in the registry must not prevent this command
+            _note_other_names(records, load_registry(registry))
+        for name in record.moved:
+            records.other_names.get(real_path(file.path), {}).pop(name, None)
     if not existing and not record:
         return [f"{file.path} does not have the gateway."]
     if existing:
@@ -181,15 +213,28 @@ def _take_record(
 
 
 def _list_contents(registry: Registry, just_moved: list[IdeEntry]) -> GatewayContents:
-    servers, entries = registry.settings.mcp_servers, dict(registry.included)
+    servers = registry.settings.enabled_servers
+    entries = [(name, entry) for name, entry in served_entries(registry) if name in servers]
     for entry in just_moved:
         if entry.name not in servers or ("servers", entry.name) in registry.disabled:
             with suppress(ValidationError):  # it is complete only with the registry's additions
                 servers[entry.name] = ServerSettings.model_validate(entry.settings)
-                entries[entry.name] = entry
+                entries.append((entry.name, entry))
+        elif entry.name in registry.included:
+            entries.append((entry.name, entry))
     environment = Environment(registry.path.parent)
     environment.expand(registry.document.data)
     return GatewayContents(servers, entries, environment.referenced)
+
+
+def _note_other_names(records: InstallRecords, registry: Registry) -> None:
+    """Remember all the names of each server that several IDEs have."""
+    for first in registry.included.values():
+        names = [first.name, *(alias.name for alias in first.aliases if alias.is_served)]
+        for entry in (first, *first.twins) if len(names) > 1 else ():
+            of_file = records.other_names.setdefault(real_path(entry.origin.path), {})
+            known = dict.fromkeys([*of_file.get(entry.name, []), *names])
+            of_file[entry.name] = [name for name in known if name != entry.name]
 
 
 def _build_origin(file: ConfigFile, client: IdeClient, registry: Registry) -> EntryOrigin:
@@ -208,86 +253,6 @@ def _find_blocking_limit(gateway: ServerLimits) -> str | None:
     if gateway.only == set():
         return gateway.off or "its settings allow only the tools that they list."
     return gateway.off
-
-
-def _move_servers(
-    file: ConfigFile,
-    origin: EntryOrigin,
-    registry: Registry,
-    record: InstallRecord,
-    messages: list[str],
-) -> list[IdeEntry]:
-    """Move each server that can be moved, and add a message for every server."""
-    client = origin.client
-    moved: list[IdeEntry] = []
-    for name, written in file.servers(client.key).items():
-        entry = IdeEntry(name, written, origin)
-        if entry.is_gateway:
-            continue
-        if why := _find_limit_mismatch(entry, registry) or _find_reason_to_stay(entry, registry):
-            messages.append(f"Left {name} in {client.name}: {why}")
-            continue
-        as_json = json.loads(json.dumps(written, default=str))  # TOML also has dates
-        record.moved[name] = MovedServer(entry=as_json, written=file.remove_entry(client.key, name))
-        moved.append(entry)
-        messages.append(f"Moved {name} behind the gateway.")
-        if "oauth" in entry.settings:
-            messages.append(f"  Sign in to it again with `trunkline login {name}`.")
-        elif "url" in entry.settings and "headers" not in entry.settings:
-            messages.append(
-                f"  If it needs a sign-in, set `oauth: true` under `servers.{name}` in the "
-                "registry, and run `trunkline login`."
-            )
-    return moved
-
-
-def _find_limit_mismatch(entry: IdeEntry, registry: Registry) -> str | None:
-    """Why the gateway would not limit a server exactly as the IDE does."""
-    limits = entry.limits
-    if why := limits.off or limits.unsupported or limits.inexact:
-        return why
-    if limits != entry.read_limits(every_project=False):
-        return (
-            "another project has its own limits for it, but the gateway cannot tell projects apart."
-        )
-    first = registry.included.get(entry.name)
-    if first and first.launch == entry.launch and first.limits.combine(limits) != limits:
-        return f"{first.origin.path} has more limits for it, which the gateway would apply too."
-    return None
-
-
-def _find_reason_to_stay(entry: IdeEntry, registry: Registry) -> str | None:
-    """Why a server would not work behind the gateway as it does in the IDE."""
-    name, path = entry.name, real_path(entry.origin.path)
-    own = as_object(registry.document.data.get("servers")).get(name, {})
-    if entry.is_extension:
-        return "it is an extension."
-    if problem := entry.find_problem({} if is_full_definition(own) else own):
-        return problem
-    if entry.sign_in_difference and not as_object(as_object(own).get("oauth")):
-        return f"{entry.sign_in_difference} To move it, give `servers.{name}` its own `oauth`."
-    if entry.follows_workspace:
-        return "it works on the open project, which only the IDE knows."
-    if entry.settings.get("url", "").rstrip("/") == str(registry.settings.gateway.url).rstrip("/"):
-        return "it is the gateway."
-    for include in registry.settings.include:
-        if name in include.skip and real_path(registry.locate(include.path)) == path:
-            return "the registry skips it."
-    if is_full_definition(own):
-        other = registry.settings.servers[name]
-        same = other == ServerSettings.model_validate(
-            other.model_dump(exclude_unset=True) | _connection_settings(entry)
-        )
-        return None if same else "the registry has another server of this name."
-    first = registry.included.get(name)
-    if first and real_path(first.origin.path) != path and first.connection != entry.connection:
-        return f"{first.origin.path} has another server of this name."
-    return None
-
-
-def _connection_settings(entry: IdeEntry) -> Json:
-    keys = {"command", "args", "env", "cwd", "url", "headers", "transport", "oauth"}
-    return ServerSettings.model_validate(entry.settings).model_dump(include=keys)
 
 
 def _restore_servers(file: ConfigFile, client: IdeClient, record: InstallRecord) -> list[str]:

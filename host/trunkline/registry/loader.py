@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from trunkline.registry.aliases import Alias
 from trunkline.registry.document import Document, KeyPath
 from trunkline.registry.locations import KEY_VARIABLE, find_registry, install_records_path
 from trunkline.registry.openapi_settings import OpenApiSettings
@@ -56,6 +57,8 @@ class Registry:
     """Every file whose change should reload it. Some may not exist."""
     included: "dict[str, IdeEntry]" = field(default_factory=dict[str, Any])
     """The servers that came from an IDE's file."""
+    aliases: dict[str, tuple[Alias, ...]] = field(default_factory=dict[str, tuple[Alias, ...]])
+    """The other names of each of those that has some."""
     defaults: dict[str, str] = field(default_factory=dict[str, str])
     """The default that was used for each unset variable that has one."""
     source_files: dict[Path, object] = field(default_factory=dict[Path, object])
@@ -121,6 +124,7 @@ def read_registry(document: Document) -> Registry:
         secrets=_own_variables(environment) | secrets,
         watched_files=tuple(dict.fromkeys(sources)),
         included=entries,
+        aliases={name: entry.aliases for name, entry in entries.items() if entry.aliases},
         defaults=environment.defaults,
     )
     return replace(registry, source_files=find_source_files(registry))

@@ -16,7 +16,7 @@ from trunkline.registry import schema, source_settings
 from trunkline.registry.document import Document, KeyPath, find_similar
 from trunkline.registry.fields import Section
 from trunkline.registry.loader import Registry
-from trunkline.registry.schema import Settings
+from trunkline.registry.schema import SOURCE_KEYS, Settings
 from trunkline.registry.variables import Environment, unset_reason
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json, as_object, is_array, is_object
@@ -90,6 +90,10 @@ def _validate_with_repairs(
     if is_object(servers := data.get("servers")):
         for name in current.included:
             servers[name] = _deep_merge(old["servers"].get(name, {}), servers.get(name, {}))
+            for alias in current.aliases.get(name, ()):
+                added = as_object(servers.pop(alias.name, None) if alias.is_served else None)
+                if not added.keys() & set(SOURCE_KEYS):
+                    servers[name] = _deep_merge(servers[name], added)
     for _ in range(_MAX_REPAIRS):
         try:
             settings = Settings.model_validate(data)

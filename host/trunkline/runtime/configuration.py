@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from trunkline.guard.policy import Policy
 from trunkline.guard.refused_edits import NarrowedRegistry, lock_out, narrow
 from trunkline.guard.rules import Rules
+from trunkline.registry.globs import Globs
 from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.recovery import read_bytes_or_empty, recover_registry
 from trunkline.registry.redaction import HIDDEN
@@ -49,9 +50,9 @@ class ConfigurationLoader:
         self._accepted_content = read_bytes_or_empty(registry.path)
         self.refused_edit: RefusedEdit | None = None
 
-    def load_first(self, registry: Registry) -> Configuration:
+    def load_first(self, registry: Registry, only: Globs | None) -> Configuration:
         self._check_apprise_urls(registry)
-        return Configuration(Policy(registry, self._rules(registry)), SkillSet(registry))
+        return Configuration(Policy(registry, self._rules(registry), only=only), SkillSet(registry))
 
     def load_changes(
         self, current: Configuration, check: Callable[[Registry], object]
@@ -150,6 +151,7 @@ def _meaning(registry: Registry, skills: SkillSet) -> list[object]:
         # The settings of a disabled principal lack the values that name an unset variable.
         [entry for name, entry in written.items() if ("principals", name) in registry.disabled],
         registry.disabled,
+        registry.aliases,
         registry.secrets,
         registry.watched_files,
         registry.source_files,

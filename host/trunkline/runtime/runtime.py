@@ -30,6 +30,7 @@ from trunkline.guard.pins import Pins
 from trunkline.guard.policy import Policy
 from trunkline.notifications.dispatcher import Dispatcher
 from trunkline.notifications.outbox import Outbox
+from trunkline.registry.globs import Globs
 from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.watcher import watch_files
 from trunkline.runtime.changes import ChangeNotifier
@@ -61,11 +62,18 @@ class Runtime:
     services then drop what they built from the old ones, such as sources whose settings changed.
     """
 
-    def __init__(self, registry: Registry, *, lazy: bool = False, owns_loop: bool = False) -> None:
-        """See `Catalog` for `lazy`, and `CallPipeline` for `owns_loop`."""
+    def __init__(
+        self,
+        registry: Registry,
+        *,
+        lazy: bool = False,
+        owns_loop: bool = False,
+        only: Globs | None = None,
+    ) -> None:
+        """See `Catalog` for `lazy`, `CallPipeline` for `owns_loop`, and `Policy` for `only`."""
         self.store, cache = _open_storage(registry)
         self._loader = ConfigurationLoader(registry, cache)
-        first = self._loader.load_first(registry)
+        first = self._loader.load_first(registry, only)
         self.policy, self.skills = first.policy, first.skills
         policy = self.current_policy
 
@@ -97,7 +105,11 @@ class Runtime:
             LOAD_SKILL: lambda call: load_skill(self.skills, call),
         }
         builtin_tools, _ = read_tools(BuiltinSource(self._shared, builtins))
-        self.catalog = SharedCatalog({tool.name: tool for tool in builtin_tools}, lazy=lazy)
+        self.catalog = SharedCatalog(
+            {tool.name: tool for tool in builtin_tools},
+            lazy=lazy,
+            is_wanted=lambda source: only is None or only.could_match_under(source.served_prefixes),
+        )
         """The tools that do not depend on anyone's own credentials."""
         self.catalog.reconfigure(registry, self._shared)
         self.catalogs = Catalogs(self.catalog, self.credentials)
@@ -131,10 +143,15 @@ class Runtime:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, registry: Registry | str | Path | None, *, lazy: bool = False, owns_loop: bool = False
+        cls,
+        registry: Registry | str | Path | None,
+        *,
+        lazy: bool = False,
+        owns_loop: bool = False,
+        only: Globs | None = None,
     ) -> AsyncGenerator[Self]:
         loaded = registry if isinstance(registry, Registry) else load_registry(registry)
-        runtime = cls(loaded, lazy=lazy, owns_loop=owns_loop)
+        runtime = cls(loaded, lazy=lazy, owns_loop=owns_loop, only=only)
         runtime._dispatcher.start()
         try:
             yield runtime
@@ -277,7 +294,12 @@ class Runtime:
             run_call=self.pipeline.run,
             run_goal_step=lambda call, step: self.agent.run_goal_step(call, step),
         )
-        self.catalog.set_workflows(WorkflowTools(source, self.skills.workflow_definitions()))
+        definitions = [
+            one
+            for one in self.skills.workflow_definitions()
+            if not any(map(self.catalog.is_left_out, one.required_tools))
+        ]
+        self.catalog.set_workflows(WorkflowTools(source, definitions))
 
     def _agent_deps(self) -> "AgentDeps":
         from trunkline.agent.active_run import AgentDeps

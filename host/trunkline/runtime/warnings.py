@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from trunkline.catalog.catalog import Catalog
+from trunkline.catalog.catalog import Catalog, with_alias_names
 from trunkline.catalog.names import could_own, plain_name
 from trunkline.catalog.tool import Tool
 from trunkline.guard.arguments import find_wrong_fixed_arguments
-from trunkline.guard.permissions import Globs
 from trunkline.guard.policy import ASSUMED
 from trunkline.registry.document import KeyPath, find_similar, format_suggestion
 from trunkline.registry.fields import as_list
+from trunkline.registry.globs import Globs
 from trunkline.registry.loader import Registry
 from trunkline.registry.source_settings import Effect
 from trunkline.runtime.health import find_source
@@ -93,6 +93,8 @@ def _tool_globs(registry: Registry) -> Iterator[tuple[KeyPath, str]]:
     for name, principal in registry.settings.principals.items():
         for index, glob in enumerate(principal.deny):
             yield ("principals", name, "deny", index), glob
+        for index, glob in enumerate(principal.allow or ()):
+            yield ("principals", name, "allow", index), glob
 
 
 def _server_warnings(registry: Registry, catalog: Catalog, source: ToolSource) -> Iterator[str]:
@@ -141,12 +143,13 @@ def _unused_tool_settings(tool: Tool) -> Iterator[tuple[str, str]]:
 
 def _skill_warnings(skills: SkillSet, catalog: Catalog) -> Iterator[str]:
     yield from skills.set_aside
+    tools = with_alias_names(catalog.tools)
     for skill in skills.skills.values():
         yield from skill.problems
         if not (skill.workflow and skill.document):
             continue
         for index, step in enumerate(skill.workflow.steps):
-            if not step.tool or step.tool in catalog.tools or step.tool in catalog.builtins:
+            if not step.tool or step.tool in tools or step.tool in catalog.builtins:
                 continue
             if not _owner_is_unlisted(catalog, step.tool):
                 hints = [

@@ -163,8 +163,8 @@ class SkillSet:
         """A workflow needs its tool's own scope as well."""
         if not principal.has("skills:read"):
             return []
-        is_denied = principal.deny_list.match
-        return [s for s in self.skills.values() if not (is_denied(s.tool) or is_denied(s.prompt))]
+        skills = self.skills.values()
+        return [one for one in skills if not principal.why_name_excluded(one.tool, one.prompt)]
 
     def guides(self, principal: Principal) -> list[Skill]:
         """The visible skills that have no workflow, and that a model may choose."""

@@ -14,11 +14,12 @@ from trunkline.calls.call import AuthorizedCall, Call
 from trunkline.calls.children import ChildCalls
 from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.progress import OpenProgress, Progress, open_progress
+from trunkline.catalog.catalog import with_alias_names
 from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.guard.expressions import EvaluationError
 from trunkline.guard.failures import NOT_FOUND
-from trunkline.guard.permissions import check_permission
+from trunkline.guard.permissions import check_name, check_permission
 from trunkline.registry.source_settings import SourceSettings
 from trunkline.skills.reports import DISPLAY, write_report, write_text
 from trunkline.skills.runner import StepRunner, check_tools, may_write
@@ -185,17 +186,21 @@ class WorkflowSource(InternalSource):
         self, call: AuthorizedCall, workflow: Workflow, progress: WorkflowProgress
     ) -> None:
         """An optional step may have run before its caller lost the right to its tool."""
-        tools = self._catalogs.known(call.actor.person).tools
+        catalog = self._catalogs.known(call.actor.person)
+        tools = with_alias_names(catalog.tools)
         for step in workflow.steps:
             tool, outcome = tools.get(step.tool or ""), progress.outcomes.get(step.id)
-            if tool is None or outcome is None or outcome.status != "ok":
+            if step.tool is None or outcome is None or outcome.status != "ok":
                 continue
             try:
-                check_permission(call.actor, tool)
+                if tool:
+                    check_permission(call.actor, tool)
+                elif step.tool not in catalog.builtins:
+                    check_name(call.actor, step.tool)
             except Failure as failure:  # a write that is done stays done
                 done = StepOutcome(status="ok", text="(withheld)")
                 progress.outcomes[step.id] = (
-                    done if tool.is_write else StepOutcome.of_failure(failure)
+                    done if tool is None or tool.is_write else StepOutcome.of_failure(failure)
                 )
 
     def _make_runner(

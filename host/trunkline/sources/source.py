@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Generic, Literal
 
 from typing_extensions import TypeVar
 
+from trunkline.registry.aliases import Alias
 from trunkline.registry.loader import Registry
 from trunkline.registry.secrets import Secrets
 from trunkline.registry.source_settings import SourceSettings
@@ -92,6 +93,8 @@ class ToolSource(ABC, Generic[RequestT]):
         self.health = Health(self._report_health)
         self.disabled_reason: str | None = None
         """The catalog sets this if the source's entry needs a variable that is unset."""
+        self.aliases: tuple[Alias, ...] = ()
+        """The other names of the registry's entry. The catalog sets this on the `base` source."""
         self.stored_id: StoredId | None = None
         """Set when it is first needed. It stays the same when the source is renamed."""
         self.signs_in_to: ToolSource[Any] | None = None
@@ -125,6 +128,16 @@ class ToolSource(ABC, Generic[RequestT]):
     @property
     def prefix(self) -> str:
         return self.name if self.settings.prefix is None else self.settings.prefix
+
+    @property
+    def served_names(self) -> list[str]:
+        """The names by which a scope may grant it."""
+        return [self.name, *(one.name for one in self.base.aliases if one.is_served)]
+
+    @property
+    def served_prefixes(self) -> list[str]:
+        """The prefixes with which its tools may be called."""
+        return [self.prefix, *(one.prefix for one in self.base.aliases if one.is_served)]
 
     @property
     def start_error(self) -> str | None:

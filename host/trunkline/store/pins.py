@@ -1,6 +1,6 @@
 """The table of tool definitions as they were accepted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypedDict
 
@@ -108,6 +108,26 @@ class PinTable:
         names: ToolNames = {"accepted": listed, "listed": listed}
         self.accept(server, {"name": _NAMES_ROW, "names": names}, by)
 
+    def take_over(self, server: str, others: Sequence[str]) -> None:
+        """Make the pins of a server's aliases its own."""
+        if others and self._rows_of(others):
+            rows = self._rows_of([server, *others])
+            self._conn.execute(pins.delete().where(_c.server.in_([server, *others])))
+            self._add_best(server, rows)
+
+    def copy_if_it_has_none(self, server: str, others: Sequence[str]) -> None:
+        if others and not self._rows_of([server]):
+            self._add_best(server, self._rows_of(others))
+
+    def _rows_of(self, servers: Sequence[str]) -> list[Json]:
+        found = self._conn.execute(pins.select().where(_c.server.in_(servers))).mappings()
+        return [dict(row) for row in found]
+
+    def _add_best(self, server: str, rows: list[Json]) -> None:
+        best = {row["tool"]: row | {"server": server} for row in sorted(rows, key=_authority)}
+        if best:
+            self._conn.execute(pins.insert(), list(best.values()))
+
     def _save_names(self, server: str, names: ToolNames) -> None:
         definition = {"name": _NAMES_ROW, "names": names}
         if self.definition(server, _NAMES_ROW) is None:
@@ -119,6 +139,14 @@ class PinTable:
     def _replace(self, row: Json) -> None:
         same = (_c.server == row["server"]) & (_c.tool == row["tool"])
         self._conn.execute(pins.update().where(same), row)
+
+
+def _authority(row: Json) -> tuple[int, float]:
+    """Among pins of one tool: what a person accepted last, then a held tool, then the oldest."""
+    time = row["accepted"].timestamp() if row["accepted"] else 0
+    if row["accepted_by"]:
+        return 2, time
+    return (1 if row["pending"] else 0), -time
 
 
 def _digest(definition: Json) -> str:

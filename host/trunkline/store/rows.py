@@ -490,4 +490,7 @@ class StoredId:
 
     id: str
     former_ids: tuple[str, ...] = ()
-    """Servers that are gone, and that this one may be under a new key with new settings."""
+    """Servers that are gone, and that this one may be under a new key with new settings.
+    Also those that were once served as one with it."""
+    alias_ids: tuple[str, ...] = ()
+    """The ids under its aliases. A write under one of them was certainly made on this server."""

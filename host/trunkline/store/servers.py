@@ -1,11 +1,14 @@
 """The table of servers' ids, so that renaming a server loses no hold, key, approval or pin."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 
+from trunkline.registry.aliases import Alias
+from trunkline.store.pins import PinTable
 from trunkline.store.rows import ServerEntry, StoredId, new_id
-from trunkline.store.tables import pins, servers
+from trunkline.store.tables import servers
 
 _c = servers.c
 
@@ -14,10 +17,50 @@ class ServerTable:
     """The queries on the servers that this store has seen, in one transaction."""
 
     def __init__(self, conn: sa.Connection) -> None:
-        self._conn = conn
+        self._conn, self._pins = conn, PinTable(conn)
 
-    def identify(self, entries: Sequence[ServerEntry]) -> dict[str, StoredId]:
-        """The id of each server of one registry, by its key. A new server's id is its key."""
+    def identify(
+        self, entries: Sequence[ServerEntry], aliases: Mapping[str, Sequence[Alias]] | None = None
+    ) -> dict[str, StoredId]:
+        """The id of each server of one registry, by its key. A new server's id is its key.
+
+        Each alias has an id too, because it may have been a server, and may become one again.
+        """
+        aliases, everything = aliases or {}, {entry.name: entry for entry in entries}
+        for entry in entries:
+            for alias in aliases.get(entry.name, ()):
+                everything.setdefault(
+                    alias.name, replace(entry, name=alias.name, prefix=alias.prefix)
+                )
+        ids = self._identify_each(list(everything.values()))
+        for name, others in aliases.items():
+            self._note_merged({ids[one].id for one in (name, *(other.name for other in others))})
+        merged = self._read_merged()
+        found: dict[str, StoredId] = {}
+        for entry in entries:
+            own = ids[entry.name]
+            served = [ids[one.name] for one in aliases.get(entry.name, ()) if one.is_served]
+            alias_ids = tuple(one.id for one in served)
+            formers = {former for one in (own, *served) for former in one.former_ids}
+            formers = formers.union(merged.get(own.id, ())).difference(alias_ids)
+            self._pins.take_over(own.id, alias_ids)
+            self._pins.copy_if_it_has_none(own.id, merged.get(own.id, ()))
+            found[entry.name] = StoredId(own.id, tuple(sorted(formers)), alias_ids)
+        return found
+
+    def _read_merged(self) -> dict[str, list[str]]:
+        rows = self._conn.execute(sa.select(_c.id, _c.merged_with))
+        return {row.id: row.merged_with for row in rows if row.merged_with}
+
+    def _note_merged(self, ids: set[str]) -> None:
+        """For good: a write that was asked for under one name is stored under the other's id."""
+        merged = self._read_merged()
+        for id_ in sorted(ids):
+            others = sorted(ids.union(*(merged.get(one, ()) for one in ids)) - {id_})
+            if others != merged.get(id_):
+                self._conn.execute(servers.update().where(_c.id == id_), {"merged_with": others})
+
+    def _identify_each(self, entries: Sequence[ServerEntry]) -> dict[str, StoredId]:
         rows = self._conn.execute(servers.select().order_by(_c.id)).all()
         stored = {r.id: ServerEntry(r.name, r.prefix, r.connection, r.address) for r in rows}
         formers: dict[str, list[str]] = {row.id: row.formers or [] for row in rows}
@@ -40,17 +83,12 @@ class ServerTable:
                 continue
             self._conn.execute(servers.insert(), values | {"id": id_})
             if same := [other for other in alike if gone[other].address]:
-                self._copy_pins(same[0], id_)
+                self._pins.copy_if_it_has_none(id_, same[:1])
         present = set(ids.values())
         return {
             name: StoredId(id_, tuple(one for one in formers[id_] if one not in present))
             for name, id_ in ids.items()
         }
-
-    def _copy_pins(self, source: str, target: str) -> None:
-        query = pins.select().where(pins.c.server == source)
-        if rows := self._conn.execute(query).mappings().all():
-            self._conn.execute(pins.insert(), [dict(row) | {"server": target} for row in rows])
 
 
 def _match(stored: dict[str, ServerEntry], entries: Sequence[ServerEntry]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from trunkline.registry.aliases import Alias
 from trunkline.registry.document import reword_pydantic_error
 from trunkline.registry.ide.clients import GATEWAY_NAME
 from trunkline.registry.ide.limits.model import ServerLimits
@@ -15,6 +16,7 @@ from trunkline.registry.ide.limits.readers import read_limits
 from trunkline.registry.ide.limits.settings import ServerContext, Setting
 from trunkline.registry.ide.origin import EntryOrigin
 from trunkline.registry.ide.references import References
+from trunkline.registry.ide.sameness import connection_of
 from trunkline.registry.ide.sign_in import SignIn, find_token_provider
 from trunkline.registry.ide.timeouts import translate_timeouts
 from trunkline.registry.source_settings import ServerSettings
@@ -44,6 +46,9 @@ class IdeEntry:
         self.references = References(name, origin, as_object(self.written.get("env")))
         self.inherited_env: dict[str, str] = {}
         """The variables that the client would give it, besides those in its settings."""
+        self.twins: list[IdeEntry] = []
+        """The entries in other files that are served as this one."""
+        self.aliases: tuple[Alias, ...] = ()
         self.sign_in_difference: str | None = None
         """Why `login` would not sign in to it as the client does."""
         self.settings = self._translate()
@@ -79,13 +84,13 @@ class IdeEntry:
 
     @property
     def launch(self) -> Json:
-        """Its `command` and `args`, or its `url`. Entries with equal ones are the same server."""
+        """Its `command` and `args`, or its `url`, by which a client's policy may name it."""
         return {k: v for k, v in self.settings.items() if k in ("command", "args", "url")}
 
     @property
-    def connection(self) -> Json:
-        """Its settings without the time limits, whose defaults differ between clients."""
-        return {k: v for k, v in self.settings.items() if k not in ("timeout", "start_timeout")}
+    def connection(self) -> object:
+        """Equal for entries that reach one program with one account."""
+        return connection_of(self.settings, self.origin.registry_folder)
 
     @property
     def is_extension(self) -> bool:

@@ -13,6 +13,7 @@ from trunkline.registry.ide.files import is_valid_text
 from trunkline.registry.ide.inheritance import CONFIG_VARIABLE, MODULE_ARGUMENTS
 from trunkline.registry.ide.origin import EntryOrigin, real_path
 from trunkline.registry.ide.timeouts import gateway_timeouts
+from trunkline.registry.schema import AnySourceSettings
 from trunkline.registry.source_settings import ServerSettings
 from trunkline_common.json_values import Json, as_array, as_object, is_object
 from trunkline_common.proxies import CERTIFICATE_VARIABLES, PROXY_VARIABLES
@@ -24,11 +25,21 @@ _NETWORK_VARIABLES = (*PROXY_VARIABLES, *CERTIFICATE_VARIABLES)
 class GatewayContents:
     """What is behind the gateway. Its entry must provide what these need."""
 
-    servers: dict[str, ServerSettings]
-    entries: dict[str, IdeEntry]
-    """The servers among them that come from a client's file."""
+    servers: dict[str, AnySourceSettings]
+    """Those that are switched on."""
+    entries: list[tuple[str, IdeEntry]]
+    """Their entries in clients' files, each with the name under which it is served."""
     variables: Collection[str]
     """The environment variables that the registry itself refers to."""
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """By the name of each server that has one."""
+        return {
+            name: server.command
+            for name, server in self.servers.items()
+            if isinstance(server, ServerSettings) and server.command
+        }
 
 
 def build_gateway_entry(
@@ -42,7 +53,7 @@ def build_gateway_entry(
     command, *args = _own_command()
     entry |= {"command": command, "args": [*args, "serve", *serve_args]}
     env = _build_env(origin, contents) | as_object(entry.get("env"))
-    if any(contents.servers[name].command for name in _servers_of_file(origin, contents)):
+    if any(name in contents.commands for name in _servers_of_file(origin, contents)):
         env[CONFIG_VARIABLE] = str(origin.path)
     if env:
         entry["env"] = env
@@ -70,8 +81,8 @@ def _build_env(origin: EntryOrigin, contents: GatewayContents) -> Json:
         env |= {name: f"${name}" for name in _needed_variables(contents)}
     # A shell's PATH differs between projects, and a terminal client's own servers follow it.
     unaffected = _servers_of_file(origin, contents) if origin.client.runs_in_terminal else []
-    commands = [one.command for name, one in contents.servers.items() if name not in unaffected]
-    if any(_needs_path(command) for command in commands if command):
+    commands = [command for name, command in contents.commands.items() if name not in unaffected]
+    if any(map(_needs_path, commands)):
         # A desktop app starts with a minimal PATH, in which `npx` and its `node` are not found.
         env["PATH"] = _users_path()
     return env
@@ -80,7 +91,7 @@ def _build_env(origin: EntryOrigin, contents: GatewayContents) -> Json:
 def _servers_of_file(origin: EntryOrigin, contents: GatewayContents) -> list[str]:
     """The servers that are included from the client's file, or were moved out of it."""
     path = real_path(origin.path)
-    return [name for name, one in contents.entries.items() if real_path(one.origin.path) == path]
+    return [name for name, one in contents.entries if real_path(one.origin.path) == path]
 
 
 def _needs_path(command: str) -> bool:
@@ -103,9 +114,9 @@ def _users_path() -> str:
 def _needed_variables(contents: GatewayContents) -> list[str]:
     """The variables to ask for, from a client that does not pass on its whole environment."""
     names = set(contents.variables)
-    for entry in contents.entries.values():
+    for _, entry in contents.entries:
         names |= entry.references.variables
-    if any(server.url for server in contents.servers.values()):
+    if contents.servers.keys() - contents.commands:  # the gateway itself connects for these
         names.update(name for name in os.environ if name.upper() in _NETWORK_VARIABLES)
     return sorted(filter(str.isidentifier, names))
 

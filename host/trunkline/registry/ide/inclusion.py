@@ -7,15 +7,18 @@ from pathlib import Path
 
 from trunkline.registry.credentials import find_credentials
 from trunkline.registry.document import Document, KeyPath, format_suggestion
+from trunkline.registry.ide.additions import ConflictingAdditions, with_additions
 from trunkline.registry.ide.clients import CLIENTS, GATEWAY_NAME, detect_client
 from trunkline.registry.ide.entries import IdeEntry
 from trunkline.registry.ide.files import ConfigFile
 from trunkline.registry.ide.folders import folder_key
-from trunkline.registry.ide.inheritance import inherited_folder, inherited_variables
+from trunkline.registry.ide.inheritance import inherited_folder, inherited_variables, is_started_by
 from trunkline.registry.ide.install_records import read_install_records
-from trunkline.registry.ide.limits.model import ServerLimits
 from trunkline.registry.ide.limits.settings import SettingsFiles
+from trunkline.registry.ide.merging import IdeServer, merge_twins
 from trunkline.registry.ide.origin import EntryOrigin, real_path
+from trunkline.registry.ide.sameness import program_of
+from trunkline.registry.ide.timeouts import states_timeout
 from trunkline.registry.locations import install_records_path
 from trunkline.registry.schema import SOURCE_KEYS, IncludeSettings
 from trunkline.registry.variables import Environment
@@ -71,9 +74,12 @@ class IncludedServers:
         self._folder = document.path.parent
         self._includes: dict[str, IncludeSettings] = {}
         self._left_out: set[str] = set()
-        self._limits: dict[str, ServerLimits] = {}
+        self._servers: dict[str, IdeServer] = {}
+        self._switched_off: list[IdeServer] = []
+        self._other_names: dict[str, dict[str, list[str]]] = {}
         self._moved: dict[str, list[IdeEntry]] = {}
         self.entries: dict[str, IdeEntry] = {}
+        """After `merge`, the first entry of each server."""
         self.disabled: dict[KeyPath, str] = {}
         self.sources: list[Path] = []
 
@@ -94,11 +100,12 @@ class IncludedServers:
     def include_moved(self, records_path: Path) -> None:
         """Add the servers that `install --move` took out of config files."""
         try:
-            records = read_install_records(records_path).configs.values()
+            records = read_install_records(records_path)
         except TrunklineError as error:
             self.disabled["moved",] = str(error)
             return
-        for record in records:
+        self._other_names = records.other_names
+        for record in records.configs.values():
             origin = EntryOrigin(
                 CLIENTS[record.client],
                 Path(record.path),
@@ -119,9 +126,14 @@ class IncludedServers:
             for name, server in own.items()
             if is_full_definition(server)
         }
-        self.entries = {name: entry for name, entry in self.entries.items() if name not in servers}
-        for name, entry in self.entries.items():
-            servers[name] = self._build_settings(entry, own.get(name, {}), extra_env)
+        for server in self._merge_twins(own, taken=set(servers)):
+            first, *first.twins = server.entries
+            first.aliases = tuple(server.aliases)
+            for twin in first.twins:
+                first.secrets.update(twin.secrets | first.secrets)
+            self.entries[server.name] = first
+            servers[server.name] = self._build_settings(server, extra_env)
+            self._left_out.update(server.names)
         for name, overrides in own.items():
             if name not in servers and name not in self._left_out:
                 problem = "needs `command` or `url`: no included file has a server of this name."
@@ -131,20 +143,62 @@ class IncludedServers:
                 servers[name] = _placeholder_server(overrides, remote=False)
         return servers
 
-    def _build_settings(self, entry: IdeEntry, overrides: Json, extra_env: Json) -> Json:
-        name, settings = entry.name, entry.settings
-        limits = self._limits[name]
-        problem = self._explain_not_served(name, limits.unsupported)
-        if problem := problem or entry.find_problem(overrides):
+    def _merge_twins(self, own: Json, taken: set[str]) -> list[IdeServer]:
+        """`taken` has the names that the registry defines itself."""
+        incomplete = {place[:2] for place in self._environment.unset}
+        for server in (*self._servers.values(), *self._switched_off):
+            server.additions = {} if server.name in taken else own.get(server.name, {})
+            server.has_unset_variable = ("servers", server.name) in incomplete
+        free = {name: server for name, server in self._servers.items() if name not in taken}
+        servers, reasons = merge_twins(free)
+        for name, reason in reasons.items():
+            self.disabled["include", name, "apart"] = reason
+        for server in servers.values():
+            if server.connection is not None:
+                self._add_earlier_names(server, own, taken)
+        return list(servers.values())
+
+    def _add_earlier_names(self, server: IdeServer, own: Json, taken: set[str]) -> None:
+        """A restriction must not end because the entry whose name it uses is off, down or gone."""
+        switched_off = {one.name for one in self._switched_off}
+        names = [one.name for one in self._switched_off if one.is_twin_of(server)]
+        for entry in server.entries:
+            names += self._other_names.get(real_path(entry.origin.path), {}).get(entry.name, [])
+        for name in dict.fromkeys(names):
+            other = self._servers.get(name)
+            if name in taken or name in server.names or (other and other.connection is not None):
+                continue
+            try:
+                is_served = other is None and name not in switched_off
+                server.add_name(name, own.get(name, {}), is_served=is_served)
+            except ConflictingAdditions as conflict:
+                problem = (
+                    f"is also a name of {server.name}, and its `{conflict.key}` cannot be used "
+                    f"there. Move its settings under {server.name}."
+                )
+                place = ("servers", server.name)
+                self.disabled[place] = self._document.problem(("servers", name), problem)
+                self._left_out.add(name)
+            if other:
+                server.limits = server.limits.combine(other.limits)
+
+    def _build_settings(self, server: IdeServer, extra_env: Json) -> Json:
+        entry, name, additions = server.entries[0], server.name, server.additions
+        settings = entry.settings | _shared_timeouts(server.entries)
+        problem = self._explain_not_served(server.names, server.limits.unsupported)
+        if problem := problem or entry.find_problem(additions):
             self.disabled["servers", name] = f"{entry.origin.path}: {name}: {problem}"
-            return _placeholder_server(overrides, remote="url" in settings)
-        include = self._includes.get(real_path(entry.origin.path))
-        if include and name in include.trust:
-            settings = settings | {"trusted": True}
+            return _placeholder_server(additions, remote="url" in settings)
+        if any(map(self._is_trusted, server.entries)):
+            settings |= {"trusted": True}
         if "command" in settings:
-            _inherit_variables(entry)
-            settings = _merge_settings(settings | inherited_folder(entry), {"env": extra_env})
-        return limits.apply_to(_merge_settings(settings, overrides))
+            settings |= _inherit_from_client(server.entries)
+            settings = with_additions(settings, {"env": extra_env})
+        return server.limits.apply_to(with_additions(settings, additions))
+
+    def _is_trusted(self, entry: IdeEntry) -> bool:
+        include = self._includes.get(real_path(entry.origin.path))
+        return include is not None and entry.name in include.trust
 
     def _read_entries(self, file: ConfigFile) -> list[IdeEntry]:
         try:
@@ -159,17 +213,27 @@ class IncludedServers:
     def _limit_own_server(self, name: str, server: object) -> object:
         """A server defined in the registry gets the limits of a moved server of the same name."""
         for entry in self._moved.get(name, []):
-            if why := self._explain_not_served(name, entry.limits.off or entry.limits.unsupported):
+            if as_object(server).keys() & {"python", "openapi"}:
+                problem = f"{name} is left out: the registry has another server of this name."
+                self.disabled["moved", str(entry.origin.path), name, "name"] = (
+                    f"{entry.origin.path}: {problem}"
+                )
+                continue
+            if why := self._explain_not_served(
+                [name], entry.limits.off or entry.limits.unsupported
+            ):
                 self.disabled["servers", name] = f"{entry.origin.path}: {name}: {why}"
             if is_object(server):
                 server = entry.limits.apply_to(server)
         return server
 
-    def _explain_not_served(self, name: str, why: str | None) -> str | None:
+    def _explain_not_served(self, names: list[str], why: str | None) -> str | None:
         if why is None:
             return None
-        if moved := self._moved.get(name):
-            command = f"trunkline uninstall {moved[0].origin.client.name}"
+        moved = [entry for name in names for entry in self._moved.get(name, [])]
+        if moved:
+            cause = next((entry for entry in moved if entry.limits.unsupported), moved[0])
+            command = f"trunkline uninstall {cause.origin.client.name}"
             return f"{why} It is not served. `{command}` puts it back in the IDE."
         return f"{why} It is not served. Use it in the IDE, and name it under the include's `skip`."
 
@@ -182,6 +246,7 @@ class IncludedServers:
                 self._left_out.add(name)
             elif limits.off:
                 self._left_out.add(name)
+                self._switched_off.append(IdeServer([entry], limits))
                 # No warning if the user sees in the IDE, in this project, that it is off.
                 if place[0] == "moved" or not entry.read_limits(every_project=False).off:
                     self.disabled[*place, name, "off"] = f"{name} is left out: {limits.off}"
@@ -194,10 +259,15 @@ class IncludedServers:
     def _add(self, entry: IdeEntry, place: KeyPath) -> None:
         name = entry.name
         self.sources += entry.references.files
-        first = self.entries.setdefault(name, entry)
-        if first.launch == entry.launch or place[0] == "moved":
-            self._limits[name] = self._limits.get(name, ServerLimits()).combine(entry.limits)
-        if first.connection != entry.connection:
+        if (server := self._servers.get(name)) is None:
+            self._servers[name] = IdeServer([entry], entry.limits)
+            return
+        first = server.entries[0]
+        if program_of(first.settings) == program_of(entry.settings) or place[0] == "moved":
+            server.limits = server.limits.combine(entry.limits)
+        if first.connection == entry.connection:
+            server.entries.append(entry)
+        else:
             problem = f"{name} is left out: {first.origin.path} has another server of this name."
             self.disabled[*place, name, "name"] = f"{entry.origin.path}: {problem}"
 
@@ -205,24 +275,25 @@ class IncludedServers:
         self.disabled[place] = self._document.problem(place, what)
 
 
-def _inherit_variables(entry: IdeEntry) -> None:
-    """They stay out of the settings, which must not change with each shell session."""
-    entry.inherited_env = inherited_variables(entry)
-    for name, value in entry.inherited_env.items():
+def _inherit_from_client(entries: list[IdeEntry]) -> Json:
+    """Returns the `cwd`. Variables stay out of the settings, which must not change with a shell."""
+    first = entries[0]
+    of_starter = next((entry for entry in entries if is_started_by(entry.origin)), first)
+    first.inherited_env = inherited_variables(of_starter)
+    for name, value in first.inherited_env.items():
         if any(credential.certain for credential in find_credentials(name, value)):
-            entry.secrets[name] = value
+            first.secrets[name] = value
+    return inherited_folder(of_starter)
 
 
-def _merge_settings(settings: Json, overrides: Json) -> Json:
-    theirs, ours = as_object(settings.get("oauth")), as_object(overrides.get("oauth"))
-    if "port" in ours or ours.get("client_id") not in (None, theirs.get("client_id")):
-        # The IDE's redirect address is registered only for the IDE's OAuth client.
-        settings = settings | {"oauth": {k: v for k, v in theirs.items() if k != "redirect_uri"}}
-    if overrides.get("oauth") is True and is_object(settings.get("oauth")):
-        overrides = overrides | {"oauth": {}}  # `true` must not widen the IDE's scopes
-    both = [key for key in ("env", "headers", "oauth") if is_object(overrides.get(key))]
-    merged = {key: as_object(settings.get(key)) | overrides[key] for key in both}
-    return settings | overrides | merged
+def _shared_timeouts(entries: list[IdeEntry]) -> Json:
+    """For a call, the shortest limit that a user set. Otherwise all that worked in an IDE works."""
+    stated = [entry.settings["timeout"] for entry in entries if states_timeout(entry.written)]
+    timeouts: Json = {}
+    for key in ("timeout", "start_timeout"):
+        if values := [entry.settings[key] for entry in entries if key in entry.settings]:
+            timeouts[key] = max(values)
+    return timeouts | {"timeout": min(stated)} if stated else timeouts
 
 
 def _placeholder_server(overrides: Json, *, remote: bool) -> Json:

@@ -39,7 +39,7 @@ _named_since_start = defaultdict[str, set[str]](set)
 def inherited_variables(entry: IdeEntry) -> dict[str, str]:
     """The variables that the client would give the server, besides those that its entry sets."""
     origin = entry.origin
-    if not _is_started_by(origin):
+    if not is_started_by(origin):
         return {}
     if origin.client.name == "codex":  # it merges the gateway's entry from several places
         names = set(_CODEX_VARIABLES)
@@ -54,14 +54,14 @@ def inherited_variables(entry: IdeEntry) -> dict[str, str]:
 
 def inherited_folder(entry: IdeEntry) -> Json:
     """The `cwd` for a user's own server, which runs where the client starts it."""
-    if entry.origin.project is None and _is_started_by(entry.origin):
+    if entry.origin.project is None and is_started_by(entry.origin):
         with suppress(OSError):  # the folder was deleted
             written = os.path.expanduser(entry.settings.get("cwd", "."))  # noqa: PTH111
             return {"cwd": str(Path.cwd() / written)}
     return {}
 
 
-def _is_started_by(origin: EntryOrigin) -> bool:
+def is_started_by(origin: EntryOrigin) -> bool:
     config = os.environ.get(CONFIG_VARIABLE)
     return bool(config) and real_path(config) == real_path(origin.path)
 

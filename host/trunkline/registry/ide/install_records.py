@@ -49,7 +49,11 @@ class InstallRecords(BaseModel):
 
     version: Literal[1] = 1
     configs: dict[str, InstallRecord] = {}
-    """By the file's real path."""
+    """By the file's real path. Of two names for one server, that of the earlier file is used."""
+    other_names: dict[str, dict[str, list[str]]] = {}
+    """By a file's real path and an entry's name: what other IDEs called that server.
+
+    What the registry says of these names still applies after such an IDE is uninstalled."""
 
 
 def read_install_records(path: Path) -> InstallRecords:

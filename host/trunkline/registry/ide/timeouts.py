@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from trunkline.registry.ide.clients import IdeClient
 from trunkline.registry.ide.origin import EntryOrigin
+from trunkline.registry.schema import AnySourceSettings
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.registry.time_limits import ANSWER_TIMEOUT_SECONDS, TOTAL_TIME_FACTOR
 from trunkline_common.json_values import Json
@@ -46,7 +47,14 @@ def translate_timeouts(written: Json, origin: EntryOrigin) -> dict[str, float | 
     return {"timeout": own or shared or origin.client.call_seconds, "start_timeout": start}
 
 
-def gateway_timeouts(client: IdeClient, servers: Sequence[ServerSettings], existing: Json) -> Json:
+def states_timeout(written: Json) -> bool:
+    """False if its time limit for a call is only its client's default."""
+    return any(_read_seconds(written.get(key)) for key in ("tool_timeout_sec", "timeout"))
+
+
+def gateway_timeouts(
+    client: IdeClient, servers: Sequence[AnySourceSettings], existing: Json
+) -> Json:
     """The keys that make the client wait for all that the gateway waits for.
 
     A limit in the `existing` entry is kept, unless it is shorter than that of a server.
