@@ -4,6 +4,7 @@
 
 All the documents go in one registry. Each figure is that of a whole `trunkline` process. Calls go
 to a stand-in on loopback, with a token in a header, so that masking is measured too.
+Vectors are cached for the user, so only the very first `search` of a document embeds its tools.
 """
 
 import argparse
@@ -64,21 +65,24 @@ def count_operations(path):
 
 
 async def report_coverage(registry, documents):
-    """A tool is found if the first line of its description has it among five results."""
+    """Each tool is searched for by the first line of its description, mostly its summary."""
     from trunkline import Host
 
     async with Host.open(registry) as host:
         tools = await host.tools()
         for server, path in documents.items():
             own = [tool for tool in tools if tool["name"].startswith(f"{server}__")]
-            found = 0
+            in_five = in_ten = 0
             for tool in own:
-                hits = await host.search(tool["description"].splitlines()[0][:200], limit=5)
-                found += tool["name"] in [hit["name"] for hit in hits["tools"]]
+                hits = await host.search(tool["description"].splitlines()[0][:200], limit=10)
+                names = [hit["name"] for hit in hits["tools"]]
+                in_five += names[:5].count(tool["name"])
+                in_ten += names.count(tool["name"])
             total = count_operations(path)
             print(
                 f"{path.name}: {path.stat().st_size / 1e6:.1f} MB, {total} operations, "
-                f"{len(own)} usable ({len(own) / total:.1%}), {found} found ({found / total:.1%})"
+                f"{len(own)} usable ({len(own) / total:.1%}); found in the first five "
+                f"{in_five / total:.1%}, in the first ten {in_ten / total:.1%}"
             )
 
 

@@ -1,5 +1,6 @@
 """Loading documents from files and URLs, following their edits, and choosing the address."""
 
+import asyncio
 import json
 
 import pytest
@@ -159,6 +160,33 @@ async def test_the_last_copy_stands_in_while_the_url_is_down(space, api):
             assert code_of(await host.call("b__ping")) is None
             api.pages["/api"] = answer(200, PING)
             assert (await host.servers())[0]["status"] == "up"
+
+
+async def test_a_url_that_hangs_is_given_up_or_replaced_by_the_last_copy(space, api, monkeypatch):
+    async def hang(*_):
+        await asyncio.Event().wait()
+
+    api.pages["/api"] = answer(200, PING)
+    entry = {"openapi": f"{api.url}/api"}
+    async with space.open({"b": entry}) as host:
+        await host.tools()
+    monkeypatch.setattr("trunkline.sources.openapi.source._WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("trunkline.sources.openapi.documents.FetchedDocuments._get", hang)
+    never_read = {"openapi": f"{api.url}/other", "start_timeout": 0.1}
+    async with space.open({"b": entry, "c": never_read}) as host:
+        assert code_of(await host.call("b__ping")) is None
+        assert code_of(await host.call("c__ping")) == "UNAVAILABLE"
+
+
+async def test_a_stored_list_is_used_only_for_an_unchanged_file(space, api):
+    write(space, "api.json", PING)
+    async with space.open({"b": {"openapi": "api.json", "url": api.url}}) as host:
+        await host.tools()
+    async with Runtime.open(space.registry) as runtime:
+        source = runtime.catalog.sources["b"]
+        assert [tool["name"] for tool in source.cached_listing().tools] == ["ping"]
+        write(space, "api.json", document({}))
+        assert source.cached_listing() is None
 
 
 async def test_a_pin_notices_that_an_operation_has_another_path(space, api):

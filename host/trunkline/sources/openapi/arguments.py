@@ -22,7 +22,7 @@ from trunkline.sources.openapi.operations import (
     is_json_media_type,
     is_text_media_type,
 )
-from trunkline.sources.openapi.references import References
+from trunkline.sources.openapi.references import ReferenceResolver
 from trunkline.sources.openapi.schemas import SchemaConverter, plain_text, type_names
 from trunkline_common.json_values import Json, as_object, is_array
 
@@ -63,7 +63,7 @@ class SuppliedNames:
 class ArgumentList:
     """The arguments of one tool. Add the parameters first, and then the body."""
 
-    def __init__(self, references: References, converter: SchemaConverter) -> None:
+    def __init__(self, references: ReferenceResolver, converter: SchemaConverter) -> None:
         self._references, self._converter = references, converter
         self.parameters: list[Parameter] = []
         self.idempotency: IdempotencyHeader | None = None

@@ -11,9 +11,9 @@ from cachetools import LRUCache
 from trunkline.registry.redaction import Redactor
 from trunkline.sources.errors import FailedWhileRunning, NotSent, RefusedBeforeSending
 from trunkline.sources.openapi.addresses import origin
-from trunkline.sources.openapi.client import MAX_REDIRECTS, ApiClient, Reply
+from trunkline.sources.openapi.client import MAX_REDIRECTS, ApiClient, HttpReply
 from trunkline.sources.openapi.errors import UnsendableValue
-from trunkline.sources.openapi.operations import PLACEHOLDER, Api, Operation
+from trunkline.sources.openapi.operations import PLACEHOLDER, Api, ApiOperation
 from trunkline.sources.openapi.request_builder import RequestBuilder
 from trunkline.sources.openapi.responses import MAX_RESPONSE_BYTES, ResponseReader
 from trunkline.sources.openapi.statuses import error_for
@@ -38,7 +38,7 @@ class Target:
     mask: Redactor
 
     @property
-    def operation(self) -> Operation:
+    def operation(self) -> ApiOperation:
         return self.api.operations[self.name]
 
 
@@ -88,7 +88,7 @@ class OperationCaller:
             return await asyncio.to_thread(_read_result, reply, target, is_write)
         return _read_result(reply, target, is_write)
 
-    async def _follow_redirects(self, reply: Reply, target: Target) -> Reply:
+    async def _follow_redirects(self, reply: HttpReply, target: Target) -> HttpReply:
         """Only within the API's origin: another must get neither credentials nor arguments."""
         for _ in range(MAX_REDIRECTS):
             location, last = reply.location, reply.request
@@ -113,13 +113,13 @@ class OperationCaller:
         return reply
 
 
-def _read_result(reply: Reply, target: Target, is_write: bool) -> Result:
+def _read_result(reply: HttpReply, target: Target, is_write: bool) -> Result:
     reader = ResponseReader(reply, target.operation.responses, is_write=is_write)
     result = reader.result(f"openapi:{target.name}", shows_etag=target.api.uses_etags)
     return Result(target.mask.answer(result.raw))
 
 
-def _is_success(reply: Reply, target: Target) -> bool:
+def _is_success(reply: HttpReply, target: Target) -> bool:
     """A redirect may come from a proxy that wants a sign-in, so alone it proves nothing."""
     if 200 <= reply.status < 300:
         return True

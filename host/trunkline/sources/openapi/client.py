@@ -16,7 +16,7 @@ _BEFORE_SENDING = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError
 
 
 @dataclass(frozen=True)
-class Reply:
+class HttpReply:
     """A response whose body has been read and decompressed."""
 
     request: httpx2.Request
@@ -49,7 +49,7 @@ class ApiClient:
         self._client: httpx2.AsyncClient | None = None
         self._is_closed = False
 
-    async def send(self, request: httpx2.Request, max_bytes: int) -> Reply:
+    async def send(self, request: httpx2.Request, max_bytes: int) -> HttpReply:
         """Raises `Unreachable` if nothing was sent, and else `Lost`."""
         client = self._open()
         try:
@@ -75,7 +75,7 @@ class ApiClient:
             await response.aclose()
         body = b"" if problem else bytes(content)
         charset = response.charset_encoding
-        return Reply(request, response.status_code, response.headers, body, charset, problem)
+        return HttpReply(request, response.status_code, response.headers, body, charset, problem)
 
     async def close(self) -> None:
         self._is_closed = True

@@ -16,7 +16,7 @@ from trunkline.registry.personal_secrets import names_in
 from trunkline.registry.watcher import file_version
 from trunkline.sources.errors import DeliveryError
 from trunkline.sources.openapi.addresses import may_lead_to, origin
-from trunkline.sources.openapi.client import MAX_REDIRECTS, ApiClient, Reply
+from trunkline.sources.openapi.client import MAX_REDIRECTS, ApiClient, HttpReply
 from trunkline.sources.openapi.errors import DocumentError, FetchFailed, MissingDocument
 from trunkline.sources.openapi.parser import MAX_BYTES, too_large
 from trunkline.sources.openapi.request_builder import DEFAULT_HEADERS
@@ -113,7 +113,7 @@ class FetchedDocuments:
         self._settings, self._client = settings, client
         self._url = httpx2.URL(settings.openapi)
         self.name = self.uri = str(self._url.copy_with(userinfo=b"", query=None, fragment=None))
-        self._changed: dict[str, Reply] = {}
+        self._changed: dict[str, HttpReply] = {}
         """What `are_unchanged` has fetched, so that it is not fetched again."""
 
     def name_of(self, uri: str) -> str:
@@ -149,7 +149,7 @@ class FetchedDocuments:
 
         return read
 
-    async def _fetch(self, uri: str, etag: str | None) -> Reply:
+    async def _fetch(self, uri: str, etag: str | None) -> HttpReply:
         try:
             async with asyncio.timeout(self._settings.start_timeout):
                 reply = await self._get_following_redirects(uri, etag)
@@ -173,7 +173,7 @@ class FetchedDocuments:
             raise FetchFailed(f"{uri} could not be decompressed")
         return reply
 
-    async def _get_following_redirects(self, uri: str, etag: str | None) -> Reply:
+    async def _get_following_redirects(self, uri: str, etag: str | None) -> HttpReply:
         """Only the main document may have moved to another origin."""
         url = self._url if uri == self.uri else httpx2.URL(uri, userinfo=self._url.userinfo)
         reply = await self._get(url, etag)
@@ -186,7 +186,7 @@ class FetchedDocuments:
             reply = await self._get(location, etag)
         return reply
 
-    async def _get(self, url: httpx2.URL, etag: str | None) -> Reply:
+    async def _get(self, url: httpx2.URL, etag: str | None) -> HttpReply:
         settings, headers = self._settings, httpx2.Headers(DEFAULT_HEADERS)
         if settings.url and origin(url) == origin(httpx2.URL(settings.url)):
             headers.update({k: v for k, v in settings.headers.items() if not names_in([v])})
@@ -198,7 +198,7 @@ class FetchedDocuments:
         return await self._client.send(httpx2.Request("GET", url, headers=headers), MAX_BYTES)
 
 
-def _version_of(reply: Reply) -> str:
+def _version_of(reply: HttpReply) -> str:
     etag = reply.headers.get("etag", "")
     if etag and etag.isascii() and etag.isprintable():
         return f"etag {etag}"

@@ -12,7 +12,7 @@ BodyFormat = Literal["json", "form", "multipart", "text", "binary"]
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 """A parameter in a path, or a variable in a server's URL."""
 VERSION_META = "trunkline/operation"
-"""In a tool's `_meta`: a digest of its `Operation`."""
+"""In a tool's `_meta`: a digest of its `ApiOperation`."""
 IDEMPOTENCY_META = "trunkline/idempotency_key"
 """In a tool's `_meta`: the argument for the Idempotency-Key header."""
 
@@ -75,7 +75,7 @@ class Responses:
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
+class ApiOperation:
     """One method of one path."""
 
     method: str
@@ -94,7 +94,7 @@ class Api:
 
     protocol: str
     servers: tuple[str, ...]
-    operations: dict[str, Operation]
+    operations: dict[str, ApiOperation]
     tools: dict[str, Json]
     """The definition of each operation's tool, by the same name."""
     set_aside: dict[str, str]

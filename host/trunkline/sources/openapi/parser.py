@@ -42,7 +42,8 @@ def parse_document(content: bytes, name: str) -> object:
     text = _decode(content, name)
     if re.match(r"\s*<", text):
         raise DocumentError(f"{name} is a web page or XML, not an OpenAPI document in JSON or YAML")
-    if not re.match(r"\s*[{\[]", text):
+    is_named_json = name.lower().endswith(".json") and text.strip()
+    if not is_named_json and not re.match(r"\s*[{\[]", text):
         return _parse_yaml(text, name)
     try:
         return _parse_json(text, name)

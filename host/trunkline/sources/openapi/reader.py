@@ -16,10 +16,10 @@ from trunkline.sources.openapi.operations import (
     PLACEHOLDER,
     VERSION_META,
     Api,
-    Operation,
+    ApiOperation,
     Responses,
 )
-from trunkline.sources.openapi.references import References
+from trunkline.sources.openapi.references import ReferenceResolver
 from trunkline.sources.openapi.schemas import SchemaConverter, plain_text
 from trunkline_common.json_values import Json, as_array, as_object, digest, is_object
 
@@ -63,7 +63,7 @@ class DocumentReader:
         """`read` parses another document that a reference names."""
         self._name, self._root = name, as_object(document)
         self._version = _read_version(document, name)
-        self._references = References(self._root, uri, read)
+        self._references = ReferenceResolver(self._root, uri, read)
         self._set_aside: dict[str, str] = {}
 
     def read(self, supplied: SuppliedNames) -> Api:
@@ -76,7 +76,7 @@ class DocumentReader:
             is_version_30=self._version == "3.0",
             max_defs_chars=_MAX_DEFS_CHARS_AMONG_MANY if is_large else _MAX_DEFS_CHARS,
         )
-        operations, tools = dict[str, Operation](), dict[str, Json]()
+        operations, tools = dict[str, ApiOperation](), dict[str, Json]()
         for name, entry in self._by_unique_name(entries).items():
             try:
                 operation, schema = self._read_operation(entry, converter, supplied)
@@ -144,7 +144,7 @@ class DocumentReader:
 
     def _read_operation(
         self, entry: _Entry, converter: SchemaConverter, supplied: SuppliedNames
-    ) -> tuple[Operation, Json]:
+    ) -> tuple[ApiOperation, Json]:
         if entry.problem:
             raise UnusableOperation(entry.problem)
         if entry.method == "TRACE":
@@ -153,7 +153,7 @@ class DocumentReader:
         lists: list[object] = [entry.path_item.get("parameters"), entry.node.get("parameters")]
         arguments.add_parameters(path, lists, supplied)
         arguments.add_body(entry.node.get("requestBody"))
-        operation = Operation(
+        operation = ApiOperation(
             method=entry.method,
             path=path,
             servers=_read_servers(entry.node) or _read_servers(entry.path_item),
@@ -229,7 +229,7 @@ def _with_defaults(server: Json) -> str:
     return PLACEHOLDER.sub(default_of, server["url"]).strip()
 
 
-def _define(name: str, entry: _Entry, operation: Operation, schema: Json) -> Json:
+def _define(name: str, entry: _Entry, operation: ApiOperation, schema: Json) -> Json:
     meta = {VERSION_META: digest(to_jsonable_python(operation))[:16]}
     if operation.idempotency:
         meta[IDEMPOTENCY_META] = operation.idempotency.argument

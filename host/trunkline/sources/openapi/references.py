@@ -15,7 +15,7 @@ _MAX_CHAIN = 50
 _NO_RESOLVER = Registry[Any]().resolver()
 
 
-class References:
+class ReferenceResolver:
     """The targets of one document's references. Another document is read when first needed."""
 
     def __init__(self, root: Json, uri: str, read: Callable[[str], object]) -> None:

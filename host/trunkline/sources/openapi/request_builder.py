@@ -15,9 +15,9 @@ from trunkline.sources.openapi.body_encoding import (
 from trunkline.sources.openapi.errors import UnsendableValue
 from trunkline.sources.openapi.operations import (
     PLACEHOLDER,
+    ApiOperation,
     Encoding,
     IdempotencyHeader,
-    Operation,
     Parameter,
     Place,
     base_media_type,
@@ -36,7 +36,7 @@ def cookie_names(headers: Mapping[str, str]) -> list[str]:
 class RequestBuilder:
     """Builds the request of one call. Its methods raise `UnsendableValue`."""
 
-    def __init__(self, operation: Operation, arguments: Json, *, is_write: bool) -> None:
+    def __init__(self, operation: ApiOperation, arguments: Json, *, is_write: bool) -> None:
         self._operation, self._arguments, self._is_write = operation, arguments, is_write
 
     def build(

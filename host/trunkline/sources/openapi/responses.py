@@ -10,7 +10,7 @@ from decimal import Decimal
 from pydantic_core import from_json
 
 from trunkline.sources.mcp.lines import repair_escapes
-from trunkline.sources.openapi.client import Reply
+from trunkline.sources.openapi.client import HttpReply
 from trunkline.sources.openapi.operations import (
     Responses,
     base_media_type,
@@ -38,7 +38,7 @@ _NOT_JSON = object()
 class ResponseReader:
     """Turns one successful response into a result."""
 
-    def __init__(self, reply: Reply, expected: Responses, *, is_write: bool) -> None:
+    def __init__(self, reply: HttpReply, expected: Responses, *, is_write: bool) -> None:
         self._reply, self._expected, self._is_write = reply, expected, is_write
         self._media_type = base_media_type(reply.headers.get("content-type", ""))
         self._notes: list[str] = []
@@ -120,7 +120,7 @@ class ResponseReader:
         return self._reply.status == 201 and re.search(as_id, self._reply.content) is not None
 
 
-def decode_text(reply: Reply) -> str | None:
+def decode_text(reply: HttpReply) -> str | None:
     """None for a body that is not text."""
     content, media_type = reply.content, base_media_type(reply.headers.get("content-type", ""))
     is_json = is_json_media_type(media_type)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from trunkline.sources.openapi.errors import UnusableOperation
-from trunkline.sources.openapi.references import References
+from trunkline.sources.openapi.references import ReferenceResolver
 from trunkline_common.json_values import Json, as_array, as_object, compact_json, is_object
 
 MAX_SCHEMA_CHARS = 1 << 20
@@ -31,6 +31,7 @@ _BESIDE_REFERENCE = ("$ref", "description", "default", "nullable")
 """OpenAPI 3.0 ignores all keys beside a `$ref`. Authors do mean these, and they forbid nothing."""
 _NUMBER_FORMATS = ("int32", "int64", "float", "double")
 _HTML_TAG = re.compile(r"</?(?:a|b|i|p|br|em|li|ol|ul|code|span|strong)(?:\s[^<>]*)?/?>")
+_MARKDOWN_LINK = re.compile(r"\[([^\[\]]{1,200})\]\((?:https?:|[/#])[^()\s]*\)")
 _JAVASCRIPT_LITERAL = re.compile(r"/\^.*/[a-z]{0,3}|/.*\$/[a-z]{0,3}")
 
 
@@ -44,7 +45,9 @@ class _Definition:
 class SchemaConverter:
     """Converts the schemas of one document. Each reference becomes an entry of `$defs`."""
 
-    def __init__(self, references: References, *, is_version_30: bool, max_defs_chars: int) -> None:
+    def __init__(
+        self, references: ReferenceResolver, *, is_version_30: bool, max_defs_chars: int
+    ) -> None:
         self._references, self._is_version_30 = references, is_version_30
         self._max_defs_chars = max_defs_chars
         self._names: dict[tuple[int, bool], str] = {}
@@ -206,8 +209,8 @@ def type_names(node: Json) -> list[str]:
 
 
 def plain_text(value: object, max_chars: int = _MAX_NOTE_CHARS) -> str:
-    """A description, without its HTML markup and cut at the end of a word."""
-    text = value.strip() if isinstance(value, str) else ""
+    """A description, cut at the end of a word. Tags and links' targets would mislead a search."""
+    text = _MARKDOWN_LINK.sub(r"\1", value).strip() if isinstance(value, str) else ""
     if "</" in text:
         text = html.unescape(_HTML_TAG.sub("", text.replace("</p>", "\n"))).strip()
     if len(text) > max_chars:

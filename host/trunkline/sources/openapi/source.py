@@ -29,7 +29,7 @@ from trunkline.sources.openapi.errors import DocumentError, UnusableOperation
 from trunkline.sources.openapi.loader import ApiLoader, LoadedApi
 from trunkline.sources.openapi.operations import IDEMPOTENCY_META, VERSION_META
 from trunkline.sources.openapi.request_builder import cookie_names
-from trunkline.sources.openapi.statuses import AccessRefused
+from trunkline.sources.openapi.statuses import ApiAccessDenied
 from trunkline.sources.refusals import (
     missing_secret,
     rejected_secrets,
@@ -106,12 +106,12 @@ class OpenApiSource(ToolSource[ToolRequest]):
         target = Target(in_use.loaded.api, name, in_use.base_urls[name], headers, query, mask)
         try:
             return await self._caller.call(target, request)
-        except AccessRefused as error:
+        except ApiAccessDenied as error:
             if error.failure.details["http_status"] != 401:
                 raise
             if names := self.settings.secret_names:
                 reason = error.failure.message.rstrip(".")
-                raise AccessRefused(
+                raise ApiAccessDenied(
                     rejected_secrets(self.name, request.person, names, reason)
                 ) from None
             outage = Outage(OutageKind.CREDENTIALS, "it refused the credentials (HTTP 401)")

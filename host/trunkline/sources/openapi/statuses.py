@@ -15,7 +15,7 @@ from trunkline.sources.errors import (
     RefusedBeforeSending,
 )
 from trunkline.sources.mcp.exchange import seconds_until
-from trunkline.sources.openapi.client import Reply
+from trunkline.sources.openapi.client import HttpReply
 from trunkline.sources.openapi.responses import compact_text, decode_text
 from trunkline_common.errors import Code, Failure
 
@@ -34,12 +34,12 @@ _PAGE_TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.IGNORECASE)
 _ABOUT_A_REPEAT = re.compile(r"idempoten|already (?:been )?(?:processed|used)|duplicate req", re.I)
 
 
-class AccessRefused(RefusedBeforeSending):
+class ApiAccessDenied(RefusedBeforeSending):
     """The API refused the credentials. Nothing ran, so the write's key can be used again."""
 
 
 def error_for(
-    reply: Reply, mask: Callable[[str], str], *, is_write: bool
+    reply: HttpReply, mask: Callable[[str], str], *, is_write: bool
 ) -> Failure | DeliveryError:
     status, message = reply.status, _message_of(reply, mask)
     retry_after = _retry_after(reply)
@@ -62,10 +62,10 @@ def error_for(
         code = Code.CONFLICT
     text = _with_message(f"The API answered {reply.status_line}", message, _MAX_MESSAGE_CHARS)
     failure = Failure(code, text if message else f"{text}.", http_status=status)
-    return AccessRefused(failure) if code is Code.PERMISSION_DENIED else failure
+    return ApiAccessDenied(failure) if code is Code.PERMISSION_DENIED else failure
 
 
-def _retry_after(reply: Reply) -> float | None:
+def _retry_after(reply: HttpReply) -> float | None:
     seconds = seconds_until(reply.headers.get("retry-after"))
     if seconds is None and reply.headers.get("x-ratelimit-remaining") == "0":
         with suppress(ValueError):
@@ -75,7 +75,7 @@ def _retry_after(reply: Reply) -> float | None:
     return seconds
 
 
-def _message_of(reply: Reply, mask: Callable[[str], str]) -> str:
+def _message_of(reply: HttpReply, mask: Callable[[str], str]) -> str:
     """It is masked before it is cut, since no mask would match the first part of a secret."""
     text = (decode_text(reply) or "")[:_MAX_CHARS_TO_READ].strip()
     if "html" in reply.headers.get("content-type", "") and (title := _PAGE_TITLE.search(text)):
