@@ -3,6 +3,7 @@
 import copy
 import logging
 
+from mcp import MCPError
 from pydantic_core import from_json
 
 from trunkline.calls.call import AuthorizedCall, CallTrace
@@ -97,23 +98,21 @@ async def _run_after_hook(
     if returned is None or returned.raw == whole.raw:
         return result
     try:
-        returned = Result(from_json(compact_json(returned.raw)), returned.error)
+        returned = Result.from_server(from_json(compact_json(returned.raw)))
     except (ValueError, TypeError, RecursionError) as error:
         raise hook.error(f"returned a result that JSON cannot carry ({error})") from None
     returned = _with_same_outcome(call.tool, result, returned)
+    is_read_by_code = call.caller.parent_id is not None and not call.tool.is_write
+    if is_read_by_code and result.data is not None and returned.data is None:
+        # The next step would take the missing fields for an empty result.
+        raise hook.error("dropped the structured data that a skill needs. Use `result.map_text`")
     if result.error and returned.error:
-        returned = _failed(
-            returned.error.code,
-            returned.error.message,
-            returned.error.details | _host_details(result.error),
-        )
+        returned = _failed_like(result.error, returned.error)
     return returned.with_meta_of(result)
 
 
 def _with_same_outcome(tool: Tool, result: Result, changed: Result) -> Result:
     """A hook may change what is said of a write, but not whether it happened."""
-    if changed.raw.get("isError") and not changed.error:
-        changed = Result.from_server(changed.raw)
     if changed.error and not result.error:
         raise changed.error
     if result.error and (tool.is_write or tool.method != CALL):
@@ -133,19 +132,18 @@ def _withhold(tool: Tool, result: Result, reason: Failure, *, by_choice: bool) -
         return Result.failed(Failure(Code.UNAVAILABLE, message))
     if result.error:
         message = f"{tool.name} ended with an error, whose text is withheld: {why}."
-        return _failed(result.error.code, message, _host_details(result.error))
+        return _failed_like(result.error, Failure(result.error.code, message))
     text = f"{tool.name} succeeded. Do not repeat it. Its result is withheld: {why}."
     return Result({"content": [text_block(text)]}).with_meta_of(result)
 
 
-def _host_details(failure: Failure) -> Json:
-    """Such as the approval that a workflow waits for. The host needs them to go on."""
-    return {name: value for name, value in failure.details.items() if name in HOST_DETAILS}
-
-
-def _failed(code: Code, message: str, details: Json) -> Result:
-    failure = Failure(code, message)
-    failure.details = details
+def _failed_like(original: Failure, changed: Failure) -> Result:
+    """The changed failure, with what the host needs of the original, such as an approval's id."""
+    failure = Failure(changed.code, changed.message)
+    kept = {name: value for name, value in original.details.items() if name in HOST_DETAILS}
+    failure.details = changed.details | kept
+    if isinstance(original, ProtocolFailure) and original.code is changed.code:
+        failure = ProtocolFailure(failure, MCPError(original.error.code, failure.message))
     return Result.failed(failure)
 
 

@@ -54,7 +54,7 @@ class Result:
         """This result with other text in place of all that it holds. An error keeps its code.
 
         Its structured data would still have what was removed. So that is read from the new text if
-        the old text was its JSON, and is otherwise dropped.
+        the old text was its JSON, is kept if text was only added, and is otherwise dropped.
         """
         if not isinstance(cast(object, text), str):
             raise TypeError(f"with_text takes a str, not {type(text).__name__}")
@@ -76,7 +76,7 @@ class Result:
         """This result with each text changed, in its content and in its structured data alike."""
         if not self.error:
             return type(self)(map_result_text(self.raw, change))
-        message, details = change(self.error.message), map_value_text(self.error.details, change)
+        message, details = map_value_text([self.error.message, self.error.details], change)
         if (message, details) == (self.error.message, self.error.details):
             return self
         return self._with_error(message, details)

@@ -10,6 +10,8 @@ from pydantic_core import from_json
 from trunkline_common.json_values import Json, compact_json, is_array, is_object
 
 _Change = Callable[[str], str]
+_MIN_DISTINCT_CHARS = 16
+"""A shorter text may be a part of another by chance."""
 _FREE_FORM_KEYS = ("structuredContent", "_meta")
 _UNCHANGED_KEYS = ("type", "mimeType", "role", "resultType", "cacheScope", "data", "blob")
 """The protocol's own words, and binary data."""
@@ -57,8 +59,13 @@ def read_data_from_text(text: str, old_data: object, old_text: str) -> object:
         return None
     if old_data == {"result": old_text}:  # as SDKs wrap a string
         return {"result": text}
+    if len(old_text) >= _MIN_DISTINCT_CHARS and old_text in text:  # it was only added to
+        return old_data
     if _parse_start(old_text) == old_data:
-        return _parse_start(text)
+        if not is_object(old_data):
+            return _parse_start(text)
+        found = _parse_start(text[max(text.find("{"), 0) :])  # a note may come first
+        return found if is_object(found) else None
     if old_data == {"result": _parse(old_text)} and (value := _parse(text)) is not None:
         return {"result": value}
     return None

@@ -103,6 +103,8 @@ def _find_skill(active: ActiveRun) -> Skill | None:
 
 
 def _read_report(result: Result) -> SkillReport:
+    if result.data is None:  # a hook has replaced or withheld it
+        return SkillReport(text=storable(result.text))
     data = as_object(result.data)
     return SkillReport(
         text=data.get("report") or compact_json(data.get("steps")),

@@ -13,6 +13,7 @@ import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import from_json, to_json
 from typing_extensions import is_typeddict
 
 from trunkline.sources.python.decorator import ToolOptions, options_of
@@ -145,8 +146,7 @@ def _build_model(
         }
         config = ConfigDict(extra="allow" if takes_any else "forbid")
         model = create_model("Arguments", __config__=config, **fields)
-        schema = model.model_json_schema(schema_generator=_SchemaWithoutTitles)
-        compact_json(schema)  # raises for a default such as `math.inf`
+        schema = _as_json(model.model_json_schema(schema_generator=_SchemaWithoutTitles))
         return model, {key: value for key, value in schema.items() if key != "title"}
 
     takes_any = any(one.kind is Parameter.VAR_KEYWORD for one in signature.parameters.values())
@@ -177,12 +177,14 @@ def _output_schema(inner: object, annotation: object) -> Json | None:
         kind = _resolve(inner, annotation)
         if is_typeddict(kind) or is_dataclass(kind) or issubclass(kind, BaseModel):
             adapter = TypeAdapter[Any](cast(Any, kind))
-            schema = adapter.json_schema(
-                mode="serialization", schema_generator=_SchemaWithoutTitles
-            )
-            compact_json(schema)
-            return schema
+            generator = _SchemaWithoutTitles
+            return _as_json(adapter.json_schema(mode="serialization", schema_generator=generator))
     return None
+
+
+def _as_json(schema: Json) -> Json:
+    """A default such as `math.inf` becomes null."""
+    return from_json(to_json(schema, inf_nan_mode="null"))
 
 
 def _read_docstring(text: str) -> tuple[str, dict[str, str]]:

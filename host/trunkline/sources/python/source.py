@@ -58,6 +58,9 @@ class PythonSource(ToolSource[ToolRequest]):
     async def call(self, request: ToolRequest) -> Result:
         tool = self._tools[request.definition["name"]]
         has_started = False
+        if tool.is_async and not request.is_write:
+            # It may never wait. A loop of such calls would then keep the record from being stored.
+            await asyncio.sleep(0)
 
         def start() -> object:
             nonlocal has_started
