@@ -104,10 +104,10 @@ async def test_a_workflow_needs_its_own_name_and_the_tools_of_its_steps(space):
 
 async def test_a_sign_in_tool_is_shown_only_for_a_server_in_the_set(space):
     servers = {name: space.stdio(env={"KEY": "${{ secrets.KEY }}"}) for name in ("a", "b", "c")}
-    local = {"scopes": ["*"], "allow": ["a__say", "c__say"], "deny": ["c__sign_in"]}
+    local = {"scopes": ["*"], "allow": ["a__say", "c__say"], "deny": ["c__trunkline_sign_in"]}
     async with space.open(servers, principals={"local": local}) as host:
-        assert [tool["name"] for tool in await host.tools()] == ["a__sign_in"]
-        assert "allow list" in (await host.call("b__sign_in")).error.message
+        assert [tool["name"] for tool in await host.tools()] == ["a__trunkline_sign_in"]
+        assert "allow list" in (await host.call("b__trunkline_sign_in")).error.message
 
 
 async def test_a_status_tool_outside_the_set_leaves_the_outcome_unknown(space):
