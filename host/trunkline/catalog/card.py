@@ -24,6 +24,7 @@ class ToolCard:
     schema: Mapping[str, Any]
     server_description: str = ""
     keywords: tuple[str, ...] = ()
+    title: str = ""
     variant: str = ""
     """Separates the definitions that different persons get under one name."""
 

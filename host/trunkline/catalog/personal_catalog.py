@@ -116,6 +116,7 @@ class Catalogs:
         self.shared, self._credentials = shared, credentials
         self._sources: dict[str, ToolSource] | None = None
         self._servers: list[PersonalServer] = []
+        self._uses_secrets = False
         self._by_person = LRUCache[str, PersonalCatalog](MAX_ACCOUNTS)
         self._templates = LRUCache[tuple[ToolSource, int], SourceTools](_MAX_TEMPLATES)
         self._personal_tools = LRUCache[str, Tool](_MAX_SEARCHABLE)
@@ -124,6 +125,9 @@ class Catalogs:
     async def of(self, person: str) -> Catalog:
         """With the credentials that the person has now."""
         if not self._personal_servers():
+            if self._uses_secrets:  # they must be masked before anything is recorded
+                with suppress(Failure):
+                    await self._credentials.of(person)
             return self.shared
         try:
             credentials = await self._credentials.of(person)
@@ -200,6 +204,7 @@ class Catalogs:
         if self._sources is not self.shared.sources:  # a reload has come
             self._sources, self._searchable = self.shared.sources, None
             self._servers = [s for s in self._sources.values() if isinstance(s, PersonalServer)]
+            self._uses_secrets = any(s.settings.secret_names for s in self._sources.values())
             self._templates.clear()
             self._personal_tools.clear()
         return self._servers

@@ -160,7 +160,7 @@ def _with_servers(scores: Scores, view: IndexView) -> Scores:
 
 
 def _named(index: ToolIndex, view: IndexView, query: str) -> list[int]:
-    """The tools whose name is the whole query; first those that are spelled exactly so."""
+    """The tools whose name or title is the whole query; first those whose name is exactly so."""
     name = query.strip().strip("`'\"")
     positions = [at for at in index.keywords.by_name.get(name.casefold(), ()) if view.mask[at]]
     cards = {at: index.keywords.entries[at].card for at in positions}

@@ -69,6 +69,7 @@ class ToolSearch:
                 schema=tool.portable.schema,
                 server_description=tool.source_settings.description,
                 keywords=tuple(tool.settings.keywords),
+                title=str(tool.definition.get("title") or ""),
                 variant=key.removeprefix(tool.name),
             )
             for key, tool in tools

@@ -40,7 +40,8 @@ class ToolKeywords:
         self.postings = InvertedIndex([entry.terms for entry in entries])
         self.by_name: dict[str, list[int]] = {}
         for position, entry in enumerate(entries):
-            for name in {entry.card.name.casefold(), entry.card.own_name.casefold()}:
+            card = entry.card
+            for name in {one.casefold() for one in (card.name, card.own_name, card.title) if one}:
                 self.by_name.setdefault(name, []).append(position)
         self.view = lru_cache(maxsize=64)(partial(_view, entries))
 

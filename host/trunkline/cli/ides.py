@@ -41,7 +41,12 @@ def install(
         bool, typer.Option("--all-tools", help="Remove the --only of an earlier install.")
     ] = False,
     registry: RegistryOption = None,
-    principal: PrincipalOption = "local",
+    principal: Annotated[
+        str | None,
+        typer.Option(
+            "--as", metavar="PRINCIPAL", help="The IDE's principal. Default: as before, or local."
+        ),
+    ] = None,
     person: PersonOption = None,
 ) -> None:
     """Add the gateway to an IDE's config file, as the server `trunkline`."""

@@ -71,6 +71,8 @@ def _explain_included(registry: "Registry", name: str) -> str:
                     f"{name} was moved here from {record.path}. {switch_off} To put all moved "
                     f"servers back, run `trunkline uninstall {record.client}`, and remove it there."
                 )
+    if name in registry.aliases:  # with `skip`, the other IDE's copy would take its place
+        return f"{name} comes from {origin.path}, and another IDE has it too. {switch_off}"
     return (
         f"{name} comes from {origin.path}, which the registry includes. Remove it there, or write "
         f"that include as `{{path: ..., skip: [{name}]}}`. {switch_off}"

@@ -93,11 +93,12 @@ class ServerAddition:
     def _check_name_is_free(self, file: RegistryFile) -> None:
         name, written = self._name, file.written_servers()
         try:
-            included = file.load().included
+            included = dict(file.load().included)
         except UsageError:
             if written:
                 raise
             included = {}  # an empty or missing `servers` is valid once it has the entry
+        included |= {alias.name: one for one in included.values() for alias in one.aliases}
         if name in included:
             raise UsageError(
                 f"There is a server {name} already, from {included[name].origin.path}. "

@@ -23,7 +23,7 @@ from trunkline.registry.ide.install_records import (
 from trunkline.registry.ide.limits.model import ServerLimits
 from trunkline.registry.ide.limits.settings import SettingsFiles
 from trunkline.registry.ide.origin import EntryOrigin, real_path
-from trunkline.registry.ide.tool_choice import as_arguments, read_only_globs
+from trunkline.registry.ide.tool_choice import as_arguments, read_flag
 from trunkline.registry.ide_moves import (
     describe_merges,
     describe_tool_choice,
@@ -42,7 +42,7 @@ def install(
     client_name: str,
     config: Path | None,
     registry_path: Path | None,
-    principal: str,
+    principal: str | None,
     *,
     move: bool,
     person: str | None = None,
@@ -51,15 +51,20 @@ def install(
     """Add or update the gateway's entry. Returns the lines to show to the user.
 
     `only` has the globs of the client's tools. Empty is all tools, and None keeps the entry's.
+    With no `principal`, the entry keeps its own, and its person: a new install must widen nothing.
     """
     client = find_client(client_name)
     registry = load_registry(registry_path)
+    file = _open_config(client, config)
+    existing = as_object(file.servers(client.key).get(GATEWAY_NAME))
+    messages: list[str] = []
+    if principal is None:
+        principal = _keep_flag(existing, "--as", messages) or "local"
+        person = person or _keep_flag(existing, "--person", messages)
     if principal not in (known := ["local", *registry.settings.principals]):
         raise UsageError(
             f"There is no principal {principal!r}. {format_suggestion(principal, known)}"
         )
-    file = _open_config(client, config)
-    existing = as_object(file.servers(client.key).get(GATEWAY_NAME))
     _check_no_servers_moved_elsewhere(file, client, existing, registry.path)
     records_path = install_records_path(registry.path)
     records = read_install_records(records_path)
@@ -72,8 +77,7 @@ def install(
     in_order = {path: records.configs[path] for path in order if path in records.configs}
     records.configs = in_order | records.configs
 
-    messages: list[str] = []
-    if only is None and (only := read_only_globs(existing)):
+    if only is None and (only := read_flag(existing, "--only")):
         messages.append(f"Kept {shlex.join(as_arguments(only))}. `--all-tools` removes that.")
     origin = _build_origin(file, client, registry)
     serve_args = ["--registry", os.path.normpath(registry.path)]
@@ -210,6 +214,13 @@ def _take_record(
                 record if path == file.path else record.model_copy(update={"path": str(file.path)})
             )
     return None
+
+
+def _keep_flag(existing: Json, flag: str, messages: list[str]) -> str | None:
+    if not (values := read_flag(existing, flag)):
+        return None
+    messages.append(f"Kept {shlex.join([flag, values[-1]])}. `--as local` removes that.")
+    return values[-1]
 
 
 def _list_contents(registry: Registry, just_moved: list[IdeEntry]) -> GatewayContents:

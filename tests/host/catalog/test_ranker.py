@@ -142,3 +142,9 @@ def test_any_text_and_any_schema_can_be_indexed_and_asked_for(text, schema):
     names = finder.search(text, 2).names
     assert len(set(names)) == len(names) <= 2
     assert finder.search("odd__one", 1) == RankedTools(["odd__one"], True)
+
+
+def test_a_tool_whose_title_is_the_whole_query_comes_first():
+    wordy = card("hub__post", "Rate limits and media types. " * 50, title="Create an issue")
+    finder = finder_of([*CARDS, wordy, card("hub__create_issue_type", "Create an issue type")])
+    assert finder.search("create an issue", 1) == RankedTools(["hub__post"], True)

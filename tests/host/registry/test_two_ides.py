@@ -53,6 +53,17 @@ def include_both(space, first, second, servers=None, **keys):
     space.configure(servers or {}, include=files, **keys)
 
 
+def test_installing_again_keeps_the_principal_and_the_person(space):
+    def arguments_after(principal):
+        ide_installer.install("cursor", None, space.registry, principal, move=False)
+        return entries("cursor")["trunkline"]["args"]
+
+    space.configure({}, principals={"intern": {}})
+    ide_installer.install("cursor", None, space.registry, "intern", move=False, person="ann")
+    assert arguments_after(None)[-4:] == ["--as", "intern", "--person", "ann"]
+    assert not {"--as", "--person"} & set(arguments_after("local"))
+
+
 async def call(space, tool, arguments=None, **options):
     async with Host.open(space.registry) as host:
         return await host.call(tool, arguments, **options)

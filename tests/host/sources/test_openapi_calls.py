@@ -200,6 +200,16 @@ async def test_each_person_sends_their_own_secret_and_it_is_masked(open_host, ap
     assert TOKEN not in told and "plain-words" not in told
 
 
+async def test_a_new_host_masks_a_persons_secret_in_a_call_that_it_refuses(open_host):
+    headers = {"Authorization": "Bearer ${{ secrets.bills }}"}
+    async with open_host(headers=headers) as host:
+        await host.set_secret("bills", TOKEN, person="bob")
+    async with open_host(headers=headers) as host:
+        await host.call("b__add", {"no_such_field": TOKEN}, person="bob")
+        [row] = await host.calls()
+    assert row["status"] == "INVALID_ARGUMENT" and TOKEN not in str(row)
+
+
 async def test_a_read_is_redirected_only_within_the_origin(open_host, api):
     async with rest_api() as other, open_host(headers={"X-Key": TOKEN}, query={"v": 2}) as host:
         api.answers = [answer(301, b"", {"Location": "/moved?a=1"}), answer(200, {"n": 1})]

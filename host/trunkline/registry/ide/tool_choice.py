@@ -12,17 +12,17 @@ from trunkline_common.json_values import Json, as_array
 FLAG = "--only"
 
 
-def read_only_globs(entry: Json) -> list[str]:
-    """Those of an existing entry, which its user may have edited."""
+def read_flag(entry: Json, wanted: str) -> list[str]:
+    """Its values in an existing entry, which its user may have edited."""
     words: list[str] = []
     for argument in map(str, as_array(entry.get("args"))):
         parts = [argument]
-        if f" {FLAG}" in argument:  # a command line for a shell
+        if f" {wanted}" in argument:  # a command line for a shell
             with suppress(ValueError):
                 parts = shlex.split(argument)
         words += parts
-    separate = [value for flag, value in pairwise(words) if flag == FLAG]
-    return separate + [word.partition("=")[2] for word in words if word.startswith(f"{FLAG}=")]
+    separate = [value for flag, value in pairwise(words) if flag == wanted]
+    return separate + [word.partition("=")[2] for word in words if word.startswith(f"{wanted}=")]
 
 
 def as_arguments(globs: Sequence[str]) -> list[str]:

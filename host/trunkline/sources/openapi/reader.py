@@ -25,6 +25,7 @@ from trunkline_common.json_values import Json, as_array, as_object, digest, is_o
 
 MAX_OPERATIONS = 50_000
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")
+_MAX_TITLE_CHARS = 120
 _MAX_DESCRIPTION_CHARS = 3000
 _MAX_DEFS_CHARS = 48_000
 _MANY_OPERATIONS, _MAX_DEFS_CHARS_AMONG_MANY = 2000, 2000
@@ -236,8 +237,10 @@ def _define(name: str, entry: _Entry, operation: ApiOperation, schema: Json) -> 
     annotations = {"readOnlyHint": entry.method in ("GET", "HEAD")}
     if not annotations["readOnlyHint"]:
         annotations["destructiveHint"] = entry.method == "DELETE"
+    summary = plain_text(entry.node.get("summary")).rstrip(".")
     return {
         "name": name,
+        **({"title": summary} if 0 < len(summary) <= _MAX_TITLE_CHARS else {}),
         "description": _describe(entry),
         "inputSchema": schema,
         "annotations": annotations,
