@@ -64,14 +64,14 @@ class Host:
         registry: RegistrySource = None,
         *,
         tools: Mapping[str, Functions] | None = None,
-        hooks: Sequence[object] = (),
+        hooks: Sequence[object] | None = None,
     ) -> AsyncGenerator[Self]:
         """Servers start when they are first needed, and all have stopped when the block ends.
 
         `registry` is a file, or a dict with the same keys. `tools` adds a server for each list of
         functions. Each of `hooks` is anything with a `before_call` or an `after_call`.
         """
-        async with Runtime.open(build_registry(registry, tools or {}, hooks)) as runtime:
+        async with Runtime.open(build_registry(registry, tools or {}, hooks or ())) as runtime:
             yield cls(runtime)
 
     @overload

@@ -27,7 +27,7 @@ class ApprovalStep:
         await load_source_id(call.tool.source, self._catalog, self._store)
         actor, approver = call.actor, call.with_check_again(call.caller.approve)
         subject = ApprovalSubject(
-            actor.principal.name, call.fingerprint, tool_key(actor, call.tool)
+            actor.principal.name, call.approval_fingerprint, tool_key(actor, call.tool)
         )
         try:
             approval = await self._approvals.obtain(
@@ -44,7 +44,7 @@ class ApprovalStep:
     async def obtain_and_spend(self, call: AuthorizedCall) -> None:
         """For a read or a workflow. A write's approval is spent as it enters the journal."""
         while id_ := await self.obtain(call):
-            if await self._approvals.spend(id_, call.fingerprint, call.trace.id):
+            if await self._approvals.spend(id_, call.approval_fingerprint, call.trace.id):
                 return
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from trunkline.calls.audit_log import AuditLog
+from trunkline.calls.before_hooks import run_before_hooks
 from trunkline.calls.call import AuthorizedCall, Call, Caller, CallTrace
-from trunkline.calls.hook_steps import run_before_hooks
 from trunkline.calls.identity import fingerprint
 from trunkline.calls.resolver import check_complete, resolve, unwrap
 from trunkline.catalog.personal_catalog import Catalogs

@@ -19,7 +19,7 @@ from trunkline.sources.listings import Listing
 from trunkline.sources.result import Result
 from trunkline.store.rows import CallRelation, new_id, now
 from trunkline_common.errors import UsageError
-from trunkline_common.json_values import Json
+from trunkline_common.json_values import Json, digest
 
 MAX_KEY_CHARS = 1000
 _NOTES: dict[CallRelation, str] = {
@@ -189,6 +189,19 @@ class AuthorizedCall:
     def fingerprint(self) -> str:
         """For a write or an approval, await `load_source_id` before reading this."""
         return fingerprint(self.actor.person, self.tool, self.requested_arguments)
+
+    @cached_property
+    def approval_fingerprint(self) -> str:
+        """Also holds what hooks made of the caller's values, since a person approved those.
+
+        An argument that they add may be new each time, so only their code stands for it.
+        """
+        requested = self.requested_arguments
+        if self.arguments is requested or self.arguments == requested:
+            return self.fingerprint
+        kept = {name: value for name, value in self.arguments.items() if name in requested}
+        sent = fingerprint(self.actor.person, self.tool, kept)
+        return digest([self.fingerprint, sent, self.policy.hooks.code_digests])
 
     def question(self) -> Question:
         """What a person is asked, to approve the call or to run it again."""

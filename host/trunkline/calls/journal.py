@@ -8,10 +8,10 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from trunkline.calls.after_hooks import run_after_hooks
 from trunkline.calls.attempt import Delivery, failure_for
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.call import Call
-from trunkline.calls.hook_steps import run_after_hooks
 from trunkline.calls.result_check import check_result
 from trunkline.calls.sender import Sender
 from trunkline.calls.unknown_outcomes import ask_status_tool, describe_late_answer, outcome_unknown
@@ -75,12 +75,12 @@ class Journal:
         trace, resends = write.call.trace, write.resends.id if write.resends else None
         if resends:
             trace.relate("resent", resends)
-        row = self._audit_log.new_row(trace, RUNNING)
+        row, approved = self._audit_log.new_row(trace, RUNNING), write.call.approval_fingerprint
 
         def job(t: "Transaction") -> bool:
             if t.journal.find_earlier(write.identity) != write.resends:
                 return False
-            if approval_id and not t.approvals.spend(approval_id, write.call.fingerprint, write.id):
+            if approval_id and not t.approvals.spend(approval_id, approved, write.id):
                 return False
             t.journal.begin(row, write.identity, write.sent_value, resends)
             return True

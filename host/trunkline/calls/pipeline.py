@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Sequence
 
+from trunkline.calls.after_hooks import run_after_hooks
 from trunkline.calls.approval_step import ApprovalStep
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.authorizer import Authorizer
 from trunkline.calls.cache import ReadCache
 from trunkline.calls.call import AuthorizedCall, Call
 from trunkline.calls.duplicates import DuplicateCheck
-from trunkline.calls.hook_steps import run_after_hooks
 from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.journal import Journal
 from trunkline.calls.long_results import LongResults

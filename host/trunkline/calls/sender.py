@@ -4,9 +4,9 @@ import asyncio
 import random
 from weakref import WeakKeyDictionary
 
+from trunkline.calls.after_hooks import run_after_hooks, run_after_hooks_on_reason
 from trunkline.calls.attempt import Attempt, Delivery, failure_for
 from trunkline.calls.call import AuthorizedCall
-from trunkline.calls.hook_steps import run_after_hooks
 from trunkline.calls.load_limits import CircuitBreaker, ConcurrencyLimit, NoFreeSlot
 from trunkline.calls.result_check import InvalidOutput, check_result
 from trunkline.calls.telemetry import Telemetry
@@ -54,13 +54,22 @@ class Sender:
 
         Raises the last `DeliveryError` if there is none.
         """
-        call, result = delivery.call, await self._send_with_retries(delivery)
+        try:
+            result = await self._send_and_check(delivery)
+        except InvalidOutput as failure:  # its message quotes the result
+            result = Result.failed(failure)
+        except DeliveryError as error:
+            await run_after_hooks_on_reason(delivery.call, error)
+            raise
+        return await run_after_hooks(delivery.call, result)
+
+    async def _send_and_check(self, delivery: Delivery) -> Result:
+        result = await self._send_with_retries(delivery)
         delivery.was_answered = True
         try:
-            result = await check_result(call.tool, result)
+            return await check_result(delivery.call.tool, result)
         except InvalidOutput:  # only a read raises this, so it is safe to try once more
-            result = await check_result(call.tool, await self._send_with_retries(delivery))
-        return await run_after_hooks(call, result)
+            return await check_result(delivery.call.tool, await self._send_with_retries(delivery))
 
     async def _send_with_retries(self, delivery: Delivery) -> Result:
         call, source = delivery.call, delivery.call.tool.source

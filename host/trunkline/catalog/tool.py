@@ -62,6 +62,8 @@ class Tool:
     """False if it changed since it was pinned, or is new and must be accepted first."""
     pinned: Json | None = None
     """The definition that it changed from. It keeps the stricter of the two effects."""
+    declared_key: str | None = None
+    """The idempotency key that its source declares. The registry's overrides it."""
 
     @cached_property
     def is_builtin(self) -> bool:
@@ -140,7 +142,7 @@ class Tool:
     @cached_property
     def idempotency_key(self) -> str | None:
         """None unless the tool has that argument: a server that ignored it would write twice."""
-        return _idempotency_key(self.source, self.source_settings, self.definition)
+        return _idempotency_key(self.source_settings, self.definition, self.declared_key)
 
     @cached_property
     def status_tool(self) -> "Tool | None":
@@ -232,7 +234,8 @@ def read_tool(source: ToolSource, definition: Json) -> Tool:
         raise MalformedSchema("its inputSchema is not an object")
     if as_object(definition.get("execution")).get("taskSupport") == "required":
         raise MalformedSchema("it runs only as an MCP task, which Trunkline does not start")
-    key = _idempotency_key(source, source.settings, definition)
+    declared_key = source.declared_idempotency_key(definition)
+    key = _idempotency_key(source.settings, definition, declared_key)
     portable = make_portable(_without(schema, [key]))
     if problem := find_invalid_x_mcp_header(schema):
         raise MalformedSchema(problem)
@@ -242,7 +245,7 @@ def read_tool(source: ToolSource, definition: Json) -> Tool:
         portable = _hide_fixed(portable, settings.fixed, key)
     name = plain_name(source.prefix, settings.name or own_name)
     if listing is None:
-        return Tool(name, source, source.settings, definition, portable)
+        return Tool(name, source, source.settings, definition, portable, declared_key=declared_key)
     return Tool(
         name,
         source,
@@ -252,6 +255,7 @@ def read_tool(source: ToolSource, definition: Json) -> Tool:
         only_for=tuple(listing.private[own_name]) if own_name in listing.private else None,
         accepted=own_name not in listing.unaccepted,
         pinned=listing.unaccepted.get(own_name),
+        declared_key=declared_key,
     )
 
 
@@ -266,9 +270,10 @@ def _annotated(definition: Json, trusted: bool) -> Effect | None:
     return None
 
 
-def _idempotency_key(source: ToolSource, settings: SourceSettings, definition: Json) -> str | None:
-    key = settings.tools.get(definition["name"], _NO_SETTINGS).idempotency_key
-    key = key or source.declared_idempotency_key(definition)
+def _idempotency_key(
+    settings: SourceSettings, definition: Json, declared: str | None
+) -> str | None:
+    key = settings.tools.get(definition["name"], _NO_SETTINGS).idempotency_key or declared
     properties = as_object(as_object(definition.get("inputSchema")).get("properties"))
     return key if key in properties else None
 

@@ -1,12 +1,15 @@
 """The user's hooks: loading them, and running one under a time limit."""
 
 import asyncio
+import difflib
+import hashlib
 import inspect
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from trunkline.registry.loader import Registry
@@ -19,6 +22,7 @@ from trunkline_common.json_values import Json
 log = logging.getLogger(__name__)
 
 _IMPORT_SECONDS = 60
+_MIN_MISSPELLING_RATIO = 0.8
 _PARAMETERS = {"before_call": ("call",), "after_call": ("call", "result")}
 
 
@@ -66,7 +70,9 @@ class Hook:
             log.debug("%s", error.traceback)
             code = getattr(inspect.unwrap(self._function), "__code__", None)
             place = error.place_in(code and Path(code.co_filename)) or self._origin
-            raise HookError(f"{place}: {self._name} raised {error}") from None
+            # The message may quote the very result that is now withheld.
+            cause = type(error.error).__name__ if self._name == "after_call" else error
+            raise HookError(f"{place}: {self._name} raised {cause}") from None
 
     def error(self, what: str) -> HookError:
         return HookError(f"{self._origin}: {self._name} {what}")
@@ -95,11 +101,15 @@ class Hooks:
         self.version = [one.version for one in self._modules]
         self.are_set = bool(self._modules or self._given)
         self._loaded: LoadedHooks | None = None
+        self.code_digests: list[str] = []
+        """Once they are loaded, one for each file. They are the same on every machine."""
 
     async def load(self) -> LoadedHooks:
         """Raises `HookError`."""
         if self._loaded is None:
-            found = [await _import_hooks(module) for module in self._modules] + self._given
+            imported = [await _import(module) for module in self._modules]
+            found = [*map(_read_hooks, imported, map(str, self._modules)), *self._given]
+            self.code_digests = await asyncio.to_thread(lambda: [*map(_code_digest, imported)])
             self._loaded = LoadedHooks(
                 [one["before_call"] for one in found if "before_call" in one],
                 [one["after_call"] for one in found if "after_call" in one],
@@ -118,11 +128,18 @@ class Hooks:
             module.close()
 
 
-async def _import_hooks(module: UserModule) -> dict[str, Hook]:
+async def _import(module: UserModule) -> ModuleType:
     try:
-        return _read_hooks(await module.load(_IMPORT_SECONDS), str(module))
+        return await module.load(_IMPORT_SECONDS)
     except CannotImport as error:
         raise HookError(str(error)) from None
+
+
+def _code_digest(module: ModuleType) -> str:
+    try:
+        return hashlib.sha256(Path(module.__file__ or "").read_bytes()).hexdigest()
+    except (OSError, AttributeError):
+        return ""
 
 
 def _read_hooks(owner: object, origin: str) -> dict[str, Hook]:
@@ -133,11 +150,11 @@ def _read_hooks(owner: object, origin: str) -> dict[str, Hook]:
     functions = {name: function for name, function in functions.items() if function is not None}
     if not functions:
         raise HookError(f"{origin} has no function before_call or after_call")
-    for name in set(dir(owner)) - _PARAMETERS.keys():
-        spelled = name.replace("_", "").lower().removesuffix("s")
-        meant = next((one for one in _PARAMETERS if one.replace("_", "") == spelled), None)
-        if meant and meant not in functions:
-            raise HookError(f"{origin} has {name}, which would never run. Name it {meant}")
+    for meant in _PARAMETERS.keys() - functions.keys():
+        others = {name.lower(): name for name in dir(owner) if name not in _PARAMETERS}
+        for close in difflib.get_close_matches(meant, others, cutoff=_MIN_MISSPELLING_RATIO):
+            if not close.startswith("_") and callable(getattr(owner, name := others[close], None)):
+                raise HookError(f"{origin} has {name}, which would never run. Name it {meant}")
     for name, function in functions.items():
         if not _takes(function, _PARAMETERS[name]):
             signature = f"{name}({', '.join(_PARAMETERS[name])})"

@@ -1,13 +1,14 @@
 """The registry's rules on a call's arguments, and the summary of a call for a person."""
 
 import logging
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from trunkline.catalog.tool import Tool
+from trunkline.catalog.tool import Naming, Tool
 from trunkline.guard.expressions import EvaluationError, Expression, Template, Variables
 from trunkline.guard.permissions import Actor
 from trunkline.guard.summaries import describe, fill
@@ -60,8 +61,15 @@ class _LazyCel(Generic[Compiled]):
 class _Rule:
     def __init__(self, settings: RuleSettings, document: Document, place: KeyPath) -> None:
         self.tools = Globs(settings.tools)
+        self._words = frozenset(re.findall(r"[\w.-]+", settings.require))
         self.require = _LazyCel(Expression, settings.require, document, (*place, "require"))
         self.reason = _LazyCel(Template, settings.reason or "", document, (*place, "reason"))
+
+    def name_for(self, naming: Naming) -> str:
+        """Of a renamed tool. A rule that was written for its old name must still apply."""
+        if naming.name in self._words:
+            return naming.name
+        return min(naming.names & self._words, default=naming.name)
 
     def violation(self, variables: Variables) -> str | None:
         try:
@@ -116,8 +124,9 @@ class Rules:
             return
         variables = variables_of(actor, tool, arguments)
         for naming in tool.namings:  # a rule may test `tool.server` for any of the server's names
-            variables["tool"] |= {"name": naming.name, "server": naming.server}
             for rule in rules:
+                name = rule.name_for(naming) if tool.settings.name else naming.name
+                variables["tool"] |= {"name": name, "server": naming.server}
                 if rule.tools.match(*naming.names) and (violation := rule.violation(variables)):
                     raise Failure(Code.PERMISSION_DENIED, f"{tool.name} was not run. {violation}")
 

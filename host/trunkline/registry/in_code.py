@@ -21,7 +21,7 @@ _GIVEN_IN_CODE = "(functions)"
 
 
 def build_registry(
-    source: RegistrySource, tools: Mapping[str, Functions], hooks: Iterable[object]
+    source: RegistrySource, tools: Mapping[str, Functions], hooks: object
 ) -> Registry:
     """Raises `UsageError`."""
     functions = _check_functions(tools)
@@ -29,7 +29,7 @@ def build_registry(
     if functions and is_object(document.data):
         document.data = document.data | {"servers": _add_entries(document, functions)}
     registry = read_registry(document)
-    return replace(registry, functions=functions, hook_objects=tuple(hooks))
+    return replace(registry, functions=functions, hook_objects=_check_hooks(hooks))
 
 
 def _open_document(source: RegistrySource, *, may_be_empty: bool) -> Document:
@@ -61,6 +61,17 @@ def _check_functions(tools: object) -> dict[str, Functions]:
         checked[name] = tuple(cast(Iterable[Any], given))
         if not all(map(callable, checked[name])):
             raise UsageError(f"Some tools of {name} are not functions. {example}")
+    return checked
+
+
+def _check_hooks(hooks: object) -> tuple[object, ...]:
+    if not isinstance(hooks, Iterable):
+        raise UsageError("Give `hooks` as a list, such as hooks=[guards].")
+    checked = tuple(cast(Iterable[object], hooks))
+    if any(isinstance(one, str | os.PathLike) for one in checked):
+        raise UsageError(
+            "`hooks` takes objects or modules. Name files under the registry's `hooks`."
+        )
     return checked
 
 

@@ -9,6 +9,8 @@ class DeliveryError(Exception):
     """A request got no answer. The message completes "The server did not answer: ..."."""
 
     _public_reason = "no answer came"
+    quotes_source = False
+    """Whether the reason has the source's own words, which hooks must see as they do a result."""
 
     def __init__(self, reason: str, retry_after: float | None = None) -> None:
         super().__init__(reason)
@@ -18,6 +20,10 @@ class DeliveryError(Exception):
     def hide_reason(self) -> None:
         """For a caller who may not learn how the host reaches its servers."""
         self.args, self.is_reason_hidden = (self._public_reason,), True
+        self.quotes_source = False
+
+    def replace_reason(self, reason: str) -> None:
+        self.args = (reason,)
 
 
 class NotSent(DeliveryError):
@@ -30,6 +36,10 @@ class RefusedBeforeSending(NotSent):
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.message)
         self.failure = failure
+
+    def replace_reason(self, reason: str) -> None:
+        super().replace_reason(reason)
+        self.failure = Failure(self.failure.code, reason, **self.failure.details)
 
 
 class CannotStart(NotSent):
@@ -82,6 +92,7 @@ class FailedWhileRunning(Lost):
     """A write broke off with an error, and may be partly done. Its source is not down."""
 
     _public_reason = "it failed while it ran"
+    quotes_source = True
 
 
 class TimedOut(Lost):

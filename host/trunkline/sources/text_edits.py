@@ -1,17 +1,19 @@
 """Changing the text of a result, so that its content and its structured data still agree."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
 from pydantic_core import from_json
 
-from trunkline_common.json_values import Json, compact_json, is_array, is_object
+from trunkline_common.json_values import Json, as_object, compact_json, is_array, is_object
 
 _Change = Callable[[str], str]
 _MIN_DISTINCT_CHARS = 16
 """A shorter text may be a part of another by chance."""
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _FREE_FORM_KEYS = ("structuredContent", "_meta")
 _UNCHANGED_KEYS = ("type", "mimeType", "role", "resultType", "cacheScope", "data", "blob")
 """The protocol's own words, and binary data."""
@@ -31,8 +33,10 @@ def map_result_text(raw: Json, change: _Change) -> Json:
             return {name: copy(name, item) for name, item in value.items()}
         if not isinstance(value, str) or key in _UNCHANGED_KEYS:
             return value
-        if key == "text" and (is_object(data) or is_array(data)) and _parse(value) == data:
-            return value if new_data == data else compact_json(new_data)  # so it stays JSON
+        if key == "text" and (is_object(parsed := _parse(value)) or is_array(parsed)):
+            # Value by value, so that no escape hides a match, and the text stays JSON.
+            changed = new_data if parsed == data else map_value_text(parsed, change)
+            return value if changed == parsed else compact_json(changed)
         return _checked(change(value))
 
     return copy("", raw)
@@ -51,6 +55,19 @@ def map_value_text(value: Any, change: _Change) -> Any:
         return value
     text = _checked(change(str(value)))
     return value if text == str(value) else text
+
+
+def with_plain_json(raw: Json) -> Json:
+    r"""The result, with 张 in place of `\u5f20` in each text block that is JSON."""
+
+    def plain(block: object) -> object:
+        text = as_object(block).get("text")
+        if not isinstance(text, str) or "\\u" not in text or _parse(text) is None:
+            return block
+        unescaped = _JSON_STRING.sub(lambda found: compact_json(from_json(found[0])), text)
+        return as_object(block) | {"text": unescaped}
+
+    return raw | {"content": [*map(plain, raw["content"])]} if is_array(raw.get("content")) else raw
 
 
 def read_data_from_text(text: str, old_data: object, old_text: str) -> object:

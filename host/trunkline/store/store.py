@@ -5,7 +5,7 @@ import logging
 import queue
 import threading
 from collections.abc import Callable, Generator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -26,6 +26,10 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 _Job = tuple[Callable[["Transaction"], Any], Future[Any]]
 _MAX_JOBS_PER_COMMIT = 200
+
+
+# Threads of their own, since an async Python tool can fill the event loop's.
+_readers = ThreadPoolExecutor(thread_name_prefix="store reads")
 
 
 class StoreFailure(Failure):
@@ -64,7 +68,7 @@ class Store:
                 return job(Transaction(conn))
 
         with _store_failures():
-            return await asyncio.to_thread(run)
+            return await asyncio.get_running_loop().run_in_executor(_readers, run)
 
     async def write(self, job: Callable[["Transaction"], T]) -> T:
         """On disk when this returns. Jobs run in order, even if their callers stop waiting."""

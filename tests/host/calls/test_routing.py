@@ -12,7 +12,8 @@ INTERN = {"intern": {"scopes": ["*:read"], "deny": "u__insp*", "attributes": {"f
 
 
 def test_the_public_names_are_these():
-    names = ["Code", "Failure", "Host", "Question", "Result", "Run", "TrunklineError", "UsageError"]
+    names = ["Code", "Failure", "HookCall", "Host", "Question", "Result", "Run"]
+    names += ["TrunklineError", "UsageError", "tool"]
     assert trunkline.__all__ == names and all(getattr(trunkline, name) for name in names)
 
 

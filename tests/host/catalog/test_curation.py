@@ -60,6 +60,13 @@ async def test_rules_deny_and_approve_match_both_names(space, name):
         assert (code_of(barred), await host.warnings()) == ("PERMISSION_DENIED", [])
 
 
+@pytest.mark.parametrize("name", ["u__pay", "u__pay_now"])
+async def test_a_rule_that_tests_either_name_applies(space, name):
+    keys = {"rules": [{"tools": "u__*", "require": f"tool.name != '{name}'"}]}
+    async with curated(space, keys=keys, pay={"name": "pay_now"}) as host:
+        assert code_of(await host.call("u__pay_now", {"amount": 1})) == "PERMISSION_DENIED"
+
+
 async def test_curation_frees_no_hold_and_changes_no_pin(space):
     lost, keys = {"amount": 1, "acts": ["die"]}, {"pins": "enforce"}
     async with curated(space, keys=keys) as host:

@@ -1,6 +1,7 @@
 """Hooks before and after a call: what they can change, what they cannot, and how they fail."""
 
 import asyncio
+import dataclasses
 import itertools
 import json
 import re
@@ -139,6 +140,58 @@ async def test_a_write_is_known_by_what_its_caller_sent(space):
     assert len(sent(space)) == 3
 
 
+async def test_an_approval_covers_only_what_the_hooks_gave_when_it_was_asked_for(space):
+    async def approve(host):
+        waiting = await host.call("u__wipe", {"table": "a"})
+        await host.approve(waiting.error.details["approval_id"])
+
+    names = iter(["a1", "a2", "a1"])
+    async with hooked(space, lambda call: {"table": next(names)}) as host:
+        await approve(host)
+        codes = [code_of(await host.call("u__wipe", {"table": "a"})) for _ in range(2)]
+    assert (codes, sent(space)) == (["APPROVAL_REQUIRED", None], [{"table": "a1"}])
+    for cascade in (False, True):
+        save_hooks(space, f"def before_call(c):\n    c.arguments['cascade'] = {cascade}\n")
+        async with space.open(hooks=["guards.py"]) as host:
+            await approve(host)
+    assert len(sent(space)) == 1
+
+
+async def test_errors_that_quote_a_source_pass_the_hooks(space):
+    @dataclasses.dataclass
+    class Count:
+        n: int
+
+    @trunkline.tool(effect="write")
+    def pay():
+        raise RuntimeError("card 4111 was declined")
+
+    @trunkline.tool(effect="read")
+    def count() -> Count:
+        return {"n": "card 4111"}
+
+    def after_call(call, result):
+        return result.map_text(hide)
+
+    space.configure({})
+    async with Host.open(space.registry, tools={"p": [pay, count]}, hooks=[after_call]) as host:
+        results = [await host.call("p__pay"), await host.call("p__count")]
+        answers = [row["answer"] for row in await host.calls()]
+    assert list(map(code_of, results)) == ["OUTCOME_UNKNOWN", "UNAVAILABLE"]
+    assert all("card ****" in one for one in [*answers, *(r.error.message for r in results)])
+
+
+async def test_a_file_that_was_edited_after_another_imported_it_is_read_again(space):
+    save_hooks(space, "def before_call(call): ...\n")
+    (space.folder / "importer.py").write_text("import guards\ndef before_call(call): ...\n")
+    async with space.open(hooks=["importer.py"]) as host:
+        assert await host.hook_error() is None
+    sys.modules.pop("importer")
+    save_hooks(space, "def before_call(call):\n    1 / 0\n")
+    async with space.open(hooks=["guards.py"]) as host:
+        assert code_of(await host.call("u__pay", PAY)) == "UNAVAILABLE"
+
+
 async def test_a_cached_read_is_reused_only_for_the_same_changed_arguments(space):
     words = iter("aab")
     entry = {"tools": {"say": {"cache": 60}}}
@@ -185,6 +238,7 @@ def changes_in_place(call, result):
         raising(Failure(Code.PERMISSION_DENIED, "Secret.")),
         never_ends,
         changes_in_place,
+        lambda call, result: float(result.text + "?"),
         lambda call, result: "text",
         lambda call, result: Result({"content": [], "structuredContent": {1}}),
         lambda call, result: result.map_text(len),
@@ -242,6 +296,10 @@ EDITS = [lambda result: result.with_text(hide(result.text)), lambda result: resu
         Result({"content": [{"type": "resource", "resource": {"uri": "a:", "text": "4111"}}]}),
         Result({"content": [text("4111")], "_meta": {"card": "4111"}}),
         Result.failed(Failure(Code.NO_DATA, "No card 4111.", card="4111")),
+        Result(
+            {"content": [text(r'{"card": "\u0034111"}')], "structuredContent": {"card": "4111"}}
+        ),
+        Result({"content": [text(r'{"card": "\u0034111"}')]}),
     ],
 )
 async def test_text_that_a_hook_removes_is_in_no_part_of_the_result(space, result, edit):
@@ -337,6 +395,7 @@ async def test_a_workflow_and_each_of_its_steps_pass_the_hooks(space):
         ("\nimport no_such_package\n", "guards.py:2: ModuleNotFoundError"),
         ("def check(call): ...\n", "guards.py has no function before_call or after_call"),
         ("def before_call(c): ...\ndef afterCall(c, r): ...\n", "afterCall, which would never run"),
+        ("def before_call(c): ...\ndef after_cal(c, r): ...\n", "after_cal, which would never run"),
         ("def after_call(result): ...\n", "called as after_call(call, result)"),
         ("before_call = 3\n", "called as before_call(call)"),
         (None, "guards.py: it cannot be read"),

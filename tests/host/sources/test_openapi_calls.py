@@ -210,6 +210,17 @@ async def test_a_new_host_masks_a_persons_secret_in_a_call_that_it_refuses(open_
     assert row["status"] == "INVALID_ARGUMENT" and TOKEN not in str(row)
 
 
+@pytest.mark.parametrize("status", [400, 403, 429, 500, 502])
+async def test_the_text_of_every_error_passes_the_hooks(open_host, api, space, status):
+    hook = "def after_call(c, r):\n    return r.map_text(lambda t: t.replace('4111', '****'))\n"
+    (space.folder / "hide-cards.py").write_text(hook)
+    space.defaults["hooks"] = ["hide-cards.py"]
+    async with open_host() as host:
+        api.answers = [answer(status, {"message": "card 4111"})]
+        result = await host.call("b__add", {"memo": "x"})
+    assert "card ****" in result.error.message
+
+
 async def test_a_read_is_redirected_only_within_the_origin(open_host, api):
     async with rest_api() as other, open_host(headers={"X-Key": TOKEN}, query={"v": 2}) as host:
         api.answers = [answer(301, b"", {"Location": "/moved?a=1"}), answer(200, {"n": 1})]

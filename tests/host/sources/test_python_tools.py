@@ -212,7 +212,10 @@ async def test_any_json_value_goes_in_and_comes_out_unchanged():
 
 async def test_a_value_that_is_not_json_fails_a_read_and_leaves_a_write_done():
     async with host_of(read(lambda: [object()])) as host:
-        assert "holds a object" in (await host.call((await host.tools())[0]["name"])).error.message
+        assert (
+            "a object, which JSON cannot"
+            in (await host.call((await host.tools())[0]["name"])).error.message
+        )
 
     @write
     def pay():
@@ -312,14 +315,18 @@ async def test_a_function_that_cannot_be_a_tool_is_set_aside_with_its_reason():
     def with_handle(connection: sqlite3.Connection): ...
     def unresolved(order: "NoSuchType"): ...  # noqa: F821
     def usable(n: int) -> "NoSuchType": ...  # noqa: F821
+    def total(*numbers: int): ...
     async def stream():
         yield
 
     twins = [trunkline.tool(name="twin")(lambda: None) for _ in range(2)]
-    async with host_of(with_handle, unresolved, usable, usable, stream, *twins) as host:
+    async with host_of(with_handle, unresolved, usable, usable, stream, total, *twins) as host:
         [row] = await host.servers()
     reasons = row["set_aside"]
-    assert (row["tools"], set(reasons)) == (1, {"with_handle", "unresolved", "stream", "twin"})
+    assert (row["tools"], set(reasons)) == (
+        1,
+        {"with_handle", "unresolved", "stream", "total", "twin"},
+    )
     assert (
         "parameter connection" in reasons["with_handle"] and "NoSuchType" in reasons["unresolved"]
     )
@@ -342,6 +349,98 @@ async def test_a_mistake_in_a_host_built_in_code_is_named(registry, tools, cause
     with pytest.raises(UsageError, match=cause):
         async with Host.open(registry, tools=tools):
             pass
+
+
+async def test_a_partial_and_a_static_method_keep_their_effect():
+    @trunkline.tool(effect="destructive", name="wipe")
+    def delete_all(account: str): ...
+
+    class Shop:
+        @trunkline.tool(effect="destructive")
+        @staticmethod
+        def close(): ...
+
+    async with host_of(functools.partial(delete_all, account="x"), Shop.close) as host:
+        codes = [code_of(await host.call(name)) for name in ("p__wipe", "p__close")]
+    assert codes == ["APPROVAL_REQUIRED"] * 2
+
+
+def failing_steps():
+    yield "debit"
+    raise RuntimeError("disk full")
+
+
+@pytest.mark.parametrize(
+    ("value", "code"),
+    [
+        (lambda: Failure(Code.NO_DATA, "No such order."), "NO_DATA"),
+        (lambda: RuntimeError("refused"), "OUTCOME_UNKNOWN"),
+        (failing_steps, "OUTCOME_UNKNOWN"),
+        (lambda: {"done": failing_steps()}, "OUTCOME_UNKNOWN"),
+        (lambda: [asyncio.get_running_loop().create_future()], "OUTCOME_UNKNOWN"),
+        (lambda: asyncio.sleep(0, "awaited"), None),
+    ],
+)
+async def test_a_write_is_not_done_if_it_returns_a_failure_or_unfinished_work(value, code):
+    @write
+    async def pay():
+        return value()
+
+    async with host_of(pay) as host:
+        result = await host.call("p__pay")
+    assert code_of(result) == code and (code or result.text == "awaited")
+
+
+async def test_a_cancelled_write_runs_to_its_end_and_is_held():
+    ledger, release = [], asyncio.Event()
+
+    @write
+    async def transfer():
+        ledger.append("debit")
+        await release.wait()
+        ledger.append("credit")
+
+    async with host_of(transfer) as host:
+        call = asyncio.create_task(host.call("p__transfer"))
+        await until(lambda: ledger)
+        call.cancel()
+        await asyncio.wait([call])
+        assert code_of(await host.call("p__transfer")) == "OUTCOME_UNKNOWN"
+        release.set()
+    assert ledger == ["debit", "credit"]
+
+
+async def test_a_function_that_timed_out_still_counts_towards_concurrency():
+    release, runs = threading.Event(), []
+
+    @read
+    def slow():
+        runs.append(1)
+        release.wait(60)
+
+    async with host_of(slow, concurrency=1, timeout=0.3) as host:
+        assert code_of(await host.call("p__slow")) == "UNAVAILABLE"
+        release.set()
+    assert runs == [1]
+
+
+async def test_a_hold_outlasts_a_new_key_with_another_spelling_of_the_path(space):
+    save(space, "paying.py", "@trunkline.tool\ndef pay():\n    print('paid')\n    1 / 0\n")
+    for name, path in (("b", "paying.py"), ("c", "./paying.py")):
+        async with space.open({name: {"python": path}}) as host:
+            assert code_of(await host.call(f"{name}__pay")) == "OUTCOME_UNKNOWN"
+            attempts = [row["attempts"] for row in await host.calls()]
+    assert attempts == [0, 1]
+
+
+async def test_a_marked_method_is_named_by_doctor_and_a_sandbox_cannot_write_the_file(space):
+    shop = "class Shop:\n    @trunkline.tool\n    def a(self): ...\n    @trunkline.tool\n"
+    save(space, "code/shop.py", f"{shop}    def b(self): ...\nb = Shop().b\n")
+    servers = {"p": {"python": "code/shop.py"}, "u": space.stdio(sandbox={"write": ["code"]})}
+    async with space.open(servers) as host:
+        functions, sandboxed = await host.servers()
+    assert (functions["tools"], list(functions["set_aside"])) == (1, ["a"])
+    assert sandboxed["status"] == "down"
 
 
 def test_the_decorator_refuses_an_unknown_effect():
@@ -426,7 +525,8 @@ async def test_an_edit_of_the_file_is_followed_and_another_reload_keeps_its_stat
 
 
 NOISY = """
-import subprocess, sys, threading
+import logging, subprocess, sys, threading
+logging.basicConfig(level=logging.INFO, stream=sys.stdout, force=True)
 print("importing")
 
 @trunkline.tool(effect="read")

@@ -37,6 +37,16 @@ _ABOUT_A_REPEAT = re.compile(r"idempoten|already (?:been )?(?:processed|used)|du
 class ApiAccessDenied(RefusedBeforeSending):
     """The API refused the credentials. Nothing ran, so the write's key can be used again."""
 
+    quotes_source = True
+
+
+class _ApiRateLimited(RateLimited):
+    quotes_source = True
+
+
+class _NoAnswerBehindProxy(Lost):
+    quotes_source = True
+
 
 def error_for(
     reply: HttpReply, mask: Callable[[str], str], *, is_write: bool
@@ -45,9 +55,9 @@ def error_for(
     retry_after = _retry_after(reply)
     reason = _with_message(f"it answered {reply.status_line}", message, _MAX_REASON_CHARS)
     if status == 429 or (status == 403 and retry_after is not None):
-        return RateLimited(reason, retry_after)
+        return _ApiRateLimited(reason, retry_after)
     if status in _NO_ANSWER:
-        return Lost(reason, retry_after)
+        return _NoAnswerBehindProxy(reason, retry_after)
     if 300 <= status < 400:
         target = mask(reply.headers.get("location", "no address"))[:_MAX_MESSAGE_CHARS]
         redirect = f"answered with a redirect ({reply.status_line}) to {target}"

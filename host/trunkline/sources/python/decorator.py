@@ -56,15 +56,20 @@ def tool(
 
 
 def options_of(value: object) -> ToolOptions | None:
-    """None unless the decorator marked it."""
+    """None unless the decorator marked it, or the function that it is a `partial` of."""
     try:
         options = getattr(value, _ATTRIBUTE, None) if callable(value) else None
     except Exception:  # a lazy proxy, such as a web framework's current request
         return None
+    if options is None and type(value) is partial:
+        return options_of(cast(partial[object], value).func)
     return options if isinstance(options, ToolOptions) else None
 
 
 def _mark(options: ToolOptions, function: FunctionT) -> FunctionT:
+    if type(function) in (staticmethod, classmethod):  # the class hands out what these hold
+        _mark(options, cast(Any, function).__func__)
+        return function
     if not callable(function):
         raise UsageError('Give the options by name, as in @trunkline.tool(effect="read").')
     # A bound method takes no attribute, and a function that is marked twice is two tools.

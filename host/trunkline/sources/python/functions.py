@@ -64,6 +64,8 @@ class FunctionTool:
             signature = inspect.signature(function)
         except (TypeError, ValueError):
             raise UnusableFunction("Python cannot tell its parameters") from None
+        if any(one.kind is Parameter.VAR_POSITIONAL for one in signature.parameters.values()):
+            raise UnusableFunction("it takes *args, and a tool's arguments need names")
         description, notes = _read_docstring(inspect.getdoc(inner) or "")
         parameters = {f"p{n}": one for n, one in enumerate(_open_parameters(function, signature))}
         model, schema = _build_model(inner, parameters, signature)
@@ -86,6 +88,9 @@ class FunctionTool:
         except ValidationError as error:
             message = f"The arguments are wrong: {describe_validation_error(error)}"
             raise Failure(Code.INVALID_ARGUMENT, f"{message} Nothing was run.") from None
+        except Exception as error:  # a bug in a validator of the user's
+            message = f"The arguments could not be read ({type(error).__name__}). Nothing was run."
+            raise Failure(Code.DOWNSTREAM_ERROR, message) from None
         positional: list[object] = []
         named = dict(values.model_extra or {})
         if bound := named.keys() & _bound_keywords(self.function):
@@ -109,6 +114,10 @@ def name_of(function: Callable[..., Any]) -> str:
     return (options and options.name) or own_name or type(inner).__name__
 
 
+def module_of(function: Callable[..., Any]) -> str:
+    return str(getattr(_innermost(function), "__module__", ""))
+
+
 def _innermost(function: Callable[..., Any]) -> Any:
     """Without the decorators and `partial`s around it."""
     inner: Any = inspect.unwrap(function)
@@ -126,9 +135,8 @@ def _bound_keywords(function: Any) -> set[str]:
 
 
 def _open_parameters(function: object, signature: inspect.Signature) -> list[Parameter]:
-    bound, variadic = _bound_keywords(function), (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-    parameters = signature.parameters.values()
-    return [one for one in parameters if one.kind not in variadic and one.name not in bound]
+    bound, parameters = _bound_keywords(function), signature.parameters.values()
+    return [p for p in parameters if p.kind is not Parameter.VAR_KEYWORD and p.name not in bound]
 
 
 def _build_model(

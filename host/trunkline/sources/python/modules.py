@@ -14,12 +14,14 @@ from types import ModuleType
 from trunkline.registry.loader import Registry, names_a_python_file
 from trunkline.registry.watcher import file_version
 from trunkline.sources.python.running import UserCodeError, run_user_code
+from trunkline.sources.python.stdout import move_log_handlers_to_stderr
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import digest
 
 _RETRY_SECONDS = 5
 """After a failure, the import is not tried again for this long."""
 
+_STARTED = time.time()
 _imported: dict[Path, tuple[bytes, ModuleType]] = {}
 """Each file's module, with the source that it was made from. As with `import`, all share it."""
 _locks = defaultdict[Path, threading.Lock](threading.Lock)
@@ -80,10 +82,13 @@ class UserModule:
             if str(folder) not in sys.path:
                 sys.path.append(str(folder))  # last, so that no file there replaces a library
         importlib.invalidate_caches()
-        if self._file is None:
-            return importlib.import_module(self._written)
-        with _locks[self._file.resolve()]:
-            return _import_file(self._file)
+        try:
+            if self._file is None:
+                return importlib.import_module(self._written)
+            with _locks[self._file.resolve()]:
+                return _import_file(self._file)
+        finally:
+            move_log_handlers_to_stderr()
 
 
 def _import_file(file: Path) -> ModuleType:
@@ -93,7 +98,8 @@ def _import_file(file: Path) -> ModuleType:
     except OSError as error:
         raise Failure(Code.UNAVAILABLE, f"it cannot be read: {error.strerror}") from None
     name = _module_name(file)
-    if real not in _imported and name in sys.modules:  # the program or another file imported it
+    # The program or another file may have imported it. If it was edited since, that is old code.
+    if real not in _imported and name in sys.modules and real.stat().st_mtime < _STARTED:
         _imported[real] = source, importlib.import_module(name)
     if real in _imported and _imported[real][0] == source:
         return _imported[real][1]

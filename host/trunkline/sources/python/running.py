@@ -60,12 +60,10 @@ async def run_user_code(function: Callable[[], Any], *, is_async: bool) -> Any:
     """
     token = owns_stdout.set(False)
     try:
-        if is_async:
-            return await function()
-        value, error = await _run_in_thread(function)
-        if error is not None:
-            raise error
-        return await value if inspect.isawaitable(value) else value
+        value = function() if is_async else await _run_in_thread(function)
+        while inspect.isawaitable(value):  # also one that the function forgot to await
+            value = await value
+        return value
     except Failure as failure:
         raise _as_plain_failure(failure) from None
     except asyncio.CancelledError as error:
@@ -90,7 +88,7 @@ def _as_plain_failure(failure: Failure) -> Failure | UserCodeError:
     return plain
 
 
-def _run_in_thread(function: Callable[[], Any]) -> asyncio.Future[tuple[Any, BaseException | None]]:
+async def _run_in_thread(function: Callable[[], Any]) -> Any:
     """Unlike those of an executor, these threads are not waited for when the process exits.
 
     A function that hangs would also take one of the threads that the store's reads need.
@@ -115,7 +113,12 @@ def _run_in_thread(function: Callable[[], Any]) -> asyncio.Future[tuple[Any, Bas
         jobs = SimpleQueue[_Job]()
         threading.Thread(target=_work, args=(jobs,), name="user code", daemon=True).start()
     jobs.put(job)
-    return future
+    value, error = await future
+    if isinstance(error, KeyboardInterrupt):  # no signal raises it in a thread
+        raise RuntimeError("KeyboardInterrupt") from error
+    if error is not None:
+        raise error
+    return value
 
 
 def _work(jobs: SimpleQueue[_Job]) -> None:

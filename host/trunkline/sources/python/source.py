@@ -1,25 +1,24 @@
 """Python functions as a source of tools."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 from trunkline.registry.loader import Registry
 from trunkline.registry.source_settings import PythonSettings
-from trunkline.sources.errors import CannotStart, FailedWhileRunning
+from trunkline.sources.errors import CannotStart
 from trunkline.sources.health import Outage, OutageKind
 from trunkline.sources.listings import Listing
+from trunkline.sources.python.caller import FunctionCaller
 from trunkline.sources.python.decorator import options_of
-from trunkline.sources.python.functions import FunctionTool, UnusableFunction, name_of
+from trunkline.sources.python.functions import FunctionTool, UnusableFunction, module_of, name_of
 from trunkline.sources.python.modules import CannotImport, UserModule
-from trunkline.sources.python.return_values import UnusableValue, to_result
-from trunkline.sources.python.running import UserCodeError, run_user_code
 from trunkline.sources.request import ToolRequest
-from trunkline.sources.result import Result, text_block
+from trunkline.sources.result import Result
 from trunkline.sources.server_log import ServerLog
 from trunkline.sources.source import Location, SharedState, ToolSource
-from trunkline_common.errors import Code, Failure
 
 _Function = Callable[..., Any]
 
@@ -33,6 +32,7 @@ class PythonSource(ToolSource[ToolRequest]):
         self._given = registry.functions.get(name)
         self._module = UserModule(self._settings.python, registry)
         self._log = ServerLog(registry, name, self._mask)
+        self._caller = FunctionCaller(self._log, self._mask)
         self._tools: dict[str, FunctionTool] = {}
         self._error: str | None = None
         self._reading = asyncio.Lock()
@@ -57,39 +57,10 @@ class PythonSource(ToolSource[ToolRequest]):
 
     async def call(self, request: ToolRequest) -> Result:
         tool = self._tools[request.definition["name"]]
-        has_started = False
-        if tool.is_async and not request.is_write:
-            # It may never wait. A loop of such calls would then keep the record from being stored.
-            await asyncio.sleep(0)
-
-        def start() -> object:
-            nonlocal has_started
-            bound = tool.bind(request.arguments)
-            has_started = True
-            value = bound()
-            # A generator has done none of its work yet.
-            return list(cast(Iterator[object], value)) if isinstance(value, Iterator) else value
-
-        try:
-            value = await run_user_code(start, is_async=tool.is_async)
-            return to_result(value)
-        except Failure as failure:
-            if request.is_write and failure.code in (Code.TIMEOUT, Code.OUTCOME_UNKNOWN):
-                raise FailedWhileRunning(f"it reported: {failure.message}") from None
-            raise
-        except UserCodeError as error:
-            self._log.append(error.traceback)
-            cause = self._mask(str(error))
-            if request.is_write and has_started:
-                raise FailedWhileRunning(f"it raised {cause}") from None
-            raise Failure(Code.DOWNSTREAM_ERROR, f"The tool failed: {cause}.") from None
-        except UnusableValue as error:
-            if request.is_write:
-                text = f"The write succeeded. Its result cannot be shown: it returned {error}."
-                return Result({"content": [text_block(text)]})
-            raise Failure(Code.DOWNSTREAM_ERROR, f"The tool returned {error}.") from None
+        return await self._caller.call(tool, request, self.settings.concurrency)
 
     async def close(self) -> None:
+        await self._caller.close()
         self._module.close()
         await asyncio.to_thread(self._log.flush)
 
@@ -100,10 +71,11 @@ class PythonSource(ToolSource[ToolRequest]):
     @property
     def location(self) -> Location:
         if self._given is None:
-            return Location(self._settings.python, self._settings.python)
-        # The same functions under another key may be bound to another account.
-        names = " ".join(sorted(map(name_of, self._given)))
-        return Location(names, f"{names} in {self.name}")
+            place = os.path.normpath(str(self._module))
+            return Location(place, place)
+        # Under another key, the same functions may be bound to another account.
+        modules = " ".join(sorted({module_of(function) for function in self._given}))
+        return Location(modules, f"{modules} as {self.name}")
 
     def reconfigure(self, registry: Registry) -> bool:
         settings = _settings_of(self.name, registry)
@@ -168,6 +140,10 @@ def _find_functions(module: ModuleType) -> tuple[list[_Function], dict[str, str]
     set_aside: dict[str, str] = {}
     exported = getattr(module, "__all__", ())
     for attribute, value in list(vars(module).items()):
+        if isinstance(value, type) and value.__module__ == module.__name__:
+            for method in filter(options_of, vars(value).values()):
+                why = f"it is a method of {attribute}. Write `name = instance.method` in the module"
+                set_aside[name_of(method)] = why
         if not (options := options_of(value)):
             continue
         home = options.module
@@ -177,4 +153,5 @@ def _find_functions(module: ModuleType) -> tuple[list[_Function], dict[str, str]
             set_aside[name_of(value)] = (
                 f"it is imported from {home}. To offer it, list it in __all__"
             )
-    return functions, set_aside
+    offered = set(map(name_of, functions))
+    return functions, {name: why for name, why in set_aside.items() if name not in offered}

@@ -1,5 +1,6 @@
 """Keeping what the user's code prints out of a command's own output, which programs parse."""
 
+import logging
 import os
 import sys
 from collections.abc import Generator
@@ -35,6 +36,14 @@ def reserved_stdout(*, from_children: bool) -> Generator[None]:
             stack.callback(owns_stdout.reset, owns_stdout.set(True))
             stack.enter_context(redirect_stdout(cast(TextIO, _StdoutByOwner(stdout))))
         yield
+
+
+def move_log_handlers_to_stderr() -> None:
+    """A handler that the user's code gives stdout would also get the command's own log records."""
+    loggers = [logging.root, *list(logging.root.manager.loggerDict.values())]
+    for handler in (one for logger in loggers for one in getattr(logger, "handlers", ())):
+        if isinstance(getattr(handler, "stream", None), _StdoutByOwner):
+            handler.setStream(sys.stderr)
 
 
 @contextmanager

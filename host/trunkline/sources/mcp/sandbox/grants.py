@@ -30,7 +30,7 @@ class Sandbox:
     def of(cls, settings: ServerSettings, registry: Registry) -> Self | None:
         if (given := settings.sandbox) is None:
             return None
-        servers = registry.settings.servers
+        servers = registry.settings.mcp_servers
         name = next((name for name in servers if servers[name].sandbox is given), "")
         read, write = tuple(given.read), tuple(given.write)
         return cls(read, write, given.network, registry.path, name, registry)
