@@ -27,7 +27,9 @@ async def serve_stdio(server: Server[Any]) -> None:
         async with stdio_server() as streams:  # slower: it uses threads
             return await server.run(*streams, server.create_initialization_options())
     # Copies, so that a stray print goes to stderr and not among the messages.
-    stdin, stdout = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
+    # uvloop closes a descriptor and then its file. By then the number may be the store's.
+    stdin = os.fdopen(os.dup(0), "rb", 0, closefd=False)
+    stdout = os.fdopen(os.dup(1), "wb", 0, closefd=False)
     os.dup2(2, 1)
     with open(os.devnull, "rb") as nothing:  # noqa: ASYNC230, PTH123
         os.dup2(nothing.fileno(), 0)  # a process that a Python tool starts must read no message

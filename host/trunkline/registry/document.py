@@ -101,8 +101,11 @@ class Document:
                 self._lines[(*place, index)] = item.start_mark.line + 1
                 self._index_lines(item, (*place, index))
         elif isinstance(node, yaml.MappingNode):
-            for key, value in node.value:
+            for index, (key, value) in enumerate(node.value):
                 inner = (*place, str(key.value))
+                if value.tag == f"{_TAG}null" and _lists_what_is_allowed(inner):
+                    value = yaml.SequenceNode(f"{_TAG}seq", [], value.start_mark, value.end_mark)
+                    node.value[index] = key, value
                 first = self._lines.get(inner)
                 self._lines[inner] = key.start_mark.line + 1
                 if first is not None:
@@ -127,6 +130,15 @@ def _is_meant_as_text(node: yaml.ScalarNode, kind: str, place: KeyPath) -> bool:
     except (ValueError, LookupError):  # such as `0x_`
         return True
     return False
+
+
+def _lists_what_is_allowed(place: KeyPath) -> bool:
+    """With its last item commented out, such a list is null. That must not allow everything."""
+    match place:
+        case ("principals", _, "allow") | ("servers", _, "only"):
+            return True
+        case _:
+            return False
 
 
 def _takes_only_text(place: KeyPath) -> bool:

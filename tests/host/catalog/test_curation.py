@@ -34,6 +34,13 @@ async def test_a_server_that_is_switched_off_is_not_started_and_causes_no_warnin
     assert space.noted("start") == []
 
 
+async def test_a_list_of_what_is_allowed_with_no_item_left_allows_nothing(space):
+    servers = {"u": space.stdio(only=None), "v": space.stdio(only=["say"])}
+    async with space.open(servers, principals={"ann": {"scopes": "*", "allow": None}}) as host:
+        assert [row["name"] for row in await host.tools()] == ["v__say"]
+        assert await host.tools(principal="ann") == []
+
+
 async def test_a_tool_is_listed_found_and_called_by_its_new_name_and_description(space):
     async with curated(space, pay={"name": "remit", "description": "Settle a bill."}) as host:
         [row] = [row for row in await host.tools() if row["tool"] == "pay"]
