@@ -31,13 +31,14 @@ class HookCall:
     """A call, as a hook sees it."""
 
     tool: str
-    """The name that callers use, such as `shop__find_order`."""
+    """Such as `shop__find_order`. If its server has several names, under the caller's."""
     effect: Effect
     arguments: Json
     """The hook's own copy, with the fixed arguments and the changes of earlier hooks."""
     principal: str
     person: str
     server: str
+    """The name of the server that goes with `tool`."""
     own_name: str
     """The server's own name for the tool. It stays the same when the tool is renamed."""
     client: str | None
@@ -45,6 +46,10 @@ class HookCall:
     """The call's id in the record."""
     method: str
     """`tools/call`, `resources/read` or `prompts/get`."""
+    names: frozenset[str] = frozenset()
+    """Every name of the tool: under each name of its server, and from before a rename."""
+    servers: frozenset[str] = frozenset()
+    """Every name of its server. One that two IDEs have may have two."""
 
 
 class HookError(Exception):
