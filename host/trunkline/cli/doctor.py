@@ -14,6 +14,7 @@ from trunkline.cli.server_view import print_problems, print_tools
 
 if TYPE_CHECKING:
     from trunkline.catalog.tool import Tool
+    from trunkline.registry.loader import Registry
     from trunkline.runtime.health import ServerRow
 
 
@@ -25,6 +26,9 @@ class _Findings:
     tools: "list[Tool] | None"
     """Set if one server was named, and it is up."""
     switched_off: list[str]
+    """A sentence for each server that is."""
+    merged: list[str]
+    """A sentence for each server that several IDEs have."""
     warnings: list[str]
     hook_error: str | None
 
@@ -49,9 +53,9 @@ def doctor(
         print_json(found.rows)
     else:
         _print_servers(found)
-    for name in found.switched_off:
+    for note in (*found.switched_off, *found.merged):
         gap = "\n" if found.rows else ""
-        print_message(f"{gap}{name} is switched off (`enabled: false`), so it was not started.")
+        print_message(f"{gap}{note}")
     for warning in found.warnings:
         print_message(f"\nWarning: {warning}")
     if found.hook_error:
@@ -75,13 +79,38 @@ async def _examine(path: Path | None, server: str | None, person: str) -> _Findi
             tools = report.tools if report.row["status"] == "up" else None
         else:
             rows = []
+        shown = [name for name in entries if server in (None, name)]
         return _Findings(
             rows,
             tools,
-            [name for name in entries if not entries[name].enabled and server in (None, name)],
+            [_describe_switched_off(registry, name) for name in shown if not entries[name].enabled],
+            [note for name in shown if (note := _describe_merge(registry, name))],
             await host.warnings(server, person=person),
             await host.hook_error(),
         )
+
+
+def _describe_switched_off(registry: "Registry", name: str) -> str:
+    entry = registry.included.get(name)
+    names = entry.switched_off_under if entry else []
+    keys = ", ".join(f"`servers.{one}.enabled: false`" for one in names or [name])
+    return f"{name} is switched off ({keys}), so it was not started."
+
+
+def _describe_merge(registry: "Registry", name: str) -> str | None:
+    first = registry.included.get(name)
+    if first is None or not (first.twins or first.aliases):
+        return None
+    entries = [first, *first.twins]
+    parts = [f"{entry.name} in {entry.origin.path}" for entry in entries]
+    for alias in first.aliases:
+        if all(entry.name != alias.name for entry in entries):
+            state = "uninstalled" if alias.is_served else "not served"
+            parts.append(f"{alias.name} ({state})")
+    note = f"These are one server, which is listed as {name}: {', '.join(parts)}."
+    if first.aliases and registry.settings.hooks:
+        note += " To cover all of its names, a hook must test `call.names` or `call.servers`."
+    return note
 
 
 def _print_servers(found: _Findings) -> None:

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
+from trunkline.cli.event_loop import run_until_signal
 from trunkline.cli.options import PersonOption, PrincipalOption, RegistryOption
 from trunkline.cli.output import print_message
 from trunkline.cli.serve import check_only
-from trunkline_common.errors import UsageError
+from trunkline_common.errors import TrunklineError, UsageError
 
 ClientArgument = Annotated[
     str,
@@ -63,6 +64,20 @@ def install(
         client, config, registry, principal, move=move, person=person, only=globs
     ):
         print_message(line)
+    if only:
+        for warning in run_until_signal(lambda: _check_against_cached_lists(registry, only)):
+            print_message(f"Warning: {warning}")
+
+
+async def _check_against_cached_lists(registry: Path | None, globs: list[str]) -> list[str]:
+    from trunkline.runtime.runtime import Runtime
+    from trunkline.runtime.warnings import find_unmatched_only
+
+    try:
+        async with Runtime.open(registry, lazy=True) as runtime:
+            return list(find_unmatched_only(runtime.catalog, globs))
+    except TrunklineError as error:  # the gateway is installed, so the command has not failed
+        return [str(error)]
 
 
 def uninstall(

@@ -70,8 +70,12 @@ def describe_merges(registry: Registry, moved: list[IdeEntry]) -> list[str]:
         entries = [first, *first.twins]
         others = [entry for entry in entries if _place(entry) not in places]
         for entry in (one for one in entries if others and _place(one) in places):
+            other = others[0]
+            is_also = (
+                "is also" if other.name == entry.name else f"is the same server as {other.name}"
+            )
             messages.append(
-                f"{entry.name} is the same server as {others[0].name} in {others[0].origin.path}. "
+                f"{entry.name} {is_also} in {other.origin.path}. "
                 f"It is served once, as {name}, with the limits of both."
             )
     apart = (("include", entry.name, "apart") for entry in moved)

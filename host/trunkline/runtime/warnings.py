@@ -1,6 +1,6 @@
 """The warnings of `doctor`: settings that have no effect, and services that do not answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from trunkline.catalog.catalog import Catalog, with_alias_names
@@ -48,6 +48,19 @@ def registry_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
         warnings += _server_warnings(registry, catalog, source)
     warnings += [why for place, why in registry.disabled.items() if place[0] != "servers"]
     return [*warnings, *_skill_warnings(runtime.skills, catalog)]
+
+
+def find_unmatched_only(catalog: Catalog, globs: Sequence[str]) -> Iterator[str]:
+    """The globs of `--only` that the known lists show to match nothing. It asks no server."""
+    names = [name for tool in catalog.tools.values() for name in tool.served_names]
+    for glob in globs:
+        only = Globs([glob])
+        sources = catalog.sources.values()
+        owners = [source for source in sources if only.could_match_under(source.served_prefixes)]
+        if owners and all(source.listing for source in owners) and not only.match(*names):
+            listed = " and ".join(source.name for source in owners)
+            hints = [f"Did you mean `{name}`?" for name in find_similar(glob, names)]
+            yield " ".join([f"--only {glob} matches no tool that {listed} last listed.", *hints])
 
 
 async def _store_warnings(store: Store) -> list[str]:
@@ -108,18 +121,25 @@ def _server_warnings(registry: Registry, catalog: Catalog, source: ToolSource) -
     listed = source.listing.tools if source.listing else []
     own_names = [str(as_object(definition).get("name")) for definition in listed]
     own_names += source.listing.set_aside if source.listing else ()
-    # Settings that came from an IDE's file may name a tool in several spellings.
-    written = as_object(as_object(registry.document.data).get("servers")).get(source.name)
-    for name in as_object(as_object(written).get("tools")):
-        if own_names and name not in own_names:
-            message = f"the server has no such tool. {format_suggestion(name, own_names)}"
-            yield problem((*place, "tools", name), message)
-    for glob in as_array(as_list(as_object(written).get("only"))):
-        if own_names and "${" not in str(glob) and not Globs([str(glob)]).match(*own_names):
-            yield problem((*place, "only"), f"{glob} matches none of the server's own names.")
+    if own_names:
+        for name in (source.name, *(alias.name for alias in source.base.aliases)):
+            yield from _unknown_own_names(registry, name, own_names)
     for tool in catalog.tools_of(source):
         for key, message in _unused_tool_settings(tool):
             yield problem((*place, "tools", tool.own_name, key), message)
+
+
+def _unknown_own_names(registry: Registry, server: str, own_names: list[str]) -> Iterator[str]:
+    problem, place = registry.document.problem, ("servers", server)
+    # Settings that came from an IDE's file may name a tool in several spellings.
+    written = as_object(as_object(registry.document.data).get("servers")).get(server)
+    for name in as_object(as_object(written).get("tools")):
+        if name not in own_names:
+            message = f"the server has no such tool. {format_suggestion(name, own_names)}"
+            yield problem((*place, "tools", name), message)
+    for glob in as_array(as_list(as_object(written).get("only"))):
+        if "${" not in str(glob) and not Globs([str(glob)]).match(*own_names):
+            yield problem((*place, "only"), f"{glob} matches none of the server's own names.")
 
 
 def _should_be_told_the_caller(source: ToolSource) -> bool:

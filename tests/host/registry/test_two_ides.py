@@ -5,11 +5,13 @@ import json
 import pytest
 import tomlkit
 
-from trunkline import Host
+from trunkline import Code, Failure, Host
 from trunkline.registry import ide_installer
 from trunkline.registry.ide.clients import CLIENTS
 from trunkline.registry.ide.files import ConfigFile
+from trunkline.registry.ide.sameness import CONNECTION_KEYS
 from trunkline.registry.loader import load_registry
+from trunkline.registry.source_settings import ServerSettings, ToolSettings
 from trunkline.runtime.runtime import Runtime
 from trunkline_common.errors import UsageError
 from workspace import code_of
@@ -293,3 +295,193 @@ async def test_a_refused_edit_still_restricts_under_the_second_name(space):
         await runtime.reload()
         names = {tool["name"] for tool in await Host(runtime).tools()}
         assert runtime.refused_edit and "one__say" in names and "one__pay" not in names
+
+
+@pytest.mark.parametrize("name", ["one", "two"])
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_an_ides_limits_stay_while_it_has_the_server_switched_off(space, name, is_moved):
+    plain = {"command": "x"}
+    limited = plain | {"includeTools": ["a", "b"], "excludeTools": ["b"]}
+    if is_moved:
+        install(space, "cursor", {"one": plain})
+        install(space, "gemini", {name: limited})
+        switches = CLIENTS["gemini"].user_file.with_name("mcp-server-enablement.json")
+        switches.write_text(json.dumps({name: {"enabled": False}}))
+    else:
+        off = write("gemini", {name: limited | {"disabled": True}})
+        space.configure({}, include=[off, write("cursor", {"one": plain})])
+    [(served_as, server)] = served(space).items()
+    assert (served_as, [tool for tool in "abc" if server.offers(tool)]) == ("one", ["a"])
+
+
+def test_a_switched_off_entry_limits_no_other_server(space):
+    off = {"command": "x", "disabled": True, "excludeTools": ["a"]}
+    first = write("cursor", {"one": {"command": "x"}, "spare": off})
+    space.configure({}, include=[first, write("gemini", {"one": off | {"command": "y"}})])
+    assert served(space)["one"].offers("a")
+
+
+def merged(space, first, second, entry=None):
+    entry = entry or {"command": "x"}
+    include_both(space, entry, entry, {"one": first, "Two B": second})
+    [server] = served(space).values()
+    return server
+
+
+def of_tool(**settings):
+    return {"tools": {"a": settings}}
+
+
+@pytest.mark.parametrize(
+    "loose",
+    [
+        {"trusted": True},
+        {"approve": False},
+        {"per_principal": False},
+        {"forward_principal": False},
+        {"roots": "client"},
+        {"concurrency": 500},
+        {"max_connections": 5000},
+        {"breaker": {"failures": 50, "seconds": 1}},
+        of_tool(effect="read"),
+        of_tool(approve=False),
+        of_tool(repeatable=True),
+        of_tool(cache=60),
+    ],
+    ids=str,
+)
+def test_a_setting_that_allows_more_counts_only_under_both_names(space, loose):
+    def effects(server):
+        keys = server.model_dump(exclude={"tools", "trusted", "max_connections"})
+        return keys, server.is_trusted, server.connection_limit, server.tools["a"]
+
+    default = effects(merged(space, of_tool(), {}, REMOTE))
+    for name, additions in (("one", (loose, of_tool())), ("Two B", (of_tool(), loose))):
+        assert effects(merged(space, *additions, REMOTE)) == default
+        [warning] = load_registry(space.registry).disabled.values()
+        assert f"servers.{name}." in warning and "a stricter value is used" in warning
+    assert effects(merged(space, of_tool() | loose, loose, REMOTE)) != default
+    assert not load_registry(space.registry).disabled
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ({"sandbox": None}, {"sandbox": {"write": "/", "network": True}}, {"sandbox": True}),
+        ({"sandbox": None}, {"sandbox": False}, {"sandbox": True}),
+        ({"sandbox": {"read": "/a"}}, {"sandbox": {"write": "/a"}}, {"sandbox": {"read": "/a"}}),
+        ({"trusted": False}, {}, {"trusted": False}),
+        ({"concurrency": "9"}, {"concurrency": 10}, {"concurrency": 9}),
+        (of_tool(effect="write"), {}, of_tool(effect="destructive")),
+        (of_tool(fixed={"x": 1}), of_tool(fixed={"y": 2}), of_tool(fixed={"x": 1, "y": 2})),
+        (of_tool(timeout=90), {"timeout": 5}, of_tool(timeout=5)),
+    ],
+    ids=str,
+)
+def test_the_stricter_value_wins_in_either_order(space, one, other, expected):
+    wanted = ServerSettings.model_validate({"command": "x"} | expected)
+    for server in (merged(space, one, other), merged(space, other, one)):
+        assert [getattr(server, key) for key in expected] == [getattr(wanted, k) for k in expected]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({"roots": ["/"]}, {}),
+        ({"forward_principal": True}, {"forward_principal": False}),
+        (of_tool(fixed={"x": 1}), of_tool(fixed={"x": 2})),
+        (of_tool(name="new"), {"tools": {"b": {"name": "new"}}}),
+    ],
+    ids=str,
+)
+def test_values_of_which_none_is_stricter_keep_two_servers_apart(space, one, other):
+    include_both(space, {"command": "x"}, {"command": "x"}, {"one": one, "Two B": other})
+    assert list(served(space)) == ["one", "Two B"]
+
+
+def test_every_key_is_in_the_table_of_merged_settings(request):
+    page = (request.config.rootpath / "docs" / "ides.md").read_text()
+    table = page.partition("### Settings under two names")[2].partition("\n## ")[0]
+    keys = {*ServerSettings.model_fields, *ToolSettings.model_fields} - {"tools", *CONNECTION_KEYS}
+    assert [key for key in keys if f"`{key}`" not in table and f"`{key}:" not in table] == []
+
+
+def test_an_addition_does_not_lengthen_the_other_entrys_time_limit(space):
+    limited = {"command": "x", "timeout": 5000}
+    include_both(space, limited, {"command": "x"}, {"Two B": {"timeout": 90}})
+    assert served(space)["one"].timeout == 5
+
+
+def test_an_includes_trust_counts_only_for_both_names(space):
+    first, second = write("cursor", {"a": REMOTE}), write("gemini", {"b": REMOTE})
+    trusts_b = {"path": second, "trust": ["b"]}
+    space.configure({}, include=[first, trusts_b])
+    assert not served(space)["a"].is_trusted
+    assert "`trust` has no effect" in str(load_registry(space.registry).disabled)
+    space.configure({}, include=[{"path": first, "trust": ["a"]}, trusts_b])
+    assert served(space)["a"].is_trusted
+
+
+async def test_an_effect_under_one_name_gives_the_other_names_readers_no_write(space):
+    install(space, "cursor", {"a": space.stdio()})
+    install(space, "gemini", {"b": space.stdio()})
+    as_read = {"b": {"tools": {"wipe": {"effect": "read"}}}}
+    space.configure(as_read, principals={"ann": {"scopes": ["a:read"]}})
+    for _ in ("merged", "the first is uninstalled"):
+        result = await call(space, "a__wipe", {"table": "t"}, principal="ann")
+        assert code_of(result) == "PERMISSION_DENIED"
+        ide_installer.uninstall("cursor", None, None)
+
+
+async def test_a_hook_runs_once_and_sees_the_callers_name_and_all_others(space):
+    seen = []
+
+    def before_call(call):
+        seen.append(call)
+        if call.tool == "b__send":
+            raise Failure(Code.PERMISSION_DENIED, "No.")
+
+    principals = {"bea": {"scopes": ["b:*"]}, "bob": {"scopes": ["*"], "allow": ["b__*"]}}
+    files = [write("cursor", {"a": space.stdio()}), write("gemini", {"b": space.stdio()})]
+    renamed = {"a": {"tools": {"pay": {"name": "send"}}}}
+    space.configure(renamed, include=files, principals=principals)
+    async with Host.open(space.registry, hooks=[before_call]) as host:
+        for principal, tool, server, code in (
+            ("local", "b__send", "b", "PERMISSION_DENIED"),
+            ("bea", "a__send", "b", "PERMISSION_DENIED"),
+            ("bob", "a__send", "b", "PERMISSION_DENIED"),
+            ("local", "a__send", "a", None),
+        ):
+            seen.clear()
+            assert code_of(await host.call(tool, {"amount": 1}, principal=principal)) == code
+            [shown] = seen
+            assert (shown.tool, shown.server) == (f"{server}__send", server)
+            assert shown.names == {"a__send", "a__pay", "b__send", "b__pay"}
+            assert shown.servers == {"a", "b"}
+
+
+def test_doctor_names_merged_servers_and_the_key_that_switches_one_off(space):
+    (space.folder / "guards.py").write_text("def before_call(call): pass")
+    mistyped = {"Two B": {"tools": {"pey": {"enabled": False}}}}
+    include_both(space, space.stdio(), space.stdio(), mistyped, hooks=["guards.py"])
+    told = space.run("doctor").stderr
+    assert "one server, which is listed as one" in told and "Two B in " in told
+    assert "`call.names`" in told and "servers.Two B.tools.pey" in told
+    include_both(space, space.stdio(), space.stdio(), {"Two B": {"enabled": False}})
+    assert "one is switched off (`servers.Two B.enabled: false`)" in space.run("doctor").stderr
+
+
+def test_install_does_not_compare_a_name_with_itself(space):
+    install(space, "cursor", {"a": {"command": "x"}})
+    told = install(space, "gemini", {"a": {"command": "x"}})
+    assert f"a is also in {CLIENTS['cursor'].user_file}." in told and "same server" not in told
+
+
+def test_install_finds_a_mistyped_tool_in_a_cached_list_and_starts_no_server(space):
+    space.configure({"u": space.stdio()})
+    command = ("install", "cursor", "--only", "u__sai", "--only", "u__pay")
+    assert "Warning" not in space.run(*command).stderr
+    space.run("doctor")
+    told = space.run(*command).stderr
+    assert "u__sai matches no tool" in told and "`u__say`" in told and "u__pay matches" not in told
+    assert len(space.noted("start")) == 1

@@ -49,6 +49,8 @@ class IdeEntry:
         self.twins: list[IdeEntry] = []
         """The entries in other files that are served as this one."""
         self.aliases: tuple[Alias, ...] = ()
+        self.switched_off_under: list[str] = []
+        """If it has aliases: those of its names that have `enabled: false` in the registry."""
         self.sign_in_difference: str | None = None
         """Why `login` would not sign in to it as the client does."""
         self.settings = self._translate()

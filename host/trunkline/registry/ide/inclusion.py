@@ -81,6 +81,11 @@ class IncludedServers:
         self.entries: dict[str, IdeEntry] = {}
         """After `merge`, the first entry of each server."""
         self.disabled: dict[KeyPath, str] = {}
+        """Messages for `Registry.disabled`. The key ("servers", NAME) takes that server down.
+
+        A key that starts with "include" or "moved" is only a warning for `doctor`. The rest of
+        such a key keeps the warnings apart.
+        """
         self.sources: list[Path] = []
 
     def include(self, index: int, settings: IncludeSettings) -> None:
@@ -127,11 +132,7 @@ class IncludedServers:
             if is_full_definition(server)
         }
         for server in self._merge_twins(own, taken=set(servers)):
-            first, *first.twins = server.entries
-            first.aliases = tuple(server.aliases)
-            for twin in first.twins:
-                first.secrets.update(twin.secrets | first.secrets)
-            self.entries[server.name] = first
+            self.entries[server.name] = _as_one_entry(server)
             servers[server.name] = self._build_settings(server, extra_env)
             self._left_out.update(server.names)
         for name, overrides in own.items():
@@ -147,7 +148,8 @@ class IncludedServers:
         """`taken` has the names that the registry defines itself."""
         incomplete = {place[:2] for place in self._environment.unset}
         for server in (*self._servers.values(), *self._switched_off):
-            server.additions = {} if server.name in taken else own.get(server.name, {})
+            written: Json = {} if server.name in taken else own.get(server.name, {})
+            server.additions = self._stated_outside_servers(server) | written
             server.has_unset_variable = ("servers", server.name) in incomplete
         free = {name: server for name, server in self._servers.items() if name not in taken}
         servers, reasons = merge_twins(free)
@@ -155,42 +157,82 @@ class IncludedServers:
             self.disabled["include", name, "apart"] = reason
         for server in servers.values():
             if server.connection is not None:
-                self._add_earlier_names(server, own, taken)
+                self._keep_restrictions_of_inactive_twins(server, own, taken)
+                self._warn_of_overruled_keys(server, own)
         return list(servers.values())
 
-    def _add_earlier_names(self, server: IdeServer, own: Json, taken: set[str]) -> None:
-        """A restriction must not end because the entry whose name it uses is off, down or gone."""
-        switched_off = {one.name for one in self._switched_off}
-        names = [one.name for one in self._switched_off if one.is_twin_of(server)]
+    def _stated_outside_servers(self, server: IdeServer) -> Json:
+        """An include's `trust` and an entry's own time limit, which combine as additions do."""
+        stated: Json = {}
+        if any(map(self._is_trusted, server.entries)):
+            stated["trusted"] = True
+        with_timeout = [entry for entry in server.entries if states_timeout(entry.written)]
+        if with_timeout:
+            stated["timeout"] = min(entry.settings["timeout"] for entry in with_timeout)
+        return stated
+
+    def _keep_restrictions_of_inactive_twins(
+        self, server: IdeServer, own: Json, taken: set[str]
+    ) -> None:
+        """A restriction must not end because its entry is switched off, down or uninstalled."""
+        recorded = self._recorded_names(server)
+        switched_off = [
+            one for one in self._switched_off if server.is_limited_by(one) or one.name in recorded
+        ]
+        down = [
+            one for one in self._servers.values() if one.name in recorded and one.connection is None
+        ]
+        for twin in (*switched_off, *down):
+            server.add_limits(twin.limits)
+
+        with_entry = [twin.name for twin in (*switched_off, *down)]
+        working = {name for name, one in self._servers.items() if one.connection is not None}
+        in_use = taken | working | set(server.names)
+        for name in dict.fromkeys([*with_entry, *recorded]):
+            if name not in in_use:
+                is_uninstalled = name not in with_entry and name not in self._servers
+                self._add_name(server, name, own.get(name, {}), is_served=is_uninstalled)
+
+    def _recorded_names(self, server: IdeServer) -> list[str]:
+        """What other IDEs called the server, as `install` and `uninstall` noted it."""
+        names: list[str] = []
         for entry in server.entries:
             names += self._other_names.get(real_path(entry.origin.path), {}).get(entry.name, [])
-        for name in dict.fromkeys(names):
-            other = self._servers.get(name)
-            if name in taken or name in server.names or (other and other.connection is not None):
-                continue
-            try:
-                is_served = other is None and name not in switched_off
-                server.add_name(name, own.get(name, {}), is_served=is_served)
-            except ConflictingAdditions as conflict:
-                problem = (
-                    f"is also a name of {server.name}, and its `{conflict.key}` cannot be used "
-                    f"there. Move its settings under {server.name}."
-                )
-                place = ("servers", server.name)
-                self.disabled[place] = self._document.problem(("servers", name), problem)
-                self._left_out.add(name)
-            if other:
-                server.limits = server.limits.combine(other.limits)
+        return names
+
+    def _add_name(self, server: IdeServer, name: str, additions: Json, *, is_served: bool) -> None:
+        """If its additions cannot apply, the server is down: they may be restrictions."""
+        try:
+            server.add_name(name, additions, is_served=is_served)
+        except ConflictingAdditions as conflict:
+            problem = (
+                f"is also a name of {server.name}, and its `{conflict.key}` cannot be used "
+                f"there. Move its settings under {server.name}."
+            )
+            place = ("servers", server.name)
+            self.disabled[place] = self._document.problem(("servers", name), problem)
+            self._left_out.add(name)
+
+    def _warn_of_overruled_keys(self, server: IdeServer, own: Json) -> None:
+        for name, key in server.find_overruled_keys():
+            others = " and ".join(one for one in server.names if one != name)
+            because = f"because {name} is the same server as {others}"
+            if key == ("trusted",) and "trusted" not in own.get(name, {}):
+                place: KeyPath = ("include",)
+                problem = f"`trust` has no effect, {because}. Trust each of its names."
+            else:
+                place = ("servers", name, *key)
+                problem = f"a stricter value is used, {because}. Set it under each of its names."
+            warning = self._document.problem(place, problem)
+            self.disabled["include", name, *key, "overruled"] = warning
 
     def _build_settings(self, server: IdeServer, extra_env: Json) -> Json:
         entry, name, additions = server.entries[0], server.name, server.additions
-        settings = entry.settings | _shared_timeouts(server.entries)
+        settings = entry.settings | _longest_timeouts(server.entries)
         problem = self._explain_not_served(server.names, server.limits.unsupported)
         if problem := problem or entry.find_problem(additions):
             self.disabled["servers", name] = f"{entry.origin.path}: {name}: {problem}"
             return _placeholder_server(additions, remote="url" in settings)
-        if any(map(self._is_trusted, server.entries)):
-            settings |= {"trusted": True}
         if "command" in settings:
             settings |= _inherit_from_client(server.entries)
             settings = with_additions(settings, {"env": extra_env})
@@ -275,6 +317,18 @@ class IncludedServers:
         self.disabled[place] = self._document.problem(place, what)
 
 
+def _as_one_entry(server: IdeServer) -> IdeEntry:
+    """Its first entry, which stands for the others in the loaded registry."""
+    first = server.entries[0]
+    first.twins = server.entries[1:]
+    first.aliases = tuple(server.aliases)
+    first.switched_off_under = server.find_names_switched_off()
+    for twin in first.twins:
+        for name, value in twin.secrets.items():
+            first.secrets.setdefault(name, value)
+    return first
+
+
 def _inherit_from_client(entries: list[IdeEntry]) -> Json:
     """Returns the `cwd`. Variables stay out of the settings, which must not change with a shell."""
     first = entries[0]
@@ -286,14 +340,13 @@ def _inherit_from_client(entries: list[IdeEntry]) -> Json:
     return inherited_folder(of_starter)
 
 
-def _shared_timeouts(entries: list[IdeEntry]) -> Json:
-    """For a call, the shortest limit that a user set. Otherwise all that worked in an IDE works."""
-    stated = [entry.settings["timeout"] for entry in entries if states_timeout(entry.written)]
+def _longest_timeouts(entries: list[IdeEntry]) -> Json:
+    """All that worked in an IDE still works. A `timeout` that a user set overrides this."""
     timeouts: Json = {}
     for key in ("timeout", "start_timeout"):
         if values := [entry.settings[key] for entry in entries if key in entry.settings]:
             timeouts[key] = max(values)
-    return timeouts | {"timeout": min(stated)} if stated else timeouts
+    return timeouts
 
 
 def _placeholder_server(overrides: Json, *, remote: bool) -> Json:

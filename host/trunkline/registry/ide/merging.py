@@ -1,17 +1,24 @@
 """Serving one server once, although several IDEs have it under different names."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pydantic import ValidationError
 
 from trunkline.registry.aliases import Alias
-from trunkline.registry.ide.additions import ConflictingAdditions, combine_additions, with_additions
+from trunkline.registry.document import KeyPath
+from trunkline.registry.ide.additions import (
+    ConflictingAdditions,
+    combine_additions,
+    find_overruled,
+    is_switched_off,
+    with_additions,
+)
 from trunkline.registry.ide.entries import IdeEntry
 from trunkline.registry.ide.limits.model import ServerLimits
 from trunkline.registry.ide.origin import real_path
-from trunkline.registry.ide.sameness import CONNECTION_KEYS, connection_of
+from trunkline.registry.ide.sameness import CONNECTION_KEYS, connection_of, program_of
 from trunkline.registry.source_settings import ServerSettings
 from trunkline_common.json_values import Json
 
@@ -23,10 +30,12 @@ class IdeServer:
     entries: list[IdeEntry]
     limits: ServerLimits
     additions: Json = field(default_factory=dict[str, object])
-    """What the registry has for it under `servers`."""
+    """What the registry adds to its entries, with all of its names combined."""
     aliases: list[Alias] = field(default_factory=list[Alias])
     has_unset_variable: bool = False
     """True if its additions need one. They are then incomplete."""
+    _additions_by_name: dict[str, Json] = field(default_factory=dict[str, Json])
+    """Those of each name, before they were combined. Empty while it has one name."""
 
     @property
     def name(self) -> str:
@@ -59,12 +68,26 @@ class IdeServer:
         has_placeholders = one.references.problems or another.references.problems
         return not has_placeholders and one.connection == another.connection
 
+    def is_limited_by(self, off: "IdeServer") -> bool:
+        """Whether an entry that its IDE has switched off would be part of this server if on."""
+        entry = off.entries[0]
+        path = real_path(entry.origin.path)
+        elsewhere = [one for one in self.entries if real_path(one.origin.path) != path]
+        if elsewhere and self.connection == off.connection:
+            return True
+        same_name = [one for one in elsewhere if one.name == entry.name]
+        return any(program_of(one.settings) == program_of(entry.settings) for one in same_name)
+
     def absorb(self, twin: "IdeServer") -> None:
         """Raises `ConflictingAdditions`, and then changes nothing."""
-        self.additions = combine_additions(self.additions, twin.additions)
+        self._combine_with(twin.name, twin.additions)
         self.aliases.append(_alias(twin.name, twin.additions, is_served=True))
         self.entries += twin.entries
-        self.limits = self.limits.combine(twin.limits)
+        self.add_limits(twin.limits)
+
+    def add_limits(self, limits: ServerLimits) -> None:
+        """An entry that is switched off does not switch off the others."""
+        self.limits = self.limits.combine(replace(limits, off=None))
 
     def add_name(self, name: str, additions: Json, *, is_served: bool) -> None:
         """For a name that no entry serves now. Raises `ConflictingAdditions`."""
@@ -72,8 +95,30 @@ class IdeServer:
         if not _is_valid(self.entries[0].settings | rest):
             raise ConflictingAdditions(next(iter(rest), "command"))
         if rest:
-            self.additions = combine_additions(self.additions, rest)
+            self._combine_with(name, rest)
+        elif is_served:  # its scopes still reach the server, so its defaults count
+            try:
+                self._combine_with(name, {})
+            except ConflictingAdditions:
+                is_served = False
         self.aliases.append(_alias(name, additions, is_served=is_served))
+
+    def find_overruled_keys(self) -> Iterator[tuple[str, KeyPath]]:
+        """Each name with each of its keys that gave way to another name's stricter value."""
+        for name, written in self._additions_by_name.items():
+            for key in find_overruled(self.entries[0].settings, written, self.additions):
+                yield name, key
+
+    def find_names_switched_off(self) -> list[str]:
+        """Of a server with several names, those that have `enabled: false` in the registry."""
+        settings, by_name = self.entries[0].settings, self._additions_by_name
+        return [name for name in by_name if is_switched_off(settings, by_name[name])]
+
+    def _combine_with(self, name: str, additions: Json) -> None:
+        combined = combine_additions(self.entries[0].settings, self.additions, additions)
+        self._additions_by_name.setdefault(self.name, self.additions)
+        self._additions_by_name[name] = additions
+        self.additions = combined
 
     def _shares_a_file_with(self, other: "IdeServer") -> bool:
         paths = {real_path(entry.origin.path) for entry in self.entries}
