@@ -12,6 +12,7 @@ from trunkline.registry.document import KeyPath, find_similar, format_suggestion
 from trunkline.registry.fields import as_list
 from trunkline.registry.globs import Globs
 from trunkline.registry.loader import Registry
+from trunkline.registry.openapi_settings import OpenApiSettings
 from trunkline.registry.source_settings import Effect
 from trunkline.runtime.health import find_source
 from trunkline.runtime.runtime import Runtime
@@ -133,6 +134,8 @@ def _unknown_own_names(registry: Registry, server: str, own_names: list[str]) ->
     problem, place = registry.document.problem, ("servers", server)
     # Settings that came from an IDE's file may name a tool in several spellings.
     written = as_object(as_object(registry.document.data).get("servers")).get(server)
+    if isinstance(entry := registry.settings.servers.get(server), OpenApiSettings):
+        written = {"tools": entry.tools, "only": entry.only}  # operationIds, as names of tools
     for name in as_object(as_object(written).get("tools")):
         if name not in own_names:
             message = f"the server has no such tool. {format_suggestion(name, own_names)}"

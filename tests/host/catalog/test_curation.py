@@ -41,6 +41,15 @@ async def test_a_list_of_what_is_allowed_with_no_item_left_allows_nothing(space)
         assert await host.tools(principal="ann") == []
 
 
+async def test_doctor_warns_only_of_names_that_match_no_operation(space):
+    document = {"openapi": "3.1.0", "paths": {"/a": {"get": {"operationId": "issues/list"}}}}
+    (space.folder / "api.json").write_text(json.dumps(document))
+    entry = {"openapi": "api.json", "url": "http://127.0.0.1:1", "tools": {"issues/list": {}}}
+    async with space.open({"b": entry | {"only": ["issues/*", "pulls*"]}}) as host:
+        [warning] = await host.warnings()
+    assert warning.endswith("servers.b.only: pulls* matches none of the server's own names.")
+
+
 async def test_a_tool_is_listed_found_and_called_by_its_new_name_and_description(space):
     async with curated(space, pay={"name": "remit", "description": "Settle a bill."}) as host:
         [row] = [row for row in await host.tools() if row["tool"] == "pay"]
