@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
@@ -10,6 +11,7 @@ from trunkline.catalog.references import follow
 from trunkline.catalog.schema_spellings import is_nullable
 from trunkline.catalog.tool import Tool
 from trunkline.catalog.work_limit import MAX_SECONDS, TooSlow, check_time_limit, run_with_time_limit
+from trunkline.sources.decimals import would_be_rounded
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import (
     Json,
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 64
 _ADVICE = "Nothing was run. Correct them and call again."
+_ROUNDING_NOTE = "A 64-bit float cannot carry a number that long without changing it"
 
 _JSON_TYPES = {
     type(None): {"null"},
@@ -83,6 +86,8 @@ def read_arguments(tool: Tool, given: object) -> Json:
                 "not fit its schema. Tell the user to run `trunkline doctor`.",
             )
         listed = "; ".join(problem.text for problem in problems)
+        if _has_long_number_as_text(arguments):
+            listed = f"{listed}. {_ROUNDING_NOTE}"
         raise InvalidArguments(
             f"The arguments of {tool.name} are wrong: {listed}. {_ADVICE}", problems
         )
@@ -159,6 +164,14 @@ def _is_deeper(value: object, allowed: int) -> bool:
     return any(allowed == 0 or _is_deeper(member, allowed - 1) for member in members)
 
 
+def _has_long_number_as_text(value: object) -> bool:
+    check_time_limit()
+    if isinstance(value, str):
+        return would_be_rounded(value)
+    members = value.values() if is_object(value) else as_array(value)
+    return any(map(_has_long_number_as_text, members))
+
+
 def _too_large() -> Failure:
     return _invalid(f"The arguments are larger than {MAX_BYTES >> 20} MB.")
 
@@ -168,7 +181,10 @@ def _invalid(what: str) -> Failure:
 
 
 def _repair(value: Any, schemas: list[Json], root: Json) -> Any:
-    """Decode JSON text where the schema forbids a string, and drop nulls where it forbids null."""
+    """Decode JSON text where the schema forbids a string, and drop nulls where it forbids null.
+
+    Text with a number that decoding would round stays text, so the schema refuses it.
+    """
     if not schemas:
         return value
     check_time_limit()
@@ -176,8 +192,9 @@ def _repair(value: Any, schemas: list[Json], root: Json) -> Any:
         with suppress(ValueError):
             decoded = from_json(value, allow_inf_nan=False)
             if isinstance(decoded, float) and decoded.is_integer() and "number" not in allowed:
-                decoded = int(decoded)
-            if decoded is not None and _JSON_TYPES[type(decoded)] & allowed:
+                decoded = int(Decimal(repr(decoded)))  # int(1e23) is not 10**23
+            fits = decoded is not None and _JSON_TYPES[type(decoded)] & allowed
+            if fits and not would_be_rounded(value):
                 value = decoded
     if not is_array(value) and not is_object(value):
         return value

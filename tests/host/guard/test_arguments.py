@@ -45,6 +45,15 @@ def test_common_mistakes_in_arguments_are_repaired(sent, read):
     assert read_arguments(TOOL, sent) == read
 
 
+def test_a_number_in_text_keeps_its_value_or_is_refused():
+    long = "1234567890123456.78"
+    for sent in ({"rows": [{"x": long}]}, {"rows": f'[{{"x": {long}}}]'}, {"n": f"{2**53 + 1}.0"}):
+        with pytest.raises(Failure, match="cannot carry a number that long"):
+            read_arguments(TOOL, sent)
+    sent = {"n": "1e23", "word": long, "rows": [{"x": "0.10"}, {"x": "0.10000000000000001"}]}
+    assert read_arguments(TOOL, sent) == {"n": 10**23, "word": long, "rows": [{"x": 0.1}] * 2}
+
+
 @pytest.mark.parametrize(
     ("sent", "message"),
     [
