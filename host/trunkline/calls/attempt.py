@@ -59,6 +59,7 @@ class Attempt:
         self._timeout = PausableTimeout(delivery.call.tool.timeout, within=delivery.total_time)
         self._is_unconfirmed = self._has_timed_out = False
         self._had_an_answer = self._source_is_working = False
+        self._is_repeat = delivery.may_have_run
 
     async def run(self) -> Result:
         """The source's answer, which may be a failure. Raises `DeliveryError` if none came."""
@@ -141,6 +142,8 @@ class Attempt:
             channel=call.caller.channel,
             input_responses=call.trace.call.input_responses or {},
             monitor=self,
+            is_repeat=self._is_repeat,
+            fixed=tool.settings.fixed.keys(),
         )
 
     def _set_unconfirmed(self, is_unconfirmed: bool) -> None:

@@ -148,6 +148,9 @@ def _made_under_former_identity(
     call = write.call
     how = f"on a server that {call.tool.source.name} may be a renaming of"
     doubt = "it is another server"
+    if call.tool.shared_name:
+        how = f"with a tool that {call.tool.name} may be a renaming of"
+        doubt = "it is another tool"
     if identity.only_before_persons:
         how = f"as {call.actor.principal.name}, before persons were told apart"
         doubt = "that was someone else"

@@ -42,7 +42,7 @@ _LATE_ANSWER_SECONDS = 600
 """How long a write that timed out stays open for its answer."""
 _POLL_SECONDS = 0.05
 _MAX_JOBS_PER_RETRY = 1000
-# After a lost attempt, only these errors settle a write. Any other leaves it unknown.
+# After a lost attempt, only these errors can settle a write. Any other leaves it unknown.
 _FINAL_CODES = (Code.INVALID_ARGUMENT, Code.NO_DATA)
 # By these a server says that it changed nothing, and that the same call may work later.
 _NOT_RUN_CODES = (Code.UNAVAILABLE, Code.APPROVAL_REQUIRED)
@@ -177,7 +177,7 @@ class Journal:
             self._store.write_soon(job)
             raise
         failure = result.error
-        if failure and delivery.may_have_run and failure.code not in _FINAL_CODES:
+        if failure and delivery.may_have_run and not _settles_repeat(write, failure):
             lost = Lost(f"its answer was lost, and then the server said: {failure.message}")
             return self._without_answer(write, delivery, lost, now())
         return replace(result, is_stored_for_key=not _did_not_run(failure)), self._answer_job(
@@ -292,6 +292,10 @@ class Journal:
         self._background.add(task := asyncio.create_task(work))
         task.add_done_callback(self._background.discard)
         return task
+
+
+def _settles_repeat(write: Write, failure: Failure) -> bool:
+    return write.call.tool.source.errors_settle_repeats and failure.code in _FINAL_CODES
 
 
 def _did_not_run(failure: Failure | None) -> bool:

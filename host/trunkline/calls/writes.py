@@ -7,6 +7,7 @@ from typing import Self
 
 from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.identity import fingerprint
+from trunkline.catalog.tool import Tool
 from trunkline.store.retries import EarlierWrite, WriteIdentity
 from trunkline.store.rows import StoredId
 from trunkline_common.json_values import Json, digest
@@ -21,7 +22,10 @@ class Write:
     idempotency_value: str | None
     """The UUID for the tool's `idempotency_key` argument, if it has one."""
     former_identities: tuple[WriteIdentity, ...] = ()
-    """Its identity on each source that its own may be a renaming of, and before persons."""
+    """Its identity on each source that its own may be a renaming of, and before persons.
+
+    Also its identity from before its tool had to share its name.
+    """
     alias_identities: tuple[WriteIdentity, ...] = ()
     """Its identity under each other name of its source."""
     resends: EarlierWrite | None = None
@@ -32,16 +36,19 @@ class Write:
         """If it `may_predate_persons`, the journal may have it under its principal's name."""
         position, actor = call.take_position(), call.actor
 
-        def identity_as(person: str, source: str) -> WriteIdentity:
-            former = fingerprint(person, call.tool, call.requested_arguments, source)
+        def identity_as(person: str, source: str, tool: Tool = call.tool) -> WriteIdentity:
+            former = fingerprint(person, tool, call.requested_arguments, source)
             return _identity(call, former, position)
 
         identity = _identity(call, call.fingerprint, position)
         former_identities = [identity_as(actor.person, id_) for id_ in source_id.former_ids]
+        all_ids = (source_id.id, *source_id.former_ids, *source_id.alias_ids)
+        if former_tool := call.tool.under_shared_name:
+            former_identities += [identity_as(actor.person, id_, former_tool) for id_ in all_ids]
         if may_predate_persons:
             former_identities += [
                 replace(identity_as(actor.principal.name, id_), only_before_persons=True)
-                for id_ in (source_id.id, *source_id.former_ids, *source_id.alias_ids)
+                for id_ in all_ids
             ]
         value = str(uuid.uuid4()) if identity.idempotent else None
         aliases = tuple(identity_as(actor.person, id_) for id_ in source_id.alias_ids)

@@ -64,6 +64,8 @@ class Tool:
     """The definition that it changed from. It keeps the stricter of the two effects."""
     declared_key: str | None = None
     """The idempotency key that its source declares. The registry's overrides it."""
+    shared_name: str | None = None
+    """The name that it would have if no other tool of its source had that name too."""
 
     @cached_property
     def is_builtin(self) -> bool:
@@ -104,7 +106,10 @@ class Tool:
 
     @cached_property
     def namings(self) -> tuple[Naming, ...]:
-        """Its names under its server's own name, and then under each alias of the server."""
+        """Its names under its server's own name, and then under each alias of the server.
+
+        A shared name comes last. It is not served, so it restricts the tool and grants nothing.
+        """
         source, unprefixed = self.source, (self.own_name, self.short_name)
         plain = {plain_name(source.prefix, one) for one in unprefixed}
         namings = [Naming(source.name, self.name, frozenset({self.name, *plain}))]
@@ -114,7 +119,22 @@ class Tool:
             if self.method == CALL and not is_valid(name):
                 name = hashed_name(alias.name, alias.prefix, self.own_name)
             namings.append(Naming(alias.name, name, frozenset({name, *plain}), alias.is_served))
+        if self.under_shared_name:
+            namings += [replace(one, is_served=False) for one in self.under_shared_name.namings]
         return tuple(namings)
+
+    @cached_property
+    def under_shared_name(self) -> "Tool | None":
+        """The tool as it was, or would be, with its shared name to itself."""
+        if self.shared_name is None:
+            return None
+        settings = self.source_settings.tools.get(self.shared_name, _NO_SETTINGS)
+        return replace(
+            self,
+            name=plain_name(self.source.prefix, settings.name or self.shared_name),
+            definition=self.definition | {"name": self.shared_name},
+            shared_name=None,
+        )
 
     @cached_property
     def alias_names(self) -> tuple[str, ...]:
@@ -142,7 +162,7 @@ class Tool:
     @cached_property
     def idempotency_key(self) -> str | None:
         """None unless the tool has that argument: a server that ignored it would write twice."""
-        return _idempotency_key(self.source_settings, self.definition, self.declared_key)
+        return _idempotency_key(self.settings, self.definition, self.declared_key)
 
     @cached_property
     def status_tool(self) -> "Tool | None":
@@ -159,7 +179,7 @@ class Tool:
     def settings(self) -> ToolSettings:
         if self.method != CALL:
             return _READ_SETTINGS
-        return self.source_settings.tools.get(self.own_name, _NO_SETTINGS)
+        return _settings_for(self.source_settings, self.definition, self.shared_name)
 
     @cached_property
     def stated_effect(self) -> Effect | None:
@@ -211,12 +231,15 @@ def read_tools(source: ToolSource) -> tuple[list[Tool], dict[str, str]]:
     tools: dict[str, Tool] = {}
     unusable = source.listing.set_aside if source.listing else {}
     set_aside = {name: why for name, why in unusable.items() if source.settings.offers(name)}
+    shared_names = source.listing.shared_names if source.listing else {}
     for index, definition in enumerate(source.listing.tools if source.listing else []):
         name = as_object(definition).get("name")
         if not is_object(definition) or not isinstance(name, str) or not name:
             set_aside[f"#{index + 1}"] = "it has no name"
         elif not source.settings.offers(name):
             continue
+        elif not _settings_for(source.settings, definition, shared_names.get(name)).enabled:
+            set_aside[name] = f"it shares the name {shared_names[name]}, which is switched off"
         elif name in tools:
             if definition != tools[name].definition:
                 set_aside[name] = "it is listed twice with different definitions; the first is used"
@@ -235,12 +258,13 @@ def read_tool(source: ToolSource, definition: Json) -> Tool:
     if as_object(definition.get("execution")).get("taskSupport") == "required":
         raise MalformedSchema("it runs only as an MCP task, which Trunkline does not start")
     declared_key = source.declared_idempotency_key(definition)
-    key = _idempotency_key(source.settings, definition, declared_key)
+    listing, own_name = source.listing, definition["name"]
+    shared_name = listing.shared_names.get(own_name) if listing else None
+    settings = _settings_for(source.settings, definition, shared_name)
+    key = _idempotency_key(settings, definition, declared_key)
     portable = make_portable(_without(schema, [key]))
     if problem := find_invalid_x_mcp_header(schema):
         raise MalformedSchema(problem)
-    listing, own_name = source.listing, definition["name"]
-    settings = source.settings.tools.get(own_name, _NO_SETTINGS)
     if settings.fixed:
         portable = _hide_fixed(portable, settings.fixed, key)
     name = plain_name(source.prefix, settings.name or own_name)
@@ -256,7 +280,29 @@ def read_tool(source: ToolSource, definition: Json) -> Tool:
         accepted=own_name not in listing.unaccepted,
         pinned=listing.unaccepted.get(own_name),
         declared_key=declared_key,
+        shared_name=shared_name,
     )
+
+
+def _settings_for(
+    settings: SourceSettings, definition: Json, shared_name: str | None
+) -> ToolSettings:
+    """A tool's own settings, over those of its shared name.
+
+    Those may have been written for another of the tools, so they take no safeguard away.
+    """
+    own = settings.tools.get(definition["name"], _NO_SETTINGS)
+    shared = settings.tools.get(shared_name) if shared_name else None
+    if shared is None:
+        return own
+    changes: dict[str, object] = {"name": None}
+    if shared.approve is False:
+        changes["approve"] = None
+    stated = _annotated(definition, settings.is_trusted)
+    if _STRICTNESS.index(shared.effect) < _STRICTNESS.index(stated):
+        changes["effect"] = None
+    changes |= {key: getattr(own, key) for key in own.model_fields_set}
+    return shared.model_copy(update=changes | {"fixed": shared.fixed | own.fixed})
 
 
 def _annotated(definition: Json, trusted: bool) -> Effect | None:
@@ -270,10 +316,8 @@ def _annotated(definition: Json, trusted: bool) -> Effect | None:
     return None
 
 
-def _idempotency_key(
-    settings: SourceSettings, definition: Json, declared: str | None
-) -> str | None:
-    key = settings.tools.get(definition["name"], _NO_SETTINGS).idempotency_key or declared
+def _idempotency_key(settings: ToolSettings, definition: Json, declared: str | None) -> str | None:
+    key = settings.idempotency_key or declared
     properties = as_object(as_object(definition.get("inputSchema")).get("properties"))
     return key if key in properties else None
 

@@ -143,7 +143,10 @@ class Rules:
         return rules
 
     def summary(self, actor: Actor, tool: Tool, arguments: Json) -> str:
-        if source := self._summaries.get((tool.source.name, tool.own_name)):
+        source = self._summaries.get((tool.source.name, tool.own_name))
+        if source is None and tool.shared_name:
+            source = self._summaries.get((tool.source.name, tool.shared_name))
+        if source:
             with suppress(EvaluationError):
                 if line := fill(source.compiled(), variables_of(actor, tool, arguments)):
                     return line

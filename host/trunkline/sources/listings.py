@@ -21,4 +21,6 @@ class Listing:
     """For a tool that it offers in some sessions only, the persons of those sessions."""
     set_aside: dict[str, str] = field(default_factory=dict[str, str])
     """Why each function or operation that is not among `tools` cannot be used, by its name."""
+    shared_names: dict[str, str] = field(default_factory=dict[str, str])
+    """For a tool that got a suffix because others have its name too, the name that they share."""
     unaccepted: Unaccepted = field(default_factory=Unaccepted)

@@ -1,5 +1,6 @@
 """What a source is given for one attempt at a call."""
 
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -52,3 +53,7 @@ class ToolRequest:
     input_responses: Json
     """Answers that the client sent before it was asked."""
     monitor: AttemptMonitor
+    is_repeat: bool = False
+    """Whether an earlier attempt may have run, in this process or in another."""
+    fixed: Collection[str] = ()
+    """The names of the arguments that the registry fixes."""

@@ -84,6 +84,9 @@ class ToolSource(ABC, Generic[RequestT]):
     masks_credentials: ClassVar[bool] = False
     """True if it masks all that it returns. Otherwise the host masks its results and its tools."""
 
+    errors_settle_repeats: ClassVar[bool] = True
+    """False if it may refuse the repeat of a write because the first attempt was applied."""
+
     def __init__(self, name: str, settings: SourceSettings, shared: SharedState) -> None:
         self.name, self.settings, self.shared = name, settings, shared
         self.listing: Listing | None = None

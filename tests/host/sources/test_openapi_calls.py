@@ -15,6 +15,7 @@ from rest_api import (
     fields,
     operation,
     parameter,
+    ref,
     rest_api,
 )
 from workspace import code_of
@@ -22,6 +23,9 @@ from workspace import code_of
 TOKEN = "Zq8x7Kp2Lm9Hh41Ww0Tt5Yy6"
 MEMO = body(fields(memo=STRING))
 KEY = parameter("x-idempotency-KEY", "header", required=True)
+GIVES_JSON = {"200": {"content": {"application/json": {}}}}
+MERGE_PATCH = "application/merge-patch+json"
+PROFILE = fields(email=STRING, home=ref("Address"), tags={"additionalProperties": STRING})
 BILLS = document(
     {
         "/bills": {
@@ -37,8 +41,12 @@ BILLS = document(
         },
         "/bills/{id}": {"get": operation("get", KEY), "delete": operation("remove")},
         "/payments": {"post": operation("pay", KEY, requestBody=MEMO)},
+        "/orders": {"post": operation("order", requestBody=MEMO, responses=GIVES_JSON)},
+        "/profile": {"patch": operation("patch", requestBody=body(PROFILE, MERGE_PATCH))},
+        "/settings": {"patch": operation("set", requestBody=body(PROFILE))},
         "/export": {"get": operation("export", responses={"302": {}})},
-    }
+    },
+    {"Address": fields(city=STRING)},
 )
 BILLS["components"]["securitySchemes"] = {"key": {"type": "apiKey", "in": "query", "name": "appid"}}
 
@@ -160,18 +168,74 @@ async def test_only_a_first_request_is_settled_by_a_conflict(host, api, monkeypa
     assert code_of(await host.call("b__pay", {"memo": "b"})) == "OUTCOME_UNKNOWN"
 
 
+@pytest.mark.parametrize("status", [400, 401, 402, 404, 409, 410, 422])
+async def test_no_refusal_of_a_repeat_settles_a_write(open_host, api, monkeypatch, status):
+    monkeypatch.setattr("trunkline.sources.openapi.caller._STILL_RUNNING_SECONDS", 0.001)
+    api.answers = [HANG_UP, answer(status, {"error": "已存在"})]
+    for _ in range(2):
+        async with open_host() as host:
+            result = await host.call("b__pay", {"memo": "a"})
+            assert code_of(result) == "OUTCOME_UNKNOWN" and "已存在" in result.text
+    api.answers = [answer(409, b""), answer(200, {"paid": 1})]
+    async with open_host() as host:
+        assert (await host.call("b__pay", {"memo": "a"})).data == {"paid": 1}
+    assert len({seen.headers["x-idempotency-key"] for seen in api.seen}) == 1
+
+
+async def test_a_web_page_in_place_of_json_leaves_a_write_unknown(host, api):
+    page = b"\n<!-- proxy --><!DOCTYPE html><title>Sign in</title>"
+    cases = [
+        ("b__order", 200, page, "OUTCOME_UNKNOWN"),
+        ("b__order", 201, page, None),
+        ("b__add", 200, page, None),
+        *(("b__order", 200, text, None) for text in (b"", b"OK", b'"<html>"', b"<b>Notice</b>{}")),
+    ]
+    for number, (tool, status, content, code) in enumerate(cases):
+        api.answers = [answer(status, content, {"Content-Type": "text/html; charset=utf-8"})]
+        assert code_of(await host.call(tool, {"memo": str(number)})) == code, number
+
+
+async def test_null_is_sent_in_a_merge_patch_at_any_depth(open_host, api):
+    nulls = {"email": None, "home": {"city": None}, "tags": {"old": None}}
+    async with open_host() as host:
+        await host.call("b__patch", nulls)
+        await host.call("b__patch", {"home": None})
+        await host.call("b__set", nulls)
+        assert code_of(await host.call("b__patch", {"email": []})) == "INVALID_ARGUMENT"
+    async with open_host(headers={"content-type": MERGE_PATCH}) as host:
+        await host.call("b__set", nulls)
+    sent = [json.loads(seen.body) for seen in api.seen]
+    assert sent == [nulls, {"home": None}, {"home": {}, "tags": {}}, nulls]
+
+
+async def test_an_echoed_value_is_masked_if_it_may_be_a_key(open_host, api, space):
+    keys = {"app": "literal0987654321", "k": "qhzvkwpxnrtbmsldjfgc"}
+    plain = {"api-version": "2024-01-01", "sort": "createdAt", "since": "20240101", "n": "100000"}
+    headers = {"X-App": "lit-SECRET-98765", "X-Tenant-Id": "a1b2c3d4e5", "X-Mode": "read-only"}
+    api.answers = [lambda seen: answer(200, seen.headers, {"Link": f"<{seen.target}>; rel=next"})]
+    async with open_host(headers=headers, query=keys | plain) as host:
+        result = await host.call("b__add", {"memo": "x"}, key="k")
+    stored = b"".join(path.read_bytes() for path in space.folder.rglob("*.db*"))
+    assert b"rel=next" in stored
+    for key in (*keys.values(), headers["X-App"]):
+        assert key not in json.dumps(result.raw) and key.encode() not in stored
+    assert all(value in result.text for value in (*plain.values(), "a1b2c3d4e5", "read-only"))
+
+
 async def test_no_argument_replaces_what_the_registry_supplies(open_host, api):
     headers = {"x-tenant": "ours", "Cookie": "session=abc"}
     async with open_host(headers=headers, query={"appid": "plainword"}) as host:
         shown = {tool["name"]: tool for tool in await host.tools(format="mcp")}
         assert set(shown["b__list"]["inputSchema"]["properties"]) == {"filter", "theme"}
-        for arguments in ({"X-Tenant": "x"}, {"appid": "x"}, {"filter": {"appid": "x"}}):
+        in_filter = [{"filter": {key: "x"}} for key in ("appid", "AppId", "appid[]")]
+        for arguments in ({"X-Tenant": "x"}, {"appid": "x"}, *in_filter):
             assert code_of(await host.call("b__list", arguments)) == "INVALID_ARGUMENT"
         api.answers = [lambda seen: answer(200, {}, {"Link": f"<{seen.target}>; rel=next"})]
-        result = await host.call("b__list", {"theme": "a; session=x"})
+        assert code_of(await host.call("b__list", {"theme": "a; session=x"})) == "INVALID_ARGUMENT"
+        result = await host.call("b__list", {"theme": "dark"})
     [seen] = api.seen
     assert (seen.target, seen.headers["x-tenant"]) == ("/bills?appid=plainword", "ours")
-    assert seen.headers["cookie"] == "session=abc; theme=a%3B%20session=x"
+    assert seen.headers["cookie"] == "session=abc; theme=dark"
     assert "rel=next" in result.text and "plainword" not in result.text
 
 

@@ -77,6 +77,8 @@ async def host(space):
 async def test_parameters_arrive_as_they_were_given(host):
     given = {"name": ODD, "tags": [ODD, "a,b", ""], "exact": True, "x-trace": "t 1", "theme": "a="}
     assert (await host.call("f__find", given)).data == given
+    for theme in ("50%", "a%20b"):
+        assert (await host.call("f__find", {"name": "a", "theme": theme})).data["theme"] == theme
     missing = await host.call("f__find", {"name": "nobody", "tags": None})
     assert code_of(missing) == "NO_DATA" and "no such keeper" in missing.text
     assert (await host.search("lighthouse keeper"))["tools"][0]["name"] == "f__find"

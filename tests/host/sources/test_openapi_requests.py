@@ -105,6 +105,8 @@ def test_headers_cookies_content_and_scalars():
         *((parameter("p", "path", {}), value) for value in ("", ".", "..", None, [], [""])),
         (parameter("p", "path", style="label"), "."),
         *((parameter("p", "header", {}), value) for value in ("a\r\nB: c", "é", " a", ["a,b"])),
+        *((parameter("p", "cookie", {}), value) for value in (["a,b"], {"a=b": 1}, {"a": "b;"})),
+        (parameter("p", "cookie", {}, explode=False), ["a,b"]),
         (parameter("p", schema={}, style="pipeDelimited"), ["a|b"]),
         (parameter("p", schema={}, style="deepObject"), {"a][b": 1}),
         (parameter("p", schema={}), []),
@@ -135,15 +137,32 @@ EVERYWHERE = Tool(
     TEXT.filter(lambda text: text not in ("", ".", "..")), st.lists(TEXT, min_size=1, max_size=3)
 )
 def test_any_text_stays_text(text, items):
-    sent = EVERYWHERE.send(p=text, q=items, r=text, c=text, f=text, deep={"a": [{"b": text}]})
+    sent = EVERYWHERE.send(p=text, q=items, r=text, f=text, deep={"a": [{"b": text}]})
     path, _, query = sent.url.raw_path.decode().partition("?")
     assert (sent.url.host, sent.url.fragment) == ("api.test", "")
     assert list(map(unquote, path.split("/"))) == ["", "v1", "x", text, "end"]
     assert parse_qsl(query, keep_blank_values=True) == [*(("q", one) for one in items), ("r", text)]
-    assert [unquote(one) for one in sent.headers["cookie"].split(";")] == [f"c={text}"]
     assert parse_qsl(sent.content.decode()) == [("f", text), ("deep[a][0][b]", text)]
     joined = EVERYWHERE.send(p="p", joined=items).url.query.decode().removeprefix("joined=")
     assert list(map(unquote, joined.split(","))) == items
+
+
+@seeded
+@given(TEXT)
+def test_a_cookie_is_sent_as_it_is_or_refused(text):
+    if all("!" <= one <= "~" and one not in '",;\\' for one in text):
+        assert EVERYWHERE.send(p="p", c=text).headers["cookie"] == f"c={text}"
+    else:
+        with pytest.raises(UnsendableValue):
+            EVERYWHERE.send(p="p", c=text)
+
+
+def test_a_cookie_keeps_the_punctuation_that_the_document_asks_for():
+    as_json = {"name": "j", "in": "cookie", "content": {"application/json": {}}}
+    sent = Tool(parameter("$c", "cookie", {}, explode=False), as_json).send(
+        **{"$c": [1, 2], "j": {"a": 1, "b": 2}}
+    )
+    assert sent.headers["cookie"] == '$c=1,2; j={"a":1,"b":2}'
 
 
 @seeded

@@ -33,14 +33,14 @@ class Addresses:
         """Raises `DocumentError` if the registry must give a `url`."""
         self._has_credentials = bool(settings.headers or settings.query)
         self._fetched_from = httpx2.URL(settings.openapi) if settings.is_fetched else None
-        self._chosen = httpx2.URL(settings.url) if settings.url else None
+        self._entry_url = httpx2.URL(settings.url) if settings.url else None
         self._document_servers = api.servers
         own_servers = (operation.servers for operation in api.operations.values())
         servers = api.servers
         if not servers and all(operation.servers for operation in api.operations.values()):
             servers = next(own_servers, ())
         try:
-            self._default = self._chosen or self._check_allowed(self._pick(servers or ("/",)))
+            self._default = self._entry_url or self._check_allowed(self._pick(servers or ("/",)))
         except UnusableOperation as error:
             raise DocumentError(f"{document_name}: {error}") from None
 
@@ -48,8 +48,8 @@ class Addresses:
         """Raises `UnusableOperation`."""
         if not own_servers or set(own_servers) & set(self._document_servers):
             return self._default
-        if self._chosen:
-            return self._under_chosen(self._chosen, own_servers)
+        if self._entry_url:
+            return self._own_server_under_url(self._entry_url, own_servers[0])
         url = self._pick(own_servers)
         if url.host == _UNKNOWN_HOST.host:
             return self._default.copy_with(path=url.path)
@@ -57,22 +57,30 @@ class Addresses:
             raise _served_elsewhere(url)
         return self._check_allowed(url)
 
-    def _under_chosen(self, chosen: httpx2.URL, own_servers: tuple[str, ...]) -> httpx2.URL:
-        """`url` stands for the document's server. An operation's own may have another path."""
-        own, usual = self._parse(own_servers[0]), self._parse([*self._document_servers, ""][0])
-        if own is None or usual is None or not self._document_servers:
-            return chosen
-        if origin(own) == origin(chosen):
-            return chosen.copy_with(path=own.path)
-        is_relative = "//" not in own_servers[0]
-        if origin(own) != origin(usual) and not is_relative:
-            if origin(chosen) == origin(usual):
-                raise _served_elsewhere(own)
-            return chosen  # it stands in for the whole API, as a test server does
-        chosen_path, usual_path = chosen.path.rstrip("/"), usual.path.rstrip("/")
-        if not chosen_path.endswith(usual_path):
-            raise _served_elsewhere(own if own.host != _UNKNOWN_HOST.host else own.path)
-        return chosen.copy_with(path=chosen_path.removesuffix(usual_path) + own.path)
+    def _own_server_under_url(self, url: httpx2.URL, own_server: str) -> httpx2.URL:
+        """The base URL of an operation that has a server of its own, if the entry has `url`.
+
+        `url` replaces the document's main server. The examples have https://api.test/v1 as that.
+        """
+        own = self._parse(own_server)
+        main = self._parse(self._document_servers[0]) if self._document_servers else None
+        if own is None or main is None:
+            return url  # nothing says how the two servers differ
+
+        # `url` is on the operation's own host, so the operation's path is right as it is.
+        if origin(own) == origin(url):
+            return url.copy_with(path=own.path)
+
+        # Only the path differs from the main server's, as in /v2 or https://api.test/v2.
+        is_relative = "//" not in own_server
+        if is_relative or origin(own) == origin(main):
+            return _replace_main_path(url, main, own)
+
+        # It is on another host, such as https://uploads.test. If `url` is the real API, its
+        # credentials must not go there. Any other `url`, such as a test server's, takes all calls.
+        if origin(url) == origin(main):
+            raise _served_elsewhere(own)
+        return url
 
     def _pick(self, servers: tuple[str, ...]) -> httpx2.URL:
         """The one that the document came from, or else the first."""
@@ -105,6 +113,14 @@ class Addresses:
                 "set `url` to it"
             )
         return url
+
+
+def _replace_main_path(url: httpx2.URL, main: httpx2.URL, own: httpx2.URL) -> httpx2.URL:
+    """With /v1 as the main path and /v2 as its own, a `url` of /proxy/v1 gives /proxy/v2."""
+    url_path, main_path = url.path.rstrip("/"), main.path.rstrip("/")
+    if not url_path.endswith(main_path):
+        raise _served_elsewhere(own.path if own.host == _UNKNOWN_HOST.host else own)
+    return url.copy_with(path=url_path.removesuffix(main_path) + own.path)
 
 
 def _served_elsewhere(address: object) -> UnusableOperation:

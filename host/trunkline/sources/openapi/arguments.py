@@ -10,6 +10,7 @@ from trunkline.sources.openapi.body_fields import (
     is_free_form,
 )
 from trunkline.sources.openapi.errors import UnusableOperation
+from trunkline.sources.openapi.merge_patches import as_patch_schema, is_merge_patch
 from trunkline.sources.openapi.operations import (
     PLACEHOLDER,
     Body,
@@ -51,6 +52,8 @@ class SuppliedNames:
     """In lower case."""
     query: tuple[str, ...] = ()
     cookies: tuple[str, ...] = ()
+    has_merge_patch_type: bool = False
+    """Whether its Content-Type header makes each JSON body a merge patch."""
 
     def has(self, place: Place, name: str) -> bool:
         if place == "header":
@@ -68,6 +71,7 @@ class ArgumentList:
         self.parameters: list[Parameter] = []
         self.idempotency: IdempotencyHeader | None = None
         self.body: Body | None = None
+        self._is_merge_patch = False
         self._properties: Json = {}
         self._required: list[str] = []
         self._keywords: Json = {"additionalProperties": False}
@@ -76,7 +80,13 @@ class ArgumentList:
         schema: Json = {"type": "object", "properties": self._properties}
         if self._required:
             schema["required"] = self._required
-        return self._converter.with_definitions(schema | self._keywords)
+        schema = self._converter.with_definitions(schema | self._keywords)
+        if not (self.body and self._is_merge_patch):
+            return schema
+        not_fields = [
+            one.argument for one in (*self.parameters, self.idempotency, self.body) if one
+        ]
+        return as_patch_schema(schema, list(filter(None, not_fields)))
 
     def add_parameters(self, path: str, lists: list[object], supplied: SuppliedNames) -> None:
         """A parameter in a later one of `lists` replaces its like in an earlier one."""
@@ -95,7 +105,7 @@ class ArgumentList:
                 argument = self._free_name(node["in"], argument, names)
             self._add_parameter(argument, node)
 
-    def add_body(self, node: object) -> None:
+    def add_body(self, node: object, supplied: SuppliedNames) -> None:
         request_body = self._references.resolve(node)
         if not (content := as_object(request_body.get("content"))):
             return
@@ -109,6 +119,8 @@ class ArgumentList:
             raise UnusableOperation(f"its body is {listed}, which cannot be built from arguments")
         body, media = min(candidates, key=lambda candidate: _rank(candidate[0]))
         schema, description = media.get("schema"), plain_text(request_body.get("description"))
+        if body.format == "json":
+            self._is_merge_patch = supplied.has_merge_patch_type or is_merge_patch(body.media_type)
         if body.format == "binary":
             self._add_whole_body(body, file_schema(description))
         elif body.format == "text":

@@ -61,8 +61,9 @@ def naming(argument: str) -> Generator[None]:
 
 def refuse_other_names(own: str, written: Iterable[str], reserved: Collection[str]) -> None:
     """The keys of an exploded object must not stand in for a value that is checked or fixed."""
+    others = [other for other in reserved if not styles.is_read_as(own, other)]
     for name in written:
-        if name != own and name in reserved:
+        if name != own and any(styles.is_read_as(name, other) for other in others):
             raise UnsendableValue(f"its key {name!r} is the name of another parameter or field")
 
 

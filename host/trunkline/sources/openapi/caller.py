@@ -6,23 +6,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import httpx2
-from cachetools import LRUCache
 
 from trunkline.registry.redaction import Redactor
-from trunkline.sources.errors import FailedWhileRunning, NotSent, RefusedBeforeSending
+from trunkline.sources.errors import FailedWhileRunning, RefusedBeforeSending
 from trunkline.sources.openapi.addresses import origin
 from trunkline.sources.openapi.client import MAX_REDIRECTS, ApiClient, HttpReply
 from trunkline.sources.openapi.errors import UnsendableValue
+from trunkline.sources.openapi.fixed_arguments import refuse_overrides
 from trunkline.sources.openapi.operations import PLACEHOLDER, Api, ApiOperation
 from trunkline.sources.openapi.request_builder import RequestBuilder
-from trunkline.sources.openapi.responses import MAX_RESPONSE_BYTES, ResponseReader
+from trunkline.sources.openapi.responses import (
+    MAX_RESPONSE_BYTES,
+    ResponseReader,
+    is_page_instead_of_json,
+)
+from trunkline.sources.openapi.routes import RouteTable
 from trunkline.sources.openapi.statuses import error_for
 from trunkline.sources.request import ToolRequest
 from trunkline.sources.result import Result
 from trunkline_common.errors import Code, Failure
 
 _MAX_BYTES_ON_THE_LOOP = 64 << 10
-_MAX_REMEMBERED_KEYS = 10_000
 _STILL_RUNNING_SECONDS = 1
 
 
@@ -31,6 +35,7 @@ class Target:
     """An operation, with where it is sent and the caller's credentials."""
 
     api: Api
+    routes: RouteTable
     name: str
     base_url: httpx2.URL
     headers: Mapping[str, str]
@@ -47,31 +52,20 @@ class OperationCaller:
 
     def __init__(self, client: ApiClient) -> None:
         self._client = client
-        self._sent_keys = LRUCache[str, bool](_MAX_REMEMBERED_KEYS)
-        """The idempotency keys that may have reached the API."""
 
     async def call(self, target: Target, request: ToolRequest) -> Result:
         """Raises as `ToolSource.call` does."""
-        operation, is_write = target.operation, request.is_write
         try:
-            builder = RequestBuilder(operation, request.arguments, is_write=is_write)
-            outgoing = builder.build(target.base_url, target.headers, target.query)
+            outgoing = _build_request(target, request)
         except UnsendableValue as error:
             message = f"The arguments cannot be sent: {error}. Nothing was run."
             raise RefusedBeforeSending(Failure(Code.INVALID_ARGUMENT, message)) from None
         request.monitor.before_send()
-        if not (is_write and operation.idempotency):
-            return await self._exchange(outgoing, target, is_write=is_write)
-        key = outgoing.headers[operation.idempotency.name]
-        is_repeat, self._sent_keys[key] = key in self._sent_keys, True
         try:
-            return await self._exchange(outgoing, target, is_write=True)
-        except NotSent:
-            if not is_repeat:
-                self._sent_keys.pop(key, None)
-            raise
+            return await self._exchange(outgoing, target, is_write=request.is_write)
         except Failure as failure:
-            if is_repeat and failure.code is Code.CONFLICT:  # the first may still be running
+            if request.is_write and request.is_repeat and failure.code is Code.CONFLICT:
+                # The first attempt may still be running, so a later one may get its result.
                 reason = f"its repeat met a conflict. {failure.message}"
                 raise FailedWhileRunning(reason, _STILL_RUNNING_SECONDS) from None
             raise
@@ -84,6 +78,10 @@ class OperationCaller:
             reply = await self._follow_redirects(reply, target)
         if not _is_success(reply, target):
             raise error_for(reply, target.mask.text, is_write=is_write)
+        if is_write and is_page_instead_of_json(reply, target.operation.responses):
+            raise FailedWhileRunning(
+                "a web page came in place of the API's JSON, as it does if a proxy wants a sign-in"
+            )
         if len(reply.content) > _MAX_BYTES_ON_THE_LOOP:
             return await asyncio.to_thread(_read_result, reply, target, is_write)
         return _read_result(reply, target, is_write)
@@ -111,6 +109,17 @@ class OperationCaller:
             )
             reply = await self._client.send(following, MAX_RESPONSE_BYTES)
         return reply
+
+
+def _build_request(target: Target, request: ToolRequest) -> httpx2.Request:
+    """Raises `UnsendableValue`."""
+    operation = target.operation
+    builder = RequestBuilder(operation, request.arguments, is_write=request.is_write)
+    outgoing = builder.build(target.base_url, target.headers, target.query)
+    refuse_overrides(operation, request.arguments, request.fixed)
+    if target.routes.leads_elsewhere(outgoing, target.base_url, operation.path):
+        raise UnsendableValue(f"they turn {operation.path} into the path of another operation")
+    return outgoing
 
 
 def _read_result(reply: HttpReply, target: Target, is_write: bool) -> Result:

@@ -13,7 +13,7 @@ from trunkline.sources.openapi.operations import Api
 from trunkline.sources.openapi.parser import MAX_BYTES, parse_document
 from trunkline.sources.openapi.reader import DocumentReader
 
-_FORMAT = 2
+_FORMAT = 3
 """Raise it when the same document would give another `Api`, so that old copies are not used."""
 
 

@@ -89,6 +89,15 @@ class ApiOperation:
 
 
 @dataclass(frozen=True, slots=True)
+class Route:
+    """Where the API serves an operation, whether or not that can be a tool."""
+
+    method: str
+    path: str
+    servers: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Api:
     """All that is kept of a document. It can be stored as JSON."""
 
@@ -102,6 +111,9 @@ class Api:
     """The headers and query parameters that carry a key, in lower case."""
     uses_etags: bool
     """Whether an operation takes If-Match, so that a model needs the ETag of a response."""
+    shared_names: dict[str, str] = field(default_factory=dict[str, str])
+    """For an operation whose name has a suffix, the name that it shares with others."""
+    routes: tuple[Route, ...] = ()
 
 
 def base_media_type(media_type: str) -> str:

@@ -18,6 +18,7 @@ from trunkline.sources.openapi.operations import (
     Api,
     ApiOperation,
     Responses,
+    Route,
 )
 from trunkline.sources.openapi.references import ReferenceResolver
 from trunkline.sources.openapi.schemas import SchemaConverter, plain_text
@@ -45,6 +46,10 @@ class _Entry:
     @property
     def route(self) -> str:
         return f"{self.method} {self.path}"
+
+    @property
+    def servers(self) -> tuple[str, ...]:
+        return _read_servers(self.node) or _read_servers(self.path_item)
 
     @property
     def preferred_name(self) -> str:
@@ -78,7 +83,8 @@ class DocumentReader:
             max_defs_chars=_MAX_DEFS_CHARS_AMONG_MANY if is_large else _MAX_DEFS_CHARS,
         )
         operations, tools = dict[str, ApiOperation](), dict[str, Json]()
-        for name, entry in self._by_unique_name(entries).items():
+        named = self._by_unique_name(entries)
+        for name, entry in named.items():
             try:
                 operation, schema = self._read_operation(entry, converter, supplied)
             except UnusableOperation as error:
@@ -96,6 +102,12 @@ class DocumentReader:
             set_aside=self._set_aside,
             key_names=tuple(self._key_names()),
             uses_etags=any(one.name.lower() == "if-match" for one in parameters),
+            shared_names={
+                name: entry.preferred_name
+                for name, entry in named.items()
+                if name != entry.preferred_name
+            },
+            routes=tuple(_read_routes(entries)),
         )
 
     def _entries(self) -> Iterator[_Entry]:
@@ -153,11 +165,11 @@ class DocumentReader:
         path, arguments = _read_path(entry.path), ArgumentList(self._references, converter)
         lists: list[object] = [entry.path_item.get("parameters"), entry.node.get("parameters")]
         arguments.add_parameters(path, lists, supplied)
-        arguments.add_body(entry.node.get("requestBody"))
+        arguments.add_body(entry.node.get("requestBody"), supplied)
         operation = ApiOperation(
             method=entry.method,
             path=path,
-            servers=_read_servers(entry.node) or _read_servers(entry.path_item),
+            servers=entry.servers,
             parameters=tuple(arguments.parameters),
             idempotency=arguments.idempotency,
             body=arguments.body,
@@ -203,6 +215,12 @@ def _read_version(document: object, name: str) -> str:
     if found := _VERSION.fullmatch(str(root["openapi"]).strip()):
         return found[1]
     raise DocumentError(f"{name} is OpenAPI {root['openapi']!s:.20}. Only 3.0 and 3.1 are read")
+
+
+def _read_routes(entries: list[_Entry]) -> Iterator[Route]:
+    for entry in entries:
+        with suppress(UnusableOperation):
+            yield Route(entry.method, _read_path(entry.path), entry.servers)
 
 
 def _read_path(written: str) -> str:

@@ -121,7 +121,7 @@ class RequestBuilder:
             headers[header.name] = self._idempotency_value(header)
         headers.update(supplied)
         if cookies := self._pairs("cookie", cookie_names(supplied)):
-            written = [f"{styles.escape(name)}={value}" for name, value in cookies]
+            written = [f"{name}={value}" for name, value in cookies]
             headers["Cookie"] = "; ".join(filter(None, [headers.get("Cookie"), *written]))
         # The registry may name the kind of JSON that the API wants. It cannot describe a form.
         is_named = is_json_media_type(headers.get("Content-Type", ""))

@@ -1,14 +1,14 @@
 """A successful response, as the result of a tool."""
 
 import base64
+import codecs
 import json
-import math
 import re
 from contextlib import suppress
-from decimal import Decimal
 
 from pydantic_core import from_json
 
+from trunkline.sources.decimals import fits_float
 from trunkline.sources.mcp.lines import repair_escapes
 from trunkline.sources.openapi.client import HttpReply
 from trunkline.sources.openapi.operations import (
@@ -32,6 +32,8 @@ _STRING_OR_SPACE = re.compile(r'("(?:[^"\\]++|\\.)*+")|\s+')
 _MAY_BE_INEXACT = re.compile(r"[0-9.]{17}|[0-9][eE]")
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _XML_ENCODING = re.compile(rb"<\?xml[^>]{0,100}encoding=[\"']([\w-]+)")
+_PAGE_START = re.compile(rb"<(?:!doctype\s+html|html|head|body|form)[\s>]", re.IGNORECASE)
+_MAX_BYTES_BEFORE_PAGE = 4096
 _NOT_JSON = object()
 
 
@@ -120,6 +122,16 @@ class ResponseReader:
         return self._reply.status == 201 and re.search(as_id, self._reply.content) is not None
 
 
+def is_page_instead_of_json(reply: HttpReply, expected: Responses) -> bool:
+    """Many servers label any answer as HTML, so the body must be a page too."""
+    expects_json = bool(expected.media_types) and all(map(is_json_media_type, expected.media_types))
+    media_type = base_media_type(reply.headers.get("content-type", ""))
+    if not (expects_json and reply.status == 200 and "html" in media_type):
+        return False
+    start = reply.content[:_MAX_BYTES_BEFORE_PAGE].removeprefix(codecs.BOM_UTF8).lstrip()
+    return start.startswith(b"<") and _PAGE_START.search(start) is not None
+
+
 def decode_text(reply: HttpReply) -> str | None:
     """None for a body that is not text."""
     content, media_type = reply.content, base_media_type(reply.headers.get("content-type", ""))
@@ -165,9 +177,4 @@ def _parse_json(text: str) -> object:
 
 def _exact(written: str) -> float | str:
     """A decimal that a float would round stays text."""
-    number = float(written)
-    with suppress(ArithmeticError):
-        if math.isfinite(number) and Decimal(repr(number)) == Decimal(written):
-            return number
-    # Some encoders write a float with 17 digits, as in 0.10000000000000001.
-    return number if f"{number:.17g}" == written else written
+    return float(written) if fits_float(written) else written

@@ -70,7 +70,7 @@ class SchemaConverter:
             if schema.get("additionalProperties") is False and (is_open or "anyOf" in schema):
                 del schema["additionalProperties"]
         if node.get("nullable") is True or node.get("x-nullable") is True:
-            return _or_null(schema)
+            return or_null(schema)
         return schema
 
     def with_definitions(self, root: Json) -> Json:
@@ -277,7 +277,8 @@ def _as_type(value: object, types: list[str]) -> object:
     return value
 
 
-def _or_null(schema: Json) -> Json:
+def or_null(schema: Json) -> Json:
+    """It may change `schema`."""
     if schema.keys() & {"$ref", "allOf", "anyOf"}:
         notes = {key: schema.pop(key) for key in ("description", "default") if key in schema}
         options = schema["anyOf"] if schema.keys() == {"anyOf"} else [schema]

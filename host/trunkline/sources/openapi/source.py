@@ -1,10 +1,12 @@
 """A REST API of the registry, as a source of tools."""
 
 import asyncio
+import functools
 import json
 import logging
 import math
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -26,9 +28,12 @@ from trunkline.sources.openapi.caller import OperationCaller, Target
 from trunkline.sources.openapi.client import ApiClient
 from trunkline.sources.openapi.documents import FetchedDocuments, FileDocuments
 from trunkline.sources.openapi.errors import DocumentError, UnusableOperation
+from trunkline.sources.openapi.keys import find_keys
 from trunkline.sources.openapi.loader import ApiLoader, LoadedApi
-from trunkline.sources.openapi.operations import IDEMPOTENCY_META, VERSION_META
+from trunkline.sources.openapi.merge_patches import is_merge_patch
+from trunkline.sources.openapi.operations import IDEMPOTENCY_META, VERSION_META, Api, Route
 from trunkline.sources.openapi.request_builder import cookie_names
+from trunkline.sources.openapi.routes import RouteTable
 from trunkline.sources.openapi.statuses import ApiAccessDenied
 from trunkline.sources.refusals import (
     missing_secret,
@@ -58,10 +63,15 @@ class _InUse:
     loaded: LoadedApi
     base_urls: dict[str, httpx2.URL]
     """For each operation that may be called."""
+    routes: RouteTable
+    keys: tuple[str, ...]
+    """The values of the entry that may be keys."""
 
 
 class OpenApiSource(ToolSource[ToolRequest]):
     """A REST API with a tool for each operation of its OpenAPI document."""
+
+    errors_settle_repeats = False
 
     def __init__(self, name: str, registry: Registry, shared: SharedState) -> None:
         settings = self._api_settings = _settings_of(name, registry)
@@ -102,8 +112,10 @@ class OpenApiSource(ToolSource[ToolRequest]):
         if not (in_use and name in in_use.base_urls and _is_same(request.definition, in_use)):
             message = "The API's document changed while this call waited. It was not run."
             raise RefusedBeforeSending(Failure(Code.UNAVAILABLE, f"{message} Make the call again."))
+        self._learn(in_use.keys)  # the host keeps only the newest that it has learned
         mask, query = self._mask_for(request.person), self._api_settings.query
-        target = Target(in_use.loaded.api, name, in_use.base_urls[name], headers, query, mask)
+        api, base_url = in_use.loaded.api, in_use.base_urls[name]
+        target = Target(api, in_use.routes, name, base_url, headers, query, mask)
         try:
             return await self._caller.call(target, request)
         except ApiAccessDenied as error:
@@ -244,16 +256,20 @@ class OpenApiSource(ToolSource[ToolRequest]):
                 base_urls[name] = addresses.base_url(operation.servers)
             except UnusableOperation as error:
                 set_aside[name] = str(error)
-        # The document knows a key by its name, where the registry alone may not.
-        for name, value in [*settings.headers.items(), *settings.query.items()]:
-            if name.lower() in api.key_names and not names_in([value]):
-                self.shared.secrets().learn(value)
+        keys = tuple(find_keys(settings, api.key_names))
+        self._learn(keys)
         set_aside = self.shared.secrets().in_errors.value(set_aside)
         self._published = loaded
         tools: list[object] = [api.tools[name] for name in base_urls]
-        await self.publish(Listing(tools, api.protocol, set_aside=set_aside))
-        self._in_use = _InUse(loaded, base_urls)
+        await self.publish(
+            Listing(tools, api.protocol, set_aside=set_aside, shared_names=api.shared_names)
+        )
+        self._in_use = _InUse(loaded, base_urls, RouteTable(_located_routes(api, addresses)), keys)
         self._has_outcome.set()
+
+    def _learn(self, keys: tuple[str, ...]) -> None:
+        for key in keys:
+            self.shared.secrets().learn(key)
 
     def _note_failure(self, problem: str) -> None:
         problem = self.shared.secrets().in_errors.text(problem)
@@ -316,11 +332,20 @@ def _connection_key(settings: OpenApiSettings, registry: Registry) -> object:
 
 
 def _supplied_names(settings: OpenApiSettings) -> SuppliedNames:
+    content_type = httpx2.Headers(settings.headers).get("content-type", "")
     return SuppliedNames(
         headers=tuple(sorted(map(str.lower, settings.headers))),
         query=tuple(sorted(settings.query)),
         cookies=tuple(sorted(cookie_names(settings.headers))),
+        has_merge_patch_type=is_merge_patch(content_type),
     )
+
+
+def _located_routes(api: Api, addresses: Addresses) -> Iterator[tuple[httpx2.URL, Route]]:
+    base_url = functools.cache(addresses.base_url)
+    for route in api.routes:
+        with suppress(UnusableOperation):  # no call of this entry goes to its address
+            yield base_url(route.servers), route
 
 
 def _is_same(definition: Json, in_use: _InUse) -> bool:

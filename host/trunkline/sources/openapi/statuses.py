@@ -31,7 +31,6 @@ _NO_ANSWER = (408, 502, 503, 504)
 _MAX_MESSAGE_CHARS, _MAX_REASON_CHARS = 2000, 300
 _MAX_CHARS_TO_READ = 1 << 20
 _PAGE_TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.IGNORECASE)
-_ABOUT_A_REPEAT = re.compile(r"idempoten|already (?:been )?(?:processed|used)|duplicate req", re.I)
 
 
 class ApiAccessDenied(RefusedBeforeSending):
@@ -67,9 +66,6 @@ def error_for(
     if status >= 500 or (is_write and status not in _REFUSALS):
         return FailedWhileRunning(reason, retry_after)
     code = _REFUSALS.get(status, Code.DOWNSTREAM_ERROR)
-    # After a lost answer, INVALID_ARGUMENT would settle the write as not applied.
-    if is_write and code is Code.INVALID_ARGUMENT and _ABOUT_A_REPEAT.search(message):
-        code = Code.CONFLICT
     text = _with_message(f"The API answered {reply.status_line}", message, _MAX_MESSAGE_CHARS)
     failure = Failure(code, text if message else f"{text}.", http_status=status)
     return ApiAccessDenied(failure) if code is Code.PERMISSION_DENIED else failure

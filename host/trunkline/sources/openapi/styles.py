@@ -1,10 +1,12 @@
 """Writing one value in the styles that OpenAPI defines. No value can break out of its place."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from urllib.parse import quote
 
+from trunkline.registry.openapi_settings import HEADER_NAME
 from trunkline.sources.openapi.errors import UnsendableValue
 from trunkline.sources.openapi.operations import Encoding, is_json_media_type
 from trunkline_common.json_values import compact_json, is_array, is_object
@@ -16,7 +18,8 @@ Escape = Callable[[str], str]
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 _RESERVED = ":/?@!$'()*,"
 """Those of RFC 3986, less the characters that end or change a value in a query string."""
-_COOKIE_SAFE = "!#$&'()*+/:<=>?@[]^`{|}"
+_NOT_IN_COOKIE = re.compile(r'[^!-~]|[",;\\]')
+"""By RFC 6265."""
 
 
 def escape(text: str) -> str:
@@ -72,7 +75,21 @@ def query_pairs(name: str, value: object, encoding: Encoding) -> list[Pair]:
 
 
 def cookie_pairs(name: str, value: object, encoding: Encoding) -> list[Pair]:
-    return field_pairs(name, value, encoding, lambda text: quote(text, safe=_COOKIE_SAFE))
+    """Cookies have no escape that all servers decode, so a value is sent as it is, or refused."""
+    pairs = field_pairs(name, value, encoding, str)
+    # The document asks for these characters, as the punctuation of a list or of JSON.
+    punctuation = ""
+    if (is_array(value) or is_object(value)) and not encoding.explode:
+        punctuation = "," if encoding.style else ',"'
+    for key, text in pairs:
+        if not HEADER_NAME.fullmatch(key):
+            raise UnsendableValue(f"its key {key!r:.80} cannot be the name of a cookie")
+        if any(found not in punctuation for found in _NOT_IN_COOKIE.findall(text)):
+            raise UnsendableValue(
+                "it is sent as a cookie, so it must be ASCII with no space, double quote, comma, "
+                "semicolon or backslash"
+            )
+    return pairs
 
 
 def field_pairs(name: str, value: object, encoding: Encoding, escape: Escape) -> list[Pair]:
@@ -88,6 +105,12 @@ def field_pairs(name: str, value: object, encoding: Encoding, escape: Escape) ->
     if is_joined and escape(",") == ",":
         return _form_pairs(name, value, False, ",", _refusing(",", escape))
     return _form_pairs(name, value, encoding.explode, ",", escape)
+
+
+def is_read_as(name: str, other: str) -> bool:
+    """Some servers ignore the letter case of a name, and read `a[]` and `a[b]` as parts of `a`."""
+    name, other = name.strip().casefold(), other.casefold()
+    return name == other or name.startswith(f"{other}[")
 
 
 def join_pairs(pairs: list[Pair]) -> str:
