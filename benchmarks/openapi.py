@@ -5,6 +5,9 @@
 All the documents go in one registry. Each figure is that of a whole `trunkline` process. Calls go
 to a stand-in on loopback, with a token in a header, so that masking is measured too.
 Vectors are cached for the user, so only the very first `search` of a document embeds its tools.
+
+Each tool is searched for by its summary, twice. A query that is exactly a tool's title puts that
+tool first, so the summary alone does not test ranking. With "I want to " before it, it does.
 """
 
 import argparse
@@ -22,6 +25,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")
+NEUTRAL_PREFIX = "I want to "
 
 
 class StandIn(BaseHTTPRequestHandler):
@@ -64,26 +68,35 @@ def count_operations(path):
     return sum(method in METHODS for item in paths.values() for method in item)
 
 
-async def report_coverage(registry, documents):
+async def count_found(host, tools, prefix):
     """Each tool is searched for by the first line of its description, mostly its summary."""
+    in_five = in_ten = 0
+    for tool in tools:
+        hits = await host.search(prefix + tool["description"].splitlines()[0][:200], limit=10)
+        names = [hit["name"] for hit in hits["tools"]]
+        in_five += names[:5].count(tool["name"])
+        in_ten += names.count(tool["name"])
+    return in_five, in_ten
+
+
+async def report_coverage(registry, documents):
     from trunkline import Host
 
     async with Host.open(registry) as host:
         tools = await host.tools()
         for server, path in documents.items():
             own = [tool for tool in tools if tool["name"].startswith(f"{server}__")]
-            in_five = in_ten = 0
-            for tool in own:
-                hits = await host.search(tool["description"].splitlines()[0][:200], limit=10)
-                names = [hit["name"] for hit in hits["tools"]]
-                in_five += names[:5].count(tool["name"])
-                in_ten += names.count(tool["name"])
             total = count_operations(path)
             print(
                 f"{path.name}: {path.stat().st_size / 1e6:.1f} MB, {total} operations, "
-                f"{len(own)} usable ({len(own) / total:.1%}); found in the first five "
-                f"{in_five / total:.1%}, in the first ten {in_ten / total:.1%}"
+                f"{len(own)} usable ({len(own) / total:.1%})"
             )
+            for prefix in ("", NEUTRAL_PREFIX):
+                in_five, in_ten = await count_found(host, own, prefix)
+                print(
+                    f'  "{prefix}<summary>": found in the first five {in_five / total:.1%}, '
+                    f"in the first ten {in_ten / total:.1%}"
+                )
 
 
 def main():
