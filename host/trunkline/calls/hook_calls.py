@@ -24,7 +24,7 @@ def as_hook_call(trace: CallTrace, tool: Tool, arguments: Json) -> HookCall:
         principal=actor.principal.name,
         person=actor.person,
         server=naming.server,
-        own_name=tool.own_name,
+        own_name=tool.shared_name or tool.own_name,
         client=actor.client,
         id=trace.id,
         method=tool.method,
