@@ -158,7 +158,11 @@ def on_stdio():
         emit(respond(message, emit))
 
     for line in sys.stdin:
-        threading.Thread(target=work, args=[json.loads(line)], daemon=True).start()
+        message = json.loads(line)
+        if message.get("method") == "server/discover":  # a handshake must not overtake it
+            work(message)
+        else:
+            threading.Thread(target=work, args=[message], daemon=True).start()
     time.sleep(600 if SETTINGS.get("stubborn") else 0)
 
 

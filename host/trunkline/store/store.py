@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -68,7 +69,8 @@ class Store:
                 return job(Transaction(conn))
 
         with _store_failures():
-            return await asyncio.get_running_loop().run_in_executor(_readers, run)
+            # With the context: a job may test names in the language of a console's reader.
+            return await asyncio.wrap_future(_readers.submit(copy_context().run, run))
 
     async def write(self, job: Callable[["Transaction"], T]) -> T:
         """On disk when this returns. Jobs run in order, even if their callers stop waiting."""

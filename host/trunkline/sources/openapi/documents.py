@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.request import url2pathname  # pyright: ignore[reportDeprecated]
 
 import httpx2
 
@@ -85,7 +85,7 @@ class FileDocuments:
         return read
 
     def _path_of(self, uri: str) -> Path:
-        return self._path if uri == self.uri else Path(url2pathname(urlsplit(uri).path))
+        return self._path if uri == self.uri else Path(url2pathname(urlsplit(uri).path))  # pyright: ignore[reportDeprecated]
 
     def _version(self, uri: str) -> str:
         return str(file_version(self._path_of(uri)))

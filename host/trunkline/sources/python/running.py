@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -24,7 +25,7 @@ _MAX_MESSAGE_CHARS = 2000
 _Job = Callable[[], Callable[[], object]]
 """It returns the function that reports its end."""
 _idle_threads: list[SimpleQueue[_Job]] = []
-if hasattr(os, "register_at_fork"):
+if sys.platform != "win32":
     os.register_at_fork(after_in_child=_idle_threads.clear)
 
 
