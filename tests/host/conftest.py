@@ -4,6 +4,8 @@ import pytest
 
 from identity import running_issuer
 from ledger import Ledger
+from loopback import serving
+from oauth_provider import Provider
 from workspace import Workspace
 
 
@@ -32,6 +34,17 @@ def ledger():
 async def issuer():
     async with running_issuer() as issuer:
         yield issuer
+
+
+@pytest.fixture
+async def provider(space, monkeypatch):
+    for variable in ("HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(variable, str(space.folder / "home"))
+    monkeypatch.setenv("BROWSER", "true")
+    provider = Provider()
+    async with serving(provider) as provider.origin:
+        provider.servers = {"crm": {"url": f"{provider.origin}/mcp", "oauth": True}}
+        yield provider
 
 
 @pytest.fixture

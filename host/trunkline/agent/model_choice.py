@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 from trunkline.registry.document import format_suggestion
+from trunkline.registry.fields import is_http_url
 from trunkline.registry.loader import Registry
 from trunkline.registry.model_settings import KEY_VARIABLES, ModelSettings, Provider
 from trunkline.registry.variables import Environment
@@ -66,7 +67,7 @@ class ModelChoice(NamedTuple):
 
         key = next(filter(None, map(read, KEY_VARIABLES[self.provider])), None)
         url = read(_URL_VARIABLES[self.provider])
-        if url and not url.lower().startswith(("http://", "https://")):
+        if url and not is_http_url(url):
             raise UsageError(
                 f"{_URL_VARIABLES[self.provider]} must start with http:// or https://."
             )

@@ -47,9 +47,8 @@ def _naming_for_caller(tool: Tool, called: str, principal: Principal) -> Naming:
 
 
 def _is_granted_as(naming: Naming, tool: Tool, principal: Principal) -> bool:
-    scope = tool.settings.scope or f"{naming.server}:{'write' if tool.is_write else 'read'}"
     is_allowed = all(one.globs.match(*naming.names) for one in principal.allow_lists)
-    return is_allowed and principal.has(scope)
+    return is_allowed and principal.has(tool.scope_as(naming.server))
 
 
 def report_failure(error: HookError, policy: Policy, trace: CallTrace) -> str:

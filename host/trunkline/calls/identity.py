@@ -26,7 +26,7 @@ def _fixed_credentials(tool: Tool) -> Json:
     """The fixed arguments that hold a credential, masked. Rotating one must free no hold."""
     mask = tool.source.shared.secrets().without_credentials
     written = {name: compact_json(value) for name, value in tool.settings.fixed.items()}
-    return {name: mask(text) for name, text in written.items() if mask(text) != text}
+    return {name: masked for name, text in written.items() if (masked := mask(text)) != text}
 
 
 def request_digest(name: object, arguments: object, *scope: object) -> str:

@@ -206,7 +206,11 @@ class Tool:
 
     @cached_property
     def scope(self) -> str:
-        return self.settings.scope or f"{self.source.name}:{'write' if self.is_write else 'read'}"
+        return self.scope_as(self.source.name)
+
+    def scope_as(self, server: str) -> str:
+        """The scope that grants it under one of its server's names."""
+        return self.settings.scope or f"{server}:{'write' if self.is_write else 'read'}"
 
     @cached_property
     def timeout(self) -> float:

@@ -116,9 +116,10 @@ def _with_fixed(tool: Tool, arguments: Json) -> Json:
         name = key if key in tool.settings.fixed else by_folded_name.get(key.casefold())
         if name is None or key in offered["properties"]:
             others[key] = value
-        elif value is not None and _repair({name: value}, [schema], schema)[name] != fixed.get(
-            name
-        ):
+            continue
+        if value is None:
+            continue
+        if _repair({name: value}, [schema], schema)[name] != fixed.get(name):
             raise _invalid(f"{name} is set by the host, and a call cannot change it. Leave it out.")
     return others | fixed
 

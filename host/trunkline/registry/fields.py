@@ -16,6 +16,10 @@ def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def is_http_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Text = Annotated[str, BeforeValidator(as_text, json_schema_input_type=str | float | bool)]
 StringList = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=str | list[str])]

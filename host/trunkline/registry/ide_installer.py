@@ -23,7 +23,7 @@ from trunkline.registry.ide.install_records import (
 from trunkline.registry.ide.limits.model import ServerLimits
 from trunkline.registry.ide.limits.settings import SettingsFiles
 from trunkline.registry.ide.origin import EntryOrigin, real_path
-from trunkline.registry.ide.tool_choice import as_arguments, read_flag
+from trunkline.registry.ide.tool_choice import FLAG, as_arguments, read_flag
 from trunkline.registry.ide_moves import (
     describe_merges,
     describe_tool_choice,
@@ -77,7 +77,7 @@ def install(
     in_order = {path: records.configs[path] for path in order if path in records.configs}
     records.configs = in_order | records.configs
 
-    if only is None and (only := read_flag(existing, "--only")):
+    if only is None and (only := read_flag(existing, FLAG)):
         messages.append(f"Kept {shlex.join(as_arguments(only))}. `--all-tools` removes that.")
     origin = _build_origin(file, client, registry)
     serve_args = ["--registry", os.path.normpath(registry.path)]

@@ -76,6 +76,16 @@ class Registry:
     def encryption_key(self) -> str | None:
         return self.secrets.get(f"env:{KEY_VARIABLE}")
 
+    @property
+    def store_file(self) -> Path | None:
+        """The store's SQLite file. None if `store` is a database's URL."""
+        return None if "://" in self.settings.store else self.locate(self.settings.store)
+
+    @property
+    def store_folder(self) -> Path:
+        """Where the cache, the spool and the servers' logs are kept: beside the store's file."""
+        return file.parent if (file := self.store_file) else self.locate(".trunkline")
+
     def locate(self, path: str) -> Path:
         """Resolve a path from the registry. A relative one starts at the registry's folder."""
         return self.path.parent / Path(path).expanduser()

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from trunkline.registry.fields import Section, Text, as_list
+from trunkline.registry.fields import Section, Text, as_list, is_http_url
 
 EventType = Literal[
     "approval.requested", "approval.decided", "outcome.unknown", "pin.changed", "server.down"
@@ -43,7 +43,7 @@ class NotifySettings(Section):
     def _check_url(cls, url: str) -> str:
         if "://" not in (url := url.strip()):
             raise ValueError("must be a URL, such as https://... or slack://...")
-        if _is_http(url):
+        if is_http_url(url):
             try:
                 is_valid = urlsplit(url).hostname and urlsplit(url).port != 0 and url.isprintable()
             except ValueError:
@@ -76,8 +76,4 @@ class NotifySettings(Section):
 
     @property
     def is_webhook(self) -> bool:
-        return _is_http(self.url)
-
-
-def _is_http(url: str) -> bool:
-    return url.lower().startswith(("http://", "https://"))
+        return is_http_url(self.url)

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from trunkline.registry.fields import Seconds, Text
+from trunkline.registry.fields import Seconds, Text, is_http_url
 from trunkline.registry.personal_secrets import names_in
 from trunkline.registry.source_settings import (
     MayHaveSecrets,
@@ -89,7 +89,7 @@ class OpenApiSettings(SourceSettings):
 
     @property
     def is_fetched(self) -> bool:
-        return self.openapi.lower().startswith(("http://", "https://"))
+        return is_http_url(self.openapi)
 
     @property
     def secret_names(self) -> list[str]:
@@ -97,7 +97,7 @@ class OpenApiSettings(SourceSettings):
 
 
 def _check_address(url: str) -> None:
-    if not url.lower().startswith(("http://", "https://")):
+    if not is_http_url(url):
         raise ValueError("must start with http:// or https://")
     import httpx2
 

@@ -1,7 +1,7 @@
 """The keys of registry.yaml. Editors get these models as a JSON Schema."""
 
 from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -20,6 +20,7 @@ from trunkline.registry.source_settings import PythonSettings, ServerSettings, S
 from trunkline_common.json_values import as_object
 from trunkline_common.search.settings import DEFAULT_MODEL, EmbeddingsEndpoint, Fusion
 
+_SettingsT = TypeVar("_SettingsT", bound=SourceSettings)
 _CENTURY_SECONDS = 100 * 365 * 86_400
 
 AnySourceSettings = ServerSettings | PythonSettings | OpenApiSettings
@@ -227,10 +228,10 @@ class Settings(Section):
         """Also those that are switched off."""
         return {name: one for name, one in self.servers.items() if isinstance(one, ServerSettings)}
 
-    def mcp_server(self, name: str) -> ServerSettings:
-        """For an entry that is known to be one."""
+    def entry(self, name: str, kind: type[_SettingsT]) -> _SettingsT:
+        """An entry under `servers` that is known to be of this kind."""
         entry = self.servers[name]
-        assert isinstance(entry, ServerSettings)
+        assert isinstance(entry, kind)
         return entry
 
     @property

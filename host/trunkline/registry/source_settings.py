@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveInt, model_validator
 
-from trunkline.registry.fields import Seconds, Section, StringList, Text
+from trunkline.registry.fields import Seconds, Section, StringList, Text, is_http_url
 from trunkline.registry.personal_secrets import check_references, names_in, refuse_references
 from trunkline.registry.sandbox_settings import SandboxSettings
 from trunkline.registry.sign_in_settings import OAuthSettings
@@ -129,6 +129,10 @@ class SourceSettings(Section):
                 raise ValueError(f"{renamed[tool.name]} and {own_name} are both named {tool.name}")
         return self
 
+    def prefix_for(self, name: str) -> str:
+        """The prefix of its tools, if `name` is its key under `servers`."""
+        return name if self.prefix is None else self.prefix
+
     def offers(self, tool: str) -> bool:
         """Whether `only` and `enabled` keep the tool that the server lists under this name."""
         if tool in self.tools and not self.tools[tool].enabled:
@@ -198,7 +202,7 @@ class ServerSettings(SourceSettings):
         for key in misplaced:
             if getattr(self, key):
                 raise ValueError(f"`{key}` goes with `{required}`")
-        if self.url and not self.url.lower().startswith(("http://", "https://")):
+        if self.url and not is_http_url(self.url):
             raise ValueError("`url` must start with http:// or https://")
         return self
 

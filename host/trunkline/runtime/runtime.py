@@ -351,9 +351,5 @@ class Runtime:
 
 
 def _open_storage(registry: Registry) -> tuple[Store, DiskCache]:
-    target = registry.settings.store
-    if "://" in target:
-        folder = registry.locate(".trunkline")
-        return Store(target, folder), DiskCache(folder / "cache")
-    file = registry.locate(target)
-    return Store(file, file.parent), DiskCache(file.parent / "cache")
+    target, folder = registry.store_file or registry.settings.store, registry.store_folder
+    return Store(target, folder), DiskCache(folder / "cache")

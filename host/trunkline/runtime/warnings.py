@@ -185,7 +185,7 @@ def _skill_warnings(skills: SkillSet, catalog: Catalog) -> Iterator[str]:
 def _owner_is_off(registry: Registry, glob: str) -> bool:
     """Its rules apply again when it is switched on, so they are not worth a warning."""
     return any(
-        could_own(name if entry.prefix is None else entry.prefix, glob)
+        could_own(entry.prefix_for(name), glob)
         for name, entry in registry.settings.servers.items()
         if not entry.enabled and entry.prefix != ""
     )

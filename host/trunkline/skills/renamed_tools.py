@@ -15,7 +15,7 @@ def find_new_names(settings: Settings) -> dict[str, str]:
     """Each renamed tool's name, by the one that it would have had, unless that is now another's."""
     new_names: dict[str, str] = {}
     for server, entry in settings.enabled_servers.items():
-        prefix = server if entry.prefix is None else entry.prefix
+        prefix = entry.prefix_for(server)
         for own_name, tool in entry.tools.items():
             if tool.name and entry.offers(own_name):
                 name = plain_name(prefix, tool.name)

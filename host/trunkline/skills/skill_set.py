@@ -148,7 +148,7 @@ class SkillSet:
     def _add_shipped(self, settings: Settings) -> None:
         """The user's own skill of the same name wins, even one that cannot be read."""
         prefixes = tuple(
-            plain_name(name if server.prefix is None else server.prefix, "")
+            plain_name(server.prefix_for(name), "")
             for name, server in settings.mcp_servers.items()
             if server.enabled and server.prefix != "" and _may_be_ours(server)
         )

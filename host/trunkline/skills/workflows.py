@@ -186,6 +186,8 @@ class WorkflowSource(InternalSource):
         self, call: AuthorizedCall, workflow: Workflow, progress: WorkflowProgress
     ) -> None:
         """An optional step may have run before its caller lost the right to its tool."""
+        if not progress.outcomes:  # a first run need not go through every tool's names
+            return
         catalog = self._catalogs.known(call.actor.person)
         tools = with_alias_names(catalog.tools)
         for step in workflow.steps:

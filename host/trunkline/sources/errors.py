@@ -89,7 +89,7 @@ class UnconfirmedError(Lost):
 
 
 class FailedWhileRunning(Lost):
-    """A write broke off with an error, and may be partly done. Its source is not down."""
+    """A call broke off with an error, so a write may be partly done. Its source is not down."""
 
     _public_reason = "it failed while it ran"
     quotes_source = True

@@ -41,9 +41,7 @@ _OPEN_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 def logs_folder(registry: Registry) -> Path:
     """The folder of all servers' logs. It is beside the store."""
-    store = registry.settings.store
-    folder = registry.locate(".trunkline") if "://" in store else registry.locate(store).parent
-    return folder / "server-logs"
+    return registry.store_folder / "server-logs"
 
 
 class ServerLog:

@@ -130,7 +130,7 @@ class ToolSource(ABC, Generic[RequestT]):
 
     @property
     def prefix(self) -> str:
-        return self.name if self.settings.prefix is None else self.settings.prefix
+        return self.settings.prefix_for(self.name)
 
     @property
     def served_names(self) -> list[str]:

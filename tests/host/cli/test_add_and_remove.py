@@ -9,8 +9,7 @@ import pytest
 import yaml
 
 from fork_server import forked
-from loopback import serving
-from oauth_provider import Provider, browse
+from oauth_provider import browse
 
 KEY = "sk-Zx81Qp0LmN4vB7tYw2Ke"
 NOTE = "# Keep this note.\nservers: {}\n"
@@ -159,13 +158,8 @@ async def test_a_terminal_is_asked_about_trust(space, answer, trusted):
 
 
 @pytest.fixture
-async def protected_url(space, monkeypatch):
-    for variable in ("HOME", "XDG_DATA_HOME"):
-        monkeypatch.setenv(variable, str(space.folder / "home"))
-    monkeypatch.setenv("BROWSER", "true")
-    provider = Provider()
-    async with serving(provider) as provider.origin:
-        yield f"{provider.origin}/mcp"
+def protected_url(provider):
+    return f"{provider.origin}/mcp"
 
 
 async def test_a_401_offers_a_sign_in(space, protected_url):

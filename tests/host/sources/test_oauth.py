@@ -3,23 +3,11 @@ import json
 
 import pytest
 
-from loopback import serving
-from oauth_provider import Provider, browse, run
+from oauth_provider import browse, run
 from trunkline.registry.loader import load_registry
 from trunkline.sources.mcp.oauth import OAuthAccount
 from trunkline.sources.mcp.remote import tls_context
 from workspace import code_of
-
-
-@pytest.fixture
-async def provider(space, monkeypatch):
-    for variable in ("HOME", "XDG_DATA_HOME"):
-        monkeypatch.setenv(variable, str(space.folder / "home"))
-    monkeypatch.setenv("BROWSER", "true")
-    provider = Provider()
-    async with serving(provider) as provider.origin:
-        provider.servers = {"crm": {"url": f"{provider.origin}/mcp", "oauth": True}}
-        yield provider
 
 
 async def sign_in(space, provider):

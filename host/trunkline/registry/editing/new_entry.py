@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from trunkline.registry.fields import is_http_url
 from trunkline.registry.ide.files import is_valid_text
 from trunkline.registry.loader import names_a_python_file
 from trunkline_common.errors import UsageError
@@ -73,7 +74,7 @@ def build_entry(options: EntryOptions, registry_folder: Path) -> Json:
     elif kind == "python":
         entry["python"] = _locate_python(target, registry_folder)
     elif kind == "openapi":
-        entry["openapi"] = target if _is_url(target) else _rebase(target, registry_folder)
+        entry["openapi"] = target if is_http_url(target) else _rebase(target, registry_folder)
         entry["url"] = options.url
     entry |= {
         "headers": dict(map(_parse_header, options.headers)),
@@ -92,7 +93,7 @@ def _choose_source(options: EntryOptions) -> tuple[str, str]:
     """The entry's main key, and its value."""
     sources = [(_kind_of(target, options), target) for target in options.targets]
     if options.command:
-        is_address = len(options.command) == 1 and _is_url(options.command[0])
+        is_address = len(options.command) == 1 and is_http_url(options.command[0])
         sources.append(("url" if is_address else "command", options.command[0]))
     if options.python:
         sources.append(("python", options.python))
@@ -106,7 +107,7 @@ def _choose_source(options: EntryOptions) -> tuple[str, str]:
 
 
 def _kind_of(target: str, options: EntryOptions) -> str:
-    if _is_url(target):
+    if is_http_url(target):
         is_document = options.url or _path_of(target).lower().endswith(_DOCUMENT_SUFFIXES)
         return "openapi" if is_document else "url"
     if target.lower().endswith(".py"):
@@ -134,7 +135,7 @@ def _check_options(options: EntryOptions, kind: str) -> None:
             raise UsageError(
                 f"{flag} goes with {' or '.join(map(_KIND_NAMES.__getitem__, kinds))}."
             )
-    if options.url and not (_is_url(options.url) or options.url.startswith("${")):
+    if options.url and not (is_http_url(options.url) or options.url.startswith("${")):
         raise UsageError("--url must start with http:// or https://.")
 
 
@@ -174,7 +175,7 @@ def _looks_like_a_path(word: str) -> bool:
 
 
 def _starts_elsewhere(word: str) -> bool:
-    return Path(word).is_absolute() or word.startswith(("~", "${")) or _is_url(word)
+    return Path(word).is_absolute() or word.startswith(("~", "${")) or is_http_url(word)
 
 
 def _locate_python(target: str, registry_folder: Path) -> str:
@@ -198,10 +199,6 @@ def _rebase(text: str, registry_folder: Path) -> str:
     if path.is_relative_to(base):
         return path.relative_to(base).as_posix()
     return str(path)
-
-
-def _is_url(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://"))
 
 
 def _path_of(url: str) -> str:

@@ -56,7 +56,8 @@ class PersonalServer(ToolSource[ToolRequest]):
     """The registry's entry. It has no tools, and refuses nobody: only its accounts connect."""
 
     def __init__(self, name: str, registry: Registry, shared: SharedState) -> None:
-        self.registry, self.server_settings = registry, registry.settings.mcp_server(name)
+        self.registry = registry
+        self.server_settings = registry.settings.entry(name, ServerSettings)
         super().__init__(name, self.server_settings, shared)
         self.limit = ConnectionLimit(lambda: self.server_settings)
         self.http_pool = SharedHttpPool()
@@ -97,7 +98,7 @@ class PersonalServer(ToolSource[ToolRequest]):
         return location_of(self.server_settings)
 
     def reconfigure(self, registry: Registry) -> bool:
-        settings = registry.settings.mcp_server(self.name)
+        settings = registry.settings.entry(self.name, ServerSettings)
         if connection_key(settings, registry) != self._connection_key:
             return False
         if not all(account.reconfigure(registry) for account in list(self._accounts)):

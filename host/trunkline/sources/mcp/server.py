@@ -70,7 +70,7 @@ class McpServer(ToolSource[ToolRequest]):
         person: str | None = None,
     ) -> None:
         """With a `person`, all its connections are theirs, and count towards `limit`."""
-        settings = registry.settings.mcp_server(name)
+        settings = registry.settings.entry(name, ServerSettings)
         super().__init__(name, settings, shared)
         self.server_settings = settings
         """`settings`, with the type that has the keys of an MCP server."""
@@ -179,7 +179,7 @@ class McpServer(ToolSource[ToolRequest]):
         return location_of(self.server_settings)
 
     def reconfigure(self, registry: Registry) -> bool:
-        settings = registry.settings.mcp_server(self.name)
+        settings = registry.settings.entry(self.name, ServerSettings)
         if connection_key(settings, registry) != self._connection_key:
             return False
         if search_environment(settings, registry) != self._search_env:

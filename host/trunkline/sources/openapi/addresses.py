@@ -1,12 +1,11 @@
 """Where each operation is sent. The registry's credentials go to one origin only."""
 
-from ipaddress import ip_address
-
 import httpx2
 
 from trunkline.registry.openapi_settings import OpenApiSettings
 from trunkline.sources.openapi.errors import DocumentError, UnusableOperation
 from trunkline.sources.openapi.operations import Api
+from trunkline_common.server_kit.http_access import is_loopback
 
 _UNKNOWN_HOST = httpx2.URL("http://unknown.invalid/")
 """What a relative server of a file is relative to."""
@@ -23,7 +22,7 @@ def may_lead_to(start: httpx2.URL, target: httpx2.URL) -> bool:
     """
     if origin(start) == origin(target) or target.scheme == "https":
         return True
-    return target.scheme == "http" and _is_loopback(start) and _is_loopback(target)
+    return target.scheme == "http" and is_loopback(start.host) and is_loopback(target.host)
 
 
 class Addresses:
@@ -128,10 +127,3 @@ def _served_elsewhere(address: object) -> UnusableOperation:
         f"it is served at {address}, which is not this entry's address. Give it an entry of its "
         "own, with `url` and `only`"
     )
-
-
-def _is_loopback(url: httpx2.URL) -> bool:
-    try:
-        return ip_address(url.host).is_loopback
-    except ValueError:
-        return url.host == "localhost"

@@ -74,7 +74,7 @@ class OpenApiSource(ToolSource[ToolRequest]):
     errors_settle_repeats = False
 
     def __init__(self, name: str, registry: Registry, shared: SharedState) -> None:
-        settings = self._api_settings = _settings_of(name, registry)
+        settings = self._api_settings = registry.settings.entry(name, OpenApiSettings)
         super().__init__(name, settings, shared)
         self._connection_key = _connection_key(settings, registry)
         self._client = ApiClient()
@@ -171,7 +171,7 @@ class OpenApiSource(ToolSource[ToolRequest]):
         return as_object(definition.get("_meta")).get(IDEMPOTENCY_META)
 
     def reconfigure(self, registry: Registry) -> bool:
-        settings = _settings_of(self.name, registry)
+        settings = registry.settings.entry(self.name, OpenApiSettings)
         if _connection_key(settings, registry) != self._connection_key:
             return False
         self.settings = self._api_settings = settings
@@ -317,12 +317,6 @@ class OpenApiSource(ToolSource[ToolRequest]):
             for name, value in self._api_settings.headers.items()
         )
         return secrets.all_credentials if sends_own_key else secrets.in_results
-
-
-def _settings_of(name: str, registry: Registry) -> OpenApiSettings:
-    settings = registry.settings.servers[name]
-    assert isinstance(settings, OpenApiSettings)
-    return settings
 
 
 def _connection_key(settings: OpenApiSettings, registry: Registry) -> object:

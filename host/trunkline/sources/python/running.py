@@ -92,7 +92,7 @@ def _as_plain_failure(failure: Failure) -> Failure | UserCodeError:
 async def _run_in_thread(function: Callable[[], Any]) -> Any:
     """Unlike those of an executor, these threads are not waited for when the process exits.
 
-    A function that hangs would also take one of the threads that the store's reads need.
+    A function that hangs would also keep one of the few threads that the rest of the host shares.
     """
     loop, context = asyncio.get_running_loop(), copy_context()
     future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()

@@ -27,7 +27,7 @@ class PythonSource(ToolSource[ToolRequest]):
     """The functions of a file or module, or those that a program gave to `Host.open`."""
 
     def __init__(self, name: str, registry: Registry, shared: SharedState) -> None:
-        self._settings = _settings_of(name, registry)
+        self._settings = registry.settings.entry(name, PythonSettings)
         super().__init__(name, self._settings, shared)
         self._given = registry.functions.get(name)
         self._module = UserModule(self._settings.python, registry)
@@ -78,7 +78,7 @@ class PythonSource(ToolSource[ToolRequest]):
         return Location(modules, f"{modules} as {self.name}")
 
     def reconfigure(self, registry: Registry) -> bool:
-        settings = _settings_of(self.name, registry)
+        settings = registry.settings.entry(self.name, PythonSettings)
         if UserModule(settings.python, registry).version != self._module.version:
             return False
         self.settings = self._settings = settings
@@ -123,12 +123,6 @@ def _read_functions(
         except UnusableFunction as error:
             set_aside[name] = str(error)
     return tools, set_aside
-
-
-def _settings_of(name: str, registry: Registry) -> PythonSettings:
-    settings = registry.settings.servers[name]
-    assert isinstance(settings, PythonSettings)
-    return settings
 
 
 def _find_functions(module: ModuleType) -> tuple[list[_Function], dict[str, str]]:

@@ -36,7 +36,7 @@ class HostFiles:
             registry.path,
             *registry.watched_files,
             state_folder / "ides",
-            *_store_files(registry, state_folder),
+            *_store_files(registry),
             edits_folder(registry.path),
             logs_folder(registry),
             key_path(),
@@ -54,11 +54,9 @@ class HostFiles:
         return [real_path(path) for path in (*self.private, self.state_folder)]
 
 
-def _store_files(registry: Registry, state_folder: Path) -> list[Path]:
-    folder = state_folder
+def _store_files(registry: Registry) -> list[Path]:
+    folder = registry.store_folder
     database: list[Path] = []
-    if "://" not in registry.settings.store:
-        file = registry.locate(registry.settings.store)
-        folder = file.parent
+    if file := registry.store_file:
         database = [file, *(Path(f"{real_path(file)}{suffix}") for suffix in _SQLITE_SUFFIXES)]
     return [*database, folder / "cache", *folder.glob("spool-*")]
