@@ -95,6 +95,8 @@ class RunWrites(BaseModel):
     """The tools that the run may not call again, each with the reason."""
     tool_call_ids: list[str] = []
     """They tell a sub-agent's own calls from the others in its parent's audit log."""
+    code_positions: dict[str, dict[str, int]] = {}
+    """For each call of code in the last message, how many writes of each signature it has made."""
 
 
 class RunWait(BaseModel):

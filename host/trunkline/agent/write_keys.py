@@ -45,13 +45,17 @@ def find_position_in_message(writes: RunWrites, signature: str, taken: Sequence[
 
 
 async def assign_key(active: ActiveRun, call: CallPart) -> None:
+    call.key = await make_key(active, call)
+    active.run.writes.tool_call_ids.append(call.id)
+
+
+async def make_key(active: ActiveRun, call: CallPart) -> CallKey:
     """An identical write gets the same key, unless it failed or the user has replied since."""
     run, position = active.run, call.position
     if active.parent_link.position_in_plan and call.has_fingerprint:
         position = await active.parent_link.position_in_plan(call.signature, position)
     tries = run.writes.failed_tries.get(_write_id(call.signature, call.position), 0)
-    call.key = CallKey(batch=run.batch, failed_tries=tries, position=position)
-    run.writes.tool_call_ids.append(call.id)
+    return CallKey(batch=run.batch, failed_tries=tries, position=position)
 
 
 def record_write(active: ActiveRun, name: str, call: CallPart, result: Result) -> None:

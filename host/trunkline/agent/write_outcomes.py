@@ -1,5 +1,6 @@
 """The outcome of each write of a run. It comes from the audit log, and not from the model."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,11 +9,12 @@ from trunkline.agent.data import RunData
 from trunkline.agent.old_formats import identify_old_write
 from trunkline.agent.outcome import WriteKind, WriteSummary
 from trunkline.agent.write_keys import describe_unknown_write
+from trunkline.catalog.builtin import BUILTIN_SOURCE, RUN_CODE
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.guard.summaries import describe_arguments
 from trunkline.store.rows import CANCELLED, OK, RUNNING, UNKNOWN, CallRow, RunCall
-from trunkline_common.json_values import Json, as_object, compact_json
+from trunkline_common.json_values import Json, as_object, compact_json, digest
 from trunkline_common.terminal import printable
 
 _MAX_DONE_SHOWN = 20
@@ -70,7 +72,7 @@ class _WriteOutcome:
 
     @property
     def is_finished_workflow(self) -> bool:
-        is_workflow = self.row is not None and self.row["server"] == SKILLS_SOURCE
+        is_workflow = self.row is not None and _makes_calls(self.row)
         return is_workflow and self.kind in ("done", "done once")
 
     def describe(self, labels: dict[str, str]) -> str:
@@ -100,11 +102,11 @@ async def read_call_history(active: ActiveRun) -> CallHistory:
 
 
 def may_have_written(history: CallHistory) -> bool:
-    """A workflow's own call does not count, because each of its steps is a call too."""
+    """The call of a workflow or of code does not count, because its writes are calls too."""
     return any(
         call.row["effect"] not in (None, "read") and call.row["status"] in (OK, RUNNING, UNKNOWN)
         for call in history.calls
-        if call.row["server"] != SKILLS_SOURCE
+        if not _makes_calls(call.row)
     )
 
 
@@ -131,7 +133,7 @@ def summarize_writes(run: RunData, catalog: Catalog, history: CallHistory) -> li
     return [
         WriteSummary(one.kind, one.tool, one.row["id"] if one.row else None)
         for one in _find_outcomes(run, catalog, history)
-        if one.row is None or one.row["server"] != SKILLS_SOURCE  # each step has its own
+        if one.row is None or not _makes_calls(one.row)  # each step has its own
     ] + [WriteSummary("unknown", row["tool"], row["id"], is_earlier=True) for row in earlier]
 
 
@@ -177,9 +179,15 @@ def _outcomes_of_calls(run: RunData, history: CallHistory) -> list[_WriteOutcome
 
 
 def _own_writes(run: RunData, calls: list[RunCall]) -> Iterator[RunCall]:
+    own_ids, left_out = set[str](), _superseded_by_later_code(calls)
     for index, call in enumerate(calls):
         row = call.row
-        if run.parent and row["tool_call_id"] not in run.writes.tool_call_ids:
+        is_own = row["tool_call_id"] in run.writes.tool_call_ids or row["parent"] in own_ids
+        if run.parent and not is_own:
+            continue
+        if _is_code(row):
+            own_ids.add(row["id"])
+        if row["id"] in left_out:
             continue
         if row["effect"] is None:  # no such tool was found, and it may have been meant as a write
             later = (one.row["arguments"] for one in calls[index + 1 :] if one.row["status"] == OK)
@@ -187,6 +195,38 @@ def _own_writes(run: RunData, calls: list[RunCall]) -> Iterator[RunCall]:
                 yield call
         elif row["effect"] != "read":
             yield call
+
+
+def _superseded_by_later_code(calls: list[RunCall]) -> set[str]:
+    """The rows of code that say nothing about what became of the run's writes.
+
+    Of the calls of code, only the last that wrote counts: it may have stopped before its other
+    writes. A write that was left unsent counts unless a later call was that write.
+    """
+    rows = [call.row for call in calls if call.row["effect"] != "read"]
+    code_ids = {row["id"] for row in rows if _is_code(row)}
+    inner = [row for row in rows if row["parent"] in code_ids]
+    if not inner:
+        return code_ids
+    writers = [row["parent"] for row in inner if row["status"] == OK]
+    superseded, later = code_ids.difference(writers[-1:]), Counter[str]()
+    for row in reversed(rows):
+        write = digest([row["tool"], row["arguments"]])
+        is_unsent = row["parent"] in code_ids and row["status"] == CANCELLED and not row["attempts"]
+        if is_unsent and later[write]:
+            later[write] -= 1
+            superseded.add(row["id"])
+        else:
+            later[write] += 1
+    return superseded
+
+
+def _is_code(row: CallRow) -> bool:
+    return row["server"] == BUILTIN_SOURCE and row["tool"] == RUN_CODE
+
+
+def _makes_calls(row: CallRow) -> bool:
+    return row["server"] == SKILLS_SOURCE or _is_code(row)
 
 
 def _steps_never_called(
@@ -210,5 +250,5 @@ def _classify(row: CallRow, unsettled: set[str]) -> WriteKind:
     if row["id"] in unsettled or row["status"] == RUNNING:
         return "unknown"
     if row["status"] == UNKNOWN or row["relation"] == "held":
-        return "unknown" if row["server"] == SKILLS_SOURCE else "held"
+        return "unknown" if _makes_calls(row) else "held"
     return "failed"

@@ -110,6 +110,8 @@ class Attempt:
         self._call.trace.attempts += 1
         try:
             self.before_send()
+            if on_send := self._call.caller.on_send:
+                on_send()
             result = await self._call.tool.source.call(self._request())
         except NotSent:
             self._set_unconfirmed(self._source_is_working)

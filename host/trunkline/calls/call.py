@@ -62,6 +62,13 @@ class Caller:
     """Names the plan or workflow, whose identical writes are separate. Default: the key."""
     write_slot: str | None = None
     """Separates identical writes that a run makes on purpose."""
+    run_inner_write: "Callable[[int, Call], Awaitable[Result]] | None" = None
+    """A run's own way to make a write of code, given its position among the identical ones.
+
+    It gives the write the run's key, so that code which the model has changed does not repeat it.
+    """
+    on_send: Callable[[], None] | None = None
+    """Called when a call goes to its source."""
     identical_calls: Counter[str] = field(default_factory=Counter[str])
     """How many calls of the message have been seen so far, by fingerprint."""
     original_arrivals: set[datetime] = field(default_factory=set[datetime])

@@ -13,10 +13,11 @@ from typing_extensions import TypedDict
 
 from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.resolver import check_source_is_up
-from trunkline.catalog.builtin import FOR_SEARCH, READ_RESULT, SEARCH
+from trunkline.catalog.builtin import FOR_SEARCH, READ_RESULT, RUN_CODE, SEARCH
 from trunkline.catalog.catalog import LIST_WAIT_SECONDS
 from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.search import ToolSearch
+from trunkline.catalog.signatures import python_signature
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor, Principal
 from trunkline.guard.pins import Pins
@@ -134,7 +135,7 @@ class ToolExposure:
     def uses_search(self, tools: list[Tool]) -> bool:
         expose = self._policy().settings.expose
         if expose != "auto":
-            return expose == "search"
+            return expose != "all"
         return len(tools) > MAX_TOOLS or sum(map(tokens_of, tools)) > MAX_TOKENS
 
     async def shown(
@@ -159,6 +160,8 @@ class ToolExposure:
         if prepare_search:
             self._start(self._prepare_search())
         search_tools = {name: builtins[name] for name in FOR_SEARCH}
+        if RUN_CODE in builtins:
+            search_tools[RUN_CODE] = builtins[RUN_CODE]
         search_tools[SEARCH] = _with_server_list(builtins[SEARCH], tools)
         return [
             *filter(actor.may_use, search_tools.values()),
@@ -222,7 +225,8 @@ class ToolExposure:
             close = find_similar(unknown[0], self._permitted_for(call.actor).names, 3)
             advice = f"The nearest are: {', '.join(close)}." if close else f"Use {SEARCH}."
             raise Failure(Code.UNKNOWN_TOOL, f"There is no tool {unknown[0][:100]!r}. {advice}")
-        described: Json = {"tools": [describe(tool) for tool in tools]}
+        shape = _describe_for_code if RUN_CODE in catalog.builtins else describe
+        described: Json = {"tools": await asyncio.to_thread(lambda: list(map(shape, tools)))}
         return Result.of(described | ({"unknown": unknown} if unknown else {}))
 
     async def close(self) -> None:
@@ -261,6 +265,11 @@ def describe(tool: Tool) -> Json:
     """The tool as a model reads it."""
     head = {"name": tool.name, "description": tool.description, "effect": tool.effect}
     return head | {"inputSchema": tool.portable.schema}
+
+
+def _describe_for_code(tool: Tool) -> Json:
+    head = {"name": tool.name, "description": tool.description, "effect": tool.effect}
+    return head | {"signature": python_signature(tool)}
 
 
 def tokens_of(tool: Tool) -> int:

@@ -5,8 +5,9 @@ import secrets
 from typing import Any
 
 from trunkline.calls.call import AuthorizedCall, CallTrace
+from trunkline.calls.resolver import check_may_see_result
 from trunkline.catalog.personal_catalog import Catalogs
-from trunkline.guard.permissions import Actor, check_name, check_permission
+from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.sources.result import Result, text_block
 from trunkline.store.store import Store
@@ -32,7 +33,8 @@ class LongResults:
 
     async def shorten(self, trace: CallTrace, result: Result) -> Result:
         tool = trace.tool
-        if not trace.call.caller.shorten or result.error or (tool and tool.is_builtin):
+        is_short = tool is not None and tool.is_builtin and not tool.runs_code
+        if not trace.call.caller.shorten or result.error or is_short:
             return result
         text, max_chars = result.text, self._policy().settings.limits.result_chars
         if len(text) <= max_chars:
@@ -61,11 +63,9 @@ class LongResults:
                     "That is no handle. This tool reads no files or records: find one that does."
                 )
             raise Failure(Code.NO_DATA, message)
-        name, catalog = stored.tool, self._catalogs.known(call.actor.person)
-        if name and (tool := catalog.tools.get(name) or await catalog.find(name)):
-            check_permission(call.actor, tool)
-        elif name:
-            check_name(call.actor, name)
+        if stored.tool:
+            catalog = self._catalogs.known(call.actor.person)
+            await check_may_see_result(catalog, call.actor, stored.tool)
         text = call.masks.credentials.text(stored.text)  # it may be older than the mask
         offset = int(arguments.get("offset", 0))
         limit = min(int(arguments.get("limit", max_chars)), max_chars)

@@ -119,4 +119,6 @@ class CallPipeline:
 def _must_keep_order(one: Tool | None, other: Tool | None) -> bool:
     if one is None or other is None:
         return False
+    if one.runs_code or other.runs_code:  # it may call any source
+        return True
     return one.source is other.source and (one.is_write or other.is_write)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from trunkline.store.progress import ProgressClaim
 
 _POLL_SECONDS = 0.1
+_TAKEN_OVER = "An identical call has taken over."
 
 
 class Progress(BaseModel):
@@ -66,7 +67,16 @@ class OpenProgress(Generic[ProgressT]):
             return
         data = self.progress.model_dump_json()
         if not await self.store.write(lambda t: t.progress.save(self.id, self.owner, data)):
-            raise Failure(Code.CONFLICT, "Another call has taken over this workflow.")
+            raise Failure(Code.CONFLICT, _TAKEN_OVER)
+
+    async def save_calls(self, calls: dict[int, str] | None, *, with_progress: bool) -> None:
+        """Add or replace some of the calls that are stored beside it. None removes them all."""
+        data = self.progress.model_dump_json() if with_progress else None
+        assert self.store
+        if not await self.store.write(
+            lambda t: t.progress.save_calls(self.id, self.owner, data, calls)
+        ):
+            raise Failure(Code.CONFLICT, _TAKEN_OVER)
 
 
 @asynccontextmanager

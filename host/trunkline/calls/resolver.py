@@ -8,7 +8,7 @@ from trunkline.catalog.catalog import Catalog, could_have
 from trunkline.catalog.tool import Tool
 from trunkline.guard.arguments import read_arguments
 from trunkline.guard.failures import DO_NOT_RETRY, denied, unavailable
-from trunkline.guard.permissions import Actor, check_permission, may_not_use
+from trunkline.guard.permissions import Actor, check_name, check_permission, may_not_use
 from trunkline.guard.reasons import hide_store_reason, may_see_reasons
 from trunkline.registry.document import find_similar
 from trunkline.sources.source import ToolSource
@@ -53,6 +53,14 @@ def check_source_is_up(source: ToolSource, actor: Actor) -> None:
         raise Failure(refusal.code, refusal.message, **refusal.details)
     if source.error:
         raise unavailable(source.name, source.start_error if may_see_reasons(actor) else None)
+
+
+async def check_may_see_result(catalog: Catalog, actor: Actor, name: str) -> None:
+    """For a tool's stored result. The right to use the tool may have been taken away since."""
+    if tool := catalog.tools.get(name) or await catalog.find(name):
+        check_permission(actor, tool)
+    else:
+        check_name(actor, name)
 
 
 def _check_owners_are_allowed(catalog: Catalog, call: Call) -> None:

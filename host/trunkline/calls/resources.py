@@ -10,7 +10,7 @@ from mcp import MCPError, types
 
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.authorizer import Authorizer
-from trunkline.calls.call import Call, Caller
+from trunkline.calls.call import AuthorizedCall, Call, Caller
 from trunkline.calls.pipeline import CallPipeline
 from trunkline.calls.resource_links import ResourceLinks, uris_in_content, uris_in_definition
 from trunkline.calls.resource_lists import (
@@ -124,6 +124,13 @@ class ResourceProxy:
         """For a person who is no MCP client, such as one who reads a source in the console."""
         channel = _SilentChannel(actor.principal.name, actor.person)
         return await self.read(RESOURCES, {"uri": uri}, Caller(actor), channel)
+
+    async def read_resource(self, call: AuthorizedCall) -> Result:
+        """The built-in tool of this name."""
+        actor = call.actor
+        channel = call.caller.channel or _SilentChannel(actor.principal.name, actor.person)
+        caller = replace(call.caller, parent_id=call.trace.id)
+        return await self.read(RESOURCES, {"uri": call.arguments["uri"]}, caller, channel)
 
     async def complete(self, params: Json, channel: ClientChannel) -> Json:
         ref = params["ref"]

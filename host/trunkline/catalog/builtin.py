@@ -8,6 +8,10 @@ SEARCH, DESCRIBE, READ_RESULT = "search_tools", "describe_tools", "read_result"
 CALL_ANY, CALL_READ = "call_tool", "call_read_tool"
 FOR_SEARCH = (SEARCH, DESCRIBE, CALL_ANY, CALL_READ, READ_RESULT)
 LOAD_SKILL = "load_skill"
+RUN_CODE = "run_code"
+"""It exists only with `expose: code`."""
+READ_RESOURCE = "read_resource"
+"""A server's tool of this name keeps the name, and hides this one."""
 
 _NAME = {"name": {"type": "string"}}
 _ARGUMENTS = {"arguments": {"type": "object", "description": "As its definition says."}}
@@ -17,7 +21,7 @@ def _define(name: str, description: str, required: Json, optional: Json) -> Json
     schema: Json = {"type": "object", "properties": required | optional, "required": list(required)}
     if name in (CALL_ANY, CALL_READ):  # an argument put beside `name` must not be lost unnoticed
         schema["additionalProperties"] = False
-    hints = {"readOnlyHint": name != CALL_ANY}
+    hints = {"readOnlyHint": name not in (CALL_ANY, RUN_CODE)}
     return {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
 
 
@@ -37,6 +41,24 @@ DEFINITIONS = [
     ),
     _define(CALL_ANY, "Run any tool that you found, by name.", _NAME, _ARGUMENTS),
     _define(CALL_READ, "Run a tool whose effect is `read`. It changes nothing.", _NAME, _ARGUMENTS),
+    _define(
+        RUN_CODE,
+        "Run Python that makes many calls in one step. `await call(name, arguments)` runs a tool, "
+        "and so does the function that describe_tools shows. It gives the tool's structured "
+        "result, or else its text, and raises RuntimeError if the call fails. With asyncio.gather, "
+        "reads run side by side; writes always run in order. You get only what the code prints, "
+        "and the value of its last expression. There are no files, network, packages or yield. "
+        "If it stops for an approval, send the very same code again: it goes on, and repeats no "
+        "write. Changed code starts anew, so leave out the writes that are done.",
+        {"code": {"type": "string", "minLength": 1, "maxLength": 100_000}},
+        {},
+    ),
+    _define(
+        READ_RESOURCE,
+        "Open a resource that a result links to, by its URI.",
+        {"uri": {"type": "string", "minLength": 1}},
+        {},
+    ),
     _define(
         LOAD_SKILL,
         "Load the instructions of a listed skill.",

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from trunkline.catalog.builtin import READ_RESOURCE
 from trunkline.catalog.names import could_own, is_valid
 from trunkline.catalog.tool import Tool, read_tools
 from trunkline.catalog.workflow_tools import WorkflowTools
@@ -162,13 +163,13 @@ class Catalog(ABC):
             return self.tools.get(name)
         if tool and tool.source.is_ready:
             return tool
-        if name in self.builtins:
+        if name in self.builtins and name != READ_RESOURCE:
             return self.builtins[name]
         if tool:  # it is known from an earlier run, so only its own source needs to start
             await start([tool.source])
             if tool := self.tools.get(name):
                 return tool
-        return await self._find_unknown(name, channel)
+        return await self._find_unknown(name, channel) or self.builtins.get(name)
 
     async def _find_unknown(self, name: str, channel: ClientChannel | None) -> Tool | None:
         owners = self.possible_owners(name)
@@ -200,7 +201,8 @@ class Catalog(ABC):
 
     def _by_unique_name(self, found: list[Tool], taken: Container[str] = ()) -> dict[str, Tool]:
         """A tool whose name is invalid, or is also another's, gets its hashed name."""
-        uses, table = Counter([*self.builtins, *(tool.name for tool in found)]), dict[str, Tool]()
+        reserved = self.builtins.keys() - {READ_RESOURCE}
+        uses, table = Counter([*reserved, *(tool.name for tool in found)]), dict[str, Tool]()
         for tool in found:
             if uses[tool.name] > 1 or tool.name in taken or not is_valid(tool.name):
                 tool = replace(tool, name=tool.hashed_name)

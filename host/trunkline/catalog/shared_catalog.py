@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 
+from trunkline.catalog.builtin import RUN_CODE
 from trunkline.catalog.catalog import Catalog, with_alias_names
 from trunkline.catalog.tool import Tool
 from trunkline.catalog.workflow_tools import WorkflowTools
@@ -22,12 +23,16 @@ class SharedCatalog(Catalog):
         is_wanted: Callable[[ToolSource], bool] = lambda _: True,
     ) -> None:
         super().__init__(builtins, {}, lazy=lazy)
+        self._all_builtins = builtins
         self._is_wanted = is_wanted
         self._workflows: WorkflowTools | None = None
         self._table: dict[str, Tool] | None = None
 
     def reconfigure(self, registry: Registry, shared: SharedState) -> list[ToolSource]:
         """Keep each source whose connection settings are unchanged. Return the others, to close."""
+        self.builtins = dict(self._all_builtins)
+        if registry.settings.expose != "code":
+            del self.builtins[RUN_CODE]
         old, self.sources = dict(self.sources), dict[str, ToolSource]()
         retired, self.left_out = list(self.left_out.values()), {}
         for name, settings in registry.settings.enabled_servers.items():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from mcp.shared.inbound import find_invalid_x_mcp_header
 
+from trunkline.catalog.builtin import RUN_CODE
 from trunkline.catalog.names import hashed_name, is_valid, plain_name
 from trunkline.catalog.portable import MalformedSchema, PortableSchema, make_portable
 from trunkline.registry.document import find_similar, format_suggestion
@@ -74,6 +75,10 @@ class Tool:
     @cached_property
     def is_workflow(self) -> bool:
         return self.required_tools is not None
+
+    @cached_property
+    def runs_code(self) -> bool:
+        return self.is_builtin and self.name == RUN_CODE
 
     @cached_property
     def is_external(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from trunkline.catalog.builtin import RUN_CODE
 from trunkline.catalog.names import hashed_name, is_valid, plain_name
 from trunkline.catalog.portable import MalformedSchema
 from trunkline.catalog.tool import Tool, read_tool
@@ -83,6 +84,8 @@ class WorkflowTools:
     ) -> list[Effect]:
         if name in known:
             return [known[name].effect]
+        if name == RUN_CODE:
+            return ["write"]
         if name not in self._by_name or name in outer:
             return []
         workflow = self._by_name[name]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from typing import Any, cast
@@ -15,6 +16,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from trunkline.calls.call import Call, Caller, checked_key
 from trunkline.calls.resolver import unwrap
 from trunkline.calls.resource_lists import PROMPTS, RESOURCES, TEMPLATES, ListKind
+from trunkline.catalog.builtin import RUN_CODE
 from trunkline.catalog.catalog import LIST_WAIT_SECONDS
 from trunkline.catalog.personal_catalog import PersonalCatalog
 from trunkline.catalog.tool import Tool
@@ -230,11 +232,16 @@ class Gateway:
 
     async def _run_call(self, params: Json, caller: Caller) -> Result:
         responses = params.get("inputResponses")
+        if self._is_code(params["name"]):
+            caller = replace(caller, shorten=True)
         call = Call(caller, params["name"], params.get("arguments"), input_responses=responses)
         call = unwrap(self._catalogs.shared, call)
         result = await self._pipeline.run(call)
         self._resources.note_links(call, result)
         return result
+
+    def _is_code(self, name: str) -> bool:
+        return name == RUN_CODE and name in self._catalogs.shared.builtins
 
     def _known_tool(self, name: str, channel: RequestChannel) -> Tool | None:
         return self._catalogs.known(channel.person).tools.get(name)
@@ -258,7 +265,8 @@ class Gateway:
 
     async def _call_tool(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
         params = dict(ctx.params or {})
-        if (tool := self._known_tool(params["name"], channel)) and tool.is_write:
+        tool = self._known_tool(params["name"], channel)
+        if (tool and tool.is_write) or self._is_code(params["name"]):
             self._pending_calls.cancel_identical(channel, ctx)
         result = await self._answer_call(params, channel)
         try:

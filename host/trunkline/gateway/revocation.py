@@ -138,13 +138,13 @@ class RevocationMiddleware:
         traces = list(self._audit_log.running.values())
         own = [trace for trace in traces if trace.call.caller.channel is channel]
         # The agent runs a step that has a goal, and its calls have no channel.
-        if any(map(_is_workflow, own)):
+        if any(map(_makes_calls, own)):
             own += [
                 trace
                 for trace in traces
                 if trace.call.caller.run_id and trace.call.actor.person == channel.person
             ]
-        return any(_is_write(t) and t.attempts and not _is_workflow(t) for t in own)
+        return any(_is_write(t) and t.attempts and not _makes_calls(t) for t in own)
 
     def _calls_by_channel(self) -> dict[RequestChannel, list[CallTrace]]:
         calls: dict[RequestChannel, list[CallTrace]] = {}
@@ -162,13 +162,13 @@ def _is_write(trace: CallTrace) -> bool:
     return trace.tool is not None and trace.tool.is_write
 
 
-def _is_workflow(trace: CallTrace) -> bool:
-    return trace.tool is not None and trace.tool.is_workflow
+def _makes_calls(trace: CallTrace) -> bool:
+    return trace.tool is not None and (trace.tool.is_workflow or trace.tool.runs_code)
 
 
 def _failure_for(ctx: HandlerContext, traces: list[CallTrace], loss: AccessLoss) -> Failure:
     """A tool call with no trace may have just ended."""
-    has_begun = any(_is_write(t) and (t.is_in_journal or _is_workflow(t)) for t in traces)
+    has_begun = any(_is_write(t) and (t.is_in_journal or _makes_calls(t)) for t in traces)
     if ctx.method == "tools/call" and (has_begun or not traces):
         message = (
             "The call may have been applied; the record has its outcome. Do not send it again."

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from trunkline.guard.failures import DO_NOT_RETRY, denied
+from trunkline.guard.failures import DO_NOT_RETRY, REFUSED_APPROVAL, denied
 from trunkline.guard.masks import holds_masked_value
 from trunkline.guard.permissions import Actor, Principal
 from trunkline.guard.policy import CurrentPolicy
@@ -43,7 +43,7 @@ class NotApproved(Failure):
     """A call whose request was rejected or withdrawn. The record links the call to that request."""
 
     def __init__(self, message: str, approval_id: str) -> None:
-        super().__init__(Code.PERMISSION_DENIED, message)
+        super().__init__(Code.PERMISSION_DENIED, message, **{REFUSED_APPROVAL: approval_id})
         self.approval_id = approval_id
 
 

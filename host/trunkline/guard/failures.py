@@ -10,8 +10,9 @@ from trunkline_common.json_values import as_array, as_object
 DO_NOT_RETRY = "Do not try again; tell the user."
 DO_NOT_RESEND = "Do not send it again: check with a tool that reads, or tell the user."
 
+WRITTEN, REFUSED_APPROVAL = "written", "refused_approval"
 HOST_DETAILS = (
-    *("call_id", "approval_id", "retry_after", "steps", "inputs"),
+    *("call_id", "approval_id", "retry_after", "steps", "inputs", WRITTEN, REFUSED_APPROVAL),
     *(SECRET_DETAIL, SIGN_IN_DETAIL),
 )
 """These hold ids and names, and never a secret."""
@@ -29,6 +30,10 @@ class FailureDetails:
     """The write whose outcome is unknown."""
     step_statuses: dict[str, str] | None
     """Set if a workflow stopped partway. The same call continues it."""
+    stopped_partway: bool
+    """It is a workflow or code that may have written. The same call continues it."""
+    refused_approval: str | None
+    """The request for approval that was rejected or withdrawn."""
     wrong_inputs: list[str]
     """The workflow's inputs that a check refused."""
     is_failed_check: bool
@@ -44,12 +49,14 @@ class FailureDetails:
     def of(cls, failure: Failure) -> Self:
         details = failure.details
         approval_id, call_id = details.get("approval_id"), details.get("call_id")
-        not_found = details.get(NOT_FOUND)
+        not_found, refused = details.get(NOT_FOUND), details.get(REFUSED_APPROVAL)
         secret, server = details.get(SECRET_DETAIL), details.get(SIGN_IN_DETAIL)
         return cls(
             approval_id if isinstance(approval_id, str) else None,
             call_id if isinstance(call_id, str) else None,
             as_object(details["steps"]) if "steps" in details else None,
+            "steps" in details or WRITTEN in details,
+            refused if isinstance(refused, str) else None,
             list(map(str, as_array(details.get("inputs")))),
             "inputs" in details,
             not_found if isinstance(not_found, str) else None,

@@ -81,3 +81,8 @@ def timeouts_paused() -> Generator[None]:
         for timeout in _active.get():
             stack.enter_context(timeout.paused())
         yield
+
+
+def has_timed_out() -> bool:
+    """Whether one that the current task runs under has expired."""
+    return any(timeout.is_expired for timeout in _active.get())

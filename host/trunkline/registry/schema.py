@@ -105,6 +105,10 @@ class LimitSettings(Section):
     """Seconds until a request for approval expires. Its answer is valid for the same time."""
     hook_seconds: Seconds = 10
     """The time limit of one hook for one call, in seconds."""
+    code_seconds: Seconds = 30
+    """Seconds for which `run_code` may compute, and may sleep. Its calls do not count."""
+    code_calls: Annotated[int, Field(ge=1, le=100_000)] = 1000
+    """The most calls that one `run_code` may make."""
     steps: PositiveInt = 30
     """The most rounds of tool calls in one run of the agent."""
     seconds: Seconds = 600
@@ -201,8 +205,11 @@ class Settings(Section):
     """Effects or tool globs whose calls a person must approve. `assumed` is any unknown effect."""
     pins: Annotated[Literal["off", "warn", "enforce"], BeforeValidator(_false_as_off)] = "warn"
     """What happens when a tool's definition changes after it was first seen."""
-    expose: Literal["all", "search", "auto"] = "auto"
-    """Show a model all its tools, or tools that search them. `auto` decides by their number."""
+    expose: Literal["all", "search", "code", "auto"] = "auto"
+    """Show a model all its tools, or tools that search them. `auto` decides by their number.
+
+    `code` is `search`, and a tool that runs Python which calls the others.
+    """
     embeddings: Annotated[EmbeddingsEndpoint | str, BeforeValidator(_false_as_off)] = DEFAULT_MODEL
     """To search by meaning: multilingual, a hub name, a folder, an endpoint, or off."""
     skills: StringList = []

@@ -19,11 +19,19 @@ from trunkline.calls.internal_sources import BuiltinHandler, BuiltinSource
 from trunkline.calls.long_results import LongResults
 from trunkline.calls.pipeline import CallPipeline
 from trunkline.calls.resources import ResourceProxy
-from trunkline.catalog.builtin import DESCRIBE, LOAD_SKILL, READ_RESULT, SEARCH
+from trunkline.catalog.builtin import (
+    DESCRIBE,
+    LOAD_SKILL,
+    READ_RESOURCE,
+    READ_RESULT,
+    RUN_CODE,
+    SEARCH,
+)
 from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.shared_catalog import SharedCatalog
 from trunkline.catalog.tool import read_tools
 from trunkline.catalog.workflow_tools import WorkflowTools
+from trunkline.code_mode.installation import why_code_cannot_run
 from trunkline.guard.approvals import Approvals
 from trunkline.guard.permissions import Actor, Principal
 from trunkline.guard.pins import Pins
@@ -43,12 +51,14 @@ from trunkline.sources.mcp.server import McpServer
 from trunkline.sources.source import ListChange, SharedState, ToolSource
 from trunkline.store.events import StoreEvent, StoreEventKind
 from trunkline.store.store import Store
+from trunkline_common.errors import Code, Failure
 
 if TYPE_CHECKING:
     from trunkline.agent.active_run import AgentDeps
     from trunkline.agent.memory import Memories
     from trunkline.agent.models import Models
     from trunkline.agent.runs import Agent
+    from trunkline.code_mode.runner import CodeRunner
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +112,8 @@ class Runtime:
             SEARCH: lambda call: self.exposure.search_tools(call),
             DESCRIBE: lambda call: self.exposure.describe_tools(call),
             READ_RESULT: lambda call: self.long_results.read_result(call),
+            READ_RESOURCE: lambda call: self.resources.read_resource(call),
+            RUN_CODE: lambda call: self._code_runner.run(call),
             LOAD_SKILL: lambda call: load_skill(self.skills, call),
         }
         builtin_tools, _ = read_tools(BuiltinSource(self._shared, builtins))
@@ -190,6 +202,21 @@ class Runtime:
         from trunkline.agent.memory import Memories
 
         return Memories(self.current_policy, self.store, self.credentials)
+
+    @cached_property
+    def _code_runner(self) -> "CodeRunner":
+        if problem := why_code_cannot_run():
+            raise Failure(Code.UNAVAILABLE, problem)
+        from trunkline.code_mode.runner import CodeRunner
+
+        return CodeRunner(
+            self.catalogs,
+            self.store,
+            self.authorizer,
+            self.audit_log,
+            self.long_results,
+            self.pipeline.run,
+        )
 
     def set_stdio_client(self, channel: ClientChannel) -> None:
         """Servers that start from now on are told of this client's capabilities."""
@@ -339,6 +366,8 @@ class Runtime:
 
     async def _close(self) -> None:
         await self.exposure.close()
+        if "_code_runner" in vars(self):  # it is built on first use
+            await self._code_runner.close()
         await self.pipeline.close()
         self.policy.hooks.close()
         await self.audit_log.close()

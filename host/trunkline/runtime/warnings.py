@@ -6,6 +6,7 @@ from typing import get_args
 from trunkline.catalog.catalog import Catalog, with_alias_names
 from trunkline.catalog.names import could_own, plain_name
 from trunkline.catalog.tool import Tool
+from trunkline.code_mode.installation import why_code_cannot_run
 from trunkline.guard.arguments import find_wrong_fixed_arguments
 from trunkline.guard.policy import ASSUMED
 from trunkline.registry.document import KeyPath, find_similar, format_suggestion
@@ -48,6 +49,8 @@ def registry_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
     for source in catalog.sources.values():
         warnings += _server_warnings(registry, catalog, source)
     warnings += [why for place, why in registry.disabled.items() if place[0] != "servers"]
+    if registry.settings.expose == "code" and (problem := why_code_cannot_run()):
+        warnings.append(problem)
     return [*warnings, *_skill_warnings(runtime.skills, catalog)]
 
 

@@ -1,4 +1,4 @@
-"""The table of how far each workflow got. One call at a time continues it, under a lease."""
+"""How far each workflow or piece of code got. One call at a time continues it, under a lease."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +13,7 @@ from trunkline.store.retries import (
     was_running_at,
 )
 from trunkline.store.rows import LEASE, new_id, now
-from trunkline.store.tables import workflows
+from trunkline.store.tables import code_calls, workflows
 
 _c = workflows.c
 
@@ -67,6 +67,27 @@ class ProgressTable:
         """False if another call has taken over."""
         return self._change(id_, owner, data=data, updated=now(), lease=now() + LEASE)
 
+    def save_calls(
+        self, id_: str, owner: str, data: str | None, calls: dict[int, str] | None
+    ) -> bool:
+        """As `save`, with some of the calls of code. If `calls` is None, all are removed."""
+        changed = {} if data is None else {"data": data}
+        if not self._change(id_, owner, **changed, updated=now(), lease=now() + LEASE):
+            return False
+        own = code_calls.delete().where(code_calls.c.progress_id == id_)
+        if calls is None:
+            self._conn.execute(own)
+        elif calls:
+            rows = [{"progress_id": id_, "number": n, "data": call} for n, call in calls.items()]
+            replaced = own.where(code_calls.c.number == sa.bindparam("which"))
+            self._conn.execute(replaced, [{"which": number} for number in calls])
+            self._conn.execute(code_calls.insert(), rows)
+        return True
+
+    def calls_of(self, id_: str) -> list[tuple[int, str]]:
+        query = sa.select(*code_calls.c["number", "data"]).where(code_calls.c.progress_id == id_)
+        return [(row.number, row.data) for row in self._conn.execute(query)]
+
     def renew(self, id_: str, owner: str) -> None:
         running = workflows.update().where(_c.id == id_, _c.owner == owner, _c.lease.is_not(None))
         self._conn.execute(running.values(lease=now() + LEASE))
@@ -82,6 +103,12 @@ class ProgressTable:
 
     def purge(self, before: datetime) -> None:
         self._conn.execute(workflows.delete().where(_c.updated < before))
+
+    def purge_calls(self, before: datetime) -> None:
+        """Those of code that is gone, or that has no key and stopped too long ago to continue."""
+        can_continue = _c.keyed.is_(True) | (_c.updated >= before) | (_c.lease > now())
+        kept = sa.select(_c.id).where(_c.id == code_calls.c.progress_id, can_continue)
+        self._conn.execute(code_calls.delete().where(~kept.exists()))
 
     def _change(self, id_: str, owner: str, **values: object) -> bool:
         mine = workflows.update().where(_c.id == id_, _c.owner == owner)

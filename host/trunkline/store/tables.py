@@ -164,3 +164,11 @@ workflows = sa.Table(
     *(sa.Column(name, UtcDateTime) for name in ("updated", "arrived", "ended", "lease")),
     sa.Column("finished", sa.Boolean, doc="The same call has nothing left to continue."),
 )
+
+code_calls = sa.Table(
+    "host_code_calls",
+    metadata,
+    *_texts("progress_id", key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("data", sa.Text, doc="A call of code that has not ended, with its result, as JSON."),
+)

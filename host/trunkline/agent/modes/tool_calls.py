@@ -3,9 +3,12 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.choices import ask_for_model
+from trunkline.agent.code_writes import run_write_of_code
 from trunkline.agent.messages import CallAnswer, CallPart, ChatMessage
 from trunkline.agent.states import Move, State
 from trunkline.agent.tool_choice import ASK_USER
@@ -34,6 +37,7 @@ async def add_calls(active: ActiveRun, message: ChatMessage) -> None:
         taken[call.signature].append(call.position)
         await assign_key(active, call)
     run.usage.steps += 1
+    run.writes.code_positions = {}
     run.context.history.append(message)
 
 
@@ -68,6 +72,7 @@ async def _assign_missing_signatures(active: ActiveRun, calls: list[CallPart]) -
 
 def _make_call(active: ActiveRun, part: CallPart, shorten: bool) -> Call:
     caller = active.caller(part.key, shorten=shorten)
+    caller = replace(caller, run_inner_write=partial(run_write_of_code, active, part))
     call = Call(caller, part.name, part.given_arguments, part.id, part.cut_off, part.refusal)
     return unwrap(active.deps.catalog, call)
 

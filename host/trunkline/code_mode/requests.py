@@ -1,0 +1,62 @@
+"""Reading which tool the code has called, and with what."""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from trunkline.code_mode.errors import invalid_code
+from trunkline.code_mode.values import NotJson, as_json
+from trunkline_common.json_values import Json, compact_json, is_object
+
+if TYPE_CHECKING:
+    from trunkline.code_mode.sandbox import ToolRequested
+
+_AWAITABLE = re.compile(r"<coroutine external_future\(\d+\)>|<gather\(\d+\)>")
+"""How the result of a call looks as text if it was not awaited."""
+_CALL_PARAMETERS = ("name", "arguments")
+
+
+@dataclass(frozen=True)
+class CodeRequest:
+    """A call as the code made it."""
+
+    name: str
+    arguments: Json
+    chars: int
+    line: int | None
+
+
+async def read_request(event: "ToolRequested") -> CodeRequest:
+    """Raises `CodeStopped` for a mistake. No tool would know what to do with such a call."""
+    if event.function == "call":
+        name, given = _read_parameters(event)
+    elif event.args:
+        message = f"{event.function} takes only keyword arguments, such as name=value."
+        raise invalid_code(message, event.line)
+    else:
+        name, given = event.function, event.kwargs
+    try:
+        arguments, chars = await as_json(given)
+    except NotJson as problem:
+        raise invalid_code(f"An argument of {name[:200]} {problem}.", event.line) from None
+    if holds_awaitable(compact_json(arguments)):
+        message = f"An argument of {name[:200]} holds a call that was not awaited. Add `await`."
+        raise invalid_code(message, event.line)
+    return CodeRequest(name, arguments, chars, event.line)
+
+
+def holds_awaitable(text: str) -> bool:
+    return _AWAITABLE.search(text) is not None
+
+
+def _read_parameters(event: "ToolRequested") -> tuple[str, Json]:
+    given: dict[str, Any] = dict(zip(_CALL_PARAMETERS, event.args, strict=False))
+    is_complete = len(given) == len(event.args) and given.keys().isdisjoint(event.kwargs)
+    given |= event.kwargs
+    name, arguments = given.pop("name", None), given.pop("arguments", None)
+    if arguments is None:
+        arguments = Json()
+    if given or not (is_complete and isinstance(name, str) and is_object(arguments)):
+        message = 'call takes a name and a dict, as in `await call("tool", {"key": "value"})`.'
+        raise invalid_code(message, event.line)
+    return name[:1000], arguments
