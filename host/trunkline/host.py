@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Self, get_args, overload
+from typing import Self, cast, get_args, overload
 
 from trunkline.agent.active_run import RunCallbacks
 from trunkline.agent.data import Mode
@@ -13,6 +13,8 @@ from trunkline.agent.events import EventListener
 from trunkline.agent.runs import Run, RunRequest
 from trunkline.calls.call import Call, Caller, checked_key
 from trunkline.calls.exposure import MAX_QUERY_CHARS, SearchResult, ToolRow, tool_row
+from trunkline.calls.resource_lists import PROMPTS, RESOURCES, TEMPLATES
+from trunkline.calls.resource_rows import PromptResult, PromptRow, ResourceRow, ResourceTemplateRow
 from trunkline.calls.unknown_outcomes import settle
 from trunkline.dialects.reader import Dialect, read_calls
 from trunkline.dialects.writer import Format, write_results, write_tools
@@ -155,6 +157,54 @@ class Host:
         """Run one call. A failure is a `Result` with an `error`, and is not raised."""
         caller = Caller(self._actor(principal, person), checked_key(key), approve, repeat)
         return await self._runtime.pipeline.run(Call(caller, tool, arguments))
+
+    async def resources(
+        self, *, principal: str = LOCAL, person: str | None = None
+    ) -> list[ResourceRow]:
+        """The resources that servers list and that a principal may read, and each skill's file."""
+        actor = self._runtime.actor(principal, person)
+        rows = await self._runtime.resource_reader.entries(RESOURCES, actor)
+        return cast(list[ResourceRow], rows)
+
+    async def resource_templates(
+        self, *, principal: str = LOCAL, person: str | None = None
+    ) -> list[ResourceTemplateRow]:
+        """The URI patterns of resources that are not listed one by one."""
+        actor = self._runtime.actor(principal, person)
+        rows = await self._runtime.resource_reader.entries(TEMPLATES, actor)
+        return cast(list[ResourceTemplateRow], rows)
+
+    async def read_resource(
+        self,
+        uri: str,
+        *,
+        principal: str = LOCAL,
+        person: str | None = None,
+        approve: Approver | None = None,
+    ) -> Result:
+        """Read one resource. A failure is a `Result` with an `error`, and is not raised."""
+        caller = Caller(self._actor(principal, person), approve=approve)
+        return await self._runtime.resource_reader.read_uri(caller, uri)
+
+    async def prompts(
+        self, *, principal: str = LOCAL, person: str | None = None
+    ) -> list[PromptRow]:
+        """The prompts of servers and of skills that a principal may get."""
+        actor = self._runtime.actor(principal, person)
+        return cast(list[PromptRow], await self._runtime.resource_reader.entries(PROMPTS, actor))
+
+    async def get_prompt(
+        self,
+        name: str,
+        arguments: Json | str | None = None,
+        *,
+        principal: str = LOCAL,
+        person: str | None = None,
+        approve: Approver | None = None,
+    ) -> PromptResult:
+        """Get one prompt, as a `Result` that also has `messages`. A failure is not raised."""
+        caller = Caller(self._actor(principal, person), approve=approve)
+        return await self._runtime.resource_reader.get_prompt(caller, name, arguments)
 
     async def ask(
         self,

@@ -20,6 +20,7 @@ from trunkline.calls.call import Call, Caller
 from trunkline.calls.exposure import ToolExposure
 from trunkline.calls.long_results import LongResults
 from trunkline.calls.pipeline import CallPipeline
+from trunkline.calls.resource_links import ResourceLinks
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.tool import Tool
@@ -78,6 +79,7 @@ class AgentDeps:
     pipeline: CallPipeline
     audit_log: AuditLog
     long_results: LongResults
+    links: ResourceLinks
     person: str = ""
     """Whose run it is, once that is known."""
 
@@ -155,7 +157,9 @@ class ActiveRun:
         """Send a call through the pipeline, with an event before and after it."""
         run, id_, name = self.run.id, call.tool_call_id or "", call.name
         self.emit(CallEvent(type="call", run=run, id=id_, tool=name, arguments=call.arguments))
+        self._sync_links()
         result = await self.deps.pipeline.run(call, for_model=call.caller.shorten)
+        self._sync_links()
         if (tool := self.deps.catalog.tools.get(name)) and tool.is_workflow:
             await self._count_sub_agents_of_workflows()
         status = _status_of(result)
@@ -163,6 +167,13 @@ class ActiveRun:
             ResultEvent(type="result", run=run, id=id_, tool=name, status=status, text=result.text)
         )
         return result
+
+    def _sync_links(self) -> None:
+        """The run stores its links, so that it can follow them in another process."""
+        run, links = self.run, self.deps.links
+        owner = run.parent or run.id
+        links.restore_run(run.person, owner, run.context.links)
+        run.context.links = links.of_run(run.person, owner)
 
     def record_result(self, name: str, result: Result, *, is_write: bool = False) -> CallAnswer:
         """Add a result to the evidence, and return it as the model will see it."""
@@ -219,7 +230,7 @@ class ActiveRun:
             return "The run was stopped first."
         if why := self.run.writes.refused_tools.get(tool.name):
             return f"An earlier call of {tool.name} was refused, so this one is refused too: {why}"
-        if not tool.is_external:
+        if tool.is_builtin or tool.is_workflow:  # the calls that they make are checked
             return None
         for source in self.run.options.require:
             try:

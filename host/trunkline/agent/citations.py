@@ -1,4 +1,4 @@
-"""The sources of a model's answer: the tickets and passages that it names or quotes."""
+"""The sources of a model's answer: the tickets, passages and resources that it names or quotes."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic_core import from_json
 
+from trunkline.calls.resource_headings import OpenedResource, find_opened_resource
 from trunkline.skills.reports import Source
 from trunkline_common.json_values import Json, as_array, as_object
 
@@ -18,7 +19,7 @@ _SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|[。！？；]|\n\s*\n")
 
 @dataclass
 class _Candidate:
-    """A ticket or a passage in the results."""
+    """A ticket, a passage or a resource in the results."""
 
     source: Source
     name: str
@@ -31,10 +32,11 @@ class _Candidate:
 
 
 def find_cited(answer: str, results: Iterable[str], request: str) -> list[Source]:
-    """A source is an object with a `title` and a `uri` or `url`. A result may be cut short.
+    """A source is an object with a `title` and a `uri` or `url`, or a resource that was opened.
 
     Of a named document's passages, those are cited that the answer quotes or whose location it
     names, or else the first. Words that several sources share count for only one of them.
+    A result may be cut short.
     """
     candidates = _find_candidates(results, _QuoteFinder(answer, request))
     by_name: dict[str, list[_Candidate]] = {}
@@ -87,11 +89,21 @@ def _windows(letters: bytes) -> Iterator[bytes]:
 
 def _find_candidates(results: Iterable[str], finder: _QuoteFinder) -> list[_Candidate]:
     found: dict[str, _Candidate] = {}
+    resources: list[OpenedResource] = []
     for text in results:
-        for item in _objects_in(_parse(text), _MAX_DEPTH):
+        resource = find_opened_resource(text)
+        items = _objects_in(_parse(resource.text if resource else text), _MAX_DEPTH)
+        has_sources = False
+        for item in items:
             if item.get("title") and (uri := str(item.get("uri") or item.get("url") or "")):
                 candidate = found.setdefault(uri, _read_candidate(item, uri))
                 candidate.quotes.update(*map(finder.find, _quotable_texts(item)))
+                has_sources = True
+        if resource:  # a quotation counts for the source within it, which is more exact
+            resources.append(resource._replace(text="") if has_sources else resource)
+    for uri, title, text in resources:  # last, because another result may have a better title
+        candidate = _Candidate(Source(title=title, uri=uri), title, [], "", set())
+        found.setdefault(uri, candidate).quotes.update(finder.find(text))
     return list(found.values())
 
 

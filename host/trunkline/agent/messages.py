@@ -150,6 +150,10 @@ class ChatContext(BaseModel):
     """Every identifier and figure that a result or the user gave."""
     last_inputs: dict[str, Json] = {}
     """The inputs that each skill last had, newest last. They explain "that supplier"."""
+    links: dict[str, str] = {}
+    """The server of each resource link in a result, by a digest of the URI."""
+    user_named_resource: bool = False
+    """The user has written a URI that is no web address."""
 
     @property
     def calls(self) -> list[CallPart]:

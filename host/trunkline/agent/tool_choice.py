@@ -6,8 +6,9 @@ from typing import Any
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.intents.commands import find_actions, split_steps
 from trunkline.agent.model_requests import OfferedTool
+from trunkline.agent.resource_offer import should_offer_read_resource
 from trunkline.calls.exposure import MAX_QUERY_CHARS, tokens_of
-from trunkline.catalog.builtin import LOAD_SKILL, READ_RESULT
+from trunkline.catalog.builtin import LOAD_SKILL, READ_RESOURCE, READ_RESULT
 from trunkline.catalog.tool import Tool
 from trunkline.skills.skill_set import Skill
 from trunkline_common.json_values import is_array, is_object
@@ -112,6 +113,8 @@ async def list_offered_tools(active: ActiveRun, chosen: list[str] | None) -> lis
     offered = list(map(_as_offered, shown))
     if guides := active.deps.skills.guides(active.actor.principal):
         offered.append(_loader_of(guides, catalog.builtins[LOAD_SKILL]))
+    if should_offer_read_resource(active, _user_texts(active)):
+        offered.append(_as_offered(catalog.builtins[READ_RESOURCE]))
     if active.run.parent is None:
         offered.append(ASK_USER)
     return offered
@@ -123,6 +126,12 @@ def _loader_of(guides: list[Skill], load_skill: Tool) -> OfferedTool:
     name = {"type": "string", "enum": [guide.name for guide in guides]}
     schema = schema | {"properties": schema["properties"] | {"name": name}}
     return OfferedTool(load_skill.name, load_skill.description, schema)
+
+
+def _user_texts(active: ActiveRun) -> list[str]:
+    """The request, and the replies to the model's questions."""
+    questions = (call for call in active.run.context.calls if call.name == ASK_USER.name)
+    return [active.run.goal, *(call.answer.text for call in questions if call.answer)]
 
 
 def _has_handle(active: ActiveRun) -> bool:

@@ -14,6 +14,7 @@ from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.journal import Journal
 from trunkline.calls.long_results import LongResults
 from trunkline.calls.resolver import unwrap
+from trunkline.calls.resource_links import ResourceLinks
 from trunkline.calls.sender import Sender
 from trunkline.calls.write_step import WriteStep
 from trunkline.catalog.personal_catalog import Catalogs
@@ -37,13 +38,14 @@ class CallPipeline:
         approval_step: ApprovalStep,
         audit_log: AuditLog,
         long_results: LongResults,
+        links: ResourceLinks,
         *,
         owns_loop: bool = False,
     ) -> None:
         """`owns_loop` says that the event loop runs nothing but calls, as a gateway's does."""
         self._policy, self._catalogs = policy, catalogs
         self._authorizer, self._approval_step = authorizer, approval_step
-        self._audit_log, self._long_results = audit_log, long_results
+        self._audit_log, self._long_results, self._links = audit_log, long_results, links
         self._cache = ReadCache(store)
         self._sender = Sender(audit_log.telemetry)
         self._journal = Journal(store, audit_log, self._sender, self.run, owns_loop=owns_loop)
@@ -62,6 +64,7 @@ class CallPipeline:
             try:
                 authorized = await self._authorizer.authorize(trace)
                 trace.result = await self._execute(authorized)
+                self._links.note_result(call.caller, authorized.tool, trace.result)
             except Failure as failure:
                 trace.result = Result.failed(hide_store_reason(call.actor, failure))
         result = trace.result

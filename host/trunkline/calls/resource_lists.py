@@ -60,6 +60,13 @@ class ListEntry:
     def address(self) -> str:
         return self.listed[self.kind.address]
 
+    @property
+    def title(self) -> str | None:
+        """None for a template, whose name is not that of any one resource."""
+        if self.kind is TEMPLATES:
+            return None
+        return str(self.listed.get("title") or self.listed["name"])
+
     @cached_property
     def target(self) -> Tool:
         name = self.listed["name"]
@@ -133,7 +140,7 @@ class ResourceLists:
         servers: list[McpServer],
         kind: ListKind,
         actor: Actor,
-        channel: ClientChannel,
+        channel: ClientChannel | None,
         *,
         fresh: bool,
     ) -> list[ListEntry]:
@@ -148,7 +155,7 @@ class ResourceLists:
         server: McpServer,
         kind: ListKind,
         actor: Actor,
-        channel: ClientChannel,
+        channel: ClientChannel | None,
         fresh: bool,
     ) -> list[ListEntry]:
         key, meta = (server, actor.identity, kind), actor.meta_for(server)
@@ -189,7 +196,7 @@ def readable_servers(kind: ListKind, catalog: Catalog, principal: Principal) -> 
 
 
 async def _fetch(
-    server: McpServer, kind: ListKind, actor: Actor, channel: ClientChannel
+    server: McpServer, kind: ListKind, actor: Actor, channel: ClientChannel | None
 ) -> ServerList:
     with anyio.fail_after(server.settings.start_timeout + server.settings.timeout) as clock:
         try:

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from trunkline.calls.call import Caller
 from trunkline.calls.resource_links import ResourceLinks
 from trunkline.calls.resource_lists import (
     PROMPTS,
@@ -21,7 +22,6 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import unavailable
 from trunkline.guard.permissions import Actor, check_name, check_permission
 from trunkline.guard.policy import Policy
-from trunkline.sources.channel import ClientChannel
 from trunkline.sources.mcp.server import McpServer
 from trunkline_common.errors import Code, Failure
 
@@ -38,24 +38,26 @@ class ResolvedAddress:
     is_listed: bool = True
     is_guess: bool = False
     """Whether the server has neither listed nor named it, and is not the only one."""
+    title: str | None = None
+    """What its server's list calls this very resource."""
 
 
 class OwnerSearch:
-    """One client's search for the owner of one address."""
+    """One caller's search for the owner of one address."""
 
     def __init__(
         self,
         kind: ListKind,
         address: str,
-        channel: ClientChannel,
+        caller: Caller,
         policy: Policy,
         catalog: Catalog,
         lists: ResourceLists,
         links: ResourceLinks,
     ) -> None:
-        self._kind, self._address, self._channel = kind, address, channel
+        self._kind, self._address, self._caller = kind, address, caller
         self._policy, self._catalog, self._lists, self._links = policy, catalog, lists, links
-        self._actor, self._uri_prefix = policy.actor(channel.principal, channel.person), ""
+        self._actor, self._uri_prefix = policy.current_actor(caller.actor), ""
 
     async def candidates(self) -> AsyncGenerator[list[ResolvedAddress]]:
         """Groups of equally likely owners, the likeliest first. No server comes twice."""
@@ -97,7 +99,7 @@ class OwnerSearch:
         if addressed := [one for one in servers if uri.startswith(uri_prefix_of(one))]:
             servers, self._uri_prefix = addressed, uri_prefix_of(addressed[0])
             uri = uri.removeprefix(self._uri_prefix)
-        names = self._links.servers_that_named(self._actor.person, uri)
+        names = await self._links.servers_that_named(self._caller, uri)
         naming = [one for one in servers if one.name in names or len(servers) == 1]
         if not all(one.settings.is_trusted for one in naming):
             # A server that is not trusted cannot take a URI from another by naming it.
@@ -128,7 +130,10 @@ class OwnerSearch:
                 covering = [one for one in templates if one.address == uri or one.covers(uri)]
                 chosen = _choose(covering, self._actor)
             if chosen:
-                return [ResolvedAddress(e.server, e.target, uri, self._uri_prefix) for e in chosen]
+                return [
+                    ResolvedAddress(e.server, e.target, uri, self._uri_prefix, title=e.title)
+                    for e in chosen
+                ]
         return []
 
     async def _with_uri(
@@ -194,7 +199,7 @@ class OwnerSearch:
     async def _entries(
         self, servers: list[McpServer], kind: ListKind, *, fresh: bool = False
     ) -> list[ListEntry]:
-        return await self._lists.of(servers, kind, self._actor, self._channel, fresh=fresh)
+        return await self._lists.of(servers, kind, self._actor, self._caller.channel, fresh=fresh)
 
 
 def _choose(matches: list[ListEntry], actor: Actor) -> list[ListEntry]:

@@ -4,15 +4,15 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from mcp import MCPError, types
 
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.authorizer import Authorizer
-from trunkline.calls.call import AuthorizedCall, Call, Caller
+from trunkline.calls.call import Call, Caller
 from trunkline.calls.pipeline import CallPipeline
-from trunkline.calls.resource_links import ResourceLinks, uris_in_content, uris_in_definition
+from trunkline.calls.resource_links import ResourceLinks
 from trunkline.calls.resource_lists import (
     PROMPTS,
     RESOURCES,
@@ -43,23 +43,13 @@ _NOT_FOUND_CODES = (RESOURCE_NOT_FOUND, types.INVALID_PARAMS, types.METHOD_NOT_F
 
 
 @dataclass(frozen=True)
-class _SilentChannel:
-    """A client that has no capabilities, so that servers can ask it nothing."""
+class ResourceAnswer:
+    """The result of a read, with what is known of the resource or prompt that gave it."""
 
-    principal: str
-    person: str
-    on_stdio: bool = False
-    is_local: bool = False
-    session: None = None
-    revoked: bool = False
-    capabilities: Json = field(default_factory=dict[str, object])
-    log_level: None = None
-
-    async def ask(self, questions: dict[str, Json]) -> dict[str, Json]:
-        raise MCPError(types.METHOD_NOT_FOUND, "This client cannot answer questions.")
-
-    def notify(self, method: str, params: Json) -> None:
-        pass
+    result: Result
+    target: Tool | None = None
+    """What stands for it in guards. None for a failure, and for a skill's file."""
+    title: str | None = None
 
 
 class ResourceProxy:
@@ -72,19 +62,22 @@ class ResourceProxy:
         authorizer: Authorizer,
         pipeline: CallPipeline,
         audit_log: AuditLog,
+        links: ResourceLinks,
     ) -> None:
         self._policy, self._catalogs, self._authorizer = policy, catalogs, authorizer
         self._pipeline, self._audit_log = pipeline, audit_log
-        self._lists, self._links = ResourceLists(), ResourceLinks(catalogs)
+        self._lists, self._links = ResourceLists(), links
 
     def forget_lists(self, source: ToolSource | None = None) -> None:
         """Those of one source, or of all."""
         self._lists.forget(source)
 
-    async def entries(self, kind: ListKind, channel: ClientChannel) -> list[Json]:
-        catalog = await self._catalogs.of(channel.person)
+    async def entries(
+        self, kind: ListKind, actor: Actor, channel: ClientChannel | None
+    ) -> list[Json]:
+        catalog = await self._catalogs.of(actor.person)
         await catalog.discover(LIST_WAIT_SECONDS)
-        actor = self._actor(channel)
+        actor = self._policy().current_actor(actor)
         servers = readable_servers(kind, catalog, actor.principal)
         entries = await self._lists.of(servers, kind, actor, channel, fresh=True)
         entries = [entry for entry in entries if actor.may_use(entry.target)]
@@ -100,37 +93,21 @@ class ResourceProxy:
             for e in entries
         ]
 
-    def note_links(self, call: Call, result: Result) -> None:
-        """Remember the URIs in an unwrapped call's result, so that reads go to its server."""
-        if tool := self._catalogs.known(call.actor.person).tools.get(call.name):
-            uris = uris_in_content(as_array(result.raw.get("content"))) + uris_in_definition(tool)
-            self._links.note(call.actor.person, tool.source.name, uris)
-
-    async def read(
-        self, kind: ListKind, params: Json, caller: Caller, channel: ClientChannel
-    ) -> Result:
+    async def read(self, kind: ListKind, params: Json, caller: Caller) -> ResourceAnswer:
         try:
-            return await self._read_from_owner(kind, params, caller, channel)
+            return await self._read_from_owner(kind, params, caller)
         except Failure as failure:
             address, result = (
                 params[kind.address],
                 Result.failed(hide_store_reason(caller.actor, failure)),
             )
             arguments = {"uri": address} if kind is RESOURCES else params.get("arguments")
-            self._audit_log.add(Call(caller, address, arguments), result)
-            return result
+            self._audit_log.add(Call(caller, address, arguments, reads_only=True), result)
+            return ResourceAnswer(result)
 
     async def read_uri(self, actor: Actor, uri: str) -> Result:
-        """For a person who is no MCP client, such as one who reads a source in the console."""
-        channel = _SilentChannel(actor.principal.name, actor.person)
-        return await self.read(RESOURCES, {"uri": uri}, Caller(actor), channel)
-
-    async def read_resource(self, call: AuthorizedCall) -> Result:
-        """The built-in tool of this name."""
-        actor = call.actor
-        channel = call.caller.channel or _SilentChannel(actor.principal.name, actor.person)
-        caller = replace(call.caller, parent_id=call.trace.id)
-        return await self.read(RESOURCES, {"uri": call.arguments["uri"]}, caller, channel)
+        """For a person who reads a server's resource in the console."""
+        return (await self.read(RESOURCES, {"uri": uri}, Caller(actor))).result
 
     async def complete(self, params: Json, channel: ClientChannel) -> Json:
         ref = params["ref"]
@@ -193,25 +170,23 @@ class ResourceProxy:
 
     async def find(self, kind: ListKind, address: str, channel: ClientChannel) -> ResolvedAddress:
         """The likeliest owner, for a request whose answer cannot show whether it is right."""
-        search = await self._search(kind, address, channel)
+        search = await self._search(kind, address, Caller(self._actor(channel), channel=channel))
         async with aclosing(search.candidates()) as groups:
             group = await anext(groups, None)
         if group is None or (group[0].is_guess and len(group) > 1):
             raise search.not_found()
         return group[0]
 
-    async def _search(self, kind: ListKind, address: str, channel: ClientChannel) -> OwnerSearch:
-        catalog = await self._catalogs.of(channel.person)
+    async def _search(self, kind: ListKind, address: str, caller: Caller) -> OwnerSearch:
+        catalog = await self._catalogs.of(caller.actor.person)
         await catalog.discover(LIST_WAIT_SECONDS)
-        return OwnerSearch(
-            kind, address, channel, self._policy(), catalog, self._lists, self._links
-        )
+        return OwnerSearch(kind, address, caller, self._policy(), catalog, self._lists, self._links)
 
     async def _read_from_owner(
-        self, kind: ListKind, params: Json, caller: Caller, channel: ClientChannel
-    ) -> Result:
+        self, kind: ListKind, params: Json, caller: Caller
+    ) -> ResourceAnswer:
         """Where several servers may have it, all are asked, and only agreeing answers count."""
-        search, refusal = await self._search(kind, params[kind.address], channel), None
+        search, refusal = await self._search(kind, params[kind.address], caller), None
         async with aclosing(search.candidates()) as groups:
             async for group in groups:
                 results = await asyncio.gather(
@@ -219,13 +194,13 @@ class ResourceProxy:
                 )
                 asked = list(zip(group, results, strict=True))
                 if answers := [(found, result) for found, result in asked if not result.error]:
-                    return self._agreed_answer(answers, channel.person)
+                    return self._agreed_answer(answers, caller)
                 if failed := [result for found, result in asked if not _lacks_it(found, result)]:
-                    return failed[0]
+                    return ResourceAnswer(failed[0])
                 if not group[0].is_guess:
                     refusal = refusal or results[0]
         if refusal:
-            return refusal
+            return ResourceAnswer(refusal)
         raise search.not_found()
 
     async def _try_owner(
@@ -253,16 +228,21 @@ class ResourceProxy:
                 part["uri"] = found.uri_prefix + str(part.get("uri"))
         return result
 
-    def _agreed_answer(self, answers: list[tuple[ResolvedAddress, Result]], who: str) -> Result:
+    def _agreed_answer(
+        self, answers: list[tuple[ResolvedAddress, Result]], caller: Caller
+    ) -> ResourceAnswer:
         found, result = answers[0]
         if any(other.raw.get("contents") != result.raw.get("contents") for _, other in answers):
             choices = " or ".join(uri_prefix_of(one.server) + one.address for one, _ in answers)
             message = f"Several servers have a resource with this URI. Read {choices}."
             raise Failure(Code.INVALID_ARGUMENT, message)
         messages = map(as_object, as_array(result.raw.get("messages")))
-        uris = uris_in_content(message.get("content") for message in messages)
-        self._links.note(who, found.server.name, [found.address] if found.is_guess else uris)
-        return result
+        self._links.note_content(
+            caller, found.server.name, (one.get("content") for one in messages)
+        )
+        if found.is_guess:
+            self._links.note(caller.actor.person, found.server.name, [found.address])
+        return ResourceAnswer(result, found.target, found.title)
 
     def _is_allowed(self, actor: Actor, target: Tool, arguments: Json) -> bool:
         try:

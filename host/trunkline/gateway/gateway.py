@@ -14,7 +14,6 @@ from mcp.types.methods import validate_client_request
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from trunkline.calls.call import Call, Caller, checked_key
-from trunkline.calls.resolver import unwrap
 from trunkline.calls.resource_lists import PROMPTS, RESOURCES, TEMPLATES, ListKind
 from trunkline.catalog.builtin import RUN_CODE
 from trunkline.catalog.catalog import LIST_WAIT_SECONDS
@@ -70,8 +69,8 @@ class Gateway:
         self._runtime, self._on_stdio, self.is_replicated = runtime, on_stdio, is_replicated
         self._catalogs, self._exposure = runtime.catalogs, runtime.exposure
         self._pipeline, self._resources = runtime.pipeline, runtime.resources
-        self._changes = runtime.changes
-        self._skills_extension = SkillsExtension(lambda: runtime.skills, runtime.audit_log)
+        self._changes, self._resource_reader = runtime.changes, runtime.resource_reader
+        self._skills_extension = SkillsExtension(runtime.skill_resources)
         self._definitions = ToolDefinitions()
         self._subscriptions = Subscriptions(runtime.changes, runtime.resources)
         self._pending_calls = PendingCalls()
@@ -235,10 +234,7 @@ class Gateway:
         if self._is_code(params["name"]):
             caller = replace(caller, shorten=True)
         call = Call(caller, params["name"], params.get("arguments"), input_responses=responses)
-        call = unwrap(self._catalogs.shared, call)
-        result = await self._pipeline.run(call)
-        self._resources.note_links(call, result)
-        return result
+        return await self._pipeline.run(call)
 
     def _is_code(self, name: str) -> bool:
         return name == RUN_CODE and name in self._catalogs.shared.builtins
@@ -283,13 +279,7 @@ class Gateway:
 
     async def _list(self, kind: ListKind, ctx: HandlerContext, channel: RequestChannel) -> Json:
         _refuse_cursor(ctx)
-        entries = await self._resources.entries(kind, channel)
-        principal = self._actor(channel).principal
-        if kind is PROMPTS:
-            entries += self._skills_extension.prompts(principal)
-        elif kind is RESOURCES:
-            entries += await self._skills_extension.resources(principal)
-        return {kind.key: entries}
+        return {kind.key: await self._resource_reader.entries(kind, self._actor(channel), channel)}
 
     async def _handle_skills_method(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
         return await self._skills_extension.handle(
@@ -297,10 +287,9 @@ class Gateway:
         )
 
     async def _read(self, kind: ListKind, ctx: HandlerContext, channel: RequestChannel) -> Json:
-        params, caller = dict(ctx.params or {}), self._caller(channel)
-        if from_skill := await self._skills_extension.read(params, caller):
-            return from_skill
-        result = await self._resources.read(kind, params, caller, channel)
+        result = await self._resource_reader.read(
+            kind, dict(ctx.params or {}), self._caller(channel)
+        )
         if result.error:
             raise result.error
         return result.raw

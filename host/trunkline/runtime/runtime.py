@@ -18,6 +18,7 @@ from trunkline.calls.exposure import ToolExposure
 from trunkline.calls.internal_sources import BuiltinHandler, BuiltinSource
 from trunkline.calls.long_results import LongResults
 from trunkline.calls.pipeline import CallPipeline
+from trunkline.calls.resource_links import ResourceLinks
 from trunkline.calls.resources import ResourceProxy
 from trunkline.catalog.builtin import (
     DESCRIBE,
@@ -43,6 +44,8 @@ from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.watcher import watch_files
 from trunkline.runtime.changes import ChangeNotifier
 from trunkline.runtime.configuration import Configuration, ConfigurationLoader, RefusedEdit
+from trunkline.runtime.resource_reader import ResourceReader
+from trunkline.skills.skill_resources import SkillResources
 from trunkline.skills.workflows import WorkflowSource, load_skill
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.credentials import Credentials
@@ -112,7 +115,7 @@ class Runtime:
             SEARCH: lambda call: self.exposure.search_tools(call),
             DESCRIBE: lambda call: self.exposure.describe_tools(call),
             READ_RESULT: lambda call: self.long_results.read_result(call),
-            READ_RESOURCE: lambda call: self.resources.read_resource(call),
+            READ_RESOURCE: lambda call: self.resource_reader.read_resource(call),
             RUN_CODE: lambda call: self._code_runner.run(call),
             LOAD_SKILL: lambda call: load_skill(self.skills, call),
         }
@@ -133,6 +136,7 @@ class Runtime:
         self.exposure = ToolExposure(policy, self.catalogs, self.pins)
         self.authorizer = Authorizer(policy, self.catalogs, self.store, self.pins, self.audit_log)
         self._approval_step = ApprovalStep(self.approvals, self.catalog, self.store)
+        self._links = ResourceLinks(self.catalogs, cache)
         self.pipeline = CallPipeline(
             policy,
             self.catalogs,
@@ -141,10 +145,15 @@ class Runtime:
             self._approval_step,
             self.audit_log,
             self.long_results,
+            self._links,
             owns_loop=owns_loop,
         )
         self.resources = ResourceProxy(
-            policy, self.catalogs, self.authorizer, self.pipeline, self.audit_log
+            policy, self.catalogs, self.authorizer, self.pipeline, self.audit_log, self._links
+        )
+        self.skill_resources = SkillResources(lambda: self.skills)
+        self.resource_reader = ResourceReader(
+            self.resources, self.skill_resources, self.audit_log, self.long_results
         )
         self.changes = ChangeNotifier(policy, self.catalogs)
         self.audit_log.on_call_end(lambda call: self._outbox.note_call_status(call.status))
@@ -348,6 +357,7 @@ class Runtime:
             pipeline=self.pipeline,
             audit_log=self.audit_log,
             long_results=self.long_results,
+            links=self._links,
         )
 
     def _on_list_change(self, change: ListChange) -> None:
@@ -369,6 +379,7 @@ class Runtime:
         if "_code_runner" in vars(self):  # it is built on first use
             await self._code_runner.close()
         await self.pipeline.close()
+        await self._links.close()
         self.policy.hooks.close()
         await self.audit_log.close()
         await self._dispatcher.close()
