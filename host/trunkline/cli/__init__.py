@@ -11,6 +11,7 @@ from trunkline.cli import (
     logs,
     records,
     remove,
+    resources,
     runs,
     secrets,
     serve,
@@ -46,6 +47,8 @@ for command in (
     setup.schema,
 ):
     app.command()(command)
+app.add_typer(resources.resources, name="resources")
+app.add_typer(resources.prompts, name="prompts")
 app.add_typer(records.approvals, name="approvals")
 app.add_typer(records.calls, name="calls")
 app.add_typer(records.pins, name="pins")

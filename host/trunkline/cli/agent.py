@@ -19,6 +19,7 @@ from trunkline.cli.options import (
     YesOption,
 )
 from trunkline.cli.output import print_json, print_message, print_text, shorten
+from trunkline.cli.resources import fetch_prompt_text
 from trunkline_common.errors import TrunklineError, UsageError
 from trunkline_common.json_values import compact_json
 from trunkline_common.terminal import printable
@@ -45,7 +46,14 @@ def _repeatable(metavar: str, help: str) -> object:
 
 
 def ask(
-    text: Annotated[list[str], typer.Argument(help="What you want, in English or Chinese.")],
+    text: Annotated[
+        list[str] | None,
+        typer.Argument(help="What you want, in English or Chinese. With --prompt, its arguments."),
+    ] = None,
+    prompt: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Use this prompt of a server or a skill as the request."),
+    ] = None,
     mode: ModeOption = "auto",
     model: ModelOption = None,
     conversation: ConversationOption = None,
@@ -78,15 +86,25 @@ def ask(
     """Ask the agent to do a task. A task that a skill covers needs no model."""
     if detach and yes:
         raise UsageError("--yes cannot be used with --detach. A detached run waits for approval.")
+    if not text and prompt is None:
+        raise UsageError("Say what you want, or name a prompt with --prompt.")
+    if prompt is not None and mode == "auto":  # a prompt is written for a model, not for a skill
+        mode = "react"
     document = _read_document(file) if file else None
     printer = RunPrinter(streams=False) if sys.stderr.isatty() else None
+
+    async def read_request(host: "Host") -> str:
+        if prompt is None:
+            return " ".join(text or [])
+        approve = choose_approver(yes)
+        return await fetch_prompt_text(host, prompt, text or [], principal, person, approve)
 
     async def work(host: "Host") -> "Run":
         start = host.detach
         if not detach:
             start = partial(host.ask, approve=choose_approver(yes), on_event=printer)
         run = await start(
-            " ".join(text),
+            await read_request(host),
             principal=principal,
             person=person,
             mode=mode,
