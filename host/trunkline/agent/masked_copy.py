@@ -16,7 +16,8 @@ from trunkline.agent.mode_states import (
     StartState,
 )
 from trunkline.agent.states import WAITING, State
-from trunkline.registry.redaction import Redactor
+from trunkline.registry.redaction import HIDDEN, Redactor
+from trunkline.skills.steps import StepOutcome, compile_condition
 
 
 def make_masked_copy(run: RunData, mask: Redactor) -> RunData:
@@ -95,9 +96,8 @@ def _mask_finished_work(run: RunData, mask: Redactor) -> None:
         case PlanState() as plan:
             _mask_messages(plan.planner_messages, mask)
             for outcome in plan.outcomes.values():
-                outcome.text, outcome.data = mask.text(outcome.text), mask.value(outcome.data)
-                if outcome.error:
-                    outcome.error.message = mask.text(outcome.error.message)
+                _mask_outcome(outcome, mask)
+            _mask_item_texts(plan, mask)
             _mask_steps(plan, mask, finished=True)
         case SkillState(result=SkillReport() as report):
             report.text, report.sources = mask.document(report.text), mask.value(report.sources)
@@ -109,6 +109,29 @@ def _mask_finished_work(run: RunData, mask: Redactor) -> None:
             file.notes = mask.value(file.notes)
         case _:
             pass
+
+
+def _mask_outcome(outcome: StepOutcome, mask: Redactor) -> None:
+    outcome.text, outcome.data = mask.text(outcome.text), mask.value(outcome.data)
+    if outcome.error:
+        outcome.error.message = mask.text(outcome.error.message)
+
+
+def _mask_item_texts(plan: PlanState, mask: Redactor) -> None:
+    """All that is stored about items, except the arguments that may still be sent."""
+    for listed in plan.item_lists.values():
+        for item in listed.items:
+            item.label = mask.document(item.label)
+            if item.outcome:
+                _mask_outcome(item.outcome, mask)
+            if listed.is_write and item.is_done:
+                item.arguments = mask.value(item.arguments)
+    for dropped in plan.dropped_items:
+        dropped.label, dropped.arguments = (
+            mask.document(dropped.label),
+            mask.value(dropped.arguments),
+        )
+    plan.replaced_item_notes = mask.value(plan.replaced_item_notes)
 
 
 def _mask_open_work(run: RunData, mask: Redactor) -> None:
@@ -159,10 +182,27 @@ def _mask_steps(plan: PlanState, mask: Redactor, *, finished: bool) -> None:
     for index, step in enumerate(plan.steps):
         if _is_finished(plan, step.id) == finished:
             masked = {"arguments": mask.value(step.arguments), "goal": mask.value(step.goal)}
+            masked["each"] = _mask_expression(step.each, mask)
+            masked["when"] = _mask_expression(step.when, mask)
             plan.steps[index] = step.model_copy(update=masked)
     for id_, sent in plan.sent.items():
         if _is_finished(plan, id_) == finished:
             sent.arguments = mask.value(sent.arguments)
+    for id_, listed in plan.item_lists.items():
+        if _is_finished(plan, id_) == finished:
+            for item in listed.items:
+                item.arguments = mask.value(item.arguments)
+
+
+def _mask_expression(source: object, mask: Redactor) -> object:
+    """It must still compile, which it does not if a number in it was masked."""
+    masked = mask.value(source)
+    if isinstance(masked, str) and masked != source:
+        try:
+            compile_condition(masked)
+        except ValueError:
+            return f"'{HIDDEN}'"
+    return masked
 
 
 def _open_work(run: RunData) -> list[object]:
@@ -173,6 +213,9 @@ def _open_work(run: RunData) -> list[object]:
     match run.mode_state:
         case PlanState() as plan:
             work += [step for step in plan.steps if not _is_finished(plan, step.id)]
+            for id_, listed in plan.item_lists.items():
+                if not _is_finished(plan, id_):
+                    work += [item.arguments for item in listed.not_done]
         case SkillState() as skill:
             work += [skill.inputs, *_proposed_calls(skill)]
         case StartState() as start:

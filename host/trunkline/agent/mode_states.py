@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from trunkline.agent.messages import ChatMessage
+from trunkline.skills.items import ItemList
 from trunkline.skills.reports import Source
 from trunkline.skills.steps import SentStep, Step, StepOutcome
 from trunkline_common.errors import Code
@@ -79,7 +80,18 @@ class PositionOwner(NamedTuple):
 
     step_id: str
     position_in_step: int
-    """0, unless the step's sub-agent has identical writes in one message."""
+    """An item's index, or the position among a sub-agent's identical writes of one message."""
+
+
+class UnsentItem(BaseModel):
+    """A write that a step with `each` was to make, and did not reach."""
+
+    step_id: str
+    tool: str
+    label: str
+    arguments: Json
+    signature: str
+    position: int
 
 
 class PlanState(BaseModel):
@@ -89,6 +101,7 @@ class PlanState(BaseModel):
     steps: list[Step] = []
     outcomes: dict[str, StepOutcome] = {}
     sent: dict[str, SentStep] = {}
+    item_lists: dict[str, ItemList] = {}
     is_accepted: bool = False
     """False while a plan, or a new plan, is needed."""
     replans: int = 0
@@ -97,6 +110,12 @@ class PlanState(BaseModel):
     """For each write's signature, the owner of each position."""
     may_repeat: dict[str, list[str]] = {}
     """For a step of a later plan, the finished steps that it may be a repeat of."""
+    done_item_positions: dict[str, set[int]] = {}
+    """For each write's signature, the positions that an item has written."""
+    replaced_item_notes: list[str] = []
+    """For the models: the items that were done by each step which a later plan replaced."""
+    dropped_items: list[UnsentItem] = []
+    """The items that those steps did not reach, and that no later step has."""
 
 
 class SkillReport(BaseModel):

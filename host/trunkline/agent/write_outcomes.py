@@ -8,6 +8,7 @@ from trunkline.agent.active_run import LOOKUP_CALL_ID, ActiveRun
 from trunkline.agent.data import RunData
 from trunkline.agent.old_formats import identify_old_write
 from trunkline.agent.outcome import WriteKind, WriteSummary
+from trunkline.agent.unsent_items import describe_unsent_items
 from trunkline.agent.write_keys import describe_unknown_write
 from trunkline.catalog.builtin import BUILTIN_SOURCE, RUN_CODE
 from trunkline.catalog.catalog import Catalog
@@ -235,7 +236,11 @@ def _steps_never_called(
     """A plan's write that was blocked, or whose arguments had no value, is not in the audit log."""
     plan = run.plan
     called = {(call.row["tool_call_id"], call.row["tool"]) for call in calls}
+    for item, reason in describe_unsent_items(plan, called):
+        yield _WriteOutcome("failed", item.tool, item.arguments, CANCELLED, reason)
     for step in plan.steps:
+        if step.id in plan.item_lists:
+            continue
         tool, outcome = catalog.tools.get(step.tool or ""), plan.outcomes.get(step.id)
         if tool is None or not tool.is_write or (step.id, step.tool) in called:
             continue

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from trunkline.guard.expressions import EvaluationError, Expression, as_text
 from trunkline.guard.failures import without_advice
 from trunkline.registry.fields import Section, StringList
+from trunkline.skills.items import is_failed_entry
 from trunkline.skills.runner import StepRunner
 from trunkline.skills.steps import (
     LocalizedText,
@@ -128,11 +129,11 @@ class Report:
 def write_report(sections: Sequence[ReportSection], runner: StepRunner) -> Report:
     """A section about a step that gave no result is left out, and the end says so."""
     report = write_sections(sections, runner.variables(), runner.language)
-    if missing := runner.with_status("failed", "blocked", "unknown"):
+    if missing := runner.with_status("partial", "failed", "blocked", "unknown"):
         report.lines += ["", in_language(_NOT_CHECKED_HEADING, runner.language)]
-        report.lines += [
-            f"- {step.tool or step.id}: {without_advice(outcome.text)}" for step, outcome in missing
-        ]
+        for step, outcome in missing:
+            why = outcome.error.message if outcome.has_result and outcome.error else outcome.text
+            report.lines.append(f"- {step.tool or step.id}: {without_advice(why)}")
     return report
 
 
@@ -164,7 +165,12 @@ def _write_section(section: ReportSection, report: Report, language: str) -> Non
         if section.text is None or len(lines) == section.limit:
             break
         scope = variables | {"item": item}
-        line = write_text(section.text, scope, language)
+        try:
+            line = write_text(section.text, scope, language)
+        except EvaluationError:
+            if is_failed_entry(item):  # the end of the report names it
+                continue
+            raise
         if not (section.unique and line in lines):
             lines.append(line)
             written.append(item)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,7 +15,11 @@ from trunkline.guard.permissions import Actor, check_permission
 from trunkline.guard.reasons import may_see_reasons
 from trunkline.guard.timeouts import PausableTimeout
 from trunkline.registry.document import find_similar
+from trunkline.skills.item_calls import CallItem, end_at_timeout, read_items, write_items
+from trunkline.skills.item_values import evaluate_items
+from trunkline.skills.items import ItemList
 from trunkline.skills.steps import (
+    MAX_CONCURRENT_CALLS,
     SentStep,
     Step,
     StepOutcome,
@@ -27,16 +31,15 @@ from trunkline.skills.steps import (
     in_language,
 )
 from trunkline.sources.result import Result
-from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, as_object
+from trunkline_common.errors import Code, Failure, first_error
+from trunkline_common.json_values import Json
 
-_MAX_CONCURRENT_STEPS = 16
 _FAILED_CHECK = "Its result did not pass the step's `check`."
 
 
 @dataclass
 class StepRunner:
-    """Runs a list of steps. It changes `outcomes` and `sent` in place. Its owner stores them."""
+    """Runs a list of steps. It changes `outcomes`, `sent` and `item_lists` in place."""
 
     steps: Sequence[Step]
     inputs: Json
@@ -44,27 +47,35 @@ class StepRunner:
     """The final outcomes of an earlier try are kept. The others are added as steps end."""
     sent: dict[str, SentStep]
     """The writes that were begun, and are not known to be done or to have failed."""
+    item_lists: dict[str, ItemList]
+    """Those of the steps with `each` that were begun. A list of writes is never evaluated again."""
     call: Callable[[Step, Json], Awaitable[Result]]
+    call_item: CallItem
     delegate: Callable[[Step, str], Awaitable[StepOutcome]]
     is_write: Callable[[Step], bool]
     save: Callable[[], Awaitable[None]]
     began: datetime
     """What `now` is, on every try: a write whose arguments changed would be another write."""
     language: str = "en"
+    prepare_writes: Callable[[Step, ItemList], Awaitable[None]] | None = None
+    """It gets a new list of writes before that is saved."""
 
     async def run(self, deadline: float | None = None) -> None:
         """Independent steps run concurrently, and every step gets an outcome."""
         for id_ in [id_ for id_, old in self.outcomes.items() if not old.is_final]:
             del self.outcomes[id_]
         overall, waiting = PausableTimeout(deadline), set[str]()
-        slots, tasks = asyncio.Semaphore(_MAX_CONCURRENT_STEPS), dict[str, asyncio.Task[None]]()
+        slots, tasks = asyncio.Semaphore(MAX_CONCURRENT_CALLS), dict[str, asyncio.Task[None]]()
 
         async def run_when_ready(step: Step) -> None:
             if earlier := [tasks[id_] for id_ in step.dependencies if id_ in tasks]:
                 await asyncio.wait(earlier)
-            async with slots:
-                blocked = None if step.id in self.sent else self._outcome_if_blocked(step, waiting)
-                self.outcomes[step.id] = blocked or await self._run_with_timeout(step, overall)
+            is_begun = step.id in self.sent or self.write_list(step) is not None
+            has_slot_per_item = step.each is not None and not (is_begun or self.is_write(step))
+            async with nullcontext() if has_slot_per_item else slots:
+                outcome = None if is_begun else self._outcome_if_blocked(step, waiting)
+                outcome = outcome or await self._run_with_timeout(step, overall, slots)
+            self.outcomes[step.id] = outcome
             if self.outcomes[step.id].status == "ok":
                 self.sent.pop(step.id, None)
             await self.save()
@@ -75,12 +86,21 @@ class StepRunner:
                     if step.id not in self.outcomes:
                         tasks[step.id] = group.create_task(run_when_ready(step))
         except* Failure as failures:
-            raise failures.exceptions[0] from None
+            raise first_error(failures) from None
 
     def variables(self) -> Json:
         """A step that gave no result is absent, so `has(steps.x)` is false for it."""
-        done = {id_: _as_variable(one) for id_, one in self.outcomes.items() if one.status == "ok"}
+        done = {
+            id_: self._as_variable(id_, outcome)
+            for id_, outcome in self.outcomes.items()
+            if outcome.has_result
+        }
         return {"inputs": self.inputs, "steps": done, "language": self.language, "now": self.began}
+
+    def write_list(self, step: Step) -> ItemList | None:
+        """The step's items, if they are writes and have been evaluated."""
+        listed = self.item_lists.get(step.id)
+        return listed if listed and listed.is_write else None
 
     def with_status(
         self, *statuses: StepStatus, required: bool = False
@@ -93,6 +113,10 @@ class StepRunner:
             and outcome.status in statuses
             and not (required and step.optional)
         ]
+
+    def _as_variable(self, step_id: str, outcome: StepOutcome) -> Json:
+        listed = self.item_lists.get(step_id)
+        return outcome.as_variable() | ({"results": listed.results()} if listed else {})
 
     def _outcome_if_blocked(self, step: Step, waiting: set[str]) -> StepOutcome | None:
         """`waiting` has the steps that are blocked only until an approval. This may add to it."""
@@ -108,56 +132,92 @@ class StepRunner:
                 return StepOutcome(status="blocked", text=f"It needs the step {other.id}.")
         return None
 
-    async def _run_with_timeout(self, step: Step, overall: PausableTimeout) -> StepOutcome:
+    async def _run_with_timeout(
+        self, step: Step, overall: PausableTimeout, slots: asyncio.Semaphore
+    ) -> StepOutcome:
         if overall.is_expired:
             return StepOutcome.of_failure(
                 Failure(Code.TIMEOUT, "The deadline passed before it could start.")
             )
         try:
-            async with overall.running(), PausableTimeout(step.timeout).running():
-                return await self._run_step(step)
+            try:
+                async with overall.running(), PausableTimeout(step.timeout).running():
+                    outcome = await self._run_step(step, slots)
+            except TimeoutError:
+                outcome = self._outcome_at_timeout(step)
+            return self._checked(step, outcome)
         except EvaluationError as cause:
             absent = (
                 find_references(step.expressions(), "steps")
                 - set(self.variables()["steps"])
                 - {step.id}
             )
-            if absent and all(self.outcomes[id_].status == "skipped" for id_ in absent):
+            is_skipped = absent and all(self.outcomes[id_].status == "skipped" for id_ in absent)
+            if is_skipped and not self.write_list(step):
                 return StepOutcome(status="skipped")
             why = f"the step {min(absent)} gave no result" if absent else str(cause)
             return StepOutcome.of_failure(
                 Failure(Code.INVALID_ARGUMENT, f"An expression has no value: {why}.")
             )
-        except TimeoutError:
-            if self.is_write(step):
-                message = "It ran out of time, and may have happened. Do not send it again."
-                return StepOutcome.of_failure(Failure(Code.OUTCOME_UNKNOWN, message))
-            return StepOutcome.of_failure(Failure(Code.TIMEOUT, "It ran out of time."))
 
-    async def _run_step(self, step: Step) -> StepOutcome:
-        variables = self.variables()
+    def _outcome_at_timeout(self, step: Step) -> StepOutcome:
+        if listed := self.item_lists.get(step.id):
+            return end_at_timeout(step, listed)
+        is_one_call = step.each is None or step.id in self.sent
+        return StepOutcome.of_timeout(may_have_written=is_one_call and self.is_write(step))
+
+    async def _run_step(self, step: Step, slots: asyncio.Semaphore) -> StepOutcome:
         if sent := self.sent.get(step.id):
-            outcome = await self._write(step, sent)
-        elif step.when and compile_condition(step.when).value(variables) is not True:
+            return await self._write(step, sent)
+        if listed := self.write_list(step):
+            for item in listed.not_done:
+                item.outcome = None
+            return await write_items(step, listed, self.call_item, self.save)
+        variables, earlier_reads = self.variables(), self.item_lists.pop(step.id, None)
+        condition = compile_condition(step.when) if step.when and not step.item_filter else None
+        if condition and condition.value(variables) is not True:
             return StepOutcome(status="skipped")
-        elif step.goal:
-            outcome = await self.delegate(step, compile_template(step.goal).text(variables))
-        elif self.is_write(step):
-            arguments = evaluate_templates(step.arguments, variables)
-            outcome = await self._write(step, SentStep(arguments=arguments))
-        else:
-            outcome = StepOutcome.of_result(
-                await self.call(step, evaluate_templates(step.arguments, variables))
-            )
-        if outcome.status == "ok" and step.check:
-            variables["steps"][step.id] = _as_variable(outcome)
-            if compile_condition(step.check).value(variables) is not True:
-                message = in_language(step.otherwise or "", self.language) or _FAILED_CHECK
-                inputs = sorted(find_references(step.expressions(), "inputs"))
-                return StepOutcome.of_failure(
-                    Failure(Code.NO_DATA, compile_template(message).text(variables), inputs=inputs)
-                )
-        return outcome
+        if step.goal:
+            return await self.delegate(step, compile_template(step.goal).text(variables))
+        if step.each is not None:
+            return await self._run_items(step, variables, earlier_reads, slots)
+        arguments = evaluate_templates(step.arguments, variables)
+        if self.is_write(step):
+            return await self._write(step, SentStep(arguments=arguments))
+        return StepOutcome.of_result(await self.call(step, arguments))
+
+    async def _run_items(
+        self, step: Step, variables: Json, earlier_reads: ItemList | None, slots: asyncio.Semaphore
+    ) -> StepOutcome:
+        try:
+            items = await asyncio.to_thread(evaluate_items, step, variables)
+        except Failure as refusal:
+            return StepOutcome.of_failure(refusal)
+        listed = ItemList(items=items, is_write=self.is_write(step))
+        if not listed.is_write:
+            if earlier_reads:  # a read that is made again would need another approval
+                listed.keep_results_of(earlier_reads)
+            self.item_lists[step.id] = listed
+            return await read_items(step, listed, self.call_item, slots)
+        if self.prepare_writes:
+            await self.prepare_writes(step, listed)
+        self.item_lists[step.id] = listed
+        return await write_items(step, listed, self.call_item, self.save)
+
+    def _checked(self, step: Step, outcome: StepOutcome) -> StepOutcome:
+        if not (outcome.has_result and step.check):
+            return outcome
+        variables = self.variables()
+        variables["steps"][step.id] = self._as_variable(step.id, outcome)
+        if compile_condition(step.check).value(variables) is True:
+            return outcome
+        if not self.write_list(step):
+            self.item_lists.pop(step.id, None)  # a later try reads them again
+        message = in_language(step.otherwise or "", self.language) or _FAILED_CHECK
+        inputs = sorted(find_references(step.expressions(), "inputs"))
+        return StepOutcome.of_failure(
+            Failure(Code.NO_DATA, compile_template(message).text(variables), inputs=inputs)
+        )
 
     async def _write(self, step: Step, sent: SentStep) -> StepOutcome:
         """Whatever other steps give on a later try, this one is sent as it was the first time."""
@@ -215,7 +275,3 @@ async def check_tools(catalog: Catalog, actor: Actor, steps: Sequence[Step]) -> 
             raise Failure(
                 Code.UNKNOWN_TOOL, f"The step {step.id} names an unknown tool: {name}.{advice}"
             )
-
-
-def _as_variable(outcome: StepOutcome) -> Json:
-    return {"text": outcome.text} | as_object(outcome.data)

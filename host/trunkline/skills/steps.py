@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from trunkline.guard.expressions import Expression, Template, Variables
 from trunkline.guard.failures import FailureDetails
@@ -14,12 +14,15 @@ from trunkline.registry.fields import Seconds, Section, StringList
 from trunkline.sources.result import Result
 from trunkline.store.rows import storable
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, is_array, is_object
+from trunkline_common.json_values import Json, as_object, is_array, is_object
 
 _MAX_STEPS = 200
+MAX_ITEMS = 1000
+MAX_CONCURRENT_CALLS = 16
 LocalizedText = str | dict[str, str]
 """Text, or a mapping from language to text."""
-StepStatus = Literal["ok", "skipped", "failed", "blocked", "unknown", "waiting"]
+StepStatus = Literal["ok", "partial", "skipped", "failed", "blocked", "unknown", "waiting"]
+"""`partial` is for an optional step with `each`, some of whose reads failed."""
 
 _REFERENCE = re.compile(r"""(?<![\w.])(steps|inputs)(?:\.(\w+)|\[["']([^"']+)["']\])""")
 _QUOTED = re.compile(r"""(?<!\[)(?:"[^"]*"|'[^']*')(?!\])""")
@@ -36,7 +39,9 @@ class Step(Section):
     optional: bool = False
     timeout: Seconds | None = None
     when: str | None = None
-    """A CEL condition. If it is false, the step is skipped."""
+    """A CEL condition. If it is false, the step is skipped, or the item if it reads `item`."""
+    each: str | list[Any] | None = None
+    """A list, or CEL that gives one. The tool is called once for each `item` of it."""
     tool: str | None = None
     arguments: Json = {}
     goal: str | None = None
@@ -46,16 +51,36 @@ class Step(Section):
     otherwise: LocalizedText | None = None
     """The error message if `check` is false."""
 
+    @field_validator("each", mode="before")
+    @classmethod
+    def _check_each(cls, value: object) -> object:
+        if not (value is None or isinstance(value, str) or is_array(value)):
+            raise ValueError("must be a list, or CEL that gives a list")
+        return None if value == "" else value  # a model may fill in every key
+
     @model_validator(mode="after")
     def _check_tool_or_goal(self) -> Self:
         if bool(self.tool) == bool(self.goal):
             raise ValueError("needs either `tool` or `goal`, and not both")
+        if self.goal and self.each is not None:
+            raise ValueError("`each` needs a `tool`. For a sub-agent, put the list in its `goal`")
         return self
 
     def expressions(self) -> list[Expression]:
         """Raises ValueError for one that does not compile."""
         conditions = [compile_condition(source) for source in (self.when, self.check) if source]
+        if isinstance(self.each, str):
+            conditions.append(compile_condition(self.each))
+        else:
+            conditions += template_expressions(self.each)
         return conditions + template_expressions([self.arguments, self.goal, self.otherwise])
+
+    @property
+    def item_filter(self) -> Expression | None:
+        """Its `when`, if that is a condition on each item and not on the step."""
+        if self.when and "item" in (condition := compile_condition(self.when)).names:
+            return condition
+        return None
 
     @property
     def dependencies(self) -> set[str]:
@@ -107,10 +132,24 @@ class StepOutcome(BaseModel):
             error=StepError.model_validate(failure.as_dict()),
         )
 
+    @classmethod
+    def of_timeout(cls, *, may_have_written: bool) -> Self:
+        if may_have_written:
+            message = "It ran out of time, and may have happened. Do not send it again."
+            return cls.of_failure(Failure(Code.OUTCOME_UNKNOWN, message))
+        return cls.of_failure(Failure(Code.TIMEOUT, "It ran out of time."))
+
+    @property
+    def has_result(self) -> bool:
+        return self.status in ("ok", "partial")
+
     @property
     def is_final(self) -> bool:
         """Whether the runner keeps it when the steps are run again."""
-        return self.status in ("ok", "skipped", "unknown")
+        return self.status in ("ok", "partial", "skipped", "unknown")
+
+    def as_variable(self) -> Json:
+        return {"text": self.text} | as_object(self.data)
 
 
 class SentStep(BaseModel):
@@ -139,13 +178,27 @@ def find_step_problems(steps: Sequence[Step], inputs: Collection[str]) -> Iterat
             continue
         graph[step.id] |= find_references(own, "steps")
         yield from ((index, f"there is no step {id_}") for id_ in step.needs if id_ not in ids)
-        yield from (
-            (index, message) for message in find_bad_references(step.expressions(), ids, inputs)
-        )
+        wrong = find_bad_references(step.expressions(), ids, inputs, "item")
+        yield from ((index, message) for message in (*wrong, *_find_item_problems(step)))
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as cycle:
         yield ids.index(cycle.args[1][0]), f"steps form a cycle: {' > '.join(cycle.args[1])}"
+
+
+def _find_item_problems(step: Step) -> Iterator[str]:
+    if step.each is None:
+        if any("item" in one.names for one in step.expressions()):
+            yield "there is no variable item, because the step has no `each`"
+        return
+    for_whole_step = step.model_copy(update={"when": None, "arguments": {}}).expressions()
+    if any("item" in one.names for one in for_whole_step):
+        yield (
+            "item has a value only in `arguments` and `when`. "
+            f"`check` and `otherwise` can read steps.{step.id}.results"
+        )
+    if is_array(step.each) and len(step.each) > MAX_ITEMS:
+        yield f"`each` has {len(step.each):,} items, and the limit is {MAX_ITEMS:,}"
 
 
 def find_bad_references(

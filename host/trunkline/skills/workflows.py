@@ -1,38 +1,27 @@
 """A call of `skills__<name>`. A skill grants nothing: each step is a call of its caller's."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import NotRequired
-
-from typing_extensions import TypedDict
 
 from trunkline.calls.approval_step import ApprovalStep
 from trunkline.calls.call import AuthorizedCall, Call
-from trunkline.calls.children import ChildCalls
+from trunkline.calls.children import ChildCalls, may_have_written
 from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.progress import OpenProgress, Progress, open_progress
 from trunkline.catalog.catalog import with_alias_names
 from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
-from trunkline.guard.expressions import EvaluationError
-from trunkline.guard.failures import NOT_FOUND
 from trunkline.guard.permissions import check_name, check_permission
 from trunkline.registry.source_settings import SourceSettings
-from trunkline.skills.reports import DISPLAY, write_report, write_text
+from trunkline.skills.items import Item, ItemList
 from trunkline.skills.runner import StepRunner, check_tools, may_write
 from trunkline.skills.skill_set import SkillSet
-from trunkline.skills.steps import (
-    SentStep,
-    Step,
-    StepOutcome,
-    StepStatus,
-    compile_condition,
-    evaluate_templates,
-)
-from trunkline.skills.workflow import Proposal, Workflow
+from trunkline.skills.steps import SentStep, Step, StepOutcome
+from trunkline.skills.workflow import Workflow
+from trunkline.skills.workflow_results import find_done_writes, make_result
 from trunkline.sources.result import Result, text_block
 from trunkline.sources.source import SharedState
 from trunkline.store.store import Store
@@ -58,29 +47,35 @@ RunGoalStep = Callable[[AuthorizedCall, GoalStep], Awaitable[StepOutcome]]
 """It takes the call of the workflow. The agent provides it, and is a layer above this one."""
 
 
-class _StepResult(TypedDict):
-    """An entry of `steps` in a workflow's result."""
-
-    status: StepStatus
-    error: NotRequired[Json]
-    not_run_again: NotRequired[bool]
-    result: NotRequired[object]
-
-
 class WorkflowProgress(Progress):
     """What a workflow has done so far."""
 
     outcomes: dict[str, StepOutcome] = {}
     sent: dict[str, SentStep] = {}
+    item_lists: dict[str, ItemList] = {}
 
     def reopen(self) -> None:
         """Before it continues: what failed is tried again, and the journal replays the rest."""
         self.written |= {id_ for id_, sent in self.sent.items() if sent.may_have_left}
+        for id_, listed in self.item_lists.items():
+            if listed.max_sent > len(listed.done):
+                self.written.add(listed.not_done[0].call_id(id_))
         for id_, outcome in list(self.outcomes.items()):
-            if outcome.status in ("unknown", "failed"):
+            if outcome.status in ("unknown", "failed", "partial"):
                 del self.outcomes[id_]
             if outcome.status == "failed":
                 self.note_failed(id_)
+
+    def withhold(self, step_id: str, refusal: Failure, *, is_write: bool) -> None:
+        """Remove a step's results. A write that is done stays done."""
+        withheld = StepOutcome(status="ok", text="(withheld)")
+        if not is_write:
+            self.item_lists.pop(step_id, None)
+        elif listed := self.item_lists.get(step_id):
+            for item in listed.done:
+                item.outcome = withheld
+        if step_id in self.outcomes and self.outcomes[step_id].has_result:
+            self.outcomes[step_id] = withheld if is_write else StepOutcome.of_failure(refusal)
 
 
 async def load_skill(skills: SkillSet, call: AuthorizedCall) -> Result:
@@ -152,8 +147,8 @@ class WorkflowSource(InternalSource):
                 message = "An identical call has just run an older version of this skill."
                 raise Failure(Code.CONFLICT, f"{message} It was not run again.")
             trace.relate("joined", opened.earlier_call)
-            return _make_result(workflow, runner, ()).not_run_again("joined", opened.earlier_call)
-        done_before = {step.id for step, _ in runner.with_status("ok") if runner.is_write(step)}
+            return make_result(workflow, runner, ()).not_run_again("joined", opened.earlier_call)
+        done_before = find_done_writes(runner)
         has_work_left = len(runner.with_status("ok", "skipped")) < len(workflow.steps)
         if has_work_left and not progress.approval_id:
             await self._approval_step.obtain_and_spend(call)
@@ -169,12 +164,8 @@ class WorkflowSource(InternalSource):
             statuses = {id_: outcome.status for id_, outcome in progress.outcomes.items()}
             message = f"{failure.message} The same call continues where it stopped."
             raise Failure(failure.code, message, steps=statuses) from None
-        unfinished = runner.with_status("waiting", "unknown")
-        failures = runner.with_status("failed", "blocked", required=True)
-        ran_sub_agent = any(step.goal for step, _ in runner.with_status("ok", "failed"))
-        wrote = bool(progress.written) or ran_sub_agent
-        opened.ending = "stopped" if unfinished or (failures and wrote) else "finished"
-        result = _make_result(workflow, runner, done_before)
+        opened.ending = "stopped" if _must_be_continued(runner, progress) else "finished"
+        result = make_result(workflow, runner, done_before)
         if opened.earlier_call and done_before:
             trace.relate("continued", opened.earlier_call)
             if opened.was_finished and progress.written == written_before:
@@ -186,24 +177,25 @@ class WorkflowSource(InternalSource):
         self, call: AuthorizedCall, workflow: Workflow, progress: WorkflowProgress
     ) -> None:
         """An optional step may have run before its caller lost the right to its tool."""
-        if not progress.outcomes:  # a first run need not go through every tool's names
+        # A first run need not go through every tool's names.
+        if not (progress.outcomes or progress.item_lists):
             return
         catalog = self._catalogs.known(call.actor.person)
         tools = with_alias_names(catalog.tools)
         for step in workflow.steps:
             tool, outcome = tools.get(step.tool or ""), progress.outcomes.get(step.id)
-            if step.tool is None or outcome is None or outcome.status != "ok":
+            has_results = step.id in progress.item_lists or (outcome and outcome.has_result)
+            if step.tool is None or not has_results:
                 continue
             try:
                 if tool:
                     check_permission(call.actor, tool)
                 elif step.tool not in catalog.builtins:
                     check_name(call.actor, step.tool)
-            except Failure as failure:  # a write that is done stays done
-                done = StepOutcome(status="ok", text="(withheld)")
-                progress.outcomes[step.id] = (
-                    done if tool is None or tool.is_write else StepOutcome.of_failure(failure)
-                )
+            except Failure as failure:
+                listed = progress.item_lists.get(step.id)
+                is_write = listed.is_write if listed else tool is None or tool.is_write
+                progress.withhold(step.id, failure, is_write=is_write)
 
     def _make_runner(
         self, call: AuthorizedCall, workflow: Workflow, opened: OpenProgress[WorkflowProgress]
@@ -216,6 +208,14 @@ class WorkflowSource(InternalSource):
 
         async def run_step(step: Step, arguments: Json) -> Result:
             return await children.run(step.id, step.tool or "", arguments, is_write=is_write(step))
+
+        async def run_item(step: Step, item: Item) -> Result:
+            id_, tool = item.call_id(step.id), step.tool or ""
+            result = await children.run(id_, tool, item.arguments, is_write=is_write(step))
+            # Only a stored failure needs a new key. After a kill, a refused item may be a done one.
+            if result.is_stored_for_key and not may_have_written(result):
+                progress.note_failed(id_)
+            return result
 
         async def delegate(step: Step, goal: str) -> StepOutcome:
             key_prefix = f"{progress.nonce}/{step.id}"
@@ -230,7 +230,9 @@ class WorkflowSource(InternalSource):
             defaults | call.arguments,
             progress.outcomes,
             progress.sent,
+            progress.item_lists,
             call=run_step,
+            call_item=run_item,
             delegate=delegate,
             is_write=is_write,
             save=opened.save,
@@ -239,63 +241,14 @@ class WorkflowSource(InternalSource):
         )
 
 
-def _make_result(workflow: Workflow, runner: StepRunner, done_before: Collection[str]) -> Result:
-    stopped = runner.with_status("waiting") or runner.with_status(
-        "unknown", "failed", required=True
-    )
-    if stopped:
-        return Result.failed(_make_failure(runner, *stopped[0]))
-    steps: dict[str, _StepResult] = {}
-    for step in workflow.steps:
-        outcome = runner.outcomes[step.id]
-        steps[step.id] = shown = _StepResult(status=outcome.status)
-        if outcome.error:
-            shown["error"] = outcome.error.as_failure().as_dict()
-        if step.id in done_before or outcome.earlier_call:
-            shown["not_run_again"] = True
-        if outcome.status == "ok" and not workflow.report:
-            shown["result"] = outcome.text if outcome.data is None else outcome.data
-    is_partial = bool(runner.with_status("failed", "blocked", "unknown"))
-    report = write_report(workflow.report, runner)
-    data: Json = {"report": report.text, "partial": is_partial, "steps": steps}
-    if report.sources:
-        data["sources"] = report.sources
-    if not report.has_answer:
-        data["no_answer"] = True
-    if workflow.proposal and (proposed := _propose(workflow.proposal, report.variables)):
-        data["proposal"] = proposed
-    result = Result.of(data)
-    return Result(result.raw | {"_meta": {DISPLAY: report.display}}) if report.display else result
-
-
-def _propose(proposal: Proposal, variables: Json) -> Json | None:
-    """None if its condition is false, or it needs a step that gave no result."""
-    try:
-        if proposal.when and compile_condition(proposal.when).value(variables) is not True:
-            return None
-        arguments = evaluate_templates(proposal.arguments, variables)
-        return {
-            "tool": proposal.tool,
-            "arguments": {name: value for name, value in arguments.items() if value is not None},
-            "question": write_text(proposal.question, variables, variables["language"]),
-        }
-    except EvaluationError:
-        return None
-
-
-def _make_failure(runner: StepRunner, step: Step, outcome: StepOutcome) -> Failure:
-    """The failure of the workflow, from that of the step which stopped it."""
-    error = outcome.error
-    assert error
-    message, details = error.message, error.as_failure().details
-    if done := [one.id for one, _ in runner.with_status("ok") if runner.is_write(one)]:
-        message += f" Done, and not repeated by the same call: {', '.join(done)}."
-    # The message of a request for approval, or of a failed check, is complete as it is.
-    if error.code is not Code.APPROVAL_REQUIRED and not error.details.is_failed_check:
-        if error.code in (Code.NO_DATA, Code.INVALID_ARGUMENT):
-            details[NOT_FOUND] = message
-        message = f"The step {step.id} stopped the skill: {message}"
-    details["steps"] = {one.id: runner.outcomes[one.id].status for one in runner.steps}
-    failure = Failure(error.code, message)
-    failure.details = details
-    return failure
+def _must_be_continued(runner: StepRunner, progress: WorkflowProgress) -> bool:
+    """Whether the same call, with no key, continues this one. Otherwise it starts anew."""
+    if runner.with_status("waiting", "unknown"):
+        return True
+    for step, _ in runner.with_status("failed"):
+        listed = runner.write_list(step)
+        if listed and listed.max_sent and listed.not_done:  # even if the step is optional
+            return True
+    ran_sub_agent = any(step.goal for step, _ in runner.with_status("ok", "failed"))
+    wrote = bool(progress.written) or ran_sub_agent
+    return wrote and bool(runner.with_status("failed", "blocked", required=True))

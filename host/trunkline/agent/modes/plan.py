@@ -9,10 +9,16 @@ from pydantic import TypeAdapter, ValidationError
 from trunkline.agent import subagents
 from trunkline.agent.active_run import ActiveRun, ParentLink
 from trunkline.agent.choices import ask_for_model
-from trunkline.agent.messages import REPLAY_NOTICE, CallAnswer, CallPart, ChatMessage
-from trunkline.agent.mode_states import PlanState
-from trunkline.agent.model_requests import truncate_to_tokens
-from trunkline.agent.modes.plan_positions import claim_position, is_same_work, note_new_plan
+from trunkline.agent.messages import CallAnswer, CallPart, ChatMessage
+from trunkline.agent.mode_states import PlanState, PositionOwner
+from trunkline.agent.modes import plan_items
+from trunkline.agent.modes.plan_positions import (
+    claim_positions,
+    find_position,
+    is_same_work,
+    note_new_plan,
+)
+from trunkline.agent.modes.plan_results import describe_outcomes
 from trunkline.agent.modes.planner import SUBMIT_PLAN, ask_planner
 from trunkline.agent.modes.replies import ask_for_answer
 from trunkline.agent.outcome import Problem
@@ -21,11 +27,10 @@ from trunkline.agent.tool_choice import ASK_USER
 from trunkline.agent.write_keys import assign_key, assign_signature, record_write
 from trunkline.calls.call import Call
 from trunkline.guard.arguments import parse_arguments
+from trunkline.skills.items import Item, ItemList
 from trunkline.skills.runner import StepRunner, check_tools, may_write
 from trunkline.skills.steps import Step, StepOutcome, find_step_problems
-from trunkline.sources.result import Result, text_block
-from trunkline.sources.structured_data import find_missing_data
-from trunkline.store.rows import storable
+from trunkline.sources.result import Result
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, compact_json
 
@@ -78,15 +83,17 @@ async def validate(active: ActiveRun) -> Move:
     if codes - {Code.PERMISSION_DENIED}:  # a new plan must not look for a way round a refusal
         state.is_accepted = False
         text = (
-            f"{_describe_outcomes(active, state, 'planner')}\n"
+            f"{describe_outcomes(state, _room_for_results(active, 'planner'))}\n"
             "Submit steps in place of those that failed or are blocked. The others stand."
         )
+        if any(step.id in state.item_lists for step, _ in failures):
+            text += " A step with `each` that you submit unchanged continues at the failed item."
         state.planner_messages.append(ChatMessage.of("host", text))
         why = "; ".join(f"{step.id} failed: {outcome.text[:200]}" for step, outcome in failures)
         return _plan_again(active, state, why)
     active.run.context.add_host_message(
         "The steps that were run for this, and their results:\n"
-        f"{_describe_outcomes(active, state, 'main')}\nNow answer the user."
+        f"{describe_outcomes(state, _room_for_results(active, 'main'))}\nNow answer the user."
     )
     return Move(State.PLANNING, "a step was refused" if failures else "the plan has run")
 
@@ -126,7 +133,7 @@ async def _accept_plan(active: ActiveRun, state: PlanState, submitted: list[Step
     finished = {
         step.id: step
         for step in state.steps
-        if step.id in outcomes and outcomes[step.id].status in ("ok", "unknown")
+        if step.id in outcomes and outcomes[step.id].status in ("ok", "partial", "unknown")
     }
     for step in submitted:
         if step.id in finished and not is_same_work(finished[step.id], step):
@@ -141,7 +148,10 @@ async def _accept_plan(active: ActiveRun, state: PlanState, submitted: list[Step
         raise Failure(Code.INVALID_ARGUMENT, f"Only {steps_left} more steps are allowed.")
     await check_tools(active.deps.catalog, active.actor, new)
     run.usage.steps += len(new)
-    note_new_plan(state, list(finished), submitted)
+    continued = plan_items.find_continued(state, finished, submitted)
+    room = _room_for_results(active, "planner")
+    plan_items.drop_replaced_lists(state, {*finished, *continued}, room)
+    note_new_plan(state, list(finished), submitted, continued)
     state.steps, state.is_accepted = steps, True
     state.outcomes, state.sent = {id_: outcomes[id_] for id_ in finished}, {}
 
@@ -161,22 +171,30 @@ def _make_runner(active: ActiveRun) -> StepRunner:
     run, state = active.run, active.run.state_as(PlanState)
     is_write = partial(may_write, active.deps.catalog.tools)
 
-    async def call(step: Step, arguments: Json) -> Result:
+    async def call(step: Step, arguments: Json, item: Item | None = None) -> Result:
         """The key comes from the write itself, so a new step id does not repeat the write."""
-        part = CallPart(name=step.tool or "", id=step.id, arguments=compact_json(arguments))
+        id_ = item.call_id(step.id) if item else step.id
+        part = CallPart(name=step.tool or "", id=id_, arguments=compact_json(arguments))
         if is_write(step):
             await assign_signature(active, part, arguments)
-            part.position = await claim_and_save(step, part.signature, 0)
+            part.position = await claim_and_save(step, part.signature, item.index if item else 0)
         await assign_key(active, part)
         caller = active.caller(part.key, shorten=False)
-        result = await active.call(Call(caller, part.name, arguments, step.id))
+        result = await active.call(Call(caller, part.name, arguments, id_))
         active.record_result(part.name, await asyncio.to_thread(result.with_data_in_content))
         if is_write(step):
             record_write(active, part.name, part, result)
+            if item and not result.error:
+                state.done_item_positions.setdefault(part.signature, set()).add(part.position)
         return result
 
     async def claim_and_save(step: Step, signature: str, position_in_step: int) -> int:
-        position = claim_position(state, signature, step.id, position_in_step)
+        position = find_position(state, signature, PositionOwner(step.id, position_in_step))
+        if position is not None and step.each is not None:  # it was saved with the list
+            return position
+        if position is None:
+            [position] = claim_positions(state, signature, step.id, [position_in_step])
+            plan_items.forget_positions(state, {(signature, position)})
         await active.save()
         return position
 
@@ -193,34 +211,30 @@ def _make_runner(active: ActiveRun) -> StepRunner:
         inputs={},
         outcomes=state.outcomes,
         sent=state.sent,
+        item_lists=state.item_lists,
         call=call,
+        call_item=lambda step, item: call(step, item.arguments, item),
         delegate=delegate,
         is_write=is_write,
         save=active.save,
         began=run.began,
+        prepare_writes=partial(_claim_item_positions, active),
     )
+
+
+async def _claim_item_positions(active: ActiveRun, step: Step, listed: ItemList) -> None:
+    """All at once, so that they are saved with the list, and are the same after a kill."""
+    by_signature: dict[str, list[Item]] = {}
+    for item in listed.items:
+        part = CallPart(name=step.tool or "", id=item.call_id(step.id), arguments="")
+        await assign_signature(active, part, item.arguments)
+        by_signature.setdefault(part.signature, []).append(item)
+    plan_items.claim_for_items(active.run.state_as(PlanState), step, by_signature)
 
 
 def _sub_agent_name(state: PlanState, step: Step) -> str:
     return f"{step.id}/{state.replans}"
 
 
-def _describe_outcomes(
-    active: ActiveRun, state: PlanState, reader: Literal["main", "planner"]
-) -> str:
-    window = active.deps.models.context_window(reader)
-    room = int(window * _WINDOW_SHARE_FOR_RESULTS[reader]) // max(len(state.steps), 1)
-    lines: list[str] = []
-    for step in state.steps:
-        outcome = state.outcomes[step.id]
-        whole = outcome.text
-        if missing := find_missing_data(outcome.data, [text_block(whole)]):
-            whole = f"{whole}\n{storable(missing)}"
-        text = truncate_to_tokens(whole, room)
-        if len(text) < len(whole):
-            text += " [cut]"
-        if outcome.earlier_call:
-            text = REPLAY_NOTICE + text
-        status = outcome.error.code if outcome.error else outcome.status
-        lines.append(f"{step.id} ({step.tool or 'sub-agent'}): {status}: {text}")
-    return "\n".join(lines)
+def _room_for_results(active: ActiveRun, reader: Literal["main", "planner"]) -> int:
+    return int(active.deps.models.context_window(reader) * _WINDOW_SHARE_FOR_RESULTS[reader])

@@ -18,6 +18,7 @@ _STEP = {
     "id": _TEXT,
     "tool": _TEXT,
     "arguments": {"type": "object"},
+    "each": {"type": "string", "description": "A list. The tool is called for each item."},
     "goal": {"type": "string", "description": "In place of a tool: a task for a sub-agent."},
     "needs": {"type": "array", "items": _TEXT},
     "optional": {"type": "boolean"},
@@ -33,6 +34,8 @@ _INSTRUCTIONS = """\
 Plan the user's task as the fewest steps, and call submit_plan. Code runs them, side by side \
 unless one `needs` another. An argument may hold ${{ steps.ID.field }}, a field of an earlier \
 result, or ${{ steps.ID.text }}. Where what to do depends on reading a result, give a `goal`.
+To call a tool for every item of a list, give one step `each`, such as steps.ID.field or \
+['a', 'b'], and put ${{ item }} or ${{ item.field }} in its arguments. It gives steps.ID.results.
 The tools that a step may name:"""
 _MAX_FOUND_TOOLS = 20
 _MAX_EARLIER_MESSAGES = 6
