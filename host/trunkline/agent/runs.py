@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, NotRequired, cast, get_args
+from typing import TYPE_CHECKING, Any, NotRequired, cast, get_args
 
 from typing_extensions import TypedDict
 
@@ -34,6 +34,7 @@ from trunkline.registry.document import format_suggestion
 from trunkline.skills.reports import Source
 from trunkline.skills.steps import Step, StepOutcome
 from trunkline.skills.workflows import GoalStep
+from trunkline.store.call_tree import attention_rank
 from trunkline.store.rows import (
     UNKNOWN,
     CallRow,
@@ -75,6 +76,7 @@ class PlanStepRow(TypedDict):
     """The status of its outcome, or `open` if it has none yet."""
     tool: NotRequired[str]
     arguments: NotRequired[Json]
+    each: NotRequired[str | list[Any]]
     goal: NotRequired[str]
     needs: NotRequired[list[str]]
     optional: NotRequired[bool]
@@ -410,7 +412,7 @@ class Agent:
     def steps_of(self, run: Run) -> list[StepSummary]:
         """The steps of the run's plan, or else of its skill."""
         if run.mode == "skill":
-            statuses = {call["tool_call_id"]: call["status"] for call in run.calls}
+            statuses = _statuses_of_steps(run.calls)
             steps = self._steps_of_skill(run.calls[0]["tool"]) if run.calls else []
         else:
             statuses = {row["id"]: row["status"] for row in run.plan}
@@ -503,6 +505,14 @@ async def _read_writes(deps: AgentDeps, run: RunData, calls: list[RunCall]) -> l
     ids += run.context.unknown_writes
     unsettled = await deps.store.read(lambda t: t.calls.unsettled(ids)) if ids else []
     return summarize_writes(run, deps.catalog, CallHistory(calls, unsettled))
+
+
+def _statuses_of_steps(calls: list[CallRow]) -> dict[str, str]:
+    """For a skill, whose call is the first. A step with `each` has its worst item's status."""
+    inner = {call["id"] for call in calls if call["tool"] != calls[0]["tool"]}
+    last_tries = {call["tool_call_id"]: call for call in calls if call["parent"] not in inner}
+    worst_last = sorted(last_tries.values(), key=attention_rank, reverse=True)
+    return {(call["tool_call_id"] or "").partition("[")[0]: call["status"] for call in worst_last}
 
 
 def _plan_rows(plan: PlanState) -> list[PlanStepRow]:

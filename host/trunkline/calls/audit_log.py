@@ -25,6 +25,7 @@ from trunkline.guard.policy import CurrentPolicy
 from trunkline.registry.document import format_suggestion
 from trunkline.sources.request import CALL
 from trunkline.sources.result import Result
+from trunkline.store.call_tree import MAX_TREE_CALLS, choose_calls, make_tree
 from trunkline.store.rows import (
     CANCELLED,
     OK,
@@ -37,6 +38,7 @@ from trunkline.store.rows import (
     CallFilter,
     CallOutcome,
     CallRow,
+    CallTree,
     NewCall,
     RunCall,
     now,
@@ -186,17 +188,31 @@ class AuditLog:
             lambda t: [self._shown_to(actor, row) for row in t.calls.newest(wanted, limit)]
         )
 
-    async def get(self, actor: Actor, id_: str) -> CallDetailRow:
+    async def get(
+        self, actor: Actor, id_: str, max_inner_calls: int = MAX_TREE_CALLS
+    ) -> CallDetailRow:
+        """Someone who only settles another's write sees none of its inner calls."""
+
+        def tree(t: "Transaction", parent: str | None, person: str) -> CallTree:
+            if parent is None or not actor.may_see_records_of(person):
+                return make_tree([], {})
+            calls = t.calls.inner_calls(parent, person)
+            chosen = t.calls.by_id(choose_calls(calls, max_inner_calls))
+            return make_tree(calls, {key: self.shown(row) for key, row in chosen.items()})
+
         def job(t: "Transaction") -> CallDetailRow:
             call = t.calls.get(id_)
             if call is None or not _may_see(t, actor, call):
                 raise Failure(Code.NO_DATA, f"There is no call {id_} that {actor.person} may see.")
             approval = t.calls.approvals_of([call]).get(id_)
+            continued = call["earlier_call"] if call["relation"] == "continued" else None
             return {
                 **self._shown_to(actor, call),
                 "decided_by": approval["decided_by"] if approval else None,
                 "approval": approval,
                 "to_settle": t.calls.to_settle(id_),
+                "inner_calls": tree(t, call["id"], call["person"]),
+                "earlier_inner_calls": tree(t, continued, call["person"]),
             }
 
         await self.catch_up()
@@ -206,20 +222,22 @@ class AuditLog:
         """By id, those of the calls that are still in the record, and that the actor may see."""
 
         def job(t: "Transaction") -> dict[str, CallRow]:
-            found = filter(None, map(t.calls.get, filter(None, ids)))
+            found = t.calls.by_id({*filter(None, ids)}).values()
             return {
                 one["id"]: self._shown_to(actor, one) for one in found if _may_see(t, actor, one)
             }
 
         return await self._store.read(job)
 
-    async def children(self, actor: Actor, call: CallRow, limit: int) -> list[CallRow]:
-        """The calls that it made, oldest first."""
-        if not actor.may_see_records_of(call["person"]):
-            return []
-        return await self._store.read(
-            lambda t: [*map(self.shown, t.calls.children(call["id"], limit))]
-        )
+    async def parent_waiting_for(self, actor: Actor, approval_id: str) -> CallRow | None:
+        """The outer call that stopped for this approval, if the actor may see it."""
+
+        def job(t: "Transaction") -> CallRow | None:
+            id_ = t.calls.parent_waiting_for(approval_id)
+            call = t.calls.get(id_) if id_ else None
+            return self.shown(call) if call and actor.may_see_records_of(call["person"]) else None
+
+        return await self._store.read(job)
 
     async def approvals_of(self, calls: Collection[CallRow]) -> dict[str, CallApproval]:
         """By the id of each call that has one."""
@@ -303,7 +321,7 @@ class AuditLog:
         return cut_value(arguments, _MAX_ARGUMENT_CHARS, self._masks(trace).for_record.value)
 
     def _purge(self, t: "Transaction") -> bool:
-        days = self._policy().settings.record.days
+        days, limits = self._policy().settings.record.days, self._policy().settings.limits
         before = now() - timedelta(days) if days else None
         t.results.purge(now() - timedelta(min(days or _LONG_RESULT_DAYS, _LONG_RESULT_DAYS)))
         t.forms.purge(now() - timedelta(min(days or _FORM_DAYS, _FORM_DAYS)))
@@ -312,6 +330,7 @@ class AuditLog:
         t.sessions.purge()
         t.journal.forget_retries(now() - _RETRY_LIFETIME)
         t.progress.purge_finished(now() - _RETRY_LIFETIME)
+        t.progress.purge_calls(now() - timedelta(seconds=limits.approval_seconds))
         if before is None:
             return False
         t.runs.purge(before)

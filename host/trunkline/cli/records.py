@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from trunkline.cli.call_tree import AllCallsOption, describe_status, print_code, print_inner_calls
 from trunkline.cli.event_loop import run_with_host, run_with_reloading_host
 from trunkline.cli.options import (
     IdArgument,
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from trunkline.guard.tool_changes import PinChangeRow
     from trunkline.host import Host
     from trunkline.runtime.health import ServerRow
-    from trunkline.store.rows import CallApproval, CallEvent, CallRow
+    from trunkline.store.rows import CallApproval, CallEvent
 
 approvals = new_app("Approve, reject or withdraw calls that wait for a person.")
 calls = new_app("Read the record of calls, and settle unknown outcomes.")
@@ -43,17 +44,6 @@ TimeOption = Annotated[
     str | None, typer.Option(metavar="TIME", help="An ISO date or time, or an age such as 2h.")
 ]
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-_QUALIFIERS = {
-    "replayed": "not run again",
-    "joined": "not run again",
-    "held": "not sent",
-    "resent": "resent",
-}
-_SETTLEMENTS = {
-    "disputed": "disputed",
-    "applied": "settled",
-    "not applied": "settled as not applied",
-}
 _EVENTS = {
     "no_answer": "no answer came",
     "host_stopped": "its host stopped before an answer came",
@@ -106,13 +96,19 @@ def show_approval(
     as_json: JsonOption = False,
 ) -> None:
     """Show one request for approval, with its exact arguments."""
+    from trunkline.calls.code_argument import split_code
+
     rows = run_with_host(
         registry, lambda host: host.approvals(principal=principal, person=person, all=True)
     )
     found = [row for row in rows if row["id"] == id]
     if not found:
         raise UsageError(f"There is no approval {id} that {person or principal} may see.")
-    print_fields(found[0], as_json)
+    if as_json:
+        return print_json(found[0])
+    code, arguments = split_code(found[0]["tool"], found[0]["arguments"])
+    print_fields({**found[0], "arguments": arguments}, as_json)
+    return print_code(code) if code else None
 
 
 @approvals.command()
@@ -229,8 +225,7 @@ def list_calls(
     shown = rows[:limit]
     if not as_json:
         for row in shown:
-            if qualifier := _qualify_status(row):
-                row["status"] += f" ({qualifier})"
+            row["status"] = describe_status(row)
     print_rows(shown, columns, as_json, empty="No calls in the record match.")
     if len(rows) > limit:
         print_message(f"There are more than these {limit} calls. Raise --limit, or add a filter.")
@@ -274,23 +269,36 @@ def export(
 @calls.command("show")
 def show_call(
     id: IdArgument,
+    show_all: AllCallsOption = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
     person: PersonOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show one call."""
+    """Show one call, with the calls that it made."""
+    from trunkline.calls.code_argument import split_code
+
     row = run_with_host(
         registry, lambda host: host.call_record(id, principal=principal, person=person)
     )
     if as_json:
         return print_json(row)
+    code, arguments = split_code(row["tool"], row["arguments"])
     readable = {
+        "arguments": arguments,
+        "inner_calls": None,
+        "earlier_inner_calls": None,
         "history": "\n".join(map(_describe_event, row["history"])) or None,
         "approval": row["approval"] and _describe_approval(row["approval"]),
         "to_settle": " ".join(row["to_settle"]) or None,
     }
-    return print_fields({**row, **readable}, as_json)
+    fields = {key: value for key, value in {**row, **readable}.items() if value is not None}
+    print_fields(fields, as_json)
+    if code:
+        print_code(code)
+    title = f"Inner calls of {row['earlier_call']}, which this call continued:"
+    print_inner_calls(title, row["earlier_inner_calls"], show_all=show_all)
+    return print_inner_calls("Inner calls:", row["inner_calls"], show_all=show_all)
 
 
 @calls.command()
@@ -355,15 +363,6 @@ def accept(
         if rows
         else "No definition has changed."
     )
-
-
-def _qualify_status(row: "CallRow") -> str | None:
-    """What a reader of the status alone would get wrong."""
-    from trunkline.store.rows import settlement_of
-
-    if settlement := settlement_of(row):
-        return _SETTLEMENTS[settlement]
-    return _QUALIFIERS.get(row["relation"] or "")
 
 
 def _describe_event(event: "CallEvent") -> str:

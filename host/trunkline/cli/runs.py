@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from trunkline.cli.agent import choose_approver, print_outcome
+from trunkline.cli.call_tree import AllCallsOption, print_call_tree
 from trunkline.cli.event_loop import run_with_host, run_with_reloading_host
 from trunkline.cli.options import (
     IdArgument,
@@ -60,6 +61,7 @@ def list_runs(
 @runs.command()
 def show(
     id: IdArgument,
+    show_all: AllCallsOption = False,
     registry: RegistryOption = None,
     principal: PrincipalOption = "local",
     person: PersonOption = None,
@@ -91,12 +93,7 @@ def show(
         spent += transition["ms"]
     print_rows(rows, ["step", "time", "ms", "tokens", "to", "why"], False, empty="")
     print()
-    print_rows(
-        run.lookups + run.calls,
-        ["id", "tool", "status", "duration_ms", "arguments"],
-        False,
-        empty="No calls.",
-    )
+    print_call_tree(run.lookups + run.calls, show_all=show_all)
     return print_text(f"\n{run.answer or run.reason or ''}")
 
 

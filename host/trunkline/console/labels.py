@@ -44,6 +44,7 @@ _STATUSES: dict[str, tuple[str, Style]] = {
     "failed": (N_("Failed"), "bad"),
     "stopped": (N_("Stopped"), "plain"),
     "open": (N_("Not started"), "plain"),
+    "partial": (N_("Some items failed"), "wait"),
     "skipped": (N_("Skipped"), "plain"),
     "blocked": (N_("Blocked"), "plain"),
     "not_run": (N_("Not run"), "plain"),

@@ -17,6 +17,7 @@ from trunkline.store.rows import (
     ActivityRow,
     CallApproval,
     CallFilter,
+    CallOutline,
     CallRow,
     DecidedCallRow,
     NewCall,
@@ -106,10 +107,39 @@ class CallTable:
             query = query.where(calls.c.status == UNKNOWN, _SENT)
         return [_call_row(dict(row)) for row in read_list(self._conn, calls, query, wanted, limit)]
 
-    def children(self, id_: str, limit: int) -> list[CallRow]:
-        """The calls that a call made, oldest first."""
-        query = sa.select(*_SHOWN).where(calls.c.parent == id_)
-        return self._rows(query.order_by(calls.c.started, calls.c.id).limit(limit))
+    def by_id(self, ids: Collection[str]) -> dict[str, CallRow]:
+        listed, found = [*map(storable, ids)], dict[str, CallRow]()
+        for start in range(0, len(listed), _BATCH_ROWS):
+            query = sa.select(*_SHOWN).where(calls.c.id.in_(listed[start : start + _BATCH_ROWS]))
+            found |= {row["id"]: row for row in self._rows(query)}
+        return found
+
+    def inner_calls(self, id_: str, person: str) -> list[CallOutline]:
+        """The person's calls that a call made, and those that they made, oldest first."""
+        inner = sa.select(calls.c.id).where(calls.c.parent == id_).cte("inner_ids", recursive=True)
+        inner = inner.union(sa.select(calls.c.id).join(inner, calls.c.parent == inner.c.id))
+        query = sa.select(*calls.c["id", "parent", "effect", "status", "history", "person"])
+        query = query.where(calls.c.id.in_(sa.select(inner.c.id)))
+        return [
+            CallOutline(
+                id=row.id,
+                parent=row.parent,
+                effect=row.effect,
+                status=row.status,
+                history=row.history or [],
+            )
+            for row in self._conn.execute(query.order_by(calls.c.started, calls.c.id))
+            if row.person == person
+        ]
+
+    def parent_waiting_for(self, approval_id: str) -> str | None:
+        """The id of the last call that made an inner call which asked for this approval."""
+        query = sa.select(calls.c.parent).where(
+            calls.c.status == Code.APPROVAL_REQUIRED.value,
+            calls.c.approval_id == approval_id,
+            calls.c.parent.is_not(None),
+        )
+        return self._conn.scalar(query.order_by(calls.c.started.desc()).limit(1))
 
     def to_settle(self, id_: str) -> list[str]:
         """The unsettled writes among a call, its steps and the calls that it waits for."""

@@ -157,13 +157,42 @@ class CallApproval(TypedDict):
     """The call that ran with it."""
 
 
+class CallOutline(TypedDict):
+    """The fields of a call that decide its place in a tree of calls."""
+
+    id: str
+    parent: str | None
+    effect: str | None
+    status: str
+    history: list[CallEvent]
+
+
+class TreeCallRow(CallRow):
+    """A call in a tree of calls."""
+
+    depth: int
+    """0 at the top of the tree."""
+
+
+class CallTree(TypedDict):
+    """Calls in the order of their start, each followed by the calls that it made."""
+
+    calls: list[TreeCallRow]
+    left_out: dict[str, int]
+    """How many more calls there are, by status."""
+
+
 class CallDetailRow(CallRow):
-    """A call in the audit log, with its approval and the writes that it waits for."""
+    """A call in the audit log, with its approval, its inner calls and the writes it waits for."""
 
     decided_by: str | None
     approval: CallApproval | None
     to_settle: list[str]
     """The writes with an unknown outcome: this call, its steps, or the one that held it."""
+    inner_calls: CallTree
+    """The calls that it made, and those that they made."""
+    earlier_inner_calls: CallTree
+    """Those of `earlier_call`, if it continued that call."""
 
 
 class DecidedCallRow(CallRow):

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 
 from starlette.responses import Response
 
+from trunkline.catalog.builtin import RUN_CODE
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.console.i18n import _
 from trunkline.console.page_request import PageRequest, page_route, redirect, redirect_back
@@ -125,7 +126,8 @@ async def _render(
         approval=approval,
         form=form,
         typed=reader.read(typed) if typed else None,
-        is_skill=_is_skill(form),
+        has_steps=_has_steps(form),
+        outer_call=await services.audit_log.parent_waiting_for(page.actor, approval_id),
         others=await services.waiting_forms.others_of(form) if form else [],
         failure=failure,
         result=view,
@@ -148,13 +150,16 @@ def _address_to_ask_again(
     if form is None:
         return approval and f"{form_address(approval.tool)}?{urlencode({'approval': approval.id})}"
     query = {"request": form.id}
-    if not has_stopped or _is_skill(form):
+    if not has_stopped or _has_steps(form):
         query["form"] = form.key.rpartition("/")[0]  # so that a skill repeats no finished step
     return f"{form_address(form.tool)}?{urlencode(query)}"
 
 
-def _is_skill(form: StoredForm | None) -> bool:
-    return form is not None and form.tool.startswith(f"{SKILLS_SOURCE}__")
+def _has_steps(form: StoredForm | None) -> bool:
+    """Whether it runs a skill or code."""
+    if form is None:
+        return False
+    return form.tool == RUN_CODE or form.tool.startswith(f"{SKILLS_SOURCE}__")
 
 
 def _gone() -> Failure:

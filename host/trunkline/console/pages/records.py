@@ -10,6 +10,8 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 
 from trunkline.agent.states import State
+from trunkline.calls.code_argument import split_code
+from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.console.page_request import PageRequest, page_route
 from trunkline.console.results.values import Value, ValueReader
 from trunkline.console.services import ConsoleServices
@@ -21,6 +23,7 @@ from trunkline.console.views.call import (
     tell_history,
 )
 from trunkline.console.views.list_filters import Period, name_test, read_period, tool_test
+from trunkline.store.call_tree import MAX_TREE_CALLS
 from trunkline.store.rows import (
     STATUSES,
     UNKNOWN,
@@ -37,7 +40,8 @@ from trunkline_common.json_values import is_array, is_object
 RowT = TypeVar("RowT", CallRow, RunRow)
 FilterT = TypeVar("FilterT", bound=ListFilter)
 
-_PAGE_SIZE, _MAX_STEPS, _MAX_WORDS = 50, 200, 10
+_PAGE_SIZE, _MAX_INNER_CALLS, _MAX_WORDS = 50, 50, 10
+_TREE_FIELDS = ("inner_calls", "earlier_inner_calls")
 _FILTERS = ("tool", "status", "request", "state", "by", "from", "from_time", "to", "to_time")
 
 
@@ -91,25 +95,31 @@ async def list_calls(page: PageRequest, services: ConsoleServices) -> Response:
 
 async def show_call(page: PageRequest, services: ConsoleServices) -> Response:
     audit_log, actor = services.audit_log, page.actor
-    call = await audit_log.get(actor, page.path_param("id"))
+    shows_all = bool(page.query_param("all"))
+    limit = MAX_TREE_CALLS if shows_all else _MAX_INNER_CALLS
+    call = await audit_log.get(actor, page.path_param("id"), limit)
     history = tell_history(call)
     ids = [call["parent"], *call["to_settle"], *(entry.call_id for entry in history)]
     related = await audit_log.related(actor, ids)
-    steps = await audit_log.children(actor, call, _MAX_STEPS + 1)
+    inner = [*call["inner_calls"]["calls"], *call["earlier_inner_calls"]["calls"]]
+    code, arguments = split_code(call["tool"], call["arguments"])
     is_shipped = services.is_shipped(call["tool"])
+    reader = ValueReader(is_exact=True, is_shipped=is_shipped)
     return await page.render(
         "call.html",
         call=call,
+        own_fields={key: value for key, value in call.items() if key not in _TREE_FIELDS},
         history=history,
         related=related,
-        steps=steps[:_MAX_STEPS],
-        has_more_steps=len(steps) > _MAX_STEPS,
+        code=code,
+        is_skill=call["server"] == SKILLS_SOURCE,
+        address_of_all=None if shows_all else "?all=1",
         summarize_arguments=summarize_arguments,
         is_shipped=services.is_shipped,
-        states=await _states_of(services, [call, *steps, *related.values()]),
+        states=await _states_of(services, [call, *inner, *related.values()]),
         is_disputed=is_disputed(call),
         shows_failure=shows_failure(call),
-        arguments=ValueReader(is_exact=True, is_shipped=is_shipped).read(call["arguments"]),
+        arguments=reader.read(arguments) if arguments else None,
         answer=_read_answer(call["answer"], ValueReader(is_shipped=is_shipped)),
     )
 

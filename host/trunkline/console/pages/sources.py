@@ -7,6 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 from starlette.responses import Response
 
+from trunkline.calls.call import Caller
 from trunkline.console.i18n import _
 from trunkline.console.page_request import PageRequest, page_route
 from trunkline.console.services import ConsoleServices, http_status_of
@@ -86,9 +87,9 @@ class _DocumentPage(BaseModel):
 
 async def show(page: PageRequest, services: ConsoleServices) -> Response:
     uri = page.query_param("uri")
-    if not 0 < len(uri) <= _MAX_URI_CHARS:
+    if not uri.strip() or len(uri) > _MAX_URI_CHARS:
         return await _show_failure(page, Failure(Code.NO_DATA, "There is no such URI."))
-    result = await services.runtime.resources.read_uri(page.actor, uri)
+    result = await services.runtime.resource_reader.read_uri(Caller(page.actor), uri)
     if result.error:
         return await _show_failure(page, result.error)
     texts = (as_object(part).get("text") for part in as_array(result.raw.get("contents")))

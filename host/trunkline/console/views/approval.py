@@ -6,6 +6,7 @@ from typing import Literal
 from trunkline.agent.runs import Run
 from trunkline.agent.states import State
 from trunkline.calls.call import Call, Caller
+from trunkline.calls.code_argument import split_code
 from trunkline.console.i18n import _, current_language
 from trunkline.console.previews import Preview
 from trunkline.console.results.values import Value, ValueReader
@@ -77,8 +78,15 @@ class ApprovalView:
     run_id: str | None = None
 
     @property
-    def argument_values(self) -> Value:
-        return ValueReader(is_exact=True, is_shipped=self.is_shipped).read(self.arguments)
+    def code(self) -> list[str]:
+        return split_code(self.tool, self.arguments)[0]
+
+    @property
+    def argument_values(self) -> Value | None:
+        """Those that are not `code`."""
+        reader = ValueReader(is_exact=True, is_shipped=self.is_shipped)
+        others = split_code(self.tool, self.arguments)[1]
+        return reader.read(others) if others else None
 
     @property
     def facts(self) -> Value | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from trunkline.catalog.builtin import RUN_CODE
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.console.formats import escape_invisible, json_text
 from trunkline.console.i18n import _
@@ -182,10 +183,14 @@ def _tell_outcome(call: CallDetailRow) -> Iterator[HistoryEntry]:
             _("It ended with: %(status)s.", status=status_label(status)), style="bad"
         )
     elif relation not in ("replayed", "joined", "cached"):
-        is_skill = call["server"] == SKILLS_SOURCE  # an optional step may have failed
-        yield HistoryEntry(
-            _("The skill finished.") if is_skill else _("It succeeded."), style="good"
-        )
+        yield HistoryEntry(_describe_success(call), style="good")
+
+
+def _describe_success(call: CallRow) -> str:
+    """An optional step may have failed, and code may have caught a failure."""
+    if call["server"] == SKILLS_SOURCE:
+        return _("The skill finished.")
+    return _("The code finished.") if call["tool"] == RUN_CODE else _("It succeeded.")
 
 
 def _tell_event(event: CallEvent) -> HistoryEntry:

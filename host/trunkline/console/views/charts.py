@@ -8,7 +8,7 @@ from datetime import datetime
 from graphlib import TopologicalSorter
 
 from trunkline.agent.runs import Run, StepSummary
-from trunkline.store.rows import CallRow, TransitionRow
+from trunkline.store.rows import TransitionRow, TreeCallRow
 
 _NODE_WIDTH, _NODE_HEIGHT = 208, 62
 _COLUMN_GAP, _ROW_GAP = 40, 14
@@ -19,7 +19,7 @@ class TimelineBar:
     """A bar in a timeline, for either a state or a call. Times are in milliseconds."""
 
     transition: TransitionRow | None
-    call: CallRow | None
+    call: TreeCallRow | None
     start: float
     ms: float
     order: float
@@ -54,8 +54,11 @@ class StepGraph:
     node_height: int = _NODE_HEIGHT
 
 
-def layout_timeline(run: Run) -> list[TimelineBar]:
-    """A bar for each state and each call. The time that the run spent waiting is left out."""
+def layout_timeline(run: Run, calls: Sequence[TreeCallRow]) -> list[TimelineBar]:
+    """A bar for each state and each call. The time that the run spent waiting is left out.
+
+    Inner calls stay under the call that made them.
+    """
     bars: list[TimelineBar] = []
     spans: list[tuple[float, float]] = []
     entered = 0.0
@@ -65,9 +68,12 @@ def layout_timeline(run: Run) -> list[TimelineBar]:
         spans.append((start, end))
         bars.append(TimelineBar(transition, None, start, transition["ms"], order=entered))
         entered = end
-    for call in run.calls:
+    outer_start = 0.0
+    for call in calls:
         start = _to_ms(call["started"])
-        bars.append(TimelineBar(None, call, start, call["duration_ms"] or 0, order=start))
+        if call["depth"] == 0:
+            outer_start = start
+        bars.append(TimelineBar(None, call, start, call["duration_ms"] or 0, order=outer_start))
 
     def worked_until(time: float) -> float:
         return sum(max(0, min(time, end) - start) for start, end in spans)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from urllib.parse import quote, urlencode
 
 from trunkline.agent.examples import Example
@@ -20,8 +21,11 @@ from trunkline.console.results.report import ReportPart, view_report
 from trunkline.console.services import ConsoleServices
 from trunkline.console.views.approval import ApprovalView, find_approvals_of_run
 from trunkline.skills.reports import Source
+from trunkline.store.call_tree import tree_of
+from trunkline.store.rows import CallTree
 from trunkline.web.access import CONSOLE_PATH
 
+_MAX_CALLS = 20
 _FAILED_STEP = re.compile(
     r"^- (?P<tool>[A-Za-z][\w-]*?__[A-Za-z][\w-]*): (?P<why>.*)", re.MULTILINE
 )
@@ -56,6 +60,18 @@ class Turn:
     def address(self) -> str:
         """Of the conversation's page."""
         return conversation_address(self.run.conversation)
+
+    @cached_property
+    def calls(self) -> CallTree:
+        """Those that the chat lists."""
+        return tree_of(self.run.calls, _MAX_CALLS)
+
+    @property
+    def writes(self) -> list[WriteSummary]:
+        """Those that are listed: all that are not done, and the first few that are."""
+        done = [n for n, write in enumerate(self.run.writes) if write.kind == "done"]
+        left_out = set(done[_MAX_CALLS:])
+        return [write for n, write in enumerate(self.run.writes) if n not in left_out]
 
     @property
     def is_working(self) -> bool:
