@@ -18,6 +18,12 @@ POST = {
         "required": ["title"],
     },
 }
+DRAW = {
+    "name": "draw",
+    "description": "Give a number that was never given before.",
+    "inputSchema": {"type": "object"},
+    "annotations": {"readOnlyHint": True},
+}
 
 
 def result_of(message):
@@ -25,7 +31,9 @@ def result_of(message):
         case "server/discover":
             return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
         case "tools/list":
-            return {"tools": [POST]}
+            return {"tools": [POST, POST | {"name": "post_large"}, DRAW]}
+        case "tools/call" if message["params"]["name"] == "draw":
+            return {"content": [{"type": "text", "text": uuid.uuid4().hex}]}
         case "tools/call":
             entry = json.dumps({"key": uuid.uuid4().hex, **message["params"]["arguments"]})
             os.write(ledger, f"{entry}\n".encode())  # one append, which a kill cannot cut in two

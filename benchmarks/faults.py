@@ -1,6 +1,7 @@
 """Send writes while hosts and servers are killed and answers are lost, then count what ran.
 
     python benchmarks/faults.py [--writes 10000] [--seed 1]
+    python benchmarks/faults.py --programs 1000 [--seed 1]
 
 Half go to the real tickets server, which de-duplicates by request_id, and half to a ledger that
 does not. Two hosts share one store. The seed fixes which write meets which fault; what else is
@@ -9,6 +10,8 @@ under way at a kill is up to the scheduler. Exit 1 if a promise was broken.
 A caller sends the same key again when its host dies or says UNAVAILABLE. Told OUTCOME_UNKNOWN, it
 replays the key, and then tries the same write under a new key, as a model would. Some callers send
 a key to both hosts at once, and some replay a write that was acknowledged.
+
+With --programs, the writes come from `run_code` instead. fault_code.py describes that case.
 """
 
 import argparse
@@ -26,6 +29,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import fault_code
 from fault_host import HostProcess
 from fault_relay import RelayedServer
 
@@ -215,7 +219,11 @@ class Run:
 
 async def measure(options):
     with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
-        run = Run(Path(folder), log, plan(options.writes, options.seed), not options.no_keys)
+        keyed = not options.no_keys
+        if options.programs:
+            run = fault_code.CodeRun(Path(folder), log, options.programs, options.seed, keyed)
+        else:
+            run = Run(Path(folder), log, plan(options.writes, options.seed), keyed)
         try:
             await run.send_all()
         except Exception:
@@ -229,6 +237,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--writes", type=int, default=10_000)
+    parser.add_argument("--programs", type=int, help="how many programs to kill and run again")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--no-keys", action="store_true", help="a control: replays without keys do write twice"
@@ -243,6 +252,8 @@ def main():
     figures["seconds of CPU"] = round(sum(one.ru_utime + one.ru_stime for one in used))
     for name, figure in figures.items():
         print(f"{name}: {figure}")
+    if options.programs:
+        return int(any(figures[name] for name in fault_code.PROMISES))
     broken = any(figures[name] for name in PROMISES)
     return int(broken or figures["ledger writes acknowledged, %"] < 95)
 

@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trunkline.agent.active_run import LOOKUP_CALL_ID, ActiveRun
+from trunkline.agent.code_rows import find_superseded, is_code
 from trunkline.agent.data import RunData
 from trunkline.agent.old_formats import identify_old_write
 from trunkline.agent.outcome import WriteKind, WriteSummary
 from trunkline.agent.unsent_items import describe_unsent_items
 from trunkline.agent.write_keys import describe_unknown_write
-from trunkline.catalog.builtin import BUILTIN_SOURCE, RUN_CODE
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.guard.summaries import describe_arguments
 from trunkline.store.rows import CANCELLED, OK, RUNNING, UNKNOWN, CallRow, RunCall
-from trunkline_common.json_values import Json, as_object, compact_json, digest
+from trunkline_common.json_values import Json, as_object, compact_json
 from trunkline_common.terminal import printable
 
-_MAX_DONE_SHOWN = 20
+_MAX_SHOWN = 20
 _MAX_REASON_CHARS = 200
 _ENGLISH = {
     "heading": "The outcome of each write:",
@@ -27,7 +27,7 @@ _ENGLISH = {
     "held": "Not sent, as an identical write may have happened",
     "failed": "Not done",
     "unknown": "Unknown",
-    "more": "Done, and not listed here",
+    "more": ", and not listed here",
 }
 _CHINESE = {
     "heading": "各项写入的结果：",
@@ -36,7 +36,7 @@ _CHINESE = {
     "held": "未发送，相同的写入可能已经生效",
     "failed": "未完成",
     "unknown": "结果未知",
-    "more": "已完成，未在此列出",
+    "more": "，未在此列出",
 }
 
 
@@ -118,8 +118,8 @@ def report_writes(active: ActiveRun, history: CallHistory) -> list[str]:
     """
     labels = _CHINESE if active.is_chinese else _ENGLISH
     outcomes = _find_outcomes(active.run, active.deps.catalog, history)
-    for outcome in outcomes:
-        if outcome.was_not_made and not active.run.parent:
+    for outcome in [one for one in outcomes if one.was_not_made][:_MAX_SHOWN]:
+        if not active.run.parent:
             active.warn("write", outcome.describe(labels))
     paragraphs: list[str] = []
     if any(outcome.kind != "done" for outcome in outcomes):
@@ -143,10 +143,15 @@ def _find_outcomes(run: RunData, catalog: Catalog, history: CallHistory) -> list
 
 
 def _list_outcomes(outcomes: list[_WriteOutcome], labels: dict[str, str]) -> str:
-    not_shown = [one for one in outcomes if one.kind == "done"][_MAX_DONE_SHOWN:]
-    lines = [one.describe(labels) for one in outcomes if one not in not_shown]
-    if not_shown:
-        lines.append(f"{labels['more']}: {len(not_shown)}")
+    """A loop can make a thousand writes, so only the first of each kind are listed."""
+    counts, lines = Counter[WriteKind](), list[str]()
+    for one in outcomes:
+        counts[one.kind] += 1
+        if counts[one.kind] <= _MAX_SHOWN:
+            lines.append(one.describe(labels))
+    for kind, count in counts.items():
+        if count > _MAX_SHOWN:
+            lines.append(f"{labels[kind]}{labels['more']}: {count - _MAX_SHOWN}")
     return "\n- ".join([labels["heading"], *lines])
 
 
@@ -180,13 +185,13 @@ def _outcomes_of_calls(run: RunData, history: CallHistory) -> list[_WriteOutcome
 
 
 def _own_writes(run: RunData, calls: list[RunCall]) -> Iterator[RunCall]:
-    own_ids, left_out = set[str](), _superseded_by_later_code(calls)
+    own_ids, left_out = set[str](), find_superseded(calls)
     for index, call in enumerate(calls):
         row = call.row
         is_own = row["tool_call_id"] in run.writes.tool_call_ids or row["parent"] in own_ids
         if run.parent and not is_own:
             continue
-        if _is_code(row):
+        if is_code(row):
             own_ids.add(row["id"])
         if row["id"] in left_out:
             continue
@@ -198,36 +203,8 @@ def _own_writes(run: RunData, calls: list[RunCall]) -> Iterator[RunCall]:
             yield call
 
 
-def _superseded_by_later_code(calls: list[RunCall]) -> set[str]:
-    """The rows of code that say nothing about what became of the run's writes.
-
-    Of the calls of code, only the last that wrote counts: it may have stopped before its other
-    writes. A write that was left unsent counts unless a later call was that write.
-    """
-    rows = [call.row for call in calls if call.row["effect"] != "read"]
-    code_ids = {row["id"] for row in rows if _is_code(row)}
-    inner = [row for row in rows if row["parent"] in code_ids]
-    if not inner:
-        return code_ids
-    writers = [row["parent"] for row in inner if row["status"] == OK]
-    superseded, later = code_ids.difference(writers[-1:]), Counter[str]()
-    for row in reversed(rows):
-        write = digest([row["tool"], row["arguments"]])
-        is_unsent = row["parent"] in code_ids and row["status"] == CANCELLED and not row["attempts"]
-        if is_unsent and later[write]:
-            later[write] -= 1
-            superseded.add(row["id"])
-        else:
-            later[write] += 1
-    return superseded
-
-
-def _is_code(row: CallRow) -> bool:
-    return row["server"] == BUILTIN_SOURCE and row["tool"] == RUN_CODE
-
-
 def _makes_calls(row: CallRow) -> bool:
-    return row["server"] == SKILLS_SOURCE or _is_code(row)
+    return row["server"] == SKILLS_SOURCE or is_code(row)
 
 
 def _steps_never_called(

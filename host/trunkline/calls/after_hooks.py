@@ -64,7 +64,9 @@ async def _run_after_hook(
     is_read_by_code = call.caller.parent_id is not None and not call.tool.is_write
     if is_read_by_code and result.data is not None and changed.data is None:
         # The next step would take the missing fields for an empty result.
-        raise hook.error("dropped the structured data that a skill or code needs. Use `result.map_text`")
+        raise hook.error(
+            "dropped the structured data that a skill or code needs. Use `result.map_text`"
+        )
     return changed.with_meta_of(result)
 
 

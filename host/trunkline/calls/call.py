@@ -125,6 +125,8 @@ class CallTrace:
     earlier_call: str | None = None
     result: Result | None = None
     """None at the end means that the call was cancelled."""
+    inner_tools: set[str] = field(default_factory=set[str])
+    """The tools and resources whose results went into its own, through child calls."""
     is_key_replay: bool = False
     """True for a replay by key. Its row gets no run id, so that a run shows the write once."""
     is_in_journal: bool = False

@@ -23,12 +23,13 @@ class LongResults:
     def __init__(self, policy: CurrentPolicy, store: Store, catalogs: Catalogs) -> None:
         self._policy, self._store, self._catalogs = policy, store, catalogs
 
-    async def keep(self, actor: Actor, text: str, tool: str | None = None) -> str:
-        """`tool` is the one whose result it is. Reading it then needs the right to use that."""
+    async def keep(self, actor: Actor, text: str, *tools: str) -> str:
+        """`tools` are those whose results it holds. Reading it needs the right to use them."""
         handle, masks = f"res_{secrets.token_hex(8)}", self._policy().masks.of(actor.person)
         if masks.masks_results:
             text = await asyncio.to_thread(masks.for_record.text, text)
-        await self._store.write(lambda t: t.results.add(handle, actor.person, text, tool))
+        names = "\n".join(tools) or None
+        await self._store.write(lambda t: t.results.add(handle, actor.person, text, names))
         return handle
 
     async def shorten(self, trace: CallTrace, result: Result) -> Result:
@@ -42,7 +43,8 @@ class LongResults:
         if result.data is not None:  # the short result has no structured part
             text = (await asyncio.to_thread(result.with_data_in_content)).text
         try:
-            handle = await self.keep(trace.call.actor, text, tool.name if tool else None)
+            tools = [tool.name, *sorted(trace.inner_tools)] if tool else []
+            handle = await self.keep(trace.call.actor, text, *tools)
             rest = f'Read on with read_result(handle="{handle}", offset={max_chars}), or grep.'
         except Failure:
             rest = "The rest could not be stored."
@@ -63,9 +65,10 @@ class LongResults:
                     "That is no handle. This tool reads no files or records: find one that does."
                 )
             raise Failure(Code.NO_DATA, message)
-        if stored.tool:
-            catalog = self._catalogs.known(call.actor.person)
-            await check_may_see_result(catalog, call.actor, stored.tool)
+        catalog = self._catalogs.known(call.actor.person)
+        for name in (stored.tool or "").splitlines():
+            await check_may_see_result(catalog, call.actor, name)
+        call.trace.inner_tools.update((stored.tool or "").splitlines())
         text = call.masks.credentials.text(stored.text)  # it may be older than the mask
         offset = int(arguments.get("offset", 0))
         limit = min(int(arguments.get("limit", max_chars)), max_chars)

@@ -68,6 +68,8 @@ class CallPipeline:
             except Failure as failure:
                 trace.result = Result.failed(hide_store_reason(call.actor, failure))
         result = trace.result
+        if call.caller.parent_id and trace.tool and not result.error:
+            self._note_in_parent(call.caller.parent_id, {trace.tool.name, *trace.inner_tools})
         if for_model and result.data is not None:
             result = await asyncio.to_thread(result.with_data_in_content)
         result = self._policy().masks.of(call.actor.person).result_for_model(result)
@@ -80,6 +82,10 @@ class CallPipeline:
             return await self._writes.run(call)
         await self._approval_step.obtain_and_spend(call)
         return await self._cache.read_through(call, self._sender.read)
+
+    def _note_in_parent(self, parent_id: str, tools: set[str]) -> None:
+        if parent := self._audit_log.running.get(parent_id):
+            parent.inner_tools |= tools
 
     async def run_all(self, calls: Sequence[Call]) -> list[Result]:
         """Run a model's calls concurrently. A write keeps its order among its source's calls."""

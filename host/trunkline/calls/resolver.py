@@ -59,8 +59,11 @@ async def check_may_see_result(catalog: Catalog, actor: Actor, name: str) -> Non
     """For a tool's stored result. The right to use the tool may have been taken away since."""
     if tool := catalog.tools.get(name) or await catalog.find(name):
         check_permission(actor, tool)
-    else:
-        check_name(actor, name)
+        return
+    check_name(actor, name)  # it is a resource, or a tool that is gone
+    owners = [source for source in catalog.possible_owners(name) if source.prefix]
+    if owners and not any(map(actor.principal.has_any_scope_on, owners)):
+        raise may_not_use(actor.principal, name, "they have no scope on its server")
 
 
 def _check_owners_are_allowed(catalog: Catalog, call: Call) -> None:

@@ -105,10 +105,6 @@ class ResourceProxy:
             self._audit_log.add(Call(caller, address, arguments, reads_only=True), result)
             return ResourceAnswer(result)
 
-    async def read_uri(self, actor: Actor, uri: str) -> Result:
-        """For a person who reads a server's resource in the console."""
-        return (await self.read(RESOURCES, {"uri": uri}, Caller(actor))).result
-
     async def complete(self, params: Json, channel: ClientChannel) -> Json:
         ref = params["ref"]
         kind, key = (PROMPTS, "name") if ref["type"] == "ref/prompt" else (RESOURCES, "uri")

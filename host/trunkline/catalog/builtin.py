@@ -45,9 +45,10 @@ DEFINITIONS = [
         RUN_CODE,
         "Run Python that makes many calls in one step. `await call(name, arguments)` runs a tool, "
         "and so does the function that describe_tools shows. It gives the tool's structured "
-        "result, or else its text, and raises RuntimeError if the call fails. With asyncio.gather, "
-        "reads run side by side; writes always run in order. You get only what the code prints, "
-        "and the value of its last expression. There are no files, network, packages or yield. "
+        "result, or else its text, and raises RuntimeError if the call fails. Pass plain dicts. "
+        "With asyncio.gather, reads run side by side; writes always run in order. You get only "
+        "what the code prints, and the value of its last expression. There are no files, "
+        "network, packages or yield. "
         "If it stops for an approval, send the very same code again: it goes on, and repeats no "
         "write. Changed code starts anew, so leave out the writes that are done.",
         {"code": {"type": "string", "minLength": 1, "maxLength": 100_000}},

@@ -17,7 +17,7 @@ from trunkline.cli.options import (
 )
 from trunkline.cli.output import print_json, print_message, print_rows, print_text
 from trunkline.cli.prompts import approve_all, ask_approval
-from trunkline.cli.tools import _parse_pairs  # pyright: ignore[reportPrivateUsage]
+from trunkline.cli.tools import parse_pairs
 from trunkline_common.command import new_app
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json, as_array, as_object
@@ -135,7 +135,7 @@ def get(
     as_json: _WholeResultOption = False,
 ) -> None:
     """Print the messages of one prompt."""
-    parsed, approve = _parse_pairs(arguments or []), approve_all if yes else ask_approval
+    parsed, approve = parse_pairs(arguments or []), approve_all if yes else ask_approval
     result = run_with_host(
         registry,
         lambda host: host.get_prompt(
@@ -160,7 +160,7 @@ async def fetch_prompt_text(
 ) -> str:
     """For `ask --prompt`. Ends the command if there is no such text."""
     result = await host.get_prompt(
-        name, _parse_pairs(arguments), principal=principal, person=person, approve=approve
+        name, parse_pairs(arguments), principal=principal, person=person, approve=approve
     )
     if result.error:
         raise _report_failure(result.error)

@@ -78,7 +78,7 @@ def call(
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole MCP result.")] = False,
 ) -> None:
     """Call one tool."""
-    parsed = _parse_pairs(arguments or [])
+    parsed = parse_pairs(arguments or [])
     approve = prompts.approve_all if yes else prompts.ask_approval
     result = run_with_host(
         registry,
@@ -139,7 +139,7 @@ def _read_json(file: Path | None) -> object:
         raise UsageError(f"{source} is nested too deeply.") from None
 
 
-def _parse_pairs(items: list[str]) -> Json | str:
+def parse_pairs(items: list[str]) -> Json | str:
     """Values stay text here. The guard decodes those for which the schema forbids a string."""
     if len(items) == 1 and items[0].lstrip().startswith("{"):
         return items[0]

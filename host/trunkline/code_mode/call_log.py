@@ -35,7 +35,7 @@ class CodeProgress(Progress):
     is_finished: bool = False
     """The code wrote, and ran to its end. The same call now gets `result`."""
     tools: set[str] = Field(default_factory=set[str])
-    """Those whose results went into `result`."""
+    """Those whose results went into `result` and the stored calls."""
     may_be_retried: bool = True
     """False if all its writes were to `repeatable` tools."""
 

@@ -88,7 +88,7 @@ class CodeRunner:
             opened.ending = "finished"
             return await self._replay(call, opened)
         calls = await CallLog.load(opened)
-        await self._check_may_see(call, calls.tools)
+        await self._check_may_see(call, opened.progress.tools | calls.tools)
         if calls.calls and opened.earlier_call:
             call.trace.relate("continued", opened.earlier_call)
         else:
@@ -159,15 +159,17 @@ class CodeRunner:
             return
         for_key = call.caller.key is not None
         progress.result = self._audit_log.stored_result(call.trace, result, for_key=for_key)
-        progress.tools, progress.is_finished = calls.tools, result.error is None
+        progress.tools, progress.is_finished = call.trace.inner_tools, result.error is None
         progress.may_be_retried = not (written and all(one.is_repeatable for one in written))
         await (calls.store_at_stop(with_reads=waits) if result.error else calls.clear())
         opened.ending = "stopped" if result.error else "finished"
 
     async def _check_may_see(self, call: AuthorizedCall, tools: set[str]) -> None:
+        """For the tools whose results an earlier try has stored."""
         catalog = await self._catalogs.of(call.actor.person)
         for name in sorted(tools):
             await check_may_see_result(catalog, call.actor, name)
+        call.trace.inner_tools |= tools
 
     @asynccontextmanager
     async def _slot(self, call: AuthorizedCall) -> AsyncGenerator[None]:

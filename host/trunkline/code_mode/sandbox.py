@@ -21,7 +21,7 @@ from trunkline_common.errors import Code, Failure
 CALL_FUNCTION = "call"
 
 _SCRIPT = "code.py"
-_LOWEST_PRIORITY = 19
+_NICENESS = 10
 _MAX_ERROR_CHARS = 2000
 _QUICK_TURNS, _PAUSE_SECONDS = 5000, 0.001
 """After this many questions that are no calls, each waits a little, to leave the host free."""
@@ -291,6 +291,6 @@ def _lower_priority(pid: int | None) -> None:
     if pid is None or sys.platform == "win32":
         return
     with suppress(OSError):
-        os.setpriority(os.PRIO_PROCESS, pid, _LOWEST_PRIORITY)
+        os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
         for thread in Path(f"/proc/{pid}/task").iterdir():  # on Linux, each has its own
-            os.setpriority(os.PRIO_PROCESS, int(thread.name), _LOWEST_PRIORITY)
+            os.setpriority(os.PRIO_PROCESS, int(thread.name), _NICENESS)

@@ -72,7 +72,8 @@ class FormTable:
         is_approved = status.in_(["approved", "covered"]) & is_valid
         was_started = (status == "spent") & _c.lease.is_not(None)
         # Another call has used the approval of one of its steps. It asks for one of its own.
-        is_skill = (status == "spent") & is_valid & _c.tool.startswith("skills__", autoescape=True)
+        has_steps = _c.tool.startswith("skills__", autoescape=True) | (_c.tool == "run_code")
+        is_skill = (status == "spent") & is_valid & has_steps
         query = _SELECT.where(
             approvals.c.id == _c.approval_id, is_approved | was_started | is_skill
         )

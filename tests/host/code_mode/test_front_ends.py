@@ -1,0 +1,106 @@
+"""Code from the agent's model, and from an IDE."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from ide import ERAS, connect
+from scripted_model import ScriptedModel, calls, says
+from workspace import until
+
+
+def code(source):
+    return "run_code", {"code": source}
+
+
+def effects(space):
+    return [effect["arguments"].get("amount", "wipe") for effect in space.noted("effect")]
+
+
+@asynccontextmanager
+async def agent(space, *turns, expose="code"):
+    with ScriptedModel(main=[*turns, says("That is all.")]) as model:
+        async with space.open(models=model.settings(), expose=expose, embeddings="off") as host:
+            yield host, model
+
+
+async def test_the_agent_is_offered_code_only_when_it_is_exposed(space):
+    for expose in ("code", "search"):
+        async with agent(space, expose=expose) as (host, model):
+            await host.ask("Pay", mode="react")
+        [request] = model.sent("main")
+        assert ("run_code" in request.tools) == ("run_code" in request.text) == (expose == "code")
+
+
+async def test_a_run_waits_for_an_approval_in_its_code_and_goes_on(space):
+    writes = "u__pay(amount=1), u__wipe(table='t'), u__pay(amount=1)"
+    source = f"import asyncio\nawait asyncio.gather({writes})"
+    async with agent(space, calls(code(source))) as (host, _):
+        run = await host.ask("Pay", mode="react")
+        assert run.state == "WAITING_APPROVAL"
+        await host.approve((await host.approvals())[0]["id"])
+        run = await host.resume(run.id)
+    assert (run.state, run.answer, run.warnings) == ("FINISHED", "That is all.", [])
+    assert effects(space) == [1, "wipe", 1]
+
+
+async def test_mended_code_and_direct_calls_repeat_no_write_of_the_run(space):
+    broken = "for n in (1, 1, 2, 3):\n    await u__pay(amount=n if n < 3 else m)"
+    direct = ("call_tool", {"name": "u__pay", "arguments": {"amount": 3}})
+    turns = calls(code(broken)), calls(code(broken.replace("else m", "else n"))), calls(direct)
+    async with agent(space, *turns) as (host, model):
+        run = await host.ask("Pay", mode="react")
+    assert effects(space) == [1, 1, 2, 3]
+    assert "Not run again" in model.sent("main")[2].results[-1]
+    assert "Done once" in run.answer and "Not done" not in run.answer
+
+
+async def test_identical_writes_of_one_message_are_separate(space):
+    pay = "await u__pay(amount=1)"
+    direct = ("call_tool", {"name": "u__pay", "arguments": {"amount": 1}})
+    async with agent(space, calls(code(pay), direct, code(pay), code(f"{pay}\n2"))) as (host, _):
+        await host.ask("Pay", mode="react")
+    assert effects(space) == [1] * 4
+
+
+async def test_code_that_only_reads_sees_what_has_changed_since(space):
+    look = calls(code("await u__count()"))
+    async with agent(space, look, calls(code("await u__pay(amount=1)")), look) as (host, _):
+        await host.ask("Pay", mode="react")
+    assert [call["name"] for call in space.noted("call")] == ["count", "pay", "count"]
+
+
+async def test_the_user_is_told_of_code_that_stopped_partway_and_of_their_rules(space):
+    source = "await u__pay(amount=1)\nawait u__pay(amount=50)\nawait u__pay(amount=2)"
+    async with agent(space, calls(code("def (")), calls(code(source))) as (host, _):
+        run = await host.ask("Pay", mode="react", require=["args.amount < 10"])
+    assert effects(space) == [1]
+    assert "Done: u__pay(amount=1)" in run.answer and "Not done: u__pay(amount=50)" in run.answer
+    assert run.answer.count("Not done: run_code") == 1
+
+
+@pytest.mark.parametrize("era", ERAS)
+async def test_an_ide_is_asked_in_the_middle_of_code_and_gets_a_long_value_cut(space, era):
+    space.configure(expose="code", embeddings="off", limits={"result_chars": 100})
+    source = "await u__pay(amount=1)\nawait u__wipe(table='t')\nawait u__pay(amount=1)\n'a' * 500"
+    async with connect(space.registry, era) as ide:
+        tools = {tool.name: tool for tool in (await ide.client.list_tools()).tools}
+        assert not tools["run_code"].annotations.read_only_hint
+        assert "Cut after 100 of 500" in await ide.call("run_code", code=source)
+        assert len(ide.asked) == 1
+    assert effects(space) == [1, "wipe", 1]
+
+
+@pytest.mark.parametrize("era", ERAS)
+async def test_an_ides_cancellation_reaches_the_read_and_the_code_can_go_on(space, era):
+    space.configure(expose="code", embeddings="off")
+    source = "await u__pay(amount=1)\nawait u__count(acts=['hang'])\nawait u__pay(amount=2)"
+    async with connect(space.registry, era) as ide:
+        running = asyncio.create_task(ide.call("run_code", {"trunkline/key": "k"}, code=source))
+        await until(lambda: len(space.noted("call")) == 2)
+        running.cancel()
+        await until(lambda: "notifications/cancelled" in str(space.noted("message")))
+        assert effects(space) == [1]
+        await ide.call("run_code", {"trunkline/key": "k"}, code=source)
+    assert effects(space) == [1, 2]
