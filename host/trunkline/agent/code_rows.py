@@ -1,25 +1,52 @@
 """Which rows of `run_code` and of its calls belong in the report of a run's writes."""
 
+import re
 from collections import Counter
 
 from trunkline.catalog.builtin import BUILTIN_SOURCE, RUN_CODE
+from trunkline.catalog.catalog import Catalog
 from trunkline.store.rows import CANCELLED, OK, CallRow, RunCall
-from trunkline_common.json_values import digest
+from trunkline_common.json_values import as_object, digest
+
+_NAME = re.compile(r"[\w-]+")
 
 
-def find_superseded(calls: list[RunCall]) -> set[str]:
-    """The rows of code that say nothing about what became of the run's writes.
+def is_code(row: CallRow) -> bool:
+    return row["server"] == BUILTIN_SOURCE and row["tool"] == RUN_CODE
 
-    Of the calls of code, only the last that wrote counts: it may have stopped before its other
-    writes. A write that was left unsent counts unless a later call was that write.
-    """
+
+def find_superseded(calls: list[RunCall], catalog: Catalog) -> set[str]:
+    """The ids of the rows that say nothing about what became of the run's writes."""
     rows = [call.row for call in calls if call.row["effect"] != "read"]
+    if not any(map(is_code, rows)):
+        return set()
+    return _superseded_code(rows, catalog) | _unsent_and_made_later(rows)
+
+
+def _superseded_code(rows: list[CallRow], catalog: Catalog) -> set[str]:
+    """Code that failed may not have reached its writes, so it counts if it names a write's tool.
+
+    It does not if later code names that tool too, or a later call of the model's own used it.
+    """
+    superseded, used_later = set[str](), set[str]()
+    for row in reversed(rows):
+        if is_code(row):
+            names = _NAME.findall(str(as_object(row["arguments"]).get("code")))
+            tools = {
+                name for name in names if name in catalog.tools and catalog.tools[name].is_write
+            }
+            if tools <= used_later:
+                superseded.add(row["id"])
+            used_later |= tools
+        elif row["parent"] is None and row["status"] == OK:
+            used_later.add(row["tool"])
+    return superseded
+
+
+def _unsent_and_made_later(rows: list[CallRow]) -> set[str]:
+    """The writes that code left unsent when it stopped, and that a later call was."""
     code_ids = {row["id"] for row in rows if is_code(row)}
-    inner = [row for row in rows if row["parent"] in code_ids]
-    if not inner:
-        return code_ids
-    writers = [row["parent"] for row in inner if row["status"] == OK]
-    superseded, later = code_ids.difference(writers[-1:]), Counter[str]()
+    superseded, later = set[str](), Counter[str]()
     for row in reversed(rows):
         write = digest([row["tool"], row["arguments"]])
         is_unsent = row["parent"] in code_ids and row["status"] == CANCELLED and not row["attempts"]
@@ -29,7 +56,3 @@ def find_superseded(calls: list[RunCall]) -> set[str]:
         else:
             later[write] += 1
     return superseded
-
-
-def is_code(row: CallRow) -> bool:
-    return row["server"] == BUILTIN_SOURCE and row["tool"] == RUN_CODE

@@ -18,13 +18,17 @@ from trunkline_common.json_values import compact_json
 async def run_write_of_code(
     active: ActiveRun, code: CallPart, position_in_code: int, call: Call
 ) -> Result:
-    """This is a `Caller.run_inner_write`, once it has its first two arguments."""
+    """Make one write of the model's call `code`, under a key of that call's batch."""
+    assert code.key
     part = CallPart(name=call.name, id=code.id, arguments=compact_json(call.arguments))
     await assign_signature(active, part, call.arguments)
     part.position = _count_in_other_calls(active, code, part.signature) + position_in_code
-    part.key = key = await make_key(active, part)
+    part.key = key = await make_key(active, part, code.key.batch)
     caller = replace(call.caller, key=key.text, batch=key.batch, write_slot=str(key.position))
     result = await active.deps.pipeline.run(replace(call, caller=caller))
+    if result.earlier_call and key.batch != active.run.batch:
+        text = f"Not run again, since unfinished code had made it: a call of {call.name}."
+        active.warn("write", text)
     if result.error is None:
         positions = active.run.writes.code_positions.setdefault(code.id, {})
         positions[part.signature] = position_in_code + 1

@@ -127,10 +127,7 @@ def _mask_item_texts(plan: PlanState, mask: Redactor) -> None:
             if listed.is_write and item.is_done:
                 item.arguments = mask.value(item.arguments)
     for dropped in plan.dropped_items:
-        dropped.label, dropped.arguments = (
-            mask.document(dropped.label),
-            mask.value(dropped.arguments),
-        )
+        dropped.arguments = mask.value(dropped.arguments)
     plan.replaced_item_notes = mask.value(plan.replaced_item_notes)
 
 

@@ -133,6 +133,16 @@ class MeasuredSize(BaseModel):
     messages: int
 
 
+class UnfinishedWork(BaseModel):
+    """The keys of a workflow or code that stopped after a write."""
+
+    signature: str
+    """That of the call which stopped."""
+    batch: str
+    failed_tries: dict[str, int] = {}
+    """As in `RunWrites`."""
+
+
 class ChatContext(BaseModel):
     """What is known in a conversation. Its next run starts from a copy."""
 
@@ -150,6 +160,8 @@ class ChatContext(BaseModel):
     """Every identifier and figure that a result or the user gave."""
     last_inputs: dict[str, Json] = {}
     """The inputs that each skill last had, newest last. They explain "that supplier"."""
+    unfinished: dict[str, UnfinishedWork] = {}
+    """By a workflow's signature, or `run_code` for any code. A reply does not make it new work."""
     links: dict[str, str] = {}
     """The server of each resource link in a result, by a digest of the URI."""
     user_named_resource: bool = False

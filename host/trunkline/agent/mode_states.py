@@ -88,7 +88,6 @@ class UnsentItem(BaseModel):
 
     step_id: str
     tool: str
-    label: str
     arguments: Json
     signature: str
     position: int

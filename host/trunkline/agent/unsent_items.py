@@ -41,7 +41,7 @@ def _never_called(
 
 
 def list_unsent(state: PlanState, step: Step, items: Sequence[Item]) -> list[UnsentItem]:
-    """Without those that a step of an earlier plan has written."""
+    """Without those that an earlier plan has written, or that a later plan has taken over."""
     positions = {
         owner.position_in_step: (signature, position)
         for signature, owners in state.position_owners.items()
@@ -50,13 +50,14 @@ def list_unsent(state: PlanState, step: Step, items: Sequence[Item]) -> list[Uns
     }
     unsent: list[UnsentItem] = []
     for item in items:
-        signature, position = positions.get(item.index, ("", 0))
+        if item.index not in positions:
+            continue
+        signature, position = positions[item.index]
         if position not in state.done_item_positions.get(signature, ()):
             unsent.append(
                 UnsentItem(
                     step_id=step.id,
                     tool=step.tool or "",
-                    label=item.label,
                     arguments=item.arguments,
                     signature=signature,
                     position=position,

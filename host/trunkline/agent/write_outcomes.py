@@ -139,7 +139,10 @@ def summarize_writes(run: RunData, catalog: Catalog, history: CallHistory) -> li
 
 
 def _find_outcomes(run: RunData, catalog: Catalog, history: CallHistory) -> list[_WriteOutcome]:
-    return [*_outcomes_of_calls(run, history), *_steps_never_called(run, catalog, history.calls)]
+    return [
+        *_outcomes_of_calls(run, catalog, history),
+        *_steps_never_called(run, catalog, history.calls),
+    ]
 
 
 def _list_outcomes(outcomes: list[_WriteOutcome], labels: dict[str, str]) -> str:
@@ -163,12 +166,12 @@ def _explain_unsettled(row: CallRow, is_chinese: bool) -> str:
     return f"OUTCOME_UNKNOWN: {write} may have happened. Check it, then run {command}."
 
 
-def _outcomes_of_calls(run: RunData, history: CallHistory) -> list[_WriteOutcome]:
+def _outcomes_of_calls(run: RunData, catalog: Catalog, history: CallHistory) -> list[_WriteOutcome]:
     unsettled = {row["id"] for row in history.unsettled}
     skipped = set(run.writes.skipped_repeats)
     outcomes: list[_WriteOutcome] = []
     last_tries: dict[str, tuple[int, str]] = {}  # for each write: its outcome's index, its batch
-    for call in _own_writes(run, history.calls):
+    for call in _own_writes(run, catalog, history.calls):
         write, _, batch = (call.write or identify_old_write(call.row)).partition("/")
         kind = "done once" if call.row["id"] in skipped else _classify(call.row, unsettled)
         index, last_batch = last_tries.get(write, (None, None))
@@ -184,8 +187,8 @@ def _outcomes_of_calls(run: RunData, history: CallHistory) -> list[_WriteOutcome
     return [outcome for outcome in outcomes if not outcome.is_finished_workflow]
 
 
-def _own_writes(run: RunData, calls: list[RunCall]) -> Iterator[RunCall]:
-    own_ids, left_out = set[str](), find_superseded(calls)
+def _own_writes(run: RunData, catalog: Catalog, calls: list[RunCall]) -> Iterator[RunCall]:
+    own_ids, left_out = set[str](), find_superseded(calls, catalog)
     for index, call in enumerate(calls):
         row = call.row
         is_own = row["tool_call_id"] in run.writes.tool_call_ids or row["parent"] in own_ids

@@ -17,6 +17,7 @@ from trunkline.calls.client_names import stored_client_name
 from trunkline.calls.identity import request_digest
 from trunkline.calls.telemetry import Telemetry
 from trunkline.calls.truncation import cut_text, cut_value
+from trunkline.catalog.builtin import READ_RESOURCE
 from trunkline.guard.arguments import parse_arguments
 from trunkline.guard.failures import FailureDetails
 from trunkline.guard.masks import Masks
@@ -148,7 +149,7 @@ class AuditLog:
             answer = result.error.message
             if not approval_id and (awaited := FailureDetails.of(result.error).approval_id):
                 approval_id = storable(awaited[:100])
-        elif result and not trace.call.target:
+        elif result and not _reads_resource(trace):
             answer = result.text
         return {
             "status": _status(result),
@@ -348,6 +349,12 @@ def _may_see(t: "Transaction", actor: Actor, call: CallRow) -> bool:
     if call["status"] == UNKNOWN:
         return t.journal.was_sent(call["id"])
     return any(one["kind"] == "settled" and one["by"] == actor.person for one in call["history"])
+
+
+def _reads_resource(trace: CallTrace) -> bool:
+    """The content of a resource or a prompt is not recorded."""
+    tool = trace.tool
+    return bool(trace.call.target or (tool and tool.is_builtin and tool.name == READ_RESOURCE))
 
 
 def _write_in_run(trace: CallTrace) -> str | None:

@@ -81,6 +81,17 @@ def may_have_written(result: Result) -> bool:
     return FailureDetails.of(error).stopped_partway
 
 
+def is_known_not_written(result: Result) -> bool:
+    """Whether a failure shows that no earlier try with the same key was applied either.
+
+    The journal has stored it, or a person was asked, which comes after the look in the journal.
+    """
+    if result.error is None or may_have_written(result):
+        return False
+    details = FailureDetails.of(result.error)
+    return result.is_stored_for_key or bool(details.approval_id or details.refused_approval)
+
+
 async def _run_past_cancellation(run: RunCall, call: Call) -> Result:
     """A write that was sent gets a little time for its answer before it is cancelled too.
 

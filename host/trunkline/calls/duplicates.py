@@ -123,7 +123,7 @@ class DuplicateCheck:
         approver = call.with_check_again(call.caller.repeat)
         may_decide = call.actor.principal.settings.self_approve
         may_ask = may_decide and earlier.relation is not Relation.SAME_KEY
-        if approver and may_ask and await ask(approver, call.question()):
+        if approver and may_ask and await ask(approver, replace(call.question(), id=earlier.id)):
             event = new_event("run_again", by=call.actor.person)
             note = describe_decision(event)
             await self._store.write(

@@ -2,16 +2,16 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
 from trunkline.calls.call import AuthorizedCall
-from trunkline.store.retries import ProgressRequest
+from trunkline.store.retries import Ending, ProgressRequest
 from trunkline.store.rows import LEASE_RENEWAL_SECONDS, now
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
@@ -19,9 +19,9 @@ from trunkline_common.json_values import digest
 
 if TYPE_CHECKING:
     from trunkline.store.progress import ProgressClaim
+    from trunkline.store.transaction import Transaction
 
 _POLL_SECONDS = 0.1
-_TAKEN_OVER = "An identical call has taken over."
 
 
 class Progress(BaseModel):
@@ -37,6 +37,11 @@ class Progress(BaseModel):
     """The approval of the parent call itself, which covers it until it is finished."""
     approved_by: str | None = None
     began: datetime = Field(default_factory=now)
+
+    @property
+    def has_written(self) -> bool:
+        """Whether a write was, or may have been, sent."""
+        return bool(self.written)
 
     def note_failed(self, step_id: str) -> None:
         """The step gets a new key, unless its write may have happened."""
@@ -60,23 +65,30 @@ class OpenProgress(Generic[ProgressT]):
     was_finished: bool = False
     joined: bool = False
     """This call is a retry of one that has just ended, and only takes its result."""
-    ending: Literal["no result", "stopped", "finished"] = "no result"
+    ending: Ending = "no result"
 
     async def save(self) -> None:
         if self.store is None:
             return
-        data = self.progress.model_dump_json()
-        if not await self.store.write(lambda t: t.progress.save(self.id, self.owner, data)):
-            raise Failure(Code.CONFLICT, _TAKEN_OVER)
+        data, has_written = self.progress.model_dump_json(), self.progress.has_written
+        await self._write(lambda t: t.progress.save(self.id, self.owner, data, has_written))
 
-    async def save_calls(self, calls: dict[int, str] | None, *, with_progress: bool) -> None:
+    async def save_calls(
+        self, calls: dict[int, str] | None, *, has_written: bool, with_progress: bool = True
+    ) -> None:
         """Add or replace some of the calls that are stored beside it. None removes them all."""
         data = self.progress.model_dump_json() if with_progress else None
-        assert self.store
-        if not await self.store.write(
-            lambda t: t.progress.save_calls(self.id, self.owner, data, calls)
-        ):
-            raise Failure(Code.CONFLICT, _TAKEN_OVER)
+
+        def job(t: "Transaction") -> bool:
+            if is_owner := t.progress.save(self.id, self.owner, data, has_written):
+                t.progress.save_calls(self.id, calls)
+            return is_owner
+
+        await self._write(job)
+
+    async def _write(self, job: Callable[["Transaction"], bool]) -> None:
+        if self.store and not await self.store.write(job):
+            raise Failure(Code.CONFLICT, "An identical call has taken over.")
 
 
 @asynccontextmanager
@@ -85,7 +97,8 @@ async def open_progress(
 ) -> AsyncGenerator[OpenProgress[ProgressT]]:
     """Claim the progress that an identical call left, or new progress. Wait while one runs.
 
-    Without a key, a call that stopped can be continued for as long as an approval lasts.
+    Without a key, a call that stopped can be continued for as long as an approval lasts, or for
+    `KEPT_AFTER_WRITE`.
     """
     owner = call.trace.id
     claim = await _claim(store, call, model, may_be_retry)
@@ -106,13 +119,13 @@ async def open_progress(
         yield opened
     finally:
         renewing.cancel()
-        ended = None if opened.ending == "no result" else now()
-        finished = opened.ending == "finished"
-        # If this fails, the lease expires, and the same call continues from what was saved.
-        with suppress(Failure):
-            await store.write(
-                lambda t: t.progress.release(claim.id, owner, ended, finished=finished)
-            )
+        try:
+            # If this fails, the lease expires, and the same call continues from what was saved.
+            with suppress(Failure):
+                await store.write(lambda t: t.progress.release(claim.id, owner, opened.ending))
+        except asyncio.CancelledError:  # the caller gets no result, and may make the call again
+            store.write_soon(lambda t: t.progress.release(claim.id, owner, "no result"))
+            raise
 
 
 async def _claim(

@@ -60,7 +60,7 @@ def print_call_tree(
     rows = [
         {
             **call,
-            "step": call["tool_call_id"] if call["parent"] else None,
+            "step": _step_of(call),
             "tool": _indent(call["depth"]) + call["tool"],
             "status": describe_status(call),
         }
@@ -76,6 +76,12 @@ def print_call_tree(
     for call in tree["calls"]:
         if call["relation"] == "continued" and call["earlier_call"] not in ids:
             print_text(f"{call['id']} continued an earlier call: trunkline calls show {call['id']}")
+
+
+def _step_of(call: "CallRow") -> str | None:
+    """A model's own id for a call says nothing. That of a plan's item ends in its index."""
+    id_ = call["tool_call_id"]
+    return id_ if call["parent"] or (id_ or "").endswith("]") else None
 
 
 def _indent(depth: int) -> str:

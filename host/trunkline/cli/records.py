@@ -105,10 +105,12 @@ def show_approval(
     if not found:
         raise UsageError(f"There is no approval {id} that {person or principal} may see.")
     if as_json:
-        return print_json(found[0])
+        print_json(found[0])
+        return
     code, arguments = split_code(found[0]["tool"], found[0]["arguments"])
     print_fields({**found[0], "arguments": arguments}, as_json)
-    return print_code(code) if code else None
+    if code:
+        print_code(code)
 
 
 @approvals.command()
@@ -282,7 +284,8 @@ def show_call(
         registry, lambda host: host.call_record(id, principal=principal, person=person)
     )
     if as_json:
-        return print_json(row)
+        print_json(row)
+        return
     code, arguments = split_code(row["tool"], row["arguments"])
     readable = {
         "arguments": arguments,
@@ -298,7 +301,9 @@ def show_call(
         print_code(code)
     title = f"Inner calls of {row['earlier_call']}, which this call continued:"
     print_inner_calls(title, row["earlier_inner_calls"], show_all=show_all)
-    return print_inner_calls("Inner calls:", row["inner_calls"], show_all=show_all)
+    if row["earlier_inner_calls"]["calls"]:
+        print_text(f"For any tries before that: trunkline calls show {row['earlier_call']}")
+    print_inner_calls("Inner calls:", row["inner_calls"], show_all=show_all)
 
 
 @calls.command()

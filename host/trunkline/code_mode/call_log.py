@@ -28,8 +28,8 @@ class CodeProgress(Progress):
 
     seed: str = Field(default_factory=lambda: secrets.token_hex(16))
     utc_offset: float = Field(default_factory=_local_utc_offset)
-    requested: int = 0
-    """How many calls the code has asked for. Each is on record, whether or not it was sent."""
+    recorded_unsent: set[str] = Field(default_factory=set[str])
+    """The calls that are on record as not sent, so that a later try does not add them again."""
     result: Json | None = None
     """How the last try ended, unless it left nothing to go on from and wrote nothing."""
     is_finished: bool = False
@@ -76,8 +76,8 @@ class LoggedCall(BaseModel):
 class CallLog:
     """The calls of one program by their number, which is the order in which it made them."""
 
-    def __init__(self, opened: OpenProgress[CodeProgress], calls: dict[int, LoggedCall]) -> None:
-        self._opened, self.calls = opened, calls
+    def __init__(self, opened: OpenProgress[CodeProgress], entries: dict[int, LoggedCall]) -> None:
+        self._opened, self.entries = opened, entries
         self._unstored: set[int] = set()
         self._has_stored_progress = False
 
@@ -92,36 +92,40 @@ class CallLog:
 
     @property
     def writes(self) -> list[LoggedCall]:
-        return [call for _, call in sorted(self.calls.items()) if call.is_write]
+        return [entry for _, entry in sorted(self.entries.items()) if entry.is_write]
 
     @property
     def tools(self) -> set[str]:
         """Those whose results the code has got."""
-        return {call.tool for call in self.calls.values() if call.is_done}
+        return {entry.tool for entry in self.entries.values() if entry.is_done}
 
-    def put(self, number: int, call: LoggedCall) -> None:
-        self.calls[number] = call
+    def put(self, number: int, entry: LoggedCall) -> None:
+        self.entries[number] = entry
         self._unstored.add(number)
 
-    async def clear(self) -> None:
+    async def store_before_write(self) -> None:
+        """Only what is new is stored, so that many writes take linear time."""
+        await self._store(has_written=True, with_progress=not self._has_stored_progress)
+
+    async def store_at_stop(self) -> None:
+        has_written = any(entry.may_have_written for entry in self.writes)
+        await self._store(has_written=has_written, with_progress=True)
+
+    def forget_after_last_write(self) -> None:
+        """The reads and failures that no write has acted on are then tried anew."""
+        for number in list(self._unstored):
+            entry = self.entries[number]
+            if not entry.is_write:
+                self._unstored.remove(number)
+            elif not entry.is_done:
+                entry.answer = None
+
+    async def clear(self, *, has_written: bool) -> None:
         """For code that has nothing left to go on from."""
-        await self._opened.save_calls(None, with_progress=True)
+        await self._opened.save_calls(None, has_written=has_written)
 
-    async def store(self) -> None:
-        """Before a write. Only what is new is stored, so that many writes take linear time."""
-        await self._store(self._unstored, with_progress=not self._has_stored_progress)
-
-    async def store_at_stop(self, *, with_reads: bool) -> None:
-        """What came after the last write may be tried again, unless it is a write that is done."""
-        for number in self._unstored:
-            call = self.calls[number]
-            if not call.is_done and not with_reads:
-                call.answer = None
-        kept = {number for number in self._unstored if with_reads or self.calls[number].is_write}
-        await self._store(kept, with_progress=True)
-
-    async def _store(self, numbers: set[int], *, with_progress: bool) -> None:
-        calls = {number: self.calls[number].model_dump_json() for number in numbers}
-        await self._opened.save_calls(calls, with_progress=with_progress)
-        self._unstored -= calls.keys()
+    async def _store(self, *, has_written: bool, with_progress: bool) -> None:
+        new = {number: self.entries[number].model_dump_json() for number in self._unstored}
+        await self._opened.save_calls(new, has_written=has_written, with_progress=with_progress)
+        self._unstored -= new.keys()
         self._has_stored_progress = True

@@ -9,8 +9,7 @@ from pydantic_core import to_json
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.authorizer import Authorizer
 from trunkline.calls.call import AuthorizedCall, Call
-from trunkline.calls.children import ChildCalls, may_have_written
-from trunkline.calls.identity import request_digest
+from trunkline.calls.children import ChildCalls, is_known_not_written, may_have_written
 from trunkline.calls.resolver import unwrap
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.tool import Tool
@@ -32,7 +31,6 @@ class InnerCall:
     number: int
     """Its place among the code's calls, from 0."""
     request: CodeRequest
-    digest: str
     call: Call
     """As a child call, and unwrapped if it was made through `call_tool`."""
     tool: Tool | None = None
@@ -61,11 +59,8 @@ class CodeCalls:
         """By fingerprint, the step id of each workflow that failed after a write."""
 
     def make(self, number: int, request: CodeRequest) -> InnerCall:
-        digest, logged = (
-            request_digest(request.name, request.arguments),
-            self._log.calls.get(number),
-        )
-        if logged and logged.digest != digest:
+        logged = self._log.entries.get(number)
+        if logged and logged.digest != request.digest:
             message = (
                 "Run again, the code made another call than before, so it cannot go on. "
                 "Send changed code that leaves out what is written."
@@ -74,18 +69,18 @@ class CodeCalls:
         step_id = logged.step_id if logged else f"code[{number}]"
         call = self._children.make_call(step_id, request.name, request.arguments)
         call = replace(unwrap(self._catalog, call), caller=call.caller)  # its result stays whole
-        return InnerCall(number, request, digest, call)
+        return InnerCall(number, request, call)
 
     def logged_answer(self, inner: InnerCall) -> LoggedAnswer | None:
-        logged = self._log.calls.get(inner.number)
+        logged = self._log.entries.get(inner.number)
         return logged.answer if logged else None
 
     async def find_tool(self, name: str) -> Tool | None:
         return await self._catalog.find(name, self._parent.caller.channel)
 
     def is_write(self, inner: InnerCall) -> bool:
-        """So is a call of a tool that is not known: its server may be up when it is made."""
-        if logged := self._log.calls.get(inner.number):
+        """An unknown tool counts as a write: its server may be up when the call is made."""
+        if logged := self._log.entries.get(inner.number):
             return logged.is_write
         return not inner.call.reads_only and (inner.tool is None or inner.tool.is_write)
 
@@ -100,12 +95,12 @@ class CodeCalls:
 
     async def write(self, inner: InnerCall) -> LoggedCall:
         """Every earlier call must have had its `note_answered`."""
-        logged = self._log.calls.get(inner.number) or await self._new_write(inner)
+        logged = self._log.entries.get(inner.number) or await self._new_write(inner)
         was_begun = logged.may_have_written
         logged.may_have_written = True
         self._log.put(inner.number, logged)
         try:
-            await self._log.store()
+            await self._log.store_before_write()
         except Failure:
             logged.may_have_written = was_begun
             raise
@@ -113,7 +108,7 @@ class CodeCalls:
         child = self._children.make_call(logged.step_id, inner.call.name, inner.call.arguments)
         result = await self._children.write(child, self._done_writes[_identity_of(logged)])
         # A refusal of this try does not show that an earlier try was not sent.
-        is_in_doubt = was_begun and not (may_have_written(result) or _journal_was_asked(result))
+        is_in_doubt = was_begun and not (may_have_written(result) or is_known_not_written(result))
         logged.may_have_written = is_in_doubt or may_have_written(result)
         self._log.put(inner.number, logged)
         if result.error and is_in_doubt:
@@ -128,7 +123,7 @@ class CodeCalls:
         """In the order of the calls. With no `logged`, the answer came from the log."""
         if logged:
             self._log.put(inner.number, logged)
-        logged = self._log.calls[inner.number]
+        logged = self._log.entries[inner.number]
         if logged.is_write:
             identity = _identity_of(logged)
             if logged.is_done:
@@ -139,16 +134,20 @@ class CodeCalls:
 
     def record_unsent(self, made: Sequence[InnerCall]) -> None:
         """Put the calls on record that had not had their turn when the code stopped, once each."""
-        for inner in made[self._progress.requested :]:
-            if not inner.is_started and inner.number not in self._log.calls:
+        for inner in made:
+            logged = self._log.entries.get(inner.number)
+            if inner.is_started or (logged and (logged.answer or logged.may_have_written)):
+                continue
+            name = f"{inner.number}/{inner.request.digest[:12]}"
+            if name not in self._progress.recorded_unsent:
+                self._progress.recorded_unsent.add(name)
                 with self._audit_log.recording(inner.call) as trace:
                     trace.tool = inner.tool or self._catalog.tools.get(inner.call.name)
                     trace.note = "not sent, because its code had stopped"
-        self._progress.requested = max(self._progress.requested, len(made))
 
     def _new_entry(self, inner: InnerCall) -> LoggedCall:
         return LoggedCall(
-            digest=inner.digest,
+            digest=inner.request.digest,
             step_id=inner.call.tool_call_id or "",
             tool=inner.tool.name if inner.tool else inner.call.name,
             line=inner.request.line,
@@ -156,7 +155,8 @@ class CodeCalls:
 
     async def _new_write(self, inner: InnerCall) -> LoggedCall:
         logged = self._new_entry(inner)
-        shown = self._parent.masks.all_credentials.value(as_object(inner.call.arguments))
+        # It goes into errors, and so into the record. Once it is cut, no mask would match.
+        shown = self._parent.masks.for_record.value(as_object(inner.call.arguments))
         logged.is_write, logged.summary = True, f"{logged.tool}({describe_arguments(shown)})"
         logged.is_repeatable = inner.tool is not None and inner.tool.settings.repeatable
         logged.fingerprint = await self._authorizer.fingerprint_of(inner.call)
@@ -174,14 +174,6 @@ def _stop_if_uncatchable(result: Result, inner: InnerCall) -> None:
     """Code that went on would take a write that is undecided, or was forbidden, as settled."""
     if (error := result.error) and (must_wait(error) or FailureDetails.of(error).refused_approval):
         raise CodeStopped(error, inner.request.line)
-
-
-def _journal_was_asked(result: Result) -> bool:
-    """A person is asked only about a write that the journal does not have."""
-    if result.error is None or result.is_stored_for_key:
-        return True
-    details = FailureDetails.of(result.error)
-    return bool(details.approval_id or details.refused_approval)
 
 
 def _identity_of(logged: LoggedCall) -> str:

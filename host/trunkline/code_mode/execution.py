@@ -1,23 +1,23 @@
 """One try of a program: it runs, and its calls are made, until it ends or must stop."""
 
-import asyncio
 from collections import deque
 from dataclasses import dataclass
 from datetime import datetime
 
-import anyio
 from pydantic_core import from_json
 
-from trunkline.code_mode.call_log import LoggedAnswer, LoggedCall
+from trunkline.code_mode.call_log import LoggedAnswer
 from trunkline.code_mode.clock import CodeClock
 from trunkline.code_mode.code_calls import CodeCalls, InnerCall, must_wait
 from trunkline.code_mode.errors import CodeStopped, invalid_code
-from trunkline.code_mode.limits import MAX_CONCURRENT_READS, MAX_EXCHANGED_CHARS
+from trunkline.code_mode.limits import MAX_EXCHANGED_CHARS
+from trunkline.code_mode.read_scheduler import ReadScheduler
 from trunkline.code_mode.requests import read_request
 from trunkline.code_mode.sandbox import (
     Blocked,
     Event,
     Finished,
+    FinishRequested,
     Program,
     SleepRequested,
     ToolRequested,
@@ -48,11 +48,9 @@ class Execution:
         self._program, self._calls, self._clock, self._max_calls = program, calls, clock, max_calls
         self.made: list[InnerCall] = []
         """Every call of the code so far, by number."""
-        self._unanswered = deque[_Awaitable]()
-        self._looked_up = self._next_to_start = 0
-        """Numbers of calls."""
-        self._reads: dict[int, asyncio.Task[LoggedCall]] = {}
-        self._running_reads, self._may_start_reads = 0, True
+        self._reads, self._unanswered = ReadScheduler(calls), deque[_Awaitable]()
+        self._finish_id: int | None = None
+        """Set once the code has its value, and only its other tasks may be left."""
         self._exchanged_chars = 0
         self._given_failures: dict[str, CodeStopped] = {}
         """By the text of the exception that the code got."""
@@ -60,152 +58,87 @@ class Execution:
     async def run(self) -> object:
         """The value of the code's last expression. Raises `CodeStopped`."""
         try:
-            value = await self._run_program()
-            await self._make_unawaited_calls()
-        except CodeStopped as stop:
-            if must_wait(stop.failure):
-                await self._keep_running_reads()
-            raise
-        finally:
-            await self._cancel_reads()
-        return value
-
-    async def _run_program(self) -> object:
-        try:
             event = await self._program.start()
             while not isinstance(event, Finished):
                 event = await self._handle(event)
         except UncaughtError as error:
             raise self._given_failures.get(error.text, error) from None
+        except CodeStopped as stop:
+            if must_wait(stop.failure):
+                await self._reads.keep_results()
+            raise
+        finally:
+            await self._reads.cancel()
+        if left := [one.subject for one in self._unanswered if isinstance(one.subject, InnerCall)]:
+            message = f"It ended before {left[0].call.name[:200]} had answered. Await every call."
+            raise invalid_code(message, left[0].request.line)
         return event.value
 
-    async def _handle(self, event: ToolRequested | SleepRequested | Blocked) -> Event:
-        if isinstance(event, ToolRequested):
-            self._unanswered.append(_Awaitable(event.id, await self._add_call(event)))
-            return await self._program.accept()
-        if isinstance(event, SleepRequested):
-            end = self._clock.end_of_sleep(event.seconds, event.line)
-            self._unanswered.append(_Awaitable(event.id, end))
-            return await self._program.accept()
-        if not self._unanswered:
-            raise invalid_code("It waits for something that never comes.")
-        first = self._unanswered.popleft()
-        if isinstance(first.subject, datetime):
-            await self._clock.sleep_until(first.subject)
-            return await self._program.answer(first.id, None)
-        answer = await self._answer(first.subject)
-        self._clock.move_to(answer.at)
-        if stop := _as_stop(first.subject, answer):
-            text = f"{stop.failure.code.value}: {stop.failure.message}"
-            self._given_failures[text] = stop
-            return await self._program.answer(first.id, RuntimeError(text))
-        return await self._program.answer(first.id, from_json(answer.value))
+    async def _handle(
+        self, event: ToolRequested | SleepRequested | FinishRequested | Blocked
+    ) -> Event:
+        match event:
+            case ToolRequested():
+                self._unanswered.append(_Awaitable(event.id, await self._add_call(event)))
+            case SleepRequested():
+                end = self._clock.end_of_sleep(event.seconds, event.line)
+                self._unanswered.append(_Awaitable(event.id, end))
+            case FinishRequested():
+                self._finish_id = event.id
+            case Blocked():
+                return await self._answer_first()
+        return await self._program.accept()
 
     async def _add_call(self, event: ToolRequested) -> InnerCall:
         if len(self.made) == self._max_calls:
             message = f"It makes more than {self._max_calls:,} calls (limits.code_calls)."
             raise invalid_code(message, event.line)
-        request = await read_request(event)
-        self._exchanged_chars += request.chars
-        self._check_exchanged(event.line)
+        request = await read_request(event, self._program.source)
+        self._count_exchanged(request.chars, event.line)
         self.made.append(self._calls.make(len(self.made), request))
         return self.made[-1]
 
-    async def _make_unawaited_calls(self) -> None:
-        """The code has ended, so nothing can catch the failure of a write."""
-        while self._unanswered:
-            if isinstance(inner := self._unanswered.popleft().subject, InnerCall):
-                stop = _as_stop(inner, await self._answer(inner))
-                if stop and self._calls.is_write(inner):
-                    raise stop
+    async def _answer_first(self) -> Event:
+        if not self._unanswered:
+            finish_id, self._finish_id = self._finish_id, None
+            if finish_id is None:
+                raise invalid_code("It waits for something that never comes.")
+            return await self._program.answer(finish_id, None)
+        first = self._unanswered.popleft()
+        if isinstance(first.subject, datetime):
+            await self._clock.sleep_until(first.subject)
+            return await self._program.answer(first.id, None)
+        answer = await self._get_answer(first.subject)
+        self._clock.move_to(answer.at)
+        if (stop := _stop_if_uncaught(first.subject, answer)) is None:
+            return await self._program.answer(first.id, from_json(answer.value))
+        if self._finish_id is not None and self._calls.is_write(first.subject):
+            raise stop  # the value, which is already computed, would not show it
+        text = f"{stop.failure.code.value}: {stop.failure.message}"
+        self._given_failures[text] = stop
+        return await self._program.answer(first.id, RuntimeError(text))
 
-    async def _answer(self, inner: InnerCall) -> LoggedAnswer:
-        """For the first call that has none."""
+    async def _get_answer(self, inner: InnerCall) -> LoggedAnswer:
         logged, answer = None, self._calls.logged_answer(inner)
         if answer is None:
-            await self._look_up_tools()
-            if self._calls.is_write(inner):
-                logged = await self._calls.write(inner)
-            else:
-                logged = await self._read(inner)
+            await self._reads.add_new(self.made)
+            is_write = self._calls.is_write(inner)
+            logged = await (self._calls.write(inner) if is_write else self._reads.take(inner))
             answer = logged.answer
             assert answer
-        if logged is None or logged.is_write:
-            self._exchanged_chars += len(answer.value)
         self._calls.note_answered(inner, logged)
-        self._next_to_start = max(self._next_to_start, inner.number + 1)
-        self._check_exchanged(inner.request.line)
+        self._count_exchanged(len(answer.value), inner.request.line)
         return answer
 
-    async def _look_up_tools(self) -> None:
-        """All at once, since each may have to start its server."""
-        new = [one for one in self.made[self._looked_up :] if not self._calls.logged_answer(one)]
-        names = list({one.call.name for one in new})
-        tools = dict(
-            zip(names, await asyncio.gather(*map(self._calls.find_tool, names)), strict=True)
-        )
-        for one in new:
-            one.tool = tools[one.call.name]
-        self._looked_up = len(self.made)
-
-    async def _read(self, inner: InnerCall) -> LoggedCall:
-        if inner.number == self._next_to_start:
-            self._start_next_read()
-        self._start_reads()
-        await asyncio.wait([self._reads[inner.number]])
-        return self._reads.pop(inner.number).result()
-
-    def _start_reads(self) -> None:
-        """Those up to the next write, as far as there is room."""
-        while self._may_start_reads and self._running_reads < MAX_CONCURRENT_READS:
-            if self._next_to_start >= self._looked_up:
-                return
-            inner = self.made[self._next_to_start]
-            if self._calls.logged_answer(inner):
-                self._next_to_start += 1
-            elif self._calls.is_write(inner):
-                return
-            else:
-                self._start_next_read()
-
-    def _start_next_read(self) -> None:
-        inner = self.made[self._next_to_start]
-        self._reads[inner.number] = task = asyncio.create_task(self._calls.read(inner))
-        task.add_done_callback(self._on_read_ended)
-        self._next_to_start += 1
-        self._running_reads += 1
-
-    def _on_read_ended(self, task: asyncio.Task[LoggedCall]) -> None:
-        self._running_reads -= 1
-        if task.cancelled() or task.exception():
-            self._may_start_reads = False
-        elif answer := task.result().answer:
-            self._exchanged_chars += len(answer.value)
-        if self._exchanged_chars <= MAX_EXCHANGED_CHARS:
-            self._start_reads()
-
-    async def _keep_running_reads(self) -> None:
-        """One may have spent an approval, and would need another if it were made again."""
-        self._may_start_reads = False
-        for number, task in self._reads.items():
-            await asyncio.wait([task])
-            if not task.cancelled() and not task.exception() and task.result().is_done:
-                self._calls.note_answered(self.made[number], task.result())
-
-    async def _cancel_reads(self) -> None:
-        self._may_start_reads = False
-        if running := [task for task in self._reads.values() if task.cancel()]:
-            with anyio.CancelScope(shield=True):
-                await asyncio.wait(running)
-
-    def _check_exchanged(self, line: int | None) -> None:
+    def _count_exchanged(self, chars: int, line: int | None) -> None:
+        self._exchanged_chars += chars
         if self._exchanged_chars > MAX_EXCHANGED_CHARS:
             size = f"{MAX_EXCHANGED_CHARS >> 20} MB"
             raise invalid_code(f"The arguments and results of its calls exceed {size}.", line)
 
 
-def _as_stop(inner: InnerCall, answer: LoggedAnswer) -> CodeStopped | None:
-    """How the code ends if it does not catch the call's failure."""
+def _stop_if_uncaught(inner: InnerCall, answer: LoggedAnswer) -> CodeStopped | None:
+    """How the code ends if it does not catch the call's failure. None if the call succeeded."""
     if answer.error is None or (failure := Failure.from_text(answer.error)) is None:
         return None
     if inner.call.name not in failure.message:

@@ -1,18 +1,26 @@
 """Reading which tool the code has called, and with what."""
 
+import asyncio
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from trunkline.calls.identity import request_digest
 from trunkline.code_mode.errors import invalid_code
-from trunkline.code_mode.values import NotJson, as_json
-from trunkline_common.json_values import Json, compact_json, is_object
+from trunkline.code_mode.values import QUICK_CHARS, NotJson, as_json
+from trunkline_common.json_values import Json, is_object
 
 if TYPE_CHECKING:
     from trunkline.code_mode.sandbox import ToolRequested
 
-_AWAITABLE = re.compile(r"<coroutine external_future\(\d+\)>|<gather\(\d+\)>")
-"""How the result of a call looks as text if it was not awaited."""
+# The interpreter gives the host these objects as text.
+_AWAITABLE = re.compile(
+    r"<coroutine (?:external_future\(\d+\)|object \w+)>|<gather\(\d+\)>|<Task \w+ name='Task-\d+'>"
+)
+_ITERABLE = re.compile(
+    r"dict_(?:keys|values|items)\(\[.*\]\)|range\(-?\d+, -?\d+(?:, -?\d+)?\)|<[\w.]+ object>",
+    re.DOTALL,
+)
 _CALL_PARAMETERS = ("name", "arguments")
 
 
@@ -22,11 +30,12 @@ class CodeRequest:
 
     name: str
     arguments: Json
+    digest: str
     chars: int
     line: int | None
 
 
-async def read_request(event: "ToolRequested") -> CodeRequest:
+async def read_request(event: "ToolRequested", source: str) -> CodeRequest:
     """Raises `CodeStopped` for a mistake. No tool would know what to do with such a call."""
     if event.function == "call":
         name, given = _read_parameters(event)
@@ -35,14 +44,23 @@ async def read_request(event: "ToolRequested") -> CodeRequest:
         raise invalid_code(message, event.line)
     else:
         name, given = event.function, event.kwargs
+
+    def check_text(text: str) -> None:
+        """Text that the code spells out is meant as it is."""
+        if (found := _AWAITABLE.search(text)) and found[0] not in source:
+            raise NotJson("holds a call that was not awaited. Add `await`")
+        if _ITERABLE.fullmatch(text) and text not in source:
+            raise NotJson(f"holds {text[:40]}, which JSON cannot carry. Put list() around it")
+
     try:
-        arguments, chars = await as_json(given)
+        arguments, chars = await as_json(given, check_text)
     except NotJson as problem:
         raise invalid_code(f"An argument of {name[:200]} {problem}.", event.line) from None
-    if holds_awaitable(compact_json(arguments)):
-        message = f"An argument of {name[:200]} holds a call that was not awaited. Add `await`."
-        raise invalid_code(message, event.line)
-    return CodeRequest(name, arguments, chars, event.line)
+    if chars > QUICK_CHARS:
+        digest = await asyncio.to_thread(request_digest, name, arguments)
+    else:
+        digest = request_digest(name, arguments)
+    return CodeRequest(name, arguments, digest, chars, event.line)
 
 
 def holds_awaitable(text: str) -> bool:

@@ -23,10 +23,18 @@ from trunkline.code_mode.code_calls import CodeCalls, must_wait
 from trunkline.code_mode.errors import CodeStopped
 from trunkline.code_mode.execution import Execution
 from trunkline.code_mode.limits import MAX_PROGRAMS, MAX_PROGRAMS_OF_PERSON
-from trunkline.code_mode.results import make_failure, make_result, value_text
+from trunkline.code_mode.results import (
+    TryReport,
+    describe_reuse,
+    make_failure,
+    make_result,
+    value_text,
+)
 from trunkline.code_mode.sandbox import Sandbox, SandboxUnavailable
+from trunkline.code_mode.source import prepare_source
 from trunkline.guard.reasons import hide_store_reason, may_see_reasons
 from trunkline.sources.result import Result
+from trunkline.store.retries import Ending
 from trunkline.store.rows import now
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
@@ -87,29 +95,35 @@ class CodeRunner:
         if opened.progress.is_finished:
             opened.ending = "finished"
             return await self._replay(call, opened)
-        calls = await CallLog.load(opened)
-        await self._check_may_see(call, opened.progress.tools | calls.tools)
-        if calls.calls and opened.earlier_call:
+        call_log = await CallLog.load(opened)
+        await self._check_may_see(call, opened.progress.tools | call_log.tools)
+        if call_log.entries and opened.earlier_call:
             call.trace.relate("continued", opened.earlier_call)
         else:
             opened.progress.began = now()
-        done_before, printed = sum(1 for one in calls.writes if one.is_done), list[str]()
+        reuse, printed = describe_reuse(call_log), list[str]()
         try:
-            value = await self._execute(call, opened.progress, calls, printed)
+            value = await self._execute(call, opened.progress, call_log, printed)
         except CodeStopped as stop:
-            keep = partial(self._long_results.keep, call.actor)
-            result = Result.failed(await make_failure(stop, "".join(printed), calls.writes, keep))
+            failure = await make_failure(
+                stop,
+                TryReport("".join(printed), call_log.writes, reuse),
+                partial(self._long_results.keep, call.actor),
+                has_run_keys=call.caller.run_inner_write is not None,
+            )
+            result = Result.failed(failure)
         else:
-            result = make_result(value, "".join(printed), calls.writes, done_before)
+            result = make_result(value, TryReport("".join(printed), call_log.writes, reuse))
         # If this fails, the same call goes on from what was stored before the last write.
         with suppress(Failure):
-            await self._store_ending(call, opened, calls, result)
+            opened.ending = await self._store_ending(call, opened, call_log, result)
         return result
 
     async def _execute(
-        self, call: AuthorizedCall, progress: CodeProgress, calls: CallLog, printed: list[str]
+        self, call: AuthorizedCall, progress: CodeProgress, call_log: CallLog, printed: list[str]
     ) -> str:
         """The code's value as text. Whatever else ends it is raised as `CodeStopped`."""
+        source = prepare_source(call.arguments["code"])
         limits, execution = call.policy.settings.limits, None
         clock = CodeClock(
             progress.began, timedelta(seconds=progress.utc_offset), limits.code_seconds
@@ -117,10 +131,10 @@ class CodeRunner:
         children = ChildCalls(self._run_call, call, progress)
         catalog = await self._catalogs.of(call.actor.person)
         code_calls = CodeCalls(
-            call, children, progress, calls, catalog, self._authorizer, self._audit_log
+            call, children, progress, call_log, catalog, self._authorizer, self._audit_log
         )
         loading = self._sandbox.load(
-            call.arguments["code"],
+            source,
             seconds=limits.code_seconds,
             clock=clock,
             seed=progress.seed,
@@ -145,24 +159,28 @@ class CodeRunner:
         self,
         call: AuthorizedCall,
         opened: OpenProgress[CodeProgress],
-        calls: CallLog,
+        call_log: CallLog,
         result: Result,
-    ) -> None:
+    ) -> Ending:
         progress = opened.progress
         waits = result.error is not None and must_wait(result.error)
-        written = [one for one in calls.writes if one.may_have_written]
+        written = [one for one in call_log.writes if one.may_have_written]
         if not waits and not written:
             # The same call starts anew, even with the same key: what it read may have changed.
             opened.progress = CodeProgress()
-            await calls.clear()
-            opened.ending = "finished"
-            return
+            await call_log.clear(has_written=False)
+            return "finished"
         for_key = call.caller.key is not None
         progress.result = self._audit_log.stored_result(call.trace, result, for_key=for_key)
         progress.tools, progress.is_finished = call.trace.inner_tools, result.error is None
         progress.may_be_retried = not (written and all(one.is_repeatable for one in written))
-        await (calls.store_at_stop(with_reads=waits) if result.error else calls.clear())
-        opened.ending = "stopped" if result.error else "finished"
+        if progress.is_finished:
+            await call_log.clear(has_written=True)
+            return "finished"
+        if not waits:
+            call_log.forget_after_last_write()
+        await call_log.store_at_stop()
+        return "waiting" if waits else "failed"
 
     async def _check_may_see(self, call: AuthorizedCall, tools: set[str]) -> None:
         """For the tools whose results an earlier try has stored."""
@@ -182,6 +200,8 @@ class CodeRunner:
                     await slots.enter_async_context(own)
                     await slots.enter_async_context(self._slots)
             except TimeoutError:
-                message = f"It waited {seconds:g} s for other code to end. Try later."
+                message = (
+                    f"It waited {seconds:g} s for other code, which runs or waits for a person."
+                )
                 raise Failure(Code.UNAVAILABLE, message) from None
             yield

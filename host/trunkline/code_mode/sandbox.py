@@ -15,7 +15,9 @@ import pydantic_monty as monty
 from trunkline.catalog.signatures import is_function_name
 from trunkline.code_mode.clock import CodeClock
 from trunkline.code_mode.errors import CodeStopped, invalid_code
+from trunkline.code_mode.hints import with_hint
 from trunkline.code_mode.limits import MAX_MEMORY_BYTES, MAX_PRINTED_CHARS, MAX_PROGRAMS
+from trunkline.code_mode.source import FINISH_FUNCTION
 from trunkline_common.errors import Code, Failure
 
 CALL_FUNCTION = "call"
@@ -48,6 +50,13 @@ class SleepRequested:
 
 
 @dataclass(frozen=True)
+class FinishRequested:
+    """The code has its value, and waits for its other tasks and calls to end."""
+
+    id: int
+
+
+@dataclass(frozen=True)
 class Blocked:
     """The code cannot go on until one of its requests is answered."""
 
@@ -59,7 +68,7 @@ class Finished:
     value: object
 
 
-Event = ToolRequested | SleepRequested | Blocked | Finished
+Event = ToolRequested | SleepRequested | FinishRequested | Blocked | Finished
 
 
 class UncaughtError(CodeStopped):
@@ -67,7 +76,7 @@ class UncaughtError(CodeStopped):
 
     def __init__(self, kind: str, text: str, line: int | None) -> None:
         message = f"{kind}: {text[:_MAX_ERROR_CHARS]}" if text else kind
-        super().__init__(Failure(Code.INVALID_ARGUMENT, message), line)
+        super().__init__(Failure(Code.INVALID_ARGUMENT, with_hint(message)), line)
         self.text = text
 
 
@@ -132,7 +141,7 @@ class Program:
         clock: CodeClock,
         printed: list[str],
     ) -> None:
-        self._session, self._source, self._clock = session, source, clock
+        self._session, self.source, self._clock = session, source, clock
         self._encoded = source.encode()
         self._seconds, self._printed, self._printed_chars = seconds, printed, 0
         self._snapshot: monty.AsyncSnapshot | None = None
@@ -141,7 +150,7 @@ class Program:
         self._other_turns, self._other_seconds = 0, 0.0
 
     async def start(self) -> Event:
-        return await self._run(self._session.feed_start(self._source, print_callback=self._print))
+        return await self._run(self._session.feed_start(self.source, print_callback=self._print))
 
     async def accept(self) -> Event:
         """After a request: the code gets an awaitable, and goes on."""
@@ -184,6 +193,9 @@ class Program:
         if snapshot.is_os_function and name == "asyncio.sleep":
             await self._count_other_turn(time.perf_counter())
             return SleepRequested(snapshot.call_id, snapshot.args[0], self._line_of(snapshot))
+        if name == FINISH_FUNCTION:
+            await self._count_other_turn(time.perf_counter())
+            return FinishRequested(snapshot.call_id)
         if not snapshot.is_os_function and _is_tool_function(name):
             line = self._line_of(snapshot)
             return ToolRequested(snapshot.call_id, name, snapshot.args, snapshot.kwargs, line)
@@ -261,7 +273,7 @@ class Program:
             lines = [frame.line for frame in error.traceback() if frame.filename != "<string>"]
             line = lines[-1] if lines else None
         text = str(cause)
-        if isinstance(cause, TimeoutError) and "time limit exceeded" in text:
+        if isinstance(cause, TimeoutError) and text.startswith("feed time limit exceeded"):
             return self._out_of_time(line)
         if isinstance(cause, MemoryError):
             return invalid_code(f"It needs more than {MAX_MEMORY_BYTES >> 20} MB of memory.", line)

@@ -2,21 +2,22 @@
 
 import asyncio
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import PurePath
 from typing import Any, cast
 
-from trunkline.code_mode.limits import MAX_VALUE_CHARS
+from trunkline.code_mode.limits import MAX_VALUE_CHARS, MAX_VALUE_ITEMS
 from trunkline.guard.arguments import MAX_DEPTH
 from trunkline_common.json_values import Json, compact_json
 
-_QUICK_CHARS = 20_000
+QUICK_CHARS = 20_000
 """A value up to this size is converted on the event loop."""
 _MAX_INTEGER_BITS = 10_000
-_ITEM_CHARS = 8
-"""What any item counts for, since it costs more to convert than its few characters show."""
+_PUNCTUATION_CHARS = 4
+
+_Check = Callable[[str], None]
 
 
 class NotJson(ValueError):
@@ -25,38 +26,41 @@ class NotJson(ValueError):
 
 class _TooLarge(NotJson):
     def __init__(self) -> None:
-        super().__init__(f"is larger than {MAX_VALUE_CHARS >> 20} MB")
+        size = f"{MAX_VALUE_CHARS >> 20} MB or {MAX_VALUE_ITEMS:,} items"
+        super().__init__(f"is larger than {size}")
 
 
-async def as_json(value: object) -> tuple[Any, int]:
+async def as_json(value: object, check_text: _Check = lambda _: None) -> tuple[Any, int]:
     """A copy that has only JSON's types, and about how many characters it takes."""
     try:
-        return _convert(value, _QUICK_CHARS)
+        return _Converter(QUICK_CHARS, check_text).run(value)
     except _TooLarge:
-        return await asyncio.to_thread(_convert, value, MAX_VALUE_CHARS)
-
-
-def _convert(value: object, max_chars: int) -> tuple[Any, int]:
-    converter = _Converter(max_chars)
-    return converter.convert(value, 0), max_chars - converter.room
+        return await asyncio.to_thread(_Converter(MAX_VALUE_CHARS, check_text).run, value)
 
 
 class _Converter:
     """It counts as it goes: a small list that holds one object many times can be huge as JSON."""
 
-    def __init__(self, max_chars: int) -> None:
-        self.room = max_chars
+    def __init__(self, max_chars: int, check_text: _Check) -> None:
+        self._max_chars, self._check_text = max_chars, check_text
+        self._chars = self._items = 0
 
-    def convert(self, value: object, depth: int) -> Any:
+    def run(self, value: object) -> tuple[Any, int]:
+        return self._convert(value, 0), self._chars
+
+    def _convert(self, value: object, depth: int) -> Any:
         if isinstance(value, date | time):
             value = value.isoformat()
         elif isinstance(value, Decimal | timedelta | PurePath):
             value = str(value)
         elif isinstance(value, Exception):
             value = f"{type(value).__name__}: {value}"
-        self.room -= _ITEM_CHARS + _length_of(value)
-        if self.room < 0:
+        self._chars += _length_of(value) + _PUNCTUATION_CHARS
+        self._items += 1
+        if self._chars > self._max_chars or self._items > MAX_VALUE_ITEMS:
             raise _TooLarge
+        if isinstance(value, str):
+            self._check_text(value)
         if depth > MAX_DEPTH:
             raise NotJson(f"is nested more than {MAX_DEPTH} deep")
         if isinstance(value, float) and not math.isfinite(value):
@@ -64,7 +68,7 @@ class _Converter:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, list | tuple | set | frozenset):
-            items = [self.convert(item, depth + 1) for item in cast(Iterable[object], value)]
+            items = [self._convert(item, depth + 1) for item in cast(Iterable[object], value)]
             # A set's order differs between processes, and a write must be the same in each.
             return _in_order(items) if isinstance(value, set | frozenset) else items
         fields = getattr(value, "attributes", value)  # those of an instance of the code's class
@@ -76,11 +80,11 @@ class _Converter:
     def _convert_mapping(self, mapping: Mapping[object, object], depth: int) -> Json:
         converted: Json = {}
         for key, item in mapping.items():
-            name = self.convert(key, depth + 1)
+            name = self._convert(key, depth + 1)
             name = name if isinstance(name, str) else compact_json(name)
             if name in converted:
                 raise NotJson(f"has two keys that are both {name[:100]!r} in JSON")
-            converted[name] = self.convert(item, depth + 1)
+            converted[name] = self._convert(item, depth + 1)
         return converted
 
 

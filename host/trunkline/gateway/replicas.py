@@ -5,6 +5,7 @@ it is `ask.KIND.ID.DIGEST`, with the id of an approval or of a write whose outco
 """
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -17,13 +18,17 @@ from trunkline.gateway import questions
 from trunkline.gateway.results import input_required
 from trunkline.guard.approvals import Approvals
 from trunkline.guard.failures import FailureDetails
+from trunkline.guard.permissions import Actor
 from trunkline.guard.questions import Answer, Approver, Question
 from trunkline.sources.result import Result
+from trunkline_common.errors import Failure
 from trunkline_common.json_values import Json, as_object
 
 STATE_PREFIX = "ask."
 
 _Kind = Literal["approve", "repeat"]
+_Subject = tuple[_Kind, str | None]
+"""What a question is about: its kind, and its id."""
 
 
 class ReplicatedQuestions:
@@ -38,36 +43,46 @@ class ReplicatedQuestions:
         """The call's result, or the `input_required` result with a question."""
         arguments = params.get("arguments") or None
         digest = request_digest(params["name"], arguments, caller.actor.person)[:16]
-        answers: dict[_Kind, Answer] = {}
+        answers: dict[_Subject, Answer] = {}
         if "requestState" in params:
             answers = await self._read_answers(params, digest)
             params = {key: value for key, value in params.items() if key != "inputResponses"}
-        unanswered: dict[_Kind, Question] = {}
+        unanswered: dict[_Subject, Question] = {}
 
         def make_approver(kind: _Kind) -> Approver:
+            """A workflow or code may ask several questions. An answer is only for the one shown."""
+
             async def ask(question: Question) -> Answer:
-                if kind in answers:
-                    return answers.pop(kind)
-                unanswered[kind] = question
+                if (kind, question.id) in answers:
+                    return answers.pop((kind, question.id))
+                unanswered[kind, question.id] = question
                 return None
 
             return ask
 
         caller = replace(caller, approve=make_approver("approve"), repeat=make_approver("repeat"))
         result = await run(params, caller)
+        await self._store_unused(answers, caller.actor)
         if result.error is None:
             return result
         details = FailureDetails.of(result.error)
-        for kind, question in unanswered.items():
+        for (kind, id_), question in unanswered.items():
             if kind == "approve":
-                id_, form = details.approval_id, questions.approval_form
+                awaited, form = details.approval_id, questions.approval_form
             else:
-                id_, form = details.call_id, questions.repeat_form
-            if id_:
+                awaited, form = details.call_id, questions.repeat_form
+            if id_ == awaited:
                 return input_required(form(question), f"{STATE_PREFIX}{kind}.{id_}.{digest}")
         return result
 
-    async def _read_answers(self, params: Json, digest: str) -> dict[_Kind, Answer]:
+    async def _store_unused(self, answers: dict[_Subject, Answer], actor: Actor) -> None:
+        """Of two identical calls that wait, the other may have run. A yes is kept for its own."""
+        for (kind, id_), answer in answers.items():
+            if kind == "approve" and id_ and answer:
+                with suppress(Failure):
+                    await self._approvals.approve(actor, id_, None if answer is True else answer)
+
+    async def _read_answers(self, params: Json, digest: str) -> dict[_Subject, Answer]:
         """An answer counts only while its subject still waits, so it cannot count twice."""
         _, kind, id_, state_digest, *_ = [*params["requestState"].split("."), "", ""]
         if kind not in ("approve", "repeat") or state_digest != digest:
@@ -78,4 +93,4 @@ class ReplicatedQuestions:
             is_waiting = await self._pipeline.is_holding(id_)
         if not is_waiting:
             return {}
-        return {kind: questions.read_answer(as_object(params.get("inputResponses")))}
+        return {(kind, id_): questions.read_answer(as_object(params.get("inputResponses")))}

@@ -69,7 +69,7 @@ class Approvals:
         approval = await self._store.write(lambda t: self._request(t, actor, question, subject))
         self_approve = actor.principal.settings.self_approve
         if approver and self_approve and approval.status == "pending":
-            id_, asking = approval.id, ask(approver, question)
+            id_, asking = approval.id, ask(approver, replace(question, id=approval.id))
             answer = await (self._until_decided(id_, asking) if may_interrupt else asking)
             approval = await self._store.write(
                 lambda t: self._answer(t, id_, actor, subject, answer)

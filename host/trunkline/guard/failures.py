@@ -32,6 +32,8 @@ class FailureDetails:
     """Set if a workflow stopped partway. The same call continues it."""
     stopped_partway: bool
     """It is a workflow or code that may have written. The same call continues it."""
+    has_written: bool
+    """It stopped partway, after a write that was applied or whose outcome is unknown."""
     refused_approval: str | None
     """The request for approval that was rejected or withdrawn."""
     wrong_inputs: list[str]
@@ -56,6 +58,7 @@ class FailureDetails:
             call_id if isinstance(call_id, str) else None,
             as_object(details["steps"]) if "steps" in details else None,
             "steps" in details or WRITTEN in details,
+            WRITTEN in details,
             refused if isinstance(refused, str) else None,
             list(map(str, as_array(details.get("inputs")))),
             "inputs" in details,

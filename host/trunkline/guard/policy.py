@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import get_args
 
 from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import DO_NOT_RETRY, denied
@@ -16,6 +17,7 @@ from trunkline.guard.rules import Rules
 from trunkline.registry.globs import Globs
 from trunkline.registry.loader import Registry
 from trunkline.registry.secrets import Secrets
+from trunkline.registry.source_settings import Effect
 
 ASSUMED = "assumed"
 """In `approve`: the tools whose effect neither the registry nor a trusted server states."""
@@ -76,6 +78,11 @@ class Policy:
         if principal is None:
             raise denied(f"{actor.person} no longer has access. {DO_NOT_RETRY}")
         return actor if principal is actor.principal else replace(actor, principal=principal)
+
+    @property
+    def approves_by_name(self) -> bool:
+        """Whether `approve` has a glob. Only that can make a resource need approval."""
+        return bool(self._approve_effects - {*get_args(Effect), ASSUMED})
 
     def needs_approval(self, tool: Tool, *, by_agent: bool = False) -> bool:
         """An IDE or a program can ask before a tool of unknown effect. For the agent, we must."""

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 from trunkline.guard.timeouts import timeouts_paused
@@ -22,6 +22,8 @@ class Question:
     arguments: Json
     summary: str
     person: str
+    id: str | None = field(default=None, compare=False)
+    """That of its request for approval, or of the unknown write that it would repeat."""
 
 
 Answer = bool | timedelta | None

@@ -27,6 +27,10 @@ class Item(BaseModel):
     outcome: StepOutcome | None = None
 
     @property
+    def is_waiting(self) -> bool:
+        return self.outcome is not None and self.outcome.status == "waiting"
+
+    @property
     def is_done(self) -> bool:
         return self.outcome is not None and self.outcome.status == "ok"
 
@@ -42,6 +46,8 @@ class ItemList(BaseModel):
 
     items: list[Item]
     is_write: bool
+    source: str = ""
+    """The `Step.item_source` that it was made from."""
     max_sent: int = 0
     """No write after this many items was sent. While they are being sent, it is all of them."""
 
@@ -57,6 +63,19 @@ class ItemList(BaseModel):
     def not_reached(self) -> list[Item]:
         """The writes that were surely never tried."""
         return [item for item in self.items[self.max_sent :] if item.outcome is None]
+
+    @property
+    def is_begun(self) -> bool:
+        """Whether a write may have been sent, or a person has been asked about one."""
+        return self.max_sent > 0 or any(item.is_waiting for item in self.items)
+
+    def replace_unsent(self, items: list[Item], source: str) -> bool:
+        """False, with no change, unless `items` starts with those that may have been sent."""
+        sent = self.items[: self.max_sent]
+        if _as_calls(items[: len(sent)]) != _as_calls(sent):
+            return False
+        self.items, self.source = [*sent, *items[len(sent) :]], source
+        return True
 
     def keep_results_of(self, earlier: "ItemList") -> None:
         """Take the result of each item that an earlier try did with the same arguments."""
@@ -104,6 +123,10 @@ class ItemList(BaseModel):
 
 def is_failed_entry(value: Any) -> bool:
     return as_object(value).keys() == {ITEM_ERROR}
+
+
+def _as_calls(items: list[Item]) -> list[tuple[int, Json]]:
+    return [(item.index, item.arguments) for item in items]
 
 
 def _as_entry(outcome: StepOutcome) -> Json:

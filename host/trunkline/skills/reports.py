@@ -164,13 +164,10 @@ def _write_section(section: ReportSection, report: Report, language: str) -> Non
     for item in items:
         if section.text is None or len(lines) == section.limit:
             break
+        if is_failed_entry(item):  # the end of the report names it
+            continue
         scope = variables | {"item": item}
-        try:
-            line = write_text(section.text, scope, language)
-        except EvaluationError:
-            if is_failed_entry(item):  # the end of the report names it
-                continue
-            raise
+        line = write_text(section.text, scope, language)
         if not (section.unique and line in lines):
             lines.append(line)
             written.append(item)

@@ -1,7 +1,7 @@
 """Running steps in the order of their dependencies, for workflows and for plans."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,7 +9,6 @@ from datetime import datetime
 from trunkline.calls.children import may_have_written
 from trunkline.calls.resolver import check_source_is_up
 from trunkline.catalog.catalog import Catalog
-from trunkline.catalog.tool import Tool
 from trunkline.guard.expressions import EvaluationError
 from trunkline.guard.permissions import Actor, check_permission
 from trunkline.guard.reasons import may_see_reasons
@@ -18,6 +17,7 @@ from trunkline.registry.document import find_similar
 from trunkline.skills.item_calls import CallItem, end_at_timeout, read_items, write_items
 from trunkline.skills.item_values import evaluate_items
 from trunkline.skills.items import ItemList
+from trunkline.skills.step_retries import find_steps_to_run_again
 from trunkline.skills.steps import (
     MAX_CONCURRENT_CALLS,
     SentStep,
@@ -44,11 +44,11 @@ class StepRunner:
     steps: Sequence[Step]
     inputs: Json
     outcomes: dict[str, StepOutcome]
-    """The final outcomes of an earlier try are kept. The others are added as steps end."""
+    """They are added as steps end."""
     sent: dict[str, SentStep]
     """The writes that were begun, and are not known to be done or to have failed."""
     item_lists: dict[str, ItemList]
-    """Those of the steps with `each` that were begun. A list of writes is never evaluated again."""
+    """Those of the steps with `each` that were begun. A list of writes changes only by an edit."""
     call: Callable[[Step, Json], Awaitable[Result]]
     call_item: CallItem
     delegate: Callable[[Step, str], Awaitable[StepOutcome]]
@@ -60,10 +60,27 @@ class StepRunner:
     prepare_writes: Callable[[Step, ItemList], Awaitable[None]] | None = None
     """It gets a new list of writes before that is saved."""
 
+    def reopen(self, *also: StepStatus) -> dict[str, StepOutcome]:
+        """Before `run` continues an earlier try: remove and return the outcomes to try again.
+
+        `also` has the statuses that are final, and are tried again all the same.
+        """
+        for id_, listed in list(self.item_lists.items()):
+            is_done = id_ in self.outcomes and self.outcomes[id_].is_final
+            if listed.is_write and not listed.is_begun and not is_done:
+                del self.item_lists[id_]
+        open_ = {id_: o for id_, o in self.outcomes.items() if not o.is_final or o.status in also}
+        failed = {step.id for step, _ in self.with_status("failed", "partial") if step.optional}
+        again = find_steps_to_run_again(
+            self.steps,
+            unfinished=open_.keys() - failed,
+            failed=open_.keys() & failed,
+            begun_writes={step.id for step in self.steps if self._has_begun_to_write(step)},
+        )
+        return {id_: self.outcomes.pop(id_) for id_ in again if id_ in self.outcomes}
+
     async def run(self, deadline: float | None = None) -> None:
-        """Independent steps run concurrently, and every step gets an outcome."""
-        for id_ in [id_ for id_, old in self.outcomes.items() if not old.is_final]:
-            del self.outcomes[id_]
+        """Each step that has no outcome gets one. Independent steps run concurrently."""
         overall, waiting = PausableTimeout(deadline), set[str]()
         slots, tasks = asyncio.Semaphore(MAX_CONCURRENT_CALLS), dict[str, asyncio.Task[None]]()
 
@@ -114,9 +131,20 @@ class StepRunner:
             and not (required and step.optional)
         ]
 
+    def _has_begun_to_write(self, step: Step) -> bool:
+        if step.id in self.sent or self.write_list(step):
+            return True
+        outcome = self.outcomes.get(step.id)
+        if outcome is None or outcome.status in ("skipped", "blocked"):
+            return False
+        return bool(step.goal) or (self.is_write(step) and outcome.status != "failed")
+
     def _as_variable(self, step_id: str, outcome: StepOutcome) -> Json:
         listed = self.item_lists.get(step_id)
-        return outcome.as_variable() | ({"results": listed.results()} if listed else {})
+        if listed is None:
+            return outcome.as_variable()
+        whole = outcome.as_variable() if outcome.status == "ok" else {}  # its text has gaps
+        return whole | {"results": listed.results()}
 
     def _outcome_if_blocked(self, step: Step, waiting: set[str]) -> StepOutcome | None:
         """`waiting` has the steps that are blocked only until an approval. This may add to it."""
@@ -168,11 +196,17 @@ class StepRunner:
 
     async def _run_step(self, step: Step, slots: asyncio.Semaphore) -> StepOutcome:
         if sent := self.sent.get(step.id):
-            return await self._write(step, sent)
+            if step.each is None:
+                return await self._write(step, sent)
+            if sent.may_have_left:
+                return _edited_after_writes(1)
+            del self.sent[step.id]  # an edit gave it `each` while it waited for approval
         if listed := self.write_list(step):
-            for item in listed.not_done:
-                item.outcome = None
-            return await write_items(step, listed, self.call_item, self.save)
+            if listed.source == step.item_source:
+                return await write_items(step, listed, self.call_item, self.save)
+            if listed.max_sent:
+                return await self._continue_edited(step, listed)
+            del self.item_lists[step.id]
         variables, earlier_reads = self.variables(), self.item_lists.pop(step.id, None)
         condition = compile_condition(step.when) if step.when and not step.item_filter else None
         if condition and condition.value(variables) is not True:
@@ -193,7 +227,7 @@ class StepRunner:
             items = await asyncio.to_thread(evaluate_items, step, variables)
         except Failure as refusal:
             return StepOutcome.of_failure(refusal)
-        listed = ItemList(items=items, is_write=self.is_write(step))
+        listed = ItemList(items=items, is_write=self.is_write(step), source=step.item_source)
         if not listed.is_write:
             if earlier_reads:  # a read that is made again would need another approval
                 listed.keep_results_of(earlier_reads)
@@ -202,6 +236,16 @@ class StepRunner:
         if self.prepare_writes:
             await self.prepare_writes(step, listed)
         self.item_lists[step.id] = listed
+        return await write_items(step, listed, self.call_item, self.save)
+
+    async def _continue_edited(self, step: Step, listed: ItemList) -> StepOutcome:
+        """An edit may change or leave out the items that were not sent, and no others."""
+        try:
+            items = await asyncio.to_thread(evaluate_items, step, self.variables())
+        except Failure as refusal:
+            return StepOutcome.of_failure(refusal)
+        if not listed.replace_unsent(items, step.item_source):
+            return _edited_after_writes(listed.max_sent)
         return await write_items(step, listed, self.call_item, self.save)
 
     def _checked(self, step: Step, outcome: StepOutcome) -> StepOutcome:
@@ -246,10 +290,18 @@ class StepRunner:
                     self.sent[step.id] = SentStep(arguments=arguments, may_have_left=True)
 
 
-def may_write(tools: Mapping[str, Tool], step: Step) -> bool:
+def may_write(catalog: Catalog, step: Step) -> bool:
     """A step whose tool is not known may write, and so may a sub-agent."""
-    tool = tools.get(step.tool or "")
+    tool = catalog.tools.get(step.tool or "") or catalog.builtins.get(step.tool or "")
     return tool is None or tool.is_write
+
+
+def _edited_after_writes(sent: int) -> StepOutcome:
+    message = (
+        f"It was edited after some of its writes were sent ({sent:,}), and no longer starts with "
+        "them, so nothing more was sent. Undo the edit, and leave out later items with `when`."
+    )
+    return StepOutcome.of_failure(Failure(Code.CONFLICT, message))
 
 
 async def check_tools(catalog: Catalog, actor: Actor, steps: Sequence[Step]) -> None:

@@ -14,7 +14,7 @@ from trunkline.registry.fields import Seconds, Section, StringList
 from trunkline.sources.result import Result
 from trunkline.store.rows import storable
 from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, as_object, is_array, is_object
+from trunkline_common.json_values import Json, as_object, digest, is_array, is_object
 
 _MAX_STEPS = 200
 MAX_ITEMS = 1000
@@ -81,6 +81,11 @@ class Step(Section):
         if self.when and "item" in (condition := compile_condition(self.when)).names:
             return condition
         return None
+
+    @property
+    def item_source(self) -> str:
+        """A digest of what its items are made from."""
+        return digest([self.each, self.when, self.arguments])
 
     @property
     def dependencies(self) -> set[str]:

@@ -6,7 +6,7 @@ from typing import NotRequired
 from typing_extensions import TypedDict
 
 from trunkline.guard.expressions import EvaluationError
-from trunkline.guard.failures import NOT_FOUND
+from trunkline.guard.failures import NOT_FOUND, WRITTEN
 from trunkline.skills.reports import DISPLAY, write_report, write_text
 from trunkline.skills.runner import StepRunner
 from trunkline.skills.steps import (
@@ -49,10 +49,30 @@ def find_done_writes(runner: StepRunner) -> set[str]:
     return done
 
 
-def make_result(workflow: Workflow, runner: StepRunner, done_before: Collection[str]) -> Result:
-    """`done_before` is what `find_done_writes` gave before this call ran any step."""
-    stopped = runner.with_status("waiting") or runner.with_status(
-        "unknown", "failed", required=True
+def find_unfinished_writes(runner: StepRunner) -> list[tuple[Step, StepOutcome]]:
+    """The steps, optional ones too, whose outcome is unknown or that stopped between two writes."""
+
+    def is_unfinished(step: Step, outcome: StepOutcome) -> bool:
+        if listed := runner.write_list(step):
+            return bool(listed.max_sent and listed.not_done)
+        is_partway = outcome.error is not None and outcome.error.details.stopped_partway
+        return is_partway and step.id in runner.sent
+
+    failed = [pair for pair in runner.with_status("failed") if is_unfinished(*pair)]
+    return [*runner.with_status("unknown"), *failed]
+
+
+def make_result(
+    workflow: Workflow, runner: StepRunner, done_before: Collection[str], *, is_child: bool
+) -> Result:
+    """`done_before` is what `find_done_writes` gave before this call ran any step.
+
+    A workflow or code takes a result for done. So for those, an unfinished write is a failure.
+    """
+    stopped = (
+        runner.with_status("waiting")
+        or runner.with_status("unknown", "failed", required=True)
+        or (find_unfinished_writes(runner) if is_child else [])
     )
     if stopped:
         return Result.failed(_make_failure(runner, *stopped[0]))
@@ -121,6 +141,7 @@ def _make_failure(runner: StepRunner, step: Step, outcome: StepOutcome) -> Failu
     assert error
     message, details = error.message, error.as_failure().details
     if done := _name_done_writes(runner):
+        message = message if message.endswith((".", "。")) else f"{message}."
         message += f" Done, and not repeated by the same call: {', '.join(done)}."
     # The message of a request for approval, or of a failed check, is complete as it is.
     if error.code is not Code.APPROVAL_REQUIRED and not error.details.is_failed_check:
@@ -128,9 +149,17 @@ def _make_failure(runner: StepRunner, step: Step, outcome: StepOutcome) -> Failu
             details[NOT_FOUND] = message
         message = f"The step {step.id} stopped the skill: {message}"
     details["steps"] = {one.id: runner.outcomes[one.id].status for one in runner.steps}
+    details.pop(WRITTEN, None)
+    if done or error.details.has_written or find_unfinished_writes(runner):
+        details[WRITTEN] = _count_done_writes(runner)
     failure = Failure(error.code, message)
     failure.details = details
     return failure
+
+
+def _count_done_writes(runner: StepRunner) -> int:
+    with_items = {step.id for step in runner.steps if step.each is not None}
+    return len(find_done_writes(runner) - with_items)
 
 
 def _name_done_writes(runner: StepRunner) -> list[str]:

@@ -11,7 +11,8 @@ from trunkline.calls.call import AuthorizedCall, Call
 from trunkline.calls.children import ChildCalls, may_have_written
 from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.progress import OpenProgress, Progress, open_progress
-from trunkline.catalog.catalog import with_alias_names
+from trunkline.catalog.builtin import READ_RESOURCE
+from trunkline.catalog.catalog import Catalog, with_alias_names
 from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.guard.permissions import check_name, check_permission
@@ -21,9 +22,10 @@ from trunkline.skills.runner import StepRunner, check_tools, may_write
 from trunkline.skills.skill_set import SkillSet
 from trunkline.skills.steps import SentStep, Step, StepOutcome
 from trunkline.skills.workflow import Workflow
-from trunkline.skills.workflow_results import find_done_writes, make_result
+from trunkline.skills.workflow_results import find_done_writes, find_unfinished_writes, make_result
 from trunkline.sources.result import Result, text_block
 from trunkline.sources.source import SharedState
+from trunkline.store.retries import Ending
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 from trunkline_common.han import has_han
@@ -54,15 +56,19 @@ class WorkflowProgress(Progress):
     sent: dict[str, SentStep] = {}
     item_lists: dict[str, ItemList] = {}
 
-    def reopen(self) -> None:
+    @property
+    def has_written(self) -> bool:
+        is_sending = any(sent.may_have_left for sent in self.sent.values())
+        has_sent_items = any(listed.max_sent for listed in self.item_lists.values())
+        return super().has_written or is_sending or has_sent_items
+
+    def reopen(self, runner: StepRunner) -> None:
         """Before it continues: what failed is tried again, and the journal replays the rest."""
         self.written |= {id_ for id_, sent in self.sent.items() if sent.may_have_left}
         for id_, listed in self.item_lists.items():
             if listed.max_sent > len(listed.done):
                 self.written.add(listed.not_done[0].call_id(id_))
-        for id_, outcome in list(self.outcomes.items()):
-            if outcome.status in ("unknown", "failed", "partial"):
-                del self.outcomes[id_]
+        for id_, outcome in runner.reopen("unknown", "partial").items():
             if outcome.status == "failed":
                 self.note_failed(id_)
 
@@ -125,10 +131,10 @@ class WorkflowSource(InternalSource):
 
     async def _run_with_progress(self, call: AuthorizedCall, workflow: Workflow) -> Result:
         """One that may write or wait keeps its progress, so that the same call can continue it."""
-        tools = self._catalogs.known(call.actor.person).tools
-        used = [tools[step.tool] for step in workflow.steps if step.tool and step.tool in tools]
-        if not (call.tool.is_write or any(map(call.policy.needs_approval, used))):
+        catalog = self._catalogs.known(call.actor.person)
+        if not (call.tool.is_write or _may_wait(call, catalog)):
             return await self._run(call, workflow, OpenProgress(WorkflowProgress()))
+        used = filter(None, (catalog.tools.get(step.tool or "") for step in workflow.steps))
         writes = [tool for tool in used if tool.is_write]
         may_be_retry = not (writes and all(tool.settings.repeatable for tool in writes))
         async with open_progress(
@@ -140,6 +146,7 @@ class WorkflowSource(InternalSource):
         self, call: AuthorizedCall, workflow: Workflow, opened: OpenProgress[WorkflowProgress]
     ) -> Result:
         progress, trace = opened.progress, call.trace
+        is_child = call.caller.parent_id is not None
         self._withhold_forbidden(call, workflow, progress)
         runner = self._make_runner(call, workflow, opened)
         if opened.joined and opened.earlier_call:
@@ -147,7 +154,8 @@ class WorkflowSource(InternalSource):
                 message = "An identical call has just run an older version of this skill."
                 raise Failure(Code.CONFLICT, f"{message} It was not run again.")
             trace.relate("joined", opened.earlier_call)
-            return make_result(workflow, runner, ()).not_run_again("joined", opened.earlier_call)
+            result = make_result(workflow, runner, (), is_child=is_child)
+            return result.not_run_again("joined", opened.earlier_call)
         done_before = find_done_writes(runner)
         has_work_left = len(runner.with_status("ok", "skipped")) < len(workflow.steps)
         if has_work_left and not progress.approval_id:
@@ -156,7 +164,7 @@ class WorkflowSource(InternalSource):
         trace.approval_id, trace.approved_by = progress.approval_id, progress.approved_by
         written_before = set(progress.written)
         runner.restore_sent_arguments(progress.written)
-        progress.reopen()
+        progress.reopen(runner)
         try:
             await opened.save()
             await runner.run(workflow.deadline)
@@ -164,8 +172,8 @@ class WorkflowSource(InternalSource):
             statuses = {id_: outcome.status for id_, outcome in progress.outcomes.items()}
             message = f"{failure.message} The same call continues where it stopped."
             raise Failure(failure.code, message, steps=statuses) from None
-        opened.ending = "stopped" if _must_be_continued(runner, progress) else "finished"
-        result = make_result(workflow, runner, done_before)
+        opened.ending = _ending_of(runner, progress)
+        result = make_result(workflow, runner, done_before, is_child=is_child)
         if opened.earlier_call and done_before:
             trace.relate("continued", opened.earlier_call)
             if opened.was_finished and progress.written == written_before:
@@ -200,10 +208,8 @@ class WorkflowSource(InternalSource):
     def _make_runner(
         self, call: AuthorizedCall, workflow: Workflow, opened: OpenProgress[WorkflowProgress]
     ) -> StepRunner:
-        progress, is_write = (
-            opened.progress,
-            partial(may_write, self._catalogs.known(call.actor.person).tools),
-        )
+        progress = opened.progress
+        is_write = partial(may_write, self._catalogs.known(call.actor.person))
         children = ChildCalls(self._run_call, call, progress)
 
         async def run_step(step: Step, arguments: Json) -> Result:
@@ -241,14 +247,19 @@ class WorkflowSource(InternalSource):
         )
 
 
-def _must_be_continued(runner: StepRunner, progress: WorkflowProgress) -> bool:
-    """Whether the same call, with no key, continues this one. Otherwise it starts anew."""
-    if runner.with_status("waiting", "unknown"):
+def _may_wait(call: AuthorizedCall, catalog: Catalog) -> bool:
+    """Whether one of its calls at any depth, may need an approval."""
+    names = catalog.workflows.tools_used_by(call.tool.name) if catalog.workflows else set[str]()
+    if READ_RESOURCE in names and call.policy.approves_by_name:
         return True
-    for step, _ in runner.with_status("failed"):
-        listed = runner.write_list(step)
-        if listed and listed.max_sent and listed.not_done:  # even if the step is optional
-            return True
+    return any(map(call.policy.needs_approval, filter(None, map(catalog.tools.get, names))))
+
+
+def _ending_of(runner: StepRunner, progress: WorkflowProgress) -> Ending:
+    """One that failed and wrote nothing is finished: the same call, with no key, starts anew."""
+    if runner.with_status("waiting", "unknown"):
+        return "waiting"
     ran_sub_agent = any(step.goal for step, _ in runner.with_status("ok", "failed"))
     wrote = bool(progress.written) or ran_sub_agent
-    return wrote and bool(runner.with_status("failed", "blocked", required=True))
+    has_failed = bool(runner.with_status("failed", "blocked", required=True))
+    return "failed" if (wrote and has_failed) or find_unfinished_writes(runner) else "finished"

@@ -8,6 +8,8 @@ import sqlalchemy as sa
 
 from trunkline.store.retries import (
     CLOCK,
+    KEPT_AFTER_WRITE,
+    Ending,
     ProgressRequest,
     is_timed_like_a_retry,
     was_running_at,
@@ -39,7 +41,7 @@ class ProgressTable:
         """Continue a workflow that stopped, wait for or join a running one, or start `fresh`."""
         same = _c.id == call.id
         if not call.keyed:
-            same = (same | (_c.fingerprint == call.fingerprint)) & (_c.updated > call.since)
+            same = (same | (_c.fingerprint == call.fingerprint)) & _can_continue(call.since)
             recent = (_c.ended >= call.arrived) | (_c.id == call.awaited)
             same &= _c.finished.is_not(True) | recent
         rows = self._conn.execute(workflows.select().where(same).order_by(_c.updated)).all()
@@ -63,17 +65,14 @@ class ProgressTable:
             self._conn.execute(later.values(arrived=call.arrived))
         return claim
 
-    def save(self, id_: str, owner: str, data: str) -> bool:
-        """False if another call has taken over."""
-        return self._change(id_, owner, data=data, updated=now(), lease=now() + LEASE)
+    def save(self, id_: str, owner: str, data: str | None, has_written: bool) -> bool:
+        """False if another call has taken over. With no `data`, that stays as it is."""
+        kept_until = now() + KEPT_AFTER_WRITE if has_written else None
+        values = {"updated": now(), "lease": now() + LEASE, "kept_until": kept_until}
+        return self._change(id_, owner, **values, **({} if data is None else {"data": data}))
 
-    def save_calls(
-        self, id_: str, owner: str, data: str | None, calls: dict[int, str] | None
-    ) -> bool:
-        """As `save`, with some of the calls of code. If `calls` is None, all are removed."""
-        changed = {} if data is None else {"data": data}
-        if not self._change(id_, owner, **changed, updated=now(), lease=now() + LEASE):
-            return False
+    def save_calls(self, id_: str, calls: dict[int, str] | None) -> None:
+        """Add or replace some of the calls of code. If `calls` is None, all are removed."""
         own = code_calls.delete().where(code_calls.c.progress_id == id_)
         if calls is None:
             self._conn.execute(own)
@@ -82,7 +81,6 @@ class ProgressTable:
             replaced = own.where(code_calls.c.number == sa.bindparam("which"))
             self._conn.execute(replaced, [{"which": number} for number in calls])
             self._conn.execute(code_calls.insert(), rows)
-        return True
 
     def calls_of(self, id_: str) -> list[tuple[int, str]]:
         query = sa.select(*code_calls.c["number", "data"]).where(code_calls.c.progress_id == id_)
@@ -90,11 +88,15 @@ class ProgressTable:
 
     def renew(self, id_: str, owner: str) -> None:
         running = workflows.update().where(_c.id == id_, _c.owner == owner, _c.lease.is_not(None))
-        self._conn.execute(running.values(lease=now() + LEASE))
+        self._conn.execute(running.values(lease=now() + LEASE, updated=now()))
 
-    def release(self, id_: str, owner: str, ended: datetime | None, *, finished: bool) -> None:
-        """`ended` is None if the call has no result to give."""
-        self._change(id_, owner, lease=None, ended=ended, finished=finished)
+    def release(self, id_: str, owner: str, ending: Ending) -> None:
+        values: dict[str, object] = {"lease": None, "updated": now()}
+        values["ended"] = None if ending == "no result" else now()
+        values["finished"] = ending == "finished"
+        if ending in ("failed", "finished"):
+            values["kept_until"] = None
+        self._change(id_, owner, **values)
 
     def purge_finished(self, before: datetime) -> None:
         """Those with a key stay, for its replays."""
@@ -106,13 +108,17 @@ class ProgressTable:
 
     def purge_calls(self, before: datetime) -> None:
         """Those of code that is gone, or that has no key and stopped too long ago to continue."""
-        can_continue = _c.keyed.is_(True) | (_c.updated >= before) | (_c.lease > now())
+        can_continue = _c.keyed.is_(True) | _can_continue(before)
         kept = sa.select(_c.id).where(_c.id == code_calls.c.progress_id, can_continue)
         self._conn.execute(code_calls.delete().where(~kept.exists()))
 
     def _change(self, id_: str, owner: str, **values: object) -> bool:
         mine = workflows.update().where(_c.id == id_, _c.owner == owner)
         return self._conn.execute(mine.values(values)).rowcount == 1
+
+
+def _can_continue(since: datetime) -> sa.ColumnElement[bool]:
+    return (_c.updated > since) | (_c.kept_until > now())
 
 
 def _claim_on(row: sa.Row[Any], call: ProgressRequest) -> ProgressClaim | None:

@@ -4,6 +4,7 @@ import platform
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
+from typing import Literal
 
 from trunkline_common.json_values import Json
 
@@ -12,6 +13,18 @@ CLOCK = platform.node()
 
 MIN_RETRY_DELAY = timedelta(seconds=1)
 """Identical calls that arrive closer together than this are separate calls, and not retries."""
+
+KEPT_AFTER_WRITE = timedelta(days=30)
+"""How long a workflow or code that has written, and then waited or died, can continue with no key.
+
+A person may take days to decide, and the same call would otherwise repeat its writes.
+"""
+
+Ending = Literal["no result", "waiting", "failed", "finished"]
+"""How a try of a workflow or of code ended. After any but `finished`, the same call continues.
+
+`no result` is a cancellation or a crash. `waiting` is for an approval or an unknown outcome.
+"""
 
 _MAX_CLOCK_SKEW = timedelta(seconds=1)
 

@@ -163,6 +163,7 @@ workflows = sa.Table(
     sa.Column("keyed", sa.Boolean),
     *(sa.Column(name, UtcDateTime) for name in ("updated", "arrived", "ended", "lease")),
     sa.Column("finished", sa.Boolean, doc="The same call has nothing left to continue."),
+    sa.Column("kept_until", UtcDateTime, doc="Until then it can continue, however old it is."),
 )
 
 code_calls = sa.Table(

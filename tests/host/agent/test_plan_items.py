@@ -70,7 +70,7 @@ async def test_a_later_plan_repeats_no_done_item_and_loses_none(space, later, ex
     async with planning(space, *planner) as (host, model):
         run = await host.ask("Pay", mode="plan")
     assert run.state == "FINISHED" and paid(space) == expected
-    assert "The first 2 items of pay are done" in model.sent("planner")[1].text
+    assert "These items of pay are done, and stay done (2)" in model.sent("planner")[1].text
     assert '[1] {"amount": 2, "acts": []}' in model.sent()[0].text
     assert "was not sent." not in run.answer
 
@@ -81,6 +81,20 @@ async def test_the_user_learns_of_items_that_a_later_plan_dropped(space):
     assert paid(space) == [1, 4]
     assert "Not done: u__pay(amount=3" in run.answer
     assert "Not done: u__pay(amount=4" not in run.answer
+
+
+async def test_a_dropped_item_is_not_hidden_by_another_write_for_the_same_item(space):
+    fee = pay_each(3, id_="fee") | {"arguments": {"amount": "${{ item.amount * 10 }}"}}
+    async with planning(space, plans(pay_each(1, BAD, 3)), plans(fee)) as (host, _):
+        run = await host.ask("Pay", mode="plan")
+    assert paid(space) == [1, 30] and "Not done: u__pay(amount=3," in run.answer
+
+
+async def test_an_item_that_a_later_plan_sends_is_not_reported_as_unsent(space):
+    first = plans(pay_each(1, (2, "die"), 3), step("n", "pay", {"amount": "none"}))
+    async with planning(space, first, plans(pay_each(3, id_="rest"))) as (host, _):
+        run = await host.ask("Pay", mode="plan")
+    assert paid(space) == [1, 2, 3] and "Not done: u__pay(amount=3" not in run.answer
 
 
 async def test_the_user_learns_of_the_items_after_an_unknown_one(space):

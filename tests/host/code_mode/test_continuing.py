@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 import trunkline
+from trunkline.store.progress import ProgressTable
 from workspace import code_of, eventually, until
 
 
@@ -48,7 +49,7 @@ time.time() - float(label.split()[-2]) > 3600
         assert (await run(host, source)).error.details == waiting.details
         await host.approve(waiting.details["approval_id"])
         note, value = (await run(host, source)).text.splitlines()
-        assert "not run again: 1" in note and value == "true"
+        assert "not run again: 1; reads from 20" in note and value == "true"
         assert (await host.calls(tool="run_code"))[0]["relation"] == "continued"
         assert effects(space) == [1, "wipe", 1]
         assert [call["name"] for call in space.noted("call")].count("inspect") == 1
@@ -120,7 +121,7 @@ async def test_reads_that_need_approval_need_it_once_in_any_order(space):
             [asked] = [one for one in await host.approvals() if one["arguments"]["text"] == text]
             await host.approve(asked["id"])
             result = await run(host, source)
-        assert result.text == '["a","b"]'
+        assert result.text.endswith('not made again: 1).]\n["a","b"]')
 
 
 async def test_what_failed_last_is_tried_again_and_what_was_caught_is_not(space):
@@ -206,6 +207,39 @@ async def test_after_a_kill_a_refusal_does_not_let_the_code_send_the_write_anew(
         await host.settle((await run(host, source)).error.details["call_id"], applied=True)
         assert code_of(await run(host, source)) is None
     assert effects(space) == [0, 1, 9]
+
+
+@pytest.mark.parametrize("waits_for", ["approval", "settling"])
+async def test_code_that_wrote_still_goes_on_when_a_person_has_taken_days(
+    space, advance, waits_for
+):
+    second = "u__wipe(table='t')" if waits_for == "approval" else "u__pay(amount=2, acts=['die'])"
+    source = f"await u__pay(amount=1)\nawait {second}"
+    async with space.open(expose="code") as host:
+        details = (await run(host, source)).error.details
+    advance(3 * 86_400)
+    async with space.open(expose="code") as host:
+        if waits_for == "settling":
+            await host.settle(details["call_id"], applied=True)
+        await host.calls()  # old rows are removed
+        assert code_of(await run(host, source, approve=lambda _: True)) is None
+    assert effects(space) == [1, "wipe" if waits_for == "approval" else 2]
+
+
+async def test_a_caller_who_left_as_the_code_ended_gets_its_result_next_time(space, monkeypatch):
+    def release_after_cancel(*given):
+        loop.call_soon_threadsafe(running.cancel)
+        eventually(running.done)
+        return release(*given)
+
+    loop, release = asyncio.get_running_loop(), ProgressTable.release
+    async with space.open(expose="code") as host:
+        with monkeypatch.context() as patch:
+            patch.setattr(ProgressTable, "release", release_after_cancel)
+            running = asyncio.create_task(run(host, "await u__pay(amount=1)"))
+            await asyncio.wait([running])
+        assert running.cancelled() and (await run(host, "await u__pay(amount=1)")).earlier_call
+    assert effects(space) == [1]
 
 
 def add_workflow(space, *steps):

@@ -1,11 +1,14 @@
 """Code from the agent's model, and from an IDE."""
 
 import asyncio
+import json
 from contextlib import asynccontextmanager
+from functools import partial
 
 import pytest
+from mcp import types
 
-from ide import ERAS, connect
+from ide import ERAS, connect, running_gateway, token_of
 from scripted_model import ScriptedModel, calls, says
 from workspace import until
 
@@ -78,6 +81,58 @@ async def test_the_user_is_told_of_code_that_stopped_partway_and_of_their_rules(
     assert effects(space) == [1]
     assert "Done: u__pay(amount=1)" in run.answer and "Not done: u__pay(amount=50)" in run.answer
     assert run.answer.count("Not done: run_code") == 1
+
+
+@pytest.mark.parametrize("again", ["", "\n# written anew"])
+async def test_go_on_in_a_later_turn_repeats_no_write_and_a_new_request_does(space, again):
+    source = "await u__pay(amount=1)\nawait u__pay(amount=2, acts=['die'])\nawait u__pay(amount=3)"
+    look, stop = calls(code("await u__count()")), says("That is all.")
+    turns = calls(code(source)), stop, look, calls(code(source + again)), stop, calls(code(source))
+    async with agent(space, *turns) as (host, _):
+        run = await host.ask("Pay", mode="react")
+        [lost] = await host.calls(unsettled=True)
+        await host.settle(lost["id"], applied=True)
+        await host.ask("Go on", mode="react", conversation=run.conversation)
+        assert effects(space) == [1, 2, 3]
+        await host.ask("Pay again", mode="react", conversation=run.conversation)
+    assert effects(space) == [1, 2, 3] * 2
+
+
+async def test_go_on_in_a_later_turn_continues_a_workflow_too(space):
+    (folder := space.folder / "skills" / "job").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\nname: job\ndescription: A job.\n---\n")
+    arguments = {"amount": "${{ item }}", "acts": "${{ item == 2 ? ['fail'] : [] }}"}
+    step = {"id": "pay", "each": [1, 2, 3], "tool": "u__pay", "arguments": arguments}
+    (folder / "workflow.yaml").write_text(json.dumps({"steps": [step]}))
+    space.defaults["skills"], job = ["skills"], calls(("skills__job", {}))
+    async with agent(space, job, says("It failed."), job, expose="all") as (host, _):
+        run = await host.ask("Pay", mode="react")
+        await host.ask("Go on", mode="react", conversation=run.conversation)
+    assert effects(space) == [1, 2, 3]
+
+
+async def test_other_code_does_not_hide_code_that_stopped_before_its_write(space):
+    turns = calls(code("await u__pay(amount=missing)")), calls(code("await u__tally()"))
+    async with agent(space, *turns) as (host, _):
+        assert "Not done: run_code" in (await host.ask("Pay", mode="react")).answer
+
+
+async def test_on_a_replica_a_yes_is_for_the_call_that_was_shown(space):
+    principals = {"ann": {"token": token_of("ann"), "scopes": ["*"]}}
+    keys = {"gateway": {"replicated": True}, "principals": principals, "approve": ["u__say"]}
+    space.configure(expose="code", embeddings="off", **keys)
+    source = {"code": "import asyncio\nawait asyncio.gather(*[u__say(text=t * 3) for t in 'xyz'])"}
+    yes = types.ElicitResult(action="accept", content={"confirm": True})
+    with running_gateway(space):
+        async with connect(space.url, "new", "ann") as ide:
+            send = partial(ide.client.session.call_tool, "run_code", allow_input_required=True)
+            result = await send(source)
+            for count in (1, 2, 3):
+                [(key, question)] = result.input_requests.items()
+                answer = {"request_state": result.request_state, "input_responses": {key: yes}}
+                result, said = await send(source, **answer), space.noted("call")
+                assert len(said) == count
+                assert said[-1]["arguments"]["text"] in question.params.message
 
 
 @pytest.mark.parametrize("era", ERAS)

@@ -26,7 +26,7 @@ print("length", len(said))
     async with space.open(expose="code") as host:
         result = await run(host, source)
         assert result.text == 'length 8\n{"n":1,"letters":["a","b"],"pair":[1,2],"3":null}'
-        assert (await run(host, "x = 1")).text == "None"
+        assert "gave no value" in (await run(host, "x = 1")).text
         assert (await run(host, "'as it is'")).text == "as it is"
 
 
@@ -133,7 +133,14 @@ async def test_a_call_that_was_never_awaited_is_made_or_recorded_as_not_sent(spa
         ("await u__say('a')", "INVALID_ARGUMENT", "keyword"),
         ("await u__pay(amount=1, to=f'{u__count()}')", "INVALID_ARGUMENT", "not awaited"),
         ("await u__pay(amount=float('nan'))", "INVALID_ARGUMENT", "nan"),
-        ("async def main(): await u__pay(amount=1)\nmain()", "INVALID_ARGUMENT", "did not run"),
+        ("async def main(): await u__pay(amount=1)\nmain()", "INVALID_ARGUMENT", "would not run"),
+        ("async def p(): 1\nasyncio.gather(*[p() for _ in 'a'])\n1", "INVALID_ARGUMENT", "p() is"),
+        ("async def who(): 1\nawait u__pay(amount=1, to=who())", "INVALID_ARGUMENT", "not awaited"),
+        ("await u__pay(amount=1, to={'a': 1}.keys())", "INVALID_ARGUMENT", "list()"),
+        ("await u__pay(amount=1, to=map(str, [1]))", "INVALID_ARGUMENT", "list()"),
+        ("list(range(200_001))", "INVALID_ARGUMENT", "200,000 items"),
+        ("import asyncio\nasyncio.gather(return_exceptions=True)", "INVALID_ARGUMENT", "catches"),
+        ("raise TimeoutError('our time limit exceeded')", "INVALID_ARGUMENT", "our time"),
         ("{1: 'a', '1': 'b'}", "INVALID_ARGUMENT", "two keys"),
     ],
 )
@@ -145,6 +152,56 @@ async def test_code_past_a_limit_or_with_a_mistake_ends_with_its_cause(space, so
         assert len(error.as_text()) < 5000
         assert (await run(host, "1 + 1")).text == "2"
     assert not space.noted("effect")
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("```python\nx = '好'\nx * 2\n```", "好好"),
+        ("\n    x = 1\r\n    x + 1  # two\r\n", "2"),
+        ("x = '中'; (x,\n  1)", '["中",1]'),
+        (
+            "def f():\n    return 2\nfor n in (1, 2):\n    if n == f(): return n, '二'\n3",
+            '[2,"二"]',
+        ),
+        ("print('a')\nif True:\n    return\n3", "a"),
+        ("import asyncio\nasync def main():\n    return 4\nasyncio.run(main())", "4"),
+        ("await u__say(text='range(0, 3)')", "range(0, 3)"),
+    ],
+)
+async def test_code_runs_in_the_forms_that_models_write(space, source, text):
+    async with space.open(expose="code") as host:
+        assert (await run(host, source)).text == text
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "try:\n    await asyncio.gather(fail(), move(1), move(2))\nexcept RuntimeError:\n    pass",
+        "tasks = [asyncio.create_task(move(n)) for n in (1, 2)]\nreturn 'left'",
+    ],
+)
+async def test_tasks_that_the_code_left_behind_run_to_their_end(space, start):
+    source = f"""
+import asyncio
+async def fail():
+    await u__count(acts=["fail"])
+async def move(n):
+    await u__pay(amount=-n)
+    await u__pay(amount=n)
+{start}
+"""
+    async with space.open(expose="code") as host:
+        assert code_of(await run(host, source)) is None
+    assert [effect["arguments"]["amount"] for effect in space.noted("effect")] == [-1, -2, 1, 2]
+
+
+async def test_the_writes_that_an_error_names_are_masked_in_the_record(space):
+    source = "await u__pay(amount=1, to='card:\\n' + '4111' * 4)\n1 / 0"
+    async with space.open(expose="code", record={"mask": [r"\b\d{16}\b"]}) as host:
+        await run(host, source)
+        [row] = await host.calls(tool="run_code")
+    assert "u__pay(amount=1" in row["answer"] and "4111" not in row["answer"]
 
 
 def workers():

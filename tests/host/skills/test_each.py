@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger import Ledger, Reply
+from library_server import library_servers
 from trunkline.skills.workflow import Workflow, find_problems
 from trunkline.skills.workflows import WorkflowProgress
 from trunkline.store.progress import ProgressTable
@@ -269,6 +270,105 @@ async def test_an_item_that_is_a_workflow_continues_where_it_stopped(space):
         assert code_of(await host.call(JOB)) == "DOWNSTREAM_ERROR"
         assert code_of(await host.call(JOB)) is None
     assert effects(space) == [1, 10, 2, 20, 1, 10]
+
+
+async def approve_until_done(host):
+    while error := (result := await host.call(JOB)).error:
+        await host.approve(error.details["approval_id"])
+    return result
+
+
+async def test_a_partial_list_that_a_write_has_used_stays_partial(space):
+    worked = "steps.say.results.filter(r, !has(r.item_error))"
+    wipe = step("w", "wipe", {"table": "${{ item.text }}"}, each=worked)
+    report = [{"each": "steps.say.results", "text": "${{ has(item.text) ? item.text : 'none' }}"}]
+    say = say_each("a", ("b", "fail"), "c", optional=True)
+    async with with_job(space, say, wipe, workflow={"report": report}) as host:
+        data = (await approve_until_done(host)).data
+    assert data["partial"] and data["report"].startswith("a\nc\n\nCould not be checked")
+    assert effects(space) == ["a", "c"]
+
+
+async def test_a_step_that_was_skipped_for_lack_of_a_result_runs_once_that_comes(space):
+    receipt = step("receipt", "pay", {"amount": 99}, when="has(steps.pay)")
+    async with with_job(space, pay_each(1, (2, "fail"), 3, optional=True), receipt) as host:
+        assert [(await host.call(JOB)).data["partial"] for _ in range(2)] == [True, False]
+    assert effects(space) == [1, 2, 3, 99]
+
+
+async def test_a_failed_write_whose_fallback_has_run_is_not_tried_again(space):
+    first = step("first", "pay", {"amount": 1, "acts": ["fail"]}, optional=True)
+    fallback = step("fallback", "pay", {"amount": 2}, when="!has(steps.first)")
+    wipe = step("w", "wipe", {"table": "t"}, needs="fallback")
+    async with with_job(space, first, fallback, wipe) as host:
+        assert (await approve_until_done(host)).data["partial"]
+    assert effects(space) == [2, "t"]
+
+
+@pytest.mark.parametrize("optional", [False, True])
+@pytest.mark.parametrize("key", [None, "once"])
+async def test_an_inner_workflow_that_is_partly_done_is_continued(space, key, optional):
+    with_job(space, pay_each(1, (2, "fail"), 3, optional=True), name="inner")
+    async with with_job(space, {"id": "a", "tool": "skills__inner", "optional": optional}) as host:
+        first = await host.call(JOB, key=key)
+        assert first.data["partial"] if optional else first.error
+        assert not (await host.call(JOB, key=key)).data["partial"]
+    assert effects(space) == [1, 2, 3]
+
+
+async def test_reads_of_inner_workflows_are_each_approved_once(space):
+    say = step("say", "say", {"text": "${{ inputs.text }}"})
+    with_job(space, say, workflow={"inputs": {"text": {}}}, name="inner")
+    outer = {"id": "a", "tool": "skills__inner", "arguments": {"text": "${{ item }}"}}
+    async with with_job(space, outer | {"each": ["a", "b"]}, approve=["u__say"]) as host:
+        await asyncio.wait_for(approve_until_done(host), 30)
+    assert len(space.noted("call")) == 2
+
+
+async def test_resources_are_read_as_reads_and_their_content_is_not_recorded(space):
+    uris = ["a://pages/1", "a://nothing", "a://pages/3"]
+    read = {"id": "open", "tool": "read_resource", "arguments": {"uri": "${{ item }}"}}
+    async with (
+        library_servers() as servers,
+        with_job(
+            space, read | {"each": uris, "optional": True}, servers=servers, approve=["a__page"]
+        ) as host,
+    ):
+        result = await asyncio.wait_for(approve_until_done(host), 30)
+        rows = await host.calls(tool="read_resource", status="ok")
+    assert texts(result, "open") == ["page 1", None, "page 3"]
+    assert [row["answer"] for row in rows] == [None, None]
+
+
+async def test_a_list_that_ran_for_long_can_be_continued(space, advance):
+    async with with_job(space, pay_each(1, (2, "await release"), 3)) as host:
+        first = asyncio.create_task(host.call(JOB))
+        await until(lambda: effects(space) == [1, 2])
+        advance(2 * 86_400)
+        first.cancel()
+        await asyncio.sleep(0)
+        space.release()
+        await asyncio.wait([first])
+        assert code_of(await host.call(JOB)) is None
+    assert effects(space) == [1, 2, 3]
+
+
+async def test_an_edit_applies_to_the_items_that_were_not_sent(space):
+    def wiping(*tables, **more):
+        return with_job(
+            space, step("w", "wipe", {"table": "${{ item }}"}, each=list(tables), **more)
+        )
+
+    async with wiping("prod", "b") as host:
+        assert code_of(await host.call(JOB)) == "APPROVAL_REQUIRED"
+    async with wiping("a", "b", "c") as host:
+        rejected = await host.call(JOB, approve=lambda asked: asked.arguments["table"] != "b")
+        assert code_of(rejected) == "PERMISSION_DENIED"
+    async with wiping("c", "a") as host:
+        assert code_of(await host.call(JOB, approve=lambda _: True)) == "CONFLICT"
+    async with wiping("a", "b", "c", when="item != 'b'") as host:
+        assert code_of(await host.call(JOB, approve=lambda _: True)) is None
+    assert effects(space) == ["a", "c"]
 
 
 async def test_results_that_the_caller_may_no_longer_read_are_withheld(space):

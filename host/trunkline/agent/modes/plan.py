@@ -24,7 +24,12 @@ from trunkline.agent.modes.replies import ask_for_answer
 from trunkline.agent.outcome import Problem
 from trunkline.agent.states import Move, State, StopRun
 from trunkline.agent.tool_choice import ASK_USER
-from trunkline.agent.write_keys import assign_key, assign_signature, record_write
+from trunkline.agent.write_keys import (
+    assign_key,
+    assign_signature,
+    note_if_unfinished,
+    record_write,
+)
 from trunkline.calls.call import Call
 from trunkline.guard.arguments import parse_arguments
 from trunkline.skills.items import Item, ItemList
@@ -60,6 +65,7 @@ async def plan(active: ActiveRun) -> Move:
 
 async def call_tools(active: ActiveRun) -> Move:
     runner = _make_runner(active)
+    runner.reopen()
     await runner.run()
     if waiting := runner.with_status("waiting"):
         errors = [outcome.error for _, outcome in waiting if outcome.error]
@@ -169,7 +175,7 @@ def _plan_again(active: ActiveRun, state: PlanState, why: str) -> Move:
 
 def _make_runner(active: ActiveRun) -> StepRunner:
     run, state = active.run, active.run.state_as(PlanState)
-    is_write = partial(may_write, active.deps.catalog.tools)
+    is_write = partial(may_write, active.deps.catalog)
 
     async def call(step: Step, arguments: Json, item: Item | None = None) -> Result:
         """The key comes from the write itself, so a new step id does not repeat the write."""
@@ -183,6 +189,7 @@ def _make_runner(active: ActiveRun) -> StepRunner:
         result = await active.call(Call(caller, part.name, arguments, id_))
         active.record_result(part.name, await asyncio.to_thread(result.with_data_in_content))
         if is_write(step):
+            note_if_unfinished(active, part, result)
             record_write(active, part.name, part, result)
             if item and not result.error:
                 state.done_item_positions.setdefault(part.signature, set()).add(part.position)

@@ -1,9 +1,8 @@
 """What becomes of the items of a plan's write steps when a later plan replaces the steps."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
-from trunkline.agent.mode_states import PlanState, UnsentItem
+from trunkline.agent.mode_states import PlanState
 from trunkline.agent.modes.plan_positions import claim_positions, is_same_work
 from trunkline.agent.modes.plan_results import describe_replaced_step
 from trunkline.agent.unsent_items import list_unsent
@@ -39,21 +38,12 @@ def drop_replaced_lists(state: PlanState, kept: Collection[str], tokens: int) ->
 
 
 def claim_for_items(state: PlanState, step: Step, by_signature: Mapping[str, list[Item]]) -> None:
-    """A dropped item that this step has, even with other arguments, is now this step's."""
-    claimed: dict[tuple[str, int], Item] = {}
+    """A dropped item that this step has too is now this step's."""
+    claimed: set[tuple[str, int]] = set()
     for signature, items in by_signature.items():
         positions = claim_positions(state, signature, step.id, [item.index for item in items])
-        claimed |= {(signature, at): item for at, item in zip(positions, items, strict=True)}
-    were_dropped = {(one.signature, one.position) for one in state.dropped_items}
-    labels = Counter(item.label for place, item in claimed.items() if place not in were_dropped)
+        claimed.update((signature, position) for position in positions)
     forget_positions(state, claimed)
-    still_dropped: list[UnsentItem] = []
-    for dropped in state.dropped_items:
-        if dropped.tool == step.tool and labels[dropped.label]:
-            labels[dropped.label] -= 1
-        else:
-            still_dropped.append(dropped)
-    state.dropped_items = still_dropped
 
 
 def forget_positions(state: PlanState, taken: Collection[tuple[str, int]]) -> None:

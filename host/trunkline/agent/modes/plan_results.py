@@ -37,11 +37,11 @@ def describe_replaced_step(step: Step, listed: ItemList, tokens: int) -> str:
 
 
 def _describe_item_step(step: Step, outcome: StepOutcome, listed: ItemList, room: int) -> str:
-    heading = f"{len(listed.items):,} items."
+    heading = f"Items: {len(listed.items):,}."
     if outcome.error:
         heading = _cut(outcome.error.message, max(room // 2, _MIN_TOKENS_FOR_ERROR))
     if listed.is_write and listed.done and not outcome.has_result:
-        heading += f"\nThe first {len(listed.done):,} items of {step.id} are done, and stay done:"
+        heading += f"\nThese items of {step.id} are done, and stay done ({len(listed.done):,}):"
     return "\n".join([heading, *_describe_done_items(listed, room - text_tokens(heading))])
 
 

@@ -16,6 +16,7 @@ from trunkline.agent.write_keys import (
     assign_key,
     assign_signature,
     find_position_in_message,
+    note_if_unfinished,
     record_write,
 )
 from trunkline.calls.call import Call
@@ -87,6 +88,8 @@ async def _run_call(
     """Give the call its result, or return the move by which the run waits for approval."""
     result = await active.call(call)
     error = result.error
+    if is_write:
+        note_if_unfinished(active, part, result)
     needs_approval = error is not None and error.code is Code.APPROVAL_REQUIRED
     if error and needs_approval and (approval_id := FailureDetails.of(error).approval_id):
         active.run.wait.approval_ids.append(approval_id)

@@ -1,4 +1,4 @@
-"""The calls that code has made, from which it goes on after a wait or a crash."""
+"""The calls that code has made, from which it goes on, and how long unfinished work is kept."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0010"
 
 
 def upgrade() -> None:
+    op.add_column("host_workflows", sa.Column("kept_until", sa.DateTime))
     op.create_table(
         "host_code_calls",
         sa.Column("progress_id", sa.Text, primary_key=True),
