@@ -148,7 +148,7 @@ class ActiveRun:
             run_id=self.run.parent or self.run.id,
             parent_id=self.parent_link.call_id,
             run_rules=self._find_refusal,
-            batch=self.run.batch,
+            batch=key.batch if key else self.run.batch,
             write_slot=str(key.position) if key else None,
             is_agent=True,
         )
@@ -213,6 +213,9 @@ class ActiveRun:
         else:
             self.add_evidence(child.output.answer or "")
         run.writes.skipped_repeats += child.writes.skipped_repeats
+        if child.context.unfinished or child.writes.has_continued:
+            run.context.unfinished = child.context.unfinished
+            run.writes.has_continued |= child.writes.has_continued
         run.writes.refused_tools |= child.writes.refused_tools
         for warning in child.output.list_warnings():
             self.warn(warning.kind, warning.text, warning.subject)

@@ -6,6 +6,7 @@ repeat the writes of the first.
 
 from dataclasses import replace
 
+from trunkline.agent import unfinished_work
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.messages import CallPart
 from trunkline.agent.write_keys import assign_signature, make_key, record_write
@@ -18,17 +19,14 @@ from trunkline_common.json_values import compact_json
 async def run_write_of_code(
     active: ActiveRun, code: CallPart, position_in_code: int, call: Call
 ) -> Result:
-    """Make one write of the model's call `code`, under a key of that call's batch."""
-    assert code.key
+    """Make one write of the model's call `code`, under a key of the run."""
     part = CallPart(name=call.name, id=code.id, arguments=compact_json(call.arguments))
     await assign_signature(active, part, call.arguments)
     part.position = _count_in_other_calls(active, code, part.signature) + position_in_code
-    part.key = key = await make_key(active, part, code.key.batch)
+    part.key = key = await make_key(active, part)
     caller = replace(call.caller, key=key.text, batch=key.batch, write_slot=str(key.position))
     result = await active.deps.pipeline.run(replace(call, caller=caller))
-    if result.earlier_call and key.batch != active.run.batch:
-        text = f"Not run again, since unfinished code had made it: a call of {call.name}."
-        active.warn("write", text)
+    unfinished_work.note_result(active, part, result)
     if result.error is None:
         positions = active.run.writes.code_positions.setdefault(code.id, {})
         positions[part.signature] = position_in_code + 1

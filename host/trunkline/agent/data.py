@@ -95,6 +95,10 @@ class RunWrites(BaseModel):
     """The tools that the run may not call again, each with the reason."""
     tool_call_ids: list[str] = []
     """They tell a sub-agent's own calls from the others in its parent's audit log."""
+    batches: dict[str, str] = {}
+    """The batch that each of its turns uses: the turn's own, or that of unfinished work."""
+    has_continued: bool = False
+    """It went on from an earlier turn's unfinished work, whose writes it did not make again."""
     code_positions: dict[str, dict[str, int]] = {}
     """For each call of code in the last message, how many writes of each signature it has made."""
 

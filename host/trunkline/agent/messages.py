@@ -1,5 +1,6 @@
 """A conversation with a model, in a form that is the same for every provider."""
 
+from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field
@@ -67,6 +68,8 @@ class CallPart(BaseModel):
     """The same for identical calls. Empty until it is computed."""
     has_fingerprint: bool = False
     """It is a valid write, and its signature comes from the journal's fingerprint."""
+    makes_calls: bool = False
+    """It is a workflow that writes, or code."""
     position: int = 0
     """Among the identical calls of its message."""
     key: CallKey | None = None
@@ -134,11 +137,12 @@ class MeasuredSize(BaseModel):
 
 
 class UnfinishedWork(BaseModel):
-    """The keys of a workflow or code that stopped after a write."""
+    """The keys of a turn in which a workflow or code stopped after a write."""
 
-    signature: str
-    """That of the call which stopped."""
     batch: str
+    until: datetime
+    positions: dict[str, list[int]] = {}
+    """Those of the calls that stopped, by signature."""
     failed_tries: dict[str, int] = {}
     """As in `RunWrites`."""
 
@@ -160,8 +164,7 @@ class ChatContext(BaseModel):
     """Every identifier and figure that a result or the user gave."""
     last_inputs: dict[str, Json] = {}
     """The inputs that each skill last had, newest last. They explain "that supplier"."""
-    unfinished: dict[str, UnfinishedWork] = {}
-    """By a workflow's signature, or `run_code` for any code. A reply does not make it new work."""
+    unfinished: UnfinishedWork | None = None
     links: dict[str, str] = {}
     """The server of each resource link in a result, by a digest of the URI."""
     user_named_resource: bool = False

@@ -25,6 +25,7 @@ from trunkline.agent.replies import is_new_request
 from trunkline.agent.serialization import load_run
 from trunkline.agent.short_replies import is_yes
 from trunkline.agent.states import ENDED, ENDED_OR_WAITING, State
+from trunkline.agent.unfinished_work import hand_over
 from trunkline.agent.write_outcomes import CallHistory, summarize_writes
 from trunkline.calls.call import AuthorizedCall
 from trunkline.guard.approvals import Approvals
@@ -559,6 +560,7 @@ def _continue_conversation(last: RunData, run: RunData) -> None:
     options.project = options.project or last.options.project
     options.model = options.model or last.options.model
     options.constraints = list(dict.fromkeys([*last.options.constraints, *options.constraints]))
+    hand_over(last)
     run.context = last.context
     run.context.measured = None
     run.context.cancel_open_calls("It has no result yet.")

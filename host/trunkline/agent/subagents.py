@@ -39,6 +39,8 @@ async def delegate(
         writes=RunWrites(key_prefix=run.id),
     )
     _inherit_rules(child, run)
+    child.context.unfinished = run.context.unfinished
+    child.writes.batches = dict(run.writes.batches)
     child = await active.run_sub_agent(child, RunCallbacks(active.callbacks.approve), link)
     active.count_sub_agent(child)
     return child

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.data import RunWrites
-from trunkline.agent.messages import CallKey, CallPart, UnfinishedWork
+from trunkline.agent.messages import CallKey, CallPart
 from trunkline.agent.old_formats import move_old_try_count
+from trunkline.agent.unfinished_work import choose_batch
 from trunkline.calls.call import Call
 from trunkline.calls.identity import request_digest
 from trunkline.calls.resolver import unwrap
-from trunkline.catalog.builtin import RUN_CODE
 from trunkline.guard.arguments import parse_arguments
 from trunkline.guard.failures import FailureDetails
 from trunkline.sources.result import Result
@@ -36,6 +36,8 @@ async def assign_signature(active: ActiveRun, part: CallPart, arguments: object)
         part.signature = "other:" + request_digest(call.name, parsed)[:_SIGNATURE_CHARS]
         return
     part.signature, part.has_fingerprint = fingerprint[:_SIGNATURE_CHARS], True
+    tool = active.deps.catalog.tools.get(call.name) or active.deps.catalog.builtins.get(call.name)
+    part.makes_calls = tool is not None and (tool.is_workflow or tool.runs_code)
     move_old_try_count(active.run.writes, call.name, parsed, _write_id(part.signature, 0))
 
 
@@ -50,32 +52,13 @@ async def assign_key(active: ActiveRun, call: CallPart) -> None:
     active.run.writes.tool_call_ids.append(call.id)
 
 
-async def make_key(active: ActiveRun, call: CallPart, batch: str | None = None) -> CallKey:
-    """An identical write gets the same key, unless it failed or the user has replied since.
-
-    Work that is unfinished keeps its batch, so that "go on" repeats none of its writes.
-    """
-    run, position = active.run, call.position
+async def make_key(active: ActiveRun, call: CallPart) -> CallKey:
+    """An identical write gets the same key, unless it failed or the user has replied since."""
+    run, position, batch = active.run, call.position, choose_batch(active.run)
     if active.parent_link.position_in_plan and call.has_fingerprint:
         position = await active.parent_link.position_in_plan(call.signature, position)
-    if batch is None and (work := run.context.unfinished.get(_work_name(active, call))):
-        batch, run.writes.failed_tries = work.batch, work.failed_tries | run.writes.failed_tries
     tries = run.writes.failed_tries.get(_write_id(call.signature, call.position), 0)
-    return CallKey(batch=batch or run.batch, failed_tries=tries, position=position)
-
-
-def note_if_unfinished(active: ActiveRun, call: CallPart, result: Result) -> None:
-    """For a write's result. Code that only reads finishes nothing: a model looks before it acts."""
-    assert call.key
-    run, name = active.run, _work_name(active, call)
-    if result.error and FailureDetails.of(result.error).has_written:
-        run.context.unfinished[name] = UnfinishedWork(
-            signature=call.signature, batch=call.key.batch, failed_tries=run.writes.failed_tries
-        )
-    elif not result.error and (work := run.context.unfinished.get(name)):
-        code_has_written = call.id in run.writes.code_positions
-        if call.signature == work.signature or code_has_written:
-            del run.context.unfinished[name]
+    return CallKey(batch=batch, failed_tries=tries, position=position)
 
 
 def record_write(active: ActiveRun, name: str, call: CallPart, result: Result) -> None:
@@ -109,14 +92,6 @@ def record_write(active: ActiveRun, name: str, call: CallPart, result: Result) -
 def describe_unknown_write(tool: str, arguments: str, call_id: str) -> str:
     """A line for the model."""
     return f"{tool}({arguments[:300]}), call {call_id}"
-
-
-def _work_name(active: ActiveRun, call: CallPart) -> str:
-    """All code has one name, because a model rarely writes the same program twice."""
-    if RUN_CODE not in active.deps.catalog.builtins:
-        return call.signature
-    named = unwrap(active.deps.catalog, Call(active.caller(None), call.name, call.arguments))
-    return RUN_CODE if named.name == RUN_CODE else call.signature
 
 
 def _write_id(signature: str, position: int) -> str:

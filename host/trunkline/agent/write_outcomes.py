@@ -27,6 +27,8 @@ _ENGLISH = {
     "held": "Not sent, as an identical write may have happened",
     "failed": "Not done",
     "unknown": "Unknown",
+    "continued": "This went on from unfinished work earlier in the conversation. The writes that "
+    "were made then were not made again. To make them again, ask once more.",
     "more": ", and not listed here",
 }
 _CHINESE = {
@@ -36,6 +38,8 @@ _CHINESE = {
     "held": "未发送，相同的写入可能已经生效",
     "failed": "未完成",
     "unknown": "结果未知",
+    "continued": "本次接续了对话中此前未完成的工作，当时已完成的写入没有重复执行。"
+    "如需再次执行，请重新提出请求。",
     "more": "，未在此列出",
 }
 
@@ -121,7 +125,7 @@ def report_writes(active: ActiveRun, history: CallHistory) -> list[str]:
     for outcome in [one for one in outcomes if one.was_not_made][:_MAX_SHOWN]:
         if not active.run.parent:
             active.warn("write", outcome.describe(labels))
-    paragraphs: list[str] = []
+    paragraphs = [labels["continued"]] if active.run.writes.has_continued else []
     if any(outcome.kind != "done" for outcome in outcomes):
         paragraphs.append(_list_outcomes(outcomes, labels))
     return paragraphs + [_explain_unsettled(row, active.is_chinese) for row in history.unsettled]

@@ -83,7 +83,7 @@ class Catalog(ABC):
     def current_version(self, tool: Tool) -> Tool | None:
         """A tool as it is after a reload or a new list, or None if it is gone."""
         if tool.is_builtin:
-            return tool
+            return self.builtins.get(tool.name)
         if tool.is_workflow:
             return self.tools.get(tool.name)
         source = self.sources.get(tool.source.name)

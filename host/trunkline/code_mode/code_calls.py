@@ -86,6 +86,7 @@ class CodeCalls:
 
     async def read(self, inner: InnerCall) -> LoggedCall:
         """It is not in the log until `note_answered`. Raises `CodeStopped` if it must wait."""
+        self._parent.check_again()
         inner.is_started = True
         result = await self._children.read(replace(inner.call, reads_only=True))
         _stop_if_uncatchable(result, inner)
@@ -95,6 +96,7 @@ class CodeCalls:
 
     async def write(self, inner: InnerCall) -> LoggedCall:
         """Every earlier call must have had its `note_answered`."""
+        self._parent.check_again()  # an edit may have taken `run_code` away
         logged = self._log.entries.get(inner.number) or await self._new_write(inner)
         was_begun = logged.may_have_written
         logged.may_have_written = True

@@ -51,6 +51,8 @@ class Execution:
         self._reads, self._unanswered = ReadScheduler(calls), deque[_Awaitable]()
         self._finish_id: int | None = None
         """Set once the code has its value, and only its other tasks may be left."""
+        self._late_failure: CodeStopped | None = None
+        """A write that failed after that. The value would not show it."""
         self._exchanged_chars = 0
         self._given_failures: dict[str, CodeStopped] = {}
         """By the text of the exception that the code got."""
@@ -69,6 +71,8 @@ class Execution:
             raise
         finally:
             await self._reads.cancel()
+        if self._late_failure:
+            raise self._late_failure
         if left := [one.subject for one in self._unanswered if isinstance(one.subject, InnerCall)]:
             message = f"It ended before {left[0].call.name[:200]} had answered. Await every call."
             raise invalid_code(message, left[0].request.line)
@@ -113,7 +117,7 @@ class Execution:
         if (stop := _stop_if_uncaught(first.subject, answer)) is None:
             return await self._program.answer(first.id, from_json(answer.value))
         if self._finish_id is not None and self._calls.is_write(first.subject):
-            raise stop  # the value, which is already computed, would not show it
+            self._late_failure = self._late_failure or stop
         text = f"{stop.failure.code.value}: {stop.failure.message}"
         self._given_failures[text] = stop
         return await self._program.answer(first.id, RuntimeError(text))

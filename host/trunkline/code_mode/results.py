@@ -71,7 +71,9 @@ def make_result(value: str, report: TryReport) -> Result:
     if repeats:
         notes.append(f"Not run again, since an earlier call made them: {_list(repeats)}.")
     if holds_awaitable(value) or holds_awaitable(report.printed):
-        notes.append("Something was not awaited, so its result is missing. It may not have run.")
+        done = [one for one in report.writes if one.is_done]
+        written = f"These writes were made: {_list(done)}." if done else "Nothing was written."
+        notes.append(f"Something was not awaited, so its result is missing. {written}")
     if not value and not report.printed:
         notes.append("The code printed nothing, and its last line gave no value.")
     texts = [*(f"[{note}]" for note in notes), report.printed.removesuffix("\n"), value]

@@ -17,7 +17,7 @@ from trunkline.code_mode.clock import CodeClock
 from trunkline.code_mode.errors import CodeStopped, invalid_code
 from trunkline.code_mode.hints import with_hint
 from trunkline.code_mode.limits import MAX_MEMORY_BYTES, MAX_PRINTED_CHARS, MAX_PROGRAMS
-from trunkline.code_mode.source import FINISH_FUNCTION
+from trunkline.code_mode.source import FINISH_FUNCTION, Source
 from trunkline_common.errors import Code, Failure
 
 CALL_FUNCTION = "call"
@@ -89,7 +89,7 @@ class Sandbox:
 
     @asynccontextmanager
     async def load(
-        self, source: str, *, seconds: float, clock: CodeClock, seed: str, printed: list[str]
+        self, source: Source, *, seconds: float, clock: CodeClock, seed: str, printed: list[str]
     ) -> AsyncGenerator["Program"]:
         """What the program prints is added to `printed`. Its process ends with the block."""
         limits: monty.ResourceLimits = {
@@ -136,13 +136,14 @@ class Program:
     def __init__(
         self,
         session: monty.AsyncMontySession,
-        source: str,
+        source: Source,
         seconds: float,
         clock: CodeClock,
         printed: list[str],
     ) -> None:
-        self._session, self.source, self._clock = session, source, clock
-        self._encoded = source.encode()
+        self._session, self._clock = session, clock
+        self.source, self._prelude = source.text, source.prelude
+        self._encoded = source.text.encode()
         self._seconds, self._printed, self._printed_chars = seconds, printed, 0
         self._snapshot: monty.AsyncSnapshot | None = None
         self._turn: asyncio.Timeout | None = None
@@ -150,6 +151,8 @@ class Program:
         self._other_turns, self._other_seconds = 0, 0.0
 
     async def start(self) -> Event:
+        if self._prelude:
+            await self._run(self._session.feed_start(self._prelude))
         return await self._run(self._session.feed_start(self.source, print_callback=self._print))
 
     async def accept(self) -> Event:

@@ -5,83 +5,120 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from trunkline.code_mode.await_check import check_coroutines_are_awaited, walk_except
 from trunkline.code_mode.errors import invalid_code
 
 FINISH_FUNCTION = "__finish__"
 """The program awaits it last. The interpreter would drop its unfinished tasks where they stand."""
 
+_TASK_PRELUDE = f"""
+import asyncio as __asyncio__
+__tasks__ = []
+def __create_task__(*given, **options):
+    __tasks__.append(__asyncio__.create_task(*given, **options))
+    return __tasks__[-1]
+async def __finish_tasks__():
+    await {FINISH_FUNCTION}()
+    for task in __tasks__:
+        try:
+            await task
+        except Exception as error:
+            print(f"[A task ended with {{type(error).__name__}}: {{error}}]")
+"""
 _FENCED = re.compile(r"(\s*)```[\w ]*(\n.*?)\s*```\s*", re.DOTALL)
-_IS_INDENTED = re.compile(r"(?:[ \t]*\n)*[ \t]+\S")
+_IS_INDENTED = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]+[^\s#]")
+_HAS_COROUTINES = re.compile(r"\basync\s+def\b")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def prepare_source(text: str) -> str:
+@dataclass(frozen=True)
+class Source:
+    """A program, ready to run."""
+
+    text: str
+    prelude: str = ""
+    """Definitions that it needs, which are run first."""
+
+
+class _Edit(NamedTuple):
+    """Text in place of a part of one line. As in `ast`, columns count bytes."""
+
+    line: int
+    start: int
+    end: int
+    text: str
+
+
+def prepare_source(given: str) -> Source:
     """Raises `CodeStopped` for code that would seem to work, and not make its calls."""
-    source = text.replace("\r\n", "\n").replace("\r", "\n")
-    if fenced := _FENCED.fullmatch(source):
-        source = "\n" * fenced[1].count("\n") + fenced[2]
-    if _IS_INDENTED.match(source):
-        source = textwrap.dedent(source)
+    text = given.replace("\r\n", "\n").replace("\r", "\n")
+    if fenced := _FENCED.fullmatch(text):
+        text = "\n" * fenced[1].count("\n") + fenced[2]
+    if _IS_INDENTED.match(text):
+        text = textwrap.dedent(text)
     try:
         with warnings.catch_warnings(action="ignore"):  # of escapes such as "\d"
-            module = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return source  # the interpreter reports it, or knows a newer syntax
-    _check_coroutines_are_awaited(module)
-    return _with_finish(source, module)
+            module = ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        if not _HAS_COROUTINES.search(text):
+            return Source(text)  # the interpreter reports it, or knows a newer syntax
+        line, cause = getattr(error, "lineno", None), getattr(error, "msg", "it cannot be parsed")
+        message = (
+            f"SyntaxError: {cause}. Write Python 3.11: an f-string cannot nest its own quotes."
+        )
+        raise invalid_code(message, line) from None
+    check_coroutines_are_awaited(module)
+    return _with_finish(text, module)
 
 
-def _check_coroutines_are_awaited(module: ast.Module) -> None:
-    nodes = list(ast.walk(module))
-    names = {node.name for node in nodes if isinstance(node, ast.AsyncFunctionDef)}
-    names -= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
-    for statement in nodes:
-        if isinstance(statement, ast.Expr) and (name := _dropped_call(statement.value, names)):
-            message = f"{name}() is not awaited, so it would not run. Add `await`."
-            raise invalid_code(message, statement.lineno)
-
-
-def _dropped_call(value: ast.expr, names: set[str]) -> str | None:
-    """The `async def` that a statement calls, alone or in a list or a gather, and never awaits."""
-    match value:
-        case ast.Call(func=ast.Name(id=name)) if name in names:
-            return name
-        case ast.Call(func=ast.Name(id="gather") | ast.Attribute(attr="gather"), args=parts):
-            return next(filter(None, (_dropped_call(part, names) for part in parts)), None)
-        case ast.ListComp(elt=part) | ast.GeneratorExp(elt=part) | ast.Starred(value=part):
-            return _dropped_call(part, names)
-        case _:
-            return None
-
-
-def _with_finish(source: str, module: ast.Module) -> str:
+def _with_finish(text: str, module: ast.Module) -> Source:
     """Each value that ends the program becomes `[(value), await __finish__()][0]`."""
-    ends: list[ast.stmt] = list(_returns_in(module))
+    edits = list(_task_edits(module))
+    prelude, finish = (_TASK_PRELUDE, "__finish_tasks__") if edits else ("", FINISH_FUNCTION)
+    ends: list[ast.stmt] = []
+    before_finally = _returns_before_finally(module)  # that block may be what ends a task
+    for node in walk_except(module, skip=_SCOPES):
+        if isinstance(node, ast.Return) and node not in before_finally:
+            ends.append(node)
+        elif isinstance(node, ast.Return) and prelude:
+            message = "With tasks, a `return` before `finally` must be in a function."
+            raise invalid_code(message, node.lineno)
     if module.body and isinstance(module.body[-1], ast.Expr):
         ends.append(module.body[-1])
     else:
-        source += f"\nawait {FINISH_FUNCTION}()"
-    lines = source.encode().split(b"\n")  # the columns of `ast` count bytes
-
-    def insert(line: int, column: int, text: str) -> None:
-        lines[line - 1] = lines[line - 1][:column] + text.encode() + lines[line - 1][column:]
-
-    for end in sorted(ends, key=lambda one: (one.lineno, one.col_offset), reverse=True):
+        text += f"\nawait {finish}()"
+    for end in ends:
         assert end.end_lineno and end.end_col_offset
         value = "None" if isinstance(end, ast.Return) and end.value is None else ""
-        insert(end.end_lineno, end.end_col_offset, f"{value}), await {FINISH_FUNCTION}()][0]")
-        keyword = len("return") if isinstance(end, ast.Return) else 0
-        insert(end.lineno, end.col_offset + keyword, "[(")
-    return b"\n".join(lines).decode()
+        start = end.col_offset + (len("return") if isinstance(end, ast.Return) else 0)
+        closing = f"[({value}), await {finish}()][0]"
+        if value:
+            edits.append(_Edit(end.lineno, start, start, closing))
+        else:
+            edits.append(_Edit(end.lineno, start, start, "[("))
+            edits.append(_Edit(end.end_lineno, end.end_col_offset, end.end_col_offset, closing[2:]))
+    lines = text.encode().split(b"\n")
+    for line, start, end, new in sorted(edits, reverse=True):
+        lines[line - 1] = lines[line - 1][:start] + new.encode() + lines[line - 1][end:]
+    return Source(b"\n".join(lines).decode(), prelude)
 
 
-def _returns_in(module: ast.Module) -> Iterator[ast.Return]:
-    """Those outside any function. The interpreter allows them."""
-    unread: list[ast.AST] = [module]
-    while unread:
-        for child in ast.iter_child_nodes(unread.pop()):
-            if isinstance(child, ast.Return):
-                yield child
-            elif not isinstance(child, (ast.expr, *_SCOPES)):
-                unread.append(child)
+def _task_edits(module: ast.Module) -> Iterator[_Edit]:
+    """Tasks are listed as they are made, so that an error in one is not lost."""
+    for node in ast.walk(module):
+        match node:
+            case ast.Attribute(value=ast.Name(id="asyncio"), attr="create_task"):
+                if node.end_lineno == node.lineno and node.end_col_offset:
+                    yield _Edit(
+                        node.lineno, node.col_offset, node.end_col_offset, "__create_task__"
+                    )
+            case _:
+                pass
+
+
+def _returns_before_finally(module: ast.Module) -> set[ast.AST]:
+    tries = (n for n in walk_except(module, skip=_SCOPES) if isinstance(n, ast.Try) and n.finalbody)
+    return {node for one in tries for node in ast.walk(one) if isinstance(node, ast.Return)}

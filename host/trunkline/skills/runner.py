@@ -70,7 +70,10 @@ class StepRunner:
             if listed.is_write and not listed.is_begun and not is_done:
                 del self.item_lists[id_]
         open_ = {id_: o for id_, o in self.outcomes.items() if not o.is_final or o.status in also}
-        failed = {step.id for step, _ in self.with_status("failed", "partial") if step.optional}
+        failed = {
+            step.id for step, _ in self.with_status("failed", "partial", "blocked") if step.optional
+        }
+        failed -= self._reads_that_failed_steps_need()
         again = find_steps_to_run_again(
             self.steps,
             unfinished=open_.keys() - failed,
@@ -131,10 +134,23 @@ class StepRunner:
             and not (required and step.optional)
         ]
 
+    def _reads_that_failed_steps_need(self) -> set[str]:
+        """Unless these are tried again, the required steps that read them can never succeed."""
+        stuck = [step for step, _ in self.with_status("failed", required=True)]
+        needed = {id_ for step in stuck if not self._has_begun_to_write(step) for id_ in step.reads}
+        failed = self.with_status("failed")
+        return {step.id for step, _ in failed if step.id in needed and not self.is_write(step)}
+
     def _has_begun_to_write(self, step: Step) -> bool:
-        if step.id in self.sent or self.write_list(step):
+        if self.write_list(step):
             return True
         outcome = self.outcomes.get(step.id)
+        if outcome and outcome.status == "failed" and outcome.error:
+            details = outcome.error.details
+            if details.stopped_partway:  # it is a workflow or code, which knows best
+                return details.has_written
+        if step.id in self.sent:
+            return True
         if outcome is None or outcome.status in ("skipped", "blocked"):
             return False
         return bool(step.goal) or (self.is_write(step) and outcome.status != "failed")
@@ -208,8 +224,7 @@ class StepRunner:
                 return await self._continue_edited(step, listed)
             del self.item_lists[step.id]
         variables, earlier_reads = self.variables(), self.item_lists.pop(step.id, None)
-        condition = compile_condition(step.when) if step.when and not step.item_filter else None
-        if condition and condition.value(variables) is not True:
+        if not _meets_condition(step, variables):
             return StepOutcome(status="skipped")
         if step.goal:
             return await self.delegate(step, compile_template(step.goal).text(variables))
@@ -240,10 +255,13 @@ class StepRunner:
 
     async def _continue_edited(self, step: Step, listed: ItemList) -> StepOutcome:
         """An edit may change or leave out the items that were not sent, and no others."""
+        variables = self.variables()
         try:
-            items = await asyncio.to_thread(evaluate_items, step, self.variables())
+            is_wanted = _meets_condition(step, variables)
+            items = await asyncio.to_thread(evaluate_items, step, variables) if is_wanted else None
         except Failure as refusal:
             return StepOutcome.of_failure(refusal)
+        items = listed.done if items is None else items
         if not listed.replace_unsent(items, step.item_source):
             return _edited_after_writes(listed.max_sent)
         return await write_items(step, listed, self.call_item, self.save)
@@ -294,6 +312,13 @@ def may_write(catalog: Catalog, step: Step) -> bool:
     """A step whose tool is not known may write, and so may a sub-agent."""
     tool = catalog.tools.get(step.tool or "") or catalog.builtins.get(step.tool or "")
     return tool is None or tool.is_write
+
+
+def _meets_condition(step: Step, variables: Json) -> bool:
+    """A `when` that reads `item` is for the items, and not for the step."""
+    if not step.when or step.item_filter:
+        return True
+    return compile_condition(step.when).value(variables) is True
 
 
 def _edited_after_writes(sent: int) -> StepOutcome:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from trunkline.skills.steps import Step, find_references
+from trunkline.skills.steps import Step
 
 
 def find_steps_to_run_again(
@@ -13,7 +13,7 @@ def find_steps_to_run_again(
     But a write that has begun keeps its arguments. If what it was made from changed, the report
     would describe a write that was never made. So that stays as it is, even if it is a failure.
     """
-    reads = {step.id: find_references(step.expressions(), "steps") - {step.id} for step in steps}
+    reads = {step.id: step.reads for step in steps}
     read_by = {id_: {other for other in reads if id_ in reads[other]} for id_ in reads}
     acted_on = _reachable(begun_writes, reads)
     again = unfinished | (failed - acted_on) | (failed & begun_writes)

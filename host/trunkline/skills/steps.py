@@ -88,8 +88,13 @@ class Step(Section):
         return digest([self.each, self.when, self.arguments])
 
     @property
+    def reads(self) -> set[str]:
+        """The other steps whose results its expressions use."""
+        return find_references(self.expressions(), "steps") - {self.id}
+
+    @property
     def dependencies(self) -> set[str]:
-        return {*self.needs, *find_references(self.expressions(), "steps") - {self.id}}
+        return {*self.needs, *self.reads}
 
 
 class StepError(BaseModel, extra="allow"):

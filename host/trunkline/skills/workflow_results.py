@@ -15,11 +15,17 @@ from trunkline.skills.steps import (
     StepStatus,
     compile_condition,
     evaluate_templates,
+    in_language,
 )
 from trunkline.skills.workflow import Proposal, Workflow
-from trunkline.sources.result import Result
+from trunkline.sources.result import UNFINISHED, Result
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
+
+_CONTINUED = {
+    "en": "This call continued an earlier one. The writes that were done then were not made again.",
+    "zh": "本次调用接续了此前的调用，当时已完成的写入没有重复执行。",
+}
 
 
 class _ItemCounts(TypedDict):
@@ -55,7 +61,7 @@ def find_unfinished_writes(runner: StepRunner) -> list[tuple[Step, StepOutcome]]
     def is_unfinished(step: Step, outcome: StepOutcome) -> bool:
         if listed := runner.write_list(step):
             return bool(listed.max_sent and listed.not_done)
-        is_partway = outcome.error is not None and outcome.error.details.stopped_partway
+        is_partway = outcome.error is not None and outcome.error.details.has_written
         return is_partway and step.id in runner.sent
 
     failed = [pair for pair in runner.with_status("failed") if is_unfinished(*pair)]
@@ -89,8 +95,13 @@ def make_result(
         data["no_answer"] = True
     if workflow.proposal and (proposed := _propose(workflow.proposal, report.variables)):
         data["proposal"] = proposed
+    meta: Json = {DISPLAY: report.display} if report.display else {}
+    if find_unfinished_writes(runner):
+        meta[UNFINISHED] = True
+        if done_before:  # a job that runs each day must not seem to have written each day
+            data["report"] += f"\n\n{in_language(_CONTINUED, runner.language)}"
     result = Result.of(data)
-    return Result(result.raw | {"_meta": {DISPLAY: report.display}}) if report.display else result
+    return Result(result.raw | {"_meta": meta}) if meta else result
 
 
 def _show_step(

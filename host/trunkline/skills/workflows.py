@@ -257,7 +257,7 @@ def _may_wait(call: AuthorizedCall, catalog: Catalog) -> bool:
 
 def _ending_of(runner: StepRunner, progress: WorkflowProgress) -> Ending:
     """One that failed and wrote nothing is finished: the same call, with no key, starts anew."""
-    if runner.with_status("waiting", "unknown"):
+    if runner.with_status("waiting") or runner.with_status("unknown", required=True):
         return "waiting"
     ran_sub_agent = any(step.goal for step, _ in runner.with_status("ok", "failed"))
     wrote = bool(progress.written) or ran_sub_agent

@@ -12,6 +12,8 @@ from trunkline_common.yaml_values import without_surrogates
 
 NOT_RUN_AGAIN = "trunkline/not_run_again"
 """The key of a result's `_meta` which says that it is the result of an earlier call."""
+UNFINISHED = "trunkline/unfinished"
+"""The key of a workflow result's `_meta` which says that the same call has writes left to make."""
 _MAX_ERROR_CHARS = 8000
 
 
@@ -96,10 +98,16 @@ class Result:
         """If this write was not run again, the id of the call whose result this is."""
         return as_object(as_object(self.raw.get("_meta")).get(NOT_RUN_AGAIN)).get("call_id")
 
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether an optional write of this workflow is unknown or partly done."""
+        return as_object(self.raw.get("_meta")).get(UNFINISHED) is True
+
     def with_meta_of(self, other: "Result") -> Self:
-        """For a result that is rebuilt from another, and must still say that it was replayed."""
-        mark = as_object(other.raw.get("_meta")).get(NOT_RUN_AGAIN)
-        meta = {"_meta": as_object(self.raw.get("_meta")) | {NOT_RUN_AGAIN: mark}} if mark else {}
+        """For a result that is rebuilt from another, and must keep the host's marks."""
+        theirs = as_object(other.raw.get("_meta"))
+        marks = {key: theirs[key] for key in (NOT_RUN_AGAIN, UNFINISHED) if theirs.get(key)}
+        meta = {"_meta": as_object(self.raw.get("_meta")) | marks} if marks else {}
         return replace(self, raw=self.raw | meta, is_stored_for_key=other.is_stored_for_key)
 
     @property

@@ -9,8 +9,10 @@ import pytest
 from mcp import types
 
 from ide import ERAS, connect, running_gateway, token_of
-from scripted_model import ScriptedModel, calls, says
+from scripted_model import ScriptedModel, calls, plans, says
 from workspace import until
+
+JOB = calls(("skills__job", {}))
 
 
 def code(source):
@@ -92,23 +94,78 @@ async def test_go_on_in_a_later_turn_repeats_no_write_and_a_new_request_does(spa
         run = await host.ask("Pay", mode="react")
         [lost] = await host.calls(unsettled=True)
         await host.settle(lost["id"], applied=True)
-        await host.ask("Go on", mode="react", conversation=run.conversation)
-        assert effects(space) == [1, 2, 3]
+        run = await host.ask("Go on", mode="react", conversation=run.conversation)
+        assert effects(space) == [1, 2, 3] and "were not made again" in run.answer
         await host.ask("Pay again", mode="react", conversation=run.conversation)
     assert effects(space) == [1, 2, 3] * 2
 
 
-async def test_go_on_in_a_later_turn_continues_a_workflow_too(space):
+def add_job(space, **more):
+    """It pays 1, 2 and 3, and 2 fails once."""
     (folder := space.folder / "skills" / "job").mkdir(parents=True)
     (folder / "SKILL.md").write_text("---\nname: job\ndescription: A job.\n---\n")
     arguments = {"amount": "${{ item }}", "acts": "${{ item == 2 ? ['fail'] : [] }}"}
-    step = {"id": "pay", "each": [1, 2, 3], "tool": "u__pay", "arguments": arguments}
+    step = {"id": "pay", "each": [1, 2, 3], "tool": "u__pay", "arguments": arguments, **more}
     (folder / "workflow.yaml").write_text(json.dumps({"steps": [step]}))
-    space.defaults["skills"], job = ["skills"], calls(("skills__job", {}))
-    async with agent(space, job, says("It failed."), job, expose="all") as (host, _):
+    space.defaults["skills"] = ["skills"]
+
+
+@pytest.mark.parametrize("optional", [False, True])
+@pytest.mark.parametrize("first", [JOB, calls(code("await skills__job()"))], ids=["direct", "code"])
+async def test_go_on_in_a_later_turn_continues_a_workflow_once(space, first, optional):
+    add_job(space, optional=optional)
+    async with agent(space, first, says("It failed."), JOB, JOB) as (host, _):
         run = await host.ask("Pay", mode="react")
-        await host.ask("Go on", mode="react", conversation=run.conversation)
-    assert effects(space) == [1, 2, 3]
+        run = await host.ask("Go on", mode="react", conversation=run.conversation)
+    assert effects(space) == [1, 2, 3] and "were not made again" in run.answer
+
+
+async def test_go_on_in_a_later_turn_continues_the_workflow_of_a_sub_agent(space):
+    add_job(space)
+    done, plan = says("That is all."), plans({"id": "a", "goal": "Run the job"})
+    with ScriptedModel(main=[JOB, done, done, JOB, done], planner=[plan]) as model:
+        async with space.open(models=model.settings(), embeddings="off") as host:
+            run = await host.ask("Pay", mode="plan")
+            run = await host.ask("Go on", mode="plan", conversation=run.conversation)
+    assert effects(space) == [1, 2, 3] and "were not made again" in run.answer
+
+
+async def test_work_that_failed_long_ago_starts_anew(space, advance):
+    add_job(space)
+    async with agent(space, JOB, says("It failed."), JOB) as (host, _):
+        run = await host.ask("Pay", mode="react")
+        advance(2 * 86_400)
+        await host.ask("Pay for the new month", mode="react", conversation=run.conversation)
+    assert effects(space) == [1, 1, 2, 3]
+
+
+async def test_go_on_after_a_cancelled_request_repeats_no_write(space):
+    program = calls(code("await u__pay(amount=1)\nawait u__count(acts=['hang'])"))
+    async with agent(space, says("Hello."), program, program) as (host, _):
+        conversation = (await host.ask("Hello", mode="react")).conversation
+        first = asyncio.create_task(host.ask("Pay", mode="react", conversation=conversation))
+        await until(lambda: len(space.noted("call")) == 2)
+        first.cancel()
+        await asyncio.wait([first])
+        await host.ask("Go on", mode="react", conversation=conversation)
+    assert effects(space) == [1]
+
+
+async def test_code_stops_when_an_edit_takes_code_mode_away(space):
+    space.configure(expose="code", embeddings="off")
+    source = "await u__pay(amount=1, acts=['await release'])\nawait u__pay(amount=2)"
+    async with connect(space.registry, "old") as ide:
+        running = asyncio.create_task(ide.code("run_code", code=source))
+        await until(lambda: effects(space))
+        space.configure(expose="search", embeddings="off")
+
+        async def is_gone():
+            return "run_code" not in await ide.names("tools")
+
+        await until(is_gone)
+        space.release()
+        assert await running == "PERMISSION_DENIED"
+    assert effects(space) == [1]
 
 
 async def test_other_code_does_not_hide_code_that_stopped_before_its_write(space):

@@ -97,7 +97,7 @@ async def test_an_uncaught_failure_is_the_result_and_a_caught_write_is_still_rep
 async def test_a_call_that_was_never_awaited_is_made_or_recorded_as_not_sent(space):
     async with space.open(expose="code") as host:
         assert (await run(host, "u__pay(amount=1)\nu__count()\n'left'")).text == "left"
-        assert "not awaited" in (await run(host, "u__pay(amount=2)")).text
+        assert "were made: u__pay(amount=2)" in (await run(host, "u__pay(amount=2)")).text
         assert code_of(await run(host, "u__pay(amount=3, acts=['fail'])\n1")) == "DOWNSTREAM_ERROR"
         assert code_of(await run(host, "u__pay(amount=4)\n1 / 0")) == "INVALID_ARGUMENT"
         rows = [row for row in await host.calls(tool="u__*") if row["parent"]]
@@ -138,6 +138,8 @@ async def test_a_call_that_was_never_awaited_is_made_or_recorded_as_not_sent(spa
         ("async def who(): 1\nawait u__pay(amount=1, to=who())", "INVALID_ARGUMENT", "not awaited"),
         ("await u__pay(amount=1, to={'a': 1}.keys())", "INVALID_ARGUMENT", "list()"),
         ("await u__pay(amount=1, to=map(str, [1]))", "INVALID_ARGUMENT", "list()"),
+        ("class A:\n    async def go(self): 1\nr = A().go()\n'ok'", "INVALID_ARGUMENT", "go() is"),
+        ("async def m(:", "INVALID_ARGUMENT", "SyntaxError"),
         ("list(range(200_001))", "INVALID_ARGUMENT", "200,000 items"),
         ("import asyncio\nasyncio.gather(return_exceptions=True)", "INVALID_ARGUMENT", "catches"),
         ("raise TimeoutError('our time limit exceeded')", "INVALID_ARGUMENT", "our time"),
@@ -166,6 +168,8 @@ async def test_code_past_a_limit_or_with_a_mistake_ends_with_its_cause(space, so
         ),
         ("print('a')\nif True:\n    return\n3", "a"),
         ("import asyncio\nasync def main():\n    return 4\nasyncio.run(main())", "4"),
+        ("try:\n    return 1\nfinally:\n    print(0)", "0\n1"),
+        ("  # a note\n'''a\\n \\nb'''", "a\n \nb"),
         ("await u__say(text='range(0, 3)')", "range(0, 3)"),
     ],
 )
@@ -194,6 +198,27 @@ async def move(n):
     async with space.open(expose="code") as host:
         assert code_of(await run(host, source)) is None
     assert [effect["arguments"]["amount"] for effect in space.noted("effect")] == [-1, -2, 1, 2]
+
+
+async def test_a_task_that_fails_after_the_value_is_known_is_reported(space):
+    source = """
+import asyncio
+async def broken():
+    await u__pay(amount=1)
+    {}["b"]
+async def undone():
+    try:
+        await u__pay(amount=2, acts=["fail"])
+    except RuntimeError:
+        await u__pay(amount=-1)
+asyncio.create_task(TASK())
+"all paid"
+"""
+    async with space.open(expose="code") as host:
+        text = (await run(host, source.replace("TASK", "broken"))).text
+        assert text.startswith("[A task ended with KeyError") and text.endswith("all paid")
+        assert code_of(await run(host, source.replace("TASK", "undone"))) == "DOWNSTREAM_ERROR"
+    assert [effect["arguments"]["amount"] for effect in space.noted("effect")] == [1, -1]
 
 
 async def test_the_writes_that_an_error_names_are_masked_in_the_record(space):

@@ -353,6 +353,46 @@ async def test_a_list_that_ran_for_long_can_be_continued(space, advance):
     assert effects(space) == [1, 2, 3]
 
 
+async def test_an_edit_can_stop_a_list_that_is_partly_done(space):
+    async with with_job(space, pay_each(1, (2, "fail"), 3)) as host:
+        assert code_of(await host.call(JOB)) == "DOWNSTREAM_ERROR"
+    async with with_job(space, pay_each(1, (2, "fail"), 3, when="false")) as host:
+        assert code_of(await host.call(JOB)) is None
+    assert effects(space) == [1]
+
+
+async def test_a_blocked_write_whose_fallback_has_run_stays_blocked(space):
+    async with with_job(
+        space,
+        step("look", "count", {"acts": ["fail"]}),
+        step("card", "pay", {"amount": 1}, needs="look", optional=True),
+        step("cash", "pay", {"amount": 2}, when="!has(steps.card)"),
+    ) as host:
+        assert [code_of(await host.call(JOB)) for _ in range(2)] == ["DOWNSTREAM_ERROR", None]
+    assert effects(space) == [2]
+
+
+async def test_a_failed_read_that_a_required_step_needs_is_always_tried_again(space):
+    async with with_job(
+        space,
+        step("look", "count", {"acts": ["fail"]}, optional=True),
+        step("log", "pay", {"amount": "${{ has(steps.look) ? 8 : 9 }}"}),
+        step("use", "pay", {"amount": "${{ steps.look.n }}"}, needs="log"),
+    ) as host:
+        assert [code_of(await host.call(JOB)) for _ in range(2)] == ["INVALID_ARGUMENT", None]
+    assert effects(space) == [9, 1]
+
+
+async def test_a_call_that_only_meets_an_unknown_optional_write_says_so(space, advance):
+    tell = step("tell", "pay", {"amount": 2, "acts": ["die"]}, needs="pay", optional=True)
+    async with with_job(space, pay_each(1), tell) as host:
+        await host.call(JOB)
+        assert "were not made again" in (await host.call(JOB)).data["report"]
+        advance(2 * 86_400)
+        await host.call(JOB)
+    assert effects(space) == [1, 2, 1, 2]
+
+
 async def test_an_edit_applies_to_the_items_that_were_not_sent(space):
     def wiping(*tables, **more):
         return with_job(

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from trunkline.agent import subagents
+from trunkline.agent import subagents, unfinished_work
 from trunkline.agent.active_run import ActiveRun, ParentLink
 from trunkline.agent.choices import ask_for_model
 from trunkline.agent.messages import CallAnswer, CallPart, ChatMessage
@@ -27,7 +27,6 @@ from trunkline.agent.tool_choice import ASK_USER
 from trunkline.agent.write_keys import (
     assign_key,
     assign_signature,
-    note_if_unfinished,
     record_write,
 )
 from trunkline.calls.call import Call
@@ -189,7 +188,7 @@ def _make_runner(active: ActiveRun) -> StepRunner:
         result = await active.call(Call(caller, part.name, arguments, id_))
         active.record_result(part.name, await asyncio.to_thread(result.with_data_in_content))
         if is_write(step):
-            note_if_unfinished(active, part, result)
+            unfinished_work.note_result(active, part, result)
             record_write(active, part.name, part, result)
             if item and not result.error:
                 state.done_item_positions.setdefault(part.signature, set()).add(part.position)

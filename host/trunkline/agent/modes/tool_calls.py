@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from trunkline.agent import unfinished_work
 from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.choices import ask_for_model
 from trunkline.agent.code_writes import run_write_of_code
@@ -16,7 +17,6 @@ from trunkline.agent.write_keys import (
     assign_key,
     assign_signature,
     find_position_in_message,
-    note_if_unfinished,
     record_write,
 )
 from trunkline.calls.call import Call
@@ -33,6 +33,7 @@ async def add_calls(active: ActiveRun, message: ChatMessage) -> None:
     """Add a message to the history with a key for each call. The next move stores the keys."""
     run, taken = active.run, defaultdict[str, list[int]](list)
     await _assign_missing_signatures(active, message.calls)
+    unfinished_work.choose_batch(run)  # it may bring the positions of the calls that stopped
     for call in message.calls:
         call.position = find_position_in_message(run.writes, call.signature, taken[call.signature])
         taken[call.signature].append(call.position)
@@ -89,7 +90,7 @@ async def _run_call(
     result = await active.call(call)
     error = result.error
     if is_write:
-        note_if_unfinished(active, part, result)
+        unfinished_work.note_result(active, part, result)
     needs_approval = error is not None and error.code is Code.APPROVAL_REQUIRED
     if error and needs_approval and (approval_id := FailureDetails.of(error).approval_id):
         active.run.wait.approval_ids.append(approval_id)
