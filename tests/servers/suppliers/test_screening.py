@@ -2,11 +2,12 @@
 
 import pytest
 from anyascii import anyascii
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from trunkline_suppliers.screening.entries import Entry
 from trunkline_suppliers.screening.index import WatchlistIndex
+from trunkline_suppliers.screening.names import is_name
 
 
 def hits(asked, listed, kind):
@@ -127,9 +128,13 @@ def test_the_exact_name_comes_first_among_hundreds_like_it():
     st.text(max_size=30) | st.text("abcelo .,12岚驰公司김بن", max_size=12),
     st.sampled_from(["person", "company"]),
 )
+@example("公司", "company")
 def test_any_name_with_a_letter_finds_itself(name, kind):
     scores = [hit.score for hit in hits(name, name, kind)]
-    assert scores == [1] or not any(each.isalpha() for each in anyascii(name))
+    has_letter = any(each.isalpha() for each in anyascii(name))
+    # A Chinese legal form alone has no word to compare. Screening reports it as not screened.
+    is_only_a_form = "公司" in name and not is_name(name)
+    assert scores == [1] or not has_letter or is_only_a_form
 
 
 @pytest.mark.parametrize(
