@@ -10,6 +10,7 @@ import yaml
 from browser import PRINCIPALS
 from console_client import open_console, text_of
 from trunkline.host import Host
+from trunkline.runtime.waiting_forms import WaitingForms
 from workspace import until
 
 CARD = "4111-1111-1111-1111"
@@ -109,6 +110,24 @@ async def test_a_form_whose_server_is_down_waits_in_sight_and_can_be_sent_again(
         await asyncio.gather(*(clerk.send_form(f"approvals/{id_}/send") for _ in range(2)))
         await shows(clerk, f"approvals/{id_}", "Approved and done")
     assert len(space.noted("effect")) == 1
+
+
+async def test_a_requests_page_stays_live_until_its_result_is_stored(space, monkeypatch):
+    async def keep_late(*given):
+        await may_keep.wait()
+        await keep(*given)
+
+    keep, may_keep = WaitingForms._keep_result, asyncio.Event()
+    monkeypatch.setattr(WaitingForms, "_keep_result", keep_late)
+    async with open_console(space) as web:
+        clerk = await signed_in(web, "clerk")
+        page = await ask(clerk)
+        await Host(web.runtime).approve(await waiting_id(web), principal="manager")
+        await shows(clerk, page.url, "Approved and done")
+        assert "data-live" in (await clerk.get(page.url)).text
+        may_keep.set()
+        await shows(clerk, page.url, "Done")
+        assert "data-live" not in (await clerk.get(page.url)).text
 
 
 def add_skill(space, **settings):
