@@ -11,11 +11,10 @@ from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.data import RunData
 from trunkline.agent.messages import CallPart, UnfinishedWork
 from trunkline.agent.states import State
-from trunkline.guard.failures import FailureDetails
+from trunkline.guard.failures import FailureDetails, must_wait
 from trunkline.sources.result import Result
 from trunkline.store.retries import KEPT_AFTER_WRITE
 from trunkline.store.rows import now
-from trunkline_common.errors import Code
 
 
 def choose_batch(run: RunData) -> str:
@@ -34,7 +33,7 @@ def note_result(active: ActiveRun, call: CallPart, result: Result) -> None:
     """For the result of any write of the run."""
     run, error = active.run, result.error
     if result.is_unfinished or (error and FailureDetails.of(error).has_written):
-        waits = error is not None and error.code in (Code.APPROVAL_REQUIRED, Code.OUTCOME_UNKNOWN)
+        waits = error is not None and must_wait(error)
         window = timedelta(seconds=active.deps.registry.settings.limits.approval_seconds)
         _add(run, call, KEPT_AFTER_WRITE if waits else window)
     elif error is None and (work := run.context.unfinished):

@@ -36,8 +36,8 @@ async def assign_signature(active: ActiveRun, part: CallPart, arguments: object)
         part.signature = "other:" + request_digest(call.name, parsed)[:_SIGNATURE_CHARS]
         return
     part.signature, part.has_fingerprint = fingerprint[:_SIGNATURE_CHARS], True
-    tool = active.deps.catalog.tools.get(call.name) or active.deps.catalog.builtins.get(call.name)
-    part.makes_calls = tool is not None and (tool.is_workflow or tool.runs_code)
+    tool = active.deps.catalog.find_known(call.name)
+    part.makes_calls = tool is not None and tool.makes_calls
     move_old_try_count(active.run.writes, call.name, parsed, _write_id(part.signature, 0))
 
 

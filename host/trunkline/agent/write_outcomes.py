@@ -122,8 +122,8 @@ def report_writes(active: ActiveRun, history: CallHistory) -> list[str]:
     """
     labels = _CHINESE if active.is_chinese else _ENGLISH
     outcomes = _find_outcomes(active.run, active.deps.catalog, history)
-    for outcome in [one for one in outcomes if one.was_not_made][:_MAX_SHOWN]:
-        if not active.run.parent:
+    if not active.run.parent:
+        for outcome in [one for one in outcomes if one.was_not_made][:_MAX_SHOWN]:
             active.warn("write", outcome.describe(labels))
     paragraphs = [labels["continued"]] if active.run.writes.has_continued else []
     if any(outcome.kind != "done" for outcome in outcomes):

@@ -66,9 +66,10 @@ class LongResults:
                 )
             raise Failure(Code.NO_DATA, message)
         catalog = self._catalogs.known(call.actor.person)
-        for name in (stored.tool or "").splitlines():
+        tool_names = (stored.tool or "").splitlines()
+        for name in tool_names:
             await check_may_see_result(catalog, call.actor, name)
-        call.trace.inner_tools.update((stored.tool or "").splitlines())
+        call.trace.inner_tools.update(tool_names)
         text = call.masks.credentials.text(stored.text)  # it may be older than the mask
         offset = int(arguments.get("offset", 0))
         limit = min(int(arguments.get("limit", max_chars)), max_chars)

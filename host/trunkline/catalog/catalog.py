@@ -152,6 +152,10 @@ class Catalog(ABC):
 
         await asyncio.gather(*(learn(source) for source in sources if not source.error))
 
+    def find_known(self, name: str) -> Tool | None:
+        """Among the built-in tools and those listed by now. It starts no source."""
+        return self.tools.get(name) or self.builtins.get(name)
+
     async def find(self, name: str, channel: ClientChannel | None = None) -> Tool | None:
         """Start only the sources that could own the name, and look it up."""
         if tool := self.tools.get(name):

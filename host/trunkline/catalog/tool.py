@@ -81,6 +81,11 @@ class Tool:
         return self.is_builtin and self.name == RUN_CODE
 
     @cached_property
+    def makes_calls(self) -> bool:
+        """A workflow or code. Its writes are child calls, and it continues by its key."""
+        return self.is_workflow or self.runs_code
+
+    @cached_property
     def is_external(self) -> bool:
         """Whether it is a tool of one of the registry's sources. Pins are only for those."""
         return self.method == CALL and not self.is_builtin and not self.is_workflow

@@ -50,3 +50,4 @@ ServerArgument = Annotated[
 ]
 IdArgument = Annotated[str, typer.Argument(metavar="ID")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+WholeResultOption = Annotated[bool, typer.Option("--json", help="Print the whole MCP result.")]

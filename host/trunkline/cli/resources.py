@@ -13,11 +13,12 @@ from trunkline.cli.options import (
     PersonOption,
     PrincipalOption,
     RegistryOption,
+    WholeResultOption,
     YesOption,
 )
 from trunkline.cli.output import print_json, print_message, print_rows, print_text
 from trunkline.cli.prompts import approve_all, ask_approval
-from trunkline.cli.tools import parse_pairs
+from trunkline.cli.tools import exit_for_failure, parse_pairs
 from trunkline_common.command import new_app
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json, as_array, as_object
@@ -35,8 +36,6 @@ if TYPE_CHECKING:
 
 resources = new_app("List and read the resources of servers and skills.")
 prompts = new_app("List and get the prompts of servers and skills.")
-
-_WholeResultOption = Annotated[bool, typer.Option("--json", help="Print the whole MCP result.")]
 
 
 @resources.command("list")
@@ -90,7 +89,7 @@ def read(
     principal: PrincipalOption = "local",
     person: PersonOption = None,
     yes: YesOption = False,
-    as_json: _WholeResultOption = False,
+    as_json: WholeResultOption = False,
 ) -> None:
     """Read one resource."""
     approve = approve_all if yes else ask_approval
@@ -132,7 +131,7 @@ def get(
     principal: PrincipalOption = "local",
     person: PersonOption = None,
     yes: YesOption = False,
-    as_json: _WholeResultOption = False,
+    as_json: WholeResultOption = False,
 ) -> None:
     """Print the messages of one prompt."""
     parsed, approve = parse_pairs(arguments or []), approve_all if yes else ask_approval
@@ -177,12 +176,8 @@ def _format_prompt(prompt: "PromptResult") -> str:
 
 def _report_failure(failure: Failure) -> typer.Exit:
     """Print why a read failed, and return the exit to raise."""
-    from trunkline.guard.failures import FailureDetails
-
     print_message(f"{failure.code}: {failure.message}")
-    if id_ := FailureDetails.of(failure).approval_id:
-        print_message(f"To approve it: trunkline approvals approve {id_}")
-    return typer.Exit(3 if failure.code is Code.APPROVAL_REQUIRED else 1)
+    return exit_for_failure(failure)
 
 
 def _as_table_row(row: "PromptRow") -> Json:

@@ -16,10 +16,11 @@ from trunkline.cli.options import (
     PersonOption,
     PrincipalOption,
     RegistryOption,
+    WholeResultOption,
     YesOption,
 )
 from trunkline.cli.output import print_json, print_message, print_rows, print_text
-from trunkline_common.errors import Code, UsageError
+from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json
 
 MAX_MESSAGE_BYTES = 64 << 20
@@ -75,7 +76,7 @@ def call(
     person: PersonOption = None,
     key: KeyOption = None,
     yes: YesOption = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the whole MCP result.")] = False,
+    as_json: WholeResultOption = False,
 ) -> None:
     """Call one tool."""
     parsed = parse_pairs(arguments or [])
@@ -106,16 +107,21 @@ def call(
         print_text(result.text)
     if result.earlier_call:
         print_message(f"Not run again: this is the result of {result.earlier_call}.")
-    if error := result.error:
-        from trunkline.guard.failures import FailureDetails
+    if result.error:
+        raise exit_for_failure(result.error)
 
-        details = FailureDetails.of(error)
-        if id_ := details.approval_id:
-            print_message(f"To approve it: trunkline approvals approve {id_}")
-        if id_ := details.call_id:
-            command = f"trunkline calls settle {id_} --applied (or --not-applied)"
-            print_message(f"When you know whether it happened: {command}")
-        raise typer.Exit(3 if error.code is Code.APPROVAL_REQUIRED else 1)
+
+def exit_for_failure(failure: Failure) -> typer.Exit:
+    """Print the command that lets a failed call go on, if any, and return the exit to raise."""
+    from trunkline.guard.failures import FailureDetails
+
+    details = FailureDetails.of(failure)
+    if id_ := details.approval_id:
+        print_message(f"To approve it: trunkline approvals approve {id_}")
+    if id_ := details.call_id:
+        command = f"trunkline calls settle {id_} --applied (or --not-applied)"
+        print_message(f"When you know whether it happened: {command}")
+    return typer.Exit(3 if failure.code is Code.APPROVAL_REQUIRED else 1)
 
 
 def _read_json(file: Path | None) -> object:

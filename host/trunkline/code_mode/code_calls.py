@@ -16,7 +16,7 @@ from trunkline.catalog.tool import Tool
 from trunkline.code_mode.call_log import CallLog, CodeProgress, LoggedAnswer, LoggedCall
 from trunkline.code_mode.errors import CodeStopped
 from trunkline.code_mode.requests import CodeRequest
-from trunkline.guard.failures import FailureDetails
+from trunkline.guard.failures import FailureDetails, must_wait
 from trunkline.guard.summaries import describe_arguments
 from trunkline.sources.result import Result
 from trunkline.store.rows import now
@@ -165,11 +165,6 @@ class CodeCalls:
         # A loop that retries a workflow must continue it, and not begin it again.
         logged.step_id = self._partly_done.get(_identity_of(logged), logged.step_id)
         return logged
-
-
-def must_wait(failure: Failure) -> bool:
-    """Whether a person has to act before the same code can go on."""
-    return failure.code in (Code.APPROVAL_REQUIRED, Code.OUTCOME_UNKNOWN)
 
 
 def _stop_if_uncatchable(result: Result, inner: InnerCall) -> None:

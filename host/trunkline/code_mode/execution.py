@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from trunkline.code_mode.call_log import LoggedAnswer
 from trunkline.code_mode.clock import CodeClock
-from trunkline.code_mode.code_calls import CodeCalls, InnerCall, must_wait
+from trunkline.code_mode.code_calls import CodeCalls, InnerCall
 from trunkline.code_mode.errors import CodeStopped, invalid_code
 from trunkline.code_mode.limits import MAX_EXCHANGED_CHARS
 from trunkline.code_mode.read_scheduler import ReadScheduler
@@ -23,6 +23,7 @@ from trunkline.code_mode.sandbox import (
     ToolRequested,
     UncaughtError,
 )
+from trunkline.guard.failures import must_wait
 from trunkline_common.errors import Failure
 
 

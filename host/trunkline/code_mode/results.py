@@ -5,11 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from trunkline.code_mode.call_log import CallLog, LoggedCall
-from trunkline.code_mode.code_calls import must_wait
 from trunkline.code_mode.errors import CodeStopped, invalid_code
 from trunkline.code_mode.requests import holds_awaitable
 from trunkline.code_mode.values import NotJson, as_json
-from trunkline.guard.failures import WRITTEN
+from trunkline.guard.failures import WRITTEN, must_wait
 from trunkline.sources.result import Result, text_block
 from trunkline_common.errors import Failure
 from trunkline_common.json_values import compact_json

@@ -19,7 +19,7 @@ from trunkline.calls.resolver import check_may_see_result
 from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.code_mode.call_log import CallLog, CodeProgress
 from trunkline.code_mode.clock import CodeClock
-from trunkline.code_mode.code_calls import CodeCalls, must_wait
+from trunkline.code_mode.code_calls import CodeCalls
 from trunkline.code_mode.errors import CodeStopped
 from trunkline.code_mode.execution import Execution
 from trunkline.code_mode.limits import MAX_PROGRAMS, MAX_PROGRAMS_OF_PERSON
@@ -32,6 +32,7 @@ from trunkline.code_mode.results import (
 )
 from trunkline.code_mode.sandbox import Sandbox, SandboxUnavailable
 from trunkline.code_mode.source import prepare_source
+from trunkline.guard.failures import must_wait
 from trunkline.guard.reasons import hide_store_reason, may_see_reasons
 from trunkline.sources.result import Result
 from trunkline.store.retries import Ending

@@ -90,16 +90,15 @@ def _with_finish(text: str, module: ast.Module) -> Source:
         ends.append(module.body[-1])
     else:
         text += f"\nawait {finish}()"
+    closing = f"), await {finish}()][0]"
     for end in ends:
         assert end.end_lineno and end.end_col_offset
-        value = "None" if isinstance(end, ast.Return) and end.value is None else ""
         start = end.col_offset + (len("return") if isinstance(end, ast.Return) else 0)
-        closing = f"[({value}), await {finish}()][0]"
-        if value:
-            edits.append(_Edit(end.lineno, start, start, closing))
+        if isinstance(end, ast.Return) and end.value is None:
+            edits.append(_Edit(end.lineno, start, start, f"[(None{closing}"))
         else:
             edits.append(_Edit(end.lineno, start, start, "[("))
-            edits.append(_Edit(end.end_lineno, end.end_col_offset, end.end_col_offset, closing[2:]))
+            edits.append(_Edit(end.end_lineno, end.end_col_offset, end.end_col_offset, closing))
     lines = text.encode().split(b"\n")
     for line, start, end, new in sorted(edits, reverse=True):
         lines[line - 1] = lines[line - 1][:start] + new.encode() + lines[line - 1][end:]

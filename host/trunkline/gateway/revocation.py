@@ -163,7 +163,7 @@ def _is_write(trace: CallTrace) -> bool:
 
 
 def _makes_calls(trace: CallTrace) -> bool:
-    return trace.tool is not None and (trace.tool.is_workflow or trace.tool.runs_code)
+    return trace.tool is not None and trace.tool.makes_calls
 
 
 def _failure_for(ctx: HandlerContext, traces: list[CallTrace], loss: AccessLoss) -> Failure:

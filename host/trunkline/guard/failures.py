@@ -68,6 +68,11 @@ class FailureDetails:
         )
 
 
+def must_wait(failure: Failure) -> bool:
+    """Whether a person has to act before the same call can go on."""
+    return failure.code in (Code.APPROVAL_REQUIRED, Code.OUTCOME_UNKNOWN)
+
+
 def without_advice(message: str) -> str:
     """A message for a person: without the last sentence, if that tells a model what to do.
 

@@ -96,7 +96,7 @@ class StepRunner:
                 outcome = None if is_begun else self._outcome_if_blocked(step, waiting)
                 outcome = outcome or await self._run_with_timeout(step, overall, slots)
             self.outcomes[step.id] = outcome
-            if self.outcomes[step.id].status == "ok":
+            if outcome.status == "ok":
                 self.sent.pop(step.id, None)
             await self.save()
 
@@ -310,7 +310,7 @@ class StepRunner:
 
 def may_write(catalog: Catalog, step: Step) -> bool:
     """A step whose tool is not known may write, and so may a sub-agent."""
-    tool = catalog.tools.get(step.tool or "") or catalog.builtins.get(step.tool or "")
+    tool = catalog.find_known(step.tool or "")
     return tool is None or tool.is_write
 
 

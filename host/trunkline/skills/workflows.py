@@ -248,7 +248,7 @@ class WorkflowSource(InternalSource):
 
 
 def _may_wait(call: AuthorizedCall, catalog: Catalog) -> bool:
-    """Whether one of its calls at any depth, may need an approval."""
+    """Whether one of its calls, at any depth, may need an approval."""
     names = catalog.workflows.tools_used_by(call.tool.name) if catalog.workflows else set[str]()
     if READ_RESOURCE in names and call.policy.approves_by_name:
         return True

@@ -109,7 +109,7 @@ async def submit(page: PageRequest, services: ConsoleServices) -> Response:
         added = await services.waiting_forms.add(actor, tool.name, arguments, key, approval_id)
         return redirect(f"/requests/{added.id}")
     outcome = _read_outcome(page, services, form, arguments, result)
-    if error and result.is_stored_for_key and not _has_steps(tool):
+    if error and result.is_stored_for_key and not tool.makes_calls:
         outcome.next_try = f"{digest(arguments)[:16]}-{digest(key)[:8]}"
         if result.earlier_call:
             outcome.notice = _(
@@ -143,15 +143,10 @@ async def _why_not_a_new_request(
         return _("These values were rejected. Change them, or ask for the rejection to be undone.")
     if approval is None or approval.status == "withdrawn":
         return None
-    if waiting.result is not None and _has_steps(tool):
+    if waiting.result is not None and tool.makes_calls:
         return None
     is_used = approval.status in ("spent", "covered")
     return sent_before if is_used or not approval.is_expired else None
-
-
-def _has_steps(tool: Tool) -> bool:
-    """A skill or code, which continues by its key."""
-    return tool.is_workflow or tool.runs_code
 
 
 def _is_new(field: forms.FormField, arguments: Json) -> bool:
