@@ -9,6 +9,7 @@ from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.authorizer import Authorizer
 from trunkline.calls.cache import ReadCache
 from trunkline.calls.call import AuthorizedCall, Call
+from trunkline.calls.call_order import find_predecessors
 from trunkline.calls.duplicates import DuplicateCheck
 from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.journal import Journal
@@ -102,9 +103,8 @@ class CallPipeline:
         tools = await asyncio.gather(*(find(call) for call in calls))
         tasks: list[asyncio.Task[Result]] = []
         async with asyncio.TaskGroup() as group:
-            for call, tool in zip(calls, tools, strict=True):
-                started = zip(tasks, tools, strict=False)
-                earlier = [task for task, other in started if _must_keep_order(tool, other)]
+            for call, predecessors in zip(calls, find_predecessors(tools), strict=True):
+                earlier = [tasks[index] for index in predecessors]
                 tasks.append(group.create_task(run_after(earlier, call)))
         return [task.result() for task in tasks]
 
@@ -123,11 +123,3 @@ class CallPipeline:
 
     async def close(self) -> None:
         await self._journal.close()
-
-
-def _must_keep_order(one: Tool | None, other: Tool | None) -> bool:
-    if one is None or other is None:
-        return False
-    if one.runs_code or other.runs_code:  # it may call any source
-        return True
-    return one.source is other.source and (one.is_write or other.is_write)
