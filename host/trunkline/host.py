@@ -1,33 +1,21 @@
 """`Host`: the public Python API. It is a thin layer over the runtime."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Self, cast, get_args, overload
+from typing import TYPE_CHECKING, Self, cast, get_args, overload
 
-from trunkline.agent.active_run import RunCallbacks
-from trunkline.agent.data import Mode
-from trunkline.agent.events import EventListener
-from trunkline.agent.runs import Run, RunRequest
 from trunkline.calls.call import Call, Caller, checked_key
-from trunkline.calls.exposure import MAX_QUERY_CHARS, SearchResult, ToolRow, tool_row
-from trunkline.calls.resource_lists import PROMPTS, RESOURCES, TEMPLATES
-from trunkline.calls.resource_rows import PromptResult, PromptRow, ResourceRow, ResourceTemplateRow
-from trunkline.calls.unknown_outcomes import settle
-from trunkline.dialects.reader import Dialect, read_calls
-from trunkline.dialects.writer import Format, write_results, write_tools
 from trunkline.guard.permissions import LOCAL, Actor
 from trunkline.guard.questions import Approver
-from trunkline.guard.tool_changes import PinChangeRow
 from trunkline.registry.document import format_suggestion
 from trunkline.registry.in_code import RegistrySource, build_registry
 from trunkline.registry.loader import Functions
-from trunkline.runtime.health import ServerRow, check_server, check_servers
 from trunkline.runtime.runtime import Runtime
-from trunkline.runtime.warnings import find_server_warnings, find_warnings
-from trunkline.skills.skill_set import SkillRow
 from trunkline.sources.credentials import SecretRow
 from trunkline.sources.result import Result
 from trunkline.store.rows import (
@@ -43,9 +31,24 @@ from trunkline.store.rows import (
 from trunkline_common.errors import UsageError
 from trunkline_common.json_values import Json
 
-log = logging.getLogger(__name__)
+# Each command uses a few methods, so a method imports what only it needs.
+if TYPE_CHECKING:
+    from trunkline.agent.data import Mode
+    from trunkline.agent.events import EventListener
+    from trunkline.agent.runs import Run
+    from trunkline.calls.exposure import SearchResult, ToolRow
+    from trunkline.calls.resource_rows import (
+        PromptResult,
+        PromptRow,
+        ResourceRow,
+        ResourceTemplateRow,
+    )
+    from trunkline.dialects.writer import Format
+    from trunkline.guard.tool_changes import PinChangeRow
+    from trunkline.runtime.health import ServerRow
+    from trunkline.skills.skill_set import SkillRow
 
-_FORMATS = (*get_args(Dialect), "mcp")
+log = logging.getLogger(__name__)
 
 
 class Host:
@@ -93,11 +96,14 @@ class Host:
 
         With a `format`, those that `expose` shows a model, in the form that this API takes.
         """
+        from trunkline.calls.exposure import tool_row
+        from trunkline.dialects.reader import Dialect
+        from trunkline.dialects.writer import write_tools
+
         actor, exposure = self._runtime.actor(principal, person), self._runtime.exposure
-        if format is not None and format not in _FORMATS:
-            raise UsageError(
-                f"There is no format {format!r}. {format_suggestion(format, _FORMATS)}"
-            )
+        formats = (*get_args(Dialect), "mcp")
+        if format is not None and format not in formats:
+            raise UsageError(f"There is no format {format!r}. {format_suggestion(format, formats)}")
         await (await self._runtime.catalogs.of(actor.person)).discover()
         if format is None:
             return list(map(tool_row, await exposure.permitted(actor)))
@@ -108,6 +114,8 @@ class Host:
         self, query: str, *, limit: int = 5, principal: str = LOCAL, person: str | None = None
     ) -> SearchResult:
         """The `tools` that best fit a task, and whether it is `confident` that any does."""
+        from trunkline.calls.exposure import MAX_QUERY_CHARS
+
         actor = self._runtime.actor(principal, person)
         if not 0 < len(query.strip()) <= MAX_QUERY_CHARS or limit < 1:
             raise UsageError(
@@ -129,6 +137,9 @@ class Host:
         The reply is a message or a whole response: a dict, or the provider SDK's own object.
         Routed again with the same `key`, its writes return their first results.
         """
+        from trunkline.dialects.reader import read_calls
+        from trunkline.dialects.writer import write_results
+
         caller = Caller(self._actor(principal, person), checked_key(key), approve, shorten=True)
         dialect, requested = read_calls(reply)
         calls = [
@@ -162,17 +173,21 @@ class Host:
         self, *, principal: str = LOCAL, person: str | None = None
     ) -> list[ResourceRow]:
         """The resources that servers list and that a principal may read, and each skill's file."""
+        from trunkline.calls.resource_lists import RESOURCES
+
         actor = self._runtime.actor(principal, person)
         rows = await self._runtime.resource_reader.entries(RESOURCES, actor)
-        return cast(list[ResourceRow], rows)
+        return cast("list[ResourceRow]", rows)
 
     async def resource_templates(
         self, *, principal: str = LOCAL, person: str | None = None
     ) -> list[ResourceTemplateRow]:
         """The URI patterns of resources that are not listed one by one."""
+        from trunkline.calls.resource_lists import TEMPLATES
+
         actor = self._runtime.actor(principal, person)
         rows = await self._runtime.resource_reader.entries(TEMPLATES, actor)
-        return cast(list[ResourceTemplateRow], rows)
+        return cast("list[ResourceTemplateRow]", rows)
 
     async def read_resource(
         self,
@@ -190,8 +205,10 @@ class Host:
         self, *, principal: str = LOCAL, person: str | None = None
     ) -> list[PromptRow]:
         """The prompts of servers and of skills that a principal may get."""
+        from trunkline.calls.resource_lists import PROMPTS
+
         actor = self._runtime.actor(principal, person)
-        return cast(list[PromptRow], await self._runtime.resource_reader.entries(PROMPTS, actor))
+        return cast("list[PromptRow]", await self._runtime.resource_reader.entries(PROMPTS, actor))
 
     async def get_prompt(
         self,
@@ -227,6 +244,9 @@ class Host:
 
         `model` is a PROVIDER:NAME, which this conversation uses in place of `models.main`.
         """
+        from trunkline.agent.active_run import RunCallbacks
+        from trunkline.agent.runs import RunRequest
+
         request = RunRequest(
             text, mode, conversation, constraints, require, expect, project, document, model
         )
@@ -249,6 +269,7 @@ class Host:
         model: str | None = None,
     ) -> Run:
         """Hand a task to the workers, and return at once."""
+        from trunkline.agent.runs import RunRequest
         from trunkline.runtime.workers import detach
 
         request = RunRequest(
@@ -270,6 +291,8 @@ class Host:
         on_event: EventListener | None = None,
     ) -> Run:
         """Continue a run that waits, whose process died, or whose model was unavailable."""
+        from trunkline.agent.active_run import RunCallbacks
+
         actor, callbacks = self._runtime.actor(principal, person), RunCallbacks(approve, on_event)
         return await self._runtime.agent.resume(actor, id, callbacks, reply, model)
 
@@ -286,9 +309,11 @@ class Host:
         limit: int = 100,
     ) -> list[RunRow]:
         """A row for each run, newest first. Runs `by` others need the scope `audit`."""
+        from trunkline.agent.run_list import list_runs
+
         wanted = RunFilter(by=by, state=state, conversation=conversation, since=since, until=until)
-        return await self._runtime.agent.newest(
-            self._runtime.actor(principal, person), wanted, limit
+        return await list_runs(
+            self._runtime.store, self._runtime.actor(principal, person), wanted, limit
         )
 
     async def run_record(
@@ -366,6 +391,8 @@ class Host:
         self, id: str, *, applied: bool, principal: str = LOCAL, person: str | None = None
     ) -> None:
         """Say what became of a write whose outcome is unknown."""
+        from trunkline.calls.unknown_outcomes import settle
+
         await settle(
             self._runtime.store,
             self._runtime.policy,
@@ -480,6 +507,8 @@ class Host:
 
         One that needs a person's own credentials is tried with those of `person`.
         """
+        from trunkline.runtime.health import check_server, check_servers
+
         catalog = await self._runtime.catalogs.of(person)
         if name is None:
             return await check_servers(catalog)
@@ -492,6 +521,8 @@ class Host:
 
     async def warnings(self, name: str | None = None, *, person: str = LOCAL) -> list[str]:
         """Settings of the registry that have no effect, such as a glob that matches no tool."""
+        from trunkline.runtime.warnings import find_server_warnings, find_warnings
+
         catalog = await self._runtime.catalogs.of(person)
         if name is None:
             return await find_warnings(self._runtime, catalog)

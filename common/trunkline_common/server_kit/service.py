@@ -26,6 +26,7 @@ from mcp_types import (
 from pydantic import AnyUrl, BaseModel
 
 from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
+from trunkline_common.garbage import end_start
 from trunkline_common.logs import json_handler
 from trunkline_common.server_kit.caller import LOCAL, Caller
 from trunkline_common.server_kit.http import Ping, serve_http
@@ -105,6 +106,7 @@ class Service:
     ) -> None:
         """Serve on stdio, or on the port `http`, until the client disconnects or a signal."""
         _start_logging()
+        end_start()
         if http is not None:
             token_file = TokenFile(tokens, self.name) if tokens else None
             serve_http(self.server, host, http, token_file, self._ping)

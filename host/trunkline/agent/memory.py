@@ -3,9 +3,8 @@
 import json
 import re
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from trunkline.agent.active_run import ActiveRun
 from trunkline.agent.injection import find_injection
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
@@ -16,6 +15,9 @@ from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure, UsageError
 from trunkline_common.json_values import Json, as_array, as_object
 from trunkline_common.search import words
+
+if TYPE_CHECKING:
+    from trunkline.agent.active_run import ActiveRun
 
 _MAX_CHARS = 500
 _MAX_RECALLED, _MAX_RECALLED_CHARS = 20, 2000
@@ -61,7 +63,7 @@ class Memories:
         return masks.for_record if masks.masks_results else masks.all_credentials
 
 
-async def recall(active: ActiveRun) -> list[MemoryRow]:
+async def recall(active: "ActiveRun") -> list[MemoryRow]:
     """The memories for a run: those that share words with the goal first, then the newest."""
     run, store = active.run, active.deps.store
     memories = await store.read(lambda t: t.memories.of(run.person))
@@ -78,7 +80,7 @@ async def recall(active: ActiveRun) -> list[MemoryRow]:
     return sorted(chosen, key=lambda memory: memory["id"])  # a stable order, for a provider's cache
 
 
-async def learn(active: ActiveRun) -> None:
+async def learn(active: "ActiveRun") -> None:
     """The helper sees only the user's own text, so no tool's result can add a memory."""
     run, store = active.run, active.deps.store
     known = {memory["id"]: memory for memory in await recall(active)}

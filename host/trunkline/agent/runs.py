@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NotRequired, cast, get_args
 
@@ -22,6 +22,7 @@ from trunkline.agent.mode_states import PlanState, StartState
 from trunkline.agent.model_choice import ModelChoice
 from trunkline.agent.outcome import Choice, Exchange, Problem, RunWarning, WriteSummary
 from trunkline.agent.replies import is_new_request
+from trunkline.agent.run_list import list_runs
 from trunkline.agent.serialization import load_run
 from trunkline.agent.short_replies import is_yes
 from trunkline.agent.states import ENDED, ENDED_OR_WAITING, State
@@ -31,7 +32,6 @@ from trunkline.calls.call import AuthorizedCall
 from trunkline.guard.approvals import Approvals
 from trunkline.guard.expressions import Expression
 from trunkline.guard.permissions import Actor
-from trunkline.registry.document import format_suggestion
 from trunkline.skills.reports import Source
 from trunkline.skills.steps import Step, StepOutcome
 from trunkline.skills.workflows import GoalStep
@@ -326,15 +326,7 @@ class Agent:
         return await self._deps().store.read(read)
 
     async def newest(self, actor: Actor, wanted: RunFilter, limit: int) -> list[RunRow]:
-        """The state may be in any letter case."""
-        state = wanted.state
-        if state and state.upper() not in State.__members__:
-            raise UsageError(
-                f"There is no state {state!r}. {format_suggestion(state, State.__members__)}"
-            )
-        owner = actor.owner_filter(wanted.by)
-        wanted = replace(wanted, person=owner, state=state.upper() if state else None)
-        return await self._deps().store.read(lambda t: t.runs.newest(wanted, limit))
+        return await list_runs(self._deps().store, actor, wanted, limit)
 
     async def find_declined(self, rows: Sequence[RunRow]) -> set[str]:
         """The ids of the runs that ended with a plain refusal. Their state is FAILED too."""

@@ -35,13 +35,16 @@ class Document:
         """
         self.path, self.is_file = path, data is None
         self.data: Any = data
+        self.content = b""
+        """The bytes that were parsed."""
         self._lines: dict[KeyPath, int] = {}
         if data is not None:
             return
         try:
             if (path.stat().st_size if content is None else len(content)) > MAX_BYTES:
                 raise UsageError(f"{path} is larger than {MAX_BYTES >> 20} MB.")
-            self.data = self._parse(path.read_bytes() if content is None else content)
+            self.content = path.read_bytes() if content is None else content
+            self.data = self._parse(self.content)
         except OSError as error:
             raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
         except yaml.MarkedYAMLError as error:

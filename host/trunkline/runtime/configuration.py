@@ -1,4 +1,4 @@
-"""Loading the policy and the skills from the registry's files, at the start and after an edit."""
+"""Loading the policy and the skills from the registry's files after an edit."""
 
 import logging
 import re
@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from trunkline.guard.policy import Policy
 from trunkline.guard.refused_edits import NarrowedRegistry, lock_out, narrow
 from trunkline.guard.rules import Rules
-from trunkline.registry.globs import Globs
 from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.recovery import read_bytes_or_empty, recover_registry
 from trunkline.registry.redaction import HIDDEN
+from trunkline.runtime.slow_checks import check_apprise_urls, load_rules
 from trunkline.skills.skill_set import SkillSet
 from trunkline.sources.disk_cache import DiskCache
 from trunkline_common.errors import TrunklineError, UsageError
@@ -45,14 +45,10 @@ class RefusedEdit:
 class ConfigurationLoader:
     """Builds a `Configuration` from the files. An invalid edit can only take access away."""
 
-    def __init__(self, registry: Registry, cache: DiskCache) -> None:
-        self._cache = cache
-        self._accepted_content = read_bytes_or_empty(registry.path)
+    def __init__(self, content: bytes, cache: DiskCache) -> None:
+        """`content` is that of the registry's file when the host started."""
+        self._accepted_content, self._cache = content, cache
         self.refused_edit: RefusedEdit | None = None
-
-    def load_first(self, registry: Registry, only: Globs | None) -> Configuration:
-        self._check_apprise_urls(registry)
-        return Configuration(Policy(registry, self._rules(registry), only=only), SkillSet(registry))
 
     def load_changes(
         self, current: Configuration, check: Callable[[Registry], object]
@@ -78,12 +74,12 @@ class ConfigurationLoader:
         return configuration
 
     def _load_accepted(self, current: Configuration, registry: Registry) -> Configuration | None:
-        self._check_apprise_urls(registry)
+        check_apprise_urls(registry, self._cache)
         skills, policy = SkillSet(registry), current.policy
         was_narrowed = isinstance(policy.registry, NarrowedRegistry)
         if _means_the_same(current, registry, skills) and not was_narrowed:
             return None  # some IDEs rewrite their file all the time
-        return Configuration(Policy(registry, self._rules(registry), policy), skills)
+        return Configuration(Policy(registry, load_rules(registry, self._cache), policy), skills)
 
     def _load_refused(
         self, current: Configuration, edited: Registry | None, error: Exception
@@ -113,29 +109,6 @@ class ConfigurationLoader:
         if _means_the_same(current, narrowed, skills):
             return None
         return Configuration(Policy(narrowed, Rules(narrowed, lazily=True), policy), skills)
-
-    def _check_apprise_urls(self, registry: Registry) -> None:
-        """Apprise is slow to load, so a URL that it has accepted is not checked again."""
-        for index, one in enumerate(registry.settings.notify):
-            if one.is_webhook or self._cache.get("apprise", one.url):
-                continue
-            from trunkline.notifications.transports import is_apprise_url
-
-            if not is_apprise_url(one.url):
-                scheme = one.url.partition("://")[0][:20]
-                what = f"Apprise does not accept this {scheme}:// URL. Check it against its docs."
-                raise UsageError(registry.document.problem(("notify", index, "url"), what))
-            self._cache.put({"ok": True}, "apprise", one.url)
-
-    def _rules(self, registry: Registry) -> Rules:
-        """CEL is slow to load, so what compiled in an earlier run is compiled only when used."""
-        settings, rules = registry.settings, Rules(registry, lazily=True)
-        summaries = [t.summary for s in settings.servers.values() for t in s.tools.values()]
-        sources = [rule.model_dump() for rule in settings.rules] + list(filter(None, summaries))
-        if sources and not self._cache.get("compiled", sources):
-            rules.compile()
-            self._cache.put({"ok": True}, "compiled", sources)
-        return rules
 
 
 def _means_the_same(current: Configuration, registry: Registry, skills: SkillSet) -> bool:

@@ -10,47 +10,17 @@ from typing import TYPE_CHECKING, Self
 
 import anyio
 
-from trunkline.calls.approval_step import ApprovalStep
-from trunkline.calls.audit_log import AuditLog
-from trunkline.calls.authorizer import Authorizer
-from trunkline.calls.export import RecordExport
-from trunkline.calls.exposure import ToolExposure
-from trunkline.calls.internal_sources import BuiltinHandler, BuiltinSource
-from trunkline.calls.long_results import LongResults
-from trunkline.calls.pipeline import CallPipeline
-from trunkline.calls.resource_links import ResourceLinks
-from trunkline.calls.resources import ResourceProxy
-from trunkline.catalog.builtin import (
-    DESCRIBE,
-    LOAD_SKILL,
-    READ_RESOURCE,
-    READ_RESULT,
-    RUN_CODE,
-    SEARCH,
-)
-from trunkline.catalog.personal_catalog import Catalogs
-from trunkline.catalog.shared_catalog import SharedCatalog
-from trunkline.catalog.tool import read_tools
-from trunkline.catalog.workflow_tools import WorkflowTools
-from trunkline.code_mode.installation import why_code_cannot_run
-from trunkline.guard.approvals import Approvals
 from trunkline.guard.permissions import Actor, Principal
-from trunkline.guard.pins import Pins
 from trunkline.guard.policy import Policy
 from trunkline.notifications.dispatcher import Dispatcher
 from trunkline.notifications.outbox import Outbox
 from trunkline.registry.globs import Globs
 from trunkline.registry.loader import Registry, load_registry
 from trunkline.registry.watcher import watch_files
-from trunkline.runtime.changes import ChangeNotifier
-from trunkline.runtime.configuration import Configuration, ConfigurationLoader, RefusedEdit
-from trunkline.runtime.resource_reader import ResourceReader
-from trunkline.skills.skill_resources import SkillResources
-from trunkline.skills.workflows import WorkflowSource, load_skill
+from trunkline.runtime.slow_checks import check_apprise_urls, load_rules
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.credentials import Credentials
 from trunkline.sources.disk_cache import DiskCache
-from trunkline.sources.mcp.server import McpServer
 from trunkline.sources.source import ListChange, SharedState, ToolSource
 from trunkline.store.events import StoreEvent, StoreEventKind
 from trunkline.store.store import Store
@@ -61,7 +31,27 @@ if TYPE_CHECKING:
     from trunkline.agent.memory import Memories
     from trunkline.agent.models import Models
     from trunkline.agent.runs import Agent
+    from trunkline.calls.approval_step import ApprovalStep
+    from trunkline.calls.audit_log import AuditLog
+    from trunkline.calls.authorizer import Authorizer
+    from trunkline.calls.export import RecordExport
+    from trunkline.calls.exposure import ToolExposure
+    from trunkline.calls.long_results import LongResults
+    from trunkline.calls.pipeline import CallPipeline
+    from trunkline.calls.resource_links import ResourceLinks
+    from trunkline.calls.resources import ResourceProxy
+    from trunkline.catalog.personal_catalog import Catalogs
+    from trunkline.catalog.shared_catalog import SharedCatalog
+    from trunkline.catalog.tool import Tool
     from trunkline.code_mode.runner import CodeRunner
+    from trunkline.guard.approvals import Approvals
+    from trunkline.guard.pins import Pins
+    from trunkline.runtime.changes import ChangeNotifier
+    from trunkline.runtime.configuration import ConfigurationLoader, RefusedEdit
+    from trunkline.runtime.resource_reader import ResourceReader
+    from trunkline.skills.skill_resources import SkillResources
+    from trunkline.skills.skill_set import SkillSet
+    from trunkline.skills.workflows import WorkflowRunner
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +61,9 @@ _DRAIN_POLL_SECONDS = 0.3
 class Runtime:
     """The services of a host. `Host`, the gateway, the console and workers each run on one.
 
-    The services live as long as the runtime does. A reload swaps `policy` and `skills`, and the
-    services then drop what they built from the old ones, such as sources whose settings changed.
+    Most are imported and built when they are first used, so that a command loads only what it
+    needs. They then live as long as the runtime does. A reload swaps `policy` and `skills`, and the
+    services drop what they built from the old ones, such as sources whose settings changed.
     """
 
     def __init__(
@@ -84,26 +75,23 @@ class Runtime:
         only: Globs | None = None,
     ) -> None:
         """See `Catalog` for `lazy`, `CallPipeline` for `owns_loop`, and `Policy` for `only`."""
-        self.store, cache = _open_storage(registry)
-        self._loader = ConfigurationLoader(registry, cache)
-        first = self._loader.load_first(registry, only)
-        self.policy, self.skills = first.policy, first.skills
-        policy = self.current_policy
-
+        self._is_lazy, self._owns_loop = lazy, owns_loop
+        self.store, self._cache = _open_storage(registry)
+        self._first_content = registry.document.content
+        check_apprise_urls(registry, self._cache)
+        self.policy = Policy(registry, load_rules(registry, self._cache), only=only)
         self.credentials = Credentials(
-            self.store, cache, self.current_registry, lambda: self.policy.secrets
+            self.store, self._cache, self.current_registry, lambda: self.policy.secrets
         )
-
         self._outbox = Outbox(
             self.store,
             settings=lambda: self.policy.settings.notify,
             mask_for=lambda person: self.policy.masks.of(person).for_record,
         )
         self._dispatcher = Dispatcher(self.store, self._outbox)
-
         # These services call each other, so the functions look them up only when they are called.
         self._shared = SharedState(
-            cache,
+            self._cache,
             secrets=lambda: self.policy.secrets,
             compare_with_pins=lambda source, listing: self.pins.compare(source, listing),
             max_listing_age=lambda: self.pins.max_listing_age(),
@@ -111,53 +99,6 @@ class Runtime:
             on_health=self._outbox.note_health,
             credentials=self.credentials,
         )
-        builtins: dict[str, BuiltinHandler] = {
-            SEARCH: lambda call: self.exposure.search_tools(call),
-            DESCRIBE: lambda call: self.exposure.describe_tools(call),
-            READ_RESULT: lambda call: self.long_results.read_result(call),
-            READ_RESOURCE: lambda call: self.resource_reader.read_resource(call),
-            RUN_CODE: lambda call: self._code_runner.run(call),
-            LOAD_SKILL: lambda call: load_skill(self.skills, call),
-        }
-        builtin_tools, _ = read_tools(BuiltinSource(self._shared, builtins))
-        self.catalog = SharedCatalog(
-            {tool.name: tool for tool in builtin_tools},
-            lazy=lazy,
-            is_wanted=lambda source: only is None or only.could_match_under(source.served_prefixes),
-        )
-        """The tools that do not depend on anyone's own credentials."""
-        self.catalog.reconfigure(registry, self._shared)
-        self.catalogs = Catalogs(self.catalog, self.credentials)
-        self.pins = Pins(policy, self.store, self.catalogs, self._outbox)
-        self.approvals = Approvals(policy, self.store, self._outbox)
-        self.audit_log = AuditLog(policy, self.store)
-        self.export = RecordExport(policy, self.store, self.audit_log)
-        self.long_results = LongResults(policy, self.store, self.catalogs)
-        self.exposure = ToolExposure(policy, self.catalogs, self.pins)
-        self.authorizer = Authorizer(policy, self.catalogs, self.store, self.pins, self.audit_log)
-        self._approval_step = ApprovalStep(self.approvals, self.catalog, self.store)
-        self._links = ResourceLinks(self.catalogs, cache)
-        self.pipeline = CallPipeline(
-            policy,
-            self.catalogs,
-            self.store,
-            self.authorizer,
-            self._approval_step,
-            self.audit_log,
-            self.long_results,
-            self._links,
-            owns_loop=owns_loop,
-        )
-        self.resources = ResourceProxy(
-            policy, self.catalogs, self.authorizer, self.pipeline, self.audit_log, self._links
-        )
-        self.skill_resources = SkillResources(lambda: self.skills)
-        self.resource_reader = ResourceReader(
-            self.resources, self.skill_resources, self.audit_log, self.long_results
-        )
-        self.changes = ChangeNotifier(policy, self.catalogs)
-        self.audit_log.on_call_end(lambda call: self._outbox.note_call_status(call.status))
-        self._add_workflows()
         self._models: list[Models] = []
         self._retired_sources: set[ToolSource] = set()
 
@@ -187,7 +128,7 @@ class Runtime:
         return self.policy.registry
 
     @property
-    def refused_edit(self) -> RefusedEdit | None:
+    def refused_edit(self) -> "RefusedEdit | None":
         """Set from an invalid edit of the registry's files until they are valid again."""
         return self._loader.refused_edit
 
@@ -200,8 +141,127 @@ class Runtime:
         return self.policy.principals.find(name)
 
     @cached_property
+    def skills(self) -> "SkillSet":
+        from trunkline.skills.skill_set import SkillSet
+
+        return SkillSet(self.policy.registry)
+
+    @cached_property
+    def catalog(self) -> "SharedCatalog":
+        """The tools that do not depend on anyone's own credentials."""
+        from trunkline.catalog.shared_catalog import SharedCatalog
+
+        only = self.policy.only
+        catalog = SharedCatalog(
+            self._builtin_tools(),
+            lazy=self._is_lazy,
+            is_wanted=lambda source: only is None or only.could_match_under(source.served_prefixes),
+        )
+        catalog.reconfigure(self.policy.registry, self._shared)
+        self._add_workflows(catalog)
+        return catalog
+
+    @cached_property
+    def catalogs(self) -> "Catalogs":
+        from trunkline.catalog.personal_catalog import Catalogs
+
+        return Catalogs(self.catalog, self.credentials)
+
+    @cached_property
+    def pins(self) -> "Pins":
+        from trunkline.guard.pins import Pins
+
+        return Pins(self.current_policy, self.store, self.catalogs, self._outbox)
+
+    @cached_property
+    def approvals(self) -> "Approvals":
+        from trunkline.guard.approvals import Approvals
+
+        return Approvals(self.current_policy, self.store, self._outbox)
+
+    @cached_property
+    def audit_log(self) -> "AuditLog":
+        from trunkline.calls.audit_log import AuditLog
+
+        audit_log = AuditLog(self.current_policy, self.store)
+        audit_log.on_call_end(lambda call: self._outbox.note_call_status(call.status))
+        return audit_log
+
+    @cached_property
+    def export(self) -> "RecordExport":
+        from trunkline.calls.export import RecordExport
+
+        return RecordExport(self.current_policy, self.store, self.audit_log)
+
+    @cached_property
+    def long_results(self) -> "LongResults":
+        from trunkline.calls.long_results import LongResults
+
+        return LongResults(self.current_policy, self.store, self.catalogs)
+
+    @cached_property
+    def exposure(self) -> "ToolExposure":
+        from trunkline.calls.exposure import ToolExposure
+
+        return ToolExposure(self.current_policy, self.catalogs, self.pins)
+
+    @cached_property
+    def authorizer(self) -> "Authorizer":
+        from trunkline.calls.authorizer import Authorizer
+
+        return Authorizer(self.current_policy, self.catalogs, self.store, self.pins, self.audit_log)
+
+    @cached_property
+    def pipeline(self) -> "CallPipeline":
+        from trunkline.calls.pipeline import CallPipeline
+
+        return CallPipeline(
+            self.current_policy,
+            self.catalogs,
+            self.store,
+            self.authorizer,
+            self._approval_step,
+            self.audit_log,
+            self.long_results,
+            self._links,
+            owns_loop=self._owns_loop,
+        )
+
+    @cached_property
+    def resources(self) -> "ResourceProxy":
+        from trunkline.calls.resources import ResourceProxy
+
+        return ResourceProxy(
+            self.current_policy,
+            self.catalogs,
+            self.authorizer,
+            self.pipeline,
+            self.audit_log,
+            self._links,
+        )
+
+    @cached_property
+    def skill_resources(self) -> "SkillResources":
+        from trunkline.skills.skill_resources import SkillResources
+
+        return SkillResources(lambda: self.skills)
+
+    @cached_property
+    def resource_reader(self) -> "ResourceReader":
+        from trunkline.runtime.resource_reader import ResourceReader
+
+        return ResourceReader(
+            self.resources, self.skill_resources, self.audit_log, self.long_results
+        )
+
+    @cached_property
+    def changes(self) -> "ChangeNotifier":
+        from trunkline.runtime.changes import ChangeNotifier
+
+        return ChangeNotifier(self.current_policy, self.catalogs)
+
+    @cached_property
     def agent(self) -> "Agent":
-        """The agent's modules load when it is first used, because a gateway never needs them."""
         from trunkline.agent.runs import Agent
 
         return Agent(self._agent_deps)
@@ -213,7 +273,39 @@ class Runtime:
         return Memories(self.current_policy, self.store, self.credentials)
 
     @cached_property
+    def _loader(self) -> "ConfigurationLoader":
+        from trunkline.runtime.configuration import ConfigurationLoader
+
+        return ConfigurationLoader(self._first_content, self._cache)
+
+    @cached_property
+    def _approval_step(self) -> "ApprovalStep":
+        from trunkline.calls.approval_step import ApprovalStep
+
+        return ApprovalStep(self.approvals, self.catalog, self.store)
+
+    @cached_property
+    def _workflow_runner(self) -> "WorkflowRunner":
+        from trunkline.skills.workflows import WorkflowRunner
+
+        return WorkflowRunner(
+            self.catalogs,
+            self.store,
+            self._approval_step,
+            run_call=self.pipeline.run,
+            run_goal_step=lambda call, step: self.agent.run_goal_step(call, step),
+        )
+
+    @cached_property
+    def _links(self) -> "ResourceLinks":
+        from trunkline.calls.resource_links import ResourceLinks
+
+        return ResourceLinks(self.catalogs, self._cache)
+
+    @cached_property
     def _code_runner(self) -> "CodeRunner":
+        from trunkline.code_mode.installation import why_code_cannot_run
+
         if problem := why_code_cannot_run():
             raise Failure(Code.UNAVAILABLE, problem)
         from trunkline.code_mode.runner import CodeRunner
@@ -233,6 +325,8 @@ class Runtime:
 
     async def roots_changed(self, person: str) -> None:
         """Pass on a client's notice to the servers that have its roots."""
+        from trunkline.sources.mcp.server import McpServer
+
         servers = [
             one
             for one in self.catalogs.known(person).sources.values()
@@ -275,7 +369,9 @@ class Runtime:
         on_reload: Callable[[], None] = lambda: None,
     ) -> None:
         """Read the registry's files again, and apply them if their meaning has changed."""
-        current = Configuration(self.policy, self.skills)
+        from trunkline.runtime.configuration import Configuration
+
+        current, catalog = Configuration(self.policy, self.skills), self.catalog
         configuration = await asyncio.to_thread(self._loader.load_changes, current, check)
         if configuration is None:
             return
@@ -283,12 +379,10 @@ class Runtime:
         configuration.policy.secrets.learn_from(self.policy.secrets)
         self.policy, self.skills = configuration.policy, configuration.skills
         try:
-            self._retired_sources.update(
-                self.catalog.reconfigure(self.policy.registry, self._shared)
-            )
+            self._retired_sources.update(catalog.reconfigure(self.policy.registry, self._shared))
             self.pipeline.note_reload()
             self.exposure.note_reload()
-            self._add_workflows()
+            self._add_workflows(catalog)
             self._dispatcher.start()
             log.info("the registry was reloaded")
         finally:
@@ -320,22 +414,36 @@ class Runtime:
             await asyncio.gather(*(source.close() for source in idle), return_exceptions=True)
             self._retired_sources -= idle
 
-    def _add_workflows(self) -> None:
+    def _builtin_tools(self) -> "dict[str, Tool]":
+        from trunkline.calls.internal_sources import BuiltinHandler, BuiltinSource
+        from trunkline.catalog import builtin
+        from trunkline.catalog.tool import read_tools
+        from trunkline.skills.workflow_source import load_skill
+
+        handlers: dict[str, BuiltinHandler] = {
+            builtin.SEARCH: lambda call: self.exposure.search_tools(call),
+            builtin.DESCRIBE: lambda call: self.exposure.describe_tools(call),
+            builtin.READ_RESULT: lambda call: self.long_results.read_result(call),
+            builtin.READ_RESOURCE: lambda call: self.resource_reader.read_resource(call),
+            builtin.RUN_CODE: lambda call: self._code_runner.run(call),
+            builtin.LOAD_SKILL: lambda call: load_skill(self.skills, call),
+        }
+        tools, _ = read_tools(BuiltinSource(self._shared, handlers))
+        return {tool.name: tool for tool in tools}
+
+    def _add_workflows(self, catalog: "SharedCatalog") -> None:
+        from trunkline.catalog.workflow_tools import WorkflowTools
+        from trunkline.skills.workflow_source import WorkflowSource
+
+        skills = self.skills
+        definitions = skills.workflow_definitions()
         source = WorkflowSource(
-            self.skills,
-            self._shared,
-            self.catalogs,
-            self.store,
-            self._approval_step,
-            run_call=self.pipeline.run,
-            run_goal_step=lambda call, step: self.agent.run_goal_step(call, step),
+            self._shared, definitions, lambda call: self._workflow_runner.run(skills, call)
         )
-        definitions = [
-            one
-            for one in self.skills.workflow_definitions()
-            if not any(map(self.catalog.is_left_out, one.required_tools))
+        served = [
+            one for one in definitions if not any(map(catalog.is_left_out, one.required_tools))
         ]
-        self.catalog.set_workflows(WorkflowTools(source, definitions))
+        catalog.set_workflows(WorkflowTools(source, served))
 
     def _agent_deps(self) -> "AgentDeps":
         from trunkline.agent.active_run import AgentDeps
@@ -362,7 +470,7 @@ class Runtime:
 
     def _on_list_change(self, change: ListChange) -> None:
         self.catalog.note_change(change)
-        if change.list_name != "tools":
+        if change.list_name != "tools" and self._is_built("resources"):
             self.resources.forget_lists(change.source)
         self.changes.notify(change)
 
@@ -374,20 +482,24 @@ class Runtime:
         elif event.kind is StoreEventKind.PINS_ACCEPTED and event.subject in self.catalog.sources:
             self.changes.notify(ListChange(self.catalog.sources[event.subject], "tools"))
 
+    def _is_built(self, service: str) -> bool:
+        return service in vars(self)
+
     async def _close(self) -> None:
-        await self.exposure.close()
-        if "_code_runner" in vars(self):  # it is built on first use
-            await self._code_runner.close()
-        await self.pipeline.close()
-        await self._links.close()
+        for name in ("exposure", "_code_runner", "pipeline", "_links"):
+            if self._is_built(name):
+                await getattr(self, name).close()
         self.policy.hooks.close()
-        await self.audit_log.close()
+        if self._is_built("audit_log"):
+            await self.audit_log.close()
         await self._dispatcher.close()
         await self.credentials.close()
         for models in self._models:
             await models.close()
-        retired = (source.close() for source in self._retired_sources)
-        await asyncio.gather(self.store.close(), self.catalog.close(), *retired)
+        closing = [source.close() for source in self._retired_sources]
+        if self._is_built("catalog"):
+            closing.append(self.catalog.close())
+        await asyncio.gather(self.store.close(), *closing)
 
 
 def _open_storage(registry: Registry) -> tuple[Store, DiskCache]:

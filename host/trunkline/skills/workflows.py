@@ -9,22 +9,18 @@ from functools import partial
 from trunkline.calls.approval_step import ApprovalStep
 from trunkline.calls.call import AuthorizedCall, Call
 from trunkline.calls.children import ChildCalls, may_have_written
-from trunkline.calls.internal_sources import InternalSource
 from trunkline.calls.progress import OpenProgress, Progress, open_progress
 from trunkline.catalog.builtin import READ_RESOURCE
 from trunkline.catalog.catalog import Catalog, with_alias_names
 from trunkline.catalog.personal_catalog import Catalogs
-from trunkline.catalog.workflow_tools import SKILLS_SOURCE
 from trunkline.guard.permissions import check_name, check_permission
-from trunkline.registry.source_settings import SourceSettings
 from trunkline.skills.items import Item, ItemList
 from trunkline.skills.runner import StepRunner, check_tools, may_write
 from trunkline.skills.skill_set import SkillSet
 from trunkline.skills.steps import SentStep, Step, StepOutcome
 from trunkline.skills.workflow import Workflow
 from trunkline.skills.workflow_results import find_done_writes, find_unfinished_writes, make_result
-from trunkline.sources.result import Result, text_block
-from trunkline.sources.source import SharedState
+from trunkline.sources.result import Result
 from trunkline.store.retries import Ending
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
@@ -84,21 +80,11 @@ class WorkflowProgress(Progress):
             self.outcomes[step_id] = withheld if is_write else StepOutcome.of_failure(refusal)
 
 
-async def load_skill(skills: SkillSet, call: AuthorizedCall) -> Result:
-    """The built-in tool of this name."""
-    skill = skills.named(call.actor.principal, call.arguments["name"])
-    file = call.arguments.get("file")
-    text = await asyncio.to_thread(skill.read, file) if file else skill.instructions
-    return Result({"content": [text_block(text)]})
-
-
-class WorkflowSource(InternalSource):
-    """The source of the tools `skills__<name>`. It runs a workflow's steps as child calls."""
+class WorkflowRunner:
+    """Runs a call of `skills__<name>`: its workflow's steps are child calls."""
 
     def __init__(
         self,
-        skills: SkillSet,
-        shared: SharedState,
         catalogs: Catalogs,
         store: Store,
         approval_step: ApprovalStep,
@@ -106,15 +92,12 @@ class WorkflowSource(InternalSource):
         run_call: Callable[[Call], Awaitable[Result]],
         run_goal_step: RunGoalStep,
     ) -> None:
-        definitions = [one.definition for one in skills.workflow_definitions()]
-        super().__init__(SKILLS_SOURCE, SourceSettings(), shared, definitions)
-        self._skills, self._catalogs, self._store = skills, catalogs, store
-        self._approval_step = approval_step
+        self._catalogs, self._store, self._approval_step = catalogs, store, approval_step
         self._run_call, self._run_goal_step = run_call, run_goal_step
 
-    async def call(self, request: AuthorizedCall) -> Result:
-        call = request
-        skill = self._skills.skills[call.tool.own_name]
+    async def run(self, skills: SkillSet, call: AuthorizedCall) -> Result:
+        """`skills` are those that the call's tool was made from."""
+        skill = skills.skills[call.tool.own_name]
         assert skill.workflow
         if problems := await asyncio.to_thread(lambda: skill.problems):
             raise Failure(Code.DOWNSTREAM_ERROR, f"Nothing was run: {' '.join(problems[:5])}")
