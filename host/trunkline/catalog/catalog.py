@@ -49,6 +49,8 @@ class Catalog(ABC):
         """Those that the registry names under `servers`. A reload makes a new dict."""
         self.left_out: dict[str, ToolSource] = {}
         """Those that `serve --only` leaves no tool of. They are never started."""
+        self.known_from_cache: set[ToolSource] = set()
+        """Those that are not started to list them, although the catalog is not lazy."""
         self._by_source: dict[ToolSource, SourceTools] = {}
 
     @property
@@ -124,11 +126,7 @@ class Catalog(ABC):
         sources = self.sources.values()
         unknown = [s for s in sources if not s.is_ready and (retry or not s.error)]
         await asyncio.gather(
-            *(
-                learn(s)
-                for s in unknown
-                if not (self.is_lazy and s.is_idle) or s.has_expired_listing
-            ),
+            *map(learn, filter(self._must_start_to_list, unknown)),
             *(source.refresh(client_asks=client_asks) for source in sources if source.is_ready),
         )
 
@@ -138,10 +136,14 @@ class Catalog(ABC):
         async def learn(source: ToolSource) -> None:
             if source.is_ready:
                 await source.refresh()
-            elif not (self.is_lazy and source.is_idle) or source.has_expired_listing:
+            elif self._must_start_to_list(source):
                 await start([source])
 
         await wait_briefly(sources, learn, seconds)
+
+    def _must_start_to_list(self, source: ToolSource) -> bool:
+        may_stay_idle = self.is_lazy or source in self.known_from_cache
+        return not (may_stay_idle and source.is_idle) or source.has_expired_listing
 
     async def discover_for(self, channel: ClientChannel, sources: Iterable[ToolSource]) -> None:
         """Learn the tools that these sources offer only to a client with such capabilities."""

@@ -39,7 +39,7 @@ class PersonalCatalog(Catalog):
         shared = self._of_all = catalogs.shared
         super().__init__(shared.builtins, shared.sources | accounts, lazy=shared.is_lazy)
         self._catalogs, self.accounts, self.shared_sources = catalogs, accounts, shared.sources
-        self.left_out = shared.left_out
+        self.left_out, self.known_from_cache = shared.left_out, shared.known_from_cache
         self._built_from: list[object] = []
         self._own: dict[str, Tool] = {}
         self._both: Mapping[str, Tool] = {}

@@ -54,6 +54,14 @@ class SharedCatalog(Catalog):
         self._by_source, self._table = {}, None
         return [*old.values(), *retired]
 
+    def use_current_cached_listings(self) -> None:
+        """For a command that only lists. A personal server has no list here, so it starts."""
+        for source in self.sources.values():
+            if not source.disabled_reason and (listing := source.current_cached_listing()):
+                source.listing = listing
+                self.known_from_cache.add(source)
+        self._table = None
+
     def set_workflows(self, workflows: WorkflowTools) -> None:
         self._workflows, self._table = workflows, None
 

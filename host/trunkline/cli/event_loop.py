@@ -30,6 +30,25 @@ def run_with_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]])
     return run_until_signal(open_and_work, prints_results=True)
 
 
+def run_with_listing_host(
+    registry: Path | None, work: Callable[["Host"], Awaitable[T]], *, fresh: bool
+) -> T:
+    """Like `run_with_host`. Unless `fresh`, no server whose tools are known is started for them."""
+    from trunkline.host import Host
+    from trunkline.runtime.runtime import Runtime
+
+    async def open_and_work() -> T:
+        async with Runtime.open(registry) as runtime:
+            if not fresh:
+                runtime.catalog.use_current_cached_listings()
+            result = await work(Host(runtime, _CLIENT))
+            if runtime.catalog.known_from_cache and sys.stderr.isatty():
+                print_message("Tools are as servers last listed them. --fresh asks them again.")
+            return result
+
+    return run_until_signal(open_and_work, prints_results=True)
+
+
 def run_with_reloading_host(registry: Path | None, work: Callable[["Host"], Awaitable[T]]) -> T:
     """Like `run_with_host`, for long work: edits to the registry apply while it runs."""
     from trunkline.host import Host

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from trunkline.cli import prompts
-from trunkline.cli.event_loop import run_with_host
+from trunkline.cli.event_loop import run_with_host, run_with_listing_host
 from trunkline.cli.options import (
     JsonOption,
     KeyOption,
@@ -25,6 +25,10 @@ from trunkline_common.json_values import Json
 
 MAX_MESSAGE_BYTES = 64 << 20
 
+FreshOption = Annotated[
+    bool, typer.Option("--fresh", help="Start every server, and use no cached list of tools.")
+]
+
 
 def tools(
     format: Annotated[
@@ -35,10 +39,13 @@ def tools(
     principal: PrincipalOption = "local",
     person: PersonOption = None,
     as_json: JsonOption = False,
+    fresh: FreshOption = False,
 ) -> None:
     """List the tools that a principal may use."""
-    found = run_with_host(
-        registry, lambda host: host.tools(principal=principal, person=person, format=format)
+    found = run_with_listing_host(
+        registry,
+        lambda host: host.tools(principal=principal, person=person, format=format),
+        fresh=fresh,
     )
     empty = f"{principal} may use no tools. `trunkline doctor` shows the servers."
     print_rows(found, ["name", "effect", "description"], as_json or bool(format), empty=empty)
@@ -167,11 +174,14 @@ def search(
     principal: PrincipalOption = "local",
     person: PersonOption = None,
     as_json: JsonOption = False,
+    fresh: FreshOption = False,
 ) -> None:
     """Find the tools that fit a task."""
     text = " ".join(query)
-    found = run_with_host(
-        registry, lambda host: host.search(text, limit=limit, principal=principal, person=person)
+    found = run_with_listing_host(
+        registry,
+        lambda host: host.search(text, limit=limit, principal=principal, person=person),
+        fresh=fresh,
     )
     print_rows(found["tools"], ["name", "effect", "description"], as_json, empty="No tool fits.")
     if found["tools"] and not found["confident"]:

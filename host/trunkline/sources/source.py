@@ -197,7 +197,7 @@ class ToolSource(ABC, Generic[RequestT]):
 
     @property
     def has_expired_listing(self) -> bool:
-        """Whether `listing` is past the time for which the source said that it holds."""
+        """Whether `listing` is from older code, or past the time that the source gave it."""
         return False
 
     @property
@@ -253,6 +253,10 @@ class ToolSource(ABC, Generic[RequestT]):
 
     def cached_listing(self) -> Listing | None:
         """What it listed in an earlier run of the host."""
+        return None
+
+    def current_cached_listing(self) -> Listing | None:
+        """`cached_listing`, if nothing suggests that a start would now give another."""
         return None
 
     def use_cached_listing(self) -> None:

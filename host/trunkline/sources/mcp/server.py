@@ -19,9 +19,11 @@ from trunkline.sources.listings import Listing
 from trunkline.sources.mcp.connection import ServerConnection, open_connection
 from trunkline.sources.mcp.connection_limit import ConnectionLimit
 from trunkline.sources.mcp.inbound import InboundRouter
+from trunkline.sources.mcp.last_start import LastStart
 from trunkline.sources.mcp.negotiation import Opening
 from trunkline.sources.mcp.own_servers import search_environment
 from trunkline.sources.mcp.pool import ConnectionPool
+from trunkline.sources.mcp.program_version import ProgramVersion, read_program_version
 from trunkline.sources.mcp.programs import own_program_name
 from trunkline.sources.mcp.reconnector import ConnectionRecipe
 from trunkline.sources.mcp.refresher import POLL_SECONDS
@@ -97,6 +99,8 @@ class McpServer(ToolSource[ToolRequest]):
         self._main = self._pool.main
         self._lister = ToolLister(self, self.cache, lambda: self._main.live)
         self._polling: asyncio.Task[None] | None = None
+        self._last_start = LastStart(self.cache, self._read_program_version)
+        self._is_listing_of_old_code = False
 
     async def list_tools(self) -> None:
         await self.connection()
@@ -154,7 +158,7 @@ class McpServer(ToolSource[ToolRequest]):
 
     @property
     def has_expired_listing(self) -> bool:
-        return self._lister.refresher.has_expired
+        return self._is_listing_of_old_code or self._lister.refresher.has_expired
 
     @property
     def is_remote(self) -> bool:
@@ -232,6 +236,21 @@ class McpServer(ToolSource[ToolRequest]):
             return Listing(**self.cache.get("listing"))
         except TypeError:
             return None
+
+    def use_cached_listing(self) -> None:
+        if self.listing is None:
+            super().use_cached_listing()
+            if self.listing and not self.is_remote:
+                self._is_listing_of_old_code = self._last_start.has_code_changed()
+
+    def current_cached_listing(self) -> Listing | None:
+        """A URL may be redeployed without notice, and our gateway follows another registry."""
+        if self.is_remote or self.has_expired_listing:
+            return None
+        if own_program_name(self.server_settings, self._folder) == "trunkline":
+            return None
+        listing = self.cached_listing()
+        return listing if listing and self._last_start.would_list(listing) else None
 
     async def connection(self, channel: ClientChannel | None = None) -> ServerConnection:
         """The live connection for a caller, with `listing` up to date. Raises `CannotStart`."""
@@ -330,6 +349,8 @@ class McpServer(ToolSource[ToolRequest]):
         person = self._person or (owner.person if owner else None)
 
         def open_() -> AbstractAsyncContextManager[ServerConnection]:
+            if owner is None:
+                self._last_start.note_starting()
             router = InboundRouter(
                 owner or self.shared.stdio_client, self._roots, self.shared.secrets
             )
@@ -378,6 +399,11 @@ class McpServer(ToolSource[ToolRequest]):
         env = self._inherited_env | self._search_env | self.server_settings.env
         return self.server_settings.model_copy(update={"env": env})
 
+    def _read_program_version(self) -> ProgramVersion | None:
+        if self.is_remote:
+            return None
+        return read_program_version(self._connection_settings(), self._folder)
+
     def _http_access(self) -> HttpAccess:
         if not self.server_settings.oauth:
             return HttpAccess()
@@ -399,6 +425,11 @@ class McpServer(ToolSource[ToolRequest]):
     def _note_start(self, error: str | None, cause: BaseException | None) -> None:
         if error is not None:
             self.health.check_failed(Outage.of(error, cause, OutageKind.CANNOT_START))
+            self._last_start.note_failed()
+        elif self.listing:
+            self._is_listing_of_old_code = False
+            for_one_client = self.shared.stdio_client is not None
+            self._last_start.note_started(self.listing, for_one_client=for_one_client)
         # A poll for each person would send thousands of requests.
         if self.is_remote and self._person is None and self._polling is None:
             self._polling = asyncio.create_task(self._poll())
