@@ -2,7 +2,6 @@
 
 import copy
 
-from mcp import MCPError
 from pydantic_core import from_json
 
 from trunkline.calls.call import AuthorizedCall
@@ -11,6 +10,7 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import DO_NOT_RETRY, HOST_DETAILS
 from trunkline.guard.hooks import Hook, HookError
 from trunkline.guard.policy import Policy
+from trunkline.protocol.errors import RpcError
 from trunkline.sources.errors import DeliveryError, ProtocolFailure, RefusedBeforeSending
 from trunkline.sources.request import CALL
 from trunkline.sources.result import Result, text_block
@@ -125,7 +125,7 @@ def _failed_like(original: Failure, changed: Failure) -> Result:
     kept = {name: value for name, value in original.details.items() if name in HOST_DETAILS}
     failure.details = changed.details | kept
     if isinstance(original, ProtocolFailure) and original.code is changed.code:
-        failure = ProtocolFailure(failure, MCPError(original.error.code, failure.message))
+        failure = ProtocolFailure(failure, RpcError(original.error.code, failure.message))
     return Result.failed(failure)
 
 

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import anyio
-from mcp import MCPError, types
-from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
 
 from trunkline.catalog.catalog import Catalog
 from trunkline.catalog.names import hashed_name, plain_name
@@ -18,6 +16,7 @@ from trunkline.catalog.portable import make_portable
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor, Identity, Principal
 from trunkline.guard.reasons import may_see_reasons, start_error_for
+from trunkline.protocol.errors import METHOD_NOT_FOUND, RpcError
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, SessionExpired
 from trunkline.sources.mcp.negotiation import ServerList, list_all
@@ -93,6 +92,8 @@ class ListEntry:
         return uri_prefix_of(self.server) + self.address
 
     def covers(self, uri: str) -> bool:
+        from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
+
         try:
             return UriTemplate.parse(self.address).match(uri) is not None
         except InvalidUriTemplate:
@@ -166,7 +167,7 @@ class ResourceLists:
         if not cached or cached.get("expiry", math.inf) < time.time():
             try:
                 fetched = await _fetch(server, kind, actor, channel)
-            except (DeliveryError, MCPError, TimeoutError) as error:
+            except (DeliveryError, RpcError, TimeoutError) as error:
                 why = f"it did not list its {kind.key} ({str(error)[:200] or 'it took too long'})"
                 log.warning("%s: %s", server.name, why)
                 self._failed[key] = why
@@ -207,7 +208,7 @@ async def _fetch(
         except SessionExpired:
             connection = await server.connection(channel)
             return await list_all(connection, kind.method, kind.key, actor.meta_for(server))
-        except MCPError as error:
-            if error.code != types.METHOD_NOT_FOUND:
+        except RpcError as error:
+            if error.code != METHOD_NOT_FOUND:
                 raise
             return ServerList([])

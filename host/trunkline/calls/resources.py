@@ -6,8 +6,6 @@ from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 
-from mcp import MCPError, types
-
 from trunkline.calls.audit_log import AuditLog
 from trunkline.calls.authorizer import Authorizer
 from trunkline.calls.call import Call, Caller
@@ -28,6 +26,7 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.guard.reasons import hide_store_reason
+from trunkline.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RpcError
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, ProtocolFailure
 from trunkline.sources.mcp.subscriptions import watch_resource
@@ -39,7 +38,7 @@ from trunkline_common.json_values import Json, as_array, as_object
 RESOURCE_NOT_FOUND = -32002
 """The error code for this in revisions up to 2025-11-25."""
 _NO_SUCH_RESOURCE = "-no-such-resource"
-_NOT_FOUND_CODES = (RESOURCE_NOT_FOUND, types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
+_NOT_FOUND_CODES = (RESOURCE_NOT_FOUND, INVALID_PARAMS, METHOD_NOT_FOUND)
 
 
 @dataclass(frozen=True)
@@ -156,8 +155,8 @@ class ResourceProxy:
                 await watch_resource(
                     connection, found.address, actor.meta_for(server), updated, started
                 )
-            except MCPError as error:
-                if error.code != types.METHOD_NOT_FOUND and not started.is_set():
+            except RpcError as error:
+                if error.code != METHOD_NOT_FOUND and not started.is_set():
                     raise
                 return
             except DeliveryError:

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from mcp.shared.inbound import find_invalid_x_mcp_header
-
 from trunkline.catalog.builtin import RUN_CODE
 from trunkline.catalog.names import hashed_name, is_valid, plain_name
 from trunkline.catalog.portable import MalformedSchema, PortableSchema, make_portable
+from trunkline.protocol.header_parameters import find_invalid_header_mark
 from trunkline.registry.document import find_similar, format_suggestion
 from trunkline.registry.source_settings import Effect, SourceSettings, ToolSettings
 from trunkline.sources.request import CALL
@@ -277,7 +276,7 @@ def read_tool(source: ToolSource, definition: Json) -> Tool:
     settings = _settings_for(source.settings, definition, shared_name)
     key = _idempotency_key(settings, definition, declared_key)
     portable = make_portable(_without(schema, [key]))
-    if problem := find_invalid_x_mcp_header(schema):
+    if problem := find_invalid_header_mark(schema):
         raise MalformedSchema(problem)
     if settings.fixed:
         portable = _hide_fixed(portable, settings.fixed, key)

@@ -1,17 +1,11 @@
-"""The MCP methods. They work on plain JSON, as one middleware of the SDK's low-level server."""
+"""The MCP methods, for any transport. They work on plain JSON."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
-from typing import Any, cast
-
-from mcp import MCPError, types
-from mcp.server import Server
-from mcp.server.context import CallNext, HandlerResult, ServerMiddleware
-from mcp.types.methods import validate_client_request
-from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from typing import Any
 
 from trunkline.calls.call import Call, Caller, checked_key
 from trunkline.calls.resource_lists import PROMPTS, RESOURCES, TEMPLATES, ListKind
@@ -20,7 +14,9 @@ from trunkline.catalog.catalog import LIST_WAIT_SECONDS
 from trunkline.catalog.personal_catalog import PersonalCatalog
 from trunkline.catalog.tool import Tool
 from trunkline.gateway import questions, replicas, skills_extension
-from trunkline.gateway.channels import HandlerContext, RequestChannel
+from trunkline.gateway.channels import RequestChannel
+from trunkline.gateway.client_request import ClientRequest
+from trunkline.gateway.methods import check_request
 from trunkline.gateway.pending_calls import InputRequiredChannel, PendingCalls
 from trunkline.gateway.results import (
     finalize_result,
@@ -28,23 +24,30 @@ from trunkline.gateway.results import (
     to_protocol_error,
     tool_result_for_client,
 )
+from trunkline.gateway.revocation import Revocations
 from trunkline.gateway.sessions import GatewaySession, relayable_capabilities
 from trunkline.gateway.skills_extension import SkillsExtension
 from trunkline.gateway.subscriptions import Subscriptions
 from trunkline.gateway.tool_definitions import ToolDefinitions
 from trunkline.gateway.unmatched_globs import UnmatchedGlobs
 from trunkline.guard.permissions import Actor, Identity
+from trunkline.protocol.errors import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, RpcError
+from trunkline.protocol.revisions import (
+    LATEST_SESSION_REVISION,
+    SESSION_REVISIONS,
+    STATELESS_REVISIONS,
+)
 from trunkline.runtime.runtime import Runtime
+from trunkline.sources.mcp.connection import HOST_INFO
 from trunkline.sources.mcp.sign_in_tool import can_open_links
 from trunkline.sources.refusals import SIGN_IN_DETAIL
 from trunkline.sources.result import Result
-from trunkline.web.authentication import GRANT
 from trunkline_common.errors import Failure, UsageError
-from trunkline_common.json_values import Json, as_object
+from trunkline_common.json_values import Json
 
 log = logging.getLogger(__name__)
 
-_MethodHandler = Callable[[HandlerContext, RequestChannel], Coroutine[Any, Any, Json]]
+_MethodHandler = Callable[[ClientRequest, RequestChannel], Coroutine[Any, Any, Json]]
 
 _CALLER_KEY = "trunkline/key"
 # All are declared, because servers start after the client has read this, and edits add more.
@@ -56,6 +59,7 @@ _CAPABILITIES: Json = {
     "logging": {},
 }
 _METHODS_THAT_MAY_ASK = ("tools/call", "prompts/get", "resources/read")
+_METHODS_WITH_NO_SERVER = ("initialize", "ping", "server/discover")
 
 
 class Gateway:
@@ -77,15 +81,13 @@ class Gateway:
         self._replicated_questions = replicas.ReplicatedQuestions(
             runtime.approvals, runtime.pipeline
         )
-        self.sessions: dict[str | None, GatewaySession] = {}
-        """By session id. The session on stdio has the id None."""
+        self._revocations = Revocations(runtime, on_stdio.principal if on_stdio else None)
+        self._notices: set[asyncio.Task[None]] = set()
         self._logged_errors: dict[str, str | None] = {}
         self.unmatched_globs = UnmatchedGlobs(runtime)
-        self.server = Server[Any](
-            "trunkline", version=version("trunkline"), get_tool_input_schema=self._input_schema
-        )
-        self.server.middleware[:] = [self._handle]
         self._methods: dict[str, _MethodHandler] = {
+            "initialize": self._initialize,
+            "ping": self._ping,
             "server/discover": self._discover,
             "tools/list": self._list_tools,
             "tools/call": self._call_tool,
@@ -99,76 +101,76 @@ class Gateway:
             **dict.fromkeys(skills_extension.METHODS, self._handle_skills_method),
         }
 
-    def add_middleware(self, middleware: ServerMiddleware[Any]) -> None:
-        """It runs before the gateway's own handling of each message."""
-        self.server.middleware.insert(0, middleware)
+    async def handle(self, request: ClientRequest) -> Json:
+        """The result of a request. Raises `RpcError`."""
+        return await self._revocations.run(request, self._dispatch)
 
-    def end_session(self, id_: str | None) -> None:
-        if session := self.sessions.pop(id_, None):
-            self._subscriptions.remove_session(session)
+    def take_notification(self, session: GatewaySession, method: str) -> None:
+        if self._revocations.stdio_access_loss():
+            return
+        self._follow(session)
+        if method == "notifications/roots/list_changed":
+            task = asyncio.create_task(self._runtime.roots_changed(session.who.person))
+            self._notices.add(task)
+            task.add_done_callback(self._notices.discard)
+
+    def find_input_schema(self, name: str) -> Json | None:
+        tool = self._catalogs.shared.tools.get(name)
+        return tool.input_schema if tool else None
+
+    def review(self) -> None:
+        """Stop each request, pending call and subscription that is no longer allowed."""
+        self._revocations.review()
+        if self._revocations.stdio_access_loss():
+            for session in self._subscriptions.sessions:
+                session.cancel_watches()  # the session stays, because its principal may come back
+
+    def end_session(self, session: GatewaySession) -> None:
+        self._subscriptions.remove_session(session)
 
     async def close(self) -> None:
-        for id_ in list(self.sessions):
-            self.end_session(id_)
+        for session in self._subscriptions.sessions:
+            self.end_session(session)
+        for task in self._notices:
+            task.cancel()
         await self._pending_calls.close()
 
-    async def _handle(self, ctx: HandlerContext, call_next: CallNext) -> HandlerResult:
-        who: Identity = self._on_stdio or cast(Any, ctx.request).scope[GRANT].who
-        is_stateless = ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
-        if ctx.method == "initialize":
-            return as_object(await call_next(ctx)) | self._describe_server(
-                self._runtime.actor(*who)
-            )
-        session = None if is_stateless else self._find_or_add_session(ctx, who)
-        if ctx.method == "notifications/roots/list_changed":
-            return await self._runtime.roots_changed(who.person)
-        method = self._methods.get(ctx.method)
-        if method is None or ctx.request_id is None:
-            return await call_next(ctx)
-        try:
-            validate_client_request(ctx.method, ctx.protocol_version, ctx.params)
-        except KeyError:  # not a method of this revision
-            if ctx.method not in skills_extension.METHODS:
-                return await call_next(ctx)
-        if not is_stateless and session is None:
-            raise MCPError(types.INVALID_PARAMS, "Send initialize first.")
-        channel = RequestChannel(who, ctx, session) if session else InputRequiredChannel(who, ctx)
-        if self._on_stdio and ctx.method != "server/discover":
+    def _follow(self, session: GatewaySession) -> None:
+        """From a session's first message after `initialize`, it is told of changed lists."""
+        if session.is_initialized and not self.is_replicated:
+            self._subscriptions.add_session(session)
+
+    async def _dispatch(self, request: ClientRequest) -> Json:
+        check_request(request)
+        method, session = self._methods[request.method], request.session
+        if session:
+            self._follow(session)
+        channel = RequestChannel(request) if session else InputRequiredChannel(request)
+        if self._on_stdio and request.method not in _METHODS_WITH_NO_SERVER:
             self._runtime.set_stdio_client(channel)
         try:
-            if isinstance(channel, InputRequiredChannel) and ctx.method in _METHODS_THAT_MAY_ASK:
+            if (
+                isinstance(channel, InputRequiredChannel)
+                and request.method in _METHODS_THAT_MAY_ASK
+            ):
                 result = await self._pending_calls.serve(
-                    channel, ctx, lambda: method(ctx, channel), self._pending_state(ctx)
+                    channel, request, lambda: method(request, channel), self._pending_state(request)
                 )
             else:
-                result = await method(ctx, channel)
-            await channel.send_queue.flush()
+                result = await method(request, channel)
         except Failure as failure:
-            raise to_protocol_error(failure, ctx, is_stateless=is_stateless) from None
+            raise to_protocol_error(failure, request) from None
         except UsageError as error:
-            raise MCPError(types.INVALID_REQUEST, str(error)) from None
+            raise RpcError(INVALID_REQUEST, str(error)) from None
         finally:
-            channel.ctx = None
-        return finalize_result(
-            result, ctx.method, self.server.server_info_stamp if is_stateless else None
-        )
+            channel.request = None
+        return finalize_result(result, request.method, None if session else HOST_INFO)
 
-    def _pending_state(self, ctx: HandlerContext) -> str | None:
+    def _pending_state(self, request: ClientRequest) -> str | None:
         """The `requestState`, if it names a call that waits in this process."""
-        state = (ctx.params or {}).get("requestState")
-        is_in_store = self.is_replicated and ctx.method == "tools/call"
+        state = request.params.get("requestState")
+        is_in_store = self.is_replicated and request.method == "tools/call"
         return None if is_in_store and str(state).startswith(replicas.STATE_PREFIX) else state
-
-    def _find_or_add_session(self, ctx: HandlerContext, who: Identity) -> GatewaySession | None:
-        if self.is_replicated:  # its `initialize` may have gone to another replica
-            user_agent = cast(Any, ctx.request).headers.get("user-agent")
-            return GatewaySession(who, {}, ctx.session, user_agent=user_agent)
-        id_ = None if self._on_stdio else cast(Any, ctx.request).headers.get("mcp-session-id")
-        if id_ not in self.sessions and (client := ctx.session.client_capabilities):
-            declared = relayable_capabilities(client.model_dump(by_alias=True))
-            self.sessions[id_] = GatewaySession(who, declared, ctx.session)
-            self._subscriptions.add_session(self.sessions[id_])
-        return self.sessions.get(id_)
 
     def _describe_server(self, actor: Actor) -> Json:
         description: Json = {"capabilities": _CAPABILITIES | self._skills_extension.capabilities()}
@@ -182,7 +184,7 @@ class Gateway:
         try:
             key = checked_key(channel.meta.get(_CALLER_KEY))
         except UsageError as error:
-            raise MCPError(types.INVALID_PARAMS, f"{_CALLER_KEY}: {error}") from None
+            raise RpcError(INVALID_PARAMS, f"{_CALLER_KEY}: {error}") from None
         approve = repeat = None
         if channel.can_elicit:
             approve = questions.make_approver(channel, questions.approval_form)
@@ -201,13 +203,27 @@ class Gateway:
                 )
             self._logged_errors[name] = error
 
-    async def _discover(self, _: HandlerContext, channel: RequestChannel) -> Json:
+    async def _initialize(self, request: ClientRequest, channel: RequestChannel) -> Json:
+        session, params = request.session, request.params
+        assert session
+        session.capabilities = relayable_capabilities(params["capabilities"])
+        session.client_name, session.is_initialized = params["clientInfo"]["name"], True
+        asked = params["protocolVersion"]
         return self._describe_server(self._actor(channel)) | {
-            "supportedVersions": list(MODERN_PROTOCOL_VERSIONS)
+            "protocolVersion": asked if asked in SESSION_REVISIONS else LATEST_SESSION_REVISION,
+            "serverInfo": HOST_INFO,
         }
 
-    async def _list_tools(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
-        _refuse_cursor(ctx)
+    async def _ping(self, *_: object) -> Json:
+        return {}
+
+    async def _discover(self, _: ClientRequest, channel: RequestChannel) -> Json:
+        return self._describe_server(self._actor(channel)) | {
+            "supportedVersions": list(STATELESS_REVISIONS)
+        }
+
+    async def _list_tools(self, request: ClientRequest, channel: RequestChannel) -> Json:
+        _refuse_cursor(request)
         catalog = await self._catalogs.of(channel.person)
         with self._changes.ignoring_first_listings(catalog):
             await catalog.discover(LIST_WAIT_SECONDS, client_asks=True)
@@ -224,10 +240,6 @@ class Gateway:
         alters_results = policy.masks.masks_results or policy.hooks.are_set
         is_stateless = channel.session is None
         return self._definitions.get(tool, is_stateless=is_stateless, alters_results=alters_results)
-
-    def _input_schema(self, name: str) -> Json | None:
-        tool = self._catalogs.shared.tools.get(name)
-        return tool.input_schema if tool else None
 
     async def _run_call(self, params: Json, caller: Caller) -> Result:
         responses = params.get("inputResponses")
@@ -259,11 +271,11 @@ class Gateway:
         tool = catalog.sign_in_to(server, self._actor(channel).may_use)
         return tool is not None and await tool.sign_in_client(channel)
 
-    async def _call_tool(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
-        params = dict(ctx.params or {})
+    async def _call_tool(self, request: ClientRequest, channel: RequestChannel) -> Json:
+        params = request.params
         tool = self._known_tool(params["name"], channel)
         if (tool and tool.is_write) or self._is_code(params["name"]):
-            self._pending_calls.cancel_identical(channel, ctx)
+            self._pending_calls.cancel_identical(channel, request)
         result = await self._answer_call(params, channel)
         try:
             if isinstance(result, Result) and await self._sign_in(result.error, channel):
@@ -277,48 +289,44 @@ class Gateway:
             result = await flag_if_it_breaks_schema(tool, result)
         return tool_result_for_client(result, is_stateless=not channel.session)
 
-    async def _list(self, kind: ListKind, ctx: HandlerContext, channel: RequestChannel) -> Json:
-        _refuse_cursor(ctx)
+    async def _list(self, kind: ListKind, request: ClientRequest, channel: RequestChannel) -> Json:
+        _refuse_cursor(request)
         return {kind.key: await self._resource_reader.entries(kind, self._actor(channel), channel)}
 
-    async def _handle_skills_method(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
+    async def _handle_skills_method(self, request: ClientRequest, channel: RequestChannel) -> Json:
         return await self._skills_extension.handle(
-            ctx.method, dict(ctx.params or {}), self._actor(channel).principal
+            request.method, request.params, self._actor(channel).principal
         )
 
-    async def _read(self, kind: ListKind, ctx: HandlerContext, channel: RequestChannel) -> Json:
-        result = await self._resource_reader.read(
-            kind, dict(ctx.params or {}), self._caller(channel)
-        )
+    async def _read(self, kind: ListKind, request: ClientRequest, channel: RequestChannel) -> Json:
+        result = await self._resource_reader.read(kind, request.params, self._caller(channel))
         if result.error:
             raise result.error
         return result.raw
 
-    async def _complete(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
-        return await self._resources.complete(dict(ctx.params or {}), channel)
+    async def _complete(self, request: ClientRequest, channel: RequestChannel) -> Json:
+        return await self._resources.complete(request.params, channel)
 
-    async def _set_level(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
-        assert channel.session and ctx.params
-        channel.session.log_level = ctx.params["level"]
+    async def _set_level(self, request: ClientRequest, channel: RequestChannel) -> Json:
+        assert channel.session
+        channel.session.log_level = request.params["level"]
         return {}
 
-    async def _subscribe(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
-        assert channel.session and ctx.params
+    async def _subscribe(self, request: ClientRequest, channel: RequestChannel) -> Json:
+        assert channel.session
         if self.is_replicated:
-            raise MCPError(
-                types.METHOD_NOT_FOUND, "A replicated gateway has no sessions for updates."
-            )
-        await self._subscriptions.subscribe(channel.session, channel, ctx.params["uri"])
+            raise RpcError(METHOD_NOT_FOUND, "A replicated gateway has no sessions for updates.")
+        await self._subscriptions.subscribe(channel.session, channel, request.params["uri"])
         return {}
 
-    async def _unsubscribe(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
-        assert channel.session and ctx.params
-        if watch := channel.session.watches.pop(ctx.params["uri"], None):
+    async def _unsubscribe(self, request: ClientRequest, channel: RequestChannel) -> Json:
+        assert channel.session
+        if watch := channel.session.watches.pop(request.params["uri"], None):
             watch.cancel()
         return {}
 
 
-def _refuse_cursor(ctx: HandlerContext) -> None:
+def _refuse_cursor(request: ClientRequest) -> None:
     """Lists have only one page, because many clients read only the first."""
-    if (ctx.params or {}).get("cursor"):
-        raise MCPError(types.INVALID_PARAMS, "This cursor did not come from this gateway.")
+    if request.params.get("cursor"):
+        raise RpcError(INVALID_PARAMS, "This cursor did not come from this gateway.")

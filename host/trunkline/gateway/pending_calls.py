@@ -10,12 +10,11 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from mcp import MCPError, types
-
 from trunkline.calls.identity import request_digest
-from trunkline.gateway.channels import HandlerContext, RequestChannel
+from trunkline.gateway.channels import RequestChannel, no_open_request
+from trunkline.gateway.client_request import ClientRequest
 from trunkline.gateway.results import input_required
-from trunkline.guard.permissions import Identity
+from trunkline.protocol.errors import INTERNAL_ERROR, INVALID_PARAMS, RpcError
 from trunkline.registry.time_limits import ANSWER_TIMEOUT_SECONDS
 from trunkline_common.json_values import Json, as_object
 
@@ -32,10 +31,10 @@ class _OpenQuestion:
 class InputRequiredChannel(RequestChannel):
     """The channel of a stateless client's call. Questions go out as `input_required` results."""
 
-    def __init__(self, who: Identity, ctx: HandlerContext) -> None:
-        super().__init__(who, ctx, None)
+    def __init__(self, request: ClientRequest) -> None:
+        super().__init__(request)
         self.task: asyncio.Task[Json] | None = None
-        self.last_request: HandlerContext | None = None
+        self.last_request: ClientRequest | None = None
         """While the call is pending, the request that was answered with its questions."""
         self._wakeup: asyncio.Future[None] | None = None
         self._questions: dict[str, _OpenQuestion] = {}
@@ -43,9 +42,7 @@ class InputRequiredChannel(RequestChannel):
     async def ask(self, questions: dict[str, Json]) -> dict[str, Json]:
         self.check_capabilities(questions)
         if self.task is None or self.task.done():
-            raise MCPError(
-                types.INTERNAL_ERROR, "The client cannot be asked: it has no open request."
-            )
+            raise no_open_request()
         loop = asyncio.get_running_loop()
         keys = [
             f"{key}-{secrets.token_hex(3)}" if key in self._questions else key for key in questions
@@ -82,7 +79,7 @@ class InputRequiredChannel(RequestChannel):
         super().revoke()
         for key in self.unanswered():
             self._questions[key].answer.set_exception(
-                MCPError(types.INTERNAL_ERROR, "The client has gone.")
+                RpcError(INTERNAL_ERROR, "The client has gone.")
             )
 
     def _wake(self, _: object = None) -> None:
@@ -107,13 +104,13 @@ class PendingCalls:
     async def serve(
         self,
         channel: InputRequiredChannel,
-        ctx: HandlerContext,
+        request: ClientRequest,
         work: Callable[[], Coroutine[Any, Any, Json]],
         state: str | None,
     ) -> Json:
         """Start the work, or continue the call that `state` names."""
         if state is not None:
-            channel = self._resume(state, channel, ctx)
+            channel = self._resume(state, channel, request)
         elif not channel.capabilities:
             return await work()
         else:
@@ -122,22 +119,21 @@ class PendingCalls:
         assert task
         try:
             await channel.wait_for_result_or_question()
-            await channel.send_queue.flush()
         except asyncio.CancelledError:
             task.cancel()
             raise
         finally:
-            channel.ctx = None
+            channel.request = None
         # A server with a session does not say which call a question is for. It may be for another
         # call of this person, which still waits, so it is asked even if this one is done.
         if task.done() and not channel.unanswered():
             return task.result()
-        return self._suspend(channel, ctx)
+        return self._suspend(channel, request)
 
-    def cancel_identical(self, channel: RequestChannel, ctx: HandlerContext) -> None:
+    def cancel_identical(self, channel: RequestChannel, request: ClientRequest) -> None:
         """Cancel the waiting call that the client abandoned, or it would block the new one."""
         if self._calls:
-            digest = _digest(channel, ctx)
+            digest = _digest(channel, request)
             for state in [state for state, call in self._calls.items() if call.digest == digest]:
                 self._cancel(state)
 
@@ -147,29 +143,29 @@ class PendingCalls:
             self._cancel(state)
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _suspend(self, channel: InputRequiredChannel, ctx: HandlerContext) -> Json:
+    def _suspend(self, channel: InputRequiredChannel, request: ClientRequest) -> Json:
         person = channel.person
         own = [state for state, call in self._calls.items() if call.channel.person == person]
         if len(own) >= _MAX_PENDING_CALLS:
             self._cancel(own[0])
         state = secrets.token_urlsafe(24)
         expiry = asyncio.get_running_loop().call_later(ANSWER_TIMEOUT_SECONDS, self._cancel, state)
-        self._calls[state] = _PendingCall(_digest(channel, ctx), channel, expiry)
-        channel.last_request = ctx
+        self._calls[state] = _PendingCall(_digest(channel, request), channel, expiry)
+        channel.last_request = request
         return input_required(channel.unanswered(), state)
 
     def _resume(
-        self, state: str, new_channel: InputRequiredChannel, ctx: HandlerContext
+        self, state: str, new_channel: InputRequiredChannel, request: ClientRequest
     ) -> InputRequiredChannel:
         call = self._calls.get(state)
-        if call is None or call.channel.revoked or call.digest != _digest(new_channel, ctx):
-            raise MCPError(
-                types.INVALID_PARAMS,
+        if call is None or call.channel.revoked or call.digest != _digest(new_channel, request):
+            raise RpcError(
+                INVALID_PARAMS,
                 "The requestState is unknown, used or expired. Make the call again without it.",
             )
         channel = self._remove(state)
-        channel.ctx, channel.meta, channel.last_request = ctx, new_channel.meta, None
-        channel.set_answers(as_object((ctx.params or {}).get("inputResponses")))
+        channel.request, channel.meta, channel.last_request = request, new_channel.meta, None
+        channel.set_answers(as_object(request.params.get("inputResponses")))
         return channel
 
     def _remove(self, state: str) -> InputRequiredChannel:
@@ -183,7 +179,7 @@ class PendingCalls:
             task.exception()  # retrieved, so that asyncio does not log it
 
 
-def _digest(channel: RequestChannel, ctx: HandlerContext) -> str:
-    params = ctx.params or {}
+def _digest(channel: RequestChannel, request: ClientRequest) -> str:
+    params = request.params
     name, arguments = [params.get("name"), params.get("uri")], as_object(params.get("arguments"))
-    return request_digest(name, arguments, channel.principal, channel.person, ctx.method)
+    return request_digest(name, arguments, channel.principal, channel.person, request.method)

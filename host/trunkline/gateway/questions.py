@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from mcp import MCPError
-
 from trunkline.guard.questions import AN_HOUR, Answer, Approver, Question
+from trunkline.protocol.errors import RpcError
 from trunkline.sources.channel import ClientChannel
 from trunkline_common.json_values import Json, as_object
 
@@ -27,7 +26,7 @@ def make_approver(channel: ClientChannel, form: FormBuilder) -> Approver:
     async def ask(question: Question) -> Answer:
         try:
             return read_answer(await channel.ask(form(question)))
-        except MCPError:
+        except RpcError:
             return None
 
     return ask

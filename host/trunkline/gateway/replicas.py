@@ -9,8 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-from mcp import MCPError, types
-
 from trunkline.calls.call import Caller
 from trunkline.calls.identity import request_digest
 from trunkline.calls.pipeline import CallPipeline
@@ -20,6 +18,7 @@ from trunkline.guard.approvals import Approvals
 from trunkline.guard.failures import FailureDetails
 from trunkline.guard.permissions import Actor
 from trunkline.guard.questions import Answer, Approver, Question
+from trunkline.protocol.errors import INVALID_PARAMS, RpcError
 from trunkline.sources.result import Result
 from trunkline_common.errors import Failure
 from trunkline_common.json_values import Json, as_object
@@ -86,7 +85,7 @@ class ReplicatedQuestions:
         """An answer counts only while its subject still waits, so it cannot count twice."""
         _, kind, id_, state_digest, *_ = [*params["requestState"].split("."), "", ""]
         if kind not in ("approve", "repeat") or state_digest != digest:
-            raise MCPError(types.INVALID_PARAMS, "The requestState belongs to another call.")
+            raise RpcError(INVALID_PARAMS, "The requestState belongs to another call.")
         if kind == "approve":
             is_waiting = await self._approvals.is_pending(id_)
         else:

@@ -1,11 +1,17 @@
 """Results and failures in the form that the client's protocol revision needs."""
 
-from mcp import MCPError, types
-
 from trunkline.calls.resources import RESOURCE_NOT_FOUND
 from trunkline.calls.result_check import output_problem
 from trunkline.catalog.tool import Tool
-from trunkline.gateway.channels import HandlerContext
+from trunkline.gateway.client_request import ClientRequest
+from trunkline.protocol.errors import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+    URL_ELICITATION_REQUIRED,
+    RpcError,
+)
+from trunkline.protocol.revisions import SERVER_INFO_META_KEY
 from trunkline.sources.errors import ProtocolFailure
 from trunkline.sources.result import Result, text_block
 from trunkline_common.errors import Code, Failure
@@ -24,9 +30,7 @@ _HOP_BY_HOP_KEYS = ("resultType", "ttlMs", "cacheScope", "_meta")
 
 def tool_result_for_client(result: Result, *, is_stateless: bool) -> Json:
     # Each revision defines one of these two as a protocol error that its client can act on.
-    actionable = (
-        types.MISSING_REQUIRED_CLIENT_CAPABILITY if is_stateless else types.URL_ELICITATION_REQUIRED
-    )
+    actionable = MISSING_REQUIRED_CLIENT_CAPABILITY if is_stateless else URL_ELICITATION_REQUIRED
     if isinstance(result.error, ProtocolFailure) and result.error.error.code == actionable:
         raise result.error.error
     raw = result.raw if "content" in result.raw else result.raw | {"content": result.content}
@@ -58,31 +62,27 @@ def finalize_result(result: Json, method: str, server_info: Json | None) -> Json
     `server_info` is given for a stateless client, and goes in each of its results.
     """
     if result.get("resultType") == "input_required":
-        return result | {"_meta": {types.SERVER_INFO_META_KEY: server_info}}
+        return result | {"_meta": {SERVER_INFO_META_KEY: server_info}}
     sent = {key: value for key, value in result.items() if key not in _HOP_BY_HOP_KEYS}
-    meta = {
-        k: v for k, v in as_object(result.get("_meta")).items() if k != types.SERVER_INFO_META_KEY
-    }
+    meta = {k: v for k, v in as_object(result.get("_meta")).items() if k != SERVER_INFO_META_KEY}
     if server_info is None:
         return sent | {"_meta": meta} if meta else sent
     if method in _CACHEABLE_METHODS:  # what a caller sees depends on who they are
         sent |= {"ttlMs": result.get("ttlMs", 0), "cacheScope": "private"}
-    meta[types.SERVER_INFO_META_KEY] = server_info
+    meta[SERVER_INFO_META_KEY] = server_info
     return sent | {"resultType": "complete", "_meta": meta}
 
 
-def to_protocol_error(failure: Failure, ctx: HandlerContext, *, is_stateless: bool) -> MCPError:
+def to_protocol_error(failure: Failure, request: ClientRequest) -> RpcError:
     """Only a tool's result can hold a failure. For other methods it is a protocol error."""
-    uri = (ctx.params or {}).get("uri")
+    uri = request.params.get("uri")
     is_missing = failure.code is Code.NO_DATA
     if isinstance(failure, ProtocolFailure):
-        is_missing |= failure.error.code in (RESOURCE_NOT_FOUND, types.INVALID_PARAMS)
+        is_missing |= failure.error.code in (RESOURCE_NOT_FOUND, INVALID_PARAMS)
         if not (is_missing and uri):
             return failure.error
     data = failure.as_dict() | ({"uri": uri} if uri else {})
-    if is_missing and uri and not is_stateless:
-        return MCPError(RESOURCE_NOT_FOUND, failure.as_text(), data)
+    if is_missing and uri and request.session:
+        return RpcError(RESOURCE_NOT_FOUND, failure.as_text(), data)
     is_clients_error = is_missing or failure.code in (Code.INVALID_ARGUMENT, Code.PERMISSION_DENIED)
-    return MCPError(
-        types.INVALID_PARAMS if is_clients_error else types.INTERNAL_ERROR, failure.as_text(), data
-    )
+    return RpcError(INVALID_PARAMS if is_clients_error else INTERNAL_ERROR, failure.as_text(), data)

@@ -1,70 +1,74 @@
 """Stopping the requests of a caller who has lost access. A write that was sent may finish."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, cast
-
-import anyio
-from mcp import MCPError, types
-from mcp.server.context import CallNext, HandlerResult
+import asyncio
+from collections.abc import Awaitable, Callable
 
 from trunkline.calls.audit_log import CallEnded
 from trunkline.calls.call import CallTrace
-from trunkline.gateway.channels import HandlerContext, RequestChannel
-from trunkline.gateway.gateway import Gateway
+from trunkline.gateway.channels import RequestChannel
+from trunkline.gateway.client_request import ClientRequest
 from trunkline.gateway.pending_calls import InputRequiredChannel
+from trunkline.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, RpcError
 from trunkline.runtime.runtime import Runtime
-from trunkline.web.authentication import GRANT, AccessLoss
-from trunkline.web.revocable_response import RESPONSE
 from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json
 
 
-@dataclass(eq=False, slots=True)
-class _RunningHandler:
-    ctx: HandlerContext
-    scope: anyio.CancelScope
-    error: MCPError | None = None
-    """The error to answer with, once it was stopped."""
-
-
-class RevocationMiddleware:
-    """The gateway's outermost middleware, which tracks requests so that it can stop them.
+class Revocations:
+    """Tracks the running requests, so that it can stop them.
 
     `principal` is that of the one client on stdio, and None over HTTP.
     """
 
-    def __init__(self, gateway: Gateway, runtime: Runtime, principal: str | None) -> None:
-        self._gateway, self._principal = gateway, principal
+    def __init__(self, runtime: Runtime, principal: str | None) -> None:
+        self._principal = principal
         self._audit_log, self._authorizer = runtime.audit_log, runtime.authorizer
         self._find_principal = runtime.find_principal
-        self._handlers: set[_RunningHandler] = set()
+        self._running: set[ClientRequest] = set()
         self._deferred_cancels: dict[RequestChannel, Callable[[], object]] = {}
         """The channels that wait for a sent write, each with the function that cancels the rest."""
         self._audit_log.on_call_end(self._on_call_end)
-        gateway.add_middleware(self._handle)
+
+    async def run(
+        self, request: ClientRequest, handle: Callable[[ClientRequest], Awaitable[Json]]
+    ) -> Json:
+        if request.http:
+            request.http.response.has_handler = True
+        if loss := self._access_loss(request):
+            raise _to_rpc_error(_not_run(loss))
+        request.task = asyncio.current_task()
+        self._running.add(request)
+        try:
+            result = await handle(request)
+        except (Exception, asyncio.CancelledError):
+            if request.revocation is None:
+                raise
+            raise request.revocation from None
+        finally:
+            self._running.remove(request)
+        if request.revocation:
+            raise request.revocation
+        return result
 
     def review(self) -> None:
-        """Stop each request, pending call and subscription that is no longer allowed."""
+        """Stop each request and pending call that is no longer allowed."""
         calls = self._calls_by_channel()
-        channels = {id(channel.ctx): channel for channel in calls}
-        for handler in self._handlers:
-            if handler.error is None:
-                channel = channels.get(id(handler.ctx))
+        channels = {channel.request: channel for channel in calls}
+        for request in self._running:
+            if request.revocation is None:
+                channel = channels.get(request)
                 traces = calls[channel] if channel else []
-                if loss := self._access_loss(handler.ctx) or self._lost_permission(traces):
-                    self._stop(handler, channel, _failure_for(handler.ctx, traces, loss))
+                if loss := self._access_loss(request) or self._lost_permission(traces):
+                    self._stop(request, channel, _failure_for(request, traces, loss))
         for channel in calls:
+            if not isinstance(channel, InputRequiredChannel) or channel.revoked:
+                continue
             if (
-                isinstance(channel, InputRequiredChannel)
+                channel.task
                 and channel.last_request
-                and not channel.revoked
+                and self._has_lost_access_for_good(channel.last_request)
             ):
-                loss = self._access_loss(channel.last_request)
-                if channel.task and loss and not loss.is_renewable:
-                    self._cancel_after_writes(channel, channel.task.cancel)
-        session = self._gateway.sessions.get(None)
-        if session and self._stdio_access_loss():
-            session.cancel_watches()  # the session stays, because its principal may come back
+                self._cancel_after_writes(channel, channel.task.cancel)
 
     def _on_call_end(self, _: CallEnded) -> None:
         """Called as each call ends, and so before a workflow can send its next step."""
@@ -72,59 +76,44 @@ class RevocationMiddleware:
             for channel in [one for one in self._deferred_cancels if not self._has_sent_write(one)]:
                 self._deferred_cancels.pop(channel)()
 
-    async def _handle(self, ctx: HandlerContext, call_next: CallNext) -> HandlerResult:
-        loss = self._access_loss(ctx)
-        if ctx.request_id is None:
-            return None if loss else await call_next(ctx)
-        if not self._principal:
-            _asgi_scope(ctx)[RESPONSE].has_handler = True
-        if loss:
-            raise _to_mcp_error(_not_run(loss))
-        handler, result = _RunningHandler(ctx, anyio.CancelScope()), None
-        self._handlers.add(handler)
-        try:
-            with handler.scope:
-                result = await call_next(ctx)
-        except Exception:
-            if handler.error is None:
-                raise
-        finally:
-            self._handlers.remove(handler)
-        if handler.error:
-            raise handler.error
-        return result
-
-    def _access_loss(self, ctx: HandlerContext) -> AccessLoss | None:
-        return (
-            self._stdio_access_loss() if self._principal else _asgi_scope(ctx)[GRANT].access_loss()
-        )
-
-    def _stdio_access_loss(self) -> AccessLoss | None:
+    def stdio_access_loss(self) -> str | None:
+        """Why the client on stdio has no access. None if it has, and over HTTP."""
         if self._principal and self._find_principal(self._principal) is None:
-            return AccessLoss(f"The principal {self._principal} was removed or disabled.")
+            return f"The principal {self._principal} was removed or disabled."
         return None
 
-    def _lost_permission(self, traces: list[CallTrace]) -> AccessLoss | None:
+    def _access_loss(self, request: ClientRequest) -> str | None:
+        if request.http is None:
+            return self.stdio_access_loss()
+        loss = request.http.grant.access_loss()
+        return loss.reason if loss else None
+
+    def _has_lost_access_for_good(self, request: ClientRequest) -> bool:
+        """Whether its caller has lost access, and cannot come back with a renewed token."""
+        if request.http is None:
+            return self.stdio_access_loss() is not None
+        loss = request.http.grant.access_loss()
+        return loss is not None and not loss.is_renewable
+
+    def _lost_permission(self, traces: list[CallTrace]) -> str | None:
         """For calls that were sent. The pipeline checks any other call again before it sends it."""
         for trace in traces:
             if trace.tool and self._authorizer.has_lost_permission(trace):
                 name = trace.call.actor.principal.name
-                return AccessLoss(f"{name} may no longer use {trace.tool.name}.")
+                return f"{name} may no longer use {trace.tool.name}."
         return None
 
     def _stop(
-        self, handler: _RunningHandler, channel: RequestChannel | None, failure: Failure
+        self, request: ClientRequest, channel: RequestChannel | None, failure: Failure
     ) -> None:
-        handler.error = _to_mcp_error(failure)
-        if not self._principal:
-            error = handler.error.error.model_dump(exclude_none=True)
-            answer = {"jsonrpc": "2.0", "id": handler.ctx.request_id, "error": error}
-            _asgi_scope(handler.ctx)[RESPONSE].end_with_message(answer)
+        request.revocation = _to_rpc_error(failure)
+        if request.http:
+            request.http.response.end_with_message(request.revocation.as_answer(request.id))
+        assert request.task
         if channel:
-            handler.scope.shield = True  # the transport cancels a request whose response has ended
-            self._cancel_after_writes(channel, handler.scope.cancel)
+            self._cancel_after_writes(channel, request.task.cancel)
         else:
-            handler.scope.cancel()
+            request.task.cancel()
 
     def _cancel_after_writes(self, channel: RequestChannel, cancel: Callable[[], object]) -> None:
         """Cancelling a write that was sent would leave its outcome unknown."""
@@ -154,10 +143,6 @@ class RevocationMiddleware:
         return calls
 
 
-def _asgi_scope(ctx: HandlerContext) -> dict[str, Any]:
-    return cast(Any, ctx.request).scope
-
-
 def _is_write(trace: CallTrace) -> bool:
     return trace.tool is not None and trace.tool.is_write
 
@@ -166,22 +151,22 @@ def _makes_calls(trace: CallTrace) -> bool:
     return trace.tool is not None and trace.tool.makes_calls
 
 
-def _failure_for(ctx: HandlerContext, traces: list[CallTrace], loss: AccessLoss) -> Failure:
+def _failure_for(request: ClientRequest, traces: list[CallTrace], loss: str) -> Failure:
     """A tool call with no trace may have just ended."""
     has_begun = any(_is_write(t) and (t.is_in_journal or _makes_calls(t)) for t in traces)
-    if ctx.method == "tools/call" and (has_begun or not traces):
+    if request.method == "tools/call" and (has_begun or not traces):
         message = (
             "The call may have been applied; the record has its outcome. Do not send it again."
         )
-        return Failure(Code.OUTCOME_UNKNOWN, f"{loss.reason} {message}")
+        return Failure(Code.OUTCOME_UNKNOWN, f"{loss} {message}")
     return _not_run(loss)
 
 
-def _not_run(loss: AccessLoss) -> Failure:
-    return Failure(Code.PERMISSION_DENIED, f"{loss.reason} Nothing was changed.")
+def _not_run(loss: str) -> Failure:
+    return Failure(Code.PERMISSION_DENIED, f"{loss} Nothing was changed.")
 
 
-def _to_mcp_error(failure: Failure) -> MCPError:
+def _to_rpc_error(failure: Failure) -> RpcError:
     is_unknown = failure.code is Code.OUTCOME_UNKNOWN
-    code = types.INTERNAL_ERROR if is_unknown else types.INVALID_REQUEST
-    return MCPError(code, failure.as_text(), failure.as_dict())
+    code = INTERNAL_ERROR if is_unknown else INVALID_REQUEST
+    return RpcError(code, failure.as_text(), failure.as_dict())

@@ -7,14 +7,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from starlette.types import Receive, Scope, Send
+import anyio
 
 from trunkline.gateway.gateway import Gateway
-from trunkline.gateway.revocation import RevocationMiddleware
+from trunkline.guard.permissions import Identity
 from trunkline.registry.globs import Globs
 from trunkline.runtime.runtime import Runtime
+
+if TYPE_CHECKING:
+    from starlette.types import Receive, Scope, Send
 
 _REVIEW_SECONDS = 0.5
 """How often open requests are checked for a JWT that has expired."""
@@ -24,7 +27,7 @@ _OPEN_FILES = 65_536
 class MountedConsole(Protocol):
     """The console as the gateway sees it. It is passed in, so that neither imports the other."""
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None: ...
+    async def __call__(self, scope: "Scope", receive: "Receive", send: "Send") -> None: ...
     def is_busy(self) -> bool: ...
     async def close(self) -> None: ...
 
@@ -47,9 +50,9 @@ async def serve(
         gateway.unmatched_globs.report()
         runtime.listen_to_replicas()
         try:
-            if port is None:
-                await _serve_on_stdio(gateway, runtime, principal)
-            else:
+            if on_stdio:
+                await _serve_on_stdio(gateway, runtime, on_stdio)
+            elif port is not None:
                 await _serve_on_http(gateway, runtime, host, port, console)
         finally:
             if console:
@@ -62,14 +65,12 @@ def _is_replicated(runtime: Runtime) -> bool:
     return runtime.store.shared if setting is None else setting
 
 
-async def _serve_on_stdio(gateway: Gateway, runtime: Runtime, principal: str) -> None:
+async def _serve_on_stdio(gateway: Gateway, runtime: Runtime, who: Identity) -> None:
     from trunkline.gateway.stdio import serve_stdio
 
-    revocation = RevocationMiddleware(gateway, runtime, principal)
-
-    async with runtime.following_edits(on_reload=revocation.review):
+    async with runtime.following_edits(on_reload=gateway.review):
         _enable_gc()
-        await serve_stdio(gateway.server)
+        await serve_stdio(gateway, who)
 
 
 async def _serve_on_http(
@@ -83,16 +84,13 @@ async def _serve_on_http(
 
     _raise_open_file_limit()
     endpoint = McpEndpoint(gateway)
-    metrics, revocation = (
-        MetricsMiddleware(endpoint, runtime),
-        RevocationMiddleware(gateway, runtime, None),
-    )
+    metrics = MetricsMiddleware(endpoint, runtime)
     sign_in_page = SignInPage(runtime.credentials)
     access = AccessMiddleware.for_runtime(metrics, runtime, host, port, console, sign_in_page)
 
     def review() -> None:
         access.review()
-        revocation.review()  # before sessions end, which would cancel the writes that were sent
+        gateway.review()  # before sessions end, which would cancel the writes that were sent
         endpoint.review()
 
     def review_regularly() -> None:
@@ -110,6 +108,8 @@ async def _serve_on_http(
             await serve_app(access, host, port, partial(print_mcp_address, "trunkline"), is_busy)
     finally:
         timer.cancel()
+        with anyio.CancelScope(shield=True):
+            await endpoint.close()
 
 
 def _raise_open_file_limit() -> None:
@@ -125,7 +125,7 @@ def _raise_open_file_limit() -> None:
 
 
 def _enable_gc() -> None:
-    gc.freeze()  # the SDK's many classes need not be walked again in the middle of a call
+    gc.freeze()  # our many classes need not be walked again in the middle of a call
     # A full collection walks the connections of all persons, so it must be rare.
     gc.set_threshold(10_000)
     gc.enable()

@@ -1,44 +1,32 @@
 """The sessions of clients that begin with `initialize` (revisions up to 2025-11-25)."""
 
 import asyncio
-import time
 from dataclasses import dataclass, field
-from typing import Any
-
-from mcp import types
-from mcp.server.session import ServerSession
 
 from trunkline.guard.permissions import Identity
+from trunkline.protocol.messages import PostMessage
+from trunkline.sources.mcp.open_requests import OpenRequests
 from trunkline_common.json_values import Json
 
 
 @dataclass(eq=False)
 class GatewaySession:
-    """The gateway's state for one client, from `initialize` until the client leaves."""
+    """The gateway's state for one client, until the client leaves."""
 
     who: Identity
-    capabilities: Json
-    peer: ServerSession
+    post: PostMessage
+    """Sends a message that belongs to none of the client's requests."""
+    questions: OpenRequests = field(default_factory=OpenRequests)
+    is_initialized: bool = False
+    capabilities: Json = field(default_factory=Json)
+    client_name: str | None = None
     log_level: str | None = None
     watches: dict[str, asyncio.Task[None]] = field(default_factory=dict[str, asyncio.Task[None]])
-    open_requests: int = 0
-    last_seen: float = field(default_factory=time.monotonic)
-    user_agent: str | None = None
-    """Stands in for the client's name, if this process did not see its `initialize`."""
-
-    @property
-    def client_name(self) -> str | None:
-        params = self.peer.client_params
-        return params.client_info.name if params else self.user_agent
 
     def cancel_watches(self) -> None:
         for watch in self.watches.values():
             watch.cancel()
         self.watches.clear()
-
-
-def make_notification(method: str, params: Json | None = None) -> Any:
-    return types.Notification[Json | None, str](method=method, params=params)
 
 
 def relayable_capabilities(declared: Json) -> Json:

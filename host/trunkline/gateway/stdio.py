@@ -4,28 +4,54 @@ import asyncio
 import os
 import stat
 import sys
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
 
-from mcp import MCPError, types
-from mcp.server import Server
-from mcp.server.connection import Connection
-from mcp.server.runner import ServerRunner, modern_on_request
-from mcp.server.stdio import stdio_server
-from mcp.shared.dispatcher import DispatchContext
-from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
-
-from trunkline.sources.mcp.pipes import PipeDispatcher
+from trunkline.gateway.client_request import ClientRequest
+from trunkline.gateway.gateway import Gateway
+from trunkline.gateway.methods import check_stateless_meta
+from trunkline.gateway.sessions import GatewaySession
+from trunkline.guard.permissions import Identity
+from trunkline.protocol.messages import RequestId
+from trunkline.protocol.revisions import PROTOCOL_VERSION_META_KEY
+from trunkline.sources.mcp.pipes import PipeConnection
+from trunkline.sources.mcp.rpc_connection import InboundHandlers
 from trunkline_common.errors import TrunklineError
-from trunkline_common.json_values import Json, as_object
-
-_Params = Mapping[str, Any] | None
+from trunkline_common.json_values import Json
 
 
-async def serve_stdio(server: Server[Any]) -> None:
-    if not all(map(_can_poll, (0, 1))):
-        async with stdio_server() as streams:  # slower: it uses threads
-            return await server.run(*streams, server.create_initialization_options())
+async def serve_stdio(gateway: Gateway, who: Identity) -> None:
+    if all(map(_can_poll, (0, 1))):
+        opening = _open_pipes()
+    else:
+        from trunkline.gateway.threaded_stdio import open_with_threads
+
+        opening = open_with_threads()
+    async with opening as pipes:
+        await _serve_client(gateway, who, pipes)
+    if pipes.lines.overflowed:
+        raise TrunklineError("The client sent a message of more than 64 MB.")
+
+
+async def _serve_client(gateway: Gateway, who: Identity, pipes: PipeConnection) -> None:
+    """The revision is found for each request, so a client may probe and then send `initialize`."""
+    session = GatewaySession(who, pipes.post, pipes.open_requests)
+
+    async def on_request(id_: RequestId, method: str, params: Json) -> Json:
+        request = ClientRequest(id_, method, params, who, session, pipes.post)
+        if method != "initialize" and PROTOCOL_VERSION_META_KEY in request.meta:
+            check_stateless_meta(params)
+            request.session = None
+        return await gateway.handle(request)
+
+    def on_notification(method: str, _: Json) -> None:
+        gateway.take_notification(session, method)
+
+    await pipes.run(InboundHandlers(on_request, on_notification))
+
+
+@asynccontextmanager
+async def _open_pipes() -> AsyncGenerator[PipeConnection]:
     # Copies, so that a stray print goes to stderr and not among the messages.
     # uvloop closes a descriptor and then its file. By then the number may be the store's.
     stdin = os.fdopen(os.dup(0), "rb", 0, closefd=False)
@@ -47,34 +73,14 @@ async def serve_stdio(server: Server[Any]) -> None:
         def connection_lost(self, exc: Exception | None) -> None:
             pipes.end()
 
-    loop, pipes = asyncio.get_running_loop(), PipeDispatcher(write)
+    loop, pipes = asyncio.get_running_loop(), PipeConnection(write)
     writer, _ = await loop.connect_write_pipe(asyncio.Protocol, stdout)
     reader, _ = await loop.connect_read_pipe(_StdinProtocol, stdin)
     try:
-        await _serve_all_revisions(server, pipes)
+        yield pipes
     finally:
         reader.close()
         writer.close()
-    if pipes.lines.overflowed:
-        raise TrunklineError("The client sent a message of more than 64 MB.")
-    return None
-
-
-async def _serve_all_revisions(server: Server[Any], pipes: PipeDispatcher) -> None:
-    """The revision is found for each request, so a client may probe and then send `initialize`."""
-    with_session = ServerRunner(server, Connection.for_loop(pipes), None)
-    stateless = modern_on_request(server, None)
-
-    async def on_request(ctx: DispatchContext[Any], method: str, params: _Params) -> Json:
-        meta = as_object((params or {}).get("_meta"))
-        if method == "initialize" or types.PROTOCOL_VERSION_META_KEY not in meta:
-            return await with_session.on_request(ctx, method, params)
-        classification = classify_inbound_request({"method": method, "params": params})
-        if isinstance(classification, InboundLadderRejection):
-            raise MCPError(classification.code, classification.message, classification.data)
-        return await stateless(ctx, method, params)
-
-    await pipes.run(on_request, with_session.on_notify)
 
 
 def _can_poll(descriptor: int) -> bool:

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from mcp import MCPError, types
-from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
-
 from trunkline.calls.resources import ResourceProxy
-from trunkline.gateway.channels import HandlerContext, RequestChannel, SendQueue
-from trunkline.gateway.sessions import GatewaySession, make_notification
+from trunkline.gateway.channels import RequestChannel
+from trunkline.gateway.client_request import ClientRequest
+from trunkline.gateway.sessions import GatewaySession
+from trunkline.protocol.errors import INVALID_PARAMS, RpcError
+from trunkline.protocol.messages import notification
+from trunkline.protocol.revisions import SUBSCRIPTION_ID_META_KEY
 from trunkline.runtime.changes import ChangeNotifier
 from trunkline.sources.source import LIST_NAMES
 from trunkline_common.errors import Failure
@@ -27,25 +28,27 @@ class Subscriptions:
         self._changes, self._resources = changes, resources
         self._unsubscribers: dict[GatewaySession, Callable[[], None]] = {}
 
+    @property
+    def sessions(self) -> list[GatewaySession]:
+        return list(self._unsubscribers)
+
     def add_session(self, session: GatewaySession) -> None:
-        send_queue = SendQueue()
+        if session in self._unsubscribers:
+            return
 
         def on_list_change(kind: str) -> None:
-            message = make_notification(f"notifications/{kind}/list_changed")
-            send_queue.put(lambda: session.peer.send_notification(message))
+            session.post(notification(f"notifications/{kind}/list_changed"))
 
         self._unsubscribers[session] = self._changes.subscribe(*session.who, on_list_change)
 
     def remove_session(self, session: GatewaySession) -> None:
-        self._unsubscribers.pop(session)()
+        if unsubscribe := self._unsubscribers.pop(session, None):
+            unsubscribe()
         session.cancel_watches()
 
     async def subscribe(self, session: GatewaySession, channel: RequestChannel, uri: str) -> None:
-        send_queue = SendQueue()
-
         def on_update(changed: str) -> None:
-            message = make_notification(_UPDATED, {"uri": changed})
-            send_queue.put(lambda: session.peer.send_notification(message))
+            session.post(notification(_UPDATED, {"uri": changed}))
 
         if uri not in session.watches:
             _check_count(len(session.watches) + 1)
@@ -53,10 +56,10 @@ class Subscriptions:
             if session.watches.setdefault(uri, watch) is not watch:
                 watch.cancel()
 
-    async def listen(self, ctx: HandlerContext, channel: RequestChannel) -> Json:
+    async def listen(self, request: ClientRequest, channel: RequestChannel) -> Json:
         """`subscriptions/listen`: it ends when the client cancels it."""
-        wanted: Json = (ctx.params or {})["notifications"]
-        meta = {"_meta": {SUBSCRIPTION_ID_META_KEY: ctx.request_id}}
+        wanted: Json = request.params["notifications"]
+        meta = {"_meta": {SUBSCRIPTION_ID_META_KEY: request.id}}
         accepted: Json = {
             f"{k}ListChanged": True for k in LIST_NAMES if wanted.get(f"{k}ListChanged")
         }
@@ -76,7 +79,7 @@ class Subscriptions:
         unsubscribe = self._changes.subscribe(channel.principal, channel.person, on_list_change)
         try:
             for uri in uris:
-                with suppress(Failure, MCPError):  # left out of the acknowledgement
+                with suppress(Failure, RpcError):  # left out of the acknowledgement
                     watches[uri] = await self._start_watch(
                         uri, channel, lambda u: notify(_UPDATED, {"uri": u})
                     )
@@ -117,4 +120,4 @@ class Subscriptions:
 
 def _check_count(watches: int) -> None:
     if watches > _MAX_WATCHES:
-        raise MCPError(types.INVALID_PARAMS, f"At most {_MAX_WATCHES} resources can be watched.")
+        raise RpcError(INVALID_PARAMS, f"At most {_MAX_WATCHES} resources can be watched.")

@@ -2,10 +2,8 @@
 
 from weakref import WeakKeyDictionary
 
-from mcp import types
-from pydantic import ValidationError
-
 from trunkline.catalog.tool import Tool
+from trunkline.protocol.shapes import ToolShape, find_mismatch
 from trunkline_common.json_values import Json, as_object
 
 
@@ -41,9 +39,7 @@ def _build_definition(tool: Tool, *, is_stateless: bool) -> Json:
         shown["annotations"] = hints | {"destructiveHint": True}
     if not is_stateless and as_object(shown.get("outputSchema")).get("type") != "object":
         shown.pop("outputSchema", None)
-    try:
-        types.Tool.model_validate(shown, by_name=False)
-    except ValidationError:  # a strict client would refuse the whole list for it
+    if find_mismatch(ToolShape, shown):  # a strict client would refuse the whole list for it
         plain = {"name": tool.name, "description": tool.description}
         return plain | {"inputSchema": tool.portable.schema}
     return {key: value for key, value in shown.items() if value is not None}

@@ -5,10 +5,9 @@ import re
 from functools import lru_cache
 from typing import Self
 
-from mcp import MCPError
-
 from trunkline.guard.arguments import InvalidArguments
 from trunkline.guard.failures import HOST_DETAILS
+from trunkline.protocol.errors import RpcError
 from trunkline.registry.loader import Registry
 from trunkline.registry.mask_patterns import compile_mask_patterns
 from trunkline.registry.redaction import Redactor
@@ -86,7 +85,7 @@ class Masks:
         if isinstance(failure, ProtocolFailure):
             error = failure.error
             return ProtocolFailure(
-                masked, MCPError(error.code, mask.text(error.message), mask.value(error.data))
+                masked, RpcError(error.code, mask.text(error.message), mask.value(error.data))
             )
         return masked
 

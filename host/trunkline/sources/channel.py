@@ -12,6 +12,8 @@ QUESTIONS = {
 """What a server may ask of a client, and the capability that each needs."""
 
 PROGRESS = "notifications/progress"
+NOTICES = ("notifications/message", "notifications/elicitation/complete")
+"""The other notifications of a server that are for one client."""
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
 
@@ -53,7 +55,7 @@ class ClientChannel(Protocol):
     def log_level(self) -> str | None: ...
 
     async def ask(self, questions: dict[str, Json]) -> dict[str, Json]:
-        """Each has a `method` and `params`. Raises `MCPError` if the client cannot answer."""
+        """Each has a `method` and `params`. Raises `RpcError` if the client cannot answer."""
         ...
 
     def notify(self, method: str, params: Json) -> None:

@@ -1,7 +1,10 @@
 """The ways in which a request to a source ends without a result."""
 
-from mcp import MCPError, types
-
+from trunkline.protocol.errors import (
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+    URL_ELICITATION_REQUIRED,
+    RpcError,
+)
 from trunkline_common.errors import Failure
 
 
@@ -83,7 +86,7 @@ class Lost(DeliveryError):
 class UnconfirmedError(Lost):
     """An error that may not be the server's: the SDK makes some up when an answer is lost."""
 
-    def __init__(self, error: MCPError) -> None:
+    def __init__(self, error: RpcError) -> None:
         super().__init__(f"no readable answer came ({error.message[:200]})")
         self.error = error
 
@@ -102,7 +105,7 @@ class TimedOut(Lost):
 class ProtocolFailure(Failure):
     """A failure that a server sent as a JSON-RPC error. The gateway may pass that error on."""
 
-    def __init__(self, failure: Failure, error: MCPError) -> None:
+    def __init__(self, failure: Failure, error: RpcError) -> None:
         super().__init__(failure.code, failure.message)
         self.details, self.error = failure.details, error
 
@@ -110,6 +113,6 @@ class ProtocolFailure(Failure):
     def needs_client(self) -> bool:
         """Whether the server stopped because the client must first do or support something."""
         return self.error.code in (
-            types.MISSING_REQUIRED_CLIENT_CAPABILITY,
-            types.URL_ELICITATION_REQUIRED,
+            MISSING_REQUIRED_CLIENT_CAPABILITY,
+            URL_ELICITATION_REQUIRED,
         )

@@ -1,20 +1,16 @@
 """Access control on HTTP: which requests are admitted, and as which principal."""
 
-import json
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
-from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
-from mcp.server.auth.provider import AccessToken
 from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from trunkline.guard.permissions import Identity
 from trunkline.registry.loader import Registry
 from trunkline.runtime.health import is_store_reachable
 from trunkline.runtime.runtime import Runtime
@@ -173,7 +169,7 @@ class AccessMiddleware:
 
     async def _serve(self, grant: Grant, scope: Scope, receive: Receive, send: Send) -> None:
         response = RevocableResponse(scope, receive, send)
-        admitted = {GRANT: grant, RESPONSE: response, "user": _sdk_user(grant.who)}
+        admitted = {GRANT: grant, RESPONSE: response}
         self._responses[response] = grant
         try:
             await self._app({**scope, **admitted}, receive, response.send)
@@ -351,12 +347,6 @@ class _AccessRules:
 def _too_many_guesses(wait: int) -> Response:
     message = f"Too many wrong tokens were tried. Check yours, and try again in {wait} s."
     return error_response(429, message, {"Retry-After": str(wait)})
-
-
-@lru_cache(maxsize=10_000)
-def _sdk_user(who: Identity) -> AuthenticatedUser:
-    """The SDK lets only the user who opened a session use it."""
-    return AuthenticatedUser(AccessToken(token="", client_id=json.dumps(who), scopes=[]))
 
 
 def _check_settings(registry: Registry, bind_host: str) -> None:

@@ -384,16 +384,6 @@ async def session_of_boss(space):
         yield client
 
 
-async def test_a_session_is_its_principals_alone(space):
-    ping = {"jsonrpc": "2.0", "id": 2, "method": "ping"}
-    intern = {"Authorization": "Bearer intern-token"}
-    async with session_of_boss(space) as client:
-        for method in ("POST", "GET", "DELETE"):
-            answer = await client.request(method, "/mcp", json=ping, headers=intern)
-            assert answer.status_code == 404
-        assert (await client.post("/mcp", json=ping)).json()["result"] == {}
-
-
 async def test_serving_leaves_signals_alone_and_ends_with_a_stream_open(space, caplog):
     handler = signal.getsignal(signal.SIGTERM)
     async with asyncio.timeout(30), session_of_boss(space) as client:

@@ -12,7 +12,7 @@ import anyio
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.errors import CannotStart
 from trunkline.sources.mcp.lines import TOO_LARGE
-from trunkline.sources.mcp.pipes import PipeDispatcher
+from trunkline.sources.mcp.pipes import PipeConnection
 from trunkline.sources.mcp.programs import child_environment, find_program
 from trunkline.sources.mcp.sandbox import Sandbox
 from trunkline.sources.mcp.stderr import StderrLines
@@ -38,7 +38,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
     def __init__(self, log: ServerLog, *, is_wrapped: bool = False) -> None:
         """`is_wrapped` says that the server may be a child of the process that we start."""
         self._is_wrapped = is_wrapped
-        self.pipes, self.tree = PipeDispatcher(self._write), ProcessTree()
+        self.pipes, self.tree = PipeConnection(self._write), ProcessTree()
         self._tail, self._stderr = b"", StderrLines(log)
         self._exited, self._drained = asyncio.Event(), asyncio.Event()
 

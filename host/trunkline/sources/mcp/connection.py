@@ -10,29 +10,46 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-from mcp import ConnectionClosedError, MCPError, SessionNotFoundError, types
-from mcp.shared import inbound
-from mcp.shared.dispatcher import CallOptions, Dispatcher, ProgressFnT
-from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
-from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
+from trunkline.protocol.errors import (
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+    UNSUPPORTED_PROTOCOL_VERSION,
+    ConnectionEnded,
+    RpcError,
+    UnknownSession,
+)
+from trunkline.protocol.revisions import (
+    CLIENT_CAPABILITIES_META_KEY,
+    CLIENT_INFO_META_KEY,
+    LOG_LEVEL_META_KEY,
+    PROTOCOL_VERSION_META_KEY,
+    STATELESS_REVISIONS,
+)
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, Lost, NotSent, SessionExpired, UnconfirmedError
 from trunkline.sources.mcp.answers import clean_answer
 from trunkline.sources.mcp.child import ChildProcess, run_child
 from trunkline.sources.mcp.exchange import HttpExchange, current_exchange
+from trunkline.sources.mcp.http_access import HttpAccess
 from trunkline.sources.mcp.inbound import InboundRouter
-from trunkline.sources.mcp.remote import HttpAccess, open_remote
+from trunkline.sources.mcp.rpc_connection import (
+    InboundHandlers,
+    OnProgress,
+    RequestOptions,
+    RpcConnection,
+)
 from trunkline.sources.mcp.sandbox import Sandbox
 from trunkline.sources.server_log import ServerLog
 from trunkline.sources.source import ListName
 from trunkline_common.json_values import Json, as_object
 
-CLIENT_INFO = {"name": "trunkline", "version": version("trunkline")}
+HOST_INFO = {"name": "trunkline", "version": version("trunkline")}
 _SESSION_LOST = "it no longer knows our session"
 _PROBE_SECONDS = 5
-_ERRORS_OF_ONE_REQUEST = (types.INVALID_PARAMS, types.MISSING_REQUIRED_CLIENT_CAPABILITY)
+_ERRORS_OF_ONE_REQUEST = (INVALID_PARAMS, MISSING_REQUIRED_CLIENT_CAPABILITY)
 
 
 class ServerConnection:
@@ -40,7 +57,7 @@ class ServerConnection:
 
     def __init__(
         self,
-        dispatcher: Dispatcher[Any],
+        rpc: RpcConnection,
         child: ChildProcess | None,
         router: InboundRouter,
         on_list_changed: "OnListChanged",
@@ -56,7 +73,7 @@ class ServerConnection:
         self.capabilities: Json = {}
         self.instructions: str | None = None
         self.ended = asyncio.Event()
-        self._dispatcher = dispatcher
+        self._rpc = rpc
         self._log_level: str | None = None
         self._last_used = time.monotonic()
         self._busy = self._watches = 0
@@ -66,7 +83,7 @@ class ServerConnection:
 
     @property
     def is_stateless(self) -> bool:
-        return self.protocol in MODERN_PROTOCOL_VERSIONS
+        return self.protocol in STATELESS_REVISIONS
 
     def offers(self, capability: str, flag: str) -> bool:
         return bool(as_object(self.capabilities.get(capability)).get(flag))
@@ -137,24 +154,24 @@ class ServerConnection:
         params: Json,
         *,
         channel: ClientChannel | None = None,
-        on_progress: ProgressFnT | None = None,
+        on_progress: OnProgress | None = None,
         headers: Mapping[str, str] | None = None,
         is_write: bool = False,
         has_timed_out: Callable[[], bool] = lambda: False,
     ) -> Json:
-        """The result. Raises `MCPError` for the server's own error, `DeliveryError` for no answer.
+        """The result. Raises `RpcError` for the server's own error, `DeliveryError` for no answer.
 
         `is_write` is for a request that may change something.
         """
         if self.ended.is_set():
             raise NotSent("the connection had closed")
-        options: CallOptions = {"on_progress": on_progress} if on_progress else {}
+        options: RequestOptions = {"on_progress": on_progress} if on_progress else {}
         with self.in_use(), self._calling(method, has_timed_out), self.router.serving(channel):
             if self.is_stateless:
                 declared = self.router.roots.capabilities(channel)
-                meta: Json = {types.CLIENT_CAPABILITIES_META_KEY: declared}
+                meta: Json = {CLIENT_CAPABILITIES_META_KEY: declared}
                 if channel and channel.log_level:
-                    meta[types.LOG_LEVEL_META_KEY] = channel.log_level
+                    meta[LOG_LEVEL_META_KEY] = channel.log_level
                 params = params | {"_meta": params.get("_meta", {}) | meta}
             elif channel and channel.log_level not in (None, self._log_level):
                 await self._set_log_level(channel.log_level)
@@ -165,7 +182,7 @@ class ServerConnection:
     async def _set_log_level(self, level: str | None) -> None:
         self._log_level = level
         if "logging" in self.capabilities:
-            with anyio.move_on_after(2), suppress(MCPError, DeliveryError):
+            with anyio.move_on_after(2), suppress(RpcError, DeliveryError):
                 await self.send("logging/setLevel", {"level": level}, self.protocol, {})
 
     async def send(
@@ -173,7 +190,7 @@ class ServerConnection:
         method: str,
         params: Json,
         protocol: str | None,
-        options: CallOptions,
+        options: RequestOptions,
         headers: Mapping[str, str] | None = None,
         *,
         is_write: bool = False,
@@ -185,11 +202,11 @@ class ServerConnection:
         http = HttpExchange(is_write=is_write, is_tool_call=method == "tools/call")
         try:
             raw = await self._dispatch(method, params, protocol, options, headers, http)
-        except MCPError as error:
+        except RpcError as error:
             if self.protocol:
                 await self._check_session(method, error, http)
             mask = self.router.secrets().in_errors
-            error.error.message, error.error.data = mask.text(error.message), mask.value(error.data)
+            error.message, error.data = mask.text(error.message), mask.value(error.data)
             if delivery_error := await self._delivery_error(error, http):
                 delivery_error.args = (mask.text(str(delivery_error)),)
                 raise delivery_error from None
@@ -207,8 +224,7 @@ class ServerConnection:
         return await clean_answer(raw, method, mask)
 
     async def notify(self, method: str) -> None:
-        headers = _headers(method, {}, self.protocol)
-        await self._dispatcher.notify(method, None, {"headers": headers})
+        await self._rpc.notify(method, self.protocol)
 
     async def announce_roots(self) -> None:
         await self.notify("notifications/roots/list_changed")
@@ -217,7 +233,7 @@ class ServerConnection:
         """If the server's request for them failed, it is invited once to ask again."""
 
         async def ping() -> None:
-            with suppress(MCPError, DeliveryError):
+            with suppress(RpcError, DeliveryError):
                 await self.send("ping", {}, self.protocol, {"cancel_on_abandon": False})
 
         with self.in_use():
@@ -232,30 +248,27 @@ class ServerConnection:
         method: str,
         params: Json,
         protocol: str | None,
-        options: CallOptions,
+        options: RequestOptions,
         headers: Mapping[str, str] | None,
         http: HttpExchange,
     ) -> Json:
-        if protocol in MODERN_PROTOCOL_VERSIONS:
+        if protocol in STATELESS_REVISIONS:
             envelope: Json = {
-                types.PROTOCOL_VERSION_META_KEY: protocol,
-                types.CLIENT_INFO_META_KEY: CLIENT_INFO,
-                types.CLIENT_CAPABILITIES_META_KEY: {},
+                PROTOCOL_VERSION_META_KEY: protocol,
+                CLIENT_INFO_META_KEY: HOST_INFO,
+                CLIENT_CAPABILITIES_META_KEY: {},
             }
             params = {**params, "_meta": envelope | params.get("_meta", {})}
-        if self.child is None:
-            options["headers"] = _headers(method, params, protocol) | dict(headers or {})
+        options["revision"] = protocol
+        if headers:
+            options["headers"] = dict(headers)
         token = current_exchange.set(http)
         try:
-            message = await self._dispatcher.send_raw_request(method, params, options)
+            return await self._rpc.request(method, params, options)
         finally:
             current_exchange.reset(token)
-        # The SDK keeps each connection's last message, which may be large, until the next comes.
-        result = dict(message)
-        message.clear()
-        return result
 
-    async def _check_session(self, method: str, error: MCPError, http: HttpExchange) -> None:
+    async def _check_session(self, method: str, error: RpcError, http: HttpExchange) -> None:
         """Retire the connection if a request that used to work is now refused like this one.
 
         That finds a lost session, and a server that now speaks another revision. Raises
@@ -269,20 +282,20 @@ class ServerConnection:
         try:
             with anyio.move_on_after(_PROBE_SECONDS), suppress(DeliveryError):
                 await self._dispatch(probe_method, {}, self.protocol, {}, None, probe)
-        except MCPError as again:
+        except RpcError as again:
             is_alike = (probe.status, again.code) == (http.status, error.code)
-            if not is_alike or again.code == types.METHOD_NOT_FOUND:
+            if not is_alike or again.code == METHOD_NOT_FOUND:
                 return
             self.retire()
             if not http.is_write:
                 raise SessionExpired(_SESSION_LOST) from None
             if (again.message, probe.error_text) != (error.message, http.error_text):
                 raise Lost("it failed, and ended our session") from None
-            is_wrong_revision = error.code == types.UNSUPPORTED_PROTOCOL_VERSION
+            is_wrong_revision = error.code == UNSUPPORTED_PROTOCOL_VERSION
             if http.proves_a_refusal and (http.blames_session(error) or is_wrong_revision):
                 raise SessionExpired(_SESSION_LOST) from None
 
-    def _choose_probe(self, method: str, error: MCPError, http: HttpExchange) -> str:
+    def _choose_probe(self, method: str, error: RpcError, http: HttpExchange) -> str:
         """A plain HTTP 500 may be a fault of the list itself, and then the list proves nothing."""
         if http.status == 500 and not http.blames_session(error):
             if self.is_stateless:
@@ -291,24 +304,24 @@ class ServerConnection:
                 return "ping"
         return "tools/list" if "tools" in self.capabilities else "ping"
 
-    async def _delivery_error(self, error: MCPError, http: HttpExchange) -> DeliveryError | None:
-        if isinstance(error, SessionNotFoundError):
+    async def _delivery_error(self, error: RpcError, http: HttpExchange) -> DeliveryError | None:
+        if isinstance(error, UnknownSession):
             self.retire()
             return SessionExpired(_SESSION_LOST)
         if delivery_error := http.delivery_error(error.__cause__):
             return delivery_error
-        if isinstance(error, ConnectionClosedError) and self.child:
+        if isinstance(error, ConnectionEnded) and self.child:
             self.ended.set()
             return Lost(await self.child.exit_reason())
-        if isinstance(error, ConnectionClosedError):
+        if isinstance(error, ConnectionEnded):
             return Lost(f"no readable answer came ({error.message[:200]})")
         return None if http.proves_an_answer(error.code) else UnconfirmedError(error)
 
     async def run(self, *, task_status: Any) -> None:
+        on_notification = partial(self.router.on_notification, self._on_list_changed)
         try:
-            router, intercept = self.router, partial(self.router.intercept, self._on_list_changed)
-            await self._dispatcher.run(
-                router.on_request, router.on_notification, intercept, task_status=task_status
+            await self._rpc.run(
+                InboundHandlers(self.router.on_request, on_notification), task_status=task_status
             )
         finally:
             self.ended.set()
@@ -333,20 +346,11 @@ async def open_connection(
             child = await stack.enter_async_context(run_child(settings, folder, sandbox, log))
             connection = ServerConnection(child.pipes, child, router, on_list_changed)
         else:
-            streams = await stack.enter_async_context(open_remote(settings, access))
-            connection = ServerConnection(
-                JSONRPCDispatcher[Any](*streams), None, router, on_list_changed
-            )
+            from trunkline.sources.mcp.remote import open_remote
+
+            remote = await stack.enter_async_context(open_remote(settings, access))
+            connection = ServerConnection(remote, None, router, on_list_changed)
         tasks = await stack.enter_async_context(anyio.create_task_group())
         await tasks.start(connection.run)
         yield connection
         tasks.cancel_scope.cancel()
-
-
-def _headers(method: str, params: Json, protocol: str | None) -> dict[str, str]:
-    headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: protocol} if protocol else {}
-    if protocol in MODERN_PROTOCOL_VERSIONS:
-        headers[inbound.MCP_METHOD_HEADER] = method
-        if key := inbound.NAME_BEARING_METHODS.get(method):
-            headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
-    return headers

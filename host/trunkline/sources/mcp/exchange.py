@@ -1,15 +1,10 @@
 """What the HTTP status of a response says about whether the request ran."""
 
 import re
-from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
-import httpx2
-from mcp import MCPError, types
-
+from trunkline.protocol.errors import CONNECTION_CLOSED, PARSE_ERROR, RpcError
 from trunkline.sources.errors import (
     CredentialsRejected,
     DeliveryError,
@@ -18,7 +13,6 @@ from trunkline.sources.errors import (
     RateLimited,
     Unreachable,
 )
-from trunkline.sources.mcp.bodies import RepairedBody
 
 OVER_SSE = "trunkline.sse"
 """Marks the requests of HTTP+SSE, which stay on the server's origin but not at its URL."""
@@ -28,7 +22,6 @@ _REFUSALS = {400, 402, *range(404, 408), *range(410, 418), 421, 422, 426, 428, 4
 _LOST_SESSION_STATUSES = {400, 410, 422, 500}
 _ABOUT_A_SESSION = re.compile(r"session|initiali[sz]|Invalid request parameters$", re.IGNORECASE)
 """The last is what version 1 of the Python SDK answers before `initialize`."""
-_ERROR_TEXT_BYTES = 2000
 
 
 @dataclass
@@ -55,10 +48,10 @@ class HttpExchange:
     def proves_a_refusal(self) -> bool:
         return self.status in _REFUSALS or self.status in (401, 403)
 
-    def blames_session(self, error: MCPError) -> bool:
+    def blames_session(self, error: RpcError) -> bool:
         return _ABOUT_A_SESSION.search(f"{self.error_text} {error.message}") is not None
 
-    def may_mean_a_lost_session(self, error: MCPError) -> bool:
+    def may_mean_a_lost_session(self, error: RpcError) -> bool:
         """MCP says that a server answers 404 for a session that it lacks. Many answer otherwise."""
         if error.__cause__ is not None or self.status in (0, 404, 429):
             return False
@@ -69,6 +62,8 @@ class HttpExchange:
     def delivery_error(self, cause: BaseException | None) -> DeliveryError | None:
         """None if the request was accepted, or if its JSON-RPC error explains the refusal."""
         if cause is not None:
+            import httpx2
+
             reason = str(cause) or type(cause).__name__
             unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
             if unsent and not self.accepted:
@@ -93,55 +88,12 @@ class HttpExchange:
         """
         if not self.accepted or self.over_sse:
             return True
-        if self.status == 202 or code == types.PARSE_ERROR:
+        if self.status == 202 or code == PARSE_ERROR:
             return False
         if self.content_type.startswith("text/event-stream"):
-            return code != types.CONNECTION_CLOSED
+            return code != CONNECTION_CLOSED
         return self.content_type.startswith("application/json")
 
 
 # The SDK posts each request in its sender's context.
 current_exchange: ContextVar[HttpExchange | None] = ContextVar("exchange", default=None)
-
-
-class ResponseHook:
-    """The response hook of one HTTP client. It fills in the current `HttpExchange`."""
-
-    def __init__(self) -> None:
-        self._routes: set[tuple[str, str]] = set()
-        """Redirects that requests other than calls met, such as from /mcp to /mcp/."""
-
-    async def __call__(self, response: httpx2.Response) -> None:
-        content_type = response.headers.get("content-type", "").lower()
-        is_event_stream = "event-stream" in content_type
-        RepairedBody.install(response, is_event_stream=is_event_stream)
-        if (current := current_exchange.get()) and response.request.method == "POST":
-            current.status, current.content_type = response.status_code, content_type
-            current.has_session_id = "mcp-session-id" in response.headers
-            current.over_sse = OVER_SSE in response.request.extensions
-            current.retry_after = seconds_until(response.headers.get("retry-after"))
-            challenge = response.headers.get("www-authenticate", "")
-            current.offers_oauth = "resource_metadata" in challenge
-            if response.has_redirect_location:
-                self._limit_redirect(response, current)
-            if response.is_error and not is_event_stream:
-                body = (await response.aread())[:_ERROR_TEXT_BYTES].decode(errors="replace")
-                current.error_text = "" if '"jsonrpc"' in body else body
-
-    def _limit_redirect(self, response: httpx2.Response, current: HttpExchange) -> None:
-        """A server may do the work and then redirect. Only a known route proves that it did not."""
-        route = (response.request.url.path, response.headers["location"].partition("?")[0])
-        if not current.is_tool_call:
-            self._routes.add(route)
-        elif current.is_write and route not in self._routes:
-            del response.headers["location"]
-
-
-def seconds_until(retry_after: str | None) -> float | None:
-    if retry_after is None:
-        return None
-    with suppress(ValueError):
-        return max(0.0, float(retry_after))
-    with suppress(ValueError, TypeError):
-        return max(0.0, (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds())
-    return None

@@ -2,17 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any
 
 import anyio
-from mcp import MCPError, types
-from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 
+from trunkline.protocol.errors import METHOD_NOT_FOUND, RpcError
+from trunkline.protocol.revisions import SUBSCRIPTION_ID_META_KEY
 from trunkline.registry.secrets import Secrets
-from trunkline.sources.channel import QUESTIONS, ClientChannel
+from trunkline.sources.channel import NOTICES, QUESTIONS, ClientChannel
 from trunkline.sources.mcp.answers import with_finite_numbers
 from trunkline.sources.mcp.roots import RootsSetting
 from trunkline.sources.mcp.roots_wait import RootsWait
@@ -66,33 +65,25 @@ class InboundRouter:
             _sender.reset(token)
             self._waiting.remove(channel)
 
-    async def on_request(self, _: object, method: str, params: Mapping[str, Any] | None) -> Json:
+    async def on_request(self, _: object, method: str, params: Json) -> Json:
         if method == "ping":
             return {}
         channel = await self._client_to_ask(method)
         if QUESTIONS.get(method) not in self.roots.capabilities(channel):
-            raise MCPError(types.METHOD_NOT_FOUND, f"This client does not take {method}.")
-        masked = self.secrets().in_results.answer(with_finite_numbers(dict(params or {})))
+            raise RpcError(METHOD_NOT_FOUND, f"This client does not take {method}.")
+        masked = self.secrets().in_results.answer(with_finite_numbers(params))
         with self.roots_wait.answering() if method == "roots/list" else nullcontext():
             answers = await self.roots.ask(channel, {"only": {"method": method, "params": masked}})
         return answers["only"]
 
-    async def on_notification(
-        self, _: object, method: str, params: Mapping[str, Any] | None
+    def on_notification(
+        self, on_list_changed: Callable[[ListName], None], method: str, given: Json
     ) -> None:
-        if channel := self._recipient():
-            channel.notify(
-                method, self.secrets().in_errors.answer(with_finite_numbers(dict(params or {})))
-            )
-
-    def intercept(
-        self,
-        on_list_changed: Callable[[ListName], None],
-        method: str,
-        given: Mapping[str, Any] | None,
-    ) -> bool:
-        """Take notifications in order. False leaves one to `on_notification`."""
-        params = self.secrets().in_results.answer(dict(given or {}))
+        if method in NOTICES:
+            if channel := self._recipient():
+                channel.notify(method, self.secrets().in_errors.answer(with_finite_numbers(given)))
+            return
+        params = self.secrets().in_results.answer(given)
         stream = as_object(params.get("_meta")).get(SUBSCRIPTION_ID_META_KEY)
         if isinstance(stream, str) and stream in self.streams:
             self.streams[stream](method, params)
@@ -103,7 +94,6 @@ class InboundRouter:
                 if uri == watched or uri.startswith(watched.rstrip("/") + "/"):
                     for watcher in watchers:
                         watcher(uri)
-        return method not in ("notifications/message", "notifications/elicitation/complete")
 
     async def _client_to_ask(self, method: str) -> ClientChannel | None:
         """One person may have two clients. The call that asks is the one that does not end."""

@@ -4,16 +4,15 @@ import asyncio
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from mcp import MCPError, types
-from mcp.types.version import (
-    HANDSHAKE_PROTOCOL_VERSIONS,
-    LATEST_HANDSHAKE_VERSION,
-    LATEST_MODERN_VERSION,
-    MODERN_PROTOCOL_VERSIONS,
+from trunkline.protocol.errors import UNSUPPORTED_PROTOCOL_VERSION, RpcError
+from trunkline.protocol.revisions import (
+    LATEST_SESSION_REVISION,
+    LATEST_STATELESS_REVISION,
+    SESSION_REVISIONS,
+    STATELESS_REVISIONS,
 )
-
 from trunkline.sources.errors import CannotStart, DeliveryError, Lost
-from trunkline.sources.mcp.connection import CLIENT_INFO, ServerConnection
+from trunkline.sources.mcp.connection import HOST_INFO, ServerConnection
 from trunkline_common.json_values import Json, as_array, as_object
 
 MAX_PAGES = 10_000
@@ -64,7 +63,7 @@ async def negotiate(connection: ServerConnection, opening: Opening, revision: st
             return await _handshake_first(connection, tasks)
         connection.skips_probe = True
         return await _adopt_handshake(connection, await _initialize(connection))
-    except MCPError as refusal:
+    except RpcError as refusal:
         if opening is Opening.PROBE_FIRST:
             raise
         raise WrongOpening(explain_refusal(refusal), Opening.PROBE_FIRST) from None
@@ -74,7 +73,7 @@ async def negotiate(connection: ServerConnection, opening: Opening, revision: st
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def explain_refusal(refusal: MCPError) -> str:
+def explain_refusal(refusal: RpcError) -> str:
     return f"it refused to start a session: {refusal.message}"
 
 
@@ -111,8 +110,8 @@ async def _probe_first(connection: ServerConnection, tasks: list[asyncio.Task[Js
                 try:
                     connection.skips_probe = not discovery.done()
                     return await _adopt_handshake(connection, await handshake)
-                except MCPError as refusal:
-                    if refusal.code != types.UNSUPPORTED_PROTOCOL_VERSION or not await discovery:
+                except RpcError as refusal:
+                    if refusal.code != UNSUPPORTED_PROTOCOL_VERSION or not await discovery:
                         raise
         offer, connection.skips_probe = await discovery, False
         return _adopt(connection, _shared_version(offer), offer)
@@ -129,7 +128,7 @@ async def _handshake_first(connection: ServerConnection, tasks: list[asyncio.Tas
     def began_a_session() -> bool:
         if not handshake.done() or handshake.exception():
             return False
-        is_known = handshake.result().get("protocolVersion") in HANDSHAKE_PROTOCOL_VERSIONS
+        is_known = handshake.result().get("protocolVersion") in SESSION_REVISIONS
         return is_known and (connection.child is not None or connection.has_session_id)
 
     await asyncio.wait(tasks, timeout=_HANDSHAKE_WAIT_SECONDS)
@@ -150,7 +149,7 @@ async def _handshake_first(connection: ServerConnection, tasks: list[asyncio.Tas
 
 
 async def _negotiate_fixed(connection: ServerConnection, revision: str) -> None:
-    if revision in MODERN_PROTOCOL_VERSIONS:
+    if revision in STATELESS_REVISIONS:
         offer = await _discover(connection)
         if revision in as_array(offer.get("supportedVersions")):
             return _adopt(connection, revision, offer)
@@ -163,14 +162,14 @@ async def _discover(connection: ServerConnection, *, again: bool = True) -> Json
     """The server's offer, or nothing if it is from before `server/discover`."""
     try:
         offer = await connection.send(
-            "server/discover", {}, LATEST_MODERN_VERSION, {"cancel_on_abandon": False}
+            "server/discover", {}, LATEST_STATELESS_REVISION, {"cancel_on_abandon": False}
         )
-    except MCPError as error:
+    except RpcError as error:
         theirs = as_array(as_object(error.data).get("supported"))
         if (
             again
-            and error.code == types.UNSUPPORTED_PROTOCOL_VERSION
-            and LATEST_MODERN_VERSION in theirs
+            and error.code == UNSUPPORTED_PROTOCOL_VERSION
+            and LATEST_STATELESS_REVISION in theirs
         ):
             # A replica of another release may have answered.
             return await _discover(connection, again=False)
@@ -184,23 +183,23 @@ async def _discover(connection: ServerConnection, *, again: bool = True) -> Json
 
 def _shared_version(offer: Json) -> str | None:
     theirs = as_array(offer.get("supportedVersions"))
-    return next((ours for ours in reversed(MODERN_PROTOCOL_VERSIONS) if ours in theirs), None)
+    return next((ours for ours in reversed(STATELESS_REVISIONS) if ours in theirs), None)
 
 
 async def _initialize(
-    connection: ServerConnection, revision: str = LATEST_HANDSHAKE_VERSION
+    connection: ServerConnection, revision: str = LATEST_SESSION_REVISION
 ) -> Json:
     params: Json = {
         "protocolVersion": revision,
         "capabilities": connection.client_capabilities,
-        "clientInfo": CLIENT_INFO,
+        "clientInfo": HOST_INFO,
     }
     return await connection.send("initialize", params, None, {"cancel_on_abandon": False})
 
 
 async def _adopt_handshake(connection: ServerConnection, answer: Json) -> None:
     protocol = answer.get("protocolVersion")
-    if protocol not in HANDSHAKE_PROTOCOL_VERSIONS:
+    if protocol not in SESSION_REVISIONS:
         raise CannotStart(f"it speaks protocol revision {protocol!r}, which Trunkline does not")
     _adopt(connection, protocol, answer)
     if "roots" in connection.client_capabilities:

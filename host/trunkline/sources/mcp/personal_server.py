@@ -24,7 +24,7 @@ from trunkline.sources.health import Outage, OutageKind
 from trunkline.sources.listings import Listing
 from trunkline.sources.mcp.connection import ServerConnection
 from trunkline.sources.mcp.connection_limit import ConnectionLimit
-from trunkline.sources.mcp.remote import HttpAccess, SharedHttpPool
+from trunkline.sources.mcp.http_access import HttpAccess
 from trunkline.sources.mcp.server import McpServer, connection_key, location_of
 from trunkline.sources.refusals import (
     missing_secret,
@@ -56,6 +56,8 @@ class PersonalServer(ToolSource[ToolRequest]):
     """The registry's entry. It has no tools, and refuses nobody: only its accounts connect."""
 
     def __init__(self, name: str, registry: Registry, shared: SharedState) -> None:
+        from trunkline.sources.mcp.remote import SharedHttpPool
+
         self.registry = registry
         self.server_settings = registry.settings.entry(name, ServerSettings)
         super().__init__(name, self.server_settings, shared)

@@ -6,17 +6,25 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from mcp.client.stdio import get_default_environment
-
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.errors import CannotStart
 
 _OWN_PREFIX = "trunkline"
 _WINDOWS_SUFFIXES = (".com", ".exe", ".bat", ".cmd")
+_POSIX_VARIABLES = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER")
+_WINDOWS_VARIABLES = (
+    *("APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATH", "PATHEXT"),
+    *("PROCESSOR_ARCHITECTURE", "PROGRAMDATA", "PROGRAMFILES", "PROGRAMFILES(X86)"),
+    *("PROGRAMW6432", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "USERNAME", "USERPROFILE", "WINDIR"),
+)
 
 
 def child_environment(settings: ServerSettings) -> dict[str, str]:
-    return get_default_environment() | _entry_environment(settings)
+    """Of the host's environment it has only what any program needs, and no shell function."""
+    names = _WINDOWS_VARIABLES if sys.platform == "win32" else _POSIX_VARIABLES
+    inherited = {name: os.environ[name] for name in names if name in os.environ}
+    values = {name: value for name, value in inherited.items() if not value.startswith("()")}
+    return values | _entry_environment(settings)
 
 
 def find_program(settings: ServerSettings, folder: Path) -> Path:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import anyio
-from mcp import MCPError
 
+from trunkline.protocol.errors import RpcError
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.errors import CannotStart, DeliveryError
 from trunkline.sources.mcp.connection import ServerConnection
@@ -180,7 +180,7 @@ class Reconnector:
             )
             seconds = self._recipe.settings().start_timeout
             return f"it was not ready within {seconds:g} s (start_timeout)"
-        if isinstance(error, MCPError):
+        if isinstance(error, RpcError):
             return explain_refusal(error)
         return (
             str(error) if isinstance(error, DeliveryError) else f"{type(error).__name__}: {error}"

@@ -7,8 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 
-from mcp import MCPError
-
+from trunkline.protocol.errors import RpcError
 from trunkline.sources.disk_cache import DiskCache
 from trunkline.sources.errors import DeliveryError, Lost, RateLimited
 from trunkline.sources.health import Health, Outage
@@ -124,9 +123,9 @@ class ToolListRefresher:
             async with asyncio.timeout(timeout):
                 try:
                     await self._list_tools(connection)
-                except (Lost, MCPError):  # one fault is no outage
+                except (Lost, RpcError):  # one fault is no outage
                     await self._list_tools(connection)
-        except (DeliveryError, MCPError, TimeoutError) as error:
+        except (DeliveryError, RpcError, TimeoutError) as error:
             log.debug("%s did not list its tools again: %s", self._name, error)
             self.has_failed = True
             is_busy = was_busy or connection.may_queue_requests
@@ -142,6 +141,6 @@ class ToolListRefresher:
 def _explain(error: Exception, timeout: float) -> str:
     if isinstance(error, TimeoutError):
         return f"it did not list its tools within {timeout:g} s"
-    if isinstance(error, MCPError):
+    if isinstance(error, RpcError):
         return f"it refused to list its tools: {error.message[:500]}"
     return str(error)

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import anyio
@@ -10,8 +9,10 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
 from trunkline.registry.source_settings import ServerSettings
-from trunkline.sources.mcp.exchange import ResponseHook
+from trunkline.sources.mcp.http_access import HttpAccess
 from trunkline.sources.mcp.lines import MAX_MESSAGE_BYTES
+from trunkline.sources.mcp.response_hook import ResponseHook
+from trunkline.sources.mcp.sdk_connection import SdkConnection
 from trunkline.sources.mcp.sse import FallbackTransport, SseTransport
 from trunkline_common.proxies import DIRECT_TO_LOOPBACK
 from trunkline_common.tls import tls_context
@@ -37,19 +38,10 @@ class SharedHttpPool(httpx2.AsyncBaseTransport):
             await client.aclose()
 
 
-@dataclass(frozen=True)
-class HttpAccess:
-    """How requests to a server are signed and sent."""
-
-    auth: httpx2.Auth | None = None
-    pool: SharedHttpPool | None = None
-
-
 @asynccontextmanager
 async def open_remote(
     settings: ServerSettings, access: HttpAccess
-) -> AsyncGenerator[tuple[Any, Any]]:
-    """The streams to read and write."""
+) -> AsyncGenerator[SdkConnection]:
     url, hooks = settings.url or "", {"response": [ResponseHook()]}
     client = _new_client(
         auth=access.auth, headers=settings.headers, transport=access.pool, event_hooks=hooks
@@ -58,7 +50,7 @@ async def open_remote(
         if settings.transport == "sse":
             with anyio.fail_after(settings.start_timeout):
                 await sse.connect()
-            yield sse.reader, sse
+            yield SdkConnection(sse.reader, sse)
             return
         async with streamable_http_client(
             url,
@@ -67,7 +59,7 @@ async def open_remote(
             keep_open_on_network_error=True,
         ) as streams:
             either = FallbackTransport(streams, sse)
-            yield streams if settings.transport else (either, either)
+            yield SdkConnection(*streams) if settings.transport else SdkConnection(either, either)
 
 
 def _new_client(**options: Any) -> httpx2.AsyncClient:

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from mcp import MCPError, types
-
+from trunkline.protocol.errors import MISSING_REQUIRED_CLIENT_CAPABILITY, RpcError
 from trunkline.registry.loader import Registry
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import QUESTIONS, ClientChannel
@@ -45,7 +44,7 @@ class RootsSetting:
     async def ask(
         self, channel: ClientChannel | None, questions: dict[str, Json]
     ) -> dict[str, Json]:
-        """The answers, from the registry or the client. Raises `MCPError` if there are none."""
+        """The answers, from the registry or the client. Raises `RpcError` if there are none."""
         for_roots = [key for key, q in questions.items() if as_object(q).get("method") == _LIST]
         answers: dict[str, Json] = {}
         if self.folders is not None:
@@ -56,11 +55,11 @@ class RootsSetting:
                 "it needs roots, which it gets from a stdio client or from its `roots` setting"
             )
             data: Json = {"requiredCapabilities": {"roots": {}}}
-            raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, message, data)
+            raise RpcError(MISSING_REQUIRED_CLIENT_CAPABILITY, message, data)
         if others := {key: q for key, q in questions.items() if key not in answers}:
             if channel is None:
                 message = "it needs input from a person, which cannot be asked for here"
-                raise MCPError(types.MISSING_REQUIRED_CLIENT_CAPABILITY, message)
+                raise RpcError(MISSING_REQUIRED_CLIENT_CAPABILITY, message)
             answers |= await channel.ask(others)
         return answers
 

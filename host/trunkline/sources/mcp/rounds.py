@@ -5,14 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from mcp import MCPError, types
-from mcp.shared.dispatcher import ProgressFnT
-from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
-
+from trunkline.protocol.errors import CONNECTION_CLOSED, INTERNAL_ERROR, INVALID_PARAMS, RpcError
 from trunkline.registry.secrets import Secrets
 from trunkline.sources.channel import PROGRESS, ClientChannel
 from trunkline.sources.errors import Lost, ProtocolFailure, UnconfirmedError
 from trunkline.sources.mcp.roots import RootsSetting
+from trunkline.sources.mcp.rpc_connection import OnProgress
 from trunkline.sources.request import CALL, AttemptMonitor, ToolRequest
 from trunkline.sources.result import Result
 from trunkline_common.errors import Code, Failure
@@ -31,7 +29,7 @@ class SendRequest(Protocol):
         params: Json,
         *,
         channel: ClientChannel | None,
-        on_progress: ProgressFnT,
+        on_progress: OnProgress,
         headers: Mapping[str, str] | None,
         is_write: bool,
         before_send: Callable[[], None],
@@ -59,7 +57,7 @@ class CallRounds:
     async def run(self) -> Result:
         try:
             return Result.from_server(await self._final_answer())
-        except MCPError as error:
+        except RpcError as error:
             raise ProtocolFailure(_failure_for(error), error) from None
 
     async def _final_answer(self) -> Json:
@@ -79,7 +77,7 @@ class CallRounds:
             answer = await self._round(next_params)
         if answer.get("resultType") != "input_required":
             return answer
-        raise MCPError(types.INTERNAL_ERROR, f"it still wanted input after {_MAX_ROUNDS} rounds")
+        raise RpcError(INTERNAL_ERROR, f"it still wanted input after {_MAX_ROUNDS} rounds")
 
     async def _round(self, params: Json) -> Json:
         request = self._request
@@ -94,13 +92,13 @@ class CallRounds:
                 before_send=request.monitor.before_send,
             )
         except UnconfirmedError as unconfirmed:
-            if request.is_write or unconfirmed.error.code != types.CONNECTION_CLOSED:
+            if request.is_write or unconfirmed.error.code != CONNECTION_CLOSED:
                 raise
             # Servers use this code too, and for a read it is safe to take it as their answer.
             raise unconfirmed.error from None
         if not _is_understood(answer, request.method):
             reason = f"its answer was not understood (it was {compact_json(answer)[:_SHOWN_CHARS]})"
-            raise Lost(reason) if request.is_write else MCPError(types.INTERNAL_ERROR, reason)
+            raise Lost(reason) if request.is_write else RpcError(INTERNAL_ERROR, reason)
         request.monitor.round_ended(still_working=_is_still_working(answer))
         return answer
 
@@ -116,10 +114,12 @@ class CallRounds:
     def _headers(self) -> dict[str, str] | None:
         if not self._over_http:
             return None
+        from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
+
         mirrored = x_mcp_header_map(self._request.definition.get("inputSchema"))
         return mcp_param_headers(mirrored, self._request.arguments)
 
-    async def _on_progress(self, progress: float, total: float | None, message: str | None) -> None:
+    def _on_progress(self, progress: float, total: float | None, message: str | None) -> None:
         self._request.monitor.progressed()
         if self._channel:
             if message:
@@ -202,9 +202,9 @@ def _is_tool_result(answer: Json) -> bool:
     return is_array(content) and all(map(is_object, content))
 
 
-def _failure_for(error: MCPError) -> Failure:
+def _failure_for(error: RpcError) -> Failure:
     if failure := Failure.from_text(error.message):
         return failure
-    if error.code == types.INVALID_PARAMS:
+    if error.code == INVALID_PARAMS:
         return Failure(Code.INVALID_ARGUMENT, f"The server refused the call: {error.message}")
     return Failure(Code.DOWNSTREAM_ERROR, f"The tool failed: {error.message}")

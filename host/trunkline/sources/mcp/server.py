@@ -6,10 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import cached_property, partial
 
-from mcp import MCPError
-from mcp.shared.dispatcher import ProgressFnT
-from mcp.types.version import MODERN_PROTOCOL_VERSIONS
-
+from trunkline.protocol.errors import RpcError
+from trunkline.protocol.revisions import STATELESS_REVISIONS
 from trunkline.registry.loader import Registry
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
@@ -18,6 +16,7 @@ from trunkline.sources.health import Outage, OutageKind
 from trunkline.sources.listings import Listing
 from trunkline.sources.mcp.connection import ServerConnection, open_connection
 from trunkline.sources.mcp.connection_limit import ConnectionLimit
+from trunkline.sources.mcp.http_access import HttpAccess
 from trunkline.sources.mcp.inbound import InboundRouter
 from trunkline.sources.mcp.last_start import LastStart
 from trunkline.sources.mcp.negotiation import Opening
@@ -27,10 +26,10 @@ from trunkline.sources.mcp.program_version import ProgramVersion, read_program_v
 from trunkline.sources.mcp.programs import own_program_name
 from trunkline.sources.mcp.reconnector import ConnectionRecipe
 from trunkline.sources.mcp.refresher import POLL_SECONDS
-from trunkline.sources.mcp.remote import HttpAccess
 from trunkline.sources.mcp.revisions import RevisionChoice, shows_only_a_question
 from trunkline.sources.mcp.roots import RootsSetting
 from trunkline.sources.mcp.rounds import CallRounds
+from trunkline.sources.mcp.rpc_connection import OnProgress
 from trunkline.sources.mcp.sandbox import Sandbox
 from trunkline.sources.mcp.stderr import mask_stderr
 from trunkline.sources.mcp.subscriptions import listen_for_changes
@@ -273,7 +272,7 @@ class McpServer(ToolSource[ToolRequest]):
         params: Json,
         *,
         channel: ClientChannel | None = None,
-        on_progress: ProgressFnT | None = None,
+        on_progress: OnProgress | None = None,
         headers: Mapping[str, str] | None = None,
         is_write: bool = False,
         before_send: Callable[[], None] = lambda: None,
@@ -308,7 +307,7 @@ class McpServer(ToolSource[ToolRequest]):
                 )
             except SessionExpired:  # nothing ran, so even a write may be sent again
                 continue
-            except MCPError as error:
+            except RpcError as error:
                 if resends_after(error.message):
                     continue
                 raise
@@ -324,7 +323,7 @@ class McpServer(ToolSource[ToolRequest]):
 
     @property
     def _is_stateless(self) -> bool:
-        return self.listing is not None and self.listing.protocol in MODERN_PROTOCOL_VERSIONS
+        return self.listing is not None and self.listing.protocol in STATELESS_REVISIONS
 
     def _never_asks(self) -> bool:
         """Our four servers never ask a client anything. A gateway of ours may."""

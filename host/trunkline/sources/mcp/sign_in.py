@@ -13,9 +13,9 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, quote, urljoin, urlsplit
 
-from mcp import MCPError
 from mcp.client import oauth as sdk
 
+from trunkline.protocol.errors import RpcError
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.credentials import Credentials
@@ -193,7 +193,7 @@ def _code_place(person: str, server: str, code: str) -> CredentialKey:
 
 async def _elicit(channel: ClientChannel, params: Json) -> Json | None:
     """The content of the person's answer. None unless they accepted."""
-    with suppress(MCPError):
+    with suppress(RpcError):
         answers = await channel.ask({"sign_in": {"method": "elicitation/create", "params": params}})
         if (answer := as_object(answers.get("sign_in"))).get("action") == "accept":
             return as_object(answer.get("content"))

@@ -21,7 +21,8 @@ from trunkline.sources.errors import (
     SessionExpired,
 )
 from trunkline.sources.mcp.exchange import OVER_SSE, HttpExchange, current_exchange
-from trunkline.sources.mcp.lines import MAX_MESSAGE_BYTES, LineReader
+from trunkline.sources.mcp.line_reader import LineReader
+from trunkline.sources.mcp.lines import MAX_MESSAGE_BYTES
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
-from mcp import MCPError
 
+from trunkline.protocol.errors import RpcError
 from trunkline.sources.errors import DeliveryError
 from trunkline.sources.mcp.connection import ServerConnection
 from trunkline.sources.mcp.inbound import LIST_CHANGES, UPDATED
@@ -40,7 +40,7 @@ async def listen_for_changes(
                 {"notifications": {f"{k}ListChanged": True for k in kinds}},
                 on_notification,
             )
-        except MCPError:
+        except RpcError:
             return
         except DeliveryError:
             log.debug("a server dropped its stream of changes")
@@ -56,7 +56,7 @@ async def watch_resource(
     on_update: Callable[[str], None],
     started: asyncio.Event,
 ) -> None:
-    """Pass on updates until the stream ends. Raises `MCPError` or `DeliveryError`."""
+    """Pass on updates until the stream ends. Raises `RpcError` or `DeliveryError`."""
 
     def on_notification(method: str, params: Json) -> None:
         started.set()
@@ -77,7 +77,7 @@ async def watch_resource(
             watchers.remove(on_update)
             if not watchers:
                 del connection.router.watchers[uri]
-                with anyio.move_on_after(2, shield=True), suppress(MCPError, DeliveryError):
+                with anyio.move_on_after(2, shield=True), suppress(RpcError, DeliveryError):
                     await connection.request("resources/unsubscribe", {"uri": uri, "_meta": meta})
     return None
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
-from mcp import MCPError
 
+from trunkline.protocol.errors import RpcError
 from trunkline.sources.disk_cache import DiskCache
 from trunkline.sources.errors import DeliveryError, SessionExpired
 from trunkline.sources.listings import Listing
@@ -44,7 +44,7 @@ class ToolLister:
         request = next(self._requests)
         try:
             listed = await list_all(main, "tools/list", "tools")
-        except MCPError:
+        except RpcError:
             if "tools" in main.capabilities:
                 raise
             listed = ServerList([])
@@ -116,7 +116,7 @@ class ToolLister:
                         stale, self._stale = self._stale - {main}, set[ServerConnection]()
                         await asyncio.gather(*map(self._list_session, stale))
                         await self.list_main(main)
-        except (DeliveryError, MCPError, TimeoutError) as error:
+        except (DeliveryError, RpcError, TimeoutError) as error:
             if main.is_usable:  # else it is listed when it is next started
                 why = str(error) or "it took too long"
                 log.warning("%s changed its tools, but listing them failed: %s", source.name, why)
@@ -126,7 +126,7 @@ class ToolLister:
             source.shared.on_change(ListChange(source, "tools"))
 
     async def _list_session(self, session: ServerConnection) -> None:
-        with suppress(DeliveryError, MCPError):
+        with suppress(DeliveryError, RpcError):
             tools = (await list_all(session, "tools/list", "tools")).items
             self._session_tools[_key_of(session)] = tools
             await self._remember_names(session, tools)

@@ -14,9 +14,9 @@ from trunkline.sources.errors import (
     RateLimited,
     RefusedBeforeSending,
 )
-from trunkline.sources.mcp.exchange import seconds_until
 from trunkline.sources.openapi.client import HttpReply
 from trunkline.sources.openapi.responses import compact_text, decode_text
+from trunkline.sources.retry_after import seconds_until
 from trunkline_common.errors import Code, Failure
 
 _REFUSALS: dict[int, Code] = {

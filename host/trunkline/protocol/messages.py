@@ -1,0 +1,33 @@
+"""Building JSON-RPC messages."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from trunkline.protocol.errors import INTERNAL_ERROR, RpcError
+from trunkline_common.json_values import Json
+
+log = logging.getLogger(__name__)
+
+CANCELLED = "notifications/cancelled"
+
+RequestId = str | int
+PostMessage = Callable[[Json], bool]
+"""Sends a message without waiting. False if the other end certainly does not get it."""
+
+
+def notification(method: str, params: Json | None = None) -> Json:
+    message: Json = {"jsonrpc": "2.0", "method": method}
+    if params is not None:
+        message["params"] = params
+    return message
+
+
+async def answer_to(request_id: RequestId, result: Awaitable[Json]) -> Json:
+    """The message that answers a request. The text of a bug goes to the log, not to the peer."""
+    try:
+        return {"jsonrpc": "2.0", "id": request_id, "result": await result}
+    except RpcError as error:
+        return error.as_answer(request_id)
+    except Exception:
+        log.exception("a request failed")
+        return RpcError(INTERNAL_ERROR, "Internal server error").as_answer(request_id)
