@@ -2,10 +2,12 @@
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -45,6 +47,20 @@ def free_ports(count):
     for probe in probes:
         probe.close()
     return ports
+
+
+@contextmanager
+def new_schema(url):
+    """The URL of an empty schema in that database."""
+    import psycopg
+
+    schema = f"benchmark_{secrets.token_hex(4)}"
+    with psycopg.connect(url, autocommit=True) as conn:
+        conn.execute(f"CREATE SCHEMA {schema}")
+        try:
+            yield f"{url}?options=-csearch_path%3D{schema}"
+        finally:
+            conn.execute(f"DROP SCHEMA {schema} CASCADE")
 
 
 class Cluster:

@@ -14,19 +14,18 @@ import asyncio
 import itertools
 import json
 import os
-import secrets
 import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import psycopg
 import uvloop
-from cluster_parts import ROOT, free_ports
+from cluster_parts import ROOT, free_ports, new_schema
 
 ECHO = {"command": sys.executable, "args": ["-S", str(ROOT / "benchmarks/echo_server.py")]}
 REVISION = "2026-07-28"
@@ -108,17 +107,6 @@ class Gateways:
         stats = (Path(f"/proc/{one.pid}/stat").read_text() for one in self._processes)
         ticks = sum(int(n) for stat in stats for n in stat.rpartition(")")[2].split()[11:13])
         return ticks / os.sysconf("SC_CLK_TCK")
-
-
-@contextmanager
-def new_schema(url):
-    schema = f"benchmark_{secrets.token_hex(4)}"
-    with psycopg.connect(url, autocommit=True) as conn:
-        conn.execute(f"CREATE SCHEMA {schema}")
-        try:
-            yield f"{url}?options=-csearch_path%3D{schema}"
-        finally:
-            conn.execute(f"DROP SCHEMA {schema} CASCADE")
 
 
 def wait_until_listening(port):

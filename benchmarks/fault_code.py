@@ -44,7 +44,7 @@ titles
 
 
 class CodeRun:
-    def __init__(self, folder, log, wanted, seed, keyed):
+    def __init__(self, folder, log, store, wanted, seed, keyed):
         self._wanted, self._keyed, self._rng = wanted, keyed, random.Random(seed)
         self._registry, self._ledger = folder / "registry.yaml", folder / "ledger.jsonl"
         command = [sys.executable, Path(__file__).with_name("fault_ledger.py"), self._ledger]
@@ -52,7 +52,7 @@ class CodeRun:
         self._hosts = [HostProcess(self._registry, log) for _ in range(HOSTS)]
         tools = {"post_large": {"approve": True}}
         servers = {"ledger": {"url": self._server.url, "trusted": True, "tools": tools}}
-        settings = {"servers": servers, "expose": "code", "embeddings": "off"}
+        settings = {"servers": servers, "store": store, "expose": "code", "embeddings": "off"}
         self._registry.write_text(json.dumps(settings))
         self._meant, self._killed_after = {}, {}
         self._answers, self._kills = Counter(), 0

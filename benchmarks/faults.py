@@ -1,7 +1,7 @@
 """Send writes while hosts and servers are killed and answers are lost, then count what ran.
 
-    python benchmarks/faults.py [--writes 10000] [--seed 1]
-    python benchmarks/faults.py --programs 1000 [--seed 1]
+    python benchmarks/faults.py [--writes 10000] [--seed 1] [--postgres URL]
+    python benchmarks/faults.py --programs 1000 [--seed 1] [--postgres URL]
 
 Half go to the real tickets server, which de-duplicates by request_id, and half to a ledger that
 does not. Two hosts share one store. The seed fixes which write meets which fault; what else is
@@ -12,6 +12,7 @@ replays the key, and then tries the same write under a new key, as a model would
 a key to both hosts at once, and some replay a write that was acknowledged.
 
 With --programs, the writes come from `run_code` instead. fault_code.py describes that case.
+With --postgres, the hosts' store is a new schema in that database, which is dropped afterwards.
 """
 
 import argparse
@@ -25,11 +26,12 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import fault_code
+from cluster_parts import new_schema
 from fault_host import HostProcess
 from fault_relay import RelayedServer
 
@@ -87,7 +89,7 @@ def plan(count, seed):
 
 
 class Run:
-    def __init__(self, folder, log, writes, keyed):
+    def __init__(self, folder, log, store, writes, keyed):
         self.writes = {write.title: write for write in writes}
         self.faults, self.answers = Counter(), Counter()
         self._folder, self._keyed = folder, keyed
@@ -106,7 +108,7 @@ class Run:
         }
         once = {"idempotency_key": "request_id", "status_tool": "get_request_status"}
         settings["tickets"]["tools"] = {"create_ticket": once}
-        self._registry.write_text(json.dumps({"servers": settings}))
+        self._registry.write_text(json.dumps({"servers": settings, "store": store}))
 
     async def send_all(self):
         async def caller():
@@ -218,12 +220,18 @@ class Run:
 
 
 async def measure(options):
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Path(folder, "log").open("w+") as log,
+        new_schema(options.postgres) if options.postgres else nullcontext("host.db") as store,
+    ):
         keyed = not options.no_keys
         if options.programs:
-            run = fault_code.CodeRun(Path(folder), log, options.programs, options.seed, keyed)
+            run = fault_code.CodeRun(
+                Path(folder), log, store, options.programs, options.seed, keyed
+            )
         else:
-            run = Run(Path(folder), log, plan(options.writes, options.seed), keyed)
+            run = Run(Path(folder), log, store, plan(options.writes, options.seed), keyed)
         try:
             await run.send_all()
         except Exception:
@@ -239,6 +247,7 @@ def main():
     parser.add_argument("--writes", type=int, default=10_000)
     parser.add_argument("--programs", type=int, help="how many programs to kill and run again")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--postgres", metavar="URL", help="a database on loopback for the store")
     parser.add_argument(
         "--no-keys", action="store_true", help="a control: replays without keys do write twice"
     )

@@ -6,7 +6,7 @@ revisions that sort in order (`0001_tickets.py`). The folder needs no `env.py`.
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -42,7 +42,7 @@ class Backend(Protocol):
     """The interface of SQLite and PostgreSQL. Its `str` names the store, with no password."""
 
     def read(self) -> AbstractContextManager[sa.Connection]: ...
-    def write(self) -> AbstractContextManager[sa.Connection]: ...
+    def write(self, locks: Collection[str] | None) -> AbstractContextManager[sa.Connection]: ...
     def announce(self, conn: sa.Connection, message: str) -> None: ...
     def listen(self, on_message: Callable[[str | None], None], stop: threading.Event) -> None: ...
     def translate_errors(self) -> AbstractContextManager[None]: ...
@@ -82,13 +82,16 @@ class Database:
         """Open a read transaction on a consistent snapshot. It never waits for a writer."""
         return self._backend.read()
 
-    def write(self) -> AbstractContextManager[sa.Connection]:
-        """Open a write transaction. There is one writer at a time, across all processes.
+    def write(self, locks: Collection[str] | None = None) -> AbstractContextManager[sa.Connection]:
+        """Open a write transaction. By default it is the only writer, across all processes.
+
+        With `locks`, on PostgreSQL, it runs beside other writers that have `locks` too, unless they
+        share one. It must then find its rows by an index.
 
         When the block ends, either all of its changes are on disk or none is. A commit that failed
         but may have been saved raises `OUTCOME_UNKNOWN`.
         """
-        return self._backend.write()
+        return self._backend.write(locks)
 
     def translate_errors(self) -> AbstractContextManager[None]:
         """Turn this store's driver errors into a `Failure` that names this store.

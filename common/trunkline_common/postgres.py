@@ -1,11 +1,12 @@
-"""A store in PostgreSQL. It allows one writer at a time, so that stores work as on SQLite."""
+"""A store in PostgreSQL. A writer locks the whole store, as on SQLite, or only what it names."""
 
+import hashlib
 import logging
 import re
 import threading
 import zlib
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Generator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import sqlalchemy as sa
@@ -48,12 +49,27 @@ _SESSION_SQL = """
 
 # Each schema has stores of its own, and so locks of its own. Roles with different search paths
 # can share a store, so the schema is the one that holds its tables, once they exist.
-_LOCK_SQL = """
-    SELECT pg_advisory_xact_lock({key}, hashtext(coalesce(
+_SCHEMA_SQL = """
+    hashtext(coalesce(
         (SELECT nspname FROM pg_namespace JOIN pg_class ON relnamespace = pg_namespace.oid
          WHERE pg_class.oid = to_regclass('{name}_version')),
         current_schema()
-    )))
+    ))
+"""
+_STORE_LOCK_SQL = "SELECT pg_advisory_xact_lock({key}, {schema})"
+
+# The store's lock is taken first, in shared mode, and then the keys in their order. Every writer
+# takes all its locks in that one order before it does anything, so they cannot deadlock.
+# A plan is kept after its table has grown, so none may be chosen because the table is small.
+_NAMED_LOCKS_SQL = """
+    SELECT
+        (SELECT count(pg_advisory_xact_lock(key # schema)) FROM unnest(%(keys)s::bigint[]) AS key),
+        set_config('enable_seqscan', 'off', true),
+        set_config('jit', 'off', true)
+    FROM (
+        SELECT schema, pg_advisory_xact_lock_shared({key}, schema)
+        FROM (SELECT {schema} AS schema OFFSET 0) AS found
+    ) AS store
 """
 
 # Errors that the environment can cause. Any other error from the driver is a bug in our SQL.
@@ -97,7 +113,9 @@ class Postgres:
         if "," in hosts:  # by default libpq takes the first that answers, even a standby
             params.setdefault("target_session_attrs", "read-write")
         self._channel = f"trunkline_{name}"
-        self._lock_sql = _LOCK_SQL.format(key=zlib.crc32(name.encode()) >> 1, name=name)
+        store = {"key": zlib.crc32(name.encode()) >> 1, "schema": _SCHEMA_SQL.format(name=name)}
+        self._store_lock_sql = _STORE_LOCK_SQL.format(**store)
+        self._named_locks_sql = _NAMED_LOCKS_SQL.format(**store)
         self._display_name = f"{hosts}/{params.get('dbname', '')}"
         self._engine = sa.create_engine(
             "postgresql+psycopg://",
@@ -113,7 +131,7 @@ class Postgres:
         event.listen(self._engine, "connect", _configure_session)
         event.listen(self._engine, "handle_error", _reconnect_if_read_only)
         self._reader = self._engine.execution_options(isolation_level="REPEATABLE READ")
-        # Writers of this process queue here, where they hold no connection that a reader needs.
+        # Writers of the whole store queue here, where they hold no connection that a reader needs.
         self._write_lock = threading.Lock()
 
     def __str__(self) -> str:
@@ -124,13 +142,28 @@ class Postgres:
         with self.translate_errors(), self._connect(self._reader) as conn:
             yield conn
 
+    def write(self, locks: Collection[str] | None) -> AbstractContextManager[sa.Connection]:
+        return self._write_alone() if locks is None else self._write_beside_others(locks)
+
     @contextmanager
-    def write(self) -> Generator[sa.Connection]:
+    def _write_beside_others(self, locks: Collection[str]) -> Generator[sa.Connection]:
+        keys = ",".join(map(str, sorted(map(self._lock_key, locks))))
+        with self.translate_errors(), self._connect(self._engine) as conn:
+            conn.exec_driver_sql(self._named_locks_sql, {"keys": f"{{{keys}}}"})
+            yield conn
+            self._commit(conn)
+
+    def _lock_key(self, lock: str) -> int:
+        name = f"{self._channel} {lock}".encode(errors="surrogatepass")
+        return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest(), signed=True)
+
+    @contextmanager
+    def _write_alone(self) -> Generator[sa.Connection]:
         if not self._write_lock.acquire(timeout=BUSY_SECONDS):
             raise Failure(Code.UNAVAILABLE, f"The store {self} is busy; try again shortly.")
         try:
             with self.translate_errors(), self._connect(self._engine) as conn:
-                conn.exec_driver_sql(self._lock_sql)
+                conn.exec_driver_sql(self._store_lock_sql)
                 yield conn
                 self._commit(conn)
         finally:

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Collection, Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -64,7 +64,8 @@ class Sqlite:
             yield conn
 
     @contextmanager
-    def write(self) -> Generator[sa.Connection]:
+    def write(self, locks: Collection[str] | None) -> Generator[sa.Connection]:
+        """SQLite has one writer at a time, whatever the `locks`."""
         with self.translate_errors(), self._connection() as conn:
             conn.exec_driver_sql("BEGIN IMMEDIATE")
             yield conn

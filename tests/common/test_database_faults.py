@@ -325,6 +325,19 @@ def test_a_writer_sees_the_one_before_it_whatever_the_default_isolation(start, p
     assert increment_concurrently([start(url), start(url)]) == list(range(30))
 
 
+def test_writers_that_share_a_lock_take_turns_and_do_not_deadlock(start, postgres):
+    def count(db, locks):
+        for _ in range(15):
+            with db.write(locks) as conn:
+                insert(conn, conn.exec_driver_sql("SELECT count(*) FROM notes_rows").scalar())
+
+    other_path = postgres.replace("search_path%3D", "search_path%3Dpublic,")
+    stores = [start(postgres), start(other_path), start(postgres), start(postgres)]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(count, stores, ["abcdef", "fedcba", "dc", None]))
+    assert numbers(stores[0]) == list(range(60))
+
+
 def test_writers_with_different_search_paths_run_one_at_a_time(start, postgres):
     other = postgres.replace("search_path%3D", "search_path%3Dpublic,")
     assert increment_concurrently([start(postgres), start(other)]) == list(range(30))

@@ -22,6 +22,7 @@ from trunkline.agent.stopping import stopped_by_user
 from trunkline.agent.tool_choice import ASK_USER
 from trunkline.agent.wording import say
 from trunkline.guard.reasons import may_see_reasons
+from trunkline.store.locks import run_lock
 from trunkline.store.rows import LEASE, NewTransition, StoredRun, now, storable
 from trunkline_common.errors import Code, Failure
 
@@ -63,7 +64,9 @@ class RunExecutor:
             parent=run.parent,
             data=run.model_dump_json() if detached else dump_run(run, deps.masks),
         )
-        existing = await deps.store.write(lambda t: t.runs.get(run.id) or t.runs.add(row))
+        existing = await deps.store.write(
+            lambda t: t.runs.get(run.id) or t.runs.add(row), run_lock(run.id)
+        )
         if deps.masks.masks_results and not (existing or detached):
             self._unmasked[run.id] = run
 
@@ -115,7 +118,8 @@ class RunExecutor:
                     lambda t: (
                         t.runs.save(id_, owner, state, data, move),
                         t.runs.is_stop_requested(root_id),
-                    )
+                    ),
+                    run_lock(id_),
                 )
                 if not is_saved:
                     raise Failure(Code.CONFLICT, f"Another process has taken over {id_}.")
@@ -158,11 +162,11 @@ class RunExecutor:
             while True:
                 await asyncio.sleep(LEASE.total_seconds() / 5)
                 with suppress(Failure):
-                    await store.write(lambda t: t.runs.claim(id_, owner))
+                    await store.write(lambda t: t.runs.claim(id_, owner), run_lock(id_))
 
         renewal, deadline = None, now() + LEASE * 1.1
         try:
-            while not (row := await store.write(claim)):
+            while not (row := await store.write(claim, run_lock(id_))):
                 if now() > deadline:
                     raise Failure(Code.CONFLICT, f"Another process is running {id_}.")
                 await asyncio.sleep(0.2)
@@ -172,7 +176,7 @@ class RunExecutor:
         finally:
             if renewal:
                 renewal.cancel()
-            store.write_soon(lambda t: t.runs.release(id_, owner))
+            store.write_soon(lambda t: t.runs.release(id_, owner), run_lock(id_))
 
 
 def _withdraw_question(active: ActiveRun) -> Move | None:

@@ -27,6 +27,7 @@ from trunkline.registry.document import format_suggestion
 from trunkline.sources.request import CALL
 from trunkline.sources.result import Result
 from trunkline.store.call_tree import MAX_TREE_CALLS, choose_calls, make_tree
+from trunkline.store.locks import NO_LOCKS
 from trunkline.store.rows import (
     CANCELLED,
     OK,
@@ -267,12 +268,16 @@ class AuditLog:
     async def catch_up(self) -> None:
         """Store the calls that still wait for their batch, before the record is read."""
 
+        def has_work(t: "Transaction") -> bool:
+            return t.journal.has_expired_lease() or t.calls.has_dependents_to_close()
+
         def job(t: "Transaction") -> None:
             t.journal.expire_leases()
             t.calls.close_dependents()
 
         await self._batches.catch_up()
-        await self._store.write(job)
+        if await self._store.write(has_work, NO_LOCKS):  # as a write, it follows the queued ones
+            await self._store.write(job)
 
     def shown(self, row: RowT) -> RowT:
         """The row may have been stored before the registry named one of its credentials."""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from trunkline.store.locks import NO_LOCKS
 from trunkline.store.rows import NewCall
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
@@ -74,7 +75,7 @@ class BatchWriter:
             self._timer, rows, files = None, list(self._waiting), self._store.spool.end_batch()
             try:
                 if rows:
-                    await self._store.write(lambda t: t.calls.add(rows))
+                    await self._store.write(lambda t: t.calls.add(rows), NO_LOCKS)
             except Failure as failure:
                 self.flush_later()
                 return self._warn(failure)
@@ -90,7 +91,7 @@ class BatchWriter:
 
     async def _recover(self) -> None:
         rows, abandoned = await asyncio.to_thread(self._store.spool.of_other_hosts)
-        if rows:
+        if rows:  # with the whole store locked, since their own host may be storing them too
             await self._store.write(lambda t: t.calls.add(rows))
         self._store.spool.remove(abandoned)
 

@@ -106,9 +106,11 @@ class DuplicateCheck:
                 )
             return is_unchanged
 
+        # A key may have been held behind a write with a former fingerprint.
+        locks = None if earlier.relation is Relation.HELD_KEY else write.lock
         trace.is_in_journal = True  # the job runs even if this call is cancelled
         try:
-            trace.is_in_journal = await self._store.write(job)
+            trace.is_in_journal = await self._store.write(job, locks)
         except Failure:
             trace.is_in_journal = False
             raise
@@ -137,7 +139,7 @@ class DuplicateCheck:
             row = self._audit_log.finished_row(trace, Result.failed(failure))
             trace.is_in_journal = True
             await self._journal.store_or_retry(
-                lambda t: t.journal.hold_key(row, write.identity, earlier.id)
+                lambda t: t.journal.hold_key(row, write.identity, earlier.id), write.lock
             )
         raise failure
 

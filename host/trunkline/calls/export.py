@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator
 from trunkline.calls.audit_log import AuditLog
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
+from trunkline.store.locks import EXPORT_LOCK
 from trunkline.store.rows import ExportCursor, ExportedCallRow
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure, UsageError
@@ -14,7 +15,7 @@ from trunkline_common.errors import Code, Failure, UsageError
 log = logging.getLogger(__name__)
 
 _PAGE_ROWS = 500
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _SKIPPED_SECONDS = 0.5, 0.02
 
 
 class RecordExport:
@@ -34,7 +35,6 @@ class RecordExport:
                 await self._audit_log.catch_up()
                 has_more = True
                 while has_more:
-                    # Rows are printed between the batches, so calls can get the store's lock.
                     end, has_more = await self._number_calls()
                     self._check_access(actor, owner)
                     while position < end.position:
@@ -73,9 +73,10 @@ class RecordExport:
 
     async def _number_calls(self) -> tuple[ExportCursor, bool]:
         """The new end, and whether more calls wait for a position."""
-        return await self._store.write(
-            lambda t: (t.exports.number_calls(), t.exports.has_unnumbered())
-        )
+        done = await self._store.write(lambda t: t.exports.number_calls(), EXPORT_LOCK)
+        if done.has_skipped and not done.has_more:
+            await asyncio.sleep(_SKIPPED_SECONDS)
+        return done.end, done.has_more or done.has_skipped
 
     async def _page(
         self, owner: str | None, position: int, end: ExportCursor

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,6 +18,9 @@ from trunkline.calls.unknown_outcomes import ask_status_tool, describe_late_answ
 from trunkline.calls.writes import Write
 from trunkline.sources.errors import DeliveryError, Lost, ProtocolFailure
 from trunkline.sources.result import Result
+from trunkline.store.jobs import BulkJob
+from trunkline.store.locks import Locks, approval_lock
+from trunkline.store.retries import NewEntry, WriteAnswer
 from trunkline.store.rows import (
     LEASE_RENEWAL_SECONDS,
     OK,
@@ -48,6 +51,24 @@ _FINAL_CODES = (Code.INVALID_ARGUMENT, Code.NO_DATA)
 _NOT_RUN_CODES = (Code.UNAVAILABLE, Code.APPROVAL_REQUIRED)
 
 
+@dataclass(frozen=True, slots=True)
+class _Beginning:
+    """A write that is to enter the journal."""
+
+    entry: NewEntry
+    begin_alone: Callable[["Transaction"], bool]
+    """For a write that matches an earlier entry."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Ending:
+    """A write that got its answer in time."""
+
+    answer: WriteAnswer
+    end_alone: _Job
+    """For a write that has other tries, or whose outcome has been unknown."""
+
+
 class Journal:
     """The step that stores a write's entry, sends the write, and stores its outcome."""
 
@@ -76,13 +97,14 @@ class Journal:
         if resends:
             trace.relate("resent", resends)
         row, approved = self._audit_log.new_row(trace, RUNNING), write.call.approval_fingerprint
+        entry, locks = NewEntry(row, write.identity, write.sent_value, resends), _locks_of(write)
 
         def job(t: "Transaction") -> bool:
             if t.journal.find_earlier(write.identity) != write.resends:
                 return False
             if approval_id and not t.approvals.spend(approval_id, approved, write.id):
                 return False
-            t.journal.begin(row, write.identity, write.sent_value, resends)
+            t.journal.begin(entry)
             return True
 
         def undo(t: "Transaction") -> None:
@@ -90,10 +112,12 @@ class Journal:
             if approval_id:
                 t.approvals.refund(approval_id, row["id"])
 
+        is_plain = not (approval_id or resends or write.identity.retry_of)
+        chosen = BulkJob(_begin_all, _Beginning(entry, job)) if is_plain else job
         try:
-            trace.is_in_journal = await self._write(job, sync=True)
+            trace.is_in_journal = await self._write(chosen, locks, sync=True)
         except asyncio.CancelledError:  # the job still runs
-            self._store.write_soon(undo)
+            self._store.write_soon(undo, locks)
             raise
         except CommitUnknown:
             trace.id = new_id("call")  # the audit log's own row must not clash with the entry
@@ -107,11 +131,11 @@ class Journal:
         if write.resends:
             delivery.unconfirmed = 1
         ended = self._running[write.id] = asyncio.Event()
-        self._renew_lease_later(write.id)
+        self._renew_lease_later(write.id, write.lock)
         try:
             result, store_outcome = await self._deliver(write, delivery)
             # Until the outcome is stored and synced, the entry reads as unknown, which is safe.
-            await self.store_or_retry(store_outcome, sync=False)
+            await self.store_or_retry(store_outcome, _locks_of(write), sync=False)
             if result.error and result.error.code is Code.OUTCOME_UNKNOWN:
                 self._wait_for_late_answer(write, delivery)
                 if confirmed := await self.ask_status_tool(write):
@@ -143,10 +167,12 @@ class Journal:
         stored = self._audit_log.stored_result(write.call.trace, result, for_key=True)
         return lambda t: t.journal.mark_applied(id_, note, event, stored)
 
-    async def store_or_retry(self, job: _Job, *, sync: bool = True) -> None:
+    async def store_or_retry(
+        self, job: _Job, locks: Locks | None = None, *, sync: bool = True
+    ) -> None:
         """Run the job now, or else as soon as the store is back."""
         try:
-            await self._write(job, sync=sync)
+            await self._write(job, locks, sync=sync)
         except Failure as failure:
             log.warning("the outcome of a write is not stored yet: %s", failure)
             self._retry_store_write(job)
@@ -159,10 +185,12 @@ class Journal:
             with suppress(Failure):
                 await self._store.write(lambda t: [job(t) for job in self._unstored])
 
-    async def _write(self, job: Callable[["Transaction"], T], *, sync: bool) -> T:
+    async def _write(
+        self, job: Callable[["Transaction"], T], locks: Locks | None, *, sync: bool
+    ) -> T:
         if self._owns_loop and len(self._audit_log.running) == 1:
-            return await self._store.write_inline(job, sync=sync)
-        return await self._store.write(job)
+            return await self._store.write_inline(job, locks, sync=sync)
+        return await self._store.write(job, locks)
 
     async def _deliver(self, write: Write, delivery: Delivery) -> tuple[Result, _Job]:
         """The result, and the job that stores it."""
@@ -174,7 +202,7 @@ class Journal:
             if delivery.was_answered:  # it was stopped while its answer was being checked
                 delivery.unconfirmed += 1
             _, job = self._without_answer(write, delivery, Lost("it was cancelled"), None)
-            self._store.write_soon(job)
+            self._store.write_soon(job, _locks_of(write))
             raise
         failure = result.error
         if failure and delivery.may_have_run and not _settles_repeat(write, failure):
@@ -214,6 +242,8 @@ class Journal:
         stored = self._audit_log.stored_result(write.call.trace, result, for_key=for_key)
 
         status, did_not_run = own_outcome["status"], _did_not_run(result.error)
+        answer = WriteAnswer(write.id, own_outcome, stored, ended)
+        is_plain = not late and not did_not_run
 
         def close(t: "Transaction", id_: str, outcome: CallOutcome) -> None:
             if did_not_run:
@@ -225,10 +255,8 @@ class Journal:
                 t.journal.mark_answered_late(id_, outcome, stored, write.identity)
 
         def close_own(t: "Transaction") -> None:
-            if not late and not did_not_run:
-                was_in_time = t.journal.mark_answered_in_time(write.id, own_outcome, stored, ended)
-                if was_in_time:
-                    return
+            if is_plain and t.journal.mark_answered_in_time(answer):
+                return
             event = new_event("late_answer", status, at=ended)
             history = t.journal.add_event(write.id, event)
             close(t, write.id, own_outcome)
@@ -245,7 +273,7 @@ class Journal:
                     t.journal.add_event(id_, event)
                     close(t, id_, earlier_outcome)
 
-        return job
+        return BulkJob(_end_all, _Ending(answer, job)) if is_plain else job
 
     def _retry_store_write(self, job: _Job) -> None:
         """Try it every second while the store is down."""
@@ -262,11 +290,11 @@ class Journal:
         if len(self._unstored) == 1:
             self._start(retry())
 
-    def _renew_lease_later(self, id_: str) -> None:
+    def _renew_lease_later(self, id_: str, lock: Locks) -> None:
         def renew() -> None:
             if id_ in self._running:
-                self._store.write_soon(lambda t: t.journal.renew(id_))
-                self._renew_lease_later(id_)
+                self._store.write_soon(lambda t: t.journal.renew(id_), lock)
+                self._renew_lease_later(id_, lock)
 
         asyncio.get_running_loop().call_later(LEASE_RENEWAL_SECONDS, renew)
 
@@ -282,7 +310,8 @@ class Journal:
                         if not result.error or not delivery.unconfirmed:
                             result = await run_after_hooks(write.call, result)
                             write.call.trace.note = "its answer came late"
-                            self._store.write_soon(self._answer_job(write, result, late=True))
+                            job = self._answer_job(write, result, late=True)
+                            self._store.write_soon(job, write.lock)
                             return
 
         if attempts:
@@ -292,6 +321,23 @@ class Journal:
         self._background.add(task := asyncio.create_task(work))
         task.add_done_callback(self._background.discard)
         return task
+
+
+def _locks_of(write: Write) -> Locks:
+    """For a job that may also spend or refund its approval."""
+    if write.call.trace.approval_id:
+        return write.lock + approval_lock(write.call.approval_fingerprint)
+    return write.lock
+
+
+def _begin_all(t: "Transaction", writes: list[_Beginning]) -> list[bool]:
+    begun = t.journal.begin_unmatched([one.entry for one in writes])
+    return [one.entry.row["id"] in begun or one.begin_alone(t) for one in writes]
+
+
+def _end_all(t: "Transaction", writes: list[_Ending]) -> list[object]:
+    closed = t.journal.mark_only_tries_answered([one.answer for one in writes])
+    return [one.answer.id in closed or one.end_alone(t) for one in writes]
 
 
 def _settles_repeat(write: Write, failure: Failure) -> bool:

@@ -10,6 +10,7 @@ from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.sources.result import Result, text_block
+from trunkline.store.locks import NO_LOCKS
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 
@@ -29,7 +30,9 @@ class LongResults:
         if masks.masks_results:
             text = await asyncio.to_thread(masks.for_record.text, text)
         names = "\n".join(tools) or None
-        await self._store.write(lambda t: t.results.add(handle, actor.person, text, names))
+        await self._store.write(
+            lambda t: t.results.add(handle, actor.person, text, names), NO_LOCKS
+        )
         return handle
 
     async def shorten(self, trace: CallTrace, result: Result) -> Result:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from pydantic import BaseModel, Field
 
 from trunkline.calls.call import AuthorizedCall
+from trunkline.store.locks import Locks, progress_lock
 from trunkline.store.retries import Ending, ProgressRequest
 from trunkline.store.rows import LEASE_RENEWAL_SECONDS, now
 from trunkline.store.store import Store
@@ -66,6 +67,7 @@ class OpenProgress(Generic[ProgressT]):
     joined: bool = False
     """This call is a retry of one that has just ended, and only takes its result."""
     ending: Ending = "no result"
+    lock: Locks | None = None
 
     async def save(self) -> None:
         if self.store is None:
@@ -87,7 +89,7 @@ class OpenProgress(Generic[ProgressT]):
         await self._write(job)
 
     async def _write(self, job: Callable[["Transaction"], bool]) -> None:
-        if self.store and not await self.store.write(job):
+        if self.store and not await self.store.write(job, self.lock):
             raise Failure(Code.CONFLICT, "An identical call has taken over.")
 
 
@@ -100,11 +102,13 @@ async def open_progress(
     Without a key, a call that stopped can be continued for as long as an approval lasts, or for
     `KEPT_AFTER_WRITE`.
     """
-    owner = call.trace.id
+    owner, lock = call.trace.id, progress_lock(call.fingerprint)
     claim = await _claim(store, call, model, may_be_retry)
     call.caller.progress_taken.add(claim.id)
     progress = model.model_validate_json(claim.data)
-    opened = OpenProgress(progress, store, claim.id, owner, claim.earlier_call, claim.finished)
+    opened = OpenProgress(
+        progress, store, claim.id, owner, claim.earlier_call, claim.finished, lock=lock
+    )
     if claim.action == "join":
         yield replace(opened, joined=True)
         return
@@ -112,7 +116,7 @@ async def open_progress(
     async def renew() -> None:
         while True:
             await asyncio.sleep(LEASE_RENEWAL_SECONDS)
-            store.write_soon(lambda t: t.progress.renew(claim.id, owner))
+            store.write_soon(lambda t: t.progress.renew(claim.id, owner), lock)
 
     renewing = asyncio.create_task(renew())
     try:
@@ -122,9 +126,11 @@ async def open_progress(
         try:
             # If this fails, the lease expires, and the same call continues from what was saved.
             with suppress(Failure):
-                await store.write(lambda t: t.progress.release(claim.id, owner, opened.ending))
+                await store.write(
+                    lambda t: t.progress.release(claim.id, owner, opened.ending), lock
+                )
         except asyncio.CancelledError:  # the caller gets no result, and may make the call again
-            store.write_soon(lambda t: t.progress.release(claim.id, owner, "no result"))
+            store.write_soon(lambda t: t.progress.release(claim.id, owner, "no result"), lock)
             raise
 
 
@@ -142,11 +148,12 @@ async def _claim(
         may_be_retry=may_be_retry,
         arrived=caller.arrived,
         since=now() - timedelta(seconds=call.policy.settings.limits.approval_seconds),
-        taken=frozenset(caller.progress_taken),
+        taken=caller.progress_taken,
     )
     while True:
         claim = await store.write(
-            lambda t, request=request: t.progress.claim(request, new_progress)
+            lambda t, request=request: t.progress.claim(request, new_progress),
+            progress_lock(call.fingerprint),
         )
         if claim.action != "wait":
             return claim

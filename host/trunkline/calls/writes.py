@@ -8,6 +8,7 @@ from typing import Self
 from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.identity import fingerprint
 from trunkline.catalog.tool import Tool
+from trunkline.store.locks import Locks, journal_lock
 from trunkline.store.retries import EarlierWrite, WriteIdentity
 from trunkline.store.rows import StoredId
 from trunkline_common.json_values import Json, digest
@@ -57,6 +58,10 @@ class Write:
     @property
     def id(self) -> str:
         return self.call.trace.id
+
+    @property
+    def lock(self) -> Locks:
+        return journal_lock(self.identity.fingerprint)
 
     @property
     def sent_value(self) -> str | None:

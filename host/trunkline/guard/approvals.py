@@ -15,6 +15,7 @@ from trunkline.guard.policy import CurrentPolicy
 from trunkline.guard.questions import Answer, Approver, Question, ask
 from trunkline.guard.summaries import describe
 from trunkline.notifications.outbox import Outbox
+from trunkline.store.locks import approval_lock
 from trunkline.store.rows import (
     Approval,
     ApprovalStatus,
@@ -66,7 +67,9 @@ class Approvals:
 
         With `may_interrupt`, a decision that is made elsewhere ends the approver's question.
         """
-        approval = await self._store.write(lambda t: self._request(t, actor, question, subject))
+        approval = await self._store.write(
+            lambda t: self._request(t, actor, question, subject), approval_lock(subject.fingerprint)
+        )
         self_approve = actor.principal.settings.self_approve
         if approver and self_approve and approval.status == "pending":
             id_, asking = approval.id, ask(approver, replace(question, id=approval.id))
@@ -91,7 +94,9 @@ class Approvals:
 
     async def spend(self, id_: str, fingerprint: str, call_id: str) -> bool:
         """False if it has expired or was withdrawn, or another call spent it first."""
-        return await self._store.write(lambda t: t.approvals.spend(id_, fingerprint, call_id))
+        return await self._store.write(
+            lambda t: t.approvals.spend(id_, fingerprint, call_id), approval_lock(fingerprint)
+        )
 
     async def check_not_withdrawn(self, id_: str) -> None:
         if approval := await self._store.read(lambda t: t.approvals.get(id_)):

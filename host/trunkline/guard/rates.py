@@ -3,13 +3,17 @@
 import math
 
 from trunkline.guard.permissions import Actor
+from trunkline.store.locks import rate_lock
 from trunkline.store.store import Store
 from trunkline_common.errors import Code, Failure
 
 
 async def check_rate(store: Store, actor: Actor) -> None:
-    limit = actor.principal.settings.calls_per_minute
-    if limit and (wait := await store.write(lambda t: t.rates.take(actor.person, limit))):
+    if not (limit := actor.principal.settings.calls_per_minute):
+        return
+    if wait := await store.write(
+        lambda t: t.rates.take(actor.person, limit), rate_lock(actor.person)
+    ):
         raise Failure(
             Code.UNAVAILABLE,
             f"{actor.person} has reached the rate limit of {limit} calls a minute. Nothing was "

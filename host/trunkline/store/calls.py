@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import sqlalchemy as sa
 
+from trunkline.store import bulk_calls
 from trunkline.store.lists import distinct_values, read_list
 from trunkline.store.rows import (
     CANCELLED,
@@ -76,6 +77,9 @@ class CallTable:
         """A row may be there already: from a try that seemed to fail, or from a spool."""
         for start in range(0, len(rows), _BATCH_ROWS):
             batch = {row["id"]: row for row in rows[start : start + _BATCH_ROWS]}
+            if self._conn.dialect.name == "postgresql":
+                bulk_calls.insert_missing(self._conn, batch.values())
+                continue
             for id_ in self._conn.scalars(sa.select(calls.c.id).where(calls.c.id.in_(batch))):
                 del batch[id_]
             if batch:
@@ -156,6 +160,9 @@ class CallTable:
                 *self._conn.execute(columns.where(steps, calls.c.status == UNKNOWN)),
             ]
         return sorted(set(writes))
+
+    def has_dependents_to_close(self) -> bool:
+        return self._conn.execute(_NO_LONGER_UNKNOWN.limit(1)).first() is not None
 
     def close_dependents(self) -> None:
         """End the unknown outcome of held repeats and workflows whose writes are all settled.

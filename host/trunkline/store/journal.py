@@ -1,19 +1,18 @@
 """The journal of writes: the rows of the audit log that block or answer a repeated write."""
 
 from datetime import datetime
-from typing import Any
 
 import sqlalchemy as sa
 
+from trunkline.store import bulk_calls
+from trunkline.store.earlier_writes import current_status, find_earlier, has_match
 from trunkline.store.prepared import PreparedStatement
 from trunkline.store.retries import (
     CLOCK,
-    MIN_RETRY_DELAY,
     EarlierWrite,
-    Relation,
+    NewEntry,
+    WriteAnswer,
     WriteIdentity,
-    is_timed_like_a_retry,
-    was_running_at,
 )
 from trunkline.store.rows import (
     LEASE,
@@ -29,20 +28,7 @@ from trunkline.store.rows import (
 from trunkline.store.tables import approvals, calls
 from trunkline_common.json_values import Json
 
-_Row = sa.Row[Any]
-
 _c = calls.c
-_ENTRIES = sa.select(
-    *_c["id", "status", "holds", "lease", "replay_key", "idempotency_value", "result"],
-    *_c["retry_key", "batch", "follows", "arrived", "ended", "clock", "predates_persons"],
-)
-_EARLIER = _ENTRIES.where(
-    (_c.holds == sa.bindparam("fingerprint"))
-    | (_c.replay_key == sa.bindparam("key"))
-    | (_c.id == sa.bindparam("joined"))
-    | ((_c.retry_key == sa.bindparam("retry")) & (_c.ended >= sa.bindparam("since")))
-)
-_ANY_EARLIER = PreparedStatement(_EARLIER)
 _INSERT = PreparedStatement(calls.insert())
 _UPDATE_OPEN = PreparedStatement(
     calls.update().where(
@@ -52,10 +38,22 @@ _UPDATE_OPEN = PreparedStatement(
 _UPDATE_RUNNING = PreparedStatement(
     calls.update().where(_c.id == sa.bindparam("which"), _c.status == RUNNING)
 )
+_other = calls.alias("other").c
+_UPDATE_ONLY_TRY = PreparedStatement(
+    calls.update().where(
+        _c.id == sa.bindparam("which"),
+        _c.status == RUNNING,
+        _c.idempotency_value.is_(None)
+        | ~sa.exists().where(
+            _other.holds == _c.holds,
+            _other.idempotency_value == _c.idempotency_value,
+            _other.id != _c.id,
+        ),
+    )
+)
 _DEAD_HOST = "its host stopped before an answer came"
 _CHANGED = {"position": None}
 """Goes with each change that a reader of the record can see, so that the call is exported again."""
-_OWN = (Relation.SAME_KEY, Relation.HELD_KEY, Relation.RETRY)
 
 
 class JournalTable:
@@ -65,50 +63,22 @@ class JournalTable:
         self._conn = conn
 
     def find_earlier(self, write: WriteIdentity) -> EarlierWrite | None:
-        """The entry that decides what becomes of a write, or None if the write may be sent."""
-        wanted = {
-            "fingerprint": write.fingerprint,
-            "key": write.replay_key,
-            "joined": write.retry_of,
-            "retry": None if write.replay_key else write.retry_key,
-            "since": write.arrived,
-        }
-        if not _ANY_EARLIER.run(self._conn, wanted).fetchall():
-            return None
-        found, rows = list[EarlierWrite](), self._conn.execute(_EARLIER, wanted).all()
-        if write.only_before_persons:
-            rows = [row for row in rows if row.predates_persons]
-        # Of the identical writes of one batch, only one can be the repeat of an earlier write.
-        taken = {
-            row.idempotency_value
-            for row in rows
-            if row.follows and row.idempotency_value and _in_one_batch(write, row)
-        }
-        for row in rows:
-            if row.follows and row.lease is None:  # this key was held, and never sent
-                first = self._conn.execute(_ENTRIES.where(_c.id == row.follows)).first()
-                if first and _status(first) in (OK, UNKNOWN, RUNNING):
-                    found.append(_earlier_write(first, Relation.HELD_KEY))
-            elif _affects(entry := _earlier_write(row, _relation(write, row, taken)), write, row):
-                found.append(entry)
-        return min(found, key=_rank, default=None)
+        return find_earlier(self._conn, write)
 
-    def begin(
-        self, row: NewCall, write: WriteIdentity, value: str | None, resends: str | None
-    ) -> None:
-        """`value` is its idempotency value. `resends` is the entry that it sends again."""
-        entry = {
-            "holds": write.fingerprint,
-            "replay_key": write.replay_key,
-            "retry_key": write.retry_key,
-            "batch": write.batch,
-            "arrived": write.arrived,
-            "clock": CLOCK,
-            "idempotency_value": value,
-            "follows": resends,
-            "lease": now() + LEASE,
-        }
-        _INSERT.run(self._conn, {**row, **entry})
+    def begin(self, entry: NewEntry) -> None:
+        _INSERT.run(self._conn, _entry_columns(entry))
+
+    def begin_unmatched(self, entries: list[NewEntry]) -> set[str]:
+        """`begin` those for which there is surely no earlier write, and return their ids.
+
+        No two of them may be identical, and none may be known as a retry.
+        """
+        if self._conn.dialect.name == "postgresql":
+            return bulk_calls.insert_unmatched(self._conn, map(_entry_columns, entries))
+        unmatched = [entry for entry in entries if not has_match(self._conn, entry.write)]
+        for entry in unmatched:
+            self.begin(entry)
+        return {entry.row["id"] for entry in unmatched}
 
     def hold_key(self, row: NewCall, write: WriteIdentity, behind: str) -> None:
         """Record a write that was held. From now on its key belongs to the entry that held it."""
@@ -153,12 +123,21 @@ class JournalTable:
         if self._update(id_, {**outcome, "status": UNKNOWN, "lease": now(), "ended": reported}):
             self.add_event(id_, new_event("no_answer"))
 
-    def mark_answered_in_time(
-        self, id_: str, outcome: CallOutcome, result: Json, ended: datetime
-    ) -> bool:
-        """`mark_answered` for the usual write. False if its outcome has been unknown."""
-        values = {**outcome, "holds": None, "result": result, "ended": ended, "which": id_}
-        return _UPDATE_RUNNING.run(self._conn, values | _CHANGED).rowcount == 1
+    def mark_answered_in_time(self, answer: WriteAnswer) -> bool:
+        """As `mark_answered`, but False if its outcome has been unknown."""
+        values = _answer_columns(answer) | {"which": answer.id}
+        return _UPDATE_RUNNING.run(self._conn, values).rowcount == 1
+
+    def mark_only_tries_answered(self, answers: list[WriteAnswer]) -> set[str]:
+        """`mark_answered_in_time` those that are their write's only try. Return the closed ids."""
+        if self._conn.dialect.name == "postgresql":
+            rows = [_answer_columns(one) | {"id": one.id} for one in answers]
+            return bulk_calls.update_only_tries(self._conn, rows)
+        return {
+            one.id
+            for one in answers
+            if _UPDATE_ONLY_TRY.run(self._conn, _answer_columns(one) | {"which": one.id}).rowcount
+        }
 
     def mark_answered(self, id_: str, outcome: CallOutcome, result: Json, ended: datetime) -> bool:
         """Close an open entry, with the result for its key and for a retry that waits."""
@@ -207,7 +186,7 @@ class JournalTable:
         history: list[CallEvent] = row.history or []
         if row.status == RUNNING and event["kind"] == "late_answer":  # it was in time
             return history
-        if row.status == RUNNING and _status(row) == UNKNOWN:
+        if row.status == RUNNING and current_status(row) == UNKNOWN:
             history = [*history, new_event("host_stopped", at=row.lease)]
         # A job may run again after a commit that seemed to fail.
         if not any({**one, "at": None} == {**event, "at": None} for one in history):
@@ -267,79 +246,22 @@ class JournalTable:
         return _UPDATE_OPEN.run(self._conn, values | _CHANGED | {"which": id_}).rowcount == 1
 
 
-def _status(row: _Row) -> str:
-    """A write whose lease has run out is unknown, whether or not its row says so yet."""
-    return UNKNOWN if row.status == RUNNING and row.lease < now() else row.status
+def _entry_columns(entry: NewEntry) -> Json:
+    write = entry.write
+    return {
+        **entry.row,
+        "holds": write.fingerprint,
+        "replay_key": write.replay_key,
+        "retry_key": write.retry_key,
+        "batch": write.batch,
+        "arrived": write.arrived,
+        "clock": CLOCK,
+        "idempotency_value": entry.idempotency_value,
+        "follows": entry.resends,
+        "lease": now() + LEASE,
+    }
 
 
-def _earlier_write(row: _Row, relation: Relation) -> EarlierWrite:
-    status, holds = _status(row), row.holds is not None
-    return EarlierWrite(
-        row.id, status, relation, holds, row.arrived, row.idempotency_value, row.result
-    )
-
-
-def _relation(write: WriteIdentity, row: _Row, taken: set[str]) -> Relation:
-    """The first line that fits decides.
-
-    both have the same key                                          SAME_KEY
-    the new write has waited for the earlier one as its retry       RETRY
-    both are in one batch, or another write of the batch resent it  SEPARATE
-    the earlier one is a running resend of an unknown write         RETRY
-    they arrived under a second apart, and ran at the same time     SEPARATE
-    the later one has no key, and they ran at the same time         RETRY
-    anything else                                                   REPEAT
-    """
-    if write.replay_key is not None and row.replay_key == write.replay_key:
-        return Relation.SAME_KEY
-    # One that was never sent, or that a person chose to run again, has no result to give.
-    if row.id == write.retry_of and (row.holds or row.result is not None):
-        return Relation.RETRY
-    if _in_one_batch(write, row) or row.idempotency_value in taken:
-        return Relation.SEPARATE
-    if row.arrived is None:  # from before the journal noted arrivals
-        return Relation.REPEAT
-    running = _status(row) == RUNNING
-    if running and row.follows:
-        return Relation.RETRY
-    was_seen = row.id in write.seen_running or row.arrived in write.original_arrivals
-    overlapped = was_running_at(
-        write.arrived, ended=row.ended, clock=row.clock, was_seen_running=was_seen
-    )
-    if abs(write.arrived - row.arrived) < MIN_RETRY_DELAY:
-        return Relation.SEPARATE if overlapped else Relation.REPEAT
-    may_join = write.replay_key is None and write.may_be_retry and row.retry_key == write.retry_key
-    has_key = row.replay_key is not None
-    is_retry = may_join and is_timed_like_a_retry(write.arrived, row.arrived, other_has_key=has_key)
-    return Relation.RETRY if is_retry and (overlapped or running) else Relation.REPEAT
-
-
-def _in_one_batch(write: WriteIdentity, row: _Row) -> bool:
-    return row.arrived == write.arrived or (write.batch is not None and row.batch == write.batch)
-
-
-def _affects(entry: EarlierWrite, write: WriteIdentity, row: _Row) -> bool:
-    """Whether the entry answers the write, holds it back, or must be waited for."""
-    if entry.relation in _OWN or entry.status == RUNNING:
-        return True
-    if not entry.holds:
-        return False
-    unsettled_value = entry.status == UNKNOWN and entry.idempotency_value is not None
-    if entry.relation is Relation.SEPARATE and (
-        entry.status != UNKNOWN or (unsettled_value and write.idempotent)
-    ):
-        return False
-    # Once an outcome is unknown, the lease says since when.
-    return unsettled_value or row.lease + write.hold > now()
-
-
-def _rank(entry: EarlierWrite) -> tuple[int, int, str]:
-    """Order: its own result, running writes, its own unknown try, others' results, the rest."""
-    own, answered = entry.relation in _OWN, entry.status != UNKNOWN
-    if entry.status == RUNNING:
-        stage = 1
-    elif own:
-        stage = 0 if answered else 2
-    else:
-        stage = 3 if answered else 4
-    return stage, entry.relation.value, entry.id
+def _answer_columns(answer: WriteAnswer) -> Json:
+    closed = {"holds": None, "result": answer.result, "ended": answer.ended}
+    return {**answer.outcome, **closed, **_CHANGED}

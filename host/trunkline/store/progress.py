@@ -44,6 +44,7 @@ class ProgressTable:
             same = (same | (_c.fingerprint == call.fingerprint)) & _can_continue(call.since)
             recent = (_c.ended >= call.arrived) | (_c.id == call.awaited)
             same &= _c.finished.is_not(True) | recent
+            same &= _c.arrived.is_distinct_from(call.arrived)  # those are of its own message
         rows = self._conn.execute(workflows.select().where(same).order_by(_c.updated)).all()
         claims = [claim for row in rows if (claim := _claim_on(row, call))]
         claim = min(claims, key=lambda one: ("join", "wait", "run").index(one.action), default=None)
@@ -130,7 +131,7 @@ def _claim_on(row: sa.Row[Any], call: ProgressRequest) -> ProgressClaim | None:
     running = row.lease is not None and row.lease > now()
     if call.keyed:
         return claim("wait" if running else "run")
-    if row.id in call.taken or row.arrived == call.arrived:
+    if row.id in call.taken:
         return None
     awaited = row.id == call.awaited
     if running or was_running_at(

@@ -1,11 +1,13 @@
 """What tells a client's retry from a separate, identical call. Writes and workflows share it."""
 
 import platform
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import Literal
 
+from trunkline.store.rows import CallOutcome, NewCall
 from trunkline_common.json_values import Json
 
 CLOCK = platform.node()
@@ -104,6 +106,27 @@ class EarlierWrite:
     result: Json | None
 
 
+@dataclass(frozen=True, slots=True)
+class NewEntry:
+    """A write as it enters the journal."""
+
+    row: NewCall
+    write: WriteIdentity
+    idempotency_value: str | None
+    resends: str | None
+    """The id of the entry that it sends again."""
+
+
+@dataclass(frozen=True, slots=True)
+class WriteAnswer:
+    """What the journal stores when a write is answered."""
+
+    id: str
+    outcome: CallOutcome
+    result: Json
+    ended: datetime
+
+
 @dataclass(frozen=True)
 class ProgressRequest:
     """A call's request for the stored progress that it should continue."""
@@ -116,6 +139,6 @@ class ProgressRequest:
     may_be_retry: bool
     arrived: datetime
     since: datetime
-    taken: frozenset[str]
+    taken: Container[str]
     """The progress that other calls of its message have used."""
     awaited: str | None = None

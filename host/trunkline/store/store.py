@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from trunkline.store.events import StoreEvent
+from trunkline.store.jobs import QueuedJob, locks_of, run_jobs
+from trunkline.store.locks import NO_LOCKS, Locks
 from trunkline.store.spool import Spool
 from trunkline_common.errors import Code, Failure, TrunklineError
 from trunkline_common.json_values import digest
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-_Job = tuple[Callable[["Transaction"], Any], Future[Any]]
 _MAX_JOBS_PER_COMMIT = 200
 
 
@@ -55,7 +56,7 @@ class Store:
         self._stop, self._listeners = threading.Event(), list[threading.Thread]()
         self._database: Database | None = None
         self._opening = threading.Lock()
-        self._jobs = queue.SimpleQueue[_Job | None]()
+        self._jobs = queue.SimpleQueue[QueuedJob | None]()
         self._writer: threading.Thread | None = None
         self._closed = False
         self._last: Future[Any] | None = None
@@ -72,11 +73,16 @@ class Store:
             # With the context: a job may test names in the language of a console's reader.
             return await asyncio.wrap_future(_readers.submit(copy_context().run, run))
 
-    async def write(self, job: Callable[["Transaction"], T]) -> T:
-        """On disk when this returns. Jobs run in order, even if their callers stop waiting."""
-        return await asyncio.wrap_future(self._submit(job))
+    async def write(self, job: Callable[["Transaction"], T], locks: Locks | None = None) -> T:
+        """On disk when this returns. Jobs run in order, even if their callers stop waiting.
 
-    async def write_inline(self, job: Callable[["Transaction"], T], *, sync: bool) -> T:
+        With no `locks`, no other process writes while it runs.
+        """
+        return await asyncio.wrap_future(self._submit(job, locks))
+
+    async def write_inline(
+        self, job: Callable[["Transaction"], T], locks: Locks | None, *, sync: bool
+    ) -> T:
         """For a caller who knows that the event loop has nothing else to do.
 
         Two hops to a thread cost more than the write. So it runs in this thread, unless it would
@@ -96,11 +102,13 @@ class Store:
                 answer = writer.write(lambda: job(transaction), sync=sync)
             if answer:
                 return answer[0]
-        return await self.write(job)
+        return await self.write(job, locks)
 
-    def write_soon(self, job: Callable[["Transaction"], object]) -> None:
+    def write_soon(
+        self, job: Callable[["Transaction"], object], locks: Locks | None = None
+    ) -> None:
         """For a caller that cannot wait, such as one being cancelled."""
-        self._submit(job).add_done_callback(_warn_of_failure)
+        self._submit(job, locks).add_done_callback(_warn_of_failure)
 
     def check_present(self) -> None:
         """Raises if the store's file was deleted or replaced since it was opened."""
@@ -111,7 +119,7 @@ class Store:
     def announce(self, event: StoreEvent) -> None:
         """Send it to every process that listens to a shared store, this one included."""
         if self.shared:
-            self.write_soon(lambda t: self._open().announce(t.conn, event.encode()))
+            self.write_soon(lambda t: self._open().announce(t.conn, event.encode()), NO_LOCKS)
 
     def listen(self, listener: Callable[[StoreEvent], None]) -> None:
         """The listener is called in this event loop."""
@@ -145,7 +153,7 @@ class Store:
         if self._database:
             self._database.close()
 
-    def _submit(self, job: Callable[["Transaction"], T]) -> Future[T]:
+    def _submit(self, job: Callable[["Transaction"], T], locks: Locks | None) -> Future[T]:
         future = Future[T]()
         future.set_running_or_notify_cancel()
         if self._closed:
@@ -154,7 +162,7 @@ class Store:
         if self._writer is None:
             self._writer = threading.Thread(target=self._work, name="store", daemon=True)
             self._writer.start()
-        self._jobs.put((job, future))
+        self._jobs.put(QueuedJob(job, locks, future))
         self._last = future
         return future
 
@@ -180,14 +188,14 @@ class Store:
             if waiting[-1] is None:
                 return
 
-    def _commit(self, jobs: list[_Job]) -> None:
+    def _commit(self, jobs: list[QueuedJob]) -> None:
         in_a_job = False
         try:  # any error that ended this thread would leave the callers waiting for ever
             from trunkline.store.transaction import Transaction
 
-            with self._open().write() as conn:
-                in_a_job, transaction = True, Transaction(conn)
-                answers = [job(transaction) for job, _ in jobs]
+            with self._open().write(locks_of(jobs)) as conn:
+                in_a_job = True
+                answers = run_jobs(Transaction(conn), jobs)
                 in_a_job = False
         except Exception as error:
             if isinstance(error, Failure):
@@ -196,10 +204,10 @@ class Store:
                 if in_a_job and len(jobs) > 1:  # one job's failure is not the others'
                     self._commit([one])
                 else:
-                    one[1].set_exception(error)
+                    one.future.set_exception(error)
         else:
-            for (_, future), answer in zip(jobs, answers, strict=True):
-                future.set_result(answer)
+            for one in jobs:
+                one.future.set_result(answers[one])
 
 
 def _as_store_failure(failure: Failure) -> Failure:

@@ -316,8 +316,8 @@ async def test_a_write_whose_entry_may_not_be_saved_is_refused_and_blocks_nothin
 ):
     write = Store.write
 
-    async def commit_and_lose_the_connection(store, job):
-        await write(store, job)
+    async def commit_and_lose_the_connection(store, job, locks=None):
+        await write(store, job, locks)
         raise CommitUnknown(Code.UNAVAILABLE, "The connection broke.")
 
     async with space.open() as host:
