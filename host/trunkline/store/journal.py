@@ -43,6 +43,7 @@ _UPDATE_ONLY_TRY = PreparedStatement(
     calls.update().where(
         _c.id == sa.bindparam("which"),
         _c.status == RUNNING,
+        _c.position.is_(None),  # to set it again would rewrite a page of its index
         _c.idempotency_value.is_(None)
         | ~sa.exists().where(
             _other.holds == _c.holds,
@@ -125,11 +126,14 @@ class JournalTable:
 
     def mark_answered_in_time(self, answer: WriteAnswer) -> bool:
         """As `mark_answered`, but False if its outcome has been unknown."""
-        values = _answer_columns(answer) | {"which": answer.id}
+        values = _answer_columns(answer) | _CHANGED | {"which": answer.id}
         return _UPDATE_RUNNING.run(self._conn, values).rowcount == 1
 
     def mark_only_tries_answered(self, answers: list[WriteAnswer]) -> set[str]:
-        """`mark_answered_in_time` those that are their write's only try. Return the closed ids."""
+        """`mark_answered_in_time` for those that are their write's only try, and need no more.
+
+        It may leave out any of them. Return the ids that it closed.
+        """
         if self._conn.dialect.name == "postgresql":
             rows = [_answer_columns(one) | {"id": one.id} for one in answers]
             return bulk_calls.update_only_tries(self._conn, rows)
@@ -263,5 +267,4 @@ def _entry_columns(entry: NewEntry) -> Json:
 
 
 def _answer_columns(answer: WriteAnswer) -> Json:
-    closed = {"holds": None, "result": answer.result, "ended": answer.ended}
-    return {**answer.outcome, **closed, **_CHANGED}
+    return {**answer.outcome, "holds": None, "result": answer.result, "ended": answer.ended}

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _MAX_JOBS_PER_COMMIT = 200
+_PAGE_BYTES = 2048
+"""A write changes a few bytes in each of 20 pages, and waits until all of them are on disk."""
 
 
 # Threads of their own, since an async Python tool can fill the event loop's.
@@ -173,7 +175,9 @@ class Store:
             if self._database is None:
                 migrations = Path(__file__).with_name("migrations")
                 try:
-                    self._database = Database.open(self._target, name="host", migrations=migrations)
+                    self._database = Database.open(
+                        self._target, name="host", migrations=migrations, page_bytes=_PAGE_BYTES
+                    )
                 except TrunklineError as error:
                     raise StoreFailure(Code.UNAVAILABLE, str(error)) from error
             return self._database
