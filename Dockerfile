@@ -1,6 +1,6 @@
 FROM python:3.11-slim
 COPY . /src
-RUN pip install --no-cache-dir "/src[code,postgres,temporal]" -c /src/.ci/constraints.txt \
+RUN pip install --no-cache-dir "/src[apprise,code,postgres,temporal]" -c /src/.ci/constraints.txt \
     && rm -r /src \
     && useradd --create-home trunkline
 USER trunkline

@@ -20,7 +20,9 @@ def result_of(method, params):
         return {"tools": TOOLS}
     if params["name"] == "lose":
         return {"resultType": "of no known type"}
-    return {"content": [{"type": "text", "text": f"Posted as OPS-{params['arguments']['number']}."}]}
+    return {
+        "content": [{"type": "text", "text": f"Posted as OPS-{params['arguments']['number']}."}]
+    }
 
 
 for message in map(json.loads, sys.stdin):

@@ -214,7 +214,7 @@ def test_a_page_shows_what_its_commands_print(path, terminal):
 
 
 def test_the_first_command_of_the_readme_is_one_that_a_guide_runs():
-    command = re.search(r"uv run (trunkline .*)", PAGES[0].read_text("utf-8"))[1]
+    command = re.search(r"uv run --no-dev (trunkline .*)", PAGES[0].read_text("utf-8"))[1]
     assert f"$ {command}\n" in (ROOT / "docs/guides/get-started.md").read_text("utf-8")
 
 

@@ -1,5 +1,7 @@
 """The checks of a registry that need a slow import. What has passed is not checked again."""
 
+from importlib.util import find_spec
+
 from trunkline.guard.rules import Rules
 from trunkline.registry.loader import Registry
 from trunkline.sources.disk_cache import DiskCache
@@ -9,7 +11,12 @@ from trunkline_common.errors import UsageError
 def check_apprise_urls(registry: Registry, cache: DiskCache) -> None:
     """Apprise is slow to load, so a URL that it has accepted is not checked again."""
     for index, one in enumerate(registry.settings.notify):
-        if one.is_webhook or cache.get("apprise", one.url):
+        if one.is_webhook:
+            continue
+        if find_spec("apprise") is None:
+            what = 'A chat or mail URL needs an extra. In a clone, run: pip install ".[apprise]"'
+            raise UsageError(registry.document.problem(("notify", index, "url"), what))
+        if cache.get("apprise", one.url):
             continue
         from trunkline.notifications.transports import is_apprise_url
 

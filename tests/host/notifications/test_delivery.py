@@ -4,6 +4,7 @@ import asyncio
 import base64
 import logging
 import socket
+import sys
 from collections import Counter
 from subprocess import DEVNULL
 
@@ -275,3 +276,13 @@ def test_bad_config_names_its_line_and_no_secret(space, lines, line, words):
     message = str(raised.value)
     assert f"registry.yaml:{line}" in message and words in message
     assert "hiddenword" not in message and SECRET not in message
+
+
+def test_only_a_chat_url_needs_the_extra_even_if_it_was_accepted_before(space, monkeypatch):
+    space.registry.write_text(
+        "servers: {}\nnotify:\n- url: http://localhost/\n- url: json://localhost/\n"
+    )
+    Runtime(load_registry(space.registry))
+    monkeypatch.setitem(sys.modules, "apprise", None)
+    with pytest.raises(UsageError, match=r'(?s)registry.yaml:4.*pip install "\.\[apprise\]"'):
+        Runtime(load_registry(space.registry))
