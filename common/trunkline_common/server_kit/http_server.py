@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 
 from trunkline_common.errors import TrunklineError
 from trunkline_common.server_kit.http_access import host_for_url
+from trunkline_common.server_kit.http_protocol import JoiningHttpProtocol
 
 _SHUTDOWN_SECONDS = 5
 _BUSY_SECONDS = 22
@@ -49,6 +50,7 @@ async def serve_app(
     config = uvicorn.Config(
         app,
         interface="asgi3",
+        http=JoiningHttpProtocol,
         log_config=None,
         access_log=False,
         proxy_headers=False,

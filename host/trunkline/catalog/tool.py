@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from trunkline.catalog.builtin import RUN_CODE
 from trunkline.catalog.names import hashed_name, is_valid, plain_name
+from trunkline.catalog.plain_arguments import PlainArguments
 from trunkline.catalog.portable import MalformedSchema, PortableSchema, make_portable
 from trunkline.protocol.header_parameters import find_invalid_header_mark
 from trunkline.registry.document import find_similar, format_suggestion
@@ -224,6 +225,10 @@ class Tool:
     @cached_property
     def timeout(self) -> float:
         return self.settings.timeout or self.source_settings.timeout
+
+    @cached_property
+    def plain_arguments(self) -> PlainArguments:
+        return PlainArguments(self.input_schema)
 
     @cached_property
     def argument_validator(self) -> "SchemaValidator":

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pydantic_core import to_json
 from starlette.types import Receive, Send
 
+from trunkline.protocol.messages import encode_answer
 from trunkline_common.json_values import Json
 
 Headers = Sequence[tuple[bytes, bytes]]
@@ -23,8 +24,8 @@ _STREAM_HEADERS = (
 )
 
 
-async def send_json(send: Send, status: int, message: Json | None, headers: Headers = ()) -> None:
-    body = b"" if message is None else to_json(message)
+async def send_json(send: Send, status: int, answer: Json | None, headers: Headers = ()) -> None:
+    body = b"" if answer is None else encode_answer(answer)
     described = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": status, "headers": [*described, *headers]})
     await send({"type": "http.response.body", "body": body})
@@ -105,7 +106,7 @@ class McpResponse:
             self._wakeup.set_result(None)
 
     async def _send_events(self) -> None:
-        events = b"".join(map(_event, self._unsent)) or b": ping\n\n"
+        events = b"".join(_event(to_json(one)) for one in self._unsent) or b": ping\n\n"
         self._unsent.clear()
         if not self._is_streaming:
             self._is_streaming = True
@@ -115,11 +116,11 @@ class McpResponse:
 
     async def _send_last(self) -> None:
         if self._is_streaming:
-            body = _event(self._answer) if self._answer else b""
+            body = _event(encode_answer(self._answer)) if self._answer else b""
             await self._send({"type": "http.response.body", "body": body})
         else:
             await send_json(self._send, self._status, self._answer)
 
 
-def _event(message: Json) -> bytes:
-    return b"event: message\ndata: %s\n\n" % to_json(message)
+def _event(message: bytes) -> bytes:
+    return b"event: message\ndata: %s\n\n" % message

@@ -1,7 +1,9 @@
-"""Building JSON-RPC messages."""
+"""Building and encoding JSON-RPC messages."""
 
 import logging
 from collections.abc import Awaitable, Callable
+
+from pydantic_core import to_json
 
 from trunkline.protocol.errors import INTERNAL_ERROR, RpcError
 from trunkline_common.json_values import Json
@@ -29,5 +31,17 @@ async def answer_to(request_id: RequestId, result: Awaitable[Json]) -> Json:
     except RpcError as error:
         return error.as_answer(request_id)
     except Exception:
-        log.exception("a request failed")
-        return RpcError(INTERNAL_ERROR, "Internal server error").as_answer(request_id)
+        return _report_bug(request_id)
+
+
+def encode_answer(answer: Json) -> bytes:
+    """If it is no JSON, the request still gets an answer, which is an error."""
+    try:
+        return to_json(answer)
+    except ValueError:
+        return to_json(_report_bug(answer["id"]))
+
+
+def _report_bug(request_id: object) -> Json:
+    log.exception("a request failed")
+    return RpcError(INTERNAL_ERROR, "Internal server error").as_answer(request_id)

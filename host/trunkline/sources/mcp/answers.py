@@ -9,7 +9,8 @@ from pydantic_core import from_json, to_json
 from trunkline.registry.redaction import Redactor
 from trunkline_common.json_values import Json, is_array, is_object
 
-_MAX_BYTES_ON_THE_LOOP = 100_000
+_MAX_MASKED_ON_THE_LOOP, _MAX_SEARCHED_ON_THE_LOOP = 100_000, 500_000
+"""In bytes. Searching for a secret is far quicker than masking it, and usually finds none."""
 
 
 async def clean_answer(raw: Json, method: str, mask: Redactor) -> Json:
@@ -17,9 +18,11 @@ async def clean_answer(raw: Json, method: str, mask: Redactor) -> Json:
     if _may_hold_nan(written):
         # In a schema, a `maximum` of null would be wrong, and infinity is no limit anyway.
         raw = _without_nan(raw) if method == "tools/list" else with_finite_numbers(raw)
-    if len(written) > _MAX_BYTES_ON_THE_LOOP:
-        return await asyncio.to_thread(mask.answer, raw, written)
-    return mask.answer(raw, written)
+    if len(written) <= _MAX_MASKED_ON_THE_LOOP:
+        return mask.answer(raw, written)
+    if len(written) <= _MAX_SEARCHED_ON_THE_LOOP and not mask.may_change(written.decode()):
+        return raw
+    return await asyncio.to_thread(mask.answer, raw, written)
 
 
 def with_finite_numbers(message: Json) -> Json:

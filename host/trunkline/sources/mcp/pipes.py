@@ -13,7 +13,7 @@ from anyio.abc import TaskStatus
 from pydantic_core import to_json
 
 from trunkline.protocol.errors import INVALID_REQUEST, RpcError
-from trunkline.protocol.messages import CANCELLED, RequestId, answer_to, notification
+from trunkline.protocol.messages import CANCELLED, RequestId, answer_to, encode_answer, notification
 from trunkline.sources.channel import PROGRESS
 from trunkline.sources.mcp.lines import LineBuffer, parse_line
 from trunkline.sources.mcp.open_requests import OpenRequests
@@ -72,7 +72,10 @@ class PipeConnection:
         self.post(notification(method))
 
     def post(self, message: Json) -> bool:
-        return not self._ended.is_set() and self._write(to_json(message) + b"\n")
+        return self._write_line(to_json(message))
+
+    def _write_line(self, text: bytes) -> bool:
+        return not self._ended.is_set() and self._write(text + b"\n")
 
     def _dispatch(self, handlers: InboundHandlers, message: Json) -> None:
         method, id_, params = message.get("method"), message.get("id"), message.get("params")
@@ -106,6 +109,7 @@ class PipeConnection:
         self, handlers: InboundHandlers, id_: RequestId, method: str, params: Json
     ) -> None:
         try:
-            self.post(await answer_to(id_, handlers.on_request(id_, method, params)))
+            answer = await answer_to(id_, handlers.on_request(id_, method, params))
+            self._write_line(encode_answer(answer))
         finally:
             self._serving.pop(id_, None)
