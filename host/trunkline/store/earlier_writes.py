@@ -30,7 +30,8 @@ _MAY_BE_RETRIED = (_c.id == sa.bindparam("joined")) | (
     (_c.retry_key == sa.bindparam("retry")) & (_c.ended >= sa.bindparam("arrived"))
 )
 _MATCHES = _HAS_HOLD | _HAS_KEY | _MAY_BE_RETRIED
-_ANY_MATCH = PreparedStatement(sa.select(sa.exists().where(_MATCHES)))
+# With EXISTS, PostgreSQL may scan the table in the hope of an early match.
+_COUNT_MATCHES = PreparedStatement(sa.select(sa.func.count()).where(_MATCHES))
 
 _IS_CANDIDATE = _MATCHES & (sa.bindparam("of_any_age", type_=sa.Boolean) | _c.predates_persons)
 _IN_BATCH = (_c.arrived == sa.bindparam("arrived")) | (_c.batch == sa.bindparam("batch"))
@@ -63,7 +64,7 @@ _FIRST_UNANSWERED = _UNANSWERED.limit(_FIRST_PAGE_ROWS)
 
 def has_match(conn: sa.Connection, write: WriteIdentity) -> bool:
     """If not, there is no earlier write. This is the usual case, and is quick."""
-    return bool(_ANY_MATCH.run(conn, _match_values(write)).fetchall()[0][0])
+    return _COUNT_MATCHES.run(conn, _match_values(write)).fetchall()[0][0] > 0
 
 
 def find_earlier(conn: sa.Connection, write: WriteIdentity) -> EarlierWrite | None:
