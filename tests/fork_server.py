@@ -29,9 +29,13 @@ PRELOADED = (
     "alembic.operations",
     "alembic.script",
     "sqlalchemy.dialects.sqlite",
+    "trunkline.agent.runs",
     "trunkline.cli",
     "trunkline.gateway.server",
     "trunkline.host",
+    "trunkline.runtime.configuration",
+    "trunkline.store.transaction",
+    "trunkline_common.server_kit.sdk_server",
     *(
         f"trunkline_{server}.{module}"
         for server in ("files", "knowledge", "suppliers", "tickets")

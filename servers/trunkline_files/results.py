@@ -3,10 +3,10 @@
 import base64
 from typing import Any, Self
 
-from mcp_types import ContentBlock, TextContent
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 
-from trunkline_common.server_kit.tool import CustomContentResult
+from trunkline_common.json_values import Json
+from trunkline_common.server_kit.tool import CustomContentResult, text_content
 from trunkline_files.output import Output
 
 
@@ -24,9 +24,9 @@ class TextResult(CustomContentResult):
     def of(cls, output: Output) -> Self:
         return cls(content=output.text, note=output.note)
 
-    def blocks(self) -> list[ContentBlock]:
-        note = [TextContent(text=f"[{self.note}]")] if self.note else []
-        return [TextContent(text=self.content), *note]
+    def blocks(self) -> list[Json]:
+        note = [text_content(f"[{self.note}]")] if self.note else []
+        return [text_content(self.content), *note]
 
 
 class MediaResult(CustomContentResult):
@@ -43,5 +43,5 @@ class MediaResult(CustomContentResult):
         resource = {"uri": uri, "mimeType": mime_type, "blob": encoded}
         return cls(content=[{"type": "resource", "resource": resource}])
 
-    def blocks(self) -> list[ContentBlock]:
-        return TypeAdapter(list[ContentBlock]).validate_python(self.content)
+    def blocks(self) -> list[Json]:
+        return self.content

@@ -86,12 +86,21 @@ def find_local(setting: str | Path) -> Path | None:
         return folder
     if isinstance(setting, Path) or folder.is_absolute() or setting.startswith("."):
         raise ModelError("there is no such folder")
-    from huggingface_hub import try_to_load_from_cache
-
-    found = try_to_load_from_cache(_hub_name(setting), TOKENIZER)
-    if isinstance(found, str) and has_encoder(Path(found).parent):
-        return Path(found).parent
+    snapshot = _cached_snapshot(_hub_name(setting))
+    if snapshot and (snapshot / TOKENIZER).is_file() and has_encoder(snapshot):
+        return snapshot
     return None
+
+
+def _cached_snapshot(name: str) -> Path | None:
+    """By the hub's documented cache layout. Its own function for this imports an HTTP client."""
+    from huggingface_hub import constants
+
+    model = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+    try:
+        return model / "snapshots" / (model / "refs" / "main").read_text()
+    except (OSError, ValueError):
+        return None
 
 
 def download(name: str) -> Path:

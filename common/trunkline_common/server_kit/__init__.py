@@ -1,1 +1,1 @@
-"""Builds an MCP server from plain functions. `caller` and `options` do not import the SDK."""
+"""Builds an MCP server from plain functions. Only `sdk_server` imports the SDK."""

@@ -1,20 +1,13 @@
 """The caller of one request: the connection's caller, or the principal that it acts for."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from mcp.server.context import ServerRequestContext
-from mcp.server.extension import Extension
 from pydantic import BaseModel, Field, ValidationError
 
 from trunkline_common.errors import Code, Failure
 from trunkline_common.server_kit.caller import DELEGATE, LOCAL, PRINCIPAL_KEY, Caller
 from trunkline_common.server_kit.validation_errors import describe_validation_error
-
-
-class PrincipalExtension(Extension):
-    """The capability that asks a host to say who is calling."""
-
-    identifier = PRINCIPAL_KEY
 
 
 class _Principal(BaseModel):
@@ -25,16 +18,14 @@ class _Principal(BaseModel):
     approved_by: str | None = Field(default=None, min_length=1)
 
 
-def identify_caller(context: ServerRequestContext[Any, Any]) -> Caller:
-    is_http = context.request is not None
-    connection_caller: Caller = context.request.user if context.request is not None else LOCAL
-    meta: dict[str, Any] = dict(context.meta or {})
+def identify_caller(meta: Mapping[str, Any], http_caller: Caller | None = None) -> Caller:
+    """`http_caller` is the one that a request's token names. On stdio there is none."""
     if PRINCIPAL_KEY not in meta:
-        return connection_caller
-    if is_http and not connection_caller.has_scope(DELEGATE):
+        return http_caller or LOCAL
+    if http_caller and not http_caller.has_scope(DELEGATE):
         raise Failure(
             Code.PERMISSION_DENIED,
-            f"{connection_caller.name} may not call for someone else without the "
+            f"{http_caller.name} may not call for someone else without the "
             f"'{DELEGATE}' scope. Do not retry; tell the user.",
         )
     try:

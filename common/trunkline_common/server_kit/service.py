@@ -1,47 +1,30 @@
 """An MCP server made of blocking functions. Each runs in a thread, after a scope check."""
 
-import functools
-import inspect
 import logging
 import os
-from collections.abc import Callable, Generator, Iterable
-from contextlib import contextmanager
-from contextvars import ContextVar
+import sys
+from collections.abc import Callable
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import anyio.to_thread
-from mcp.server.lowlevel.helper_types import ReadResourceContents
-from mcp.server.mcpserver import Context, MCPServer
-from mcp.shared.exceptions import MCPError
-from mcp_types import (
-    INVALID_PARAMS,
-    CallToolResult,
-    GetPromptResult,
-    InputRequiredResult,
-    TextContent,
-    Tool,
-)
-from pydantic import AnyUrl, BaseModel
+import anyio
+from pydantic import BaseModel
 
-from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
+from trunkline_common.errors import UsageError
 from trunkline_common.garbage import end_start
 from trunkline_common.logs import json_handler
-from trunkline_common.server_kit.caller import LOCAL, Caller
-from trunkline_common.server_kit.http import Ping, serve_http
-from trunkline_common.server_kit.identity import PrincipalExtension, identify_caller
 from trunkline_common.server_kit.options import DEFAULT_HOST
-from trunkline_common.server_kit.tokens import TokenFile
-from trunkline_common.server_kit.tool import Effect, ServedTool
+from trunkline_common.server_kit.stdio import StdioServer
+from trunkline_common.server_kit.tool import Effect, ServedTool, ToolSet
+
+if TYPE_CHECKING:
+    from trunkline_common.server_kit.http import Ping
+    from trunkline_common.server_kit.sdk_server import SdkServer
 
 _ToolFunction = TypeVar("_ToolFunction", bound=Callable[..., BaseModel])
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_Context = Context[Any, Any] | None
-
-_log = logging.getLogger(__name__)
-# The SDK calls resource and prompt functions itself, and passes no context to a fixed resource.
-_current_caller: ContextVar[Caller] = ContextVar("reader")
 
 
 class Service:
@@ -51,11 +34,25 @@ class Service:
     """
 
     def __init__(
-        self, name: str, instructions: str | None = None, ping: Ping | None = None
+        self, name: str, instructions: str | None = None, ping: "Ping | None" = None
     ) -> None:
         self.name, self._ping = name, ping
-        self._tools: dict[str, ServedTool] = {}
-        self.server: MCPServer[Any] = _Server(name, instructions, self._tools)
+        self._info = {"name": f"trunkline-{name}", "version": version("trunkline")}
+        self._instructions, self._tools = instructions, ToolSet()
+        self._resources: list[tuple[Callable[..., Any], str, str | None]] = []
+        self._prompts: list[Callable[..., Any]] = []
+
+    @cached_property
+    def server(self) -> "SdkServer":
+        """It has the resources and prompts that were added before its first use."""
+        from trunkline_common.server_kit.sdk_server import SdkServer
+
+        server = SdkServer(self._tools, self._info, self._instructions)
+        for function, uri_template, mime_type in self._resources:
+            server.add_resource_function(function, uri_template, mime_type)
+        for function in self._prompts:
+            server.add_prompt_function(function)
+        return server
 
     def tool(
         self,
@@ -81,7 +78,7 @@ class Service:
                 scope=scope,
                 meta=meta,
             )
-            self._tools[tool.definition.name] = tool
+            self._tools.add(tool)
             return function
 
         return register
@@ -92,13 +89,13 @@ class Service:
         """Serve a function that returns text, bytes or a model under a URI."""
 
         def register(function: _Function) -> _Function:
-            self.server.resource(uri_template, mime_type=mime_type)(_with_caller(function))
+            self._resources.append((function, uri_template, mime_type))
             return function
 
         return register
 
     def prompt(self, function: _Function) -> _Function:
-        self.server.prompt()(_with_caller(function))
+        self._prompts.append(function)
         return function
 
     def serve(
@@ -106,111 +103,29 @@ class Service:
     ) -> None:
         """Serve on stdio, or on the port `http`, until the client disconnects or a signal."""
         _start_logging()
-        end_start()
         if http is not None:
-            token_file = TokenFile(tokens, self.name) if tokens else None
-            serve_http(self.server, host, http, token_file, self._ping)
+            self._serve_http(http, host, tokens)
         elif tokens or host != DEFAULT_HOST:
             raise UsageError("--tokens and --host apply to HTTP only. Add --http PORT.")
         else:
+            self._serve_stdio()
+
+    def _serve_http(self, port: int, host: str, tokens: Path | None) -> None:
+        from trunkline_common.server_kit.http import serve_http
+        from trunkline_common.server_kit.tokens import TokenFile
+
+        server, token_file = self.server, TokenFile(tokens, self.name) if tokens else None
+        end_start()
+        serve_http(server, host, port, token_file, self._ping)
+
+    def _serve_stdio(self) -> None:
+        end_start()
+        # Only the SDK moves Windows' standard handles, and makes spans if tracing is set up.
+        if sys.platform == "win32" or "opentelemetry.sdk.trace" in sys.modules:
             self.server.run()
-
-
-class _Server(MCPServer[Any]):
-    """Handles tools itself: the SDK ignores unknown arguments, and has another error format."""
-
-    def __init__(self, name: str, instructions: str | None, tools: dict[str, ServedTool]) -> None:
-        super().__init__(
-            f"trunkline-{name}",
-            instructions=instructions,
-            version=version("trunkline"),
-            log_level=None,
-            extensions=[PrincipalExtension()],
-        )
-        self._tools = tools
-
-    async def list_tools(self) -> list[Tool]:
-        return [tool.definition for tool in self._tools.values()]
-
-    async def call_tool(
-        self, name: str, arguments: dict[str, Any], context: _Context = None
-    ) -> CallToolResult:
-        tool = self._tools.get(name)
-        try:
-            if tool is None:
-                known = ", ".join(self._tools)
-                raise Failure(Code.UNKNOWN_TOOL, f"No tool is named {name[:100]!r}. Use: {known}.")
-            return await anyio.to_thread.run_sync(tool.call, _caller_of(context), arguments)
-        except Exception as error:
-            text = _as_failure(error, is_write=tool is not None and tool.is_write).as_text()
-            return CallToolResult(content=[TextContent(text=text)], is_error=True)
-
-    async def read_resource(
-        self, uri: AnyUrl | str, context: _Context = None
-    ) -> Iterable[ReadResourceContents] | InputRequiredResult:
-        with _require_read(context):
-            return await super().read_resource(uri, context)
-
-    async def get_prompt(
-        self, name: str, arguments: dict[str, Any] | None = None, context: _Context = None
-    ) -> GetPromptResult | InputRequiredResult:
-        with _require_read(context):
-            return await super().get_prompt(name, arguments, context)
-
-
-def _caller_of(context: _Context) -> Caller:
-    return LOCAL if context is None else identify_caller(context.request_context)
-
-
-def _as_failure(error: Exception, *, is_write: bool) -> Failure:
-    """A write may crash after it has taken effect, and a plain failure would invite a repeat."""
-    if isinstance(error, Failure):
-        return error
-    if isinstance(error, TrunklineError):
-        return Failure(Code.DOWNSTREAM_ERROR, str(error))
-    _log.error("A tool crashed", exc_info=error)
-    message = f"The tool failed with {type(error).__name__}. The server's log has the details."
-    if is_write:
-        return Failure(Code.OUTCOME_UNKNOWN, f"{message} The write may have happened.")
-    return Failure(Code.DOWNSTREAM_ERROR, message)
-
-
-@contextmanager
-def _as_protocol_error() -> Generator[None]:
-    """Resources and prompts have no error result, so a failure's JSON is the error's message."""
-    try:
-        yield
-    except Failure as failure:
-        raise MCPError(code=INVALID_PARAMS, message=failure.as_text()) from None
-
-
-@contextmanager
-def _require_read(context: _Context) -> Generator[None]:
-    """Check the caller's `read` scope, and make the caller available to `_with_caller`."""
-    with _as_protocol_error():
-        caller = _caller_of(context)
-        caller.require("read")
-    token = _current_caller.set(caller)
-    try:
-        yield
-    finally:
-        _current_caller.reset(token)
-
-
-def _with_caller(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap `function` for the SDK: `caller` is filled in, and removed from the signature."""
-    signature = inspect.signature(function, eval_str=True)
-    visible = [parameter for name, parameter in signature.parameters.items() if name != "caller"]
-
-    @functools.wraps(function)
-    def call(**arguments: Any) -> Any:
-        if "caller" in signature.parameters:
-            arguments["caller"] = _current_caller.get()
-        with _as_protocol_error():
-            return function(**arguments)
-
-    vars(call)["__signature__"] = signature.replace(parameters=visible)
-    return call
+        else:
+            stdio = StdioServer(self._tools, self._info, self._instructions, lambda: self.server)
+            anyio.run(stdio.serve)
 
 
 def _start_logging() -> None:
