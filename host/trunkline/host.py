@@ -111,17 +111,27 @@ class Host:
         return write_tools(shown, format)
 
     async def search(
-        self, query: str, *, limit: int = 5, principal: str = LOCAL, person: str | None = None
+        self,
+        query: str,
+        *,
+        limit: int = 5,
+        principal: str = LOCAL,
+        person: str | None = None,
+        learn: bool = True,
     ) -> SearchResult:
-        """The `tools` that best fit a task, and whether it is `confident` that any does."""
+        """The `tools` that best fit a task, and whether it is `confident` that any does.
+
+        With `learn`, a successful call that follows teaches later searches.
+        """
         from trunkline.calls.exposure import MAX_QUERY_CHARS
 
-        actor = self._runtime.actor(principal, person)
+        actor, exposure = self._actor(principal, person), self._runtime.exposure
         if not 0 < len(query.strip()) <= MAX_QUERY_CHARS or limit < 1:
             raise UsageError(
                 f"A query has 1 to {MAX_QUERY_CHARS:,} characters, and a limit is at least 1."
             )
-        return await self._runtime.exposure.search(actor, query, limit, wait=True)
+        await exposure.check_examples()
+        return await exposure.search(actor, query, limit, wait=True, learn=learn)
 
     async def route(
         self,

@@ -156,13 +156,17 @@ class Embedder:
             if pairs := [float(a @ b) for a, b in combinations(vectors, 2)]:
                 self._baseline_cosine = min(max(median(pairs), 0), 0.95)
 
+    @property
+    def baseline(self) -> float:
+        """The cosine that `calibrate` measured, or 0."""
+        return self._baseline_cosine or 0
+
     def rescale_cosine(self, cosine: float) -> float:
         """Rescale a cosine so that unrelated texts get 0 and equal texts get 1.
 
         Call `calibrate` first. Some models give unrelated texts a cosine of 0.7.
         """
-        baseline = self._baseline_cosine or 0
-        return (cosine - baseline) / (1 - baseline)
+        return (cosine - self.baseline) / (1 - self.baseline)
 
     def close(self) -> None:
         """Make a running `load` or `documents` return soon."""

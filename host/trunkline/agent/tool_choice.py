@@ -55,7 +55,9 @@ async def choose_tools(active: ActiveRun, preferred: list[str]) -> ToolChoice:
     query = active.run.goal[:MAX_QUERY_CHARS]
     can_search = uses_search and room > _MIN_ROOM_TO_SEARCH
     # A small model rarely searches again, so its ranking must not be by keywords alone.
-    found = await exposure.search(active.actor, query, _MAX_CANDIDATES, wait=not can_search)
+    found = await exposure.search(
+        active.actor, query, _MAX_CANDIDATES, wait=not can_search, learn=True, run_id=active.run.id
+    )
     if can_search and not preferred:
         lines = ["These tools may fit. describe_tools gives their arguments."]
         lines += [

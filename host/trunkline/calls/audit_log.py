@@ -340,6 +340,7 @@ class AuditLog:
         if before is None:
             return False
         t.runs.purge(before)
+        t.searches.purge(before)
         t.progress.purge(before)
         t.calls.close_dependents()  # while the writes that they waited for are still there
         return t.calls.purge(before)

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import textwrap
-from collections.abc import Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from typing_extensions import TypedDict
@@ -15,6 +15,7 @@ from trunkline.calls.call import AuthorizedCall
 from trunkline.calls.resolver import check_source_is_up
 from trunkline.catalog.builtin import FOR_SEARCH, READ_RESULT, RUN_CODE, SEARCH
 from trunkline.catalog.catalog import LIST_WAIT_SECONDS
+from trunkline.catalog.examples import ExampleFile
 from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.search import ToolSearch
 from trunkline.catalog.signatures import python_signature
@@ -28,6 +29,9 @@ from trunkline.sources.result import Result
 from trunkline.sources.source import ToolSource
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, compact_json
+
+if TYPE_CHECKING:
+    from trunkline.calls.search_history import SearchHistory
 
 log = logging.getLogger(__name__)
 
@@ -98,10 +102,19 @@ class _PermittedTools:
 class ToolExposure:
     """The tools that each actor may see, as a list or through search."""
 
-    def __init__(self, policy: CurrentPolicy, catalogs: Catalogs, pins: Pins) -> None:
+    def __init__(
+        self,
+        policy: CurrentPolicy,
+        catalogs: Catalogs,
+        pins: Pins,
+        new_history: Callable[[], "SearchHistory"],
+    ) -> None:
         self._policy, self._catalogs, self._pins = policy, catalogs, pins
         self._permitted = WeakKeyDictionary[Principal, _PermittedTools]()
         self._search = ToolSearch(policy().registry, catalogs.searchable)
+        self._new_history = new_history
+        self._history: SearchHistory | None = None
+        self._examples = ExampleFile()
         self._background: set[asyncio.Task[None]] = set()
 
     def note_reload(self) -> None:
@@ -179,8 +192,23 @@ class ToolExposure:
         ]
         return "\n\n".join(texts)[: 5 * _INSTRUCTION_CHARS] or None
 
-    async def search(self, actor: Actor, query: str, limit: int, *, wait: bool) -> SearchResult:
-        """With `wait`, every source is listed and every tool is embedded first."""
+    async def search(
+        self,
+        actor: Actor,
+        query: str,
+        limit: int,
+        *,
+        wait: bool,
+        learn: bool = False,
+        run_id: str | None = None,
+    ) -> SearchResult:
+        """With `wait`, every source is listed and every tool is embedded first.
+
+        With `learn`, the actor's next calls in that run, or outside any, may make it a lesson.
+        """
+        history = self._history_if_learning()
+        lessons = await history.lessons(wait=wait) if history else ()
+        examples = await self._examples.lessons(self._policy().registry)
         catalog = await self._catalogs.of(actor.person)
         await catalog.discover(None if wait else LIST_WAIT_SECONDS, retry=False)
         await self._pins.review_all(catalog)
@@ -191,14 +219,26 @@ class ToolExposure:
             names_by_key = {key: name for name, key in keys.items()}
             allowed = frozenset(keys.get(name, name) for name in allowed)
         await search.update(wait=wait)
-        found = await search.search(query, limit, allowed)
+        await search.teach(examples, lessons, wait=wait)
+        found = await search.search(query, limit, allowed, actor.person)
         tools = [_found_tool(permitted.table[names_by_key.get(key, key)]) for key in found.names]
+        if history:
+            history.save_vectors(search.take_new_vectors())
+            if learn:
+                history.add(actor, run_id, query, [tool["name"] for tool in tools])
         return {"tools": tools, "confident": found.confident}
+
+    async def check_examples(self) -> None:
+        """Raises `UsageError` if `search.examples` cannot be read. `search` only warns of that."""
+        await self._examples.check(self._policy().registry)
 
     async def search_tools(self, call: AuthorizedCall) -> Result:
         """The built-in tool of this name."""
         query, limit = call.arguments["query"], int(call.arguments.get("limit", 5))
-        return Result.of(dict(await self.search(call.actor, query, limit, wait=False)))
+        found = await self.search(
+            call.actor, query, limit, wait=False, learn=True, run_id=call.caller.run_id
+        )
+        return Result.of(dict(found))
 
     async def describe_tools(self, call: AuthorizedCall) -> Result:
         """The built-in tool of this name. A forbidden tool is reported as if it did not exist."""
@@ -232,7 +272,15 @@ class ToolExposure:
     async def close(self) -> None:
         for task in self._background:
             task.cancel()
+        if self._history:
+            await self._history.close()
         await self._search.close()
+
+    def _history_if_learning(self) -> "SearchHistory | None":
+        if not self._policy().settings.search.learn:
+            return None
+        self._history = self._history or self._new_history()
+        return self._history
 
     async def _prepare_search(self) -> None:
         await asyncio.sleep(0.1)  # so that the list is sent first

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from trunkline.catalog.chinese_glossary import translations
 from trunkline_common.search import words
@@ -27,6 +27,10 @@ class ToolCard:
     title: str = ""
     variant: str = ""
     """Separates the definitions that different persons get under one name."""
+    effect: str | None = None
+    """None unless the registry or a trusted annotation states it."""
+    other_names: tuple[str, ...] = ()
+    """The names by which a lesson may refer to it, besides `name`."""
 
     @property
     def key(self) -> str:
@@ -34,8 +38,16 @@ class ToolCard:
         return self.name + self.variant
 
 
+class ArgumentTexts(NamedTuple):
+    """The words of a tool's arguments, outermost first."""
+
+    names: str
+    descriptions: str
+    choices: str
+
+
 def weighted_terms(card: ToolCard) -> dict[str, float]:
-    names, notes, choices = _arguments(card.schema)
+    names, notes, choices = argument_texts(card.schema)
     fields = (
         (card.own_name, 2),
         (" ".join(card.keywords), 3),
@@ -56,7 +68,7 @@ def weighted_terms(card: ToolCard) -> dict[str, float]:
 
 def summary(card: ToolCard) -> str:
     """The text to embed: what the tool does, then a little of what it takes."""
-    names, notes, choices = _arguments(card.schema)
+    names, notes, choices = argument_texts(card.schema)
     parts = (
         f"{words.split_identifier(card.own_name)}:",
         ", ".join(card.keywords)[:200],
@@ -69,8 +81,7 @@ def summary(card: ToolCard) -> str:
     return " ".join(part for part in parts if part)
 
 
-def _arguments(schema: Mapping[str, Any]) -> tuple[str, str, str]:
-    """The names, the descriptions and the allowed values, outermost first."""
+def argument_texts(schema: Mapping[str, Any]) -> ArgumentTexts:
     names: list[str] = []
     notes: list[str] = []
     choices: list[str] = []
@@ -79,7 +90,7 @@ def _arguments(schema: Mapping[str, Any]) -> tuple[str, str, str]:
         if isinstance(note := part.get("description"), str):
             notes.append(note)
         choices += (value for value in _list(part.get("enum")) if isinstance(value, str))
-    return " ".join(names), " ".join(notes), " ".join(choices)
+    return ArgumentTexts(" ".join(names), " ".join(notes), " ".join(choices))
 
 
 def _schemas(schema: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:

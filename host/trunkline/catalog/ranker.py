@@ -1,33 +1,33 @@
 """Ranking tools for a request. docs/ranking.md gives the reasons for the numbers."""
 
-import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import MappingProxyType
 
-import numpy as np
-
-from trunkline.catalog import query_hints
+from trunkline.catalog.actions import requested_action
 from trunkline.catalog.card import ToolCard
 from trunkline.catalog.chinese_glossary import to_english
+from trunkline.catalog.lesson_index import LessonIndex, decode_vector, encode_vector
+from trunkline.catalog.lesson_votes import spread_of
+from trunkline.catalog.lessons import Lesson
+from trunkline.catalog.request_steps import implied_steps, name_locations, split_clauses
 from trunkline.catalog.tool_index import IndexView, ToolIndex
+from trunkline.catalog.tool_scores import ScoredTools, ToolQuery, ToolScorer
 from trunkline_common.progress import track
 from trunkline_common.search.embedder import MAX_CHARS, Embedder
-from trunkline_common.search.fusion import FusedScores, RankerScores, Scores, top_indexes
+from trunkline_common.search.fusion import top_indexes
 from trunkline_common.search.glossary import Glossary
-from trunkline_common.search.settings import Embeddings, Fusion
-from trunkline_common.search.vector_cache import Vector
-from trunkline_common.search.vector_table import cosines
+from trunkline_common.search.settings import Embeddings, EmbeddingsEndpoint, Fusion
+from trunkline_common.search.vector_cache import Vector, round_as_stored
 
 _MAX_QUERY_CHARS = 20_000
 _BATCH = 128
-
-# The weight of meaning for each fusion, where keywords weigh 1.
-_MEANING_WEIGHTS = {"score": 2.5, "rrf": 1.0}
-_TRANSLATED_MEANING_WEIGHTS = {"score": 0.7, "rrf": 0.02}
-_SERVER_WEIGHT = 0.5
-_FILE_STEP_POSITION = 3
+_MAX_STEPS = 4
+_STEP_CHOICES, _STEP_TOLERANCE = 10, 0.3
+_PLACES_FOR_STEPS = 5
+"""The best tool for each step is among this many first results."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +37,6 @@ class RankedTools:
     names: list[str]
     confident: bool
     """False when no tool seems to fit."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Ranking:
-    scores: Scores
-    """For each tool of a view. NaN for one that no ranker found."""
-    confident: bool
 
 
 class ToolRanker:
@@ -57,8 +50,10 @@ class ToolRanker:
         glossary: Mapping[str, Sequence[str]] = MappingProxyType({}),
     ) -> None:
         self._embedder, self._glossary = Embedder(embeddings), Glossary(glossary)
+        self._is_remote = isinstance(embeddings, EmbeddingsEndpoint)
         self._fusion: Fusion = fusion
-        self._index = ToolIndex()
+        self._index, self._lessons = ToolIndex(), LessonIndex()
+        self._new_vectors: dict[Lesson, bytes] = {}
         self._changing, self._embedding = threading.Lock(), threading.Lock()
 
     def update(self, cards: Iterable[ToolCard]) -> None:
@@ -66,8 +61,13 @@ class ToolRanker:
         with self._changing:
             self._index = self._index.with_tools(cards)
 
+    def teach(self, lessons: Iterable[Lesson]) -> None:
+        """Replace all lessons. They count by their keywords until `embed` has run."""
+        with self._changing:
+            self._lessons = self._lessons.with_lessons(lessons)
+
     def embed(self, progress: bool = False) -> None:
-        """Block until every tool has its vector, or the model has failed, or `close` is called."""
+        """Block until all have their vectors, or the model has failed, or `close` is called."""
         if not self._embedder.load():
             return
         with self._embedding:
@@ -79,60 +79,80 @@ class ToolRanker:
                     self._index = self._index.with_vectors(made)
                 if len(made) < len(unembedded):
                     return
+            if lessons := self._lessons.unembedded:
+                vectors = dict(self._lesson_vectors(lessons))
+                with self._changing:
+                    self._lessons = self._lessons.with_vectors(vectors)
 
     @property
     def can_embed_more(self) -> bool:
-        """Some tools lack a vector because the model failed, and it may be asked again by now."""
-        embedder = self._embedder
-        return bool(self._index.unembedded) and bool(embedder.identity) and not embedder.is_paused
+        """Some vectors are missing because the model failed, and it may be asked again by now."""
+        is_incomplete = bool(self._index.unembedded or self._lessons.unembedded)
+        return is_incomplete and bool(self._embedder.identity) and not self._embedder.is_paused
 
-    def search(self, query: str, limit: int, allowed: frozenset[str] | None = None) -> RankedTools:
+    def take_new_vectors(self) -> dict[Lesson, bytes]:
+        """Those that were made for lessons from use, to be stored with them."""
+        with self._changing:
+            taken, self._new_vectors = self._new_vectors, {}
+        return taken
+
+    def search(
+        self,
+        query: str,
+        limit: int,
+        allowed: frozenset[str] | None = None,
+        person: str | None = None,
+    ) -> RankedTools:
         """The best of the `allowed` tools, ranked as if there were no others."""
         index, query = self._index, query[:_MAX_QUERY_CHARS]
         view = index.keywords.view(allowed)
-        if not len(view.positions):
+        if not view.tools:
             return RankedTools([], False)
-        ranking = self._rank(index, view, self._glossary.expand(query))
-        order: list[int] = view.positions[
-            top_indexes(_with_servers(ranking.scores, view), limit)
-        ].tolist()
-        for step in query_hints.file_steps(query[:MAX_CHARS]):
-            if (for_step := self._rank(index, view, step)).confident:
-                order.insert(
-                    _FILE_STEP_POSITION, int(view.positions[top_indexes(for_step.scores, 1)[0]])
-                )
+        scorer = ToolScorer(
+            index, view, self._lessons, person, self._fusion, self._embedder.baseline
+        )
+        clauses = split_clauses(query)
+        implied = implied_steps(query)[:_MAX_STEPS]
+        steps = [*implied, *clauses][:_MAX_STEPS] if limit > 1 else []
+        whole, *scored_steps = map(scorer.score, self._queries(query, clauses, steps))
+        order: list[int] = top_indexes(whole.scores, limit).tolist()
+        places = min(limit, _PLACES_FOR_STEPS)
+        for_steps = [
+            _tool_for(scored, shown=[] if step in implied else order[:places])
+            for step, scored in zip(steps, scored_steps, strict=True)
+            if scored.confident
+        ]
+        order = _with_tools_among_first(order, for_steps, places)
         named = _named(index, view, query)
-        names = [index.keywords.entries[at].card.key for at in dict.fromkeys(named + order)]
-        return RankedTools(names[:limit], bool(named) or ranking.confident)
+        positions = dict.fromkeys([*named, *view.positions[order].tolist()])
+        names = [index.keywords.entries[at].card.key for at in positions]
+        return RankedTools(names[:limit], bool(named) or whole.confident)
 
     def close(self) -> None:
         self._embedder.close()
 
-    def _rank(self, index: ToolIndex, view: IndexView, query: str) -> _Ranking:
-        terms = query_hints.weighted_terms(query)
-        keywords = index.keywords.postings.scores(terms, view.mask)
-        rankings = [RankerScores("keywords", keywords)]
-        readable = self._readable(query)
-        meaning = self._cosines(index, view, readable)
-        if meaning is not None:
-            weights = _MEANING_WEIGHTS if readable == query else _TRANSLATED_MEANING_WEIGHTS
-            weight = weights[self._fusion]
-            rankings.append(RankerScores("meaning", meaning, weight))
-        scores = FusedScores(rankings, self._fusion).scores
-        overlap = _overlap(keywords, terms)
-        if meaning is None:
-            scores[keywords == 0] = np.nan
-            return _Ranking(scores, overlap > 0.45)
-        similarity = self._embedder.rescale_cosine(float(np.nanmax(meaning)))
-        if readable == query:
-            return _Ranking(scores, similarity + 0.3 * overlap > 0.43)
-        return _Ranking(scores, similarity > 0.4 or overlap > 0.7)
+    def _queries(self, request: str, clauses: list[str], steps: list[str]) -> list[ToolQuery]:
+        """The whole request, and then each step."""
+        texts = [self._glossary.expand(text) for text in (request, *steps)]
+        all_actions = [
+            [requested_action(name_locations(part)) for part in parts]
+            for parts in (clauses or [request], *([step] for step in steps))
+        ]
+        readable = list(map(self._readable, texts))
+        return [
+            ToolQuery(text, vector, is_translated=text != embedded, actions=its_actions)
+            for text, embedded, vector, its_actions in zip(
+                texts, readable, self._query_vectors(readable), all_actions, strict=True
+            )
+        ]
 
-    def _cosines(self, index: ToolIndex, view: IndexView, query: str) -> Scores | None:
-        if index.vectors is None or (vector := self._embedder.query(query)) is None:
-            return None
-        found = cosines(index.vectors, vector)[view.mask]
-        return None if np.isnan(found).all() else found
+    def _query_vectors(self, texts: Sequence[str]) -> list[Vector | None]:
+        if self._index.vectors is None:
+            return [None] * len(texts)
+        if not self._is_remote or len(texts) == 1:
+            return list(map(self._embedder.query, texts))
+        with ThreadPoolExecutor(len(texts)) as pool:
+            return list(pool.map(self._embedder.query, texts))
 
     def _readable(self, text: str) -> str:
         return text if self._embedder.can_read(text) else to_english(text[:MAX_CHARS])
@@ -145,18 +165,39 @@ class ToolRanker:
                 return
             yield from zip(batch, vectors, strict=True)
 
+    def _lesson_vectors(self, lessons: Sequence[Lesson]) -> Iterator[tuple[Lesson, Vector | None]]:
+        """It stops if the model fails. Nothing that a person asked goes into the vector cache.
 
-def _overlap(keywords: Scores, terms: Mapping[str, float]) -> float:
-    """The best keyword score, on a scale that holds for any size of list and length of request."""
-    rarest = math.log1p((len(keywords) - 0.5) / 1.5)
-    return float(keywords.max()) / rarest / math.sqrt(max(sum(terms.values()), 1))
+        That cache is never emptied, and a lesson must be forgotten with the record.
+        """
+        embedder, model = self._embedder, self._embedder.identity
+        examples = [lesson for lesson in lessons if lesson.person is None]
+        if (vectors := embedder.documents([one.query for one in examples])) is not None:
+            yield from zip(examples, vectors, strict=True)
+        for lesson in (lesson for lesson in lessons if lesson.person is not None):
+            vector = decode_vector(lesson.vector, model)
+            if vector is None and (vector := embedder.query(lesson.query)) is not None:
+                vector = round_as_stored(vector)
+                with self._changing:
+                    self._new_vectors[lesson] = encode_vector(vector, model)
+            if embedder.closed or (vector is None and embedder.is_paused):
+                return
+            yield lesson, vector
 
 
-def _with_servers(scores: Scores, view: IndexView) -> Scores:
-    """A task tends to need several tools of one server, so each gains from its server's best."""
-    tops = np.zeros(len(scores), np.float32)
-    np.maximum.at(tops, view.servers, np.nan_to_num(scores))
-    return (scores + _SERVER_WEIGHT * tops[view.servers]).astype(np.float32)
+def _with_tools_among_first(order: list[int], tools: list[int], places: int) -> list[int]:
+    """Those that are not there yet take the last of these places. The first tool stays first."""
+    needed = list(dict.fromkeys([*order[:1], *tools]))[:places]
+    others = [row for row in order[:places] if row not in needed]
+    kept = {*needed, *others[: places - len(needed)]}
+    return list(dict.fromkeys([*(row for row in order[:places] if row in kept), *needed, *order]))
+
+
+def _tool_for(step: ScoredTools, shown: list[int]) -> int:
+    """Its best tool, unless one that is shown anyway is almost as good."""
+    best: list[int] = top_indexes(step.scores, _STEP_CHOICES).tolist()
+    enough = step.scores[best[0]] - _STEP_TOLERANCE * spread_of(step.scores)
+    return next((row for row in best if row in shown and step.scores[row] >= enough), best[0])
 
 
 def _named(index: ToolIndex, view: IndexView, query: str) -> list[int]:

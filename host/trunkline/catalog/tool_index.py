@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trunkline.catalog.actions import ToolActions
 from trunkline.catalog.card import ToolCard, summary, weighted_terms
 from trunkline_common.search.inverted_index import InvertedIndex, Selection, TermCounts
 from trunkline_common.search.vector_cache import Vector
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class IndexedTool:
     """A tool with its terms, and the text that is embedded for it."""
 
@@ -21,8 +22,12 @@ class IndexedTool:
     terms: TermCounts
     summary: str
 
+    @cached_property
+    def actions(self) -> ToolActions:
+        return ToolActions.of(self.card)
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class IndexView:
     """The part of an index that one principal may use."""
 
@@ -30,6 +35,19 @@ class IndexView:
     positions: NDArray[np.intp]
     servers: NDArray[np.intp]
     """A number for the server of each."""
+    tools: list[IndexedTool]
+
+    @cached_property
+    def _rows_by_name(self) -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row, tool in enumerate(self.tools):
+            for name in tool.card.other_names:
+                rows.setdefault(name, []).append(row)
+        return rows | {tool.card.name: [row] for row, tool in enumerate(self.tools)}
+
+    def rows_of(self, name: str) -> list[int]:
+        """The places in `tools` of those that a lesson may mean by this name."""
+        return self._rows_by_name.get(name, [])
 
 
 class ToolKeywords:
@@ -95,7 +113,6 @@ def _view(entries: list[IndexedTool], allowed: frozenset[str] | None) -> IndexVi
     mask = np.array([allowed is None or entry.card.key in allowed for entry in entries], bool)
     positions = np.flatnonzero(mask)
     numbers: dict[str, int] = {}
-    servers = [
-        numbers.setdefault(entries[at].card.server, len(numbers)) for at in positions.tolist()
-    ]
-    return IndexView(mask, positions, np.array(servers, np.intp))
+    tools: list[IndexedTool] = [entries[at] for at in positions.tolist()]
+    servers = [numbers.setdefault(tool.card.server, len(numbers)) for tool in tools]
+    return IndexView(mask, positions, np.array(servers, np.intp), tools)

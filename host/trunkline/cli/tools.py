@@ -180,7 +180,9 @@ def search(
     text = " ".join(query)
     found = run_with_listing_host(
         registry,
-        lambda host: host.search(text, limit=limit, principal=principal, person=person),
+        lambda host: host.search(
+            text, limit=limit, principal=principal, person=person, learn=False
+        ),
         fresh=fresh,
     )
     print_rows(found["tools"], ["name", "effect", "description"], as_json, empty="No tool fits.")

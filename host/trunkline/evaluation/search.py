@@ -1,27 +1,22 @@
 """How well tool search does on labelled queries."""
 
-import re
 import statistics
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from typing_extensions import TypedDict
 
-from trunkline.calls.exposure import ToolRow
+from trunkline.calls.exposure import MAX_QUERY_CHARS, ToolRow
+from trunkline.catalog.labelled_queries import read_labelled_queries
 from trunkline.host import Host
 from trunkline.registry.document import find_similar
 from trunkline_common.errors import UsageError
-from trunkline_common.json_values import compact_json, is_array, is_object
+from trunkline_common.json_values import compact_json
 from trunkline_common.progress import track
-from trunkline_common.tables import Field, is_json, plain_name, read_records, read_table
 
 _DEPTH = 10
-_FIELDS = (
-    Field("query", ("question", "request", "task", "查询", "问题"), required=True),
-    Field("relevant", ("tools", "tool", "expected", "工具"), required=True, gathers=True),
-)
 
 
 @dataclass(frozen=True)
@@ -88,12 +83,12 @@ async def evaluate(
     host: Host, path: Path, principal: str, sheet: str | None = None, person: str | None = None
 ) -> SearchScores:
     cases = read_cases(path, await host.tools(principal=principal, person=person), sheet)
-    # This builds the index, which is not timed.
-    await host.search(cases[0].query, principal=principal, person=person)
+    search = partial(host.search, limit=_DEPTH, principal=principal, person=person, learn=False)
+    await search(cases[0].query)  # this builds the index, which is not timed
     trials: list[_SearchTrial] = []
     for case in track(cases, "Searching"):
         started = time.perf_counter()
-        answer = await host.search(case.query, limit=_DEPTH, principal=principal, person=person)
+        answer = await search(case.query)
         ms, names = (time.perf_counter() - started) * 1000, [t["name"] for t in answer["tools"]]
         tokens = len(compact_json(answer | {"tools": answer["tools"][:5]}).encode()) // 4
         trials.append(_SearchTrial(case, names, answer["confident"], ms, tokens))
@@ -145,57 +140,18 @@ def read_cases(path: Path, tools: list[ToolRow], sheet: str | None = None) -> li
     names |= {tool["name"]: {tool["name"]} for tool in tools}
     cases: list[SearchCase] = []
     problems: list[str] = []
-    for line, query, labels in _read_rows(path, sheet):
-        if not isinstance(query, str) or not any(map(str.isalnum, query)):
-            problems.append(f"{path}, line {line}: there is no query.")
-        for label in labels:
+    for row in read_labelled_queries(path, sheet):
+        for label in row.labels:
             if len(candidates := names.get(label, ())) != 1:
                 hint = ", ".join(sorted(candidates) or find_similar(label, names))
                 what = "could be several tools" if candidates else "is no permitted tool"
                 advice = f" Try: {hint}" if hint else ""
-                problems.append(f"{path}, line {line}: {label} {what}.{advice}")
+                problems.append(f"{path}, line {row.line}: {label} {what}.{advice}")
         if len(problems) >= 20:
             break
         if not problems:
-            relevant = frozenset(name for label in labels for name in names[label])
-            cases.append(SearchCase(line, str(query)[:20_000], relevant))
+            relevant = frozenset(name for label in row.labels for name in names[label])
+            cases.append(SearchCase(row.line, row.query[:MAX_QUERY_CHARS], relevant))
     if problems or not cases:
         raise UsageError("\n".join(problems) or f"{path} has no cases.")
     return cases
-
-
-def _read_rows(path: Path, sheet: str | None) -> Iterator[tuple[int, object, list[str]]]:
-    if not is_json(path):
-        for row in read_table(path, _FIELDS, sheet=sheet):
-            if row.overflows:
-                raise UsageError(f"{path}, line {row.line}: it has more cells than the header.")
-            yield row.line, row.get("query"), _split_labels(" ".join(row.all("relevant")))
-        return
-    for line, record in read_records(path):
-        given = {plain_name(key): value for key, value in record.items()}
-        query, labels = (
-            next((given[key] for key in (field.name, *field.aliases) if key in given), None)
-            for field in _FIELDS
-        )
-        if labels is None:
-            raise UsageError(
-                f"{path}, line {line}: there is no `relevant`. If no tool fits, give []."
-            )
-        yield line, query, _read_labels(labels)
-
-
-def _read_labels(value: object) -> list[str]:
-    if isinstance(value, str):
-        return _split_labels(value)
-    if is_array(value):
-        return list(map(_label_as_text, value))
-    return [_label_as_text(value)] if value else []
-
-
-def _label_as_text(label: object) -> str:
-    return f"{label.get('server')}__{label.get('name')}" if is_object(label) else str(label)
-
-
-def _split_labels(text: str) -> list[str]:
-    """It also reads `['a', 'b']`, which is how a data frame writes a list into a cell."""
-    return re.findall(r"""[^\s,;|，；、\[\]'"]+""", text)

@@ -147,6 +147,10 @@ class SearchSettings(Section):
     """How the keyword and embedding rankings are combined."""
     glossary: dict[str, StringList] = {}
     """Synonyms: each term, with other terms that mean the same."""
+    learn: bool = True
+    """Learn from each search that a successful call follows, and use what was learned."""
+    examples: Annotated[str, Field(min_length=1)] | None = None
+    """A file of queries with their tools to learn from, in the format of `eval search`."""
 
 
 class GatewaySettings(Section):

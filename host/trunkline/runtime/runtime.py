@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from trunkline.calls.pipeline import CallPipeline
     from trunkline.calls.resource_links import ResourceLinks
     from trunkline.calls.resources import ResourceProxy
+    from trunkline.calls.search_history import SearchHistory
     from trunkline.catalog.personal_catalog import Catalogs
     from trunkline.catalog.shared_catalog import SharedCatalog
     from trunkline.catalog.tool import Tool
@@ -203,7 +204,7 @@ class Runtime:
     def exposure(self) -> "ToolExposure":
         from trunkline.calls.exposure import ToolExposure
 
-        return ToolExposure(self.current_policy, self.catalogs, self.pins)
+        return ToolExposure(self.current_policy, self.catalogs, self.pins, self._new_search_history)
 
     @cached_property
     def authorizer(self) -> "Authorizer":
@@ -413,6 +414,11 @@ class Runtime:
             idle = self._retired_sources - busy
             await asyncio.gather(*(source.close() for source in idle), return_exceptions=True)
             self._retired_sources -= idle
+
+    def _new_search_history(self) -> "SearchHistory":
+        from trunkline.calls.search_history import SearchHistory
+
+        return SearchHistory(self.current_policy, self.store, self.audit_log)
 
     def _builtin_tools(self) -> "dict[str, Tool]":
         from trunkline.calls.internal_sources import BuiltinHandler, BuiltinSource

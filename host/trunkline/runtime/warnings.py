@@ -1,9 +1,11 @@
 """The warnings of `doctor`: settings that have no effect, and services that do not answer."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from trunkline.catalog.catalog import Catalog, with_alias_names
+from trunkline.catalog.examples import find_example_warnings
 from trunkline.catalog.names import could_own, plain_name
 from trunkline.catalog.tool import Tool
 from trunkline.code_mode.installation import why_code_cannot_run
@@ -28,7 +30,10 @@ from trunkline_common.json_values import as_array, as_object
 async def find_warnings(runtime: Runtime, catalog: Catalog) -> list[str]:
     await catalog.discover()
     temporal = await _temporal_warnings(runtime.current_registry())
-    return [*await _store_warnings(runtime.store), *registry_warnings(runtime, catalog), *temporal]
+    tools = list(catalog.tools.values())
+    examples = await asyncio.to_thread(find_example_warnings, runtime.current_registry(), tools)
+    store = await _store_warnings(runtime.store)
+    return [*store, *registry_warnings(runtime, catalog), *examples, *temporal]
 
 
 async def find_server_warnings(runtime: Runtime, catalog: Catalog, name: str) -> list[str]:

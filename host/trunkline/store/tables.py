@@ -173,3 +173,17 @@ code_calls = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("data", sa.Text, doc="A call of code that has not ended, with its result, as JSON."),
 )
+
+searches = sa.Table(
+    "host_searches",
+    metadata,
+    *_texts("id", key=True),
+    *_texts("person", "client", "run_id", "query"),
+    sa.Column("searched", UtcDateTime),
+    sa.Column("seen", UtcDateTime, doc="The start of the last call that was compared with it."),
+    sa.Column("open_until", UtcDateTime, doc="Null once no further call can teach it."),
+    sa.Column("found", sa.JSON, doc="The tools in its result."),
+    sa.Column("tools", sa.JSON, doc="The tools that were then called."),
+    sa.Column("taught", UtcDateTime, doc="When `tools` last changed. Null while it is empty."),
+    sa.Column("vector", sa.LargeBinary),
+)

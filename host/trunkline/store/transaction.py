@@ -15,6 +15,7 @@ from trunkline.store.progress import ProgressTable
 from trunkline.store.rates import RateTable
 from trunkline.store.results import ResultTable
 from trunkline.store.runs import RunTable
+from trunkline.store.searches import SearchTable
 from trunkline.store.servers import ServerTable
 from trunkline.store.sessions import SessionTable
 
@@ -37,5 +38,6 @@ class Transaction:
         self.rates = RateTable(conn)
         self.results = ResultTable(conn)
         self.runs = RunTable(conn)
+        self.searches = SearchTable(conn)
         self.servers = ServerTable(conn)
         self.sessions = SessionTable(conn)

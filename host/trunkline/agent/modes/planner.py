@@ -68,7 +68,9 @@ async def _choose_tools(active: ActiveRun) -> list[Tool]:
     room = active.deps.models.context_window("planner") * _WINDOW_SHARE_FOR_TOOLS
     if exposure.uses_search(tools) or sum(map(tokens_of, tools)) > room:
         query = active.run.goal[:MAX_QUERY_CHARS]
-        found = await exposure.search(active.actor, query, _MAX_FOUND_TOOLS, wait=True)
+        found = await exposure.search(
+            active.actor, query, _MAX_FOUND_TOOLS, wait=True, learn=True, run_id=active.run.id
+        )
         tools = [catalog.tools[one["name"]] for one in found["tools"]]
     return tools_that_fit(tools, room)
 

@@ -21,7 +21,7 @@ async def list_tools(page: PageRequest, services: ConsoleServices) -> Response:
     servers = list(dict.fromkeys(tool.source.name for tool in tools))
     if query:
         found = await exposure.search(
-            page.actor, query[:MAX_QUERY_CHARS], _MAX_MATCHES, wait=not known.starting
+            page.actor, query[:MAX_QUERY_CHARS], _MAX_MATCHES, wait=not known.starting, learn=True
         )
         by_name, confident = {tool.name: tool for tool in tools}, found["confident"]
         tools = [by_name[one["name"]] for one in found["tools"] if one["name"] in by_name]

@@ -1,0 +1,186 @@
+"""Scoring the tools for one text: a request, or a step of one. docs/ranking.md has the reasons."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trunkline.catalog.actions import RequestedAction
+from trunkline.catalog.lesson_index import LessonIndex
+from trunkline.catalog.lesson_votes import SAME_REQUEST, Vote, count_votes, lift, spread_of
+from trunkline.catalog.query_terms import weighted_terms
+from trunkline.catalog.tool_index import IndexView, ToolIndex
+from trunkline.catalog.verbs import ANY
+from trunkline_common.search import words
+from trunkline_common.search.fusion import FusedScores, RankerScores, Scores, top_indexes
+from trunkline_common.search.inverted_index import Selection
+from trunkline_common.search.settings import Fusion
+from trunkline_common.search.vector_cache import Vector
+from trunkline_common.search.vector_table import cosines
+
+# The weight of meaning for each fusion, where keywords weigh 1.
+_MEANING_WEIGHTS = {"score": 2.5, "rrf": 1.0}
+_TRANSLATED_MEANING_WEIGHTS = {"score": 0.7, "rrf": 0.02}
+_SERVER_WEIGHT = 0.5
+_NO_FIT_PENALTY, _SPECIFIC_NO_FIT_PENALTY = 0.1, 0.4
+_VERB_WEIGHT = 0.5
+_MAX_JUDGED = 30
+_MIN_TARGET_SHARE = 0.3
+_MAX_CHARS_BESIDE_TARGET = 20
+_SYNONYM_MEANING = 0.55
+
+
+@dataclass(frozen=True, slots=True)
+class ToolQuery:
+    """A text as it is compared with the tools."""
+
+    text: str
+    vector: Vector | None
+    is_translated: bool
+    """The model cannot read the text, so the vector is that of a rough translation."""
+    actions: Sequence[RequestedAction]
+    """One for each step."""
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredTools:
+    """The scores for one text."""
+
+    scores: Scores
+    """For each tool of a view. NaN for one that nothing found."""
+    confident: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ToolScorer:
+    """Scores the tools that one person may use."""
+
+    index: ToolIndex
+    view: IndexView
+    lessons: LessonIndex
+    person: str | None
+    fusion: Fusion
+    baseline: float
+    """The model's cosine for unrelated texts."""
+
+    def score(self, query: ToolQuery) -> ScoredTools:
+        terms = _verb_terms(query) | weighted_terms(query.text)
+        keywords = self.index.keywords.postings.scores(terms, self.view.mask)
+        meaning = self._meaning(query)
+        scores = self._with_servers(self._fuse(query, keywords, meaning))
+        fits = self._have_action(query, scores) & self._have_target(query, meaning)
+        is_specific = all(request.is_specific for request in query.actions)
+        penalty = _SPECIFIC_NO_FIT_PENALTY if is_specific else _NO_FIT_PENALTY
+        scores[~fits] -= penalty * spread_of(scores)
+        overlap = _overlap(keywords, fits, sum(terms.values()))
+        scored = ScoredTools(scores, _is_confident(query, overlap, meaning, fits))
+        return self._with_lessons(query, scored) if self.lessons.entries else scored
+
+    def _meaning(self, query: ToolQuery) -> Scores | None:
+        """0 for a tool that has nothing to do with the text, and at most 1."""
+        if self.index.vectors is None or query.vector is None:
+            return None
+        found = cosines(self.index.vectors, query.vector)[self.view.mask]
+        return None if np.isnan(found).all() else (found - self.baseline) / (1 - self.baseline)
+
+    def _fuse(self, query: ToolQuery, keywords: Scores, meaning: Scores | None) -> Scores:
+        rankings = [RankerScores("keywords", keywords)]
+        if meaning is not None:
+            weights = _TRANSLATED_MEANING_WEIGHTS if query.is_translated else _MEANING_WEIGHTS
+            as_cosines = self.baseline + meaning * (1 - self.baseline)
+            rankings.append(RankerScores("meaning", as_cosines, weights[self.fusion]))
+        scores = FusedScores(rankings, self.fusion).scores
+        if meaning is None:
+            scores[keywords == 0] = np.nan
+        return scores
+
+    def _with_servers(self, scores: Scores) -> Scores:
+        """A task tends to need several tools of one server, so each gains from its best."""
+        tops = np.zeros(len(scores), np.float32)
+        np.maximum.at(tops, self.view.servers, np.nan_to_num(scores))
+        return (scores + _SERVER_WEIGHT * tops[self.view.servers]).astype(np.float32)
+
+    def _can_do(self, row: int, query: ToolQuery) -> bool:
+        return any(map(self.view.tools[row].actions.can_do, query.actions))
+
+    def _have_action(self, query: ToolQuery, scores: Scores) -> Selection:
+        """Only the best tools are judged, and the others count as no fit."""
+        best: list[int] = top_indexes(scores, _MAX_JUDGED).tolist()
+        tools, fits = [self.view.tools[row].actions for row in best], np.zeros(len(scores), bool)
+        for request in query.actions:
+            if ANY in request.actions and any(tool.undoes(request) for tool in tools):
+                fits[best] |= np.array([tool.has_verb_of(request) for tool in tools], bool)
+            else:
+                fits[best] |= np.array([tool.can_do(request) for tool in tools], bool)
+        return fits
+
+    def _have_target(self, query: ToolQuery, meaning: Scores | None) -> Selection | bool:
+        """A tool that deletes tickets has the verb of "delete a file", and is no fit for it."""
+        request, *others = query.actions
+        if others or ANY in request.actions or not request.target:
+            return True
+        # In a longer request, "find a place to eat" says more after its target than in it.
+        if (
+            not request.is_specific
+            and len(query.text) > len(request.target) + _MAX_CHARS_BESIDE_TARGET
+        ):
+            return True
+        terms = weighted_terms(request.target)
+        keywords = self.index.keywords.postings.scores(terms, self.view.mask)
+        has_words = keywords >= _MIN_TARGET_SHARE * keywords.max()
+        if meaning is None or query.is_translated:
+            return has_words
+        return has_words | (meaning >= _SYNONYM_MEANING)
+
+    def _with_lessons(self, query: ToolQuery, scored: ScoredTools) -> ScoredTools:
+        vector = None if query.is_translated else query.vector
+        similar = self.lessons.similar(query.text, vector, self.baseline)
+        votes = count_votes(similar, self.person, self.view.rows_of)
+        # After "delete a file", a model lists the files. An example is taken at its word.
+        wrong = {
+            row for row, vote in votes.items() if _is_use(vote) and not self._can_do(row, query)
+        }
+        protected = None
+        if scored.confident:
+            votes = {row: vote for row, vote in votes.items() if row not in wrong}
+            protected = self._first_if_unused(scored.scores)
+        if not votes:
+            return scored
+        confident = scored.confident or any(
+            vote.similarity >= SAME_REQUEST and vote.lesson.is_certain and row not in wrong
+            for row, vote in votes.items()
+        )
+        return ScoredTools(lift(scored.scores, votes, protected), confident)
+
+    def _first_if_unused(self, scores: Scores) -> int | None:
+        first = int(top_indexes(scores, 1)[0])
+        card, taught = self.view.tools[first].card, self.lessons.tools_taught_to(self.person)
+        return first if taught.isdisjoint((card.name, *card.other_names)) else None
+
+
+def _verb_terms(query: ToolQuery) -> dict[str, float]:
+    """Most tools have an action's usual name, so "erase" and 删掉 also look for "delete"."""
+    names = {name for request in query.actions if request.is_specific for name in request.actions}
+    return dict.fromkeys(words.query_terms(" ".join(sorted(names))), _VERB_WEIGHT)
+
+
+def _is_use(vote: Vote) -> bool:
+    return vote.lesson.person is not None
+
+
+def _overlap(keywords: Scores, fits: Selection, query_weight: float) -> float:
+    """The best keyword score, on a scale that holds for any size of list and length of request."""
+    rarest = math.log1p((len(keywords) - 0.5) / 1.5)
+    return float(keywords.max(where=fits, initial=0)) / rarest / math.sqrt(max(query_weight, 1))
+
+
+def _is_confident(
+    query: ToolQuery, overlap: float, meaning: Scores | None, fits: Selection
+) -> bool:
+    if meaning is None:
+        return overlap > 0.45
+    closest = float(np.nan_to_num(meaning).max(where=fits, initial=0))
+    if query.is_translated:
+        return closest > 0.4 or overlap > 0.7
+    return closest + 0.3 * overlap > 0.43
