@@ -18,6 +18,7 @@ from trunkline.catalog.builtin import BUILTIN_SOURCE, RUN_CODE
 from trunkline.catalog.lessons import MAX_LESSON_CHARS, Lesson
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
+from trunkline.store.locks import SEARCH_LOCK
 from trunkline.store.rows import OK, new_id, now, storable
 from trunkline.store.search_rows import StoredSearch, may_have_searches
 from trunkline.store.store import Store
@@ -66,25 +67,27 @@ class SearchHistory:
             found=tuple(found[:_MAX_FOUND]),
         )
         self._uses_store = True
-        self._store.write_soon(lambda t: t.searches.add(search))
+        self._store.write_soon(lambda t: t.searches.add(search), SEARCH_LOCK)
 
     async def lessons(self, *, wait: bool) -> Sequence[Lesson]:
         """The same object while they are unchanged. A slow store delays a search only briefly."""
+        before = self._forget_before()
+        if before and self._oldest and self._oldest < before:  # also while the store is down
+            self._keep(self._stored)
+            self._next_refresh = 0.0
         is_due = self._has_new_calls or time.monotonic() >= self._next_refresh
         seconds = _LONG_WAIT_SECONDS if wait or not self._refreshing else _BRIEF_WAIT_SECONDS
         if self._refreshing is None or (is_due and self._refreshing.done()):
             self._refreshing = asyncio.create_task(self._refresh())
         if not self._refreshing.done():
             await asyncio.wait([self._refreshing], timeout=seconds)
-        if (before := self._forget_before()) and self._oldest and self._oldest < before:
-            self._keep({id_: one for id_, one in self._stored.items() if one.searched >= before})
         return self._current
 
     def save_vectors(self, vectors: Mapping[Lesson, bytes]) -> None:
         """So that the next process need not compute them."""
         if vectors:
             by_id = {id_: vectors[one] for id_, one in self._lessons.items() if one in vectors}
-            self._store.write_soon(lambda t: t.searches.set_vectors(by_id))
+            self._store.write_soon(lambda t: t.searches.set_vectors(by_id), SEARCH_LOCK)
 
     async def close(self) -> None:
         if self._refreshing:
@@ -131,7 +134,7 @@ class SearchHistory:
 
         changed, has_expired = await self._store.read(read)
         if changed or has_expired:
-            await self._store.write(write)
+            await self._store.write(write, SEARCH_LOCK)
 
     async def _load(self) -> None:
         def read(t: "Transaction") -> tuple[object, Mapping[str, StoredSearch] | None]:
@@ -143,6 +146,8 @@ class SearchHistory:
             self._keep(stored)
 
     def _keep(self, stored: Mapping[str, StoredSearch]) -> None:
+        if before := self._forget_before():
+            stored = {id_: search for id_, search in stored.items() if search.searched >= before}
         self._lessons = {
             id_: self._lessons[id_] if self._stored.get(id_) is search else _as_lesson(search)
             for id_, search in stored.items()

@@ -99,6 +99,8 @@ def _read_rows(registry: Registry, path: Path) -> Iterator["LabelledQuery"]:
     if not path.is_file():
         problem = registry.document.problem(("search", "examples"), f"there is no file {path}.")
         raise UsageError(problem)
+    if not path.stat().st_size:
+        return
     for count, row in enumerate((row for row in read_labelled_queries(path) if row.labels), 1):
         if count > MAX_EXAMPLES:
             raise UsageError(f"{path}, line {row.line}: the limit is {MAX_EXAMPLES:,} examples.")

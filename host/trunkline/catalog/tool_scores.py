@@ -23,7 +23,7 @@ from trunkline_common.search.vector_table import cosines
 _MEANING_WEIGHTS = {"score": 2.5, "rrf": 1.0}
 _TRANSLATED_MEANING_WEIGHTS = {"score": 0.7, "rrf": 0.02}
 _SERVER_WEIGHT = 0.5
-_NO_FIT_PENALTY, _SPECIFIC_NO_FIT_PENALTY = 0.1, 0.4
+_NO_FIT_PENALTY = 0.1
 _VERB_WEIGHT = 0.5
 _MAX_JUDGED = 30
 _MIN_TARGET_SHARE = 0.3
@@ -70,11 +70,14 @@ class ToolScorer:
         meaning = self._meaning(query)
         scores = self._with_servers(self._fuse(query, keywords, meaning))
         fits = self._have_action(query, scores) & self._have_target(query, meaning)
-        is_specific = all(request.is_specific for request in query.actions)
-        penalty = _SPECIFIC_NO_FIT_PENALTY if is_specific else _NO_FIT_PENALTY
-        scores[~fits] -= penalty * spread_of(scores)
         overlap = _overlap(keywords, fits, sum(terms.values()))
-        scored = ScoredTools(scores, _is_confident(query, overlap, meaning, fits))
+        confident = _is_confident(query, overlap, meaning, fits)
+        scores[~fits] -= _NO_FIT_PENALTY * spread_of(scores)
+        if confident and all(request.is_specific for request in query.actions):
+            # The verb is a rare word, and so favours a tool that has it with another target.
+            best_fit = np.nanargmax(np.where(fits, scores, np.nan))
+            scores[best_fit] = np.nanmax(scores) + 0.01 * spread_of(scores)
+        scored = ScoredTools(scores, confident)
         return self._with_lessons(query, scored) if self.lessons.entries else scored
 
     def _meaning(self, query: ToolQuery) -> Scores | None:

@@ -13,6 +13,9 @@ NO_LOCKS: Locks = ()
 EXPORT_LOCK: Locks = ("export",)
 """Covers the export's counter, and the positions of the calls that no other job is changing."""
 
+SEARCH_LOCK: Locks = ("searches",)
+"""Covers all searches for tools, and the lessons among them."""
+
 
 def journal_lock(fingerprint: str) -> Locks:
     """Covers the entries of identical writes, with their keys and holds."""

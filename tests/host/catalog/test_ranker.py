@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from embeddings_service import serve_embeddings
+from trunkline.catalog.lessons import Lesson
 from trunkline.catalog.ranker import RankedTools, ToolCard, ToolRanker
 
 
@@ -148,3 +149,49 @@ def test_a_tool_whose_title_is_the_whole_query_comes_first():
     wordy = card("hub__post", "Rate limits and media types. " * 50, title="Create an issue")
     finder = finder_of([*CARDS, wordy, card("hub__create_issue_type", "Create an issue type")])
     assert finder.search("create an issue", 1) == RankedTools(["hub__post"], True)
+
+
+def taught(*lessons, cards=CARDS):
+    finder = finder_of(cards)
+    finder.teach(lessons)
+    return finder
+
+
+def test_lessons_for_one_tool_do_not_push_aside_an_unused_tool_that_fits():
+    lessons = [Lesson(f"weather in city {n} report", ("pay__list",)) for n in range(200)]
+    assert taught(*lessons).search("weather in Oslo", 3).names[0] == "sky__getForecast"
+
+
+def test_the_same_request_goes_to_the_tool_that_was_taught_and_a_name_still_wins():
+    finder = taught(Lesson("weather in Oslo", ("pay__list",)), Lesson("grant", ("pay__list",)))
+    assert finder.search("Weather in Oslo?", 2).names == ["pay__list", "sky__getForecast"]
+    assert finder.search("grant", 1).names == ["iam__grant"]
+
+
+def test_a_lesson_does_not_carry_over_to_the_opposite_request():
+    finder = taught(Lesson("enable the nightly zebra report", ("pay__list",)))
+    assert finder.search("turn on the nightly zebra report", 1).names == ["pay__list"]
+    assert finder.search("disable the nightly zebra report", 1).names == []
+
+
+def test_use_does_not_teach_that_a_tool_for_another_action_fits():
+    lesson = Lesson("delete a file", ("disk__read_file",), "ann")
+    assert not taught(lesson).search("delete a file", 1, person="ann").confident
+    finder = taught(lesson, cards=[*CARDS, card("disk__rm", "Delete a file")])
+    assert finder.search("delete a file", 1, person="ann") == RankedTools(["disk__rm"], True)
+
+
+def test_a_lesson_for_a_tool_that_is_not_allowed_changes_nothing():
+    allowed = frozenset(card.name for card in CARDS[:4])
+    finder = taught(Lesson("weather invoices", ("iam__grant", "disk__read_file")))
+    query = "weather invoices"
+    assert finder.search(query, 8, allowed) == finder_of().search(query, 8, allowed)
+
+
+@settings(max_examples=50, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.text(), min_size=1, max_size=3), st.text())
+def test_any_text_can_be_taught(texts, query):
+    finder = taught(*(Lesson(text, ("pay__list", text)) for text in texts))
+    for text in (query, *texts):
+        names = finder.search(text, 3).names
+        assert len(set(names)) == len(names) <= 3
