@@ -5,6 +5,7 @@ stored depend on these ranges, so a change to one needs a migration.
 """
 
 import re
+from functools import cache
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af"
 """The CJK unified ideographs and their extensions."""
@@ -21,21 +22,24 @@ HANGUL = "\uac00-\ud7a3"
 UNSPACED = KANA_LETTERS + HAN + HANGUL
 """The scripts that put no spaces between words, or attach particles to them."""
 
-_HAN_CHARACTER = re.compile(f"[{HAN}]")
-_UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
-
 
 def has_han(text: str) -> bool:
-    return _HAN_CHARACTER.search(text) is not None
+    return _one_of(HAN).search(text) is not None
 
 
 def count_han(text: str) -> int:
-    return len(_HAN_CHARACTER.findall(text))
+    return len(_one_of(HAN).findall(text))
 
 
 def is_unspaced(token: str) -> bool:
-    return _UNSPACED_CHARACTER.match(token) is not None
+    return _one_of(UNSPACED).match(token) is not None
 
 
 def has_unspaced(text: str) -> bool:
-    return _UNSPACED_CHARACTER.search(text) is not None
+    return _one_of(UNSPACED).search(text) is not None
+
+
+@cache
+def _one_of(characters: str) -> re.Pattern[str]:
+    """Compiled on first use: ranges of this size take milliseconds."""
+    return re.compile(f"[{characters}]")

@@ -18,7 +18,6 @@ from trunkline.catalog.catalog import LIST_WAIT_SECONDS
 from trunkline.catalog.examples import ExampleFile
 from trunkline.catalog.personal_catalog import Catalogs
 from trunkline.catalog.search import ToolSearch
-from trunkline.catalog.signatures import python_signature
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor, Principal
 from trunkline.guard.pins import Pins
@@ -316,6 +315,8 @@ def describe(tool: Tool) -> Json:
 
 
 def _describe_for_code(tool: Tool) -> Json:
+    from trunkline.catalog.signatures import python_signature
+
     head = {"name": tool.name, "description": tool.description, "effect": tool.effect}
     return head | {"signature": python_signature(tool)}
 

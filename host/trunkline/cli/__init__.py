@@ -1,5 +1,10 @@
 """The `trunkline` command. Modules here import the host only when a command runs."""
 
+import sys
+from collections.abc import Callable
+
+import typer
+
 from trunkline.cli import (
     add,
     agent,
@@ -21,13 +26,9 @@ from trunkline.cli import (
 from trunkline_common.command import new_program, run
 from trunkline_common.garbage import collect_garbage_rarely
 
-app = new_program(
-    "trunkline",
-    "Use all your MCP servers through one host, with permissions, approvals and a record of calls.",
-)
-app.command()(setup.init)
-app.command(cls=add.AddCommand, epilog=add.EPILOG)(add.add)
-for command in (
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    setup.init,
+    add.add,
     remove.remove,
     doctor.doctor,
     logs.logs,
@@ -45,20 +46,41 @@ for command in (
     ides.uninstall,
     login.login,
     setup.schema,
-):
-    app.command()(command)
-app.add_typer(resources.resources, name="resources")
-app.add_typer(resources.prompts, name="prompts")
-app.add_typer(records.approvals, name="approvals")
-app.add_typer(records.calls, name="calls")
-app.add_typer(records.pins, name="pins")
-app.add_typer(secrets.app, name="secrets")
-app.add_typer(runs.runs, name="runs")
-app.add_typer(runs.memory, name="memory")
-app.add_typer(runs.skills, name="skills")
-app.add_typer(evaluation.app, name="eval")
+)
+_GROUPS = {
+    "resources": resources.resources,
+    "prompts": resources.prompts,
+    "approvals": records.approvals,
+    "calls": records.calls,
+    "pins": records.pins,
+    "secrets": secrets.app,
+    "runs": runs.runs,
+    "memory": runs.memory,
+    "skills": runs.skills,
+    "eval": evaluation.app,
+}
 
 
 def main() -> None:
     collect_garbage_rarely()
-    run(app)
+    run(_build_app(sys.argv[1] if sys.argv[1:] else ""))
+
+
+def _build_app(first_word: str) -> typer.Typer:
+    """If the word names a command, only that is added: typer builds every one that it has."""
+    app = new_program(
+        "trunkline",
+        "Use all your MCP servers through one host, with permissions, approvals and a record of "
+        "calls.",
+    )
+    names = {*(command.__name__ for command in _COMMANDS), *_GROUPS}
+    wanted = {first_word} if first_word in names else names
+    for command in _COMMANDS:
+        if command is add.add and "add" in wanted:
+            app.command(cls=add.AddCommand, epilog=add.EPILOG)(command)
+        elif command.__name__ in wanted:
+            app.command()(command)
+    for name, group in _GROUPS.items():
+        if name in wanted:
+            app.add_typer(group, name=name)
+    return app

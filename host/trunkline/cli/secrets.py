@@ -1,6 +1,5 @@
 """The `secrets` commands, with which a person keeps their own secrets for servers."""
 
-import getpass
 import sys
 from typing import Annotated
 
@@ -27,6 +26,8 @@ def set_secret(
     person: PersonOption = None,
 ) -> None:
     """Store a secret, encrypted. Its value is read from stdin."""
+    import getpass
+
     if context.args or "=" in name:
         raise UsageError("Give the value on stdin. Others could see it on the command line.")
     value = getpass.getpass(f"Value of {name}: ") if sys.stdin.isatty() else _read_stdin()

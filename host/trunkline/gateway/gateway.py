@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from trunkline.calls.call import Call, Caller, checked_key
@@ -72,15 +72,11 @@ class Gateway:
         """
         self._runtime, self._on_stdio, self.is_replicated = runtime, on_stdio, is_replicated
         self._catalogs, self._exposure = runtime.catalogs, runtime.exposure
-        self._pipeline, self._resources = runtime.pipeline, runtime.resources
-        self._changes, self._resource_reader = runtime.changes, runtime.resource_reader
+        self._changes = runtime.changes
         self._skills_extension = SkillsExtension(runtime.skill_resources)
         self._definitions = ToolDefinitions()
-        self._subscriptions = Subscriptions(runtime.changes, runtime.resources)
+        self._subscriptions = Subscriptions(runtime.changes, lambda: runtime.resources)
         self._pending_calls = PendingCalls()
-        self._replicated_questions = replicas.ReplicatedQuestions(
-            runtime.approvals, runtime.pipeline
-        )
         self._revocations = Revocations(runtime, on_stdio.principal if on_stdio else None)
         self._notices: set[asyncio.Task[None]] = set()
         self._logged_errors: dict[str, str | None] = {}
@@ -100,6 +96,11 @@ class Gateway:
             "subscriptions/listen": self._subscriptions.listen,
             **dict.fromkeys(skills_extension.METHODS, self._handle_skills_method),
         }
+
+    @cached_property
+    def _replicated_questions(self) -> replicas.ReplicatedQuestions:
+        """Like all that makes calls, it is built on first use: the first list must not wait."""
+        return replicas.ReplicatedQuestions(self._runtime.approvals, self._runtime.pipeline)
 
     async def handle(self, request: ClientRequest) -> Json:
         """The result of a request. Raises `RpcError`."""
@@ -246,7 +247,7 @@ class Gateway:
         if self._is_code(params["name"]):
             caller = replace(caller, shorten=True)
         call = Call(caller, params["name"], params.get("arguments"), input_responses=responses)
-        return await self._pipeline.run(call)
+        return await self._runtime.pipeline.run(call)
 
     def _is_code(self, name: str) -> bool:
         return name == RUN_CODE and name in self._catalogs.shared.builtins
@@ -291,7 +292,11 @@ class Gateway:
 
     async def _list(self, kind: ListKind, request: ClientRequest, channel: RequestChannel) -> Json:
         _refuse_cursor(request)
-        return {kind.key: await self._resource_reader.entries(kind, self._actor(channel), channel)}
+        return {
+            kind.key: await self._runtime.resource_reader.entries(
+                kind, self._actor(channel), channel
+            )
+        }
 
     async def _handle_skills_method(self, request: ClientRequest, channel: RequestChannel) -> Json:
         return await self._skills_extension.handle(
@@ -299,13 +304,15 @@ class Gateway:
         )
 
     async def _read(self, kind: ListKind, request: ClientRequest, channel: RequestChannel) -> Json:
-        result = await self._resource_reader.read(kind, request.params, self._caller(channel))
+        result = await self._runtime.resource_reader.read(
+            kind, request.params, self._caller(channel)
+        )
         if result.error:
             raise result.error
         return result.raw
 
     async def _complete(self, request: ClientRequest, channel: RequestChannel) -> Json:
-        return await self._resources.complete(request.params, channel)
+        return await self._runtime.resources.complete(request.params, channel)
 
     async def _set_level(self, request: ClientRequest, channel: RequestChannel) -> Json:
         assert channel.session

@@ -7,14 +7,12 @@ it is `ask.KIND.ID.DIGEST`, with the id of an approval or of a write whose outco
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from trunkline.calls.call import Caller
 from trunkline.calls.identity import request_digest
-from trunkline.calls.pipeline import CallPipeline
 from trunkline.gateway import questions
 from trunkline.gateway.results import input_required
-from trunkline.guard.approvals import Approvals
 from trunkline.guard.failures import FailureDetails
 from trunkline.guard.permissions import Actor
 from trunkline.guard.questions import Answer, Approver, Question
@@ -22,6 +20,10 @@ from trunkline.protocol.errors import INVALID_PARAMS, RpcError
 from trunkline.sources.result import Result
 from trunkline_common.errors import Failure
 from trunkline_common.json_values import Json, as_object
+
+if TYPE_CHECKING:
+    from trunkline.calls.pipeline import CallPipeline
+    from trunkline.guard.approvals import Approvals
 
 STATE_PREFIX = "ask."
 
@@ -33,7 +35,7 @@ _Subject = tuple[_Kind, str | None]
 class ReplicatedQuestions:
     """Runs a call on a replica, and turns the host's question into an `input_required` result."""
 
-    def __init__(self, approvals: Approvals, pipeline: CallPipeline) -> None:
+    def __init__(self, approvals: "Approvals", pipeline: "CallPipeline") -> None:
         self._approvals, self._pipeline = approvals, pipeline
 
     async def call(

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from trunkline.calls.resources import ResourceProxy
 from trunkline.gateway.channels import RequestChannel
 from trunkline.gateway.client_request import ClientRequest
 from trunkline.gateway.sessions import GatewaySession
@@ -16,6 +16,9 @@ from trunkline.sources.source import LIST_NAMES
 from trunkline_common.errors import Failure
 from trunkline_common.json_values import Json, as_array
 
+if TYPE_CHECKING:
+    from trunkline.calls.resources import ResourceProxy
+
 _UPDATED = "notifications/resources/updated"
 _MAX_WATCHES = 1000
 _ACKNOWLEDGE_SECONDS = 10
@@ -24,7 +27,7 @@ _ACKNOWLEDGE_SECONDS = 10
 class Subscriptions:
     """The clients' subscriptions. Each is notified only of what its principal may see."""
 
-    def __init__(self, changes: ChangeNotifier, resources: ResourceProxy) -> None:
+    def __init__(self, changes: ChangeNotifier, resources: "Callable[[], ResourceProxy]") -> None:
         self._changes, self._resources = changes, resources
         self._unsubscribers: dict[GatewaySession, Callable[[], None]] = {}
 
@@ -99,7 +102,7 @@ class Subscriptions:
     ) -> asyncio.Task[None]:
         """Returns once the watch has started. Raises if it was refused."""
         started = asyncio.Event()
-        watch = asyncio.create_task(self._resources.watch(uri, channel, on_update, started))
+        watch = asyncio.create_task(self._resources().watch(uri, channel, on_update, started))
 
         def on_done(_: object) -> None:
             started.set()

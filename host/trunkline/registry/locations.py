@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-from platformdirs import user_config_path
-
 from trunkline_common.errors import UsageError
 
 FILE_NAME = "registry.yaml"
@@ -17,19 +15,25 @@ def find_registry(given: str | Path | None) -> Path:
     if chosen := given or os.environ.get("TRUNKLINE_REGISTRY"):
         path = Path(chosen).expanduser().absolute()
         return path / FILE_NAME if path.is_dir() else path
-    usual = [Path.cwd() / FILE_NAME, user_config_path("trunkline") / FILE_NAME]
-    for path in usual:
-        if path.is_file():
-            return path
+    if (here := Path.cwd() / FILE_NAME).is_file():
+        return here
+    if (users := _config_folder() / FILE_NAME).is_file():
+        return users
     raise UsageError(
-        f"There is no {FILE_NAME} in {usual[0].parent} or {usual[1].parent}. "
+        f"There is no {FILE_NAME} in {here.parent} or {users.parent}. "
         "Run `trunkline init` to write one, or name one with --registry."
     )
 
 
+def _config_folder() -> Path:
+    from platformdirs import user_config_path
+
+    return user_config_path("trunkline")
+
+
 def key_path() -> Path:
     """The file with the key for people's credentials, if `KEY_VARIABLE` is unset."""
-    return user_config_path("trunkline") / "credentials.key"
+    return _config_folder() / "credentials.key"
 
 
 def install_records_path(registry: Path) -> Path:

@@ -17,8 +17,9 @@ from trunkline.registry.source_settings import (
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 IDEMPOTENCY_HEADER = re.compile(r"(?:x[-_])?idempotency[-_]?key", re.IGNORECASE)
 FRAMING_HEADERS = ("content-length", "transfer-encoding")
-_PUNCTUATION = re.compile(r"[^A-Za-z0-9_\x80-\U0010ffff-]+")
-_PUNCTUATION_IN_GLOB = re.compile(r"[^A-Za-z0-9_*?!\[\]\x80-\U0010ffff-]+")
+# Only that of ASCII. A class that named all other characters would be slow to compile.
+_PUNCTUATION = re.compile(r"(?:(?![\w-])[\x00-\x7f])+")
+_PUNCTUATION_IN_GLOB = re.compile(r"(?:(?![\w*?!\[\]-])[\x00-\x7f])+")
 
 
 def name_for(operation_id: str) -> str:

@@ -6,8 +6,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
-
 from trunkline.registry.document import KeyPath
 from trunkline_common.json_values import is_array, is_object
 
@@ -24,6 +22,14 @@ def _key(name: str) -> str:
     return name.upper() if sys.platform == "win32" else name
 
 
+def _read_env_file(path: Path) -> dict[str, str | None]:
+    if not os.path.lexists(path):
+        return {}
+    from dotenv import dotenv_values
+
+    return dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+
+
 class Environment:
     """The variables that a registry can use: the process's, then those in a folder's `.env`.
 
@@ -31,7 +37,7 @@ class Environment:
     """
 
     def __init__(self, folder: Path) -> None:
-        from_file = dotenv_values(folder / ".env", interpolate=False, encoding="utf-8-sig")
+        from_file = _read_env_file(folder / ".env")
         from_process = dict(os.environ)
         if "GEMINI_CLI" in from_process:  # it passes an unset variable on as an empty one
             from_process = {name: value for name, value in from_process.items() if value}

@@ -1,6 +1,7 @@
 """Polls the registry's files for changes."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 
@@ -30,10 +31,10 @@ async def watch_files(paths: Callable[[], Sequence[Path]]) -> AsyncIterator[None
         yield
 
 
-def file_version(path: Path) -> object:
+def file_version(path: str | Path) -> object:
     """A value that changes when the file does. None if there is no such file."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return None
     return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino

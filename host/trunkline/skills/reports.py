@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
 from pydantic import Field
@@ -13,7 +13,6 @@ from trunkline.guard.expressions import EvaluationError, Expression, as_text
 from trunkline.guard.failures import without_advice
 from trunkline.registry.fields import Section, StringList
 from trunkline.skills.items import is_failed_entry
-from trunkline.skills.runner import StepRunner
 from trunkline.skills.steps import (
     LocalizedText,
     compile_condition,
@@ -23,6 +22,9 @@ from trunkline.skills.steps import (
     template_expressions,
 )
 from trunkline_common.json_values import Json, as_array, is_array, is_object
+
+if TYPE_CHECKING:
+    from trunkline.skills.runner import StepRunner
 
 DISPLAY = "trunkline/display"
 _VERDICT_LEVELS = ("good", "warning", "bad", "neutral")
@@ -126,7 +128,7 @@ class Report:
         return "\n".join(self.lines).strip()
 
 
-def write_report(sections: Sequence[ReportSection], runner: StepRunner) -> Report:
+def write_report(sections: Sequence[ReportSection], runner: "StepRunner") -> Report:
     """A section about a step that gave no result is left out, and the end says so."""
     report = write_sections(sections, runner.variables(), runner.language)
     if missing := runner.with_status("partial", "failed", "blocked", "unknown"):

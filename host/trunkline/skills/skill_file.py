@@ -6,6 +6,7 @@ Every value is read as text, so none can be a wrong date or number.
 import re
 import textwrap
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,11 +64,19 @@ def read_skill_file(path: Path) -> SkillFile:
 
 
 def read_text(path: Path) -> str:
-    with open_text(path, None) as stream:
+    with open_text(path, _plain_utf8(path)) as stream:
         text = stream.read(_MAX_CHARS + 1)
     if len(text) > _MAX_CHARS:
         raise UsageError(f"{path} has more than {_MAX_CHARS:,} characters.")
     return text
+
+
+def _plain_utf8(path: Path) -> str | None:
+    """The usual case, for which the detector of encodings need not be loaded."""
+    with suppress(OSError, UnicodeError), path.open("rb") as file:
+        if "\0" not in file.read(4 * _MAX_CHARS).decode():
+            return "utf-8"
+    return None
 
 
 def codex_settings_path(folder: Path) -> Path:

@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import sysconfig
+from functools import cache
 from pathlib import Path
 
 from trunkline.registry.source_settings import ServerSettings
@@ -67,6 +68,7 @@ def _entry_environment(settings: ServerSettings) -> dict[str, str]:
     return settings.env
 
 
+@cache
 def _script_folders() -> list[Path]:
     return [
         Path(sys.executable).parent,
