@@ -1,6 +1,7 @@
 """Replies such as "yes", "the first" and "cancel", and small talk, in English and Chinese."""
 
 import re
+from functools import cached_property
 from typing import Literal
 
 from trunkline.agent.intents.dates import NUMBER_WORDS
@@ -28,13 +29,16 @@ class _Vocabulary:
 
     def __init__(self, words: str, padding: str = "") -> None:
         self._words = set(words.split("|"))
-        known = filter(None, f"{words}|{padding}|{_PADDING}".split("|"))
-        longest_first = sorted(known, key=len, reverse=True)
+        self._known = list(filter(None, f"{words}|{padding}|{_PADDING}".split("|")))
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        longest_first = sorted(self._known, key=len, reverse=True)
         bounded = (
             rf"(?<![a-z0-9]){word}(?![a-z0-9])" if word.isascii() else word
             for word in longest_first
         )
-        self._pattern = re.compile("|".join(bounded))
+        return re.compile("|".join(bounded))
 
     def words_of(self, text: str) -> list[str]:
         """Without the padding. Empty if the text has any other word."""

@@ -26,6 +26,9 @@ from trunkline_common.json_values import Json, digest, is_object
 
 log = logging.getLogger(__name__)
 
+RESOURCE_NOT_FOUND = -32002
+"""The error code for this in revisions up to 2025-11-25."""
+
 
 @dataclass(frozen=True)
 class ListKind:

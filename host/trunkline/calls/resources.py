@@ -13,6 +13,7 @@ from trunkline.calls.pipeline import CallPipeline
 from trunkline.calls.resource_links import ResourceLinks
 from trunkline.calls.resource_lists import (
     PROMPTS,
+    RESOURCE_NOT_FOUND,
     RESOURCES,
     ListKind,
     ResourceLists,
@@ -26,7 +27,7 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.guard.reasons import hide_store_reason
-from trunkline.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND, RpcError
+from trunkline.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RpcError
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, ProtocolFailure
 from trunkline.sources.mcp.subscriptions import watch_resource

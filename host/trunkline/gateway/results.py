@@ -1,5 +1,6 @@
 """Results and failures in the form that the client's protocol revision needs."""
 
+from trunkline.calls.resource_lists import RESOURCE_NOT_FOUND
 from trunkline.calls.result_check import output_problem
 from trunkline.catalog.tool import Tool
 from trunkline.gateway.client_request import ClientRequest
@@ -7,7 +8,6 @@ from trunkline.protocol.errors import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
     MISSING_REQUIRED_CLIENT_CAPABILITY,
-    RESOURCE_NOT_FOUND,
     URL_ELICITATION_REQUIRED,
     RpcError,
 )
