@@ -1,6 +1,6 @@
 """The host's work for each write, as the number of writes in one request grows.
 
-    python benchmarks/many_writes.py [--sizes 100 1000 10000] [--count] [CASE ...]
+    python benchmarks/many_writes.py [CASE ...] [--sizes 100 1000] [--kinds identical] [--count]
 
 It prints CPU milliseconds for each write. With --count it prints the Python calls and the steps of
 SQLite's virtual machine for each write, which do not depend on the machine. A size over a case's
@@ -112,13 +112,16 @@ class Work:
         self._calls, self._ticks = itertools.count(), itertools.count()
 
     def start_counting(self):
+        def tick():
+            next(self._ticks)
+
         def connect(*given, **options):
             connection = plain_connect(*given, **options)
-            connection.set_progress_handler(lambda: next(self._ticks) < 0, STEPS_PER_TICK)
+            connection.set_progress_handler(tick, STEPS_PER_TICK)
             return connection
 
         def note(frame, event, _):
-            if event in ("call", "c_call") and frame.f_code.co_filename != __file__:
+            if event in ("call", "c_call") and frame.f_code is not tick.__code__:
                 next(self._calls)
 
         plain_connect, sqlite3.connect = sqlite3.connect, connect
@@ -157,8 +160,10 @@ async def measure(work, model, case, numbers, key):
     with new_registry(model) as registry:
         async with Host.open(registry) as host:
             await case(host, model, [-1], key and "warm")
+            await host.calls(limit=1)  # this stores the rows that wait for their batch
             before = work.so_far()
             await case(host, model, numbers, key)
+            await host.calls(limit=1)
             return [(b - a) / len(numbers) for a, b in zip(before, work.so_far(), strict=True)]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from trunkline.agent import facts
@@ -188,9 +189,16 @@ class ActiveRun:
 
     def add_evidence(self, text: str) -> None:
         """The answer may cite the identifiers and figures in this text."""
-        context = self.run.context
-        known = dict.fromkeys([*context.evidence, *facts.find_evidence(text)])
-        context.evidence = list(known)[-_MAX_EVIDENCE:]
+        known, evidence = self._known_evidence, self.run.context.evidence
+        new = [one for one in dict.fromkeys(facts.find_evidence(text)) if one not in known]
+        known.update(new)
+        evidence += new
+        known.difference_update(evidence[:-_MAX_EVIDENCE])
+        del evidence[:-_MAX_EVIDENCE]
+
+    @cached_property
+    def _known_evidence(self) -> set[str]:
+        return set(self.run.context.evidence)
 
     def warn(self, kind: WarningKind, text: str, subject: str = "") -> None:
         output = self.run.output

@@ -87,7 +87,7 @@ class RunWrites(BaseModel):
     """How often a server has failed each write, by signature and position."""
     failed_positions: dict[str, list[int]] = {}
     """By signature, the positions whose last try failed."""
-    written: list[str] = []
+    written: set[str] = set()
     """The signature and key of each write that was, or may have been, carried out."""
     skipped_repeats: list[str] = []
     """The calls whose results were given to a repeat that was not sent."""

@@ -72,11 +72,11 @@ def record_write(active: ActiveRun, name: str, call: CallPart, result: Result) -
         # A replay that the run has no record of is its own call, made again after a crash.
         if result.earlier_call and signature_and_key in writes.written:
             writes.skipped_repeats.append(result.earlier_call)
-        writes.written.append(signature_and_key)
+        writes.written.add(signature_and_key)
         active.add_evidence(call.arguments)
         return
     if error.code is Code.OUTCOME_UNKNOWN:
-        writes.written.append(signature_and_key)
+        writes.written.add(signature_and_key)
         id_ = str(FailureDetails.of(error).call_id)
         run.context.unknown_writes[id_] = describe_unknown_write(name, call.arguments, id_)
     elif result.is_stored_for_key:

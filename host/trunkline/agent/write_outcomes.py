@@ -193,9 +193,10 @@ def _outcomes_of_calls(run: RunData, catalog: Catalog, history: CallHistory) -> 
 
 def _own_writes(run: RunData, catalog: Catalog, calls: list[RunCall]) -> Iterator[RunCall]:
     own_ids, left_out = set[str](), find_superseded(calls, catalog)
+    tool_call_ids = set(run.writes.tool_call_ids)
     for index, call in enumerate(calls):
         row = call.row
-        is_own = row["tool_call_id"] in run.writes.tool_call_ids or row["parent"] in own_ids
+        is_own = row["tool_call_id"] in tool_call_ids or row["parent"] in own_ids
         if run.parent and not is_own:
             continue
         if is_code(row):

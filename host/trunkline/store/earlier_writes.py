@@ -33,12 +33,14 @@ _MATCHES = _HAS_HOLD | _HAS_KEY | _MAY_BE_RETRIED
 # With EXISTS, PostgreSQL may scan the table in the hope of an early match.
 _COUNT_MATCHES = PreparedStatement(sa.select(sa.func.count()).where(_MATCHES))
 
+# As expressions, these keep the database from using their indexes, which hold every write's rows.
+_STATUS, _FOLLOWS = _c.status.concat(""), _c.follows.concat("")
 _IS_CANDIDATE = _MATCHES & (sa.bindparam("of_any_age", type_=sa.Boolean) | _c.predates_persons)
 _IN_BATCH = (_c.arrived == sa.bindparam("arrived")) | (_c.batch == sa.bindparam("batch"))
 # Of the identical writes of one batch, only one can be the repeat of an earlier write.
 _IS_TAKEN = _c.idempotency_value.in_(
     sa.select(_c.idempotency_value)
-    .where(_IS_CANDIDATE, _c.follows.is_not(None), _IN_BATCH)
+    .where(_IS_CANDIDATE, _FOLLOWS.is_not(None), _IN_BATCH)
     .correlate(None)
 )
 _ENTRIES = sa.select(
@@ -49,10 +51,10 @@ _CANDIDATES = _ENTRIES.add_columns(_IS_TAKEN.label("is_taken")).where(_IS_CANDID
 
 # These conditions only save reading rows that `_affects` would refuse. Such rows can be many.
 _IS_RECENT = _c.lease > sa.bindparam("held_since")
-_IS_UNANSWERED = (_c.status == UNKNOWN) & _c.lease.is_not(None)
+_IS_UNANSWERED = (_STATUS == UNKNOWN) & _c.lease.is_not(None)
 _IS_SEPARATE_TRY = sa.bindparam("idempotent", type_=sa.Boolean) & (_IN_BATCH | _IS_TAKEN)
 _OTHERS = _CANDIDATES.where(
-    _MAY_BE_RETRIED | (~_IS_UNANSWERED & (_HAS_KEY | (_c.status == RUNNING) | _IS_RECENT))
+    _MAY_BE_RETRIED | (~_IS_UNANSWERED & (_HAS_KEY | (_STATUS == RUNNING) | _IS_RECENT))
 )
 _UNANSWERED = _CANDIDATES.where(
     _IS_UNANSWERED,
