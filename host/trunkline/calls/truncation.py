@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from itertools import accumulate, takewhile
 from typing import Any
 
+from pydantic_core import to_json
+
 from trunkline_common.json_values import Json, as_object, compact_json, is_array, is_object
 
 _MIN_SHARE, _MAX_ITEM, _PUNCTUATION = 200, 2000, 8
@@ -22,13 +24,18 @@ def cut_value(value: Any, room: int, mask: Callable[[Any], Any]) -> Any:
     """A masked copy of about `room` characters at most. Whatever is cut says so."""
     if isinstance(value, str):
         return cut_text(value, room, mask)
-    if not (is_object(value) or is_array(value)) or len(compact_json(value)) <= room:
+    if not (is_object(value) or is_array(value)) or _fits(value, room):
         return mask(value)
     if is_array(value):
         count = _count_that_fits(map(_min_size, value), room)
         cut = _cut_each(value[:count], room, mask)
         return cut if count == len(value) else [*cut, f"… ({len(value) - count:,} more)"]
     return _cut_object(as_object(value), room, mask)
+
+
+def _fits(value: object, room: int) -> bool:
+    """A character takes at least one byte, and bytes are counted much faster."""
+    return len(to_json(value)) <= room or len(compact_json(value)) <= room
 
 
 def _cut_object(value: Json, room: int, mask: Callable[[Any], Any]) -> Json:

@@ -45,6 +45,7 @@ class Redactor:
         } | dict(labels)
         self._patterns = patterns
         self._weak_passwords = weak_passwords or {}
+        self._all_texts = (*self._labels, *self._weak_passwords)
         self._weak_password_pattern = (
             _compile_credential_pattern(weak_passwords) if weak_passwords else None
         )
@@ -54,6 +55,8 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """A masked copy of plain text."""
+        if not (self._patterns or any(map(text.__contains__, self._all_texts))):
+            return text
         spans = [
             *self._find_texts(text),
             *self._find_weak_passwords(text),

@@ -9,6 +9,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import cast
 
+from pydantic_core import to_json
+
 from trunkline.store.rows import NewCall, new_id
 
 log = logging.getLogger(__name__)
@@ -25,12 +27,11 @@ class Spool:
         self._open: int | None = None
 
     def add(self, row: NewCall) -> None:
-        line = json.dumps({**row, "started": row["started"].isoformat()}) + "\n"
         try:
             if self._open is None:
                 self._open = self._start_file()
-            os.write(self._open, line.encode())
-        except OSError as error:  # the row is still in memory
+            os.write(self._open, to_json(row) + b"\n")
+        except (OSError, ValueError) as error:  # the row is still in memory
             log.debug("a call was not spooled: %s", error)
             self.end_batch()
 

@@ -116,21 +116,13 @@ class ServerConnection:
         try:
             yield
         finally:
-            self._busy -= 1
-            self._last_used = time.monotonic()
-            if self._retired:
-                self.retire()
+            self._end_use()
 
-    @contextmanager
-    def _calling(self, method: str, has_timed_out: Callable[[], bool]) -> Generator[None]:
-        if method == "tools/list":
-            yield
-            return
-        self._calls.append(has_timed_out)
-        try:
-            yield
-        finally:
-            self._calls.remove(has_timed_out)
+    def _end_use(self) -> None:
+        self._busy -= 1
+        self._last_used = time.monotonic()
+        if self._retired:
+            self.retire()
 
     @contextmanager
     def watching(self) -> Generator[None]:
@@ -166,18 +158,31 @@ class ServerConnection:
         if self.ended.is_set():
             raise NotSent("the connection had closed")
         options: RequestOptions = {"on_progress": on_progress} if on_progress else {}
-        with self.in_use(), self._calling(method, has_timed_out), self.router.serving(channel):
-            if self.is_stateless:
-                declared = self.router.roots.capabilities(channel)
-                meta: Json = {CLIENT_CAPABILITIES_META_KEY: declared}
-                if channel and channel.log_level:
-                    meta[LOG_LEVEL_META_KEY] = channel.log_level
-                params = params | {"_meta": params.get("_meta", {}) | meta}
-            elif channel and channel.log_level not in (None, self._log_level):
-                await self._set_log_level(channel.log_level)
-            return await self.send(
-                method, params, self.protocol, options, headers, is_write=is_write
-            )
+        is_call = method != "tools/list"
+        self._busy += 1
+        if is_call:
+            self._calls.append(has_timed_out)
+        try:
+            with self.router.serving(channel):
+                if self.is_stateless:
+                    params = params | {
+                        "_meta": params.get("_meta", {}) | self._client_meta(channel)
+                    }
+                elif channel and channel.log_level not in (None, self._log_level):
+                    await self._set_log_level(channel.log_level)
+                return await self.send(
+                    method, params, self.protocol, options, headers, is_write=is_write
+                )
+        finally:
+            if is_call:
+                self._calls.remove(has_timed_out)
+            self._end_use()
+
+    def _client_meta(self, channel: ClientChannel | None) -> Json:
+        meta: Json = {CLIENT_CAPABILITIES_META_KEY: self.router.roots.capabilities(channel)}
+        if channel and channel.log_level:
+            meta[LOG_LEVEL_META_KEY] = channel.log_level
+        return meta
 
     async def _set_log_level(self, level: str | None) -> None:
         self._log_level = level
