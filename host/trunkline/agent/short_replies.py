@@ -34,11 +34,9 @@ class _Vocabulary:
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         longest_first = sorted(self._known, key=len, reverse=True)
-        bounded = (
-            rf"(?<![a-z0-9]){word}(?![a-z0-9])" if word.isascii() else word
-            for word in longest_first
-        )
-        return re.compile("|".join(bounded))
+        english = "|".join(word for word in longest_first if word.isascii())
+        others = [word for word in longest_first if not word.isascii()]
+        return re.compile("|".join([*others, rf"(?<![a-z0-9])(?:{english})(?![a-z0-9])"]))
 
     def words_of(self, text: str) -> list[str]:
         """Without the padding. Empty if the text has any other word."""

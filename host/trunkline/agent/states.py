@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from trunkline.agent.outcome import Problem
+if TYPE_CHECKING:
+    from trunkline.agent.outcome import Problem
 
 
 class State(StrEnum):
@@ -51,7 +53,7 @@ class StopRun(Exception):
     """Raised by a step when the run cannot continue. `advice` says what a person should do."""
 
     def __init__(
-        self, problem: Problem, why: str, advice: str, *, resume_at: State | None = None
+        self, problem: "Problem", why: str, advice: str, *, resume_at: State | None = None
     ) -> None:
         """With `resume_at`, a person can later have the run continue in that state."""
         super().__init__(why)

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from bare_client import bare_client, gateway_of
 from trunkline.sources.mcp.last_start import MAX_AGE_SECONDS
 from workspace import UNRULY
 
@@ -84,6 +85,14 @@ def test_a_command_that_meets_the_server_refreshes_what_is_known(known, words):
 def test_an_edit_of_a_file_of_the_server_has_it_listed_again(known, name):
     append(known, name)
     assert listed(known) == ["new"]
+
+
+async def test_the_gateway_lists_a_server_again_only_after_its_code_changed(known):
+    for edited, tool in (("data.db", "u__old"), ("server.py", "u__new")):
+        append(known, edited)
+        async with bare_client(gateway_of(known), {}) as client:
+            assert tool in await client.tools()
+    assert len(known.noted("start")) == 2
 
 
 def test_an_edit_of_the_entry_has_it_listed_again(known):

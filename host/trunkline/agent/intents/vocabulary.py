@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from trunkline_common.han import HAN, has_han
 from trunkline_common.search import words
@@ -96,10 +97,12 @@ def normalize(text: str) -> str:
 
 
 def find_tokens(text: str) -> list[Token]:
-    return [
-        Token(*found.span(), found[0], "".join(words.pieces(found[0].lower())) or found[0])
-        for found in _TOKEN.finditer(text)
-    ]
+    return [Token(*found.span(), found[0], _stem(found[0])) for found in _TOKEN.finditer(text)]
+
+
+@lru_cache(maxsize=8192)
+def _stem(token: str) -> str:
+    return "".join(words.pieces(token.lower())) or token
 
 
 def stems_of(text: str) -> list[str]:
@@ -107,7 +110,7 @@ def stems_of(text: str) -> list[str]:
     found: list[str] = []
     for at, part in enumerate(SLOT.split(normalize(text))):
         is_slot = at % 2 == 1
-        found += [f"{{{part}}}"] if is_slot else [token.stem for token in find_tokens(part)]
+        found += [f"{{{part}}}"] if is_slot else map(_stem, _TOKEN.findall(part))
     return found
 
 
