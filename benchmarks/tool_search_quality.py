@@ -19,6 +19,8 @@ from trunkline.catalog.lessons import Lesson
 from trunkline.catalog.ranker import ToolRanker
 from trunkline_common.search.settings import DEFAULT_MODEL
 
+DEPTHS = (1, 5, 10)
+
 
 @dataclass(frozen=True)
 class Case:
@@ -34,7 +36,7 @@ def recalls(finder: ToolRanker, cases: list[Case]) -> dict[int, list[float]]:
             len(case.wanted.intersection(names[:k])) / len(case.wanted)
             for case, names in zip(cases, found, strict=True)
         ]
-        for k in (1, 5, 10)
+        for k in DEPTHS
     }
 
 
@@ -51,23 +53,23 @@ def measure(finder: ToolRanker, cases: list[Case]) -> str:
     return line
 
 
-def measure_learning(finder: ToolRanker, halves: tuple[list[Case], list[Case]]) -> str:
-    """Each half is scored with the other as its examples."""
-    before = recalls(finder, [*halves[0], *halves[1]])
-    after: dict[int, list[float]] = {k: [] for k in before}
-    for asked, taught in (halves, halves[::-1]):
-        finder.teach(Lesson(case.query, tuple(sorted(case.wanted))) for case in taught)
-        finder.embed()
-        for k, values in recalls(finder, asked).items():
-            after[k] += values
-    finder.teach([])
-    return "  ".join(f"Recall@{k} {mean(before[k]):.3f} -> {mean(after[k]):.3f}" for k in before)
+def measure_learning(finder: ToolRanker, splits: list[tuple[list[Case], list[Case]]]) -> str:
+    """Each half of each split is scored with the other half as its examples."""
+    before: dict[int, list[float]] = {k: [] for k in DEPTHS}
+    after: dict[int, list[float]] = {k: [] for k in DEPTHS}
+    for asked, taught in [*splits, *(split[::-1] for split in splits)]:
+        for totals, examples in ((after, taught), (before, [])):
+            finder.teach(Lesson(case.query, tuple(sorted(case.wanted))) for case in examples)
+            finder.embed()
+            for k, values in recalls(finder, asked).items():
+                totals[k] += values
+    return "  ".join(f"Recall@{k} {mean(before[k]):.3f} -> {mean(after[k]):.3f}" for k in DEPTHS)
 
 
-def split_by_tool(cases: list[Case]) -> tuple[list[Case], list[Case]]:
+def split_by_tool(cases: list[Case], seed: int) -> tuple[list[Case], list[Case]]:
     """No tool is in both halves."""
     tools = sorted({name for case in cases for name in case.wanted})
-    half = set(random.Random(0).sample(tools, len(tools) // 2))
+    half = set(random.Random(seed).sample(tools, len(tools) // 2))
     return [c for c in cases if c.wanted <= half], [c for c in cases if c.wanted.isdisjoint(half)]
 
 
@@ -101,10 +103,10 @@ def main() -> None:
         print(f"{queries.parent.name}/{queries.name}:  {measure(finder, cases)}", flush=True)
         fitting = [case for case in cases if case.wanted]
         if options.learning:
-            print(
-                "  other queries taught:", measure_learning(finder, (fitting[::2], fitting[1::2]))
-            )
-            print("  other tools taught:  ", measure_learning(finder, split_by_tool(fitting)))
+            by_tool = [split_by_tool(fitting, seed) for seed in range(3)]
+            by_query = [(fitting[::2], fitting[1::2])]
+            print("  other queries taught:", measure_learning(finder, by_query))
+            print("  other tools taught:  ", measure_learning(finder, by_tool))
         for size in (2, 3) if options.steps else ():
             print(f"  {size} requests joined:   ", show(recalls(finder, join(fitting, size))))
 

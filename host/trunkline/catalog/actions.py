@@ -47,6 +47,8 @@ class RequestedAction:
     """All that its verb may mean."""
     target: str
     first_word: str
+    rest: str = ""
+    """What follows the target, such as "from the ticket"."""
 
     @property
     def is_specific(self) -> bool:
@@ -61,8 +63,9 @@ class ToolActions:
     """By its name, or else by the first word of its description."""
     mentioned: frozenset[str]
     """Those, and the ones in its first sentence, its keywords and its arguments' choices."""
+    name_terms: frozenset[str]
     fields: frozenset[str]
-    """The terms of its arguments' names that its own name lacks."""
+    """The terms of its arguments' names."""
     summary_words: frozenset[str]
     """Those of its name and its first sentence."""
     effect: str | None
@@ -83,12 +86,13 @@ class ToolActions:
         verbs = [verb for text in texts for verb in find_verbs(text.lower())]
         # In `create_ticket`, "Open a ticket" only says the same again, and does not mean reading.
         mentioned = named.union(*(verb.actions for verb in verbs if not verb.actions & named))
-        fields = set(words.terms(arguments.names[:_MAX_CHARS])) - set(words.terms(card.own_name))
+        name_terms = frozenset(words.terms(card.own_name))
+        fields = frozenset(words.terms(arguments.names[:_MAX_CHARS]))
         summary = f"{words.split_identifier(card.own_name).lower()} {description}"
         summary_words = frozenset(
             w for one in words.split_tokens(summary) for w in (one, one.removesuffix("s"))
         )
-        return cls(named, mentioned, frozenset(fields), summary_words, card.effect)
+        return cls(named, mentioned, name_terms, fields, summary_words, card.effect)
 
     def undoes(self, request: RequestedAction) -> bool:
         """For any verb, known or not: `unpin_message` undoes "pin this"."""
@@ -96,6 +100,14 @@ class ToolActions:
 
     def has_verb_of(self, request: RequestedAction) -> bool:
         return request.first_word in self.summary_words
+
+    def changes_part(self, request: RequestedAction) -> bool:
+        """Removing a label, or a line from a file, is an update. Removing the file is not."""
+        if UPDATE not in self.named:
+            return False
+        target = words.query_terms(f"{request.target} {translations(request.target)}")[-1:]
+        is_inside = not self.name_terms.isdisjoint(words.query_terms(request.rest))
+        return self.name_terms.isdisjoint(target) and (is_inside or bool(self.fields & {*target}))
 
     def can_do(self, request: RequestedAction) -> bool:
         wanted = request.actions
@@ -106,9 +118,7 @@ class ToolActions:
         if wanted & self.mentioned or ANY in self.named:
             return True
         if UPDATE in self.named and READ not in wanted:
-            # "Remove the label" updates a ticket, and "remove the ticket" does not.
-            target = words.query_terms(f"{request.target} {translations(request.target)}")
-            return wanted <= STATE_CHANGES or not self.fields.isdisjoint(target[-1:])
+            return wanted <= STATE_CHANGES or self.changes_part(request)
         if request.is_specific:
             return False
         if UPDATE in wanted:
@@ -123,8 +133,9 @@ def requested_action(step: str) -> RequestedAction:
     text = text[lead_in.end() :] if lead_in else text
     verbs, first_word = list(find_verbs(text)), text.partition(" ")[0]
     if verbs and verbs[0].start == 0:
-        target = _TARGET_END.split(text[verbs[0].end :].strip())[0]
-        return RequestedAction(verbs[0].actions, _DETERMINER.sub(" ", target), first_word)
+        target, *rest = _TARGET_END.split(text[verbs[0].end :].strip())
+        target = _DETERMINER.sub(" ", target)
+        return RequestedAction(verbs[0].actions, target, first_word, " ".join(rest).strip())
     if verbs and (_OBJECT_FIRST.match(text) or _ends_keywords(text, verbs[-1])):
         target = _DETERMINER.sub(" ", text[: verbs[-1].start])
         return RequestedAction(verbs[-1].actions, target, first_word)

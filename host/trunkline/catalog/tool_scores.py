@@ -27,7 +27,7 @@ _NO_FIT_PENALTY = 0.1
 _VERB_WEIGHT = 0.5
 _MAX_JUDGED = 30
 _MIN_TARGET_SHARE = 0.3
-_MAX_CHARS_BESIDE_TARGET = 20
+_MAX_BARE_REQUEST_CHARS = 35
 _SYNONYM_MEANING = 0.55
 
 
@@ -69,10 +69,12 @@ class ToolScorer:
         keywords = self.index.keywords.postings.scores(terms, self.view.mask)
         meaning = self._meaning(query)
         scores = self._with_servers(self._fuse(query, keywords, meaning))
-        fits = self._have_action(query, scores) & self._have_target(query, meaning)
-        overlap = _overlap(keywords, fits, sum(terms.values()))
-        confident = _is_confident(query, overlap, meaning, fits)
+        fits = self._fits(query, scores, meaning)
         scores[~fits] -= _NO_FIT_PENALTY * spread_of(scores)
+        # If the best tool fits, those beside it only add to the evidence for its subject.
+        evidence = np.ones_like(fits) if fits[top_indexes(scores, 1)].any() else fits
+        overlap = _overlap(keywords, evidence, sum(terms.values()))
+        confident = _is_confident(query, overlap, meaning, evidence)
         if confident and all(request.is_specific for request in query.actions):
             # The verb is a rare word, and so favours a tool that has it with another target.
             best_fit = np.nanargmax(np.where(fits, scores, np.nan))
@@ -107,28 +109,25 @@ class ToolScorer:
     def _can_do(self, row: int, query: ToolQuery) -> bool:
         return any(map(self.view.tools[row].actions.can_do, query.actions))
 
-    def _have_action(self, query: ToolQuery, scores: Scores) -> Selection:
-        """Only the best tools are judged, and the others count as no fit."""
+    def _fits(self, query: ToolQuery, scores: Scores, meaning: Scores | None) -> Selection:
+        """Which tools do what a step asks. Only the best are judged, and the others are no fit."""
         best: list[int] = top_indexes(scores, _MAX_JUDGED).tolist()
         tools, fits = [self.view.tools[row].actions for row in best], np.zeros(len(scores), bool)
+        has_target = self._have_target(query, meaning)
         for request in query.actions:
-            if ANY in request.actions and any(tool.undoes(request) for tool in tools):
-                fits[best] |= np.array([tool.has_verb_of(request) for tool in tools], bool)
-            else:
-                fits[best] |= np.array([tool.can_do(request) for tool in tools], bool)
+            has_opposite = ANY in request.actions and any(tool.undoes(request) for tool in tools)
+            for row, tool in zip(best, tools, strict=True):
+                has_action = tool.has_verb_of(request) if has_opposite else tool.can_do(request)
+                fits[row] |= has_action and (has_target[row] or tool.changes_part(request))
         return fits
 
-    def _have_target(self, query: ToolQuery, meaning: Scores | None) -> Selection | bool:
+    def _have_target(self, query: ToolQuery, meaning: Scores | None) -> Selection:
         """A tool that deletes tickets has the verb of "delete a file", and is no fit for it."""
         request, *others = query.actions
-        if others or ANY in request.actions or not request.target:
-            return True
-        # In a longer request, "find a place to eat" says more after its target than in it.
-        if (
-            not request.is_specific
-            and len(query.text) > len(request.target) + _MAX_CHARS_BESIDE_TARGET
-        ):
-            return True
+        # "Find a place to eat" says more after its target than in it.
+        is_bare = not request.rest and len(query.text) <= _MAX_BARE_REQUEST_CHARS
+        if others or ANY in request.actions or not (request.is_specific or is_bare):
+            return np.ones(len(self.view.tools), bool)
         terms = weighted_terms(request.target)
         keywords = self.index.keywords.postings.scores(terms, self.view.mask)
         has_words = keywords >= _MIN_TARGET_SHARE * keywords.max()

@@ -90,6 +90,8 @@ ACTION = {"properties": {"action": {"enum": ["create", "delete"]}}}
         ("disable a webhook", card("update_webhook", "A webhook."), True),
         ("remove a label", card("update_label", "A label.", {"properties": {"label": {}}}), False),
         ("remove a label", card("update_issue", "A label.", {"properties": {"labels": {}}}), True),
+        ("remove a line from a webhook", card("edit_webhook", "A webhook."), True),
+        ("remove a webhook from a project", card("edit_webhook", "A webhook."), False),
         ("create a webhook", card("webhook", "A webhook."), True),
         ("create a webhook", card("webhook", "A webhook.", effect="read"), False),
         ("show a webhook", card("webhook", "A webhook.", effect="read"), True),
