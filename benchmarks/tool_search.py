@@ -1,4 +1,4 @@
-"""The speed of the tool ranker: beside FastMCP's on one set, then on 20,000 tools.
+"""The speed of the tool ranker: beside FastMCP's on one set, with lessons, on 20,000 tools.
 
     python benchmarks/tool_search.py SET [--fastmcp PYTHON]
 
@@ -18,6 +18,7 @@ from statistics import mean, median, quantiles
 
 from tool_search_sets import cards, name_of, rows
 
+from trunkline.catalog.lessons import Lesson
 from trunkline.catalog.ranker import ToolRanker
 from trunkline_common.search.settings import DEFAULT_MODEL
 
@@ -56,6 +57,7 @@ def main() -> None:
     parser.add_argument("set", type=Path)
     parser.add_argument("--fastmcp", metavar="PYTHON")
     parser.add_argument("--tools", type=int, default=20_000)
+    parser.add_argument("--lessons", type=int, default=5000)
     parser.add_argument("--queries", type=int, default=600)
     parser.add_argument("--embeddings", default=DEFAULT_MODEL)
     options = parser.parse_args()
@@ -70,6 +72,12 @@ def main() -> None:
         command = [options.fastmcp, script, options.set, str(options.queries)]
         theirs = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
         report(f"FastMCP {theirs['version']}", theirs["runs"], cases)
+
+    examples = [Lesson(case["query"], tuple(map(name_of, case["relevant"]))) for case in cases]
+    finder.teach(examples[at % len(examples)] for at in range(options.lessons))
+    finder.embed()
+    report(f"With {options.lessons:,} lessons", search(finder, listed, cases))
+    finder.teach([])
 
     copies = [json.loads(json.dumps(tools[at % len(tools)])) for at in range(options.tools)]
     listed = cards([t | {"server": f"s{at // 200}"} for at, t in enumerate(copies)])

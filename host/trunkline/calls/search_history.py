@@ -20,7 +20,7 @@ from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.store.locks import SEARCH_LOCK
 from trunkline.store.rows import OK, new_id, now, storable
-from trunkline.store.search_rows import StoredSearch, may_have_searches
+from trunkline.store.search_rows import StoredSearch, read_lessons_directly
 from trunkline.store.store import Store
 from trunkline_common.errors import Failure
 
@@ -103,9 +103,12 @@ class SearchHistory:
         self._next_refresh = time.monotonic() + _REFRESH_SECONDS
         if not self._uses_store:
             file = self._policy().registry.store_file
-            if file and not await asyncio.to_thread(may_have_searches, file):
+            stored = await asyncio.to_thread(read_lessons_directly, file) if file else None
+            if stored != {}:
+                self._uses_store = True  # from now on, so that only changes are read
+            if stored is not None:
+                self._keep(stored)
                 return
-            self._uses_store = True
         try:
             try:
                 if has_new_calls:
@@ -146,6 +149,8 @@ class SearchHistory:
             self._keep(stored)
 
     def _keep(self, stored: Mapping[str, StoredSearch]) -> None:
+        if not stored and not self._stored:
+            return
         if before := self._forget_before():
             stored = {id_: search for id_, search in stored.items() if search.searched >= before}
         self._lessons = {

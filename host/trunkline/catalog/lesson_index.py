@@ -24,17 +24,19 @@ _UNRELATED, _UNRELATED_BY_TERMS = 0.35, 0.2
 _STORED_TYPE = np.dtype("<f2")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class IndexedLesson:
     """A lesson with what it is compared by."""
 
     lesson: Lesson
     terms: TermCounts
-    actions: frozenset[str]
-    """Empty if its verb is not known."""
     vector: Vector | None = None
     is_embedded: bool = False
     """The model has seen it. It has no vector even so, if the model cannot read it."""
+
+    @cached_property
+    def actions(self) -> frozenset[str]:
+        return _actions(self.lesson.query)
 
 
 class LessonIndex:
@@ -139,7 +141,7 @@ def _model_tag(model: str) -> bytes:
 
 
 def _entry(lesson: Lesson) -> IndexedLesson:
-    return IndexedLesson(lesson, _unit_terms(lesson.query), _actions(lesson.query))
+    return IndexedLesson(lesson, _unit_terms(lesson.query))
 
 
 def _unit_terms(query: str) -> TermCounts:

@@ -1,9 +1,10 @@
-"""The rows of the table of searches, and a look at it that needs no database library."""
+"""The rows of the table of searches, and a quick way to read them at a command's start."""
 
+import json
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 
@@ -35,14 +36,30 @@ class ToolUse:
     started: datetime
 
 
-def may_have_searches(store_file: Path) -> bool:
-    """Opening the store properly would slow the start of a command that has no other use for it."""
+def read_lessons_directly(store_file: Path) -> dict[str, StoredSearch] | None:
+    """By id. None if a search is still open or the file cannot be read, so the store is needed.
+
+    Importing the store's libraries would double the time of `trunkline search`.
+    """
     if not store_file.is_file():
-        return False
+        return {}
     try:
         with closing(sqlite3.connect(store_file, timeout=0.1)) as conn:
+            conn.row_factory = sqlite3.Row
             if not conn.execute("PRAGMA table_info(host_searches)").fetchall():
-                return False
-            return bool(conn.execute("SELECT 1 FROM host_searches LIMIT 1").fetchall())
+                return {}
+            if conn.execute("SELECT 1 FROM host_searches WHERE open_until NOT NULL").fetchone():
+                return None
+            rows = conn.execute("SELECT * FROM host_searches WHERE taught NOT NULL").fetchall()
     except sqlite3.Error:
-        return True
+        return None
+    return {row["id"]: _as_search(row) for row in rows}
+
+
+def _as_search(row: sqlite3.Row) -> StoredSearch:
+    values = dict(row)
+    for name in ("searched", "seen", "taught"):
+        values[name] = datetime.fromisoformat(row[name]).replace(tzinfo=UTC)
+    for name in ("found", "tools"):
+        values[name] = tuple(json.loads(row[name]))
+    return StoredSearch(**values)

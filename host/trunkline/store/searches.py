@@ -1,6 +1,6 @@
 """The table of searches for tools: those that wait for a call, and those that are lessons."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
@@ -20,6 +20,51 @@ _c = searches.c
 _IS_LESSON, _IS_OPEN = _c.taught.is_not(None), _c.open_until.is_not(None)
 _parent = calls.alias("parent")
 
+# These are built once, because every search runs some of them.
+_IS_USE = sa.and_(
+    calls.c.status.concat("") == OK,  # so that the index on the person is used
+    calls.c.server != sa.bindparam("builtin_source"),
+    calls.c.parent.is_(None)
+    | sa.exists().where(
+        _parent.c.id == calls.c.parent, _parent.c.tool == sa.bindparam("code_tool")
+    ),
+)
+_HAS_NEW_USE = sa.exists().where(
+    calls.c.person == _c.person,
+    calls.c.started > _c.seen,
+    calls.c.started <= _c.open_until,
+    calls.c.client.is_not_distinct_from(_c.client),
+    calls.c.run_id.is_not_distinct_from(_c.run_id),
+    _IS_USE,
+)
+_FOLLOWED = searches.select().where(_IS_OPEN, _HAS_NEW_USE)
+_USES = (
+    sa.select(*calls.c["client", "run_id", "tool", "started"])
+    .where(
+        calls.c.person == sa.bindparam("person"),
+        calls.c.started > sa.bindparam("after"),
+        calls.c.client.is_not_distinct_from(sa.bindparam("client")),
+        calls.c.run_id.is_not_distinct_from(sa.bindparam("run_id")),
+        _IS_USE,
+    )
+    .order_by(calls.c.started)
+    .limit(_MAX_USES)
+)
+_OF_PERSON = _c.person == sa.bindparam("person")
+_PAST_NEWEST = sa.select(_c.id).order_by(_c.searched.desc()).offset(sa.bindparam("kept"))
+_LESSONS = _PAST_NEWEST.where(_IS_LESSON)
+_LESSONS_OF_PERSON = _LESSONS.where(_OF_PERSON)
+_OPEN_OF_PERSON = _PAST_NEWEST.where(_OF_PERSON, _IS_OPEN)
+_PAIRED_COLUMNS = ("seen", "open_until", "tools", "taught")
+# Another process may have paired it with later calls in the meantime.
+_SAVE = searches.update().where(
+    _c.id == sa.bindparam("search"), _IS_OPEN, _c.seen <= sa.bindparam("seen_now")
+)
+_DELETE_EARLIER = searches.delete().where(
+    _OF_PERSON, _IS_LESSON, _c.query == sa.bindparam("query"), _c.searched < sa.bindparam("before")
+)
+_DELETE_CLOSED = searches.delete().where(~_IS_OPEN, ~_IS_LESSON)
+
 
 class SearchTable:
     """The queries on searches, in one transaction."""
@@ -29,47 +74,36 @@ class SearchTable:
 
     def add(self, search: StoredSearch) -> None:
         self._conn.execute(searches.insert(), asdict(search))
-        self._close(self._past_newest(_MAX_OPEN_PER_PERSON, _c.person == search.person, _IS_OPEN))
+        if surplus := self._surplus(_OPEN_OF_PERSON, _MAX_OPEN_PER_PERSON, search.person):
+            self._close(_c.id.in_(surplus))
 
     def open_with_uses(
         self, builtin_source: str, code_tool: str
     ) -> list[tuple[list[StoredSearch], list[ToolUse]]]:
-        """For each person with new calls: their open searches and those calls, oldest first.
+        """For each person with new calls: their open searches and each client's calls, oldest first.
 
         The steps of a workflow are left out, because nobody chose them after a search.
         """
-        by_code = sa.exists().where(_parent.c.id == calls.c.parent, _parent.c.tool == code_tool)
-        is_use = sa.and_(
-            calls.c.status.concat("") == OK,  # so that the index on the person is used
-            calls.c.server != builtin_source,
-            calls.c.parent.is_(None) | by_code,
-        )
-        followed = sa.exists().where(
-            calls.c.person == _c.person,
-            calls.c.started > _c.seen,
-            calls.c.started <= _c.open_until,
-            calls.c.client.is_not_distinct_from(_c.client),
-            calls.c.run_id.is_not_distinct_from(_c.run_id),
-            is_use,
-        )
+        names = {"builtin_source": builtin_source, "code_tool": code_tool}
         by_person: dict[str, list[StoredSearch]] = {}
-        for search in self._read(searches.select().where(_IS_OPEN, followed).order_by(_c.searched)):
+        for search in sorted(self._read(_FOLLOWED, names), key=lambda one: one.searched):
             by_person.setdefault(search.person, []).append(search)
-        return [(theirs, self._uses_after(theirs, is_use)) for theirs in by_person.values()]
+        return [(theirs, self._uses_after(theirs, names)) for theirs in by_person.values()]
 
-    def save(self, changed: Iterable[StoredSearch]) -> None:
+    def save(self, changed: Sequence[StoredSearch]) -> None:
         """A lesson replaces the person's earlier one for the same query."""
         for search in changed:
-            row = searches.update().where(_c.id == search.id, _IS_OPEN, _c.seen <= search.seen)
-            values = {"seen": search.seen, "open_until": search.open_until}
-            self._conn.execute(row, values | {"tools": search.tools, "taught": search.taught})
+            values = {name: getattr(search, name) for name in _PAIRED_COLUMNS}
+            self._conn.execute(_SAVE, values | {"search": search.id, "seen_now": search.seen})
             if search.tools:
-                theirs = _c.person == search.person
-                is_earlier = (_c.query == search.query) & (_c.searched < search.searched)
-                self._delete(theirs & _IS_LESSON & is_earlier)
-                self._delete(self._past_newest(MAX_LESSONS_PER_PERSON, theirs, _IS_LESSON))
-        self._delete(~_IS_OPEN & ~_IS_LESSON)
-        self._delete(self._past_newest(MAX_LESSONS, _IS_LESSON))
+                same = {"person": search.person, "query": search.query, "before": search.searched}
+                self._conn.execute(_DELETE_EARLIER, same)
+        self._conn.execute(_DELETE_CLOSED)
+        for person in {search.person for search in changed if search.tools}:
+            if surplus := self._surplus(_LESSONS_OF_PERSON, MAX_LESSONS_PER_PERSON, person):
+                self._delete(_c.id.in_(surplus))
+        if surplus := self._surplus(_LESSONS, MAX_LESSONS):
+            self._delete(_c.id.in_(surplus))
 
     def has_expired(self, open_before: datetime, searched_before: datetime | None) -> bool:
         is_expired = _c.open_until < open_before
@@ -107,32 +141,25 @@ class SearchTable:
             self._conn.execute(searches.update().where(_c.id == id_), {"vector": vector})
 
     def _uses_after(
-        self, theirs: Sequence[StoredSearch], is_use: sa.ColumnElement[bool]
+        self, theirs: Sequence[StoredSearch], names: Mapping[str, str]
     ) -> list[ToolUse]:
-        after_any = [
-            (calls.c.started > one.seen)
-            & calls.c.client.is_not_distinct_from(one.client)
-            & calls.c.run_id.is_not_distinct_from(one.run_id)
-            for one in theirs
-        ]
-        query = sa.select(*calls.c["client", "run_id", "tool", "started"]).where(
-            calls.c.person == theirs[0].person,
-            calls.c.started > min(one.seen for one in theirs),
-            sa.or_(*after_any),
-            is_use,
-        )
-        rows = self._conn.execute(query.order_by(calls.c.started).limit(_MAX_USES))
-        return [ToolUse(*row) for row in rows]
+        uses: list[ToolUse] = []
+        for client, run_id in {(one.client, one.run_id) for one in theirs}:
+            after = min(one.seen for one in theirs if (one.client, one.run_id) == (client, run_id))
+            scope = {"person": theirs[0].person, "client": client, "run_id": run_id, "after": after}
+            uses += (ToolUse(*row) for row in self._conn.execute(_USES, {**scope, **names}))
+        return uses
 
-    def _read(self, query: sa.Select[Any]) -> list[StoredSearch]:
-        rows: list[dict[str, Any]] = [dict(row) for row in self._conn.execute(query).mappings()]
+    def _read(
+        self, query: sa.Select[Any], values: Mapping[str, str] | None = None
+    ) -> list[StoredSearch]:
+        rows: list[dict[str, Any]] = [*map(dict, self._conn.execute(query, values).mappings())]
         for row in rows:
             row["found"], row["tools"] = tuple(row["found"]), tuple(row["tools"])
         return [StoredSearch(**row) for row in rows]
 
-    def _past_newest(self, count: int, *among: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
-        surplus = sa.select(_c.id).where(*among).order_by(_c.searched.desc()).offset(count)
-        return _c.id.in_(self._conn.scalars(surplus).all())
+    def _surplus(self, newest_first: sa.Select[Any], kept: int, person: str = "") -> list[str]:
+        return list(self._conn.scalars(newest_first, {"person": person, "kept": kept}))
 
     def _close(self, which: sa.ColumnElement[bool]) -> None:
         self._delete(which & ~_IS_LESSON)
