@@ -6,6 +6,7 @@ import gc
 _ALLOCATIONS_IN_A_START = 300_000
 """More than the imports of any command make."""
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
+"""A gateway's full collection walks the connections of all persons, so it must be rare."""
 
 
 def collect_garbage_rarely() -> None:

@@ -1,6 +1,5 @@
 """The commands `serve` and `console`."""
 
-import gc
 import sys
 from typing import Annotated
 
@@ -49,7 +48,6 @@ def serve(
     check_only(only)
     if http is None and sys.stdin.isatty():
         print_message("Waiting for an MCP client on stdin. `trunkline install CLIENT` sets one up.")
-    gc.disable()  # until it serves: during imports, collection is slow and finds nothing
     from trunkline.gateway import server
 
     make_console = None

@@ -1,7 +1,6 @@
 """`trunkline serve`: runs the gateway on stdio or HTTP, and follows edits to the registry."""
 
 import asyncio
-import gc
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from trunkline.gateway.gateway import Gateway
 from trunkline.guard.permissions import Identity
 from trunkline.registry.globs import Globs
 from trunkline.runtime.runtime import Runtime
+from trunkline_common.garbage import end_start
 
 if TYPE_CHECKING:
     from starlette.types import Receive, Scope, Send
@@ -69,7 +69,7 @@ async def _serve_on_stdio(gateway: Gateway, runtime: Runtime, who: Identity) -> 
     from trunkline.gateway.stdio import serve_stdio
 
     async with runtime.following_edits(on_reload=gateway.review):
-        _enable_gc()
+        end_start()
         await serve_stdio(gateway, who)
 
 
@@ -104,7 +104,7 @@ async def _serve_on_http(
     timer = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, review_regularly)
     try:
         async with runtime.following_edits(access.check, review):
-            _enable_gc()
+            end_start()
             await serve_app(access, host, port, partial(print_mcp_address, "trunkline"), is_busy)
     finally:
         timer.cancel()
@@ -122,10 +122,3 @@ def _raise_open_file_limit() -> None:
         if 0 < soft < wanted:
             with suppress(OSError, ValueError):  # macOS has a lower limit than it reports
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def _enable_gc() -> None:
-    gc.freeze()  # our many classes need not be walked again in the middle of a call
-    # A full collection walks the connections of all persons, so it must be rare.
-    gc.set_threshold(10_000)
-    gc.enable()
