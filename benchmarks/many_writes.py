@@ -77,6 +77,11 @@ async def one_by_one_unknown(host, _model, numbers, key):
         assert result.error.code == "OUTCOME_UNKNOWN", result.text
 
 
+async def one_by_one_workflows(host, model, numbers, key):
+    for turn, number in enumerate(numbers):
+        await workflow(host, model, [number], key and f"{key}{turn}")
+
+
 async def workflow(host, _model, numbers, key):
     result = await host.call("skills__post", {"numbers": numbers}, key=key)
     assert not result.error, result.text
@@ -101,7 +106,8 @@ async def agent_code(host, model, numbers, _key):
 
 WITH_LISTS = [route, route_twice, route_unknown, route_workflows, workflow, agent_plan]
 CASES = {
-    one.__name__: one for one in [*WITH_LISTS, code, agent_code, one_by_one, one_by_one_unknown]
+    one.__name__: one
+    for one in [*WITH_LISTS, code, agent_code, one_by_one, one_by_one_unknown, one_by_one_workflows]
 }
 
 

@@ -20,6 +20,36 @@ from trunkline.store.tables import code_calls, workflows
 _c = workflows.c
 
 
+def _can_continue(since: object, moment: object) -> sa.ColumnElement[bool]:
+    return (_c.updated > since) | (_c.kept_until > moment)
+
+
+_WITH_KEY = workflows.select().where(_c.id == sa.bindparam("id"))
+
+_IS_OF_OTHER_MESSAGE = _c.arrived.is_distinct_from(sa.bindparam("arrived"))
+_HAS_JUST_ENDED = _c.ended >= sa.bindparam("arrived")
+_IDENTICAL = sa.select(_c.id).where(
+    _c.fingerprint == sa.bindparam("fingerprint"), _IS_OF_OTHER_MESSAGE
+)
+# Each part is one range of an index, so the many calls that finished earlier are not read.
+_CANDIDATES = sa.union_all(
+    sa.select(_c.id).where(_c.id.in_([sa.bindparam("id"), sa.bindparam("awaited")])),
+    _IDENTICAL.where(_c.finished.is_(None)),
+    _IDENTICAL.where(_c.finished == sa.false()),
+    _IDENTICAL.where(_c.finished == sa.true(), _HAS_JUST_ENDED),
+)
+_WITHOUT_KEY = (
+    workflows.select()
+    .where(
+        _c.id.in_(_CANDIDATES),
+        _IS_OF_OTHER_MESSAGE,
+        _c.finished.is_not(True) | _HAS_JUST_ENDED | (_c.id == sa.bindparam("awaited")),
+        _can_continue(sa.bindparam("since"), sa.bindparam("now")),
+    )
+    .order_by(_c.updated)
+)
+
+
 @dataclass(frozen=True)
 class ProgressClaim:
     """The store's answer to a `ProgressRequest`: what to do, and with which progress."""
@@ -39,13 +69,15 @@ class ProgressTable:
 
     def claim(self, call: ProgressRequest, fresh: str) -> ProgressClaim:
         """Continue a workflow that stopped, wait for or join a running one, or start `fresh`."""
-        same = _c.id == call.id
-        if not call.keyed:
-            same = (same | (_c.fingerprint == call.fingerprint)) & _can_continue(call.since)
-            recent = (_c.ended >= call.arrived) | (_c.id == call.awaited)
-            same &= _c.finished.is_not(True) | recent
-            same &= _c.arrived.is_distinct_from(call.arrived)  # those are of its own message
-        rows = self._conn.execute(workflows.select().where(same).order_by(_c.updated)).all()
+        values = {
+            "id": call.id,
+            "fingerprint": call.fingerprint,
+            "arrived": call.arrived,
+            "awaited": call.awaited,
+            "since": call.since,
+            "now": now(),
+        }
+        rows = self._conn.execute(_WITH_KEY if call.keyed else _WITHOUT_KEY, values).all()
         claims = [claim for row in rows if (claim := _claim_on(row, call))]
         claim = min(claims, key=lambda one: ("join", "wait", "run").index(one.action), default=None)
         mine = {"owner": call.call_id, "arrived": call.arrived, "updated": now()}
@@ -109,17 +141,13 @@ class ProgressTable:
 
     def purge_calls(self, before: datetime) -> None:
         """Those of code that is gone, or that has no key and stopped too long ago to continue."""
-        can_continue = _c.keyed.is_(True) | _can_continue(before)
+        can_continue = _c.keyed.is_(True) | _can_continue(before, now())
         kept = sa.select(_c.id).where(_c.id == code_calls.c.progress_id, can_continue)
         self._conn.execute(code_calls.delete().where(~kept.exists()))
 
     def _change(self, id_: str, owner: str, **values: object) -> bool:
         mine = workflows.update().where(_c.id == id_, _c.owner == owner)
         return self._conn.execute(mine.values(values)).rowcount == 1
-
-
-def _can_continue(since: datetime) -> sa.ColumnElement[bool]:
-    return (_c.updated > since) | (_c.kept_until > now())
 
 
 def _claim_on(row: sa.Row[Any], call: ProgressRequest) -> ProgressClaim | None:

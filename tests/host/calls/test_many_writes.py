@@ -22,8 +22,12 @@ def work_per_write(cases, kind):
 @pytest.mark.parametrize(
     ("cases", "kind", "counts"),
     [
-        (["route_twice", "workflow", "agent_code"], "identical", ["python_calls", "sqlite_steps"]),
-        (["route_unknown", "agent_plan"], "distinct", ["python_calls", "sqlite_steps"]),
+        (
+            ["route_twice", "one_by_one_workflows", "agent_code"],
+            "identical",
+            ["python_calls", "sqlite_steps"],
+        ),
+        (["route_unknown", "workflow", "agent_plan"], "distinct", ["python_calls", "sqlite_steps"]),
         # The database still passes over the identical rows, but does not return them.
         (["route_unknown", "route_workflows"], "identical", ["python_calls"]),
     ],
