@@ -16,6 +16,7 @@ from trunkline.store.retries import (
 )
 from trunkline.store.rows import LEASE, new_id, now
 from trunkline.store.tables import code_calls, workflows
+from trunkline_common.database import UtcDateTime
 
 _c = workflows.c
 
@@ -44,7 +45,9 @@ _WITHOUT_KEY = (
         _c.id.in_(_CANDIDATES),
         _IS_OF_OTHER_MESSAGE,
         _c.finished.is_not(True) | _HAS_JUST_ENDED | (_c.id == sa.bindparam("awaited")),
-        _can_continue(sa.bindparam("since"), sa.bindparam("now")),
+        _can_continue(
+            sa.bindparam("since", type_=UtcDateTime), sa.bindparam("now", type_=UtcDateTime)
+        ),
     )
     .order_by(_c.updated)
 )
