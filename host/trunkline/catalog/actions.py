@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from trunkline.catalog.card import ToolCard, argument_texts
@@ -34,12 +35,13 @@ _TARGET_END = re.compile(
     r"\b(?:from|to|in|into|on|off|down|of|for|at|with|so|because)\b|[,.;，。；]"
 )
 _DETERMINER = re.compile("^[把将]|[一这那][个些下条份张]|我们?的|所有")
+_CONTAINER = re.compile("^.*[中里内下](?:的|删除|移除)")
 _SENTENCE_END = re.compile(r"[.!]\s|[。！\n]")
 _MAX_KEYWORD_CHARS = 4
 _MAX_KEYWORDS = 3
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RequestedAction:
     """What a step of a request orders: "delete" and "file" in "please delete a file for me"."""
 
@@ -49,6 +51,10 @@ class RequestedAction:
     first_word: str
     rest: str = ""
     """What follows the target, such as "from the ticket"."""
+
+    @cached_property
+    def target_terms(self) -> list[str]:
+        return _terms_in_both_languages(self.target)
 
     @property
     def is_specific(self) -> bool:
@@ -66,6 +72,8 @@ class ToolActions:
     name_terms: frozenset[str]
     fields: frozenset[str]
     """The terms of its arguments' names."""
+    target_terms: frozenset[str]
+    """What it acts on. "Delete a slide from a file" acts on slides."""
     summary_words: frozenset[str]
     """Those of its name and its first sentence."""
     effect: str | None
@@ -92,7 +100,9 @@ class ToolActions:
         summary_words = frozenset(
             w for one in words.split_tokens(summary) for w in (one, one.removesuffix("s"))
         )
-        return cls(named, mentioned, name_terms, fields, summary_words, card.effect)
+        return cls(
+            named, mentioned, name_terms, fields, _target_terms(card), summary_words, card.effect
+        )
 
     def undoes(self, request: RequestedAction) -> bool:
         """For any verb, known or not: `unpin_message` undoes "pin this"."""
@@ -105,9 +115,12 @@ class ToolActions:
         """Removing a label, or a line from a file, is an update. Removing the file is not."""
         if UPDATE not in self.named:
             return False
-        target = words.query_terms(f"{request.target} {translations(request.target)}")[-1:]
+        target = request.target_terms[-1:]
         is_inside = not self.name_terms.isdisjoint(words.query_terms(request.rest))
         return self.name_terms.isdisjoint(target) and (is_inside or bool(self.fields & {*target}))
+
+    def acts_on(self, request: RequestedAction) -> bool:
+        return not self.target_terms.isdisjoint(request.target_terms)
 
     def can_do(self, request: RequestedAction) -> bool:
         wanted = request.actions
@@ -140,6 +153,17 @@ def requested_action(step: str) -> RequestedAction:
         target = _DETERMINER.sub(" ", text[: verbs[-1].start])
         return RequestedAction(verbs[-1].actions, target, first_word)
     return RequestedAction(frozenset({ANY}), "", first_word)
+
+
+def _target_terms(card: ToolCard) -> frozenset[str]:
+    sentence = _SENTENCE_END.split(card.description[:_MAX_CHARS].strip())[0]
+    target = _CONTAINER.sub("", requested_action(sentence).target or sentence)
+    texts = [words.split_identifier(card.own_name), card.title, *card.keywords, target]
+    return frozenset(_terms_in_both_languages(" ".join(texts)))
+
+
+def _terms_in_both_languages(text: str) -> list[str]:
+    return words.query_terms(f"{text} {translations(text)}")
 
 
 def _ends_keywords(text: str, verb: Verb) -> bool:

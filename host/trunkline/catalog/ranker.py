@@ -24,7 +24,7 @@ from trunkline_common.search.vector_cache import Vector, round_as_stored
 
 _MAX_QUERY_CHARS = 20_000
 _BATCH = 128
-_MAX_STEPS = 4
+_MAX_CLAUSES, _MAX_STEPS = 12, 4
 _STEP_CHOICES, _STEP_TOLERANCE = 10, 0.3
 _PLACES_FOR_STEPS = 5
 """The best tool for each step is among this many first results."""
@@ -112,17 +112,11 @@ class ToolRanker:
             index, view, self._lessons, person, self._fusion, self._embedder.baseline
         )
         clauses = split_clauses(query)
-        implied = implied_steps(query)[:_MAX_STEPS]
-        steps = [*implied, *clauses][:_MAX_STEPS] if limit > 1 else []
-        whole, *scored_steps = map(scorer.score, self._queries(query, clauses, steps))
+        [whole] = map(scorer.score, self._queries({query: clauses or [query]}))
         order: list[int] = top_indexes(whole.scores, limit).tolist()
-        places = min(limit, _PLACES_FOR_STEPS)
-        for_steps = [
-            _tool_for(scored, shown=[] if step in implied else order[:places])
-            for step, scored in zip(steps, scored_steps, strict=True)
-            if scored.confident
-        ]
-        order = _with_tools_among_first(order, for_steps, places)
+        if (places := min(limit, _PLACES_FOR_STEPS)) > 1:
+            for_steps = self._tools_for_steps(scorer, implied_steps(query), clauses, order[:places])
+            order = _with_tools_among_first(order, for_steps, places)
         named = _named(index, view, query)
         positions = dict.fromkeys([*named, *view.positions[order].tolist()])
         names = [index.keywords.entries[at].card.key for at in positions]
@@ -131,12 +125,24 @@ class ToolRanker:
     def close(self) -> None:
         self._embedder.close()
 
-    def _queries(self, request: str, clauses: list[str], steps: list[str]) -> list[ToolQuery]:
-        """The whole request, and then each step."""
-        texts = [self._glossary.expand(text) for text in (request, *steps)]
+    def _tools_for_steps(
+        self, scorer: ToolScorer, implied: list[str], clauses: list[str], shown: list[int]
+    ) -> list[int]:
+        """A clause whose best keyword match is shown anyway is not embedded, which is slow."""
+        by_keywords = {clause: scorer.best_by_keywords(clause) for clause in clauses[:_MAX_CLAUSES]}
+        tools = [row for row in by_keywords.values() if row is not None and row in shown]
+        steps = [*implied, *(clause for clause, row in by_keywords.items() if row not in shown)]
+        queries = {step: [step] for step in steps[:_MAX_STEPS]}
+        for step, scored in zip(queries, map(scorer.score, self._queries(queries)), strict=True):
+            if scored.confident:
+                tools.append(_tool_for(scored, [] if step in implied else shown))
+        return tools
+
+    def _queries(self, clauses_by_text: Mapping[str, Sequence[str]]) -> list[ToolQuery]:
+        texts = list(map(self._glossary.expand, clauses_by_text))
         all_actions = [
-            [requested_action(name_locations(part)) for part in parts]
-            for parts in (clauses or [request], *([step] for step in steps))
+            [requested_action(name_locations(clause)) for clause in clauses[:_MAX_CLAUSES]]
+            for clauses in clauses_by_text.values()
         ]
         readable = list(map(self._readable, texts))
         return [
@@ -149,7 +155,7 @@ class ToolRanker:
     def _query_vectors(self, texts: Sequence[str]) -> list[Vector | None]:
         if self._index.vectors is None:
             return [None] * len(texts)
-        if not self._is_remote or len(texts) == 1:
+        if not self._is_remote or len(texts) < 2:
             return list(map(self._embedder.query, texts))
         with ThreadPoolExecutor(len(texts)) as pool:
             return list(pool.map(self._embedder.query, texts))

@@ -28,7 +28,7 @@ _VERB_WEIGHT = 0.5
 _MAX_JUDGED = 30
 _MIN_TARGET_SHARE = 0.3
 _MAX_BARE_REQUEST_CHARS = 35
-_SYNONYM_MEANING = 0.55
+_SYNONYM_MEANING, _MEANING_TOLERANCE = 0.55, 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +82,10 @@ class ToolScorer:
         scored = ScoredTools(scores, confident)
         return self._with_lessons(query, scored) if self.lessons.entries else scored
 
+    def best_by_keywords(self, text: str) -> int | None:
+        keywords = self.index.keywords.postings.scores(weighted_terms(text), self.view.mask)
+        return int(keywords.argmax()) if keywords.any() else None
+
     def _meaning(self, query: ToolQuery) -> Scores | None:
         """0 for a tool that has nothing to do with the text, and at most 1."""
         if self.index.vectors is None or query.vector is None:
@@ -113,7 +117,7 @@ class ToolScorer:
         """Which tools do what a step asks. Only the best are judged, and the others are no fit."""
         best: list[int] = top_indexes(scores, _MAX_JUDGED).tolist()
         tools, fits = [self.view.tools[row].actions for row in best], np.zeros(len(scores), bool)
-        has_target = self._have_target(query, meaning)
+        has_target = self._have_target(query, best, meaning)
         for request in query.actions:
             has_opposite = ANY in request.actions and any(tool.undoes(request) for tool in tools)
             for row, tool in zip(best, tools, strict=True):
@@ -121,7 +125,7 @@ class ToolScorer:
                 fits[row] |= has_action and (has_target[row] or tool.changes_part(request))
         return fits
 
-    def _have_target(self, query: ToolQuery, meaning: Scores | None) -> Selection:
+    def _have_target(self, query: ToolQuery, best: list[int], meaning: Scores | None) -> Selection:
         """A tool that deletes tickets has the verb of "delete a file", and is no fit for it."""
         request, *others = query.actions
         # "Find a place to eat" says more after its target than in it.
@@ -131,8 +135,13 @@ class ToolScorer:
         terms = weighted_terms(request.target)
         keywords = self.index.keywords.postings.scores(terms, self.view.mask)
         has_words = keywords >= _MIN_TARGET_SHARE * keywords.max()
+        acts_on_it = [self.view.tools[row].actions.acts_on(request) for row in best]
+        if request.is_specific and any(acts_on_it):
+            has_words[best] &= acts_on_it
         if meaning is None or query.is_translated:
             return has_words
+        if not keywords.any():
+            return meaning >= np.nanmax(meaning) - _MEANING_TOLERANCE
         return has_words | (meaning >= _SYNONYM_MEANING)
 
     def _with_lessons(self, query: ToolQuery, scored: ScoredTools) -> ScoredTools:

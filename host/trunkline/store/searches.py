@@ -80,7 +80,7 @@ class SearchTable:
     def open_with_uses(
         self, builtin_source: str, code_tool: str
     ) -> list[tuple[list[StoredSearch], list[ToolUse]]]:
-        """For each person with new calls: their open searches and each client's calls, oldest first.
+        """For each person with new calls: their open searches, and those calls.
 
         The steps of a workflow are left out, because nobody chose them after a search.
         """
