@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -37,7 +37,8 @@ _HAS_NEW_USE = sa.exists().where(
     calls.c.run_id.is_not_distinct_from(_c.run_id),
     _IS_USE,
 )
-_FOLLOWED = searches.select().where(_IS_OPEN, _HAS_NEW_USE)
+# SQLite uses the index for a range, and not for IS NOT NULL.
+_FOLLOWED = searches.select().where(_c.open_until > datetime(1970, 1, 1, tzinfo=UTC), _HAS_NEW_USE)
 _USES = (
     sa.select(*calls.c["client", "run_id", "tool", "started"])
     .where(
