@@ -127,6 +127,7 @@ class HybridSearch:
         self._refused: set[int] = set()
         self._catch_up_lock = threading.Lock()
         self._first_pass_done, self._closed = threading.Event(), threading.Event()
+        self._delay, self._delay_ended = 0.0, threading.Event()
         self._thread = threading.Thread(
             target=self._update_in_background, name="vectors", daemon=True
         )
@@ -157,9 +158,16 @@ class HybridSearch:
         with self._catch_up_lock:
             return sorted({*self._pending, *self._refused})
 
-    def start(self) -> None:
-        """Run `catch_up` regularly in a thread. It also sees other processes' writes."""
+    def start(self, delay: float = 0) -> None:
+        """Run `catch_up` regularly in a thread. It also sees other processes' writes.
+
+        The model loads after `delay` seconds, or at `end_delay`.
+        """
+        self._delay = delay
         self._thread.start()
+
+    def end_delay(self) -> None:
+        self._delay_ended.set()
 
     def wait(self, seconds: float) -> bool:
         """Wait up to `seconds` for the first `catch_up` after `start`. Return whether it ended.
@@ -172,6 +180,7 @@ class HybridSearch:
         """Stop the thread and close the embedder. Call it before closing the database."""
         self._closed.set()
         self._embedder.close()
+        self.end_delay()
         if self._thread.is_alive():
             self._thread.join()
 
@@ -317,6 +326,7 @@ class HybridSearch:
 
     def _update_in_background(self) -> None:
         try:
+            self._delay_ended.wait(self._delay)
             while self._embedder.load():
                 try:
                     self.catch_up()

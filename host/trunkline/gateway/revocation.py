@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from trunkline.calls.audit_log import CallEnded
 from trunkline.calls.call import CallTrace
 from trunkline.gateway.channels import RequestChannel
 from trunkline.gateway.client_request import ClientRequest
@@ -13,6 +14,9 @@ from trunkline.runtime.runtime import Runtime
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
 
+if TYPE_CHECKING:
+    from trunkline.calls.audit_log import AuditLog, CallEnded
+
 
 class Revocations:
     """Tracks the running requests, so that it can stop them.
@@ -21,13 +25,17 @@ class Revocations:
     """
 
     def __init__(self, runtime: Runtime, principal: str | None) -> None:
-        self._principal = principal
-        self._audit_log, self._authorizer = runtime.audit_log, runtime.authorizer
+        self._runtime, self._principal = runtime, principal
         self._find_principal = runtime.find_principal
         self._running: set[ClientRequest] = set()
         self._deferred_cancels: dict[RequestChannel, Callable[[], object]] = {}
         """The channels that wait for a sent write, each with the function that cancels the rest."""
-        self._audit_log.on_call_end(self._on_call_end)
+
+    @cached_property
+    def _audit_log(self) -> "AuditLog":
+        """No call's end matters before the first look at the running calls."""
+        self._runtime.audit_log.on_call_end(self._on_call_end)
+        return self._runtime.audit_log
 
     async def run(
         self, request: ClientRequest, handle: Callable[[ClientRequest], Awaitable[Json]]
@@ -70,7 +78,7 @@ class Revocations:
             ):
                 self._cancel_after_writes(channel, channel.task.cancel)
 
-    def _on_call_end(self, _: CallEnded) -> None:
+    def _on_call_end(self, _: "CallEnded") -> None:
         """Called as each call ends, and so before a workflow can send its next step."""
         if self._deferred_cancels:
             for channel in [one for one in self._deferred_cancels if not self._has_sent_write(one)]:
@@ -98,7 +106,7 @@ class Revocations:
     def _lost_permission(self, traces: list[CallTrace]) -> str | None:
         """For calls that were sent. The pipeline checks any other call again before it sends it."""
         for trace in traces:
-            if trace.tool and self._authorizer.has_lost_permission(trace):
+            if trace.tool and self._runtime.authorizer.has_lost_permission(trace):
                 name = trace.call.actor.principal.name
                 return f"{name} may no longer use {trace.tool.name}."
         return None

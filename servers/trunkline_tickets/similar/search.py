@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 MAX_WAIT_SECONDS = 15
 """How long searches wait, in all, for one batch of new tickets to be embedded."""
+_MODEL_DELAY_SECONDS = 0.5
+"""A command that starts the server for one search, which words answer, has ended by then."""
 _CANDIDATES = 30
 _EXACT_CANDIDATES = 10
 _FEW_PENDING = 10
@@ -35,7 +37,7 @@ _FEW_PENDING = 10
 class SimilaritySearch:
     """Searches tickets by keywords and by meaning.
 
-    The embedding model loads at the first search.
+    The embedding model loads when a search needs it, or soon after the first search.
     """
 
     def __init__(self, database: Database, embeddings: Embeddings) -> None:
@@ -65,11 +67,14 @@ class SimilaritySearch:
         with self._lock:
             if self._vectors is None:
                 self._vectors = TicketVectors(self._database, self._embeddings)
-                self._vectors.start()
+                self._vectors.start(_MODEL_DELAY_SECONDS)
+            else:
+                self._vectors.end_delay()
             return self._vectors
 
     def _wait(self, vectors: "TicketVectors") -> bool:
         """Wait for the vectors that are being made. Return False if the time was already used."""
+        vectors.end_delay()
         with self._lock:
             deadline = self._wait_until = self._wait_until or time.monotonic() + MAX_WAIT_SECONDS
         has_time = time.monotonic() < deadline

@@ -3,14 +3,16 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from trunkline.registry.loader import Registry
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.errors import CannotStart
-from trunkline.sources.mcp.sandbox.host_files import HostFiles
 from trunkline.sources.mcp.sandbox.paths import is_within, links_on_the_way, real_path
 from trunkline.sources.mcp.sandbox.system_files import KERNEL_FOLDERS
+
+if TYPE_CHECKING:
+    from trunkline.sources.mcp.sandbox.host_files import HostFiles
 
 _SQLITE_HEADER = b"SQLite format 3\0"
 
@@ -40,7 +42,7 @@ class Sandbox:
         place = ("servers", self.server_name, "sandbox", *keys)
         return CannotStart(self.registry.document.problem(place, reason))
 
-    def checked_paths(self, key: Literal["read", "write"], host: HostFiles) -> list[Path]:
+    def checked_paths(self, key: Literal["read", "write"], host: "HostFiles") -> list[Path]:
         """The paths under a key. Creates the missing folders of `write`. Raises `CannotStart`."""
         paths: list[Path] = []
         writable = self.writable_by_servers()
@@ -76,7 +78,7 @@ class _BadPath(Exception):
     """A path that cannot be granted. The message gives the reason and the fix."""
 
 
-def _check_reachable(path: Path, host: HostFiles, writable: list[Path]) -> None:
+def _check_reachable(path: Path, host: "HostFiles", writable: list[Path]) -> None:
     real = real_path(path)
     if is_within(real, KERNEL_FOLDERS):
         raise _BadPath(f"{path} is in /proc or /dev, which cannot be granted. Remove it.")
@@ -95,7 +97,7 @@ def _check_reachable(path: Path, host: HostFiles, writable: list[Path]) -> None:
             )
 
 
-def _check_writable(path: Path, host: HostFiles) -> None:
+def _check_writable(path: Path, host: "HostFiles") -> None:
     real = real_path(path)
     for own in (*host.private, host.state_folder, *host.code):
         if any(step.is_relative_to(real) for step in (*links_on_the_way(own), real_path(own))):
