@@ -154,7 +154,10 @@ class Cluster:
                 "trusted": True,
                 "tools": {"create_ticket": once},
             },
-            "ledger": {"url": f"http://127.0.0.1:{ledger}/mcp"},
+            "ledger": {
+                "url": f"http://127.0.0.1:{ledger}/mcp",
+                "tools": {"post": {"effect": "write"}},
+            },
         }
         registry = {
             "store": self.store,

@@ -1,7 +1,7 @@
 """Journalled writes a second through several gateways that share one PostgreSQL store.
 
     python benchmarks/cluster_writes.py postgresql://USER@127.0.0.1:PORT/NAME
-        [--gateways 3] [--callers 64] [--seconds 10] [--rounds 3] [--against CHECKOUT]
+        [--gateways 3] [--callers 64] [--seconds 3] [--rounds 7] [--against CHECKOUT]
 
 Linux only. Each caller keeps one HTTP connection to one gateway, and sends distinct writes with a
 key, one after another, to a server that does no work. The callers are one person, and then a person
@@ -133,6 +133,9 @@ async def measure(clusters, options):
                 f"{name}, persons: {persons}: {rate:.0f} writes/s ({rates}), "
                 f"median {median:.0f} ms, p99 {p99:.0f} ms, gateways' CPU {cpu:.2f} ms a write"
             )
+        if options.against:
+            ratios = [ours[0] / theirs[0] for ours, theirs in zip(*rounds.values(), strict=True)]
+            print(f"median of the rounds' ratios: {statistics.median(ratios):.2f}")
     for cluster in clusters.values():
         assert cluster.recorded() == cluster.acknowledged
 
@@ -142,7 +145,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("url", help="a PostgreSQL database on loopback")
-    for flag, default in {"gateways": 3, "callers": 64, "seconds": 10, "rounds": 3}.items():
+    for flag, default in {"gateways": 3, "callers": 64, "seconds": 3, "rounds": 7}.items():
         parser.add_argument(f"--{flag}", type=int, default=default)
     parser.add_argument("--against", type=Path, metavar="CHECKOUT")
     options = parser.parse_args()
