@@ -59,6 +59,8 @@ def run(app: typer.Typer) -> None:
     if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ:
         _use_utf8_streams()
     _drop_missing_propagators()
+    # By default each of numpy's idle threads spins for about 60 ms, also straight after its import.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     try:
         try:
             app()
