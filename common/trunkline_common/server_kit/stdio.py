@@ -19,6 +19,8 @@ from anyio.streams.memory import MemoryObjectSendStream
 from pydantic_core import from_json, to_json
 
 from trunkline_common.json_values import Json, as_object, is_object
+from trunkline_common.protocol import errors, revisions
+from trunkline_common.protocol.revisions import LATEST_STATELESS_REVISION, PROTOCOL_VERSION_META_KEY
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 from trunkline_common.server_kit.identity import identify_caller
 from trunkline_common.server_kit.tool import ToolSet
@@ -26,10 +28,6 @@ from trunkline_common.server_kit.tool import ToolSet
 if TYPE_CHECKING:
     from trunkline_common.server_kit.sdk_server import SdkServer
 
-_REVISION = "2026-07-28"
-_META_PREFIX = "io.modelcontextprotocol/"
-_VERSION_KEY = f"{_META_PREFIX}protocolVersion"
-_CONNECTION_CLOSED, _UNSUPPORTED_PROTOCOL_VERSION, _INVALID_PARAMS = -32000, -32022, -32602
 _CAPABILITIES: Json = {
     "extensions": {PRINCIPAL_KEY: {}},
     "prompts": {"listChanged": True},
@@ -99,7 +97,7 @@ class StdioServer:
                 self._to_sdk.close()
             for id_, scope in list(self._open_requests.items()):
                 scope.cancel()
-                await self._refuse(id_, _CONNECTION_CLOSED, "Connection closed")
+                await self._refuse(id_, errors.CONNECTION_CLOSED, "Connection closed")
 
     async def _take(self, message: Json, tasks: TaskGroup) -> bool:
         """False if the message is for the SDK."""
@@ -116,8 +114,10 @@ class StdioServer:
 
     def _handler_of(self, request: _Request) -> Callable[[], Awaitable[Json]] | None:
         """None for another method, and for any doubt about the request. The SDK words the error."""
-        capabilities = request.meta.get(f"{_META_PREFIX}clientCapabilities")
-        if request.meta.get(_VERSION_KEY) != _REVISION or not is_object(capabilities):
+        capabilities = request.meta.get(revisions.CLIENT_CAPABILITIES_META_KEY)
+        if request.meta.get(
+            PROTOCOL_VERSION_META_KEY
+        ) != LATEST_STATELESS_REVISION or not is_object(capabilities):
             return None
         params = request.params
         match request.method:
@@ -139,11 +139,18 @@ class StdioServer:
             result = await handler()
             if self._open_requests.get(id_) is scope:
                 del self._open_requests[id_]
-            stamp = {"resultType": "complete", "_meta": {f"{_META_PREFIX}serverInfo": self._info}}
+            stamp = {
+                "resultType": "complete",
+                "_meta": {revisions.SERVER_INFO_META_KEY: self._info},
+            }
             await self._send({"id": id_, "result": result | stamp})
 
     async def _discover(self) -> Json:
-        found = {"capabilities": _CAPABILITIES, "supportedVersions": [_REVISION], **_NOT_CACHEABLE}
+        found = {
+            "capabilities": _CAPABILITIES,
+            "supportedVersions": [LATEST_STATELESS_REVISION],
+            **_NOT_CACHEABLE,
+        }
         return found | {"instructions": self._instructions} if self._instructions else found
 
     async def _list_tools(self) -> Json:
@@ -155,7 +162,7 @@ class StdioServer:
 
     async def _listen(self, request: _Request) -> Json:
         """Our servers' lists never change, so the stream is silent until it is cancelled."""
-        params = request.params | {"_meta": {f"{_META_PREFIX}subscriptionId": request.id}}
+        params = request.params | {"_meta": {revisions.SUBSCRIPTION_ID_META_KEY: request.id}}
         await self._send({"method": "notifications/subscriptions/acknowledged", "params": params})
         await anyio.sleep_forever()
         return {}
@@ -173,11 +180,16 @@ class StdioServer:
     async def _refuse_session_request(self, request: _Request) -> bool:
         """The SDK has not seen how the connection began, so it would open a session for one."""
         if request.method == "initialize":
-            text = f"This connection uses {_REVISION}, which has no `initialize`."
-            data = {"supported": [_REVISION], "requested": request.params.get("protocolVersion")}
-            await self._refuse(request.id, _UNSUPPORTED_PROTOCOL_VERSION, text, data=data)
-        elif _VERSION_KEY not in request.meta:
-            await self._refuse(request.id, _INVALID_PARAMS, f"`_meta` lacks {_VERSION_KEY}.")
+            text = f"This connection uses {LATEST_STATELESS_REVISION}, which has no `initialize`."
+            data = {
+                "supported": [LATEST_STATELESS_REVISION],
+                "requested": request.params.get("protocolVersion"),
+            }
+            await self._refuse(request.id, errors.UNSUPPORTED_PROTOCOL_VERSION, text, data=data)
+        elif PROTOCOL_VERSION_META_KEY not in request.meta:
+            await self._refuse(
+                request.id, errors.INVALID_PARAMS, f"`_meta` lacks {PROTOCOL_VERSION_META_KEY}."
+            )
         else:
             return False
         return True

@@ -10,13 +10,13 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.failures import DO_NOT_RETRY, HOST_DETAILS
 from trunkline.guard.hooks import Hook, HookError
 from trunkline.guard.policy import Policy
-from trunkline.protocol.errors import RpcError
 from trunkline.sources.errors import DeliveryError, ProtocolFailure, RefusedBeforeSending
 from trunkline.sources.request import CALL
 from trunkline.sources.result import Result, text_block
 from trunkline.sources.text_edits import with_plain_json
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, compact_json
+from trunkline_common.protocol.errors import RpcError
 
 
 async def run_after_hooks(call: AuthorizedCall, result: Result) -> Result:

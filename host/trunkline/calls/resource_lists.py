@@ -16,13 +16,13 @@ from trunkline.catalog.portable import make_portable
 from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor, Identity, Principal
 from trunkline.guard.reasons import may_see_reasons, start_error_for
-from trunkline.protocol.errors import METHOD_NOT_FOUND, RpcError
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, SessionExpired
 from trunkline.sources.mcp.negotiation import ServerList, list_all
 from trunkline.sources.mcp.server import McpServer
 from trunkline.sources.source import ToolSource
 from trunkline_common.json_values import Json, digest, is_object
+from trunkline_common.protocol.errors import METHOD_NOT_FOUND, RpcError
 
 log = logging.getLogger(__name__)
 

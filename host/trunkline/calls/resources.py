@@ -27,7 +27,6 @@ from trunkline.catalog.tool import Tool
 from trunkline.guard.permissions import Actor
 from trunkline.guard.policy import CurrentPolicy
 from trunkline.guard.reasons import hide_store_reason
-from trunkline.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RpcError
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, ProtocolFailure
 from trunkline.sources.mcp.subscriptions import watch_resource
@@ -35,6 +34,7 @@ from trunkline.sources.result import Result
 from trunkline.sources.source import ToolSource
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_array, as_object
+from trunkline_common.protocol.errors import INVALID_PARAMS, METHOD_NOT_FOUND, RpcError
 
 _NO_SUCH_RESOURCE = "-no-such-resource"
 _NOT_FOUND_CODES = (RESOURCE_NOT_FOUND, INVALID_PARAMS, METHOD_NOT_FOUND)

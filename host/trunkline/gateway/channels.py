@@ -5,13 +5,14 @@ import secrets
 
 from trunkline.gateway.client_request import ClientRequest
 from trunkline.gateway.sessions import relayable_capabilities
-from trunkline.protocol import errors, revisions, shapes
-from trunkline.protocol.errors import RpcError
+from trunkline.protocol import shapes
 from trunkline.protocol.messages import notification
 from trunkline.registry.time_limits import ANSWER_TIMEOUT_SECONDS
 from trunkline.sources.channel import LOG_LEVELS, PROGRESS, QUESTIONS
 from trunkline.sources.errors import Lost, NotSent
 from trunkline_common.json_values import Json, as_object
+from trunkline_common.protocol import errors, revisions
+from trunkline_common.protocol.errors import RpcError
 
 _IMPLIED_DETAILS = ("form",)
 """What a capability means when it is declared with no details."""

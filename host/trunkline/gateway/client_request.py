@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from trunkline.gateway.sessions import GatewaySession
 from trunkline.guard.permissions import Identity
-from trunkline.protocol.errors import RpcError
 from trunkline.protocol.messages import PostMessage, RequestId
 from trunkline_common.json_values import Json, as_object
+from trunkline_common.protocol.errors import RpcError
 
 if TYPE_CHECKING:
     from trunkline.web.admitted_request import AdmittedRequest

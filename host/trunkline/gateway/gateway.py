@@ -31,12 +31,6 @@ from trunkline.gateway.subscriptions import Subscriptions
 from trunkline.gateway.tool_definitions import ToolDefinitions
 from trunkline.gateway.unmatched_globs import UnmatchedGlobs
 from trunkline.guard.permissions import Actor, Identity
-from trunkline.protocol.errors import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, RpcError
-from trunkline.protocol.revisions import (
-    LATEST_SESSION_REVISION,
-    SESSION_REVISIONS,
-    STATELESS_REVISIONS,
-)
 from trunkline.runtime.runtime import Runtime
 from trunkline.sources.mcp.connection import HOST_INFO
 from trunkline.sources.mcp.sign_in_tool import can_open_links
@@ -44,6 +38,17 @@ from trunkline.sources.refusals import SIGN_IN_DETAIL
 from trunkline.sources.result import Result
 from trunkline_common.errors import Failure, UsageError
 from trunkline_common.json_values import Json
+from trunkline_common.protocol.errors import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    METHOD_NOT_FOUND,
+    RpcError,
+)
+from trunkline_common.protocol.revisions import (
+    LATEST_SESSION_REVISION,
+    SESSION_REVISIONS,
+    STATELESS_REVISIONS,
+)
 
 log = logging.getLogger(__name__)
 

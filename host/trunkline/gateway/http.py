@@ -25,13 +25,13 @@ from trunkline.gateway.http_response import PING_SECONDS, QUICK_SECONDS, McpResp
 from trunkline.gateway.http_sessions import HttpSession, HttpSessions
 from trunkline.gateway.methods import check_stateless_revision
 from trunkline.gateway.sessions import GatewaySession
-from trunkline.protocol import errors
-from trunkline.protocol.errors import RpcError
 from trunkline.protocol.messages import CANCELLED, PostMessage, answer_to
-from trunkline.protocol.revisions import SESSION_REVISIONS
 from trunkline.web.admitted_request import AdmittedRequest
 from trunkline.web.authentication import GRANT
 from trunkline_common.json_values import Json, as_object
+from trunkline_common.protocol import errors
+from trunkline_common.protocol.errors import RpcError
+from trunkline_common.protocol.revisions import SESSION_REVISIONS
 
 _SESSION_HEADER, _REVISION_HEADER = "mcp-session-id", "mcp-protocol-version"
 _ERRORS_OF_THE_METHOD = (errors.PARSE_ERROR, errors.INVALID_REQUEST, errors.INVALID_PARAMS)

@@ -9,10 +9,10 @@ from starlette.datastructures import Headers
 from starlette.types import Receive, Scope
 
 from trunkline.gateway.methods import check_stateless_meta
-from trunkline.protocol.errors import HEADER_MISMATCH, INVALID_REQUEST, PARSE_ERROR, RpcError
 from trunkline.protocol.header_parameters import marks_headers
 from trunkline.sources.mcp.lines import MAX_MESSAGE_BYTES
 from trunkline_common.json_values import Json, as_object, is_object
+from trunkline_common.protocol.errors import HEADER_MISMATCH, INVALID_REQUEST, PARSE_ERROR, RpcError
 
 JSON, EVENT_STREAM = "application/json", "text/event-stream"
 _TOO_LARGE = f"A message may have at most {MAX_MESSAGE_BYTES >> 20} MB."

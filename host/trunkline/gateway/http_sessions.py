@@ -9,9 +9,9 @@ from trunkline.gateway.client_request import ClientRequest
 from trunkline.gateway.http_requests import HttpRefusal
 from trunkline.gateway.http_response import McpResponse
 from trunkline.gateway.sessions import GatewaySession
-from trunkline.protocol.errors import INTERNAL_ERROR, RpcError
 from trunkline.web.authentication import Grant
 from trunkline_common.json_values import Json
+from trunkline_common.protocol.errors import INTERNAL_ERROR, RpcError
 
 IDLE_SECONDS = 1800
 MAX_SESSIONS = 10_000

@@ -3,14 +3,14 @@
 from trunkline.gateway import skills_extension
 from trunkline.gateway.client_request import ClientRequest
 from trunkline.protocol import shapes
-from trunkline.protocol.errors import (
+from trunkline_common.json_values import Json
+from trunkline_common.protocol.errors import (
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
     UNSUPPORTED_PROTOCOL_VERSION,
     RpcError,
 )
-from trunkline.protocol.revisions import PROTOCOL_VERSION_META_KEY, STATELESS_REVISIONS
-from trunkline_common.json_values import Json
+from trunkline_common.protocol.revisions import PROTOCOL_VERSION_META_KEY, STATELESS_REVISIONS
 
 _IN_ALL_REVISIONS: dict[str, type] = {
     "tools/list": shapes.ListParams,

@@ -14,9 +14,9 @@ from trunkline.calls.identity import request_digest
 from trunkline.gateway.channels import RequestChannel, no_open_request
 from trunkline.gateway.client_request import ClientRequest
 from trunkline.gateway.results import input_required
-from trunkline.protocol.errors import INTERNAL_ERROR, INVALID_PARAMS, RpcError
 from trunkline.registry.time_limits import ANSWER_TIMEOUT_SECONDS
 from trunkline_common.json_values import Json, as_object
+from trunkline_common.protocol.errors import INTERNAL_ERROR, INVALID_PARAMS, RpcError
 
 _MAX_PENDING_CALLS = 1000
 """For one person. Above this number, their oldest is cancelled."""

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from trunkline.guard.questions import AN_HOUR, Answer, Approver, Question
-from trunkline.protocol.errors import RpcError
 from trunkline.sources.channel import ClientChannel
 from trunkline_common.json_values import Json, as_object
+from trunkline_common.protocol.errors import RpcError
 
 FormBuilder = Callable[[Question], dict[str, Json]]
 

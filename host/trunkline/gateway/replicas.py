@@ -16,10 +16,10 @@ from trunkline.gateway.results import input_required
 from trunkline.guard.failures import FailureDetails
 from trunkline.guard.permissions import Actor
 from trunkline.guard.questions import Answer, Approver, Question
-from trunkline.protocol.errors import INVALID_PARAMS, RpcError
 from trunkline.sources.result import Result
 from trunkline_common.errors import Failure
 from trunkline_common.json_values import Json, as_object
+from trunkline_common.protocol.errors import INVALID_PARAMS, RpcError
 
 if TYPE_CHECKING:
     from trunkline.calls.pipeline import CallPipeline

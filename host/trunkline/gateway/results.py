@@ -4,18 +4,18 @@ from trunkline.calls.resource_lists import RESOURCE_NOT_FOUND
 from trunkline.calls.result_check import output_problem
 from trunkline.catalog.tool import Tool
 from trunkline.gateway.client_request import ClientRequest
-from trunkline.protocol.errors import (
+from trunkline.sources.errors import ProtocolFailure
+from trunkline.sources.result import Result, text_block
+from trunkline_common.errors import Code, Failure
+from trunkline_common.json_values import Json, as_object, is_object
+from trunkline_common.protocol.errors import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
     MISSING_REQUIRED_CLIENT_CAPABILITY,
     URL_ELICITATION_REQUIRED,
     RpcError,
 )
-from trunkline.protocol.revisions import SERVER_INFO_META_KEY
-from trunkline.sources.errors import ProtocolFailure
-from trunkline.sources.result import Result, text_block
-from trunkline_common.errors import Code, Failure
-from trunkline_common.json_values import Json, as_object, is_object
+from trunkline_common.protocol.revisions import SERVER_INFO_META_KEY
 
 _CACHEABLE_METHODS = (
     *("server/discover", "tools/list", "prompts/list", "skills/list", "skills/get"),

@@ -9,10 +9,10 @@ from trunkline.calls.call import CallTrace
 from trunkline.gateway.channels import RequestChannel
 from trunkline.gateway.client_request import ClientRequest
 from trunkline.gateway.pending_calls import InputRequiredChannel
-from trunkline.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, RpcError
 from trunkline.runtime.runtime import Runtime
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json
+from trunkline_common.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, RpcError
 
 if TYPE_CHECKING:
     from trunkline.calls.audit_log import AuditLog, CallEnded

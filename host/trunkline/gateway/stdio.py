@@ -13,11 +13,11 @@ from trunkline.gateway.methods import check_stateless_meta
 from trunkline.gateway.sessions import GatewaySession
 from trunkline.guard.permissions import Identity
 from trunkline.protocol.messages import RequestId
-from trunkline.protocol.revisions import PROTOCOL_VERSION_META_KEY
 from trunkline.sources.mcp.pipes import PipeConnection
 from trunkline.sources.mcp.rpc_connection import InboundHandlers
 from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import Json
+from trunkline_common.protocol.revisions import PROTOCOL_VERSION_META_KEY
 
 
 async def serve_stdio(gateway: Gateway, who: Identity) -> None:

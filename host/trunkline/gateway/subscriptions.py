@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from trunkline.gateway.channels import RequestChannel
 from trunkline.gateway.client_request import ClientRequest
 from trunkline.gateway.sessions import GatewaySession
-from trunkline.protocol.errors import INVALID_PARAMS, RpcError
 from trunkline.protocol.messages import notification
-from trunkline.protocol.revisions import SUBSCRIPTION_ID_META_KEY
 from trunkline.runtime.changes import ChangeNotifier
 from trunkline.sources.source import LIST_NAMES
 from trunkline_common.errors import Failure
 from trunkline_common.json_values import Json, as_array
+from trunkline_common.protocol.errors import INVALID_PARAMS, RpcError
+from trunkline_common.protocol.revisions import SUBSCRIPTION_ID_META_KEY
 
 if TYPE_CHECKING:
     from trunkline.calls.resources import ResourceProxy

@@ -7,7 +7,6 @@ from typing import Self
 
 from trunkline.guard.arguments import InvalidArguments
 from trunkline.guard.failures import HOST_DETAILS
-from trunkline.protocol.errors import RpcError
 from trunkline.registry.loader import Registry
 from trunkline.registry.mask_patterns import compile_mask_patterns
 from trunkline.registry.redaction import Redactor
@@ -16,6 +15,7 @@ from trunkline.sources.errors import ProtocolFailure
 from trunkline.sources.result import Result
 from trunkline_common.errors import Failure
 from trunkline_common.json_values import compact_json
+from trunkline_common.protocol.errors import RpcError
 
 _MASKED = re.compile(r"\*\*\*|\$\{[\w.-]+\}")
 

@@ -1,5 +1,1 @@
-"""The names and errors of MCP that the host uses towards servers and towards clients.
-
-The SDK defines them too, but importing any part of it takes longer than the rest of a start.
-`tests/host/protocol/` compares the two.
-"""
+"""The messages of MCP: building them, and checking their shapes without the SDK."""

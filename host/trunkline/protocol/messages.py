@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 
 from pydantic_core import to_json
 
-from trunkline.protocol.errors import INTERNAL_ERROR, RpcError
 from trunkline_common.json_values import Json
+from trunkline_common.protocol.errors import INTERNAL_ERROR, RpcError
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from trunkline.protocol import revisions
 from trunkline_common.json_values import Json
+from trunkline_common.protocol import revisions
 
 _LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 

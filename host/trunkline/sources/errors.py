@@ -1,11 +1,11 @@
 """The ways in which a request to a source ends without a result."""
 
-from trunkline.protocol.errors import (
+from trunkline_common.errors import Failure
+from trunkline_common.protocol.errors import (
     MISSING_REQUIRED_CLIENT_CAPABILITY,
     URL_ELICITATION_REQUIRED,
     RpcError,
 )
-from trunkline_common.errors import Failure
 
 
 class DeliveryError(Exception):

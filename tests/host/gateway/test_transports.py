@@ -16,8 +16,8 @@ from ide import principal, running_gateway, token_of
 from trunkline.gateway import http_sessions
 from trunkline.gateway.http_requests import HttpRefusal
 from trunkline.gateway.http_response import McpResponse
-from trunkline.protocol import errors, revisions
 from trunkline.protocol.messages import notification
+from trunkline_common.protocol import errors, revisions
 from workspace import ROOT, Workspace, eventually, until
 
 CHATTY = {"command": sys.executable, "args": [str(ROOT / "tests" / "chatty.py"), "new", "c"]}

@@ -15,10 +15,11 @@ from mcp.types.methods import CLIENT_REQUESTS, validate_client_request
 from pydantic import ValidationError
 
 from trunkline.gateway import methods, skills_extension
-from trunkline.protocol import errors, revisions, shapes
+from trunkline.protocol import shapes
 from trunkline.protocol.messages import answer_to, encode_answer
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.mcp.programs import child_environment
+from trunkline_common.protocol import errors, revisions
 
 quick = settings(max_examples=300, derandomize=True, database=None, deadline=None)
 META = {

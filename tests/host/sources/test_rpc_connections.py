@@ -9,12 +9,12 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 
-from trunkline.protocol.errors import RpcError
 from trunkline.protocol.messages import notification
 from trunkline.sources.mcp.line_reader import LineReader
 from trunkline.sources.mcp.pipes import PipeConnection
 from trunkline.sources.mcp.rpc_connection import InboundHandlers
 from trunkline.sources.mcp.sdk_connection import SdkConnection
+from trunkline_common.protocol.errors import RpcError
 
 
 class Handler:

@@ -11,22 +11,6 @@ from typing import Any
 
 import anyio
 
-from trunkline.protocol.errors import (
-    INVALID_PARAMS,
-    METHOD_NOT_FOUND,
-    MISSING_REQUIRED_CLIENT_CAPABILITY,
-    UNSUPPORTED_PROTOCOL_VERSION,
-    ConnectionEnded,
-    RpcError,
-    UnknownSession,
-)
-from trunkline.protocol.revisions import (
-    CLIENT_CAPABILITIES_META_KEY,
-    CLIENT_INFO_META_KEY,
-    LOG_LEVEL_META_KEY,
-    PROTOCOL_VERSION_META_KEY,
-    STATELESS_REVISIONS,
-)
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.errors import DeliveryError, Lost, NotSent, SessionExpired, UnconfirmedError
@@ -45,6 +29,22 @@ from trunkline.sources.mcp.sandbox import Sandbox
 from trunkline.sources.server_log import ServerLog
 from trunkline.sources.source import ListName
 from trunkline_common.json_values import Json, as_object
+from trunkline_common.protocol.errors import (
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+    UNSUPPORTED_PROTOCOL_VERSION,
+    ConnectionEnded,
+    RpcError,
+    UnknownSession,
+)
+from trunkline_common.protocol.revisions import (
+    CLIENT_CAPABILITIES_META_KEY,
+    CLIENT_INFO_META_KEY,
+    LOG_LEVEL_META_KEY,
+    PROTOCOL_VERSION_META_KEY,
+    STATELESS_REVISIONS,
+)
 
 HOST_INFO = {"name": "trunkline", "version": version("trunkline")}
 _SESSION_LOST = "it no longer knows our session"

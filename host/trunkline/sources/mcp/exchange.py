@@ -4,7 +4,6 @@ import re
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from trunkline.protocol.errors import CONNECTION_CLOSED, PARSE_ERROR, RpcError
 from trunkline.sources.errors import (
     CredentialsRejected,
     DeliveryError,
@@ -13,6 +12,7 @@ from trunkline.sources.errors import (
     RateLimited,
     Unreachable,
 )
+from trunkline_common.protocol.errors import CONNECTION_CLOSED, PARSE_ERROR, RpcError
 
 OVER_SSE = "trunkline.sse"
 """Marks the requests of HTTP+SSE, which stay on the server's origin but not at its URL."""

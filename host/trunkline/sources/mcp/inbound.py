@@ -8,8 +8,6 @@ from contextvars import ContextVar
 
 import anyio
 
-from trunkline.protocol.errors import METHOD_NOT_FOUND, RpcError
-from trunkline.protocol.revisions import SUBSCRIPTION_ID_META_KEY
 from trunkline.registry.secrets import Secrets
 from trunkline.sources.channel import NOTICES, QUESTIONS, ClientChannel
 from trunkline.sources.mcp.answers import with_finite_numbers
@@ -17,6 +15,8 @@ from trunkline.sources.mcp.roots import RootsSetting
 from trunkline.sources.mcp.roots_wait import RootsWait
 from trunkline.sources.source import LIST_NAMES, ListName
 from trunkline_common.json_values import Json, as_object
+from trunkline_common.protocol.errors import METHOD_NOT_FOUND, RpcError
+from trunkline_common.protocol.revisions import SUBSCRIPTION_ID_META_KEY
 
 LIST_CHANGES: dict[str, ListName] = {
     f"notifications/{name}/list_changed": name for name in LIST_NAMES

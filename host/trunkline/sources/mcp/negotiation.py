@@ -4,16 +4,16 @@ import asyncio
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from trunkline.protocol.errors import UNSUPPORTED_PROTOCOL_VERSION, RpcError
-from trunkline.protocol.revisions import (
+from trunkline.sources.errors import CannotStart, DeliveryError, Lost
+from trunkline.sources.mcp.connection import HOST_INFO, ServerConnection
+from trunkline_common.json_values import Json, as_array, as_object
+from trunkline_common.protocol.errors import UNSUPPORTED_PROTOCOL_VERSION, RpcError
+from trunkline_common.protocol.revisions import (
     LATEST_SESSION_REVISION,
     LATEST_STATELESS_REVISION,
     SESSION_REVISIONS,
     STATELESS_REVISIONS,
 )
-from trunkline.sources.errors import CannotStart, DeliveryError, Lost
-from trunkline.sources.mcp.connection import HOST_INFO, ServerConnection
-from trunkline_common.json_values import Json, as_array, as_object
 
 MAX_PAGES = 10_000
 MAX_ITEMS = 100_000

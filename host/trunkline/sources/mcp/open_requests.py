@@ -2,12 +2,12 @@
 
 import asyncio
 
-from trunkline.protocol.errors import CONNECTION_CLOSED, ConnectionEnded, RpcError
 from trunkline.protocol.messages import CANCELLED, PostMessage, notification
 from trunkline.sources.errors import Lost, NotSent
 from trunkline.sources.mcp.answers import with_finite_numbers
 from trunkline.sources.mcp.rpc_connection import OnProgress, RequestOptions
 from trunkline_common.json_values import Json, as_object, is_object
+from trunkline_common.protocol.errors import CONNECTION_CLOSED, ConnectionEnded, RpcError
 
 
 class OpenRequests:

@@ -12,13 +12,13 @@ import anyio
 from anyio.abc import TaskStatus
 from pydantic_core import to_json
 
-from trunkline.protocol.errors import INVALID_REQUEST, RpcError
 from trunkline.protocol.messages import CANCELLED, RequestId, answer_to, encode_answer, notification
 from trunkline.sources.channel import PROGRESS
 from trunkline.sources.mcp.lines import LineBuffer, parse_line
 from trunkline.sources.mcp.open_requests import OpenRequests
 from trunkline.sources.mcp.rpc_connection import InboundHandlers, RequestOptions
 from trunkline_common.json_values import Json, as_object, is_object
+from trunkline_common.protocol.errors import INVALID_REQUEST, RpcError
 
 log = logging.getLogger(__name__)
 

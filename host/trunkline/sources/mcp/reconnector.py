@@ -10,12 +10,12 @@ from typing import Any
 
 import anyio
 
-from trunkline.protocol.errors import RpcError
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.errors import CannotStart, DeliveryError
 from trunkline.sources.mcp.connection import ServerConnection
 from trunkline.sources.mcp.negotiation import Opening, WrongOpening, explain_refusal, negotiate
 from trunkline_common.errors import first_error
+from trunkline_common.protocol.errors import RpcError
 
 log = logging.getLogger(__name__)
 

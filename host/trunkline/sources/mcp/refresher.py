@@ -7,11 +7,11 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 
-from trunkline.protocol.errors import RpcError
 from trunkline.sources.disk_cache import DiskCache
 from trunkline.sources.errors import DeliveryError, Lost, RateLimited
 from trunkline.sources.health import Health, Outage
 from trunkline.sources.mcp.connection import ServerConnection
+from trunkline_common.protocol.errors import RpcError
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from trunkline.protocol.errors import MISSING_REQUIRED_CLIENT_CAPABILITY, RpcError
 from trunkline.registry.loader import Registry
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import QUESTIONS, ClientChannel
 from trunkline_common.json_values import Json, as_object
+from trunkline_common.protocol.errors import MISSING_REQUIRED_CLIENT_CAPABILITY, RpcError
 
 _LIST = "roots/list"
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from trunkline.protocol.errors import CONNECTION_CLOSED, INTERNAL_ERROR, INVALID_PARAMS, RpcError
 from trunkline.registry.secrets import Secrets
 from trunkline.sources.channel import PROGRESS, ClientChannel
 from trunkline.sources.errors import Lost, ProtocolFailure, UnconfirmedError
@@ -15,6 +14,12 @@ from trunkline.sources.request import CALL, AttemptMonitor, ToolRequest
 from trunkline.sources.result import Result
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_object, compact_json, is_array, is_object
+from trunkline_common.protocol.errors import (
+    CONNECTION_CLOSED,
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    RpcError,
+)
 
 _MAX_ROUNDS = 50
 _SHOWN_CHARS = 500

@@ -9,12 +9,12 @@ from mcp.shared import inbound
 from mcp.shared.dispatcher import CallOptions, DispatchContext
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 
-from trunkline.protocol.errors import ConnectionEnded, RpcError, UnknownSession
 from trunkline.protocol.messages import CANCELLED
-from trunkline.protocol.revisions import STATELESS_REVISIONS
 from trunkline.sources.channel import NOTICES, PROGRESS
 from trunkline.sources.mcp.rpc_connection import InboundHandlers, RequestOptions
 from trunkline_common.json_values import Json
+from trunkline_common.protocol.errors import ConnectionEnded, RpcError, UnknownSession
+from trunkline_common.protocol.revisions import STATELESS_REVISIONS
 
 _Params = Mapping[str, Any] | None
 

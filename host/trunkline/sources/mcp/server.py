@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import cached_property, partial
 
-from trunkline.protocol.errors import RpcError
-from trunkline.protocol.revisions import STATELESS_REVISIONS
 from trunkline.registry.loader import Registry
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
@@ -40,6 +38,8 @@ from trunkline.sources.result import Result
 from trunkline.sources.server_log import ServerLog
 from trunkline.sources.source import ListChange, ListName, Location, SharedState, ToolSource
 from trunkline_common.json_values import Json, as_object, compact_json
+from trunkline_common.protocol.errors import RpcError
+from trunkline_common.protocol.revisions import STATELESS_REVISIONS
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 
 _MAX_SESSION_TRIES = 10

@@ -15,7 +15,6 @@ from urllib.parse import parse_qs, quote, urljoin, urlsplit
 
 from mcp.client import oauth as sdk
 
-from trunkline.protocol.errors import RpcError
 from trunkline.registry.source_settings import ServerSettings
 from trunkline.sources.channel import ClientChannel
 from trunkline.sources.credentials import Credentials
@@ -24,6 +23,7 @@ from trunkline.sources.mcp.oauth_messages import find_advice, reason_of
 from trunkline.store.rows import CredentialKey, now
 from trunkline_common.errors import Code, Failure
 from trunkline_common.json_values import Json, as_object, compact_json, digest
+from trunkline_common.protocol.errors import RpcError
 from trunkline_common.server_kit.http_access import is_loopback
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import anyio
 
-from trunkline.protocol.errors import RpcError
 from trunkline.sources.errors import DeliveryError
 from trunkline.sources.mcp.connection import ServerConnection
 from trunkline.sources.mcp.inbound import LIST_CHANGES, UPDATED
 from trunkline.sources.source import ListName
 from trunkline_common.json_values import Json
+from trunkline_common.protocol.errors import RpcError
 
 log = logging.getLogger(__name__)
 

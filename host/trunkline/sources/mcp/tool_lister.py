@@ -8,7 +8,6 @@ from contextlib import suppress
 
 import anyio
 
-from trunkline.protocol.errors import RpcError
 from trunkline.sources.disk_cache import DiskCache
 from trunkline.sources.errors import DeliveryError, SessionExpired
 from trunkline.sources.listings import Listing
@@ -17,6 +16,7 @@ from trunkline.sources.mcp.negotiation import ServerList, list_all
 from trunkline.sources.mcp.refresher import ToolListRefresher
 from trunkline.sources.source import ListChange, ToolSource
 from trunkline_common.json_values import Json, as_object, compact_json, digest
+from trunkline_common.protocol.errors import RpcError
 
 log = logging.getLogger(__name__)
 
