@@ -1,18 +1,17 @@
 """The host's database. One thread writes, so that jobs which wait together share one sync."""
 
 import asyncio
-import logging
 import queue
 import threading
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from trunkline.store.events import StoreEvent
-from trunkline.store.jobs import QueuedJob, locks_of, run_jobs
+from trunkline.store.jobs import QueuedJob, locks_of, report_answers, report_error, run_jobs
 from trunkline.store.locks import NO_LOCKS, Locks
 from trunkline.store.spool import Spool
 from trunkline_common.errors import Code, Failure, TrunklineError
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from trunkline.store.transaction import Transaction
     from trunkline_common.database import Database
     from trunkline_common.sqlite import NonBlockingWriter
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _MAX_JOBS_PER_COMMIT = 200
@@ -61,7 +58,8 @@ class Store:
         self._jobs = queue.SimpleQueue[QueuedJob | None]()
         self._writer: threading.Thread | None = None
         self._closed = False
-        self._last: Future[Any] | None = None
+        self._last_queued: QueuedJob | None = None
+        self._last_run: QueuedJob | None = None
         self._inline: tuple[NonBlockingWriter, Transaction] | None = None
 
     async def read(self, job: Callable[["Transaction"], T]) -> T:
@@ -80,7 +78,9 @@ class Store:
 
         With no `locks`, no other process writes while it runs.
         """
-        return await asyncio.wrap_future(self._submit(job, locks))
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._submit(QueuedJob(job, locks, answer))
+        return await answer
 
     async def write_inline(
         self, job: Callable[["Transaction"], T], locks: Locks | None, *, sync: bool
@@ -98,7 +98,7 @@ class Store:
             from trunkline.store.transaction import Transaction
 
             self._inline = writer, Transaction(writer.conn)
-        if self._inline and not self._closed and (self._last is None or self._last.done()):
+        if self._inline and not self._closed and self._last_run is self._last_queued:
             writer, transaction = self._inline
             with _store_failures():
                 answer = writer.write(lambda: job(transaction), sync=sync)
@@ -110,7 +110,7 @@ class Store:
         self, job: Callable[["Transaction"], object], locks: Locks | None = None
     ) -> None:
         """For a caller that cannot wait, such as one being cancelled."""
-        self._submit(job, locks).add_done_callback(_warn_of_failure)
+        self._submit(QueuedJob(job, locks, None))
 
     def check_present(self) -> None:
         """Raises if the store's file was deleted or replaced since it was opened."""
@@ -155,18 +155,15 @@ class Store:
         if self._database:
             self._database.close()
 
-    def _submit(self, job: Callable[["Transaction"], T], locks: Locks | None) -> Future[T]:
-        future = Future[T]()
-        future.set_running_or_notify_cancel()
+    def _submit(self, queued: QueuedJob) -> None:
         if self._closed:
-            future.set_exception(Failure(Code.UNAVAILABLE, "The host has stopped."))
-            return future
+            report_error([queued], Failure(Code.UNAVAILABLE, "The host has stopped."))
+            return
         if self._writer is None:
             self._writer = threading.Thread(target=self._work, name="store", daemon=True)
             self._writer.start()
-        self._jobs.put(QueuedJob(job, locks, future))
-        self._last = future
-        return future
+        self._last_queued = queued
+        self._jobs.put(queued)
 
     def _open(self) -> "Database":
         from trunkline_common.database import Database
@@ -204,14 +201,15 @@ class Store:
         except Exception as error:
             if isinstance(error, Failure):
                 error = _as_store_failure(error)
-            for one in jobs:
-                if in_a_job and len(jobs) > 1:  # one job's failure is not the others'
+            if in_a_job and len(jobs) > 1:  # one job's failure is not the others'
+                for one in jobs:
                     self._commit([one])
-                else:
-                    one.future.set_exception(error)
+            else:
+                self._last_run = jobs[-1]
+                report_error(jobs, error)
         else:
-            for one in jobs:
-                one.future.set_result(answers[one])
+            self._last_run = jobs[-1]
+            report_answers(answers)
 
 
 def _as_store_failure(failure: Failure) -> Failure:
@@ -229,8 +227,3 @@ def _store_failures() -> Generator[None]:
         yield
     except Failure as failure:
         raise _as_store_failure(failure) from None
-
-
-def _warn_of_failure(done: Future[Any]) -> None:
-    if error := done.exception():
-        log.warning("the store was not updated: %s", error)
