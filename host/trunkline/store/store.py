@@ -3,6 +3,7 @@
 import asyncio
 import queue
 import threading
+import time
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _MAX_JOBS_PER_COMMIT = 200
+# Under load the event loop needs about this long for each answer. If the writer pauses meanwhile,
+# more jobs share the round trips of its next transaction.
+_PAUSE_SECONDS_PER_JOB, _MAX_PAUSE_SECONDS, _MIN_JOBS_FOR_PAUSE = 0.0002, 0.005, 4
 _PAGE_BYTES = 2048
 """A write changes a few bytes in each of 20 pages, and waits until all of them are on disk."""
 
@@ -188,6 +192,8 @@ class Store:
                 self._commit(jobs)
             if waiting[-1] is None:
                 return
+            if self.shared and len(jobs) >= _MIN_JOBS_FOR_PAUSE:
+                time.sleep(min(len(jobs) * _PAUSE_SECONDS_PER_JOB, _MAX_PAUSE_SECONDS))
 
     def _commit(self, jobs: list[QueuedJob]) -> None:
         in_a_job = False
