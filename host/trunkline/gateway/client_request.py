@@ -31,6 +31,7 @@ class ClientRequest:
     """The task that answers it."""
     revocation: RpcError | None = None
     """The error to answer with, once its caller has lost access."""
+    is_stopping: bool = False
 
     @property
     def meta(self) -> Json:
@@ -38,5 +39,11 @@ class ClientRequest:
 
     def cancel(self) -> None:
         """For a client that cancels or leaves. After a revocation, a sent write may finish."""
-        if self.task and self.revocation is None:
+        if self.revocation is None:
+            self.stop()
+
+    def stop(self) -> None:
+        """Cancel its task once. A second time would end its wait for a write that was sent."""
+        if self.task and not self.is_stopping:
+            self.is_stopping = True
             self.task.cancel()

@@ -5,7 +5,6 @@ than the rest of a call.
 """
 
 import asyncio
-from typing import Any
 
 from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS
 from starlette.responses import PlainTextResponse
@@ -46,7 +45,7 @@ class McpEndpoint:
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._sessions = gateway, HttpSessions(gateway.end_session)
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._running: dict[asyncio.Task[None], ClientRequest] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -70,9 +69,9 @@ class McpEndpoint:
         await send({"type": "lifespan.shutdown.complete"})
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        for request in self._running.values():
+            request.stop()
+        await asyncio.gather(*self._running, return_exceptions=True)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, verb = read_headers(scope), scope["method"]
@@ -175,14 +174,14 @@ class McpEndpoint:
             response.end(answer, 200 if session else _stateless_status(answer))
 
         def on_done(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
+            del self._running[task]
             if task.cancelled():
                 error = RpcError(errors.REQUEST_CANCELLED, "Request cancelled")
                 response.end(error.as_answer(request.id))
 
         request.task = asyncio.create_task(answer())
         request.task.add_done_callback(on_done)
-        self._tasks.add(request.task)
+        self._running[request.task] = request
         return request
 
 

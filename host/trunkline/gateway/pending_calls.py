@@ -57,9 +57,10 @@ class InputRequiredChannel(RequestChannel):
                 del self._questions[key]
         return dict(zip(questions, answers, strict=True))
 
-    def start(self, work: Coroutine[Any, Any, Json]) -> None:
+    def start(self, work: Coroutine[Any, Any, Json]) -> asyncio.Task[Json]:
         self.task = asyncio.create_task(work)
         self.task.add_done_callback(self._wake)
+        return self.task
 
     async def wait_for_result_or_question(self) -> None:
         while self.task and not self.task.done() and not self.unanswered():
@@ -100,6 +101,8 @@ class PendingCalls:
 
     def __init__(self) -> None:
         self._calls: dict[str, _PendingCall] = {}
+        self._tasks: set[asyncio.Task[Json]] = set()
+        """Of all calls that may ask, also those that were cancelled and have not yet ended."""
 
     async def serve(
         self,
@@ -114,7 +117,8 @@ class PendingCalls:
         elif not channel.capabilities:
             return await work()
         else:
-            channel.start(work())
+            self._tasks.add(started := channel.start(work()))
+            started.add_done_callback(self._tasks.discard)
         task = channel.task
         assert task
         try:
@@ -138,10 +142,9 @@ class PendingCalls:
                 self._cancel(state)
 
     async def close(self) -> None:
-        tasks = [call.channel.task for call in self._calls.values() if call.channel.task]
         for state in list(self._calls):
             self._cancel(state)
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _suspend(self, channel: InputRequiredChannel, request: ClientRequest) -> Json:
         person = channel.person

@@ -117,11 +117,10 @@ class Revocations:
         request.revocation = _to_rpc_error(failure)
         if request.http:
             request.http.response.end_with_message(request.revocation.as_answer(request.id))
-        assert request.task
         if channel:
-            self._cancel_after_writes(channel, request.task.cancel)
+            self._cancel_after_writes(channel, request.stop)
         else:
-            request.task.cancel()
+            request.stop()
 
     def _cancel_after_writes(self, channel: RequestChannel, cancel: Callable[[], object]) -> None:
         """Cancelling a write that was sent would leave its outcome unknown."""

@@ -111,8 +111,9 @@ class Subscriptions:
 
         watch.add_done_callback(on_done)
         try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(started.wait(), _ACKNOWLEDGE_SECONDS)
+            with suppress(TimeoutError):  # Python 3.11's `wait_for` can lose a cancellation
+                async with asyncio.timeout(_ACKNOWLEDGE_SECONDS):
+                    await started.wait()
         except asyncio.CancelledError:
             watch.cancel()
             raise
