@@ -1,6 +1,7 @@
 """What a server on stdio answers without the SDK is what the SDK would answer."""
 
 import json
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -185,3 +186,11 @@ def test_a_cancellation_or_the_end_of_input_stops_a_tool(tmp_path, is_cancelled)
         assert peer.process.wait(60) == 0
         codes = [json.loads(line)["error"]["code"] for line in peer.process.stdout]
         assert codes == ([] if is_cancelled else [-32000])
+
+
+@pytest.mark.parametrize("start", [started, started_on_the_sdk])
+def test_ctrl_c_ends_a_server_that_waits_for_input(tmp_path, start):
+    with start(tmp_path, Path(sys.executable).with_name("trunkline-files"), "serve", ".") as peer:
+        peer.ask("tools/list")
+        peer.process.send_signal(signal.SIGINT)
+        assert peer.process.wait(60) == 130

@@ -24,6 +24,7 @@ from trunkline_common.protocol.revisions import LATEST_STATELESS_REVISION, PROTO
 from trunkline_common.server_kit.caller import PRINCIPAL_KEY
 from trunkline_common.server_kit.identity import identify_caller
 from trunkline_common.server_kit.tool import ToolSet
+from trunkline_common.standard_streams import read_until_end, take_stdio
 
 if TYPE_CHECKING:
     from trunkline_common.server_kit.sdk_server import SdkServer
@@ -80,17 +81,14 @@ class StdioServer:
         """Whether the client's first message was answered here."""
         self._open_requests: dict[_RequestId, anyio.CancelScope] = {}
         self._to_sdk: MemoryObjectSendStream[str] | None = None
-        # Copies, so that a stray print or a child process cannot touch the messages.
-        self._input = os.fdopen(os.dup(0), encoding="utf-8", errors="replace", closefd=False)
-        self._output = _Output(os.fdopen(os.dup(1), "wb", closefd=False))
-        with open(os.devnull, "rb") as nothing:  # noqa: PTH123
-            os.dup2(nothing.fileno(), 0)
-        os.dup2(2, 1)
+        stdin, stdout = take_stdio()
+        self._input = os.fdopen(stdin, encoding="utf-8", errors="replace", closefd=False)
+        self._output = _Output(os.fdopen(stdout, "wb", closefd=False))
 
     async def serve(self) -> None:
         """Until stdin ends. A tool that still runs then is cancelled, and waited for."""
         async with anyio.create_task_group() as tasks:
-            async for line in anyio.wrap_file(self._input):
+            async for line in read_until_end(self._input.readline):
                 if not await self._take(_parse(line), tasks):
                     await self._give_to_sdk(line, tasks)
             if self._to_sdk:

@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope
 
 from trunkline.gateway.methods import check_stateless_meta
 from trunkline.protocol.header_parameters import marks_headers
+from trunkline.protocol.messages import find_request_id
 from trunkline.sources.mcp.lines import MAX_MESSAGE_BYTES
 from trunkline_common.json_values import Json, as_object, is_object
 from trunkline_common.protocol.errors import HEADER_MISMATCH, INVALID_REQUEST, PARSE_ERROR, RpcError
@@ -46,10 +47,12 @@ async def read_message(headers: dict[str, str], receive: Receive) -> Json:
     if headers.get("content-type", "").partition(";")[0].strip().lower() != JSON:
         raise HttpRefusal(415, f"The Content-Type header must be {JSON}.")
     check_accepts(headers, JSON, EVENT_STREAM)
+    body = await _read_body(headers, receive)
     try:
-        message = from_json(await _read_body(headers, receive))
+        message = from_json(body)
     except ValueError as error:
-        raise HttpRefusal(400, RpcError(PARSE_ERROR, f"Parse error: {error}")) from None
+        refusal = RpcError(PARSE_ERROR, f"Parse error: {error}")
+        raise HttpRefusal(400, refusal, find_request_id(body)) from None
     if not (is_object(message) and _is_message(message)):
         id_ = as_object(message).get("id")
         problem = "The body must be a single JSON-RPC message."

@@ -6,6 +6,7 @@ import stat
 import sys
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
+from typing import BinaryIO
 
 from trunkline.gateway.client_request import ClientRequest
 from trunkline.gateway.gateway import Gateway
@@ -18,15 +19,20 @@ from trunkline.sources.mcp.rpc_connection import InboundHandlers
 from trunkline_common.errors import TrunklineError
 from trunkline_common.json_values import Json
 from trunkline_common.protocol.revisions import PROTOCOL_VERSION_META_KEY
+from trunkline_common.standard_streams import take_stdio
 
 
 async def serve_stdio(gateway: Gateway, who: Identity) -> None:
-    if all(map(_can_poll, (0, 1))):
-        opening = _open_pipes()
+    descriptors = take_stdio()
+    # uvloop closes a descriptor and then its file. By then the number may be the store's.
+    stdin = os.fdopen(descriptors[0], "rb", 0, closefd=False)
+    stdout = os.fdopen(descriptors[1], "wb", 0, closefd=False)
+    if all(map(_can_poll, descriptors)):
+        opening = _open_pipes(stdin, stdout)
     else:
         from trunkline.gateway.threaded_stdio import open_with_threads
 
-        opening = open_with_threads()
+        opening = open_with_threads(stdin, stdout)
     async with opening as pipes:
         await _serve_client(gateway, who, pipes)
     if pipes.lines.overflowed:
@@ -51,15 +57,7 @@ async def _serve_client(gateway: Gateway, who: Identity, pipes: PipeConnection) 
 
 
 @asynccontextmanager
-async def _open_pipes() -> AsyncGenerator[PipeConnection]:
-    # Copies, so that a stray print goes to stderr and not among the messages.
-    # uvloop closes a descriptor and then its file. By then the number may be the store's.
-    stdin = os.fdopen(os.dup(0), "rb", 0, closefd=False)
-    stdout = os.fdopen(os.dup(1), "wb", 0, closefd=False)
-    os.dup2(2, 1)
-    with open(os.devnull, "rb") as nothing:  # noqa: ASYNC230, PTH123
-        os.dup2(nothing.fileno(), 0)  # a process that a Python tool starts must read no message
-
+async def _open_pipes(stdin: BinaryIO, stdout: BinaryIO) -> AsyncGenerator[PipeConnection]:
     def write(data: bytes) -> bool:
         if writer.is_closing():
             return False
@@ -73,7 +71,7 @@ async def _open_pipes() -> AsyncGenerator[PipeConnection]:
         def connection_lost(self, exc: Exception | None) -> None:
             pipes.end()
 
-    loop, pipes = asyncio.get_running_loop(), PipeConnection(write)
+    loop, pipes = asyncio.get_running_loop(), PipeConnection(write, is_to_client=True)
     writer, _ = await loop.connect_write_pipe(asyncio.Protocol, stdout)
     reader, _ = await loop.connect_read_pipe(_StdinProtocol, stdin)
     try:

@@ -1,44 +1,50 @@
 """Stdin and stdout that the event loop cannot poll: on Windows, and files or a terminal."""
 
-import math
+import asyncio
+import queue
+import threading
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
-
-import anyio
-from mcp.server.stdio import stdio_server
-from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import BinaryIO
 
 from trunkline.sources.mcp.pipes import PipeConnection
+from trunkline_common.standard_streams import read_until_end
+
+_READ_BYTES = 1 << 16
+_LAST_WRITE_SECONDS = 5
+"""How long an exit waits for a client that does not read its answers."""
 
 
 @asynccontextmanager
-async def open_with_threads() -> AsyncGenerator[PipeConnection]:
-    """The SDK reads and writes them in threads, and keeps stray output from among the messages."""
-    unsent, to_send = anyio.create_memory_object_stream[bytes](math.inf)
+async def open_with_threads(stdin: BinaryIO, stdout: BinaryIO) -> AsyncGenerator[PipeConnection]:
+    """Each of the two unbuffered files gets a daemon thread."""
+    unsent = queue.SimpleQueue[bytes]()
+
+    def write_all() -> None:
+        with suppress(OSError):  # the client has closed its end
+            while line := unsent.get():
+                while line:
+                    line = line[stdout.write(line) :]
 
     def write(line: bytes) -> bool:
-        unsent.send_nowait(line)
+        if not writing.is_alive():
+            return False
+        unsent.put(line)
         return True
 
-    pipes = PipeConnection(write)
+    async def read_all() -> None:
+        async for data in read_until_end(partial(stdin.read, _READ_BYTES)):
+            pipes.feed(data)
+        pipes.end()
 
-    async with stdio_server() as (reader, writer), anyio.create_task_group() as tasks:
-
-        async def read_all() -> None:
-            async with reader:
-                async for item in reader:
-                    if isinstance(item, SessionMessage):
-                        text = item.message.model_dump_json(by_alias=True, exclude_unset=True)
-                        pipes.feed(text.encode() + b"\n")
-            pipes.end()
-
-        async def write_all() -> None:
-            async with writer, to_send:
-                async for line in to_send:
-                    await writer.send(SessionMessage(jsonrpc_message_adapter.validate_json(line)))
-
-        tasks.start_soon(read_all)
-        tasks.start_soon(write_all)
-        with unsent:
-            yield pipes
+    pipes = PipeConnection(write, is_to_client=True)
+    writing = threading.Thread(target=write_all, name="stdout", daemon=True)
+    writing.start()
+    reading = asyncio.create_task(read_all())
+    try:
+        yield pipes
+    finally:
+        reading.cancel()
+        unsent.put(b"")
+        await asyncio.to_thread(writing.join, _LAST_WRITE_SECONDS)

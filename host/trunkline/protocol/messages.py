@@ -1,11 +1,12 @@
 """Building and encoding JSON-RPC messages."""
 
+import json
 import logging
 from collections.abc import Awaitable, Callable
 
 from pydantic_core import to_json
 
-from trunkline_common.json_values import Json
+from trunkline_common.json_values import Json, as_object
 from trunkline_common.protocol.errors import INTERNAL_ERROR, RpcError
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,20 @@ def notification(method: str, params: Json | None = None) -> Json:
     if params is not None:
         message["params"] = params
     return message
+
+
+def find_request_id(text: bytes) -> RequestId | None:
+    """The id of a request that is refused as unreadable, so that its sender stops waiting.
+
+    Python's own parser takes more than ours: deeper nesting, and half of a surrogate pair.
+    """
+    try:
+        message = as_object(json.loads(text))
+        id_ = message.get("id") if "method" in message else None
+        to_json(id_)  # the answer must be able to carry it
+    except (ValueError, RecursionError):
+        return None
+    return id_ if type(id_) in (int, str) else None
 
 
 async def answer_to(request_id: RequestId, result: Awaitable[Json]) -> Json:

@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -17,6 +20,8 @@ from trunkline.gateway import http_sessions
 from trunkline.gateway.http_requests import HttpRefusal
 from trunkline.gateway.http_response import McpResponse
 from trunkline.protocol.messages import notification
+from trunkline.sources.mcp.pipes import PipeConnection
+from trunkline.sources.mcp.rpc_connection import InboundHandlers
 from trunkline_common.protocol import errors, revisions
 from workspace import ROOT, Workspace, eventually, until
 
@@ -274,6 +279,105 @@ def test_idle_sessions_end_and_make_room(monkeypatch):
     sessions.add(third)
 
 
+def serve_on_stdio(space, **streams):
+    command = [sys.executable, "-m", "trunkline", "serve", "--registry", str(space.registry)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return space.spawn(*command, **(pipes | streams), text=True)
+
+
+def send(process, *lines):
+    process.stdin.write("".join(f"{json.dumps(line)}\n" for line in lines))
+    process.stdin.flush()
+
+
+def statuses(space):
+    return {row["tool"]: row["status"] for row in space.json("calls", "list", "--json")}
+
+
+PAYING_CODE = call("run_code", 5, code="await u__pay(amount=1, acts=['await release'])")
+CANCEL = notification("notifications/cancelled", {"requestId": 5})
+TOO_DEEP = call("u__say", 7, text=json.loads("[" * 250 + "]" * 250))
+
+
+async def test_a_cancellation_and_then_a_delete_let_a_sent_write_of_code_finish(space):
+    space.configure(expose="code", embeddings="off", principals=principal("ann"))
+    with running_gateway(space):
+        async with connected(space, "session") as client:
+            running = asyncio.create_task(client.ask(PAYING_CODE))
+            await until(lambda: space.noted("effect"))
+            await client.ask(CANCEL)
+            await client.ask(CANCEL)
+            await client.delete(space.url)
+            space.release()
+            assert outcome(await running) == (200, errors.REQUEST_CANCELLED)
+    assert statuses(space) == {"u__pay": "ok", "run_code": "CANCELLED"}
+
+
+@both_kinds
+def test_a_client_that_cancels_and_leaves_stdio_lets_a_sent_write_of_code_finish(space, kind):
+    space.configure(expose="code", embeddings="off")
+    process = serve_on_stdio(space)
+    if kind == "session":
+        send(process, request("initialize", **HELLO), PAYING_CODE)
+    else:
+        meta = META | {revisions.CLIENT_CAPABILITIES_META_KEY: {"elicitation": {}}}
+        send(process, request("tools/call", 5, **PAYING_CODE["params"], _meta=meta))
+    eventually(lambda: space.noted("effect"), 60)
+    send(process, CANCEL, request("tools/dance", 6))
+    assert any(json.loads(line).get("id") == 6 for line in process.stdout)
+    process.stdin.close()
+    time.sleep(0.2)
+    space.release()
+    assert process.wait(30) == 0
+    assert statuses(space) == {"u__pay": "ok", "run_code": "CANCELLED"}
+
+
+async def test_no_request_runs_after_its_connection_has_ended():
+    pipes, served = PipeConnection(lambda _: True), []
+
+    async def on_request(id_, *_):
+        served.append(id_)
+        return {}
+
+    running = asyncio.create_task(pipes.run(InboundHandlers(on_request, print)))
+    await asyncio.sleep(0)
+    pipes.end()
+    await running
+    pipes.feed(json.dumps(request("ping")).encode() + b"\n")
+    await asyncio.sleep(0)
+    assert served == []
+
+
+@both_kinds
+@pytest.mark.parametrize("message", [TOO_DEEP, call("u__say", 7, text="\ud83d")], ids=range(2))
+async def test_the_refusal_of_an_unreadable_request_has_its_id(team, kind, message):
+    async with connected(team, kind) as client:
+        headers = client.build(request("ping")).headers
+        del headers["content-length"]
+        refusal = (await client.post(team.url, content=json.dumps(message), headers=headers)).json()
+    assert (refusal["id"], refusal["error"]["code"]) == (7, errors.PARSE_ERROR)
+
+
+def test_an_unreadable_request_on_stdio_is_answered(space):
+    space.configure({})
+    process = serve_on_stdio(space)
+    send(process, TOO_DEEP, {"id": 8, "method": "ping"}, "no request", request("ping", 9))
+    answers = [json.loads(process.stdout.readline()) for _ in range(3)]
+    assert {one["id"]: "error" in one for one in answers} == {7: True, 8: True, 9: False}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_gateway_that_waits_on_a_terminal(space, number):
+    space.configure({})
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "w") as keys, os.fdopen(terminal) as stdin:
+        process = serve_on_stdio(space, stdin=stdin)
+        print(json.dumps(request("ping")), file=keys, flush=True)
+        assert json.loads(process.stdout.readline())["result"] == {}
+        process.send_signal(number)
+        assert process.wait(30) == 128 + number
+
+
 def test_stdio_is_served_also_where_it_cannot_be_polled(space):
     space.configure({"u": space.stdio()}, expose="all")
     output = space.folder / "answers.jsonl"
@@ -283,10 +387,8 @@ def test_stdio_is_served_also_where_it_cannot_be_polled(space):
         call("u__say", 3, text="好"),
     ]
     with output.open("wb") as answers:
-        command = [sys.executable, "-m", "trunkline", "serve", "--registry", str(space.registry)]
-        process = space.spawn(*command, stdin=subprocess.PIPE, stdout=answers, text=True)
-    process.stdin.write("".join(f"{json.dumps(line)}\n" for line in lines))
-    process.stdin.flush()
+        process = serve_on_stdio(space, stdout=answers)
+    send(process, *lines)
     eventually(lambda: b'"id":3' in output.read_bytes(), 60)
     process.stdin.close()
     assert process.wait(30) == 0

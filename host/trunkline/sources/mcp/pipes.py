@@ -7,12 +7,20 @@ call. This acts on a line in the callback that reads it.
 import asyncio
 import logging
 from collections.abc import Callable
+from weakref import WeakSet
 
 import anyio
 from anyio.abc import TaskStatus
 from pydantic_core import to_json
 
-from trunkline.protocol.messages import CANCELLED, RequestId, answer_to, encode_answer, notification
+from trunkline.protocol.messages import (
+    CANCELLED,
+    RequestId,
+    answer_to,
+    encode_answer,
+    find_request_id,
+    notification,
+)
 from trunkline.sources.channel import PROGRESS
 from trunkline.sources.mcp.lines import LineBuffer, parse_line
 from trunkline.sources.mcp.open_requests import OpenRequests
@@ -22,17 +30,25 @@ from trunkline_common.protocol.errors import INVALID_REQUEST, RpcError
 
 log = logging.getLogger(__name__)
 
+_UNREADABLE = 'A request must have "jsonrpc": "2.0", and at most 200 levels of nesting.'
+
 
 class PipeConnection:
     """An `RpcConnection` on a pair of pipes, towards a server or a client."""
 
-    def __init__(self, write: Callable[[bytes], bool]) -> None:
-        """`write` returns False if the other end has closed, and so has not got the line."""
+    def __init__(self, write: Callable[[bytes], bool], *, is_to_client: bool = False) -> None:
+        """`write` returns False if the other end has closed, and so has not got the line.
+
+        A line that is no message is refused if it is a client's. A server's may be its logging.
+        """
+        self._is_to_client = is_to_client
         self._write, self.lines, self.open_requests = write, LineBuffer(), OpenRequests()
         self._handlers: InboundHandlers | None = None
         self._early: list[bytes] = []
         self._serving: dict[RequestId, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._cancelled = WeakSet[asyncio.Task[None]]()
+        """To cancel one again would end its wait for a write that was sent."""
         self._ended = asyncio.Event()
 
     def feed(self, data: bytes) -> None:
@@ -41,6 +57,8 @@ class PipeConnection:
         for line in self.lines.feed(data):
             if message := parse_line(line):
                 self._dispatch(self._handlers, message)
+            elif self._is_to_client and (id_ := find_request_id(line)) is not None:
+                self.post(RpcError(INVALID_REQUEST, _UNREADABLE).as_answer(id_))
         return self.end() if self.lines.overflowed else None
 
     def end(self) -> None:
@@ -60,7 +78,7 @@ class PipeConnection:
             await self._ended.wait()
         finally:
             self.end()
-            for task in self._tasks:
+            for task in self._tasks.difference(self._cancelled):
                 task.cancel()
             with anyio.CancelScope(shield=True):
                 await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -85,6 +103,8 @@ class PipeConnection:
             if id_ is not None:
                 self.post(RpcError(INVALID_REQUEST, "params must be an object").as_answer(id_))
         elif isinstance(id_, str | int):
+            if self._ended.is_set():  # it could not be answered, so it must not run
+                return
             task = asyncio.create_task(self._serve(handlers, id_, method, as_object(params)))
             self._serving[id_] = task
             self._tasks.add(task)
@@ -99,6 +119,7 @@ class PipeConnection:
         if method == CANCELLED:
             which = params.get("requestId")
             if isinstance(which, str | int) and (task := self._serving.pop(which, None)):
+                self._cancelled.add(task)
                 task.cancel()
         elif method == PROGRESS:
             self.open_requests.take_progress(params)
