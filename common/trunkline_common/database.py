@@ -61,19 +61,8 @@ class Database:
         self.is_shared = not isinstance(backend, Sqlite)
 
     @classmethod
-    def open(
-        cls,
-        target: str | Path,
-        *,
-        name: str,
-        migrations: Path,
-        create: bool = True,
-        page_bytes: int = 4096,
-    ) -> Self:
-        """Open the store `name` at a path or URL, creating or upgrading it.
-
-        `page_bytes` is for a new SQLite file. Small pages suit a store of many small transactions.
-        """
+    def open(cls, target: str | Path, *, name: str, migrations: Path, create: bool = True) -> Self:
+        """Open the store `name` at a path or URL, creating or upgrading it."""
         if is_postgres_url(str(target)):
             from trunkline_common.postgres import Postgres
 
@@ -81,7 +70,7 @@ class Database:
         elif is_keyword_form(str(target)):
             raise UsageError(KEYWORD_FORM_ADVICE)
         else:
-            database = cls(Sqlite(target, page_bytes), name)
+            database = cls(Sqlite(target), name)
         try:
             database._migrate(name, migrations, create)
         except BaseException:

@@ -38,8 +38,7 @@ _SCHEMA_ERROR_TEXTS = ("no such table", "no such column", "has no column named",
 class Sqlite:
     """The backend of a store that is one file."""
 
-    def __init__(self, target: str | Path, page_bytes: int) -> None:
-        self._page_bytes = page_bytes
+    def __init__(self, target: str | Path) -> None:
         try:
             self._path = _parse_target(target)
             _create_privately(self._path)
@@ -135,7 +134,6 @@ class Sqlite:
             check_same_thread=False,
         )
         try:
-            connection.execute(f"PRAGMA page_size = {self._page_bytes}")  # only if it is empty
             _switch_to_wal(connection)
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA foreign_keys = ON")

@@ -59,7 +59,7 @@ def collection(tmp_path, monkeypatch, db):
 
         database = Database(Postgres(db, "notes"), "notes")
     else:
-        database = Database(Sqlite(db, page_bytes=4096), "notes")
+        database = Database(Sqlite(db), "notes")
     with database.write() as conn:
         notes.create(conn)
         index.create(conn)

@@ -29,8 +29,6 @@ _MAX_JOBS_PER_COMMIT = 200
 # Under load the event loop needs about this long for each answer. If the writer pauses meanwhile,
 # more jobs share the round trips of its next transaction.
 _PAUSE_SECONDS_PER_JOB, _MAX_PAUSE_SECONDS, _MIN_JOBS_FOR_PAUSE = 0.0002, 0.005, 4
-_PAGE_BYTES = 2048
-"""A write changes a few bytes in each of 20 pages, and waits until all of them are on disk."""
 
 
 # Threads of their own, since an async Python tool can fill the event loop's.
@@ -176,9 +174,7 @@ class Store:
             if self._database is None:
                 migrations = Path(__file__).with_name("migrations")
                 try:
-                    self._database = Database.open(
-                        self._target, name="host", migrations=migrations, page_bytes=_PAGE_BYTES
-                    )
+                    self._database = Database.open(self._target, name="host", migrations=migrations)
                 except TrunklineError as error:
                     raise StoreFailure(Code.UNAVAILABLE, str(error)) from error
             return self._database
