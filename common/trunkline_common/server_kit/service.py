@@ -120,7 +120,7 @@ class Service:
 
     def _serve_stdio(self) -> None:
         end_start()
-        # Only the SDK moves Windows' standard handles, and makes spans if tracing is set up.
+        # `StdioServer` is untried on Windows, and only the SDK makes spans if tracing is set up.
         if sys.platform == "win32" or "opentelemetry.sdk.trace" in sys.modules:
             self.server.run()
         else:

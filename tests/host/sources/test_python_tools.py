@@ -564,3 +564,15 @@ async def test_a_function_cannot_read_or_write_the_messages_of_a_stdio_gateway(s
     space.configure({"p": {"python": "noisy.py"}})
     async with bare_client(gateway_of(space)) as ide:
         assert [await ide.call("p__noisy") for _ in range(2)] == ["quiet"] * 2
+
+
+@pytest.mark.parametrize("has_url", [True, False])
+def test_the_sdk_is_loaded_before_a_thread_can_import_it(space, has_url):
+    """With a server at a URL the host imports it too, and the tool may do so through a helper."""
+    check = "import sys, trunkline\nassert 'mcp.client.client' in sys.modules\n"
+    (space.folder / "helper.py").write_text("from mcp.types import TextContent")
+    own_import = "import helper" if has_url else "from mcp.types import TextContent"
+    tool = "@trunkline.tool(effect='read')\ndef hello() -> str:\n    return 'hi'"
+    (space.folder / "shop.py").write_text(f"{check}{own_import}\n{tool}")
+    space.configure({"p": {"python": "shop.py"}} | ({"u": space.http()} if has_url else {}))
+    assert space.start("call", "p__hello").wait(60) == 0

@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import importlib.util
 import math
+import re
 import sys
 import threading
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 
 from trunkline.registry.loader import Registry, names_a_python_file
+from trunkline.registry.source_settings import ServerSettings
 from trunkline.registry.watcher import file_version
 from trunkline.sources.python.running import UserCodeError, run_user_code
 from trunkline.sources.python.stdout import move_log_handlers_to_stderr
@@ -21,6 +23,7 @@ from trunkline_common.json_values import digest
 _RETRY_SECONDS = 5
 """After a failure, the import is not tried again for this long."""
 
+_SDK_IMPORT = re.compile(rb"\b(from|import) +(fast)?mcp\b")
 _STARTED = time.time()
 _imported: dict[Path, tuple[bytes, ModuleType]] = {}
 """Each file's module, with the source that it was made from. As with `import`, all share it."""
@@ -44,6 +47,10 @@ class UserModule:
         self._file = registry.locate(written) if names_a_python_file(written) else None
         self.version = (self._file or written, self._file and file_version(self._file))
         """Equal for two that would import the same code."""
+        self._has_remote_servers = any(
+            isinstance(one, ServerSettings) and one.url
+            for one in registry.settings.servers.values()
+        )
         self._importing: asyncio.Task[ModuleType | CannotImport] | None = None
         self._failed_at = math.inf
 
@@ -66,6 +73,9 @@ class UserModule:
             self._importing.cancel()
 
     async def _import(self) -> ModuleType | CannotImport:
+        if self._has_remote_servers or (self._file and _imports_sdk(self._file)):
+            # If two threads import the SDK at once, both can fail on its circular imports.
+            importlib.import_module("mcp")
         try:
             return await run_user_code(self._import_now, is_async=False)
         except Failure as failure:
@@ -89,6 +99,13 @@ class UserModule:
                 return _import_file(self._file)
         finally:
             move_log_handlers_to_stderr()
+
+
+def _imports_sdk(file: Path) -> bool:
+    try:
+        return _SDK_IMPORT.search(file.read_bytes()) is not None
+    except OSError:
+        return False
 
 
 def _import_file(file: Path) -> ModuleType:
