@@ -5,7 +5,7 @@ a subquery a look-up in an index for each row. As a join, it could read all of t
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,6 +16,10 @@ from trunkline.store.tables import calls
 from trunkline_common.database import UtcDateTime
 
 _Values = Mapping[str, object]
+
+_MAX_STATEMENT_CHARS = 16_000_000
+"""PostgreSQL closes the connection on a message of 1 GB, which the calls of an outage can reach."""
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 _JSON_COLUMNS = frozenset(one.name for one in calls.c if isinstance(one.type, sa.JSON))
 _TYPES: dict[type[Any], str] = {
@@ -78,22 +82,40 @@ _UPDATE_ONLY_TRIES = f"""
 
 def insert_missing(conn: sa.Connection, rows: Iterable[_Values]) -> None:
     """Leave out the calls that are there already."""
-    conn.exec_driver_sql(_INSERT_MISSING, {"rows": _encode(rows)})
+    for part in _encode_in_parts(rows):
+        conn.exec_driver_sql(_INSERT_MISSING, {"rows": part})
 
 
 def insert_unmatched(conn: sa.Connection, entries: Iterable[_Values]) -> set[str]:
     """Add the entries that match no other by their hold, key or retry key. Return their ids."""
-    return set(conn.exec_driver_sql(_INSERT_UNMATCHED, {"rows": _encode(entries)}).scalars())
+    return _changed_ids(conn, _INSERT_UNMATCHED, entries)
 
 
 def update_only_tries(conn: sa.Connection, answers: Sequence[_Values]) -> set[str]:
     """Close the entries that still run, and are their write's only try. Return their ids."""
-    given = {"rows": _encode(answers), "ids": " ".join(str(one["id"]) for one in answers)}
-    return set(conn.exec_driver_sql(_UPDATE_ONLY_TRIES, given).scalars())
+    ids = " ".join(str(one["id"]) for one in answers)
+    return _changed_ids(conn, _UPDATE_ONLY_TRIES, answers, ids=ids)
 
 
-def _encode(rows: Iterable[_Values]) -> str:
-    return json.dumps([_encode_row(row) for row in rows], ensure_ascii=False)
+def _changed_ids(conn: sa.Connection, sql: str, rows: Iterable[_Values], **given: str) -> set[str]:
+    changed: set[str] = set()
+    for part in _encode_in_parts(rows):
+        changed.update(conn.exec_driver_sql(sql, {"rows": part, **given}).scalars())
+    return changed
+
+
+def _encode_in_parts(rows: Iterable[_Values]) -> Iterator[str]:
+    """A JSON array for each statement. There is nearly always just one."""
+    part, chars = list[str](), 0
+    for row in rows:
+        text = _to_json(_encode_row(row))
+        if part and chars + len(text) > _MAX_STATEMENT_CHARS:
+            yield f"[{','.join(part)}]"
+            part, chars = [], 0
+        part.append(text)
+        chars += len(text)
+    if part:
+        yield f"[{','.join(part)}]"
 
 
 def _encode_row(row: _Values) -> dict[str, object]:

@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
+import sqlalchemy as sa
 
 import trunkline
 from trunkline import Code, Host
@@ -235,3 +236,26 @@ async def test_calls_that_are_stored_together_keep_unusual_text(cluster, tool):
         await asyncio.gather(*(host.call(tool, {"amount": 1, "to": text}) for text in texts))
         rows = await host.calls(tool=tool, status="ok", limit=len(texts))
     assert {row["arguments"]["to"] for row in rows} == set(texts)
+
+
+@pytest.mark.parametrize("tool", ["s__pay", "s__look"])
+async def test_long_calls_that_are_stored_together_are_split_over_statements(
+    cluster, monkeypatch, tool
+):
+    monkeypatch.setattr("trunkline.store.bulk_calls._MAX_STATEMENT_CHARS", 5000)
+    sizes = []
+
+    def note_size(_conn, _cursor, statement, parameters, *_):
+        if "json_to_recordset" in statement:
+            sizes.append(len(parameters["rows"]))
+
+    async with cluster.open() as (host, *_):
+        sa.event.listen(sa.Engine, "before_cursor_execute", note_size)
+        try:
+            calls = [host.call(tool, {"amount": n, "to": "x" * 1000}) for n in range(20)]
+            await asyncio.gather(*calls)
+            rows = await host.calls(tool=tool, status="ok", limit=20)
+        finally:
+            sa.event.remove(sa.Engine, "before_cursor_execute", note_size)
+    assert sorted(row["arguments"]["amount"] for row in rows) == list(range(20))
+    assert max(sizes) < 5100
