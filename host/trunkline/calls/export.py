@@ -16,6 +16,30 @@ log = logging.getLogger(__name__)
 
 _PAGE_ROWS = 500
 _POLL_SECONDS, _SKIPPED_SECONDS = 0.5, 0.02
+_MAX_WAITS = 1000
+
+
+class _SkippedCalls:
+    """The calls that other hosts were changing when an export first reached the record's end."""
+
+    def __init__(self) -> None:
+        self._ids: frozenset[str] | None = None
+        self._waits = 0
+
+    async def wait(self, skipped: frozenset[str]) -> bool:
+        """False if none is left. Later calls do not count, since a busy store always has some."""
+        self._ids = skipped if self._ids is None else self._ids & skipped
+        if not self._ids:
+            return False
+        if self._waits == _MAX_WAITS:
+            raise Failure(
+                Code.UNAVAILABLE,
+                f"The export lacks {min(self._ids)}, which another host is still changing. "
+                "Export again shortly, after the last cursor.",
+            )
+        self._waits += 1
+        await asyncio.sleep(_SKIPPED_SECONDS)
+        return True
 
 
 class RecordExport:
@@ -33,9 +57,10 @@ class RecordExport:
         while True:
             try:
                 await self._audit_log.catch_up()
-                has_more = True
+                has_more, skipped = True, _SkippedCalls()
                 while has_more:
-                    end, has_more = await self._number_calls()
+                    done = await self._store.write(lambda t: t.exports.number_calls(), EXPORT_LOCK)
+                    end, has_more = done.end, done.has_more
                     self._check_access(actor, owner)
                     while position < end.position:
                         page = await self._page(owner, position, end)
@@ -45,6 +70,8 @@ class RecordExport:
                             yield row
                         if len(page) < _PAGE_ROWS:
                             position = end.position
+                    if not has_more and not follow:  # a follower gets them in its next round
+                        has_more = await skipped.wait(done.skipped)
                 is_store_down = False
             except Failure as failure:
                 if not follow or failure.code is not Code.UNAVAILABLE:
@@ -70,13 +97,6 @@ class RecordExport:
                 "Export without a cursor to get every call."
             )
         return cursor.position
-
-    async def _number_calls(self) -> tuple[ExportCursor, bool]:
-        """The new end, and whether more calls wait for a position."""
-        done = await self._store.write(lambda t: t.exports.number_calls(), EXPORT_LOCK)
-        if done.has_skipped and not done.has_more:
-            await asyncio.sleep(_SKIPPED_SECONDS)
-        return done.end, done.has_more or done.has_skipped
 
     async def _page(
         self, owner: str | None, position: int, end: ExportCursor

@@ -23,8 +23,8 @@ class Numbering:
 
     end: ExportCursor
     has_more: bool
-    has_skipped: bool
-    """A call got no position, because another host was changing it."""
+    skipped: frozenset[str]
+    """The ids of the calls that got no position, because another host was changing them."""
 
 
 class ExportTable:
@@ -56,4 +56,4 @@ class ExportTable:
             self._conn.execute(calls.update().where(calls.c.id == sa.bindparam("which")), numbered)
             end = ExportCursor(end.store, end.position + len(numbered))
             self._conn.execute(exports.update().values(last_position=end.position))
-        return Numbering(end, len(waiting) == _BATCH_ROWS, len(free) < len(waiting))
+        return Numbering(end, len(waiting) == _BATCH_ROWS, frozenset(waiting) - free)

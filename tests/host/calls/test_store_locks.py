@@ -1,16 +1,19 @@
 """Hosts that share a PostgreSQL store: which writes wait for each other, and their races."""
 
 import asyncio
+import itertools
 import random
 import threading
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 import pytest
 import sqlalchemy as sa
 
 import trunkline
 from trunkline import Code, Host
+from trunkline.store.exports import ExportTable
 from trunkline.store.journal import JournalTable
 from workspace import code_of, until
 
@@ -145,6 +148,30 @@ async def test_an_export_passes_a_call_that_is_being_changed_and_then_gives_it(
             async with asyncio.timeout(20):
                 assert (await anext(rows))["arguments"] == {"amount": 2}
         assert [(row["arguments"], row["status"]) async for row in rows] == [({"amount": 1}, "ok")]
+
+
+async def test_an_export_does_not_wait_for_ever_for_a_host_that_hangs(cluster, monkeypatch):
+    monkeypatch.setattr("trunkline.calls.export._MAX_WAITS", 2)
+    async with cluster.open() as (first, second, _):
+        cursor = (await exported(second))[-1]["cursor"]
+        paying = first.call("s__pay", {"amount": 1})
+        async with held_open(monkeypatch, "mark_only_tries_answered", paying), asyncio.timeout(20):
+            with pytest.raises(trunkline.TrunklineError, match="another host is still changing"):
+                await exported(second, cursor)
+        assert [row["status"] for row in await exported(second, cursor)] == ["ok"]
+
+
+async def test_an_export_ends_although_other_hosts_are_always_changing_some_call(
+    cluster, monkeypatch
+):
+    number_calls, ids = ExportTable.number_calls, map(str, itertools.count())
+
+    def skip_a_new_call(table):
+        return replace(number_calls(table), skipped=frozenset([next(ids)]))
+
+    async with cluster.open() as (host, *_), asyncio.timeout(20):
+        monkeypatch.setattr(ExportTable, "number_calls", skip_a_new_call)
+        assert len(await exported(host)) == 3
 
 
 async def test_one_approval_is_asked_for_once_and_spent_once(cluster):
