@@ -79,3 +79,8 @@ def first_error(error: _Error | ExceptionGroup[_Error]) -> _Error:
     if isinstance(error, ExceptionGroup):
         return first_error(cast(ExceptionGroup[_Error], error).exceptions[0])
     return error
+
+
+def describe_missing_extra(subject: str, extra: str) -> str:
+    """The message for a feature whose optional packages are not installed."""
+    return f'{subject} needs an extra. In a clone, run: pip install ".[{extra}]"'

@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import event, exc
 
-from trunkline_common.errors import Code, Failure, UsageError
+from trunkline_common.errors import Code, Failure, UsageError, describe_missing_extra
 from trunkline_common.postgres_url import parse_postgres_url
 from trunkline_common.sqlite import BUSY_SECONDS
 
@@ -21,7 +21,7 @@ try:
     from psycopg import errors
     from psycopg.types.string import StrDumperUnknown
 except ImportError:
-    raise UsageError("PostgreSQL needs an extra: install trunkline[postgres].") from None
+    raise UsageError(describe_missing_extra("PostgreSQL", "postgres")) from None
 
 log = logging.getLogger(__name__)
 

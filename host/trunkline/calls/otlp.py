@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
+from trunkline_common.errors import describe_missing_extra
+
 if TYPE_CHECKING:
     import requests
     from opentelemetry.sdk.resources import Resource
@@ -34,9 +36,7 @@ def exporting_providers() -> tuple[Any, Any]:
         try:
             providers[signal] = _tracer_provider() if signal == "TRACES" else _meter_provider()
         except ImportError:
-            log.warning(
-                "A collector is named, but nothing is sent until you install trunkline[otel]."
-            )
+            log.warning("Nothing is sent. %s", describe_missing_extra("A collector", "otel"))
             break
         except ValueError as error:  # one of the SDK's own variables has a wrong value
             log.warning("No %s are sent: %s", signal.lower(), error)

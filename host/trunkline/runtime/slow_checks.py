@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from trunkline.guard.rules import Rules
 from trunkline.registry.loader import Registry
 from trunkline.sources.disk_cache import DiskCache
-from trunkline_common.errors import UsageError
+from trunkline_common.errors import UsageError, describe_missing_extra
 
 
 def check_apprise_urls(registry: Registry, cache: DiskCache) -> None:
@@ -14,7 +14,7 @@ def check_apprise_urls(registry: Registry, cache: DiskCache) -> None:
         if one.is_webhook:
             continue
         if find_spec("apprise") is None:
-            what = 'A chat or mail URL needs an extra. In a clone, run: pip install ".[apprise]"'
+            what = describe_missing_extra("A chat or mail URL", "apprise")
             raise UsageError(registry.document.problem(("notify", index, "url"), what))
         if cache.get("apprise", one.url):
             continue

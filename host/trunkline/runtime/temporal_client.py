@@ -4,14 +4,14 @@ import asyncio
 import re
 
 from trunkline.registry.schema import TemporalSettings
-from trunkline_common.errors import TrunklineError, UsageError
+from trunkline_common.errors import TrunklineError, UsageError, describe_missing_extra
 
 try:
     from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
     from temporalio.client import Client
     from temporalio.service import RPCError, RPCStatusCode
 except ImportError:
-    raise UsageError("Workers need an extra: install trunkline[temporal].") from None
+    raise UsageError(describe_missing_extra("A worker", "temporal")) from None
 
 CONNECT_SECONDS = 10
 # Temporal's client reports a failed connection only as the text of nested Rust errors.

@@ -8,7 +8,13 @@ from pathlib import Path
 from trunkline.agent.runs import Run, RunRequest
 from trunkline.guard.permissions import Actor
 from trunkline.runtime.runtime import Runtime
-from trunkline_common.errors import Code, Failure, TrunklineError, UsageError
+from trunkline_common.errors import (
+    Code,
+    Failure,
+    TrunklineError,
+    UsageError,
+    describe_missing_extra,
+)
 
 try:
     from temporalio import activity
@@ -16,7 +22,7 @@ try:
     from temporalio.service import RPCError
     from temporalio.worker import Worker
 except ImportError:
-    raise UsageError("Workers need an extra: install trunkline[temporal].") from None
+    raise UsageError(describe_missing_extra("A worker", "temporal")) from None
 
 from trunkline.runtime.temporal_client import connect
 from trunkline.runtime.temporal_workflow import DRIVE, HEARTBEAT, NAME, DetachedRun

@@ -215,7 +215,7 @@ def test_without_the_extra_one_warning_says_what_to_install(collector, monkeypat
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk.trace", None)
     telemetry = Telemetry()
     assert call(telemetry) == call(telemetry) == {}
-    assert ["trunkline[otel]" in message for message in caplog.messages] == [True]
+    assert ['pip install ".[otel]"' in message for message in caplog.messages] == [True]
 
 
 def test_it_is_off_and_loads_nothing_until_the_program_sets_providers():

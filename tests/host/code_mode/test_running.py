@@ -295,8 +295,8 @@ async def test_odd_results_reach_the_code(space):
 async def test_without_the_extra_a_call_and_the_doctor_say_what_to_install(space, monkeypatch):
     monkeypatch.setattr("trunkline.code_mode.installation.find_spec", lambda _: None)
     async with space.open(expose="code") as host:
-        assert "trunkline[code]" in (await run(host, "1")).error.message
-        assert any("trunkline[code]" in warning for warning in await host.warnings())
+        assert 'pip install ".[code]"' in (await run(host, "1")).error.message
+        assert any('pip install ".[code]"' in warning for warning in await host.warnings())
 
 
 async def test_a_sandbox_that_cannot_start_is_unavailable(space, monkeypatch):
