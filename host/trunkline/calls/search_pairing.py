@@ -48,12 +48,21 @@ def _answered(waiting: Sequence[StoredSearch], use: ToolUse) -> StoredSearch | N
         finders = [search for search in searches if use.tool in search.found]
         return min(reversed(finders), key=lambda search: search.found.index(use.tool), default=None)
 
-    new = [search for search in waiting if search.seen == search.searched]
     is_repeat = any(use.tool in search.tools for search in waiting)
-    if best := ranked_it_best(new if is_repeat else (one for one in waiting if not one.tools)):
+    waiting = _without_second_looks(waiting)
+    new = [search for search in waiting if search.seen == search.searched]
+    unanswered = [] if is_repeat else [search for search in waiting if not search.tools]
+    if best := ranked_it_best(new) or ranked_it_best(unanswered):
         return best
     if new and use.started - new[-1].searched <= _WINDOW_IF_NOT_FOUND:
         return new[-1]
     if is_repeat:
         return None
     return ranked_it_best(search for search in waiting if len(search.tools) < _MAX_TOOLS)
+
+
+def _without_second_looks(waiting: Sequence[StoredSearch]) -> list[StoredSearch]:
+    """A query that has its tool, and is asked again, waits only until the next search."""
+    answered = {search.query for search in waiting if search.tools}
+    earlier = [one for one in waiting[:-1] if one.tools or one.query not in answered]
+    return [*earlier, waiting[-1]]

@@ -45,6 +45,8 @@ def lessons(searches):
         ("?ab x a", ["a"]),
         ("?ab a x b", ["a"]),
         ("?ab ?cd x", ["", "x"]),
+        ("?ab a ?ab ?cd a", ["a", "", "a"]),
+        ("?ab ?cd c ?ea a", ["", "c", "a"]),
     ],
 )
 def test_a_call_teaches_the_search_that_it_answers(story, taught):
