@@ -2,14 +2,14 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trunkline.catalog.actions import requested_action
+from trunkline.catalog.actions import RequestedAction, requested_action
 from trunkline.catalog.lessons import MAX_LESSON_CHARS, Lesson
 from trunkline.catalog.query_terms import weighted_terms
 from trunkline.catalog.verbs import ANY
@@ -21,6 +21,7 @@ from trunkline_common.search.vector_table import cosines
 _MEANING_SHARE = 0.7
 # Below these similarities, two requests have nothing to do with each other.
 _UNRELATED, _UNRELATED_BY_TERMS = 0.35, 0.2
+_IF_ACTION_IS_UNSURE = 0.4
 _STORED_TYPE = np.dtype("<f2")
 
 
@@ -35,8 +36,8 @@ class IndexedLesson:
     """The model has seen it. It has no vector even so, if the model cannot read it."""
 
     @cached_property
-    def actions(self) -> frozenset[str]:
-        return _actions(self.lesson.query)
+    def action(self) -> RequestedAction:
+        return requested_action(self.lesson.query)
 
 
 class LessonIndex:
@@ -68,7 +69,7 @@ class LessonIndex:
 
     def similar(
         self, query: str, vector: Vector | None, baseline: float
-    ) -> Iterator[tuple[Lesson, float]]:
+    ) -> list[tuple[Lesson, float]]:
         """Each with its similarity, above 0 and at most 1, and the most similar first.
 
         `baseline` is the model's cosine for unrelated texts.
@@ -82,13 +83,14 @@ class LessonIndex:
                 np.isnan(both), similarity, (both - _UNRELATED) / (1 - _UNRELATED)
             )
         related = np.flatnonzero(similarity > 0)
-        order: list[int] = related[np.argsort(-similarity[related], kind="stable")].tolist()
-        actions = _actions(query)
-        for at, value in zip(order, similarity[order].tolist(), strict=True):
-            entry = self.entries[at]
-            # To a model, "enable the alerts" and "disable the alerts" are almost the same.
-            if not actions or not entry.actions or actions & entry.actions:
-                yield entry.lesson, value
+        rows: list[int] = related.tolist()
+        action = requested_action(query)
+        found = [
+            (self.entries[at].lesson, min(value, limit))
+            for at, value in zip(rows, similarity[related].tolist(), strict=True)
+            if (limit := _max_similarity(action, self.entries[at].action))
+        ]
+        return sorted(found, key=lambda pair: -pair[1])
 
     def _term_cosines(self, terms: TermCounts) -> Scores:
         hashes, weights, rows = self._postings
@@ -150,6 +152,11 @@ def _unit_terms(query: str) -> TermCounts:
     return TermCounts.of({term: weight / length for term, weight in terms.items()})
 
 
-def _actions(query: str) -> frozenset[str]:
-    actions = requested_action(query).actions
-    return frozenset() if ANY in actions else actions
+def _max_similarity(one: RequestedAction, other: RequestedAction) -> float:
+    """To a model, "enable the alerts" and "disable the alerts" are almost the same."""
+    if f"un{one.first_word}" in other.actions or f"un{other.first_word}" in one.actions:
+        return 0
+    if ANY in one.actions or ANY in other.actions:
+        # "Delete the old log" and "the old log" may have one subject, and are not one request.
+        return _IF_ACTION_IS_UNSURE if one.is_specific or other.is_specific else math.inf
+    return math.inf if one.actions & other.actions else 0

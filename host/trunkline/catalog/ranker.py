@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import MappingProxyType
 
-from trunkline.catalog.actions import requested_action
+from trunkline.catalog.actions import RequestedAction, requested_action
 from trunkline.catalog.card import ToolCard
 from trunkline.catalog.chinese_glossary import to_english
 from trunkline.catalog.lesson_index import LessonIndex, decode_vector, encode_vector
@@ -140,10 +140,7 @@ class ToolRanker:
 
     def _queries(self, clauses_by_text: Mapping[str, Sequence[str]]) -> list[ToolQuery]:
         texts = list(map(self._glossary.expand, clauses_by_text))
-        all_actions = [
-            [requested_action(name_locations(clause)) for clause in clauses[:_MAX_CLAUSES]]
-            for clauses in clauses_by_text.values()
-        ]
+        all_actions = [_actions(*one) for one in clauses_by_text.items()]
         readable = list(map(self._readable, texts))
         return [
             ToolQuery(text, vector, is_translated=text != embedded, actions=its_actions)
@@ -189,6 +186,14 @@ class ToolRanker:
             if embedder.closed or (vector is None and embedder.is_paused):
                 return
             yield lesson, vector
+
+
+def _actions(request: str, clauses: Sequence[str]) -> list[RequestedAction]:
+    return [
+        requested_action(name_locations(clause), name_locations(request.partition(clause)[0]))
+        for clause in clauses[:_MAX_CLAUSES]
+        if clause
+    ] or [requested_action("")]
 
 
 def _with_tools_among_first(order: list[int], tools: list[int], places: int) -> list[int]:

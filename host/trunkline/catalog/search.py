@@ -99,7 +99,7 @@ class ToolSearch:
                 keywords=tuple(tool.settings.keywords),
                 title=str(tool.definition.get("title") or ""),
                 variant=key.removeprefix(tool.name),
-                effect=None if tool.is_workflow else tool.stated_effect,
+                effect=tool.stated_effect,
                 other_names=label_names(tool),
             )
             for key, tool in tools

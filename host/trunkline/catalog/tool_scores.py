@@ -11,7 +11,7 @@ from trunkline.catalog.lesson_index import LessonIndex
 from trunkline.catalog.lesson_votes import SAME_REQUEST, Vote, count_votes, lift, spread_of
 from trunkline.catalog.query_terms import weighted_terms
 from trunkline.catalog.tool_index import IndexView, ToolIndex
-from trunkline.catalog.verbs import ANY
+from trunkline.catalog.verbs import ANY, READ
 from trunkline_common.search import words
 from trunkline_common.search.fusion import FusedScores, RankerScores, Scores, top_indexes
 from trunkline_common.search.inverted_index import Selection
@@ -27,7 +27,7 @@ _NO_FIT_PENALTY = 0.1
 _VERB_WEIGHT = 0.5
 _MAX_JUDGED = 30
 _MIN_TARGET_SHARE = 0.3
-_MAX_BARE_REQUEST_CHARS = 35
+_MAX_SHORT_CHARS, _MAX_SHORT_CHINESE_CHARS = 40, 20
 _SYNONYM_MEANING, _MEANING_TOLERANCE = 0.55, 0.1
 
 
@@ -69,13 +69,18 @@ class ToolScorer:
         keywords = self.index.keywords.postings.scores(terms, self.view.mask)
         meaning = self._meaning(query)
         scores = self._with_servers(self._fuse(query, keywords, meaning))
-        fits = self._fits(query, scores, meaning)
+        step_fits = [self._fits(query, request, scores, meaning) for request in query.actions]
+        fits: Selection = np.any(step_fits, axis=0)
         scores[~fits] -= _NO_FIT_PENALTY * spread_of(scores)
         # If the best tool fits, those beside it only add to the evidence for its subject.
         evidence = np.ones_like(fits) if fits[top_indexes(scores, 1)].any() else fits
         overlap = _overlap(keywords, evidence, sum(terms.values()))
-        confident = _is_confident(query, overlap, meaning, evidence)
-        if confident and all(request.is_specific for request in query.actions):
+        confident = _is_confident(query, overlap, meaning, evidence) and all(
+            its_fits.any()
+            for request, its_fits in zip(query.actions, step_fits, strict=True)
+            if request.is_specific
+        )
+        if confident and all(_is_strict(query, request) for request in query.actions):
             # The verb is a rare word, and so favours a tool that has it with another target.
             best_fit = np.nanargmax(np.where(fits, scores, np.nan))
             scores[best_fit] = np.nanmax(scores) + 0.01 * spread_of(scores)
@@ -113,36 +118,43 @@ class ToolScorer:
     def _can_do(self, row: int, query: ToolQuery) -> bool:
         return any(map(self.view.tools[row].actions.can_do, query.actions))
 
-    def _fits(self, query: ToolQuery, scores: Scores, meaning: Scores | None) -> Selection:
+    def _fits(
+        self, query: ToolQuery, request: RequestedAction, scores: Scores, meaning: Scores | None
+    ) -> Selection:
         """Which tools do what a step asks. Only the best are judged, and the others are no fit."""
         best: list[int] = top_indexes(scores, _MAX_JUDGED).tolist()
         tools, fits = [self.view.tools[row].actions for row in best], np.zeros(len(scores), bool)
-        has_target = self._have_target(query, best, meaning)
-        for request in query.actions:
-            has_opposite = ANY in request.actions and any(tool.undoes(request) for tool in tools)
-            for row, tool in zip(best, tools, strict=True):
-                has_action = tool.has_verb_of(request) if has_opposite else tool.can_do(request)
-                fits[row] |= has_action and (has_target[row] or tool.changes_part(request))
+        head = request.head_among(frozenset[str]().union(*(tool.all_targets for tool in tools)))
+        if _is_strict(query, request) and any(request.target_terms):
+            is_close = _are_close(query, meaning, len(scores))
+            has_target = [
+                tool.acts_on(request, head, is_close=is_close[row])
+                for row, tool in zip(best, tools, strict=True)
+            ]
+        else:
+            has_target = self._mention_target(query, request, meaning)[best]
+        has_own_tools = any(head & tool.name_terms & tool.named_targets for tool in tools)
+        has_opposite = ANY in request.actions and any(tool.undoes(request) for tool in tools)
+        for row, tool, is_on_target in zip(best, tools, has_target, strict=True):
+            has_action = tool.has_verb_of(request) if has_opposite else tool.can_do(request)
+            fits[row] = has_action and (
+                is_on_target or tool.changes_part(request, has_own_tools=has_own_tools)
+            )
         return fits
 
-    def _have_target(self, query: ToolQuery, best: list[int], meaning: Scores | None) -> Selection:
-        """A tool that deletes tickets has the verb of "delete a file", and is no fit for it."""
-        request, *others = query.actions
+    def _mention_target(
+        self, query: ToolQuery, request: RequestedAction, meaning: Scores | None
+    ) -> Selection:
+        """A tool that lists tickets has the verb of "list the files", and is no fit for it."""
         # "Find a place to eat" says more after its target than in it.
-        is_bare = not request.rest and len(query.text) <= _MAX_BARE_REQUEST_CHARS
-        if others or ANY in request.actions or not (request.is_specific or is_bare):
+        if ANY in request.actions or request.rest or not _is_short(query):
             return np.ones(len(self.view.tools), bool)
         terms = weighted_terms(request.target)
         keywords = self.index.keywords.postings.scores(terms, self.view.mask)
-        has_words = keywords >= _MIN_TARGET_SHARE * keywords.max()
-        acts_on_it = [self.view.tools[row].actions.acts_on(request) for row in best]
-        if request.is_specific and any(acts_on_it):
-            has_words[best] &= acts_on_it
-        if meaning is None or query.is_translated:
-            return has_words
-        if not keywords.any():
+        if meaning is not None and not query.is_translated and not keywords.any():
             return meaning >= np.nanmax(meaning) - _MEANING_TOLERANCE
-        return has_words | (meaning >= _SYNONYM_MEANING)
+        has_words = keywords >= _MIN_TARGET_SHARE * keywords.max()
+        return has_words | _are_close(query, meaning, len(keywords))
 
     def _with_lessons(self, query: ToolQuery, scored: ScoredTools) -> ScoredTools:
         vector = None if query.is_translated else query.vector
@@ -152,17 +164,23 @@ class ToolScorer:
         wrong = {
             row for row, vote in votes.items() if _is_use(vote) and not self._can_do(row, query)
         }
-        protected = None
-        if scored.confident:
-            votes = {row: vote for row, vote in votes.items() if row not in wrong}
-            protected = self._first_if_unused(scored.scores)
+        protected = self._first_if_unused(scored.scores) if scored.confident else None
         if not votes:
             return scored
         confident = scored.confident or any(
-            vote.similarity >= SAME_REQUEST and vote.lesson.is_certain and row not in wrong
-            for row, vote in votes.items()
+            self._gives_confidence(vote) and row not in wrong for row, vote in votes.items()
         )
-        return ScoredTools(lift(scored.scores, votes, protected), confident)
+        scores = lift(scored.scores, votes, protected)
+        if scored.confident and wrong:  # they rise, but not above the tool that fits
+            others = scores.copy()
+            others[list(wrong)] = np.nan
+            scores[top_indexes(others, 1)] = np.nanmax(scores) + 0.01 * spread_of(scores)
+        return ScoredTools(scores, confident)
+
+    def _gives_confidence(self, vote: Vote) -> bool:
+        """The lessons of others never do, or `confident` would tell what they searched for."""
+        is_own = vote.lesson.person in (None, self.person)
+        return is_own and vote.similarity >= SAME_REQUEST and vote.lesson.is_certain
 
     def _first_if_unused(self, scores: Scores) -> int | None:
         first = int(top_indexes(scores, 1)[0])
@@ -170,10 +188,31 @@ class ToolScorer:
         return first if taught.isdisjoint((card.name, *card.other_names)) else None
 
 
+def _are_close(query: ToolQuery, meaning: Scores | None, count: int) -> Selection:
+    """Which tools mean so nearly the same that they may have a synonym of the target."""
+    if meaning is None or query.is_translated:
+        return np.zeros(count, bool)
+    return meaning >= _SYNONYM_MEANING
+
+
+def _is_short(query: ToolQuery) -> bool:
+    limit = _MAX_SHORT_CHARS if query.text.isascii() else _MAX_SHORT_CHINESE_CHARS
+    return len(query.actions) == 1 and len(query.text) <= limit
+
+
+def _is_strict(query: ToolQuery, request: RequestedAction) -> bool:
+    """Whether a tool has to act on the request's target, and not only mention it."""
+    return request.is_specific or (request.actions.isdisjoint({READ, ANY}) and _is_short(query))
+
+
 def _verb_terms(query: ToolQuery) -> dict[str, float]:
-    """Most tools have an action's usual name, so "erase" and 删掉 also look for "delete"."""
+    """Most tools have an action's usual name, so "erase" and 删掉 also look for "delete".
+
+    The targets add the word "file" to a request that only has a file's name.
+    """
     names = {name for request in query.actions if request.is_specific for name in request.actions}
-    return dict.fromkeys(words.query_terms(" ".join(sorted(names))), _VERB_WEIGHT)
+    targets = [request.target for request in query.actions if request.is_specific]
+    return dict.fromkeys(words.query_terms(" ".join([*sorted(names), *targets])), _VERB_WEIGHT)
 
 
 def _is_use(vote: Vote) -> bool:

@@ -12,16 +12,17 @@ ANY = "any"
 # A verb with several meanings stands in several rows. A hyphen joins the words of a phrase.
 _BASIC = {
     READ: "get read list show view fetch find search look lookup query retrieve display check "
-    "describe browse count download load open generate make export summarize summarise "
+    "describe extract analyze analyse browse count download load open generate make export "
+    "summarize summarise "
     "获取 读取 读 阅读 查看 查询 查找 查 搜索 检索 列出 显示 下载 打开 生成 导出 总结",
     CREATE: "create add new insert make generate write save store put upload post submit register "
     "open append export book "
     "创建 新建 建立 添加 新增 插入 生成 写入 写 保存 存到 存入 上传 提交 注册 导出",
     UPDATE: "update edit modify change set patch replace alter configure adjust toggle write save "
-    "put append 更新 修改 更改 编辑 设置 替换 调整 切换 写入",
+    "put append overwrite 更新 修改 更改 编辑 设置 替换 调整 切换 写入",
     DELETE: "delete remove erase drop purge destroy wipe discard trash unlink rm del clear cancel "
-    "deleting deletion removing removal get-rid-of throw-away "
-    "删除 删掉 删 移除 清除 清空 销毁 去掉 注销 取消",
+    "shred deleting deletion removing removal get-rid-of throw-away clean-up tear-down "
+    "删除 删掉 删 移除 清除 清理 清空 销毁 去掉 注销 取消",
     ANY: "manage execute exec run control 管理 执行 运行 控制",
     "move": "move rename mv 移动 重命名 改名",
     "copy": "copy duplicate clone cp 复制 拷贝",
@@ -33,6 +34,11 @@ _BASIC = {
     "withdraw": "withdraw 取款 提现",
     "encrypt": "encrypt 加密",
     "decrypt": "decrypt 解密",
+    "compress": "compress zip 压缩",
+    "decompress": "decompress unzip unpack 解压",
+    "encode": "encode",
+    "decode": "decode 解码",
+    "undo": "undo revert roll-back rollback 回滚",
     "log in": "login log-in sign-in authenticate 登录",
     "log out": "logout log-out sign-out 登出 退出登录 注销",
 }
@@ -68,6 +74,21 @@ _STATES = {
 STATE_CHANGES = frozenset(_STATES)
 """A tool that updates a thing may do these too, by setting one of its fields."""
 
+_ALSO_NOUNS = {
+    DELETE: "empty void",
+    "merge": "merge",
+    "split": "split",
+    "push": "push",
+    "share": "share",
+    "sign": "sign",
+    "refund": "refund",
+    "join": "join",
+    "leave": "leave",
+    "hide": "hide",
+}
+"""These are verbs only before an object: in "share a file", and not in "share price"."""
+_OBJECT_START = "an?|the|my|our|this|that|these|those|all|two|it|them"
+
 _UNDONE = {CREATE: DELETE, "grant": "revoke", "connect": "disconnect", "start": "stop"}
 _UNDOING = "取消|解除|撤销"
 _UNDOING_PREFIX = re.compile(r"un(?=[a-z]{3})(?!der|i[^n])")
@@ -85,8 +106,10 @@ _ACTIONS = _actions_by_verb()
 _LONGEST_FIRST = sorted(_ACTIONS, key=len, reverse=True)
 _ENGLISH = "|".join(verb for verb in _LONGEST_FIRST if verb.isascii())
 _CHINESE = "|".join(verb for verb in _LONGEST_FIRST if not verb.isascii())
+_NOUN_ACTIONS = {verb: action for action, verbs in _ALSO_NOUNS.items() for verb in verbs.split()}
 _VERB = re.compile(
     rf"\b(?:(?P<particle_verb>turn|switch|shut)s?\b[^,.;]{{1,40}}?\b(?P<particle>on|off|down)\W*$"
+    rf"|(?P<also_noun>{'|'.join(_NOUN_ACTIONS)})s?(?= (?:{_OBJECT_START})\b)"
     rf"|(?P<english>{_ENGLISH}|un[a-z]{{3,}}?)(?:e?s)?\b)"
     rf"|(?<![已未被])(?P<undoing>{_UNDOING})?(?P<chinese>{_CHINESE})",
     re.ASCII,
@@ -112,9 +135,17 @@ def find_verbs(text: str) -> Iterator[Verb]:
             )
 
 
+def base_form(word: str) -> str:
+    """As "stop" is for "stopped" and "stopping". A word that is no known verb stays as it is."""
+    stem = re.sub("(?:ed|ing)$", "", word)
+    return next((one for one in (stem, f"{stem}e", stem[:-1]) if one in _ACTIONS), word)
+
+
 def _actions_of(match: re.Match[str]) -> frozenset[str]:
     if match["particle"]:
         return _ACTIONS.get(f"{match['particle_verb']} {match['particle']}", frozenset())
+    if match["also_noun"]:
+        return frozenset([_NOUN_ACTIONS[match["also_noun"]]])
     if match["undoing"]:
         return frozenset(_UNDONE.get(one, f"un{one}") for one in _ACTIONS[match["chinese"]])
     verb = match["english"] or match["chinese"]

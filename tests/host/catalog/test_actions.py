@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from trunkline.catalog.lessons import Lesson
 from trunkline.catalog.ranker import ToolCard, ToolRanker
 from trunkline.catalog.request_steps import implied_steps, split_clauses
 
@@ -50,6 +51,15 @@ def ranker_of(*more, without=None):
         ("Could you please erase this file?", "delete_file"),
         ("file delete", "delete_file"),
         ("删除文件", "delete_file"),
+        ("this file is obsolete, delete it", "delete_file"),
+        ("that file is empty so remove it", "delete_file"),
+        ("I need this file deleted", "delete_file"),
+        ("can the file be removed?", "delete_file"),
+        ("is there a tool for deleting files", "delete_file"),
+        ("quickly delete report.txt", "delete_file"),
+        ("deleteFile", "delete_file"),
+        ("有没有删除文件的工具", "delete_file"),
+        ("open a new ticket", "create_ticket"),
         ("delete a ticket", "ticket_remove"),
         ("create a ticket", "create_ticket"),
         ("list the tickets", "list_tickets"),
@@ -75,6 +85,10 @@ def test_a_request_is_confident_with_its_tool_and_not_without_it(query, tool):
     assert not ranker_of(without=tool).search(query, 3).confident
 
 
+def fields(*names):
+    return {"properties": {name: {} for name in names}}
+
+
 ACTION = {"properties": {"action": {"enum": ["create", "delete"]}}}
 
 
@@ -95,6 +109,22 @@ ACTION = {"properties": {"action": {"enum": ["create", "delete"]}}}
         ("delete a message", card("delete_link", "Delete a link from a message."), False),
         ("delete a message", card("delete_post", "Delete a message from a channel."), True),
         ("删除消息", card("delete_link", "删除消息中的链接"), False),
+        ("delete a worksheet", card("delete_task", "Delete a task."), False),
+        ("delete a slide", card("manage_slide_notes", "Manage slide notes."), False),
+        ("delete a page", card("unlock_page", "Remove the password from a page."), False),
+        ("delete a bucket", card("drop_object", "Delete an object in a bucket."), False),
+        ("delete a page", card("page", "Create, move or delete a page."), True),
+        ("remove milk from the cart", card("remove_item", "Remove an item from the cart."), True),
+        ("delete a deck", card("update_chart", "Of a deck.", fields("deck_id")), False),
+        ("lock a page", card("edit_page", "Edit a page.", fields("text")), False),
+        ("lock a page", card("edit_page", "Edit a page.", fields("locked")), True),
+        ("edit a page", card("move_page", "Move a page."), False),
+        ("create a page", card("update_page", "Change a page. To add one, use add_page."), False),
+        ("share a page", card("get_page", "Get a page."), False),
+        ("share a page", card("share_page", "Give someone access."), True),
+        ("daily order report", card("get_report", "The daily order report."), True),
+        ("share price", card("get_price", "Get a share's price."), True),
+        ("approve a bill", card("audit", "Who may approve a bill.", effect="read"), False),
         ("create a webhook", card("webhook", "A webhook."), True),
         ("create a webhook", card("webhook", "A webhook.", effect="read"), False),
         ("show a webhook", card("webhook", "A webhook.", effect="read"), True),
@@ -117,6 +147,46 @@ def test_what_a_tool_does_is_also_read_from_its_arguments_and_its_effect(query, 
 )
 def test_a_request_is_split_where_a_step_begins(request_, clauses):
     assert split_clauses(request_) == clauses
+
+
+def test_a_request_is_not_confident_if_one_of_its_steps_has_no_tool():
+    query = "compress the file and delete it"
+    assert ranker_of().search(query, 3).confident
+    assert not ranker_of(without="delete_file").search(query, 3).confident
+
+
+@pytest.mark.parametrize(
+    ("taught", "tool", "verb", "right"),
+    [
+        ("pin the team's welcome message", "pin_message", "un", "unpin_message"),
+        ("old nightly backup log file", "read_file", "delete the ", "delete_file"),
+    ],
+)
+def test_an_example_with_no_known_verb_is_not_the_same_request(taught, tool, verb, right):
+    query = verb + taught
+    ranker = ranker_of(without=right)
+    ranker.teach([Lesson(taught, (tool,))])
+    assert ranker.search(taught, 3).confident
+    assert not ranker.search(query, 3).confident
+
+
+def test_a_used_tool_for_another_action_rises_but_stays_below_the_one_that_fits():
+    ranker = ranker_of()
+    ranker.teach([Lesson("delete a file", ("list_tickets",), "ann")])
+    assert ranker.search("delete a file", 2, person="ann").names == ["delete_file", "list_tickets"]
+
+
+def test_the_lessons_of_others_never_make_a_search_confident():
+    ranker = ranker_of()
+    ranker.teach(Lesson("project nightjar", ("list_tickets",), who) for who in ("ann", "bob"))
+    assert ranker.search("project nightjar", 1, person="ann").confident
+    found = ranker.search("project nightjar", 1, person="cat")
+    assert (found.names, found.confident) == (["list_tickets"], False)
+
+
+def test_a_bare_file_name_implies_a_step_only_as_an_output():
+    assert implied_steps("get the news and save it as news.md") == ["write content to a file"]
+    assert implied_steps("create an app with Node.js") == []
 
 
 def test_a_location_implies_a_step_with_its_verb():
