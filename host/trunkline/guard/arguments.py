@@ -73,7 +73,7 @@ def read_arguments(tool: Tool, given: object) -> Json:
         arguments = {k: v for k, v in arguments.items() if k != tool.idempotency_key}
     if tool.settings.fixed:
         arguments = _with_fixed(tool, arguments)
-    if tool.plain_arguments.accepts(arguments) or not tool.argument_validator.problems(arguments):
+    if tool.plain_arguments.accepts(arguments) or not tool.argument_validator.problem(arguments):
         return arguments
     schema = tool.input_schema
     arguments = tool.portable.restore(_repair(arguments, [schema], schema))
