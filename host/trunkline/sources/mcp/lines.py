@@ -26,14 +26,20 @@ class LineBuffer:
 
     def feed(self, data: bytes) -> list[bytes]:
         """The lines that this completes."""
-        first, *rest = data.split(b"\n")
-        self._partial += first
-        if self.overflowed or len(self._partial) > MAX_MESSAGE_BYTES:
-            self.overflowed, self._partial = True, bytearray()
-            return []
-        if not rest:
-            return []
-        lines, self._partial = [bytes(self._partial), *rest[:-1]], bytearray(rest[-1])
+        lines: list[bytes] = []
+        start = 0
+        while not self.overflowed:
+            end = data.find(b"\n", start)  # far quicker than `split` for a long line
+            piece = data[start:] if end < 0 else data[start:end]
+            if len(self._partial) + len(piece) > MAX_MESSAGE_BYTES:
+                self.overflowed, self._partial = True, bytearray()
+            elif end < 0:
+                self._partial += piece
+                break
+            else:
+                lines.append(b"".join((self._partial, piece)) if self._partial else piece)
+                self._partial.clear()
+                start = end + 1
         return lines
 
 
