@@ -21,7 +21,7 @@ from trunkline.gateway.http_requests import (
     read_message,
 )
 from trunkline.gateway.http_response import PING_SECONDS, QUICK_SECONDS, McpResponse, send_json
-from trunkline.gateway.http_sessions import HttpSession, HttpSessions
+from trunkline.gateway.http_sessions import NO_SESSION_ID, HttpSession, HttpSessions
 from trunkline.gateway.methods import check_stateless_revision
 from trunkline.gateway.sessions import GatewaySession
 from trunkline.protocol.messages import CANCELLED, PostMessage, answer_to
@@ -126,8 +126,7 @@ class McpEndpoint:
 
     async def _begin_session(self, scope: Scope, message: Json, send: Send) -> None:
         if not _is_request(message) or message["method"] != "initialize":
-            problem = "Send initialize first, and then its Mcp-Session-Id header."
-            raise HttpRefusal(400, problem, message.get("id"))
+            raise HttpRefusal(400, NO_SESSION_ID, message.get("id"))
         session = HttpSession(scope[GRANT])
         request = _client_request(message, scope, session.state, _drop)
         answer = await answer_to(request.id, self._gateway.handle(request))

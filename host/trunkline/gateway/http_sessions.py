@@ -15,6 +15,7 @@ from trunkline_common.protocol.errors import INTERNAL_ERROR, RpcError
 
 IDLE_SECONDS = 1800
 MAX_SESSIONS = 10_000
+NO_SESSION_ID = "Send initialize first, and then its Mcp-Session-Id header."
 
 
 class HttpSession:
@@ -82,7 +83,7 @@ class HttpSessions:
     def find(self, id_: str | None, grant: Grant) -> HttpSession:
         """Only who began a session may use it. Nobody else learns that it exists."""
         if id_ is None:
-            raise HttpRefusal(400, "Send initialize first, and then its Mcp-Session-Id header.")
+            raise HttpRefusal(400, NO_SESSION_ID)
         session = self._by_id.get(id_)
         if session is None or session.state.who != grant.who:
             raise HttpRefusal(404, "Session not found")
