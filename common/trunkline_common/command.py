@@ -56,6 +56,7 @@ def new_app(help: str, *, add_completion: bool = False) -> typer.Typer:
 
 def run(app: typer.Typer) -> None:
     """Run the command and exit. Only a bug prints a traceback."""
+    _replace_closed_streams()
     if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ:
         _use_utf8_streams()
     _drop_missing_propagators()
@@ -76,6 +77,19 @@ def run(app: typer.Typer) -> None:
         # Python flushes stdout once more as it exits, and would report the pipe there.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+
+
+def _replace_closed_streams() -> None:
+    """A standard stream that was closed at the start, as by `<&-`, becomes the null device.
+
+    A new file gets the lowest free descriptor, so in this order each gets its stream's number.
+    """
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            stream = os.fdopen(descriptor, mode, encoding="utf-8", errors="replace", closefd=False)
+            setattr(sys, name, stream)
 
 
 def _flush_stdout() -> None:

@@ -1,7 +1,9 @@
 import io
 import os
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -70,3 +72,14 @@ run(app)
         command = [sys.executable, "-c", script, "go"]
         done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, timeout=60)
     assert (done.returncode, done.stderr) == (1, b"")
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "<&- >&- 2>&-"])
+@pytest.mark.parametrize("words", ["trunkline serve", "trunkline-files serve ."])
+def test_a_server_with_a_closed_standard_stream_ends_quietly(words, closed, tmp_path):
+    (tmp_path / "registry.yaml").write_text("servers: {}")
+    line = f"{shlex.quote(str(Path(sys.executable).parent))}/{words} {closed}"
+    done = subprocess.run(
+        ["sh", "-c", f"exec {line}"], cwd=tmp_path, input=b"", capture_output=True, timeout=60
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
