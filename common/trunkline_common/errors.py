@@ -1,6 +1,7 @@
 """The error codes, and the JSON form in which a model receives a failed call."""
 
 import json
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -83,4 +84,19 @@ def first_error(error: _Error | ExceptionGroup[_Error]) -> _Error:
 
 def describe_missing_extra(subject: str, extra: str) -> str:
     """The message for a feature whose optional packages are not installed."""
-    return f'{subject} needs an extra. In a clone, run: pip install ".[{extra}]"'
+    return f"{subject} needs an extra. In a clone, run: {_install_command(extra)}"
+
+
+def _install_command(extra: str) -> str:
+    """pip does not reach the environment of a uv tool, and uv removes each extra not named."""
+    import tomllib
+
+    try:
+        receipt = tomllib.loads(Path(sys.prefix, "uv-receipt.toml").read_text("utf-8"))
+        tool = receipt["tool"]["requirements"][0]
+        if tool["name"] == "trunkline":
+            extras = ",".join(sorted({extra, *tool.get("extras", ())}))
+            return f'uv tool install ".[{extras}]"'
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    return f'pip install ".[{extra}]"'
