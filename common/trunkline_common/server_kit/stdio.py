@@ -113,9 +113,8 @@ class StdioServer:
     def _handler_of(self, request: _Request) -> Callable[[], Awaitable[Json]] | None:
         """None for another method, and for any doubt about the request. The SDK words the error."""
         capabilities = request.meta.get(revisions.CLIENT_CAPABILITIES_META_KEY)
-        if request.meta.get(
-            PROTOCOL_VERSION_META_KEY
-        ) != LATEST_STATELESS_REVISION or not is_object(capabilities):
+        revision = request.meta.get(PROTOCOL_VERSION_META_KEY)
+        if revision != LATEST_STATELESS_REVISION or not is_object(capabilities):
             return None
         params = request.params
         match request.method:
@@ -199,8 +198,8 @@ class StdioServer:
             tasks.start_soon(server.serve_lines, lines, self._output)
         await self._to_sdk.send(line)
 
-    async def _refuse(self, id_: _RequestId, code: int, message: str, **more: object) -> None:
-        await self._send({"id": id_, "error": {"code": code, "message": message, **more}})
+    async def _refuse(self, id_: _RequestId, code: int, message: str, data: object = None) -> None:
+        await self._send(errors.RpcError(code, message, data).as_answer(id_))
 
     async def _send(self, message: Json) -> None:
         await self._output.write(to_json({"jsonrpc": "2.0"} | message, inf_nan_mode="null") + b"\n")

@@ -10,7 +10,7 @@ from trunkline.catalog.builtin import RUN_CODE
 from trunkline.catalog.names import hashed_name, is_valid, plain_name
 from trunkline.catalog.plain_arguments import PlainArguments
 from trunkline.catalog.portable import MalformedSchema, PortableSchema, make_portable
-from trunkline.protocol.header_parameters import find_invalid_header_mark
+from trunkline.protocol.header_parameters import find_invalid_header_mark, marks_headers
 from trunkline.registry.document import find_similar, format_suggestion
 from trunkline.registry.source_settings import Effect, SourceSettings, ToolSettings
 from trunkline.sources.request import CALL
@@ -225,6 +225,10 @@ class Tool:
     @cached_property
     def timeout(self) -> float:
         return self.settings.timeout or self.source_settings.timeout
+
+    @cached_property
+    def marks_headers(self) -> bool:
+        return marks_headers(self.input_schema)
 
     @cached_property
     def plain_arguments(self) -> PlainArguments:

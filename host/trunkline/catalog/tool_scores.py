@@ -160,13 +160,13 @@ class ToolScorer:
         vector = None if query.is_translated else query.vector
         similar = self.lessons.similar(query.text, vector, self.baseline)
         votes = count_votes(similar, self.person, self.view.rows_of)
+        if not votes:
+            return scored
         # After "delete a file", a model lists the files. An example is taken at its word.
         wrong = {
             row for row, vote in votes.items() if _is_use(vote) and not self._can_do(row, query)
         }
         protected = self._first_if_unused(scored.scores) if scored.confident else None
-        if not votes:
-            return scored
         confident = scored.confident or any(
             self._gives_confidence(vote) and row not in wrong for row, vote in votes.items()
         )

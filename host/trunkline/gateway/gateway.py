@@ -120,9 +120,10 @@ class Gateway:
             self._notices.add(task)
             task.add_done_callback(self._notices.discard)
 
-    def find_input_schema(self, name: str) -> Json | None:
+    def find_header_schema(self, name: str) -> Json | None:
+        """The tool's schema, if it may mark arguments to be repeated in HTTP headers."""
         tool = self._catalogs.shared.tools.get(name)
-        return tool.input_schema if tool else None
+        return tool.input_schema if tool and tool.marks_headers else None
 
     def review(self) -> None:
         """Stop each request, pending call and subscription that is no longer allowed."""

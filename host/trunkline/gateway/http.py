@@ -98,7 +98,7 @@ class McpEndpoint:
             if not _is_request(message):
                 check_stateless_revision(headers[_REVISION_HEADER])
                 return await send_json(send, 202, None)
-            check_stateless_request(message, scope, headers, self._gateway.find_input_schema)
+            check_stateless_request(message, scope, headers, self._gateway.find_header_schema)
         except RpcError as error:
             raise HttpRefusal(400, error, message.get("id")) from None
         # The status of an error must come first, so the stream begins as late as it can.

@@ -9,8 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import Receive, Scope
 
 from trunkline.gateway.methods import check_stateless_meta
-from trunkline.protocol.header_parameters import marks_headers
-from trunkline.protocol.messages import find_request_id
+from trunkline.protocol.messages import find_request_id, is_request_id
 from trunkline.sources.mcp.lines import MAX_MESSAGE_BYTES
 from trunkline_common.json_values import Json, as_object, is_object
 from trunkline_common.protocol.errors import HEADER_MISMATCH, INVALID_REQUEST, PARSE_ERROR, RpcError
@@ -56,12 +55,15 @@ async def read_message(headers: dict[str, str], receive: Receive) -> Json:
     if not (is_object(message) and _is_message(message)):
         id_ = as_object(message).get("id")
         problem = "The body must be a single JSON-RPC message."
-        raise HttpRefusal(400, problem, id_ if _is_id(id_) else None)
+        raise HttpRefusal(400, problem, id_ if is_request_id(id_) else None)
     return message
 
 
 def check_stateless_request(
-    message: Json, scope: Scope, headers: dict[str, str], find_schema: Callable[[str], Json | None]
+    message: Json,
+    scope: Scope,
+    headers: dict[str, str],
+    find_header_schema: Callable[[str], Json | None],
 ) -> None:
     """Raise `RpcError` unless the headers repeat the body. A proxy may have acted on them."""
     has_repeats = len(headers) < len(scope["headers"])
@@ -74,8 +76,10 @@ def check_stateless_request(
         raise RpcError(rejection.code, rejection.message, rejection.data)
     params = message["params"]
     check_stateless_meta(params)
-    schema = find_schema(str(params.get("name"))) if message["method"] == "tools/call" else None
-    if schema and marks_headers(schema):
+    schema = (
+        find_header_schema(str(params.get("name"))) if message["method"] == "tools/call" else None
+    )
+    if schema:
         arguments = as_object(params.get("arguments"))
         if rejection := inbound.validate_mcp_param_headers(schema, arguments, Headers(scope=scope)):
             raise RpcError(rejection.code, rejection.message, rejection.data)
@@ -111,13 +115,9 @@ def _is_message(message: Json) -> bool:
     if "method" not in message:
         return "id" in message and ("result" in message or "error" in message)
     params = message.get("params")
-    has_fitting_id = "id" not in message or _is_id(message["id"])
+    has_fitting_id = "id" not in message or is_request_id(message["id"])
     return (
         isinstance(message["method"], str)
         and has_fitting_id
         and (params is None or is_object(params))
     )
-
-
-def _is_id(value: object) -> bool:
-    return type(value) in (int, str)

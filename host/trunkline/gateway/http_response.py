@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pydantic_core import to_json
 from starlette.types import Receive, Send
 
-from trunkline.protocol.messages import encode_answer
+from trunkline.protocol.messages import as_event, encode_answer
 from trunkline_common.json_values import Json
 
 Headers = Sequence[tuple[bytes, bytes]]
@@ -106,7 +106,7 @@ class McpResponse:
             self._wakeup.set_result(None)
 
     async def _send_events(self) -> None:
-        events = b"".join(_event(to_json(one)) for one in self._unsent) or b": ping\n\n"
+        events = b"".join(as_event(to_json(one)) for one in self._unsent) or b": ping\n\n"
         self._unsent.clear()
         if not self._is_streaming:
             self._is_streaming = True
@@ -116,11 +116,7 @@ class McpResponse:
 
     async def _send_last(self) -> None:
         if self._is_streaming:
-            body = _event(encode_answer(self._answer)) if self._answer else b""
+            body = as_event(encode_answer(self._answer)) if self._answer else b""
             await self._send({"type": "http.response.body", "body": body})
         else:
             await send_json(self._send, self._status, self._answer)
-
-
-def _event(message: bytes) -> bytes:
-    return b"event: message\ndata: %s\n\n" % message

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Awaitable, Callable
+from typing import Literal, TypeGuard
 
 from pydantic_core import to_json
 
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 CANCELLED = "notifications/cancelled"
 
 RequestId = str | int
+LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 PostMessage = Callable[[Json], bool]
 """Sends a message without waiting. False if the other end certainly does not get it."""
 
@@ -23,6 +25,10 @@ def notification(method: str, params: Json | None = None) -> Json:
     if params is not None:
         message["params"] = params
     return message
+
+
+def is_request_id(value: object) -> TypeGuard[RequestId]:
+    return type(value) in (int, str)
 
 
 def find_request_id(text: bytes) -> RequestId | None:
@@ -36,7 +42,7 @@ def find_request_id(text: bytes) -> RequestId | None:
         to_json(id_)  # the answer must be able to carry it
     except (ValueError, RecursionError):
         return None
-    return id_ if type(id_) in (int, str) else None
+    return id_ if is_request_id(id_) else None
 
 
 async def answer_to(request_id: RequestId, result: Awaitable[Json]) -> Json:
@@ -55,6 +61,11 @@ def encode_answer(answer: Json) -> bytes:
         return to_json(answer)
     except ValueError:
         return to_json(_report_bug(answer["id"]))
+
+
+def as_event(message: bytes) -> bytes:
+    """An encoded message, for an event stream."""
+    return b"event: message\ndata: %s\n\n" % message
 
 
 def _report_bug(request_id: object) -> Json:

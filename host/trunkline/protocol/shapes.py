@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from trunkline.protocol.messages import LogLevel
 from trunkline_common.json_values import Json
 from trunkline_common.protocol import revisions
-
-_LogLevel = Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 
 
 class _Implementation(TypedDict):
@@ -33,7 +32,7 @@ class _StatelessMeta(_Meta, total=False):
         Annotated[_ClientCapabilities, Field(alias=revisions.CLIENT_CAPABILITIES_META_KEY)]
     ]
     client: Annotated[_Implementation | None, Field(alias=revisions.CLIENT_INFO_META_KEY)]
-    log_level: Annotated[_LogLevel | None, Field(alias=revisions.LOG_LEVEL_META_KEY)]
+    log_level: Annotated[LogLevel | None, Field(alias=revisions.LOG_LEVEL_META_KEY)]
 
 
 class StatelessParams(TypedDict):
@@ -142,7 +141,7 @@ class CompleteParams(Params, total=False):
 class LevelParams(Params):
     """Of `logging/setLevel`."""
 
-    level: _LogLevel
+    level: LogLevel
 
 
 class _SubscriptionFilter(TypedDict, total=False):

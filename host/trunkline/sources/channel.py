@@ -1,7 +1,8 @@
 """The way to reach the client whose request a source is working on."""
 
-from typing import Protocol
+from typing import Protocol, get_args
 
+from trunkline.protocol.messages import LogLevel
 from trunkline_common.json_values import Json
 
 QUESTIONS = {
@@ -14,7 +15,7 @@ QUESTIONS = {
 PROGRESS = "notifications/progress"
 NOTICES = ("notifications/message", "notifications/elicitation/complete")
 """The other notifications of a server that are for one client."""
-LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+LOG_LEVELS: tuple[str, ...] = get_args(LogLevel)
 
 
 class ClientChannel(Protocol):

@@ -6,6 +6,7 @@ from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
+from trunkline.protocol.messages import as_event
 from trunkline_common.json_values import Json
 
 RESPONSE = "trunkline.response"
@@ -45,8 +46,7 @@ class RevocableResponse:
     def end_with_message(self, message: Json) -> None:
         """The status is 200, because a client that gets 401 sends its request again."""
         body = to_json(message)
-        event = b"event: message\ndata: %s\n\n" % body
-        self.end(Response(body, media_type="application/json"), event)
+        self.end(Response(body, media_type="application/json"), as_event(body))
 
     async def _close_stream(self, last_event: bytes) -> None:
         await self._send({"type": "http.response.body", "body": last_event})
